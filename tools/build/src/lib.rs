@@ -1,0 +1,1 @@
+//! Compiles HIP kernels.

@@ -1,0 +1,3 @@
+//! The `hipkiln` command.
+
+fn main() {}
