@@ -1,7 +1,14 @@
 //! AMDGPU target ids, code objects and offload bundles. Pure data: no process, no GPU.
 
+pub mod bundle;
+mod code;
+mod format;
+#[doc(hidden)]
+pub mod library;
 mod processor;
 mod target;
 
+pub use code::{Argument, ArgumentKind, CodeObject, Global, Kernel, Registers};
+pub use format::FormatError;
 pub use processor::Processor;
 pub use target::{AmdTarget, Target, TargetError};

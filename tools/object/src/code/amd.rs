@@ -1,0 +1,159 @@
+//! AMDGPU code objects: the ELF header and the MessagePack metadata notes.
+
+use std::collections::HashMap;
+
+use object::read::elf::SectionHeader;
+use object::{Object, ObjectSymbol, SymbolKind};
+use serde::Deserialize;
+
+use super::{Argument, ArgumentKind, CodeObject, Elf, Global, Kernel, Registers};
+use crate::format::{Result, bad, bad_elf};
+use crate::{AmdTarget, Processor};
+
+const NT_AMDGPU_METADATA: u32 = 32;
+
+/// The processor for each value of the header's machine flags, from 0x20 on.
+const MACHINES: &str = "\
+    600 601 700 701 702 703 704 - 801 802 803 810 900 902 904 906 \
+    908 909 90c 1010 1011 1012 1030 1031 1032 1033 602 705 805 1035 1034 90a \
+    940 1100 1013 1150 1103 1036 1101 1102 1200 - 1151 941 942 - 1201 950 \
+    - 9-generic 10-1-generic 10-3-generic 11-generic 1152 - - 1153 12-generic - - - - - 9-4-generic";
+
+#[derive(Deserialize)]
+struct Note {
+    #[serde(rename = "amdhsa.target")]
+    target: Option<String>,
+    #[serde(rename = "amdhsa.kernels", default)]
+    kernels: Vec<NoteKernel>,
+}
+
+#[derive(Deserialize)]
+struct NoteKernel {
+    #[serde(rename = ".name")]
+    name: String,
+    #[serde(rename = ".args", default)]
+    args: Vec<NoteArgument>,
+    #[serde(rename = ".max_flat_workgroup_size")]
+    max_block: u32,
+    #[serde(rename = ".wavefront_size")]
+    wave_size: u32,
+    #[serde(rename = ".group_segment_fixed_size")]
+    shared: u32,
+    #[serde(rename = ".private_segment_fixed_size")]
+    scratch: u32,
+    #[serde(rename = ".sgpr_count")]
+    scalar: u32,
+    #[serde(rename = ".vgpr_count")]
+    vector: u32,
+    #[serde(rename = ".agpr_count", default)]
+    accumulation: u32,
+    #[serde(rename = ".sgpr_spill_count", default)]
+    scalar_spills: u32,
+    #[serde(rename = ".vgpr_spill_count", default)]
+    vector_spills: u32,
+}
+
+#[derive(Deserialize)]
+struct NoteArgument {
+    #[serde(rename = ".offset")]
+    offset: u32,
+    #[serde(rename = ".size")]
+    size: u32,
+    #[serde(rename = ".value_kind")]
+    kind: String,
+}
+
+pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
+    let version = u32::from(file.elf_header().e_ident.abi_version) + 2;
+    if version < 3 {
+        return Err(bad("code object version 2 is too old to read: compile it again"));
+    }
+    let notes = notes(file)?;
+    let target = target(file, version, &notes)?;
+
+    let (mut code_bytes, mut globals) = (HashMap::new(), Vec::new());
+    for symbol in file.dynamic_symbols().filter(|symbol| symbol.is_definition()) {
+        let name = symbol.name().map_err(bad_elf)?;
+        if symbol.kind() == SymbolKind::Text {
+            code_bytes.insert(name, symbol.size());
+        } else if symbol.kind() == SymbolKind::Data && is_users(name) {
+            globals.push(Global { name: name.into(), size: symbol.size() });
+        }
+    }
+    let kernels = notes.into_iter().flat_map(|note| note.kernels);
+    let kernels = kernels.map(|note| kernel(note, &code_bytes)).collect();
+    Ok(CodeObject { target: target.into(), version, kernels, globals })
+}
+
+/// Whether a data symbol is a variable of the source, rather than the compiler's.
+fn is_users(name: &str) -> bool {
+    !name.ends_with(".kd") && !name.starts_with("__hip_cuid_") && !name.starts_with("__oclc_")
+}
+
+/// A code object linked from several assembled files has a note from each.
+fn notes(file: &Elf) -> Result<Vec<Note>> {
+    let (endian, mut found) = (file.endian(), Vec::new());
+    for section in file.elf_section_table().iter() {
+        let Some(mut notes) = section.notes(endian, file.data()).map_err(bad_elf)? else {
+            continue;
+        };
+        while let Some(note) = notes.next().map_err(bad_elf)? {
+            if note.name() == b"AMDGPU" && note.n_type(endian) == NT_AMDGPU_METADATA {
+                let mut reader = rmp_serde::Deserializer::from_read_ref(note.desc());
+                reader.set_max_depth(32);
+                let damaged = |cause| bad(format_args!("its metadata are damaged ({cause})"));
+                found.push(Note::deserialize(&mut reader).map_err(damaged)?);
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The loader goes by the header. The metadata only name a processor that is unknown here.
+fn target(file: &Elf, version: u32, notes: &[Note]) -> Result<AmdTarget> {
+    let flags = file.elf_header().e_flags.get(file.endian());
+    let machine = flags & 0xff;
+    let known = machine.checked_sub(0x20).and_then(|at| MACHINES.split(' ').nth(at as usize));
+    let Some(processor) = known.and_then(|name| Processor::from_name(&format!("gfx{name}"))) else {
+        let named = notes.iter().find_map(|note| note.target.as_ref()?.parse().ok());
+        return named.ok_or_else(|| bad(format_args!("its processor, {machine:#x}, is unknown")));
+    };
+    let (xnack, sramecc) = if version == 3 {
+        let mode = |exists: bool, bit: u32| exists.then_some(flags & bit != 0);
+        (mode(processor.has_xnack(), 0x100), mode(processor.has_sramecc(), 0x200))
+    } else {
+        let mode = |shift: u32| (flags >> shift & 2 != 0).then_some(flags >> shift & 1 != 0);
+        (mode(8), mode(10))
+    };
+    Ok(AmdTarget { processor, sramecc, xnack })
+}
+
+fn kernel(note: NoteKernel, code_bytes: &HashMap<&str, u64>) -> Kernel {
+    let (hidden, declared): (Vec<_>, Vec<_>) =
+        note.args.into_iter().partition(|argument| argument.kind.starts_with("hidden_"));
+    let argument = |NoteArgument { offset, size, kind }| {
+        let kind = match &*kind {
+            "global_buffer" => ArgumentKind::Pointer,
+            "by_value" => ArgumentKind::Value,
+            _ => ArgumentKind::Other,
+        };
+        Argument { offset, size, kind }
+    };
+    Kernel {
+        code_bytes: code_bytes.get(&*note.name).copied(),
+        name: note.name,
+        arguments: declared.into_iter().map(argument).collect(),
+        hidden_arguments: hidden.into_iter().map(|argument| argument.kind).collect(),
+        max_block: note.max_block,
+        wave_size: Some(note.wave_size),
+        shared_bytes: Some(note.shared),
+        scratch_bytes: Some(note.scratch),
+        registers: Some(Registers {
+            scalar: note.scalar,
+            vector: note.vector,
+            accumulation: note.accumulation,
+            scalar_spills: note.scalar_spills,
+            vector_spills: note.vector_spills,
+        }),
+    }
+}

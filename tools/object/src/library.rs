@@ -1,0 +1,220 @@
+//! The format in which `hipkiln-build` hands a library of modules to `hipkiln`.
+//!
+//! A library has one *shelf* for each target, so a program reads no code but its own GPU's.
+//! Numbers are little-endian `u64`s, and text follows its length.
+//!
+//! ```text
+//! library  magic, version, folder, count, count × (target, length, file), embedded shelves
+//! shelf    chunks, names, count × entry, count
+//! entry    name (start, length), chunk (start, length, unpacked length), code (start, length)
+//! ```
+//!
+//! A chunk is a zstd frame that holds neighbouring modules, as variants compress far better
+//! together. Entries are sorted by name and have one size, so a look-up is a binary search.
+//! With a `folder`, the shelves are the named files in it rather than embedded.
+
+use std::cmp::Ordering;
+use std::io::{self, Write};
+
+use crate::Target;
+use crate::format::{FormatError, Reader, bad, range, unpack};
+
+const MAGIC: &[u8] = b"hipkiln\0";
+const VERSION: u64 = 1;
+/// Small enough to unpack in about the time that a driver takes to load a module.
+const CHUNK_BYTES: usize = 256 << 10;
+const ENTRY_BYTES: u64 = 7 * 8;
+
+/// A library's table of contents.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Contents {
+    /// Where the build left the shelves. Empty if they are embedded.
+    pub folder: String,
+    /// The shelves, in the order in which they are stored.
+    pub shelves: Vec<Label>,
+}
+
+/// One shelf in the [`Contents`].
+#[derive(Debug, PartialEq, Eq)]
+pub struct Label {
+    /// What its modules were built for.
+    pub target: Target,
+    /// Its length in bytes.
+    pub len: u64,
+    /// Its file name, which holds a hash of its contents so that another build's is never taken.
+    pub file: String,
+}
+
+impl Contents {
+    /// The start of a library. Embedded shelves follow it directly.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let number = |n: u64| n.to_le_bytes().to_vec();
+        let text = |text: &str| [number(text.len() as u64), text.into()].concat();
+        let count = self.shelves.len() as u64;
+        let mut fields = vec![MAGIC.into(), number(VERSION), text(&self.folder), number(count)];
+        for Label { target, len, file } in &self.shelves {
+            fields.extend([text(&target.to_string()), number(*len), text(file)]);
+        }
+        fields.concat()
+    }
+
+    /// Reads the start of a library, and returns the rest too.
+    pub fn parse(bytes: &[u8]) -> Result<(Contents, &[u8]), FormatError> {
+        let mut reader = Reader::new(bytes, 0);
+        if reader.take(MAGIC.len() as u64) != Ok(MAGIC) {
+            return Err(bad("it is not a library made by hipkiln-build"));
+        }
+        let version = reader.u64()?;
+        if version != VERSION {
+            return Err(bad(format_args!(
+                "its format is version {version}, and this hipkiln reads {VERSION}: \
+                 use the same release of hipkiln and hipkiln-build"
+            )));
+        }
+        let mut contents = Contents { folder: reader.text()?.into(), shelves: Vec::new() };
+        for _ in 0..reader.u64()? {
+            let target = reader.text()?.parse().map_err(bad)?;
+            contents.shelves.push(Label {
+                target,
+                len: reader.u64()?,
+                file: reader.text()?.into(),
+            });
+        }
+        Ok((contents, &bytes[reader.at as usize..]))
+    }
+}
+
+/// Writes a shelf, holding one chunk in memory at a time. `modules` come in order of name.
+pub fn write_shelf<'a>(
+    out: &mut impl Write,
+    modules: impl IntoIterator<Item = io::Result<(&'a str, Vec<u8>)>>,
+) -> io::Result<()> {
+    let mut compressor = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
+    compressor.include_checksum(true)?;
+    let mut modules = modules.into_iter().peekable();
+    let (mut names, mut entries, mut chunk) = (String::new(), Vec::new(), Vec::new());
+    let (mut written, mut first_of_chunk, mut previous) = (0, 0, None);
+    while let Some(module) = modules.next() {
+        let (name, code) = module?;
+        if previous.replace(name) >= Some(name) {
+            return Err(io::Error::other(format!("module {name} is repeated or out of order")));
+        }
+        entries.push([names.len(), name.len(), 0, 0, 0, chunk.len(), code.len()]);
+        names.push_str(name);
+        chunk.extend(code);
+        if chunk.len() >= CHUNK_BYTES || modules.peek().is_none() {
+            let packed = compressor.compress(&chunk)?;
+            out.write_all(&packed)?;
+            for entry in &mut entries[first_of_chunk..] {
+                entry[2..5].copy_from_slice(&[written, packed.len(), chunk.len()]);
+            }
+            (written, first_of_chunk) = (written + packed.len(), entries.len());
+            chunk.clear();
+        }
+    }
+    entries.iter_mut().for_each(|entry| entry[0] += written);
+    let numbers = entries.iter().flatten().copied().chain([entries.len()]);
+    out.write_all(names.as_bytes())?;
+    out.write_all(&numbers.flat_map(|n| (n as u64).to_le_bytes()).collect::<Vec<_>>())
+}
+
+/// The modules of a library for one target.
+#[derive(Clone, Copy)]
+pub struct Shelf<'a> {
+    bytes: &'a [u8],
+    entries: u64,
+    count: u64,
+}
+
+impl<'a> Shelf<'a> {
+    /// Finds the index of a shelf, and reads nothing else.
+    pub fn parse(bytes: &'a [u8]) -> Result<Shelf<'a>, FormatError> {
+        let end = (bytes.len() as u64).saturating_sub(8);
+        let count = Reader::new(bytes, end).u64()?;
+        let entries = count.checked_mul(ENTRY_BYTES).and_then(|len| end.checked_sub(len));
+        Ok(Shelf { bytes, entries: entries.ok_or_else(|| bad("its index is damaged"))?, count })
+    }
+
+    /// The names of the modules, in order.
+    pub fn names(self) -> impl Iterator<Item = Result<&'a str, FormatError>> {
+        (0..self.count).map(move |index| Ok(self.entry(index)?.0))
+    }
+
+    /// Unpacks a module, if the shelf has it.
+    pub fn module(self, name: &str) -> Result<Option<Vec<u8>>, FormatError> {
+        let (mut low, mut high) = (0, self.count);
+        while low < high {
+            let middle = low + (high - low) / 2;
+            let (found, mut entry) = self.entry(middle)?;
+            match found.cmp(name) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Greater => high = middle,
+                Ordering::Equal => {
+                    let packed = range(self.bytes, entry.u64()?, entry.u64()?)?;
+                    let decoder = zstd::Decoder::with_buffer(packed).map_err(bad)?;
+                    let chunk = unpack(decoder, entry.u64()?)?;
+                    return Ok(Some(range(&chunk, entry.u64()?, entry.u64()?)?.to_vec()));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// An entry's name, and a reader at its other fields.
+    fn entry(self, index: u64) -> Result<(&'a str, Reader<'a>), FormatError> {
+        let mut entry = Reader::new(self.bytes, self.entries + index * ENTRY_BYTES);
+        let name = range(self.bytes, entry.u64()?, entry.u64()?)?;
+        Ok((std::str::from_utf8(name).map_err(|_| bad("its index is damaged"))?, entry))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shelf(names: &[String]) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        write_shelf(&mut bytes, names.iter().map(|name| Ok((&**name, name.repeat(9).into()))))?;
+        Ok(bytes)
+    }
+
+    #[test]
+    fn a_shelf_of_100_000_modules_finds_each_by_name() {
+        let names: Vec<_> = (0..100_000).map(|n| format!("gemm_{n:06}")).collect();
+        let bytes = shelf(&names).unwrap();
+        let shelf = Shelf::parse(&bytes).unwrap();
+        assert!(shelf.names().map(Result::unwrap).eq(&names));
+        for name in names.iter().step_by(997).chain(names.last()) {
+            assert_eq!(shelf.module(name), Ok(Some(name.repeat(9).into())));
+        }
+        assert_eq!(shelf.module("gemm_"), Ok(None));
+    }
+
+    #[test]
+    fn a_changed_byte_of_a_chunk_never_gives_other_code() {
+        let bytes = shelf(&["saxpy".into()]).unwrap();
+        for at in 0..bytes.len() - ENTRY_BYTES as usize - 8 {
+            let mut changed = bytes.clone();
+            changed[at] ^= 1;
+            if let Ok(Some(code)) = Shelf::parse(&changed).unwrap().module("saxpy") {
+                assert_eq!(code, b"saxpy".repeat(9));
+            }
+        }
+    }
+
+    #[test]
+    fn a_repeated_name_is_refused() {
+        assert!(shelf(&["a".into(), "a".into()]).is_err());
+    }
+
+    #[test]
+    fn another_version_is_refused_with_both_numbers() {
+        let label = Label { target: Target::Cuda(90), len: 3, file: "x".into() };
+        let contents = Contents { folder: "/f".into(), shelves: vec![label] };
+        let mut bytes = contents.to_bytes();
+        assert_eq!(Contents::parse(&bytes), Ok((contents, &[][..])));
+        bytes[8] = 2;
+        let message = Contents::parse(&bytes).unwrap_err().to_string();
+        assert!(message.contains("version 2, and this hipkiln reads 1"), "{message}");
+    }
+}
