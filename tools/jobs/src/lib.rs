@@ -1,1 +1,45 @@
-//! Runs commands.
+//! Runs commands within the token and memory limits of the calling build, and counts their cost.
+//!
+//! A [`Pool`] holds what was granted: a GNU make jobserver, inherited or its own, and a memory
+//! budget. [`Pool::run`] gives a [`Queue`] of tasks, each of which starts its commands through a
+//! [`Runner`]. A task that depends on another is pushed when that one finishes.
+
+mod jobserver;
+mod limits;
+mod makeflags;
+mod pool;
+mod process;
+mod queue;
+mod signals;
+mod waiting;
+
+pub use jobserver::Form;
+pub use limits::{format_size, parse_size};
+pub use pool::{Grant, Options, Pool};
+pub use process::{Cost, Output, Runner};
+pub use queue::{Event, Queue};
+pub use signals::die_of;
+pub use waiting::Needs;
+
+/// Why work could not go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A signal with this number arrived. The children have ended and the tokens are back.
+    #[error("interrupted by signal {0}")]
+    Interrupted(i32),
+    /// The system refused a pipe, a thread or a wait.
+    #[error("cannot schedule jobs: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+impl From<rustix::io::Errno> for Error {
+    fn from(errno: rustix::io::Errno) -> Error {
+        Error::Io(errno.into())
+    }
+}
+
+/// Whether the calling make only wants to know what would be done, as with `make -n`.
+pub fn dry_run() -> bool {
+    std::env::var_os("MAKEFLAGS").is_some_and(|flags| makeflags::parse(&flags).dry_run)
+}

@@ -1,0 +1,168 @@
+//! The CPUs and memory that this process may really use.
+
+use std::path::{Path, PathBuf};
+
+/// Where limits are read from. Tests give it a made-up machine.
+pub(crate) struct Machine<'a> {
+    pub root: &'a Path,
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+}
+
+impl Machine<'static> {
+    pub fn real() -> Machine<'static> {
+        Machine { root: Path::new("/"), variable: &|name| std::env::var(name).ok() }
+    }
+}
+
+impl Machine<'_> {
+    /// The least of the affinity mask, every cgroup quota above us, and Slurm's allocation.
+    pub fn cpus(&self) -> usize {
+        let quota = |folder: PathBuf| {
+            let v1 =
+                || Some([read(&folder, "cpu.cfs_quota_us")?, read(&folder, "cpu.cfs_period_us")?]);
+            let text = read(&folder, "cpu.max").or_else(|| Some(v1()?.join(" ")))?;
+            let mut numbers = text.split_whitespace().map(|word| word.parse::<u64>().ok());
+            let (quota, period) = (numbers.next()??, numbers.next()??);
+            Some(quota.div_ceil(period.max(1)))
+        };
+        let mask = std::thread::available_parallelism().map_or(1, |count| count.get() as u64);
+        let limits = self.cgroups("cpu").into_iter().filter_map(quota);
+        limits.chain(self.number("SLURM_CPUS_PER_TASK")).fold(mask, u64::min).max(1) as usize
+    }
+
+    /// The least of the available memory, the room in every cgroup above us, and Slurm's limit.
+    pub fn memory(&self) -> u64 {
+        let room = |folder: PathBuf| {
+            let names = ["memory.max", "memory.high", "memory.limit_in_bytes"];
+            let limits = names.iter().filter_map(|name| read(&folder, name)?.trim().parse().ok());
+            // Page cache gives way under pressure, so only anonymous memory counts as taken.
+            let stat = read(&folder, "memory.stat").unwrap_or_default();
+            let taken = field(&stat, "anon").or(field(&stat, "total_rss")).unwrap_or(0);
+            limits.min().map(|limit: u64| limit.saturating_sub(taken))
+        };
+        let meminfo = read(self.root, "proc/meminfo").unwrap_or_default();
+        let available = field(&meminfo, "MemAvailable:").map(|kib| kib.saturating_mul(1024));
+        let cpus = self.number("SLURM_CPUS_ON_NODE").or(self.number("SLURM_CPUS_PER_TASK"));
+        let per_cpu = self.number("SLURM_MEM_PER_CPU").map(|m| m.saturating_mul(cpus.unwrap_or(1)));
+        let slurm = self.number("SLURM_MEM_PER_NODE").or(per_cpu);
+        let limits = self.cgroups("memory").into_iter().filter_map(room).chain(available);
+        limits.chain(slurm.map(|mib| mib.saturating_mul(1 << 20))).min().unwrap_or(u64::MAX)
+    }
+
+    /// Slurm writes 0 for "no limit".
+    fn number(&self, variable: &str) -> Option<u64> {
+        (self.variable)(variable)?.trim().parse().ok().filter(|&number| number > 0)
+    }
+
+    /// The folders of our cgroup and its parents, in version 2 and for a version 1 controller.
+    fn cgroups(&self, controller: &str) -> Vec<PathBuf> {
+        let mut folders = Vec::new();
+        for line in read(self.root, "proc/self/cgroup").unwrap_or_default().lines() {
+            let [_, controllers, path] = line.splitn(3, ':').collect::<Vec<_>>()[..] else {
+                continue;
+            };
+            if controllers.is_empty() || controllers.split(',').any(|name| name == controller) {
+                let mount = self.root.join("sys/fs/cgroup").join(controllers);
+                let path = Path::new(path.trim_start_matches('/'));
+                folders.extend(path.ancestors().map(|path| mount.join(path)));
+            }
+        }
+        folders
+    }
+}
+
+fn read(folder: &Path, name: &str) -> Option<String> {
+    std::fs::read_to_string(folder.join(name)).ok()
+}
+
+fn field(text: &str, name: &str) -> Option<u64> {
+    let mut lines = text.lines().map(str::split_whitespace);
+    lines.find_map(|mut words| (words.next()? == name).then(|| words.next()?.parse().ok())?)
+}
+
+/// Reads a size such as `512M`, `1.5GiB` or `8 GB`. Every unit is a power of 1024.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let spells = |letter: &&str| ["", "b", "ib"].iter().any(|end| unit == format!("{letter}{end}"));
+    let power = ["", "k", "m", "g", "t"].iter().position(spells);
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number >= 0.0 => {
+            Ok((number * 1024f64.powi(power as i32)) as u64)
+        }
+        _ => Err(format!("`{text}` is not a size: write it as 512M, 16G or 1.5T")),
+    }
+}
+
+/// Writes a size for people, such as `1.5 GiB`.
+pub fn format_size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4) as usize;
+    let value = bytes as f64 / (1u64 << (10 * power)) as f64;
+    let decimals = usize::from(power > 0 && value < 100.0);
+    format!("{value:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB"][power])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn limits(files: &[(&str, &str)], variables: &[(&str, &str)]) -> (usize, u64) {
+        let root = tempfile::tempdir().unwrap();
+        for (name, text) in [("proc/meminfo", "MemAvailable: 8388608 kB\n")].iter().chain(files) {
+            let path = root.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        let variable = |name: &str| Some(variables.iter().find(|v| v.0 == name)?.1.to_owned());
+        let machine = Machine { root: root.path(), variable: &variable };
+        (machine.cpus(), machine.memory())
+    }
+
+    #[test]
+    fn with_no_limit_the_machine_is_the_limit() {
+        let cpus = std::thread::available_parallelism().unwrap().get();
+        assert_eq!(limits(&[], &[("SLURM_MEM_PER_NODE", "0")]), (cpus, 8 << 30));
+    }
+
+    #[test]
+    fn a_parent_cgroup_limits_its_children() {
+        let v2 = [
+            ("proc/self/cgroup", "0::/job/step\n"),
+            ("sys/fs/cgroup/job/step/cpu.max", "max 100000\n"),
+            ("sys/fs/cgroup/job/step/memory.max", "max\n"),
+            ("sys/fs/cgroup/job/cpu.max", "50000 100000\n"),
+            ("sys/fs/cgroup/job/memory.max", "3000\n"),
+            ("sys/fs/cgroup/job/memory.stat", "file 2000\nanon 500\n"),
+        ];
+        assert_eq!(limits(&v2, &[]), (1, 2500));
+        let v1 = [
+            ("proc/self/cgroup", "4:memory:/job/step\n3:cpu,cpuacct:/job/step\n"),
+            ("sys/fs/cgroup/cpu,cpuacct/job/step/cpu.cfs_quota_us", "-1\n"),
+            ("sys/fs/cgroup/cpu,cpuacct/job/step/cpu.cfs_period_us", "100000\n"),
+            ("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "100000\n"),
+            ("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n"),
+            ("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "4096\n"),
+        ];
+        assert_eq!(limits(&v1, &[]), (1, 4096));
+    }
+
+    #[test]
+    fn slurm_limits_count() {
+        let task = [("SLURM_CPUS_PER_TASK", "1"), ("SLURM_MEM_PER_NODE", "100")];
+        assert_eq!(limits(&[], &task), (1, 100 << 20));
+        let per_cpu = [("SLURM_CPUS_ON_NODE", "3"), ("SLURM_MEM_PER_CPU", "100")];
+        assert_eq!(limits(&[], &per_cpu).1, 300 << 20);
+    }
+
+    #[test]
+    fn sizes_are_read_and_written() {
+        for (text, bytes) in [("512M", 512 << 20), ("1.5GiB", 3 << 29), ("8 gb", 8 << 30), ("7", 7)]
+        {
+            assert_eq!(parse_size(text), Ok(bytes));
+        }
+        for text in ["", "G", "-1G", "lots", "1X", "nan", "1,5G"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+        assert_eq!([0, 3 << 29, 200 << 20].map(format_size), ["0 B", "1.5 GiB", "200 MiB"]);
+    }
+}

@@ -1,0 +1,156 @@
+//! What the caller has granted: tokens and memory.
+
+use std::process::Command;
+use std::{env, fmt, io, thread};
+
+use crate::jobserver::{FIFO_VARIABLE, Form, Jobserver};
+use crate::limits::Machine;
+use crate::makeflags::{self, Auth};
+use crate::process::{Children, Runner};
+use crate::signals::{self, Signals};
+use crate::{Error, Queue};
+
+/// A pipe is only sure to hold this many tokens.
+const MOST_JOBS: usize = 4096;
+
+/// The limits that a user has asked for.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The most jobs at once. Under a jobserver, tokens are needed as well.
+    pub jobs: Option<usize>,
+    /// The memory that running jobs may use together. Default: what is really available.
+    pub memory: Option<u64>,
+}
+
+/// Where the limit on jobs comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Grant {
+    /// The calling build's jobserver.
+    Jobserver,
+    /// [`Options::jobs`].
+    Asked,
+    /// A make that runs no jobserver.
+    Make,
+    /// A jobserver that is advertised but out of reach.
+    Unreachable,
+    /// The CPUs that this process may use.
+    Machine,
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Grant::Jobserver => "the jobserver",
+            Grant::Asked => "-j",
+            Grant::Make => "make",
+            Grant::Unreachable => "an unreachable jobserver",
+            Grant::Machine => "this machine",
+        })
+    }
+}
+
+/// The tokens and memory granted to this process.
+///
+/// While it lives, INT, TERM and HUP are caught and reported as [`Error::Interrupted`], and a
+/// second pool in the same process waits for it.
+pub struct Pool {
+    pub(crate) server: Jobserver,
+    pub(crate) signals: Signals,
+    /// A bound on top of the tokens.
+    pub(crate) most: usize,
+    jobs: usize,
+    memory: u64,
+    grant: Grant,
+    unreachable: bool,
+}
+
+impl Pool {
+    /// Joins the jobserver in the environment, or else starts one.
+    pub fn new(options: Options) -> Result<Pool, Error> {
+        let flags = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"]
+            .iter()
+            .find_map(|name| env::var_os(name).filter(|text| !text.is_empty()))
+            .map(|text| makeflags::parse(&text))
+            .unwrap_or_default();
+        let under_make = env::var_os("MAKELEVEL").is_some();
+        // A make that has left the jobserver, by `-j1` say, has the last word.
+        let ours = env::var_os(FIFO_VARIABLE).filter(|_| flags.auth.is_some() || !under_make);
+        let ours = ours.map(|path| Auth::Fifo(path.into()));
+        let joined = flags.auth.iter().chain(&ours).find_map(Jobserver::join);
+        let unreachable = joined.is_none() && flags.auth.is_some();
+
+        let machine = Machine::real();
+        let advertised = flags.jobs.filter(|&jobs| jobs != usize::MAX);
+        let (grant, jobs) = match (options.jobs, advertised) {
+            _ if joined.is_some() => {
+                let size = advertised.unwrap_or_else(|| machine.cpus());
+                (Grant::Jobserver, size.min(options.jobs.unwrap_or(size)))
+            }
+            (Some(jobs), _) => (Grant::Asked, jobs),
+            _ if unreachable => (Grant::Unreachable, 1),
+            (_, Some(jobs)) if under_make => (Grant::Make, jobs),
+            _ if under_make && flags.jobs.is_none() => (Grant::Make, 1),
+            _ => (Grant::Machine, machine.cpus()),
+        };
+        let jobs = jobs.clamp(1, MOST_JOBS);
+        Ok(Pool {
+            server: joined.map_or_else(|| Jobserver::create(jobs), Ok)?,
+            signals: Signals::catch()?,
+            most: options.jobs.unwrap_or(MOST_JOBS).clamp(1, MOST_JOBS),
+            jobs,
+            memory: options.memory.unwrap_or_else(|| machine.memory()),
+            grant,
+            unreachable,
+        })
+    }
+
+    /// How many jobs can run at once. Under a jobserver, this is what it advertises.
+    pub fn jobs(&self) -> usize {
+        self.jobs
+    }
+
+    /// The memory budget in bytes.
+    pub fn memory(&self) -> u64 {
+        self.memory
+    }
+
+    /// Where the limit on jobs comes from.
+    pub fn grant(&self) -> Grant {
+        self.grant
+    }
+
+    /// What to tell the user, once, if the jobserver is out of reach.
+    pub fn warning(&self) -> Option<String> {
+        self.unreachable.then(|| {
+            format!(
+                "the jobserver in MAKEFLAGS is out of reach, so the limit is -j{}: \
+                 start the make recipe with `+`",
+                self.jobs
+            )
+        })
+    }
+
+    /// Fails if a signal has arrived. For long work outside a queue.
+    pub fn check(&self) -> Result<(), Error> {
+        signals::caught().map_or(Ok(()), |signal| Err(Error::Interrupted(signal)))
+    }
+
+    /// Lets a command that the caller runs itself draw on these tokens.
+    pub fn offer(&self, command: &mut Command, form: Form) -> io::Result<()> {
+        self.server.offer(command, form, self.jobs)
+    }
+
+    /// Calls `drive` with an empty queue, whose tasks `work` carries out on other threads.
+    ///
+    /// Whatever still runs when `drive` returns is stopped.
+    pub fn run<T: Clone + Send, R: Send, X>(
+        &self,
+        work: impl Fn(&T, &mut Runner) -> R + Sync,
+        drive: impl FnOnce(&mut Queue<T, R>) -> X,
+    ) -> X {
+        let children = Children::default();
+        thread::scope(|scope| drive(&mut Queue::new(self, scope, &children, &work)))
+    }
+}

@@ -1,0 +1,223 @@
+//! The tasks that wait: which goes next, and how much memory it is expected to need.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BinaryHeap, HashMap};
+
+use crate::Cost;
+
+/// What a task is assumed to need when nothing like it has been measured: a large HIP compile.
+const UNKNOWN_MEMORY: u64 = 2 << 30;
+
+/// What is known about a task before it runs.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Needs {
+    /// Its wall time when it last ran.
+    pub seconds: Option<f64>,
+    /// Its peak memory when it last ran.
+    pub memory: Option<u64>,
+    /// Three ever wider groups of tasks, such as its module, its source and its kind.
+    ///
+    /// What is not known of a task is taken from the narrowest group with a finished member.
+    pub groups: [u32; 3],
+    /// Other tasks wait for this one, so it goes first.
+    pub urgent: bool,
+    /// Among tasks that look equally long, the lowest rank goes first.
+    pub rank: u32,
+}
+
+pub(crate) struct Entry<T> {
+    pub task: T,
+    pub needs: Needs,
+    /// The cost of a first attempt that ran out of memory. The second runs alone.
+    pub failed: Option<Cost>,
+    /// Microseconds. An unknown length counts as the longest, which gets it measured early.
+    length: u64,
+    number: u64,
+}
+
+impl<T> Entry<T> {
+    fn order(&self) -> impl Ord + use<T> {
+        let first = self.failed.is_some() || self.needs.urgent;
+        (first, self.length, Reverse((self.needs.rank, self.number)))
+    }
+}
+
+impl<T> Ord for Entry<T> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.order().cmp(&other.order())
+    }
+}
+
+impl<T> PartialOrd for Entry<T> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<T> PartialEq for Entry<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
+impl<T> Eq for Entry<T> {}
+
+#[derive(Default)]
+struct Group {
+    seconds: Option<f64>,
+    memory: Option<u64>,
+    running: u32,
+}
+
+pub(crate) struct Waiting<T> {
+    heap: BinaryHeap<Entry<T>>,
+    /// By level and number.
+    groups: HashMap<(usize, u32), Group>,
+    pushed: u64,
+    budget: u64,
+    reserved: u64,
+    running: usize,
+}
+
+impl<T> Waiting<T> {
+    pub fn new(budget: u64) -> Waiting<T> {
+        let (heap, groups) = Default::default();
+        Waiting { heap, groups, pushed: 0, budget, reserved: 0, running: 0 }
+    }
+
+    pub fn push(&mut self, task: T, needs: Needs, failed: Option<Cost>) {
+        self.learn(&needs, needs.seconds, needs.memory);
+        self.pushed += 1;
+        let length = needs.seconds.map_or(u64::MAX, microseconds);
+        self.heap.push(Entry { task, needs, failed, length, number: self.pushed });
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
+        self.heap.retain(|entry| keep(&entry.task));
+    }
+
+    /// The memory to reserve for the next task, if there is one and it may start now.
+    pub fn admit(&mut self) -> Option<u64> {
+        self.settle();
+        let entry = self.heap.peek()?;
+        if entry.failed.is_some() {
+            return (self.running == 0).then_some(u64::MAX);
+        }
+        let groups = [0, 1, 2].map(|level| self.groups.get(&(level, entry.needs.groups[level])));
+        let memory = |level: usize| groups[level]?.memory;
+        let need = match entry.needs.memory.or(memory(0)).or(memory(1)) {
+            Some(need) => need,
+            // Strangers are a guide for one member of a group; the others wait for its figure.
+            None => match (memory(2), groups[1].map_or(0, |group| group.running)) {
+                (Some(need), 0) => need,
+                (need, _) => need.unwrap_or(0).max(UNKNOWN_MEMORY),
+            },
+        };
+        let fits = self.reserved.checked_add(need).is_some_and(|total| total <= self.budget);
+        (self.running == 0 || fits).then_some(need.max(1))
+    }
+
+    /// Moves tasks of unknown length back to their place, once a sibling has shown it.
+    fn settle(&mut self) {
+        while let Some(mut first) = self.heap.peek_mut().filter(|first| first.length == u64::MAX) {
+            match self.groups.get(&(0, first.needs.groups[0])).and_then(|group| group.seconds) {
+                Some(seconds) => first.length = microseconds(seconds),
+                None => break,
+            }
+        }
+    }
+
+    /// Takes the task that [`Waiting::admit`] has just admitted.
+    pub fn start(&mut self, memory: u64) -> Option<Entry<T>> {
+        let entry = self.heap.pop()?;
+        self.groups.entry((1, entry.needs.groups[1])).or_default().running += 1;
+        self.reserved += memory;
+        self.running += 1;
+        Some(entry)
+    }
+
+    pub fn finish(&mut self, needs: &Needs, reserved: u64, cost: Cost) {
+        self.groups.entry((1, needs.groups[1])).or_default().running -= 1;
+        self.reserved -= reserved;
+        self.running -= 1;
+        // A task that started no process says nothing about its siblings.
+        if cost.peak_rss_bytes > 0 {
+            self.learn(needs, Some(cost.wall_seconds), Some(cost.peak_rss_bytes));
+        }
+    }
+
+    fn learn(&mut self, needs: &Needs, seconds: Option<f64>, memory: Option<u64>) {
+        if seconds.is_none() && memory.is_none() {
+            return;
+        }
+        for key in needs.groups.into_iter().enumerate() {
+            let group = self.groups.entry(key).or_default();
+            group.seconds = seconds.or(group.seconds);
+            group.memory = group.memory.max(memory);
+        }
+    }
+}
+
+fn microseconds(seconds: f64) -> u64 {
+    ((seconds * 1e6) as u64).min(u64::MAX - 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn needs(group: u32, seconds: Option<f64>, memory: Option<u64>) -> Needs {
+        Needs { seconds, memory, groups: [group, group, 0], ..Needs::default() }
+    }
+
+    fn cost(wall_seconds: f64, peak_rss_bytes: u64) -> Cost {
+        Cost { wall_seconds, peak_rss_bytes, ..Cost::default() }
+    }
+
+    /// Starts all that is admitted.
+    fn start_all(waiting: &mut Waiting<char>) -> String {
+        std::iter::from_fn(|| waiting.admit().and_then(|need| waiting.start(need)))
+            .map(|entry| entry.task)
+            .collect()
+    }
+
+    #[test]
+    fn urgent_then_unknown_then_longest() {
+        let mut waiting = Waiting::new(u64::MAX);
+        waiting.push('s', needs(1, Some(1.0), None), None);
+        waiting.push('l', needs(2, Some(9.0), None), None);
+        waiting.push('m', needs(3, Some(5.0), None), None);
+        waiting.push('M', needs(3, None, None), None);
+        waiting.push('?', needs(4, None, None), None);
+        waiting.push('!', Needs { urgent: true, ..needs(5, Some(0.1), None) }, None);
+        assert_eq!(start_all(&mut waiting), "!?lmMs");
+    }
+
+    #[test]
+    fn a_tight_budget_measures_one_task_first() {
+        let mut waiting = Waiting::new(1000);
+        "abcde".chars().for_each(|task| waiting.push(task, needs(1, None, None), None));
+        assert_eq!(start_all(&mut waiting), "a");
+        waiting.finish(&needs(1, None, None), UNKNOWN_MEMORY, cost(1.0, 300));
+        assert_eq!(start_all(&mut waiting), "bcd");
+    }
+
+    #[test]
+    fn a_light_stranger_does_not_vouch_for_a_whole_group() {
+        let mut waiting = Waiting::new(1000);
+        waiting.push('a', needs(1, Some(1.0), Some(10)), None);
+        "xyz".chars().for_each(|task| waiting.push(task, needs(2, None, None), None));
+        assert_eq!(start_all(&mut waiting), "x");
+    }
+
+    #[test]
+    fn an_oversized_or_retried_task_runs_alone() {
+        for (memory, failed) in [(5000, None), (1, Some(Cost::default()))] {
+            let mut waiting = Waiting::new(1000);
+            waiting.push('a', needs(1, Some(2.0), Some(memory)), failed);
+            waiting.push('b', needs(2, Some(1.0), Some(1)), None);
+            assert_eq!(start_all(&mut waiting), "a");
+        }
+    }
+}
