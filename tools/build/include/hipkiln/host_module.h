@@ -1,0 +1,167 @@
+// Follows the source in the second pass, and exports its kernels with their descriptions.
+// hipkiln-object reads the descriptions, and the runtime calls the entry points.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include <hipkiln/host_block.h>
+
+#define HIPKILN_EXPORT extern "C" __attribute__((visibility("default")))
+
+// Raise this with any change to the structures or names below.
+HIPKILN_EXPORT const uint32_t hipkiln_version = 1;
+
+// Each kernel has a second copy for newer CPUs. Nothing is fused, so the results are the same.
+#ifdef __x86_64__
+#define HIPKILN_VECTOR_CPU gnu::target("avx2,bmi,bmi2,fma,popcnt")
+#define HIPKILN_IS_VECTOR_CPU                                                                      \
+    (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&                            \
+     __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma"))
+#else
+#define HIPKILN_VECTOR_CPU
+#define HIPKILN_IS_VECTOR_CPU true
+#endif
+
+namespace hipkiln {
+
+struct Launch {
+    const char *arguments;
+    uint32_t grid[3], block[3];
+    uint32_t wave_size;
+};
+
+template <size_t COUNT> struct Description {
+    uint32_t max_block, shared_bytes, count;
+    struct {
+        uint32_t offset, size, is_pointer;
+    } arguments[COUNT + 1];
+};
+
+template <class... A> constexpr auto describe(void (*)(A...), uint32_t max_block, uint32_t shared)
+{
+    static_assert((!std::is_reference_v<A> && ...), "a kernel cannot take a reference");
+    Description<sizeof...(A)> all{max_block, shared, 0, {}};
+    [[maybe_unused]] uint32_t end = 0;
+    ((end = (end + alignof(A) - 1) / alignof(A) * alignof(A),
+      all.arguments[all.count++] = {end, sizeof(A), std::is_pointer_v<A>}, end += sizeof(A)),
+     ...);
+    return all;
+}
+
+// Picks a kernel among functions of one name.
+template <class F> constexpr F *overload(F *kernel) { return kernel; }
+
+template <class T> [[gnu::always_inline]] inline T read_argument(const char *bytes)
+{
+    alignas(T) char copy[sizeof(T)];
+    __builtin_memcpy(copy, bytes, sizeof(T));
+    return *__builtin_launder((T *)copy);
+}
+
+// Calls `use` with a function that runs one thread of the kernel.
+template <auto KERNEL, class Use, class... A, size_t... I>
+[[gnu::always_inline]] inline void bind(void (*)(A...), std::index_sequence<I...>,
+                                        [[maybe_unused]] const char *bytes, Use use)
+{
+    [[maybe_unused]] constexpr auto layout = describe(KERNEL, 0, 0);
+    [&](A... values) {
+        use([=] { KERNEL(values...); });
+    }(read_argument<A>(bytes + layout.arguments[I].offset)...);
+}
+
+template <auto KERNEL, class Use> [[gnu::always_inline]] inline void bind(const char *bytes, Use use)
+{
+    bind<KERNEL>(KERNEL, std::make_index_sequence<describe(KERNEL, 0, 0).count>(), bytes, use);
+}
+
+template <class F> static void for_each_block(uint64_t first, uint64_t end, F run)
+{
+    uint64_t row = first / gridDim.x;
+    dim3 at(first % gridDim.x, row % gridDim.y, row / gridDim.y);
+    for (; first < end; first++) {
+        blockIdx = at;
+        run();
+        if (++at.x < gridDim.x)
+            continue;
+        at.x = 0;
+        if (++at.y == gridDim.y)
+            at.y = 0, at.z++;
+    }
+}
+
+// Below this many blocks, a thread's index in the grid fits an int.
+constexpr unsigned FEW_BLOCKS = 1 << 20;
+
+// The masks change nothing, but show that no index wraps, without which no loop is vectorised.
+template <auto KERNEL, unsigned BLOCK_MASK> static void plain_block(const char *arguments)
+{
+    bind<KERNEL>(arguments, [](auto thread) {
+        unsigned width = ((blockDim.x - 1) & 1023) + 1;
+        blockDim.x = width;
+        blockIdx.x &= BLOCK_MASK;
+        for (unsigned z = 0; z < blockDim.z; z++)
+            for (unsigned y = 0; y < blockDim.y; y++)
+                for (unsigned x = 0; x < width; x++) {
+                    threadIdx = {x, y, z};
+                    thread();
+                }
+    });
+}
+
+template <auto KERNEL, bool MEETS, unsigned BLOCK_MASK> static void unit(const char *arguments)
+{
+    if constexpr (MEETS)
+        bind<KERNEL>(arguments, [](auto thread) { thread(); });
+    else
+        plain_block<KERNEL, BLOCK_MASK>(arguments);
+}
+
+// A unit of work is one thread of a kernel whose threads meet, and else a whole block.
+template <auto KERNEL, bool MEETS> [[gnu::flatten]] static void portable_unit(const char *arguments)
+{
+    unit<KERNEL, MEETS, ~0u>(arguments);
+}
+
+template <auto KERNEL, bool MEETS>
+[[gnu::flatten, HIPKILN_VECTOR_CPU]] static void vector_unit(const char *arguments)
+{
+    unit<KERNEL, MEETS, FEW_BLOCKS - 1>(arguments);
+}
+
+// Runs the blocks from `first` up to `end`. Returns what went wrong, or null.
+template <auto KERNEL, bool MEETS> const char *run(const Launch &launch, uint64_t first, uint64_t end)
+{
+    gridDim = {launch.grid[0], launch.grid[1], launch.grid[2]};
+    blockDim = {launch.block[0], launch.block[1], launch.block[2]};
+    warpSize = launch.wave_size;
+    bool vector = HIPKILN_IS_VECTOR_CPU && (MEETS || gridDim.x <= FEW_BLOCKS);
+    auto unit = vector ? vector_unit<KERNEL, MEETS> : portable_unit<KERNEL, MEETS>;
+    if constexpr (MEETS) {
+        BlockRunner runner(unit, launch.arguments);
+        for_each_block(first, end, [&] { runner.run(); });
+        return runner.fault();
+    } else {
+        for_each_block(first, end, [&] { unit(launch.arguments); });
+        return nullptr;
+    }
+}
+
+} // namespace hipkiln
+
+#define HIPKILN_KERNEL(symbol, meets, max_block, shared_bytes, ...)                                \
+    HIPKILN_EXPORT constexpr auto hipkiln_kernel_##symbol =                                        \
+        hipkiln::describe(__VA_ARGS__, max_block, shared_bytes);                                   \
+    HIPKILN_EXPORT const char *hipkiln_run_##symbol(const hipkiln::Launch *launch, uint64_t first, \
+                                                    uint64_t end)                                  \
+    {                                                                                              \
+        return hipkiln::run<__VA_ARGS__, meets>(*launch, first, end);                              \
+    }
+
+#define HIPKILN_GLOBAL(symbol)                                                                     \
+    asm(".globl hipkiln_global_" #symbol "\n.set hipkiln_global_" #symbol ", " #symbol);
+
+// Every `extern __shared__` array is this one, as large as an AMD GPU's shared memory.
+asm(".pushsection .tbss, \"awT\", %nobits\n.balign 64\nhipkiln_shared: .zero 65536\n.popsection");
+#define HIPKILN_SHARED(symbol)                                                                     \
+    asm(".globl " #symbol "\n.hidden " #symbol "\n.set " #symbol ", hipkiln_shared");

@@ -1,0 +1,139 @@
+// The intrinsics that read the same on the host and in PTX.
+#pragma once
+
+#define HIPKILN_INLINE static __device__ inline
+
+// Numbers. As with fmin and fmax, a NaN loses.
+
+template <class A, class B> HIPKILN_INLINE auto min(A a, B b) -> decltype(a + b)
+{
+    return a < b || b != b ? a : b;
+}
+
+template <class A, class B> HIPKILN_INLINE auto max(A a, B b) -> decltype(a + b)
+{
+    return a > b || b != b ? a : b;
+}
+
+HIPKILN_INLINE float __fdividef(float a, float b) { return a / b; }
+template <class T> HIPKILN_INLINE T __ldg(const T *address) { return *address; }
+
+// Newer C libraries declare these two themselves.
+#define rsqrtf(x) (1 / sqrtf(x))
+#define rsqrt(x) (1 / sqrt(double(x)))
+
+// Bits.
+
+HIPKILN_INLINE unsigned __popc(unsigned x) { return __builtin_popcount(x); }
+HIPKILN_INLINE unsigned __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+HIPKILN_INLINE int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+HIPKILN_INLINE int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+HIPKILN_INLINE unsigned __ffs(unsigned x) { return __builtin_ffs(x); }
+HIPKILN_INLINE unsigned __ffsll(unsigned long long x) { return __builtin_ffsll(x); }
+HIPKILN_INLINE unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
+
+#define HIPKILN_CAST(name, From, To)                                                               \
+    HIPKILN_INLINE To name(From from)                                                              \
+    {                                                                                              \
+        To to;                                                                                     \
+        __builtin_memcpy(&to, &from, sizeof to);                                                   \
+        return to;                                                                                 \
+    }
+HIPKILN_CAST(__float_as_int, float, int)
+HIPKILN_CAST(__float_as_uint, float, unsigned)
+HIPKILN_CAST(__int_as_float, int, float)
+HIPKILN_CAST(__uint_as_float, unsigned, float)
+HIPKILN_CAST(__double_as_longlong, double, long long)
+HIPKILN_CAST(__longlong_as_double, long long, double)
+#undef HIPKILN_CAST
+
+// Atomics. They order nothing else, as on a GPU, and return the old value.
+
+namespace hipkiln {
+
+template <class T, class F> HIPKILN_INLINE T update(T *address, F change)
+{
+    T old = *(volatile T *)address, now;
+    do
+        now = change(old);
+    while (!__atomic_compare_exchange(address, &old, &now, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+    return old;
+}
+
+} // namespace hipkiln
+
+#define HIPKILN_FETCH(name, T, builtin)                                                            \
+    HIPKILN_INLINE T name(T *address, T value) { return builtin(address, value, __ATOMIC_RELAXED); }
+#define HIPKILN_UPDATE(name, T, result)                                                            \
+    HIPKILN_INLINE T name(T *address, T value)                                                     \
+    {                                                                                              \
+        return hipkiln::update(address, [value](T old) { return (void)old, result; });             \
+    }
+// g++ lacks some of clang's built-ins.
+#ifdef __clang__
+#define HIPKILN_EITHER(name, T, builtin, result) HIPKILN_FETCH(name, T, builtin)
+#else
+#define HIPKILN_EITHER(name, T, builtin, result) HIPKILN_UPDATE(name, T, result)
+#endif
+
+#define HIPKILN_INTEGER_ATOMICS(T)                                                                 \
+    HIPKILN_FETCH(atomicAdd, T, __atomic_fetch_add)                                                \
+    HIPKILN_FETCH(atomicSub, T, __atomic_fetch_sub)                                                \
+    HIPKILN_FETCH(atomicAnd, T, __atomic_fetch_and)                                                \
+    HIPKILN_FETCH(atomicOr, T, __atomic_fetch_or)                                                  \
+    HIPKILN_FETCH(atomicXor, T, __atomic_fetch_xor)                                                \
+    HIPKILN_FETCH(atomicExch, T, __atomic_exchange_n)                                              \
+    HIPKILN_EITHER(atomicMin, T, __atomic_fetch_min, min(old, value))                              \
+    HIPKILN_EITHER(atomicMax, T, __atomic_fetch_max, max(old, value))                              \
+    HIPKILN_INLINE T atomicCAS(T *address, T old, T now)                                           \
+    {                                                                                              \
+        __atomic_compare_exchange_n(address, &old, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);\
+        return old;                                                                                \
+    }
+HIPKILN_INTEGER_ATOMICS(int)
+HIPKILN_INTEGER_ATOMICS(unsigned)
+HIPKILN_INTEGER_ATOMICS(unsigned long)
+HIPKILN_INTEGER_ATOMICS(unsigned long long)
+
+#define HIPKILN_REAL_ATOMICS(T)                                                                    \
+    HIPKILN_EITHER(atomicAdd, T, __atomic_fetch_add, old + value)                                  \
+    HIPKILN_UPDATE(atomicExch, T, value)                                                           \
+    HIPKILN_UPDATE(atomicMin, T, min(old, value))                                                  \
+    HIPKILN_UPDATE(atomicMax, T, max(old, value))
+HIPKILN_REAL_ATOMICS(float)
+HIPKILN_REAL_ATOMICS(double)
+
+#undef HIPKILN_REAL_ATOMICS
+#undef HIPKILN_INTEGER_ATOMICS
+#undef HIPKILN_EITHER
+#undef HIPKILN_UPDATE
+#undef HIPKILN_FETCH
+
+// Blocks and waves. By `site` the host finds lanes that have gone separate ways.
+
+HIPKILN_INLINE int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }
+HIPKILN_INLINE int __syncthreads_and(int vote) { return __syncthreads_count(!vote) == 0; }
+
+#define HIPKILN_SITE int site = __builtin_LINE()
+
+HIPKILN_INLINE unsigned __lane_id() { return hipkiln::lane(); }
+HIPKILN_INLINE unsigned long long __ballot(int vote, HIPKILN_SITE) { return hipkiln::ballot(vote, site); }
+HIPKILN_INLINE int __any(int vote, HIPKILN_SITE) { return hipkiln::ballot(vote, site) != 0; }
+HIPKILN_INLINE int __all(int vote, HIPKILN_SITE) { return hipkiln::ballot(!vote, site) == 0; }
+
+// `source` is the lane to read, given `self`, and `first` of its group of `width` lanes.
+#define HIPKILN_SHUFFLE(name, source)                                                              \
+    template <class T> HIPKILN_INLINE T name(T value, int n, int width = warpSize, HIPKILN_SITE)   \
+    {                                                                                              \
+        static_assert(sizeof value <= 8, "a shuffle moves one number");                            \
+        int self = hipkiln::lane(), first = self & ~(width - 1);                                   \
+        return hipkiln::read_lane(value, (source) & (warpSize - 1), site);                         \
+    }
+HIPKILN_SHUFFLE(__shfl, first + (n & (width - 1)))
+HIPKILN_SHUFFLE(__shfl_up, self - n < first ? self : self - n)
+HIPKILN_SHUFFLE(__shfl_down, self + n >= first + width ? self : self + n)
+HIPKILN_SHUFFLE(__shfl_xor, (self ^ n) >= first + width ? self : self ^ n)
+
+#undef HIPKILN_SHUFFLE
+#undef HIPKILN_SITE
+#undef HIPKILN_INLINE

@@ -1,0 +1,28 @@
+//! Compiling HIP to PTX, with clang alone.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+/// The headers that stand in for HIP's, by path below the include folder.
+pub(crate) const HEADERS: &[(&str, &str)] = &[
+    ("hip/hip_runtime.h", include_str!("../include/hip/hip_runtime.h")),
+    ("hipkiln/cuda.h", include_str!("../include/hipkiln/cuda.h")),
+    ("hipkiln/cuda_math.h", include_str!("../include/hipkiln/cuda_math.h")),
+    ("hipkiln/intrinsics.h", include_str!("../include/hipkiln/intrinsics.h")),
+    ("hipkiln/types.h", include_str!("../include/hipkiln/types.h")),
+];
+
+/// The driver's arguments, less the optimisation level, the source and the output.
+pub(crate) fn flags(sm: u16, include: &Path) -> Vec<OsString> {
+    // An older PTX version loads on more drivers.
+    let ptx = if sm <= 90 { 80 } else { 87 };
+    let fixed = format!(
+        "-x cuda -std=c++17 -nocudainc -nocudalib --cuda-device-only --offload-arch=sm_{sm} \
+         --cuda-feature=+ptx{ptx} -fuse-cuid=none -S -include hip/hip_runtime.h"
+    );
+    // No toolkit lies there, which keeps an installed one from changing the output.
+    let mut toolkit = OsString::from("--cuda-path=");
+    toolkit.push(include);
+    let paths = [toolkit, "-isystem".into(), include.into()];
+    fixed.split(' ').map(OsString::from).chain(paths).collect()
+}

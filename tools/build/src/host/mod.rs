@@ -1,0 +1,88 @@
+//! Compiling HIP for the CPU, with the system's C++ compiler.
+//!
+//! A first pass finds the kernels. A second compiles the source again, followed by an entry
+//! point for each kernel, so that the kernel is inlined into the loop over its threads.
+
+mod probe;
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::{fs, io};
+
+/// The headers that stand in for HIP's, by path below the include folder.
+pub(crate) const HEADERS: &[(&str, &str)] = &[
+    ("hip/hip_runtime.h", include_str!("../../include/hip/hip_runtime.h")),
+    ("hipkiln/host.h", include_str!("../../include/hipkiln/host.h")),
+    ("hipkiln/host_block.h", include_str!("../../include/hipkiln/host_block.h")),
+    ("hipkiln/host_module.h", include_str!("../../include/hipkiln/host_module.h")),
+    ("hipkiln/intrinsics.h", include_str!("../../include/hipkiln/intrinsics.h")),
+    ("hipkiln/types.h", include_str!("../../include/hipkiln/types.h")),
+];
+
+/// Text that changes whenever the recipe does.
+pub(crate) const RECIPE: &str = concat!(include_str!("mod.rs"), include_str!("probe.rs"));
+
+/// One source to compile.
+pub(crate) struct Unit<'a> {
+    /// Those of [`flags`], then the user's.
+    pub flags: &'a [OsString],
+    /// May be relative to `dir`.
+    pub source: &'a Path,
+    /// The compiler's working folder.
+    pub dir: &'a Path,
+    /// A private, absolute folder.
+    pub scratch: &'a Path,
+    pub depfile: &'a Path,
+    pub output: &'a Path,
+}
+
+/// The flags that affect preprocessing or code.
+pub(crate) fn flags(include: &Path) -> Vec<OsString> {
+    // A GPU has no errno and no traps. Without fusing, every CPU gives the same result.
+    // An attribute that the compiler does not know would change what the kernel means.
+    let fixed = "-x c++ -std=gnu++17 -O3 -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
+                 -fno-math-errno -fno-trapping-math -ffp-contract=off -Werror=attributes \
+                 -Wno-psabi -include hip/hip_runtime.h -isystem";
+    arguments(&[], fixed, &[include.as_ref()])
+}
+
+/// Makes a shared object that describes itself. `run` runs the C++ compiler in `unit.dir`.
+pub(crate) fn compile<E: From<io::Error>>(
+    unit: &Unit,
+    run: &mut dyn FnMut(Vec<OsString>) -> Result<(), E>,
+) -> Result<(), E> {
+    let [probed, glue, object] =
+        ["probe.o", "module.cpp", "module.o"].map(|f| unit.scratch.join(f));
+    let (source, word) = (unit.source.as_os_str(), OsStr::new);
+
+    // Its warnings come again in the second pass. Only an unoptimised object shows every call.
+    let first = "-DHIPKILN_PROBE -O0 -g0 -w -fno-lto -ffunction-sections -fdata-sections -pipe -c";
+    run(arguments(unit.flags, first, &[source, word("-o"), probed.as_ref()]))?;
+    fs::write(&glue, probe::glue(&fs::read(&probed)?)?)?;
+
+    let mut hide_scratch = OsString::from("-ffile-prefix-map=");
+    hide_scratch.extend([unit.scratch.as_os_str(), word("=.")]);
+    let files = [unit.depfile.as_ref(), &*hide_scratch, word("-include"), source, glue.as_ref()];
+    let files = [&files[..], &[word("-o"), object.as_ref()]].concat();
+    run(arguments(unit.flags, "-fno-lto -pipe -c -MD -MT module -MF", &files))?;
+    let depfile = unit.dir.join(unit.depfile);
+    fs::write(&depfile, without_main_file(&fs::read(&depfile)?)?)?;
+
+    // Not with the user's flags: -ffast-math would link code that changes the process's rounding.
+    let link = "-shared -Wl,--no-undefined,--as-needed,-Bsymbolic -o";
+    run(arguments(&[], link, &[unit.output.as_ref(), object.as_ref()]))
+}
+
+fn arguments(flags: &[OsString], words: &str, rest: &[&OsStr]) -> Vec<OsString> {
+    let added = words.split(' ').map(OsStr::new).chain(rest.iter().copied());
+    flags.iter().cloned().chain(added.map(OsString::from)).collect()
+}
+
+/// Drops a depfile's first input, which is the generated file.
+fn without_main_file(depfile: &[u8]) -> io::Result<Vec<u8>> {
+    let name = b"/module.cpp ";
+    let at = depfile.windows(name.len()).position(|window| window == name);
+    let at =
+        at.ok_or_else(|| io::Error::other("the C++ compiler's depfile lacks its main file"))?;
+    Ok([b"module: ", &depfile[at + name.len()..]].concat())
+}

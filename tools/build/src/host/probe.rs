@@ -1,0 +1,108 @@
+//! Reads the object of the first pass, and writes the entry points for the second.
+
+use std::collections::{BTreeSet, HashSet};
+use std::error::Error;
+use std::fmt::Write;
+use std::io;
+
+use cpp_demangle::DemangleOptions;
+use object::{
+    File, Object, ObjectSection, ObjectSymbol, RelocationTarget, Symbol, SymbolFlags, SymbolKind,
+};
+
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+/// The C++ that exports the kernels and variables of `object`.
+pub(super) fn glue(object: &[u8]) -> io::Result<String> {
+    write(object).map_err(|cause| io::Error::other(format!("cannot find the kernels: {cause}")))
+}
+
+fn write(object: &[u8]) -> Result<String> {
+    let file = File::parse(object)?;
+    // A launch bound is the number of no-op instructions before the kernel.
+    let no_op_bytes = if file.architecture() == object::Architecture::X86_64 { 1 } else { 4 };
+    let mut lines = BTreeSet::new();
+    for symbol in file.symbols().filter(|symbol| symbol.is_global()) {
+        let name = symbol.name()?;
+        lines.insert(match symbol.kind() {
+            SymbolKind::Tls if symbol.is_undefined() => format!("HIPKILN_SHARED({name})"),
+            SymbolKind::Data if is_variable(&file, &symbol) => format!("HIPKILN_GLOBAL({name})"),
+            SymbolKind::Text if is_kernel(&symbol) => {
+                let Reach { meets, shared_bytes } = reach(&file, &symbol)?;
+                let bound = Some(symbol.address() / no_op_bytes).filter(|&threads| threads > 0);
+                let (max_block, address) = (bound.unwrap_or(1024).min(1024), address_of(name)?);
+                format!("HIPKILN_KERNEL({name}, {meets}, {max_block}, {shared_bytes}, {address})")
+            }
+            _ => continue,
+        });
+    }
+    let mut glue = String::from("#include <hipkiln/host_module.h>\n");
+    for line in lines {
+        writeln!(glue, "{line}")?;
+    }
+    Ok(glue)
+}
+
+/// Whether it can be written, and is sure to be there: the optimiser may drop a weak one.
+fn is_variable(file: &File, symbol: &Symbol) -> bool {
+    let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
+    let name = section.and_then(|section| section.name().ok()).unwrap_or_default();
+    let strong = |info: u8| info >> 4 == object::elf::STB_GLOBAL;
+    (name.starts_with(".bss") || name.starts_with(".data") && !name.starts_with(".data.rel.ro"))
+        && matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if strong(st_info))
+}
+
+fn is_kernel(symbol: &Symbol) -> bool {
+    let protected = |other: u8| other & 3 == object::elf::STV_PROTECTED;
+    symbol.is_definition()
+        && matches!(symbol.flags(), SymbolFlags::Elf { st_other, .. } if protected(st_other))
+}
+
+/// What a kernel and all that it calls can touch.
+#[derive(Default)]
+struct Reach {
+    /// A barrier or a wave operation.
+    meets: bool,
+    shared_bytes: u64,
+}
+
+/// Every function and variable has a section of its own, so relocations are the call graph.
+fn reach(file: &File, kernel: &Symbol) -> Result<Reach> {
+    let mut reach = Reach::default();
+    let mut seen: HashSet<_> = kernel.section_index().into_iter().collect();
+    let mut pending: Vec<_> = seen.iter().copied().collect();
+    while let Some(section) = pending.pop() {
+        for (_, relocation) in file.section_by_index(section)?.relocations() {
+            let RelocationTarget::Symbol(index) = relocation.target() else { continue };
+            let symbol = file.symbol_by_index(index)?;
+            reach.meets |= symbol.name()? == "hipkiln_meet";
+            let Some(section) = symbol.section_index().filter(|&section| seen.insert(section))
+            else {
+                continue;
+            };
+            pending.push(section);
+            if symbol.kind() == SymbolKind::Tls && !symbol.name()?.contains("hipkiln_builtin") {
+                reach.shared_bytes += symbol.size();
+            }
+        }
+    }
+    Ok(reach)
+}
+
+/// A C++ expression for the address of the kernel with this symbol.
+fn address_of(symbol: &str) -> Result<String> {
+    if !symbol.starts_with("_Z") {
+        return Ok(format!("&::{symbol}"));
+    }
+    let parsed = cpp_demangle::Symbol::new(symbol)?;
+    let whole = parsed.demangle_with_options(&DemangleOptions::new().no_return_type())?;
+    let name =
+        parsed.demangle_with_options(&DemangleOptions::new().no_return_type().no_params())?;
+    Ok(match whole.strip_prefix(&name) {
+        // A template's arguments pick it out, and its parameters may not read back as C++.
+        Some(parameters) if !name.ends_with('>') => {
+            format!("hipkiln::overload<void{parameters}>(&::{name})")
+        }
+        _ => format!("&::{name}"),
+    })
+}
