@@ -1,1 +1,55 @@
-//! Compiles HIP kernels.
+//! Compiles HIP kernels for just the AMDGPU targets that you name.
+//!
+//! In `build.rs`:
+//!
+//! ```no_run
+//! fn main() -> hipkiln_build::Result<()> {
+//!     hipkiln_build::Build::new().file("hip/saxpy.hip").compile("kernels")
+//! }
+//! ```
+//!
+//! Then `HIPKILN_TARGETS='gfx90a;gfx1100' cargo build`. The compilers run under Cargo's jobserver,
+//! with precompiled headers and a cache. The `hipkiln` crate embeds and launches the result; without
+//! it, the code objects are `OUT_DIR/kernels/MODULE/TARGET.co`.
+
+mod atomic;
+mod builder;
+mod cache;
+mod cuda;
+mod digest;
+mod embed;
+mod engine;
+mod error;
+mod flags;
+mod forecast;
+mod host;
+mod inputs;
+mod library;
+mod manifest;
+mod module;
+mod paths;
+mod pch;
+mod progress;
+mod recipe;
+mod report;
+mod script;
+mod setup;
+mod targets;
+mod toolchain;
+mod variables;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use builder::Build;
+pub use cache::{Cache, CacheStats, Checked};
+pub use error::{Error, Result};
+pub use forecast::{Estimate, Forecast, Planned};
+pub use hipkiln_object::Target;
+pub use progress::{Event, Message, Progress, Status};
+pub use report::{Job, Report, format_seconds};
+pub use targets::Merge;
+
+/// A panic in a job ends the build anyway, so poisoning adds nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

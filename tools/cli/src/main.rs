@@ -1,3 +1,49 @@
 //! The `hipkiln` command.
 
-fn main() {}
+mod build;
+mod cache;
+mod output;
+mod plan;
+mod progress;
+mod targets;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Compile HIP kernels for just the AMDGPU targets that you name, and say what it cost.
+#[derive(Parser)]
+#[command(name = "hipkiln", version)]
+enum Command {
+    /// Compile sources or a manifest into code objects and bundles
+    Build(build::Args),
+    /// Show what a build would run, why, and what it would cost
+    Plan(plan::Args),
+    /// Print the canonical list of targets, one a line
+    Targets(targets::Args),
+    /// Measure, shrink, empty or check the cache
+    Cache(cache::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Build(args) => build::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Targets(args) => targets::run(args),
+        Command::Cache(args) => cache::run(args),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // As with `| head`: the reader has all that it wants.
+    if error
+        .downcast_ref()
+        .is_some_and(|e: &std::io::Error| e.kind() == std::io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    output::tell(format_args!("hipkiln: error: {error:#}"));
+    match error.downcast_ref() {
+        Some(hipkiln_build::Error::Interrupted(signal)) => hipkiln_jobs::die_of(*signal),
+        Some(hipkiln_build::Error::Usage(_)) => ExitCode::from(2),
+        _ => ExitCode::FAILURE,
+    }
+}

@@ -1,5 +1,6 @@
 //! What code is built for: an AMDGPU target id, an NVIDIA architecture or the host.
 
+use std::cmp::{Ordering, Reverse};
 use std::fmt;
 use std::str::FromStr;
 
@@ -20,7 +21,7 @@ pub enum Target {
 /// An AMDGPU target id, such as `gfx90a:sramecc+:xnack-`.
 ///
 /// A feature that is `None` is left out of the id: such code runs in either mode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct AmdTarget {
     /// The processor.
@@ -124,6 +125,20 @@ impl AmdTarget {
             "" => Ok(()),
             _ => Err("the features are xnack and sramecc, each with a + or a -".into()),
         }
+    }
+}
+
+/// By processor, and then as the ids sort: `+` before `-`.
+impl Ord for AmdTarget {
+    fn cmp(&self, other: &AmdTarget) -> Ordering {
+        let key = |t: &AmdTarget| (t.processor, t.sramecc.map(Reverse), t.xnack.map(Reverse));
+        key(self).cmp(&key(other))
+    }
+}
+
+impl PartialOrd for AmdTarget {
+    fn partial_cmp(&self, other: &AmdTarget) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

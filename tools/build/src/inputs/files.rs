@@ -1,0 +1,276 @@
+//! What this build has seen of the file system. Each file is looked at once, unless asked again.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use crate::cache::{Cache, hash_file};
+use crate::digest::{Digest, Key};
+use crate::{lock, paths};
+
+/// From this size, a file's hash is worth a record of its own in the cache.
+const LARGE: u64 = 1 << 20;
+const SECOND: i64 = 1_000_000_000;
+
+/// What is at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum State {
+    Absent,
+    Folder,
+    /// A file whose content does not matter, or cannot be read.
+    File,
+    Content(Digest),
+    /// A folder that holds these names.
+    Listing(Digest),
+}
+
+/// Changes whenever a file does: no program can set `changed`, the inode's ctime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    inode: u64,
+    size: u64,
+    modified: i64,
+    changed: i64,
+}
+
+impl Stamp {
+    pub fn of(file: &std::fs::Metadata) -> Stamp {
+        let time =
+            |seconds: i64, nanoseconds| seconds.saturating_mul(SECOND).saturating_add(nanoseconds);
+        Stamp {
+            inode: file.ino(),
+            size: file.len(),
+            modified: time(file.mtime(), file.mtime_nsec()),
+            changed: time(file.ctime(), file.ctime_nsec()),
+        }
+    }
+
+    fn is_before(self, moment: Moment) -> bool {
+        // A file system that keeps whole seconds may have rounded the time down.
+        let doubt = if self.changed % SECOND == 0 { 2 * SECOND } else { 0 };
+        self.changed.saturating_add(doubt) < moment.clock
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Moment {
+    instant: Instant,
+    /// By the coarse clock that stamps files, so no later edit gets an earlier stamp.
+    clock: i64,
+}
+
+impl Moment {
+    pub fn now() -> Moment {
+        let time = clock_gettime(ClockId::RealtimeCoarse);
+        Moment { instant: Instant::now(), clock: time.tv_sec * SECOND + time.tv_nsec }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Seen {
+    /// `Absent`, `Folder`, `File` or, once it has been read, `Content`.
+    state: State,
+    stamp: Option<Stamp>,
+    at: Moment,
+    /// Whether this replaced a different sight of the same path.
+    moved: bool,
+}
+
+impl Seen {
+    fn look(path: &str) -> Seen {
+        let at = Moment::now();
+        let (state, stamp) = match std::fs::symlink_metadata(path) {
+            Ok(link) if link.is_symlink() => match std::fs::metadata(path) {
+                Ok(file) if !file.is_dir() => {
+                    let stamp = Stamp::of(&file);
+                    let changed = stamp.changed.max(Stamp::of(&link).changed);
+                    (State::File, Some(Stamp { changed, ..stamp }))
+                }
+                Ok(_) => (State::Folder, None),
+                Err(_) => (State::Absent, None),
+            },
+            Ok(folder) if folder.is_dir() => (State::Folder, None),
+            Ok(file) => (State::File, Some(Stamp::of(&file))),
+            Err(_) => (State::Absent, None),
+        };
+        Seen { state, stamp, at, moved: false }
+    }
+
+    fn kind(self) -> State {
+        if self.stamp.is_some() { State::File } else { self.state }
+    }
+
+    /// Whether the file was so new that a second edit could have left its stamp as it was.
+    fn is_racy(self) -> bool {
+        self.stamp.is_some_and(|stamp| !stamp.is_before(self.at))
+    }
+}
+
+/// Hashes from an earlier build, good for as long as the stamps are.
+pub(crate) type Remembered = HashMap<String, (Stamp, Digest)>;
+
+pub(crate) struct Files {
+    seen: Mutex<HashMap<String, Seen>>,
+    remembered: Remembered,
+    cache: Arc<Cache>,
+}
+
+impl Files {
+    pub fn new(cache: Arc<Cache>, remembered: Remembered) -> Files {
+        Files { seen: Mutex::default(), remembered, cache }
+    }
+
+    fn seen(&self, path: &str) -> Seen {
+        if let Some(seen) = lock(&self.seen).get(path) {
+            return *seen;
+        }
+        let seen = Seen::look(path);
+        *lock(&self.seen).entry(path.to_owned()).or_insert(seen)
+    }
+
+    /// `Absent`, `Folder` or `File`.
+    pub fn kind(&self, path: &str) -> State {
+        self.seen(path).kind()
+    }
+
+    pub fn size(&self, path: &str) -> u64 {
+        self.seen(path).stamp.map_or(0, |stamp| stamp.size)
+    }
+
+    /// `Content` for a file that can be read.
+    pub fn content(&self, path: &str) -> State {
+        let seen = self.seen(path);
+        if seen.state != State::File {
+            return seen.state;
+        }
+        let state = self.hash(path, seen);
+        if let Some(now) =
+            lock(&self.seen).get_mut(path).filter(|now| now.at.instant == seen.at.instant)
+        {
+            now.state = state;
+        }
+        state
+    }
+
+    pub fn digest(&self, path: &str) -> Option<Digest> {
+        match self.content(path) {
+            State::Content(digest) => Some(digest),
+            _ => None,
+        }
+    }
+
+    pub fn listing(&self, path: &str) -> State {
+        match self.kind(path) {
+            State::Folder => {
+                State::Listing(Key::new("names").with_all(paths::names_in(path)).finish())
+            }
+            other => other,
+        }
+    }
+
+    fn hash(&self, path: &str, seen: Seen) -> State {
+        let stamp = seen.stamp.filter(|_| !seen.is_racy());
+        if let Some(&(_, digest)) = self.remembered.get(path).filter(|old| Some(old.0) == stamp) {
+            return State::Content(digest);
+        }
+        let large = stamp.filter(|stamp| stamp.size >= LARGE);
+        let key = large.map(|stamp| Key::new("hash").with(path).with_value(&stamp).finish());
+        if let Some(digest) = key.and_then(|key| self.cache.record(key)) {
+            return State::Content(digest);
+        }
+        // Reading a pipe or a device would take its data away from the compiler.
+        if !std::fs::metadata(path).is_ok_and(|file| file.is_file()) {
+            return State::File;
+        }
+        let Ok(digest) = hash_file(path) else { return State::File };
+        // Without the record, the file is only hashed again.
+        let _ = key.map(|key| self.cache.put_record(key, &digest));
+        State::Content(digest)
+    }
+
+    /// Looks again, and says whether the path has surely been as it is ever `since`.
+    pub fn refresh(&self, path: &str, since: Moment) -> bool {
+        let mut new = Seen::look(path);
+        let old_enough = new.stamp.is_none_or(|stamp| stamp.is_before(since));
+        let Some(old) = lock(&self.seen).get(path).copied() else {
+            lock(&self.seen).entry(path.to_owned()).or_insert(new);
+            return old_enough;
+        };
+        let seen_before = old.at.instant <= since.instant;
+        let mut same = (old.kind(), old.stamp) == (new.kind(), new.stamp);
+        let mut witnessed = seen_before;
+        if same && old.is_racy() {
+            // Only the content can tell, and only if it was read in time.
+            witnessed &= old.state != State::File;
+            if old.state != State::File {
+                new.state = self.hash(path, new);
+                same = new.state == old.state;
+            }
+        }
+        if !same {
+            new.moved = true;
+            lock(&self.seen).insert(path.to_owned(), new);
+        }
+        same && (witnessed || old_enough && (seen_before || !old.moved))
+    }
+
+    /// Forgets a path that this build has just written.
+    pub fn forget(&self, path: &str) {
+        lock(&self.seen).remove(path);
+    }
+
+    /// The files whose content has been asked for.
+    pub fn read(&self) -> Vec<String> {
+        let seen = lock(&self.seen);
+        let read = seen.iter().filter(|(_, seen)| matches!(seen.state, State::Content(_)));
+        read.map(|(path, _)| path.clone()).collect()
+    }
+
+    /// The hashes worth keeping for the next build, and whether any is new.
+    pub fn to_remember(&self) -> (Remembered, bool) {
+        let seen = lock(&self.seen);
+        let sure = seen.iter().filter_map(|(path, seen)| match (seen.state, seen.stamp) {
+            (State::Content(digest), Some(stamp)) if !seen.is_racy() => {
+                Some((path, (stamp, digest)))
+            }
+            _ => None,
+        });
+        let news = sure.clone().any(|(path, known)| self.remembered.get(path) != Some(&known));
+        (sure.map(|(path, known)| (path.clone(), known)).collect(), news)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::variables::Variables;
+
+    #[test]
+    fn only_a_file_left_alone_counts_as_steady() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::at(folder.path(), &Variables::new([("", ""); 0])).unwrap();
+        let files = Files::new(Arc::new(cache), Remembered::new());
+        let [kept, edited, born, removed] = ["kept", "edited", "born", "removed"]
+            .map(|name| format!("{}/{name}", folder.path().display()));
+        for path in [&kept, &edited, &removed] {
+            std::fs::write(path, "1").unwrap();
+            assert_eq!(files.digest(path), Some(Digest::of(b"1")));
+        }
+        let start = Moment::now();
+        std::fs::write(&edited, "2").unwrap();
+        std::fs::write(&born, "2").unwrap();
+        std::fs::remove_file(&removed).unwrap();
+
+        // A second job that began at the same time must hear of the changes too.
+        for _ in 0..2 {
+            let steady = [&kept, &edited, &born, &removed].map(|path| files.refresh(path, start));
+            assert_eq!(steady, [true, false, false, false]);
+        }
+        assert_eq!(files.digest(&edited), Some(Digest::of(b"2")));
+        assert!(files.refresh(&edited, Moment::now()));
+    }
+}

@@ -1,0 +1,319 @@
+//! What a source or header could do, read from its text alone.
+//!
+//! Conditions are not evaluated, so every answer errs towards "it might".
+
+use super::lexer::{self, Token, Token::*};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Include {
+    pub name: String,
+    pub quoted: bool,
+}
+
+/// A line at the top of a file, before any code or condition.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Leading {
+    Include(Include),
+    Define(String),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Scan {
+    /// Every header that is named, whether to include it or to ask if it exists.
+    pub includes: Vec<Include>,
+    /// It has an `#include` whose name comes from a macro.
+    pub computed: bool,
+    /// Quoted names that a macro asks `__has_include` about.
+    pub queries_in_macros: Vec<String>,
+    /// Why a compile that reads it cannot be cached.
+    pub doubt: Option<&'static str>,
+    /// It may leave, or rely on, state that a precompiled header does not keep.
+    pub unportable: bool,
+    /// It restores a macro that another file saved.
+    pub pops_foreign_macro: bool,
+    /// Including it again does nothing.
+    pub guarded: bool,
+    pub leading: Vec<Leading>,
+    /// It holds nothing but its guard and the leading lines.
+    pub only_leading: bool,
+}
+
+pub(crate) fn scan(text: &[u8]) -> Scan {
+    let text = lexer::splice(text);
+    let mut reader = Reader::default();
+    lexer::lines(&text, |line| reader.line(line));
+    reader.finish()
+}
+
+/// The hashes of all identifiers outside comments and literals, sorted.
+pub(crate) fn words(text: &[u8]) -> Vec<u32> {
+    let text = lexer::splice(text);
+    let mut words = Vec::new();
+    lexer::lines(&text, |line| {
+        for token in line {
+            if let Word(word) = token {
+                words.push(word_hash(word));
+            }
+        }
+    });
+    words.sort_unstable();
+    words.dedup();
+    words.shrink_to_fit();
+    words
+}
+
+/// FNV-1a. A collision makes a name look used, which is the safe side.
+pub(crate) fn word_hash(word: &[u8]) -> u32 {
+    word.iter().fold(0x811c_9dc5, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+#[derive(Default, PartialEq)]
+enum Guard {
+    #[default]
+    Unseen,
+    Tested(Vec<u8>),
+    Open,
+    Closed,
+    None,
+}
+
+#[derive(Default)]
+struct Reader {
+    scan: Scan,
+    guard: Guard,
+    depth: u32,
+    past_leading: bool,
+    /// Pragma pushes less pops.
+    pushed: i32,
+    saved_macros: Vec<Vec<u8>>,
+}
+
+impl Reader {
+    fn line(&mut self, line: &[Token]) {
+        self.tokens(line);
+        let (directive, rest): (&[u8], _) = match line {
+            [Mark(b'#'), Word(directive), rest @ ..] => (directive, rest),
+            _ => (b"", line),
+        };
+        let once = matches!((directive, rest), (b"pragma", [Word(b"once")]));
+        if once && (self.depth == 0 || self.depth == 1 && self.guard == Guard::Open) {
+            self.scan.guarded = true;
+            return;
+        }
+        let part_of_guard = self.follow_guard(directive, rest);
+        let mut leading = None;
+        match (directive, rest) {
+            (b"define", [Word(name), ..]) => leading = Some(Leading::Define(string(name))),
+            (b"pragma", _) => self.pragma(rest),
+            _ if lexer::is_include(directive) => match rest.first().and_then(include) {
+                Some(include) => {
+                    self.scan.includes.push(include.clone());
+                    leading = (directive == b"include" && rest.len() == 1)
+                        .then_some(Leading::Include(include));
+                }
+                None => self.scan.computed = true,
+            },
+            _ => {}
+        }
+        match leading {
+            Some(leading) if !self.past_leading => self.scan.leading.push(leading),
+            _ => self.past_leading |= !part_of_guard,
+        }
+    }
+
+    /// Tracks `#ifndef X`, `#define X` … `#endif` around the whole file.
+    fn follow_guard(&mut self, directive: &[u8], rest: &[Token]) -> bool {
+        match directive {
+            b"if" | b"ifdef" | b"ifndef" => self.depth += 1,
+            b"endif" => self.depth = self.depth.saturating_sub(1),
+            _ => {}
+        }
+        let tested = match (directive, rest) {
+            (b"ifndef", [Word(name)])
+            | (b"if", [Mark(b'!'), Word(b"defined"), Word(name)])
+            | (b"if", [Mark(b'!'), Word(b"defined"), Mark(b'('), Word(name), Mark(b')')]) => {
+                Some(name)
+            }
+            _ => None,
+        };
+        let (guard, part_of_it) = match (std::mem::take(&mut self.guard), tested) {
+            (Guard::Unseen, Some(name)) => (Guard::Tested(name.to_vec()), true),
+            (Guard::Tested(name), _)
+                if directive == b"define" && rest.first() == Some(&Word(&name)) =>
+            {
+                (Guard::Open, true)
+            }
+            (Guard::Tested(_), _) => {
+                self.past_leading = true;
+                (Guard::None, false)
+            }
+            (Guard::Open, _) if self.depth == 0 => (Guard::Closed, true),
+            (Guard::Open, _) if self.depth > 1 || !directive.starts_with(b"el") => {
+                (Guard::Open, false)
+            }
+            _ => (Guard::None, false),
+        };
+        self.guard = guard;
+        part_of_it
+    }
+
+    fn pragma(&mut self, mut rest: &[Token]) {
+        if let [Word(b"GCC" | b"clang"), after @ ..] = rest {
+            rest = after;
+        }
+        match rest {
+            [Word(b"push_macro"), _, Text(name), ..] => self.saved_macros.push(name.to_vec()),
+            [Word(b"pop_macro"), _, Text(name), ..] => {
+                match self.saved_macros.iter().position(|saved| saved == name) {
+                    Some(index) => drop(self.saved_macros.remove(index)),
+                    None => self.scan.pops_foreign_macro = true,
+                }
+            }
+            [Word(b"visibility" | b"attribute" | b"force_cuda_host_device"), after @ ..] => {
+                let opens = after.iter().any(|token| matches!(token, Word(b"push" | b"begin")));
+                self.pushed += if opens { 1 } else { -1 };
+            }
+            // These concern one place only, or a precompiled header keeps their effect.
+            [Word(b"unroll" | b"nounroll" | b"loop" | b"omp" | b"message" | b"warning"), ..]
+            | [Word(b"once" | b"system_header" | b"diagnostic" | b"pack" | b"fp" | b"STDC"), ..] => {
+            }
+            _ => self.scan.unportable = true,
+        }
+    }
+
+    fn tokens(&mut self, line: &[Token]) {
+        for (index, token) in line.iter().enumerate() {
+            match *token {
+                Word(word) if word[0] == b'_' => {
+                    self.reserved(word, &line[..index], &line[index + 1..])
+                }
+                Text(text) if text.len() > 6 && !assembly_directives(text).is_empty() => {
+                    self.scan.doubt = Some("includes a file from inline assembly");
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn reserved(&mut self, word: &[u8], before: &[Token], after: &[Token]) {
+        match word {
+            b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__" => {
+                self.scan.doubt = Some("uses the date or time")
+            }
+            b"__BASE_FILE__" | b"__INCLUDE_LEVEL__" | b"_Pragma" => self.scan.unportable = true,
+            _ if lexer::is_query(word) => match (before, after.get(1).and_then(include)) {
+                (_, Some(include)) if after[0] == Mark(b'(') => {
+                    if include.quoted && before.get(1) == Some(&Word(b"define")) {
+                        self.scan.queries_in_macros.push(include.name.clone());
+                    }
+                    self.scan.includes.push(include);
+                }
+                ([Mark(b'#'), Word(b"define" | b"undef" | b"ifdef" | b"ifndef" | b"endif")], _)
+                | ([.., Word(b"defined")] | [.., Word(b"defined"), Mark(b'(')], _) => {}
+                _ => self.scan.doubt = Some("passes a macro to __has_include"),
+            },
+            _ => {}
+        }
+    }
+
+    fn finish(mut self) -> Scan {
+        self.scan.guarded |= self.guard == Guard::Closed;
+        self.scan.unportable |= self.pushed != 0;
+        self.scan.only_leading = !self.past_leading;
+        self.scan
+    }
+}
+
+fn string(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn include(token: &Token) -> Option<Include> {
+    match token {
+        Text(name) => Some(Include { name: string(name), quoted: true }),
+        Angled(name) => Some(Include { name: string(name), quoted: false }),
+        _ => None,
+    }
+}
+
+/// A file that assembly reads.
+pub(crate) struct Directive {
+    /// Absent if a macro supplies it.
+    pub name: Option<String>,
+    pub binary: bool,
+}
+
+/// Every `.include` and `.incbin`, in comments too.
+pub(crate) fn assembly_directives(text: &[u8]) -> Vec<Directive> {
+    let directive = |dot: usize| {
+        let rest = &text[dot..];
+        let starts =
+            |word: &&[u8]| rest.get(..word.len()).is_some_and(|s| s.eq_ignore_ascii_case(word));
+        let word = [&b".include"[..], b".incbin"].into_iter().find(starts)?;
+        let operand = &rest[word.len()..];
+        operand.first().is_none_or(|byte| b" \t\"\\".contains(byte)).then_some(())?;
+        let quoted = operand.trim_ascii_start().strip_prefix(b"\"");
+        let name = quoted.and_then(|rest| Some(&rest[..memchr::memchr(b'"', rest)?]));
+        let name = name.filter(|name| !name.contains(&b'\\') && !name.contains(&b'$')).map(string);
+        Some(Directive { name, binary: word == b".incbin" })
+    };
+    memchr::memchr_iter(b'.', text).filter_map(directive).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(text: &str) -> Vec<String> {
+        scan(text.as_bytes()).includes.into_iter().map(|include| include.name).collect()
+    }
+
+    #[test]
+    fn headers_are_found_wherever_the_preprocessor_would() {
+        let text = "\u{feff}# /* */ inc\\\nlude <a//b.h>\r\n// #include <no.h>\nint n = 1'0; /*\n\
+                    #include <no.h> */\n#error don't\n#if __has_include ( \"c.h\" )\n\
+                    auto s = R\"x(\n#include <no.h>)\" /*)x\";\n%:include_next <d.h>\n";
+        assert_eq!(names(text), ["a//b.h", "c.h", "d.h"]);
+    }
+
+    #[test]
+    fn what_no_key_can_cover_is_doubted() {
+        let doubted = |text: &str| scan(text.as_bytes()).doubt.is_some();
+        assert!(doubted("#if __has_include(NAME)"));
+        assert!(doubted("#define HAS __has_include"));
+        assert!(doubted("char t[] = __TIME__;"));
+        assert!(doubted("asm(\".incbin \\\"x\\\"\");"));
+        assert!(!doubted("#ifndef __has_include\n#define __has_include(x) 0\n#endif // __TIME__"));
+        assert!(!doubted("#if defined(__has_include) && __has_include(<a>)\nf(\"a.includes\");"));
+    }
+
+    #[test]
+    fn guards_must_cover_the_whole_file() {
+        let guarded = |text: &str| scan(text.as_bytes()).guarded;
+        assert!(guarded("// c\n#pragma once\nint a;"));
+        assert!(guarded("#ifndef A\n#define A\n#if B\n#else\n#endif\n#endif\n"));
+        assert!(guarded("#if !defined(A)\n#define A 1\n#endif\n"));
+        assert!(!guarded("#ifndef A\n#define A\n#endif\nint a;"));
+        assert!(!guarded("#ifndef A\n#define A\n#else\nint a;\n#endif"));
+        assert!(!guarded("#ifndef A\n#define B\n#endif"));
+        assert!(!guarded("#if B\n#pragma once\n#endif"));
+    }
+
+    #[test]
+    fn leading_lines_end_at_code_conditions_and_pragmas() {
+        let count = |text: &str| scan(text.as_bytes()).leading.len();
+        assert_eq!(count("#define N 1\n#include <a>\n#include \"b\"\nint x;\n#include <c>"), 3);
+        assert_eq!(count("#ifndef G\n#define G\n#include <a>\n#endif"), 2);
+        assert_eq!(count("#ifndef G\n#include <a>\n#endif"), 0);
+        assert_eq!(count("#pragma clang fp contract(off)\n#include <a>"), 0);
+        assert_eq!(count("#undef X\n#include <a>"), 0);
+    }
+
+    #[test]
+    fn pragmas_left_open_are_noticed() {
+        let push = "#pragma GCC visibility push(hidden)\n";
+        assert!(scan(push.as_bytes()).unportable);
+        assert!(!scan(format!("{push}#pragma GCC visibility pop").as_bytes()).unportable);
+        assert!(scan(b"#pragma pop_macro(\"A\")").pops_foreign_macro);
+    }
+}

@@ -1,0 +1,75 @@
+//! Where a compiler looks for headers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::paths;
+
+/// The folders in the order of search, spelled as the compiler spells them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Search {
+    /// For `"…"` only.
+    pub quoted: Vec<String>,
+    pub user: Vec<String>,
+    pub system: Vec<String>,
+    /// Those of `system` that the compiler chose by itself.
+    pub builtin: Vec<String>,
+    /// Headers that are included before the source.
+    pub forced: Vec<String>,
+}
+
+impl Search {
+    /// Reads a `clang -cc1` or `-cc1as` line.
+    pub fn of_clang(args: &[String]) -> Search {
+        let values = |options: &[&str]| {
+            let value = |(index, arg): (usize, &String)| match options
+                .iter()
+                .find_map(|option| arg.strip_prefix(option))?
+            {
+                "" => args.get(index + 1).cloned(),
+                joined => Some(joined.to_owned()),
+            };
+            let mut unique: Vec<String> = Vec::new();
+            for value in args.iter().enumerate().filter_map(value) {
+                if !unique.contains(&value) {
+                    unique.push(value);
+                }
+            }
+            unique
+        };
+        let builtin = values(&["-internal-isystem", "-internal-externc-isystem"]);
+        let last = values(&["-idirafter"]);
+        Search {
+            quoted: values(&["-iquote"]),
+            user: values(&["-I"]),
+            system: [values(&["-isystem", "-cxx-isystem"]), builtin.clone(), last].concat(),
+            builtin,
+            forced: values(&["-include", "-imacros"]),
+        }
+    }
+
+    /// Reads what `c++ -v -E` prints. Its order does not matter, so all count as `user`.
+    pub fn of_listing(text: &str) -> Option<Search> {
+        let (before, list) = text.split_once("#include \"...\" search starts here:")?;
+        let (list, _) = list.split_once("End of search list.")?;
+        let missing = before.lines().filter_map(|line| {
+            line.strip_prefix("ignoring nonexistent directory \"")?.strip_suffix('"')
+        });
+        let found = list.lines().filter_map(|line| line.strip_prefix(' '));
+        Some(Search {
+            user: found.chain(missing).map(str::to_owned).collect(),
+            ..Search::default()
+        })
+    }
+
+    pub fn folders(&self) -> impl Iterator<Item = &str> {
+        self.quoted.iter().chain(&self.user).chain(&self.system).map(String::as_str)
+    }
+
+    pub fn is_system(&self, path: &str) -> bool {
+        self.system.iter().any(|folder| paths::below(folder, path).is_some())
+    }
+
+    pub fn is_builtin(&self, path: &str) -> bool {
+        self.builtin.iter().any(|folder| paths::below(folder, path).is_some())
+    }
+}

@@ -1,0 +1,375 @@
+//! Reads `kiln.toml`.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use hipkiln_jobs::Form;
+use hipkiln_object::{Processor, Target};
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use crate::module::{self, Generator, Module, Origin, Settings};
+use crate::targets::List;
+use crate::{Error, Result, flags, paths};
+
+const MOST_MODULES: usize = 2_000_000;
+
+/// The placeholders that are filled in when a generator runs.
+pub(crate) const PLACEHOLDERS: [&str; 3] = ["target", "processor", "out"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    targets: Option<Spanned<Value>>,
+    flags: Option<Spanned<Vec<String>>>,
+    #[serde(default)]
+    module: Vec<Spanned<Table>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    source: Option<Spanned<String>>,
+    name: Option<Spanned<String>>,
+    #[serde(default)]
+    variants: BTreeMap<String, Spanned<Vec<Value>>>,
+    flags: Option<Spanned<Vec<String>>>,
+    only: Option<Vec<Spanned<String>>>,
+    generate: Option<Spanned<Vec<String>>>,
+    inputs: Option<Spanned<Vec<Spanned<String>>>>,
+    env: Option<Spanned<Vec<String>>>,
+    jobserver: Option<Spanned<Jobserver>>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Jobserver {
+    Pipe,
+    Fifo,
+}
+
+#[derive(Default)]
+pub(crate) struct Manifest {
+    pub targets: Option<List>,
+    pub modules: Vec<Module>,
+    /// The files, and the folders of patterns, that it was read from.
+    pub read: Vec<String>,
+}
+
+/// A mistake, and the bytes of the manifest that make it.
+type Mistake = (Range<usize>, String);
+
+fn at<T>(value: &Spanned<T>) -> impl FnOnce(String) -> Mistake {
+    let span = value.span();
+    |text| (span, text)
+}
+
+/// Reads `path` as seen from `cwd`. `extra` are flags written there, for every module.
+pub(crate) fn read(path: &str, cwd: &str, extra: &[String]) -> Result<Manifest> {
+    let file = paths::join(cwd, path);
+    let text = std::fs::read_to_string(&file);
+    let text =
+        text.map_err(|error| Error::Usage(format!("cannot read the manifest {path}: {error}")))?;
+    let dir = paths::canonical(paths::parent(&file)).unwrap_or_else(|| cwd.to_owned());
+    let extra = if dir == cwd { extra.to_vec() } else { flags::rebase(extra, cwd) };
+    let manifest = Manifest { read: vec![file], ..Manifest::default() };
+    let mut reader = Reader { path, text: &text, dir, extra, manifest, names: HashSet::new() };
+    match reader.document() {
+        Ok(()) => Ok(reader.manifest),
+        Err((span, text)) => {
+            Err(Error::Usage(format!("{}: {}", reader.place(span), text.trim_end())))
+        }
+    }
+}
+
+struct Reader<'a> {
+    path: &'a str,
+    text: &'a str,
+    dir: String,
+    extra: Vec<String>,
+    manifest: Manifest,
+    names: HashSet<String>,
+}
+
+impl Reader<'_> {
+    fn place(&self, span: Range<usize>) -> String {
+        let before = self.text.bytes().take(span.start);
+        format!("{}:{}", self.path, 1 + before.filter(|&byte| byte == b'\n').count())
+    }
+
+    fn document(&mut self) -> std::result::Result<(), Mistake> {
+        let document: Document = toml::from_str(self.text)
+            .map_err(|error| (error.span().unwrap_or(0..0), error.message().to_owned()))?;
+        if let Some(targets) = &document.targets {
+            let words = targets
+                .get_ref()
+                .as_array()
+                .map_or(std::slice::from_ref(targets.get_ref()), |all| all);
+            let words: Option<Vec<&str>> = words.iter().map(Value::as_str).collect();
+            let words =
+                words.ok_or_else(|| at(targets)("write `targets` as [\"gfx90a\", …]".into()))?;
+            self.manifest.targets =
+                Some(List { text: words.join(";"), origin: self.place(targets.span()) });
+        }
+        if document.module.is_empty() {
+            return Err((0..0, "there is no [[module]]; add one with a `source`".into()));
+        }
+        let common = self.flags(&document.flags)?;
+        document.module.iter().try_for_each(|table| self.module(table, &common))
+    }
+
+    fn flags(
+        &mut self,
+        flags: &Option<Spanned<Vec<String>>>,
+    ) -> std::result::Result<Vec<String>, Mistake> {
+        let Some(flags) = flags else { return Ok(Vec::new()) };
+        let expanded = flags::expand(flags.get_ref(), &self.dir, &mut self.manifest.read);
+        let expanded = expanded.map_err(|error| at(flags)(error.to_string()))?;
+        flags::check(&expanded).map_err(at(flags))?;
+        Ok(expanded)
+    }
+
+    fn module(
+        &mut self,
+        spanned: &Spanned<Table>,
+        common: &[String],
+    ) -> std::result::Result<(), Mistake> {
+        let table = spanned.get_ref();
+        let only = table
+            .only
+            .as_ref()
+            .map(|only| only.iter().map(|p| pattern(p.get_ref()).map_err(at(p))).collect());
+        let settings = Arc::new(Settings {
+            dir: self.dir.as_str().into(),
+            flags: [common, &self.flags(&table.flags)?, &self.extra].concat(),
+            only: only.transpose()?,
+        });
+        let origin = self.origin(spanned)?;
+        let axes = axes(table)?;
+        let count =
+            axes.iter().try_fold(1usize, |count, (_, values)| count.checked_mul(values.len()));
+        let count = count.filter(|&count| count <= MOST_MODULES - self.manifest.modules.len());
+        let count = count.ok_or_else(|| {
+            at(spanned)(format!("the variants make more than {MOST_MODULES} modules"))
+        })?;
+
+        let span = table.name.as_ref().map_or(spanned.span(), Spanned::span);
+        let template = match (&table.name, &origin) {
+            (Some(name), _) => name.get_ref().clone(),
+            (None, Origin::Source(source)) => {
+                let stem = module::stem(source).replace('{', "{{").replace('}', "}}");
+                axes.iter().fold(stem, |name, (axis, _)| format!("{name}_{{{axis}}}"))
+            }
+            (None, Origin::Generator(_)) => {
+                return Err((span, "a generated module needs a `name`".into()));
+            }
+        };
+        for mut number in 0..count {
+            let mut chosen = Vec::new();
+            for (axis, values) in axes.iter().rev() {
+                chosen.insert(0, (*axis, values[number % values.len()].as_str()));
+                number /= values.len();
+            }
+            let name = fill(&template, &chosen, &[]).and_then(|name| self.claim(name, &axes));
+            let origin = match (&origin, &table.generate) {
+                (Origin::Generator(generator), Some(command)) => {
+                    let words =
+                        generator.command.iter().map(|word| fill(word, &chosen, &PLACEHOLDERS));
+                    let command =
+                        words.collect::<std::result::Result<_, _>>().map_err(at(command))?;
+                    Origin::Generator(Box::new(Generator {
+                        command,
+                        ..Generator::clone(generator)
+                    }))
+                }
+                (Origin::Source(source), _) => Origin::Source(source.clone()),
+                (Origin::Generator(_), None) => unreachable!("a generator comes from `generate`"),
+            };
+            self.manifest.modules.push(Module {
+                name: name.map_err(|text| (span.clone(), text))?.into(),
+                origin,
+                settings: settings.clone(),
+                variant: chosen.iter().map(|(axis, value)| format!("{axis}={value}")).collect(),
+            });
+        }
+        Ok(())
+    }
+
+    fn claim(&mut self, name: String, axes: &[Axis]) -> std::result::Result<String, String> {
+        module::check_name(&name)?;
+        if self.names.insert(name.clone()) {
+            return Ok(name);
+        }
+        let all: Vec<String> = axes.iter().map(|(axis, _)| format!("{{{axis}}}")).collect();
+        Err(match all.is_empty() {
+            true => format!("two modules are named `{name}`; give this one another `name`"),
+            false => {
+                format!("two modules are named `{name}`; tell them apart with {}", all.join(", "))
+            }
+        })
+    }
+
+    fn origin(&mut self, spanned: &Spanned<Table>) -> std::result::Result<Origin, Mistake> {
+        let table = spanned.get_ref();
+        let command = match (&table.source, &table.generate) {
+            (None, Some(command)) => command,
+            (Some(source), None) => {
+                let spans = [
+                    table.inputs.as_ref().map(Spanned::span),
+                    table.env.as_ref().map(Spanned::span),
+                ];
+                if let Some(span) = spans
+                    .into_iter()
+                    .flatten()
+                    .chain(table.jobserver.as_ref().map(Spanned::span))
+                    .next()
+                {
+                    return Err((
+                        span,
+                        "this key is for `generate`; a source's inputs are found for you".into(),
+                    ));
+                }
+                return module::check_source(source.get_ref(), &self.dir)
+                    .map(Origin::Source)
+                    .map_err(at(source));
+            }
+            _ => return Err(at(spanned)("a module needs either `source` or `generate`".into())),
+        };
+        if !command.get_ref().iter().skip(1).any(|word| word.contains("{out}")) {
+            return Err(at(command)(
+                "`generate` needs a program, and `{out}` for the folder that it writes to".into(),
+            ));
+        }
+        let mut inputs = Vec::new();
+        for pattern in table.inputs.iter().flat_map(Spanned::get_ref) {
+            inputs.extend(self.matches(pattern.get_ref()).map_err(at(pattern))?);
+        }
+        Ok(Origin::Generator(Box::new(Generator {
+            command: command.get_ref().clone(),
+            inputs: inputs.into(),
+            env: table.env.iter().flat_map(Spanned::get_ref).cloned().collect(),
+            jobserver: match table.jobserver.as_ref().map(Spanned::get_ref) {
+                None => Form::Both,
+                Some(Jobserver::Pipe) => Form::Pipe,
+                Some(Jobserver::Fifo) => Form::Fifo,
+            },
+        })))
+    }
+
+    /// The files that a pattern matches. A folder stands for all below it.
+    fn matches(&mut self, pattern: &str) -> std::result::Result<Vec<String>, String> {
+        let mut unread = vec![paths::join(&glob::Pattern::escape(&self.dir), pattern)];
+        if let Some(wild) = pattern.find(['*', '?', '[']) {
+            self.manifest.read.push(paths::join(&self.dir, paths::parent(&pattern[..wild])));
+        }
+        let mut files = Vec::new();
+        while let Some(next) = unread.pop() {
+            for path in glob::glob(&next)
+                .map_err(|error| format!("`{pattern}` is not a pattern: {}", error.msg))?
+            {
+                let path = path.map_err(|error| error.to_string())?;
+                let text = paths::text(&path).map_err(|error| error.to_string())?;
+                if !path.is_dir() {
+                    files.push(paths::below(&self.dir, &text).unwrap_or(&text).to_owned());
+                } else if !text.ends_with("/__pycache__") {
+                    unread.push(format!("{}/*", glob::Pattern::escape(&text)));
+                    self.manifest.read.push(text);
+                }
+            }
+        }
+        if files.is_empty() {
+            return Err(format!("the input `{pattern}` matches no file in {}", self.dir));
+        }
+        Ok(files)
+    }
+}
+
+type Axis<'a> = (&'a str, Vec<String>);
+
+/// The variants' names and values, in the order written.
+fn axes(table: &Table) -> std::result::Result<Vec<Axis<'_>>, Mistake> {
+    let mut variants: Vec<_> = table.variants.iter().collect();
+    variants.sort_by_key(|(_, values)| values.span().start);
+    let text = |value: &Value| match value {
+        Value::String(text) => Some(text.clone()).filter(|text| !text.contains(['\n', '\r', '\0'])),
+        Value::Integer(number) => Some(number.to_string()),
+        Value::Float(number) => Some(format!("{number:?}")),
+        Value::Boolean(truth) => Some(u8::from(*truth).to_string()),
+        _ => None,
+    };
+    let mut axes = Vec::new();
+    for (name, values) in variants {
+        let is_macro = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_macro || PLACEHOLDERS.contains(&&**name) {
+            return Err(at(values)(format!(
+                "`{name}` cannot name a variant; use a macro name such as TILE_M"
+            )));
+        }
+        let texts: Option<Vec<String>> = values.get_ref().iter().map(text).collect();
+        let mistake = || {
+            at(values)(format!("`{name}` needs a list of numbers, one-line strings or booleans"))
+        };
+        axes.push((name.as_str(), texts.filter(|texts| !texts.is_empty()).ok_or_else(mistake)?));
+    }
+    Ok(axes)
+}
+
+/// A pattern for `only`. One that could never match is a mistake, as it would drop the module.
+fn pattern(text: &str) -> std::result::Result<glob::Pattern, String> {
+    let text = text.parse().map_or(text.to_ascii_lowercase(), |target: Target| target.to_string());
+    let pattern = glob::Pattern::new(&text)
+        .map_err(|error| format!("`{text}` is not a pattern: {}", error.msg))?;
+    let known = Processor::known().into_iter().flat_map(|processor| {
+        ["", ":xnack+", ":xnack-", ":sramecc+", ":sramecc-"]
+            .map(|feature| format!("{processor}{feature}"))
+    });
+    let mut names =
+        known.chain((50..130).map(|version| format!("sm_{version}"))).chain(["host".into()]);
+    if text.parse::<Target>().is_ok() || names.any(|name| pattern.matches(&name)) {
+        return Ok(pattern);
+    }
+    Err(format!(
+        "`{text}` matches no target; write one such as gfx90a, or a pattern such as gfx11*"
+    ))
+}
+
+/// Fills in `{NAME}`s. With any left for `later`, the result is a template again.
+pub(crate) fn fill(
+    template: &str,
+    values: &[(&str, &str)],
+    later: &[&str],
+) -> std::result::Result<String, String> {
+    let mut filled = String::new();
+    let literal = |text: &str| match later.is_empty() {
+        true => text.to_owned(),
+        false => text.replace('{', "{{").replace('}', "}}"),
+    };
+    let mut rest = template;
+    while let Some(brace) = rest.find(['{', '}']) {
+        filled += &rest[..brace];
+        rest = &rest[brace..];
+        if rest.starts_with("{{") || rest.starts_with("}}") {
+            filled += &literal(&rest[..1]);
+            rest = &rest[2..];
+            continue;
+        }
+        let end = rest.find('}').map_or(rest.len(), |close| close + 1);
+        let name = rest[..end].strip_prefix('{').and_then(|name| name.strip_suffix('}'));
+        match values.iter().find(|(known, _)| Some(*known) == name) {
+            Some((_, value)) => filled += &literal(value),
+            None if name.is_some_and(|name| later.contains(&name)) => filled += &rest[..end],
+            None => {
+                let known = values.iter().map(|(name, _)| name).chain(later);
+                let known: String = known.map(|name| format!("{{{name}}}, ")).collect();
+                return Err(format!(
+                    "`{}` means nothing here; use {known}or {{{{ and }}}} for braces",
+                    &rest[..end]
+                ));
+            }
+        }
+        rest = &rest[end..];
+    }
+    Ok(filled + rest)
+}

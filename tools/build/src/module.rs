@@ -1,0 +1,115 @@
+//! A module: what becomes one code object for each target.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use hipkiln_jobs::Form;
+use hipkiln_object::Target;
+
+use crate::{Error, Result, paths};
+
+pub(crate) struct Module {
+    pub name: Arc<str>,
+    pub origin: Origin,
+    pub settings: Arc<Settings>,
+    /// The variant, as `NAME=VALUE`.
+    pub variant: Vec<String>,
+}
+
+/// What the variants of one module share.
+pub(crate) struct Settings {
+    /// The absolute folder that paths start from, and that commands run in.
+    pub dir: Arc<str>,
+    pub flags: Vec<String>,
+    /// Patterns of the targets that it suits; `None` for all.
+    pub only: Option<Vec<glob::Pattern>>,
+}
+
+pub(crate) enum Origin {
+    Source(Arc<str>),
+    Generator(Box<Generator>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Generator {
+    /// Still holds `{target}`, `{processor}` and `{out}`.
+    pub command: Vec<String>,
+    /// The files that it reads, as seen from the module's folder.
+    pub inputs: Arc<[String]>,
+    /// The variables that it reads.
+    pub env: Vec<String>,
+    pub jobserver: Form,
+}
+
+impl Settings {
+    pub fn suits(&self, target: Target) -> bool {
+        let names = [Some(target.to_string()), target.amd().map(|amd| amd.processor.to_string())];
+        let matches =
+            |pattern: &glob::Pattern| names.iter().flatten().any(|name| pattern.matches(name));
+        self.only.as_ref().is_none_or(|patterns| patterns.iter().any(matches))
+    }
+}
+
+impl Module {
+    pub fn source(&self) -> Option<&Arc<str>> {
+        match &self.origin {
+            Origin::Source(source) => Some(source),
+            Origin::Generator(_) => None,
+        }
+    }
+
+    pub fn is_assembly(&self) -> bool {
+        self.source().is_some_and(|source| is_assembly(source))
+    }
+}
+
+pub(crate) fn is_assembly(path: &str) -> bool {
+    path.ends_with(".s") || path.ends_with(".S")
+}
+
+pub(crate) fn stem(path: &str) -> &str {
+    let name = paths::file_name(path);
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
+}
+
+/// A name becomes a file in the output folder, so it must stay inside and clash with nothing.
+pub(crate) fn check_name(name: &str) -> std::result::Result<(), String> {
+    let rule = if name.is_empty() || name.len() > 240 {
+        "must have 1 to 240 bytes"
+    } else if name.starts_with('.') || name.ends_with(".hipfb") {
+        "cannot start with `.` or end in `.hipfb`"
+    } else if name.contains(|c: char| c == '/' || c.is_control()) {
+        "cannot hold `/` or a control character"
+    } else {
+        return Ok(());
+    };
+    Err(format!("{name:?} cannot name a module: a name {rule}"))
+}
+
+/// The path as a compiler must be given it, or why it cannot be compiled.
+pub(crate) fn check_source(path: &str, dir: &str) -> std::result::Result<Arc<str>, String> {
+    match std::fs::metadata(paths::join(dir, path)) {
+        Err(error) => Err(format!("cannot read the source {path}: {error}")),
+        Ok(file) if !file.is_file() => Err(format!("the source {path} is not a file")),
+        Ok(_) if path.ends_with(".toml") => {
+            Err(format!("{path} looks like a manifest: give it with -f"))
+        }
+        Ok(_) if path.starts_with(['-', '@']) => Ok(format!("./{path}").into()),
+        Ok(_) => Ok(path.into()),
+    }
+}
+
+pub(crate) fn check_unique(modules: &[Module]) -> Result<()> {
+    let mut names = HashSet::with_capacity(modules.len());
+    let Some(second) = modules.iter().find(|module| !names.insert(&module.name)) else {
+        return Ok(());
+    };
+    let sources = modules.iter().filter(|module| module.name == second.name).take(2);
+    let sources: Vec<&str> =
+        sources.map(|module| module.source().map_or("a generator", |s| s)).collect();
+    Err(Error::Usage(format!(
+        "two modules are named `{}`, from {}; rename a source, or give it a `name` in a manifest",
+        second.name,
+        sources.join(" and ")
+    )))
+}

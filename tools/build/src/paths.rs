@@ -1,0 +1,76 @@
+//! Paths as compilers spell them. They are text, and are never normalised.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crate::{Error, Result};
+
+pub(crate) fn text(path: &Path) -> Result<String> {
+    path.to_str().map(str::to_owned).ok_or_else(|| {
+        Error::Usage(format!("the path {} is not valid UTF-8: rename it", path.display()))
+    })
+}
+
+/// `name` as seen from `folder`. An empty folder is the current one.
+pub(crate) fn join(folder: &str, name: &str) -> String {
+    if name.starts_with('/') || folder.is_empty() || folder == "." {
+        name.to_owned()
+    } else {
+        [folder.trim_end_matches('/'), name].join("/")
+    }
+}
+
+pub(crate) fn parent(path: &str) -> &str {
+    match path.rfind('/') {
+        Some(0) => "/",
+        Some(slash) => &path[..slash],
+        None => "",
+    }
+}
+
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The name by which a search of `folder` finds `path`, if it does.
+pub(crate) fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    match without_dot(folder) {
+        "" | "." => Some(path).filter(|path| !path.starts_with('/')),
+        folder => path.strip_prefix(folder.trim_end_matches('/'))?.strip_prefix('/'),
+    }
+}
+
+/// Compilers leave a leading `./` out of depfiles.
+pub(crate) fn without_dot(mut path: &str) -> &str {
+    while let Some(rest) = path.strip_prefix("./") {
+        path = rest.trim_start_matches('/');
+    }
+    path
+}
+
+pub(crate) fn canonical(path: &str) -> Option<String> {
+    std::fs::canonicalize(path).ok()?.into_os_string().into_string().ok()
+}
+
+/// The sorted names in a folder; none if it cannot be read.
+pub(crate) fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<String> = entries.map(|e| e.file_name().to_string_lossy().into()).collect();
+    names.sort();
+    names
+}
+
+pub(crate) fn is_program(path: &str) -> bool {
+    std::fs::metadata(path)
+        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// The file that a shell in `dir` would run for `program`, given this `PATH`.
+pub(crate) fn which(program: &str, path: &str, dir: &str) -> Option<String> {
+    let folders = if program.contains('/') { "" } else { path };
+    folders.split(':').map(|folder| join(dir, &join(folder, program))).find(|file| is_program(file))
+}
+
+pub(crate) fn contains(haystack: &[u8], needle: &str) -> bool {
+    memchr::memmem::find(haystack, needle.as_bytes()).is_some()
+}

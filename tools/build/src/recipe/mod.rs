@@ -1,0 +1,124 @@
+//! The commands that compile one kind of source for one target, with holes for the source.
+//!
+//! clang's driver prints its steps when given `-###`. Running those steps ourselves lets a
+//! precompiled header in, and means that a key covers what really runs.
+
+mod driver;
+pub(crate) mod probe;
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::{Digest, Key};
+use crate::inputs::{Files, Search};
+use crate::paths::join;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Arg {
+    Text(String),
+    Source,
+    /// The source's name without its folder.
+    SourceName,
+    /// Each of the unit's macros, after this option.
+    Defines(String),
+    /// This option, with the working folder joined on.
+    Dir(String),
+    /// The output of the step with this number.
+    Temporary(usize),
+    Output,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Step {
+    pub program: String,
+    pub args: Vec<Arg>,
+}
+
+impl Step {
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.args
+            .iter()
+            .filter_map(|arg| if let Arg::Text(text) = arg { Some(&**text) } else { None })
+    }
+
+    pub fn is_assembler(&self) -> bool {
+        self.texts().next() == Some("-cc1as")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Shape {
+    /// The driver's own steps.
+    #[default]
+    Replay,
+    /// The driver itself, as its steps were not understood.
+    Driver,
+    /// The system's C++ compiler, and its flags.
+    Host,
+}
+
+/// What a probe has found out about a compiler.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Script {
+    pub shape: Shape,
+    pub steps: Vec<Step>,
+    pub search: Search,
+    /// The programs, and the shared libraries in which most of their code is.
+    pub tools: Vec<String>,
+    /// Why results must not be cached.
+    pub doubt: Option<String>,
+    /// Whether the working folder ends up in the output, as it does in debug sections.
+    pub uses_dir: bool,
+    /// What else the compiler told: its macros or its processors.
+    pub answer: String,
+    pub warnings: String,
+}
+
+pub(crate) struct Recipe {
+    pub script: Script,
+    /// Covers the steps, and the content of `files`.
+    pub key: Digest,
+    /// The tools, and every file that a step names, such as the device libraries.
+    pub files: Vec<(String, Digest)>,
+}
+
+impl Recipe {
+    pub fn new(mut script: Script, files: &Files, dir: &str, variables: &[String]) -> Recipe {
+        let texts = script.steps.iter().flat_map(Step::texts);
+        let named = texts.flat_map(|text| [text, text.rsplit(['=', ',']).next().unwrap_or(text)]);
+        let mut found = Vec::new();
+        for name in script
+            .tools
+            .iter()
+            .map(String::as_str)
+            .chain(named.filter(|name| !name.starts_with('-')))
+        {
+            let path = join(dir, name);
+            if let Some(digest) =
+                files.digest(&path).filter(|_| found.iter().all(|(p, _)| *p != path))
+            {
+                found.push((path, digest));
+            }
+        }
+        if let Some(tool) =
+            script.tools.iter().find(|tool| files.digest(&join(dir, tool)).is_none())
+        {
+            script.doubt = Some(format!("{tool} cannot be read"));
+        }
+        let key = Key::new("recipe").with_value(&(&script.steps, &script.search, &script.answer));
+        let key = key.with_all(variables).with_all(found.iter().map(|(_, digest)| digest)).finish();
+        Recipe { script, key, files: found }
+    }
+
+    /// Whether the first step is a clang front end whose results can be trusted.
+    pub fn can_precompile(&self) -> bool {
+        let Script { shape, steps, doubt, search, .. } = &self.script;
+        // `-imacros` acts before the wrapper, and would act again after it.
+        *shape == Shape::Replay
+            && doubt.is_none()
+            && search.forced.first().is_some_and(|h| h == WRAPPER)
+            && !steps[0].texts().any(|text| text == "-imacros")
+    }
+}
+
+/// The header that the driver forces into every HIP compile.
+pub(crate) const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";

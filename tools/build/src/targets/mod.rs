@@ -1,0 +1,285 @@
+//! Turns what people type into a list of targets that can be built.
+
+mod merge;
+mod suggest;
+
+use std::path::Path;
+
+use hipkiln_object::{AmdTarget, Processor, Target, TargetError};
+
+pub use self::merge::Merge;
+pub(crate) use self::merge::{describe as describe_merges, merge};
+use crate::variables::Variables;
+use crate::{Error, Result, paths};
+
+/// In order of precedence.
+const VARIABLES: [&str; 5] =
+    ["HIPKILN_TARGETS", "GPU_TARGETS", "AMDGPU_TARGETS", "HCC_AMDGPU_TARGET", "PYTORCH_ROCM_ARCH"];
+
+/// What `all` means: hipBLASLt's default list.
+const NINE: &str = "gfx908:xnack+ gfx908:xnack- gfx90a:xnack+ gfx90a:xnack- gfx942 \
+                    gfx1100 gfx1101 gfx1200 gfx1201";
+
+const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
+
+/// The processors that a toolchain can build for.
+pub(crate) struct Support {
+    /// Names the compiler in messages.
+    pub compiler: String,
+    pub processors: Vec<Processor>,
+    /// The folder of device libraries and the names in it, if any are needed.
+    pub libraries: Option<(String, Vec<String>)>,
+}
+
+impl Support {
+    /// For when there is no compiler to ask.
+    pub fn assumed() -> Support {
+        Support { compiler: "hipkiln".into(), processors: Processor::known(), libraries: None }
+    }
+
+    pub fn lack(&self, processor: Processor) -> Option<String> {
+        if !self.processors.contains(&processor) {
+            return Some(format!("{} does not know {processor}", self.compiler));
+        }
+        let (folder, names) = self.libraries.as_ref()?;
+        let library = format!("oclc_isa_version_{}.bc", &processor.to_string()["gfx".len()..]);
+        (!names.contains(&library))
+            .then(|| format!("the device libraries in {folder} lack {processor}"))
+    }
+}
+
+/// A list as typed, and where it was typed.
+#[derive(Clone, Debug)]
+pub(crate) struct List {
+    pub text: String,
+    pub origin: String,
+}
+
+/// The words of a list, less quotes and the placeholders that mean "unset".
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| ";,\"'[]\\".contains(c) || c.is_whitespace());
+    words.filter(|word| {
+        !(word.is_empty() || word.ends_with("NOTFOUND") || word.eq_ignore_ascii_case("none"))
+    })
+}
+
+fn is_cpu_agent(word: &str) -> bool {
+    word.eq_ignore_ascii_case("gfx000")
+}
+
+impl List {
+    pub fn is_unset(&self) -> bool {
+        words(&self.text).all(is_cpu_agent)
+    }
+
+    /// The list in the first variable that has one.
+    pub fn from_variables(variables: &Variables, notes: &mut Vec<String>) -> Option<List> {
+        let list = |name: &&str| {
+            Some(List { text: variables.get(name)?.into(), origin: name.to_string() })
+        };
+        let mut lists: Vec<List> = VARIABLES.iter().filter_map(list).collect();
+        lists.retain(|list| !list.is_unset());
+        let meaning = |list: &List| {
+            let canonical =
+                |word: &str| word.parse().map_or(word.into(), |t: Target| t.to_string());
+            words(&list.text).map(canonical).collect::<std::collections::BTreeSet<String>>()
+        };
+        let first = lists.first()?;
+        for List { text, origin } in lists.iter().filter(|other| meaning(other) != meaning(first)) {
+            notes.push(format!("{} ({}) wins over {origin} ({text})", first.origin, first.text));
+        }
+        Some(first.clone())
+    }
+
+    /// Checks all that needs no toolchain, and says whether any AMD GPU is meant.
+    pub fn names_amd(&self) -> Result<bool> {
+        let mut amd = false;
+        for word in words(&self.text).filter(|word| !is_cpu_agent(word)) {
+            amd |= !matches!(self.word(word)?, Word::One(Target::Host | Target::Cuda(_)));
+        }
+        Ok(amd)
+    }
+
+    /// The targets in canonical order, without repeats.
+    pub fn resolve(&self, support: &Support, notes: &mut Vec<String>) -> Result<Vec<Target>> {
+        let mut targets = Vec::new();
+        for word in words(&self.text) {
+            if is_cpu_agent(word) {
+                notes.push(format!("gfx000 in {} stands for the CPU, and is dropped", self.origin));
+                continue;
+            }
+            let (mut meant, optional) = match self.word(word)? {
+                Word::One(target) => {
+                    target.amd().map(|amd| self.require(amd, support)).transpose()?;
+                    targets.push(target);
+                    continue;
+                }
+                Word::Native => (self.native(Path::new(TOPOLOGY))?, false),
+                Word::Any(members) => (members, true),
+            };
+            let lacks: Vec<String> =
+                meant.iter().filter_map(|t| support.lack(t.processor)).collect();
+            if optional && lacks.len() < meant.len() {
+                meant.retain(|target| support.lack(target.processor).is_none());
+            }
+            meant.iter().try_for_each(|&target| self.require(target, support))?;
+            notes.push(format!("`{word}` means {}", join(&meant)));
+            notes.extend(lacks.iter().map(|lack| format!("left out of `{word}`: {lack}")));
+            targets.extend(meant.into_iter().map(Target::Amd));
+        }
+        targets.sort();
+        targets.dedup();
+        self.refuse_conflicts(&targets)?;
+        Ok(targets)
+    }
+
+    fn word(&self, word: &str) -> Result<Word> {
+        let lower = word.to_ascii_lowercase();
+        if lower == "all" {
+            return Ok(Word::Any(NINE.split_whitespace().filter_map(|t| t.parse().ok()).collect()));
+        }
+        if lower == "native" || lower == "auto" {
+            return Ok(Word::Native);
+        }
+        if let Some(members) = family(&lower) {
+            return Ok(Word::Any(members));
+        }
+        word.parse().map(Word::One).map_err(|error| {
+            self.mistake(match &error {
+                TargetError::Feature { likely, .. } => format!("{error}; did you mean {likely}?"),
+                _ => format!("{error}; {}", suggest::advice(&lower)),
+            })
+        })
+    }
+
+    fn require(&self, target: AmdTarget, support: &Support) -> Result<()> {
+        let Some(lack) = support.lack(target.processor) else { return Ok(()) };
+        if target.processor.is_known() || support.processors.contains(&target.processor) {
+            let cure = "drop it, or name a toolchain that has it with ROCM_PATH, HIPKILN_CLANG \
+                        or HIP_DEVICE_LIB_PATH";
+            return Err(self.mistake(format!("{lack}; {cure}")));
+        }
+        Err(self.mistake(format!("{lack}; {}", suggest::advice(&target.processor.to_string()))))
+    }
+
+    fn refuse_conflicts(&self, targets: &[Target]) -> Result<()> {
+        let amd: Vec<AmdTarget> = targets.iter().filter_map(|target| target.amd()).collect();
+        for (index, a) in amd.iter().enumerate() {
+            if let Some(b) = amd[index..].iter().find(|b| a.conflicts_with(**b)) {
+                return Err(self.mistake(format!(
+                    "no bundle can hold both {a} and {b}; name a feature for both or for neither \
+                     (a target without it runs in either mode)"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The GPUs that the kernel driver lists.
+    fn native(&self, nodes: &Path) -> Result<Vec<AmdTarget>> {
+        let gpu = |node: &String| {
+            let text = std::fs::read_to_string(nodes.join(node).join("properties")).ok()?;
+            let property =
+                |name| text.lines().find_map(|l| l.strip_prefix(name)?.trim().parse().ok());
+            property("simd_count ").filter(|&count: &u32| count > 0)?;
+            Processor::from_kfd_version(property("gfx_target_version ")?).map(AmdTarget::new)
+        };
+        let mut gpus: Vec<_> = paths::names_in(nodes).iter().filter_map(gpu).collect();
+        gpus.sort();
+        gpus.dedup();
+        if gpus.is_empty() {
+            let cause = "`native` needs an AMD GPU, and this machine shows none; \
+                         name the target, such as gfx90a";
+            return Err(self.mistake(cause.into()));
+        }
+        Ok(gpus)
+    }
+
+    fn mistake(&self, text: String) -> Error {
+        Error::Usage(format!("{}: {text}", self.origin))
+    }
+}
+
+enum Word {
+    One(Target),
+    /// Those of these that the toolchain has.
+    Any(Vec<AmdTarget>),
+    Native,
+}
+
+/// The members of `gfx110X`, `gfx94X-dcgpu` and the like.
+fn family(word: &str) -> Option<Vec<AmdTarget>> {
+    const INTEGRATED: &str = "gfx902 gfx909 gfx90c gfx1013 gfx1033 gfx1035 gfx1036 gfx1103 \
+                              gfx1150 gfx1151 gfx1152 gfx1153";
+    let (name, kind) = word.split_once('-').unwrap_or((word, "all"));
+    let is_integrated = |name: &str| INTEGRATED.split_whitespace().any(|other| other == name);
+    let wanted = |processor: &Processor| {
+        let member = processor.to_string();
+        let in_family = match name.strip_suffix('x') {
+            Some(stem) => member.len() == name.len() && member.starts_with(stem),
+            None => member == name && name != word,
+        };
+        // gfx940 and gfx941 were prototypes, which only some compilers know.
+        in_family
+            && !["gfx940", "gfx941"].contains(&&*member)
+            && match kind {
+                "all" => true,
+                "dcgpu" | "dgpu" => !is_integrated(&member),
+                "igpu" => is_integrated(&member),
+                _ => false,
+            }
+    };
+    let members: Vec<_> =
+        Processor::known().into_iter().filter(wanted).map(AmdTarget::new).collect();
+    (!members.is_empty()).then_some(members)
+}
+
+pub(crate) fn join(targets: impl IntoIterator<Item = impl ToString>) -> String {
+    targets.into_iter().map(|target| target.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) fn none_named() -> Error {
+    Error::Usage(
+        "no target is named; name yours with `--targets gfx90a` or HIPKILN_TARGETS='gfx90a;gfx1100' \
+         (`native` means this machine's GPUs, and `host` its CPU)"
+            .into(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn list(text: &str) -> List {
+        List { text: text.into(), origin: "the list".into() }
+    }
+
+    #[test]
+    fn native_means_the_gpus_in_the_topology() {
+        let nodes = tempfile::tempdir().unwrap();
+        assert!(list("").native(nodes.path()).unwrap_err().to_string().contains("shows none"));
+        for (node, (simds, version)) in
+            [(0, 0), (96, 110000), (440, 90010), (440, 90010)].iter().enumerate()
+        {
+            let folder = nodes.path().join(node.to_string());
+            std::fs::create_dir(&folder).unwrap();
+            let text =
+                format!("cpu_cores_count 0\nsimd_count {simds}\ngfx_target_version {version}\n");
+            std::fs::write(folder.join("properties"), text).unwrap();
+        }
+        assert_eq!(join(list("").native(nodes.path()).unwrap()), "gfx90a, gfx1100");
+    }
+
+    #[test]
+    fn all_leaves_out_what_the_libraries_lack_but_a_named_target_is_an_error() {
+        let names =
+            ["908", "90a", "942", "1100", "1101"].map(|n| format!("oclc_isa_version_{n}.bc"));
+        let support =
+            Support { libraries: Some(("/old".into(), names.into())), ..Support::assumed() };
+        let mut notes = Vec::new();
+        assert_eq!(list("all").resolve(&support, &mut notes).unwrap().len(), 7);
+        assert_eq!(notes[1], "left out of `all`: the device libraries in /old lack gfx1200");
+        assert!(list("gfx1200").resolve(&support, &mut notes).is_err());
+        assert!(list("gfx120X").resolve(&support, &mut notes).is_err());
+    }
+}

@@ -1,0 +1,303 @@
+//! Finds clang, the HIP headers and the device libraries, without starting a process.
+
+mod bitcode;
+pub(crate) mod cures;
+
+use std::path::Path;
+
+use crate::paths::{canonical, file_name, is_program, join, names_in, parent, which};
+use crate::variables::Variables;
+use crate::{Error, Result};
+
+const COMPILERS: [&str; 3] = ["amdclang++", "clang++", "clang"];
+const COMPILER_FOLDERS: [&str; 3] = ["lib/llvm/bin", "llvm/bin", "bin"];
+const BITCODE_FOLDERS: [&str; 6] = [
+    "amdgcn/bitcode",
+    "lib/amdgcn/bitcode",
+    "lib64/amdgcn/bitcode",
+    "lib/x86_64-linux-gnu/amdgcn/bitcode",
+    "lib/aarch64-linux-gnu/amdgcn/bitcode",
+    "lib/bitcode",
+];
+
+/// Each part, or why it is missing. Assembly and PTX need only clang, and `host` needs none.
+pub(crate) struct Toolchain {
+    pub clang: Result<String>,
+    /// The folder that holds `include/hip`.
+    pub hip: Result<String>,
+    pub bitcode: Result<String>,
+}
+
+struct Finder<'a> {
+    variables: &'a Variables,
+    dir: &'a str,
+    /// Stands before `/opt` and `/usr`. Empty, except in tests.
+    root: &'a str,
+}
+
+impl Toolchain {
+    /// Relative paths in the variables are taken from `dir`.
+    pub fn find(variables: &Variables, dir: &str) -> Toolchain {
+        Finder { variables, dir, root: "" }.find()
+    }
+
+    /// The flags that point clang at these headers and libraries.
+    pub fn hip_flags(&self) -> Result<Vec<String>> {
+        let (hip, bitcode) = (self.hip.clone()?, self.bitcode.clone()?);
+        let mut flags =
+            vec![format!("--rocm-path={hip}"), format!("--rocm-device-lib-path={bitcode}")];
+        // `--rocm-path` alone would let a system HIP win. The system's own folders must keep their
+        // place, as the C++ library's `#include_next` relies on it.
+        if !matches!(canonical(&hip).as_deref(), Some("/usr" | "/usr/local")) {
+            flags.extend(["-isystem".into(), join(&hip, "include")]);
+        }
+        Ok(flags)
+    }
+}
+
+impl Finder<'_> {
+    fn find(&self) -> Toolchain {
+        let named = ["ROCM_PATH", "HIP_PATH"].map(|name| self.named(name));
+        let named: Vec<String> = named.into_iter().flatten().collect();
+        if let Some(root) = named.iter().find(|root| !Path::new(root).is_dir()) {
+            let name = if self.named("ROCM_PATH").as_ref() == Some(root) {
+                "ROCM_PATH"
+            } else {
+                "HIP_PATH"
+            };
+            let error = Err(wrong(name, root, "is not a folder"));
+            return Toolchain { clang: error.clone(), hip: error.clone(), bitcode: error };
+        }
+        let mut installed = self.versions("/opt", "rocm");
+        installed.insert(0, format!("{}/opt/rocm", self.root));
+        installed.extend(self.versions("/usr/lib64", "rocm"));
+        let system = ["/usr/local", "/usr"].map(|prefix| format!("{}{prefix}", self.root));
+
+        // The compiler is chosen to suit the libraries, and may itself bring some.
+        let prefixes = [&named[..], &installed, &system].concat();
+        let clang = self.clang(&named, &installed, self.bitcode(&prefixes).ok());
+        let mut prefixes = named;
+        for path in clang.iter().cloned().chain(clang.iter().filter_map(|path| canonical(path))) {
+            let above = Path::new(&path).ancestors().skip(2).take(3).filter_map(Path::to_str);
+            prefixes.extend(
+                above.filter(|prefix| !system.iter().any(|s| s == prefix)).map(String::from),
+            );
+        }
+        prefixes.extend(installed.into_iter().chain(system));
+        Toolchain { clang, hip: self.hip(&prefixes), bitcode: self.bitcode(&prefixes) }
+    }
+
+    fn named(&self, variable: &str) -> Option<String> {
+        Some(join(self.dir, self.variables.get(variable)?))
+    }
+
+    /// What in a system folder starts with `stem`, newest first.
+    fn versions(&self, folder: &str, stem: &str) -> Vec<String> {
+        versions(&format!("{}{folder}", self.root), stem)
+    }
+
+    fn clang(
+        &self,
+        named: &[String],
+        installed: &[String],
+        bitcode: Option<String>,
+    ) -> Result<String> {
+        if let Some(program) = self.variables.get("HIPKILN_CLANG") {
+            let found = which(program, self.variables.path(), self.dir);
+            return found.ok_or_else(|| wrong("HIPKILN_CLANG", program, "is not a program"));
+        }
+        let inside =
+            |folder: &str| COMPILERS.iter().map(|name| join(folder, name)).find(|p| is_program(p));
+        if let Some(folder) = self.named("HIP_CLANG_PATH") {
+            return inside(&folder)
+                .ok_or_else(|| wrong("HIP_CLANG_PATH", &folder, "holds no clang"));
+        }
+        // The clang of a system prefix is just the default one, and competes with its versions.
+        let own = named
+            .iter()
+            .chain(installed)
+            .filter(|prefix| !prefix.trim_end_matches('/').ends_with("/usr"));
+        let mut folders =
+            own.flat_map(|prefix| COMPILER_FOLDERS.map(|folder| join(prefix, folder)));
+        if let Some(clang) = folders.find_map(|folder| inside(&folder)) {
+            return Ok(clang);
+        }
+
+        let mut found = Vec::new();
+        for folder in self.variables.path().split(':').filter(|folder| folder.starts_with('/')) {
+            found.extend(inside(folder));
+            found.extend(versions(folder, "clang++-").into_iter().filter(|path| is_program(path)));
+        }
+        // A compiler cannot read newer bitcode, and a much newer one rejects the headers.
+        let wanted = bitcode.and_then(|folder| bitcode::llvm_version(&join(&folder, "ocml.bc")));
+        let misfit = |path: &String| match (major_version(path), wanted) {
+            _ if file_name(path) == "amdclang++" => 0,
+            (Some(version), Some(wanted)) if version >= wanted => 1 + version - wanted,
+            (Some(version), _) => 2000u32.saturating_sub(version),
+            (None, _) => 1000,
+        };
+        found.into_iter().min_by_key(misfit).ok_or_else(|| {
+            Error::Toolchain(
+                "found no clang; install ROCm or clang and lld (Debian: clang-19 lld-19), or name \
+                 one with HIPKILN_CLANG or ROCM_PATH"
+                    .into(),
+            )
+        })
+    }
+
+    fn hip(&self, prefixes: &[String]) -> Result<String> {
+        let has_headers =
+            |prefix: &str| Path::new(prefix).join("include/hip/hip_runtime.h").is_file();
+        match self.named("HIP_PATH") {
+            Some(prefix) if has_headers(&prefix) => Ok(prefix),
+            Some(prefix) => Err(wrong("HIP_PATH", &prefix, "holds no include/hip/hip_runtime.h")),
+            None => prefixes.iter().find(|prefix| has_headers(prefix)).cloned().ok_or_else(|| {
+                Error::Toolchain(
+                    "found no HIP headers; install them (Debian: libamdhip64-dev), or set ROCM_PATH \
+                     or HIP_PATH to the folder that holds include/hip"
+                        .into(),
+                )
+            }),
+        }
+    }
+
+    fn bitcode(&self, prefixes: &[String]) -> Result<String> {
+        let has_libraries = |folder: &str| Path::new(folder).join("ocml.bc").is_file();
+        if let Some(list) = self.variables.get("HIP_DEVICE_LIB_PATH") {
+            let found =
+                list.split(':').map(|folder| join(self.dir, folder)).find(|f| has_libraries(f));
+            return found.ok_or_else(|| wrong("HIP_DEVICE_LIB_PATH", list, "holds no ocml.bc"));
+        }
+        let inside = |prefix: &String| {
+            // Fedora and Debian 13 keep them in a compiler's resource folder.
+            let mut compilers =
+                vec![prefix.clone(), join(prefix, "llvm"), join(prefix, "lib/llvm")];
+            compilers.extend(versions(&join(prefix, "lib"), "llvm-"));
+            let resources = compilers
+                .iter()
+                .flat_map(|llvm| ["lib/clang", "lib64/clang"].map(|f| join(llvm, f)));
+            let bases =
+                [prefix.clone()].into_iter().chain(resources.flat_map(|f| versions(&f, "")));
+            bases
+                .flat_map(|base| BITCODE_FOLDERS.map(|f| join(&base, f)))
+                .find(|f| has_libraries(f))
+        };
+        prefixes.iter().find_map(inside).ok_or_else(|| {
+            Error::Toolchain(
+                "found no ROCm device libraries; install them (Debian: rocm-device-libs), or set \
+                 HIP_DEVICE_LIB_PATH to the folder that holds ocml.bc"
+                    .into(),
+            )
+        })
+    }
+}
+
+fn wrong(variable: &str, value: &str, fault: &str) -> Error {
+    Error::Toolchain(format!("{variable} names {value}, which {fault}; correct it or unset it"))
+}
+
+fn numbers(text: &str) -> Vec<u32> {
+    text.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect()
+}
+
+fn versions(folder: &str, stem: &str) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    let mut names: Vec<String> = names.filter(|name| name.starts_with(stem)).collect();
+    names.sort_by_key(|name| (std::cmp::Reverse(numbers(name)), name.clone()));
+    names.iter().map(|name| join(folder, name)).collect()
+}
+
+/// From its name, or else from its resource folder.
+fn major_version(clang: &str) -> Option<u32> {
+    numbers(file_name(clang)).first().copied().or_else(|| {
+        let resources = names_in(join(parent(parent(&canonical(clang)?)), "lib/clang"));
+        resources.iter().filter_map(|name| numbers(name).first().copied()).max()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    const HEADER: &str = "include/hip/hip_runtime.h";
+
+    /// The three parts, or their errors, on a made-up machine. `@` stands for its root.
+    fn found(files: &[&str], variables: &[(&str, &str)]) -> [String; 3] {
+        let root = tempfile::tempdir().unwrap();
+        let root = root.path().to_str().unwrap();
+        for file in files {
+            let path = join(root, &file.replace("HEADER", HEADER));
+            std::fs::create_dir_all(parent(&path)).unwrap();
+            std::fs::write(&path, "").unwrap();
+            std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        let variables = variables.iter().chain(&[("PATH", "@/usr/bin")]);
+        let variables =
+            Variables::new(variables.map(|(name, value)| (*name, value.replace('@', root))));
+        let Toolchain { clang, hip, bitcode } =
+            Finder { variables: &variables, dir: root, root }.find();
+        [clang, hip, bitcode].map(|part| part.unwrap_or_else(|e| e.to_string()).replace(root, "@"))
+    }
+
+    #[test]
+    fn the_newest_of_amds_packages_beats_the_system() {
+        let mut files = vec!["usr/bin/clang++".to_owned(), "usr/HEADER".into()];
+        for version in ["6.2.0", "6.10.1"] {
+            let parts = ["lib/llvm/bin/amdclang++", "HEADER", "amdgcn/bitcode/ocml.bc"];
+            files.extend(parts.map(|part| format!("opt/rocm-{version}/{part}")));
+        }
+        let parts = ["/lib/llvm/bin/amdclang++", "", "/amdgcn/bitcode"];
+        let files: Vec<&str> = files.iter().map(String::as_str).collect();
+        assert_eq!(found(&files, &[]), parts.map(|part| format!("@/opt/rocm-6.10.1{part}")));
+        let older = found(&files, &[("ROCM_PATH", "@/opt/rocm-6.2.0")]);
+        assert_eq!(older, parts.map(|part| format!("@/opt/rocm-6.2.0{part}")));
+    }
+
+    #[test]
+    fn distributions_keep_the_libraries_in_their_own_places() {
+        for bitcode in [
+            "usr/lib/x86_64-linux-gnu/amdgcn/bitcode",
+            "usr/lib/llvm-17/lib/clang/17/amdgcn/bitcode",
+            "usr/lib/clang/18/amdgcn/bitcode",
+            "usr/lib64/amdgcn/bitcode",
+            "usr/lib64/rocm/llvm/lib/clang/19/lib/amdgcn/bitcode",
+        ] {
+            let files = ["usr/bin/clang++-19", "usr/HEADER", &format!("{bitcode}/ocml.bc")];
+            assert_eq!(
+                found(&files, &[]),
+                ["@/usr/bin/clang++-19", "@/usr", &format!("@/{bitcode}")]
+            );
+        }
+    }
+
+    #[test]
+    fn spack_names_a_prefix_for_each_part() {
+        let files =
+            ["llvm/bin/clang++", "hip/HEADER", "libs/bc/ocml.bc", "opt/rocm/bin/amdclang++"];
+        let variables = [
+            ("ROCM_PATH", "@/opt/rocm"),
+            ("HIP_PATH", "@/hip"),
+            ("HIP_CLANG_PATH", "@/llvm/bin"),
+            ("HIP_DEVICE_LIB_PATH", "@/libs/bc"),
+        ];
+        assert_eq!(found(&files, &variables), ["@/llvm/bin/clang++", "@/hip", "@/libs/bc"]);
+    }
+
+    #[test]
+    fn a_wrong_name_is_an_error_rather_than_a_search() {
+        let files = ["usr/bin/clang++", "usr/HEADER", "usr/amdgcn/bitcode/ocml.bc", "empty/x"];
+        for (part, variable) in [
+            (0, "HIPKILN_CLANG"),
+            (0, "HIP_CLANG_PATH"),
+            (1, "HIP_PATH"),
+            (2, "HIP_DEVICE_LIB_PATH"),
+        ] {
+            let message = &found(&files, &[(variable, "@/empty")])[part];
+            assert!(message.starts_with(&format!("{variable} names @/empty, which")), "{message}");
+        }
+        assert!(found(&files, &[("ROCM_PATH", "@/gone")])[1].starts_with("ROCM_PATH names"));
+    }
+}

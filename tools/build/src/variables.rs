@@ -1,0 +1,57 @@
+//! The environment, remembering what was asked of it so that Cargo can be told.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+
+use crate::lock;
+
+pub(crate) struct Variables {
+    values: BTreeMap<String, String>,
+    asked: Mutex<BTreeSet<String>>,
+}
+
+impl Variables {
+    pub fn of_process() -> Variables {
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        Variables::new(std::env::vars_os().map(|(name, value)| (text(name), text(value))))
+    }
+
+    pub fn new(pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
+        let values = pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Variables { values, asked: Mutex::default() }
+    }
+
+    /// An empty variable counts as unset.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.exact(name).filter(|value| !value.is_empty())
+    }
+
+    fn exact(&self, name: &str) -> Option<&str> {
+        lock(&self.asked).insert(name.to_owned());
+        self.values.get(name).map(String::as_str)
+    }
+
+    /// `NAME=value` for each of these that is set. A name that ends in `*` is a prefix.
+    pub fn settings(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+        let mut settings = Vec::new();
+        for name in names {
+            let name = name.as_ref();
+            let found: Vec<&str> = match name.strip_suffix('*') {
+                Some(start) => {
+                    self.values.keys().map(|n| &**n).filter(|n| n.starts_with(start)).collect()
+                }
+                None => vec![name],
+            };
+            settings.extend(found.iter().filter_map(|n| Some(format!("{n}={}", self.exact(n)?))));
+        }
+        settings
+    }
+
+    pub fn path(&self) -> &str {
+        self.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin")
+    }
+
+    pub fn asked(&self) -> BTreeSet<String> {
+        lock(&self.asked).clone()
+    }
+}

@@ -1,0 +1,111 @@
+//! `hipkiln build`, and the arguments that `plan` shares with it.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use hipkiln_build::{Build, Merge};
+use hipkiln_jobs::parse_size;
+
+use crate::{output, progress};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// HIP or assembly sources; each becomes a module
+    #[arg(value_name = "SOURCE")]
+    sources: Vec<PathBuf>,
+    /// A manifest [default: kiln.toml, if no source is named]
+    #[arg(short = 'f', long = "file", alias = "manifest", value_name = "FILE")]
+    manifests: Vec<PathBuf>,
+    /// Such as 'gfx90a;gfx1100' [default: HIPKILN_TARGETS, GPU_TARGETS…, then the manifest's]
+    #[arg(short, long, value_name = "LIST")]
+    targets: Vec<String>,
+    /// The folder for MODULE/TARGET.co and MODULE.hipfb
+    #[arg(short, long, value_name = "DIR", default_value = "kernels")]
+    pub out: PathBuf,
+    /// The most jobs at once [default: the jobserver's, or else this machine's limit]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// The memory that jobs may use together, such as 16G [default: HIPKILN_MEMORY, or what is available]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// The cache folder [default: HIPKILN_CACHE, or the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// Neither read nor keep cached results
+    #[arg(long, conflicts_with = "cache")]
+    no_cache: bool,
+    /// Precompile no headers
+    #[arg(long)]
+    no_pch: bool,
+    #[command(flatten)]
+    merge: MergeArg,
+    /// After a failure, build all else that can be built
+    #[arg(short, long)]
+    keep_going: bool,
+    /// Save the costs as JSON [default: HIPKILN_REPORT]
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Show no progress, only messages and the closing line
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Flags for the compiler
+    #[arg(last = true, value_name = "COMPILER-FLAGS")]
+    flags: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct MergeArg {
+    /// Let targets share a compile, which changes their machine code
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "features")]
+    merge_targets: Option<How>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum How {
+    /// xnack+ with xnack-, and likewise sramecc
+    #[value(alias = "xnack")]
+    Features,
+    /// Those, and families into generic targets, which need ROCm 6.4 to run
+    Generic,
+}
+
+impl MergeArg {
+    pub fn level(&self) -> Merge {
+        match self.merge_targets {
+            None => Merge::Off,
+            Some(How::Features) => Merge::Features,
+            Some(How::Generic) => Merge::Generic,
+        }
+    }
+}
+
+impl Args {
+    pub fn describe(&self) -> Build {
+        let mut build = Build::new();
+        build
+            .files(&self.sources)
+            .targets(self.targets.join(";"))
+            .merge_targets(self.merge.level());
+        build.use_cache(!self.no_cache).use_pch(!self.no_pch).keep_going(self.keep_going);
+        let default = Path::new("kiln.toml");
+        if self.sources.is_empty() && self.manifests.is_empty() && default.exists() {
+            build.manifest(default);
+        }
+        self.manifests.iter().fold(&mut build, Build::manifest);
+        self.flags.iter().fold(&mut build, Build::flag);
+        self.jobs.map(NonZeroUsize::get).into_iter().fold(&mut build, Build::jobs);
+        self.memory.into_iter().fold(&mut build, Build::memory);
+        self.cache.iter().fold(&mut build, Build::cache);
+        self.report.iter().fold(&mut build, Build::report);
+        build
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    if hipkiln_jobs::dry_run() {
+        output::tell("hipkiln: make is only asking what would be done, so nothing is built");
+        return Ok(());
+    }
+    args.describe().run(&args.out, &mut *progress::for_stderr(args.quiet))?;
+    Ok(())
+}
