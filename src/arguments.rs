@@ -1,0 +1,144 @@
+//! What can be passed to a kernel, and the check against what the kernel takes.
+
+use hipkiln_object::{Argument as Parameter, ArgumentKind};
+
+use crate::backend::Raw;
+use crate::device::Context;
+use crate::error::fail;
+use crate::memory::Memory;
+use crate::queue::Access;
+use crate::{Buffer, Pod, Result, Slice, SliceMut};
+
+/// One argument of a kernel.
+///
+/// A [`Pod`] value is passed as it is. A `&Buffer` or [`Slice`] is a pointer that the kernel
+/// reads, and a `&mut Buffer` or [`SliceMut`] one that it may write.
+pub trait Argument: sealed::Argument {}
+impl<T: sealed::Argument> Argument for T {}
+
+/// A tuple of up to 24 [`Argument`]s.
+pub trait Arguments: sealed::Arguments {}
+impl<T: sealed::Arguments> Arguments for T {}
+
+pub(crate) use sealed::Passed;
+
+mod sealed {
+    use super::*;
+
+    pub struct Passed<'a> {
+        pub(crate) value: Raw,
+        pub(crate) size: usize,
+        pub(crate) align: usize,
+        pub(crate) memory: Option<(&'a Memory, Access)>,
+    }
+
+    pub trait Argument {
+        fn passed(&self) -> Passed<'_>;
+    }
+
+    pub trait Arguments {
+        /// Gives `use_them` each argument, and each value's address as drivers take them.
+        fn with<R>(&self, use_them: impl FnOnce(&[Passed], &[Raw]) -> R) -> R;
+    }
+}
+
+impl<'a> Passed<'a> {
+    fn new<T>(value: &'a T, memory: Option<(&'a Memory, Access)>) -> Passed<'a> {
+        let value = Raw(std::ptr::from_ref(value).cast_mut().cast());
+        Passed { value, size: size_of::<T>(), align: align_of::<T>(), memory }
+    }
+}
+
+impl<T: Pod> sealed::Argument for T {
+    fn passed(&self) -> Passed<'_> {
+        Passed::new(self, None)
+    }
+}
+
+impl<T> sealed::Argument for &Buffer<T> {
+    fn passed(&self) -> Passed<'_> {
+        Passed::new(&self.memory.address, Some((&self.memory, Access::Read)))
+    }
+}
+
+impl<T> sealed::Argument for &mut Buffer<T> {
+    fn passed(&self) -> Passed<'_> {
+        Passed::new(&self.memory.address, Some((&self.memory, Access::Write)))
+    }
+}
+
+impl<T> sealed::Argument for Slice<'_, T> {
+    fn passed(&self) -> Passed<'_> {
+        Passed::new(&self.address, Some((self.memory, Access::Read)))
+    }
+}
+
+impl<T> sealed::Argument for SliceMut<'_, T> {
+    fn passed(&self) -> Passed<'_> {
+        Passed::new(&self.0.address, Some((self.0.memory, Access::Write)))
+    }
+}
+
+/// Implements `Arguments` for the tuple of these types, and for every shorter one.
+macro_rules! tuples {
+    (@one $($type:ident)*) => {
+        #[allow(non_snake_case)]
+        impl<$($type: sealed::Argument),*> sealed::Arguments for ($($type,)*) {
+            #[inline]
+            fn with<Out>(&self, use_them: impl FnOnce(&[Passed], &[Raw]) -> Out) -> Out {
+                let ($($type,)*) = self;
+                let passed = [$($type.passed()),*];
+                use_them(&passed, &passed.each_ref().map(|passed: &Passed| passed.value))
+            }
+        }
+    };
+    () => { tuples!(@one); };
+    ($first:ident $($rest:ident)*) => {
+        tuples!(@one $first $($rest)*);
+        tuples!($($rest)*);
+    };
+}
+tuples!(A B C D E F G H I J K L M N O P Q R S T U V W X);
+
+/// Holds the arguments against the kernel's parameters.
+#[inline]
+pub(crate) fn check(passed: &[Passed], parameters: &[Parameter], on: &Context) -> Result<()> {
+    if passed.len() != parameters.len() {
+        fail!(Invalid, "it takes {} arguments, but got {}", parameters.len(), passed.len());
+    }
+    let mut end = 0usize;
+    for (index, (passed, parameter)) in passed.iter().zip(parameters).enumerate() {
+        // Alignments are powers of two.
+        let offset = (end + passed.align - 1) & !(passed.align - 1);
+        end = offset + passed.size;
+        check_one(passed, offset, parameter, on)
+            .map_err(|error| error.about(format_args!("argument {}", index + 1)))?;
+    }
+    Ok(())
+}
+
+#[inline]
+fn check_one(passed: &Passed, offset: usize, parameter: &Parameter, on: &Context) -> Result<()> {
+    match (parameter.kind, passed.memory) {
+        (ArgumentKind::Value | ArgumentKind::PointerOrValue, None) => {}
+        (ArgumentKind::Pointer | ArgumentKind::PointerOrValue, Some((memory, _))) => {
+            memory.check_on(on)?;
+        }
+        (ArgumentKind::Pointer, None) => fail!(Invalid, "it takes a buffer, but got a value"),
+        (ArgumentKind::Value, Some(_)) => fail!(Invalid, "it takes a value, but got a buffer"),
+        _ => fail!(Invalid, "it is of a kind that only OpenCL can pass"),
+    }
+    if passed.size != parameter.size as usize {
+        fail!(Invalid, "it takes {} bytes, but got {}", parameter.size, passed.size);
+    }
+    if offset != parameter.offset as usize {
+        fail!(
+            Invalid,
+            "it lies at offset {}, but the Rust type's alignment of {} puts it at {offset}: \
+             give the type the kernel's alignment with #[repr(align)]",
+            parameter.offset,
+            passed.align
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! The raw calls. HIP's module API mirrors CUDA's driver API, so most are declared once.
+
+use std::ffi::{c_char, c_int, c_uint};
+
+use libloading::Library;
+
+use super::Raw;
+
+/// A call that did not return success.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Failure {
+    pub call: &'static str,
+    /// A plain integer, since newer runtimes have more codes.
+    pub code: c_int,
+}
+
+pub(super) type Status = Result<(), Failure>;
+
+/// Declares a table of C functions. Where there are two symbols, they are HIP's and CUDA's.
+macro_rules! functions {
+    ($table:ident { $($name:ident($($arg:ident: $type:ty),*) = $($symbol:ident)|+;)* }) => {
+        pub(super) struct $table {
+            $($name: (&'static str, unsafe extern "C" fn($($type),*) -> std::ffi::c_int),)*
+        }
+
+        #[allow(clippy::too_many_arguments)]
+        impl $table {
+            /// Each function's first symbol, and its parameters' sizes.
+            #[cfg(test)]
+            #[allow(dead_code)]
+            pub(super) const DECLARED: &[(&str, &[usize])] =
+                &[$(([$(stringify!($symbol)),+][0], &[$(size_of::<$type>()),*])),*];
+
+            /// `library` must be the vendor's, and must never be closed.
+            pub(super) unsafe fn load(
+                library: &libloading::Library,
+                column: usize,
+            ) -> std::result::Result<$table, libloading::Error> {
+                Ok($table {$($name: {
+                    let symbol = [$(stringify!($symbol)),+][column];
+                    // SAFETY: the vendor's library defines the symbol with this type.
+                    (symbol, unsafe { *library.get(symbol.as_bytes())? })
+                },)*})
+            }
+
+            $(#[inline]
+            pub(super) unsafe fn $name(&self, $($arg: $type),*) -> $crate::backend::api::Status {
+                // SAFETY: the caller keeps the C function's contract.
+                match unsafe { (self.$name.1)($($arg),*) } {
+                    0 => Ok(()),
+                    code => Err($crate::backend::api::Failure { call: self.$name.0, code }),
+                }
+            })*
+        }
+    };
+}
+pub(super) use functions;
+
+pub(super) const OUT_OF_MEMORY: c_int = 2;
+pub(super) const NOT_READY: c_int = 600;
+pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
+pub(super) const EVENT_BLOCKING_SYNC: c_uint = 1;
+pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
+
+functions!(Common {
+    init(flags: c_uint) = hipInit | cuInit;
+    device_count(count: &mut c_int) = hipGetDeviceCount | cuDeviceGetCount;
+    version(version: &mut c_int) = hipRuntimeGetVersion | cuDriverGetVersion;
+    allocate(memory: &mut Raw, bytes: usize) = hipMalloc | cuMemAlloc_v2;
+    free(memory: Raw) = hipFree | cuMemFree_v2;
+    pin(memory: &mut Raw, bytes: usize, flags: c_uint) = hipHostMalloc | cuMemHostAlloc;
+    unpin(memory: Raw) = hipHostFree | cuMemFreeHost;
+    fill_bytes(to: Raw, byte: u8, count: usize, stream: Raw) = hipMemsetD8Async | cuMemsetD8Async;
+    fill_words(to: Raw, word: u32, count: usize, stream: Raw) = hipMemsetD32Async | cuMemsetD32Async;
+    new_stream(stream: &mut Raw, flags: c_uint) = hipStreamCreateWithFlags | cuStreamCreate;
+    drop_stream(stream: Raw) = hipStreamDestroy | cuStreamDestroy_v2;
+    order_after(stream: Raw, event: Raw, flags: c_uint) = hipStreamWaitEvent | cuStreamWaitEvent;
+    new_event(event: &mut Raw, flags: c_uint) = hipEventCreateWithFlags | cuEventCreate;
+    drop_event(event: Raw) = hipEventDestroy | cuEventDestroy_v2;
+    record(event: Raw, stream: Raw) = hipEventRecord | cuEventRecord;
+    query(event: Raw) = hipEventQuery | cuEventQuery;
+    wait(event: Raw) = hipEventSynchronize | cuEventSynchronize;
+    elapsed(ms: &mut f32, start: Raw, end: Raw) = hipEventElapsedTime | cuEventElapsedTime;
+    load_module(module: &mut Raw, code: *const u8) = hipModuleLoadData | cuModuleLoadData;
+    unload_module(module: Raw) = hipModuleUnload | cuModuleUnload;
+    function(function: &mut Raw, module: Raw, name: *const c_char)
+        = hipModuleGetFunction | cuModuleGetFunction;
+    global(address: &mut Raw, bytes: &mut usize, module: Raw, name: *const c_char)
+        = hipModuleGetGlobal | cuModuleGetGlobal_v2;
+    launch(
+        function: Raw,
+        grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint,
+        shared_bytes: c_uint, stream: Raw, values: *const Raw, extra: Raw
+    ) = hipModuleLaunchKernel | cuLaunchKernel;
+});
+
+/// Opens a vendor's library for good: its threads and exit handlers outlive any owner.
+pub(super) fn open(name: impl AsRef<std::ffi::OsStr>) -> Result<&'static Library, String> {
+    // SAFETY: the library is a GPU runtime, whose initialisers are made to run at any time.
+    let library = unsafe { Library::new(name) }.map_err(|cause| cause.to_string())?;
+    Ok(Box::leak(Box::new(library)))
+}
+
+/// The text in a C string's buffer.
+pub(super) fn text(buffer: &[u8]) -> String {
+    String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or(buffer)).into()
+}

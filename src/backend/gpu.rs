@@ -1,0 +1,182 @@
+//! A [`Driver`] for both vendors' GPUs.
+
+use std::ffi::{CString, c_int};
+
+use hipkiln_object::Kernel;
+
+use super::api::{self, Common, Failure, Status};
+use super::{Driver, Function, Launch, Pattern, Place, Raw};
+use crate::{Error, ErrorKind, Result};
+
+/// Where HIP and CUDA differ, for one device.
+pub(super) trait Vendor: Send + Sync {
+    fn common(&self) -> &Common;
+
+    /// Runs `calls` with this device current. Other libraries on the thread get theirs back.
+    fn enter(&self, calls: impl FnOnce() -> Status) -> Status;
+
+    /// The name of an error code.
+    fn name_of(&self, code: c_int) -> String;
+
+    /// Copies between any two kinds of memory.
+    unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Status;
+
+    /// Completes the limits that the code object does not state.
+    unsafe fn prepare(&self, function: &mut Function) -> Status;
+
+    fn error(&self, Failure { call, code }: Failure) -> Error {
+        let kind =
+            if code == api::OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Driver };
+        kind.error(format_args!("{call} failed with {} ({code})", self.name_of(code)))
+    }
+}
+
+pub(super) struct Gpu<V>(pub V);
+
+impl<V: Vendor> Gpu<V> {
+    #[inline]
+    fn run(&self, calls: impl FnOnce(&Common) -> Status) -> Result<()> {
+        self.0.enter(|| calls(self.0.common())).map_err(|failure| self.0.error(failure))
+    }
+
+    /// Runs calls that store a handle.
+    fn make(&self, calls: impl FnOnce(&Common, &mut Raw) -> Status) -> Result<Raw> {
+        let mut made = Raw::NULL;
+        self.run(|api| calls(api, &mut made)).map(|()| made)
+    }
+}
+
+fn c_string(name: &str) -> Result<CString> {
+    CString::new(name).map_err(|_| ErrorKind::BadCode.error("a name in the module holds a NUL"))
+}
+
+// Each block below passes on handles and memory that `Driver`'s contract makes valid.
+impl<V: Vendor> Driver for Gpu<V> {
+    fn enter(&self, calls: &mut dyn FnMut()) -> Result<()> {
+        self.run(|_| {
+            calls();
+            Ok(())
+        })
+    }
+
+    fn allocate(&self, place: Place, bytes: usize) -> Result<Raw> {
+        // SAFETY: these calls only write the pointer that they are given.
+        self.make(|api, memory| unsafe {
+            match place {
+                Place::Device => api.allocate(memory, bytes),
+                Place::Pinned => api.pin(memory, bytes, 0),
+            }
+        })
+    }
+
+    unsafe fn free(&self, place: Place, memory: Raw) -> Result<()> {
+        // SAFETY: the memory was allocated in this place.
+        self.run(|api| unsafe {
+            match place {
+                Place::Device => api.free(memory),
+                Place::Pinned => api.unpin(memory),
+            }
+        })
+    }
+
+    fn new_stream(&self) -> Result<Raw> {
+        // SAFETY: the call only writes the handle.
+        self.make(|api, stream| unsafe { api.new_stream(stream, api::STREAM_NON_BLOCKING) })
+    }
+
+    unsafe fn drop_stream(&self, stream: Raw) -> Result<()> {
+        // SAFETY: the stream is live.
+        self.run(|api| unsafe { api.drop_stream(stream) })
+    }
+
+    unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Result<()> {
+        // SAFETY: both ranges outlive the copy.
+        self.run(|_| unsafe { self.0.copy(stream, from, to, bytes) })
+    }
+
+    unsafe fn fill(&self, stream: Raw, to: Raw, bytes: usize, pattern: Pattern) -> Result<()> {
+        // SAFETY: the range outlives the fill.
+        self.run(|api| unsafe {
+            match pattern {
+                Pattern::Byte(byte) => api.fill_bytes(to, byte, bytes, stream),
+                Pattern::Word(word) => api.fill_words(to, word, bytes / 4, stream),
+            }
+        })
+    }
+
+    unsafe fn launch(&self, stream: Raw, launch: &Launch) -> Result<()> {
+        let Launch { function, shape, values, .. } = *launch;
+        let ([x, y, z], [u, v, w], shared) = (shape.grid, shape.block, shape.shared_bytes);
+        let values = if values.is_empty() { std::ptr::null() } else { values.as_ptr() };
+        // SAFETY: there is one value of the right size for each argument, copied during the call.
+        self.run(|api| unsafe {
+            api.launch(function, x, y, z, u, v, w, shared, stream, values, Raw::NULL)
+        })
+    }
+
+    unsafe fn order_after(&self, stream: Raw, event: Raw) -> Result<()> {
+        // SAFETY: both handles are live.
+        self.run(|api| unsafe { api.order_after(stream, event, 0) })
+    }
+
+    unsafe fn record(&self, stream: Raw, timed: bool) -> Result<Raw> {
+        let flags = api::EVENT_BLOCKING_SYNC | if timed { 0 } else { api::EVENT_DISABLE_TIMING };
+        // SAFETY: the stream is live, and nothing else knows the new event.
+        self.make(|api, event| unsafe {
+            api.new_event(event, flags)?;
+            api.record(*event, stream).inspect_err(|_| _ = api.drop_event(*event))
+        })
+    }
+
+    unsafe fn drop_event(&self, event: Raw) -> Result<()> {
+        // SAFETY: the event is live. Both drivers keep one that a stream still needs.
+        self.run(|api| unsafe { api.drop_event(event) })
+    }
+
+    unsafe fn is_done(&self, event: Raw) -> Result<bool> {
+        // SAFETY: the event is live.
+        match self.0.enter(|| unsafe { self.0.common().query(event) }) {
+            Ok(()) => Ok(true),
+            Err(Failure { code: api::NOT_READY, .. }) => Ok(false),
+            Err(failure) => Err(self.0.error(failure)),
+        }
+    }
+
+    unsafe fn sleep_until(&self, event: Raw) -> Result<()> {
+        // SAFETY: the event is live.
+        self.run(|api| unsafe { api.wait(event) })
+    }
+
+    unsafe fn seconds_between(&self, start: Raw, end: Raw) -> Result<f64> {
+        let mut milliseconds = 0.0;
+        // SAFETY: both events are live.
+        self.run(|api| unsafe { api.elapsed(&mut milliseconds, start, end) })?;
+        Ok(f64::from(milliseconds) / 1e3)
+    }
+
+    unsafe fn load(&self, code: &[u8]) -> Result<Raw> {
+        // SAFETY: the code is whole, and suits the device and the runtime.
+        self.make(|api, module| unsafe { api.load_module(module, code.as_ptr()) })
+    }
+
+    unsafe fn unload(&self, module: Raw) -> Result<()> {
+        // SAFETY: the module is live and idle.
+        self.run(|api| unsafe { api.unload_module(module) })
+    }
+
+    unsafe fn function(&self, module: Raw, kernel: &Kernel) -> Result<Function> {
+        let (name, mut function) = (c_string(&kernel.name)?, Function::new(Raw::NULL, kernel));
+        // SAFETY: the module is live, and its device is current.
+        self.run(|api| unsafe {
+            api.function(&mut function.raw, module, name.as_ptr())?;
+            self.0.prepare(&mut function)
+        })?;
+        Ok(function)
+    }
+
+    unsafe fn global(&self, module: Raw, name: &str) -> Result<Raw> {
+        let name = c_string(name)?;
+        // SAFETY: the module is live, and its device is current.
+        self.make(|api, address| unsafe { api.global(address, &mut 0, module, name.as_ptr()) })
+    }
+}

@@ -1,0 +1,70 @@
+//! Why HIP offers no device, or an unexpected one.
+
+use std::fs::{self, File};
+use std::{env, io};
+
+use hipkiln_object::Processor;
+
+use crate::error::list;
+use crate::{Error, ErrorKind};
+
+const HIDING: [&str; 4] =
+    ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
+const RENAMING: &str = "HSA_OVERRIDE_GFX_VERSION";
+
+pub(super) fn why_no_device() -> Error {
+    let gpus = gpus();
+    let nodes = gpus.iter().map(|gpu| format!("/dev/dri/renderD{}", gpu.render_minor));
+    for node in ["/dev/kfd".into()].into_iter().chain(nodes) {
+        match File::options().read(true).write(true).open(&node).map_err(|cause| cause.kind()) {
+            Err(io::ErrorKind::PermissionDenied) => {
+                return ErrorKind::NoPermission.error(format_args!(
+                    "this user may not open {node}: join its group, usually `render` or `video`, \
+                     and log in again"
+                ));
+            }
+            Err(io::ErrorKind::NotFound) => {
+                return ErrorKind::NoDriver.error(format_args!(
+                    "there is no {node}: load the amdgpu driver, or give a container /dev/kfd \
+                     and /dev/dri"
+                ));
+            }
+            _ => {}
+        }
+    }
+    let names = list(gpus.iter().map(|gpu| gpu.processor));
+    ErrorKind::NoDevice.error(match variables() {
+        _ if gpus.is_empty() => "the amdgpu driver is loaded, but finds no GPU".into(),
+        set if set.is_empty() => format!("this libamdhip64 does not support {names}: update ROCm"),
+        set => format!("HIP offers no GPU, though the driver has {names}{set}"),
+    })
+}
+
+/// The variables that change what HIP reports, as the end of a sentence. Empty if none is set.
+pub(crate) fn variables() -> String {
+    let set = |name| Some(format!("; {name}='{}'", env::var_os(name)?.to_string_lossy()));
+    let hiding =
+        HIDING.into_iter().filter_map(set).map(|set| set + " hides GPUs: check or unset it");
+    let renaming = set(RENAMING).map(|set| {
+        let names = list(gpus().iter().map(|gpu| gpu.processor));
+        format!("{set} renames {names}: check or unset it")
+    });
+    hiding.chain(renaming).collect()
+}
+
+/// A GPU as the kernel driver sees it.
+struct Gpu {
+    processor: Processor,
+    render_minor: u32,
+}
+
+fn gpus() -> Vec<Gpu> {
+    let node = |n| fs::read_to_string(format!("/sys/class/kfd/kfd/topology/nodes/{n}/properties"));
+    let gpu = |properties: String| {
+        let get = |key| properties.lines().find_map(|l| l.strip_prefix(key)?.trim().parse().ok());
+        // A CPU's node has the version 0.
+        let processor = Processor::from_kfd_version(get("gfx_target_version")?)?;
+        Some(Gpu { processor, render_minor: get("drm_render_minor")? })
+    };
+    (0..).map_while(|n| node(n).ok()).filter_map(gpu).collect()
+}

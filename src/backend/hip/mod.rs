@@ -1,0 +1,144 @@
+//! AMD GPUs, through `libamdhip64`.
+
+#[cfg(test)]
+mod declarations;
+mod diagnosis;
+mod library;
+
+use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::sync::{Arc, Once};
+
+pub(crate) use diagnosis::variables;
+
+use super::api::{self, Common, Status, functions};
+use super::gpu::{Gpu, Vendor};
+use super::{Backend, Found, Function, Info, Raw};
+use crate::{ErrorKind, Result, Target};
+
+functions!(Own {
+    properties(properties: &mut Properties, device: c_int) = hipGetDeviceProperties;
+    current(device: &mut c_int) = hipGetDevice;
+    make_current(device: c_int) = hipSetDevice;
+    set_flags(flags: c_uint) = hipSetDeviceFlags;
+    copy(to: Raw, from: Raw, bytes: usize, kind: c_int, stream: Raw) = hipMemcpyAsync;
+});
+
+type ErrorName = unsafe extern "C" fn(c_int) -> *const c_char;
+
+const COPY_BY_ADDRESS: c_int = 4;
+const SCHEDULE_BLOCKING_SYNC: c_uint = 4;
+
+/// What the unsuffixed `hipGetDeviceProperties` fills, in every release.
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Properties {
+    name: [u8; 256],
+    memory_bytes: u64,
+    shared_bytes: u64,
+    _registers: u32,
+    wave_size: u32,
+    _max_threads: u32,
+    max_block: [u32; 3],
+    _between: [u8; 100],
+    target: [u8; 256],
+    integrated: u32,
+    _rest: [u8; 136],
+}
+
+struct Hip {
+    api: Arc<(Common, Own, ErrorName)>,
+    device: c_int,
+    configured: Once,
+}
+
+pub(crate) fn devices() -> Result<Found> {
+    let library = library::open()?;
+    // SAFETY: this is AMD's library, and it stays open.
+    let load = || unsafe {
+        let error_name = *library.get(b"hipGetErrorName")?;
+        Ok((Common::load(library, 0)?, Own::load(library, 0)?, error_name))
+    };
+    let api = Arc::new(load().map_err(|cause: libloading::Error| {
+        ErrorKind::NoRuntime.error(format_args!("libamdhip64 is too old ({cause}): update ROCm"))
+    })?);
+
+    let (mut count, mut version) = (0, 0);
+    // SAFETY: these calls only write their numbers.
+    let started = unsafe {
+        let started = api.0.init(0).and_then(|()| api.0.device_count(&mut count));
+        started.and_then(|()| api.0.version(&mut version))
+    };
+    // The codes differ between releases and name no cause, so look for one.
+    if started.is_err() || count == 0 {
+        return Err(diagnosis::why_no_device());
+    }
+    let runtime = (version as u32 / 10_000_000, version as u32 / 100_000 % 100);
+    let mut found = Found::new();
+    for device in 0..count {
+        let hip = Hip { api: api.clone(), device, configured: Once::new() };
+        found.push((hip.describe(runtime)?, Box::new(Gpu(hip))));
+    }
+    Ok(found)
+}
+
+impl Hip {
+    fn describe(&self, runtime: (u32, u32)) -> Result<Info> {
+        let mut found: Properties = bytemuck::Zeroable::zeroed();
+        // SAFETY: the structure has the size that the call fills.
+        unsafe { self.api.1.properties(&mut found, self.device) }.map_err(|f| self.error(f))?;
+        let (name, target) = (api::text(&found.name), api::text(&found.target));
+        let unknown = |_| {
+            let (device, variables) = (self.device, variables());
+            ErrorKind::NoDevice
+                .error(format_args!("HIP calls GPU {device} `{target}`, no target{variables}"))
+        };
+        Ok(Info {
+            backend: Backend::Hip,
+            index: self.device as usize,
+            name: if name.is_empty() { "AMD GPU".into() } else { name },
+            target: Target::Amd(target.parse().map_err(unknown)?),
+            wave_size: found.wave_size,
+            memory_bytes: found.memory_bytes,
+            shared_bytes: found.shared_bytes as u32,
+            max_block: found.max_block,
+            integrated: found.integrated != 0,
+            runtime: Some(runtime),
+        })
+    }
+}
+
+impl Vendor for Hip {
+    fn common(&self) -> &Common {
+        &self.api.0
+    }
+
+    #[inline]
+    fn enter(&self, calls: impl FnOnce() -> Status) -> Status {
+        let (own, mut theirs) = (&self.api.1, 0);
+        // SAFETY: these calls take plain numbers.
+        unsafe {
+            own.current(&mut theirs)?;
+            if theirs != self.device {
+                own.make_current(self.device)?;
+            }
+            // Without this HIP spins in every wait. If it is refused, waits only cost more CPU.
+            self.configured.call_once(|| _ = own.set_flags(SCHEDULE_BLOCKING_SYNC));
+            let status = calls();
+            if theirs == self.device { status } else { status.and(own.make_current(theirs)) }
+        }
+    }
+
+    fn name_of(&self, code: c_int) -> String {
+        // SAFETY: the function returns a static C string for any code.
+        unsafe { CStr::from_ptr(self.api.2(code)) }.to_string_lossy().into()
+    }
+
+    unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Status {
+        // SAFETY: the caller's ranges are valid.
+        unsafe { self.api.1.copy(to, from, bytes, COPY_BY_ADDRESS, stream) }
+    }
+
+    unsafe fn prepare(&self, _: &mut Function) -> Status {
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! Borrowed ranges of a buffer or of pinned memory.
+
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+
+use crate::Result;
+use crate::backend::Raw;
+use crate::error::fail;
+use crate::memory::Memory;
+
+/// Elements that queued work may read. A `&Buffer` or `&Pinned` converts into one.
+#[derive(Clone, Copy)]
+pub struct Slice<'a, T> {
+    pub(crate) memory: &'a Memory,
+    pub(crate) address: Raw,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+/// Elements that queued work may write. A `&mut Buffer` or `&mut Pinned` converts into one.
+pub struct SliceMut<'a, T>(pub(crate) Slice<'a, T>);
+
+impl<'a, T> Slice<'a, T> {
+    /// All of `memory`, which holds `len` elements.
+    pub(crate) fn whole(memory: &'a Memory, len: usize) -> Slice<'a, T> {
+        Slice { memory, address: memory.address, len, element: PhantomData }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The address of the first element on the device.
+    pub fn as_ptr(&self) -> *const T {
+        self.address.0.cast()
+    }
+
+    /// A part of it. A range that does not fit is an error.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Slice<'a, T>> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start as u128,
+            Bound::Excluded(&before) => before as u128 + 1,
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last as u128 + 1,
+            Bound::Excluded(&end) => end as u128,
+            Bound::Unbounded => self.len as u128,
+        };
+        if start > end || end > self.len as u128 {
+            fail!(Invalid, "the range {start}..{end} is not within the {} elements", self.len);
+        }
+        let address = self.address.offset(start as usize * size_of::<T>());
+        Ok(Slice { address, len: (end - start) as usize, ..*self })
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.len * size_of::<T>()
+    }
+}
+
+impl<T> SliceMut<'_, T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The address of the first element on the device.
+    pub fn as_mut_ptr(&mut self) -> *mut T {
+        self.0.address.0.cast()
+    }
+
+    /// A part of it. A range that does not fit is an error.
+    pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<SliceMut<'_, T>> {
+        self.0.slice(range).map(SliceMut)
+    }
+}
+
+/// Gives an owner of `memory` and `len` the methods and conversions of its slices.
+macro_rules! sliceable {
+    ($owner:ident) => {
+        impl<T> $owner<T> {
+            /// The number of elements.
+            pub fn len(&self) -> usize {
+                self.len
+            }
+
+            /// Whether there are no elements.
+            pub fn is_empty(&self) -> bool {
+                self.len == 0
+            }
+
+            /// The device that it belongs to.
+            pub fn device(&self) -> &Device {
+                &self.memory.device
+            }
+
+            /// A part of it to read. A range that does not fit is an error.
+            pub fn slice(&self, range: impl std::ops::RangeBounds<usize>) -> Result<Slice<'_, T>> {
+                Slice::from(self).slice(range)
+            }
+
+            /// A part of it to write. A range that does not fit is an error.
+            pub fn slice_mut(
+                &mut self,
+                range: impl std::ops::RangeBounds<usize>,
+            ) -> Result<SliceMut<'_, T>> {
+                self.slice(range).map(SliceMut)
+            }
+        }
+
+        impl<'a, T> From<&'a $owner<T>> for Slice<'a, T> {
+            fn from(owner: &'a $owner<T>) -> Slice<'a, T> {
+                Slice::whole(&owner.memory, owner.len)
+            }
+        }
+
+        impl<'a, T> From<&'a mut $owner<T>> for SliceMut<'a, T> {
+            fn from(owner: &'a mut $owner<T>) -> SliceMut<'a, T> {
+                SliceMut(Slice::whole(&owner.memory, owner.len))
+            }
+        }
+
+        impl<T> std::fmt::Debug for $owner<T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(f, "{} of {} on {}", stringify!($owner), self.len, self.memory.device)
+            }
+        }
+    };
+}
+pub(crate) use sliceable;

@@ -1,0 +1,220 @@
+//! Streams: copies and fills, in order.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::backend::{Pattern, Raw};
+use crate::error::fail;
+use crate::memory::Memory;
+use crate::queue::{Access, Queue};
+use crate::{Arguments, Backend, Device, Event, Pod, Result, Slice, SliceMut};
+
+/// Work that runs in order, and beside the work of other streams.
+///
+/// Where two streams use one buffer and one of them writes it, the later work waits for all that
+/// the other stream has queued so far. Dropping any but a device's main stream waits for it.
+pub struct Stream {
+    pub(crate) queue: Arc<Queue>,
+    is_main: bool,
+}
+
+impl Device {
+    /// The main stream, which calls that name no stream use.
+    pub fn stream(&self) -> Result<Stream> {
+        Ok(Stream { queue: self.main_queue()?.clone(), is_main: true })
+    }
+
+    /// A further stream.
+    pub fn new_stream(&self) -> Result<Stream> {
+        Ok(Stream { queue: Queue::new(self.context())?, is_main: false })
+    }
+
+    /// Wraps a `hipStream_t` or `CUstream` that another library made, and will destroy.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is a stream of this device, or null for the driver's default stream. It outlives
+    /// the result, the events recorded on it, and the buffers and modules used on it.
+    pub unsafe fn import_stream(&self, raw: *mut c_void) -> Result<Stream> {
+        if self.backend() == Backend::Host {
+            fail!(Invalid, "the host has no streams but hipkiln's own");
+        }
+        Ok(Stream { queue: Queue::from_raw(self.context(), Raw(raw), false), is_main: false })
+    }
+}
+
+impl Stream {
+    /// Queues a copy between buffers and pinned memory, in any direction.
+    pub fn copy<'a, T: Pod>(
+        &self,
+        from: impl Into<Slice<'a, T>>,
+        to: impl Into<SliceMut<'a, T>>,
+    ) -> Result<()> {
+        let (from, SliceMut(to)) = (from.into(), to.into());
+        check_lengths(from.len(), to.len())?;
+        // SAFETY: both ranges are that long, and their owners wait for the copy.
+        self.submit(&[(from.memory, Access::Read), (to.memory, Access::Write)], || unsafe {
+            self.queue.copy(from.address, to.address, to.bytes())
+        })
+    }
+
+    /// Copies from ordinary host memory, and waits until that is done.
+    pub fn write<'a, T: Pod>(&self, from: &[T], to: impl Into<SliceMut<'a, T>>) -> Result<()> {
+        let SliceMut(to) = to.into();
+        check_lengths(from.len(), to.len())?;
+        let from = Raw(from.as_ptr().cast_mut().cast());
+        self.order(to.memory, Access::Write)?;
+        // SAFETY: both ranges are that long, and stay borrowed until the copy is done.
+        unsafe { self.queue.copy_now(from, to.address, to.bytes()) }
+    }
+
+    /// Copies to ordinary host memory, and waits until that is done.
+    pub fn read<'a, T: Pod>(&self, from: impl Into<Slice<'a, T>>, to: &mut [T]) -> Result<()> {
+        let from = from.into();
+        check_lengths(from.len(), to.len())?;
+        self.order(from.memory, Access::Read)?;
+        // SAFETY: both ranges are that long, and stay borrowed until the copy is done.
+        unsafe { self.queue.copy_now(from.address, Raw(to.as_mut_ptr().cast()), from.bytes()) }
+    }
+
+    /// Sets every element to `value`.
+    ///
+    /// This only queues the work if the range starts on a multiple of 8 bytes and `value`
+    /// repeats one byte or one 32-bit word. Otherwise it first waits for the stream.
+    pub fn fill<'a, T: Pod>(&self, to: impl Into<SliceMut<'a, T>>, value: T) -> Result<()> {
+        let SliceMut(to) = to.into();
+        let (queue, start, bytes) = (&self.queue, to.address, to.bytes());
+        let fill = || match pattern(bytemuck::bytes_of(&value)) {
+            _ if bytes == 0 => Ok(()),
+            // HIP 5.2 overruns a short fill that starts between multiples of 8.
+            // SAFETY: the range's owner waits for the fill.
+            Some(pattern) if start.0.addr() % 8 == 0 => unsafe {
+                queue.context.driver.fill(queue.raw, start, bytes, pattern)
+            },
+            _ => {
+                let seed = vec![value; to.len().min((64usize << 10).div_ceil(size_of::<T>()))];
+                let mut done = size_of_val(&*seed);
+                // SAFETY: the seed outlives its copy, and is no longer than the range.
+                unsafe { queue.copy_now(Raw(seed.as_ptr().cast_mut().cast()), start, done)? };
+                while done < bytes {
+                    // SAFETY: this doubles the filled part, within the range.
+                    unsafe { queue.copy(start, start.offset(done), done.min(bytes - done))? };
+                    done *= 2;
+                }
+                Ok(())
+            }
+        };
+        self.submit(&[(to.memory, Access::Write)], fill)
+    }
+
+    /// An event that is done when all that is now on this stream is.
+    pub fn record(&self) -> Result<Event> {
+        self.queue.mark(true).map(Event)
+    }
+
+    /// Makes later work on this stream wait for `event`. The calling thread goes on.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
+        let (ours, theirs) = (&self.queue.context, &event.0.queue.context);
+        if ours.info.backend != theirs.info.backend {
+            fail!(Invalid, "a stream of {ours} cannot wait for an event of {theirs}");
+        }
+        self.queue.order_after(&event.0)
+    }
+
+    /// Waits until all that is now on this stream is done.
+    pub fn synchronize(&self) -> Result<()> {
+        self.queue.synchronize()
+    }
+
+    /// The `hipStream_t` or `CUstream`. The host has none.
+    pub fn as_raw(&self) -> Option<*mut c_void> {
+        (self.queue.context.info.backend != Backend::Host).then_some(self.queue.raw.0)
+    }
+
+    /// Runs `work`, which queues another library's calls on the raw stream, with the device current.
+    ///
+    /// `buffers` is a tuple of what those calls read (`&`) and write (`&mut`). They are ordered
+    /// and kept alive as a kernel's arguments are.
+    pub fn enqueue<R>(
+        &self,
+        buffers: impl Arguments,
+        work: impl FnOnce(*mut c_void) -> R,
+    ) -> Result<R> {
+        let (mut work, mut result) = (Some(work), None);
+        let mut run = || result = work.take().map(|work| work(self.queue.raw.0));
+        buffers.with(|passed, _| {
+            let memories: Vec<_> = passed.iter().filter_map(|passed| passed.memory).collect();
+            self.submit(&memories, || self.queue.context.driver.enter(&mut run))
+        })?;
+        Ok(result.expect("the driver ran the work"))
+    }
+
+    /// Orders the stream for work that will be done, and so needs no noting, when its call returns.
+    fn order(&self, memory: &Memory, access: Access) -> Result<()> {
+        memory.check_on(&self.queue.context)?;
+        memory.uses.order(&self.queue, access)
+    }
+
+    fn submit<R>(&self, used: &[(&Memory, Access)], work: impl FnOnce() -> Result<R>) -> Result<R> {
+        used.iter().try_for_each(|(memory, _)| memory.check_on(&self.queue.context))?;
+        self.queue.submit(used.iter().map(|&(memory, access)| (&memory.uses, access)), work)
+    }
+}
+
+impl Queue {
+    /// Both ranges must outlive the copy.
+    unsafe fn copy(&self, from: Raw, to: Raw, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: the stream is live, and the caller keeps the ranges.
+        unsafe { self.context.driver.copy(self.raw, from, to, bytes) }
+    }
+
+    /// Both ranges must outlive this call.
+    pub(crate) unsafe fn copy_now(
+        self: &Arc<Queue>,
+        from: Raw,
+        to: Raw,
+        bytes: usize,
+    ) -> Result<()> {
+        // A driver would wait for the stream inside the copy, and spin while it does.
+        if self.context.info.backend != Backend::Host {
+            self.synchronize()?;
+        }
+        // SAFETY: the wait below ends the copy.
+        unsafe { self.copy(from, to, bytes)? };
+        self.synchronize()
+    }
+}
+
+fn check_lengths(from: usize, to: usize) -> Result<()> {
+    if from != to {
+        fail!(Invalid, "cannot copy {from} elements into {to}");
+    }
+    Ok(())
+}
+
+fn pattern(value: &[u8]) -> Option<Pattern> {
+    if value.iter().all(|&byte| byte == value[0]) {
+        return value.first().copied().map(Pattern::Byte);
+    }
+    let word = value.first_chunk::<4>()?;
+    value.chunks(4).all(|chunk| chunk == word).then(|| Pattern::Word(u32::from_ne_bytes(*word)))
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // Resources forget a stream only once they know that its work is done.
+        if !self.is_main {
+            _ = self.synchronize();
+        }
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream on {}", self.queue.context)
+    }
+}
