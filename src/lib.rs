@@ -26,6 +26,8 @@ mod error;
 mod event;
 mod grid;
 mod kernel;
+#[cfg(feature = "kernels")]
+pub mod kernels;
 mod library;
 mod memory;
 mod module;

@@ -1,0 +1,3 @@
+fn main() -> hipkiln_build::Result<()> {
+    hipkiln_build::Build::new().file("hip/saxpy.hip").host(true).compile("kernels")
+}

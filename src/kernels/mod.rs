@@ -1,0 +1,6 @@
+//! Ready-made workloads, compiled from the `hip/` folder. They need the `kernels` feature.
+
+pub mod ecal;
+
+/// Their code: for the targets that were named at build time, and always for the host.
+pub static LIBRARY: crate::Library = crate::include_library!("kernels");

@@ -1,0 +1,12 @@
+//! Compiles the suite's kernels.
+
+fn main() -> hipkiln_build::Result<()> {
+    hipkiln_build::Build::new()
+        .file("../../examples/saxpy/hip/saxpy.hip")
+        .file("hip/basic.hip")
+        .file("hip/blocks.hip")
+        .file("hip/globals.hip")
+        .file("hip/maths.hip")
+        .host(true)
+        .compile("conformance")
+}

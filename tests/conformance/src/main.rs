@@ -1,0 +1,88 @@
+//! Runs every case on every device. See `docs/runtime.md`.
+//!
+//! A back end with no usable device is reported as ignored, unless `HIPKILN_BACKEND` names it.
+
+// Each launch passes buffers of the sizes that its kernel in hip/ uses.
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+mod checks;
+mod ecal;
+mod kernels;
+mod maths;
+mod memory;
+mod modules;
+mod streams;
+mod support;
+mod waves;
+
+use hipkiln::{Backend, Device, HostOptions};
+use libtest_mimic::{Arguments, Failed, Trial};
+
+use crate::support::{Case, KERNELS, Outcome};
+
+fn main() -> Result<(), hipkiln::Error> {
+    let groups = [
+        checks::CASES,
+        ecal::CASES,
+        kernels::CASES,
+        maths::CASES,
+        memory::CASES,
+        modules::CASES,
+        streams::CASES,
+        waves::CASES,
+    ];
+    let cases = groups.concat();
+    let named = Backend::from_env()?;
+    let mut trials = Vec::new();
+    for &backend in Backend::ALL.iter().filter(|&&found| named.is_none_or(|named| named == found)) {
+        let devices = match devices(backend) {
+            Ok(devices) => devices,
+            Err(error) if named.is_some() || backend == Backend::Host => return Err(error),
+            Err(error) => {
+                eprintln!("skipping {backend}: {error}");
+                trials.extend(cases.iter().map(|(name, _)| skipped(format!("{backend}::{name}"))));
+                continue;
+            }
+        };
+        for (number, device) in devices.iter().enumerate() {
+            let runtime =
+                device.runtime_version().map(|(major, minor)| format!(", {major}.{minor}"));
+            let (wave, runtime) = (device.wave_size(), runtime.unwrap_or_default());
+            eprintln!("{backend}{number} is {device}, waves of {wave}{runtime}");
+            let trial = |&(name, case): &Case| {
+                let device = device.clone();
+                Trial::test(format!("{backend}{number}::{name}"), move || case(&device))
+            };
+            trials.extend(cases.iter().map(trial));
+        }
+        let name = format!("{backend}::several_devices_work_from_several_threads");
+        trials.push(match devices.len() {
+            1 => skipped(name),
+            _ => Trial::test(name, move || streams::several_devices(&devices)),
+        });
+        if backend == Backend::Host {
+            trials.push(Trial::test("host::lanes_that_diverge_are_a_fault", waves::divergence));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit()
+}
+
+/// The devices that there is code for. The host counts twice, for its two wave sizes.
+fn devices(backend: Backend) -> Result<Vec<Device>, hipkiln::Error> {
+    Device::best_of(backend, &KERNELS)?;
+    let mut devices = Device::all(backend)?;
+    devices.retain(|device| {
+        device.code_in(&KERNELS).inspect_err(|error| eprintln!("skipping: {error}")).is_ok()
+    });
+    if backend == Backend::Host {
+        let mut options = HostOptions::default();
+        (options.wave_size, options.threads) = (32, 3);
+        devices.push(Device::host_with(options)?);
+    }
+    Ok(devices)
+}
+
+fn skipped(name: String) -> Trial {
+    let absent = || -> Outcome { Err(Failed::from("the hardware is missing")) };
+    Trial::test(name, absent).with_ignored_flag(true)
+}

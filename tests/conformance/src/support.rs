@@ -1,0 +1,74 @@
+//! What the cases share.
+
+use std::fmt::Debug;
+
+use hipkiln::{Arguments, Device, ErrorKind, Grid, Kernel, Library};
+use hipkiln_object::library::{Contents, Shelf};
+
+pub static KERNELS: Library = hipkiln::include_library!("conformance");
+
+pub type Outcome = Result<(), libtest_mimic::Failed>;
+pub type Case = (&'static str, fn(&Device) -> Outcome);
+
+/// Lists a file's cases under their names.
+macro_rules! cases {
+    ($($case:ident),* $(,)?) => {
+        pub const CASES: &[$crate::support::Case] = &[$((stringify!($case), $case)),*];
+    };
+}
+pub(crate) use cases;
+
+/// The kernel at `module/name`.
+pub fn kernel(device: &Device, path: &str) -> hipkiln::Result<Kernel> {
+    let (module, name) = path.split_once('/').unwrap();
+    device.load(&KERNELS, module)?.kernel(name)
+}
+
+pub fn launch(
+    device: &Device,
+    path: &str,
+    grid: Grid,
+    with: impl Arguments,
+) -> hipkiln::Result<()> {
+    unsafe { kernel(device, path)?.launch(grid, with) }
+}
+
+pub fn one_thread() -> Grid {
+    Grid::new([1], [1])
+}
+
+/// A module's bytes, as the library holds them for `device`.
+pub fn code(device: &Device, module: &str) -> Vec<u8> {
+    let library = include_bytes!(concat!(env!("OUT_DIR"), "/conformance.hipkiln"));
+    let (Contents { shelves, .. }, bytes) = Contents::parse(library).unwrap();
+    let target = device.code_in(&KERNELS).unwrap();
+    let at = shelves.iter().position(|label| label.target == target).unwrap();
+    let start: u64 = shelves[..at].iter().map(|label| label.len).sum();
+    let shelf = Shelf::parse(&bytes[start as usize..][..shelves[at].len as usize]).unwrap();
+    shelf.module(module).unwrap().unwrap()
+}
+
+/// The library that drives a GPU, which hipkiln has already loaded.
+pub fn vendor_library(device: &Device) -> libloading::Library {
+    let name = match device.runtime_version().unwrap() {
+        (major, _) if device.target().amd().is_some() => format!("libamdhip64.so.{major}"),
+        _ => "libcuda.so.1".into(),
+    };
+    unsafe { libloading::Library::new(name) }.unwrap()
+}
+
+/// Asserts an error of this kind, whose message holds all of `words`.
+#[track_caller]
+pub fn refused<T: Debug>(result: hipkiln::Result<T>, kind: ErrorKind, words: &[&str]) {
+    let error = result.unwrap_err();
+    let message = error.to_string();
+    assert!(error.kind() == kind && words.iter().all(|word| message.contains(word)), "{error:?}");
+}
+
+/// Rounds of the kernel `slow` that take some milliseconds.
+pub const SLOW: u32 = 3_000_000;
+
+/// What `slow` makes of `state` in `SLOW` rounds.
+pub fn after_slow(state: u32) -> u32 {
+    (0..SLOW).fold(state, |value, _| value.wrapping_mul(1664525).wrapping_add(1013904223))
+}
