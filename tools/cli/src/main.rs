@@ -5,6 +5,7 @@ mod cache;
 mod output;
 mod plan;
 mod progress;
+mod run;
 mod targets;
 
 use std::process::ExitCode;
@@ -19,6 +20,8 @@ enum Command {
     Build(build::Args),
     /// Show what a build would run, why, and what it would cost
     Plan(plan::Args),
+    /// Run any build under one jobserver, and report its cost
+    Run(run::Args),
     /// Print the canonical list of targets, one a line
     Targets(targets::Args),
     /// Measure, shrink, empty or check the cache
@@ -29,6 +32,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Build(args) => build::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Run(args) => run::run(args),
         Command::Targets(args) => targets::run(args),
         Command::Cache(args) => cache::run(args),
     };

@@ -1,0 +1,138 @@
+//! `hipkiln run`: any build under one jobserver, measured.
+
+mod child;
+mod environment;
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use hipkiln_build::{Error, Report};
+use hipkiln_jobs::{Cost, Form, Grant, Options, Pool, parse_size};
+use rustix::process::{Resource, Rlimit};
+
+use self::child::Child;
+use crate::output::tell;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The jobserver's size [default: an outer jobserver's, or else this machine's limit]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Sets HIPKILN_TARGETS, GPU_TARGETS and the other usual variables
+    #[arg(short, long, value_name = "LIST")]
+    targets: Vec<String>,
+    /// The memory that jobs may use together, such as 16G [default: HIPKILN_MEMORY, or what is available]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// How the jobserver is offered
+    #[arg(long, value_name = "FORM", default_value = "both")]
+    jobserver: Offer,
+    /// Save the costs as JSON [default: HIPKILN_REPORT]
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// The build to run
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Offer {
+    /// For any make, Ninja 1.13 and cargo
+    Both,
+    /// A path, which outlives closed descriptors. It ends make 4.3
+    Fifo,
+    /// Inherited descriptors, which Ninja does not use
+    Pipe,
+}
+
+impl Args {
+    fn limits(&self) -> Result<Options, Error> {
+        let named = environment::get("HIPKILN_MEMORY").filter(|_| self.memory.is_none());
+        let named = named.map(|text| parse_size(&text.to_string_lossy())).transpose();
+        let mut limits = Options::default();
+        limits.jobs = self.jobs.map(NonZeroUsize::get);
+        limits.memory = self
+            .memory
+            .or(named.map_err(|cause| Error::Usage(format!("HIPKILN_MEMORY: {cause}")))?);
+        Ok(limits)
+    }
+
+    fn form(&self) -> Form {
+        match self.jobserver {
+            Offer::Both => Form::Both,
+            Offer::Fifo => Form::Fifo,
+            Offer::Pipe => Form::Pipe,
+        }
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let status = measure(&args)?;
+    if let Some(signal) = status.signal() {
+        // A core of ours would overwrite the command's.
+        let _ = rustix::process::setrlimit(
+            Resource::Core,
+            Rlimit { current: Some(0), maximum: Some(0) },
+        );
+        hipkiln_jobs::die_of(signal);
+    }
+    std::process::exit(status.code().unwrap_or(1))
+}
+
+fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
+    let (start, own) = (Instant::now(), Cost::own());
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+    environment::name_targets(&mut command, &args.targets)?;
+    if hipkiln_jobs::dry_run() {
+        // There is nothing to measure, and the command must hear that make is only asking.
+        return Ok(not_started(args, &command.exec()));
+    }
+    let pool = Pool::new(args.limits()?)?;
+    pool.warning().inspect(|warning| tell(format_args!("hipkiln: {warning}")));
+    if args.jobs.is_some() && pool.grant() == Grant::Jobserver {
+        tell("hipkiln: the outer jobserver sets the limit, not -j");
+    }
+    let folder = tempfile::Builder::new()
+        .prefix("hipkiln-run-")
+        .tempdir()
+        .context("cannot make a temporary folder; name a writable place with TMPDIR")?;
+    environment::prepare(&mut command, &pool, args.form(), folder.path())?;
+
+    let mut child = match Child::start(command) {
+        Ok(child) => child,
+        Err(error) => return Ok(not_started(args, &error)),
+    };
+    let status = loop {
+        if let Some(status) = child.wait(Duration::from_secs(3600)) {
+            break status;
+        }
+    };
+    let mut report = Report::default();
+    report.wall_seconds = start.elapsed().as_secs_f64();
+    report.own_cpu_seconds = Cost::own().cpu_seconds - own.cpu_seconds;
+    report.cpu_seconds = child.cost.cpu_seconds + report.own_cpu_seconds;
+    report.peak_rss_bytes = child.cost.peak_rss_bytes;
+    report.major_faults = child.cost.major_faults;
+    report.tokens = pool.jobs();
+    tell(format_args!("hipkiln: {report}"));
+    if let Some(path) = args.report.clone().or(environment::get("HIPKILN_REPORT").map(Into::into)) {
+        report.save(path)?;
+    }
+    Ok(status)
+}
+
+/// Says why, and gives the status that a shell would.
+fn not_started(args: &Args, error: &std::io::Error) -> ExitStatus {
+    let (code, cure) = match error.kind() {
+        std::io::ErrorKind::NotFound => (127, "check its name and PATH"),
+        _ => (126, "check that it is a program that you may run"),
+    };
+    tell(format_args!("hipkiln: error: cannot run {:?}: {error}; {cure}", args.command[0]));
+    ExitStatus::from_raw(code << 8)
+}
