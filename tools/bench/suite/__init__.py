@@ -1,0 +1,1 @@
+"""The benchmarks of `hipkiln build` and `hipkiln cc`."""
