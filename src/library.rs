@@ -19,9 +19,10 @@ use crate::{Error, ErrorKind, Result, Target};
 #[macro_export]
 macro_rules! include_library {
     ($name:literal) => {{
+        const NAME: &str = $name;
         static BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".hipkiln"));
         // SAFETY: this crate's own build script made the file.
-        unsafe { $crate::Library::embedded($name, BYTES) }
+        unsafe { $crate::Library::embedded(NAME, BYTES) }
     }};
 }
 

@@ -1,9 +1,10 @@
-//! What keeps queued work safe: streams count their work, and resources remember who uses them.
+//! What keeps queued work safe: resources remember which streams use them, and since when.
 //!
-//! Nothing is recorded on the device until someone has to wait, so a launch stays cheap.
+//! A stream's time is cut into *epochs* by the events recorded on it, and none is recorded until
+//! someone has to wait. So a launch that repeats a use within an epoch takes no lock.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 
 use crate::backend::Raw;
@@ -15,10 +16,16 @@ pub(crate) struct Queue {
     pub context: Arc<Context>,
     pub raw: Raw,
     owned: bool,
-    /// Each piece of work takes the next ticket once it is queued.
-    last_ticket: AtomicU64,
-    /// The work up to this ticket is known to be done.
-    done_ticket: AtomicU64,
+    /// Work belongs to the epoch that is current just after it is queued.
+    epoch: AtomicU64,
+    /// The work of the epochs up to this one is known to be done.
+    done: AtomicU64,
+}
+
+/// No two queues share an epoch, so one names its queue too.
+fn new_epoch() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
 }
 
 impl Queue {
@@ -28,7 +35,7 @@ impl Queue {
 
     pub fn from_raw(context: &Arc<Context>, raw: Raw, owned: bool) -> Arc<Queue> {
         let context = context.clone();
-        Arc::new(Queue { context, raw, owned, last_ticket: 0.into(), done_ticket: 0.into() })
+        Arc::new(Queue { context, raw, owned, epoch: new_epoch().into(), done: 0.into() })
     }
 
     /// Orders the stream after others that use `resources`, runs `work`, and notes the new uses.
@@ -43,17 +50,19 @@ impl Queue {
         }
         // Work that fails may still have queued a part of itself.
         let result = work();
-        let ticket = self.last_ticket.fetch_add(1, AcqRel) + 1;
-        resources.for_each(|(uses, access)| uses.note(self, ticket, access));
+        let epoch = self.epoch.load(Acquire);
+        resources.for_each(|(uses, access)| uses.note(self, epoch, access));
         result
     }
 
     /// Marks the end of the work so far.
     pub fn mark(self: &Arc<Queue>, timed: bool) -> Result<Mark> {
-        let ticket = self.last_ticket.load(Acquire);
+        // Another thread may have begun a still later epoch, which this mark does not end.
+        let next = new_epoch();
+        let epoch = self.epoch.fetch_max(next, AcqRel).min(next - 1);
         // SAFETY: the stream lives as long as this queue.
         let raw = unsafe { self.context.driver.record(self.raw, timed)? };
-        Ok(Mark { queue: self.clone(), ticket, raw })
+        Ok(Mark { queue: self.clone(), epoch, raw })
     }
 
     /// Later work waits for `mark`, which must be of the same back end.
@@ -80,7 +89,7 @@ impl Drop for Queue {
 pub(crate) struct Mark {
     pub queue: Arc<Queue>,
     pub raw: Raw,
-    ticket: u64,
+    epoch: u64,
 }
 
 impl Mark {
@@ -88,7 +97,7 @@ impl Mark {
         // SAFETY: the event lives as long as this mark.
         let done = unsafe { self.queue.context.driver.is_done(self.raw)? };
         if done {
-            self.queue.done_ticket.fetch_max(self.ticket, AcqRel);
+            self.queue.done.fetch_max(self.epoch, AcqRel);
         }
         Ok(done)
     }
@@ -101,7 +110,7 @@ impl Mark {
         } else {
             // SAFETY: the event lives as long as this mark.
             unsafe { self.queue.context.driver.sleep_until(self.raw)? };
-            self.queue.done_ticket.fetch_max(self.ticket, AcqRel);
+            self.queue.done.fetch_max(self.epoch, AcqRel);
         }
         Ok(())
     }
@@ -123,7 +132,11 @@ pub enum Access {
 
 /// The work that may still use a resource: for each stream, its last use and its last write.
 #[derive(Default)]
-pub(crate) struct Uses(Mutex<Vec<Use>>);
+pub(crate) struct Uses {
+    all: Mutex<Vec<Use>>,
+    /// The latest use: its epoch, doubled, and one more for a write.
+    latest: AtomicU64,
+}
 
 struct Use {
     queue: Arc<Queue>,
@@ -134,15 +147,15 @@ struct Use {
 impl Use {
     /// Whether it may still be running, and `access` may not overlap it.
     fn blocks(&self, access: Access) -> bool {
-        let ticket = if access == Access::Write { self.last } else { self.last_write };
-        ticket > self.queue.done_ticket.load(Acquire)
+        let epoch = if access == Access::Write { self.last } else { self.last_write };
+        epoch > self.queue.done.load(Acquire)
     }
 }
 
 impl Uses {
     /// Waits until the calling thread may access the resource.
     pub fn wait(&self, access: Access) -> Result<()> {
-        let uses = lock(&self.0);
+        let uses = lock(&self.all);
         let blocking = uses.iter().filter(|found| found.blocks(access));
         let queues: Vec<_> = blocking.map(|found| found.queue.clone()).collect();
         drop(uses);
@@ -152,7 +165,10 @@ impl Uses {
     /// Makes `queue` wait for the uses on other streams that `access` may not overlap.
     #[inline]
     pub fn order(&self, queue: &Arc<Queue>, access: Access) -> Result<()> {
-        let uses = lock(&self.0);
+        if self.repeats(queue.epoch.load(Acquire), access) {
+            return Ok(());
+        }
+        let uses = lock(&self.all);
         let is_ours = |found: &Use| Arc::ptr_eq(&found.queue, queue);
         // A write clears the list, so a stream that is on it already comes after the last write.
         if access == Access::Read && uses.iter().any(is_ours) {
@@ -163,20 +179,31 @@ impl Uses {
     }
 
     #[inline]
-    fn note(&self, queue: &Arc<Queue>, ticket: u64, access: Access) {
-        let mut uses = lock(&self.0);
+    fn note(&self, queue: &Arc<Queue>, epoch: u64, access: Access) {
+        if self.repeats(epoch, access) {
+            return;
+        }
+        let mut uses = lock(&self.all);
+        self.latest.store(epoch * 2 + u64::from(access == Access::Write), Release);
         let is_ours = |found: &Use| Arc::ptr_eq(&found.queue, queue);
         // A write comes after all other uses, so waiting for it covers them.
         uses.retain(|found| {
             is_ours(found) || access == Access::Read && found.blocks(Access::Write)
         });
-        let last_write = if access == Access::Write { ticket } else { 0 };
+        let last_write = if access == Access::Write { epoch } else { 0 };
         match uses.iter_mut().find(|found| is_ours(found)) {
             Some(ours) => {
-                ours.last = ours.last.max(ticket);
+                ours.last = ours.last.max(epoch);
                 ours.last_write = ours.last_write.max(last_write);
             }
-            None => uses.push(Use { queue: queue.clone(), last: ticket, last_write }),
+            None => uses.push(Use { queue: queue.clone(), last: epoch, last_write }),
         }
+    }
+
+    /// Whether the latest use already covers this one.
+    #[inline]
+    fn repeats(&self, epoch: u64, access: Access) -> bool {
+        let latest = self.latest.load(Acquire);
+        latest == epoch * 2 + 1 || latest == epoch * 2 && access == Access::Read
     }
 }

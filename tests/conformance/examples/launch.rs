@@ -108,7 +108,9 @@ fn launch_cost(device: &Device) -> Result<()> {
     };
     let mut checked = || {
         stream.synchronize()?;
-        per_call(BATCH, || Ok(unsafe { saxpy.launch(Grid::elements(n), (a, &x, &mut y, n))? }))
+        per_call(BATCH, || {
+            unsafe { saxpy.launch(Grid::elements(n), (a, &x, &mut y, n)) }.map_err(Into::into)
+        })
     };
     let [raw, checked] = medians(501, [&mut raw, &mut checked])?.map(|seconds| seconds * 1e6);
     assert_eq!(y.to_vec()?, [(2 * 501 * BATCH) as f32; 256], "some launches did not run");
