@@ -194,7 +194,8 @@ impl<'a> Session<'a> {
                 if let Err(Failure::Exit { text, .. }) = &result {
                     let name = &ticket.task.label.module;
                     let cause =
-                        text.lines().find(|line| line.contains("error")).unwrap_or(text.trim_end());
+                        text.lines().find(|line| line.contains("error")).or(text.lines().next());
+                    let cause = cause.unwrap_or_default();
                     self.tally.note(&format!("compiling without a precompiled {name}: {cause}"));
                 }
                 let header = result.ok().and_then(|made| made.header);

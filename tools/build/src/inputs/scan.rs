@@ -162,8 +162,11 @@ impl Reader {
             rest = after;
         }
         match rest {
-            [Word(b"push_macro"), _, Text(name), ..] => self.saved_macros.push(name.to_vec()),
-            [Word(b"pop_macro"), _, Text(name), ..] => {
+            [Word(b"push_macro"), .., Text(name), Mark(b')')] => {
+                self.saved_macros.push(name.to_vec())
+            }
+            [Word(b"pop_macro"), ..] => {
+                let name = if let [.., Text(name), _] = rest { *name } else { b"" };
                 match self.saved_macros.iter().position(|saved| saved == name) {
                     Some(index) => drop(self.saved_macros.remove(index)),
                     None => self.scan.pops_foreign_macro = true,
@@ -200,7 +203,18 @@ impl Reader {
             b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__" => {
                 self.scan.doubt = Some("uses the date or time")
             }
-            b"__BASE_FILE__" | b"__INCLUDE_LEVEL__" | b"_Pragma" => self.scan.unportable = true,
+            b"__BASE_FILE__" | b"__INCLUDE_LEVEL__" => self.scan.unportable = true,
+            // In a macro it acts wherever that is used, so only pragmas that need no partner pass.
+            b"_Pragma" => {
+                let mut alone = Reader::default();
+                match after {
+                    [_, Text(text), ..] => lexer::lines(text, |line| alone.pragma(line)),
+                    _ => alone.scan.unportable = true,
+                }
+                let saves = !alone.saved_macros.is_empty();
+                self.scan.pops_foreign_macro |= alone.scan.pops_foreign_macro;
+                self.scan.unportable |= saves || alone.finish().unportable;
+            }
             _ if lexer::is_query(word) => match (before, after.get(1).and_then(include)) {
                 (_, Some(include)) if after[0] == Mark(b'(') => {
                     if include.quoted && before.get(1) == Some(&Word(b"define")) {
@@ -315,5 +329,8 @@ mod tests {
         assert!(scan(push.as_bytes()).unportable);
         assert!(!scan(format!("{push}#pragma GCC visibility pop").as_bytes()).unportable);
         assert!(scan(b"#pragma pop_macro(\"A\")").pops_foreign_macro);
+        assert!(scan(br#"#define HIDE _Pragma("GCC visibility push(hidden)")"#).unportable);
+        assert!(scan(br#"_Pragma("push_macro(\"A\")")"#).unportable);
+        assert!(!scan(br#"#define UNROLL _Pragma("unroll")"#).unportable);
     }
 }

@@ -113,7 +113,10 @@ impl Header {
         let stored =
             self.stored(engine).filter(|outcome| engine.cache.file(outcome.output).is_some());
         let outcome = stored.map_or_else(|| self.precompile(engine, runner), Ok)?;
-        if !self.unseen.is_empty() && outcome.text.is_empty() {
+        if !outcome.text.is_empty() {
+            return Err(Failure::Exit { text: outcome.text, out_of_memory: false });
+        }
+        if !self.unseen.is_empty() {
             let unseen = self.never_meets_unseen(engine, runner)?;
             engine.cache.put_record(self.unseen_key(engine, outcome.facts), &unseen)?;
         }

@@ -34,7 +34,8 @@ impl Plan {
 struct Node {
     header: Header,
     bytes: f64,
-    exists: bool,
+    /// What it would cost to make: nothing if it is cached, and too much if it has proved unusable.
+    making: f64,
     /// The tasks whose leading includes end here.
     tasks: Vec<usize>,
     /// Whether an earlier build had a use for it.
@@ -74,12 +75,16 @@ pub(crate) fn plan(engine: &Engine, tasks: &[&Task]) -> Plan {
             };
             if node == fresh {
                 let header = engine.preambles.header(unit, &wrapper, &links, depth);
-                let exists = header.stored(engine).is_some_and(|outcome| outcome.text.is_empty());
+                let making = match header.stored(engine) {
+                    None => MAKING * closure.bytes as f64,
+                    Some(outcome) if outcome.text.is_empty() => 0.0,
+                    Some(_) => f64::INFINITY,
+                };
                 let (tasks, children) = Default::default();
                 forest.nodes.push(Node {
                     header,
                     bytes: closure.bytes as f64,
-                    exists,
+                    making,
                     tasks,
                     wanted_before: false,
                     children,
@@ -122,7 +127,7 @@ impl Forest {
         let mut marks = Vec::new();
         for &node in path.iter().rev() {
             let mark = Key::new("wanted").with(self.nodes[node].header.key(engine)).finish();
-            if self.nodes[node].exists || engine.cache.record::<()>(mark).is_some() {
+            if self.nodes[node].making == 0.0 || engine.cache.record::<()>(mark).is_some() {
                 self.nodes[node].wanted_before = true;
                 break;
             }
@@ -135,7 +140,7 @@ impl Forest {
         if let Some(&best) = self.best.get(&(node, above)) {
             return best;
         }
-        let making = if self.nodes[node].exists { 0.0 } else { MAKING * self.nodes[node].bytes };
+        let making = self.nodes[node].making;
         let (without, with) =
             (self.cost_given(node, above), making + self.cost_given(node, Some(node)));
         let best = (without.min(with), with < without);
