@@ -2,11 +2,15 @@
 
 mod build;
 mod cache;
+mod devices;
+mod inspect;
 mod output;
 mod plan;
 mod progress;
 mod run;
 mod targets;
+#[cfg(feature = "kernels")]
+mod workloads;
 
 use std::process::ExitCode;
 
@@ -26,6 +30,13 @@ enum Command {
     Targets(targets::Args),
     /// Measure, shrink, empty or check the cache
     Cache(cache::Args),
+    /// List the targets, kernels, arguments, registers and sizes in a code object or bundle
+    Inspect(inspect::Args),
+    /// List the devices, and whether this binary has code for each
+    Devices(devices::Args),
+    /// Reconstruct ECAL amplitudes and timing from digitised samples
+    #[cfg(feature = "kernels")]
+    Ecal(workloads::ecal::Args),
 }
 
 fn main() -> ExitCode {
@@ -35,6 +46,10 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Targets(args) => targets::run(args),
         Command::Cache(args) => cache::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Devices(args) => devices::run(args),
+        #[cfg(feature = "kernels")]
+        Command::Ecal(args) => workloads::ecal::run(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // As with `| head`: the reader has all that it wants.

@@ -1,0 +1,75 @@
+//! The element types that a file may hold, and what they are read as.
+
+use anyhow::bail;
+
+/// How a file stores one number.
+#[derive(Clone, Copy)]
+pub struct Stored {
+    /// NumPy's letter: `u`, `i` or `f`.
+    class: char,
+    pub bytes: usize,
+    big_endian: bool,
+}
+
+impl Stored {
+    pub fn parse<T: Element>(descr: &str) -> anyhow::Result<Stored> {
+        let mut letters = descr.trim_start_matches(['<', '>', '|', '=']).chars();
+        match (letters.next(), letters.as_str().parse()) {
+            (Some(class), Ok(bytes)) if T::reads(class, bytes) => {
+                Ok(Stored { class, bytes, big_endian: descr.starts_with('>') })
+            }
+            _ => bail!("its element type is `{}`, but must be {}", descr.escape_debug(), T::TYPES),
+        }
+    }
+
+    fn bits(self, bytes: &[u8]) -> u64 {
+        let append = |sum: u64, &byte: &u8| sum << 8 | u64::from(byte);
+        if self.big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) }
+    }
+}
+
+/// A type that a file's numbers are converted to.
+pub trait Element: bytemuck::Pod {
+    /// The stored types that it reads, in words.
+    const TYPES: &str;
+
+    fn reads(class: char, bytes: usize) -> bool;
+
+    /// Converts one number, or says what is wrong with it.
+    fn convert(stored: Stored, bytes: &[u8]) -> Result<Self, String>;
+}
+
+impl Element for u16 {
+    const TYPES: &str = "an integer type";
+
+    fn reads(class: char, bytes: usize) -> bool {
+        matches!((class, bytes), ('u' | 'i', 1 | 2 | 4 | 8))
+    }
+
+    #[inline]
+    fn convert(stored: Stored, bytes: &[u8]) -> Result<u16, String> {
+        let (bits, unused) = (stored.bits(bytes), 64 - 8 * stored.bytes);
+        let value: i128 = match stored.class {
+            'i' => ((bits << unused) as i64 >> unused).into(),
+            _ => bits.into(),
+        };
+        value.try_into().map_err(|_| format!("{value}, outside 0 to 65535"))
+    }
+}
+
+impl Element for f32 {
+    const TYPES: &str = "float32 or float64";
+
+    fn reads(class: char, bytes: usize) -> bool {
+        matches!((class, bytes), ('f', 4 | 8))
+    }
+
+    fn convert(stored: Stored, bytes: &[u8]) -> Result<f32, String> {
+        let value = match stored.bits(bytes) {
+            bits if stored.bytes == 4 => f32::from_bits(bits as u32).into(),
+            bits => f64::from_bits(bits),
+        };
+        let narrow = value as f32;
+        if narrow.is_finite() { Ok(narrow) } else { Err(format!("{value:e}, no finite float32")) }
+    }
+}
