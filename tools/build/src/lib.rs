@@ -24,6 +24,7 @@ mod flags;
 mod forecast;
 mod host;
 mod inputs;
+mod journal;
 mod library;
 mod manifest;
 mod module;

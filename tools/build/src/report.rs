@@ -41,7 +41,7 @@ pub struct Report {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Job {
-    /// `compile`, `assemble`, `link`, `generate` or `pch`.
+    /// `compile`, `assemble`, `link`, `generate` or `pch`. Under `hipkiln run` there may be others.
     pub kind: String,
     /// Its module. For a precompiled header, the last include in it.
     pub module: String,
@@ -56,6 +56,8 @@ pub struct Job {
     pub failed: bool,
     /// Whether it used a precompiled header.
     pub precompiled: bool,
+    /// Whether it was seen from outside, so that its costs are sampled rather than exact.
+    pub sampled: bool,
     /// User plus system time.
     pub cpu_seconds: f64,
     /// The largest resident size that one of its processes reached.
@@ -98,15 +100,17 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let count = |test: fn(&Job) -> bool| self.jobs.iter().filter(|job| test(job)).count();
-        let plural = if self.jobs.len() == 1 { "" } else { "s" };
-        write!(f, "{} job{plural}, {} cached", self.jobs.len(), count(|job| job.cached))?;
-        match count(|job| job.failed) {
-            0 => {}
-            failed => write!(f, ", {failed} failed")?,
+        if !self.jobs.is_empty() {
+            let plural = if self.jobs.len() == 1 { "" } else { "s" };
+            write!(f, "{} job{plural}, {} cached", self.jobs.len(), count(|job| job.cached))?;
+            match count(|job| job.failed) {
+                0 => f.write_str("; ")?,
+                failed => write!(f, ", {failed} failed; ")?,
+            }
         }
         write!(
             f,
-            "; wall {}, CPU {} ({:.4} CPU-hours), peak memory {}",
+            "wall {}, CPU {} ({:.4} CPU-hours), peak memory {}",
             format_seconds(self.wall_seconds),
             format_seconds(self.cpu_seconds),
             self.cpu_seconds / 3600.0,

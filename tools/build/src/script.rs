@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::engine::Session;
 use crate::error::Doing;
+use crate::journal::Journal;
 use crate::library::outputs::code_name;
 use crate::paths::{canonical, join, parent};
 use crate::setup::{Mode, Setup, current_dir};
@@ -33,7 +34,7 @@ pub(crate) fn compile(build: &Build, name: &str) -> Result<()> {
     let result = match setup.variables.get("DOCS_RS") {
         Some(_) => embed(&[]),
         None => setup
-            .build(&out, &mut show, |library, session| {
+            .build(&out, &mut Journal::of_script(&out_dir, name, &mut show), |library, session| {
                 let Some(library) = library else { return Ok(()) };
                 watch(&setup, session, &out_dir)?;
                 let part = |(module, target): (&str, _)| embed::Part {

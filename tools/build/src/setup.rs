@@ -11,6 +11,7 @@ use hipkiln_object::{Processor, Target};
 use crate::cache::Cache;
 use crate::engine::{Engine, Session};
 use crate::error::Doing;
+use crate::journal::Journal;
 use crate::library::outputs::{Folder, Ledger, Outputs};
 use crate::library::{Library, Targets};
 use crate::module::{self, Module, Origin, Settings};
@@ -57,6 +58,7 @@ impl<'a> Setup<'a> {
         progress: &mut dyn Progress,
         then: impl FnOnce(Option<&Library>, &mut Session) -> Result<()>,
     ) -> Result<Report> {
+        let progress = &mut Journal::named(progress);
         let (result, report) = self.with_library(out, progress, |library, session| {
             let result = library.build(session);
             Ok(then(result.is_ok().then_some(library), session).and(result))
@@ -243,7 +245,7 @@ pub(crate) fn limits(
     mut limits: hipkiln_jobs::Options,
     variables: &Variables,
 ) -> Result<hipkiln_jobs::Options> {
-    let named = variables.get("HIPKILN_MEMORY").filter(|_| limits.memory.is_none());
+    let named = variables.undeclared("HIPKILN_MEMORY").filter(|_| limits.memory.is_none());
     let named = named.map(hipkiln_jobs::parse_size).transpose();
     limits.memory =
         limits.memory.or(named.map_err(|cause| Error::Usage(format!("HIPKILN_MEMORY: {cause}")))?);

@@ -26,6 +26,11 @@ impl Variables {
         self.exact(name).filter(|value| !value.is_empty())
     }
 
+    /// As [`Variables::get`], for one whose change is no reason to build again.
+    pub fn undeclared(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
     fn exact(&self, name: &str) -> Option<&str> {
         lock(&self.asked).insert(name.to_owned());
         self.values.get(name).map(String::as_str)

@@ -2,13 +2,17 @@
 
 mod build;
 mod cache;
+mod destination;
 mod devices;
 mod inspect;
+mod journal;
 mod output;
 mod plan;
 mod progress;
+mod report;
 mod run;
 mod targets;
+mod watch;
 #[cfg(feature = "kernels")]
 mod workloads;
 
@@ -26,6 +30,10 @@ enum Command {
     Plan(plan::Args),
     /// Run any build under one jobserver, and report its cost
     Run(run::Args),
+    /// Show a saved report as a table, a page or a trace
+    Report(report::Args),
+    /// Follow the kernels of a running cargo build
+    Watch(watch::Args),
     /// Print the canonical list of targets, one a line
     Targets(targets::Args),
     /// Measure, shrink, empty or check the cache
@@ -44,6 +52,8 @@ fn main() -> ExitCode {
         Command::Build(args) => build::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Run(args) => run::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Watch(args) => watch::run(args),
         Command::Targets(args) => targets::run(args),
         Command::Cache(args) => cache::run(args),
         Command::Inspect(args) => inspect::run(args),

@@ -17,6 +17,12 @@ pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(print(serde_json::to_string(value)?)?)
 }
 
+/// Spells out control characters, so that a name cannot steer the terminal or forge a line.
+pub fn printable(text: &str) -> String {
+    let shown = |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
+    text.chars().map(shown).collect()
+}
+
 /// Lines up columns: the first `left` of them on the left, the others on the right.
 pub fn table(rows: &[Vec<String>], left: usize) -> String {
     let width = |column| {

@@ -105,6 +105,8 @@ impl Run {
         command.args(&self.command(&self.out)[1..]).current_dir(&self.dir).env("PWD", &self.dir);
         // Python's own cache goes by size and time, and would be written among the sources.
         command.env("PYTHONDONTWRITEBYTECODE", "1");
+        // Its whole cost is booked as this job, so a build inside it must not be booked again.
+        command.env_remove("HIPKILN_JOURNAL");
         let start = Moment::now();
         let text = Scratch::outcome(
             runner.run_served(&mut command, self.generator.jobserver),

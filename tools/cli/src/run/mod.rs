@@ -2,21 +2,30 @@
 
 mod child;
 mod environment;
+mod identify;
+mod jobs;
+mod meter;
+mod procfs;
+mod tree;
+mod waste;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
-use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use hipkiln_build::{Error, Report};
-use hipkiln_jobs::{Cost, Form, Grant, Options, Pool, parse_size};
+use hipkiln_build::Error;
+use hipkiln_jobs::{Form, Grant, Options, Pool, parse_size};
 use rustix::process::{Resource, Rlimit};
 
 use self::child::Child;
+use self::meter::Meter;
+use crate::destination::Destination;
 use crate::output::tell;
+use crate::report;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,7 +94,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
-    let (start, own) = (Instant::now(), Cost::own());
+    let mut meter = Meter::start();
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     environment::name_targets(&mut command, &args.targets)?;
@@ -93,6 +102,8 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         // There is nothing to measure, and the command must hear that make is only asking.
         return Ok(not_started(args, &command.exec()));
     }
+    let path = args.report.clone().or(environment::get("HIPKILN_REPORT").map(Into::into));
+    let destination = path.as_deref().map(Destination::check).transpose()?;
     let pool = Pool::new(args.limits()?)?;
     pool.warning().inspect(|warning| tell(format_args!("hipkiln: {warning}")));
     if args.jobs.is_some() && pool.grant() == Grant::Jobserver {
@@ -108,21 +119,17 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         Ok(child) => child,
         Err(error) => return Ok(not_started(args, &error)),
     };
-    let status = loop {
-        if let Some(status) = child.wait(Duration::from_secs(3600)) {
-            break status;
-        }
-    };
-    let mut report = Report::default();
-    report.wall_seconds = start.elapsed().as_secs_f64();
-    report.own_cpu_seconds = Cost::own().cpu_seconds - own.cpu_seconds;
-    report.cpu_seconds = child.cost.cpu_seconds + report.own_cpu_seconds;
-    report.peak_rss_bytes = child.cost.peak_rss_bytes;
-    report.major_faults = child.cost.major_faults;
-    report.tokens = pool.jobs();
-    tell(format_args!("hipkiln: {report}"));
-    if let Some(path) = args.report.clone().or(environment::get("HIPKILN_REPORT").map(Into::into)) {
-        report.save(path)?;
+    let status = meter.follow(&mut child, pool.jobs());
+    let mut saved = meter.report(child.cost, &pool, &folder.path().join(environment::JOURNAL));
+    saved.outside.command = args.command.iter().map(|word| word.to_string_lossy().into()).collect();
+    saved.outside.exit_status = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
+    report::brief(&saved).iter().for_each(|line| tell(format_args!("hipkiln: {line}")));
+    let json =
+        |out: &mut dyn Write| serde_json::to_writer(&mut *out, &saved).map(|()| writeln!(out))?;
+    match destination.map_or(Ok(()), |destination| destination.write(json)) {
+        Err(error) if status.success() => return Err(error),
+        Err(error) => tell(format_args!("hipkiln: error: {error:#}")),
+        Ok(()) => {}
     }
     Ok(status)
 }

@@ -1,0 +1,130 @@
+//! A saved report: what `build` writes, and what `run` adds to it.
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use hipkiln_build::{Job, Report};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize)]
+pub struct Saved {
+    #[serde(flatten)]
+    pub report: Report,
+    #[serde(flatten)]
+    pub outside: Outside,
+}
+
+/// What only `hipkiln run` knows.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outside {
+    pub command: Vec<String>,
+    /// As a shell gives it: 128 plus the number of a signal.
+    pub exit_status: i32,
+    pub memory_budget_bytes: u64,
+    pub peak_total_rss_bytes: u64,
+    pub programs: Vec<Program>,
+    pub samples: Vec<Sample>,
+    pub waste: Vec<Finding>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Program {
+    pub name: String,
+    pub cpu_seconds: f64,
+    pub peak_rss_bytes: u64,
+    pub processes: usize,
+}
+
+/// The span that ends at `seconds` and began at the sample before.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sample {
+    pub seconds: f64,
+    pub cores: f64,
+    pub busy: usize,
+    pub rss_bytes: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Finding {
+    pub kind: String,
+    pub text: String,
+}
+
+/// Read first and alone, as a newer version may have changed any other key.
+#[derive(Deserialize)]
+struct Head {
+    version: u64,
+    wall_seconds: Option<IgnoredAny>,
+    cpu_seconds: Option<IgnoredAny>,
+    jobs: Option<IgnoredAny>,
+}
+
+impl Saved {
+    pub fn read(path: &Path) -> anyhow::Result<Saved> {
+        let name = path.display();
+        let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
+        let foreign = || format!("{name} is not a report saved by `--report FILE`");
+        if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+            bail!("{name} is UTF-16; save it as UTF-8");
+        }
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let head: Head = serde_json::from_slice(json).with_context(foreign)?;
+        let known = Report::default().version;
+        if head.version > known.into() {
+            bail!(
+                "{name} is a report of version {}, and this hipkiln reads up to version {known}; \
+                 use a newer hipkiln",
+                head.version
+            );
+        }
+        if head.wall_seconds.and(head.cpu_seconds).and(head.jobs).is_none() {
+            bail!("{}: it lacks `wall_seconds`, `cpu_seconds` or `jobs`", foreign());
+        }
+        // Two passes, as `flatten` would first copy every job into a tree of values.
+        let mut saved = Saved {
+            report: serde_json::from_slice(json).with_context(foreign)?,
+            outside: serde_json::from_slice(json).with_context(foreign)?,
+        };
+        if let Some(time) = saved.times().find(|time| !(0.0..1e12).contains(time)) {
+            bail!("{}: {time:e} is not a possible time", foreign());
+        }
+        assign_lanes(&mut saved.report.jobs);
+        Ok(saved)
+    }
+
+    fn times(&self) -> impl Iterator<Item = f64> {
+        let Saved { report, outside } = self;
+        let jobs = report.jobs.iter();
+        (jobs.flat_map(|job| [job.cpu_seconds, job.start_seconds, job.wall_seconds]))
+            .chain([report.cpu_seconds, report.wall_seconds])
+            .chain(outside.programs.iter().map(|program| program.cpu_seconds))
+            .chain(outside.samples.iter().map(|sample| sample.seconds))
+    }
+
+    /// The jobs that took time.
+    pub fn ran(&self) -> impl Iterator<Item = &Job> {
+        self.report.jobs.iter().filter(|job| !job.cached)
+    }
+
+    /// Where a time axis ends.
+    pub fn span(&self) -> f64 {
+        let ends = self.ran().map(|job| job.start_seconds + job.wall_seconds);
+        ends.fold(self.report.wall_seconds.max(1e-3), f64::max)
+    }
+}
+
+/// Sorts jobs by their start, and gives each the first lane that is free.
+pub fn assign_lanes(jobs: &mut [Job]) {
+    jobs.sort_by(|a, b| a.start_seconds.total_cmp(&b.start_seconds));
+    let mut free_at: Vec<f64> = Vec::new();
+    for job in jobs.iter_mut().filter(|job| !job.cached) {
+        job.lane = free_at.iter().position(|&at| at <= job.start_seconds).unwrap_or(free_at.len());
+        free_at.resize(free_at.len().max(job.lane + 1), 0.0);
+        free_at[job.lane] = job.start_seconds + job.wall_seconds;
+    }
+}

@@ -1,0 +1,75 @@
+//! A report as text.
+
+use hipkiln_build::format_seconds;
+use hipkiln_jobs::format_size;
+
+use super::Saved;
+use super::split::{Split, splits};
+use crate::output::{printable, table};
+
+pub const SAMPLED: &str = "~ marks a sampled time; the others are the kernel's own counts.";
+
+/// The totals, each with its name.
+pub fn totals(saved: &Saved) -> Vec<(&'static str, String)> {
+    let Saved { report, outside } = saved;
+    let cores = report.cpu_seconds / report.wall_seconds.max(1e-3);
+    let mut totals = vec![
+        ("CPU-hours", format!("{:.4}", report.cpu_seconds / 3600.0)),
+        ("CPU time", format_seconds(report.cpu_seconds)),
+        ("wall time", format_seconds(report.wall_seconds)),
+        ("cores used", format!("{cores:.1} of {}", report.tokens)),
+        ("largest process", format_size(report.peak_rss_bytes)),
+    ];
+    if outside.peak_total_rss_bytes > 0 {
+        totals.push(("all processes", format!("~{}", format_size(outside.peak_total_rss_bytes))));
+    }
+    totals.push(("major faults", report.major_faults.to_string()));
+    let cached = report.jobs.iter().filter(|job| job.cached).count();
+    totals.push(("jobs cached", format!("{cached} of {}", report.jobs.len())));
+    match report.jobs.iter().filter(|job| job.failed).count() {
+        0 => {}
+        failed => totals.push(("jobs failed", failed.to_string())),
+    }
+    if outside.exit_status != 0 {
+        totals.push(("exit status", outside.exit_status.to_string()));
+    }
+    totals
+}
+
+/// Everything, with at most `most` named rows in each table.
+pub fn full(saved: &Saved, most: usize) -> String {
+    let mut parts = Vec::new();
+    if !saved.outside.command.is_empty() {
+        parts.push(printable(&saved.outside.command.join(" ")));
+    }
+    let totals = totals(saved).into_iter().map(|(name, value)| vec![name.into(), value]);
+    parts.push(table(&totals.collect::<Vec<_>>(), 2));
+    let splits = splits(saved);
+    let sampled = splits.iter().flat_map(|split| &split.rows).any(|row| row.sampled);
+    for split in splits.into_iter().map(|split| split.shortened(most)) {
+        let cells = split.rows.iter().map(|row| row.cells(saved));
+        let rows = cells.map(|cells| cells.iter().map(|cell| printable(cell)).collect());
+        parts.push(table(&[split.headings()].into_iter().chain(rows).collect::<Vec<_>>(), 1));
+    }
+    parts.extend(sampled.then(|| SAMPLED.into()));
+    parts.extend(waste(saved));
+    parts.join("\n\n")
+}
+
+/// The few lines with which `hipkiln run` ends.
+pub fn brief(saved: &Saved) -> Vec<String> {
+    let line = |split: Split| {
+        let split = split.shortened(4);
+        let rows = split.rows.iter().filter(|row| row.share(saved) >= 0.005);
+        let parts: Vec<String> = rows.map(|row| row.cells(saved)[..2].join(" ")).collect();
+        (!parts.is_empty()).then(|| printable(&format!("by {}: {}", split.by, parts.join(", "))))
+    };
+    let splits =
+        splits(saved).into_iter().filter(|split| ["program", "target"].contains(&split.by));
+    let closing = format!("{}, {} major faults", saved.report, saved.report.major_faults);
+    splits.filter_map(line).chain(waste(saved)).chain([closing]).collect()
+}
+
+fn waste(saved: &Saved) -> impl Iterator<Item = String> {
+    saved.outside.waste.iter().map(|finding| format!("waste: {}.", printable(&finding.text)))
+}

@@ -1,0 +1,69 @@
+//! Joins the jobs in the journal, which are exact, with those that were only seen from outside.
+
+use std::collections::HashMap;
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+
+use hipkiln_build::Job;
+
+use crate::journal::{Kind, Line};
+use crate::output::tell;
+use crate::report;
+
+/// A compiler that the sampler saw.
+pub struct Seen {
+    pub job: Job,
+    /// Its process and that one's ancestors.
+    pub lineage: Vec<i32>,
+}
+
+/// Every job, once. `start` is when the run began, in seconds since 1970.
+pub fn gather(journal: &Path, start: f64, seen: Vec<Seen>) -> Vec<Job> {
+    let mut jobs = Vec::new();
+    let mut spans: HashMap<i32, Vec<(f64, f64)>> = HashMap::new();
+    let read = read(journal, |line| {
+        if let (Kind::Finished, Some(mut job)) = (line.event, line.job) {
+            let end = line.time - start;
+            job.start_seconds = (end - job.wall_seconds).max(0.0);
+            spans.entry(line.pid).or_default().push((job.start_seconds, end));
+            jobs.push(job);
+        }
+    });
+    if let Err(error) = read {
+        tell(format_args!("hipkiln: the split by target lacks some jobs: {error}"));
+    }
+    // Ids are used again in a long build, so the times must agree as well.
+    let journaled = |seen: &Seen| {
+        let (from, to) = (seen.job.start_seconds, seen.job.start_seconds + seen.job.wall_seconds);
+        let mut above = seen.lineage.iter().filter_map(|pid| spans.get(pid)).flatten();
+        above.any(|&(start, end)| start <= to && from <= end)
+    };
+    jobs.extend(seen.into_iter().filter(|seen| !journaled(seen)).map(|seen| seen.job));
+    report::assign_lanes(&mut jobs);
+    jobs
+}
+
+/// Reads the journal, and copies it to an outer run's, which would otherwise miss these jobs.
+fn read(journal: &Path, mut each: impl FnMut(Line)) -> io::Result<()> {
+    let outer = super::environment::get("HIPKILN_JOURNAL");
+    let mut outer = outer.map(|path| OpenOptions::new().append(true).create(true).open(path));
+    let mut unreadable = 0;
+    for text in BufReader::new(File::open(journal)?).split(b'\n') {
+        let mut text = text?;
+        Line::parse(&text).map_or_else(|| unreadable += 1, &mut each);
+        text.push(b'\n');
+        if let Some(Ok(file)) = &mut outer {
+            outer = file.write_all(&text).err().map(Err).or(outer);
+        }
+    }
+    if let Some(Err(error)) = outer {
+        tell(format_args!("hipkiln: cannot append to HIPKILN_JOURNAL: {error}"));
+    }
+    match unreadable {
+        0 => Ok(()),
+        _ => Err(io::Error::other(format!(
+            "{unreadable} lines of the journal are damaged, or from a newer hipkiln"
+        ))),
+    }
+}
