@@ -22,7 +22,10 @@ pub fn program(path: &str) -> &str {
 pub fn job(program: &str, arguments: &[String]) -> Option<Job> {
     let line = Arguments(arguments.get(1..)?);
     let (kind, target, source) = match program {
-        "lld" => ("link", line.joined("-plugin-opt=mcpu=").next()?.to_owned(), None),
+        "lld" => {
+            let features = line.joined("-plugin-opt=-mattr=").flat_map(|list| list.split(','));
+            ("link", target_id(line.joined("-plugin-opt=mcpu=").next()?, features), None)
+        }
         "cc1" | "cc1plus" => ("compile", "host".into(), Some(line.source()?)),
         "clang" | "llvm-mc" => {
             let source = line.source();
@@ -45,6 +48,14 @@ pub fn job(program: &str, arguments: &[String]) -> Option<Job> {
 pub fn set_source(job: &mut Job, source: &str) {
     job.module = Path::new(source).file_stem().unwrap_or_default().to_string_lossy().into();
     job.source = Some(source.into());
+}
+
+/// LLVM writes a feature as `+xnack`, and a target id as `:xnack+`.
+fn target_id<'a>(cpu: &str, features: impl Iterator<Item = &'a str>) -> String {
+    features
+        .filter_map(|word| word.split_at_checked(1))
+        .filter(|(_, name)| ["sramecc", "xnack"].contains(name))
+        .fold(cpu.into(), |id, (sign, name)| format!("{id}:{name}{sign}"))
 }
 
 struct Arguments<'a>(&'a [String]);
@@ -76,10 +87,7 @@ impl<'a> Arguments<'a> {
     fn inner_target(&self) -> String {
         let on_device = |cpu: &&str| cpu.starts_with("gfx") || cpu.starts_with("sm_");
         let Some(cpu) = self.after("-target-cpu").find(on_device) else { return "host".into() };
-        let features = self.after("-target-feature").filter_map(|word| word.split_at_checked(1));
-        features
-            .filter(|(_, name)| ["sramecc", "xnack"].contains(name))
-            .fold(cpu.into(), |id, (sign, name)| format!("{id}:{name}{sign}"))
+        target_id(cpu, self.after("-target-feature"))
     }
 
     /// Empty for a driver that has several passes to run.
@@ -117,7 +125,7 @@ mod tests {
             ("clang++ --offload-arch=gfx90a --cuda-device-only a.hip", "compile gfx90a a.hip"),
             ("clang++ --offload-arch=gfx90a,gfx908 -c a.hip", "compile  a.hip"),
             ("cc1plus -quiet b.cpp -dumpbase b.cpp -o t.s", "compile host b.cpp"),
-            ("ld.lld -shared -plugin-opt=mcpu=gfx1100 a.o", "link gfx1100 "),
+            ("lld -plugin-opt=mcpu=gfx90a -plugin-opt=-mattr=+xnack a.o", "link gfx90a:xnack+ "),
         ] {
             assert_eq!(read(line).as_deref(), Some(expected));
         }
