@@ -1,5 +1,7 @@
 //! Helpers for the end-to-end tests, which drive the real binary, compilers and build tools.
 
+pub mod project;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -33,11 +33,13 @@ pub(super) struct Link {
 /// Files that some includes may reach, with every condition taken as true.
 pub(super) struct Closure {
     id: Digest,
-    files: HashSet<Arc<str>>,
+    files: HashSet<Path>,
     pub bytes: u64,
     mentions: Mutex<HashMap<String, bool>>,
 }
 
+/// Canonical.
+type Path = Arc<str>;
 type Memo<K, V> = Mutex<HashMap<K, V>>;
 
 fn memo<K: Eq + Hash, V: Clone>(table: &Memo<K, V>, key: K, make: impl FnOnce() -> V) -> V {
@@ -53,8 +55,8 @@ fn memo<K: Eq + Hash, V: Clone>(table: &Memo<K, V>, key: K, make: impl FnOnce() 
 #[derive(Default)]
 pub(crate) struct Preambles {
     closures: Memo<Digest, Arc<Closure>>,
-    children: Memo<(Digest, Arc<str>), Arc<[Arc<str>]>>,
-    words: Memo<Arc<str>, Arc<[u32]>>,
+    children: Memo<(Digest, Path), Arc<[Path]>>,
+    words: Memo<Path, Arc<[u32]>>,
     canonical: Memo<String, Option<String>>,
 }
 
@@ -241,7 +243,7 @@ impl Walk<'_> {
 
     /// Every file of that name, which covers `#include_next`. Each has one spelling, or loops
     /// through `..` would never end.
-    fn candidates(&self, name: &str, beside: Option<&str>) -> Vec<Arc<str>> {
+    fn candidates(&self, name: &str, beside: Option<&str>) -> Vec<Path> {
         let paths =
             beside.into_iter().chain(self.search.folders()).map(|folder| join(folder, name));
         let paths = paths.filter(|path| self.exists(path)).map(|path| join(&self.unit.dir, &path));

@@ -1,0 +1,251 @@
+//! Every way that we know for a kernel to go stale. Each test names its kernel by a macro, changes
+//! something, and reads the name back from the code object.
+
+use hipkiln_tests::deps;
+use hipkiln_tests::project::{CLANG, Project};
+
+use crate::{kernel, kernels_in};
+
+/// Without HIP's headers a compile takes a twentieth of the time.
+fn bare(before: &str) -> String {
+    format!("{before}\nextern \"C\" __attribute__((global)) void NAME() {{}}\n")
+}
+
+/// Builds, checks the name, and checks that the result is then cached.
+#[track_caller]
+fn expect(project: &Project, flags: &str, name: &str) {
+    let arguments = format!("src/k.hip -t gfx90a -- -nogpuinc {flags}");
+    project.build(&arguments);
+    assert_eq!(kernels_in(project, "kernels/k/gfx90a.co"), [name]);
+    assert!(project.text("kernels/k.hipfb").contains(&format!("{name}.kd")));
+    assert!(project.build(&arguments).all_cached());
+}
+
+#[test]
+fn an_edit_that_keeps_size_and_time() {
+    let project = Project::with(&[
+        ("src/k.hip", &bare("#include \"a.h\"")),
+        ("src/a.h", "#define NAME aa"),
+        ("src/b.h", "#define NAME cc"),
+    ]);
+    expect(&project, "", "aa");
+    project.edit_slyly("src/a.h", "aa", "bb");
+    expect(&project, "", "bb");
+    project.edit_slyly("src/a.h", "bb", "aa");
+    assert!(
+        project.build("src/k.hip -t gfx90a -- -nogpuinc").all_cached(),
+        "the older state is remembered"
+    );
+    expect(&project, "", "aa");
+    project.edit_slyly("src/k.hip", "a.h", "b.h");
+    expect(&project, "", "cc");
+    project.edit_slyly("kernels/k/gfx90a.co", "cc.kd", "xx.kd");
+    expect(&project, "", "cc");
+}
+
+#[test]
+fn a_header_that_only_one_device_reads() {
+    let source = bare("#if __HIP_DEVICE_COMPILE__ && __gfx90a__\n#include \"cdna.h\"\n#endif");
+    let project = Project::with(&[("k.hip", &source), ("cdna.h", "#define NAME aa")]);
+    project.build("k.hip -t gfx90a,gfx1100 -- -nogpuinc");
+    project.edit_slyly("cdna.h", "aa", "bb");
+    assert_eq!(project.build("k.hip -t gfx90a,gfx1100 -- -nogpuinc").ran("compile"), ["k gfx90a"]);
+    assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["bb"]);
+}
+
+#[test]
+fn a_new_header_that_shadows_another() {
+    for include in ["#include \"sub/n.h\"", "#define WHICH \"sub/n.h\"\n#include WHICH"] {
+        let project =
+            Project::with(&[("src/k.hip", &bare(include)), ("last/sub/n.h", "#define NAME last")]);
+        let flags = "-I./missing -I middle/ -isystem last";
+        project.write("middle/other.h", "");
+        expect(&project, flags, "last");
+        for folder in ["middle", "missing", "src"] {
+            project.write(&format!("{folder}/sub/n.h"), &format!("#define NAME {folder}"));
+            expect(&project, flags, folder);
+        }
+        project.sh("rm -r src/sub; ln -sfn ../../last/sub/n.h missing/sub/n.h").ok();
+        expect(&project, flags, "last");
+    }
+}
+
+#[test]
+fn a_new_header_that_satisfies_has_include() {
+    let ask = |name| {
+        format!("#if __has_include({name})\n#define NAME yes\n#else\n#define NAME no\n#endif")
+    };
+    for (name, file) in [("<opt/x.h>", "inc/opt/x.h"), ("\"x.h\"", "inc/deep/x.h")] {
+        let project = Project::with(&[
+            ("src/k.hip", &bare("#include <deep/ask.h>")),
+            ("inc/deep/ask.h", &ask(name)),
+        ]);
+        expect(&project, "-Iinc", "no");
+        project.write(file, "");
+        expect(&project, "-Iinc", "yes");
+        std::fs::remove_file(project.path(file)).unwrap();
+        expect(&project, "-Iinc", "no");
+    }
+    let project = Project::with(&[("k.hip", &bare(&format!("#define X <x.h>\n{}", ask("X"))))]);
+    project.build("k.hip -t gfx90a -- -nogpuinc -I.").says(0, &["passes a macro to __has_include"]);
+    project.write("x.h", "");
+    project.build("k.hip -t gfx90a -- -nogpuinc -I.");
+    assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["yes"]);
+}
+
+#[test]
+fn the_host_back_end_notices_the_same_things() {
+    let source = kernel(
+        "#if __has_include(\"x.h\")\n#define NAME yes\n#else\n#include <n.h>\n#endif",
+        "NAME",
+    );
+    let project = Project::with(&[("k.hip", &source), ("two/n.h", "#define NAME two")]);
+    for (file, name) in [("unrelated.h", "two"), ("one/n.h", "one"), ("x.h", "yes")] {
+        project.write(file, &format!("#define NAME {name}"));
+        project.build("k.hip -t host -- -Ione -Itwo");
+        assert_eq!(kernels_in(&project, "kernels/k/host.co"), [name]);
+    }
+    assert!(project.build("k.hip -t host -- -Ione -Itwo").all_cached());
+}
+
+#[test]
+fn a_changed_flag_or_variable() {
+    let source = bare(
+        "#ifdef __FAST_MATH__\n#define NAME fast\n#elif !defined(NAME)\n#include <n.h>\n#endif",
+    );
+    let mut project = Project::with(&[
+        ("src/k.hip", &source),
+        ("a/n.h", "#define NAME a"),
+        ("b/n.h", "#define NAME b"),
+        ("flags", "-DNAME=aa"),
+    ]);
+    expect(&project, "-DNAME=one", "one");
+    expect(&project, "-DNAME=two", "two");
+    expect(&project, "-DNAME=two -UNAME -Ia", "a");
+    expect(&project, "-ffast-math", "fast");
+    expect(&project, "-include b/n.h", "b");
+    expect(&project, "@flags", "aa");
+    project.edit_slyly("flags", "aa", "bb");
+    expect(&project, "@flags", "bb");
+    for (variable, value, name) in [
+        ("CPLUS_INCLUDE_PATH", "a", "a"),
+        ("CPATH", "b", "b"),
+        ("CPATH", "a", "a"),
+        ("HIPCC_COMPILE_FLAGS_APPEND", "-DNAME=appended", "appended"),
+        ("CCC_OVERRIDE_OPTIONS", "#+-ffast-math +-w", "fast"),
+    ] {
+        project.env.insert(variable, value.into());
+        expect(&project, "", name);
+    }
+}
+
+#[test]
+fn a_changed_compiler() {
+    let mut project = Project::with(&[("src/k.hip", &bare("")), ("settings", "-DNAME=aa")]);
+    let wrapper =
+        project.program("../wrapper", &format!("#!/bin/sh\nexec {CLANG} $(cat settings) \"$@\"\n"));
+    project.env.insert("HIPKILN_CLANG", wrapper);
+    expect(&project, "", "aa");
+    project.edit_slyly("settings", "aa", "bb");
+    expect(&project, "", "bb");
+
+    // A copy of clang, with a configuration file and one of its libraries beside it.
+    let llvm = "/usr/lib/llvm-19";
+    project.sh(&format!("mkdir -p ../llvm/bin ../lib; cd ../llvm; cp {llvm}/bin/clang bin; ln -s {llvm}/lib .; ln -s {llvm}/bin/lld bin; \
+                         cp $(ldd bin/clang | grep -o '/[^ ]*libz.so[^ ]*') ../lib")).ok();
+    project.env.insert("HIPKILN_CLANG", "../llvm/bin/clang".into());
+    project.env.insert("LD_LIBRARY_PATH", project.path("../lib").display().to_string());
+    expect(&project, "", "NAME");
+    project.write("../llvm/bin/clang.cfg", "-DNAME=cc");
+    expect(&project, "", "cc");
+    project.edit_slyly("../llvm/bin/clang.cfg", "cc", "dd");
+    expect(&project, "", "dd");
+    for file in ["../llvm/bin/clang", "../lib/libz.so.1"] {
+        project.sh(&format!("echo >> {file}")).ok();
+        assert_eq!(
+            project.build("src/k.hip -t gfx90a -- -nogpuinc").ran("compile"),
+            ["k gfx90a"],
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn changed_bitcode() {
+    let source = "extern \"C\" __attribute__((device)) const char *answer();\n\
+                  __attribute__((global)) void k(const char **x) { *x = answer(); }";
+    let mut project = Project::with(&[("k.hip", source)]);
+    project.sh(&format!("cp -r {}/rocm/amdgcn/bitcode .", deps().display())).ok();
+    project.env.insert("HIP_DEVICE_LIB_PATH", "bitcode".into());
+    for answer in ["the first", "the other"] {
+        project.write("own.c", &format!("const char *answer(void) {{ return \"{answer}\"; }}"));
+        let compile =
+            "-x c --target=amdgcn-amd-amdhsa -nogpulib -mcode-object-version=4 -O2 -emit-llvm -c";
+        project.sh(&format!("{CLANG} {compile} own.c -o bitcode/hip.bc")).ok();
+        project.build("k.hip -t gfx90a -- -nogpuinc");
+        assert!(project.text("kernels/k/gfx90a.co").contains(answer));
+    }
+}
+
+#[test]
+fn a_file_edited_during_the_compile() {
+    for (edit, undo) in [
+        ("echo '#define NAME fresh' >inc/n.h", "echo '#define NAME old' >inc/n.h"),
+        ("echo '#define NAME fresh' >src/n.h", "rm src/n.h"),
+        (
+            "sed -i 's/void NAME/void fresh/' src/k.hip",
+            "sed -i 's/void fresh/void NAME/' src/k.hip",
+        ),
+    ] {
+        let mut project = Project::with(&[
+            ("src/k.hip", &bare("#include \"n.h\"")),
+            ("inc/n.h", "#define NAME old"),
+        ]);
+        project.around_clang("", &format!("mkdir once 2>/dev/null && {edit}"));
+        expect(&project, "-Iinc", "fresh");
+        project.sh(undo).ok();
+        expect(&project, "-Iinc", "old");
+    }
+    // Changed and changed back, so that only the compiler saw the other text.
+    let mut project =
+        Project::with(&[("src/k.hip", &bare("#include \"n.h\"")), ("src/n.h", "#define NAME old")]);
+    project.around_clang(
+        "[ -e once ] || { cp -p src/n.h kept; echo '#define NAME odd' >src/n.h; }",
+        "mkdir once 2>/dev/null && cp -p kept src/n.h",
+    );
+    expect(&project, "", "old");
+}
+
+#[test]
+fn the_time_and_inline_assembly_files_are_never_cached() {
+    let project = Project::with(&[("data", "\0")]);
+    for text in ["const char *when = __TIME__;", "asm(\".incbin \\\"data\\\"\");"] {
+        project.write("k.hip", &bare(text));
+        project.build("k.hip -t gfx90a -- -nogpuinc");
+        assert!(
+            !project
+                .build("k.hip -t gfx90a -- -nogpuinc")
+                .says(0, &["not cached, because k.hip"])
+                .all_cached()
+        );
+    }
+}
+
+#[test]
+fn files_that_assembly_includes() {
+    let project = Project::with(&[
+        ("k.s", ".include \"a.inc\"\n"),
+        ("inc/a.inc", ".rodata\n.incbin \"data\"\n"),
+        ("inc/data", "first"),
+    ]);
+    let built = || {
+        project.build("k.s -t gfx90a -- -Iinc");
+        assert!(project.build("k.s -t gfx90a -- -Iinc").all_cached());
+        project.text("kernels/k/gfx90a.co")
+    };
+    assert!(built().contains("first"));
+    project.edit_slyly("inc/data", "first", "again");
+    assert!(built().contains("again"));
+    project.write("data", "shadow");
+    assert!(built().contains("shadow"));
+}
