@@ -115,6 +115,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         .context("cannot make a temporary folder; name a writable place with TMPDIR")?;
     environment::prepare(&mut command, &pool, args.form(), folder.path())?;
 
+    pool.check().map_err(Error::from)?;
     let mut child = match Child::start(command) {
         Ok(child) => child,
         Err(error) => return Ok(not_started(args, &error)),
