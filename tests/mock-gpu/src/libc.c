@@ -53,9 +53,10 @@ INTERPOSED int open(const char *path, int flags, ...)
     bool creates = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
     mode_t mode = creates ? va_arg(args, mode_t) : 0;
     va_end(args);
-    const char *denied = getenv("MOCK_GPU_DENY");
-    if (denied && strcmp(path, denied) == 0) {
-        errno = EACCES;
+    const char *denied = getenv("MOCK_GPU_DENY"), *hidden = getenv("MOCK_GPU_HIDE");
+    bool is_denied = denied && strcmp(path, denied) == 0;
+    if (is_denied || (hidden && strcmp(path, hidden) == 0)) {
+        errno = is_denied ? EACCES : ENOENT;
         return -1;
     }
     return openat(AT_FDCWD, REDIRECT(path), flags, mode);

@@ -1,0 +1,142 @@
+//! The `hip` back end on the mock driver: the suite, the choice of device, and each way to have none.
+
+use hipkiln_tests::{command, deps, repo};
+use serde_json::{Value, json};
+
+use crate::mock::{self, Runtime};
+use crate::{fails, passes};
+
+fn conforms(runtime: Runtime, version: &str) {
+    let mut suite = runtime.run("conformance", "gfx90a:xnack-,gfx1030");
+    let first = format!("gfx90a:sramecc+:xnack-), waves of 64, {version}");
+    let second = format!("gfx1030), waves of 32, {version}");
+    let words =
+        [&*first, &second, "hip::several_devices", "hip1::ecal_matches", "0 failed; 0 ignored"];
+    passes(suite.env("HIPKILN_BACKEND", "hip"), &words);
+}
+
+#[test]
+fn the_suite_passes_on_hip_5_2() {
+    conforms(Runtime::Hip52, "5.2");
+}
+
+#[test]
+fn the_suite_passes_on_hip_6_3() {
+    conforms(Runtime::Hip63, "6.3");
+}
+
+#[test]
+fn the_suite_fails_if_the_named_hardware_is_missing_and_else_skips_it() {
+    fails(Runtime::Hip52.run("conformance", "").env("HIPKILN_BACKEND", "hip"), &["finds no GPU"]);
+    passes(Runtime::Hip52.run("conformance", "").arg("hip::"), &["skipping hip", "ok. 0 passed"]);
+}
+
+#[test]
+fn the_best_device_is_the_first_that_has_code() {
+    for runtime in Runtime::BOTH {
+        let words = ["on hip device 1 (Mock GPU, gfx1030) ends in [1999997.0, 1999999.0]"];
+        passes(&mut runtime.run("saxpy", "gfx90c,gfx1030"), &words);
+    }
+}
+
+#[test]
+fn a_gpu_without_code_is_an_error_and_not_the_cpu() {
+    for runtime in Runtime::BOTH {
+        for (gpu, processor) in [("gfx908", "gfx908"), ("gfx90a:xnack+", "gfx90a")] {
+            let (name, cure) =
+                (format!("GPU, {processor}"), format!("HIPKILN_TARGETS={processor} cargo"));
+            let words = [&*name, "gfx90a:xnack-, gfx1030, gfx11-generic, host", &cure];
+            fails(&mut runtime.run("saxpy", gpu), &words);
+        }
+        passes(runtime.run("saxpy", "gfx908").env("HIPKILN_BACKEND", "host"), &["on host"]);
+    }
+    let words = ["gfx11-generic needs HIP 6.4", "runs on HIP 6.3", "HIPKILN_TARGETS=gfx1100"];
+    fails(&mut Runtime::Hip63.run("saxpy", "gfx1100"), &words);
+}
+
+#[test]
+fn with_no_gpu_the_cpu_steps_in_and_says_why() {
+    passes(&mut Runtime::Hip63.run("saxpy", ""), &["on host", "using the CPU, as", "finds no GPU"]);
+}
+
+#[test]
+fn each_reason_for_no_device_has_its_own_message() {
+    let cases = [
+        ("MOCK_GPU", "", "is loaded, but finds no GPU"),
+        ("MOCK_GPU_DENY", "/dev/kfd", "may not open /dev/kfd: join its group"),
+        ("MOCK_GPU_DENY", "/dev/dri/renderD128", "may not open /dev/dri/renderD128"),
+        ("HIP_VISIBLE_DEVICES", "-1", "has gfx90a; HIP_VISIBLE_DEVICES='-1' hides"),
+        ("ROCR_VISIBLE_DEVICES", "7", "has gfx90a; ROCR_VISIBLE_DEVICES='7' hides"),
+        ("HSA_OVERRIDE_GFX_VERSION", "9.0.8", "HSA_OVERRIDE_GFX_VERSION='9.0.8' renames gfx90a"),
+        ("HSA_OVERRIDE_GFX_VERSION", "", "HSA_OVERRIDE_GFX_VERSION='' renames gfx90a"),
+    ];
+    for runtime in Runtime::BOTH {
+        for (name, value, message) in cases {
+            let mut saxpy = runtime.run("saxpy", "gfx90a");
+            fails(saxpy.env("HIPKILN_BACKEND", "hip").env(name, value), &[message]);
+        }
+    }
+    let mut too_new = Runtime::Hip52.run("saxpy", "gfx1100");
+    fails(too_new.env("HIPKILN_BACKEND", "hip"), &["does not support gfx1100: update ROCm"]);
+}
+
+#[test]
+fn a_missing_driver_and_a_missing_library_have_their_own_messages() {
+    for runtime in Runtime::BOTH {
+        let mut saxpy = runtime.run("saxpy", "gfx90a");
+        fails(
+            saxpy.env("HIPKILN_BACKEND", "hip").env("MOCK_GPU_HIDE", "/dev/kfd"),
+            &["no /dev/kfd"],
+        );
+    }
+    let rocm = tempfile::tempdir().unwrap();
+    let lib = rocm.path().join("lib");
+    std::fs::create_dir(&lib).unwrap();
+    for end in [".7", ".6", ".5", ""] {
+        std::fs::write(lib.join(format!("libamdhip64.so{end}")), "").unwrap();
+    }
+    let mut saxpy = command(mock::built().join("debug/saxpy"));
+    saxpy.env("HIPKILN_BACKEND", "hip");
+    fails(saxpy.env("LD_LIBRARY_PATH", &lib), &["cannot find libamdhip64", "set ROCM_PATH"]);
+    fails(saxpy.env("ROCM_PATH", rocm.path()), &["cannot load", "libamdhip64.so.7"]);
+}
+
+#[test]
+fn a_runtime_that_the_process_holds_is_used_before_rocm_path() {
+    let preload = format!("{} libamdhip64.so.5", mock::built().join("mock.so").display());
+    let mut devices = command(mock::built().join("debug/hipkiln"));
+    devices.env("LD_PRELOAD", preload).env("ROCM_PATH", deps().join("hip-6.3"));
+    passes(devices.args(["devices", "--json"]), &[r#""runtime":"5.2""#]);
+}
+
+#[test]
+fn devices_says_which_have_code() {
+    let mut devices = Runtime::Hip63.run("hipkiln", "gfx908,gfx90a");
+    passes(devices.arg("devices"), &["no code for hip device 0", "has code for it: gfx90a:xnack-"]);
+    let listed: Value = serde_json::from_str(&passes(devices.arg("--json"), &[])).unwrap();
+    let all = listed["devices"].as_array().unwrap().iter().filter(|it| it["backend"] != "cuda");
+    let found: Value = all.map(|it| json!([it["backend"], it["wave_size"], it["code"]])).collect();
+    assert_eq!(
+        found,
+        json!([["hip", 64, null], ["hip", 64, "gfx90a:xnack-"], ["host", 64, "host"]])
+    );
+}
+
+#[test]
+fn the_hip_sys_feature_links_and_agrees_with_our_declarations() {
+    // hip-sys wants the headers and the library below one prefix.
+    let prefix = mock::folder().join("hip-sys");
+    std::fs::create_dir_all(prefix.join("lib")).unwrap();
+    let library = passes(command("cc").arg("-print-file-name=libamdhip64.so.5"), &["/"]);
+    passes(command("ln").args(["-sf", library.trim()]).arg(prefix.join("lib/libamdhip64.so")), &[]);
+    passes(command("ln").arg("-sf").arg(deps().join("rocm/include")).arg(&prefix), &[]);
+    let mut test = mock::cargo();
+    test.args("test -p hipkiln --lib --features hip-sys declarations".split(' '));
+    let words = ["match_hip_sys ... ok", "the_one_used ... ok"];
+    passes(test.env("HIP_PATH", prefix).env("HIPKILN_DEPS", deps()), &words);
+}
+
+#[test]
+fn the_mock_passes_its_own_check() {
+    passes(&mut command(repo().join("tests/mock-gpu/check.sh")), &["all passed"]);
+}
