@@ -139,7 +139,11 @@ HIPKILN_MATH double exp2(double x)
     return hipkiln::wide_exp({power.high, fma(x, hipkiln::LN2_LOW, power.low)});
 }
 
-HIPKILN_MATH double expm1(double x) { return fabs(x) < 0.34 ? hipkiln::small_expm1(x) : exp(x) - 1; }
+HIPKILN_MATH double expm1(double x)
+{
+    return fabs(x) < 0.34 ? hipkiln::small_expm1(x) : exp(x) - 1;
+}
+
 HIPKILN_MATH double log(double x) { return hipkiln::wide_log(x).high; }
 
 HIPKILN_MATH double log2(double x)

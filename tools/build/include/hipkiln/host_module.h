@@ -70,7 +70,8 @@ template <auto KERNEL, class Use, class... A, size_t... I>
     }(read_argument<A>(bytes + layout.arguments[I].offset)...);
 }
 
-template <auto KERNEL, class Use> [[gnu::always_inline]] inline void bind(const char *bytes, Use use)
+template <auto KERNEL, class Use>
+[[gnu::always_inline]] inline void bind(const char *bytes, Use use)
 {
     bind<KERNEL>(KERNEL, std::make_index_sequence<describe(KERNEL, 0, 0).count>(), bytes, use);
 }
@@ -130,7 +131,8 @@ template <auto KERNEL, bool MEETS>
 }
 
 // Runs the blocks from `first` up to `end`. Returns what went wrong, or null.
-template <auto KERNEL, bool MEETS> const char *run(const Launch &launch, uint64_t first, uint64_t end)
+template <auto KERNEL, bool MEETS>
+const char *run(const Launch &launch, uint64_t first, uint64_t end)
 {
     gridDim = {launch.grid[0], launch.grid[1], launch.grid[2]};
     blockDim = {launch.block[0], launch.block[1], launch.block[2]};

@@ -56,7 +56,8 @@ template <class T, class F> HIPKILN_INLINE T update(T *address, F change)
     T old = *(volatile T *)address, now;
     do
         now = change(old);
-    while (!__atomic_compare_exchange(address, &old, &now, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+    while (!__atomic_compare_exchange(address, &old, &now, true, __ATOMIC_RELAXED,
+                                      __ATOMIC_RELAXED));
     return old;
 }
 
@@ -117,9 +118,13 @@ HIPKILN_INLINE int __syncthreads_and(int vote) { return __syncthreads_count(!vot
 #define HIPKILN_SITE int site = __builtin_LINE()
 
 HIPKILN_INLINE unsigned __lane_id() { return hipkiln::lane(); }
-HIPKILN_INLINE unsigned long long __ballot(int vote, HIPKILN_SITE) { return hipkiln::ballot(vote, site); }
 HIPKILN_INLINE int __any(int vote, HIPKILN_SITE) { return hipkiln::ballot(vote, site) != 0; }
 HIPKILN_INLINE int __all(int vote, HIPKILN_SITE) { return hipkiln::ballot(!vote, site) == 0; }
+
+HIPKILN_INLINE unsigned long long __ballot(int vote, HIPKILN_SITE)
+{
+    return hipkiln::ballot(vote, site);
+}
 
 // `source` is the lane to read, given `self`, and `first` of its group of `width` lanes.
 #define HIPKILN_SHUFFLE(name, source)                                                              \

@@ -241,6 +241,9 @@ impl Unit {
 
     fn collect(&self, output: &str, depfile: Option<&str>, text: String) -> Result<Raw, Failure> {
         let bytes = std::fs::read(output).doing("read the compiler's output", output)?;
+        if let Some(error) = crate::cuda::unresolved(&bytes) {
+            return Err(Failure::Exit { text: text + &error, out_of_memory: false });
+        }
         let mut headers = depfile.map(read_depfile).transpose()?;
         headers
             .iter_mut()

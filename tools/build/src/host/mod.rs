@@ -43,7 +43,12 @@ pub(crate) fn flags(include: &Path) -> Vec<OsString> {
     let fixed = "-x c++ -std=gnu++17 -O3 -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
                  -fno-math-errno -fno-trapping-math -ffp-contract=off -Werror=attributes \
                  -Wno-psabi -include hip/hip_runtime.h -isystem";
-    arguments(&[], fixed, &[include.as_ref()])
+    arguments(&[], fixed, &[include.as_ref(), &hide(include, "=hipkiln")])
+}
+
+/// Keeps a folder's path, which varies from build to build, out of the debug sections.
+fn hide(folder: &Path, instead: &str) -> OsString {
+    ["-ffile-prefix-map=".as_ref(), folder.as_os_str(), instead.as_ref()].into_iter().collect()
 }
 
 /// Makes a shared object that describes itself. `run` runs the C++ compiler in `unit.dir`.
@@ -60,8 +65,7 @@ pub(crate) fn compile<E: From<io::Error>>(
     run(arguments(unit.flags, first, &[source, word("-o"), probed.as_ref()]))?;
     fs::write(&glue, probe::glue(&fs::read(&probed)?)?)?;
 
-    let mut hide_scratch = OsString::from("-ffile-prefix-map=");
-    hide_scratch.extend([unit.scratch.as_os_str(), word("=.")]);
+    let hide_scratch = hide(unit.scratch, "=.");
     let files = [unit.depfile.as_ref(), &*hide_scratch, word("-include"), source, glue.as_ref()];
     let files = [&files[..], &[word("-o"), object.as_ref()]].concat();
     run(arguments(unit.flags, "-fno-lto -pipe -c -MD -MT module -MF", &files))?;
