@@ -4,6 +4,7 @@ mod build;
 mod cache;
 mod destination;
 mod devices;
+mod hook;
 mod inspect;
 mod journal;
 mod output;

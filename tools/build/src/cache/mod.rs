@@ -5,6 +5,7 @@
 //! holder.
 
 mod entry;
+mod hook;
 mod upkeep;
 
 use std::fs::{self, File};
@@ -31,7 +32,7 @@ const COMPRESS_FROM: usize = 16 << 10;
 const PLAIN: u8 = 0;
 const ZSTD: u8 = 1;
 
-/// The three kinds of stored file.
+/// The kinds of stored file.
 #[derive(Clone, Copy, PartialEq)]
 enum Shelf {
     /// Named by a key; a checksum, then MessagePack.
@@ -40,14 +41,19 @@ enum Shelf {
     Blobs,
     /// Named by the hash of the content, and stored as they are for compilers to read in place.
     Files,
+    /// Named by a key, and written by the Python hook; a checksum, then a zlib stream.
+    Hook,
 }
 
 impl Shelf {
+    const ALL: [Shelf; 4] = [Shelf::Records, Shelf::Blobs, Shelf::Files, Shelf::Hook];
+
     fn name(self) -> &'static str {
         match self {
             Shelf::Records => "records",
             Shelf::Blobs => "blobs",
             Shelf::Files => "files",
+            Shelf::Hook => "hook",
         }
     }
 }

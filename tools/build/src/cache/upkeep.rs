@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::{Cache, Shelf, hash_file, open_blob, open_record};
+use super::{Cache, Shelf, hash_file, hook, open_blob, open_record};
 use crate::digest::Digest;
 use crate::error::Doing;
 use crate::{Result, paths};
@@ -85,7 +85,7 @@ impl Cache {
 
     /// Removes all that hipkiln has stored, and nothing else in the folder.
     pub fn clear(&self) -> Result<()> {
-        let shelves = [Shelf::Records, Shelf::Blobs, Shelf::Files].map(Shelf::name);
+        let shelves = Shelf::ALL.map(Shelf::name);
         for name in shelves.iter().chain(&["include"]) {
             let folder = self.root.join(name);
             gone(fs::remove_dir_all(&folder)).doing("remove", &folder)?;
@@ -105,6 +105,7 @@ impl Cache {
                 (Shelf::Blobs, Some(digest)) => {
                     fs::read(path).map(|b| open_blob(digest, b).is_some())
                 }
+                (Shelf::Hook, Some(key)) => fs::read(path).map(|b| hook::is_sound(key, &b)),
                 (_, name) => hash_file(path).map(|digest| Some(digest) == name),
             };
             // Another build may have evicted it meanwhile.
@@ -118,10 +119,13 @@ impl Cache {
 
     /// Ends a build: adds up what it stored, and evicts if that passed the limit.
     pub(crate) fn settle(&self) -> Result<()> {
-        let added = self.uncounted.swap(0, Ordering::Relaxed);
-        if added == 0 {
-            return Ok(());
+        match self.uncounted.swap(0, Ordering::Relaxed) {
+            0 => Ok(()),
+            added => self.make_room(added),
         }
+    }
+
+    pub(super) fn make_room(&self, added: u64) -> Result<()> {
         self.sweep();
         if self.update_size(|size| size + added).is_some_and(|size| size > self.limit) {
             // Some room is left, so that the next build need not list the whole cache again.
@@ -161,7 +165,7 @@ impl Cache {
 
     fn stored(&self) -> Vec<Stored> {
         let mut stored = Vec::new();
-        for shelf in [Shelf::Records, Shelf::Blobs, Shelf::Files] {
+        for shelf in Shelf::ALL {
             let folder = self.root.join(shelf.name());
             for start in paths::names_in(&folder) {
                 for rest in paths::names_in(folder.join(&start)) {

@@ -24,6 +24,7 @@ use rustix::process::{Resource, Rlimit};
 use self::child::Child;
 use self::meter::Meter;
 use crate::destination::Destination;
+use crate::hook;
 use crate::output::tell;
 use crate::report;
 
@@ -41,6 +42,9 @@ pub struct Args {
     /// How the jobserver is offered
     #[arg(long, value_name = "FORM", default_value = "both")]
     jobserver: Offer,
+    /// Cache the work of Tensile, hipBLASLt's kernel generator, and make it reproducible
+    #[arg(long)]
+    tensile: bool,
     /// Save the costs as JSON [default: HIPKILN_REPORT]
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -114,6 +118,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         .tempdir()
         .context("cannot make a temporary folder; name a writable place with TMPDIR")?;
     environment::prepare(&mut command, &pool, args.form(), folder.path())?;
+    let tensile = hook::offer(&mut command, folder.path(), args.tensile)?;
 
     pool.check().map_err(Error::from)?;
     let mut child = match Child::start(command) {
@@ -132,6 +137,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         Err(error) => tell(format_args!("hipkiln: error: {error:#}")),
         Ok(()) => {}
     }
+    tensile.map(hook::Tensile::finish).transpose()?;
     Ok(status)
 }
 

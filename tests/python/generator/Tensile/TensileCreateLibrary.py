@@ -1,0 +1,45 @@
+"""Builds the kernels that the JSON files in `logic` describe, and lists them."""
+
+import json
+import os
+import shlex
+import subprocess
+import time
+from pathlib import Path
+
+from . import Common
+from .KernelWriter import Kernel, KernelWriter
+from .TensileInstructions.Base import Instructions
+
+
+def processKernelSource(
+    kernel: Kernel, kernelWriterAssembly: KernelWriter, ti: Instructions
+) -> str:
+    kernelWriterAssembly.ti = ti
+    return kernelWriterAssembly.build(kernel)
+
+
+def _load(file: str) -> Kernel:
+    kernel: Kernel = json.loads(Path(file).read_text())
+    time.sleep(kernel.get("delay", 0))
+    return kernel
+
+
+def generateLogicDataAndSolutions(files: list[str]) -> list[Kernel]:
+    return list(Common.ParallelMap2(_load, zip(files), return_as="generator_unordered"))
+
+
+def main(output: str, settings: dict[str, str]) -> None:
+    os.makedirs(output, exist_ok=True)
+    Common.globalParameters.update(settings, WorkingPath=output)
+    ti = Instructions(settings["AssemblerPath"], settings.get("Probe", "v_invented v0"))
+    files = sorted(map(str, Path("logic").iterdir()), reverse=True)
+    work = [(kernel, KernelWriter(), ti) for kernel in generateLogicDataAndSolutions(files)]
+    lines = Common.ParallelMap2(processKernelSource, work)
+    accepted = [name for name, accepts in ti.accepts.items() if accepts]
+    Path(output, "list").write_text(", ".join([*accepted, *lines]))
+    if Path("helper.hip").exists():
+        launcher = shlex.split(os.getenv("Tensile_CXX_COMPILER_LAUNCHER", ""))
+        flags = ["--cuda-device-only", "-x", "hip", "-O3", "--offload-arch=gfx90a"]
+        flags += ["-Xoffload-linker", "--build-id=sha1", "helper.hip", "-c", "-o", "helper.o"]
+        subprocess.check_call([*launcher, "clang++-19", *flags])

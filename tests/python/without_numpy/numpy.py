@@ -1,0 +1,3 @@
+"""Hides NumPy."""
+
+raise ImportError("these tests do without NumPy")

@@ -1,0 +1,214 @@
+//! `--tensile`, on a stand-in generator and the real assembler.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use super::{Place, ends, fixture, succeeds};
+
+const WRITER: &str = "generator/Tensile/KernelWriter.py";
+/// The first file takes longer to load, so that workers finish out of order.
+const FIRST: &str = r#"{"name": "a", "value": 1, "delay": 0.3}"#;
+
+/// A copy of the generator, two kernels, and an assembler that logs its calls.
+fn project() -> Place {
+    let place = Place::new();
+    succeeds(Command::new("cp").arg("-r").arg(fixture("generator")).arg(place.path("")));
+    place.write("logic/a.json", FIRST);
+    place.write("logic/b.json", r#"{"name": "bb", "value": 2}"#);
+    assembler(&place, "");
+    place
+}
+
+fn assembler(place: &Place, first_step: &str) {
+    let log = format!("echo \"$*\" >>'{}'", place.path("calls").display());
+    let script = format!("#!/bin/sh\n{first_step}\n{log}\nexec clang++-19 \"$@\"\n");
+    // Were this process to open it, another test's fork could keep it busy.
+    let mut write = Command::new("sh");
+    succeeds(write.args(["-c", r#"printf %s "$0" >"$1""#, &script]).arg(place.path("as")));
+    fs::set_permissions(place.path("as"), fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// Builds into `output`, checking no hits.
+fn generate(place: &Place, output: &str) -> Command {
+    let mut command = place.python(&["-j2", "--tensile"]);
+    command.args(["generator/generate.py", output]).env("HIPKILN_TENSILE_SAMPLE", "0");
+    command.arg(format!("AssemblerPath={}", place.path("as").display()));
+    command
+}
+
+/// The kernels generated, and the number of probes, assemblies and links, since the last call.
+fn work(place: &Place) -> (String, usize) {
+    let log = place.take("generated");
+    let mut names: Vec<&str> = log.lines().collect();
+    names.sort();
+    (names.join(" "), place.take("calls").lines().filter(|call| !call.starts_with("-###")).count())
+}
+
+fn outputs(place: &Place, folder: &str) -> Vec<Vec<u8>> {
+    let names = ["list", "a.s", "a.o", "a.co", "bb.s", "bb.o", "bb.co"];
+    names.map(|name| fs::read(place.path(folder).join(name)).unwrap()).to_vec()
+}
+
+fn entries(place: &Place) -> Vec<PathBuf> {
+    let inside = |folder| fs::read_dir(folder).into_iter().flatten().map(|e| e.unwrap().path());
+    inside(place.path("cache/v1/hook")).flat_map(inside).collect()
+}
+
+#[test]
+fn a_rebuild_elsewhere_makes_nothing_and_a_fresh_build_makes_the_same() {
+    let place = project();
+    let text = succeeds(&mut generate(&place, "cold"));
+    assert!(text.contains("kernels: 2 made, 0 cached") && !text.contains("warning"), "{text}");
+    assert_eq!(work(&place).0, "a bb");
+    assert_eq!(place.read("cold/list"), "known, a 1, bb 2");
+
+    let text = succeeds(&mut generate(&place, "warm"));
+    assert!(text.contains("kernels: 0 made, 2 cached"), "{text}");
+    assert_eq!(work(&place), (String::new(), 0));
+    assert!(outputs(&place, "warm") == outputs(&place, "cold"));
+
+    succeeds(&mut place.hipkiln(&["cache", "clear"]));
+    succeeds(&mut generate(&place, "fresh"));
+    assert_eq!(work(&place).0, "a bb");
+    assert!(outputs(&place, "fresh") == outputs(&place, "cold"));
+}
+
+#[test]
+fn a_changed_input_remakes_what_depends_on_it() {
+    let place = project();
+    succeeds(&mut generate(&place, "out"));
+    let (_, all_calls) = work(&place);
+
+    place.write("logic/a.json", r#"{"name": "a", "value": 7}"#);
+    succeeds(&mut generate(&place, "out"));
+    assert_eq!(work(&place), ("a".into(), 2));
+    assert!(place.read("out/a.s").contains("s0, 7\n"));
+
+    succeeds(generate(&place, "out").arg("Offset=10"));
+    assert_eq!(work(&place), ("a bb".into(), 4));
+    assert!(place.read("out/a.s").contains("s0, 17\n"));
+
+    // The text comes out as before, so it need not be assembled again.
+    place.write(WRITER, &(place.read(WRITER) + "# edited\n"));
+    succeeds(&mut generate(&place, "out"));
+    assert_eq!(work(&place), ("a bb".into(), 0));
+
+    assembler(&place, "# another version");
+    succeeds(&mut generate(&place, "out"));
+    assert_eq!(work(&place).1, all_calls);
+}
+
+#[test]
+fn work_that_reads_more_than_its_key_covers_is_not_stored() {
+    let place = project();
+    place.write("logic/a.json", r#"{"name": "a", "value": 0, "reads_folder": true}"#);
+    place.write("logic/b.json", r#"{"name": "bb", "value": 2, "line": ".include \"../more.s\""}"#);
+    place.write("more.s", "s_nop 1\n");
+    let text = succeeds(&mut generate(&place, "one"));
+    assert!(text.contains("reads the global parameter WorkingPath"), "{text}");
+    place.write("more.s", "s_nop 2\n");
+    succeeds(&mut generate(&place, "three"));
+    assert!(place.read("three/a.s").contains("s0, 5\n"));
+    let [one, three] = ["one/bb.o", "three/bb.o"].map(|name| fs::read(place.path(name)).unwrap());
+    assert!(one != three);
+}
+
+#[test]
+fn a_stale_hit_fails_the_build_and_ends_caching_for_that_generator() {
+    let place = project();
+    succeeds(&mut generate(&place, "out"));
+    let text = succeeds(generate(&place, "out").env("HIPKILN_TENSILE_SAMPLE", "1"));
+    assert!(text.contains("kernels: 0 made, 2 cached (2 of them checked)"), "{text}");
+
+    // This build ignores its generator's failure.
+    let mut careless = place.hipkiln(&["run", "-j2", "--tensile", "--", "sh", "-c"]);
+    careless.args([r#""$@" || true"#, "sh"]).args(generate(&place, "out").get_args().skip(4));
+    let text = ends(careless.env("UNSEEN", "40"), false);
+    assert!(text.contains("StaleCacheError: hipkiln: the cached text of "), "{text}");
+
+    let text = succeeds(generate(&place, "out").env("UNSEEN", "40"));
+    assert!(text.contains("--tensile caches nothing: the cached text of"), "{text}");
+    assert!(place.read("out/a.s").contains("s0, 41\n"));
+    assert!(place.read("out/bb.s").contains("s0, 42\n"));
+}
+
+#[test]
+fn an_unknown_generator_gets_one_warning_and_no_cache() {
+    let place = project();
+    let text = place.read(WRITER);
+    let later = "_getKernelSource(self, kernel: Kernel, debug: bool = False)";
+    place.write(WRITER, &text.replace("_getKernelSource(self, kernel: Kernel)", later));
+    let text = succeeds(&mut generate(&place, "out"));
+    assert_eq!(text.matches("--tensile caches nothing").count(), 1, "{text}");
+    assert!(text.contains("_getKernelSource") && entries(&place).is_empty(), "{text}");
+    assert_eq!(work(&place).0, "a bb");
+}
+
+#[test]
+fn a_probe_that_assembles_but_does_not_link_still_fails() {
+    let place = project();
+    succeeds(generate(&place, "out").arg("Probe=s_add_u32 s0, s0, nowhere@rel32@lo"));
+    assert_eq!(place.read("out/list"), "known, a 1, bb 2");
+    succeeds(generate(&place, "out").arg("Probe=s_add_u32 s0, s0, 4"));
+    assert_eq!(place.read("out/list"), "known, doubtful, a 1, bb 2");
+}
+
+#[test]
+fn a_resumed_build_keeps_its_kernels_but_not_a_probe_that_failed_by_accident() {
+    let place = project();
+    let full = place.path("full");
+    let fault = format!("test -e '{}' && echo 'No space left' && exit 1", full.display());
+    assembler(&place, &format!("case $* in *' - '*) {fault};; esac"));
+    place.write("full", "");
+    succeeds(&mut generate(&place, "out"));
+    assert_eq!(place.read("out/list"), "a 1, bb 2");
+    fs::remove_file(full).unwrap();
+
+    place.write("helper.hip", "this stops the build");
+    ends(&mut generate(&place, "out"), false);
+    assert_eq!(place.take("out/list"), "known, a 1, bb 2");
+    fs::remove_file(place.path("helper.hip")).unwrap();
+    work(&place);
+    succeeds(&mut generate(&place, "out"));
+    assert_eq!(work(&place), (String::new(), 0));
+}
+
+#[test]
+fn entries_are_checked_counted_and_evicted_with_the_rest_of_the_cache() {
+    let place = project();
+    succeeds(&mut generate(&place, "cold"));
+    let count = entries(&place).len();
+    let text = succeeds(&mut place.hipkiln(&["cache", "verify"]));
+    assert!(count >= 8 && text.contains(&format!("{count} files checked, 0 damaged")), "{text}");
+
+    // Each entry takes the next one's name: sound in itself, but the answer to another question.
+    let swap = || {
+        let paths = entries(&place);
+        let contents: Vec<_> = paths.iter().map(|path| fs::read(path).unwrap()).collect();
+        for (at, path) in paths.iter().enumerate() {
+            fs::write(path, &contents[(at + 1) % count]).unwrap();
+        }
+    };
+    swap();
+    work(&place);
+    succeeds(&mut generate(&place, "again"));
+    assert_eq!(work(&place).0, "a bb");
+    assert!(outputs(&place, "again") == outputs(&place, "cold"));
+    swap();
+    let text = ends(&mut place.hipkiln(&["cache", "verify"]), false);
+    assert!(text.contains(&format!("{count} damaged")), "{text}");
+
+    succeeds(&mut place.hipkiln(&["cache", "trim"]));
+    succeeds(generate(&place, "small").env("HIPKILN_CACHE_SIZE", "16K"));
+    assert!((1..=4).contains(&entries(&place).len()));
+}
+
+#[test]
+fn a_share_that_is_no_share_is_refused() {
+    let place = Place::new();
+    let mut command = place.hipkiln(&["run", "--tensile", "--", "true"]);
+    let text = ends(command.env("HIPKILN_TENSILE_SAMPLE", "5%"), false);
+    assert!(text.contains("HIPKILN_TENSILE_SAMPLE is \"5%\""), "{text}");
+}

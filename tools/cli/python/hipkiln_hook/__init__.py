@@ -1,0 +1,57 @@
+"""Adapts joblib and Tensile when they are imported. Until then it imports and changes nothing."""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+# For each awaited module, the module of ours whose `adapt` it is given to.
+_awaited: "dict[str, str]" = {}
+
+
+def warn(text: str) -> None:
+    sys.stderr.write(f"hipkiln: warning: {text}\n")
+
+
+class _Watcher:
+    """Lets the other finders find an awaited module, and adapts it once it has run."""
+
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name not in _awaited:
+            return None
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
+        if spec and spec.loader:
+            spec.loader = _Loader(spec)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    """Stands in for a module's loader until the module runs."""
+
+    def __init__(self, spec: "ModuleSpec") -> None:
+        assert spec.loader
+        self._spec, self._loader = spec, spec.loader
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: "ModuleType") -> None:
+        self._spec.loader = module.__loader__ = self._loader
+        self._loader.exec_module(module)
+        __import__(_awaited[self._spec.name], fromlist=["adapt"]).adapt(module)
+
+
+def install() -> None:
+    if _awaited:
+        return
+    _awaited["joblib._parallel_backends"] = "hipkiln_hook.pools"
+    if os.environ.get("HIPKILN_TENSILE"):
+        _awaited["Tensile.TensileCreateLibrary"] = "hipkiln_hook.tensile"
+    sys.meta_path.insert(0, _Watcher())

@@ -1,0 +1,110 @@
+"""Caches the generator's calls of the assembler: probes, and each kernel's assembly and link."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from .. import warn
+from ..shelf import replace
+from .memo import Memo
+from .toolchain import identify
+
+# Options that name no file and put nothing of the time or place into the output.
+_OPTIONS = (
+    r"(?: -x assembler| -target amdgcn(?:-amd)?-amdhsa| -mcpu=\w+| -m(?:no-)?wavefrontsize64"
+    r"| -mcode-object-version=\d| -Xlinker --build-id=(?:sha1|md5|fast|tree|none)| -c)*"
+)
+_READS_FILES = re.compile(rb"\.inc(?:lude|bin)", re.IGNORECASE)
+# A probe that fails in any other way, as on a full disk, says nothing about the assembler.
+_REFUSAL = re.compile(rb"^<stdin>:\d+:\d+: error: |error: invalid target ID", re.MULTILINE)
+_PIPED: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+
+
+class CachedCommands:
+    """Stands in for the `subprocess` module. A call that it does not understand goes through."""
+
+    def __init__(self, memo: Memo, parameters: dict[str, Any]) -> None:
+        self._memo, self._parameters = memo, parameters
+        self._identities: dict[str, bytes | None] = {}
+        self._empty_links: dict[tuple[str, ...], subprocess.CompletedProcess[bytes]] = {}
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(subprocess, name)
+
+    def check_call(self, args: Any, *more: Any, **options: Any) -> int:
+        """Caches `ASSEMBLER OPTIONS -o OUTPUT INPUT`."""
+        fits = not more and options.keys() <= {"cwd"} and len(args) > 3 and args[-3] == "-o"
+        tool = fits and self._identity(args[:-3])
+        if not tool or not args[-1].endswith(".s" if "-c" in args else ".o"):
+            return subprocess.check_call(args, *more, **options)
+        output, source = (Path(options.get("cwd") or ".", name) for name in args[-2:])
+        content = source.read_bytes()
+        if _READS_FILES.search(content):
+            return subprocess.check_call(args, **options)
+
+        def make() -> bytes | None:
+            subprocess.check_call(args, **options)
+            return output.read_bytes() if source.read_bytes() == content else None
+
+        kind, mode = ("assembly", 0o666) if "-c" in args else ("link", 0o777)
+        parts = (tool, args[1:-3], source.name, output.name, content)
+        if stored := self._memo.recall(kind, source.name, parts, make):
+            replace(output, output.with_name(os.urandom(16).hex()), stored, mode)
+        return 0
+
+    def run(self, args: Any, *more: Any, **options: Any) -> Any:
+        """Caches `ASSEMBLER OPTIONS -`, given one instruction or none."""
+        text = options.get("input")
+        fits = not more and options == {"input": text, **_PIPED} and args[-1] == "-"
+        tool = fits and "-c" not in args and self._identity(args[:-1])
+        if not tool or not isinstance(text, bytes) or not re.fullmatch(rb"(\w+( .*)?)?", text):
+            return subprocess.run(args, *more, **options)  # noqa: PLW1510 (the caller's choice)
+        results = []
+
+        def make() -> bytes | None:
+            result = self._probe(args, text)
+            results.append(result)
+            refused = result.returncode == 1 and _REFUSAL.search(result.stdout)
+            is_answer = result.returncode == 0 or refused
+            return bytes([result.returncode]) + result.stdout if is_answer else None
+
+        if stored := self._memo.recall("probe", repr(text.decode()), (tool, args[1:], text), make):
+            return subprocess.CompletedProcess(args, stored[0], stored[1:])
+        return results[0]
+
+    def _probe(self, args: list[str], text: bytes) -> subprocess.CompletedProcess[bytes]:
+        """Answers with one process, where assembling and linking takes three."""
+        with tempfile.TemporaryDirectory(prefix="hipkiln-probe-") as folder:
+            output = Path(folder, "out")
+
+            def attempt(text: bytes, *options: str) -> subprocess.CompletedProcess[bytes]:
+                command = [*args, *options, "-o", str(output)]
+                return subprocess.run(command, input=text, check=False, **_PIPED)
+
+            assembled = attempt(text, "-c")
+            if assembled.returncode != 0:
+                return assembled
+            if assembled.stdout or b".rel" in output.read_bytes():
+                return attempt(text)
+            # An instruction that needs no relocation links exactly if an empty file does.
+            if tuple(args) not in self._empty_links:
+                self._empty_links[tuple(args)] = attempt(b"")
+            return self._empty_links[tuple(args)]
+
+    def _identity(self, words: Any) -> bytes | None:
+        """That of the assembler, if these words are its path and options that are understood."""
+        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            return None
+        assembler = self._parameters.get("AssemblerPath")
+        if words[:1] != [assembler] or not re.fullmatch(_OPTIONS, " ".join(["", *words[1:]])):
+            return None
+        if words[0] not in self._identities:
+            self._identities[words[0]] = identify(words[0], self._memo.shelf)
+            if not self._identities[words[0]]:
+                warn(f"cannot tell what {assembler} runs, so its work is not cached; name a clang")
+        return self._identities[words[0]]

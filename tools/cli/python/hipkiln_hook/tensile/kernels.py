@@ -1,0 +1,182 @@
+"""Makes a kernel's text a function of its inputs alone, and caches it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import marshal
+import os
+import pickle
+import random
+import sys
+from types import ModuleType, SimpleNamespace
+from typing import Any, Callable, Iterator
+
+from .. import warn
+from ..shelf import digest
+from .memo import Memo
+from .sources import Sources
+
+# Global parameters that say where and how loudly a build runs, and for which other targets. They
+# are out of the key, so a kernel whose generation reads one is not stored.
+_INCIDENTAL = frozenset(
+    {
+        *("Architecture", "CpuThreads", "KeepBuildTmp", "PrintTiming"),
+        *("CustomKernelDirectory", "ScriptPath", "SourcePath", "WorkingPath"),
+    }
+)
+# These tables cover the whole library, and reach a kernel through its name.
+_NAMING = ("kernelMinNaming", "kernelSerialNaming")
+
+
+def isolated(process: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
+    """Gives each kernel a writer that no other has used, and no collections while it runs."""
+
+    @functools.wraps(process)
+    def process_alone(kernel: Any, kernelWriterAssembly: Any, ti: Any) -> Any:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return process(kernel, pickle.loads(pickle.dumps(kernelWriterAssembly)), ti)
+        finally:
+            # All that the kernel left is still in the youngest generation.
+            gc.collect(0)
+            if was_enabled:
+                gc.enable()
+
+    return process_alone
+
+
+class Kernels:
+    def __init__(self, memo: Memo, sources: Sources, common: ModuleType) -> None:
+        self._memo, self._sources, self._common = memo, sources, common
+        self._warned = False
+
+    def adapt(self, writer_class: Any) -> None:
+        generate = writer_class._getKernelSource
+
+        @functools.wraps(generate)
+        def generate_once(writer: Any, kernel: Any) -> Any:
+            return self._source(generate, writer, kernel)
+
+        writer_class._getKernelSource = generate_once
+
+    def _source(self, generate: Callable[[Any, Any], Any], writer: Any, kernel: Any) -> Any:
+        name = writer.getKernelName(kernel)
+        try:
+            key = self._key(name, writer, kernel)
+        except (pickle.PicklingError, AttributeError, RecursionError, TypeError, ValueError) as why:
+            self._skip(name, f"its inputs cannot be hashed: {why}")
+            return generate(writer, kernel)
+        text = None
+
+        def make() -> bytes | None:
+            nonlocal text
+            before = {field: digest(kernel[field]) for field in kernel}
+            with _seeded(name), _watching(self._common) as parameters:
+                text = generate(writer, kernel)
+            changes = {f: kernel[f] for f in kernel if before.get(f) != digest(kernel[f])}
+            if parameters.objection:
+                self._skip(name, parameters.objection)
+            elif not (_is_plain([text, changes]) and before.keys() <= set(kernel)):
+                self._skip(name, "its generation has effects that hipkiln cannot store")
+            elif not self._sources.unchanged():
+                self._skip(name, "the generator's files changed during the build")
+            else:
+                states = {k: v for k, v in vars(writer.states).items() if _is_plain(v)}
+                # Version 2 writes equal values as equal bytes.
+                return marshal.dumps((text, changes, states), 2)
+            return None
+
+        if stored := self._memo.recall("text", name, key, make):
+            text, changes, states = marshal.loads(stored)
+            for field, value in changes.items():
+                kernel[field] = value
+            # What was not stored is missing, so that reading it fails rather than misleads.
+            writer.states = SimpleNamespace(**{**states, "kernel": kernel})
+        return text
+
+    def _key(self, name: str, writer: Any, kernel: Any) -> bytes:
+        parameters = self._common.globalParameters
+        own = {field: value for field, value in vars(writer).items() if field not in _NAMING}
+        # It holds the assembler's capabilities, and a table by thread that each kernel fills anew.
+        tools = {k: v for k, v in vars(own.pop("ti")).items() if k != "_kernelInfo"}
+        return digest(
+            self._sources.digest,
+            (name, kernel),
+            (type(writer), own, tools),
+            {field: value for field, value in parameters.items() if field not in _INCIDENTAL},
+            sorted(item for item in os.environ.items() if _is_setting(item[0])),
+        )
+
+    def _skip(self, name: str, reason: str) -> None:
+        if not self._warned:
+            warn(f"{name} is not cached, as {reason}; the same may hold for other kernels")
+        self._warned = True
+
+
+def _is_setting(variable: str) -> bool:
+    is_tensiles = variable.upper().startswith("TENSILE") and not variable.endswith("_LAUNCHER")
+    return is_tensiles or variable == "PYTHONHASHSEED"
+
+
+def _is_plain(value: object) -> bool:
+    if type(value) is dict:
+        return _is_plain(list(value.items()))
+    if type(value) is list or type(value) is tuple:
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
+
+
+@contextlib.contextmanager
+def _seeded(name: str) -> Iterator[None]:
+    """Labels are random. Afterwards the stream goes on as it would after a hit."""
+    state = random.getstate()
+    random.seed(name)
+    try:
+        yield
+    finally:
+        random.setstate(state)
+
+
+class _Watched(dict):  # type: ignore[type-arg]
+    """The global parameters, noting any use that a key would not cover."""
+
+    objection: str | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        self._read(name)
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self._read(name)
+        return super().get(name, default)
+
+    def items(self) -> Any:
+        self.objection = "its generation reads all global parameters"
+        return super().items()
+
+    def _read(self, name: str) -> None:
+        if name in _INCIDENTAL:
+            self.objection = f"its generation reads the global parameter {name}"
+
+
+@contextlib.contextmanager
+def _watching(common: ModuleType) -> Iterator[_Watched]:
+    real = common.globalParameters
+    watched = _Watched(real)
+    _swap(real, watched)
+    try:
+        yield watched
+    finally:
+        _swap(watched, real)
+        if watched != real:
+            real.update(watched)
+            watched.objection = "its generation changes the global parameters"
+
+
+def _swap(old: object, new: object) -> None:
+    for name, module in list(sys.modules.items()):
+        if name.startswith("Tensile.") and getattr(module, "globalParameters", None) is old:
+            vars(module)["globalParameters"] = new

@@ -1,0 +1,58 @@
+"""The identity of an assembler: all the programs, libraries and settings behind its name."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+from ..shelf import Shelf, digest, digest_file, stamp
+
+# The generator spells the triple both ways, and each may have its own configuration file.
+_TRIPLES = ("amdgcn-amd-amdhsa", "amdgcn-amdhsa")
+_VARIABLES = ("CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH")
+
+
+def identify(assembler: str, shelf: Shelf) -> bytes | None:
+    """None if it is no clang, or will not say what it runs."""
+    plans, programs = [], {shutil.which(assembler)}
+    try:
+        for triple in _TRIPLES:
+            for step in (["-x", "assembler", "-c"], []):
+                query = [assembler, "-###", "-target", triple, *step, os.devnull, "-o", "out"]
+                plan = _ask(query)
+                jobs = [shlex.split(line) for line in plan.splitlines() if line.startswith(' "')]
+                if not jobs:
+                    return None
+                plans.append(plan)
+                programs.update(shutil.which(job[0]) for job in jobs)
+        if None in programs:
+            return None
+        files = {os.path.realpath(program) for program in programs if program}
+        files.update(re.findall(r"=> (/.*) \(0x", _ask(["ldd", *files])))
+        contents = [_content(path, shelf) for path in sorted(files)]
+    except (OSError, ValueError):
+        return None
+    return digest(plans, contents, [os.environ.get(name) for name in _VARIABLES])
+
+
+def _ask(command: list[str]) -> str:
+    # The working folder shows in a plan, so it is always the same one.
+    answer = subprocess.run(command, cwd="/", input=b"", capture_output=True, check=False)
+    return os.fsdecode(answer.stdout + answer.stderr)
+
+
+def _content(path: str, shelf: Shelf) -> bytes:
+    """LLVM's libraries are large, so their hashes are remembered."""
+    before = stamp(path)
+    if before[2] < 1 << 20:
+        return digest_file(path)
+    key = digest("file", os.uname().nodename, path, before)
+    content = shelf.get(key)
+    if content is None:
+        content = digest_file(path)
+        if stamp(path) == before:
+            shelf.put(key, content)
+    return content
