@@ -16,7 +16,7 @@ fn project() -> Place {
     let place = Place::new();
     succeeds(Command::new("cp").arg("-r").arg(fixture("generator")).arg(place.path("")));
     place.write("logic/a.json", FIRST);
-    place.write("logic/b.json", r#"{"name": "bb", "value": 2}"#);
+    place.write("logic/b.json", r#"{"name": "bb", "value": 2, "ISA": [9, 0, 10]}"#);
     assembler(&place, "");
     place
 }
@@ -64,7 +64,9 @@ fn a_rebuild_elsewhere_makes_nothing_and_a_fresh_build_makes_the_same() {
     assert_eq!(work(&place).0, "a bb");
     assert_eq!(place.read("cold/list"), "known, a 1, bb 2");
 
-    let text = succeeds(&mut generate(&place, "warm"));
+    let text = succeeds(generate(&place, "warm").env("HIPKILN_REPORT", "report.json"));
+    assert!(text.contains("2 jobs, 2 cached"), "{text}");
+    assert!(place.read("report.json").contains(r#""module":"bb","target":"gfx90a""#));
     assert!(text.contains("kernels: 0 made, 2 cached"), "{text}");
     assert_eq!(work(&place), (String::new(), 0));
     assert!(outputs(&place, "warm") == outputs(&place, "cold"));

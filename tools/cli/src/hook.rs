@@ -28,6 +28,7 @@ const FILES: &[(&str, &str)] = embed![
     "hipkiln_hook/tensile/assembler.py",
     "hipkiln_hook/tensile/kernels.py",
     "hipkiln_hook/tensile/memo.py",
+    "hipkiln_hook/tensile/records.py",
     "hipkiln_hook/tensile/sources.py",
     "hipkiln_hook/tensile/toolchain.py",
 ];

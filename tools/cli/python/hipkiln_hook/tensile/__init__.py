@@ -16,7 +16,8 @@ from typing import Any
 from .. import warn
 from .assembler import CachedCommands
 from .kernels import Kernels, isolated
-from .memo import Memo, note
+from .memo import Memo
+from .records import note
 from .sources import Sources
 
 # What is replaced or relied on, with its exact parameters.

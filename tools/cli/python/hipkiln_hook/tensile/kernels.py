@@ -16,6 +16,7 @@ from typing import Any, Callable, Iterator
 from .. import warn
 from ..shelf import digest
 from .memo import Memo
+from .records import job, note
 from .sources import Sources
 
 # Global parameters that say where and how loudly a build runs, and for which other targets. They
@@ -36,14 +37,15 @@ def isolated(process: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
     @functools.wraps(process)
     def process_alone(kernel: Any, kernelWriterAssembly: Any, ti: Any) -> Any:
         was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            return process(kernel, pickle.loads(pickle.dumps(kernelWriterAssembly)), ti)
-        finally:
-            # All that the kernel left is still in the youngest generation.
-            gc.collect(0)
-            if was_enabled:
-                gc.enable()
+        with job(kernelWriterAssembly.getKernelName(kernel), kernel):
+            gc.disable()
+            try:
+                return process(kernel, pickle.loads(pickle.dumps(kernelWriterAssembly)), ti)
+            finally:
+                # All that the kernel left is still in the youngest generation.
+                gc.collect(0)
+                if was_enabled:
+                    gc.enable()
 
     return process_alone
 
@@ -68,6 +70,7 @@ class Kernels:
             key = self._key(name, writer, kernel)
         except (pickle.PicklingError, AttributeError, RecursionError, TypeError, ValueError) as why:
             self._skip(name, f"its inputs cannot be hashed: {why}")
+            note("text made")
             return generate(writer, kernel)
         text = None
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import random
 from typing import Callable
 
 from ..shelf import Shelf, digest
+from .records import note
 
 # Any change to what an entry holds, or to what a key covers, changes this.
 _FORMAT = 1
@@ -49,7 +49,7 @@ class Memo:
                 f"hipkiln: {reason}, so it depends on something that hipkiln cannot see. Discard"
                 " this build's output and build again: this generator will get no cache"
             )
-        note(f"{kind} {'made' if stored is None else 'checked'}")
+        note(f"{kind} {'made' if stored is None or fresh is None else 'checked'}")
         return None
 
     def _is_due(self, kind: str) -> bool:
@@ -57,10 +57,3 @@ class Memo:
         first = kind not in self._checked
         self._checked.add(kind)
         return self._share > 0 and (first or random.SystemRandom().random() < self._share)
-
-
-def note(event: str) -> None:
-    """Adds a line to the tally, from which `hipkiln run` writes its summary."""
-    path = os.environ.get("HIPKILN_TENSILE_TALLY", os.devnull)
-    with contextlib.suppress(OSError), open(path, "a") as tally:
-        tally.write(event + "\n")

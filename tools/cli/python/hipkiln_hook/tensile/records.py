@@ -1,0 +1,51 @@
+"""What the hook tells `hipkiln run`: a tally for the summary, and each kernel's cost."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import resource
+import time
+from typing import Any, Iterator
+
+_notes: list[str] = []
+
+
+def note(event: str) -> None:
+    _notes.append(event)
+    _append("HIPKILN_TENSILE_TALLY", event)
+
+
+@contextlib.contextmanager
+def job(name: str, kernel: Any) -> Iterator[None]:
+    """Journals a kernel's generation, assembly and link as one job."""
+    _notes.clear()
+    wall, cpu, failed = time.monotonic(), _cpu_seconds(), True
+    try:
+        yield
+        failed = False
+    finally:
+        isa = kernel.get("ISA")
+        costs = {
+            "kind": "generate",
+            "module": name,
+            "target": "gfx{}{}{:x}".format(*isa) if isa else "",
+            "cached": bool(_notes) and all(event.endswith(" cached") for event in _notes),
+            "failed": failed,
+            "cpu_seconds": _cpu_seconds() - cpu,
+            "wall_seconds": time.monotonic() - wall,
+        }
+        line = {"version": 1, "event": "finished", "pid": os.getpid(), "time": time.time()}
+        _append("HIPKILN_JOURNAL", json.dumps({**line, "job": costs}))
+
+
+def _cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def _append(variable: str, line: str) -> None:
+    # One write to a file opened for appending is never mixed with another process's.
+    with contextlib.suppress(OSError), open(os.environ.get(variable, ""), "ab", 0) as file:
+        file.write(f"{line}\n".encode())
