@@ -2,6 +2,7 @@
 
 mod build;
 mod cache;
+mod cc;
 mod destination;
 mod devices;
 mod hook;
@@ -31,6 +32,8 @@ enum Command {
     Plan(plan::Args),
     /// Run any build under one jobserver, and report its cost
     Run(run::Args),
+    /// Run a compiler through the cache: a launcher for CMake, Make and Ninja
+    Cc(cc::Args),
     /// Show a saved report as a table, a page or a trace
     Report(report::Args),
     /// Follow the kernels of a running cargo build
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
         Command::Build(args) => build::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Run(args) => run::run(args),
+        Command::Cc(args) => cc::run(args),
         Command::Report(args) => report::run(args),
         Command::Watch(args) => watch::run(args),
         Command::Targets(args) => targets::run(args),

@@ -4,6 +4,7 @@
 //! budget. [`Pool::run`] gives a [`Queue`] of tasks, each of which starts its commands through a
 //! [`Runner`]. A task that depends on another is pushed when that one finishes.
 
+mod budget;
 mod jobserver;
 mod limits;
 mod makeflags;
@@ -13,6 +14,7 @@ mod queue;
 mod signals;
 mod waiting;
 
+pub use budget::Lock;
 pub use jobserver::Form;
 pub use limits::{format_size, parse_size};
 pub use pool::{Grant, Options, Pool};

@@ -1,5 +1,6 @@
 //! What the caller has granted: tokens and memory.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fmt, io, thread};
 
@@ -19,6 +20,8 @@ const MOST_JOBS: usize = 4096;
 pub struct Options {
     /// The most jobs at once. Under a jobserver, tokens are needed as well.
     pub jobs: Option<usize>,
+    /// The most jobs at once if there is no jobserver, whatever make or the machine would allow.
+    pub jobs_alone: Option<usize>,
     /// The memory that running jobs may use together. Default: what is really available.
     pub memory: Option<u64>,
 }
@@ -60,6 +63,7 @@ pub struct Pool {
     pub(crate) signals: Signals,
     /// A bound on top of the tokens.
     pub(crate) most: usize,
+    pub(crate) shared_budget: Option<PathBuf>,
     jobs: usize,
     memory: u64,
     grant: Grant,
@@ -83,7 +87,7 @@ impl Pool {
 
         let machine = Machine::real();
         let advertised = flags.jobs.filter(|&jobs| jobs != usize::MAX);
-        let (grant, jobs) = match (options.jobs, advertised) {
+        let (grant, jobs) = match (options.jobs.or(options.jobs_alone), advertised) {
             _ if joined.is_some() => {
                 let size = advertised.unwrap_or_else(|| machine.cpus());
                 (Grant::Jobserver, size.min(options.jobs.unwrap_or(size)))
@@ -99,11 +103,17 @@ impl Pool {
             server: joined.map_or_else(|| Jobserver::create(jobs), Ok)?,
             signals: Signals::catch()?,
             most: options.jobs.unwrap_or(MOST_JOBS).clamp(1, MOST_JOBS),
+            shared_budget: None,
             jobs,
             memory: options.memory.unwrap_or_else(|| machine.memory()),
             grant,
-            unreachable,
+            unreachable: unreachable && options.jobs_alone.is_none(),
         })
+    }
+
+    /// Shares the memory budget with every other process that names this file.
+    pub fn share_budget(&mut self, file: PathBuf) {
+        self.shared_budget = Some(file);
     }
 
     /// How many jobs can run at once. Under a jobserver, this is what it advertises.

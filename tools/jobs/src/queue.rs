@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
+use crate::budget::{Lock, Share};
 use crate::jobserver::Token;
 use crate::process::{Children, Runner};
 use crate::waiting::{Entry, Needs, Waiting};
@@ -42,6 +43,7 @@ pub enum Event<T, R> {
 struct Assignment<T> {
     entry: Entry<T>,
     reserved: u64,
+    _shared: Option<Lock>,
     started: Instant,
     lane: usize,
 }
@@ -62,6 +64,7 @@ pub struct Queue<'scope, 'env, T, R> {
     children: &'env Children,
     work: Work<'env, T, R>,
     waiting: Waiting<T>,
+    share: Share,
     /// One for each running task but the first, which runs on the implicit token.
     tokens: Vec<Token<'env>>,
     lanes: Vec<Sender<Assignment<T>>>,
@@ -80,7 +83,8 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
         let (report, reports) = mpsc::channel();
         let (tokens, lanes, idle) = Default::default();
         let waiting = Waiting::new(pool.memory());
-        Queue { pool, scope, children, work, waiting, tokens, lanes, idle, report, reports }
+        let share = Share::new(pool.shared_budget.clone(), pool.memory());
+        Queue { pool, scope, children, work, waiting, share, tokens, lanes, idle, report, reports }
     }
 
     /// Adds a task that is ready to run.
@@ -102,6 +106,8 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
             }
             let admitted = self.waiting.admit().filter(|_| self.running() < self.pool.most);
             match admitted {
+                // Memory comes first, so that no token is held while waiting for it.
+                Some(memory) if !self.share.reserve(memory)? => self.sleep(false)?,
                 Some(memory) if self.running() == 0 || self.take_token()? => {
                     return self.start(memory);
                 }
@@ -129,7 +135,8 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
         let lane = self.idle.pop().map_or_else(|| self.open_lane(), Ok)?;
         let entry = self.waiting.start(reserved).expect("a task was admitted");
         let task = entry.task.clone();
-        let assignment = Assignment { entry, reserved, started: Instant::now(), lane };
+        let _shared = self.share.take();
+        let assignment = Assignment { entry, reserved, _shared, started: Instant::now(), lane };
         self.lanes[lane].send(assignment).expect("a lane lives as long as its sender");
         Ok(Some(Event::Started(task)))
     }
@@ -153,7 +160,7 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
     }
 
     fn finish(&mut self, done: Done<T, R>) -> Event<T, R> {
-        let Assignment { entry, reserved, started, lane } = done.assignment;
+        let Assignment { entry, reserved, started, lane, .. } = done.assignment;
         self.release(lane);
         self.waiting.finish(&entry.needs, reserved, done.cost);
         let result = done.result.unwrap_or_else(|panic| resume_unwind(panic));

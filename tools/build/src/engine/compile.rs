@@ -12,7 +12,7 @@ use crate::error::Doing;
 use crate::inputs::{Basis, Moment, Reading, depfile, scan};
 use crate::paths::{file_name, join, without_dot};
 use crate::pch::Ready;
-use crate::recipe::{Arg, Recipe, Shape, Step};
+use crate::recipe::{Arg, EMBED, Recipe, Shape, Step};
 use crate::{Error, host};
 
 /// How often a job is run while its inputs keep changing under it.
@@ -26,6 +26,8 @@ pub(crate) struct Unit {
     pub defines: Arc<[String]>,
     /// Further front-end arguments, which no header can notice.
     pub extra: Vec<String>,
+    /// For a host pass, the bundle in the cache that it embeds.
+    pub bundle: Option<Digest>,
     /// Whether to stop before the link.
     pub part: bool,
 }
@@ -42,20 +44,27 @@ pub(crate) struct Holes<'a> {
 impl Holes<'_> {
     pub fn fill(&self, step: &Step) -> Vec<String> {
         let mut args = Vec::with_capacity(step.args.len() + 16);
-        for arg in &step.args {
-            match arg {
-                Arg::Text(text) => args.push(text.clone()),
-                Arg::Source => args.push(self.source.into()),
-                Arg::SourceName => args.push(file_name(self.source).into()),
-                Arg::Defines(option) => {
-                    args.extend(self.defines.iter().flat_map(|d| [option.clone(), d.clone()]))
-                }
-                Arg::Dir(option) => args.push(format!("{option}{}", self.dir)),
-                Arg::Temporary(step) => args.extend_from_slice(&self.outputs[*step]),
-                Arg::Output => args.extend(self.outputs.last().into_iter().flatten().cloned()),
+        step.args.iter().for_each(|arg| self.add(arg, &mut args));
+        args
+    }
+
+    fn add(&self, arg: &Arg, args: &mut Vec<String>) {
+        match arg {
+            Arg::Text(text) => args.push(text.clone()),
+            Arg::Source => args.push(self.source.into()),
+            Arg::SourceName => args.push(file_name(self.source).into()),
+            Arg::Defines(option) => {
+                args.extend(self.defines.iter().flat_map(|d| [option.clone(), d.clone()]))
+            }
+            Arg::Dir(option) => args.push(format!("{option}{}", self.dir)),
+            Arg::Temporary(step) => args.extend_from_slice(&self.outputs[*step]),
+            Arg::Output => args.extend(self.outputs.last().into_iter().flatten().cloned()),
+            Arg::Joined(option, file) => {
+                let start = args.len();
+                self.add(file, args);
+                args[start..].iter_mut().for_each(|file| file.insert_str(0, option));
             }
         }
-        args
     }
 }
 
@@ -68,6 +77,15 @@ struct Raw {
 }
 
 impl Unit {
+    pub fn new(
+        recipe: Arc<Recipe>,
+        dir: Arc<str>,
+        source: Arc<str>,
+        defines: Arc<[String]>,
+    ) -> Unit {
+        Unit { recipe, dir, source, defines, extra: Vec::new(), bundle: None, part: false }
+    }
+
     pub fn path(&self) -> String {
         join(&self.dir, &self.source)
     }
@@ -89,6 +107,7 @@ impl Unit {
             .with(content)
             .with_all(&*self.defines)
             .with_all(&self.extra)
+            .with_all(self.bundle)
             .finish())
     }
 
@@ -142,12 +161,13 @@ impl Unit {
                 }
                 Err(change) => Some(format!("{change} during the compile")),
             };
-            let basis = basis.ok().filter(|_| doubt.is_none());
+            let known = basis.ok();
+            let basis = known.clone().filter(|_| doubt.is_none());
             let made = engine.keep(key, raw.bytes, basis.as_deref(), raw.text, runner);
             if self.part && made.stored.is_none() {
                 engine.cache.put_blob(&made.bytes)?;
             }
-            return Ok(Made { doubt, header: header.cloned(), ..made });
+            return Ok(Made { doubt, header: header.cloned(), basis: known, ..made });
         }
     }
 
@@ -172,13 +192,20 @@ impl Unit {
             defines: &self.defines,
             outputs: &outputs,
         };
-        let depfile = (!self.source.ends_with(".s")).then(|| scratch.path("d"));
+        let depfile =
+            (!steps[0].is_assembler() && !self.source.ends_with(".s")).then(|| scratch.path("d"));
         let (mut text, mut doubt) = (String::new(), None);
         for (number, step) in steps.iter().enumerate() {
             let mut args = holes.fill(step);
             let mut entered = None;
             if number == 0 {
                 let mut own = self.extra.clone();
+                if let Some(bundle) = self.bundle {
+                    own.extend([
+                        EMBED.into(),
+                        scratch.write("hipfb", engine.stored_part(bundle)?)?,
+                    ]);
+                }
                 if let Some(depfile) = &depfile {
                     own.extend(
                         ["-dependency-file", depfile, "-MT", "x", "-sys-header-deps"]
@@ -286,7 +313,7 @@ impl Failure {
     }
 }
 
-/// Joins objects from the cache into one code object.
+/// Joins files from the cache: objects into a code object, or code objects into a bundle.
 pub(crate) struct Link {
     pub recipe: Arc<Recipe>,
     pub dir: Arc<str>,
@@ -309,20 +336,17 @@ impl Link {
         std::fs::create_dir(&folder).doing("create", &folder)?;
         let mut objects = Vec::new();
         for (number, (digest, source)) in self.parts.iter().enumerate() {
-            let gone = || {
-                Error::Io(format!(
-                    "{source} was evicted from the cache during the build; build again"
-                ))
-            };
             // The name shows in the linker's messages.
             let object = format!("{folder}/{number}-{:.50}.o", file_name(source));
-            std::fs::write(&object, engine.cache.blob(*digest).ok_or_else(gone)?)
-                .doing("write", &object)?;
+            std::fs::write(&object, engine.stored_part(*digest)?).doing("write", &object)?;
             objects.push(object);
         }
         let output = scratch.path("co");
-        let mut outputs = vec![Vec::new(); script.steps.len() - 1];
-        outputs.last_mut().into_iter().for_each(|last| last.append(&mut objects));
+        // A linker takes all the objects in the place of its one input, and a bundler takes each.
+        let mut outputs = match script.steps.len() {
+            1 => objects.into_iter().map(|object| vec![object]).collect(),
+            steps => vec![objects; steps - 1],
+        };
         outputs.push(vec![output.clone()]);
         let step = &script.steps[script.steps.len() - 1];
         let args = Holes { dir: &self.dir, source: "", defines: &[], outputs: &outputs }.fill(step);

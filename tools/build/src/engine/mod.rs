@@ -80,6 +80,8 @@ pub(crate) struct Made {
     pub doubt: Option<String>,
     /// Another build stored it while this one waited.
     pub cached: bool,
+    /// What a compile read, unless that changed meanwhile or the result came from the cache.
+    pub basis: Option<Arc<Basis>>,
     /// The precompiled header that it made or used.
     pub header: Option<Arc<Ready>>,
 }
@@ -160,6 +162,12 @@ impl<'a> Engine<'a> {
         };
         made.stored = basis.and_then(|basis| self.or_note(store(basis)));
         made
+    }
+
+    /// The output of an earlier job of this build.
+    fn stored_part(&self, digest: Digest) -> crate::Result<Vec<u8>> {
+        let gone = "an object was evicted from the cache during the build; build again, with a larger HIPKILN_CACHE_SIZE";
+        self.cache.blob(digest).ok_or_else(|| Error::Io(gone.into()))
     }
 
     /// For writes to the cache that the build can do without.

@@ -16,12 +16,17 @@ use crate::recipe::probe::{Probe, STEP_VARIABLES};
 use crate::recipe::{Recipe, Script};
 use crate::{Error, Result};
 
+/// A compiler driver that only prints.
+const PROBE_MEMORY: u64 = 100 << 20;
+
 /// A build as its main thread sees it.
 pub(crate) struct Session<'a> {
     pub engine: &'a Engine<'a>,
     pub pool: &'a Pool,
     pub tally: Tally<'a>,
     pub use_pch: bool,
+    /// The memory to expect of a job with no history, where its siblings ran in other processes.
+    pub assumed_memory: Option<u64>,
     /// Whether some result rests on more than its facts can tell.
     pub doubted: bool,
     /// Every recipe that was asked for.
@@ -63,6 +68,7 @@ impl<'a> Session<'a> {
             pool,
             tally,
             use_pch: true,
+            assumed_memory: None,
             doubted: false,
             recipes: HashMap::new(),
             history,
@@ -243,7 +249,13 @@ impl<'a> Session<'a> {
         let source = label.source.as_deref().map(hash);
         let mut needs = Needs::default();
         needs.seconds = ticket.expected;
-        needs.memory = self.past_of(&ticket.task).map(|past| past.spent.peak_rss_bytes);
+        needs.memory = self
+            .past_of(&ticket.task)
+            .map(|past| past.spent.peak_rss_bytes)
+            .or(self.assumed_memory);
+        if let Work::Probe(_) = work {
+            needs.memory = Some(PROBE_MEMORY);
+        }
         needs.groups = [
             kind ^ module ^ source.unwrap_or(0).rotate_left(16),
             kind ^ source.unwrap_or(module),

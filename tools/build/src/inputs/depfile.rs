@@ -46,6 +46,22 @@ pub(crate) fn parse(text: &str) -> Option<Vec<String>> {
     (!in_targets).then_some(words)
 }
 
+/// A name as a rule must spell it.
+pub(crate) fn escape(name: &str) -> String {
+    let mut escaped = String::new();
+    for c in name.chars() {
+        let slashes = escaped.len() - escaped.trim_end_matches('\\').len();
+        match c {
+            ' ' | '\t' => escaped += &"\\".repeat(slashes + 1),
+            '#' => escaped.push('\\'),
+            '$' => escaped.push('$'),
+            _ => {}
+        }
+        escaped.push(c);
+    }
+    escaped
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -56,6 +72,7 @@ mod tests {
             "out\\ put: a.hip my\\ dir/é.h \\\n  cost$$.h \\#1.h c:d.h back\\slash.h\nb.h:\n";
         let names = ["a.hip", "my dir/é.h", "cost$.h", "#1.h", "c:d.h", "back\\slash.h"];
         assert_eq!(parse(text).unwrap(), names);
+        assert_eq!(parse(&format!("x: {}", names.map(escape).join(" "))).unwrap(), names);
     }
 
     #[test]

@@ -126,12 +126,9 @@ impl Library<'_> {
                 .then(|| format!("-cuid={:x}", Digest::of(source.as_bytes()).short()));
             let (recipe, dir) = (self.compilers.recipe(choice).clone(), generated.dir.clone());
             let unit = Unit {
-                recipe,
-                dir,
-                source: source.clone(),
-                defines,
                 extra: extra.into_iter().collect(),
                 part,
+                ..Unit::new(recipe, dir, source.clone(), defines)
             };
             let key = unit.key(engine)?;
             units.push((engine.inputs.look_up(key, &unit.dir), key, unit));

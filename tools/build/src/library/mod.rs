@@ -154,14 +154,7 @@ impl<'a> Library<'a> {
                 }
                 let (recipe, dir) =
                     (self.compilers.recipe(choice).clone(), module.settings.dir.clone());
-                let unit = Unit {
-                    recipe,
-                    dir,
-                    source: source.clone(),
-                    defines: defines.clone(),
-                    extra: Vec::new(),
-                    part: false,
-                };
+                let unit = Unit::new(recipe, dir, source.clone(), defines.clone());
                 let (key, label) = (unit.key(session.engine)?, self.label(id, Some(source)));
                 misses.extend(self.restore(session, id, key, label, Work::Compile(unit))?);
             } else {

@@ -110,8 +110,12 @@ impl Header {
     }
 
     pub fn make(&self, engine: &Engine, runner: &mut Runner) -> Result<Made, Failure> {
+        // Of several builds that want it at once, one makes it, and the others then find it.
+        let place = (self.key(engine).short() >> 2) as i64;
+        let _turn = hipkiln_jobs::Lock::wait(&engine.cache.temporaries().join("locks"), place);
         let stored =
             self.stored(engine).filter(|outcome| engine.cache.file(outcome.output).is_some());
+        let cached = stored.is_some() && self.unseen.is_empty();
         let outcome = stored.map_or_else(|| self.precompile(engine, runner), Ok)?;
         if !outcome.text.is_empty() {
             return Err(Failure::Exit { text: outcome.text, out_of_memory: false });
@@ -120,7 +124,7 @@ impl Header {
             let unseen = self.never_meets_unseen(engine, runner)?;
             engine.cache.put_record(self.unseen_key(engine, outcome.facts), &unseen)?;
         }
-        Ok(Made { header: self.cached(engine).flatten(), ..Made::default() })
+        Ok(Made { header: self.cached(engine).flatten(), cached, ..Made::default() })
     }
 
     /// The front end's arguments for the prefix file, with another action than compiling.

@@ -5,10 +5,11 @@ use crate::flags;
 use crate::inputs::Search;
 use crate::paths::file_name;
 
-/// What the driver is given in place of the real source, output and macros.
+/// What the driver is given in place of the real source, output, macros and unit id.
 pub(super) const SOURCE: &str = "/dev/null";
 pub(super) const OUTPUT: &str = "hipkiln-output";
 pub(super) const DEFINE: &str = "HIPKILN_DEFINES";
+pub(crate) const UNIT: &str = "-cuid=hipkiln-unit";
 
 /// Front-end options under which files are read or written in ways that no depfile shows.
 const UNTRACKED: [&str; 14] = [
@@ -39,19 +40,23 @@ pub(super) fn commands(text: &str) -> Vec<Vec<String>> {
     text.lines().filter(|line| line.starts_with(" \"")).map(flags::split).collect()
 }
 
-/// The steps with holes, or `None` unless they are a plain chain from the source to the output.
-pub(super) fn script(commands: &[Vec<String>], dir: &str) -> Option<Script> {
-    let (first, last) = (commands.first()?, commands.last()?);
-    if !["-cc1", "-cc1as"].contains(&&**first.get(1)?)
-        || first.last()? != SOURCE
-        || output(last)? != OUTPUT
-    {
+/// What the driver was told, so that it can be found again among its steps.
+#[derive(Clone, Copy)]
+pub(super) struct Told<'a> {
+    pub source: &'a str,
+    pub dir: &'a str,
+}
+
+/// The steps with holes, or `None` unless they are a plain chain from the source to one output.
+pub(super) fn script(commands: &[Vec<String>], told: Told) -> Option<Script> {
+    let first = commands.first()?;
+    if !["-cc1", "-cc1as"].contains(&&**first.get(1)?) || first.last()? != told.source {
         return None;
     }
     let outputs: Vec<&str> =
         commands.iter().map(|command| output(command)).collect::<Option<_>>()?;
     let mut steps: Vec<Step> =
-        commands.iter().map(|command| step(command, &outputs, dir)).collect::<Option<_>>()?;
+        commands.iter().map(|command| step(command, &outputs, told)).collect::<Option<_>>()?;
 
     let is_assembly = steps[0].is_assembler();
     if is_assembly {
@@ -81,36 +86,45 @@ pub(super) fn script(commands: &[Vec<String>], dir: &str) -> Option<Script> {
     Some(Script { shape: Shape::Replay, steps, search, doubt, uses_dir, ..Script::default() })
 }
 
-fn output(command: &[String]) -> Option<&str> {
-    command.windows(2).rfind(|pair| pair[0] == "-o").map(|pair| &*pair[1])
+pub(super) fn output(command: &[String]) -> Option<&str> {
+    let joined = command.iter().find_map(|word| word.strip_prefix("-output="));
+    joined.or(command.windows(2).rfind(|pair| pair[0] == "-o").map(|pair| &*pair[1]))
 }
 
-fn step(command: &[String], outputs: &[&str], dir: &str) -> Option<Step> {
+/// A command, with holes for these outputs of earlier steps and, last among them, the result.
+pub(super) fn step(command: &[String], outputs: &[&str], told: Told) -> Option<Step> {
+    let file = |word: &str| match outputs.iter().position(|output| *output == word)? {
+        number if number + 1 == outputs.len() => Some(Arg::Output),
+        number => Some(Arg::Temporary(number)),
+    };
     let mut args = Vec::new();
     for (before, word) in command.iter().zip(&command[1..]) {
-        let arg = match word.split_once('=') {
-            _ if before == "-D" && word == DEFINE => {
-                args.pop();
-                Arg::Defines("-D".into())
-            }
-            _ if before == "-main-file-name" => Arg::SourceName,
+        let (option, value) = word.split_at(word.find('=').map_or(0, |equals| equals + 1));
+        let arg = if before == "-D" && word == DEFINE {
+            args.pop();
+            Arg::Defines("-D".into())
+        } else if before == "-dumpdir" {
             // It only names side files, and those are refused below.
-            _ if before == "-dumpdir" => {
-                args.pop();
-                continue;
-            }
-            _ if word == SOURCE => Arg::Source,
-            _ if word == OUTPUT => Arg::Output,
-            Some((option, value)) if option.ends_with("-compilation-dir") && value == dir => {
-                Arg::Dir(format!("{option}="))
-            }
-            _ => match outputs.iter().position(|output| output == word) {
-                Some(number) => Arg::Temporary(number),
-                None if outputs.iter().chain(&[SOURCE, DEFINE]).any(|hole| word.contains(hole)) => {
-                    return None;
-                }
-                None => Arg::Text(word.clone()),
-            },
+            args.pop();
+            continue;
+        } else if before == "-main-file-name" {
+            Arg::SourceName
+        } else if word == told.source {
+            Arg::Source
+        } else if option.ends_with("-compilation-dir=") && value == told.dir {
+            Arg::Dir(option.into())
+        } else if let Some(hole) = file(word) {
+            hole
+        } else if let Some(hole) = file(value) {
+            Arg::Joined(option.into(), Box::new(hole))
+        } else if outputs
+            .iter()
+            .chain(&[told.source, OUTPUT, DEFINE, UNIT])
+            .any(|hole| word.contains(hole))
+        {
+            return None;
+        } else {
+            Arg::Text(word.clone())
         };
         args.push(arg);
     }

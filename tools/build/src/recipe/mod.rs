@@ -4,8 +4,10 @@
 //! precompiled header in, and means that a key covers what really runs.
 
 mod driver;
+mod passes;
 pub(crate) mod probe;
 
+use hipkiln_object::Target;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{Digest, Key};
@@ -25,6 +27,8 @@ pub(crate) enum Arg {
     /// The output of the step with this number.
     Temporary(usize),
     Output,
+    /// An option, with one of the above joined on.
+    Joined(String, Box<Arg>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,7 +61,7 @@ pub(crate) enum Shape {
 }
 
 /// What a probe has found out about a compiler.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Script {
     pub shape: Shape,
     pub steps: Vec<Step>,
@@ -71,6 +75,34 @@ pub(crate) struct Script {
     /// What else the compiler told: its macros or its processors.
     pub answer: String,
     pub warnings: String,
+    /// The parts of a command line that was given to the launcher, if they were all understood.
+    pub passes: Vec<(Pass, Script)>,
+}
+
+/// A part of a compile for several targets.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Pass {
+    /// Makes the code for one target.
+    Device,
+    /// Joins the outputs of the device passes.
+    Bundle,
+    /// Makes the object, which embeds the bundle.
+    Host,
+}
+
+impl Script {
+    /// The AMDGPU target of the first step.
+    pub fn target(&self) -> Option<Target> {
+        let texts: Vec<&str> = self.steps.first()?.texts().collect();
+        let after =
+            |option| texts.windows(2).filter(move |pair| pair[0] == option).map(|pair| pair[1]);
+        let features = after("-target-feature").filter_map(|feature| {
+            let (sign, name) = feature.split_at_checked(1)?;
+            ["xnack", "sramecc"].contains(&name).then(|| format!(":{name}{sign}"))
+        });
+        let id = after("-target-cpu").next()?.to_owned() + &features.collect::<String>();
+        id.parse().ok().map(Target::Amd)
+    }
 }
 
 pub(crate) struct Recipe {
@@ -122,3 +154,6 @@ impl Recipe {
 
 /// The header that the driver forces into every HIP compile.
 pub(crate) const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
+
+/// The option that gives a host pass its bundle.
+pub(crate) const EMBED: &str = "-fcuda-include-gpubinary";

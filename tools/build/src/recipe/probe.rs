@@ -5,11 +5,13 @@ use std::io::Read;
 use hipkiln_jobs::Runner;
 use serde::Serialize;
 
-use super::{Arg, Script, Shape, Step, driver};
+pub(crate) use super::driver::UNIT;
+use super::driver::{self, Told};
+use super::{Arg, Script, Shape, Step, passes};
 use crate::digest::{Digest, Key, encode};
 use crate::engine::{Engine, Failure, Made, Scratch};
 use crate::inputs::{Basis, Facts, Search};
-use crate::paths::{canonical, join, names_in, parent, which};
+use crate::paths::{canonical, file_name, join, names_in, parent, which};
 use crate::{Error, lock};
 
 /// Variables that a driver turns into arguments, or that choose its tools.
@@ -34,13 +36,21 @@ const DRIVER_VARIABLES: [&str; 17] = [
 ];
 
 /// Variables that the steps themselves may read.
-pub(crate) const STEP_VARIABLES: [&str; 4] =
-    ["SOURCE_DATE_EPOCH", "LLD_VERSION", "LD_RUN_PATH", "AMD_*"];
+pub(crate) const STEP_VARIABLES: [&str; 6] = [
+    "SOURCE_DATE_EPOCH",
+    "LLD_VERSION",
+    "OFFLOAD_BUNDLER_*",
+    "COMPRESSED_BUNDLE_*",
+    "LD_RUN_PATH",
+    "AMD_*",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(crate) enum Question {
     /// How clang compiles a source with these arguments.
     Steps,
+    /// Into which passes a compiler splits a whole command line, for a source with this suffix.
+    Passes(&'static str),
     /// Where the system's C++ compiler looks for headers, and which macros it defines.
     Host,
     /// Which AMDGPU processors clang knows.
@@ -67,6 +77,11 @@ impl Probe {
     pub fn run(&self, engine: &Engine, runner: &mut Runner) -> Result<Made, Failure> {
         let scratch = engine.scratch();
         let define = format!("-D{}", driver::DEFINE);
+        // Where no flag names the language, the driver goes by the suffix.
+        let source = match self.question {
+            Question::Passes(suffix) => scratch.write(&format!("source.{suffix}"), "")?,
+            _ => driver::SOURCE.into(),
+        };
         let asking: &[&str] = match self.question {
             Question::Steps => &[
                 "-###",
@@ -76,6 +91,7 @@ impl Probe {
                 "-o",
                 driver::OUTPUT,
             ],
+            Question::Passes(_) => &["-###", &define, &source, "-o", driver::OUTPUT],
             Question::Host => &["-w", "-x", "c++", "-E", "-dM", "-v", driver::SOURCE],
             Question::Processors => {
                 &["--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus"]
@@ -89,12 +105,14 @@ impl Probe {
         let commands = driver::commands(&text);
         let mut script = match self.question {
             Question::Steps => self.steps(&commands, &text),
+            Question::Passes(_) => self.passes(&commands, &text, &source),
             Question::Host => self.host(engine, &commands, &text),
             Question::Processors => Script { answer: text.clone(), ..Script::default() },
         };
 
         let mut facts = self.surroundings(engine, &script, &text);
-        script.tools.extend(script.steps.iter().map(|step| step.program.clone()));
+        let steps = script.passes.iter().flat_map(|(_, pass)| &pass.steps).chain(&script.steps);
+        script.tools.extend(steps.map(|step| step.program.clone()));
         script.tools.push(self.program.clone());
         let path = engine.variables.path();
         script.tools = script
@@ -112,8 +130,13 @@ impl Probe {
             .iter()
             .for_each(|tool| _ = facts.add_content(&engine.inputs.files, &self.dir, tool));
 
-        // A script can consult anything, and `native` is another processor on the next machine.
-        let fickle = !is_elf(&self.program) || self.args.iter().any(|arg| arg.ends_with("=native"));
+        // A wrapper can consult anything, and `native` is another processor on the next machine.
+        let home = |program: &str| canonical(program).map(|path| parent(&path).to_owned());
+        let elsewhere =
+            commands.first().is_some_and(|first| home(&first[0]) != home(&self.program));
+        let is_wrapper =
+            elsewhere || file_name(&self.program).contains("hipcc") || !is_elf(&self.program);
+        let fickle = is_wrapper || self.args.iter().any(|arg| arg.ends_with("=native"));
         let basis = (!fickle).then(|| Basis::new(facts));
         Ok(engine.keep(self.key(engine), encode(&script), basis.as_ref(), String::new(), runner))
     }
@@ -129,29 +152,31 @@ impl Probe {
     fn steps(&self, commands: &[Vec<String>], text: &str) -> Script {
         let keeps_files =
             self.args.iter().any(|arg| arg.trim_start_matches('-').starts_with("save-temps"));
-        let mut script =
-            driver::script(commands, &self.dir).filter(|_| !keeps_files).unwrap_or_else(|| {
-                let holes =
-                    [Arg::Defines("-D".into()), Arg::Source, Arg::Text("-o".into()), Arg::Output];
-                let args = self.args.iter().cloned().map(Arg::Text).chain(holes).collect();
-                Script {
-                    shape: Shape::Driver,
-                    steps: vec![Step { program: self.program.clone(), args }],
-                    search: commands
-                        .first()
-                        .map(|first| Search::of_clang(first))
-                        .unwrap_or_default(),
-                    doubt: Some(format!(
-                        "{} takes unfamiliar steps with these flags",
-                        self.program
-                    )),
-                    ..Script::default()
-                }
-            });
-        let warnings =
-            text.lines().filter(|line| !line.starts_with(' ') && line.contains("warning: "));
-        script.warnings = warnings.map(|line| format!("{line}\n")).collect();
-        script
+        let plain = !keeps_files
+            && commands.last().and_then(|last| driver::output(last)) == Some(driver::OUTPUT);
+        let told = Told { source: driver::SOURCE, dir: &self.dir };
+        let script = driver::script(commands, told).filter(|_| plain).unwrap_or_else(|| {
+            let holes =
+                [Arg::Defines("-D".into()), Arg::Source, Arg::Text("-o".into()), Arg::Output];
+            let args = self.args.iter().cloned().map(Arg::Text).chain(holes).collect();
+            Script {
+                shape: Shape::Driver,
+                steps: vec![Step { program: self.program.clone(), args }],
+                search: commands.first().map(|first| Search::of_clang(first)).unwrap_or_default(),
+                doubt: Some(format!("{} takes unfamiliar steps with these flags", self.program)),
+                ..Script::default()
+            }
+        });
+        Script { warnings: warnings(text), ..script }
+    }
+
+    fn passes(&self, commands: &[Vec<String>], text: &str, source: &str) -> Script {
+        let passes = passes::split(commands, Told { source, dir: &self.dir }).unwrap_or_default();
+        let search = commands.first().map(|first| Search::of_clang(first)).unwrap_or_default();
+        // These are about the arguments that the probe adds.
+        let ours = |line: &&str| line.contains(driver::DEFINE) || line.contains(UNIT);
+        let warnings = warnings(text).split_inclusive('\n').filter(|line| !ours(line)).collect();
+        Script { passes, search, warnings, ..Script::default() }
     }
 
     fn host(&self, engine: &Engine, commands: &[Vec<String>], text: &str) -> Script {
@@ -182,7 +207,7 @@ impl Probe {
             tools: front_ends.chain(binutils).collect(),
             uses_dir: self.args.iter().any(|arg| arg.starts_with("-g") || arg.contains("coverage")),
             answer: Key::new(crate::host::RECIPE).with_all(macros).finish().to_string(),
-            warnings: String::new(),
+            ..Script::default()
         }
     }
 
@@ -234,6 +259,12 @@ impl Probe {
         }
         facts
     }
+}
+
+fn warnings(text: &str) -> String {
+    text.split_inclusive('\n')
+        .filter(|line| !line.starts_with(' ') && line.contains("warning: "))
+        .collect()
 }
 
 fn is_elf(path: &str) -> bool {
