@@ -1,8 +1,9 @@
 //! What `hipkiln run` counts, and the waste that it names.
 
+use hipkiln_tests::project::Project;
 use serde_json::Value;
 
-use crate::{KERNEL, Place, cpu, exits, having, python};
+use crate::{KERNEL, Measuring, PYTHON, cpu, exits, having};
 
 /// Uses this many seconds of CPU, however loaded the machine is, and holds this many MiB.
 const BURN: &str = "import sys, time
@@ -21,12 +22,12 @@ fn totals_agree_with_the_kernel_and_include_orphans_and_short_lives() {
     let kernel = "import json, os, sys
 _, status, used = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
 print(json.dumps([status, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024]))";
-    let place = Place::with(&[("burn.py", BURN)]);
-    let mut outer = place.command(python());
-    outer.args(["-c", kernel]).arg(hipkiln_tests::binary());
+    let project = Project::with(&[("burn.py", BURN)]);
+    let mut outer = project.command(PYTHON);
+    outer.args(["-c", kernel]).arg(hipkiln_tests::binary()).env("PYTHON", PYTHON);
     let (said, told) = exits(0, outer.args(["run", "--report", "r.json", "--", "sh", "-c", build]));
     let [status, seconds, peak]: [f64; 3] = serde_json::from_str(&said).unwrap();
-    let report = place.json("r.json");
+    let report = project.json("r.json");
     let total = number(&report, "cpu_seconds");
     assert!(status == 0.0 && total > 1.4, "{report}");
     assert!((total / seconds - 1.0).abs() < 0.02, "{total} against the kernel's {seconds}");
@@ -39,23 +40,23 @@ print(json.dumps([status, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024])
 #[test]
 fn a_daemon_left_behind_is_counted_and_not_waited_for() {
     let daemon = format!("{BURN}\nprint(flush=True); open('stop').read()");
-    let place = Place::with(&[("daemon.py", &daemon)]);
+    let project = Project::with(&[("daemon.py", &daemon)]);
     let build = "mkfifo stop; ($PYTHON daemon.py 0.4 0 2>&- &) | head -1";
-    let (_, told) = exits(0, place.hipkiln("run --report r.json -- sh -c").arg(build));
-    std::fs::write(place.path("stop"), "").unwrap();
+    let (_, told) = exits(0, project.hipkiln("run --report r.json -- sh -c").arg(build));
+    std::fs::write(project.path("stop"), "").unwrap();
     assert!(told.contains("still running"), "{told}");
-    assert!(number(&place.json("r.json"), "cpu_seconds") > 0.37);
+    assert!(number(&project.json("r.json"), "cpu_seconds") > 0.37);
 }
 
 #[test]
 fn each_compile_is_booked_once_to_its_target_and_source() {
     let build = "set -e
         clang++-19 --rocm-path=$ROCM_PATH --offload-arch=gfx90a:xnack+ -c plain.hip
-        $HIPKILN run -- $HIPKILN build ours.hip -t gfx1100 --cache cache --report inner.json
-        $HIPKILN build ours.hip -t gfx1100 --cache cache";
-    let place = Place::with(&[("plain.hip", KERNEL), ("ours.hip", KERNEL)]);
-    exits(0, place.hipkiln("run --report r.json -- sh -c").arg(build));
-    let (report, inner) = (place.json("r.json"), place.json("inner.json"));
+        hipkiln run -- hipkiln build ours.hip -t gfx1100 --cache cache --report inner.json
+        hipkiln build ours.hip -t gfx1100 --cache cache";
+    let project = Project::with(&[("plain.hip", KERNEL), ("ours.hip", KERNEL)]);
+    exits(0, project.hipkiln("run --report r.json -- sh -c").arg(build));
+    let (report, inner) = (project.json("r.json"), project.json("inner.json"));
     let jobs = &report["jobs"];
     for target in ["gfx90a:xnack+", "host"] {
         let found = having(jobs, "target", target);
@@ -70,26 +71,28 @@ fn each_compile_is_booked_once_to_its_target_and_source() {
     assert!(cpu(jobs.as_array().unwrap()) < number(&report, "cpu_seconds"));
     assert_eq!(report["programs"][0]["name"], "clang");
 
-    let (table, _) = exits(0, &mut place.hipkiln("report inner.json"));
+    let (table, _) = exits(0, &mut project.hipkiln("report inner.json"));
     assert!(table.contains("gfx1100") && table.contains("ours.hip"), "{table}");
 }
 
 #[test]
 fn a_damaged_journal_loses_only_its_damaged_lines() {
     let line = r#"{"version":1,"event":"finished","pid":1,"time":0,"job":{"module":"kept"}}"#;
-    let place = Place::with(&[("lines", &format!("{{\"vers\n{line}\n"))]);
-    let (_, told) =
-        exits(0, place.hipkiln("run --report r.json -- sh -c").arg("cat lines >>$HIPKILN_JOURNAL"));
+    let project = Project::with(&[("lines", &format!("{{\"vers\n{line}\n"))]);
+    let (_, told) = exits(
+        0,
+        project.hipkiln("run --report r.json -- sh -c").arg("cat lines >>$HIPKILN_JOURNAL"),
+    );
     assert!(told.contains("damaged"), "{told}");
-    assert_eq!(place.json("r.json")["jobs"][0]["module"], "kept");
+    assert_eq!(project.json("r.json")["jobs"][0]["module"], "kept");
 }
 
 fn waste(options: &str, build: &str) -> Vec<String> {
     let spin = "import os, time\nwhile time.process_time() < 3.5: os.stat('.'); os.sched_yield()";
-    let place = Place::with(&[("burn.py", BURN), ("spin.py", spin)]);
+    let project = Project::with(&[("burn.py", BURN), ("spin.py", spin)]);
     let (_, told) =
-        exits(0, place.hipkiln(&format!("run {options} --report r.json -- sh -c")).arg(build));
-    let report = place.json("r.json");
+        exits(0, project.hipkiln(&format!("run {options} --report r.json -- sh -c")).arg(build));
+    let report = project.json("r.json");
     let found = report["waste"].as_array().unwrap().iter();
     let shown = found.inspect(|found| assert!(told.contains(found["text"].as_str().unwrap())));
     shown.map(|found| found["kind"].as_str().unwrap().into()).collect()

@@ -3,27 +3,28 @@
 use std::collections::HashMap;
 use std::process::Command;
 
+use hipkiln_tests::project::Project;
 use hipkiln_tests::{binary, deps};
 
-use crate::{Place, exits};
+use crate::{Measuring, exits};
 
 /// Waits until three have begun, so that a loaded machine cannot hide a token.
 const JOB: &str = "echo + >>log
 for _ in $(seq 200); do [ $(grep -c + log) -ge 3 ] && break; sleep 0.05; done
 sleep 0.1; echo - >>log";
 
-fn project() -> Place {
+fn six_jobs() -> Project {
     let edges: String = (1..=6).map(|number| format!("build {number}: job\n")).collect();
-    Place::with(&[
+    Project::with(&[
         ("job", JOB),
         ("Makefile", "all: 1 2 3 4 5 6\n1 2 3 4 5 6: ; @sh job; echo $(WORD)\n"),
         ("build.ninja", &format!("rule job\n  command = sh job\n{edges}")),
-        ("outer", "all: ; +$(HIPKILN) run -j 6 -- $(MAKE) -f Makefile\n"),
+        ("outer", "all: ; +hipkiln run -j 6 -- $(MAKE) -f Makefile\n"),
     ])
 }
 
-fn most_at_once(place: &Place) -> i32 {
-    let log = place.read("log");
+fn most_at_once(project: &Project) -> i32 {
+    let log = project.text("log");
     assert_eq!(log.lines().count(), 12);
     let counts = log.lines().scan(0, |count, line| {
         *count += if line == "+" { 1 } else { -1 };
@@ -44,21 +45,21 @@ fn each_build_tool_runs_as_many_jobs_as_there_are_tokens() {
         (" --jobserver fifo", &make),
         (" --jobserver fifo", &ninja),
     ] {
-        let place = project();
-        exits(0, place.hipkiln(&format!("run -j 3{form} --")).arg(tool));
-        assert_eq!(most_at_once(&place), 3, "{form} {tool:?}");
+        let project = six_jobs();
+        exits(0, project.hipkiln(&format!("run -j 3{form} --")).arg(tool));
+        assert_eq!(most_at_once(&project), 3, "{form} {tool:?}");
     }
 }
 
 #[test]
 fn an_outer_make_keeps_its_limit_its_definitions_and_its_dry_run() {
     for make in ["make".into(), deps().join("peers/bin/make")] {
-        let place = project();
-        let (said, _) = exits(0, place.command(&make).args(["-n", "-j3", "-f", "outer"]));
-        assert!(said.contains("sh job") && !place.path("log").exists(), "{said}");
+        let project = six_jobs();
+        let (said, _) = exits(0, project.command(&make).args(["-n", "-j3", "-f", "outer"]));
+        assert!(said.contains("sh job") && !project.path("log").exists(), "{said}");
 
-        let (said, told) = exits(0, place.command(&make).args(["-sj3", "-fouter", "WORD=a b"]));
-        assert_eq!((most_at_once(&place), &*said), (3, &*"a b\n".repeat(6)));
+        let (said, told) = exits(0, project.command(&make).args(["-sj3", "-fouter", "WORD=a b"]));
+        assert_eq!((most_at_once(&project), &*said), (3, &*"a b\n".repeat(6)));
         assert!(told.contains("the outer jobserver sets the limit"), "{told}");
     }
 }
@@ -71,8 +72,8 @@ fn variables(command: &mut Command) -> HashMap<String, String> {
 
 #[test]
 fn the_command_hears_of_targets_memory_and_the_launcher() {
-    let place = Place::with(&[]);
-    let mut run = place.hipkiln("run -t gfx90a,host,gfx1100 --memory 3G -- env");
+    let project = Project::with(&[]);
+    let mut run = project.hipkiln("run -t gfx90a,host,gfx1100 --memory 3G -- env");
     run.env("HIPKILN_REPORT", "new/r.json").env("CMAKE_CXX_COMPILER_LAUNCHER", "ccache");
     let got = variables(run.env("GPU_TARGETS", "gfx803"));
     for name in ["GPU_TARGETS", "AMDGPU_TARGETS", "PYTORCH_ROCM_ARCH"] {
@@ -85,22 +86,22 @@ fn the_command_hears_of_targets_memory_and_the_launcher() {
     assert_eq!(got["CMAKE_HIP_COMPILER_LAUNCHER"], format!("{};cc", got["HIPKILN_EXE"]));
     assert_eq!(got["CMAKE_CXX_COMPILER_LAUNCHER"], "ccache");
     assert!(!got.contains_key("HIPKILN_REPORT"));
-    assert_eq!(place.json("new/r.json")["memory_budget_bytes"], 3u64 << 30);
+    assert_eq!(project.json("new/r.json")["memory_budget_bytes"], 3u64 << 30);
     assert!(!std::fs::exists(&got["HIPKILN_BUDGET"]).unwrap(), "the folder is left behind");
 
-    let nested = "test -f $HIPKILN_BUDGET && echo OUTER=$HIPKILN_BUDGET && $HIPKILN run -- env";
-    let got = variables(place.hipkiln("run --memory 1G -- sh -c").arg(nested));
+    let nested = "test -f $HIPKILN_BUDGET && echo OUTER=$HIPKILN_BUDGET && hipkiln run -- env";
+    let got = variables(project.hipkiln("run --memory 1G -- sh -c").arg(nested));
     assert_eq!((&got["HIPKILN_BUDGET"], &*got["HIPKILN_MEMORY"]), (&got["OUTER"], "1073741824"));
 }
 
 #[test]
 fn bad_arguments_are_found_before_the_build_begins() {
-    let place = Place::with(&[("file", "")]);
-    let (_, told) = exits(2, &mut place.hipkiln("run -t gfx90z -- touch ran"));
+    let project = Project::with(&[("file", "")]);
+    let (_, told) = exits(2, &mut project.hipkiln("run -t gfx90z -- touch ran"));
     assert!(told.contains("gfx90z"), "{told}");
-    let (_, told) = exits(1, &mut place.hipkiln("run --report file/r.json -- touch ran"));
+    let (_, told) = exits(1, &mut project.hipkiln("run --report file/r.json -- touch ran"));
     assert!(told.contains("cannot write file/r.json"), "{told}");
-    let (_, told) = exits(2, place.hipkiln("run -- touch ran").env("HIPKILN_MEMORY", "lots"));
+    let (_, told) = exits(2, project.hipkiln("run -- touch ran").env("HIPKILN_MEMORY", "lots"));
     assert!(told.contains("HIPKILN_MEMORY"), "{told}");
-    assert!(!place.path("ran").exists());
+    assert!(!project.path("ran").exists());
 }

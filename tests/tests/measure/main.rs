@@ -6,55 +6,33 @@ mod passing;
 mod report;
 mod watch;
 
-use std::ffi::OsStr;
-use std::fs;
-use std::path::PathBuf;
 use std::process::{Command, Output};
 
-use hipkiln_tests::{binary, command, deps};
+use hipkiln_tests::binary;
+use hipkiln_tests::project::Project;
 use serde_json::Value;
 
 const KERNEL: &str =
     "#include <hip/hip_runtime.h>\n__global__ void twice(float* x) { x[threadIdx.x] *= 2; }\n";
 
-/// A temporary folder in which commands run, with hipkiln as `$HIPKILN`.
-struct Place(tempfile::TempDir);
+const PYTHON: &str = "/usr/bin/python3";
 
-impl Place {
-    fn with(files: &[(&str, &str)]) -> Place {
-        let place = Place(tempfile::tempdir().unwrap());
-        files.iter().for_each(|(name, text)| fs::write(place.path(name), text).unwrap());
-        place
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
-    }
-
-    fn json(&self, name: &str) -> Value {
-        serde_json::from_str(&self.read(name)).unwrap()
-    }
-
-    fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = command(program);
-        command.current_dir(self.0.path()).env("HIPKILN", binary()).env("PYTHON", python());
-        command
-    }
-
+trait Measuring {
+    fn json(&self, name: &str) -> Value;
     /// `line` is split at blanks.
-    fn hipkiln(&self, line: &str) -> Command {
-        let mut command = self.command(binary());
-        command.args(line.split(' '));
-        command
-    }
+    fn hipkiln(&self, line: &str) -> Command;
 }
 
-fn python() -> PathBuf {
-    deps().join("python/bin/python")
+impl Measuring for Project {
+    fn json(&self, name: &str) -> Value {
+        serde_json::from_slice(&self.read(name)).unwrap()
+    }
+
+    fn hipkiln(&self, line: &str) -> Command {
+        let mut command = self.command(binary());
+        command.args(line.split(' ')).env("PYTHON", PYTHON);
+        command
+    }
 }
 
 /// Its stdout and stderr, having checked its exit status.

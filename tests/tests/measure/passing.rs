@@ -4,42 +4,48 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
-use crate::{Place, exits, python};
+use hipkiln_tests::project::Project;
+
+use crate::{Measuring, PYTHON, exits};
 
 #[test]
 fn the_status_is_the_commands() {
-    let place = Place::with(&[("text", "")]);
-    let (said, _) = exits(7, place.hipkiln("run --report r.json -- sh -c").arg("echo hi; exit 7"));
-    assert_eq!((&*said, &place.json("r.json")["exit_status"]), ("hi\n", &7.into()));
-    let (_, told) = exits(127, &mut place.hipkiln("run -- no-such-program"));
+    let project = Project::with(&[("text", "")]);
+    let (said, _) =
+        exits(7, project.hipkiln("run --report r.json -- sh -c").arg("echo hi; exit 7"));
+    assert_eq!((&*said, &project.json("r.json")["exit_status"]), ("hi\n", &7.into()));
+    let (_, told) = exits(127, &mut project.hipkiln("run -- no-such-program"));
     assert!(told.contains("no-such-program"), "{told}");
-    exits(126, &mut place.hipkiln("run -- ./text"));
+    exits(126, &mut project.hipkiln("run -- ./text"));
     for signal in [2, 9, 11, 15] {
-        let mut run = place.hipkiln("run --report r.json --");
+        let mut run = project.hipkiln("run --report r.json --");
         let die = format!(
             "import os, signal as s; s.signal(2, s.SIG_DFL); os.kill(os.getpid(), {signal})"
         );
-        let status = run.arg(python()).args(["-c", &die]).output().unwrap().status;
+        let status = run.arg(PYTHON).args(["-c", &die]).output().unwrap().status;
         assert_eq!(status.signal(), Some(signal));
-        assert_eq!(place.json("r.json")["exit_status"], 128 + signal);
+        assert_eq!(project.json("r.json")["exit_status"], 128 + signal);
     }
 }
 
 #[test]
 fn a_signal_reaches_the_command_which_decides_what_follows() {
-    let place = Place::with(&[]);
+    let project = Project::with(&[]);
     for (sent, heard, code) in
         [("TERM", "TERM", Some(5)), ("USR1", "USR1", Some(5)), ("KILL", "TERM", None)]
     {
         let script = format!(
             "trap 'echo heard; exit 5' {heard}; echo ready; for _ in $(seq 300); do sleep 0.1; done"
         );
-        let mut run = place.hipkiln("run -- sh -c");
-        run.arg(script).env("TMPDIR", place.path("")).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut run = project.hipkiln("run -- sh -c");
+        run.arg(script)
+            .env("TMPDIR", project.path(""))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         let mut run = run.spawn().unwrap();
         let (mut stdout, mut said) = (BufReader::new(run.stdout.take().unwrap()), String::new());
         stdout.read_line(&mut said).unwrap();
-        exits(0, place.command("sh").args(["-c", &format!("kill -{sent} {}", run.id())]));
+        exits(0, project.command("sh").args(["-c", &format!("kill -{sent} {}", run.id())]));
         stdout.read_to_string(&mut said).unwrap();
         assert_eq!((&*said, run.wait().unwrap().code()), ("ready\nheard\n", code), "{sent}");
     }
@@ -56,14 +62,14 @@ while more := signal.sigtimedwait([2], 0.5): senders.append(more.si_pid)
 print('senders', senders)";
     let user = "import os, pty, sys
 pid, terminal = pty.fork()
-if not pid: os.execv(os.environ['HIPKILN'], ['hipkiln', 'run', '--', sys.executable, 'command.py'])
+if not pid: os.execvp('hipkiln', ['hipkiln', 'run', '--', sys.executable, 'command.py'])
 screen = b''
 for prompt, keys in (b'name?', b'kiln\\n'), (b'waiting', b'\\x03'), (b'CPU-hours', b''):
     while prompt not in screen: screen += os.read(terminal, 999)
     os.write(terminal, keys)
 print(screen.decode(), 'status', os.waitpid(pid, 0)[1])";
-    let place = Place::with(&[("command.py", command)]);
-    let (screen, _) = exits(0, place.command(python()).args(["-c", user]));
+    let project = Project::with(&[("command.py", command)]);
+    let (screen, _) = exits(0, project.command(PYTHON).args(["-c", user]));
     for expected in ["name? True", "hello kiln", "senders [0]", "status 0"] {
         assert!(screen.contains(expected), "{screen}");
     }

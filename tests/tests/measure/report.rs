@@ -1,8 +1,9 @@
 //! `hipkiln report`.
 
+use hipkiln_tests::project::Project;
 use serde_json::{Value, json};
 
-use crate::{Place, exits, having, python};
+use crate::{Measuring, PYTHON, exits, having};
 
 const ODD: &str = "</title><img src=x>&amp;\"\u{1b}[2J";
 
@@ -18,15 +19,15 @@ fn saved() -> Value {
     ]})
 }
 
-fn holding(report: &Value) -> Place {
-    Place::with(&[("r.json", &report.to_string())])
+fn holding(report: &Value) -> Project {
+    Project::with(&[("r.json", &report.to_string())])
 }
 
 #[test]
 fn the_table_sums_by_target_and_kernel() {
-    let place = holding(&saved());
+    let project = holding(&saved());
     let rows = |line| {
-        let (table, _) = exits(0, &mut place.hipkiln(line));
+        let (table, _) = exits(0, &mut project.hipkiln(line));
         table
             .lines()
             .map(|row| row.split_whitespace().collect::<Vec<_>>().join(" "))
@@ -44,9 +45,9 @@ fn the_table_sums_by_target_and_kernel() {
 
 #[test]
 fn the_trace_has_a_slice_for_each_job_that_ran() {
-    let place = holding(&saved());
-    exits(0, &mut place.hipkiln("report r.json --trace t.json"));
-    let trace = place.json("t.json");
+    let project = holding(&saved());
+    exits(0, &mut project.hipkiln("report r.json --trace t.json"));
+    let trace = project.json("t.json");
     let slices = having(&trace["traceEvents"], "ph", "X").into_iter();
     let slices: Vec<_> = slices.map(|e| json!([e["name"], e["tid"], e["ts"], e["dur"]])).collect();
     let expected = json!([
@@ -69,17 +70,17 @@ fn names_stay_text() {
     report["command"] = json!([ODD]);
     report["programs"] = json!([{"name": ODD, "cpu_seconds": 1.0}]);
     report["waste"] = json!([{"kind": ODD, "text": ODD}]);
-    let place = holding(&report);
-    let (table, _) = exits(0, &mut place.hipkiln("report r.json"));
+    let project = holding(&report);
+    let (table, _) = exits(0, &mut project.hipkiln("report r.json"));
     assert!(table.contains("<img src=x>") && !table.contains('\u{1b}'), "{table}");
 
-    exits(0, &mut place.hipkiln("report r.json --html page.html"));
+    exits(0, &mut project.hipkiln("report r.json --html page.html"));
     let parse = "import html.parser
 class Page(html.parser.HTMLParser):
     def handle_starttag(self, tag, attributes): print('tag', tag, *dict(attributes))
     def handle_data(self, text): print('text', repr(text))
 Page().feed(open('page.html').read())";
-    let (parts, _) = exits(0, place.command(python()).args(["-c", parse]));
+    let (parts, _) = exits(0, project.command(PYTHON).args(["-c", parse]));
     let tags = || parts.lines().filter(|line| line.starts_with("tag "));
     assert!(
         !tags().any(|tag| ["img", "script", "src", "href"].iter().any(|bad| tag.contains(bad)))
@@ -107,12 +108,12 @@ fn what_is_no_report_of_ours_is_refused_and_nothing_is_overwritten() {
         (&whole[..whole.len() / 2], "not a report"),
         (&whole.replace("5.0", "-5.0"), "not a possible time"),
     ] {
-        let place = Place::with(&[("r.json", text), ("page.html", "before")]);
-        let (_, told) = exits(1, &mut place.hipkiln("report r.json --html page.html"));
+        let project = Project::with(&[("r.json", text), ("page.html", "before")]);
+        let (_, told) = exits(1, &mut project.hipkiln("report r.json --html page.html"));
         assert!(told.contains(cause) && told.contains("r.json"), "{told}");
-        assert_eq!(place.read("page.html"), "before");
+        assert_eq!(project.text("page.html"), "before");
     }
-    let place = holding(&saved());
-    exits(2, &mut place.hipkiln("report r.json --trace ./r.json"));
-    assert_eq!(place.json("r.json"), saved());
+    let project = holding(&saved());
+    exits(2, &mut project.hipkiln("report r.json --trace ./r.json"));
+    assert_eq!(project.json("r.json"), saved());
 }

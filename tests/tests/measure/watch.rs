@@ -5,16 +5,18 @@ use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
-use crate::{KERNEL, Place, exits, having, python};
+use hipkiln_tests::project::Project;
+
+use crate::{KERNEL, Measuring, PYTHON, exits, having};
 
 /// A package whose generator waits until the test opens its gate.
-fn package() -> Place {
+fn package() -> Project {
     let script = format!(
         "use std::os::unix::process::CommandExt;
         fn main() {{ panic!(\"{{}}\", std::process::Command::new({:?}).exec()) }}",
         env!("CARGO_BIN_EXE_build-script")
     );
-    let place = Place::with(&[
+    let project = Project::with(&[
         (
             "Cargo.toml",
             "[package]\nname = 'my-app'\nedition = '2021'\n[lib]\npath = 'lib.rs'\n[workspace]",
@@ -30,9 +32,9 @@ fn package() -> Place {
             &format!("echo $PPID >$GATE; timeout 60 cat $GATE; cat >$1/k.hip <<'END'\n{KERNEL}END"),
         ),
     ]);
-    fs::create_dir(place.path("target")).unwrap();
-    exits(0, place.command("mkfifo").arg("target/gate"));
-    place
+    fs::create_dir(project.path("target")).unwrap();
+    exits(0, project.command("mkfifo").arg("target/gate"));
+    project
 }
 
 /// A process that is ended with its test.
@@ -44,24 +46,24 @@ impl Drop for Running {
     }
 }
 
-fn cargo(place: &Place, options: &str) -> Command {
-    let mut run = place.hipkiln(&format!("run {options} --report target/r.json --"));
-    run.args([env!("CARGO"), "build", "--offline"]).env("GATE", place.path("target/gate"));
+fn cargo(project: &Project, options: &str) -> Command {
+    let mut run = project.hipkiln(&format!("run {options} --report target/r.json --"));
+    run.args([env!("CARGO"), "build", "--offline"]).env("GATE", project.path("target/gate"));
     run.stderr(Stdio::null());
     run
 }
 
 /// Waits for the generator, and gives the build script's process id.
-fn reach_gate(place: &Place) -> String {
-    exits(0, place.command("timeout").args(["120", "cat", "target/gate"])).0
+fn reach_gate(project: &Project) -> String {
+    exits(0, project.command("timeout").args(["120", "cat", "target/gate"])).0
 }
 
 /// Returns once it is watching.
-fn watch(place: &Place) -> (Running, Lines<BufReader<ChildStdout>>) {
+fn watch(project: &Project) -> (Running, Lines<BufReader<ChildStdout>>) {
     // An alarm outlives `exec`, so a watcher that shows nothing fails the test and does not hang it.
     let start = "import os, signal; signal.alarm(120)
-os.execl(os.environ['HIPKILN'], 'hipkiln', 'watch', '--once')";
-    let mut watch = place.command(python());
+os.execlp('hipkiln', 'hipkiln', 'watch', '--once')";
+    let mut watch = project.command(PYTHON);
     watch.args(["-c", start]);
     let mut watch = watch.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let told = BufReader::new(watch.stderr.take().unwrap()).lines().next().unwrap().unwrap();
@@ -72,11 +74,11 @@ os.execl(os.environ['HIPKILN'], 'hipkiln', 'watch', '--once')";
 
 #[test]
 fn kernels_are_shown_while_cargo_builds_them() {
-    let place = package();
-    let early = watch(&place);
-    let mut build = Running(cargo(&place, "--memory 4G").spawn().unwrap());
-    reach_gate(&place);
-    let mut watchers = [early, watch(&place)];
+    let project = package();
+    let early = watch(&project);
+    let mut build = Running(cargo(&project, "--memory 4G").spawn().unwrap());
+    reach_gate(&project);
+    let mut watchers = [early, watch(&project)];
     for (_, lines) in &mut watchers {
         let line = lines.next().unwrap().unwrap();
         assert!(line.starts_with("my-app/kernels: [0/1] generate slow gfx90a (started)"), "{line}");
@@ -90,7 +92,7 @@ fn kernels_are_shown_while_cargo_builds_them() {
     let counts = [wakings(), wakings(), wakings()];
     assert_eq!(counts[1], counts[2], "it wakes while nothing happens");
 
-    fs::write(place.path("target/gate"), "").unwrap();
+    fs::write(project.path("target/gate"), "").unwrap();
     for (mut watcher, lines) in watchers {
         let lines: Vec<String> = lines.map(Result::unwrap).collect();
         assert!(lines.iter().any(|line| line.contains("compile slow gfx90a")), "{lines:#?}");
@@ -98,29 +100,29 @@ fn kernels_are_shown_while_cargo_builds_them() {
         assert!(watcher.0.wait().unwrap().success());
     }
     assert!(build.0.wait().unwrap().success());
-    assert_eq!(having(&place.json("target/r.json")["jobs"], "kind", "generate").len(), 1);
+    assert_eq!(having(&project.json("target/r.json")["jobs"], "kind", "generate").len(), 1);
 
     // Another run has another journal and budget, and neither is a reason to run the script.
-    exits(0, &mut cargo(&place, "--memory 5G"));
-    assert!(having(&place.json("target/r.json")["jobs"], "kind", "generate").is_empty());
+    exits(0, &mut cargo(&project, "--memory 5G"));
+    assert!(having(&project.json("target/r.json")["jobs"], "kind", "generate").is_empty());
 }
 
 #[test]
 fn a_killed_build_is_noticed() {
-    let place = package();
-    let (_watcher, mut lines) = watch(&place);
-    let mut build = Running(cargo(&place, "-j 2").spawn().unwrap());
-    let script = reach_gate(&place);
+    let project = package();
+    let (_watcher, mut lines) = watch(&project);
+    let mut build = Running(cargo(&project, "-j 2").spawn().unwrap());
+    let script = reach_gate(&project);
     lines.next().unwrap().unwrap();
-    exits(0, place.command("sh").args(["-c", &format!("kill -KILL {script}")]));
+    exits(0, project.command("sh").args(["-c", &format!("kill -KILL {script}")]));
     assert_eq!(lines.next().unwrap().unwrap(), "my-app/kernels: stopped before its end");
     assert!(lines.next().is_none());
-    fs::write(place.path("target/gate"), "").unwrap();
+    fs::write(project.path("target/gate"), "").unwrap();
     assert!(!build.0.wait().unwrap().success());
 }
 
 #[test]
 fn outside_a_package_it_asks_where_to_look() {
-    let (_, told) = exits(2, &mut Place::with(&[]).hipkiln("watch"));
+    let (_, told) = exits(2, &mut Project::with(&[]).hipkiln("watch"));
     assert!(told.contains("name its target folder"), "{told}");
 }
