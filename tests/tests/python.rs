@@ -102,3 +102,11 @@ fn a_run_within_a_run_still_reaches_the_hidden_sitecustomize() {
     assert_eq!(text.matches("theirs ran").count(), 1, "{text}");
     assert!(text.contains("missing_module"), "{text}");
 }
+
+#[test]
+fn a_program_that_has_lost_the_hooks_files_can_still_use_joblib() {
+    let place = Place::new();
+    let script = "import os, shutil; shutil.rmtree(os.environ['PYTHONPATH'].split(':')[0])\n\
+        import joblib; print('gave', joblib.Parallel(2, 'threading')([joblib.delayed(abs)(-3)]))";
+    assert!(succeeds(place.python(&[]).args(["-c", script])).contains("gave [3]"));
+}

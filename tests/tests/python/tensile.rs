@@ -214,3 +214,30 @@ fn a_share_that_is_no_share_is_refused() {
     let text = ends(command.env("HIPKILN_TENSILE_SAMPLE", "5%"), false);
     assert!(text.contains("HIPKILN_TENSILE_SAMPLE is \"5%\""), "{text}");
 }
+
+#[test]
+fn helper_kernels_are_compiled_once() {
+    let place = project();
+    place.write("helper.hip", "__attribute__((global)) void helper(int *x) { *x = 1; }\n");
+    succeeds(&mut generate(&place, "out"));
+    let cold = fs::read(place.path("helper.o")).unwrap();
+    fs::remove_file(place.path("helper.o")).unwrap();
+    succeeds(generate(&place, "out").env("HIPKILN_REPORT", "report.json"));
+    let report = place.read("report.json");
+    assert!(report.contains(r#""module":"helper"#) && !report.contains(r#""cached":false"#));
+    assert!(fs::read(place.path("helper.o")).unwrap() == cold);
+}
+
+#[test]
+fn what_outdated_bytecode_generated_is_not_taken_for_the_sources_work() {
+    let place = project();
+    succeeds(&mut generate(&place, "out"));
+    let date = fs::metadata(place.path(WRITER)).unwrap().modified().unwrap();
+    place.write(WRITER, &place.read(WRITER).replace("s_nop 0", "s_nop 5"));
+    fs::File::open(place.path(WRITER)).unwrap().set_modified(date).unwrap();
+    succeeds(&mut generate(&place, "out"));
+    assert!(place.read("out/a.s").contains("s_nop 0"));
+    fs::remove_dir_all(place.path("generator/Tensile/__pycache__")).unwrap();
+    succeeds(&mut generate(&place, "out"));
+    assert!(place.read("out/a.s").contains("s_nop 5"));
+}

@@ -23,7 +23,8 @@ class _Watcher:
     def find_spec(
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if name not in _awaited:
+        # A program that outlives its `hipkiln run` has lost these files.
+        if name not in _awaited or not os.path.exists(__file__):
             return None
         others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
         spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)

@@ -23,7 +23,7 @@ _turns_of: weakref.WeakKeyDictionary[object, Turns] = weakref.WeakKeyDictionary(
 def adapt(backends: ModuleType) -> None:
     loky = backends.LokyBackend
     if not hasattr(loky, "retrieve_result_callback"):
-        warn("this joblib will ignore the job and memory limits; install joblib 1.3 or newer")
+        loky.configure = _warning(loky.configure)
         return
     os.register_at_fork(after_in_child=lambda: vars(_this_thread).clear())
     submit = "submit" if hasattr(loky, "submit") else "apply_async"
@@ -32,6 +32,15 @@ def adapt(backends: ModuleType) -> None:
         kind.terminate = _closing(kind.terminate)
         kind.abort_everything = _closing(kind.abort_everything)
         setattr(kind, submit, _submitting(getattr(kind, submit), gives_futures=kind is loky))
+
+
+def _warning(original: _Method) -> _Method:
+    def configure(pool: Any, *args: Any, **options: Any) -> Any:
+        type(pool).configure = original
+        warn("this joblib ignores the job and memory limits; install joblib 1.3 or newer")
+        return original(pool, *args, **options)
+
+    return configure
 
 
 @functools.lru_cache(maxsize=None)

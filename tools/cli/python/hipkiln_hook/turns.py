@@ -37,7 +37,8 @@ class Turns:
         self._waiting: collections.deque[Task] = collections.deque()
         self._running: dict[Task, Reservation | None] = {}
         self._bell: int | None = None
-        self._lock = threading.Lock()
+        # The collector may close an abandoned pool in a thread that holds this.
+        self._lock = threading.RLock()
         # Keeps a pool from closing under a task that is being handed to it.
         self._starting = threading.RLock()
 

@@ -29,6 +29,7 @@ _INCIDENTAL = frozenset(
 )
 # These tables cover the whole library, and reach a kernel through its name.
 _NAMING = ("kernelMinNaming", "kernelSerialNaming")
+_UNHASHABLE = (pickle.PickleError, AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
 def isolated(process: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
@@ -68,7 +69,7 @@ class Kernels:
         name = writer.getKernelName(kernel)
         try:
             key = self._key(name, writer, kernel)
-        except (pickle.PicklingError, AttributeError, RecursionError, TypeError, ValueError) as why:
+        except _UNHASHABLE as why:
             self._skip(name, f"its inputs cannot be hashed: {why}")
             note("text made")
             return generate(writer, kernel)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import sys
 import time
@@ -24,7 +25,7 @@ class Sources:
             folders[:] = sorted(set(folders) - _SKIPPED)
             for path in filter(os.path.isfile, (os.path.join(parent, n) for n in sorted(names))):
                 self._stamps[path] = stamp(path)
-                contents.append((os.path.relpath(path, folder), digest_file(path)))
+                contents.append((os.path.relpath(path, folder), digest_file(path), _relic(path)))
         started = _process_start_ns()
         # Such a file may have been imported as it was before.
         newer = [path for path, stamped in self._stamps.items() if stamped[-1] > started]
@@ -37,6 +38,16 @@ class Sources:
             return all(stamp(path) == stamped for path, stamped in self._stamps.items())
         except OSError:
             return False
+
+
+def _relic(path: str) -> bytes | None:
+    """Bytecode from before the source last changed, which Python runs if size and date agree."""
+    try:
+        bytecode = importlib.util.cache_from_source(path)
+        is_older = os.stat(bytecode).st_mtime_ns < os.stat(path).st_ctime_ns
+        return digest_file(bytecode) if is_older else None
+    except OSError:
+        return None
 
 
 def _process_start_ns() -> int:
