@@ -120,11 +120,11 @@ impl Context {
         };
         let cure = "compile with -mcode-object-version=4";
         self.needs(release, format_args!("code object version {version}"), cure)?;
-        // Older runtimes crash when they launch such a kernel.
+        // HIP 5.2 crashes when it launches such a kernel, and no later 5.x is known not to.
         let mut hidden = code.kernels.iter().flat_map(|kernel| &kernel.hidden_arguments);
         if hidden.any(|kind| kind == "hidden_completion_action") {
             let what = format_args!("a kernel that is not optimised, or that calls printf,");
-            self.needs((5, 3), what, "compile with -O2 and without printf")?;
+            self.needs((6, 0), what, "compile with -O2 and without printf")?;
         }
         Ok(())
     }
