@@ -27,6 +27,20 @@ fn what_is_outside_the_subset_is_a_compile_error() {
 }
 
 #[test]
+fn a_kernel_that_the_host_cannot_export_is_a_compile_error() {
+    let dir = tempfile::tempdir().unwrap();
+    let source = dir.path().join("local.hip");
+    for text in ["static __global__ void k() {}", "namespace { __global__ void k() {} }"] {
+        fs::write(&source, text).unwrap();
+        let mut build = hipkiln();
+        fails(
+            build.args(["build", "-t", "host", "-o"]).arg(dir.path()).arg(&source),
+            &["not be static"],
+        );
+    }
+}
+
+#[test]
 fn the_suites_kernels_compile_to_ptx() {
     let dir = tempfile::tempdir().unwrap();
     let sources = fs::read_dir(repo().join("tests/conformance/hip")).unwrap();

@@ -7,8 +7,12 @@
 
 #define HIPKILN_HOST 1
 
-// The first pass finds the kernels by this visibility, as all else is hidden.
-#define __global__ __attribute__((used, visibility("protected")))
+#ifdef HIPKILN_PROBE
+// The first pass finds the kernels by this visibility, and by `retain` those that have none.
+#define __global__ __attribute__((used, retain, visibility("protected")))
+#else
+#define __global__
+#endif
 #define __device__
 #define __host__
 #define __constant__

@@ -7,7 +7,8 @@ use std::io;
 
 use cpp_demangle::DemangleOptions;
 use object::{
-    File, Object, ObjectSection, ObjectSymbol, RelocationTarget, Symbol, SymbolFlags, SymbolKind,
+    File, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionFlags, Symbol, SymbolFlags,
+    SymbolKind,
 };
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -22,9 +23,13 @@ fn write(object: &[u8]) -> Result<String> {
     // A launch bound is the number of no-op instructions before the kernel.
     let no_op_bytes = if file.architecture() == object::Architecture::X86_64 { 1 } else { 4 };
     let mut lines = BTreeSet::new();
-    for symbol in file.symbols().filter(|symbol| symbol.is_global()) {
+    for symbol in file.symbols() {
         let name = symbol.name()?;
         lines.insert(match symbol.kind() {
+            SymbolKind::Text if symbol.is_local() && is_retained(&file, &symbol) => {
+                format!("#error kernel {name} must not be static or in an unnamed namespace")
+            }
+            _ if symbol.is_local() => continue,
             SymbolKind::Tls if symbol.is_undefined() => format!("HIPKILN_SHARED({name})"),
             SymbolKind::Data if is_variable(&file, &symbol) => format!("HIPKILN_GLOBAL({name})"),
             SymbolKind::Text if is_kernel(&symbol) => {
@@ -50,6 +55,12 @@ fn is_variable(file: &File, symbol: &Symbol) -> bool {
     let strong = |info: u8| info >> 4 == object::elf::STB_GLOBAL;
     (name.starts_with(".bss") || name.starts_with(".data") && !name.starts_with(".data.rel.ro"))
         && matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if strong(st_info))
+}
+
+fn is_retained(file: &File, symbol: &Symbol) -> bool {
+    let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
+    let retained = |flags: u64| flags & u64::from(object::elf::SHF_GNU_RETAIN) != 0;
+    matches!(section.map(|it| it.flags()), Some(SectionFlags::Elf { sh_flags }) if retained(sh_flags))
 }
 
 fn is_kernel(symbol: &Symbol) -> bool {
