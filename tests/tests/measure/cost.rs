@@ -76,6 +76,25 @@ fn each_compile_is_booked_once_to_its_target_and_source() {
 }
 
 #[test]
+fn a_launchers_jobs_are_exact_and_what_it_declines_is_sampled() {
+    let compile = "hipkiln cc clang++-19 --rocm-path=$ROCM_PATH --cuda-device-only -c k.hip";
+    let build = format!(
+        "{compile} --offload-arch=gfx942 -o a.o && {compile} --offload-arch=gfx908 -fgpu-rdc -o b.o"
+    );
+    let project = Project::with(&[("k.hip", KERNEL)]);
+    exits(0, project.hipkiln("run --report r.json -- sh -c").arg(build));
+    let jobs = &project.json("r.json")["jobs"];
+    for (target, sampled) in [("gfx942", false), ("gfx908", true)] {
+        let found = having(jobs, "target", target);
+        assert!(
+            found.iter().all(|job| job["sampled"] == sampled && job["module"] == "k"),
+            "{jobs}"
+        );
+        assert!(cpu(found) > 0.1, "{jobs}");
+    }
+}
+
+#[test]
 fn a_damaged_journal_loses_only_its_damaged_lines() {
     let line = r#"{"version":1,"event":"finished","pid":1,"time":0,"job":{"module":"kept"}}"#;
     let project = Project::with(&[("lines", &format!("{{\"vers\n{line}\n"))]);
