@@ -46,9 +46,9 @@ enum Command {
     Inspect(inspect::Args),
     /// List the devices, and whether this binary has code for each
     Devices(devices::Args),
-    /// Reconstruct ECAL amplitudes and timing from digitised samples
     #[cfg(feature = "kernels")]
-    Ecal(workloads::ecal::Args),
+    #[command(flatten)]
+    Workload(workloads::Command),
 }
 
 fn main() -> ExitCode {
@@ -64,7 +64,7 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Devices(args) => devices::run(args),
         #[cfg(feature = "kernels")]
-        Command::Ecal(args) => workloads::ecal::run(args),
+        Command::Workload(command) => command.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // As with `| head`: the reader has all that it wants.

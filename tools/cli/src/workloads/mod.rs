@@ -1,12 +1,26 @@
 //! The commands that run the library's workloads on files.
 
-pub mod ecal;
+mod ecal;
 mod npy;
 
 use hipkiln::kernels::LIBRARY;
 use hipkiln::{Backend, Device};
 
 use crate::output::tell;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Reconstruct ECAL amplitudes and timing from digitised samples
+    Ecal(ecal::Args),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self {
+            Command::Ecal(args) => ecal::run(args),
+        }
+    }
+}
 
 /// Where a workload runs.
 #[derive(clap::Args)]
