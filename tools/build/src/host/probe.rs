@@ -11,6 +11,8 @@ use object::{
     SymbolKind,
 };
 
+use super::HEADERS;
+
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 /// The C++ that exports the kernels and variables of `object`.
@@ -41,11 +43,27 @@ fn write(object: &[u8]) -> Result<String> {
             _ => continue,
         });
     }
-    let mut glue = String::from("#include <hipkiln/host_module.h>\n");
+    let mut glue = String::new();
+    for word in words_after_the_source() {
+        writeln!(glue, "#undef {word}")?;
+    }
+    glue += "#include <hipkiln/host_module.h>\n";
     for line in lines {
         writeln!(glue, "{line}")?;
     }
     Ok(glue)
+}
+
+/// The identifiers in the headers that follow the source, which its macros must not replace.
+fn words_after_the_source() -> BTreeSet<&'static str> {
+    let late =
+        HEADERS.iter().filter(|(name, _)| name.starts_with("hipkiln/host_")).map(|(_, text)| text);
+    let code = late.flat_map(|text| text.lines()).filter_map(|line| line.split("//").next());
+    code.flat_map(|line| line.split('"').step_by(2))
+        .flat_map(|code| code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
+        .filter(|word| word.starts_with(|c: char| c.is_ascii_alphabetic()))
+        .filter(|word| !word.starts_with("HIPKILN_") && *word != "defined")
+        .collect()
 }
 
 /// Whether it can be written, and is sure to be there: the optimiser may drop a weak one.
