@@ -6,6 +6,7 @@ mod cargo;
 mod faults;
 mod headers;
 mod jobserver;
+mod launcher;
 mod manifest;
 mod plan;
 mod stale;

@@ -73,8 +73,17 @@ pub(super) struct Line {
     pub depfile: Option<Depfile>,
     /// `-parallel-jobs`.
     pub jobs: Option<usize>,
-    /// Whether the passes need a unit id, and none is given.
-    pub needs_id: bool,
+    pub id: UnitId,
+}
+
+/// The id that all passes of a compile share. It stays out of their recipes, as no header sees it.
+#[derive(Debug, Default, PartialEq)]
+pub(super) enum UnitId {
+    #[default]
+    None,
+    /// The user's whole `-cuid=` option.
+    Given(String),
+    Derived,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -156,8 +165,16 @@ impl Line {
             return None;
         }
 
-        let own_id = is_hip && !has(&["-cuid=", "-fuse-cuid=none"]);
-        line.needs_id = own_id && !has(&DEVICE_ONLY);
+        let is_id = |arg: &String| arg.starts_with("-cuid=");
+        let given = line.args.iter().rfind(|arg| is_id(arg)).cloned();
+        let has_id = is_hip && (given.is_some() || !has(&["-fuse-cuid=none"]));
+        line.id = match given {
+            Some(option) if has_id && option.len() > "-cuid=".len() => UnitId::Given(option),
+            Some(_) => return None,
+            None if has_id && !has(&DEVICE_ONLY) => UnitId::Derived,
+            None => UnitId::None,
+        };
+        line.args.retain(|arg| !is_id(arg));
         // hipcc passes its arguments through a shell, which must see what it would change.
         let is_plain = |define: &String| {
             define.bytes().all(|b| b.is_ascii_alphanumeric() || b"_=.+-".contains(&b))
@@ -166,7 +183,7 @@ impl Line {
         if is_hip && (!is_hipcc || defines.iter().all(is_plain)) {
             (line.args, line.defines) = (rest, defines);
         }
-        line.args.extend(own_id.then(|| UNIT.into()));
+        line.args.extend(has_id.then(|| UNIT.into()));
         if depfile.path.is_empty() {
             depfile.path = std::path::Path::new(&line.output).with_extension("d").to_str()?.into();
         }
@@ -194,8 +211,8 @@ mod tests {
             flags::split(&format!("-I inc --offload-arch=gfx90a -x hip -c {UNIT}"))
         );
         assert_eq!(
-            (&*line.source, &*line.output, line.jobs, line.needs_id),
-            ("a/k.cpp", "k.o", Some(3), true)
+            (&*line.source, &*line.output, line.jobs, line.id),
+            ("a/k.cpp", "k.o", Some(3), UnitId::Derived)
         );
         assert_eq!(
             (line.defines, line.depfile.unwrap().path),

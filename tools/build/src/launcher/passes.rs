@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hipkiln_object::Target;
 
 use super::Launched;
-use super::line::{Depfile, Line, names_target};
+use super::line::{Depfile, Line, UnitId, names_target};
 use crate::digest::Key;
 use crate::engine::{Failure, Label, Link, Made, Session, Task, Unit, Work};
 use crate::inputs::depfile::escape;
@@ -44,6 +44,12 @@ pub(super) fn compile(
     let passes: Vec<_> = whole.script.passes.iter().map(recipe).collect();
     if passes.is_empty() || passes.iter().any(|(_, recipe)| recipe.script.doubt.is_some()) {
         return Ok(Launched::Declined);
+    }
+
+    let text = &passes[0].1.script.warnings;
+    if !text.is_empty() {
+        let module = module::stem(&line.source);
+        session.tally.event(Event::Message(&Message { module, targets: &[], text, failed: false }));
     }
 
     let mut compile = Compile { line, dir: dir.into(), headers: BTreeSet::new() };
@@ -94,7 +100,11 @@ impl Compile<'_> {
             }))
         } else {
             let unit = Unit::new(recipe, dir, source, self.line.defines.clone().into());
-            let extra = self.line.needs_id.then(|| self.unit_id()).into_iter().collect();
+            let extra = match &self.line.id {
+                UnitId::None => Vec::new(),
+                UnitId::Given(option) => vec![option.clone()],
+                UnitId::Derived => vec![self.unit_id()],
+            };
             Work::Compile(Unit { extra, bundle: earlier.first().map(|made| made.output), ..unit })
         };
         Task { label, work, id, first: id == 0 }

@@ -171,12 +171,19 @@ impl Probe {
     }
 
     fn passes(&self, commands: &[Vec<String>], text: &str, source: &str) -> Script {
-        let passes = passes::split(commands, Told { source, dir: &self.dir }).unwrap_or_default();
+        // Each pass will be given the unit's id, so the driver must have a use for it too.
+        let has_id = |words: &Vec<String>| words.iter().any(|word| word == UNIT);
+        let agrees = commands.first().is_some_and(|first| has_id(first) == has_id(&self.args));
+        let passes = passes::split(commands, Told { source, dir: &self.dir }).filter(|_| agrees);
+        let mut passes = passes.unwrap_or_default();
         let search = commands.first().map(|first| Search::of_clang(first)).unwrap_or_default();
         // These are about the arguments that the probe adds.
         let ours = |line: &&str| line.contains(driver::DEFINE) || line.contains(UNIT);
-        let warnings = warnings(text).split_inclusive('\n').filter(|line| !ours(line)).collect();
-        Script { passes, search, warnings, ..Script::default() }
+        // They go with a pass, since the compiler gives them itself for a line that is declined.
+        if let Some((_, first)) = passes.first_mut() {
+            first.warnings = warnings(text).split_inclusive('\n').filter(|l| !ours(l)).collect();
+        }
+        Script { passes, search, ..Script::default() }
     }
 
     fn host(&self, engine: &Engine, commands: &[Vec<String>], text: &str) -> Script {

@@ -1,0 +1,272 @@
+//! `hipkiln cc`, in front of the real clang and hipcc, and under CMake.
+
+use hipkiln_tests::project::{CLANG, Project, Ran, wait_until};
+use hipkiln_tests::{deps, repo};
+use serde_json::{Value, json};
+
+use crate::jobserver::Fifo;
+use crate::{kernel, kernels_in};
+
+/// Needs none of HIP's headers, which makes it quick.
+const BARE: &str = "extern \"C\" int hipLaunchKernel(...);\n\
+                    #if __HIP_DEVICE_COMPILE__\n#include \"device.h\"\n#endif\n\
+                    __attribute__((device, used)) int variable = 1;\n";
+
+/// Runs a line of shell, and gives the jobs in the launchers' journal as its report.
+#[track_caller]
+fn journalled(project: &Project, line: &str) -> Ran {
+    let mut ran =
+        project.sh(&format!("export HIPKILN_JOURNAL=$PWD/../journal; : >$HIPKILN_JOURNAL; {line}"));
+    let lines: Vec<Value> = project
+        .text("../journal")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    let jobs: Vec<&Value> =
+        lines.iter().filter(|line| line["event"] == "finished").map(|line| &line["job"]).collect();
+    ran.report = json!({ "jobs": jobs });
+    ran
+}
+
+#[track_caller]
+fn cc(project: &Project, arguments: &str) -> Ran {
+    journalled(project, &format!("hipkiln cc {CLANG} {arguments}")).ok()
+}
+
+#[test]
+fn each_pass_is_a_job_and_the_object_is_the_compilers_own() {
+    let project = Project::default();
+    for (name, headers, precompiled) in [("a", 0, 0), ("b", 3, 3), ("c", 0, 3)] {
+        project.write(&format!("{name}.hip"), &kernel("", name));
+        let line = format!(
+            "-O2 --offload-arch=gfx90a:xnack- --offload-arch=gfx1100 -DOWN_NAME={name} -cuid={name} -c {name}.hip"
+        );
+        let ran = cc(&project, &line);
+        assert_eq!(
+            ran.ran("compile"),
+            ["gfx1100", "gfx90a:xnack-", "host"].map(|target| format!("{name} {target}"))
+        );
+        assert_eq!(
+            (ran.ran("pch").len(), ran.precompiled(), &*ran.err),
+            (headers, precompiled, "")
+        );
+    }
+    project.sh(&format!("{CLANG} -O2 --offload-arch=gfx90a:xnack- --offload-arch=gfx1100 -cuid=c -c c.hip -o plain.o; cmp c.o plain.o")).ok();
+}
+
+#[test]
+fn the_target_list_the_depfile_and_the_unit_id() {
+    let project = Project::with(&[
+        ("k.hip", BARE),
+        ("my dir/device.h", ""),
+        ("flags", "-nogpuinc '-Imy dir'\n-c k.hip"),
+    ]);
+    let two =
+        "@flags --offload-arch=gfx90a --offload-arch=gfx942 -MMD -MP -MF deps -MT target -o k.o";
+    cc(&project, two);
+    let rule = "target: k.hip \\\n  my\\ dir/device.h\nmy\\ dir/device.h:\n";
+    assert_eq!(project.text("deps"), rule);
+
+    let hit = journalled(
+        &project,
+        &format!("rm k.o deps; strace -fo trace -e execve hipkiln cc {CLANG} {two}"),
+    );
+    assert!(hit.ok().all_cached());
+    assert_eq!(
+        (project.text("trace").matches("execve(").count(), project.text("deps")),
+        (1, rule.into())
+    );
+    assert_eq!(
+        cc(&project, &format!("--offload-arch=gfx1100 {two}")).ran("compile"),
+        ["k gfx1100", "k host"]
+    );
+
+    // Another unit of the same source must link beside it.
+    cc(&project, "@flags --offload-arch=gfx90a -Dvariable=other -o other.o");
+    project.sh("ld -r k.o other.o -o both.o").ok();
+
+    project.write("my dir/device.h", "#error only the device\n");
+    let failed = project.sh(&format!("hipkiln cc {CLANG} {two}")).says(1, &[]);
+    assert!(
+        failed.err.matches("error: only the device").count() == 1 && !project.path("k.o").exists(),
+        "{}",
+        failed.err
+    );
+}
+
+#[test]
+fn device_only_compiles_and_assembly() {
+    let project = Project::with(&[
+        ("k.cpp", BARE),
+        ("device.h", "#warning mind this"),
+        ("a.s", ".include \"b.s\"\n"),
+        ("b.s", "s_nop 1\n"),
+    ]);
+    let hip = "-x hip -nogpuinc -fuse-cuid=none --cuda-device-only --offload-arch=gfx90a -c k.cpp";
+    let assembly = "-x assembler -target amdgcn-amd-amdhsa -mcpu=gfx90a -c a.s";
+    for line in [
+        &format!("{hip} --offload-arch=gfx942"),
+        &format!("{hip} --no-gpu-bundle-output"),
+        assembly,
+    ] {
+        project.sh(&format!("{CLANG} {line} -o plain")).ok();
+        assert!(!cc(&project, &format!("{line} -o ours")).jobs().is_empty());
+        let again = cc(&project, &format!("{line} -o again"));
+        assert!(
+            again.all_cached()
+                && again.err.matches("warning: mind").count() == usize::from(line != assembly)
+        );
+        project.sh("cmp plain ours && cmp plain again").ok();
+    }
+    project.edit_slyly("b.s", "1", "2");
+    assert_eq!(cc(&project, &format!("{assembly} -o ours")).ran("assemble"), ["a gfx90a"]);
+}
+
+#[test]
+fn what_is_not_understood_goes_to_the_compiler_untouched() {
+    let project = Project::with(&[("k.hip", BARE), ("device.h", ""), ("c.cpp", "int main() {}")]);
+    let hip = "-nogpuinc --offload-arch=gfx90a k.hip";
+    for line in [
+        "--version",
+        "-c c.cpp -o out",
+        "c.cpp -o out",
+        &format!("{hip} -c -fgpu-rdc -o out"),
+        &format!("{hip} -c --offload-new-driver -cuid=1 -o out"),
+        &format!("{hip} -c -g -gsplit-dwarf -o out"),
+        &format!("{hip} -E"),
+        &format!("{hip} -c -fnonsense"),
+        "-c missing.hip",
+    ] {
+        let [plain, ours] = ["", "hipkiln cc"].map(|launcher| {
+            journalled(
+                &project,
+                &format!(
+                    "rm -f out; {launcher} {CLANG} {line}; echo $?; [ ! -e out ] || wc -c <out"
+                ),
+            )
+        });
+        assert_eq!((&ours.out, &ours.err), (&plain.out, &plain.err), "{line}");
+        assert!(ours.jobs().is_empty(), "{line}");
+    }
+    let unused = format!("{CLANG} {hip} -c -lm");
+    let warned = project.sh(&unused).says(0, &["'linker' input unused"]).err;
+    assert_eq!(cc(&project, &format!("{hip} -c -lm")).err, warned);
+    project.sh("hipkiln cc no-such-compiler -c k.hip").says(127, &["cannot run no-such-compiler"]);
+    project
+        .sh(&format!("HIPKILN_CACHE=/proc/none hipkiln cc {CLANG} {hip} -c && test -s k.o"))
+        .says(0, &["without the cache"]);
+}
+
+#[test]
+fn hipcc_is_split_too() {
+    let mut project = Project::with(&[("k.cpp", &kernel("", "NAME"))]);
+    let hipcc = deps().join("hipcc").display().to_string();
+    let rocm = deps().join("rocm").display().to_string();
+    project.env.extend([
+        ("HIP_CLANG_PATH", format!("{hipcc}/clang")),
+        ("PERL5LIB", format!("{hipcc}/usr/bin")),
+    ]);
+    project.env.extend([("HIP_PATH", rocm), ("HIP_PLATFORM", "amd".into())]);
+    let line = format!("{hipcc}/usr/bin/hipcc --offload-arch=gfx90a -cuid=1 -c k.cpp");
+    for (flag, ran) in [("-DNAME=a", 2), ("-DNAME=a", 0), ("-DNAME=b", 2)] {
+        project.env.insert("HIPCC_COMPILE_FLAGS_APPEND", flag.into());
+        assert_eq!(
+            journalled(&project, &format!("hipkiln cc {line}")).ok().ran("compile").len(),
+            ran
+        );
+    }
+    project.sh(&format!("{line} -o plain.o && cmp k.o plain.o")).ok();
+    let genco = format!(
+        "hipkiln cc {hipcc}/usr/bin/hipcc --genco --offload-arch=gfx90a --no-gpu-bundle-output k.cpp -o k.co"
+    );
+    assert_eq!(
+        journalled(&project, &genco)
+            .ok()
+            .jobs()
+            .iter()
+            .filter(|job| job["kind"] == "compile")
+            .count(),
+        1
+    );
+    assert_eq!(kernels_in(&project, "k.co"), ["b"]);
+}
+
+/// A project whose front end logs its runs, and the start of a line that compiles for four targets.
+fn four_targets(pause: &str) -> (Project, String) {
+    let mut project = Project::with(&[("k.hip", "")]);
+    project.around_clang(&format!("echo + >>../log; {pause}"), "echo - >>../log");
+    let targets = ["gfx908", "gfx90a", "gfx942", "gfx1100"]
+        .map(|target| format!("--offload-arch={target}"))
+        .join(" ");
+    (project, format!("hipkiln cc ../shim -nogpuinc {targets} -c k.hip"))
+}
+
+#[test]
+fn extra_jobs_need_tokens_or_parallel_jobs() {
+    let (mut project, line) = four_targets("sleep 0.4");
+    let busiest = |project: &Project, flags: &str| {
+        project.sh(&format!("rm -f ../log; {line} {flags}")).ok();
+        project.busiest().0
+    };
+    assert_eq!(busiest(&project, "-DA"), 1);
+    assert_eq!(busiest(&project, "-DB -parallel-jobs=2"), 2);
+    let mut fifo = Fifo::new(&mut project, "ab");
+    assert_eq!(busiest(&project, "-DC -parallel-jobs=8"), 3);
+    assert_eq!(fifo.take(), "ab");
+}
+
+#[test]
+fn launchers_share_one_memory_budget_that_a_crash_cannot_hold() {
+    let (mut project, line) = four_targets(
+        "sleep 0.2; for i in {1..600}; do [[ $* = *STUCK* && ! -e free ]] && sleep 0.1; done",
+    );
+    // Room for one compiler, and not for two.
+    project.env.insert("HIPKILN_MEMORY", "120M".into());
+    let both = format!("{line} -DA -o a.o -parallel-jobs=4 & {line} -DB -o b.o && wait $!");
+    project.sh(&both).ok();
+    assert_eq!((project.busiest().0, project.started()), (1, 10));
+
+    let mut stuck =
+        project.command("sh").args(["-c", &format!("exec {line} -DSTUCK")]).spawn().unwrap();
+    wait_until(|| project.started() == 11);
+    stuck.kill().unwrap();
+    stuck.wait().unwrap();
+    project.sh(&format!("{line} -DC; touch free")).ok();
+    assert_eq!(project.started(), 16);
+}
+
+#[test]
+fn a_cmake_project_links_and_runs_through_the_real_runtime() {
+    let mut project = Project::default();
+    let (tools, tests) = (deps().display().to_string(), repo().join("tests").display().to_string());
+    project.env.insert("LIBRARY_PATH", format!("{tools}/hipcc/lib"));
+    let configure = |targets: &str| {
+        format!(
+            "export PATH=$PATH:{tools}/python/bin:{tools}/peers/bin; hipkiln run -j2 -- cmake -GNinja -S . -B build \
+             -DCMAKE_BUILD_TYPE=Release -DCMAKE_HIP_FLAGS=-mcode-object-version=4 \
+             -DCMAKE_HIP_COMPILER={CLANG} -DCMAKE_HIP_ARCHITECTURES='{targets}'"
+        )
+    };
+    let build = format!("{tools}/peers/bin/ninja -C build");
+    project.sh(&format!("cp -r {tests}/cmake/* . && {}", configure("gfx90a"))).ok();
+    assert_eq!(journalled(&project, &build).ok().ran("compile").len(), 6);
+    assert!(project.sh(&build).ok().out.contains("no work to do"));
+    project.sh(&configure("gfx90a;gfx1030")).ok();
+    // The host pass of a source with no kernels has to embed its bundle all the same.
+    let again =
+        ["add gfx1030", "add host", "main gfx1030", "main host", "scale gfx1030", "scale host"];
+    assert_eq!(journalled(&project, &build).ok().ran("compile"), again);
+
+    project.build("add.hip scale.hip -t host");
+    project.sh(&format!("{tests}/mock-gpu/build.sh mock.so && cc -shared -fPIC {tests}/mock-gpu/host-twins.c -o twins.so")).ok();
+    for gpu in ["gfx90a", "gfx1030"] {
+        let mock = "MOCK_GPU_TWINS=./twins.so MOCK_GPU_HOST_MODULES=kernels/add/host.co:kernels/scale/host.co";
+        let ran = project.sh(&format!(
+            "timeout 60 env LD_PRELOAD=./mock.so MOCK_GPU={gpu} {mock} build/example"
+        ));
+        assert_eq!(
+            ran.says(0, &["launch add_kernel device=0", "launch scale_kernel"]).out,
+            "22 24 26\n"
+        );
+    }
+}
