@@ -3,6 +3,7 @@
 mod basics;
 mod cache;
 mod cargo;
+mod doctor;
 mod faults;
 mod headers;
 mod jobserver;

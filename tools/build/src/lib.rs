@@ -17,6 +17,7 @@ mod builder;
 mod cache;
 mod cuda;
 mod digest;
+mod doctor;
 mod embed;
 mod engine;
 mod error;
@@ -44,6 +45,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use builder::Build;
 pub use cache::{Cache, CacheStats, Checked};
+pub use doctor::{Finding, Health};
 pub use error::{Error, Result};
 pub use forecast::{Estimate, Forecast, Planned};
 pub use hipkiln_object::Target;

@@ -127,9 +127,14 @@ impl<'a> Setup<'a> {
         })
     }
 
+    /// The targets as they were typed, if any were.
+    pub fn list(&self, progress: &mut dyn Progress) -> Result<Option<List>> {
+        Ok(self.request(&current_dir()?, progress)?.list)
+    }
+
     pub fn target_list(&self, progress: &mut dyn Progress) -> Result<Vec<Target>> {
         let cwd = current_dir()?;
-        let list = self.request(&cwd, progress)?.list.ok_or_else(targets::none_named)?;
+        let list = self.list(progress)?.ok_or_else(targets::none_named)?;
         let (amd, toolchain) = (list.names_amd()?, Toolchain::find(&self.variables, &cwd));
         let found =
             self.with_session(Folder::unclaimed(cwd.clone())?, &cwd, progress, |session, _, _| {

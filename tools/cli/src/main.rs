@@ -5,6 +5,7 @@ mod cache;
 mod cc;
 mod destination;
 mod devices;
+mod doctor;
 mod hook;
 mod inspect;
 mod journal;
@@ -46,6 +47,8 @@ enum Command {
     Inspect(inspect::Args),
     /// List the devices, and whether this binary has code for each
     Devices(devices::Args),
+    /// Check the toolchain, limits, cache and GPUs, and try a compile
+    Doctor(doctor::Args),
     #[cfg(feature = "kernels")]
     #[command(flatten)]
     Workload(workloads::Command),
@@ -63,6 +66,7 @@ fn main() -> ExitCode {
         Command::Cache(args) => cache::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Devices(args) => devices::run(args),
+        Command::Doctor(args) => doctor::run(args),
         #[cfg(feature = "kernels")]
         Command::Workload(command) => command.run(),
     };

@@ -159,7 +159,7 @@ impl<'a> Compilers<'a> {
 }
 
 /// The system's C++ compiler, named as the `cc` crate and Make expect.
-fn host_compiler(variables: &Variables, dir: &str) -> Result<Vec<String>> {
+pub(crate) fn host_compiler(variables: &Variables, dir: &str) -> Result<Vec<String>> {
     // Outside a build script, these two names mean other things.
     let cargo = |name| {
         std::env::var(name).ok().filter(|_| std::env::var_os("CARGO_CFG_TARGET_ARCH").is_some())

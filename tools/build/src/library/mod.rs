@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
+pub(crate) use self::compilers::host_compiler;
 use self::compilers::{Choice, Compilers, Language};
 use self::generated::Generated;
 use self::outputs::{Outputs, code_name};

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 /// The major version in the file's identification block, which says `LLVM19.0.0git` or the like.
-pub(super) fn llvm_version(path: &str) -> Option<u32> {
+pub(crate) fn llvm_version(path: &str) -> Option<u32> {
     let mut start = [0; 96];
     std::fs::File::open(path).ok()?.read_exact(&mut start).ok()?;
     let bits = |at: usize, width: usize| {

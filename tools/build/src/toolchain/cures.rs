@@ -1,5 +1,8 @@
 //! Recognises the failures that come from the toolchain rather than from the source.
 
+pub(crate) const NO_LINKER: &str =
+    "clang's linker is missing: install the lld of the same version (Debian: lld-19)";
+
 /// Text that a failure prints, and what to do about it.
 const CURES: [(&[&str], &str); 5] = [
     (
@@ -25,10 +28,7 @@ const CURES: [(&[&str], &str); 5] = [
         &["undeclared identifier '__AMDGCN_WAVEFRONT_SIZE"],
         "this clang is too new for these HIP headers: name an older one with HIPKILN_CLANG",
     ),
-    (
-        &["Executable \"lld\" doesn't exist", "cannot run lld", "cannot run ld.lld"],
-        "clang's linker is missing: install the lld of the same version (Debian: lld-19)",
-    ),
+    (&["Executable \"lld\" doesn't exist", "cannot run lld", "cannot run ld.lld"], NO_LINKER),
 ];
 
 pub(crate) fn cure(output: &str) -> Option<&'static str> {

@@ -5,6 +5,7 @@ pub(crate) mod cures;
 
 use std::path::Path;
 
+pub(crate) use self::bitcode::llvm_version;
 use crate::paths::{canonical, file_name, is_program, join, names_in, parent, which};
 use crate::variables::Variables;
 use crate::{Error, Result};
@@ -129,7 +130,7 @@ impl Finder<'_> {
             found.extend(versions(folder, "clang++-").into_iter().filter(|path| is_program(path)));
         }
         // A compiler cannot read newer bitcode, and a much newer one rejects the headers.
-        let wanted = bitcode.and_then(|folder| bitcode::llvm_version(&join(&folder, "ocml.bc")));
+        let wanted = bitcode.and_then(|folder| llvm_version(&join(&folder, "ocml.bc")));
         let misfit = |path: &String| match (major_version(path), wanted) {
             _ if file_name(path) == "amdclang++" => 0,
             (Some(version), Some(wanted)) if version >= wanted => 1 + version - wanted,

@@ -1,0 +1,108 @@
+//! `hipkiln doctor`, and the cures that it shares with a build.
+
+use hipkiln_tests::project::{CLANG, Project};
+use hipkiln_tests::{deps, repo};
+use serde_json::Value;
+
+use crate::kernel;
+
+/// Each finding as `HEALTH PART: TEXT`, after checking the exit code and that these are among them.
+#[track_caller]
+fn doctor(project: &Project, before: &str, code: i32, pieces: &[&str]) -> String {
+    let ran = project.sh(&format!("{before} hipkiln doctor --json")).says(code, &[]);
+    let answer: Value = serde_json::from_str(&ran.out).unwrap();
+    assert_eq!(answer["ok"], code == 0);
+    let line = |finding: &Value| {
+        let [health, part, text] = ["health", "part", "text"].map(|k| finding[k].as_str().unwrap());
+        format!("{health} {part}: {text}\n")
+    };
+    let text: String = answer["findings"].as_array().unwrap().iter().map(line).collect();
+    pieces.iter().for_each(|piece| assert!(text.contains(piece), "no `{piece}` in:\n{text}"));
+    text
+}
+
+#[test]
+fn a_sound_machine_without_a_gpu_passes() {
+    let project = Project::with(&[("Makefile", "all:\n\t@+hipkiln doctor -t host\n")]);
+    let pieces = [
+        "clang version 19.",
+        "(named by HIPKILN_CLANG)",
+        "LLD 19.",
+        "include: HIP 5.7.31921 (named by ROCM_PATH)",
+        "bitcode: of LLVM 19 (named by ROCM_PATH)",
+        "ok targets: gfx1100, from GPU_TARGETS; GPU_TARGETS (GFX1100) wins over AMDGPU_TARGETS",
+        "ok memory: 3.0 GiB, set by HIPKILN_MEMORY",
+        "/cache, ",
+        "ok trial: compiled and linked for gfx1100",
+    ];
+    let settings = "GPU_TARGETS=GFX1100 AMDGPU_TARGETS=gfx908 HIPKILN_MEMORY=3G";
+    doctor(&project, &format!("HIPKILN_CLANG={CLANG} {settings}"), 0, &pieces);
+
+    // `host` needs no ROCm.
+    let out = project.sh("ROCM_PATH=/none make -j3").ok().out;
+    for piece in ["note   compiler", "3 at once, set by the jobserver", "linked for host"] {
+        assert!(out.contains(piece), "{out}");
+    }
+    assert_eq!(project.sh("ls -A").out, "Makefile\n");
+}
+
+#[test]
+fn a_wrong_setting_fails_with_its_cure() {
+    let project = Project::default();
+    for (setting, piece) in [
+        ("HIPKILN_CLANG=/none", "failed compiler: HIPKILN_CLANG names /none"),
+        ("HIP_PATH=/", "failed HIP headers: HIP_PATH names /, which holds no"),
+        ("HIP_DEVICE_LIB_PATH=/", "failed device libraries: HIP_DEVICE_LIB_PATH names /"),
+        ("GPU_TARGETS=host CXX=none", "failed host compiler: the target `host` needs"),
+        ("GPU_TARGETS=mi250", "did you mean gfx90a?"),
+        ("HIPKILN_MEMORY=lots", "failed limits: HIPKILN_MEMORY: `lots` is not a size"),
+        ("HIPKILN_CACHE=/proc/none", "failed cache: cannot create"),
+        ("HIPKILN_CACHE_SIZE=big", "failed cache: HIPKILN_CACHE_SIZE"),
+    ] {
+        doctor(&project, setting, 1, &[piece]);
+    }
+    let no_home = "HIPKILN_CACHE= XDG_CACHE_HOME=/proc/none";
+    doctor(&project, no_home, 0, &["note cache", "note targets: no target is named", "ok trial"]);
+}
+
+#[test]
+fn parts_that_do_not_fit_get_the_cure_that_a_build_gives() {
+    let mut project = Project::with(&[("k.hip", &kernel("", "k"))]);
+    project.env.insert("GPU_TARGETS", "gfx90a".into());
+    let both = |project: &Project, setting: &str, cure: &str| {
+        doctor(project, setting, 1, &["failed trial: ", "error", cure]);
+        project.sh(&format!("{setting} hipkiln build k.hip")).says(1, &[cure]);
+    };
+    both(&project, "HIPCC_COMPILE_FLAGS_APPEND=-nostdinc++", "a GCC that has no C++ headers");
+    // As the real compilers word them.
+    project.around_clang("echo \"$SAID\"; exit 1", "");
+    for (said, cure) in [
+        ("Unknown attribute kind (Producer: 'LLVM19.0.0git' Reader: 'LLVM 15.0.6')", "are newer"),
+        ("undefined hidden symbol: __atomic_work_item_fence", "the HIP headers are older"),
+        ("use of undeclared identifier '__AMDGCN_WAVEFRONT_SIZE'", "this clang is too new"),
+        ("Executable \\\"lld\\\" doesn't exist!", "install the lld of the same version"),
+    ] {
+        both(&project, &format!("SAID=\"error: {said}\""), cure);
+    }
+}
+
+#[test]
+fn a_gpus_troubles_are_notes_with_a_cure() {
+    let mut project = Project::default();
+    project.sh(&format!("{}/tests/mock-gpu/build.sh mock.so", repo().display())).ok();
+    project.env.insert("GPU_TARGETS", "gfx90a".into());
+    let mock = |settings: &str| format!("timeout 120 env LD_PRELOAD=$PWD/mock.so {settings}");
+    let two = ["ok runtime: HIP 5.2", "it loads the trial", "note AMD GPU", "gfx1030"];
+    doctor(&project, &mock("MOCK_GPU=gfx90a,gfx1030"), 0, &two);
+    for (setting, piece) in [
+        ("MOCK_GPU_DENY=/dev/kfd", "join its group"),
+        ("MOCK_GPU_HIDE=/dev/kfd", "load the amdgpu driver"),
+        ("HIP_VISIBLE_DEVICES=7", "HIP_VISIBLE_DEVICES='7' hides GPUs"),
+    ] {
+        doctor(&project, &mock(setting), 0, &["note AMD GPU", piece]);
+    }
+    let rocm = deps().join("rocm").display().to_string();
+    let newer = format!("HIP_PATH={rocm} ROCM_PATH={rocm}/../hip-6.3 HIPKILN_CLANG={CLANG}");
+    let generic = mock(&format!("{newer} MOCK_GPU=gfx1100 GPU_TARGETS=gfx11-generic"));
+    doctor(&project, &generic, 0, &["ok runtime: HIP 6.3", "note AMD GPU", "6.4"]);
+}

@@ -1,0 +1,224 @@
+//! Looks at all that a build needs, and tries one.
+
+use std::path::Path;
+use std::process::Command;
+
+use hipkiln_jobs::{Pool, format_size};
+use hipkiln_object::Target;
+use serde::Serialize;
+
+use crate::error::Doing;
+use crate::library::host_compiler;
+use crate::paths::{join, which};
+use crate::setup::{Mode, Setup, current_dir, limits};
+use crate::toolchain::{Toolchain, llvm_version};
+use crate::variables::Variables;
+use crate::{Build, Cache, Error, Event, Result, targets};
+
+/// Parts that do not fit each other only fail on a barrier or a maths call.
+const TRIAL: &str = "#include <hip/hip_runtime.h>\n\
+                     extern \"C\" __global__ void trial(float *x) { __syncthreads(); *x = sinf(*x); }\n";
+
+/// What [`Build::examine`] found out about one thing.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The thing, such as `compiler`.
+    pub part: &'static str,
+    /// How it stands.
+    pub health: Health,
+    /// What was found, or else the cause and the cure.
+    pub text: String,
+}
+
+/// How a part stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Health {
+    /// It works.
+    Ok,
+    /// It is missing or odd, but this build would do without it.
+    Note,
+    /// It would make the build fail.
+    Failed,
+}
+
+impl Finding {
+    /// What was found, or else the error with the health `otherwise`.
+    pub fn new(
+        part: &'static str,
+        found: std::result::Result<String, impl ToString>,
+        otherwise: Health,
+    ) -> Finding {
+        match found {
+            Ok(text) => Finding { part, health: Health::Ok, text },
+            Err(error) => Finding { part, health: otherwise, text: error.to_string() },
+        }
+    }
+}
+
+impl Build {
+    /// Describes the toolchain, targets, limits and cache that this build would use.
+    ///
+    /// It also compiles and links a module `trial` into `out`, without the cache.
+    pub fn examine(&self, out: impl AsRef<Path>) -> Result<Vec<Finding>> {
+        let (variables, dir) = (Variables::of_process(), current_dir()?);
+        let named = self.named_targets();
+        let trial = match &named {
+            Ok(Some((targets, _))) => targets.clone(),
+            _ => stand_in_targets(),
+        };
+        let mut findings = toolchain(&variables, &dir, &trial);
+        findings.push(match named.transpose() {
+            Some(named) => {
+                let text = |(all, origin)| format!("{}, from {origin}", targets::join(all));
+                Finding::new("targets", named.map(text), Health::Failed)
+            }
+            None => Finding::new("targets", Err(targets::none_named()), Health::Note),
+        });
+        findings.extend(self.grants(&variables));
+        findings.push(self.cache_finding(&variables));
+        if findings.iter().all(|finding| finding.health != Health::Failed) {
+            findings.push(Finding::new("trial", self.trial(out.as_ref(), &trial), Health::Failed));
+        }
+        Ok(findings)
+    }
+
+    /// The canonical targets, and where they were named.
+    fn named_targets(&self) -> Result<Option<(Vec<Target>, String)>> {
+        let mut notes = Vec::new();
+        let mut listen = |event: Event| {
+            if let Event::Note(note) = event {
+                notes.push(note.to_owned());
+            }
+        };
+        let setup = Setup::new(self, Mode::Plan);
+        let Some(list) = setup.list(&mut |_: Event| {})? else { return Ok(None) };
+        let targets = setup.target_list(&mut listen)?;
+        // A missing compiler has a finding of its own.
+        notes.retain(|note| !note.starts_with("not checked"));
+        notes.insert(0, list.origin);
+        Ok(Some((targets, notes.join("; "))))
+    }
+
+    fn grants(&self, variables: &Variables) -> Vec<Finding> {
+        let pool = match limits(self.limits, variables).and_then(|limits| Ok(Pool::new(limits)?)) {
+            Ok(pool) => pool,
+            Err(error) => return vec![Finding::new("limits", Err(error), Health::Failed)],
+        };
+        let jobs = format!("{} at once, set by {}", pool.jobs(), pool.grant());
+        let origin = variables.get("HIPKILN_MEMORY").map_or("what is free", |_| "HIPKILN_MEMORY");
+        let memory = format!("{}, set by {origin}", format_size(pool.memory()));
+        vec![
+            Finding::new("jobs", pool.warning().map_or(Ok(jobs), Err), Health::Note),
+            Finding { part: "memory", health: Health::Ok, text: memory },
+        ]
+    }
+
+    fn cache_finding(&self, variables: &Variables) -> Finding {
+        let found = Cache::locate(self.cache.as_deref()).and_then(|cache| {
+            cache.create()?;
+            let stats = cache.stats();
+            let (size, limit) = (format_size(stats.bytes), format_size(stats.limit_bytes));
+            Ok(format!("{}, {size} of {limit}", stats.folder))
+        });
+        // A build does without the default cache, but not without one that was named.
+        let is_named = self.cache.is_some() || variables.get("HIPKILN_CACHE").is_some();
+        let cure = |error: Error| format!("{error}; name another with HIPKILN_CACHE");
+        match found {
+            Err(error @ Error::Io(_)) if is_named => {
+                Finding::new("cache", Err(cure(error)), Health::Failed)
+            }
+            Err(error @ Error::Io(_)) => Finding::new("cache", Err(cure(error)), Health::Note),
+            Err(error) if variables.get("HIPKILN_CACHE_SIZE").is_some() => {
+                Finding::new("cache", Err(error), Health::Failed)
+            }
+            found => Finding::new("cache", found, Health::Note),
+        }
+    }
+
+    fn trial(&self, out: &Path, targets: &[Target]) -> Result<String> {
+        let (source, targets) = (out.join("trial.hip"), targets::join(targets));
+        std::fs::create_dir_all(out)
+            .and_then(|()| std::fs::write(&source, TRIAL))
+            .doing("write", &source)?;
+        let mut build = Build { flags: self.flags.clone(), ..Build::new() };
+        build.file(source).targets(&targets).use_cache(false).report(out.join("report.json"));
+        let mut errors = String::new();
+        let built = build.run(out, &mut |event: Event| match event {
+            Event::Message(message) if message.failed && errors.is_empty() => {
+                let lines = message.text.lines().filter(|line| line.contains("error"));
+                errors = lines.take(3).flat_map(|line| [line, "\n"]).collect();
+            }
+            _ => {}
+        });
+        built.map_err(|error| Error::Failed(format!("{errors}{error}")))?;
+        Ok(format!("compiled and linked for {targets}"))
+    }
+}
+
+/// What to try when no target is named: this machine's GPUs, or else a common one.
+fn stand_in_targets() -> Vec<Target> {
+    let native = Build::new().targets("native").target_list(&mut |_: Event| {});
+    native.unwrap_or_else(|_| "gfx90a".parse().into_iter().collect())
+}
+
+fn toolchain(variables: &Variables, dir: &str, targets: &[Target]) -> Vec<Finding> {
+    let Toolchain { clang, hip, bitcode } = Toolchain::find(variables, dir);
+    let needed = |by: fn(&Target) -> bool| match targets.iter().any(by) {
+        true => Health::Failed,
+        false => Health::Note,
+    };
+    // The first variable names the part itself, and the others a folder that may hold it.
+    let describe = |path: &str, version: Option<String>, names: &[&str]| {
+        let holds = |name: &&&str| {
+            let folder = variables.get(name);
+            folder.is_some_and(|f| **name == names[0] || Path::new(path).starts_with(join(dir, f)))
+        };
+        let origin = names.iter().find(holds).map_or("found".into(), |n| format!("named by {n}"));
+        format!("{path}: {} ({origin})", version.unwrap_or("version unknown".into()))
+    };
+    let prefixes = ["HIPKILN_CLANG", "HIP_CLANG_PATH", "ROCM_PATH", "HIP_PATH"];
+    let compiler = clang.clone().map(|c| describe(&c, first_line(&c, &["--version"]), &prefixes));
+    let linker = clang.ok().map(|clang| {
+        let name = first_line(&clang, &["-print-prog-name=lld"]).unwrap_or("lld".into());
+        let lld = which(&name, variables.path(), dir).ok_or(crate::toolchain::cures::NO_LINKER)?;
+        let version = first_line(&lld, &["-flavor", "gnu", "--version"]);
+        Ok::<_, &str>(format!("{lld}: {}", version.unwrap_or("version unknown".into())))
+    });
+    let headers = hip
+        .map(|hip| describe(&join(&hip, "include"), hip_version(&hip), &["HIP_PATH", "ROCM_PATH"]));
+    let libraries = bitcode.map(|folder| {
+        let version = llvm_version(&join(&folder, "ocml.bc")).map(|v| format!("of LLVM {v}"));
+        describe(&folder, version, &["HIP_DEVICE_LIB_PATH", "ROCM_PATH", "HIP_PATH"])
+    });
+    let host = host_compiler(variables, dir)
+        .map(|words| describe(&words[0], first_line(&words[0], &["--version"]), &["CXX"]));
+
+    let for_amd = needed(|target| target.amd().is_some());
+    let mut findings = vec![Finding::new("compiler", compiler, needed(|t| *t != Target::Host))];
+    // A wrapper may know of a linker that it does not name, so the trial has the last word.
+    findings.extend(linker.map(|linker| Finding::new("linker", linker, Health::Note)));
+    findings.extend([
+        Finding::new("HIP headers", headers, for_amd),
+        Finding::new("device libraries", libraries, for_amd),
+        Finding::new("host compiler", host, needed(|target| *target == Target::Host)),
+    ]);
+    findings
+}
+
+fn first_line(program: &str, args: &[&str]) -> Option<String> {
+    let output = Command::new(program).args(args).output().ok()?;
+    let text = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
+    text.lines().next().map(Into::into)
+}
+
+fn hip_version(prefix: &str) -> Option<String> {
+    let text = std::fs::read_to_string(join(prefix, "include/hip/hip_version.h")).ok()?;
+    let number = |part| {
+        let start = format!("#define HIP_VERSION_{part} ");
+        text.lines().find_map(|line| line.strip_prefix(&start)).map(str::trim)
+    };
+    Some(format!("HIP {}.{}.{}", number("MAJOR")?, number("MINOR")?, number("PATCH")?))
+}
