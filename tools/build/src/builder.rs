@@ -18,6 +18,7 @@ pub struct Build {
     pub(crate) host: bool,
     pub(crate) merge: Merge,
     pub(crate) limits: hipkiln_jobs::Options,
+    pub(crate) slurm: Option<PathBuf>,
     pub(crate) cache: Option<PathBuf>,
     pub(crate) no_cache: bool,
     pub(crate) no_pch: bool,
@@ -98,6 +99,15 @@ impl Build {
     /// The memory that running jobs may use together, overriding `HIPKILN_MEMORY`.
     pub fn memory(&mut self, bytes: u64) -> &mut Build {
         self.limits.memory = Some(bytes);
+        self
+    }
+
+    /// Makes [`Build::run`] compile on the nodes of the Slurm allocation that this process is in.
+    ///
+    /// `program` is a `hipkiln` binary of this version. The nodes must see it, the sources, the
+    /// output folder and the cache. [`Build::memory`] is then the budget of each node.
+    pub fn slurm(&mut self, program: impl AsRef<Path>) -> &mut Build {
+        self.slurm = Some(program.as_ref().into());
         self
     }
 

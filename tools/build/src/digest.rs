@@ -32,12 +32,19 @@ impl fmt::Display for Digest {
 
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&self.0)
+        match serializer.is_human_readable() {
+            true => serializer.collect_str(self),
+            false => serializer.serialize_bytes(&self.0),
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Digest, D::Error> {
+        if deserializer.is_human_readable() {
+            let hash = blake3::Hash::from_hex(String::deserialize(deserializer)?);
+            return hash.map(|hash| Digest(hash.into())).map_err(de::Error::custom);
+        }
         <&[u8]>::deserialize(deserializer)?.try_into().map(Digest).map_err(de::Error::custom)
     }
 }

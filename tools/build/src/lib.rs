@@ -46,6 +46,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use builder::Build;
 pub use cache::{Cache, CacheStats, Checked};
 pub use doctor::{Finding, Health};
+#[doc(hidden)]
+pub use engine::serve_node;
 pub use error::{Error, Result};
 pub use forecast::{Estimate, Forecast, Planned};
 pub use hipkiln_object::Target;

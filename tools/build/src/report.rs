@@ -70,6 +70,9 @@ pub struct Job {
     pub wall_seconds: f64,
     /// Its row in a timeline: jobs of one lane never overlap.
     pub lane: usize,
+    /// The Slurm node that ran it, and measured its CPU time and memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
 }
 
 impl Default for Report {

@@ -9,7 +9,7 @@ use hipkiln_jobs::{Cost, Pool};
 use hipkiln_object::{Processor, Target};
 
 use crate::cache::Cache;
-use crate::engine::{Engine, Session};
+use crate::engine::{Cluster, Engine, Session};
 use crate::error::Doing;
 use crate::journal::Journal;
 use crate::library::outputs::{Folder, Ledger, Outputs};
@@ -211,6 +211,8 @@ impl<'a> Setup<'a> {
         );
         let mut session = Session::new(&engine, &pool, progress, project, self.start);
         session.use_pch = !self.build.no_pch;
+        let slurm = self.build.slurm.as_ref().filter(|_| self.mode == Mode::Build);
+        session.cluster = slurm.map(|program| Cluster::new(&engine, program)).transpose()?;
         let result = body(&mut session, &folder, ledger);
         session.close();
         pool.check()?;

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use hipkiln_build::{Build, Merge};
 use hipkiln_jobs::parse_size;
 
@@ -53,6 +54,16 @@ pub struct Args {
     flags: Vec<String>,
 }
 
+/// The arguments of `build` itself.
+#[derive(clap::Args)]
+pub struct Command {
+    #[command(flatten)]
+    args: Args,
+    /// Compile on the nodes of this Slurm allocation; --memory is then for each node
+    #[arg(long)]
+    slurm: bool,
+}
+
 #[derive(clap::Args)]
 pub struct MergeArg {
     /// Let targets share a compile, which changes their machine code
@@ -101,11 +112,17 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(Command { args, slurm }: Command) -> anyhow::Result<()> {
     if hipkiln_jobs::dry_run() {
         output::tell("hipkiln: make is only asking what would be done, so nothing is built");
         return Ok(());
     }
-    args.describe().run(&args.out, &mut *progress::for_stderr(args.quiet))?;
+    let mut build = args.describe();
+    if slurm {
+        build.slurm(
+            std::env::current_exe().context("cannot find this program, for the nodes to run")?,
+        );
+    }
+    build.run(&args.out, &mut *progress::for_stderr(args.quiet))?;
     Ok(())
 }

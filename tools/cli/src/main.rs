@@ -28,7 +28,7 @@ use clap::Parser;
 #[command(name = "hipkiln", version)]
 enum Command {
     /// Compile sources or a manifest into code objects and bundles
-    Build(build::Args),
+    Build(build::Command),
     /// Show what a build would run, why, and what it would cost
     Plan(plan::Args),
     /// Run any build under one jobserver, and report its cost
@@ -49,6 +49,9 @@ enum Command {
     Devices(devices::Args),
     /// Check the toolchain, limits, cache and GPUs, and try a compile
     Doctor(doctor::Args),
+    /// What `build --slurm` starts on each node
+    #[command(hide = true)]
+    ServeNode,
     #[cfg(feature = "kernels")]
     #[command(flatten)]
     Workload(workloads::Command),
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::ServeNode => hipkiln_build::serve_node().map_err(Into::into),
         #[cfg(feature = "kernels")]
         Command::Workload(command) => command.run(),
     };

@@ -30,7 +30,8 @@ pub fn tell_news(event: Event) {
 }
 
 fn name(job: &Job) -> String {
-    format!("{} {} {}", job.kind, job.module, job.target)
+    let node = job.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+    format!("{} {} {}{node}", job.kind, job.module, job.target)
 }
 
 fn lines(event: Event) {

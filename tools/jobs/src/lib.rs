@@ -3,6 +3,7 @@
 //! A [`Pool`] holds what was granted: a GNU make jobserver, inherited or its own, and a memory
 //! budget. [`Pool::run`] gives a [`Queue`] of tasks, each of which starts its commands through a
 //! [`Runner`]. A task that depends on another is pushed when that one finishes.
+//! With [`Pool::run_on`], the commands run on the nodes of a Slurm [`Allocation`] instead.
 
 mod budget;
 mod jobserver;
@@ -11,16 +12,20 @@ mod makeflags;
 mod pool;
 mod process;
 mod queue;
+mod runner;
 mod signals;
+mod slurm;
 mod waiting;
 
 pub use budget::Lock;
 pub use jobserver::Form;
 pub use limits::{format_size, parse_size};
 pub use pool::{Grant, Options, Pool};
-pub use process::{Cost, Output, Runner};
+pub use process::{Cost, Output};
 pub use queue::{Event, Queue};
+pub use runner::Runner;
 pub use signals::die_of;
+pub use slurm::{Allocation, serve};
 pub use waiting::Needs;
 
 /// Why work could not go on.
@@ -33,6 +38,9 @@ pub enum Error {
     /// The system refused a pipe, a thread or a wait.
     #[error("cannot schedule jobs: {0}")]
     Io(#[from] std::io::Error),
+    /// The allocation has no node that can be used.
+    #[error("{0}")]
+    Slurm(String),
 }
 
 impl From<rustix::io::Errno> for Error {

@@ -30,6 +30,11 @@ impl Machine<'_> {
         limits.chain(self.number("SLURM_CPUS_PER_TASK")).fold(mask, u64::min).max(1) as usize
     }
 
+    /// The CPUs that Slurm has given this step.
+    pub fn step_cpus(&self) -> usize {
+        self.number("SLURM_CPUS_ON_NODE").map_or_else(|| self.cpus(), |cpus| cpus as usize)
+    }
+
     /// The least of the available memory, the room in every cgroup above us, and Slurm's limit.
     pub fn memory(&self) -> u64 {
         let room = |folder: PathBuf| {

@@ -7,9 +7,10 @@ use std::{env, fmt, io, thread};
 use crate::jobserver::{FIFO_VARIABLE, Form, Jobserver};
 use crate::limits::Machine;
 use crate::makeflags::{self, Auth};
-use crate::process::{Children, Runner};
+use crate::process::Children;
 use crate::signals::{self, Signals};
-use crate::{Error, Queue};
+use crate::slurm::Nodes;
+use crate::{Allocation, Error, Queue, Runner};
 
 /// A pipe is only sure to hold this many tokens.
 const MOST_JOBS: usize = 4096;
@@ -66,6 +67,7 @@ pub struct Pool {
     pub(crate) shared_budget: Option<PathBuf>,
     jobs: usize,
     memory: u64,
+    asked_memory: Option<u64>,
     grant: Grant,
     unreachable: bool,
 }
@@ -106,6 +108,7 @@ impl Pool {
             shared_budget: None,
             jobs,
             memory: options.memory.unwrap_or_else(|| machine.memory()),
+            asked_memory: options.memory,
             grant,
             unreachable: unreachable && options.jobs_alone.is_none(),
         })
@@ -160,7 +163,21 @@ impl Pool {
         work: impl Fn(&T, &mut Runner) -> R + Sync,
         drive: impl FnOnce(&mut Queue<T, R>) -> X,
     ) -> X {
+        self.run_on(None, work, drive)
+    }
+
+    /// As [`Pool::run`], but given an allocation, the tasks' commands run on its nodes.
+    ///
+    /// They then take no tokens. Each node runs as many as it has CPUs, and [`Options::memory`] is
+    /// the budget of each. A task whose node is lost runs again, so it must write to new paths.
+    pub fn run_on<T: Clone + Send, R: Send, X>(
+        &self,
+        allocation: Option<&Allocation>,
+        work: impl Fn(&T, &mut Runner) -> R + Sync,
+        drive: impl FnOnce(&mut Queue<T, R>) -> X,
+    ) -> X {
         let children = Children::default();
-        thread::scope(|scope| drive(&mut Queue::new(self, scope, &children, &work)))
+        let nodes = allocation.map(|allocation| Nodes::new(allocation, self.asked_memory));
+        thread::scope(|scope| drive(&mut Queue::new(self, nodes, scope, &children, &work)))
     }
 }

@@ -1,22 +1,21 @@
-//! Starts a task's commands, collects what they print and measures them.
+//! Starts commands, collects what they print and measures them.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use rustix::fs::MemfdFlags;
 use rustix::process::{Pid, WaitId, WaitIdOptions};
-
-use crate::jobserver::{Form, Jobserver};
+use serde::{Deserialize, Serialize};
 
 /// More than this of a command's output is cut off.
 const OUTPUT_LIMIT: u64 = 16 << 20;
 
 /// What some commands used, by the kernel's own accounting.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Cost {
     /// Time from start to end.
@@ -110,61 +109,23 @@ impl Children {
         running.stopped_by = Some(signal);
         running.ids.iter().for_each(|&id| kill(id, signal));
     }
-}
 
-fn kill(id: i32, signal: i32) {
-    // SAFETY: kill touches no memory. The id is still our child's, as it has not been reaped.
-    unsafe { libc::kill(id, signal) };
-}
-
-/// Runs the commands of one task, one after another, on that task's token.
-pub struct Runner<'a> {
-    children: &'a Children,
-    server: &'a Jobserver,
-    jobs: usize,
-    pub(crate) cost: Cost,
-    pub(crate) out_of_memory: bool,
-}
-
-impl<'a> Runner<'a> {
-    pub(crate) fn new(children: &'a Children, server: &'a Jobserver, jobs: usize) -> Runner<'a> {
-        Runner { children, server, jobs, cost: Cost::default(), out_of_memory: false }
+    pub fn is_stopped(&self) -> bool {
+        self.lock().stopped_by.is_some()
     }
 
-    /// The cost of this task's commands so far.
-    pub fn cost(&self) -> Cost {
-        self.cost
-    }
-
-    /// Runs a command that starts no processes of its own.
-    pub fn run(&mut self, command: &mut Command) -> io::Result<Output> {
-        self.execute(command, 1)
-    }
-
-    /// Runs a command in a process group of its own, so that its children can be stopped too.
-    pub fn run_tree(&mut self, command: &mut Command) -> io::Result<Output> {
-        self.execute(command.process_group(0), -1)
-    }
-
-    /// As [`Runner::run_tree`], and the command may take further tokens.
-    pub fn run_served(&mut self, command: &mut Command, form: Form) -> io::Result<Output> {
-        self.server.offer(command, form, self.jobs)?;
-        self.run_tree(command)
-    }
-
-    fn execute(&mut self, command: &mut Command, sign: i32) -> io::Result<Output> {
-        if self.children.lock().stopped_by.is_some() {
+    /// Runs a command to its end. `sign` is negative if it leads a process group.
+    pub fn run(&self, command: &mut Command, sign: i32) -> io::Result<(Output, Cost)> {
+        if self.is_stopped() {
             return Err(io::ErrorKind::Interrupted.into());
         }
-        // A file, unlike a pipe, never fills and is not kept open by a daemon left behind.
-        let mut log = File::from(rustix::fs::memfd_create("output", MemfdFlags::CLOEXEC)?);
-        rustix::fs::fcntl_setfl(&log, rustix::fs::OFlags::APPEND)?;
+        let mut log = log_file()?;
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
         let start = Instant::now();
         let pid = Pid::from_child(&command.spawn()?);
         let id = sign * pid.as_raw_nonzero().get();
         {
-            let mut running = self.children.lock();
+            let mut running = self.lock();
             running.ids.push(id);
             running.stopped_by.inspect(|&signal| kill(id, signal));
         }
@@ -173,7 +134,7 @@ impl<'a> Runner<'a> {
         let ended =
             rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options));
         let stopped = {
-            let mut running = self.children.lock();
+            let mut running = self.lock();
             running.ids.retain(|&other| other != id);
             running.stopped_by.is_some()
         };
@@ -183,18 +144,27 @@ impl<'a> Runner<'a> {
         }
         let (status, mut cost) = reap(pid)?;
         cost.wall_seconds = start.elapsed().as_secs_f64();
-        self.cost.add(cost);
 
         let mut text = Vec::new();
         log.rewind()?;
         log.take(OUTPUT_LIMIT).read_to_end(&mut text)?;
-        let output = Output { status, text };
-        self.out_of_memory |= !stopped && output.out_of_memory();
-        Ok(output)
+        Ok((Output { status, text }, cost))
     }
 }
 
-fn reap(pid: Pid) -> io::Result<(ExitStatus, Cost)> {
+fn kill(id: i32, signal: i32) {
+    // SAFETY: kill touches no memory. The id is still our child's, as it has not been reaped.
+    unsafe { libc::kill(id, signal) };
+}
+
+/// A place for a command's output. Unlike a pipe, it never fills, and no daemon keeps it open.
+pub(crate) fn log_file() -> io::Result<File> {
+    let log = File::from(rustix::fs::memfd_create("output", MemfdFlags::CLOEXEC)?);
+    rustix::fs::fcntl_setfl(&log, rustix::fs::OFlags::APPEND)?;
+    Ok(log)
+}
+
+pub(crate) fn reap(pid: Pid) -> io::Result<(ExitStatus, Cost)> {
     let mut status = 0;
     // SAFETY: all zeroes is a valid rusage, and wait4 writes only into it and `status`.
     let (result, usage) = unsafe {

@@ -29,8 +29,10 @@ pub struct Needs {
 pub(crate) struct Entry<T> {
     pub task: T,
     pub needs: Needs,
-    /// The cost of a first attempt that ran out of memory. The second runs alone.
-    pub failed: Option<Cost>,
+    /// The cost of its earlier attempts.
+    pub spent: Cost,
+    /// It has run out of memory, and gets a machine to itself.
+    pub alone: bool,
     /// Microseconds. An unknown length counts as the longest, which gets it measured early.
     length: u64,
     number: u64,
@@ -38,7 +40,7 @@ pub(crate) struct Entry<T> {
 
 impl<T> Entry<T> {
     fn order(&self) -> impl Ord + use<T> {
-        let first = self.failed.is_some() || self.needs.urgent;
+        let first = self.alone || self.needs.urgent;
         (first, self.length, Reverse((self.needs.rank, self.number)))
     }
 }
@@ -75,34 +77,79 @@ pub(crate) struct Waiting<T> {
     /// By level and number.
     groups: HashMap<(usize, u32), Group>,
     pushed: u64,
+}
+
+/// How many tasks and how much memory one machine has room for.
+pub(crate) struct Room {
+    slots: usize,
     budget: u64,
-    reserved: u64,
     running: usize,
+    reserved: u64,
+}
+
+impl Room {
+    pub fn new(slots: usize, budget: u64) -> Room {
+        Room { slots, budget, running: 0, reserved: 0 }
+    }
+
+    pub fn resize(&mut self, slots: usize, budget: u64) {
+        (self.slots, self.budget) = (slots, budget);
+    }
+
+    pub fn slots(&self) -> usize {
+        self.slots
+    }
+
+    /// The share of the slots that are taken, in thousandths.
+    pub fn load(&self) -> usize {
+        1000 * self.running / self.slots.max(1)
+    }
+
+    /// A task that is larger than the budget fits alone.
+    pub fn fits(&self, memory: u64) -> bool {
+        let fits = self.reserved.checked_add(memory).is_some_and(|total| total <= self.budget);
+        self.running < self.slots && (self.running == 0 || fits)
+    }
+
+    pub fn enter(&mut self, memory: u64) {
+        self.running += 1;
+        self.reserved += memory;
+    }
+
+    pub fn leave(&mut self, memory: u64) {
+        self.running -= 1;
+        self.reserved -= memory;
+    }
 }
 
 impl<T> Waiting<T> {
-    pub fn new(budget: u64) -> Waiting<T> {
+    pub fn new() -> Waiting<T> {
         let (heap, groups) = Default::default();
-        Waiting { heap, groups, pushed: 0, budget, reserved: 0, running: 0 }
+        Waiting { heap, groups, pushed: 0 }
     }
 
-    pub fn push(&mut self, task: T, needs: Needs, failed: Option<Cost>) {
+    pub fn push(&mut self, task: T, needs: Needs) {
         self.learn(&needs, needs.seconds, needs.memory);
         self.pushed += 1;
         let length = needs.seconds.map_or(u64::MAX, microseconds);
-        self.heap.push(Entry { task, needs, failed, length, number: self.pushed });
+        let (spent, number) = (Cost::default(), self.pushed);
+        self.heap.push(Entry { task, needs, spent, alone: false, length, number });
+    }
+
+    pub fn push_again(&mut self, entry: Entry<T>) {
+        self.heap.push(entry);
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
         self.heap.retain(|entry| keep(&entry.task));
     }
 
-    /// The memory to reserve for the next task, if there is one and it may start now.
-    pub fn admit(&mut self) -> Option<u64> {
+    /// The memory to reserve for the next task, if there is one.
+    pub fn next_need(&mut self) -> Option<u64> {
         self.settle();
         let entry = self.heap.peek()?;
-        if entry.failed.is_some() {
-            return (self.running == 0).then_some(u64::MAX);
+        if entry.alone {
+            return Some(u64::MAX);
         }
         let groups = [0, 1, 2].map(|level| self.groups.get(&(level, entry.needs.groups[level])));
         let memory = |level: usize| groups[level]?.memory;
@@ -114,8 +161,7 @@ impl<T> Waiting<T> {
                 (need, _) => need.unwrap_or(0).max(UNKNOWN_MEMORY),
             },
         };
-        let fits = self.reserved.checked_add(need).is_some_and(|total| total <= self.budget);
-        (self.running == 0 || fits).then_some(need.max(1))
+        Some(need.max(1))
     }
 
     /// Moves tasks of unknown length back to their place, once a sibling has shown it.
@@ -128,19 +174,15 @@ impl<T> Waiting<T> {
         }
     }
 
-    /// Takes the task that [`Waiting::admit`] has just admitted.
-    pub fn start(&mut self, memory: u64) -> Option<Entry<T>> {
+    /// Takes the task that [`Waiting::next_need`] has just spoken of.
+    pub fn start(&mut self) -> Option<Entry<T>> {
         let entry = self.heap.pop()?;
         self.groups.entry((1, entry.needs.groups[1])).or_default().running += 1;
-        self.reserved += memory;
-        self.running += 1;
         Some(entry)
     }
 
-    pub fn finish(&mut self, needs: &Needs, reserved: u64, cost: Cost) {
+    pub fn finish(&mut self, needs: &Needs, cost: Cost) {
         self.groups.entry((1, needs.groups[1])).or_default().running -= 1;
-        self.reserved -= reserved;
-        self.running -= 1;
         // A task that started no process says nothing about its siblings.
         if cost.peak_rss_bytes > 0 {
             self.learn(needs, Some(cost.wall_seconds), Some(cost.peak_rss_bytes));
@@ -175,49 +217,54 @@ mod tests {
         Cost { wall_seconds, peak_rss_bytes, ..Cost::default() }
     }
 
-    /// Starts all that is admitted.
-    fn start_all(waiting: &mut Waiting<char>) -> String {
-        std::iter::from_fn(|| waiting.admit().and_then(|need| waiting.start(need)))
-            .map(|entry| entry.task)
-            .collect()
+    /// Starts all that fits an empty machine with this much memory.
+    fn start_all(waiting: &mut Waiting<char>, budget: u64) -> String {
+        let (mut room, mut started) = (Room::new(99, budget), String::new());
+        while let Some(need) = waiting.next_need().filter(|&need| room.fits(need)) {
+            room.enter(need);
+            started.extend(waiting.start().map(|entry| entry.task));
+        }
+        started
     }
 
     #[test]
     fn urgent_then_unknown_then_longest() {
-        let mut waiting = Waiting::new(u64::MAX);
-        waiting.push('s', needs(1, Some(1.0), None), None);
-        waiting.push('l', needs(2, Some(9.0), None), None);
-        waiting.push('m', needs(3, Some(5.0), None), None);
-        waiting.push('M', needs(3, None, None), None);
-        waiting.push('?', needs(4, None, None), None);
-        waiting.push('!', Needs { urgent: true, ..needs(5, Some(0.1), None) }, None);
-        assert_eq!(start_all(&mut waiting), "!?lmMs");
+        let mut waiting = Waiting::new();
+        waiting.push('s', needs(1, Some(1.0), None));
+        waiting.push('l', needs(2, Some(9.0), None));
+        waiting.push('m', needs(3, Some(5.0), None));
+        waiting.push('M', needs(3, None, None));
+        waiting.push('?', needs(4, None, None));
+        waiting.push('!', Needs { urgent: true, ..needs(5, Some(0.1), None) });
+        assert_eq!(start_all(&mut waiting, u64::MAX), "!?lmMs");
     }
 
     #[test]
     fn a_tight_budget_measures_one_task_first() {
-        let mut waiting = Waiting::new(1000);
-        "abcde".chars().for_each(|task| waiting.push(task, needs(1, None, None), None));
-        assert_eq!(start_all(&mut waiting), "a");
-        waiting.finish(&needs(1, None, None), UNKNOWN_MEMORY, cost(1.0, 300));
-        assert_eq!(start_all(&mut waiting), "bcd");
+        let mut waiting = Waiting::new();
+        "abcde".chars().for_each(|task| waiting.push(task, needs(1, None, None)));
+        assert_eq!(start_all(&mut waiting, 1000), "a");
+        waiting.finish(&needs(1, None, None), cost(1.0, 300));
+        assert_eq!(start_all(&mut waiting, 1000), "bcd");
     }
 
     #[test]
     fn a_light_stranger_does_not_vouch_for_a_whole_group() {
-        let mut waiting = Waiting::new(1000);
-        waiting.push('a', needs(1, Some(1.0), Some(10)), None);
-        "xyz".chars().for_each(|task| waiting.push(task, needs(2, None, None), None));
-        assert_eq!(start_all(&mut waiting), "x");
+        let mut waiting = Waiting::new();
+        waiting.push('a', needs(1, Some(1.0), Some(10)));
+        "xyz".chars().for_each(|task| waiting.push(task, needs(2, None, None)));
+        assert_eq!(start_all(&mut waiting, 1000), "x");
     }
 
     #[test]
     fn an_oversized_or_retried_task_runs_alone() {
-        for (memory, failed) in [(5000, None), (1, Some(Cost::default()))] {
-            let mut waiting = Waiting::new(1000);
-            waiting.push('a', needs(1, Some(2.0), Some(memory)), failed);
-            waiting.push('b', needs(2, Some(1.0), Some(1)), None);
-            assert_eq!(start_all(&mut waiting), "a");
+        for (memory, alone) in [(5000, false), (1, true)] {
+            let mut waiting = Waiting::new();
+            waiting.push('a', needs(1, Some(2.0), Some(memory)));
+            let entry = waiting.start().unwrap();
+            waiting.push_again(Entry { alone, ..entry });
+            waiting.push('b', needs(2, Some(1.0), Some(1)));
+            assert_eq!(start_all(&mut waiting, 1000), "a");
         }
     }
 }

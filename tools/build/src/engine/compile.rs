@@ -127,11 +127,12 @@ impl Unit {
                 return Ok(made);
             }
             let start = Moment::now();
+            let witness = engine.witness(runner, &self.recipe, &self.dir, Some(&self.source))?;
             let raw = match script.shape {
                 Shape::Host => self.run_host(engine, runner),
                 _ => self.run_steps(engine, header.map(|header| &**header), runner),
             };
-            let raw = match raw {
+            let raw = match raw.map_err(|failure| witness.excuse(runner, failure)) {
                 // Only a plain compile may say that a source is wrong.
                 Err(Failure::Exit { out_of_memory: false, .. }) if header.take().is_some() => {
                     continue;
@@ -145,6 +146,8 @@ impl Unit {
                 let steady = self.key(engine).is_ok_and(|now| now == key);
                 steady.then_some(basis).ok_or_else(|| format!("{} has changed", self.source))
             });
+            let facts = basis.as_ref().ok().map(|basis| &basis.facts);
+            let basis = witness.confirm(runner, facts)?.map_or(basis, Err);
             let tools = self.recipe.changed(engine, start);
             let doubt = match &basis {
                 Ok(basis)
@@ -351,12 +354,13 @@ impl Link {
         let step = &script.steps[script.steps.len() - 1];
         let args = Holes { dir: &self.dir, source: "", defines: &[], outputs: &outputs }.fill(step);
         let start = Moment::now();
-        let text = Scratch::outcome(
-            runner.run(&mut scratch.step(&step.program, args, &self.dir)?),
-            &step.program,
-        )?;
+        let witness = engine.witness(runner, &self.recipe, &self.dir, None)?;
+        let result = runner.run(&mut scratch.step(&step.program, args, &self.dir)?);
+        let text = Scratch::outcome(result, &step.program)
+            .map_err(|failure| witness.excuse(runner, failure))?;
         let bytes = std::fs::read(&output).doing("read the linker's output", &output)?;
-        let doubt = script.doubt.clone().or(self.recipe.changed(engine, start));
+        let doubt = witness.confirm(runner, None)?.or(script.doubt.clone());
+        let doubt = doubt.or(self.recipe.changed(engine, start));
         let basis = doubt.is_none().then(Basis::default);
         Ok(Made { doubt, ..engine.keep(self.key(), bytes, basis.as_ref(), text, runner) })
     }

@@ -1,11 +1,13 @@
 //! The one engine: looks jobs up in the cache, and runs those that it does not find.
 
+mod cluster;
 mod compile;
 pub(crate) mod generate;
 mod history;
 mod schedule;
 mod scratch;
 mod tally;
+mod witness;
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
@@ -14,10 +16,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use hipkiln_jobs::Runner;
 use hipkiln_object::Target;
 
+pub(crate) use self::cluster::Cluster;
 pub(crate) use self::compile::{Holes, Link, Unit, read_depfile};
 pub(crate) use self::history::Past;
 pub(crate) use self::schedule::{Control, Session};
 pub(crate) use self::scratch::Scratch;
+pub use self::witness::serve_node;
 use crate::Error;
 use crate::cache::{Cache, Outcome};
 use crate::digest::Digest;

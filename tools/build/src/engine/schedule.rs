@@ -8,7 +8,7 @@ use hipkiln_jobs::{Cost, Event, Needs, Pool, format_size};
 
 use super::history::History;
 use super::tally::Tally;
-use super::{Engine, Failure, Label, Made, Past, Task, Work};
+use super::{Cluster, Engine, Failure, Label, Made, Past, Task, Work};
 use crate::inputs::scan::word_hash;
 use crate::pch::{self, Ready};
 use crate::progress::Progress;
@@ -25,6 +25,7 @@ pub(crate) struct Session<'a> {
     pub pool: &'a Pool,
     pub tally: Tally<'a>,
     pub use_pch: bool,
+    pub cluster: Option<Cluster>,
     /// The memory to expect of a job with no history, where its siblings ran in other processes.
     pub assumed_memory: Option<u64>,
     /// Whether some result rests on more than its facts can tell.
@@ -68,6 +69,7 @@ impl<'a> Session<'a> {
             pool,
             tally,
             use_pch: true,
+            cluster: None,
             assumed_memory: None,
             doubted: false,
             recipes: HashMap::new(),
@@ -158,13 +160,23 @@ impl<'a> Session<'a> {
             }
         }
         let (engine, pool) = (self.engine, self.pool);
-        pool.run(
+        // Probes ask about this machine. A generator fills a fixed folder, in which one on a lost
+        // node would go on writing, and it may read files that nobody can compare.
+        let travels =
+            |ticket: &Ticket| !matches!(ticket.task.work, Work::Probe(_) | Work::Generate(_));
+        let cluster = self.cluster.take_if(|_| ready.iter().all(travels));
+        let result = pool.run_on(
+            cluster.as_ref().map(|cluster| &cluster.allocation),
             |ticket: &Ticket, runner| engine.work(&ticket.task, ticket.header.as_ref(), runner),
             |queue| {
                 ready.into_iter().for_each(|ticket| self.push(queue, ticket));
-                self.drive(queue, waiting, finished)
+                let result = self.drive(queue, waiting, finished);
+                self.tally.overhead.cpu_seconds += queue.end_steps();
+                result
             },
-        )
+        );
+        self.cluster = self.cluster.take().or(cluster);
+        result
     }
 
     fn drive(
@@ -176,10 +188,10 @@ impl<'a> Session<'a> {
         let mut stopped = false;
         while let Some(event) = queue.wait()? {
             let (ticket, result) = match event {
-                Event::Finished { task: ticket, mut result, cost, started, lane, .. } => {
+                Event::Finished { task: ticket, mut result, cost, started, lane, node, .. } => {
                     // A terminal's Ctrl-C reaches the compiler too, and that is no compile error.
                     self.pool.check()?;
-                    self.record(&ticket, &mut result, cost, started, lane);
+                    self.record(&ticket, &mut result, cost, started, (lane, node));
                     (ticket, result)
                 }
                 Event::Started(ticket) => {
@@ -191,6 +203,14 @@ impl<'a> Session<'a> {
                     self.tally.note(&format!(
                         "{job} ran out of memory at {peak}; it will run again alone"
                     ));
+                    continue;
+                }
+                Event::Joined(lanes) => {
+                    self.tally.lanes = lanes;
+                    continue;
+                }
+                Event::Left(text) => {
+                    self.tally.note(&text);
                     continue;
                 }
                 _ => continue,
@@ -278,12 +298,13 @@ impl<'a> Session<'a> {
         result: &mut std::result::Result<Made, Failure>,
         cost: Cost,
         started: Instant,
-        lane: usize,
+        (lane, node): (usize, Option<Arc<str>>),
     ) {
         let Task { label, work, .. } = &*ticket.task;
         let made = result.as_ref().ok();
         self.tally.finished(label, ticket.expected, cost, started, |job| {
             job.lane = lane;
+            job.node = node.as_deref().map(Into::into);
             job.failed = made.is_none() && !matches!(work, Work::Precompile(_));
             job.cached = made.is_some_and(|made| made.cached);
             job.precompiled =

@@ -23,10 +23,10 @@ pub(crate) struct Tally<'a> {
     progress: &'a mut dyn Progress,
     start: Instant,
     own_at_start: Cost,
-    lanes: usize,
+    pub lanes: usize,
     jobs: Vec<Job>,
-    /// What the probes used.
-    overhead: Cost,
+    /// What the probes used, and the steps on Slurm's nodes.
+    pub overhead: Cost,
     outlook: HashMap<&'static str, Outlook>,
     done: usize,
     total: usize,

@@ -116,11 +116,12 @@ pub(crate) type Remembered = HashMap<String, (Stamp, Digest)>;
 pub(crate) struct Files {
     seen: Mutex<HashMap<String, Seen>>,
     remembered: Remembered,
-    cache: Arc<Cache>,
+    /// Keeps the hashes of large files.
+    cache: Option<Arc<Cache>>,
 }
 
 impl Files {
-    pub fn new(cache: Arc<Cache>, remembered: Remembered) -> Files {
+    pub fn new(cache: Option<Arc<Cache>>, remembered: Remembered) -> Files {
         Files { seen: Mutex::default(), remembered, cache }
     }
 
@@ -179,7 +180,8 @@ impl Files {
         }
         let large = stamp.filter(|stamp| stamp.size >= LARGE);
         let key = large.map(|stamp| Key::new("hash").with(path).with_value(&stamp).finish());
-        if let Some(digest) = key.and_then(|key| self.cache.record(key)) {
+        let shelf = self.cache.as_ref().zip(key);
+        if let Some(digest) = shelf.and_then(|(cache, key)| cache.record(key)) {
             return State::Content(digest);
         }
         // Reading a pipe or a device would take its data away from the compiler.
@@ -188,7 +190,7 @@ impl Files {
         }
         let Ok(digest) = hash_file(path) else { return State::File };
         // Without the record, the file is only hashed again.
-        let _ = key.map(|key| self.cache.put_record(key, &digest));
+        let _ = shelf.map(|(cache, key)| cache.put_record(key, &digest));
         State::Content(digest)
     }
 
@@ -247,13 +249,11 @@ impl Files {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::variables::Variables;
 
     #[test]
     fn only_a_file_left_alone_counts_as_steady() {
         let folder = tempfile::tempdir().unwrap();
-        let cache = Cache::at(folder.path(), &Variables::new([("", ""); 0])).unwrap();
-        let files = Files::new(Arc::new(cache), Remembered::new());
+        let files = Files::new(None, Remembered::new());
         let [kept, edited, born, removed] = ["kept", "edited", "born", "removed"]
             .map(|name| format!("{}/{name}", folder.path().display()));
         for path in [&kept, &edited, &removed] {

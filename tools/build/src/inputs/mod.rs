@@ -70,7 +70,7 @@ pub(crate) struct Inputs {
 impl Inputs {
     pub fn new(cache: Arc<Cache>, remembered: Remembered) -> Inputs {
         let (scans, bases, verdicts) = Default::default();
-        Inputs { files: Files::new(cache.clone(), remembered), cache, scans, bases, verdicts }
+        Inputs { files: Files::new(Some(cache.clone()), remembered), cache, scans, bases, verdicts }
     }
 
     pub fn scan(&self, path: &str) -> Option<Arc<Scan>> {

@@ -121,7 +121,7 @@ impl Header {
             return Err(Failure::Exit { text: outcome.text, out_of_memory: false });
         }
         if !self.unseen.is_empty() {
-            let unseen = self.never_meets_unseen(engine, runner)?;
+            let unseen = self.never_meets_unseen(engine, outcome.facts, runner)?;
             engine.cache.put_record(self.unseen_key(engine, outcome.facts), &unseen)?;
         }
         Ok(Made { header: self.cached(engine).flatten(), cached, ..Made::default() })
@@ -161,8 +161,10 @@ impl Header {
         let mut args = self.args(&prefix, &output, &action);
         args.extend(self.instantiates().then(|| "-fpch-instantiate-templates".into()));
         let (program, start) = (&script.steps[0].program, Moment::now());
+        let witness = engine.witness(runner, &self.recipe, &self.dir, Some(&prefix))?;
+        let result = runner.run(&mut scratch.step(program, args, &self.dir)?);
         let mut text =
-            Scratch::outcome(runner.run(&mut scratch.step(program, args, &self.dir)?), program)?;
+            Scratch::outcome(result, program).map_err(|failure| witness.excuse(runner, failure))?;
 
         let mut headers = read_depfile(&depfile)?;
         headers.retain(|header| *header != prefix);
@@ -174,6 +176,8 @@ impl Header {
             .inputs
             .basis(&reading, start)
             .and_then(|basis| self.recipe.changed(engine, start).map_or(Ok(basis), Err));
+        let facts = basis.as_ref().ok().map(|basis| &basis.facts);
+        let basis = witness.confirm(runner, facts)?.map_or(basis, Err);
         let basis = basis.map_err(|text| Failure::Exit { text, out_of_memory: false })?;
         // Any text marks it as unusable: its users must see its warnings for themselves.
         text.extend(basis.doubt.clone());
@@ -196,7 +200,12 @@ impl Header {
     }
 
     /// Has the preprocessor itself prove it: a poisoned name is an error, even one made by `##`.
-    fn never_meets_unseen(&self, engine: &Engine, runner: &mut Runner) -> Result<bool, Failure> {
+    fn never_meets_unseen(
+        &self,
+        engine: &Engine,
+        facts: Digest,
+        runner: &mut Runner,
+    ) -> Result<bool, Failure> {
         let scratch = engine.scratch();
         let poison =
             |name: &String| format!("#ifdef {name}\n#error\n#endif\n#pragma GCC poison {name}\n");
@@ -205,7 +214,11 @@ impl Header {
         let mut args = self.args(&self.prefix(engine)?, &scratch.path("none"), &["-Eonly"]);
         args.splice(1..1, ["-include".into(), poison]);
         let program = &self.recipe.script.steps[0].program;
+        let witness = engine.witness(runner, &self.recipe, &self.dir, None)?;
         let output = runner.run(&mut scratch.step(program, args, &self.dir)?)?;
+        if let Some(text) = witness.confirm(runner, engine.inputs.facts(facts).as_ref())? {
+            return Err(Failure::Exit { text, out_of_memory: false });
+        }
         match output.status.code() {
             Some(code) => Ok(code == 0),
             None => Scratch::outcome(Ok(output), program).map(|_| false),

@@ -1,0 +1,74 @@
+//! Nodes whose files are not those of the machine that makes the keys.
+
+use hipkiln_tests::project::{Project, Ran};
+
+use crate::{BOTH, allocated, assert_as_if_local, nodes, real_project};
+
+/// Builds on a cluster in which these nodes have run `mount` with these arguments.
+fn with_mount(project: &mut Project, pattern: &str, mount: &str, arguments: &str) -> Ran {
+    project.env.insert("NODE_SETUP", format!("case $node in {pattern}) mount {mount};; esac"));
+    allocated(project, BOTH, &format!("hipkiln build --slurm -t gfx90a {arguments}"))
+}
+
+#[test]
+fn a_node_with_another_header_is_left_out() {
+    let mut project = real_project();
+    project.write("../other.h", "#define SCALE 3\n");
+    let ran = with_mount(&mut project, "n2", "--bind ../other.h scale.h", "");
+    assert_eq!(
+        nodes(&ran.says(0, &["n2 is left out", "scale.h has changed there"]), "compile"),
+        ["n1"]
+    );
+    assert_as_if_local(&project, "-t gfx90a");
+}
+
+#[test]
+fn a_header_that_only_a_node_has_counts_too() {
+    let mut project = real_project();
+    project.sh("mkdir first second ../other; mv scale.h second").ok();
+    project.write("../other/scale.h", "#define SCALE 3\n");
+    with_mount(&mut project, "n*", "--bind ../other first", "--no-pch -j1 -- -Ifirst -Isecond")
+        .says(1, &["no node of the allocation is left", "first/scale.h has appeared there"]);
+    assert_eq!(project.sh("find kernels -name '*.co'").out, "");
+}
+
+#[test]
+fn a_node_with_another_compiler_runs_nothing() {
+    let mut project = Project::stand_in("N = [1, 2, 3, 4], SLEEP = [1000]");
+    let mount = format!("--bind /bin/false '{}'", project.env["HIPKILN_CLANG"]);
+    let ran = with_mount(&mut project, "n1", &mount, "");
+    assert_eq!(
+        nodes(&ran.says(0, &["n1 is left out", "stand-in has changed there"]), "compile"),
+        ["n2"]
+    );
+}
+
+#[test]
+fn a_node_that_lacks_a_folder_of_headers_is_not_a_compile_error() {
+    let mut project = real_project();
+    project.sh("mkdir -p opt/include; mv scale.h opt/include").ok();
+    let ran = with_mount(&mut project, "n2", "-t tmpfs none opt", "-- -Iopt/include");
+    let ran = ran.says(0, &["n2 is left out", "opt/include has gone there"]);
+    assert_eq!(nodes(&ran, "compile"), ["n1"]);
+}
+
+#[test]
+fn folders_that_are_not_shared_are_named() {
+    for (folder, said) in [("kernels", "the output folder"), ("../cache", "the cache")] {
+        let mut project = Project::stand_in("N = [1]");
+        project.sh(&format!("mkdir {folder}")).ok();
+        with_mount(&mut project, "n*", &format!("-t tmpfs none {folder}"), "")
+            .says(1, &[&format!("n2 is left out: it does not see {said}"), "the nodes share"]);
+        assert_eq!(project.started(), 0);
+    }
+}
+
+#[test]
+fn an_edit_during_a_compile_is_not_blamed_on_the_node() {
+    let mut project = real_project();
+    project
+        .around_clang("", "if mkdir ../once 2>/dev/null; then echo '#define SCALE 3' >scale.h; fi");
+    let ran = allocated(&project, BOTH, "hipkiln build --slurm -t gfx90a").ok();
+    assert!(!ran.err.contains("left out"), "{}", ran.err);
+    assert_as_if_local(&project, "-t gfx90a");
+}

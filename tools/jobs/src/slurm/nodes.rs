@@ -1,0 +1,176 @@
+//! Keeps a step on every node that can have one, and knows how much room each has.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::Instant;
+
+use rustix::process::Signal;
+
+use super::step::{Channel, Step};
+use super::wire::{Reply, Request, VERSION};
+use super::{Allocation, cannot_run};
+use crate::Error;
+use crate::queue::GRACE;
+use crate::waiting::Room;
+
+/// A node whose steps keep ending is given up after this many.
+const MOST_STEPS: usize = 3;
+
+/// A node's number, and the way to it.
+pub(crate) type Place = (usize, Arc<Channel>);
+
+/// A change among the nodes.
+pub(crate) enum News {
+    Joined,
+    /// What happened to which, in words.
+    Left(String),
+}
+
+enum State {
+    Unstarted,
+    Starting(Step, Receiver<Reply>),
+    Serving(Step),
+    /// With what to tell the user.
+    GivenUp(String),
+}
+
+struct Node {
+    name: Arc<str>,
+    state: State,
+    steps: usize,
+    /// It has slots only while the node is serving.
+    room: Room,
+}
+
+pub(crate) struct Nodes<'a> {
+    allocation: &'a Allocation,
+    /// The budget for each node, if the user has named one.
+    memory: Option<u64>,
+    /// Empty until there is something to run.
+    nodes: Vec<Node>,
+    /// Steps that were told to end.
+    ending: Vec<Step>,
+}
+
+impl<'a> Nodes<'a> {
+    pub fn new(allocation: &'a Allocation, memory: Option<u64>) -> Nodes<'a> {
+        Nodes { allocation, memory, nodes: Vec::new(), ending: Vec::new() }
+    }
+
+    /// Starts the steps that are missing, and returns the next change. It fails if no node is left.
+    pub fn attend(&mut self) -> Result<Option<News>, Error> {
+        if self.nodes.is_empty() {
+            let node = |name: String| Node {
+                name: name.into(),
+                state: State::Unstarted,
+                steps: 0,
+                room: Room::new(0, 0),
+            };
+            self.nodes = self.allocation.names()?.into_iter().map(node).collect();
+        }
+        if let Some(news) = (0..self.nodes.len()).find_map(|node| self.advance(node)) {
+            return Ok(Some(news));
+        }
+        match &self.nodes[0].state {
+            State::GivenUp(why)
+                if self.nodes.iter().all(|n| matches!(n.state, State::GivenUp(_))) =>
+            {
+                Err(Error::Slurm(format!("no node of the allocation is left; {why}")))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn advance(&mut self, number: usize) -> Option<News> {
+        let Nodes { allocation, memory: budget, nodes, ending } = self;
+        let Node { name, state, steps, room } = &mut nodes[number];
+        let give_up = |why: String| {
+            let text = format!("{name} is left out: {why}");
+            (State::GivenUp(text.clone()), Some(News::Left(text)))
+        };
+        let (next, news) = match std::mem::replace(state, State::Unstarted) {
+            State::Unstarted => match Step::start(name.clone(), allocation.srun(name)) {
+                Ok(step) => {
+                    let paths = allocation.shared.iter().map(|(path, _)| path.clone());
+                    let greeting = step.channel.send(Request::Greet(paths.collect()));
+                    *steps += 1;
+                    (State::Starting(step, greeting), None)
+                }
+                Err(error) => give_up(cannot_run("srun", &error)),
+            },
+            State::Starting(step, greeting) if step.channel.is_open() => {
+                match greeting.try_recv() {
+                    Ok(Reply::Ready { version, cpus, memory, unseen }) => {
+                        room.resize(cpus, budget.unwrap_or(memory));
+                        if version != VERSION {
+                            step.channel.reject(format!("it has hipkiln {version}, not {VERSION}"));
+                        } else if let Some((_, what)) =
+                            unseen.and_then(|at| allocation.shared.get(at))
+                        {
+                            let cure = "use a file system that the nodes share";
+                            step.channel.reject(format!("it does not see {what}; {cure}"));
+                        }
+                        (State::Serving(step), Some(News::Joined))
+                    }
+                    _ => (State::Starting(step, greeting), None),
+                }
+            }
+            State::Serving(step) if step.channel.is_open() => (State::Serving(step), None),
+            State::Starting(mut step, _) | State::Serving(mut step) => {
+                let ended = format!("its step ended ({})", step.last_words());
+                let outcome = match step.channel.unfit() {
+                    Some(why) => give_up(why),
+                    None if *steps == MOST_STEPS => give_up(ended),
+                    None if room.slots() == 0 => (State::Unstarted, None),
+                    None => {
+                        let text = format!("{name} is lost, so its jobs will run again: {ended}");
+                        (State::Unstarted, Some(News::Left(text)))
+                    }
+                };
+                room.resize(0, 0);
+                ending.push(step);
+                outcome
+            }
+            given_up => (given_up, None),
+        };
+        *state = next;
+        match state {
+            State::Unstarted if news.is_none() => self.advance(number),
+            _ => news,
+        }
+    }
+
+    /// The least busy node that can start a task of this size now.
+    pub fn place(&self, memory: u64) -> Option<Place> {
+        let fitting = self.nodes.iter().enumerate().filter(|(_, node)| node.room.fits(memory));
+        let (number, node) = fitting.min_by_key(|(_, node)| node.room.load())?;
+        let State::Serving(step) = &node.state else { return None };
+        Some((number, step.channel.clone()))
+    }
+
+    pub fn room(&mut self, node: usize) -> &mut Room {
+        &mut self.nodes[node].room
+    }
+
+    /// How many tasks the nodes can run at once.
+    pub fn slots(&self) -> usize {
+        self.nodes.iter().map(|node| node.room.slots()).sum()
+    }
+
+    /// Ends every step, and returns the CPU time that they used besides their commands'.
+    pub fn end(&mut self) -> f64 {
+        for node in &mut self.nodes {
+            match std::mem::replace(&mut node.state, State::GivenUp(String::new())) {
+                State::Starting(step, _) | State::Serving(step) => self.ending.push(step),
+                _ => {}
+            }
+        }
+        self.ending.iter().for_each(|step| step.channel.close());
+        // Either signal makes srun cancel its step.
+        for signal in [Signal::TERM, Signal::KILL] {
+            let deadline = Instant::now() + GRACE;
+            self.ending.iter().for_each(|step| step.insist(deadline, signal));
+        }
+        self.ending.drain(..).map(Step::reap).sum()
+    }
+}

@@ -1,0 +1,85 @@
+//! What a step does on its node: runs the commands that arrive, until its input ends.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::thread;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::wire::{Inbox, Outbox, Reply, Request, VERSION};
+use crate::limits::Machine;
+use crate::process::Children;
+use crate::signals::{self, Signals};
+use crate::{Cost, Error};
+
+/// Serves a queue on another machine, through standard input and output.
+///
+/// `answer` replies to [`Runner::ask`](crate::Runner::ask). When the queue goes, however it goes,
+/// the commands that still run are killed.
+pub fn serve<Q: DeserializeOwned, A: Serialize>(
+    answer: impl Fn(Q) -> A + Sync,
+) -> Result<(), Error> {
+    let (signals, children) = (Signals::catch()?, Children::default());
+    let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let outbox = Outbox::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
+    let respond = |(number, request): (u64, Request)| {
+        let reply = carry_out(request, &children, &answer);
+        // A command that Slurm ended along with the step has not failed.
+        if signals::caught().is_none() {
+            let reply = reply.unwrap_or_else(|error| Reply::Failed(error.to_string()));
+            // With nobody to read it, the input has ended too.
+            let _ = outbox.send(&(number, reply, Cost::own().cpu_seconds));
+        }
+    };
+    thread::scope(|scope| {
+        let (mut inbox, bell) = (Inbox::default(), signals.bell());
+        let mut listen = || loop {
+            let mut watched =
+                [PollFd::new(&input, PollFlags::IN), PollFd::new(&bell, PollFlags::IN)];
+            match (poll(&mut watched, None), signals::caught()) {
+                (_, Some(signal)) => return Err(Error::Interrupted(signal)),
+                (Err(Errno::INTR), _) => continue,
+                (result, _) => result?,
+            };
+            let Some(requests) = inbox.read(&input) else { return Ok(()) };
+            if inbox.is_in_a_line() {
+                outbox.nudge();
+            }
+            for request in requests {
+                thread::Builder::new().spawn_scoped(scope, || respond(request))?;
+            }
+        };
+        let result = listen();
+        children.stop(libc::SIGKILL);
+        result
+    })
+}
+
+fn carry_out<Q: DeserializeOwned, A: Serialize>(
+    request: Request,
+    children: &Children,
+    answer: impl Fn(Q) -> A,
+) -> io::Result<Reply> {
+    Ok(match request {
+        Request::Greet(paths) => Reply::Ready {
+            version: VERSION.into(),
+            cpus: Machine::real().step_cpus(),
+            memory: Machine::real().memory(),
+            unseen: paths.iter().position(|path| !Path::new(path).exists()),
+        },
+        Request::Run(line) => {
+            let (output, cost) = children.run(line.command().process_group(0), -1)?;
+            let text = String::from_utf8_lossy(&output.text).into();
+            Reply::Ran { status: output.status.into_raw(), text, cost }
+        }
+        Request::Ask(question) => {
+            Reply::Answer(serde_json::to_value(answer(serde_json::from_value(question)?))?)
+        }
+    })
+}
