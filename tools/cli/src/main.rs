@@ -9,6 +9,7 @@ mod doctor;
 mod hook;
 mod inspect;
 mod journal;
+mod manual;
 mod output;
 mod plan;
 mod progress;
@@ -21,7 +22,7 @@ mod workloads;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Compile HIP kernels for just the AMDGPU targets that you name, and say what it cost.
 #[derive(Parser)]
@@ -49,6 +50,10 @@ enum Command {
     Devices(devices::Args),
     /// Check the toolchain, limits, cache and GPUs, and try a compile
     Doctor(doctor::Args),
+    /// Print a script that completes these commands in a shell
+    Completions(manual::Completions),
+    /// Print the man page, or write one for every command
+    Man(manual::Pages),
     /// What `build --slurm` starts on each node
     #[command(hide = true)]
     ServeNode,
@@ -70,6 +75,8 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Completions(args) => args.run(Command::command()),
+        Command::Man(args) => args.run(Command::command()),
         Command::ServeNode => hipkiln_build::serve_node().map_err(Into::into),
         #[cfg(feature = "kernels")]
         Command::Workload(command) => command.run(),
