@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,16 +51,16 @@ class Bench:
 
     def run(self, command: Command) -> Cost:
         print("running", *command[:8], file=sys.stderr, flush=True)
-        log = self.folder / "log"
-        with log.open("w") as output:
+        with tempfile.TemporaryFile("w+") as output:
             start = time.monotonic()
             child = subprocess.Popen(
                 command, cwd=self.folder, env=self.env, stdout=output, stderr=output
             )
             _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            sys.exit(f"{command[0]} failed:\n{log.read_text()[-4000:]}")
+            child.returncode = os.waitstatus_to_exitcode(status)
+            if child.returncode:
+                output.seek(0)
+                sys.exit(f"{command[0]} failed:\n{output.read()[-4000:]}")
         return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - start)
 
     def build(self, *arguments: str) -> tuple[Cost, Any]:

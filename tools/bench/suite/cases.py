@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import builds, scale
+from . import builds, launcher, scale
 from .bench import ROOT, Bench
 
 CASES: dict[str, Callable[[Bench], None]] = {
@@ -17,6 +17,8 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "gemm": builds.gemm,
     "scale": scale.many_jobs,
     "tail": scale.long_tail,
+    "cmake": launcher.cmake,
+    "ggml": launcher.ggml,
 }
 
 

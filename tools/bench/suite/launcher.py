@@ -1,0 +1,109 @@
+"""Unmodified projects through `hipkiln cc`."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from . import sources
+from .bench import CLANG, DEPS, JOBS, ROCM, ROOT, Bench, Cost, compiled
+
+GGML = DEPS / "ggml"
+MIXES = {
+    "small files": "acc arange clamp diagmask pad scale softcap tsembd",
+    "large files": "binbcast template-instances/fattn-vec-instance-f16-f16",
+}
+
+
+def cmake(bench: Bench) -> None:
+    """The tests' CMake project and 24 more small kernels, for three targets."""
+    shutil.copytree(ROOT / "tests/cmake", bench.folder, dirs_exist_ok=True)
+    texts = list(sources.everyday().items())[::2]
+    named = {name: re.sub(r"(?<=__global__ void )\w+", name, text) for name, text in texts}
+    sources.write(bench.folder, named)
+    bench.env["LIBRARY_PATH"] = str(DEPS / "hipcc/lib")
+    ours = [str(bench.hipkiln), "run", JOBS, "--report", "report.json", "--"]
+
+    def build(under: list[str], folder: str, targets: str) -> Cost:
+        settings = ["-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_HIP_COMPILER={CLANG}"]
+        settings.append(f"-DCMAKE_HIP_ARCHITECTURES={targets}")
+        bench.run([*under, "cmake", "-GNinja", "-B", folder, *settings])
+        return bench.run([*under, "ninja", "-C", folder, *([] if under else [JOBS])])
+
+    three = "gfx90a;gfx942;gfx1100"
+    plain = build([], "plain", three)
+    bench.row("cold: plain", f"{plain.cpu:.1f} CPU s")
+    bench.ratio("cold: hipkiln", build(ours, "ours", three), plain, "plain", 1 / 2)
+    bench.ratio("one more target", build(ours, "ours", f"{three};gfx1030"), plain, "plain")
+    report = json.loads((bench.folder / "report.json").read_text())
+    built = sorted({job["target"] for job in compiled(report) if job["kind"] == "compile"})
+    bench.row("compiled for it", ", ".join(built), "it and the host", built == ["gfx1030", "host"])
+
+
+def ggml(bench: Bench) -> None:
+    """Two mixes of ggml's kernel files, for two targets."""
+    subprocess.run([ROOT / "tools/setup", "ggml"], check=True)
+    launchers = {"plain": "", "hipkiln": f"{bench.hipkiln} cc", "ccache": "ccache"}
+    launchers["sccache"] = "sccache"
+    for number, (mix, names) in enumerate(MIXES.items()):
+        for variable in ("HIPKILN_CACHE", "CCACHE_DIR", "SCCACHE_DIR"):
+            bench.env[variable] = str(bench.folder / f"{variable}-{number}")
+        for tool, launcher in launchers.items():
+            write_rules(bench, tool, launcher, names.split())
+        # All at once, so that the machine's changes of speed hit each alike.
+        with ThreadPoolExecutor(len(launchers)) as threads:
+            costs = threads.map(lambda tool: build_with(bench, tool), launchers)
+            cold = dict(zip(launchers, costs, strict=True))
+        plain = cold.pop("plain")
+        bench.row(f"{mix}, cold: plain", f"{plain.cpu:.1f} CPU s")
+        for tool, cost in cold.items():
+            goal = 1.03 if tool == "hipkiln" else None
+            bench.ratio(f"{mix}, cold: {tool}", cost, plain, "plain", goal)
+        objects = list((bench.folder / "plain").glob("*.o"))
+        ours = bench.folder / "hipkiln"
+        same = sum(path.read_bytes() == (ours / path.name).read_bytes() for path in objects)
+        count = len(names.split())
+        bench.row(f"{mix}: identical objects", f"{same} of {count}", "all", same == count)
+        bench.remove(*launchers)
+        for tool in cold:
+            goal = 1 / 50 if tool == "hipkiln" else None
+            bench.ratio(f"{mix}, rebuild: {tool}", build_with(bench, tool), plain, "plain", goal)
+        bench.remove(*cold)
+
+
+def write_rules(bench: Bench, tool: str, launcher: str, names: list[str]) -> None:
+    flags = (
+        f"-x hip --rocm-path={GGML}/usr -isystem {GGML}/usr/include -O3 -std=gnu++17 -fPIC "
+        f"--rocm-device-lib-path={ROCM}/amdgcn/bitcode -I{GGML}/source/include -I{GGML}/source/src "
+        "-DGGML_USE_HIP -DGGML_HIP_NO_VMM -D__HIP_PLATFORM_AMD__ -DNDEBUG "
+        "--offload-arch=gfx90a --offload-arch=gfx1100"
+    )
+    # With a fixed unit id, whole objects can be compared.
+    command = f"{launcher} {CLANG} {flags} -cuid=$id -MD -MF $out.d -c $in -o $out"
+    rules = f"builddir = {tool}\nrule hip\n command = {command}\n depfile = $out.d\n deps = gcc\n"
+    for number, name in enumerate(names):
+        rules += f"build {tool}/{number}.o: hip {GGML}/source/src/ggml-cuda/{name}.cu\n"
+        rules += f" id = {number}\n"
+    (bench.folder / f"{tool}.ninja").write_text(rules)
+
+
+def build_with(bench: Bench, tool: str) -> Cost:
+    ninja = ["ninja", "-j1", "-f", f"{tool}.ninja"]
+    if tool != "sccache":
+        return bench.run(ninja)
+    # Its server does the compiling, so that has to be our child to be counted.
+    socket = bench.folder / "sccache.socket"
+    socket.unlink(missing_ok=True)
+    env = ["env", f"SCCACHE_SERVER_UDS={socket}"]
+    with ThreadPoolExecutor(1) as thread:
+        serve = [*env, "SCCACHE_START_SERVER=1", "SCCACHE_NO_DAEMON=1", "sccache"]
+        server = thread.submit(bench.run, serve)
+        while not (socket.exists() or server.done()):
+            time.sleep(0.05)
+        try:
+            client = bench.run([*env, *ninja])
+        finally:
+            bench.run([*env, "sccache", "--stop-server"])
+        return Cost(client.cpu + server.result().cpu, client.wall)
