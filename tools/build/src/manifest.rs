@@ -373,3 +373,37 @@ pub(crate) fn fill(
     }
     Ok(filled + rest)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_manifests() {
+        let samples = [
+            "targets = ['gfx90a']\nflags = ['-DA']\n[[module]]\nsource = 'src/lib.rs'\nname = 'a{M}{{{N}}}'\n\
+             variants = { M = [1, 2.5], N = ['x', true] }\nonly = ['gfx9*']\n",
+            "[[module]]\nname = 'b..c'\ngenerate = ['p', '{target}{{', '{out}']\nenv = ['E']\njobserver = 'fifo'\n",
+        ];
+        hipkiln_hostile::check(&samples, |bytes| {
+            let text = String::from_utf8_lossy(bytes);
+            // These would have it read whatever path the damage spells.
+            if text.contains("inputs") || text.contains('@') {
+                return false;
+            }
+            let dir = env!("CARGO_MANIFEST_DIR").into();
+            let (extra, manifest, names) = Default::default();
+            let mut reader = Reader { path: "", text: &text, dir, extra, manifest, names };
+            let result = reader.document().map_err(|(span, _)| reader.place(span));
+            for Module { name, origin, .. } in &reader.manifest.modules {
+                let path = std::path::Path::new(&**name);
+                assert!(path.file_name() == Some(path.as_os_str()), "{name} leaves the folder");
+                if let Origin::Generator(generator) = origin {
+                    let values = PLACEHOLDERS.map(|name| (name, "{"));
+                    generator.command.iter().for_each(|word| _ = fill(word, &values, &[]).unwrap());
+                }
+            }
+            result.is_ok()
+        });
+    }
+}

@@ -102,4 +102,19 @@ mod tests {
         assert!(read("kn -j2").dry_run);
         assert!(!read(" --no-print-directory").dry_run);
     }
+
+    #[test]
+    fn hostile_makeflags() {
+        let samples =
+            [r"kn -j4 --jobserver-auth=3,4 -- X=a\ b", r"-j 2 --jobserver-auth=fifo:/a\ b"];
+        hipkiln_hostile::check(&samples, |bytes| {
+            let flags = parse(OsStr::from_bytes(bytes));
+            assert_ne!(flags.jobs, Some(0));
+            // No definition, whatever it holds, is taken for a flag.
+            let defined = [b"-j3 -- ", bytes].concat();
+            let only_jobs = MakeFlags { jobs: Some(3), ..MakeFlags::default() };
+            assert_eq!(parse(OsStr::from_bytes(&defined)), only_jobs);
+            flags.auth.is_some()
+        });
+    }
 }

@@ -251,3 +251,38 @@ fn touch(path: &Path) {
     // Another user's file cannot be marked, which only makes it go sooner.
     let _ = rustix::fs::utimensat(CWD, path, &times, AtFlags::empty());
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_cache_entries() {
+        fn content() -> Vec<u8> {
+            let (facts, output) = (Digest::of(b"facts"), Digest::of(b"output"));
+            encode(
+                &[Outcome { facts, output, text: "warning".into(), spent: Spent::default() }]
+                    .to_vec(),
+            )
+        }
+        let (body, key) = (content(), Digest::of(b"key"));
+        let samples = [
+            [&checksum(key, &body).0[..], &body].concat(),
+            [&[PLAIN][..], &body].concat(),
+            [vec![ZSTD], zstd::bulk::compress(&body, 1).unwrap()].concat(),
+        ];
+        hipkiln_hostile::check(&samples, |bytes| {
+            let (body, key) = (content(), Digest::of(b"key"));
+            let record = open_record(key, bytes).map(<[u8]>::to_vec);
+            let found = record.or(open_blob(Digest::of(&body), bytes.to_vec()));
+            // A damaged entry may miss, but never give anything else.
+            assert!(found.as_ref().is_none_or(|found| *found == body));
+            assert!(
+                open_record(Digest::of(b"other"), bytes).is_none() && !hook::is_sound(key, bytes)
+            );
+            // Nor does a body that passes its checksum have to be well formed.
+            let _ = rmp_serde::from_slice::<Vec<Outcome>>(bytes.get(32..).unwrap_or_default());
+            found.is_some()
+        });
+    }
+}

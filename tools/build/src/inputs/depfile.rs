@@ -81,4 +81,19 @@ mod tests {
         assert_eq!(parse("truncat"), None);
         assert_eq!(parse("x:\n"), Some(vec![]));
     }
+
+    #[test]
+    fn hostile_depfiles() {
+        let samples =
+            ["a\\ b.o: a.hip my\\ dir/é.h \\\n  cost$$.h \\#1.h c:d.h back\\slash.h\nb.h:\n"];
+        hipkiln_hostile::check(&samples, |bytes| {
+            let Some(mut names) = parse(&String::from_utf8_lossy(bytes)) else { return false };
+            // Make itself has no spelling for a name that ends in a backslash.
+            names.retain(|name| !name.ends_with('\\'));
+            let rule: String =
+                names.iter().map(|name| format!(" \\\n  {}", escape(name))).collect();
+            assert_eq!(parse(&format!("x:{rule}")), Some(names));
+            true
+        });
+    }
 }

@@ -333,4 +333,21 @@ mod tests {
         assert!(scan(br#"_Pragma("push_macro(\"A\")")"#).unportable);
         assert!(!scan(br#"#define UNROLL _Pragma("unroll")"#).unportable);
     }
+
+    #[test]
+    fn hostile_sources() {
+        let samples = [
+            "#pragma once\n#include <a/b.h> // c\n#if __has_include(\"d\")\n#define E(x) x##1 \\\n 'f'\n#endif\nR\"g(h)g\" /* i */ 1'0",
+            "#ifndef G\n#define G\n#include \"a\"\n_Pragma(\"pop_macro(\\\"b\\\")\") asm(\"c\");\n#endif\n.include \"d\\n\"\n",
+        ];
+        hipkiln_hostile::check(&samples, |bytes| {
+            let found = scan(bytes);
+            assert!(words(bytes).is_sorted());
+            assembly_directives(bytes);
+            // Nothing that follows can hide an include.
+            let first = scan(&[b"#include <first>\n", bytes].concat());
+            assert!(first.includes.iter().any(|include| include.name == "first"));
+            !found.includes.is_empty()
+        });
+    }
 }

@@ -246,4 +246,24 @@ mod tests {
             assert_eq!(parse(text), None, "{text}");
         }
     }
+
+    #[test]
+    fn hostile_command_lines() {
+        let samples = [
+            "-DA=1 -D 'B=\"x y\"' -I inc --offload-arch=gfx90a -parallel-jobs=3 -MD -MQ k.o -MF d -o k.o -x hip -c a/k.cpp",
+            "-x assembler -target amdgcn-amd-amdhsa -Xarch_device -O2 -MMD -MP -c k\\ 2.s -ok.o",
+        ];
+        hipkiln_hostile::check(&samples, |bytes| {
+            let words = flags::split(&String::from_utf8_lossy(bytes));
+            let quote =
+                |word: &String| format!("\"{}\" ", word.replace('\\', "\\\\").replace('"', "\\\""));
+            assert_eq!(flags::split(&words.iter().map(quote).collect::<String>()), words);
+            let _ = (flags::check(&words), flags::rebase(&words, "/none"));
+            let Some(line) = Line::parse(&words, bytes.len() % 2 == 0) else { return false };
+            // It reads and writes the files that were named, and invents no argument.
+            assert!(words.contains(&line.source) && !["", "-"].contains(&&*line.output));
+            assert!(line.args.iter().all(|arg| arg == UNIT || words.contains(arg)));
+            true
+        });
+    }
 }

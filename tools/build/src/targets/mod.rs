@@ -282,4 +282,22 @@ mod tests {
         assert!(list("gfx1200").resolve(&support, &mut notes).is_err());
         assert!(list("gfx120X").resolve(&support, &mut notes).is_err());
     }
+
+    #[test]
+    fn hostile_targets() {
+        let samples = [
+            "GFX90A:xnack-:sramecc+;gfx110X-all, sm_90 host",
+            "\"amdgcn-amd-amdhsa--gfx1100\"\ngfx000,,all gfx11-generic gfx94X-dcgpu gfx906-xnack+",
+        ];
+        hipkiln_hostile::check(&samples, |bytes| {
+            let resolve = |text: &str| list(text).resolve(&Support::assumed(), &mut Vec::new());
+            let Ok(targets) = resolve(&String::from_utf8_lossy(bytes)) else { return false };
+            assert_eq!(resolve(&join(targets.iter().rev())).unwrap(), targets);
+            let merged = merge(&targets, Merge::Generic, &Support::assumed());
+            assert_eq!(merged.values().map(|members| members.len()).sum::<usize>(), targets.len());
+            let merged: Vec<Target> = merged.into_keys().collect();
+            list("").refuse_conflicts(&merged).unwrap();
+            true
+        });
+    }
 }

@@ -10,18 +10,19 @@ pub(super) fn parse(bytes: &[u8]) -> Result<CodeObject> {
     let text = String::from_utf8_lossy(bytes);
     let lines = text.lines().map(|line| line.split("//").next().unwrap_or(line));
     let text = lines.collect::<Vec<_>>().join("\n");
-    let (version, sm) = header(&text).ok_or_else(|| bad("it is not a code object or a bundle"))?;
+    let (version, target) =
+        header(&text).ok_or_else(|| bad("it is not a code object or a bundle"))?;
 
     let kernels = text.split(".entry ").skip(1).map(kernel).collect::<Option<_>>();
     let kernels = kernels.ok_or_else(|| bad("a kernel's declaration in the PTX is damaged"))?;
     let globals = text.lines().filter_map(global).collect();
-    Ok(CodeObject { target: Target::Cuda(sm), version, kernels, globals })
+    Ok(CodeObject { target, version, kernels, globals })
 }
 
-fn header(text: &str) -> Option<(u32, u16)> {
+fn header(text: &str) -> Option<(u32, Target)> {
     let version = after(text, ".version")?.replace('.', "").parse().ok()?;
-    let sm = after(text, ".target")?.strip_prefix("sm_")?.trim_end_matches(['a', 'f', ',']);
-    Some((version, sm.parse().ok()?))
+    let target = after(text, ".target")?.trim_end_matches(['a', 'f', ',']).parse().ok()?;
+    matches!(target, Target::Cuda(_)).then_some((version, target))
 }
 
 /// The word that follows `directive`.

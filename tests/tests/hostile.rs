@@ -1,0 +1,60 @@
+//! The readers of built files, given damaged copies of real ones.
+
+use hipkiln_hostile::check;
+use hipkiln_object::library::{Contents, Label, Shelf, write_shelf};
+use hipkiln_object::{CodeObject, Target, bundle};
+use hipkiln_tests::project::{CLANG, Project};
+
+const SOURCE: &str = "#include <hip/hip_runtime.h>\n__device__ int total;\n\
+    __global__ void k(float *x, int n) { __shared__ int s; s = n; __syncthreads(); total = *x * s; }\n";
+
+#[test]
+fn hostile_metadata() {
+    let project = Project::with(&[("k.hip", SOURCE)]);
+    project.build("k.hip -t gfx90a:xnack-,sm_90,host -o .");
+    project.sh("strip k/host.co").ok();
+    let samples = ["gfx90a-xnack-", "sm_90", "host"].map(|t| project.read(&format!("k/{t}.co")));
+    check(&samples, |bytes| {
+        let Ok(code) = CodeObject::parse(bytes) else { return false };
+        // The runtime searches these lists, and shows the target as a cure.
+        assert!(code.kernels.is_sorted_by_key(|kernel| &kernel.name));
+        assert!(code.globals.is_sorted_by_key(|global| &global.name));
+        assert_eq!(code.target.to_string().parse(), Ok(code.target));
+        code.kernels.len() == 1
+    });
+}
+
+#[test]
+fn hostile_bundles() {
+    let project = Project::with(&[("k.hip", "__attribute__((device, used)) int variable = 1;\n")]);
+    let line = format!("{CLANG} -nogpuinc --offload-arch=gfx90a --offload-arch=gfx1100 -c k.hip");
+    let samples =
+        ["--cuda-device-only", "--cuda-device-only --offload-compress", ""].map(|flags| {
+            project.sh(&format!("{line} {flags} -o out")).ok();
+            project.read("out")
+        });
+    check(&samples, |bytes| {
+        let Ok(bundles) = bundle::read(bytes) else { return false };
+        for entries in &bundles {
+            let objects: Vec<_> =
+                entries.iter().map(|entry| (entry.target, &*entry.code)).collect();
+            assert_eq!(&bundle::read(&bundle::write(&objects)).unwrap().concat(), entries);
+        }
+        bundles.concat().len() == 2
+    });
+}
+
+#[test]
+fn hostile_libraries() {
+    let mut shelf = Vec::new();
+    write_shelf(&mut shelf, ["a", "b"].map(|name| Ok((name, name.repeat(99).into())))).unwrap();
+    let label = Label { target: Target::Host, len: shelf.len() as u64, file: "f".into() };
+    let contents = Contents { folder: String::new(), shelves: vec![label] };
+    check(&[[contents.to_bytes(), shelf].concat()], |bytes| {
+        let Ok((contents, rest)) = Contents::parse(bytes) else { return false };
+        assert_eq!(Contents::parse(&contents.to_bytes()).unwrap().0, contents);
+        let Ok(shelf) = Shelf::parse(rest) else { return false };
+        let names = shelf.names().take(4).flatten();
+        names.filter(|name| matches!(shelf.module(name), Ok(Some(_)))).count() == 2
+    });
+}
