@@ -21,7 +21,9 @@
 
 #if defined(HIPKILN_PROBE) && !defined(__clang__)
 // The first pass reads the bound back from the padding that this puts before the function.
-#define __launch_bounds__(threads, ...) __attribute__((patchable_function_entry(threads, threads)))
+// Without the plus, g++ 12 crashes on the bare name of a constant.
+#define __launch_bounds__(threads, ...)                                                            \
+    __attribute__((patchable_function_entry(+(threads), +(threads))))
 #else
 #define __launch_bounds__(...)
 #endif
