@@ -2,7 +2,8 @@
 
 #[cfg(feature = "kernels")]
 fn main() -> hipkiln_build::Result<()> {
-    hipkiln_build::Build::new().file("hip/ecal.hip").host(true).compile("kernels")
+    let sources = ["hip/ecal.hip", "hip/hamming.hip", "hip/scale_fit.hip"];
+    hipkiln_build::Build::new().files(sources).host(true).compile("kernels")
 }
 
 #[cfg(not(feature = "kernels"))]

@@ -32,6 +32,12 @@ impl Device {
         Ok(buffer)
     }
 
+    /// A buffer whose elements must be written before they are read.
+    #[cfg(feature = "kernels")]
+    pub(crate) unsafe fn unwritten<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        Ok(Buffer::new(Memory::new::<T>(self, Place::Device, len)?, len))
+    }
+
     /// Wraps memory that another library allocated, and will free.
     ///
     /// # Safety

@@ -7,10 +7,12 @@
 
 mod checks;
 mod ecal;
+mod hamming;
 mod kernels;
 mod maths;
 mod memory;
 mod modules;
+mod scale_fit;
 mod streams;
 mod support;
 mod waves;
@@ -24,10 +26,12 @@ fn main() -> Result<(), hipkiln::Error> {
     let groups = [
         checks::CASES,
         ecal::CASES,
+        hamming::CASES,
         kernels::CASES,
         maths::CASES,
         memory::CASES,
         modules::CASES,
+        scale_fit::CASES,
         streams::CASES,
         waves::CASES,
     ];

@@ -18,6 +18,14 @@ macro_rules! cases {
 }
 pub(crate) use cases;
 
+/// Files of `tests/data` with their names, embedded so that the suite can be copied to a GPU.
+macro_rules! files {
+    ($folder:literal: $($name:expr),+) => {
+        [$(($name, include_bytes!(concat!("../../data/", $folder, "/", $name)) as &[u8])),+]
+    };
+}
+pub(crate) use files;
+
 /// The kernel at `module/name`.
 pub fn kernel(device: &Device, path: &str) -> hipkiln::Result<Kernel> {
     let (module, name) = path.split_once('/').unwrap();

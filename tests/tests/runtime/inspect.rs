@@ -35,7 +35,7 @@ fn every_kind_of_target_describes_a_kernel_alike() {
     for kernel in objects.iter().map(|object| &object["kernels"][0]) {
         assert_eq!((&kernel["name"], &kernel["max_block"]), (&json!("ecal"), &json!(256)));
         assert_eq!(kernel["arguments"][3], json!({ "offset": 24, "size": 8, "kind": "pointer" }));
-        assert_eq!(kernel["arguments"][5], json!({ "offset": 36, "size": 136, "kind": "value" }));
+        assert_eq!(kernel["arguments"][4], json!({ "offset": 32, "size": 136, "kind": "value" }));
     }
     let amd = &objects[0]["kernels"][0];
     assert!(amd["vgprs"].as_u64() > Some(8) && amd["code_bytes"].as_u64() > Some(200), "{amd}");

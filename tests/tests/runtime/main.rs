@@ -1,13 +1,13 @@
 //! The runtime and its commands, end to end: on the host, and on real HIP runtimes over the
 //! mock driver.
 
-mod ecal;
 mod hip;
 mod inspect;
 mod library;
 mod loading;
 mod mock;
 mod portable;
+mod workloads;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use hipkiln::kernels::ecal::{Ecal, GAIN_SWITCHED, Weights};
 
-use super::Placement;
+use super::files::{self, Outputs};
 use super::npy::{self, Array, Shape};
+use super::{Placement, two_numbers};
 use crate::output::print;
 
 #[derive(clap::Args)]
@@ -14,47 +15,49 @@ pub struct Args {
     /// Packed samples: integers of shape (n, 16) or (events, n, 16)
     #[arg(value_name = "DIGIS.npy")]
     digis: PathBuf,
-    /// The folder for amplitude.npy, jitter.npy and flags.npy
+    /// The folder for amplitude.npy, amplitude_error.npy, jitter.npy and flags.npy
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     /// Floating-point numbers of shape (2, 16): the amplitude's weights, then the time's
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
     /// What a count is multiplied by, for gain ids 0 and 1 [default: 10,1]
-    #[arg(long, value_name = "G0,G1", value_parser = parse_gains)]
-    gains: Option<[f32; 2]>,
+    #[arg(long, value_name = "G0,G1", value_parser = two_numbers)]
+    gains: Option<[f64; 2]>,
+    /// Detector ids, for each channel or for those of one event. They go to ids.npy
+    #[arg(long, value_name = "FILE")]
+    ids: Option<PathBuf>,
     #[command(flatten)]
     placement: Placement,
 }
 
-fn parse_gains(text: &str) -> Result<[f32; 2], &'static str> {
-    let number = |text: &str| text.trim().parse().ok().filter(|gain: &f32| gain.is_finite());
-    let gains = text.split_once(',').and_then(|(low, high)| Some([number(low)?, number(high)?]));
-    gains.ok_or("give two finite numbers, such as 10,1")
-}
-
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let cannot_read = |path: &Path| format!("cannot read {}", path.display());
     let mut weights = Weights::default();
     if let Some(path) = &args.weights {
-        [weights.amplitude, weights.time] =
-            read_weights(path).with_context(|| cannot_read(path))?;
+        [weights.amplitude, weights.time] = files::read(path, read_weights)?;
     }
-    weights.gains = args.gains.unwrap_or(weights.gains);
-    let digis = read_digis(&args.digis).with_context(|| cannot_read(&args.digis))?;
-
-    let hits =
-        Ecal::new(&args.placement.open()?, weights)?.run(bytemuck::cast_slice(&digis.values))?;
-
+    weights.gains = args.gains.map_or(weights.gains, |gains| gains.map(|gain| gain as f32));
+    let digis = files::read(&args.digis, read_digis)?;
     let shape = Shape(digis.shape.0[..digis.shape.0.len() - 1].to_vec());
-    let files = [
+    let ids = args.ids.as_ref().map(|path| files::read(path, |path| read_ids(path, &shape)));
+    let ids = ids.transpose()?;
+
+    let ecal = Ecal::new(&args.placement.open()?, weights)?;
+    let hits = ecal.run(bytemuck::cast_slice(&digis.values), ids.as_deref())?;
+
+    let columns = [
         ("amplitude.npy", "<f4", bytemuck::cast_slice(&hits.amplitude)),
+        ("amplitude_error.npy", "<f4", bytemuck::cast_slice(&hits.amplitude_error)),
         ("jitter.npy", "<f4", bytemuck::cast_slice(&hits.jitter)),
         ("flags.npy", "<u4", bytemuck::cast_slice(&hits.flags)),
     ];
+    let ids = hits.ids.as_ref().map(|ids| ("ids.npy", "<u4", bytemuck::cast_slice(ids)));
+    let mut outputs = Outputs::default();
+    for (name, descr, values) in columns.into_iter().chain(ids) {
+        outputs.add(&args.output.join(name), |out| npy::write(out, descr, &shape, values))?;
+    }
+    outputs.publish()?;
     let folder = args.output.display();
-    npy::write_all(&args.output, &shape, &files)
-        .with_context(|| format!("cannot write to {folder}"))?;
     let switched = hits.flags.iter().filter(|&&flags| flags & GAIN_SWITCHED != 0).count();
     Ok(print(format_args!(
         "{} channels, {switched} with a gain switch: {folder}",
@@ -75,4 +78,14 @@ fn read_weights(path: &Path) -> anyhow::Result<[[f32; 16]; 2]> {
         Ok(())
     })?;
     Ok(*bytemuck::from_bytes(bytemuck::cast_slice(&array.values)))
+}
+
+fn read_ids(path: &Path, channels: &Shape) -> anyhow::Result<Vec<u32>> {
+    let array = npy::read::<u32>(path, |shape| {
+        let fits = !shape.0.is_empty() && channels.0.ends_with(&shape.0);
+        ensure!(fits, "its shape is {shape}, but the channels' is {channels}");
+        Ok(())
+    })?;
+    let count = channels.0.iter().product::<u64>() as usize;
+    Ok(array.values.into_iter().cycle().take(count).collect())
 }

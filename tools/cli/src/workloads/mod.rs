@@ -1,7 +1,10 @@
 //! The commands that run the library's workloads on files.
 
 mod ecal;
+mod files;
+mod hamming;
 mod npy;
+mod scale_fit;
 
 use hipkiln::kernels::LIBRARY;
 use hipkiln::{Backend, Device};
@@ -12,12 +15,18 @@ use crate::output::tell;
 pub enum Command {
     /// Reconstruct ECAL amplitudes and timing from digitised samples
     Ecal(ecal::Args),
+    /// Find the pairs of receptor sequences within a Hamming distance, as a sparse matrix
+    Hamming(hamming::Args),
+    /// Fit the bulk solvent and the anisotropic scale of a crystal model to its data
+    ScaleFit(scale_fit::Args),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Command::Ecal(args) => ecal::run(args),
+            Command::Hamming(args) => hamming::run(args),
+            Command::ScaleFit(args) => scale_fit::run(args),
         }
     }
 }
@@ -46,4 +55,24 @@ impl Placement {
         tell(format_args!("hipkiln: running on {device}"));
         Ok(device)
     }
+}
+
+/// An error that ends the program with the status of bad arguments.
+fn usage(message: impl Into<String>) -> anyhow::Error {
+    hipkiln_build::Error::Usage(message.into()).into()
+}
+
+/// Parses an argument such as `10,1`.
+fn two_numbers(text: &str) -> Result<[f64; 2], &'static str> {
+    let (first, second) = text.split_once(',').ok_or("give two numbers with a comma between")?;
+    Ok([number(first)?, number(second)?])
+}
+
+/// Parses an argument that the kernels take in single precision.
+fn number(text: &str) -> Result<f64, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|&it: &f64| (it as f32).is_finite())
+        .ok_or("not a finite number")
 }

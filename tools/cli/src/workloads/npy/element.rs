@@ -39,7 +39,12 @@ pub trait Element: bytemuck::Pod {
     fn convert(stored: Stored, bytes: &[u8]) -> Result<Self, String>;
 }
 
-impl Element for u16 {
+/// An unsigned type, which reads any integer that fits.
+pub trait Unsigned: bytemuck::Pod + TryFrom<i128> {}
+impl Unsigned for u16 {}
+impl Unsigned for u32 {}
+
+impl<T: Unsigned> Element for T {
     const TYPES: &str = "an integer type";
 
     fn reads(class: char, bytes: usize) -> bool {
@@ -47,13 +52,14 @@ impl Element for u16 {
     }
 
     #[inline]
-    fn convert(stored: Stored, bytes: &[u8]) -> Result<u16, String> {
+    fn convert(stored: Stored, bytes: &[u8]) -> Result<T, String> {
         let (bits, unused) = (stored.bits(bytes), 64 - 8 * stored.bytes);
         let value: i128 = match stored.class {
             'i' => ((bits << unused) as i64 >> unused).into(),
             _ => bits.into(),
         };
-        value.try_into().map_err(|_| format!("{value}, outside 0 to 65535"))
+        let most = u64::MAX >> (64 - 8 * size_of::<T>());
+        value.try_into().map_err(|_| format!("{value}, outside 0 to {most}"))
     }
 }
 

@@ -5,9 +5,7 @@
 mod element;
 mod header;
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
@@ -15,6 +13,7 @@ use anyhow::{Context, anyhow, ensure};
 use self::element::{Element, Stored};
 use self::header::Header;
 pub use self::header::Shape;
+use super::files;
 
 /// Elements converted at a time.
 const PIECE: u64 = 1 << 16;
@@ -30,12 +29,7 @@ pub fn read<T: Element>(
     path: &Path,
     check: impl FnOnce(&Shape) -> anyhow::Result<()>,
 ) -> anyhow::Result<Array<T>> {
-    let mut file = BufReader::new(File::open(path)?);
-    let metadata = file.get_ref().metadata()?;
-    let (mut file, file_bytes): (Box<dyn Read>, _) = match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => (Box::new(flate2::bufread::MultiGzDecoder::new(file)), None),
-        _ => (Box::new(file), metadata.is_file().then_some(metadata.len())),
-    };
+    let (mut file, file_bytes) = files::open(path)?;
     let Header { descr, fortran_order, shape } = Header::read(&mut file)?;
     let stored = Stored::parse::<T>(&descr)?;
     check(&shape)?;
@@ -80,19 +74,13 @@ fn to_c_order<T: Copy>(values: &[T], shape: &Shape) -> Option<Vec<T>> {
     Some(ordered)
 }
 
-/// Writes arrays of one shape, each given by name, type and bytes. None appears until all are whole.
-pub fn write_all(folder: &Path, shape: &Shape, files: &[(&str, &str, &[u8])]) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let mut written = Vec::new();
-    for &(name, descr, values) in files {
-        if folder.join(name).is_dir() {
-            return Err(io::Error::other(format!("{name} is a folder")));
-        }
-        let mut builder = tempfile::Builder::new();
-        let mut file = builder.permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
-        file.write_all(&Header::to_bytes(descr, shape))?;
-        file.write_all(values)?;
-        written.push((file, folder.join(name)));
-    }
-    written.into_iter().try_for_each(|(file, path)| Ok(file.persist(path).map(drop)?))
+/// Writes an array of NumPy's type `descr`.
+pub fn write(out: &mut dyn Write, descr: &str, shape: &Shape, values: &[u8]) -> io::Result<()> {
+    write_header(out, descr, shape)?;
+    out.write_all(values)
+}
+
+/// Writes what comes before an array's values.
+pub fn write_header(out: &mut dyn Write, descr: &str, shape: &Shape) -> io::Result<()> {
+    out.write_all(&Header::to_bytes(descr, shape))
 }

@@ -1,59 +1,38 @@
 //! `hipkiln ecal`, with NumPy writing its input and reading its output.
 
-use std::path::Path;
-use std::process::Command;
-
-use hipkiln_tests::{command, deps, hipkiln, repo};
-
+use super::Bench;
 use crate::mock::Runtime;
 use crate::{fails, finish, passes};
 
-/// Runs Python in `dir`, with `digis` holding the reference input and `data` its folder.
-fn numpy(dir: &Path, script: &str) {
-    let prelude = "import gzip, sys, numpy as np; data = sys.argv[1]\n\
-                   digis = np.load(data + '/event.digis.npy')\n";
-    let mut python = command(deps().join("python/bin/python"));
-    python.current_dir(dir).arg("-c").arg(prelude.to_string() + script);
-    passes(python.arg(repo().join("tests/data/ecal")), &[]);
+fn bench() -> Bench {
+    Bench::new("ecal", "digis = np.load('data/event.digis.npy')")
 }
 
-fn ecal(mut hipkiln: Command, dir: &Path, arguments: &str) -> Command {
-    hipkiln.current_dir(dir).arg("ecal").args(arguments.split(' '));
-    hipkiln
-}
-
-fn on_host(dir: &Path, arguments: &str) -> Command {
-    ecal(hipkiln(), dir, &format!("{arguments} --backend host"))
-}
-
-fn outputs(folder: &Path) -> [Vec<u8>; 3] {
-    ["amplitude", "jitter", "flags"]
-        .map(|it| std::fs::read(folder.join(format!("{it}.npy"))).unwrap())
+fn outputs(bench: &Bench, folder: &str) -> [Vec<u8>; 3] {
+    ["amplitude", "jitter", "flags"].map(|name| bench.read(format!("{folder}/{name}.npy")))
 }
 
 #[test]
 fn it_matches_the_reference_on_the_host_and_on_hip() {
-    let dir = tempfile::tempdir().unwrap();
-    let dir = dir.path();
-    numpy(dir, "np.save('in.npy', digis)");
-    passes(&mut on_host(dir, "in.npy -o host"), &["running on host", "10007 channels"]);
-    numpy(
-        dir,
+    let bench = bench();
+    bench.python("np.save('in.npy', digis)");
+    passes(&mut bench.on_host("in.npy -o host"), &["running on host", "10007 channels"]);
+    bench.python(
         "trace = (digis & 4095) * np.where(digis & 4096, 1.0, 10.0)
 for name, kind, least in ('amplitude', '<f4', 0.023), ('jitter', '<f4', 0.072), ('flags', '<u4', 0):
-    found, expected = np.load(f'host/{name}.npy'), np.load(f'{data}/event.{name}.npy')
+    found, expected = np.load(f'host/{name}.npy'), np.load(f'data/event.{name}.npy')
     assert found.dtype == kind and found.shape == expected.shape
     assert (abs(found - expected) <= 2e-5 * least * trace.sum(1)).all(), name",
     );
     for runtime in Runtime::BOTH {
         for (arguments, device) in [("", "device 1"), (" --backend hip --device 2", "device 2")] {
             let hipkiln = runtime.run("hipkiln", "gfx908,gfx90a,gfx1030");
-            passes(&mut ecal(hipkiln, dir, &format!("in.npy -o hip{arguments}")), &[device]);
-            assert!(outputs(&dir.join("hip")) == outputs(&dir.join("host")));
+            passes(&mut bench.run(hipkiln, &format!("in.npy -o hip{arguments}")), &[device]);
+            assert!(outputs(&bench, "hip") == outputs(&bench, "host"));
         }
         let hipkiln = runtime.run("hipkiln", "gfx90a");
         fails(
-            &mut ecal(hipkiln, dir, "in.npy -o hip --device 1"),
+            &mut bench.run(hipkiln, "in.npy -o hip --device 1"),
             &["no hip device 1", "device 0"],
         );
     }
@@ -61,9 +40,8 @@ for name, kind, least in ('amplitude', '<f4', 0.023), ('jitter', '<f4', 0.072), 
 
 #[test]
 fn files_as_people_save_them_give_the_clean_files_result() {
-    let dir = tempfile::tempdir().unwrap();
-    numpy(
-        dir.path(),
+    let bench = bench();
+    bench.python(
         "events = digis[:600].reshape(3, 200, 16)
 np.save('clean.npy', events); np.save('fortran.npy', np.asfortranarray(events))
 for kind in '>u2', '<i4', '>i8', '<u8': np.save(kind[1:] + '.npy', events.astype(kind))
@@ -71,31 +49,33 @@ np.lib.format.write_array(open('v3.npy', 'wb'), events, (3, 0))
 with gzip.open('gzip.npy', 'wb') as file: np.save(file, events)",
     );
     for name in ["clean", "fortran", "u2", "i4", "i8", "u8", "v3", "gzip"] {
-        passes(&mut on_host(dir.path(), &format!("{name}.npy -o {name}")), &["600 channels"]);
-        assert!(outputs(&dir.path().join(name)) == outputs(&dir.path().join("clean")), "{name}");
+        passes(&mut bench.on_host(&format!("{name}.npy -o {name}")), &["600 channels"]);
+        assert!(outputs(&bench, name) == outputs(&bench, "clean"), "{name}");
     }
-    numpy(dir.path(), "assert np.load('clean/flags.npy').shape == (3, 200)");
+    bench.python("assert np.load('clean/flags.npy').shape == (3, 200)");
 }
 
 #[test]
-fn weights_gains_and_an_empty_input_are_taken() {
-    let dir = tempfile::tempdir().unwrap();
+fn weights_gains_ids_and_an_empty_input_are_taken() {
+    let bench = bench();
     let inputs = "np.save('in.npy', [[3] * 16, [4099] * 16]); np.save('none.npy', digis[:0])
+np.save('events.npy', digis[:6].reshape(3, 2, 16)); np.save('ids.npy', [2**32 - 1, 5])
 np.save('w.npy', np.asfortranarray([[1.0] * 16, [-0.5] * 16]))";
-    numpy(dir.path(), inputs);
-    passes(&mut on_host(dir.path(), "in.npy -o out --weights w.npy --gains 1,10"), &[]);
-    passes(&mut on_host(dir.path(), "none.npy -o none"), &["0 channels"]);
-    let checks = "assert np.load('out/amplitude.npy').tolist() == [48, 480]
+    bench.python(inputs);
+    passes(&mut bench.on_host("in.npy -o out --weights w.npy --gains 1,10"), &[]);
+    passes(&mut bench.on_host("none.npy -o none"), &["0 channels"]);
+    passes(&mut bench.on_host("events.npy -o events --ids ids.npy"), &[]);
+    let checks = "assert np.load('events/ids.npy').tolist() == [[2**32 - 1, 5]] * 3
+assert np.load('out/amplitude_error.npy').tolist() == [1, 1]
+assert np.load('out/amplitude.npy').tolist() == [48, 480]
 assert np.load('out/jitter.npy').tolist() == [-24, -240] and np.load('none/flags.npy').shape == (0,)";
-    numpy(dir.path(), checks);
+    bench.python(checks);
 }
 
 #[test]
 fn a_bad_file_is_named_with_its_fault_and_nothing_is_written() {
-    let dir = tempfile::tempdir().unwrap();
-    numpy(
-        dir.path(),
-        "np.save('good.npy', digis); np.save('float.npy', digis * 1.0); np.savez('zip', digis)
+    let bench = bench();
+    bench.python("np.save('good.npy', digis); np.save('float.npy', digis * 1.0); np.savez('zip', digis)
 np.save('turned.npy', digis.T); open('text.npy', 'w').write('12,12,12,91\\n')
 wide = np.asfortranarray(digis.astype('i4')); wide[5, 7] = -3; np.save('negative.npy', wide)
 good = open('good.npy', 'rb').read()
@@ -120,14 +100,16 @@ np.save('nan.npy', np.full((2, 16), np.nan)); np.save('short.npy', np.ones((2, 1
         ("huge.gz", "cut short"),
         ("good.npy --weights nan.npy", "element [0, 0] is NaN"),
         ("good.npy --weights short.npy", "must be (2, 16)"),
+        ("good.npy --ids short.npy", "must be an integer type"),
+        ("good.npy --ids negative.npy", "the channels' is (10007,)"),
     ] {
         let file = input.rsplit(' ').next().unwrap();
-        fails(&mut on_host(dir.path(), &format!("{input} -o out")), &[file, fault]);
+        fails(&mut bench.on_host(&format!("{input} -o out")), &[file, fault]);
     }
-    finish(&mut on_host(dir.path(), "good.npy -o out --gains 1"), 2);
-    assert!(!dir.path().join("out").exists());
+    finish(&mut bench.on_host("good.npy -o out --gains 1"), 2);
+    assert!(!bench.path("out").exists());
 
-    std::fs::create_dir_all(dir.path().join("out/flags.npy")).unwrap();
-    fails(&mut on_host(dir.path(), "good.npy -o out"), &["flags.npy is a folder"]);
-    assert_eq!(std::fs::read_dir(dir.path().join("out")).unwrap().count(), 1);
+    std::fs::create_dir_all(bench.path("out/flags.npy")).unwrap();
+    fails(&mut bench.on_host("good.npy -o out"), &["flags.npy: it is a folder"]);
+    assert_eq!(std::fs::read_dir(bench.path("out")).unwrap().count(), 1);
 }

@@ -1,0 +1,149 @@
+//! Sparse Hamming distances between receptor sequences, equal to scirpy's.
+//!
+//! ```
+//! use hipkiln::kernels::hamming::{Cutoff, Hamming, Sequences};
+//! use hipkiln::{Backend, Device};
+//!
+//! let hamming = Hamming::new(&Device::open(Backend::Host, 0)?, Cutoff::Mismatches(1))?;
+//! let matrix = hamming.run(&Sequences::from_iter(["CAS", "CAT", "CGT", "CA"]), None)?;
+//! assert_eq!(matrix.indptr, [0, 2, 5, 7, 8]);
+//! assert_eq!(matrix.indices, [0, 1, 0, 1, 2, 1, 2, 3]);
+//! assert_eq!(matrix.data, [1, 2, 2, 1, 2, 2, 1, 1]);
+//! # Ok::<(), hipkiln::Error>(())
+//! ```
+
+mod pieces;
+mod search;
+mod sequences;
+mod sort;
+
+use self::search::{Kernels, Search};
+pub use self::sequences::{DeviceSequences, Sequences};
+use super::host_memory;
+use crate::{Backend, Buffer, Device, ErrorKind, Result};
+
+/// The greatest distance that has an entry. Sequences of different lengths never have one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cutoff {
+    /// The distance is the number of positions that differ.
+    Mismatches(u32),
+    /// The distance is that number in percent of the length, with halves rounded up.
+    Percent(u32),
+}
+
+/// A matrix in compressed sparse rows, with SciPy's names for its parts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Matrix {
+    /// The numbers of rows and of columns.
+    pub shape: [usize; 2],
+    /// Row `i` has the entries from `indptr[i]` up to `indptr[i + 1]`.
+    pub indptr: Vec<u64>,
+    /// Each entry's column, ascending within a row.
+    pub indices: Vec<u32>,
+    /// Each entry's distance plus 1.
+    pub data: Vec<u16>,
+}
+
+/// A [`Matrix`] on a device.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct DeviceMatrix {
+    /// The numbers of rows and of columns.
+    pub shape: [usize; 2],
+    /// Where each row starts, and the last one ends.
+    pub indptr: Buffer<u64>,
+    /// Each entry's column.
+    pub indices: Buffer<u32>,
+    /// Each entry's distance plus 1.
+    pub data: Buffer<u16>,
+}
+
+/// The search, ready on one device.
+#[derive(Clone, Debug)]
+pub struct Hamming {
+    device: Device,
+    kernels: Kernels,
+    cutoff: Cutoff,
+    most_bytes: u64,
+}
+
+impl Hamming {
+    /// Loads the kernels.
+    pub fn new(device: &Device, cutoff: Cutoff) -> Result<Hamming> {
+        let kernels = Kernels::load(device)?;
+        Ok(Hamming { device: device.clone(), kernels, cutoff, most_bytes: u64::MAX })
+    }
+
+    /// Keeps [`Hamming::run`] to about this much of a device that others need too.
+    pub fn with_memory_limit(self, most_bytes: u64) -> Hamming {
+        Hamming { most_bytes, ..self }
+    }
+
+    /// Compares each of `rows` with each of `columns`, or with each of `rows` again.
+    ///
+    /// Symbols are compared as they are, and must be ASCII. What does not fit the device is done
+    /// in pieces. A matrix that does not fit the host's memory is refused with its size.
+    pub fn run(&self, rows: &Sequences, columns: Option<&Sequences>) -> Result<Matrix> {
+        self.run_with_progress(rows, columns, |_| ())
+    }
+
+    /// As [`Hamming::run`], and tells `progress` now and then what share is done, from 0 to 1.
+    pub fn run_with_progress(
+        &self,
+        rows: &Sequences,
+        columns: Option<&Sequences>,
+        mut progress: impl FnMut(f64),
+    ) -> Result<Matrix> {
+        let mut room = self.most_bytes.min(match self.device.backend() {
+            Backend::Host => host_memory::available() / 2,
+            _ => self.device.memory_bytes() / 8 * 7,
+        });
+        rows.check("row")?;
+        columns.map_or(Ok(()), |columns| columns.check("column"))?;
+        loop {
+            // Only a failed allocation shows how much of a device others have taken.
+            match pieces::run(self, rows, columns, room, &mut progress) {
+                Err(error) if error.kind() == ErrorKind::OutOfMemory && room > 64 << 20 => {
+                    room /= 2
+                }
+                outcome => return outcome?.inspect(|_| progress(1.0)),
+            }
+        }
+    }
+
+    /// As [`Hamming::run`], from and to the device's memory, in which all must fit at once.
+    pub fn run_on_device(
+        &self,
+        rows: DeviceSequences,
+        columns: Option<DeviceSequences>,
+    ) -> Result<DeviceMatrix> {
+        let shape = [rows.len(), columns.unwrap_or(rows).len()];
+        let mut search = Search::count(self, rows, columns, &mut |_| ())?;
+        let mut entries = [0];
+        self.device.stream()?.read(search.indptr.slice(shape[0]..)?, &mut entries)?;
+        let entries = entries[0] as usize;
+        if self.device.backend() == Backend::Host {
+            Matrix::check_size(entries as u64)?;
+        }
+        // SAFETY: the fill writes every entry, and there is room for all.
+        let (indices, data) = unsafe {
+            let mut both = (self.device.unwritten(entries)?, self.device.unwritten(entries)?);
+            search.fill(0..shape[0], (&mut both.0, &mut both.1), &mut |_| ())?;
+            both
+        };
+        Ok(DeviceMatrix { shape, indptr: search.indptr, indices, data })
+    }
+}
+
+impl Matrix {
+    const ENTRY_BYTES: u64 = 6;
+
+    fn check_size(entries: u64) -> Result<()> {
+        let what = format_args!("a matrix of {entries} entries");
+        host_memory::check(what, entries.saturating_mul(Matrix::ENTRY_BYTES)).map_err(|error| {
+            error.kind().error(format_args!("{error}: lower the cutoff, or drop duplicates"))
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! Lists of sequences, in the layout of Arrow's large strings.
+
+use std::ops::Range;
+
+use crate::error::fail;
+use crate::{Result, Slice};
+
+/// The most sequences in a list, and symbols in a sequence.
+pub(super) const MOST: usize = i32::MAX as usize;
+
+/// A list of sequences, stored end to end.
+///
+/// scirpy's `sequence_dist` compares them [in upper case](Sequences::make_uppercase), and its
+/// `pp.ir_dist` compares the [distinct ones](Sequences::unique) of those.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sequences {
+    bytes: Vec<u8>,
+    offsets: Vec<u64>,
+}
+
+/// A list of sequences on a device, in the layout of [`Sequences`].
+#[derive(Clone, Copy)]
+pub struct DeviceSequences<'a> {
+    pub(super) bytes: Slice<'a, u8>,
+    pub(super) offsets: Slice<'a, u64>,
+}
+
+impl Sequences {
+    /// An empty list.
+    pub fn new() -> Sequences {
+        Sequences { bytes: Vec::new(), offsets: vec![0] }
+    }
+
+    /// Adds a sequence at the end.
+    pub fn push(&mut self, sequence: impl AsRef<[u8]>) {
+        self.bytes.extend_from_slice(sequence.as_ref());
+        self.offsets.push(self.bytes.len() as u64);
+    }
+
+    /// The number of sequences.
+    pub fn len(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    /// Whether there is no sequence.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The sequences, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        (0..self.len()).map(|index| self.at(index))
+    }
+
+    /// All their symbols.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Where each starts among the bytes, and the last one ends.
+    pub fn offsets(&self) -> &[u64] {
+        &self.offsets
+    }
+
+    /// Turns `a` to `z` into upper case.
+    pub fn make_uppercase(&mut self) {
+        self.bytes.make_ascii_uppercase();
+    }
+
+    /// The distinct sequences, sorted by byte value.
+    pub fn unique(&self) -> Sequences {
+        // Sorting by the first 16 bytes as a number seldom has to look at the sequences.
+        let keyed = self.iter().enumerate().map(|(index, sequence)| {
+            let (mut head, len) = ([0; 16], sequence.len().min(16));
+            head[..len].copy_from_slice(&sequence[..len]);
+            let head = u128::from_be_bytes(head);
+            ([(head >> 64) as u64, head as u64], index)
+        });
+        let mut keyed: Vec<_> = keyed.collect();
+        keyed.sort_unstable_by_key(|&([high, low], _)| u128::from(high) << 64 | u128::from(low));
+        for alike in keyed.chunk_by_mut(|a, b| a.0 == b.0) {
+            alike.sort_unstable_by_key(|&(_, index)| self.at(index));
+        }
+        keyed.dedup_by(|a, b| a.0 == b.0 && self.at(a.1) == self.at(b.1));
+        keyed.into_iter().map(|(_, index)| self.at(index)).collect()
+    }
+
+    fn at(&self, index: usize) -> &[u8] {
+        &self.bytes[self.offsets[index] as usize..self.offsets[index + 1] as usize]
+    }
+
+    pub(super) fn part(&self, range: Range<usize>) -> Sequences {
+        range.map(|index| self.at(index)).collect()
+    }
+
+    /// Says what the kernels would, but with an index into the whole list and not into a piece.
+    pub(super) fn check(&self, side: &str) -> Result<()> {
+        check_count(self.len(), side)?;
+        match self.bytes.is_ascii() {
+            true => Ok(()),
+            false => not_ascii(side, self.iter().take_while(|it| it.is_ascii()).count()),
+        }
+    }
+}
+
+pub(super) fn check_count(count: usize, side: &str) -> Result<()> {
+    if count > MOST {
+        fail!(Invalid, "there are {count} {side}s, over the limit of {MOST}: split the list");
+    }
+    Ok(())
+}
+
+pub(super) fn not_ascii(side: &str, index: usize) -> Result<()> {
+    fail!(Invalid, "the sequence of {side} {index} holds a symbol that is not ASCII")
+}
+
+impl Default for Sequences {
+    fn default() -> Sequences {
+        Sequences::new()
+    }
+}
+
+impl<S: AsRef<[u8]>> FromIterator<S> for Sequences {
+    fn from_iter<I: IntoIterator<Item = S>>(sequences: I) -> Sequences {
+        let (mut all, sequences) = (Sequences::new(), sequences.into_iter());
+        all.offsets.reserve(sequences.size_hint().0);
+        sequences.for_each(|sequence| all.push(sequence));
+        all
+    }
+}
+
+impl<'a> DeviceSequences<'a> {
+    /// Sequence `i` is `bytes[offsets[i]..offsets[i + 1]]`. A run checks the offsets.
+    pub fn new(
+        bytes: impl Into<Slice<'a, u8>>,
+        offsets: impl Into<Slice<'a, u64>>,
+    ) -> DeviceSequences<'a> {
+        DeviceSequences { bytes: bytes.into(), offsets: offsets.into() }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.offsets.len().saturating_sub(1)
+    }
+}
+
+impl std::fmt::Debug for DeviceSequences<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} sequences on {}", self.len(), self.bytes.memory.device)
+    }
+}

@@ -1,0 +1,90 @@
+//! Large results in ordinary memory.
+
+use std::alloc::{self, Layout};
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::Path;
+use std::{fs, thread};
+
+use crate::error::fail;
+use crate::{Pod, Result};
+
+const HUGE_PAGE: usize = 2 << 20;
+/// Below this, asking the system about memory costs more than it can save.
+const LARGE: usize = 16 << 20;
+
+/// What this process can still take before it is killed or refused, as far as Linux says.
+pub(super) fn available() -> u64 {
+    let read = |path: &Path| fs::read_to_string(path).unwrap_or_default();
+    let number = |path: &Path, key: &str| -> Option<u64> {
+        read(path)
+            .lines()
+            .find_map(|it| it.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+    };
+    let kilobytes = |path: &str, key| Some(number(path.as_ref(), key)? << 10);
+    let machine = kilobytes("/proc/meminfo", "MemAvailable:");
+    let address_space = number("/proc/self/limits".as_ref(), "Max address space")
+        .map(|most| most.saturating_sub(kilobytes("/proc/self/status", "VmSize:").unwrap_or(0)));
+
+    let (groups, root) = (read("/proc/self/cgroup".as_ref()), Path::new("/sys/fs/cgroup"));
+    let group = root.join(groups.lines().find_map(|it| it.strip_prefix("0::/")).unwrap_or(""));
+    let groups = group.ancestors().take_while(|group| group.starts_with(root)).map(|group| {
+        let most = number(&group.join("memory.max"), "")?;
+        Some(most.saturating_sub(number(&group.join("memory.stat"), "anon ")?))
+    });
+    groups.chain([machine, address_space]).flatten().min().unwrap_or(u64::MAX)
+}
+
+/// Refuses what cannot fit. Linux would grant it, and kill the process later.
+pub(super) fn check(what: impl Display, bytes: u64) -> Result<()> {
+    let free = if bytes < LARGE as u64 { u64::MAX } else { available() };
+    if bytes > free {
+        let [bytes, free] = [bytes, free].map(|bytes| bytes as f64 / 1e9);
+        fail!(OutOfMemory, "{what} would take {bytes:.2} GB of memory, but {free:.2} GB are free");
+    }
+    Ok(())
+}
+
+/// Zeros that cost nothing until they are written, and then few page faults.
+pub(super) fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
+    let start = match Layout::array::<T>(len) {
+        Ok(layout) if layout.size() == 0 => return Ok(vec![T::zeroed(); len]),
+        // SAFETY: the size is not zero.
+        Ok(layout) => unsafe { alloc::alloc_zeroed(layout) },
+        Err(_) => std::ptr::null_mut(),
+    };
+    if start.is_null() {
+        fail!(OutOfMemory, "cannot allocate {} bytes", len as u128 * size_of::<T>() as u128);
+    }
+    // SAFETY: the global allocator gave this layout, and zeros are valid for a `Pod`.
+    let values = unsafe { Vec::from_raw_parts(start.cast(), len, len) };
+    advise(huge_pages(&values), libc::MADV_HUGEPAGE);
+    Ok(values)
+}
+
+/// Maps the pages on several threads, which a copy from a GPU would do one by one.
+pub(super) fn populate<T>(values: &mut [T]) {
+    let pages = huge_pages(values);
+    let threads = thread::available_parallelism().map_or(1, |threads| threads.get());
+    let share = pages.len().div_ceil(threads).next_multiple_of(LARGE / 4).max(1);
+    thread::scope(|scope| {
+        for start in pages.clone().step_by(share) {
+            let part = start..pages.end.min(start + share);
+            let work = move || advise(part, libc::MADV_POPULATE_WRITE);
+            _ = thread::Builder::new().spawn_scoped(scope, work);
+        }
+    });
+}
+
+/// The addresses of the whole huge pages among the values.
+fn huge_pages<T>(values: &[T]) -> Range<usize> {
+    let Range { start, end } = values.as_ptr_range();
+    start.addr().next_multiple_of(HUGE_PAGE)..end.addr() / HUGE_PAGE * HUGE_PAGE
+}
+
+fn advise(pages: Range<usize>, advice: libc::c_int) {
+    if !pages.is_empty() {
+        // SAFETY: neither kind of advice changes any contents, and a refusal only costs time.
+        unsafe { libc::madvise(pages.start as *mut _, pages.len(), advice) };
+    }
+}

@@ -1,0 +1,146 @@
+//! `hipkiln hamming`, with SciPy reading its output.
+
+use hipkiln_tests::{binary, command};
+use serde_json::Value;
+
+use super::Bench;
+use crate::mock::Runtime;
+use crate::{fails, finish, passes};
+
+fn bench() -> Bench {
+    let prelude =
+        "def save(name, text, encoding='utf-8'): open(name, 'wb').write(text.encode(encoding))
+airr = ''.join(gzip.open('data/melanoma_igh.airr.tsv.gz', 'rt').readlines()[:200])
+names = [line.split('\\t')[-1] for line in airr.splitlines()[1:]]";
+    Bench::new("hamming", prelude)
+}
+
+#[test]
+fn scipy_loads_scirpys_matrix_in_every_case() {
+    let bench = bench();
+    bench.python(
+        "save('first.txt', ''.join(gzip.open('data/trb_100k.txt.gz', 'rt').readlines()[:20000]))",
+    );
+    for case in serde_json::from_slice::<Vec<Value>>(&bench.read("data/cases.json")).unwrap() {
+        let text = |key: &str, before: &str| case[key].as_str().map(|it| format!("{before}{it}"));
+        let words = [
+            if case["first"] == 20000 { Some("first.txt".into()) } else { text("a", "data/") },
+            text("b", "data/"),
+            text("column", "--column "),
+            text("column_b", "--column-b "),
+            text("order", "--order "),
+            text("name", &format!("--cutoff {} -o ", case["cutoff"])).map(|name| name + ".npz"),
+            (case["normalize"] == true).then(|| "--normalize".into()),
+        ];
+        let arguments = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        let entries = format!("{} entries", case["nnz"]);
+        passes(&mut bench.on_host(&arguments), &["running on host", &entries]);
+    }
+    passes(&mut bench.on_host("data/wu3k.txt -o market.mtx"), &[]);
+    bench.python(
+        "import hashlib, scipy.io, scipy.sparse as sparse
+for case in json.load(open('data/cases.json')):
+    m = sparse.load_npz(case['name'] + '.npz')
+    parts = m.indptr.astype('<u8'), m.indices.astype('<u4'), m.data.astype('<u2')
+    assert hashlib.sha256(b''.join(map(bytes, parts))).hexdigest() == case['sha256'], case
+    labels = [len(open(f\"{case['name']}.{side}.txt\").readlines()) for side in ('rows', 'columns')]
+    assert list(m.shape) == labels == case['shape'] and m.dtype == 'u1', case
+assert open('market.rows.txt').read().split() == sorted(open('data/wu3k.txt').read().split())
+assert (scipy.io.mmread('market.mtx') != scipy.io.mmread('data/wu3k-c2.mtx')).nnz == 0",
+    );
+    for runtime in Runtime::BOTH {
+        let mut on_hip = bench.run(runtime.run("hipkiln", "gfx90a"), "data/wu3k.txt -o hip.npz");
+        passes(&mut on_hip, &["running on hip"]);
+        assert!(bench.read("hip.npz") == bench.read("wu3k-c2.npz"));
+    }
+}
+
+#[test]
+fn options_choose_rows_and_values_may_be_wide() {
+    let bench = bench();
+    bench.python(
+        "save('long.txt', 'A' * 300 + '\\n' + 'a' * 300); save('empty.txt', '')
+save('t.csv', 'chain,productive,cdr3\\nTRB,True,CA\\nTRA,True,CC\\ntrb,None,CG\\nTRB,T,nan\\nTRB,T,none\\n')",
+    );
+    passes(&mut bench.on_host("long.txt -o long.npz --cutoff 300 --order verbatim"), &[]);
+    passes(&mut bench.on_host("empty.txt long.txt -o empty.npz"), &["0 by 1"]);
+    passes(&mut bench.on_host("t.csv -o t.npz --locus TRB --productive"), &[]);
+    assert_eq!(bench.read("t.rows.txt"), b"CA\nNONE\n");
+    bench.python(
+        "from scipy.sparse import load_npz
+assert load_npz('long.npz').toarray().tolist() == [[1, 301], [301, 1]]
+assert load_npz('empty.npz').shape == (0, 1)",
+    );
+}
+
+#[test]
+fn files_as_people_save_them_give_the_clean_files_result() {
+    let bench = bench();
+    bench.python(
+        r#"head, body = airr.split('\n', 1)
+quoted = '"' + airr.rstrip('\n').replace('\t', '","').replace('\n', '"\n"') + '"'
+for number, text in enumerate([
+    airr, airr.replace('\n', '\r\n'), airr.replace('\n', '\r'), '\ufeff' + airr, quoted,
+    'sep=;\n' + airr.replace('\t', ';'), head.upper() + '\n' + body,
+    airr.replace('\n', '\n\n') + '\t' * 7, 'Our contigs, junction_aa\n\n' + airr,
+    airr.replace('\n', '\t\n'), head + '\n' + airr, quoted.replace('"T"', '"T\n""U"""'),
+    'CDR3\n' + '\n'.join(names), '\n\n'.join(f' "{name}" ' for name in names if name),
+    'A title\n' + ''.join(f'>x, y\r\n{name[:7]}\r\n{name[7:]}\r\n' for name in names if name),
+]): save(f'{number}', text)
+save('15', airr, 'utf-16'); open('16', 'wb').write(gzip.compress(airr.encode()))"#,
+    );
+    for number in 0..17 {
+        passes(&mut bench.on_host(&format!("{number} -o {number}.npz --order input")), &[]);
+        for end in ["npz", "rows.txt"] {
+            let [found, clean] = [number, 0].map(|number| bench.read(format!("{number}.{end}")));
+            assert!(found == clean && clean.len() > 2000, "{number}");
+        }
+    }
+}
+
+#[test]
+fn a_bad_file_is_named_with_its_fault_and_nothing_is_written() {
+    let bench = bench();
+    bench.python(
+        r#"save('cut.tsv', 'A title\n\n' + airr.replace('\n', '\n\n')[:-60]); save('good.tsv', airr)
+open('cut.gz', 'wb').write(gzip.compress(airr.encode())[:-200]); np.savez('book', 1)
+save('twice.csv', 'cdr3,CDR3\nA,C\n'); save('other.csv', 'id,aa\n1,CASS\n')
+save('airr.tsv', 'junction\tcdr3\nTGT\tG\n'); save('open.csv', 'cdr3,note\nCA,x\nCC,"y\nCG,z\n')
+save('accent.txt', 'CASS\n\nCÄSS\n'); save('cut.fa', '>a\nCASS\n>b\n'); save('head.txt', 'junction\nTGT\n')
+save('words.txt', 'Our list\nCASS\n'); save('out.rows.txt', 'CASS\n')"#,
+    );
+    for (input, fault) in [
+        ("absent", "No such file"),
+        ("cut.tsv", "line 401 has"),
+        ("cut.gz", "cut short"),
+        ("book.npz", "save it as CSV"),
+        ("twice.csv", "two columns `cdr3`"),
+        ("other.csv", "line 1 has id, aa; name one with --column"),
+        ("head.txt", "line 1 has junction"),
+        ("airr.tsv", "holds nucleotides"),
+        ("open.csv", "line 3 opens a quote"),
+        ("accent.txt", "line 3: `CÄSS` is not ASCII"),
+        ("cut.fa", "no sequence follows line 3"),
+        ("words.txt", "line 1: `Our list` holds ' '"),
+        ("good.tsv --column cdr3", "no column `cdr3`"),
+        ("data/wu3k.txt --column cdr3", "no table"),
+        ("data/edges.fasta --productive", "no table"),
+    ] {
+        let file = input.split(' ').next().unwrap();
+        fails(&mut bench.on_host(&format!("{input} -o new/out.npz")), &[file, fault]);
+    }
+    finish(&mut bench.on_host("good.tsv -o new/out.csv"), 2);
+    finish(&mut bench.on_host("out.rows.txt -o out.npz"), 2);
+    assert!(!bench.path("new").exists() && bench.read("out.rows.txt") == b"CASS\n");
+}
+
+#[test]
+fn a_matrix_too_large_for_memory_is_refused_with_its_size() {
+    let bench = bench();
+    std::fs::write(bench.path("copies.txt"), "CASS\n".repeat(14_000)).unwrap();
+    let mut limited = command("prlimit");
+    limited.arg("--as=1100000000").arg(binary()).env("MALLOC_ARENA_MAX", "1");
+    let mut run = bench.run(limited, "copies.txt --order input -o out.npz --backend host");
+    fails(&mut run, &["196000000 entries would take 1.18 GB", "lower the cutoff"]);
+    assert_eq!(std::fs::read_dir(&bench.folder).unwrap().count(), 2);
+}

@@ -1,0 +1,148 @@
+//! `hipkiln scale-fit`. The conformance suite holds every fit against gemmi's; this tests the files.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::Bench;
+use crate::mock::Runtime;
+use crate::{fails, finish, passes};
+
+fn bench() -> Bench {
+    let prelude = r"good = open('data/5wkd.mtz', 'rb').read()
+end = 4 * int.from_bytes(good[4:8], 'little') - 4
+rows = np.frombuffer(good[80:end], '<f4').reshape(-1, 9)
+def save(name, *edits, rows=rows, start=good[:80]):
+    records = [good[at:at + 80].decode() for at in range(end, len(good), 80)]
+    for old, new in edits:
+        assert any(record.startswith(old) for record in records)
+        records = [new.ljust(80) if record.startswith(old) else record for record in records]
+    open(name, 'wb').write(start + rows.tobytes() + ''.join(records).encode())";
+    Bench::new("scale-fit", prelude)
+}
+
+fn fit(mut command: Command) -> Value {
+    let text = passes(command.arg("--json"), &["running on"]);
+    serde_json::from_str(text.lines().next().unwrap()).unwrap()
+}
+
+#[track_caller]
+fn agrees(found: &Value, expected: &Value) {
+    for (key, most) in
+        [("/r", 1e-4), ("/k_sol", 1e-3), ("/b_sol", 0.5), ("/b_cart/0", 0.05), ("/b_cart/4", 0.05)]
+    {
+        let [found, expected] =
+            [found, expected].map(|it| it.pointer(key).unwrap().as_f64().unwrap());
+        assert!((found - expected).abs() <= most, "{key} is {found}, not {expected}");
+    }
+    assert!(expected.as_object().unwrap().keys().all(|key| found.get(key).is_some()));
+}
+
+#[test]
+fn every_file_and_mode_gives_gemmis_fit() {
+    let bench = bench();
+    let json =
+        |name| serde_json::from_slice::<Value>(&bench.read(format!("data/{name}.json"))).unwrap();
+    let names = "5e5z 5wkd 1dur 1rx2 1g8a 5orl thaumatin synth-p1 synth-r3 synth-p213 synth-weak";
+    for name in names.split(' ') {
+        let (found, expected) =
+            (fit(bench.on_host(&format!("data/{name}.mtz --mode fixed"))), json(name));
+        agrees(&found, &expected["fixed"]);
+        assert_eq!(found["n_points"], expected["n_points"]);
+    }
+    let expected = json("1dur");
+    for (arguments, key) in [
+        ("", "/fine/best"),
+        ("--robust", "/fine_robust/best"),
+        ("--centre 0.4,80", "/fine/best"),
+        ("--mode free", "/free"),
+        ("--mode fixed --robust", "/fixed_robust"),
+        ("--mode fixed --k-sol 0 --b-sol 0", "/no_solvent"),
+    ] {
+        agrees(
+            &fit(bench.on_host(&format!("data/1dur.mtz {arguments}"))),
+            expected.pointer(key).unwrap(),
+        );
+    }
+    assert_eq!(fit(bench.on_host("data/1dur.mtz --b-max 30"))["b_sol"], 30.0);
+    passes(&mut bench.on_host("data/1dur.mtz"), &["3197 of 3253 rows", "pairs fitted  103"]);
+    for runtime in Runtime::BOTH {
+        let found =
+            fit(bench.run(runtime.run("hipkiln", "gfx1030"), "data/1dur.mtz --backend hip"));
+        agrees(&found, &expected["fine"]["best"]);
+        assert_eq!(found["n_grid"], expected["n_grid"]);
+    }
+}
+
+#[test]
+fn files_as_programs_write_them_give_the_clean_files_result() {
+    let bench = bench();
+    bench.python(
+        r"save('big', rows=rows.astype('>f4'), start=b'MTZ ' + good[7:3:-1] + b'\x11\x11' + good[10:80])
+save('long', start=b'MTZ \xff\xff\xff\xff' + good[8:12] + good[4:8] + good[16:80])
+save('marked', ('VALM', 'VALM -999'), rows=np.nan_to_num(rows, nan=-999)); assert np.isnan(rows).any()
+save('lower', ('COLUMN FP ', 'COLUMN fp F 0 1 1'), ('SORT', 'NEW record'))
+save('own', ('CELL', 'CELL 9 9 9 90 90 90')); save('unset', ('DCELL', 'DCELL 1 0 0 0 0 0 0'))
+save('named', ('COLUMN FP ', 'COLUMN F-obs F 0 1 1')); save('rare', ('SYMINF', 'SYMINF 4 2 C 0'))
+open('gzip', 'wb').write(gzip.compress(good))
+cell = json.load(open('data/5wkd.json'))['cell']
+for name, turn, operator in ('a', [1, 2, 0], 'X,-Y,1/2-Z'), ('c', [2, 0, 1], '-x, -y, z'):
+    sides = ' '.join(str(cell[at]) for at in turn + [3 + at for at in turn])
+    save(name, ('CELL', 'CELL ' + sides), ('DCELL', ''), ('SYMM', 'SYMM ' + operator), rows=rows[:, turn + [*range(3, 9)]])",
+    );
+    let fixed = |arguments: &str| fit(bench.on_host(&format!("{arguments} --mode fixed")));
+    let (clean, named) =
+        (fixed("data/5wkd.mtz"), "named --columns F-obs,SIGFP,FC,PHIC,FMASK,PHIMASK");
+    for input in
+        ["big", "long", "marked", "lower", "own", "unset", "gzip", named, "rare --space-group 5"]
+    {
+        assert_eq!(fixed(input), clean, "{input}");
+    }
+    // The same crystal with another unique axis has its one free cross term elsewhere.
+    for (input, element) in [("a", 5), ("c", 3)] {
+        let ratio = fixed(input)["b_star"][element].as_f64().unwrap()
+            / clean["b_star"][4].as_f64().unwrap();
+        assert!((ratio - 1.0).abs() < 0.01, "{input}: {ratio}");
+    }
+}
+
+#[test]
+fn a_bad_file_is_named_with_its_fault() {
+    let bench = bench();
+    bench.python(
+        r"for name, size in ('start', 40), ('data.mtz', 5000), ('header', end + 800): open(name, 'wb').write(good[:size])
+save('huge', ('NCOL', f'NCOL 9 {2**62} 0')); save('unmerged', ('NCOL', 'NCOL 9 406 3'))
+save('cell', ('CELL', 'CELL 9 9 9 60 60 120'), ('DCELL', '')); save('word', ('CELL', 'CELL 9 x'))
+save('mask', ('COLUMN FMASK', 'COLUMN FWT F 0 1 1')); save('twice', ('COLUMN FMASK', 'COLUMN FC F 0 1 1'))
+save('intensity', ('COLUMN FP ', 'COLUMN FP J 0 1 1')); save('rare', ('SYMINF', 'SYMINF 4 2 C 0'))
+save('axis', ('SYMM', '')); save('vax', start=good[:9] + b'\x21' + good[10:80])
+for name, column, value in ('index', 1, 0.5), ('infinite', 5, np.inf):
+    changed = np.nan_to_num(rows); changed[6, column] = value; save(name, rows=changed)",
+    );
+    for (input, fault) in [
+        ("data/5wkd.json", "not an MTZ file"),
+        ("start", "cut short"),
+        ("data.mtz", "cut short: its header is at byte 14696"),
+        ("header", "no END record"),
+        ("huge", "claims 4611686018427387904 rows"),
+        ("unmerged", "merge them"),
+        ("cell", "is impossible"),
+        ("word", "`CELL 9 x` is damaged"),
+        ("mask", "no column FMASK, only H K L FP SIGFP FC PHIC FWT"),
+        ("twice", "several columns FC"),
+        ("intensity", "type J"),
+        ("rare", "--space-group"),
+        ("axis", "unique axis"),
+        ("vax", "number format 2"),
+        ("index", "row 7 has the impossible indices"),
+        ("infinite", "infinite value"),
+        ("data/synth-weak.mtz", "too few strong reflections"),
+    ] {
+        fails(&mut bench.on_host(input), &[input, fault]);
+    }
+    for arguments in
+        ["--mode free --robust", "--k-sol 0.3", "--mode fixed --b-max 90", "--columns FP"]
+    {
+        finish(&mut bench.on_host(&format!("data/5wkd.mtz {arguments}")), 2);
+    }
+}

@@ -1,0 +1,169 @@
+//! Reads a column of an AIRR or 10x table, however a spreadsheet has saved it.
+
+use std::io::{BufRead, Read};
+
+use anyhow::{bail, ensure};
+use csv::{ByteRecord, Reader, ReaderBuilder};
+use hipkiln::kernels::hamming::Sequences;
+
+use super::read::{add, clean, shown};
+
+const DELIMITERS: [u8; 4] = *b"\t,;|";
+/// AIRR's name and 10x's. AIRR has a `cdr3` too, but of nucleotides.
+const AMINO_ACIDS: [&str; 2] = ["junction_aa", "cdr3"];
+const ONLY_IN_AIRR: [&str; 3] = ["junction", "sequence_id", "v_call"];
+/// A list that starts with one of these is a table of one column.
+const OTHER_NAMES: [&str; 5] = ["junction", "cdr3_nt", "cdr3_aa", "sequence", "sequence_aa"];
+
+#[derive(clap::Args)]
+pub struct Filter {
+    /// Take only a table's rows of these loci (10x: chains), such as TRB
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    locus: Vec<String>,
+    /// Take only a table's productive rows
+    #[arg(long)]
+    productive: bool,
+}
+
+impl Filter {
+    pub fn is_set(&self) -> bool {
+        self.productive || !self.locus.is_empty()
+    }
+}
+
+pub struct Wanted<'a> {
+    pub column: Option<&'a str>,
+    pub must_be_table: bool,
+    pub filter: &'a Filter,
+}
+
+impl Wanted<'_> {
+    fn names(&self) -> &[&str] {
+        if self.column.is_some() { self.column.as_slice() } else { &AMINO_ACIDS }
+    }
+}
+
+pub struct Header {
+    lines_above: usize,
+    delimiter: u8,
+    /// In lower case, with `_` for a space or a hyphen.
+    names: Vec<String>,
+}
+
+impl Header {
+    /// Each way to read each of these lines as a header.
+    fn candidates(lines: &[&[u8]]) -> impl Iterator<Item = Header> {
+        lines.iter().enumerate().flat_map(|(lines_above, &line)| {
+            DELIMITERS.into_iter().filter_map(move |delimiter| {
+                let record = reader(line, delimiter).into_byte_records().next()?.ok()?;
+                let names = record.iter().map(|name| plain(clean(name))).collect();
+                Some(Header { lines_above, delimiter, names })
+            })
+        })
+    }
+
+    fn has(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.names.contains(&plain(name.as_bytes())))
+    }
+
+    /// The place of the first of `names` that it has.
+    fn place(&self, names: &[&str]) -> anyhow::Result<usize> {
+        let line = self.lines_above + 1;
+        for name in names.iter().map(|name| plain(name.as_bytes())) {
+            let mut places = (0..self.names.len()).filter(|&at| self.names[at] == name);
+            if let Some(place) = places.next() {
+                ensure!(
+                    places.next().is_none(),
+                    "line {line} has two columns `{name}`: rename one"
+                );
+                return Ok(place);
+            }
+        }
+        let all: Vec<_> = self.names.iter().take(40).map(|name| shown(name.as_bytes())).collect();
+        bail!("it has no column `{}`: line {line} has {}", names.join("` or `"), all.join(", "))
+    }
+}
+
+fn plain(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).trim_matches('"').to_lowercase().replace([' ', '-'], "_")
+}
+
+fn reader<R: Read>(text: R, delimiter: u8) -> Reader<R> {
+    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text)
+}
+
+/// The widest line that names the column: a title may name it too. What is above it is skipped.
+pub fn find_header(lines: &[&[u8]], wanted: &Wanted) -> Option<Header> {
+    let naming = Header::candidates(lines).filter(|header| header.has(wanted.names()));
+    naming.min_by_key(|header| std::cmp::Reverse(header.names.len()))
+}
+
+/// Fails if these lines, which have no header with the wanted column, start a table all the same.
+pub fn refuse_other_table(lines: &[&[u8]], wanted: &Wanted) -> anyhow::Result<()> {
+    let widest = Header::candidates(lines).min_by_key(|it| std::cmp::Reverse(it.names.len()));
+    let Some(header) = widest else { return Ok(()) };
+    let (above, width) = (header.lines_above, header.names.len());
+    let below = Header::candidates(&lines[above + 1..]);
+    let is_regular = width > 1 && below.into_iter().any(|row| row.names.len() == width);
+    if is_regular || header.has(&OTHER_NAMES) || header.has(&AMINO_ACIDS) {
+        if let Err(error) = header.place(wanted.names()) {
+            bail!("{error}; name one with --column or --column-b");
+        }
+    }
+    Ok(())
+}
+
+pub fn read(mut text: impl BufRead, header: Header, wanted: &Wanted) -> anyhow::Result<Sequences> {
+    let Filter { locus: loci, productive } = wanted.filter;
+    if wanted.column.is_none() && !header.has(&AMINO_ACIDS[..1]) && header.has(&ONLY_IN_AIRR) {
+        bail!("it has no `junction_aa`, and AIRR's `cdr3` holds nucleotides: choose with --column");
+    }
+    let column = header.place(wanted.names())?;
+    let locus = (!loci.is_empty()).then(|| header.place(&["locus", "chain"])).transpose()?;
+    let productive = productive.then(|| header.place(&["productive"])).transpose()?;
+    let width = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+
+    (0..=header.lines_above).try_for_each(|_| text.skip_until(b'\n').map(drop))?;
+    // The reader would close a quote that the file leaves open. This line then goes missing.
+    let mut rows = reader(text.chain(&b"\n\0"[..]), header.delimiter);
+    let (mut all, mut row) = (Sequences::new(), ByteRecord::new());
+    while rows.read_byte_record(&mut row)? && row.as_slice() != b"\0" {
+        // The reader has passed the row's end, and counts from 1 below the header.
+        let inner_ends = row.as_slice().iter().filter(|&&byte| byte == b'\n').count();
+        let is_open = row.as_slice().ends_with(b"\n\0");
+        let line = rows.position().line() + (header.lines_above + usize::from(is_open)) as u64;
+        let line = line - inner_ends as u64;
+        ensure!(!is_open, "line {line} opens a quote that is never closed");
+        let field = |place: usize| clean(&row[place]);
+        let Some(last) = (0..row.len()).rfind(|&place| !field(place).is_empty()) else { continue };
+        if row.len() < width || last >= header.names.len() {
+            ensure!(
+                field(0).starts_with(b"#"),
+                "line {line} has {} fields, but the header has {width}",
+                row.len()
+            );
+            continue;
+        }
+        // Files that were joined repeat their header.
+        if field(column).len() == header.names[column].len()
+            && plain(field(column)) == header.names[column]
+        {
+            continue;
+        }
+        let is_named =
+            |place| loci.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(field(place)));
+        let is_productive = productive.map_or(Ok(true), |place| is_true(field(place), line))?;
+        if is_productive && locus.is_none_or(is_named) {
+            add(&mut all, field(column), line)?;
+        }
+    }
+    Ok(all)
+}
+
+fn is_true(field: &[u8], line: u64) -> anyhow::Result<bool> {
+    match &*field.to_ascii_lowercase() {
+        b"t" | b"true" | b"1" | b"yes" => Ok(true),
+        b"f" | b"false" | b"0" | b"no" | b"" | b"none" | b"nan" | b"n/a" | b"na" => Ok(false),
+        _ => bail!("line {line}: `productive` is `{}`, but must be T or F", shown(field)),
+    }
+}
