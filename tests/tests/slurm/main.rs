@@ -17,10 +17,14 @@ steps() { squeue --steps --noheader --format='%i %j %N' | grep hipkiln; }
 
 /// Runs a script inside an allocation that `salloc` makes with these options.
 fn allocated(project: &Project, options: &str, script: &str) -> Ran {
+    on_cluster(project, &format!("salloc --quiet {options}"), script)
+}
+
+fn on_cluster(project: &Project, wrapper: &str, script: &str) -> Ran {
     project.write("../inside", &format!("{PRELUDE}{script}"));
     let cluster = repo().join("tests/tests/slurm/cluster");
     project.sh(&format!(
-        "HIPKILN_DEPS='{}' timeout -s KILL 200 '{}' 2 2 salloc --quiet {options} bash ../inside",
+        "HIPKILN_DEPS='{}' timeout -s KILL 200 '{}' 2 2 {wrapper} bash ../inside",
         deps().display(),
         cluster.display()
     ))
@@ -138,4 +142,15 @@ fn outside_an_allocation_it_says_what_is_missing() {
         "SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 PATH=/none $(which hipkiln) build --slurm -t gfx90a";
     project.sh(pretend).says(1, &["cannot run scontrol", "on PATH"]);
     assert_eq!(project.started(), 0);
+}
+
+#[test]
+fn a_batch_script_uses_the_node_that_it_runs_on_too() {
+    let project = Project::stand_in("N = [1, 2, 3, 4, 5, 6], SLEEP = [1000]");
+    project.write("batch", "#!/bin/sh\nhipkiln build --slurm -t gfx90a; echo $? >../status\n");
+    let script =
+        "sbatch --quiet --nodes=2 --ntasks-per-node=1 --cpus-per-task=2 --output=../output batch
+                  soon [ -s ../status ]; cat ../output >&2; exit $(cat ../status)";
+    let ran = on_cluster(&project, "", script).ok();
+    assert_eq!((nodes(&ran, "compile"), project.busiest().0), (vec!["n1".into(), "n2".into()], 4));
 }

@@ -72,3 +72,16 @@ fn an_edit_during_a_compile_is_not_blamed_on_the_node() {
     assert!(!ran.err.contains("left out"), "{}", ran.err);
     assert_as_if_local(&project, "-t gfx90a");
 }
+
+#[test]
+fn a_header_that_was_different_only_during_the_compile_is_noticed() {
+    let mut project = real_project();
+    project.write("../other.h", "#define SCALE 3\n");
+    project.around_clang(
+        "",
+        "if grep -q 3 scale.h; then echo '#define SCALE 2' >scale.h; echo + >>../log; fi",
+    );
+    with_mount(&mut project, "n*", "--bind ../other.h scale.h", "k.hip --no-pch -- -DSTEP=1").ok();
+    assert_eq!(project.started(), 1);
+    assert_as_if_local(&project, "-t gfx90a k.hip -- -DSTEP=1");
+}
