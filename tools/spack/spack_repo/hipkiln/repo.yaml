@@ -1,0 +1,3 @@
+repo:
+  namespace: hipkiln
+  api: v2.0
