@@ -1,0 +1,108 @@
+//! Installing hipkiln as its users do: from git, from the packaged crates, and from a release.
+
+mod site;
+mod spack;
+
+use hipkiln_tests::project::Project;
+use serde_json::Value;
+
+use crate::site::{NAME, assert_works, offline, user};
+
+/// Installs the command, and runs the example as a new crate that has these two dependencies.
+fn install_and_depend(project: &Project, from: &str, dependency: &str) {
+    offline(project, &format!("cargo install --locked --root ../root {from} hipkiln-cli")).ok();
+    assert_works(project, "../root/bin/hipkiln");
+
+    let manifest = format!(
+        "[package]\nname = 'saxpy'\nedition = '2024'\n\
+         [dependencies]\nhipkiln = {dependency}\n[build-dependencies]\nhipkiln-build = {dependency}\n"
+    );
+    project.write("Cargo.toml", &manifest);
+    let script = "cp -r \"$REPO\"/examples/saxpy/{build.rs,hip,src} .
+                  HIPKILN_TARGETS=gfx90a HIPKILN_BACKEND=host cargo run --release";
+    let ran = offline(project, script).ok();
+    assert!(ran.out.ends_with("ends in [1999997.0, 1999999.0]\n"), "{}", ran.out);
+    assert_eq!(ran.ran("compile"), ["saxpy gfx90a", "saxpy host"]);
+}
+
+#[test]
+fn from_a_git_url() {
+    let (_site, project) = (site::enter(), user());
+    let url = format!("file://{}/origin", site::folder().display());
+    install_and_depend(&project, &format!("--git '{url}'"), &format!("{{ git = '{url}' }}"));
+}
+
+#[test]
+fn from_the_packaged_crates() {
+    let (_site, project) = (site::enter(), user());
+    // Among the vendored crates, they are found as a registry's would be.
+    let publish = r#"set -e; packed=$PWD/../packed; cd "$SITE/origin"
+        cargo package --offline --no-verify --target-dir "$packed" -p hipkiln $(printf -- '-p hipkiln-%s ' object jobs build cli)
+        cd "../$NAME/vendor"
+        for crate in "$packed"/package/*.crate; do
+            tar -xf "$crate"; name=$(basename "$crate" .crate)
+            test -s $name/LICENSE-MIT -a -s $name/LICENSE-APACHE
+            echo "{\"files\": {}, \"package\": \"$(sha256sum <"$crate" | cut -c-64)\"}" >$name/.cargo-checksum.json
+        done
+        ls $NAME"#;
+    let contents = project.sh(publish).ok().out;
+    assert!(contents.contains("hip\n") && !contents.contains("tests\n"), "{contents}");
+    install_and_depend(&project, "", concat!("'=", env!("CARGO_PKG_VERSION"), "'"));
+}
+
+#[test]
+fn a_release_is_the_last_commit_whoever_packs_it() {
+    let (_site, project) = (site::enter(), user());
+    let script = "set -e; umask 077; git clone -q \"$SITE/origin\" .; echo stray >>Cargo.toml
+                  tools/release; cd dist; sha256sum --check --quiet $NAME.tar.gz.sha256
+                  diff -r . \"$SITE/dist\"; cut -c-64 $NAME.tar.gz.sha256";
+    let sum = project.sh(script).says(0, &["not committed are left out"]).out;
+    let recipe = project.text("dist/spack_repo/hipkiln/packages/hipkiln/package.py");
+    assert!(recipe.contains(&format!("sha256=\"{}\"", sum.lines().last().unwrap())), "{recipe}");
+    project.sh("\"$SITE/$NAME/tools/release\"").says(1, &["is no git checkout"]);
+}
+
+#[test]
+fn every_locked_crate_is_within_the_oldest_rust() {
+    let (project, oldest) = (user(), env!("CARGO_PKG_RUST_VERSION"));
+    assert!(offline(&project, "rustc --version").ok().out.starts_with(&format!("rustc {oldest}.")));
+
+    // The other tests build the default features with it. This covers the rest.
+    let metadata =
+        "cd \"$REPO\"; cargo metadata --locked --offline --all-features --format-version 1";
+    let metadata: Value = serde_json::from_str(&project.sh(metadata).ok().out).unwrap();
+    let minor = |version: &str| version.split('.').nth(1).unwrap().parse::<u32>().unwrap();
+    for package in metadata["packages"].as_array().unwrap() {
+        let (name, needs) = (&package["name"], package["rust_version"].as_str());
+        assert!(needs.is_none_or(|needs| minor(needs) <= minor(oldest)), "{name} needs {needs:?}");
+        let published = package["source"].is_null() && package["publish"].is_null();
+        assert!(!published || needs == Some(oldest), "{name} declares {needs:?}");
+    }
+}
+
+#[test]
+fn bash_completes_commands_and_options() {
+    let project = Project::default();
+    let complete = |words: &str| {
+        let script = format!(
+            "source <(hipkiln completions bash); COMP_WORDS=(hipkiln {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _hipkiln hipkiln ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[@]}}"
+        );
+        project.sh(&script).ok().out
+    };
+    assert_eq!([complete("bu"), complete("build --sl")], ["build\n", "--slurm\n"]);
+    project.sh("hipkiln completions cmd").says(2, &["bash", "fish", "zsh"]);
+}
+
+#[test]
+fn man_reads_a_page_for_every_command() {
+    let project = Project::default();
+    project.sh("hipkiln man -o man/man1 && hipkiln man | cmp - man/man1/hipkiln.1").ok();
+    let read = |page: &str| project.sh(&format!("MANWIDTH=200 man -M man {page}")).ok().out;
+    let top = read("hipkiln");
+    let pages: Vec<&str> = top.split_whitespace().filter_map(|w| w.strip_suffix("(1)")).collect();
+    assert!(pages.contains(&"hipkiln-build") && top.contains(&NAME.replace('-', " ")), "{top}");
+    pages.iter().for_each(|page| assert!(read(page).contains("SYNOPSIS"), "{page}"));
+    assert!(read("hipkiln-build").contains("--slurm"));
+    project.sh("hipkiln man -o man/man1/hipkiln.1").says(1, &["cannot write"]);
+}
