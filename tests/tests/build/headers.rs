@@ -75,9 +75,11 @@ fn an_overload_declared_after_a_project_header_is_still_found() {
                   __global__ void k(int *x) { *x = use(); }\n";
     let project = Project::with(&[("../lib/lib.h", header)]);
     ('a'..='h').for_each(|name| project.write(&format!("{name}.hip"), source));
-    let flag = format!("-I{}", project.path("../lib").display());
-    assert_eq!(project.build(&format!("*.hip -t gfx90a -- {flag}")).precompiled(), 8);
-    same_as_plain(&project, &["a"], &flag);
+    for option in ["-I", "-isystem "] {
+        let flag = format!("{option}{}", project.path("../lib").display());
+        assert_eq!(project.build(&format!("*.hip -t gfx90a -- {flag}")).precompiled(), 8);
+        same_as_plain(&project, &["a"], &flag);
+    }
 }
 
 #[test]

@@ -95,6 +95,13 @@ fn the_target_list_the_depfile_and_the_unit_id() {
 }
 
 #[test]
+fn a_users_header_below_a_system_folder_is_in_the_depfile() {
+    let project = Project::with(&[("k.hip", BARE), ("third/mine/device.h", "")]);
+    cc(&project, "-nogpuinc --offload-arch=gfx90a -isystem third -Ithird/mine -MMD -c k.hip");
+    assert_eq!(project.text("k.d"), "k.o: k.hip \\\n  third/mine/device.h\n");
+}
+
+#[test]
 fn device_only_compiles_and_assembly() {
     let project = Project::with(&[
         ("k.cpp", BARE),
@@ -134,6 +141,8 @@ fn what_is_not_understood_goes_to_the_compiler_untouched() {
         &format!("{hip} -c --offload-new-driver -cuid=1 -o out"),
         &format!("{hip} -c -g -gsplit-dwarf -o out"),
         &format!("{hip} -E"),
+        &format!("{hip} -c -cuid=1 --output=out"),
+        &format!("{hip} -c -o k.o -Xoffload-linker -Map=out -cuid=1"),
         &format!("{hip} -c -fnonsense"),
         "-c missing.hip",
     ] {

@@ -249,3 +249,77 @@ fn files_that_assembly_includes() {
     project.write("data", "shadow");
     assert!(built().contains("shadow"));
 }
+
+#[test]
+fn flags_that_the_driver_reads_from_files() {
+    let mut project = Project::with(&[
+        ("src/k.hip", &bare("")),
+        ("x.cfg", "@sub/more"),
+        ("sub/more", "-DNAME=aa"),
+        ("other/x.cfg", "-DNAME=other"),
+    ]);
+    expect(&project, "--config=./x.cfg", "aa");
+    project.edit_slyly("sub/more", "aa", "bb");
+    expect(&project, "--config=./x.cfg", "bb");
+    let elsewhere = "hipkiln build src/k.hip -t gfx90a -- -nogpuinc --config=./x.cfg";
+    project.sh(&format!("cp -r src other; cd other; {elsewhere}")).ok();
+    assert_eq!(kernels_in(&project, "other/kernels/k/gfx90a.co"), ["other"]);
+
+    project.env.insert("HIPCC_COMPILE_FLAGS_APPEND", "@sub/more".into());
+    expect(&project, "", "bb");
+    project.edit_slyly("sub/more", "bb", "cc");
+    expect(&project, "", "cc");
+}
+
+#[test]
+fn a_folder_that_is_swapped_during_the_compile() {
+    for (first, swap) in [("ln -s v1 inc", "ln -sfn v2 inc"), ("mv v1 inc", "mv inc v0; mv v2 inc")]
+    {
+        let mut project = Project::with(&[
+            ("src/k.hip", &bare("#include \"n.h\"")),
+            ("v1/n.h", "#define NAME aa"),
+            ("v2/n.h", "#define NAME bb"),
+        ]);
+        project.sh(&format!("{first}; sleep 0.05")).ok();
+        project.around_clang("", &format!("if mkdir once 2>/dev/null; then {swap}; fi"));
+        expect(&project, "-Iinc", "bb");
+    }
+}
+
+#[test]
+fn the_time_in_a_macro_on_the_command_line() {
+    let project = Project::with(&[("k.hip", &bare(""))]);
+    for _ in 0..2 {
+        let ran = project.build("k.hip -t gfx90a -- -nogpuinc -DSTAMP=__TIME__");
+        assert!(!ran.says(0, &["the macro STAMP uses the date or time"]).all_cached());
+    }
+}
+
+#[test]
+fn assembly_that_is_preprocessed_on_request() {
+    let source = "#include \"v.h\"\n.text\n.ascii V, W\n";
+    let project = Project::with(&[("k.s", source), ("v.h", "#define V \"old\"")]);
+    for word in ["old", "new"] {
+        project.edit_slyly("v.h", "old", word);
+        project.build("k.s -t gfx90a -- -x assembler-with-cpp '-DW=\"er\"'");
+        assert!(project.text("kernels/k/gfx90a.co").contains(&format!("{word}er")));
+    }
+}
+
+#[test]
+fn a_generators_arguments_and_variants() {
+    let manifest = "[[module]]\nname = 'g{N}'\nvariants = { N = [1, 2] }\ninputs = ['loop']\n\
+                    generate = ['cp', 'M=64.S', '{out}/a.S']\n";
+    let project =
+        Project::with(&[("kiln.toml", manifest), ("M=64.S", ".text\n.byte 'a', 'b', 48 + N\n")]);
+    project.sh("mkdir loop; touch loop/file; ln -s . loop/a; ln -s . loop/b").ok();
+    for letter in ["b", "c"] {
+        project.edit_slyly("M=64.S", "'b'", &format!("'{letter}'"));
+        project.sh("timeout 60 hipkiln build -t gfx90a").ok();
+        for n in [1, 2] {
+            assert!(
+                project.text(&format!("kernels/g{n}/gfx90a.co")).contains(&format!("a{letter}{n}"))
+            );
+        }
+    }
+}

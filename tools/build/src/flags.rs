@@ -66,13 +66,21 @@ pub(crate) fn check(flags: &[String]) -> std::result::Result<(), String> {
             "-o" | "-c" | "-S" | "-E" | "-emit-llvm" | "-fsyntax-only" | "--gpu-bundle-output" => {
                 "hipkiln chooses the outputs"
             }
+            "--output" | "--compile" | "--assemble" | "--preprocess" | "--precompile" => {
+                "hipkiln chooses the outputs"
+            }
             "-M" | "-MM" | "-MD" | "-MMD" | "-MF" | "-MT" => "hipkiln tracks the headers itself",
+            _ if index + 1 == flags.len() && takes_value(flag) => "its value is missing",
             "-fgpu-rdc" => "each module is linked on its own",
             _ => continue,
         };
         return Err(format!("drop the flag `{flag}`: {cure}"));
     }
     Ok(())
+}
+
+fn takes_value(flag: &str) -> bool {
+    ["-D", "-U", "-x"].iter().chain(&PATH_OPTIONS).chain(&FORWARDING).any(|option| flag == *option)
 }
 
 /// The flags without their `-D`s, and those as `NAME[=VALUE]`. Where order could matter, all stay.

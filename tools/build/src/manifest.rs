@@ -263,7 +263,7 @@ impl Reader<'_> {
         if let Some(wild) = pattern.find(['*', '?', '[']) {
             self.manifest.read.push(paths::join(&self.dir, paths::parent(&pattern[..wild])));
         }
-        let mut files = Vec::new();
+        let (mut files, mut entered) = (Vec::new(), HashSet::new());
         while let Some(next) = unread.pop() {
             for path in glob::glob(&next)
                 .map_err(|error| format!("`{pattern}` is not a pattern: {}", error.msg))?
@@ -272,7 +272,8 @@ impl Reader<'_> {
                 let text = paths::text(&path).map_err(|error| error.to_string())?;
                 if !path.is_dir() {
                     files.push(paths::below(&self.dir, &text).unwrap_or(&text).to_owned());
-                } else if !text.ends_with("/__pycache__") {
+                } else if !text.ends_with("/__pycache__") && entered.insert(paths::canonical(&text))
+                {
                     unread.push(format!("{}/*", glob::Pattern::escape(&text)));
                     self.manifest.read.push(text);
                 }

@@ -156,7 +156,10 @@ impl Unit {
                     header = None;
                     continue;
                 }
-                Ok(basis) => tools.or(raw.doubt).or(script.doubt.clone()).or(basis.doubt.clone()),
+                Ok(basis) => {
+                    let known = tools.or(raw.doubt).or(script.doubt.clone());
+                    known.or(basis.doubt.clone()).or_else(|| self.doubt_in_macros())
+                }
                 Err(_) if header.take().is_some() => continue,
                 Err(_) if changes + 1 < ATTEMPTS => {
                     changes += 1;
@@ -172,6 +175,15 @@ impl Unit {
             }
             return Ok(Made { doubt, header: header.cloned(), basis: known, ..made });
         }
+    }
+
+    /// A macro on the command line can hold all that a header can.
+    fn doubt_in_macros(&self) -> Option<String> {
+        let own = self.defines.iter().map(String::as_str);
+        own.chain(self.recipe.script.steps[0].texts()).find_map(|word| {
+            let (name, body) = word.split_once('=')?;
+            scan::scan(body.as_bytes()).doubt.map(|doubt| format!("the macro {name} {doubt}"))
+        })
     }
 
     fn run_steps(
@@ -195,8 +207,11 @@ impl Unit {
             defines: &self.defines,
             outputs: &outputs,
         };
-        let depfile =
-            (!steps[0].is_assembler() && !self.source.ends_with(".s")).then(|| scratch.path("d"));
+        let only_assembles = match script.shape {
+            Shape::Driver => self.source.ends_with(".s"),
+            _ => steps[0].is_assembler(),
+        };
+        let depfile = (!only_assembles).then(|| scratch.path("d"));
         let (mut text, mut doubt) = (String::new(), None);
         for (number, step) in steps.iter().enumerate() {
             let mut args = holes.fill(step);

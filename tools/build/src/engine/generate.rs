@@ -51,7 +51,10 @@ impl Run {
                     command[0], self.dir
                 ))
             })?;
-        let named = command[1..].iter().filter_map(|word| word.rsplit('=').next());
+        let named = command[1..].iter().flat_map(|word| {
+            let values = word.match_indices('=').map(|(at, _)| &word[at + 1..]);
+            values.chain([&**word])
+        });
         let files = self.generator.inputs.iter().map(String::as_str).chain(named);
         Ok([program].into_iter().chain(files.map(|file| join(&self.dir, file))).collect())
     }

@@ -110,6 +110,15 @@ impl Seen {
     }
 }
 
+/// Whether a folder, or a link to one, may have come to this path `since`. Its files look old.
+pub(super) fn was_swapped(path: &str, since: Moment) -> bool {
+    std::fs::symlink_metadata(path).is_ok_and(|entry| {
+        let stamp = Stamp::of(&entry);
+        // A new entry in a folder sets both its times, and a rename only the one.
+        !stamp.is_before(since) && (entry.is_symlink() || stamp.changed != stamp.modified)
+    })
+}
+
 /// Hashes from an earlier build, good for as long as the stamps are.
 pub(crate) type Remembered = HashMap<String, (Stamp, Digest)>;
 

@@ -7,7 +7,7 @@ mod lexer;
 pub(crate) mod scan;
 mod search;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use self::facts::Facts;
@@ -139,8 +139,19 @@ impl Inputs {
         paths: impl Iterator<Item = impl AsRef<str>>,
         start: Moment,
     ) -> Option<String> {
-        let changed = paths.filter(|path| !self.files.refresh(path.as_ref(), start));
-        changed.fold(None, |first, path| first.or(Some(format!("{} has changed", path.as_ref()))))
+        let (mut folders, mut changed) = (HashSet::new(), None);
+        for path in paths {
+            let mut path = path.as_ref();
+            if !self.files.refresh(path, start) {
+                changed.get_or_insert_with(|| path.to_owned());
+            }
+            while path.len() > 1 && !folders.contains(parent(path)) {
+                path = parent(path);
+                folders.insert(path.to_owned());
+            }
+        }
+        let swapped = || folders.into_iter().find(|folder| files::was_swapped(folder, start));
+        changed.or_else(swapped).map(|path| format!("{path} has changed"))
     }
 
     fn of_headers(&self, reading: &Reading, headers: &[String]) -> Arc<Basis> {

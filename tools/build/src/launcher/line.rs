@@ -47,7 +47,8 @@ const OTHER_MODES: [&str; 12] = [
     "-emit-llvm",
     "-fgpu-rdc",
 ];
-const OTHER_MODE_STARTS: [&str; 9] = [
+const OTHER_MODE_STARTS: [&str; 10] = [
+    "--output",
     "-save-temps",
     "--save-temps",
     "-MJ",
@@ -239,6 +240,7 @@ mod tests {
             "-c k.hip -o",
             "-c k.hip -o -",
             "-c k.s",
+            "-c k.hip --output=b.o",
             "-x assembler -target amdgcn-amd-amdhsa -c -",
             "--version",
             "",

@@ -18,7 +18,7 @@ use crate::{Error, Result, atomic, module, paths};
 struct Compile<'a> {
     line: &'a Line,
     dir: Arc<str>,
-    /// The headers that any pass has read, and whether each is the system's.
+    /// The headers that any pass has read, and whether each is surely the system's.
     headers: BTreeSet<(String, bool)>,
 }
 
@@ -177,8 +177,14 @@ impl Compile<'_> {
             let facts = made.basis.as_ref().map(|basis| &basis.facts).or(stored.as_ref());
             let facts =
                 facts.ok_or_else(|| Error::Io("the list of headers is not known".into()))?;
+            // A path does not show how it was reached, and to list too many is harmless.
             let search = &unit.recipe.script.search;
-            self.headers.extend(facts.read().map(|path| (path.to_owned(), search.is_system(path))));
+            let own = || search.user.iter().chain(&search.quoted).map(String::as_str);
+            let own = || own().chain([paths::parent(&unit.source)]);
+            let is_system = |path: &str| {
+                search.is_builtin(path) && own().all(|folder| paths::below(folder, path).is_none())
+            };
+            self.headers.extend(facts.read().map(|path| (path.to_owned(), is_system(path))));
         }
         Ok(Some(made))
     }

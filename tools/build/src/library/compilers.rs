@@ -75,7 +75,8 @@ impl<'a> Compilers<'a> {
         });
         let (args, mut defines) = flags::take_defines(&words[1..]);
         // As in a plain compile, `-D` means nothing to a `.s` file.
-        defines.retain(|_| language != Language::Assembly);
+        let preprocesses = args.iter().any(|arg| arg.ends_with("assembler-with-cpp"));
+        defines.retain(|_| language != Language::Assembly || preprocesses);
         let probe =
             Probe { question, program: words.swap_remove(0), args, dir: settings.dir.to_string() };
         let probe = *self.numbers.entry(probe.clone()).or_insert_with(|| {
@@ -138,12 +139,12 @@ impl<'a> Compilers<'a> {
                 words.extend([format!("--offload-arch={target}"), version]);
                 words.extend(self.toolchain.hip_flags()?);
                 // Spack puts here what hipcc needs to find its GCC. The targets are ours to choose.
-                let appended =
-                    flags::split(variables.get("HIPCC_COMPILE_FLAGS_APPEND").unwrap_or_default());
+                let name = "HIPCC_COMPILE_FLAGS_APPEND";
+                let mut appended = flags::split(variables.get(name).unwrap_or_default());
                 let ours = ["--offload-arch=", "--amdgpu-target=", "-parallel-jobs="];
-                words.extend(
-                    appended.into_iter().filter(|flag| !ours.iter().any(|o| flag.starts_with(o))),
-                );
+                appended.retain(|flag| !ours.iter().any(|option| flag.starts_with(option)));
+                flags::check(&appended).map_err(|text| Error::Usage(format!("{name}: {text}")))?;
+                words.extend(appended);
             }
             _ => {
                 let language =

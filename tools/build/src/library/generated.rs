@@ -119,7 +119,9 @@ impl Library<'_> {
         let mut units = Vec::new();
         for (source, choice) in generated.parts.keys().zip(choices) {
             let is_hip = Language::of(source) == Language::Hip;
-            let variant = self.modules[slot.module].variant.iter().filter(|_| is_hip);
+            // A `.s` file could only take numbers, and its generator has had the values.
+            let has_macros = Language::of(source) != Language::Assembly;
+            let variant = self.modules[slot.module].variant.iter().filter(|_| has_macros);
             let defines = choice.defines.iter().chain(variant).cloned().collect();
             // clang defines a symbol for each unit's id, so the parts of one link need different ones.
             let extra = (part && is_hip)

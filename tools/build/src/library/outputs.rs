@@ -16,6 +16,9 @@ use crate::inputs::{Remembered, Stamp};
 use crate::paths::{self, join};
 use crate::{Result, atomic};
 
+/// How the name of a scratch folder starts.
+const SCRATCH: &str = ".hipkiln-scratch-";
+
 /// The folder, which is this build's alone while this lives. Its scratch folder goes with it.
 pub(crate) struct Folder {
     pub path: String,
@@ -36,7 +39,7 @@ impl Folder {
             let _ = rustix::io::retry_on_intr(|| flock(&lock, FlockOperation::LockExclusive));
         }
         // The children of a killed build may still be writing to its scratch folder.
-        for name in paths::names_in(&path).iter().filter(|name| name.starts_with(".scratch-")) {
+        for name in paths::names_in(&path).iter().filter(|name| name.starts_with(SCRATCH)) {
             let _ = fs::remove_dir_all(join(&path, name));
         }
         Folder::with_scratch(path.clone(), path.as_ref(), Some(lock))
@@ -49,7 +52,7 @@ impl Folder {
 
     fn with_scratch(path: String, parent: &Path, lock: Option<File>) -> Result<Folder> {
         let scratch = tempfile::Builder::new()
-            .prefix(".scratch-")
+            .prefix(SCRATCH)
             .tempdir_in(parent)
             .doing("write to", parent)?;
         let scratch = std::path::absolute(scratch.keep()).doing("find", parent)?;

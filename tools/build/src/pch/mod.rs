@@ -1,8 +1,8 @@
 //! Precompiled headers, made and used only where the output cannot tell.
 //!
 //! A header holds clang's HIP wrapper and the library headers that a source includes first. The
-//! source itself is compiled unchanged: its `#include`s then meet their guards. A project's own
-//! headers are never precompiled. clang checks very little of this, so every use is checked here,
+//! source itself is compiled unchanged: its `#include`s then meet their guards. A header that is
+//! included in quotes, or by a relative path, is never precompiled. clang checks very little of this, so every use is checked here,
 //! after the compile, against the files as they then are.
 
 mod plan;
@@ -62,9 +62,9 @@ impl Header {
     }
 
     /// Instantiating templates early halves a small compile. It would hide an overload that the
-    /// source declares later, so it is kept to system headers, which expect none.
+    /// source declares later, so it is kept to the toolchain's headers, which expect none.
     fn instantiates(&self) -> bool {
-        self.includes.iter().all(|link| link.system)
+        self.includes.iter().all(|link| link.is_toolchains)
     }
 
     pub fn label(&self, target: Option<Target>) -> Label {
@@ -182,8 +182,8 @@ impl Header {
         // Any text marks it as unusable: its users must see its warnings for themselves.
         text.extend(basis.doubt.clone());
         for header in headers.iter().filter(|header| !search.is_builtin(header)) {
-            let foreign =
-                !header.starts_with('/') || self.instantiates() && !search.is_system(header);
+            let foreign = !header.starts_with('/')
+                || self.instantiates() && !preamble::is_toolchains(engine, &search, header);
             if foreign || engine.inputs.scan(header).is_none_or(|scan| scan.unportable) {
                 text += &format!("{header} cannot be precompiled safely\n");
             }

@@ -11,7 +11,7 @@ use crate::flags::define_name;
 use crate::inputs::scan::{self, Include, Leading};
 use crate::inputs::{Search, State};
 use crate::lock;
-use crate::paths::{canonical, join, parent};
+use crate::paths::{below, canonical, join, parent};
 use crate::recipe::WRAPPER;
 
 /// Longer runs of includes are cut, which bounds the planner's work.
@@ -23,7 +23,7 @@ pub(super) struct Link {
     pub name: String,
     /// The file that it finds.
     pub path: String,
-    pub system: bool,
+    pub is_toolchains: bool,
     /// The macros that the source and its own headers have defined by then.
     defined: Vec<String>,
     /// All that the wrapper and the includes so far can read.
@@ -153,6 +153,15 @@ impl Preambles {
     }
 }
 
+/// Whether a header came with the compiler, the system or HIP, rather than with the project.
+pub(super) fn is_toolchains(engine: &Engine, search: &Search, path: &str) -> bool {
+    let holds_it_and_hip = |folder: &String| {
+        below(folder, path).is_some()
+            && engine.inputs.files.kind(&join(folder, "hip/hip_runtime.h")) == State::File
+    };
+    search.is_builtin(path) || search.system.iter().any(holds_it_and_hip)
+}
+
 impl Walk<'_> {
     /// Follows a file's leading lines, and says whether what comes after the file is leading too.
     fn through(&mut self, path: &str) -> bool {
@@ -207,8 +216,8 @@ impl Walk<'_> {
         if usable {
             self.links.push(Link {
                 name: name.clone(),
+                is_toolchains: is_toolchains(self.engine, self.search, &path),
                 path,
-                system,
                 defined: self.defined.clone(),
                 closure,
             });

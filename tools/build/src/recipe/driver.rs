@@ -12,7 +12,12 @@ pub(super) const DEFINE: &str = "HIPKILN_DEFINES";
 pub(crate) const UNIT: &str = "-cuid=hipkiln-unit";
 
 /// Front-end options under which files are read or written in ways that no depfile shows.
-const UNTRACKED: [&str; 14] = [
+const UNTRACKED: [&str; 19] = [
+    "@",
+    "-opt-record-file",
+    "-ftime-trace",
+    "-serialize-diagnostic-file",
+    "-stats-file",
     "-fmodule",
     "-fimplicit-module",
     "-fprebuilt-module",
@@ -29,8 +34,9 @@ const UNTRACKED: [&str; 14] = [
     "-working-directory",
 ];
 
-/// Linker options that search for further inputs.
-const SEARCHING: [&str; 4] = ["-l", "--library", "-T", "--script"];
+/// The same for the linker.
+const LINKER_UNTRACKED: [&str; 8] =
+    ["@", "-l", "--library", "-T", "--script", "-Map", "--Map", "--dependency-file"];
 
 /// Options that put the working folder into the output.
 const RECORDING: [&str; 5] =
@@ -75,14 +81,14 @@ pub(super) fn script(commands: &[Vec<String>], told: Told) -> Option<Script> {
         .or(search.folders().find(|folder| folder.starts_with(['=', '$'])).map(Into::into));
     for step in &mut steps {
         if matches!(file_name(&step.program), "lld" | "ld.lld") {
-            untracked =
-                untracked.or(step.texts().find(|text| starts(text, &SEARCHING)).map(Into::into));
+            untracked = untracked
+                .or(step.texts().find(|text| starts(text, &LINKER_UNTRACKED)).map(Into::into));
             // A job has one token. The output does not depend on the number of threads.
             step.args.push(Arg::Text("--threads=1".into()));
         }
     }
     let uses_dir = steps.iter().flat_map(Step::texts).any(|text| starts(&text, &RECORDING));
-    let doubt = untracked.map(|flag| format!("{flag} hides what the compiler reads"));
+    let doubt = untracked.map(|flag| format!("{flag} hides what the compiler reads or writes"));
     Some(Script { shape: Shape::Replay, steps, search, doubt, uses_dir, ..Script::default() })
 }
 

@@ -84,20 +84,24 @@ impl Probe {
         };
         let asking: &[&str] = match self.question {
             Question::Steps => &[
-                "-###",
                 "-Wno-unused-command-line-argument",
                 &define,
                 driver::SOURCE,
                 "-o",
                 driver::OUTPUT,
             ],
-            Question::Passes(_) => &["-###", &define, &source, "-o", driver::OUTPUT],
+            Question::Passes(_) => &[&define, &source, "-o", driver::OUTPUT],
             Question::Host => &["-w", "-x", "c++", "-E", "-dM", "-v", driver::SOURCE],
             Question::Processors => {
                 &["--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus"]
             }
         };
-        let args = self.args.iter().cloned().chain(asking.iter().map(|&arg| arg.into())).collect();
+        let mut args = self.args.clone();
+        args.extend(asking.iter().map(|&arg| arg.into()));
+        if let Question::Steps | Question::Passes(_) = self.question {
+            // First, where no option that lacks its value can swallow it.
+            args.insert(0, "-###".into());
+        }
         let mut command = scratch.command(&self.program, args, &self.dir)?;
         // GCC translates the lines that are read below.
         let text = Scratch::outcome(runner.run_tree(command.env("LC_ALL", "C")), &self.program);
@@ -136,14 +140,16 @@ impl Probe {
             commands.first().is_some_and(|first| home(&first[0]) != home(&self.program));
         let is_wrapper =
             elsewhere || file_name(&self.program).contains("hipcc") || !is_elf(&self.program);
-        let fickle = is_wrapper || self.args.iter().any(|arg| arg.ends_with("=native"));
+        let is_fickle = |arg: &String| arg.ends_with("=native") || names_more_flags(arg);
+        let fickle =
+            is_wrapper || self.args.iter().any(is_fickle) || settings_nest(&facts, &self.dir);
         let basis = (!fickle).then(|| Basis::new(facts));
         Ok(engine.keep(self.key(engine), encode(&script), basis.as_ref(), String::new(), runner))
     }
 
     fn refusal(&self, failure: Failure) -> Failure {
         let Failure::Exit { text, .. } = &failure else { return failure };
-        let errors: Vec<&str> = text.lines().filter(|line| line.contains("error")).collect();
+        let errors: Vec<&str> = text.lines().filter(|line| line.contains("error:")).collect();
         let said = if errors.is_empty() { text.trim_end().to_owned() } else { errors.join("\n") };
         let message = format!("{} refuses these flags or targets:\n{said}", self.program);
         Failure::Other(Error::Toolchain(message))
@@ -266,6 +272,20 @@ impl Probe {
         }
         facts
     }
+}
+
+fn names_more_flags(word: &str) -> bool {
+    word.starts_with('@') || word.starts_with("--config")
+}
+
+/// Whether a configuration file takes flags from another than its neighbours, which are facts too.
+fn settings_nest(facts: &Facts, dir: &str) -> bool {
+    let is_neighbour =
+        |word: &str| word.starts_with('@') && word.ends_with(".cfg") && !word.contains('/');
+    facts.read().filter(|path| path.ends_with(".cfg")).any(|path| {
+        let text = std::fs::read_to_string(join(dir, path)).unwrap_or_default();
+        crate::flags::split(&text).iter().any(|word| names_more_flags(word) && !is_neighbour(word))
+    })
 }
 
 fn warnings(text: &str) -> String {
