@@ -102,10 +102,37 @@ fn a_changed_input_remakes_what_depends_on_it() {
     assert_eq!(work(&place).1, all_calls);
 }
 
+/// A kernel whose value is the length of what a Python expression gives.
+fn reading(expression: &str) -> String {
+    format!(r#"{{"name": "a", "value": 0, "reads": "{expression}"}}"#)
+}
+
+#[test]
+fn no_way_of_reading_a_global_parameter_goes_unseen() {
+    let place = project();
+    let copies = ["alias", "alias.copy()", "dict(alias)", "{**alias}", "dict(alias.items())"];
+    let others = ["alias.setdefault('WorkingPath')", "list(alias.values())", "str(alias)"];
+    let copies = copies.map(|copy| format!("{copy}['WorkingPath']"));
+    for expression in copies.iter().map(String::as_str).chain(others) {
+        place.write("logic/a.json", &reading(expression));
+        let text = succeeds(&mut generate(&place, "out"));
+        assert!(text.contains("a is not cached, as its generation reads"), "{expression}: {text}");
+    }
+}
+
+#[test]
+fn a_hit_that_the_generator_would_now_reject_is_stale() {
+    let place = project();
+    succeeds(&mut generate(&place, "out"));
+    let mut again = generate(&place, "out");
+    let text = ends(again.env("HIPKILN_TENSILE_SAMPLE", "1").env("UNSEEN", "-9"), false);
+    assert!(text.contains("StaleCacheError"), "{text}");
+}
+
 #[test]
 fn work_that_reads_more_than_its_key_covers_is_not_stored() {
     let place = project();
-    place.write("logic/a.json", r#"{"name": "a", "value": 0, "reads_folder": true}"#);
+    place.write("logic/a.json", &reading("globalParameters['WorkingPath']"));
     place.write("logic/b.json", r#"{"name": "bb", "value": 2, "line": ".include \"../more.s\""}"#);
     place.write("more.s", "s_nop 1\n");
     let text = succeeds(&mut generate(&place, "one"));

@@ -92,7 +92,7 @@ impl Tensile {
         if counts.is_empty() {
             tell(
                 "hipkiln: warning: --tensile met no generator; if the build ran one, \
-                 have it add to PYTHONPATH rather than replace it",
+                 have it add to PYTHONPATH rather than replace it, and not use `python -m`",
             );
         }
         for (kind, label) in

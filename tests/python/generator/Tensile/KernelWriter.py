@@ -11,6 +11,7 @@ from .Common import globalParameters
 from .TensileInstructions.Base import Instructions
 
 Kernel = dict[str, Any]
+alias = globalParameters
 
 
 class KernelWriter:
@@ -28,15 +29,19 @@ class KernelWriter:
         self.states = SimpleNamespace(version="gfx90a", kernel=kernel)
         kernel["registers"] = len(name)
         value = kernel["value"] + int(globalParameters["Offset"]) + int(os.getenv("UNSEEN", "0"))
-        if kernel.get("reads_folder"):
-            value += len(globalParameters["WorkingPath"])
+        value += len(eval(kernel.get("reads", "''")))
+        if value < 0:
+            raise RuntimeError("the kernel does not fit")
         label = f"label_{random.getrandbits(64)}"
         body = kernel.get("line", "s_nop 0")
         return f".globl {name}\n{name}:\n{label}:\ns_mov_b32 s0, {value}\n{body}\ns_endpgm\n"
 
     def build(self, kernel: Kernel) -> str:
         name, folder = self.getKernelName(kernel), globalParameters["WorkingPath"]
-        Path(folder, f"{name}.s").write_text(self._getKernelSource(kernel))
+        try:
+            Path(folder, f"{name}.s").write_text(self._getKernelSource(kernel))
+        except RuntimeError:
+            return f"{name} rejected"
         clang = [globalParameters["AssemblerPath"], "-target", "amdgcn-amd-amdhsa"]
         assemble = ["-x", "assembler", f"-mcpu={self.states.version}", "-c"]
         subprocess.check_call([*clang, *assemble, "-o", f"{name}.o", f"{name}.s"], cwd=folder)

@@ -7,8 +7,10 @@ import gc
 import inspect
 import os
 import random
+import re
 import shlex
 import sys
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -96,8 +98,10 @@ def _fix_order(library: Any, common: ModuleType) -> None:
 
     @functools.wraps(parallel_map)
     def map_in_order(*args: Any, **options: Any) -> Any:
-        if options.get("return_as") == "generator_unordered":
-            options["return_as"] = "generator"
+        if options.get("return_as", "list") != "list":
+            # For a generator from an older joblib, Tensile turns to a pool of its own.
+            release = tuple(map(int, re.findall(r"\d+", import_module("joblib").__version__)[:2]))
+            options["return_as"] = "generator" if release >= (1, 4) else "list"
         return parallel_map(*args, **options)
 
     library.generateLogicDataAndSolutions = load_sorted

@@ -144,26 +144,38 @@ def _seeded(name: str) -> Iterator[None]:
         random.setstate(state)
 
 
+def _reading_one(method: Callable[..., Any]) -> Callable[..., Any]:
+    def read(watched: _Watched, name: str, *default: object) -> Any:
+        if name in _INCIDENTAL:
+            watched.objection = f"its generation reads the global parameter {name}"
+        return method(watched, name, *default)
+
+    return read
+
+
+def _reading_all(method: Callable[..., Any]) -> Callable[..., Any]:
+    def read(watched: _Watched) -> Any:
+        watched.objection = "its generation reads all global parameters"
+        return method(watched)
+
+    return read
+
+
 class _Watched(dict):  # type: ignore[type-arg]
     """The global parameters, noting any use that a key would not cover."""
 
     objection: str | None = None
 
-    def __getitem__(self, name: str) -> Any:
-        self._read(name)
-        return super().__getitem__(name)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        self._read(name)
-        return super().get(name, default)
-
-    def items(self) -> Any:
-        self.objection = "its generation reads all global parameters"
-        return super().items()
-
-    def _read(self, name: str) -> None:
-        if name in _INCIDENTAL:
-            self.objection = f"its generation reads the global parameter {name}"
+    __getitem__ = _reading_one(dict.__getitem__)
+    get = _reading_one(dict.get)
+    pop = _reading_one(dict.pop)
+    setdefault = _reading_one(dict.setdefault)
+    # With an `__iter__` of its own, `dict(x)` and `**x` go through `__getitem__` too.
+    __iter__ = _reading_all(dict.__iter__)
+    __repr__ = _reading_all(dict.__repr__)
+    copy = _reading_all(dict.copy)
+    items = _reading_all(dict.items)
+    values = _reading_all(dict.values)
 
 
 @contextlib.contextmanager
@@ -182,5 +194,6 @@ def _watching(common: ModuleType) -> Iterator[_Watched]:
 
 def _swap(old: object, new: object) -> None:
     for name, module in list(sys.modules.items()):
-        if name.startswith("Tensile.") and getattr(module, "globalParameters", None) is old:
-            vars(module)["globalParameters"] = new
+        if name.startswith("Tensile."):
+            names = vars(module)
+            names.update({alias: new for alias, value in names.items() if value is old})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import random
+import subprocess
 from typing import Callable
 
 from ..shelf import Shelf, digest
@@ -11,6 +12,8 @@ from .records import note
 
 # Any change to what an entry holds, or to what a key covers, changes this.
 _FORMAT = 1
+# Any other failure to make what was once made shows that the entry is stale.
+_ACCIDENTS = (MemoryError, OSError, subprocess.SubprocessError)
 
 
 class StaleCacheError(Exception):
@@ -38,19 +41,29 @@ class Memo:
         if stored is not None and not self._is_due(kind):
             note(f"{kind} cached")
             return stored
-        fresh = make()
+        try:
+            fresh = make()
+        except _ACCIDENTS:
+            raise
+        except Exception as error:
+            if stored is None:
+                raise
+            raise self._stale(kind, name) from error
         if stored is None and fresh is not None:
             self.shelf.put(key, fresh)
         elif fresh is not None and fresh != stored:
-            reason = f"the cached {kind} of {name} differed from a fresh one"
-            self.shelf.put(self._verdict, reason.encode())
-            note("stale")
-            raise StaleCacheError(
-                f"hipkiln: {reason}, so it depends on something that hipkiln cannot see. Discard"
-                " this build's output and build again: this generator will get no cache"
-            )
+            raise self._stale(kind, name)
         note(f"{kind} {'made' if stored is None or fresh is None else 'checked'}")
         return None
+
+    def _stale(self, kind: str, name: str) -> StaleCacheError:
+        reason = f"the cached {kind} of {name} differed from a fresh one"
+        self.shelf.put(self._verdict, reason.encode())
+        note("stale")
+        return StaleCacheError(
+            f"hipkiln: {reason}, so it depends on something that hipkiln cannot see. Discard"
+            " this build's output and build again: this generator will get no cache"
+        )
 
     def _is_due(self, kind: str) -> bool:
         """A process's first hit of each kind is checked, as a cause is seldom confined to one."""
