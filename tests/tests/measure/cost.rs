@@ -97,12 +97,14 @@ fn a_launchers_jobs_are_exact_and_what_it_declines_is_sampled() {
 #[test]
 fn a_damaged_journal_loses_only_its_damaged_lines() {
     let line = r#"{"version":1,"event":"finished","pid":1,"time":0,"job":{"module":"kept"}}"#;
-    let project = Project::with(&[("lines", &format!("{{\"vers\n{line}\n"))]);
+    let in_milliseconds = line.replace("\"time\":0", "\"time\":1.79e12");
+    let project = Project::with(&[("lines", &format!("{{\"vers\n{in_milliseconds}\n{line}\n"))]);
     let (_, told) = exits(
         0,
         project.hipkiln("run --report r.json -- sh -c").arg("cat lines >>$HIPKILN_JOURNAL"),
     );
-    assert!(told.contains("damaged"), "{told}");
+    assert!(told.contains("2 lines of the journal are damaged"), "{told}");
+    exits(0, &mut project.hipkiln("report r.json"));
     assert_eq!(project.json("r.json")["jobs"][0]["module"], "kept");
 }
 

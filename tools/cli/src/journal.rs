@@ -36,6 +36,10 @@ pub struct Status {
 impl Line {
     /// Nothing for a line that is damaged, or of another version.
     pub fn parse(text: &[u8]) -> Option<Line> {
-        serde_json::from_slice(text).ok().filter(|line: &Line| line.version == 1)
+        let line: Line = serde_json::from_slice(text).ok()?;
+        let costs = line.job.iter().flat_map(|job| [job.cpu_seconds, job.wall_seconds]);
+        // A report with such a time could not be read again.
+        let possible = costs.chain([line.time]).all(|time| (0.0..1e11).contains(&time));
+        (line.version == 1 && possible).then_some(line)
     }
 }
