@@ -14,8 +14,8 @@ impl Device {
     /// The best device that `library` has code for: a discrete GPU before an integrated one.
     ///
     /// `HIPKILN_BACKEND` restricts the choice. Without it, a GPU that has no code or may not be
-    /// opened is an error. Only with no GPU in sight does the CPU step in, if the library has
-    /// `host` code, and then a line on stderr says why, unless there is no other code.
+    /// opened is an error. Only if no runtime offers a GPU does the CPU step in, given `host` code.
+    /// A line on stderr then says why, unless there is neither a GPU nor code for one.
     pub fn best(library: &Library) -> Result<Device> {
         if let Some(backend) = Backend::from_env()? {
             return Device::best_of(backend, library);
@@ -36,11 +36,11 @@ impl Device {
                 if is_built(Backend::Host) { " (HIPKILN_BACKEND=host uses the CPU)" } else { "" };
             return Err(error.kind().error(format_args!("{error}{or_host}")));
         }
-        let (backend, cause) = errors.swap_remove(0);
         if !is_built(Backend::Host) {
-            return Err(cause);
+            return Err(errors.swap_remove(0).1);
         }
-        if is_built(backend) {
+        let matters = |backend: Backend| is_built(backend) || backend.has_hardware();
+        if let Some((_, cause)) = errors.iter().find(|(backend, _)| matters(*backend)) {
             eprintln!("hipkiln: using the CPU, as {cause}");
         }
         Device::open(Backend::Host, 0)

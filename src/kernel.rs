@@ -40,7 +40,8 @@ impl Kernel {
     /// # Safety
     ///
     /// The kernel must stay within the buffers that it is given, write only those given as
-    /// `&mut` or [`crate::SliceMut`], and be free of data races.
+    /// `&mut` or [`crate::SliceMut`], and be free of data races. No other thread may read or write
+    /// its module's globals during this call.
     #[inline]
     pub unsafe fn launch(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
         // SAFETY: the contract is the same.

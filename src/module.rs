@@ -23,7 +23,7 @@ pub(crate) struct Loaded {
     context: Arc<Context>,
     raw: Raw,
     /// HIP may read the code for as long as the module is loaded.
-    _code: Vec<u8>,
+    code: Vec<u8>,
     pub description: CodeObject,
     functions: Vec<OnceLock<Function>>,
     pub uses: Uses,
@@ -195,7 +195,7 @@ impl Loaded {
         let raw = unsafe { context.driver.load(&code)? };
         let functions = description.kernels.iter().map(|_| OnceLock::new()).collect();
         let (uses, globals) = Default::default();
-        Ok(Arc::new(Loaded { context, raw, _code: code, description, functions, uses, globals }))
+        Ok(Arc::new(Loaded { context, raw, code, description, functions, uses, globals }))
     }
 }
 
@@ -204,6 +204,8 @@ impl Drop for Loaded {
         if self.uses.wait(Access::Write).is_ok() {
             // SAFETY: none of its kernels is queued, and nothing else holds it.
             _ = unsafe { self.context.driver.unload(self.raw) };
+        } else {
+            std::mem::take(&mut self.code).leak();
         }
     }
 }

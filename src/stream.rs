@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use crate::backend::{Pattern, Raw};
@@ -142,12 +143,17 @@ impl Stream {
         work: impl FnOnce(*mut c_void) -> R,
     ) -> Result<R> {
         let (mut work, mut result) = (Some(work), None);
-        let mut run = || result = work.take().map(|work| work(self.queue.raw.0));
-        buffers.with(|passed, _| {
+        let mut run = || {
+            result =
+                work.take().map(|work| catch_unwind(AssertUnwindSafe(|| work(self.queue.raw.0))))
+        };
+        let queued = buffers.with(|passed, _| {
             let memories: Vec<_> = passed.iter().filter_map(|passed| passed.memory).collect();
             self.submit(&memories, || self.queue.context.driver.enter(&mut run))
-        })?;
-        Ok(result.expect("the driver ran the work"))
+        });
+        // A panic goes on only now that the buffers know of what was queued before it.
+        let result = result.map(|result| result.unwrap_or_else(|panic| resume_unwind(panic)));
+        queued.map(|()| result.expect("the driver ran the work"))
     }
 
     /// Orders the stream for work that will be done, and so needs no noting, when its call returns.

@@ -35,6 +35,15 @@ impl Backend {
     /// Every back end, in order of preference.
     pub const ALL: &[Backend] = &[Backend::Hip, Backend::Cuda, Backend::Host];
 
+    /// Whether the kernel has such a GPU, whatever its runtime makes of it.
+    pub(crate) fn has_hardware(self) -> bool {
+        match self {
+            Backend::Hip => hip::has_hardware(),
+            Backend::Cuda => std::path::Path::new("/dev/nvidiactl").exists(),
+            Backend::Host => false,
+        }
+    }
+
     /// The back end that `HIPKILN_BACKEND` names, if it is set.
     pub fn from_env() -> Result<Option<Backend>> {
         let name = std::env::var_os("HIPKILN_BACKEND").filter(|name| !name.is_empty());

@@ -15,22 +15,24 @@ const RENAMING: &str = "HSA_OVERRIDE_GFX_VERSION";
 pub(super) fn why_no_device() -> Error {
     let gpus = gpus();
     let nodes = gpus.iter().map(|gpu| format!("/dev/dri/renderD{}", gpu.render_minor));
-    for node in ["/dev/kfd".into()].into_iter().chain(nodes) {
-        match File::options().read(true).write(true).open(&node).map_err(|cause| cause.kind()) {
-            Err(io::ErrorKind::PermissionDenied) => {
-                return ErrorKind::NoPermission.error(format_args!(
-                    "this user may not open {node}: join its group, usually `render` or `video`, \
-                     and log in again"
-                ));
-            }
-            Err(io::ErrorKind::NotFound) => {
-                return ErrorKind::NoDriver.error(format_args!(
-                    "there is no {node}: load the amdgpu driver, or give a container /dev/kfd \
-                     and /dev/dri"
-                ));
-            }
-            _ => {}
+    let fault = |node: String| {
+        let opened = File::options().read(true).write(true).open(&node);
+        match opened.err()?.kind() {
+            io::ErrorKind::PermissionDenied => Some(ErrorKind::NoPermission.error(format_args!(
+                "this user may not open {node}: join its group, usually `render` or `video`, \
+                 and log in again"
+            ))),
+            io::ErrorKind::NotFound => Some(ErrorKind::NoDriver.error(format_args!(
+                "there is no {node}: load the amdgpu driver, or give a container /dev/kfd \
+                 and /dev/dri"
+            ))),
+            _ => None,
         }
+    };
+    // A container may be given only some GPUs, so their nodes are to blame only if none opens.
+    let none_opens = || nodes.map(fault).collect::<Option<Vec<_>>>()?.into_iter().next();
+    if let Some(error) = fault("/dev/kfd".into()).or_else(none_opens) {
+        return error;
     }
     let names = list(gpus.iter().map(|gpu| gpu.processor));
     ErrorKind::NoDevice.error(match variables() {
@@ -50,6 +52,10 @@ pub(crate) fn variables() -> String {
         format!("{set} renames {names}: check or unset it")
     });
     hiding.chain(renaming).collect()
+}
+
+pub(crate) fn has_hardware() -> bool {
+    !gpus().is_empty()
 }
 
 /// A GPU as the kernel driver sees it.

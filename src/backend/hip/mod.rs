@@ -8,7 +8,7 @@ mod library;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::{Arc, Once};
 
-pub(crate) use diagnosis::variables;
+pub(crate) use diagnosis::{has_hardware, variables};
 
 use super::api::{self, Common, Status, functions};
 use super::gpu::{Gpu, Vendor};

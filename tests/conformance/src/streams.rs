@@ -1,6 +1,7 @@
 //! Queued work keeps its order and its memory. `slow` holds a stream up, so a lost wait shows.
 
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::{Duration, Instant};
 
 use hipkiln::{Buffer, Device, ErrorKind, Stream, Wait};
@@ -13,6 +14,7 @@ use crate::support::{
 cases![
     a_read_on_another_stream_follows_the_write,
     a_write_on_another_stream_follows_the_read,
+    a_write_follows_the_reads_of_every_thread,
     pinned_memory_waits_for_its_copies,
     dropped_memory_outlives_its_work,
     events_order_and_time_streams,
@@ -42,6 +44,24 @@ fn a_write_on_another_stream_follows_the_read(device: &Device) -> Outcome {
     first.copy(&source, &mut copy)?;
     second.fill(&mut source, 6)?;
     assert_eq!((source.to_vec()?, copy.to_vec()?), (vec![6], vec![5]));
+    Ok(())
+}
+
+fn a_write_follows_the_reads_of_every_thread(device: &Device) -> Outcome {
+    let mut source = device.upload(&[5u32])?;
+    let read = || -> hipkiln::Result<_> {
+        let (stream, mut copy) = (device.new_stream()?, device.zeros(50)?);
+        let delay = busy(device, &stream)?;
+        (0..50).try_for_each(|at| stream.copy(&source, copy.slice_mut(at..at + 1)?))?;
+        Ok((copy, delay, stream))
+    };
+    let readers = std::thread::scope(|scope| {
+        [(); 3].map(|()| scope.spawn(read)).map(|thread| thread.join().unwrap())
+    });
+    device.new_stream()?.fill(&mut source, 6)?;
+    for reader in readers {
+        assert_eq!(reader?.0.to_vec()?, [5; 50]);
+    }
     Ok(())
 }
 
@@ -118,6 +138,13 @@ fn raw_streams_and_pointers_go_out_and_in(device: &Device) -> Outcome {
     assert_eq!(stream.enqueue((&mut tail,), |raw| unsafe { fill(address, 9, 2, raw) })?, 0);
     assert_eq!(tail.to_vec()?, [9, 9]);
     assert_eq!(buffer.to_vec()?, [1, 2, 9, 9]);
+
+    // What was queued before a panic is still waited for.
+    let _delay = busy(device, &owner)?;
+    let fill_and_panic = |raw| resume_unwind(Box::new(unsafe { fill(address, 7, 2, raw) }));
+    let enqueue = || stream.enqueue::<()>((&mut tail,), fill_and_panic);
+    assert!(catch_unwind(AssertUnwindSafe(enqueue)).is_err());
+    assert_eq!(tail.to_vec()?, [7, 7]);
     Ok(())
 }
 

@@ -57,6 +57,12 @@ fn a_gpu_without_code_is_an_error_and_not_the_cpu() {
 #[test]
 fn with_no_gpu_the_cpu_steps_in_and_says_why() {
     passes(&mut Runtime::Hip63.run("saxpy", ""), &["on host", "using the CPU, as", "finds no GPU"]);
+    // This program has `host` code only.
+    let mut unsupported = Runtime::Hip52.run(hipkiln_tests::binary().to_str().unwrap(), "gfx1100");
+    let digis = hipkiln_tests::repo().join("tests/data/ecal/edges.digis.npy");
+    let out = tempfile::tempdir().unwrap();
+    unsupported.arg("ecal").arg(digis).arg("-o").arg(out.path());
+    passes(&mut unsupported, &["using the CPU, as", "does not support gfx1100"]);
 }
 
 #[test]
@@ -76,6 +82,9 @@ fn each_reason_for_no_device_has_its_own_message() {
             fails(saxpy.env("HIPKILN_BACKEND", "hip").env(name, value), &[message]);
         }
     }
+    let mut in_container = Runtime::Hip63.run("saxpy", "gfx90a,gfx90a");
+    in_container.env("MOCK_GPU_HIDE", "/dev/dri/renderD129").env("HIP_VISIBLE_DEVICES", "1");
+    fails(in_container.env("HIPKILN_BACKEND", "hip"), &["HIP_VISIBLE_DEVICES='1' hides"]);
     let mut too_new = Runtime::Hip52.run("saxpy", "gfx1100");
     fails(too_new.env("HIPKILN_BACKEND", "hip"), &["does not support gfx1100: update ROCm"]);
 }
