@@ -11,9 +11,12 @@ from . import sources
 from .bench import CLANG, DEPS, JOBS, ROCM, ROOT, Bench, Cost, compiled
 
 GGML = DEPS / "ggml"
+LARGE = "binbcast template-instances/fattn-vec-instance-f16-f16"
 MIXES = {
-    "small files": "acc arange clamp diagmask pad scale softcap tsembd",
-    "large files": "binbcast template-instances/fattn-vec-instance-f16-f16",
+    "8 small files": "acc arange clamp diagmask pad scale softcap tsembd",
+    "4 large files": f"{LARGE} cpy template-instances/mmf-instance-ncols_2",
+    # The worst case: a header is precompiled for the second file, and no third repays it.
+    "2 large files": LARGE,
 }
 
 
@@ -43,7 +46,7 @@ def cmake(bench: Bench) -> None:
 
 
 def ggml(bench: Bench) -> None:
-    """Two mixes of ggml's kernel files, for two targets."""
+    """Mixes of ggml's kernel files, for two targets."""
     subprocess.run([ROOT / "tools/setup", "ggml"], check=True)
     launchers = {"plain": "", "hipkiln": f"{bench.hipkiln} cc", "ccache": "ccache"}
     launchers["sccache"] = "sccache"
