@@ -198,6 +198,25 @@ static __device__ unsigned compare(const unsigned char *a, const unsigned char *
     return mismatches;
 }
 
+static __device__ u64 low_differences(const Packed &a, const Packed &b)
+{
+    return (a.words[0] ^ b.words[0]) | (a.words[1] ^ b.words[1]);
+}
+
+// Four bits of each symbol rule out nearly all that are too far. On the CPU that is a tight loop.
+// On a GPU such a loop would let the threads drift apart, and each read a column of its own.
+static __device__ unsigned next_near(const Packed &a, const Packed *columns, unsigned j,
+                                     unsigned end, unsigned limit)
+{
+#ifdef HIPKILN_HOST
+    const Packed *b = columns + j;
+    while (b < columns + end && __popc(fold(low_differences(a, *b))) > limit)
+        b++;
+    j = b - columns;
+#endif
+    return j;
+}
+
 static __device__ bool first_agrees_on(unsigned group, unsigned group_0, unsigned slots)
 {
     bool first = (slots & group_0 << group) == 0;
@@ -242,16 +261,15 @@ hamming_search(const unsigned char *row_bytes, const u64 *row_offsets, const Pac
         waiting = read < row_size ? indices[read] : NONE;
     }
 
-    const Range bucket = buckets[key];
-    for (unsigned j = bucket.first; j < bucket.end; j++) {
-        const u64 *b = columns[j].words;
-        // Four bits of each symbol already rule out nearly all that are too far.
-        u64 differences = (a.words[0] ^ b[0]) | (a.words[1] ^ b[1]);
-        if (__builtin_expect(__popc(fold(differences)) > limit, true) || b[3] >> 32 != length)
+    const unsigned end = buckets[key].end;
+    for (unsigned j = buckets[key].first; (j = next_near(a, columns, j, end, limit)) < end; j++) {
+        const Packed b = columns[j];
+        u64 high_differences = (a.words[2] ^ b.words[2]) | (a.words[3] ^ b.words[3]);
+        unsigned slots = fold(low_differences(a, b) | high_differences), distance = __popc(slots);
+        if (distance > limit || b.length() != length)
             continue;
-        unsigned slots = fold(differences | (a.words[2] ^ b[2]) | (a.words[3] ^ b[3]));
-        unsigned distance = __popc(slots), column = column_items[j].index;
-        if (length > SLOTS && distance <= limit)
+        unsigned column = column_items[j].index;
+        if (length > SLOTS)
             distance = compare(row_bytes + row_offsets[row], column_bytes + column_offsets[column],
                                length, limit, slots);
         bool is_hit = (distance <= limit) & first_agrees_on(rule.group, group_0, slots);

@@ -4,7 +4,15 @@
 // double precision, and `scale_add` adds up the threads. So the order is fixed, at any wave size.
 #include <hip/hip_runtime.h>
 
-constexpr int BLOCK = 64, MOST_TERMS = 6;
+constexpr int BLOCK = 64, TILE = 8, MOST_TERMS = 6;
+
+// The points that a thread takes at once. The CPU's compiler makes vectors of them.
+#ifdef HIPKILN_HOST
+constexpr int LANES = TILE;
+#else
+constexpr int LANES = 1;
+#endif
+#define FOR_EACH_LANE for (int lane = 0; lane < LANES; lane++)
 
 // Phases are in degrees.
 struct Reflection {
@@ -17,13 +25,13 @@ struct Geometry {
     double rows[1 + MOST_TERMS][6];
 };
 
-enum Kind : unsigned { DROPPED, WEAK, STRONG };
+constexpr unsigned DROPPED = 0, WEAK = 1, STRONG = 2;
 
-// Turned so that Fc is real. A dropped one is all zeros, and so adds nothing to any sum.
-struct alignas(16) Point {
-    float fo, s, fc, fm_real, fm_imaginary;
-    Kind kind;
-    float slopes[MOST_TERMS];
+// Points, turned so that Fc is real. A dropped one is all zeros, and so adds nothing to any sum.
+struct Tile {
+    float fo[TILE], s[TILE], fc[TILE], fm_real[TILE], fm_imaginary[TILE];
+    unsigned kind[TILE];
+    float slopes[MOST_TERMS][TILE];
 };
 
 struct Model {
@@ -41,9 +49,10 @@ struct Selection {
     unsigned prefix, below, counts[256];
 };
 
+// The tiles start as zeros.
 extern "C" __global__ void __launch_bounds__(256)
 scale_prepare(const Reflection *__restrict__ reflections, unsigned n,
-              const Geometry *__restrict__ geometry, Point *__restrict__ points,
+              const Geometry *__restrict__ geometry, Tile *__restrict__ tiles,
               unsigned *first_infinite)
 {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -56,45 +65,50 @@ scale_prepare(const Reflection *__restrict__ reflections, unsigned n,
         missing |= isnan(value), infinite |= isinf(value);
     if (infinite && !missing)
         atomicMin(first_infinite, i);
-    Point &point = points[i];
-    point = {};
     if (missing || infinite)
         return;
 
+    Tile &tile = tiles[i / TILE];
+    unsigned at = i % TILE;
     double h = r.h, k = r.k, l = r.l;
 #pragma nounroll
     for (int j = 0; j <= MOST_TERMS; j++) {
         const double *row = geometry->rows[j];
-        (j ? point.slopes[j - 1] : point.s) = h * h * row[0] + k * k * row[1] + l * l * row[2] +
-                                              2 * (h * k * row[3] + h * l * row[4] + k * l * row[5]);
+        double squares = h * h * row[0] + k * k * row[1] + l * l * row[2];
+        double mixed = h * k * row[3] + h * l * row[4] + k * l * row[5];
+        (j ? tile.slopes[j - 1] : tile.s)[at] = squares + 2 * mixed;
     }
     double turns = (double(r.fm_phase) - r.fc_phase) / 360;
     float angle = (turns - rint(turns)) * (2 * M_PI);
-    point.fo = r.fo;
-    point.fc = r.fc;
-    point.fm_real = r.fm * cosf(angle);
-    point.fm_imaginary = r.fm * sinf(angle);
-    point.kind = r.fo >= 1 && r.fo >= r.sigma ? STRONG : WEAK;
+    tile.fo[at] = r.fo;
+    tile.fc[at] = r.fc;
+    tile.fm_real[at] = r.fm * cosf(angle);
+    tile.fm_imaginary[at] = r.fm * sinf(angle);
+    tile.kind[at] = r.fo >= 1 && r.fo >= r.sigma ? STRONG : WEAK;
 }
 
-// A block takes `run` points for each thread, and neighbouring threads read neighbouring points.
+// Gives `use` a thread's `run` points, LANES at a time, as a tile and the first place in it.
+// Neighbouring threads read neighbouring points. Both `n` and `run` are multiples of TILE.
 template <class F>
-static __device__ __forceinline__ void for_each_point(const Point *points, unsigned n, unsigned run,
-                                                      F use)
+static __device__ __forceinline__ void for_each_step(const Tile *tiles, unsigned n, unsigned run,
+                                                     F use)
 {
     unsigned start = blockIdx.x * BLOCK * run, end = min(start + BLOCK * run, n);
-    for (unsigned i = start + threadIdx.x; i < end; i += BLOCK)
-        use(points[i]);
+    for (unsigned i = start + threadIdx.x * LANES; i < end; i += BLOCK * LANES)
+        use(tiles[i / TILE], LANES == TILE ? 0 : i % TILE);
 }
 
 // A thread's sums go to one row of `partial`, in which each fit has COUNT columns.
 template <int COUNT>
-static __device__ __forceinline__ void store(const double (&sums)[COUNT], double *partial)
+static __device__ __forceinline__ void store(const double (&sums)[COUNT][LANES], double *partial)
 {
     size_t thread = blockIdx.x * BLOCK + threadIdx.x;
 #pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        partial[(thread * gridDim.y + blockIdx.y) * COUNT + i] = sums[i];
+    for (int i = 0; i < COUNT; i++) {
+        double sum = 0;
+        FOR_EACH_LANE sum += sums[i][lane];
+        partial[(thread * gridDim.y + blockIdx.y) * COUNT + i] = sum;
+    }
 }
 
 struct Calculated {
@@ -105,15 +119,16 @@ struct Calculated {
 };
 
 template <int TERMS>
-static __device__ __forceinline__ Calculated calculate(const Point &point, const Model &model)
+static __device__ __forceinline__ Calculated calculate(const Tile &tile, int at, const Model &model)
 {
-    float decay = __expf(-model.b_sol * point.s), share = model.k_sol * decay, exponent = 0;
-    float real = point.fc + share * point.fm_real, imaginary = share * point.fm_imaginary;
+    float decay = __expf(-model.b_sol * tile.s[at]), share = model.k_sol * decay, exponent = 0;
+    float fm_real = tile.fm_real[at], fm_imaginary = tile.fm_imaginary[at];
+    float real = tile.fc[at] + share * fm_real, imaginary = share * fm_imaginary;
     float size = sqrtf(real * real + imaginary * imaginary);
-    float along = real * point.fm_real + imaginary * point.fm_imaginary;
+    float along = real * fm_real + imaginary * fm_imaginary;
 #pragma unroll
     for (int j = 0; j < TERMS; j++)
-        exponent += model.q[j] * point.slopes[j];
+        exponent += model.q[j] * tile.slopes[j][at];
     float scale = __expf(exponent);
     return {size, scale, model.k_overall * scale * size, size > 0 ? decay * along / size : 0};
 }
@@ -121,20 +136,23 @@ static __device__ __forceinline__ Calculated calculate(const Point &point, const
 // The number of points, of strong ones, and the sum of Fo. Then, over the strong points with
 // |F| > 0, the sums of 1, s, s², t and st, for t = ln(Fo / |F|).
 extern "C" __global__ void __launch_bounds__(BLOCK)
-scale_line(const Point *__restrict__ points, unsigned n, unsigned run,
+scale_line(const Tile *__restrict__ tiles, unsigned n, unsigned run,
            const Trial *__restrict__ trials, double *__restrict__ partial)
 {
     const Model model = trials[blockIdx.y].model;
-    double sums[8] = {};
-    for_each_point(points, n, run, [&](const Point &point) {
-        sums[0] += point.kind != DROPPED;
-        sums[1] += point.kind == STRONG;
-        sums[2] += point.fo;
-        float size = calculate<0>(point, model).size;
-        if (point.kind != STRONG || !(size > 0))
-            return;
-        double s = point.s, t = logf(point.fo / size);
-        sums[3] += 1, sums[4] += s, sums[5] += s * s, sums[6] += t, sums[7] += s * t;
+    double sums[8][LANES] = {};
+    for_each_step(tiles, n, run, [&](const Tile &tile, int first) {
+        FOR_EACH_LANE {
+            int at = first + lane;
+            float size = calculate<0>(tile, at, model).size, fo = tile.fo[at];
+            float is_point = tile.kind[at] != DROPPED ? 1 : 0;
+            float is_strong = tile.kind[at] == STRONG ? 1 : 0, counts = size > 0 ? is_strong : 0;
+            double s = counts * tile.s[at], t = __logf(counts > 0 ? fo / size : 1);
+            const double terms[] = {is_point, is_strong, fo, counts, s, s * s, t, s * t};
+#pragma unroll
+            for (int i = 0; i < 8; i++)
+                sums[i][lane] += terms[i];
+        }
     });
     store(sums, partial);
 }
@@ -142,46 +160,54 @@ scale_line(const Point *__restrict__ points, unsigned n, unsigned run,
 // Σ|r| and Σr² for r = Fo - y. Then the lower triangle, row by row, of Σ w v vᵀ, where v is r
 // followed by the derivatives of y by k_overall, by k_sol and b_sol if FREE, and by q.
 template <int TERMS, bool FREE>
-static __device__ __forceinline__ void normal_sums(const Point *points, unsigned n, unsigned run,
+static __device__ __forceinline__ void normal_sums(const Tile *tiles, unsigned n, unsigned run,
                                                    const Trial *trials, double *partial)
 {
     constexpr int SIDE = 2 + 2 * FREE + TERMS;
     const Trial trial = trials[blockIdx.y];
-    double sums[2 + SIDE * (SIDE + 1) / 2] = {};
-    for_each_point(points, n, run, [&](const Point &point) {
-        Calculated f = calculate<TERMS>(point, trial.model);
-        double v[SIDE] = {point.fo - f.y, f.scale * f.size};
-        if constexpr (FREE) {
-            float by_k_sol = trial.model.k_overall * f.scale * f.solvent;
-            v[2] = by_k_sol;
-            v[3] = -point.s * trial.model.k_sol * by_k_sol;
-        }
+    double sums[2 + SIDE * (SIDE + 1) / 2][LANES] = {};
+    for_each_step(tiles, n, run, [&](const Tile &tile, int first) {
+        double v[SIDE][LANES], weight[LANES];
+        FOR_EACH_LANE {
+            int at = first + lane;
+            Calculated f = calculate<TERMS>(tile, at, trial.model);
+            v[0][lane] = tile.fo[at] - f.y;
+            v[1][lane] = f.scale * f.size;
+            if constexpr (FREE) {
+                float by_k_sol = trial.model.k_overall * f.scale * f.solvent;
+                v[2][lane] = by_k_sol;
+                v[3][lane] = -tile.s[at] * trial.model.k_sol * by_k_sol;
+            }
 #pragma unroll
-        for (int j = 0; j < TERMS; j++)
-            v[SIDE - TERMS + j] = f.y * point.slopes[j];
-        float weight = 1;
-        if (!FREE && trial.c > 0) {
-            float widths = (point.fo - calculate<TERMS>(point, trial.frozen).y) / trial.c;
-            weight = 1 / (1 + widths * widths);
+            for (int j = 0; j < TERMS; j++)
+                v[SIDE - TERMS + j][lane] = f.y * tile.slopes[j][at];
+            weight[lane] = 1;
+            sums[0][lane] += fabs(v[0][lane]);
+            sums[1][lane] += v[0][lane] * v[0][lane];
         }
-        sums[0] += fabs(v[0]);
-        sums[1] += v[0] * v[0];
+        if (!FREE && trial.c > 0)
+            FOR_EACH_LANE {
+                int at = first + lane;
+                float widths = (tile.fo[at] - calculate<TERMS>(tile, at, trial.frozen).y) / trial.c;
+                weight[lane] = 1 / (1 + widths * widths);
+            }
 #pragma unroll
         for (int row = 0; row < SIDE; row++)
 #pragma unroll
-            for (int column = 0; column < SIDE; column++)
-                if (column <= row)
-                    sums[2 + row * (row + 1) / 2 + column] += weight * v[row] * v[column];
+            for (int column = 0; column <= row; column++) {
+                double *sum = sums[2 + row * (row + 1) / 2 + column];
+                FOR_EACH_LANE sum[lane] += weight[lane] * v[row][lane] * v[column][lane];
+            }
     });
     store(sums, partial);
 }
 
 #define NORMAL_SUMS(name, terms, free)                                                             \
     extern "C" __global__ void __launch_bounds__(BLOCK)                                            \
-    name(const Point *__restrict__ points, unsigned n, unsigned run,                               \
+    name(const Tile *__restrict__ tiles, unsigned n, unsigned run,                                 \
          const Trial *__restrict__ trials, double *__restrict__ partial)                           \
     {                                                                                              \
-        normal_sums<terms, free>(points, n, run, trials, partial);                                 \
+        normal_sums<terms, free>(tiles, n, run, trials, partial);                                  \
     }
 NORMAL_SUMS(scale_fixed_2, 2, false)
 NORMAL_SUMS(scale_fixed_4, 4, false)
@@ -206,17 +232,22 @@ scale_add(const double *__restrict__ table, unsigned columns, unsigned run,
 // The median is found a byte at a time, as the bits of |r| sort like its value. This counts each
 // value of the byte at `shift` among the residuals that begin with the prefix.
 extern "C" __global__ void __launch_bounds__(BLOCK)
-scale_count(const Point *__restrict__ points, unsigned n, unsigned run,
+scale_count(const Tile *__restrict__ tiles, unsigned n, unsigned run,
             const Trial *__restrict__ trials, unsigned shift, Selection *selections)
 {
     const Model model = trials[blockIdx.y].model;
     Selection &selection = selections[blockIdx.y];
     const unsigned prefix = selection.prefix;
-    for_each_point(points, n, run, [&](const Point &point) {
-        float residual = fabsf(point.fo - calculate<MOST_TERMS>(point, model).y);
-        unsigned bits = __float_as_uint(residual) >> shift;
-        if (point.kind != DROPPED && bits >> 8 == prefix)
-            atomicAdd(&selection.counts[bits & 255], 1u);
+    for_each_step(tiles, n, run, [&](const Tile &tile, int first) {
+        unsigned bits[LANES];
+        FOR_EACH_LANE {
+            float y = calculate<MOST_TERMS>(tile, first + lane, model).y;
+            bits[lane] = __float_as_uint(fabsf(tile.fo[first + lane] - y)) >> shift;
+        }
+        FOR_EACH_LANE {
+            if (tile.kind[first + lane] != DROPPED && bits[lane] >> 8 == prefix)
+                atomicAdd(&selection.counts[bits[lane] & 255], 1u);
+        }
     });
 }
 

@@ -29,9 +29,9 @@ WEIGHTS += "-112452 -118596 -121737 -121737 -121737 -121737"
 
 
 def timed(runs: int, work: Callable[[], Any]) -> tuple[float, Any]:
-    """The median of the seconds, and the last result."""
-    seconds, result = [], None
-    for _ in range(runs):
+    """The median of the seconds, over runs of up to 3 s in all, and the last result."""
+    seconds: list[float] = []
+    while len(seconds) < runs and sum(seconds) <= 3:
         result = None
         start = time.perf_counter()
         result = work()
@@ -50,9 +50,7 @@ class Workloads:
     def ours(self, name: str, data: bytes, *arguments: str) -> Any:
         file = self.bench.folder / "input"
         file.write_bytes(data)
-        figures = json.loads(subprocess.check_output([self.bench.hipkiln, name, file, *arguments]))
-        print({key: value for key, value in figures.items() if key != "table"}, file=sys.stderr)
-        return figures
+        return json.loads(subprocess.check_output([self.bench.hipkiln, name, file, *arguments]))
 
     def beside(self, what: str, ours: float, name: str, peer: float, least: float | None) -> None:
         figure = f"{ms(ours)}; {name} {ms(peer)}: {peer / ours:.3g} times as fast"
@@ -138,7 +136,7 @@ def draw_million(file: Path) -> None:
 def symscan(strings: list[str], ours: Any) -> float:
     """It lists each pair once, and makes no matrix."""
     search = import_module("symscan").get_neighbors_within
-    seconds, (rows, columns, distances) = timed(3, lambda: search(strings, 2, "hamming"))
+    seconds, (rows, columns, distances) = timed(5, lambda: search(strings, 2, "hamming"))
     both = (rows.astype("i8") + columns) * (distances + 1)
     assert 2 * len(rows) + len(strings) == ours["entries"]
     assert both.sum() + np.arange(len(strings)).sum() == ours["sum"]
@@ -151,7 +149,7 @@ def scirpy(strings: Any, ours: Any) -> float:
     width = 1500 if len(strings) > 100_000 else 1000
     calculator = metrics.GPUHammingDistanceCalculator(cutoff=2, gpu_block_width=width)
     calculator.calc_dist_mat(strings[::100])
-    seconds, matrix = timed(1, lambda: calculator.calc_dist_mat(strings))
+    seconds, matrix = timed(5, lambda: calculator.calc_dist_mat(strings))
     assert matrix.nnz == ours["entries"]
     assert (matrix.indices.astype("i8") * matrix.data).sum() == ours["sum"]
     return seconds

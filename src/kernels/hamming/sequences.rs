@@ -1,6 +1,8 @@
 //! Lists of sequences, in the layout of Arrow's large strings.
 
+use std::num::NonZero;
 use std::ops::Range;
+use std::thread;
 
 use crate::error::fail;
 use crate::{Result, Slice};
@@ -69,20 +71,16 @@ impl Sequences {
 
     /// The distinct sequences, sorted by byte value.
     pub fn unique(&self) -> Sequences {
-        // Sorting by the first 16 bytes as a number seldom has to look at the sequences.
-        let keyed = self.iter().enumerate().map(|(index, sequence)| {
-            let (mut head, len) = ([0; 16], sequence.len().min(16));
-            head[..len].copy_from_slice(&sequence[..len]);
-            let head = u128::from_be_bytes(head);
-            ([(head >> 64) as u64, head as u64], index)
-        });
-        let mut keyed: Vec<_> = keyed.collect();
-        keyed.sort_unstable_by_key(|&([high, low], _)| u128::from(high) << 64 | u128::from(low));
-        for alike in keyed.chunk_by_mut(|a, b| a.0 == b.0) {
-            alike.sort_unstable_by_key(|&(_, index)| self.at(index));
+        let mut keyed: Vec<Keyed> = self.iter().map(|it| (head(it), it)).collect();
+        sort(&mut keyed, thread::available_parallelism().map_or(1, NonZero::get));
+        keyed.dedup();
+        let mut unique = Sequences::new();
+        unique.offsets.reserve(keyed.len());
+        for (head, sequence) in keyed {
+            // Most sequences are within their head, which saves looking them up.
+            unique.push(head.to_be_bytes().get(..sequence.len()).unwrap_or(sequence));
         }
-        keyed.dedup_by(|a, b| a.0 == b.0 && self.at(a.1) == self.at(b.1));
-        keyed.into_iter().map(|(_, index)| self.at(index)).collect()
+        unique
     }
 
     fn at(&self, index: usize) -> &[u8] {
@@ -100,6 +98,31 @@ impl Sequences {
             true => Ok(()),
             false => not_ascii(side, self.iter().take_while(|it| it.is_ascii()).count()),
         }
+    }
+}
+
+/// A sequence behind its [`head`], which settles most comparisons.
+type Keyed<'a> = (u128, &'a [u8]);
+
+/// The first 16 bytes as a number.
+fn head(sequence: &[u8]) -> u128 {
+    let (mut head, len) = ([0; 16], sequence.len().min(16));
+    head[..len].copy_from_slice(&sequence[..len]);
+    u128::from_be_bytes(head)
+}
+
+fn sort(keyed: &mut [Keyed], threads: usize) {
+    if threads < 2 || keyed.len() < 1 << 14 {
+        return keyed.sort_unstable();
+    }
+    let (low, _, high) = keyed.select_nth_unstable(keyed.len() / threads * (threads / 2));
+    let is_shared = thread::scope(|scope| {
+        let other = thread::Builder::new().spawn_scoped(scope, || sort(low, threads / 2));
+        sort(high, threads.div_ceil(2));
+        other.is_ok()
+    });
+    if !is_shared {
+        low.sort_unstable();
     }
 }
 

@@ -12,14 +12,15 @@ use crate::{Backend, Buffer, Device, Grid, Kernel, Pinned, Result, Slice, Stream
 /// The most fits in a launch. The default coarse grid has 88.
 pub(super) const BATCH: usize = 88;
 const BLOCK: usize = 64;
+const TILE: usize = 8;
 const MOST_BLOCKS: usize = 32;
 /// The fewest points for a thread, so that writing its sums costs less than making them.
 const LEAST_RUN: usize = 32;
 const MOST_POINTS: usize = 1 << 30;
 const LINE_SUMS: usize = 8;
 
-/// `Point`, `Geometry` and `Selection` of the kernels.
-type Point = [f32; 12];
+/// `Tile`, `Geometry` and `Selection` of the kernels.
+type Tile = [[f32; TILE]; 12];
 type Geometry = [[f64; 6]; 7];
 type Selection = [u32; 258];
 
@@ -91,7 +92,7 @@ pub(super) struct Points {
     stream: Stream,
     layout: Layout,
     kernels: [Kernel; 6],
-    points: Buffer<Point>,
+    points: Buffer<Tile>,
     trials: (Pinned<Trial>, Buffer<Trial>),
     tables: [Buffer<f64>; 3],
     results: Pinned<f64>,
@@ -103,7 +104,9 @@ impl Points {
         let tables: usize = Layout::new(len, symmetry).tables().iter().sum();
         let fits = BATCH * (size_of::<Trial>() + size_of::<Selection>());
         let fixed = 8 * tables + fits + size_of::<Geometry>() + 4;
-        (len as u64).saturating_mul(size_of::<Point>() as u64).saturating_add(fixed as u64)
+        (len.div_ceil(TILE) as u64)
+            .saturating_mul(size_of::<Tile>() as u64)
+            .saturating_add(fixed as u64)
     }
 
     pub fn new(device: &Device, crystal: &Crystal, from: Slice<Reflection>) -> Result<Points> {
@@ -117,7 +120,7 @@ impl Points {
             *row = constraint.map(|value| -value / 4.0);
         }
         let (geometry, mut infinite) = (device.upload(&[geometry])?, device.upload(&[u32::MAX])?);
-        let mut points = device.zeros(len)?;
+        let mut points = device.zeros(len.div_ceil(TILE))?;
         let arguments = (from, len as u32, &geometry, &mut points, &mut infinite);
         // SAFETY: a thread reads one reflection and writes one point.
         unsafe { module.kernel("scale_prepare")?.launch(Grid::elements(len), arguments)? };
@@ -194,7 +197,8 @@ impl Points {
         host.write()?[..trials.len()].copy_from_slice(trials);
         self.stream.copy(host.slice(..trials.len())?, device.slice_mut(..trials.len())?)?;
         let grid = Grid::new([blocks as u32, trials.len() as u32], [BLOCK as u32]);
-        Ok((grid, len as u32, len.div_ceil(blocks * BLOCK) as u32))
+        let [n, run] = [len, len.div_ceil(blocks * BLOCK)].map(|it| it.next_multiple_of(TILE));
+        Ok((grid, n as u32, run as u32))
     }
 
     fn receive(&mut self, len: usize) -> Result<&[f64]> {

@@ -37,14 +37,14 @@ fn values<T: Pod>(file: &str) -> Result<Vec<T>> {
     Ok(std::fs::read(file)?.chunks(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect())
 }
 
-/// The seconds of each of several runs, and the last one's result. Dropping one is not timed.
+/// The seconds of each run, up to 3 s in all, and the last result. Dropping one is not timed.
 fn time<T>(runs: usize, mut work: impl FnMut() -> hipkiln::Result<T>) -> Result<(Vec<f64>, T)> {
     let mut seconds = Vec::new();
     loop {
         let start = Instant::now();
         let result = work()?;
         seconds.push(start.elapsed().as_secs_f64());
-        if seconds.len() == runs {
+        if seconds.len() == runs || seconds.iter().sum::<f64>() > 3.0 {
             return Ok((seconds, result));
         }
     }
@@ -78,15 +78,16 @@ fn ecal(device: &Device, sample: &[Channel]) -> Result<Value> {
 fn hamming(device: &Device, list: &str) -> Result<Value> {
     let hamming = Hamming::new(device, Cutoff::Mismatches(2))?;
     let mut strings: Vec<_> = list.lines().map(String::from).collect();
-    let (unique, _) = time(3, || hamming.run(&Sequences::from_iter(&strings).unique(), None))?;
+    let (unique, _) = time(5, || hamming.run(&Sequences::from_iter(&strings).unique(), None))?;
     strings.sort();
+    // Laid out in memory as if they had been read in this order.
     let strings = strings.clone();
     let (sorted, matrix) = time(5, || hamming.run(&Sequences::from_iter(&strings), None))?;
 
     let sequences = Sequences::from_iter(&strings);
     let (bytes, offsets) = (device.upload(sequences.bytes())?, device.upload(sequences.offsets())?);
     let rows = DeviceSequences::new(&bytes, &offsets);
-    let (resident, _) = time(3, || hamming.run_on_device(rows, None))?;
+    let (resident, _) = time(5, || hamming.run_on_device(rows, None))?;
     let entries = matrix.indices.iter().zip(&matrix.data);
     let sum: u64 = entries.map(|(&column, &value)| u64::from(column) * u64::from(value)).sum();
     Ok(json!({

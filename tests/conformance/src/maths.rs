@@ -98,5 +98,17 @@ fn fast_maths_is_near(device: &Device) -> Outcome {
     for (found, expected) in out.to_vec()?.into_iter().zip(expected) {
         assert!((found - expected).abs() < 1e-5, "{found} is not {expected}");
     }
+    let sizes =
+        [0.0, 1e-35, 0.01, 0.35, 0.7, 1.0, 1.42, 9.3, 87.0, 88.7, 89.0, 3e38, f32::INFINITY];
+    for x in sizes.into_iter().flat_map(|x| [x, -x]).chain([f32::NAN]) {
+        launch(device, "maths/fast", one_thread(), (x, &mut out))?;
+        let expected = [(x.exp(), 1e-37), (x.ln(), 1e-6)];
+        for (found, (expected, least)) in out.to_vec()?.into_iter().zip(expected) {
+            let is_near =
+                expected.is_finite() && (found - expected).abs() <= least + 1e-5 * expected.abs();
+            let is_same = found == expected || found.is_nan() && expected.is_nan();
+            assert!(is_near || is_same, "at {x}, {found} is not {expected}");
+        }
+    }
     Ok(())
 }

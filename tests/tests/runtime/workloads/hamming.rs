@@ -63,7 +63,7 @@ fn options_choose_rows_and_values_may_be_wide() {
 save('t.csv', 'chain,productive,cdr3\\nTRB,True,CA\\nTRA,True,CC\\ntrb,None,CG\\nTRB,T,nan\\nTRB,T,none\\n')",
     );
     passes(&mut bench.on_host("long.txt -o long.npz --cutoff 300 --order verbatim"), &[]);
-    passes(&mut bench.on_host("empty.txt long.txt -o empty.npz"), &["0 by 1"]);
+    passes(&mut bench.on_host("empty.txt long.txt -o empty.npz"), &["0 by 1", "gives no sequence"]);
     passes(&mut bench.on_host("t.csv -o t.npz --locus TRB --productive"), &[]);
     assert_eq!(bench.read("t.rows.txt"), b"CA\nNONE\n");
     bench.python(

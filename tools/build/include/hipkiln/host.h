@@ -81,8 +81,43 @@ inline int __syncthreads_count(int vote) { return hipkiln_meet(hipkiln::BARRIER,
 inline void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
+// A loop that calls the C library is not vectorised. These two have no call and no branch.
+namespace hipkiln {
+
+[[gnu::always_inline]] inline float fast_exp(float x)
+{
+    float bounded = x > -104 ? x : -104;
+    bounded = bounded < 89 ? bounded : 89;
+    int twos = int(bounded * 1.442695f + 256.5f) - 256, half = twos >> 1;
+    // ln 2 in two parts, of which the first multiplies exactly.
+    float r = bounded - twos * 0x1.62ep-1f - twos * 0x1.0bfbe8p-15f;
+    float tail = 1.f / 24 + r * (1.f / 120 + r * (1.f / 720 + r * (1.f / 5040)));
+    float y = 1 + (r + r * r * (0.5f + r * (1.f / 6 + r * tail)));
+    // In two steps, as the whole power of two may be out of range.
+    y *= __builtin_bit_cast(float, (half + 127) << 23);
+    y *= __builtin_bit_cast(float, (twos - half + 127) << 23);
+    return x == x ? y : x;
+}
+
+[[gnu::always_inline]] inline float fast_log(float x)
+{
+    // x = m * 2^twos with m near 1, and ln(m) = 2 atanh(s) for s = (m - 1) / (m + 1).
+    bool tiny = x < 0x1p-100f;
+    unsigned bits = __builtin_bit_cast(unsigned, tiny ? x * 0x1p50f : x);
+    int twos = int(bits - __builtin_bit_cast(unsigned, 0.7071f)) >> 23;
+    float m = __builtin_bit_cast(float, bits - (unsigned(twos) << 23));
+    float s = (m - 1) / (m + 1), t = s * s;
+    float y = s * (2 + t * (2.f / 3 + t * (2.f / 5 + t * (2.f / 7 + t * (2.f / 9)))));
+    y += (tiny ? twos - 50 : twos) * 0.6931472f;
+    y = x < INFINITY ? y : x;
+    y = x == 0 ? -INFINITY : y;
+    return x < 0 ? NAN : y;
+}
+
+} // namespace hipkiln
+
 // The C library has functions with the names of HIP's fast ones.
-#define __expf(x) expf(x)
-#define __logf(x) logf(x)
+#define __expf(x) hipkiln::fast_exp(x)
+#define __logf(x) hipkiln::fast_log(x)
 #define __sinf(x) sinf(x)
 #define __cosf(x) cosf(x)

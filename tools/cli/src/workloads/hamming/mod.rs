@@ -78,6 +78,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let column = named.as_deref().or(args.column.as_deref());
         let wanted = Wanted { column, must_be_table: named.is_some(), filter: &args.filter };
         let mut sequences = files::read(path, |path| read::sequences(path, &wanted))?;
+        if sequences.is_empty() {
+            tell(format_args!("hipkiln: {} gives no sequence", path.display()));
+        }
         if args.order != Order::Verbatim {
             sequences.make_uppercase();
         }
