@@ -62,6 +62,13 @@ pub(super) fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
     Ok(values)
 }
 
+/// Room that takes few page faults to fill.
+pub(super) fn with_capacity<T>(len: usize) -> Vec<T> {
+    let mut values = Vec::with_capacity(len);
+    advise(huge_pages(values.spare_capacity_mut()), libc::MADV_HUGEPAGE);
+    values
+}
+
 /// Maps the pages on several threads, which a copy from a GPU would do one by one.
 pub(super) fn populate<T>(values: &mut [T]) {
     let pages = huge_pages(values);

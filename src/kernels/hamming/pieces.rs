@@ -37,11 +37,13 @@ pub(super) fn run(
     tell: &mut dyn FnMut(f64),
 ) -> Result<Result<Matrix>> {
     let lists = [rows, columns.unwrap_or(rows)];
-    let [row_parts, column_parts] = lists.map(|list| {
-        let longest = list.iter().map(<[u8]>::len).max().unwrap_or(0);
-        let each = Search::bytes_per_sequence(hamming.cutoff, longest as u64);
+    let parts = |list: &Sequences| {
+        let longest = list.offsets().windows(2).map(|it| it[1] - it[0]).max().unwrap_or(0);
+        let each = Search::bytes_per_sequence(hamming.cutoff, longest);
         split(list.len(), room / 4, |end| list.offsets()[end] + each * end as u64)
-    });
+    };
+    let (row_parts, other_parts) = (parts(rows), columns.map(parts));
+    let column_parts = other_parts.as_ref().unwrap_or(&row_parts);
     let mut tiles = Vec::new();
     for rows in &row_parts {
         tiles.extend(column_parts.iter().map(|columns| [rows.clone(), columns.clone()]));
@@ -161,7 +163,8 @@ fn allocate(shape: [usize; 2], indptr: Vec<u64>) -> Result<Matrix> {
 /// Cuts `0..len` into parts of at most `room` bytes, or of one element.
 fn split(len: usize, room: u64, bytes_before: impl Fn(usize) -> u64) -> Vec<Range<usize>> {
     let (mut parts, mut start) = (Vec::new(), 0);
-    for end in 1..=len {
+    let all_fits = bytes_before(len) <= room;
+    for end in if all_fits { len.max(1) } else { 1 }..=len {
         if end == len || bytes_before(end + 1) - bytes_before(start) > room {
             parts.push(start..end);
             start = end;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::thread;
 
 use crate::error::fail;
+use crate::kernels::host_memory::with_capacity;
 use crate::{Result, Slice};
 
 /// The most sequences in a list, and symbols in a sequence.
@@ -30,7 +31,13 @@ pub struct DeviceSequences<'a> {
 impl Sequences {
     /// An empty list.
     pub fn new() -> Sequences {
-        Sequences { bytes: Vec::new(), offsets: vec![0] }
+        Sequences::with_room(0, 0)
+    }
+
+    fn with_room(count: usize, bytes: usize) -> Sequences {
+        let mut offsets = with_capacity(count.saturating_add(1));
+        offsets.push(0);
+        Sequences { bytes: with_capacity(bytes), offsets }
     }
 
     /// Adds a sequence at the end.
@@ -71,11 +78,11 @@ impl Sequences {
 
     /// The distinct sequences, sorted by byte value.
     pub fn unique(&self) -> Sequences {
-        let mut keyed: Vec<Keyed> = self.iter().map(|it| (head(it), it)).collect();
+        let mut keyed = with_capacity::<Keyed>(self.len());
+        keyed.extend(self.iter().map(|sequence| (head(sequence), sequence)));
         sort(&mut keyed, thread::available_parallelism().map_or(1, NonZero::get));
         keyed.dedup();
-        let mut unique = Sequences::new();
-        unique.offsets.reserve(keyed.len());
+        let mut unique = Sequences::with_room(keyed.len(), self.bytes.len());
         for (head, sequence) in keyed {
             // Most sequences are within their head, which saves looking them up.
             unique.push(head.to_be_bytes().get(..sequence.len()).unwrap_or(sequence));
@@ -145,8 +152,10 @@ impl Default for Sequences {
 
 impl<S: AsRef<[u8]>> FromIterator<S> for Sequences {
     fn from_iter<I: IntoIterator<Item = S>>(sequences: I) -> Sequences {
-        let (mut all, sequences) = (Sequences::new(), sequences.into_iter());
-        all.offsets.reserve(sequences.size_hint().0);
+        let sequences = sequences.into_iter();
+        // Most receptors' junctions fit, and room that is never touched costs nothing.
+        let count = sequences.size_hint().0;
+        let mut all = Sequences::with_room(count, count.saturating_mul(20));
         sequences.for_each(|sequence| all.push(sequence));
         all
     }
