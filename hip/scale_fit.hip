@@ -20,7 +20,7 @@ struct Reflection {
     float fo, sigma, fc, fc_phase, fm, fm_phase;
 };
 
-// Row 0 gives s, and row 1 + j the exponent's derivative by q[j], from (h², k², l², 2hk, 2hl, 2kl).
+// From (h², k², l², 2hk, 2hl, 2kl), row 0 gives s and row 1 + j the exponent's slope in q[j].
 struct Geometry {
     double rows[1 + MOST_TERMS][6];
 };
