@@ -108,6 +108,8 @@ fn bad_arguments_name_the_cause() {
             2,
             "HIPKILN_MEMORY: `lots` is not a size",
         ),
+        ("truncate -s 9G big; hipkiln build -f big", 2, "over the limit of 128 MiB"),
+        ("hipkiln build k.hip -t gfx90a -- @big", 2, "over the limit of 128 MiB"),
         ("hipkiln build k.hip -t gfx90a -- -I", 2, "`-I`: its value is missing"),
         ("hipkiln build k.hip -t gfx90a -- --assemble", 2, "hipkiln chooses the outputs"),
         ("HIPCC_COMPILE_FLAGS_APPEND=-fgpu-rdc hipkiln build k.hip -t gfx90a", 2, "APPEND: drop"),

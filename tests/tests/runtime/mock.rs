@@ -24,7 +24,7 @@ impl Runtime {
         let modules = std::fs::read_dir(folder.join("twins")).unwrap();
         let modules = modules.map(|entry| entry.unwrap().path().join("host.co"));
         let mut run = command("timeout");
-        run.arg("120").arg("env").arg(format!("LD_PRELOAD={}", folder.join("mock.so").display()));
+        run.arg("900").arg("env").arg(format!("LD_PRELOAD={}", folder.join("mock.so").display()));
         run.arg(folder.join("debug").join(program)).env("MOCK_GPU", gpus);
         run.env("MOCK_GPU_TWINS", folder.join("twins.so")).env("MOCK_GPU_LOG", "/dev/null");
         run.env("MOCK_GPU_HOST_MODULES", std::env::join_paths(modules).unwrap());

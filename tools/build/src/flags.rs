@@ -1,6 +1,6 @@
 //! Users' compiler flags: checks them, and sets the `-D`s apart.
 
-use crate::paths::join;
+use crate::paths::{join, read_settings};
 use crate::{Error, Result};
 
 /// Options whose value is a path, given in the next word or joined on.
@@ -21,7 +21,7 @@ pub(crate) fn expand(flags: &[String], dir: &str, read: &mut Vec<String>) -> Res
             continue;
         };
         let path = join(dir, name);
-        let text = std::fs::read_to_string(&path).map_err(|error| error.to_string());
+        let text = read_settings(&path).map_err(|error| error.to_string());
         let text = text
             .and_then(|text| if depth < 16 { Ok(text) } else { Err("it includes itself".into()) });
         let text = text

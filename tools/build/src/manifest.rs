@@ -68,7 +68,7 @@ fn at<T>(value: &Spanned<T>) -> impl FnOnce(String) -> Mistake {
 /// Reads `path` as seen from `cwd`. `extra` are flags written there, for every module.
 pub(crate) fn read(path: &str, cwd: &str, extra: &[String]) -> Result<Manifest> {
     let file = paths::join(cwd, path);
-    let text = std::fs::read_to_string(&file);
+    let text = paths::read_settings(&file);
     let text =
         text.map_err(|error| Error::Usage(format!("cannot read the manifest {path}: {error}")))?;
     let dir = paths::canonical(paths::parent(&file)).unwrap_or_else(|| cwd.to_owned());

@@ -1,5 +1,6 @@
 //! Paths as compilers spell them. They are text, and are never normalised.
 
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -9,6 +10,17 @@ pub(crate) fn text(path: &Path) -> Result<String> {
     path.to_str().map(str::to_owned).ok_or_else(|| {
         Error::Usage(format!("the path {} is not valid UTF-8: rename it", path.display()))
     })
+}
+
+/// A manifest or a file of flags. A list of 100,000 modules takes a tenth of the limit.
+pub(crate) fn read_settings(path: &str) -> std::io::Result<String> {
+    const MOST_MIB: u64 = 128;
+    let mut file = std::fs::File::open(path)?.take(MOST_MIB << 20);
+    let text = std::io::read_to_string(&mut file);
+    match file.limit() {
+        0 => Err(std::io::Error::other(format!("it is over the limit of {MOST_MIB} MiB"))),
+        _ => text,
+    }
 }
 
 /// `name` as seen from `folder`. An empty folder is the current one.

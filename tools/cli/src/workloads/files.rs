@@ -1,13 +1,18 @@
 //! Opens the workloads' inputs, and writes their outputs all or not at all.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Take, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use flate2::bufread::MultiGzDecoder;
 use tempfile::NamedTempFile;
+
+/// Real data shrink far less than this in gzip…
+const MOST_RATIO: u64 = 200;
+/// …though a small file may.
+const ANY_RATIO_BYTES: u64 = 64 << 20;
 
 /// Runs a reader, and names the file in its error.
 pub fn read<T>(path: &Path, reader: impl FnOnce(&Path) -> anyhow::Result<T>) -> anyhow::Result<T> {
@@ -19,18 +24,32 @@ pub fn open(path: &Path) -> io::Result<(Box<dyn Read>, Option<u64>)> {
     let mut file = BufReader::new(File::open(path)?);
     let metadata = file.get_ref().metadata()?;
     Ok(match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => (Box::new(Gzip(MultiGzDecoder::new(file))), None),
+        [0x1f, 0x8b, ..] => (
+            Box::new(Gzip { decoder: MultiGzDecoder::new(file.take(u64::MAX)), unpacked: 0 }),
+            None,
+        ),
         _ => (Box::new(file), metadata.is_file().then_some(metadata.len())),
     })
 }
 
-struct Gzip(MultiGzDecoder<BufReader<File>>);
+struct Gzip {
+    /// The limit counts down the bytes that were read.
+    decoder: MultiGzDecoder<Take<BufReader<File>>>,
+    unpacked: u64,
+}
 
 impl Read for Gzip {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        self.0.read(bytes).map_err(|cause| {
+        let len = self.decoder.read(bytes).map_err(|cause| {
             io::Error::other(format!("its gzip stream is cut short or damaged ({cause})"))
-        })
+        })?;
+        self.unpacked += len as u64;
+        let packed = u64::MAX - self.decoder.get_ref().limit();
+        if self.unpacked > ANY_RATIO_BYTES.max(packed * MOST_RATIO) {
+            let cause = format!("it unpacks to over {MOST_RATIO} times its size");
+            return Err(io::Error::other(format!("{cause}: if that is right, gunzip it first")));
+        }
+        Ok(len)
     }
 }
 
@@ -71,4 +90,31 @@ impl Outputs {
 
 fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
+}
+
+/// What a reader makes of a file with these bytes.
+#[cfg(test)]
+pub fn read_bytes<T>(bytes: &[u8], reader: impl FnOnce(&Path) -> T) -> T {
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(bytes).unwrap();
+    reader(file.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gzip_bomb_is_refused_early() {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        encoder.write_all(&vec![b'A'; 1 << 20]).unwrap();
+        let member = encoder.finish().unwrap();
+        let unpack = |members| {
+            read_bytes(&member.repeat(members), |path| {
+                io::copy(&mut open(path)?.0, &mut io::sink())
+            })
+        };
+        assert_eq!(unpack(2).unwrap(), 2 << 20);
+        assert!(unpack(10_000).unwrap_err().to_string().contains("over 200 times its size"));
+    }
 }

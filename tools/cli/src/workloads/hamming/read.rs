@@ -147,3 +147,27 @@ impl Read for PlainEnds {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_sequences() {
+        let samples = [
+            "\u{feff}title\r\nid;\"CDR3\";chain\r\n1;\"CAS\";TRB\r\n2;None;TRA\r\n",
+            "sequence_id\tjunction_aa\tproductive\na\tCAT\tT\n",
+            ">a b\nCAS\nSF\n\n>c\nCAT\n",
+            "CAS\n\"CAT\"\n",
+        ];
+        hipkiln_hostile::check(&samples, |bytes| {
+            let wanted = Wanted { column: None, must_be_table: false, filter: &Default::default() };
+            let Ok(all) = files::read_bytes(bytes, |path| sequences(path, &wanted)) else {
+                return false;
+            };
+            // Each becomes a line of the labels.
+            assert!(all.iter().all(|one| !one.is_empty() && one.iter().all(u8::is_ascii_graphic)));
+            !all.is_empty()
+        });
+    }
+}

@@ -15,7 +15,7 @@ const ONLY_IN_AIRR: [&str; 3] = ["junction", "sequence_id", "v_call"];
 /// A list that starts with one of these is a table of one column.
 const OTHER_NAMES: [&str; 5] = ["junction", "cdr3_nt", "cdr3_aa", "sequence", "sequence_aa"];
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Filter {
     /// Take only a table's rows of these loci (10x: chains), such as TRB
     #[arg(long, value_name = "LIST", value_delimiter = ',')]

@@ -84,3 +84,25 @@ pub fn write(out: &mut dyn Write, descr: &str, shape: &Shape, values: &[u8]) -> 
 pub fn write_header(out: &mut dyn Write, descr: &str, shape: &Shape) -> io::Result<()> {
     out.write_all(&Header::to_bytes(descr, shape))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_npy() {
+        let sample = |descr, bytes: usize| {
+            [Header::to_bytes(descr, &Shape(vec![2, 3])), vec![0; 6 * bytes]].concat()
+        };
+        let mut fortran = sample(">i8", 8);
+        let at = fortran.windows(5).position(|word| word == b"False").unwrap();
+        fortran[at..at + 5].copy_from_slice(b"True ");
+        hipkiln_hostile::check(&[sample("<u2", 2), fortran], |bytes| {
+            let array = files::read_bytes(bytes, |path| read::<u16>(path, |_| Ok(())));
+            let Ok(Array { shape, values }) = array else { return false };
+            let count = shape.0.iter().fold(1u64, |count, &side| count.saturating_mul(side));
+            assert_eq!(values.len() as u64, count);
+            true
+        });
+    }
+}

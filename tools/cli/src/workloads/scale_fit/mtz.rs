@@ -201,3 +201,28 @@ fn numbers<T: FromStr, const N: usize>(words: &[&str]) -> Option<[T; N]> {
     let numbers: Option<Vec<T>> = words.iter().take(N).map(|word| word.parse().ok()).collect();
     numbers?.try_into().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_mtz() {
+        let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/scale-fit");
+        let samples =
+            ["5e5z.mtz", "synth-weak.mtz"].map(|name| std::fs::read(data.join(name)).unwrap());
+        hipkiln_hostile::check(&samples, |bytes| {
+            let labels = ["FP", "SIGFP", "FC", "PHIC", "FMASK", "PHIMASK"].map(String::from);
+            let Ok((_, rows)) = files::read_bytes(bytes, |path| read(path, &labels, None)) else {
+                return false;
+            };
+            // No row is made up, and no index is out of range.
+            assert!(rows.len() * 4 * 5 <= bytes.len() || bytes[0] == 0x1f);
+            assert!(
+                rows.iter()
+                    .all(|row| row.fo.is_nan() || row.hkl.iter().all(|i| i.abs() < 1_000_000))
+            );
+            true
+        });
+    }
+}
