@@ -28,6 +28,8 @@ pub fn serve<Q: DeserializeOwned, A: Serialize>(
     let (signals, children) = (Signals::catch()?, Children::default());
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let outbox = Outbox::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
+    // A site's task prolog may have left a line unfinished.
+    outbox.nudge();
     let respond = |(number, request): (u64, Request)| {
         let reply = carry_out(request, &children, &answer);
         // A command that Slurm ended along with the step has not failed.
