@@ -58,40 +58,38 @@ pub(super) fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
     }
     // SAFETY: the global allocator gave this layout, and zeros are valid for a `Pod`.
     let values = unsafe { Vec::from_raw_parts(start.cast(), len, len) };
-    advise(huge_pages(&values), libc::MADV_HUGEPAGE);
+    ask_for_huge_pages(&values);
     Ok(values)
 }
 
 /// Room that takes few page faults to fill.
 pub(super) fn with_capacity<T>(len: usize) -> Vec<T> {
     let mut values = Vec::with_capacity(len);
-    advise(huge_pages(values.spare_capacity_mut()), libc::MADV_HUGEPAGE);
+    ask_for_huge_pages(values.spare_capacity_mut());
     values
 }
 
-/// Maps the pages on several threads, which a copy from a GPU would do one by one.
-pub(super) fn populate<T>(values: &mut [T]) {
-    let pages = huge_pages(values);
+/// Maps the pages on several threads, which a copy from a GPU would do one by one. The values
+/// are lost.
+pub(super) fn populate<T: Pod>(values: &mut [T]) {
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(values);
+    if bytes.len() < 2 * HUGE_PAGE {
+        return;
+    }
     let threads = thread::available_parallelism().map_or(1, |threads| threads.get());
-    let share = pages.len().div_ceil(threads).next_multiple_of(LARGE / 4).max(1);
     thread::scope(|scope| {
-        for start in pages.clone().step_by(share) {
-            let part = start..pages.end.min(start + share);
-            let work = move || advise(part, libc::MADV_POPULATE_WRITE);
+        for part in bytes.chunks_mut(bytes.len().div_ceil(threads).next_multiple_of(HUGE_PAGE)) {
+            let work = move || part.iter_mut().step_by(4096).for_each(|byte| *byte = 0);
             _ = thread::Builder::new().spawn_scoped(scope, work);
         }
     });
 }
 
-/// The addresses of the whole huge pages among the values.
-fn huge_pages<T>(values: &[T]) -> Range<usize> {
+fn ask_for_huge_pages<T>(values: &[T]) {
     let Range { start, end } = values.as_ptr_range();
-    start.addr().next_multiple_of(HUGE_PAGE)..end.addr() / HUGE_PAGE * HUGE_PAGE
-}
-
-fn advise(pages: Range<usize>, advice: libc::c_int) {
+    let pages = start.addr().next_multiple_of(HUGE_PAGE)..end.addr() / HUGE_PAGE * HUGE_PAGE;
     if !pages.is_empty() {
-        // SAFETY: neither kind of advice changes any contents, and a refusal only costs time.
-        unsafe { libc::madvise(pages.start as *mut _, pages.len(), advice) };
+        // SAFETY: the advice changes no contents, and a refusal only costs time.
+        unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_HUGEPAGE) };
     }
 }

@@ -213,3 +213,23 @@ impl Points {
         Ok(&self.results.read()?[..len])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_memory_query_counts_every_buffer() -> Result<()> {
+        let device = Device::open(Backend::Host, 0)?;
+        for (len, symmetry) in [(1, Symmetry::Cubic), (70_001, Symmetry::Triclinic)] {
+            let crystal = Crystal::new([9.0, 9.0, 9.0, 90.0, 90.0, 90.0], symmetry)?;
+            let Points { points, trials, tables, selections, .. } =
+                Points::new(&device, &crystal, (&device.zeros(len)?).into())?;
+            let tables: usize = tables.iter().map(|table| Slice::from(table).bytes()).sum();
+            let fits = Slice::from(&trials.1).bytes() + Slice::from(&selections).bytes();
+            let held = (Slice::from(&points).bytes() + tables + fits) as u64;
+            assert!((held..held + 1024).contains(&Points::device_bytes(len, symmetry)));
+        }
+        Ok(())
+    }
+}

@@ -22,6 +22,13 @@ impl Stored {
         }
     }
 
+    /// Whether the bytes are already a `T`, of which every value is allowed.
+    pub fn is_plain<T>(self) -> bool {
+        self.class == 'u'
+            && self.bytes == size_of::<T>()
+            && self.big_endian == cfg!(target_endian = "big")
+    }
+
     fn bits(self, bytes: &[u8]) -> u64 {
         let append = |sum: u64, &byte: &u8| sum << 8 | u64::from(byte);
         if self.big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) }

@@ -49,6 +49,11 @@ pub fn read<T: Element>(
             _ => cause.into(),
         })?;
         values.try_reserve(len).with_context(too_large)?;
+        if stored.is_plain::<T>() {
+            values
+                .extend(piece.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>));
+            continue;
+        }
         for number in piece.chunks_exact(stored.bytes) {
             let at = values.len() as u64;
             let wrong = |value| anyhow!("element {:?} is {value}", shape.index(at, fortran_order));

@@ -92,6 +92,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         pairs.inspect(|pairs| all["n_grid"] = json!(pairs));
         return print_json(&all);
     }
+    // Rounding first keeps a zero from showing a sign.
+    let b_cart = b_cart.map(|b| (b * 1e3).round() / 1e3 + 0.0);
     let rows = [
         ("points", Some(format!("{points} of {} rows, {strong} strong", reflections.len()))),
         ("pairs fitted", pairs.map(|pairs| pairs.to_string())),
