@@ -1,6 +1,7 @@
 """hipkiln for Spack 1.0 or newer. It has not run under Spack itself: see docs/cluster.md."""
 
 import os
+from typing import Any
 
 from spack.package import (
     EnvironmentModifications,
@@ -54,7 +55,7 @@ class Hipkiln(CargoPackage, ROCmPackage):
         for language in ("HIP", "CXX"):
             env.set(f"CMAKE_{language}_COMPILER_LAUNCHER", f"{self.prefix.bin.hipkiln};cc")
 
-    def setup_dependent_package(self, module: object, dependent_spec: Spec) -> None:
+    def setup_dependent_package(self, module: Any, dependent_spec: Spec) -> None:
         module.hipkiln = Executable(self.prefix.bin.hipkiln)
 
     def check(self) -> None:
