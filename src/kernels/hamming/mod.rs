@@ -141,7 +141,7 @@ impl Matrix {
     const ENTRY_BYTES: u64 = 6;
 
     fn check_size(entries: u64) -> Result<()> {
-        let what = format_args!("a matrix of {entries} entries");
+        let what = format!("a matrix of {entries} entries");
         host_memory::check(what, entries.saturating_mul(Matrix::ENTRY_BYTES)).map_err(|error| {
             error.kind().error(format_args!("{error}: lower the cutoff, or drop duplicates"))
         })
