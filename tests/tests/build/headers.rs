@@ -13,6 +13,24 @@ fn same_as_plain(project: &Project, names: &[&str], flags: &str) {
     }
 }
 
+/// Large enough to be worth precompiling for two users.
+fn large_header(text: &str) -> String {
+    format!("#pragma once\n{text}\n// {}\n", "-".repeat(16 << 20))
+}
+
+#[test]
+fn rocprims_primitives_are_precompiled_and_unchanged() {
+    let source = "#include <hip/hip_runtime.h>\n#include <rocprim/rocprim.hpp>\n\
+                  __global__ void k(int *x) { rocprim::block_reduce<int, 64>().reduce(x[threadIdx.x], *x); }\n";
+    let project = Project::with(&[("a.hip", source), ("b.hip", source)]);
+    let ran = project.build("a.hip b.hip -t gfx90a");
+    assert_eq!(
+        (ran.ran("pch"), ran.precompiled()),
+        (vec!["<rocprim/rocprim.hpp> gfx90a".into()], 2)
+    );
+    same_as_plain(&project, &["a"], "");
+}
+
 #[test]
 fn what_stands_above_the_includes_is_respected() {
     let asserts =
@@ -45,7 +63,7 @@ fn a_library_header_is_watched_like_any_other() {
     let mut project = Project::with(&[
         ("a.hip", &kernel("#include <lib.h>", "NAME")),
         ("b.hip", &kernel("#include <lib.h>", "NAME")),
-        ("../system/lib.h", "#pragma once\n#include <rocprim/rocprim.hpp>\n#define NAME aa\n"),
+        ("../system/lib.h", &large_header("#define NAME aa")),
     ]);
     project.around_clang("[ ! -e armed ] || [[ $* != *-include-pch* ]] || { rm armed; sed -i s/bb/cc/ ../system/lib.h; }", "");
     let arguments =
@@ -84,7 +102,7 @@ fn an_overload_declared_after_a_project_header_is_still_found() {
 
 #[test]
 fn variants_share_a_header_only_if_it_cannot_meet_their_names() {
-    let header = "#pragma once\n#include <rocprim/rocprim.hpp>\n#define GLUE(a, b) a##b\nenum { GLUE(PAS, TED) };\n";
+    let header = &large_header("#define GLUE(a, b) a##b\nenum { GLUE(PAS, TED) };");
     let module = |name: &str| {
         format!("[[module]]\nsource = 'k.hip'\nvariants = {{ {name} = ['one', 'two'] }}\n")
     };
