@@ -14,7 +14,7 @@ pub const NAME: &str = concat!("hipkiln-", env!("CARGO_PKG_VERSION"));
 /// as cargo would take their equal versions and times for equal contents.
 const RELEASE: &str = r#"set -e -o pipefail
 mkdir -p "$SITE"; cd "$SITE"
-rm -rf origin dist cargo $NAME target/release/.fingerprint/{hipkiln,saxpy}-*
+rm -rf origin dist cargo $NAME target/release/{.fingerprint,build}/{hipkiln,saxpy}-*
 mkdir origin cargo
 git -C "$REPO" ls-files -z --cached --others --exclude-standard |
     tar -C "$REPO" -c --null --files-from=- --ignore-failed-read | tar -x -C origin
