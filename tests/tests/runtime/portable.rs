@@ -27,6 +27,17 @@ fn what_is_outside_the_subset_is_a_compile_error() {
 }
 
 #[test]
+fn a_variants_macros_do_not_meet_our_headers() {
+    let dir = tempfile::tempdir().unwrap();
+    let source = dir.path().join("k.hip");
+    fs::write(&source, "__global__ void k(float2 *x) { __syncthreads(); *x *= logf(N); }").unwrap();
+    let names = ('A'..='Z').map(String::from).chain(["BARRIER", "KERNEL", "LN2"].map(Into::into));
+    let mut build = hipkiln();
+    build.args(["build", "-t", "host,sm_90", "-o"]).arg(dir.path()).arg(&source).arg("--");
+    passes(build.args(names.map(|name| format!("-D{name}=1"))), &[]);
+}
+
+#[test]
 fn a_kernel_that_the_host_cannot_export_is_a_compile_error() {
     let dir = tempfile::tempdir().unwrap();
     let source = dir.path().join("local.hip");

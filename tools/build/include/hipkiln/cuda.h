@@ -37,21 +37,21 @@ constexpr int warpSize = 32;
 namespace hipkiln {
 
 // Lanes that have returned do not count, so this mask is right when all others take part.
-constexpr unsigned ALL_LANES = ~0u;
+constexpr unsigned HIPKILN_ALL_LANES = ~0u;
 
 static __device__ inline int lane() { return __nvvm_read_ptx_sreg_laneid(); }
 
 static __device__ inline uint64_t ballot(bool vote, int)
 {
-    return __nvvm_vote_ballot_sync(ALL_LANES, vote);
+    return __nvvm_vote_ballot_sync(HIPKILN_ALL_LANES, vote);
 }
 
-template <class T> static __device__ T read_lane(T value, int lane, int)
+template <class _Tp> static __device__ _Tp read_lane(_Tp value, int lane, int)
 {
     int words[(sizeof value + 3) / 4] = {};
     __builtin_memcpy(words, &value, sizeof value);
     for (int &word : words)
-        word = __nvvm_shfl_sync_idx_i32(ALL_LANES, word, lane, warpSize - 1);
+        word = __nvvm_shfl_sync_idx_i32(HIPKILN_ALL_LANES, word, lane, warpSize - 1);
     __builtin_memcpy(&value, words, sizeof value);
     return value;
 }

@@ -8,9 +8,9 @@
     HIPKILN_MATH double name parameters(double) { return __builtin_##name(__VA_ARGS__); }          \
     HIPKILN_MATH float name parameters(float) { return __builtin_##name##f(__VA_ARGS__); }         \
     HIPKILN_MATH float name##f parameters(float) { return __builtin_##name##f(__VA_ARGS__); }
-#define HIPKILN_X(T) (T x)
-#define HIPKILN_XY(T) (T x, T y)
-#define HIPKILN_XYZ(T) (T x, T y, T z)
+#define HIPKILN_X(_Tp) (_Tp x)
+#define HIPKILN_XY(_Tp) (_Tp x, _Tp y)
+#define HIPKILN_XYZ(_Tp) (_Tp x, _Tp y, _Tp z)
 HIPKILN_BUILT_IN(sqrt, HIPKILN_X, x)
 HIPKILN_BUILT_IN(fabs, HIPKILN_X, x)
 HIPKILN_BUILT_IN(floor, HIPKILN_X, x)
@@ -22,12 +22,12 @@ HIPKILN_BUILT_IN(fmax, HIPKILN_XY, x, y)
 HIPKILN_BUILT_IN(copysign, HIPKILN_XY, x, y)
 HIPKILN_BUILT_IN(fma, HIPKILN_XYZ, x, y, z)
 
-#define HIPKILN_CLASSIFY(T)                                                                        \
-    HIPKILN_MATH bool isnan(T x) { return __builtin_isnan(x); }                                    \
-    HIPKILN_MATH bool isinf(T x) { return __builtin_isinf(x); }                                    \
-    HIPKILN_MATH bool isfinite(T x) { return __builtin_isfinite(x); }                              \
-    HIPKILN_MATH bool signbit(T x) { return __builtin_signbit(x); }                                \
-    HIPKILN_MATH T abs(T x) { return fabs(x); }
+#define HIPKILN_CLASSIFY(_Tp)                                                                      \
+    HIPKILN_MATH bool isnan(_Tp x) { return __builtin_isnan(x); }                                  \
+    HIPKILN_MATH bool isinf(_Tp x) { return __builtin_isinf(x); }                                  \
+    HIPKILN_MATH bool isfinite(_Tp x) { return __builtin_isfinite(x); }                            \
+    HIPKILN_MATH bool signbit(_Tp x) { return __builtin_signbit(x); }                              \
+    HIPKILN_MATH _Tp abs(_Tp x) { return fabs(x); }
 HIPKILN_CLASSIFY(float)
 HIPKILN_CLASSIFY(double)
 HIPKILN_MATH int abs(int x) { return x < 0 ? -x : x; }
@@ -46,8 +46,8 @@ struct Wide {
     double high, low;
 };
 
-constexpr double LN2 = 0x1.62e42fefa39efp-1, LN2_LOW = 0x1.abc9e3b39803fp-56;
-constexpr double LN10 = 0x1.26bb1bbb55516p+1;
+constexpr double _Ln2 = 0x1.62e42fefa39efp-1, _Ln2Low = 0x1.abc9e3b39803fp-56;
+constexpr double _Ln10 = 0x1.26bb1bbb55516p+1;
 
 // These use instructions that are never fused, since the rounding error is what they measure.
 HIPKILN_MATH Wide exact_product(double a, double b)
@@ -78,8 +78,8 @@ HIPKILN_MATH double wide_exp(Wide x)
 {
     if (!(fabs(x.high) < 750))
         return x.high < 0 ? 0 : x.high * INFINITY;
-    double twos = rint(x.high * (1 / LN2));
-    double rest = fma(-twos, LN2, x.high) + fma(-twos, LN2_LOW, x.low);
+    double twos = rint(x.high * (1 / _Ln2));
+    double rest = fma(-twos, _Ln2, x.high) + fma(-twos, _Ln2Low, x.low);
     // In two steps, as the whole power of two may be out of range.
     int half = int(twos) / 2;
     return (1 + small_expm1(rest)) * power_of_two(half) * power_of_two(int(twos) - half);
@@ -100,8 +100,8 @@ HIPKILN_MATH Wide wide_log(double x)
 #pragma unroll
     for (int n = 25; n > 1; n -= 2)
         series = (series + 2.0 / n) * (s * s);
-    Wide whole = exact_product(twos - shift, LN2), sum = exact_sum(whole.high, 2 * s);
-    double low = sum.low + whole.low + (twos - shift) * LN2_LOW + (2 + 3 * series) * s_low;
+    Wide whole = exact_product(twos - shift, _Ln2), sum = exact_sum(whole.high, 2 * s);
+    double low = sum.low + whole.low + (twos - shift) * _Ln2Low + (2 + 3 * series) * s_low;
     return exact_sum(sum.high, low + s * series);
 }
 
@@ -135,8 +135,8 @@ HIPKILN_MATH double exp(double x) { return hipkiln::wide_exp({x, 0}); }
 
 HIPKILN_MATH double exp2(double x)
 {
-    hipkiln::Wide power = hipkiln::exact_product(x, hipkiln::LN2);
-    return hipkiln::wide_exp({power.high, fma(x, hipkiln::LN2_LOW, power.low)});
+    hipkiln::Wide power = hipkiln::exact_product(x, hipkiln::_Ln2);
+    return hipkiln::wide_exp({power.high, fma(x, hipkiln::_Ln2Low, power.low)});
 }
 
 HIPKILN_MATH double expm1(double x)
@@ -149,13 +149,13 @@ HIPKILN_MATH double log(double x) { return hipkiln::wide_log(x).high; }
 HIPKILN_MATH double log2(double x)
 {
     hipkiln::Wide ln = hipkiln::wide_log(x);
-    double rough = ln.high / hipkiln::LN2;
+    double rough = ln.high / hipkiln::_Ln2;
     // The correction makes powers of two exact.
-    double rest = fma(-rough, hipkiln::LN2, ln.high) + fma(-rough, hipkiln::LN2_LOW, ln.low);
-    return isfinite(rough) ? rough + rest / hipkiln::LN2 : rough;
+    double rest = fma(-rough, hipkiln::_Ln2, ln.high) + fma(-rough, hipkiln::_Ln2Low, ln.low);
+    return isfinite(rough) ? rough + rest / hipkiln::_Ln2 : rough;
 }
 
-HIPKILN_MATH double log10(double x) { return log(x) / hipkiln::LN10; }
+HIPKILN_MATH double log10(double x) { return log(x) / hipkiln::_Ln10; }
 
 HIPKILN_MATH double log1p(double x)
 {
@@ -240,8 +240,8 @@ HIPKILN_ROUNDED(pow, HIPKILN_XY, double(x), double(y))
 HIPKILN_MATH float pow(float x, int n) { return pow(double(x), double(n)); }
 HIPKILN_MATH double pow(double x, int n) { return pow(x, double(n)); }
 
-HIPKILN_MATH float __expf(float x) { return __nvvm_ex2_approx_f(x * float(1 / hipkiln::LN2)); }
-HIPKILN_MATH float __logf(float x) { return __nvvm_lg2_approx_f(x) * float(hipkiln::LN2); }
+HIPKILN_MATH float __expf(float x) { return __nvvm_ex2_approx_f(x * float(1 / hipkiln::_Ln2)); }
+HIPKILN_MATH float __logf(float x) { return __nvvm_lg2_approx_f(x) * float(hipkiln::_Ln2); }
 HIPKILN_MATH float __sinf(float x) { return __nvvm_sin_approx_f(x); }
 HIPKILN_MATH float __cosf(float x) { return __nvvm_cos_approx_f(x); }
 

@@ -49,11 +49,11 @@ struct Meeting {
     unsigned votes;
 };
 
-constexpr int BARRIER = 0;
+#define HIPKILN_BARRIER 0
 
 } // namespace hipkiln
 
-// Waits for the block at BARRIER, and else for the wave at the source line `site`.
+// Waits for the block at HIPKILN_BARRIER, and else for the wave at the source line `site`.
 // A kernel that cannot reach this function runs as a plain loop.
 extern "C" const hipkiln::Meeting &hipkiln_meet(int site, uint64_t value);
 
@@ -66,7 +66,7 @@ static inline int lane()
 
 static inline uint64_t ballot(bool vote, int site) { return hipkiln_meet(site, vote).ballot; }
 
-template <class T> static T read_lane(T value, int lane, int site)
+template <class _Tp> static _Tp read_lane(_Tp value, int lane, int site)
 {
     uint64_t bits = 0;
     __builtin_memcpy(&bits, &value, sizeof value);
@@ -76,8 +76,8 @@ template <class T> static T read_lane(T value, int lane, int site)
 
 } // namespace hipkiln
 
-inline void __syncthreads() { hipkiln_meet(hipkiln::BARRIER, 0); }
-inline int __syncthreads_count(int vote) { return hipkiln_meet(hipkiln::BARRIER, vote != 0).votes; }
+inline void __syncthreads() { hipkiln_meet(HIPKILN_BARRIER, 0); }
+inline int __syncthreads_count(int vote) { return hipkiln_meet(HIPKILN_BARRIER, vote != 0).votes; }
 inline void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 

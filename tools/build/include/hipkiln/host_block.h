@@ -64,9 +64,9 @@ static bool meet_wave(Block &block, unsigned first, unsigned end)
         ballot |= uint64_t(alive && thread.value) << lane;
     }
     block.meeting.ballot = ballot;
-    if (site == BARRIER)
+    if (site == HIPKILN_BARRIER)
         block.votes += __builtin_popcountll(ballot);
-    return site != BARRIER;
+    return site != HIPKILN_BARRIER;
 }
 
 // Picks the next thread. A wave runs until it reaches a barrier, and then the next wave does.

@@ -5,18 +5,18 @@
 
 // Numbers. As with fmin and fmax, a NaN loses.
 
-template <class A, class B> HIPKILN_INLINE auto min(A a, B b) -> decltype(a + b)
+template <class _Ap, class _Bp> HIPKILN_INLINE auto min(_Ap a, _Bp b) -> decltype(a + b)
 {
     return a < b || b != b ? a : b;
 }
 
-template <class A, class B> HIPKILN_INLINE auto max(A a, B b) -> decltype(a + b)
+template <class _Ap, class _Bp> HIPKILN_INLINE auto max(_Ap a, _Bp b) -> decltype(a + b)
 {
     return a > b || b != b ? a : b;
 }
 
 HIPKILN_INLINE float __fdividef(float a, float b) { return a / b; }
-template <class T> HIPKILN_INLINE T __ldg(const T *address) { return *address; }
+template <class _Tp> HIPKILN_INLINE _Tp __ldg(const _Tp *address) { return *address; }
 
 // Newer C libraries declare these two themselves.
 #define rsqrtf(x) (1 / sqrtf(x))
@@ -51,9 +51,9 @@ HIPKILN_CAST(__longlong_as_double, long long, double)
 
 namespace hipkiln {
 
-template <class T, class F> HIPKILN_INLINE T update(T *address, F change)
+template <class _Tp, class _Fp> HIPKILN_INLINE _Tp update(_Tp *address, _Fp change)
 {
-    T old = *(volatile T *)address, now;
+    _Tp old = *(volatile _Tp *)address, now;
     do
         now = change(old);
     while (!__atomic_compare_exchange(address, &old, &now, true, __ATOMIC_RELAXED,
@@ -63,32 +63,32 @@ template <class T, class F> HIPKILN_INLINE T update(T *address, F change)
 
 } // namespace hipkiln
 
-#define HIPKILN_FETCH(name, T, builtin)                                                            \
-    HIPKILN_INLINE T name(T *address, T value) { return builtin(address, value, __ATOMIC_RELAXED); }
-#define HIPKILN_UPDATE(name, T, result)                                                            \
-    HIPKILN_INLINE T name(T *address, T value)                                                     \
+#define HIPKILN_FETCH(name, _Tp, builtin)                                                          \
+    HIPKILN_INLINE _Tp name(_Tp *address, _Tp value) { return builtin(address, value, __ATOMIC_RELAXED); }
+#define HIPKILN_UPDATE(name, _Tp, result)                                                          \
+    HIPKILN_INLINE _Tp name(_Tp *address, _Tp value)                                               \
     {                                                                                              \
-        return hipkiln::update(address, [value](T old) { return (void)old, result; });             \
+        return hipkiln::update(address, [value](_Tp old) { return (void)old, result; });           \
     }
 // g++ lacks some of clang's built-ins.
 #ifdef __clang__
-#define HIPKILN_EITHER(name, T, builtin, result) HIPKILN_FETCH(name, T, builtin)
+#define HIPKILN_EITHER(name, _Tp, builtin, result) HIPKILN_FETCH(name, _Tp, builtin)
 #else
-#define HIPKILN_EITHER(name, T, builtin, result) HIPKILN_UPDATE(name, T, result)
+#define HIPKILN_EITHER(name, _Tp, builtin, result) HIPKILN_UPDATE(name, _Tp, result)
 #endif
 
-#define HIPKILN_INTEGER_ATOMICS(T)                                                                 \
-    HIPKILN_FETCH(atomicAdd, T, __atomic_fetch_add)                                                \
-    HIPKILN_FETCH(atomicSub, T, __atomic_fetch_sub)                                                \
-    HIPKILN_FETCH(atomicAnd, T, __atomic_fetch_and)                                                \
-    HIPKILN_FETCH(atomicOr, T, __atomic_fetch_or)                                                  \
-    HIPKILN_FETCH(atomicXor, T, __atomic_fetch_xor)                                                \
-    HIPKILN_FETCH(atomicExch, T, __atomic_exchange_n)                                              \
-    HIPKILN_EITHER(atomicMin, T, __atomic_fetch_min, min(old, value))                              \
-    HIPKILN_EITHER(atomicMax, T, __atomic_fetch_max, max(old, value))                              \
-    HIPKILN_INLINE T atomicCAS(T *address, T old, T now)                                           \
+#define HIPKILN_INTEGER_ATOMICS(_Tp)                                                               \
+    HIPKILN_FETCH(atomicAdd, _Tp, __atomic_fetch_add)                                              \
+    HIPKILN_FETCH(atomicSub, _Tp, __atomic_fetch_sub)                                              \
+    HIPKILN_FETCH(atomicAnd, _Tp, __atomic_fetch_and)                                              \
+    HIPKILN_FETCH(atomicOr, _Tp, __atomic_fetch_or)                                                \
+    HIPKILN_FETCH(atomicXor, _Tp, __atomic_fetch_xor)                                              \
+    HIPKILN_FETCH(atomicExch, _Tp, __atomic_exchange_n)                                            \
+    HIPKILN_EITHER(atomicMin, _Tp, __atomic_fetch_min, min(old, value))                            \
+    HIPKILN_EITHER(atomicMax, _Tp, __atomic_fetch_max, max(old, value))                            \
+    HIPKILN_INLINE _Tp atomicCAS(_Tp *address, _Tp old, _Tp now)                                   \
     {                                                                                              \
-        __atomic_compare_exchange_n(address, &old, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);\
+        __atomic_compare_exchange_n(address, &old, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED); \
         return old;                                                                                \
     }
 HIPKILN_INTEGER_ATOMICS(int)
@@ -96,11 +96,11 @@ HIPKILN_INTEGER_ATOMICS(unsigned)
 HIPKILN_INTEGER_ATOMICS(unsigned long)
 HIPKILN_INTEGER_ATOMICS(unsigned long long)
 
-#define HIPKILN_REAL_ATOMICS(T)                                                                    \
-    HIPKILN_EITHER(atomicAdd, T, __atomic_fetch_add, old + value)                                  \
-    HIPKILN_UPDATE(atomicExch, T, value)                                                           \
-    HIPKILN_UPDATE(atomicMin, T, min(old, value))                                                  \
-    HIPKILN_UPDATE(atomicMax, T, max(old, value))
+#define HIPKILN_REAL_ATOMICS(_Tp)                                                                  \
+    HIPKILN_EITHER(atomicAdd, _Tp, __atomic_fetch_add, old + value)                                \
+    HIPKILN_UPDATE(atomicExch, _Tp, value)                                                         \
+    HIPKILN_UPDATE(atomicMin, _Tp, min(old, value))                                                \
+    HIPKILN_UPDATE(atomicMax, _Tp, max(old, value))
 HIPKILN_REAL_ATOMICS(float)
 HIPKILN_REAL_ATOMICS(double)
 
@@ -128,7 +128,7 @@ HIPKILN_INLINE unsigned long long __ballot(int vote, HIPKILN_SITE)
 
 // `source` is the lane to read, given `self`, and `first` of its group of `width` lanes.
 #define HIPKILN_SHUFFLE(name, source)                                                              \
-    template <class T> HIPKILN_INLINE T name(T value, int n, int width = warpSize, HIPKILN_SITE)   \
+    template <class _Tp> HIPKILN_INLINE _Tp name(_Tp value, int n, int width = warpSize, HIPKILN_SITE) \
     {                                                                                              \
         static_assert(sizeof value <= 8, "a shuffle moves one number");                            \
         int self = hipkiln::lane(), first = self & ~(width - 1);                                   \

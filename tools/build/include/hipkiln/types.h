@@ -2,36 +2,36 @@
 // The functions are constexpr, which makes them callable from device code too.
 #pragma once
 
-template <class T, unsigned N> struct HIP_vector_type;
+template <class _Tp, unsigned _Np> struct HIP_vector_type;
 
-template <class T> struct alignas(2 * sizeof(T)) HIP_vector_type<T, 2> {
-    T x, y;
+template <class _Tp> struct alignas(2 * sizeof(_Tp)) HIP_vector_type<_Tp, 2> {
+    _Tp x, y;
     HIP_vector_type() = default;
-    constexpr explicit HIP_vector_type(T all) : x(all), y(all) {}
-    constexpr HIP_vector_type(T x, T y) : x(x), y(y) {}
-    template <class F> constexpr HIP_vector_type zip(HIP_vector_type b, F f) const
+    constexpr explicit HIP_vector_type(_Tp all) : x(all), y(all) {}
+    constexpr HIP_vector_type(_Tp x, _Tp y) : x(x), y(y) {}
+    template <class _Fp> constexpr HIP_vector_type zip(HIP_vector_type b, _Fp f) const
     {
         return {f(x, b.x), f(y, b.y)};
     }
 };
 
-template <class T> struct HIP_vector_type<T, 3> {
-    T x, y, z;
+template <class _Tp> struct HIP_vector_type<_Tp, 3> {
+    _Tp x, y, z;
     HIP_vector_type() = default;
-    constexpr explicit HIP_vector_type(T all) : x(all), y(all), z(all) {}
-    constexpr HIP_vector_type(T x, T y, T z) : x(x), y(y), z(z) {}
-    template <class F> constexpr HIP_vector_type zip(HIP_vector_type b, F f) const
+    constexpr explicit HIP_vector_type(_Tp all) : x(all), y(all), z(all) {}
+    constexpr HIP_vector_type(_Tp x, _Tp y, _Tp z) : x(x), y(y), z(z) {}
+    template <class _Fp> constexpr HIP_vector_type zip(HIP_vector_type b, _Fp f) const
     {
         return {f(x, b.x), f(y, b.y), f(z, b.z)};
     }
 };
 
-template <class T> struct alignas(4 * sizeof(T)) HIP_vector_type<T, 4> {
-    T x, y, z, w;
+template <class _Tp> struct alignas(4 * sizeof(_Tp)) HIP_vector_type<_Tp, 4> {
+    _Tp x, y, z, w;
     HIP_vector_type() = default;
-    constexpr explicit HIP_vector_type(T all) : x(all), y(all), z(all), w(all) {}
-    constexpr HIP_vector_type(T x, T y, T z, T w) : x(x), y(y), z(z), w(w) {}
-    template <class F> constexpr HIP_vector_type zip(HIP_vector_type b, F f) const
+    constexpr explicit HIP_vector_type(_Tp all) : x(all), y(all), z(all), w(all) {}
+    constexpr HIP_vector_type(_Tp x, _Tp y, _Tp z, _Tp w) : x(x), y(y), z(z), w(w) {}
+    template <class _Fp> constexpr HIP_vector_type zip(HIP_vector_type b, _Fp f) const
     {
         return {f(x, b.x), f(y, b.y), f(z, b.z), f(w, b.w)};
     }
@@ -39,18 +39,18 @@ template <class T> struct alignas(4 * sizeof(T)) HIP_vector_type<T, 4> {
 
 // Element-wise arithmetic, with another vector or with a number on either side.
 #define HIPKILN_OPERATOR(op)                                                                       \
-    template <class T, unsigned N, class U, class = decltype(HIP_vector_type<T, N>(U()))>          \
-    constexpr HIP_vector_type<T, N> operator op(HIP_vector_type<T, N> a, U b)                      \
+    template <class _Tp, unsigned _Np, class _Up, class = decltype(HIP_vector_type<_Tp, _Np>(_Up()))> \
+    constexpr HIP_vector_type<_Tp, _Np> operator op(HIP_vector_type<_Tp, _Np> a, _Up b)            \
     {                                                                                              \
-        return a.zip(HIP_vector_type<T, N>(b), [](T a, T b) { return T(a op b); });                \
+        return a.zip(HIP_vector_type<_Tp, _Np>(b), [](_Tp a, _Tp b) { return _Tp(a op b); });      \
     }                                                                                              \
-    template <class T, unsigned N>                                                                 \
-    constexpr HIP_vector_type<T, N> operator op(decltype(T()) a, HIP_vector_type<T, N> b)          \
+    template <class _Tp, unsigned _Np>                                                             \
+    constexpr HIP_vector_type<_Tp, _Np> operator op(decltype(_Tp()) a, HIP_vector_type<_Tp, _Np> b) \
     {                                                                                              \
-        return HIP_vector_type<T, N>(a) op b;                                                      \
+        return HIP_vector_type<_Tp, _Np>(a) op b;                                                  \
     }                                                                                              \
-    template <class T, unsigned N, class U>                                                        \
-    constexpr HIP_vector_type<T, N> &operator op##=(HIP_vector_type<T, N> &a, U b)                 \
+    template <class _Tp, unsigned _Np, class _Up>                                                  \
+    constexpr HIP_vector_type<_Tp, _Np> &operator op##=(HIP_vector_type<_Tp, _Np> &a, _Up b)       \
     {                                                                                              \
         return a = a op b;                                                                         \
     }
@@ -60,13 +60,13 @@ HIPKILN_OPERATOR(*)
 HIPKILN_OPERATOR(/)
 #undef HIPKILN_OPERATOR
 
-#define HIPKILN_VECTORS(name, T)                                                                   \
-    using name##2 = HIP_vector_type<T, 2>;                                                         \
-    using name##3 = HIP_vector_type<T, 3>;                                                         \
-    using name##4 = HIP_vector_type<T, 4>;                                                         \
-    constexpr name##2 make_##name##2(T x, T y) { return {x, y}; }                                  \
-    constexpr name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }                          \
-    constexpr name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+#define HIPKILN_VECTORS(name, _Tp)                                                                 \
+    using name##2 = HIP_vector_type<_Tp, 2>;                                                       \
+    using name##3 = HIP_vector_type<_Tp, 3>;                                                       \
+    using name##4 = HIP_vector_type<_Tp, 4>;                                                       \
+    constexpr name##2 make_##name##2(_Tp x, _Tp y) { return {x, y}; }                              \
+    constexpr name##3 make_##name##3(_Tp x, _Tp y, _Tp z) { return {x, y, z}; }                    \
+    constexpr name##4 make_##name##4(_Tp x, _Tp y, _Tp z, _Tp w) { return {x, y, z, w}; }
 HIPKILN_VECTORS(char, char)
 HIPKILN_VECTORS(uchar, unsigned char)
 HIPKILN_VECTORS(short, short)
