@@ -22,6 +22,8 @@ pub fn program(path: &str) -> &str {
 pub fn job(program: &str, arguments: &[String]) -> Option<Job> {
     let line = Arguments(arguments.get(1..)?);
     let (kind, target, source) = match program {
+        // The driver only prints its steps.
+        _ if line.has("-###") => return None,
         "lld" => {
             let features = line.joined("-plugin-opt=-mattr=").flat_map(|list| list.split(','));
             ("link", target_id(line.joined("-plugin-opt=mcpu=").next()?, features), None)
@@ -129,7 +131,9 @@ mod tests {
         ] {
             assert_eq!(read(line).as_deref(), Some(expected));
         }
-        for line in ["clang a.o -o a.s", "python3.11 gen.py a.hip", "ld.lld a.o"] {
+        for line in
+            ["clang a.o -o a.s", "python3.11 gen.py a.hip", "ld.lld a.o", "clang -### a.hip"]
+        {
             assert_eq!(read(line), None);
         }
     }
