@@ -14,6 +14,10 @@ fn hostile_metadata() {
     project.build("k.hip -t gfx90a:xnack-,sm_90,host -o .");
     project.sh("strip k/host.co").ok();
     let samples = ["gfx90a-xnack-", "sm_90", "host"].map(|t| project.read(&format!("k/{t}.co")));
+    // The header's flags say gfx1100, and still a mode of xnack.
+    let mut contradictory = samples[0].clone();
+    contradictory[48] = 0x41;
+    assert_eq!(CodeObject::parse(&contradictory).unwrap().target.to_string(), "gfx1100");
     check(&samples, |bytes| {
         let Ok(code) = CodeObject::parse(bytes) else { return false };
         // The runtime searches these lists, and shows the target as a cure.

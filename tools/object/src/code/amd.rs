@@ -118,13 +118,13 @@ fn target(file: &Elf, version: u32, notes: &[Note]) -> Result<AmdTarget> {
         let named = notes.iter().find_map(|note| note.target.as_ref()?.parse().ok());
         return named.ok_or_else(|| bad(format_args!("its processor, {machine:#x}, is unknown")));
     };
-    let (xnack, sramecc) = if version == 3 {
-        let mode = |exists: bool, bit: u32| exists.then_some(flags & bit != 0);
-        (mode(processor.has_xnack(), 0x100), mode(processor.has_sramecc(), 0x200))
-    } else {
-        let mode = |shift: u32| (flags >> shift & 2 != 0).then_some(flags >> shift & 1 != 0);
-        (mode(8), mode(10))
+    let [xnack, sramecc] = match version {
+        3 => [8, 9].map(|bit| Some(flags >> bit & 1 != 0)),
+        _ => [8, 10].map(|at| (flags >> at & 2 != 0).then_some(flags >> at & 1 != 0)),
     };
+    // The bits mean nothing for a processor that lacks the feature.
+    let xnack = xnack.filter(|_| processor.has_xnack());
+    let sramecc = sramecc.filter(|_| processor.has_sramecc());
     Ok(AmdTarget { processor, sramecc, xnack })
 }
 
