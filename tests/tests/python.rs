@@ -104,6 +104,18 @@ fn a_run_within_a_run_still_reaches_the_hidden_sitecustomize() {
 }
 
 #[test]
+fn the_hook_keeps_its_place_between_runs_and_needs_no_cache() {
+    let place = Place::new();
+    let find = |cache: PathBuf| {
+        let mut command = place.python(&[]);
+        command.args(["-c", "import hipkiln_hook; print(hipkiln_hook.__file__)"]);
+        succeeds(command.env("HIPKILN_CACHE", cache)).lines().next().unwrap().to_owned()
+    };
+    assert_eq!(find(place.path("cache")), find(place.path("cache")));
+    assert!(find("/proc/none".into()).ends_with("hipkiln_hook/__init__.py"));
+}
+
+#[test]
 fn a_program_that_has_lost_the_hooks_files_can_still_use_joblib() {
     let place = Place::new();
     let script = "import os, shutil; shutil.rmtree(os.environ['PYTHONPATH'].split(':')[0])\n\

@@ -29,7 +29,9 @@ fn package() -> Project {
         ),
         (
             "gen",
-            &format!("echo $PPID >$GATE; timeout 60 cat $GATE; cat >$1/k.hip <<'END'\n{KERNEL}END"),
+            &format!(
+                "echo $PPID | timeout 120 tee $GATE >/dev/null; timeout 60 cat $GATE; cat >$1/k.hip <<'END'\n{KERNEL}END"
+            ),
         ),
     ]);
     fs::create_dir(project.path("target")).unwrap();

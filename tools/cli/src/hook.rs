@@ -40,18 +40,30 @@ pub struct Tensile {
     tally: PathBuf,
 }
 
-/// Unpacks the hook into the run's `folder`, and puts it first on the command's `PYTHONPATH`.
+/// Unpacks the hook, and gives its folder.
+///
+/// `PYTHONPATH` is part of a generator's key, so the place should be the same in every run.
+fn unpack(temporary: &Path) -> anyhow::Result<PathBuf> {
+    let lasting = Cache::locate(None).and_then(|cache| cache.lend_folder(FILES));
+    if let Some(folder) = lasting.ok().filter(|folder| !folder.contains(':')) {
+        return Ok(folder.into());
+    }
+    let folder = std::path::absolute(temporary.join("python"))?;
+    fs::create_dir_all(folder.join("hipkiln_hook/tensile"))
+        .and_then(|()| FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text)))
+        .with_context(|| format!("cannot write to {}; name another TMPDIR", folder.display()))?;
+    Ok(folder)
+}
+
+/// Puts the hook first on the command's `PYTHONPATH`. `folder` is the run's own.
 pub fn offer(
     command: &mut Command,
     folder: &Path,
     tensile: bool,
 ) -> anyhow::Result<Option<Tensile>> {
-    let folder = std::path::absolute(folder.join("python"))?;
-    fs::create_dir_all(folder.join("hipkiln_hook/tensile"))
-        .and_then(|()| FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text)))
-        .with_context(|| format!("cannot write to {}; name another TMPDIR", folder.display()))?;
-    let mut path = std::env::join_paths([&folder]).with_context(|| {
-        format!("{} cannot go on PYTHONPATH; name a TMPDIR with no colon", folder.display())
+    let hook = unpack(folder)?;
+    let mut path = std::env::join_paths([&hook]).with_context(|| {
+        format!("{} cannot go on PYTHONPATH; name a TMPDIR with no colon", hook.display())
     })?;
     if let Some(inherited) = std::env::var_os("PYTHONPATH").filter(|path| !path.is_empty()) {
         path.push(":");
@@ -62,7 +74,7 @@ pub fn offer(
         return Ok(None);
     }
     check_sample()?;
-    let (cache, tally) = (Cache::locate(None)?, folder.join("tally"));
+    let (cache, tally) = (Cache::locate(None)?, std::path::absolute(folder.join("tally"))?);
     command.env("HIPKILN_TENSILE", cache.lend_shelf()?).env("HIPKILN_TENSILE_TALLY", &tally);
     Ok(Some(Tensile { cache, tally }))
 }

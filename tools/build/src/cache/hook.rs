@@ -13,6 +13,12 @@ impl Cache {
         self.create().map(|()| self.root.join(Shelf::Hook.name()))
     }
 
+    /// Makes the cache, and gives a folder in it that holds the hook's own files.
+    #[doc(hidden)]
+    pub fn lend_folder(&self, files: &[(&str, &str)]) -> Result<String> {
+        self.create().and_then(|()| self.headers(files))
+    }
+
     /// Evicts if what the hook stored, and counted, took the cache past its limit.
     #[doc(hidden)]
     pub fn settle_shelf(&self) -> Result<()> {
