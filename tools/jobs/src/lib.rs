@@ -6,27 +6,31 @@
 //! With [`Pool::run_on`], the commands run on the nodes of a Slurm [`Allocation`] instead.
 
 mod budget;
+mod capacity;
 mod jobserver;
 mod limits;
+mod local;
+mod lock;
 mod makeflags;
 mod pool;
 mod process;
 mod queue;
+mod ready;
 mod runner;
 mod signals;
 mod slurm;
-mod waiting;
+mod wakeup;
 
-pub use budget::Lock;
 pub use jobserver::Form;
 pub use limits::{format_size, parse_size};
+pub use lock::Lock;
 pub use pool::{Grant, Options, Pool};
 pub use process::{Cost, Output};
 pub use queue::{Event, Queue};
+pub use ready::Needs;
 pub use runner::Runner;
 pub use signals::die_of;
 pub use slurm::{Allocation, serve};
-pub use waiting::Needs;
 
 /// Why work could not go on.
 #[derive(Debug, thiserror::Error)]

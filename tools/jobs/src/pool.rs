@@ -2,12 +2,17 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::mpsc;
 use std::{env, fmt, io, thread};
 
+use crate::budget::Share;
+use crate::capacity::Capacity;
 use crate::jobserver::{FIFO_VARIABLE, Form, Jobserver};
 use crate::limits::Machine;
+use crate::local::Local;
 use crate::makeflags::{self, Auth};
 use crate::process::Children;
+use crate::runner::Context;
 use crate::signals::{self, Signals};
 use crate::slurm::Nodes;
 use crate::{Allocation, Error, Queue, Runner};
@@ -57,14 +62,14 @@ impl fmt::Display for Grant {
 
 /// The tokens and memory granted to this process.
 ///
-/// While it lives, INT, TERM and HUP are caught and reported as [`Error::Interrupted`], and a
-/// second pool in the same process waits for it.
+/// While it lives, INT, TERM, HUP and QUIT are caught and reported as [`Error::Interrupted`], and
+/// a pool that another thread makes waits for it. The same thread may make further pools.
 pub struct Pool {
-    pub(crate) server: Jobserver,
-    pub(crate) signals: Signals,
+    server: Jobserver,
+    signals: Signals,
     /// A bound on top of the tokens.
-    pub(crate) most: usize,
-    pub(crate) shared_budget: Option<PathBuf>,
+    most: usize,
+    shared_budget: Option<PathBuf>,
     jobs: usize,
     memory: u64,
     asked_memory: Option<u64>,
@@ -170,14 +175,22 @@ impl Pool {
     ///
     /// They then take no tokens. Each node runs as many as it has CPUs, and [`Options::memory`] is
     /// the budget of each. A task whose node is lost runs again, so it must write to new paths.
+    /// A task with [`Needs::local`](crate::Needs::local) stays on this machine, and
+    /// [`Options::jobs`] bounds such tasks and the others separately.
     pub fn run_on<T: Clone + Send, R: Send, X>(
         &self,
         allocation: Option<&Allocation>,
         work: impl Fn(&T, &mut Runner) -> R + Sync,
         drive: impl FnOnce(&mut Queue<T, R>) -> X,
     ) -> X {
-        let children = Children::default();
-        let nodes = allocation.map(|allocation| Nodes::new(allocation, self.asked_memory));
-        thread::scope(|scope| drive(&mut Queue::new(self, nodes, scope, &children, &work)))
+        let (waits, wait_texts) = mpsc::channel();
+        let (server, signals, jobs) = (&self.server, &self.signals, self.jobs);
+        let context = Context { children: Children::default(), server, signals, jobs, waits };
+        let share = Share::new(self.shared_budget.clone(), self.memory);
+        let local = Local::new(server, Capacity::new(self.most, self.memory), share);
+        let nodes = allocation.map(|found| Nodes::new(found, self.most, self.asked_memory));
+        thread::scope(|scope| {
+            drive(&mut Queue::new(&context, wait_texts, local, nodes, scope, &work))
+        })
     }
 }

@@ -4,12 +4,17 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustix::fs::MemfdFlags;
 use rustix::process::{Pid, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
+
+use crate::wakeup::Wakeup;
+
+/// How long children get to end after TERM, before KILL.
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 
 /// More than this of a command's output is cut off.
 const OUTPUT_LIMIT: u64 = 16 << 20;
@@ -96,6 +101,8 @@ struct Running {
     /// As `kill` takes them: negative for a process group.
     ids: Vec<i32>,
     stopped_by: Option<i32>,
+    /// Made when a task first has to wait for something other than a child.
+    on_stop: Option<Arc<Wakeup>>,
 }
 
 impl Children {
@@ -108,6 +115,22 @@ impl Children {
         let mut running = self.lock();
         running.stopped_by = Some(signal);
         running.ids.iter().for_each(|&id| kill(id, signal));
+        if let Some(on_stop) = &running.on_stop {
+            on_stop.set();
+        }
+    }
+
+    /// A wake-up that is set once [`Children::stop`] has been called.
+    pub fn stopped(&self) -> io::Result<Arc<Wakeup>> {
+        let mut running = self.lock();
+        if let Some(on_stop) = &running.on_stop {
+            return Ok(on_stop.clone());
+        }
+        let on_stop = Arc::new(Wakeup::new()?);
+        if running.stopped_by.is_some() {
+            on_stop.set();
+        }
+        Ok(running.on_stop.insert(on_stop).clone())
     }
 
     pub fn is_stopped(&self) -> bool {

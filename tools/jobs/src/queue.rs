@@ -1,24 +1,19 @@
 //! The main loop: starts tasks as tokens and memory allow, and sleeps in one `poll` otherwise.
 
+use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::Errno;
-
-use crate::budget::{Lock, Share};
-use crate::jobserver::Token;
-use crate::process::Children;
-use crate::runner::{Outcome, Runner};
-use crate::slurm::{News, Nodes, Place};
-use crate::waiting::{Entry, Needs, Room, Waiting};
-use crate::{Cost, Error, Pool, signals};
-
-/// How long children get to end after TERM, before KILL.
-pub(crate) const GRACE: Duration = Duration::from_secs(2);
+use crate::local::{Admission, Local, MemoryWait};
+use crate::lock::Lock;
+use crate::process::{Cost, GRACE};
+use crate::ready::{Entry, Needs, Ready, Site};
+use crate::runner::{Context, Outcome, Runner};
+use crate::slurm::{NodeEvent, Nodes, Placement};
+use crate::{Error, signals, wakeup};
 
 /// What has happened to a task, or to a node.
 #[non_exhaustive]
@@ -31,6 +26,8 @@ pub enum Event<T, R> {
     Joined(usize),
     /// A node was lost or is unfit, as this text says. Its tasks will run again.
     Left(String),
+    /// A wait has lasted long enough to tell the user, in this text, what it is for.
+    Waiting(String),
     /// It has ended.
     #[non_exhaustive]
     Finished {
@@ -55,7 +52,7 @@ struct Assignment<T> {
     _shared: Option<Lock>,
     started: Instant,
     lane: usize,
-    node: Option<Place>,
+    node: Option<Placement>,
 }
 
 struct Done<T, R> {
@@ -66,147 +63,152 @@ struct Done<T, R> {
 
 type Work<'env, T, R> = &'env (dyn Fn(&T, &mut Runner) -> R + Sync);
 
-/// Tasks that wait or run. See [`Pool::run`].
+/// Tasks that wait or run. See [`Pool::run`](crate::Pool::run).
 pub struct Queue<'scope, 'env, T, R> {
-    pool: &'env Pool,
+    context: &'env Context<'env>,
     scope: &'scope Scope<'scope, 'env>,
-    children: &'env Children,
     work: Work<'env, T, R>,
-    waiting: Waiting<T>,
-    room: Room,
-    /// With these, no command runs on this machine.
+    ready: Ready<T>,
+    local: Local<'env>,
+    /// With these, only the tasks that ask for it run on this machine.
     nodes: Option<Nodes<'env>>,
-    share: Share,
-    /// One for each running task but the first, which runs on the implicit token.
-    tokens: Vec<Token<'env>>,
+    memory_wait: MemoryWait,
     lanes: Vec<Sender<Assignment<T>>>,
     idle: Vec<usize>,
     report: Sender<Done<T, R>>,
     reports: Receiver<Done<T, R>>,
+    wait_texts: Receiver<String>,
 }
 
 impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'env, T, R> {
     pub(crate) fn new(
-        pool: &'env Pool,
+        context: &'env Context<'env>,
+        wait_texts: Receiver<String>,
+        local: Local<'env>,
         nodes: Option<Nodes<'env>>,
         scope: &'scope Scope<'scope, 'env>,
-        children: &'env Children,
         work: Work<'env, T, R>,
     ) -> Self {
         let (report, reports) = mpsc::channel();
-        let (tokens, lanes, idle) = Default::default();
-        let (waiting, room) = (Waiting::new(), Room::new(usize::MAX, pool.memory()));
-        let share = Share::new(pool.shared_budget.clone(), pool.memory());
         Queue {
-            pool,
+            context,
             scope,
-            children,
             work,
-            waiting,
-            room,
+            ready: Ready::new(),
+            local,
             nodes,
-            share,
-            tokens,
-            lanes,
-            idle,
+            memory_wait: MemoryWait::default(),
+            lanes: Vec::new(),
+            idle: Vec::new(),
             report,
             reports,
+            wait_texts,
         }
     }
 
     /// Adds a task that is ready to run.
     pub fn push(&mut self, task: T, needs: Needs) {
-        self.waiting.push(task, needs);
+        let site = if needs.local || self.nodes.is_none() { Site::Local } else { Site::Nodes };
+        self.ready.push(task, needs, site);
     }
 
     /// Drops the waiting tasks that `keep` refuses.
     pub fn retain(&mut self, keep: impl FnMut(&T) -> bool) {
-        self.waiting.retain(keep);
+        self.ready.retain(keep);
     }
 
     /// Sleeps until something happens. `None` means that no task is left.
     pub fn wait(&mut self) -> Result<Option<Event<T, R>>, Error> {
         loop {
-            self.pool.check()?;
+            if let Some(signal) = signals::caught() {
+                return Err(Error::Interrupted(signal));
+            }
+            if let Ok(text) = self.wait_texts.try_recv() {
+                return Ok(Some(Event::Waiting(text)));
+            }
             if let Ok(done) = self.reports.try_recv() {
                 match self.finish(done) {
                     None => continue,
                     event => return Ok(event),
                 }
             }
-            let need = self.waiting.next_need().filter(|_| self.running() < self.pool.most);
-            if let Some(nodes) = &mut self.nodes {
-                if need.is_none() && self.lanes.len() == self.idle.len() {
-                    return Ok(None);
-                }
-                match (nodes.attend()?, need.and_then(|need| Some((need, nodes.place(need)?)))) {
-                    (Some(News::Joined), _) => {
-                        return Ok(Some(Event::Joined(nodes.slots().min(self.pool.most))));
-                    }
-                    (Some(News::Left(text)), _) => return Ok(Some(Event::Left(text))),
-                    (None, Some((need, node))) => return self.start(need, Some(node)),
-                    (None, None) => self.sleep(false)?,
-                }
-                continue;
+            if let Some(event) = self.advance_nodes()? {
+                return Ok(Some(event));
             }
-            let admitted = need.filter(|&need| self.room.fits(need));
-            match admitted {
-                // Memory comes first, so that no token is held while waiting for it.
-                Some(memory) if !self.share.reserve(memory)? => self.sleep(false)?,
-                Some(memory) if self.running() == 0 || self.take_token()? => {
-                    return self.start(memory, None);
+            let (mut for_token, mut for_memory) = (false, false);
+            if let Some(need) = self.ready.next_need(Site::Local) {
+                match self.local.admit(need)? {
+                    Admission::Granted(shared) => return self.start(need, shared, None).map(Some),
+                    Admission::NeedsToken => for_token = true,
+                    Admission::NeedsMemory => for_memory = true,
+                    Admission::Full => {}
                 }
-                None if self.running() == 0 => return Ok(None),
-                _ => self.sleep(admitted.is_some())?,
+            } else if self.running() == 0 && self.ready.next_need(Site::Nodes).is_none() {
+                return Ok(None);
             }
+            let stalled = for_memory && self.running() == 0;
+            if let Some(text) = self.memory_wait.update(stalled, &self.local) {
+                return Ok(Some(Event::Waiting(text)));
+            }
+            self.sleep(for_token)?;
         }
     }
 
-    fn take_token(&mut self) -> Result<bool, Error> {
-        Ok(self.pool.server.try_acquire()?.map(|token| self.tokens.push(token)).is_some())
+    /// Starts a task on a node, or reports a change among the nodes.
+    ///
+    /// The nodes are left alone while they have no work, so that local tasks neither start a step
+    /// nor fail for want of one.
+    fn advance_nodes(&mut self) -> Result<Option<Event<T, R>>, Error> {
+        let need = self.ready.next_need(Site::Nodes);
+        let has_work = need.is_some() || self.running() > self.local.running();
+        let Some(nodes) = self.nodes.as_mut().filter(|_| has_work) else { return Ok(None) };
+        match nodes.update()? {
+            Some(NodeEvent::Joined) => return Ok(Some(Event::Joined(nodes.slots()))),
+            Some(NodeEvent::Left(text)) => return Ok(Some(Event::Left(text))),
+            None => {}
+        }
+        let Some(need) = need else { return Ok(None) };
+        let Some(node) = nodes.place(need) else { return Ok(None) };
+        nodes.capacity(node.0).enter(need);
+        self.start(need, None, Some(node)).map(Some)
     }
 
     fn sleep(&self, for_token: bool) -> Result<(), Error> {
-        let sources = [self.pool.signals.bell(), self.pool.server.readable()];
-        let mut watched = sources.each_ref().map(|fd| PollFd::new(fd, PollFlags::IN));
-        match poll(&mut watched[..1 + usize::from(for_token)], None) {
-            Ok(_) | Err(Errno::INTR) => self.pool.signals.silence(),
-            Err(errno) => return Err(errno.into()),
-        }
+        let woken = self.context.signals.wakeup();
+        let sources = [woken.as_fd(), self.context.server.readable()];
+        wakeup::sleep(&sources[..1 + usize::from(for_token)], self.memory_wait.deadline())?;
+        woken.clear();
         Ok(())
     }
 
-    fn start(&mut self, reserved: u64, node: Option<Place>) -> Result<Option<Event<T, R>>, Error> {
+    fn start(
+        &mut self,
+        reserved: u64,
+        _shared: Option<Lock>,
+        node: Option<Placement>,
+    ) -> Result<Event<T, R>, Error> {
         let lane = self.idle.pop().map_or_else(|| self.open_lane(), Ok)?;
-        let entry = self.waiting.start().expect("a task was admitted");
-        self.room(&node).enter(reserved);
+        let site = if node.is_some() { Site::Nodes } else { Site::Local };
+        let entry = self.ready.start(site).expect("a task was admitted");
         let task = entry.task.clone();
-        let _shared = self.share.take();
         let assignment =
             Assignment { entry, reserved, _shared, started: Instant::now(), lane, node };
         self.lanes[lane].send(assignment).expect("a lane lives as long as its sender");
-        Ok(Some(Event::Started(task)))
-    }
-
-    fn room(&mut self, node: &Option<Place>) -> &mut Room {
-        match (&mut self.nodes, node) {
-            (Some(nodes), Some((number, _))) => nodes.room(*number),
-            _ => &mut self.room,
-        }
+        self.memory_wait.update(false, &self.local);
+        Ok(Event::Started(task))
     }
 
     fn open_lane(&mut self) -> Result<usize, Error> {
         let (assign, assignments) = mpsc::channel::<Assignment<T>>();
-        let (children, work, report) = (self.children, self.work, self.report.clone());
-        let (server, jobs) = (&self.pool.server, self.pool.jobs());
+        let (context, work, report) = (self.context, self.work, self.report.clone());
         thread::Builder::new().spawn_scoped(self.scope, move || {
             for assignment in assignments {
                 let channel = assignment.node.as_ref().map(|(_, channel)| channel.clone());
-                let mut runner = Runner::new(children, server, jobs, channel);
+                let mut runner = Runner::new(context, channel);
                 let task = &assignment.entry.task;
                 let result = catch_unwind(AssertUnwindSafe(|| work(task, &mut runner)));
                 let _ = report.send(Done { assignment, result, outcome: runner.outcome });
-                signals::ring();
+                signals::wake();
             }
         })?;
         self.lanes.push(assign);
@@ -214,21 +216,20 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
     }
 
     fn finish(&mut self, done: Done<T, R>) -> Option<Event<T, R>> {
-        let Assignment { mut entry, reserved, started, lane, node, .. } = done.assignment;
+        self.release(&done.assignment);
+        let Assignment { mut entry, started, lane, node, .. } = done.assignment;
         let Outcome { cost, out_of_memory, cut_off } = done.outcome;
-        self.release(lane);
-        self.room(&node).leave(reserved);
-        self.waiting.finish(&entry.needs, if cut_off { Cost::default() } else { cost });
+        self.ready.finish(&entry.needs, if cut_off { Cost::default() } else { cost });
         let result = done.result.unwrap_or_else(|panic| resume_unwind(panic));
         entry.spent.add(cost);
         if cut_off {
-            self.waiting.push_again(entry);
+            self.ready.push_again(entry);
             return None;
         }
         if out_of_memory && !entry.alone {
             let task = entry.task.clone();
             entry.alone = true;
-            self.waiting.push_again(entry);
+            self.ready.push_again(entry);
             return Some(Event::Retrying(task, cost));
         }
         let node = node.map(|(_, channel)| channel.node.clone());
@@ -246,21 +247,23 @@ impl<T, R> Queue<'_, '_, T, R> {
         self.lanes.len() - self.idle.len()
     }
 
-    /// The token goes back even if another task waits, so that a server can shrink its pool.
-    fn release(&mut self, lane: usize) {
-        self.idle.push(lane);
-        self.tokens.pop();
+    fn release(&mut self, ended: &Assignment<T>) {
+        self.idle.push(ended.lane);
+        match (&mut self.nodes, &ended.node) {
+            (Some(nodes), Some((number, _))) => nodes.capacity(*number).leave(ended.reserved),
+            _ => self.local.release(ended.reserved),
+        }
     }
 }
 
 impl<T, R> Drop for Queue<'_, '_, T, R> {
     fn drop(&mut self) {
         self.end_steps();
-        for (signal, patience) in [(libc::SIGTERM, GRACE), (libc::SIGKILL, Duration::MAX)] {
-            self.children.stop(signal);
+        for (signal, timeout) in [(libc::SIGTERM, GRACE), (libc::SIGKILL, Duration::MAX)] {
+            self.context.children.stop(signal);
             while self.running() > 0 {
-                let Ok(done) = self.reports.recv_timeout(patience) else { break };
-                self.release(done.assignment.lane);
+                let Ok(done) = self.reports.recv_timeout(timeout) else { break };
+                self.release(&done.assignment);
             }
         }
     }

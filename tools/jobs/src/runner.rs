@@ -1,23 +1,43 @@
 //! A task's way to its commands, on this machine or on a node.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::jobserver::{Form, Jobserver};
-use crate::process::Children;
+use crate::local::REPORT_AFTER;
+use crate::lock::{Contended, Lock};
+use crate::process::{Children, Cost, Output};
+use crate::signals::{self, Signals};
 use crate::slurm::Channel;
-use crate::{Cost, Output};
+use crate::wakeup::{self, Wakeup};
+
+/// A lock's holder may be stopped or hung, so nobody waits for it longer than this.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What all the runners of one queue use.
+pub(crate) struct Context<'a> {
+    pub children: Children,
+    pub server: &'a Jobserver,
+    pub signals: &'a Signals,
+    /// The number of jobs that the jobserver is said to have.
+    pub jobs: usize,
+    /// Carries the text of each long wait to the queue.
+    pub waits: Sender<String>,
+}
 
 /// Runs the commands of one task, one after another, on that task's token or node.
 pub struct Runner<'a> {
-    children: &'a Children,
-    server: &'a Jobserver,
-    jobs: usize,
+    context: &'a Context<'a>,
     channel: Option<Arc<Channel>>,
     pub(crate) outcome: Outcome,
 }
@@ -32,18 +52,55 @@ pub(crate) struct Outcome {
 }
 
 impl<'a> Runner<'a> {
-    pub(crate) fn new(
-        children: &'a Children,
-        server: &'a Jobserver,
-        jobs: usize,
-        channel: Option<Arc<Channel>>,
-    ) -> Runner<'a> {
-        Runner { children, server, jobs, channel, outcome: Outcome::default() }
+    pub(crate) fn new(context: &'a Context<'a>, channel: Option<Arc<Channel>>) -> Runner<'a> {
+        Runner { context, channel, outcome: Outcome::default() }
     }
 
     /// The cost of this task's commands so far.
     pub fn cost(&self) -> Cost {
         self.outcome.cost
+    }
+
+    /// Adds the cost of work that was done and measured elsewhere, which the queue then learns from.
+    pub fn add_cost(&mut self, cost: Cost) {
+        self.outcome.cost.add(cost);
+    }
+
+    /// Takes a lock as [`Lock::wait`] does, for work that is still correct without it.
+    ///
+    /// It gives up when a signal arrives, when the queue is stopped, when the file cannot be locked,
+    /// and after 30 s. After 5 s the queue yields [`Event::Waiting`](crate::Event::Waiting), whose
+    /// text names `what`.
+    pub fn wait_for_lock(&mut self, path: &Path, place: i64, what: &str) -> Option<Lock> {
+        let Context { children, signals, waits, .. } = self.context;
+        match Lock::byte(path, place, Contended::Fail) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            result => return result.ok(),
+        }
+        // A lock cannot be polled for, so a thread sleeps on it. If the wait is given up, that
+        // thread's message has no receiver, and the lock is dropped as soon as it is granted.
+        let (sender, receiver) = mpsc::channel();
+        let done = Arc::new(Wakeup::new().ok()?);
+        let (path, notify) = (path.to_owned(), done.clone());
+        let wait = move || {
+            let _ = sender.send(Lock::wait(&path, place));
+            notify.set();
+        };
+        thread::Builder::new().spawn(wait).ok()?;
+
+        let start = Instant::now();
+        let stopped = children.stopped().ok()?;
+        let sources = [done.as_fd(), stopped.as_fd(), signals.interrupted()];
+        if !wakeup::sleep(&sources, Some(start + REPORT_AFTER)).ok()? {
+            let _ = waits.send(format!(
+                "waiting for {what}, which another job has locked; \
+                 after {} s this job goes on without it",
+                LOCK_TIMEOUT.as_secs()
+            ));
+            signals::wake();
+            wakeup::sleep(&sources, Some(start + LOCK_TIMEOUT)).ok()?;
+        }
+        receiver.try_recv().ok()?.ok()
     }
 
     /// Runs a command that starts no processes of its own.
@@ -59,7 +116,7 @@ impl<'a> Runner<'a> {
     /// As [`Runner::run_tree`], and on this machine the command may take further tokens.
     pub fn run_served(&mut self, command: &mut Command, form: Form) -> io::Result<Output> {
         if self.channel.is_none() {
-            self.server.offer(command, form, self.jobs)?;
+            self.context.server.offer(command, form, self.context.jobs)?;
         }
         self.run_tree(command)
     }
@@ -73,7 +130,7 @@ impl<'a> Runner<'a> {
     pub fn ask<A: DeserializeOwned>(&mut self, question: &impl Serialize) -> io::Result<A> {
         let channel = self.channel.as_ref().ok_or(io::ErrorKind::NotConnected)?;
         let answer = channel.ask(question);
-        self.heed(answer)
+        self.note_lost_node(answer)
     }
 
     /// Gives the node no more work. This task will run again, whatever it returns now.
@@ -84,7 +141,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn heed<T>(&mut self, result: io::Result<T>) -> io::Result<T> {
+    fn note_lost_node<T>(&mut self, result: io::Result<T>) -> io::Result<T> {
         result.inspect_err(|error| {
             self.outcome.cut_off |= error.kind() == io::ErrorKind::ConnectionAborted;
         })
@@ -92,11 +149,11 @@ impl<'a> Runner<'a> {
 
     fn execute(&mut self, command: &mut Command, sign: i32) -> io::Result<Output> {
         let (output, cost) = match self.channel.as_ref().map(|channel| channel.run(command)) {
-            Some(result) => self.heed(result)?,
-            None => self.children.run(command, sign)?,
+            Some(result) => self.note_lost_node(result)?,
+            None => self.context.children.run(command, sign)?,
         };
         self.outcome.cost.add(cost);
-        self.outcome.out_of_memory |= !self.children.is_stopped() && output.out_of_memory();
+        self.outcome.out_of_memory |= !self.context.children.is_stopped() && output.out_of_memory();
         Ok(output)
     }
 }

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::{env, io};
 
-pub(crate) use self::nodes::{News, Nodes, Place};
+pub(crate) use self::nodes::{NodeEvent, Nodes, Placement};
 pub use self::server::serve;
 pub(crate) use self::step::Channel;
 use crate::Error;

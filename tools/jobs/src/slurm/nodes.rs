@@ -1,4 +1,4 @@
-//! Keeps a step on every node that can have one, and knows how much room each has.
+//! Keeps a step on every node that can have one, and knows how much each can still run.
 
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
@@ -10,17 +10,17 @@ use super::step::{Channel, Step};
 use super::wire::{Reply, Request, VERSION};
 use super::{Allocation, cannot_run};
 use crate::Error;
-use crate::queue::GRACE;
-use crate::waiting::Room;
+use crate::capacity::Capacity;
+use crate::process::GRACE;
 
 /// A node whose steps keep ending is given up after this many.
 const MOST_STEPS: usize = 3;
 
 /// A node's number, and the way to it.
-pub(crate) type Place = (usize, Arc<Channel>);
+pub(crate) type Placement = (usize, Arc<Channel>);
 
 /// A change among the nodes.
-pub(crate) enum News {
+pub(crate) enum NodeEvent {
     Joined,
     /// What happened to which, in words.
     Left(String),
@@ -39,11 +39,13 @@ struct Node {
     state: State,
     steps: usize,
     /// It has slots only while the node is serving.
-    room: Room,
+    capacity: Capacity,
 }
 
 pub(crate) struct Nodes<'a> {
     allocation: &'a Allocation,
+    /// The most tasks at once, on all nodes together.
+    most: usize,
     /// The budget for each node, if the user has named one.
     memory: Option<u64>,
     /// Empty until there is something to run.
@@ -53,23 +55,23 @@ pub(crate) struct Nodes<'a> {
 }
 
 impl<'a> Nodes<'a> {
-    pub fn new(allocation: &'a Allocation, memory: Option<u64>) -> Nodes<'a> {
-        Nodes { allocation, memory, nodes: Vec::new(), ending: Vec::new() }
+    pub fn new(allocation: &'a Allocation, most: usize, memory: Option<u64>) -> Nodes<'a> {
+        Nodes { allocation, most, memory, nodes: Vec::new(), ending: Vec::new() }
     }
 
     /// Starts the steps that are missing, and returns the next change. It fails if no node is left.
-    pub fn attend(&mut self) -> Result<Option<News>, Error> {
+    pub fn update(&mut self) -> Result<Option<NodeEvent>, Error> {
         if self.nodes.is_empty() {
             let node = |name: String| Node {
                 name: name.into(),
                 state: State::Unstarted,
                 steps: 0,
-                room: Room::new(0, 0),
+                capacity: Capacity::new(0, 0),
             };
             self.nodes = self.allocation.names()?.into_iter().map(node).collect();
         }
-        if let Some(news) = (0..self.nodes.len()).find_map(|node| self.advance(node)) {
-            return Ok(Some(news));
+        if let Some(event) = (0..self.nodes.len()).find_map(|node| self.advance(node)) {
+            return Ok(Some(event));
         }
         match &self.nodes[0].state {
             State::GivenUp(why)
@@ -81,14 +83,14 @@ impl<'a> Nodes<'a> {
         }
     }
 
-    fn advance(&mut self, number: usize) -> Option<News> {
-        let Nodes { allocation, memory: budget, nodes, ending } = self;
-        let Node { name, state, steps, room } = &mut nodes[number];
+    fn advance(&mut self, number: usize) -> Option<NodeEvent> {
+        let Nodes { allocation, memory: budget, nodes, ending, .. } = self;
+        let Node { name, state, steps, capacity } = &mut nodes[number];
         let give_up = |why: String| {
             let text = format!("{name} is left out: {why}");
-            (State::GivenUp(text.clone()), Some(News::Left(text)))
+            (State::GivenUp(text.clone()), Some(NodeEvent::Left(text)))
         };
-        let (next, news) = match std::mem::replace(state, State::Unstarted) {
+        let (next, event) = match std::mem::replace(state, State::Unstarted) {
             State::Unstarted => match Step::start(name.clone(), allocation.srun(name)) {
                 Ok(step) => {
                     let paths = allocation.shared.iter().map(|(path, _)| path.clone());
@@ -101,7 +103,7 @@ impl<'a> Nodes<'a> {
             State::Starting(step, greeting) if step.channel.is_open() => {
                 match greeting.try_recv() {
                     Ok(Reply::Ready { version, cpus, memory, unseen }) => {
-                        room.resize(cpus, budget.unwrap_or(memory));
+                        capacity.resize(cpus, budget.unwrap_or(memory));
                         if version != VERSION {
                             step.channel.reject(format!("it has hipkiln {version}, not {VERSION}"));
                         } else if let Some((_, what)) =
@@ -110,24 +112,24 @@ impl<'a> Nodes<'a> {
                             let cure = "use a file system that the nodes share";
                             step.channel.reject(format!("it does not see {what}; {cure}"));
                         }
-                        (State::Serving(step), Some(News::Joined))
+                        (State::Serving(step), Some(NodeEvent::Joined))
                     }
                     _ => (State::Starting(step, greeting), None),
                 }
             }
             State::Serving(step) if step.channel.is_open() => (State::Serving(step), None),
             State::Starting(mut step, _) | State::Serving(mut step) => {
-                let ended = format!("its step ended ({})", step.last_words());
+                let ended = format!("its step ended ({})", step.log_tail());
                 let outcome = match step.channel.unfit() {
                     Some(why) => give_up(why),
                     None if *steps == MOST_STEPS => give_up(ended),
-                    None if room.slots() == 0 => (State::Unstarted, None),
+                    None if capacity.slots() == 0 => (State::Unstarted, None),
                     None => {
                         let text = format!("{name} is lost, so its jobs will run again: {ended}");
-                        (State::Unstarted, Some(News::Left(text)))
+                        (State::Unstarted, Some(NodeEvent::Left(text)))
                     }
                 };
-                room.resize(0, 0);
+                capacity.resize(0, 0);
                 ending.push(step);
                 outcome
             }
@@ -135,26 +137,33 @@ impl<'a> Nodes<'a> {
         };
         *state = next;
         match state {
-            State::Unstarted if news.is_none() => self.advance(number),
-            _ => news,
+            State::Unstarted if event.is_none() => self.advance(number),
+            _ => event,
         }
     }
 
     /// The least busy node that can start a task of this size now.
-    pub fn place(&self, memory: u64) -> Option<Place> {
-        let fitting = self.nodes.iter().enumerate().filter(|(_, node)| node.room.fits(memory));
-        let (number, node) = fitting.min_by_key(|(_, node)| node.room.load())?;
+    pub fn place(&self, memory: u64) -> Option<Placement> {
+        if self.running() >= self.most {
+            return None;
+        }
+        let fitting = self.nodes.iter().enumerate().filter(|(_, node)| node.capacity.fits(memory));
+        let (number, node) = fitting.min_by_key(|(_, node)| node.capacity.load())?;
         let State::Serving(step) = &node.state else { return None };
         Some((number, step.channel.clone()))
     }
 
-    pub fn room(&mut self, node: usize) -> &mut Room {
-        &mut self.nodes[node].room
+    pub fn capacity(&mut self, node: usize) -> &mut Capacity {
+        &mut self.nodes[node].capacity
     }
 
     /// How many tasks the nodes can run at once.
     pub fn slots(&self) -> usize {
-        self.nodes.iter().map(|node| node.room.slots()).sum()
+        self.nodes.iter().map(|node| node.capacity.slots()).sum::<usize>().min(self.most)
+    }
+
+    fn running(&self) -> usize {
+        self.nodes.iter().map(|node| node.capacity.running()).sum()
     }
 
     /// Ends every step, and returns the CPU time that they used besides their commands'.
@@ -169,7 +178,7 @@ impl<'a> Nodes<'a> {
         // Either signal makes srun cancel its step.
         for signal in [Signal::TERM, Signal::KILL] {
             let deadline = Instant::now() + GRACE;
-            self.ending.iter().for_each(|step| step.insist(deadline, signal));
+            self.ending.iter().for_each(|step| step.signal_unless_ended(deadline, signal));
         }
         self.ending.drain(..).map(Step::reap).sum()
     }

@@ -7,16 +7,14 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::thread;
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::Errno;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::wire::{Inbox, Outbox, Reply, Request, VERSION};
+use super::wire::{LineReader, LineWriter, Reply, Request, VERSION};
 use crate::limits::Machine;
 use crate::process::Children;
 use crate::signals::{self, Signals};
-use crate::{Cost, Error};
+use crate::{Cost, Error, wakeup};
 
 /// Serves a queue on another machine, through standard input and output.
 ///
@@ -27,31 +25,28 @@ pub fn serve<Q: DeserializeOwned, A: Serialize>(
 ) -> Result<(), Error> {
     let (signals, children) = (Signals::catch()?, Children::default());
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let outbox = Outbox::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
+    let writer = LineWriter::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
     // A site's task prolog may have left a line unfinished.
-    outbox.nudge();
+    writer.acknowledge();
     let respond = |(number, request): (u64, Request)| {
         let reply = carry_out(request, &children, &answer);
         // A command that Slurm ended along with the step has not failed.
         if signals::caught().is_none() {
             let reply = reply.unwrap_or_else(|error| Reply::Failed(error.to_string()));
             // With nobody to read it, the input has ended too.
-            let _ = outbox.send(&(number, reply, Cost::own().cpu_seconds));
+            let _ = writer.send(&(number, reply, Cost::own().cpu_seconds));
         }
     };
     thread::scope(|scope| {
-        let (mut inbox, bell) = (Inbox::default(), signals.bell());
+        let mut reader = LineReader::default();
         let mut listen = || loop {
-            let mut watched =
-                [PollFd::new(&input, PollFlags::IN), PollFd::new(&bell, PollFlags::IN)];
-            match (poll(&mut watched, None), signals::caught()) {
-                (_, Some(signal)) => return Err(Error::Interrupted(signal)),
-                (Err(Errno::INTR), _) => continue,
-                (result, _) => result?,
-            };
-            let Some(requests) = inbox.read(&input) else { return Ok(()) };
-            if inbox.is_in_a_line() {
-                outbox.nudge();
+            wakeup::sleep(&[input.as_fd(), signals.interrupted()], None)?;
+            if let Some(signal) = signals::caught() {
+                return Err(Error::Interrupted(signal));
+            }
+            let Some(requests) = reader.read(&input) else { return Ok(()) };
+            if reader.is_in_a_line() {
+                writer.acknowledge();
             }
             for request in requests {
                 thread::Builder::new().spawn_scoped(scope, || respond(request))?;

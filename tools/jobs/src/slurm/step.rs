@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::wire::{Inbox, Line, Outbox, Replied, Reply, Request};
+use super::wire::{CommandLine, LineReader, LineWriter, Replied, Reply, Request};
 use crate::process::{log_file, reap};
 use crate::{Cost, Output, signals};
 
@@ -27,7 +27,7 @@ pub(crate) struct Channel {
 #[derive(Default)]
 struct State {
     /// Gone once the channel is closed.
-    outbox: Option<Arc<Outbox<ChildStdin>>>,
+    writer: Option<Arc<LineWriter<ChildStdin>>>,
     waiting: HashMap<u64, Sender<Reply>>,
     sent: u64,
     own_seconds: f64,
@@ -44,13 +44,13 @@ impl Channel {
     pub(super) fn send(&self, request: Request) -> Receiver<Reply> {
         let (sender, receiver) = mpsc::channel();
         let mut state = self.lock();
-        let Some(outbox) = state.outbox.clone() else { return receiver };
+        let Some(writer) = state.writer.clone() else { return receiver };
         state.sent += 1;
         let number = state.sent;
         state.waiting.insert(number, sender);
         // The write may have to wait, and replies must get through meanwhile.
         drop(state);
-        if outbox.send(&(number, request)).is_err() {
+        if writer.send(&(number, request)).is_err() {
             self.close();
         }
         receiver
@@ -64,7 +64,8 @@ impl Channel {
     }
 
     pub fn run(&self, command: &Command) -> io::Result<(Output, Cost)> {
-        let Reply::Ran { status, text, cost } = self.request(Request::Run(Line::of(command)?))?
+        let Reply::Ran { status, text, cost } =
+            self.request(Request::Run(CommandLine::of(command)?))?
         else {
             return Err(io::ErrorKind::InvalidData.into());
         };
@@ -88,27 +89,27 @@ impl Channel {
     }
 
     pub(super) fn is_open(&self) -> bool {
-        self.lock().outbox.is_some()
+        self.lock().writer.is_some()
     }
 
     /// Fails every request, and ends the server's input, which ends the step.
     pub(super) fn close(&self) {
         let mut state = self.lock();
-        state.outbox = None;
+        state.writer = None;
         state.waiting.clear();
-        signals::ring();
+        signals::wake();
     }
 
     fn listen(&self, mut output: ChildStdout) {
-        let mut inbox = Inbox::default();
-        while let Some(replies) = inbox.read::<Replied>(&mut output) {
+        let mut reader = LineReader::default();
+        while let Some(replies) = reader.read::<Replied>(&mut output) {
             let mut state = self.lock();
             for (number, reply, own_seconds) in replies {
                 state.own_seconds = own_seconds;
                 let greeted = matches!(reply, Reply::Ready { .. });
                 state.waiting.remove(&number).map(|waiting| waiting.send(reply));
                 if greeted {
-                    signals::ring();
+                    signals::wake();
                 }
             }
         }
@@ -130,9 +131,9 @@ impl Step {
         // In a group of its own, it does not take a terminal's Ctrl-C as a call for its status.
         srun.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?);
         let mut srun = srun.spawn()?;
-        let outbox = srun.stdin.take().map(|input| Arc::new(Outbox::new(input)));
+        let writer = srun.stdin.take().map(|input| Arc::new(LineWriter::new(input)));
         let channel =
-            Arc::new(Channel { node, state: State { outbox, ..State::default() }.into() });
+            Arc::new(Channel { node, state: State { writer, ..State::default() }.into() });
         let (output, listener) = (srun.stdout.take().expect("it is piped"), channel.clone());
         let (alive, listening) = mpsc::channel();
         thread::Builder::new().spawn(move || {
@@ -144,7 +145,7 @@ impl Step {
     }
 
     /// The last lines of the log, as one.
-    pub fn last_words(&mut self) -> String {
+    pub fn log_tail(&mut self) -> String {
         let mut text = Vec::new();
         let _ = self.log.rewind().and_then(|()| self.log.read_to_end(&mut text));
         let text = String::from_utf8_lossy(&text);
@@ -155,7 +156,7 @@ impl Step {
     }
 
     /// Sends `srun` this signal, unless it ends by the deadline.
-    pub fn insist(&self, deadline: Instant, signal: Signal) {
+    pub fn signal_unless_ended(&self, deadline: Instant, signal: Signal) {
         let patience = deadline.saturating_duration_since(Instant::now());
         if self.listening.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
             // It has not been reaped, so the id is still its own.

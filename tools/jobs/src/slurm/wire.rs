@@ -17,7 +17,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub enum Request {
     /// Comes first, with the paths that the node must see.
     Greet(Vec<String>),
-    Run(Line),
+    Run(CommandLine),
     Ask(Value),
 }
 
@@ -34,7 +34,7 @@ pub type Replied = (u64, Reply, f64);
 
 /// A command.
 #[derive(Serialize, Deserialize)]
-pub struct Line {
+pub struct CommandLine {
     program: String,
     args: Vec<String>,
     dir: String,
@@ -42,8 +42,8 @@ pub struct Line {
     env: Vec<(String, Option<String>)>,
 }
 
-impl Line {
-    pub fn of(command: &Command) -> io::Result<Line> {
+impl CommandLine {
+    pub fn of(command: &Command) -> io::Result<CommandLine> {
         let text = |text: &OsStr| {
             let wrong = || io::Error::other(format!("{text:?} is not valid UTF-8"));
             text.to_str().map(str::to_owned).ok_or_else(wrong)
@@ -51,7 +51,7 @@ impl Line {
         let setting =
             |(name, value): (_, Option<_>)| Ok((text(name)?, value.map(text).transpose()?));
         let dir = std::path::absolute(command.get_current_dir().unwrap_or(".".as_ref()))?;
-        Ok(Line {
+        Ok(CommandLine {
             program: text(command.get_program())?,
             args: command.get_args().map(text).collect::<io::Result<_>>()?,
             dir: text(dir.as_os_str())?,
@@ -73,11 +73,11 @@ impl Line {
 }
 
 /// Writes whole lines, from any thread.
-pub struct Outbox<W>(Mutex<W>);
+pub struct LineWriter<W>(Mutex<W>);
 
-impl<W: Write> Outbox<W> {
-    pub fn new(to: W) -> Outbox<W> {
-        Outbox(Mutex::new(to))
+impl<W: Write> LineWriter<W> {
+    pub fn new(to: W) -> LineWriter<W> {
+        LineWriter(Mutex::new(to))
     }
 
     pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
@@ -90,7 +90,7 @@ impl<W: Write> Outbox<W> {
     ///
     /// Slurm forwards a line in pieces of 1 KiB, and TCP holds the later ones until the first is
     /// acknowledged. That takes 40 ms, unless some data is going back.
-    pub fn nudge(&self) {
+    pub fn acknowledge(&self) {
         // If the reader has gone, the next message will say so.
         let _ = self.0.try_lock().map(|mut to| to.write_all(b"\n"));
     }
@@ -98,9 +98,9 @@ impl<W: Write> Outbox<W> {
 
 /// Puts lines together again.
 #[derive(Default)]
-pub struct Inbox(Vec<u8>);
+pub struct LineReader(Vec<u8>);
 
-impl Inbox {
+impl LineReader {
     /// Reads once, and returns the messages that are now whole, or `None` at the end.
     ///
     /// Other lines are skipped, as a site's task prolog may print some.
@@ -129,8 +129,8 @@ mod tests {
 
     #[test]
     fn lines_are_joined_and_strangers_skipped() {
-        let mut inbox = Inbox::default();
-        let mut read = |piece: &str| inbox.read::<Vec<u8>>(piece.as_bytes());
+        let mut reader = LineReader::default();
+        let mut read = |piece: &str| reader.read::<Vec<u8>>(piece.as_bytes());
         assert_eq!(read("Welcome!\n[1]\n\n[2,"), Some(vec![vec![1]]));
         assert_eq!(read("3"), Some(vec![]));
         assert_eq!(read("]\n[4]\n[5"), Some(vec![vec![2, 3], vec![4]]));

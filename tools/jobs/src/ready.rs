@@ -1,4 +1,4 @@
-//! The tasks that wait: which goes next, and how much memory it is expected to need.
+//! The tasks that are ready to run: which goes next, and how much memory it is expected to need.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BinaryHeap, HashMap};
@@ -24,11 +24,21 @@ pub struct Needs {
     pub urgent: bool,
     /// Among tasks that look equally long, the lowest rank goes first.
     pub rank: u32,
+    /// It runs on this machine, under this machine's tokens and memory, even if the queue has nodes.
+    pub local: bool,
+}
+
+/// Where a task runs. Each site has its own order, so that neither holds up the other.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Site {
+    Local,
+    Nodes,
 }
 
 pub(crate) struct Entry<T> {
     pub task: T,
     pub needs: Needs,
+    pub site: Site,
     /// The cost of its earlier attempts.
     pub spent: Cost,
     /// It has run out of memory, and gets a machine to itself.
@@ -72,82 +82,42 @@ struct Group {
     running: u32,
 }
 
-pub(crate) struct Waiting<T> {
-    heap: BinaryHeap<Entry<T>>,
+pub(crate) struct Ready<T> {
+    /// By [`Site`].
+    heaps: [BinaryHeap<Entry<T>>; 2],
     /// By level and number.
     groups: HashMap<(usize, u32), Group>,
     pushed: u64,
 }
 
-/// How many tasks and how much memory one machine has room for.
-pub(crate) struct Room {
-    slots: usize,
-    budget: u64,
-    running: usize,
-    reserved: u64,
-}
-
-impl Room {
-    pub fn new(slots: usize, budget: u64) -> Room {
-        Room { slots, budget, running: 0, reserved: 0 }
+impl<T> Ready<T> {
+    pub fn new() -> Ready<T> {
+        let (heaps, groups) = Default::default();
+        Ready { heaps, groups, pushed: 0 }
     }
 
-    pub fn resize(&mut self, slots: usize, budget: u64) {
-        (self.slots, self.budget) = (slots, budget);
-    }
-
-    pub fn slots(&self) -> usize {
-        self.slots
-    }
-
-    /// The share of the slots that are taken, in thousandths.
-    pub fn load(&self) -> usize {
-        1000 * self.running / self.slots.max(1)
-    }
-
-    /// A task that is larger than the budget fits alone.
-    pub fn fits(&self, memory: u64) -> bool {
-        let fits = self.reserved.checked_add(memory).is_some_and(|total| total <= self.budget);
-        self.running < self.slots && (self.running == 0 || fits)
-    }
-
-    pub fn enter(&mut self, memory: u64) {
-        self.running += 1;
-        self.reserved += memory;
-    }
-
-    pub fn leave(&mut self, memory: u64) {
-        self.running -= 1;
-        self.reserved -= memory;
-    }
-}
-
-impl<T> Waiting<T> {
-    pub fn new() -> Waiting<T> {
-        let (heap, groups) = Default::default();
-        Waiting { heap, groups, pushed: 0 }
-    }
-
-    pub fn push(&mut self, task: T, needs: Needs) {
+    pub fn push(&mut self, task: T, needs: Needs, site: Site) {
         self.learn(&needs, needs.seconds, needs.memory);
         self.pushed += 1;
         let length = needs.seconds.map_or(u64::MAX, microseconds);
         let (spent, number) = (Cost::default(), self.pushed);
-        self.heap.push(Entry { task, needs, spent, alone: false, length, number });
+        self.push_again(Entry { task, needs, site, spent, alone: false, length, number });
     }
 
     pub fn push_again(&mut self, entry: Entry<T>) {
-        self.heap.push(entry);
+        self.heaps[entry.site as usize].push(entry);
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
-        self.heap.retain(|entry| keep(&entry.task));
+        for heap in &mut self.heaps {
+            heap.retain(|entry| keep(&entry.task));
+        }
     }
 
     /// The memory to reserve for the next task, if there is one.
-    pub fn next_need(&mut self) -> Option<u64> {
-        self.settle();
-        let entry = self.heap.peek()?;
+    pub fn next_need(&mut self, site: Site) -> Option<u64> {
+        self.reorder(site);
+        let entry = self.heaps[site as usize].peek()?;
         if entry.alone {
             return Some(u64::MAX);
         }
@@ -155,7 +125,8 @@ impl<T> Waiting<T> {
         let memory = |level: usize| groups[level]?.memory;
         let need = match entry.needs.memory.or(memory(0)).or(memory(1)) {
             Some(need) => need,
-            // Strangers are a guide for one member of a group; the others wait for its figure.
+            // The widest group is a poor guide, so it is trusted for one task of this group at a
+            // time. The others are assumed to be large until that one has been measured.
             None => match (memory(2), groups[1].map_or(0, |group| group.running)) {
                 (Some(need), 0) => need,
                 (need, _) => need.unwrap_or(0).max(UNKNOWN_MEMORY),
@@ -165,8 +136,9 @@ impl<T> Waiting<T> {
     }
 
     /// Moves tasks of unknown length back to their place, once a sibling has shown it.
-    fn settle(&mut self) {
-        while let Some(mut first) = self.heap.peek_mut().filter(|first| first.length == u64::MAX) {
+    fn reorder(&mut self, site: Site) {
+        let heap = &mut self.heaps[site as usize];
+        while let Some(mut first) = heap.peek_mut().filter(|first| first.length == u64::MAX) {
             match self.groups.get(&(0, first.needs.groups[0])).and_then(|group| group.seconds) {
                 Some(seconds) => first.length = microseconds(seconds),
                 None => break,
@@ -174,9 +146,9 @@ impl<T> Waiting<T> {
         }
     }
 
-    /// Takes the task that [`Waiting::next_need`] has just spoken of.
-    pub fn start(&mut self) -> Option<Entry<T>> {
-        let entry = self.heap.pop()?;
+    /// Takes the task that [`Ready::next_need`] has just spoken of.
+    pub fn start(&mut self, site: Site) -> Option<Entry<T>> {
+        let entry = self.heaps[site as usize].pop()?;
         self.groups.entry((1, entry.needs.groups[1])).or_default().running += 1;
         Some(entry)
     }
@@ -208,6 +180,7 @@ fn microseconds(seconds: f64) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::capacity::Capacity;
 
     fn needs(group: u32, seconds: Option<f64>, memory: Option<u64>) -> Needs {
         Needs { seconds, memory, groups: [group, group, 0], ..Needs::default() }
@@ -218,53 +191,53 @@ mod tests {
     }
 
     /// Starts all that fits an empty machine with this much memory.
-    fn start_all(waiting: &mut Waiting<char>, budget: u64) -> String {
-        let (mut room, mut started) = (Room::new(99, budget), String::new());
-        while let Some(need) = waiting.next_need().filter(|&need| room.fits(need)) {
-            room.enter(need);
-            started.extend(waiting.start().map(|entry| entry.task));
+    fn start_all(ready: &mut Ready<char>, budget: u64) -> String {
+        let (mut capacity, mut started) = (Capacity::new(99, budget), String::new());
+        while let Some(need) = ready.next_need(Site::Local).filter(|&need| capacity.fits(need)) {
+            capacity.enter(need);
+            started.extend(ready.start(Site::Local).map(|entry| entry.task));
         }
         started
     }
 
     #[test]
     fn urgent_then_unknown_then_longest() {
-        let mut waiting = Waiting::new();
-        waiting.push('s', needs(1, Some(1.0), None));
-        waiting.push('l', needs(2, Some(9.0), None));
-        waiting.push('m', needs(3, Some(5.0), None));
-        waiting.push('M', needs(3, None, None));
-        waiting.push('?', needs(4, None, None));
-        waiting.push('!', Needs { urgent: true, ..needs(5, Some(0.1), None) });
-        assert_eq!(start_all(&mut waiting, u64::MAX), "!?lmMs");
+        let mut ready = Ready::new();
+        ready.push('s', needs(1, Some(1.0), None), Site::Local);
+        ready.push('l', needs(2, Some(9.0), None), Site::Local);
+        ready.push('m', needs(3, Some(5.0), None), Site::Local);
+        ready.push('M', needs(3, None, None), Site::Local);
+        ready.push('?', needs(4, None, None), Site::Local);
+        ready.push('!', Needs { urgent: true, ..needs(5, Some(0.1), None) }, Site::Local);
+        assert_eq!(start_all(&mut ready, u64::MAX), "!?lmMs");
     }
 
     #[test]
     fn a_tight_budget_measures_one_task_first() {
-        let mut waiting = Waiting::new();
-        "abcde".chars().for_each(|task| waiting.push(task, needs(1, None, None)));
-        assert_eq!(start_all(&mut waiting, 1000), "a");
-        waiting.finish(&needs(1, None, None), cost(1.0, 300));
-        assert_eq!(start_all(&mut waiting, 1000), "bcd");
+        let mut ready = Ready::new();
+        "abcde".chars().for_each(|task| ready.push(task, needs(1, None, None), Site::Local));
+        assert_eq!(start_all(&mut ready, 1000), "a");
+        ready.finish(&needs(1, None, None), cost(1.0, 300));
+        assert_eq!(start_all(&mut ready, 1000), "bcd");
     }
 
     #[test]
     fn a_light_stranger_does_not_vouch_for_a_whole_group() {
-        let mut waiting = Waiting::new();
-        waiting.push('a', needs(1, Some(1.0), Some(10)));
-        "xyz".chars().for_each(|task| waiting.push(task, needs(2, None, None)));
-        assert_eq!(start_all(&mut waiting, 1000), "x");
+        let mut ready = Ready::new();
+        ready.push('a', needs(1, Some(1.0), Some(10)), Site::Local);
+        "xyz".chars().for_each(|task| ready.push(task, needs(2, None, None), Site::Local));
+        assert_eq!(start_all(&mut ready, 1000), "x");
     }
 
     #[test]
     fn an_oversized_or_retried_task_runs_alone() {
         for (memory, alone) in [(5000, false), (1, true)] {
-            let mut waiting = Waiting::new();
-            waiting.push('a', needs(1, Some(2.0), Some(memory)));
-            let entry = waiting.start().unwrap();
-            waiting.push_again(Entry { alone, ..entry });
-            waiting.push('b', needs(2, Some(1.0), Some(1)));
-            assert_eq!(start_all(&mut waiting, 1000), "a");
+            let mut ready = Ready::new();
+            ready.push('a', needs(1, Some(2.0), Some(memory)), Site::Local);
+            let entry = ready.start(Site::Local).unwrap();
+            ready.push_again(Entry { alone, ..entry });
+            ready.push('b', needs(2, Some(1.0), Some(1)), Site::Local);
+            assert_eq!(start_all(&mut ready, 1000), "a");
         }
     }
 }
