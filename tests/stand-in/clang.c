@@ -1,19 +1,34 @@
 /* Stands in for clang where a test needs a fault, and a benchmark needs scale.
  *
- * It answers the driver's questions, and then plays the front end and the linker. The output is
- * the source's text and macros. Macros also say how to behave:
+ * It answers the driver's questions, and then plays the front end and the linker. The output is the
+ * ELF header of a code object for the target, then the source's text and macros. Macros also say
+ * how to behave:
  *   -DSLEEP=MS   take this long            -DHOLD=MIB   use this much memory meanwhile
  *   -DGATE=FILE  wait for FILE to exist    -DPAD=BYTES  make the output larger
  *   -DKILL=N     die of SIGKILL            -DFAIL=N     fail with a message
+ *   -DWRONG_TARGET=ID  write code for that target instead    -DNO_ELF  write only the text
  * KILL and FAIL act in the first N runs that $STAND_IN_LOG shows for the same macros and target.
  * That file gets a line "+|- PID MIB TARGET MACROS" as each compile starts and ends. */
 #define _GNU_SOURCE
+#include <elf.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* The machine numbers and features of LLVM's AMDGPU user guide. */
+static const struct {
+    const char *name;
+    int machine, has_xnack, has_sramecc;
+} processors[] = {
+    {"gfx900", 0x2c, 1, 0},  {"gfx906", 0x2f, 1, 1},  {"gfx908", 0x30, 1, 1},
+    {"gfx90a", 0x3f, 1, 1},  {"gfx942", 0x4c, 1, 1},  {"gfx1030", 0x36, 0, 0},
+    {"gfx1100", 0x41, 0, 0}, {"gfx1101", 0x46, 0, 0}, {"gfx1200", 0x48, 0, 0},
+    {"gfx1201", 0x4e, 0, 0},
+};
+#define PROCESSORS (sizeof processors / sizeof *processors)
 
 static int count;
 static char **words;
@@ -58,16 +73,61 @@ static int runs_so_far(void)
     return runs;
 }
 
-static FILE *copy(const char *from, const char *to)
+static FILE *open_file(const char *path, const char *mode)
 {
-    FILE *in = fopen(from, "r"), *out = fopen(to, "w");
-    if (!in || !out) {
-        perror(in ? to : from);
+    FILE *file = fopen(path, mode);
+    if (!file) {
+        perror(path);
         exit(1);
     }
+    return file;
+}
+
+static void copy(FILE *in, FILE *out)
+{
     for (int byte; (byte = getc(in)) != EOF;)
         putc(byte, out);
-    return out;
+}
+
+/* The two bits of a feature that the processor has: 1 for any setting, 2 for off, 3 for on. */
+static int setting(const char *target, const char *feature)
+{
+    const char *named = strstr(target, feature);
+    return !named ? 1 : named[strlen(feature)] == '-' ? 2 : 3;
+}
+
+static void write_header(const char *target, FILE *out)
+{
+    size_t length = strcspn(target, ":\n"), i = 0;
+    while (i < PROCESSORS &&
+           (strlen(processors[i].name) != length || strncmp(processors[i].name, target, length)))
+        i++;
+    if (i == PROCESSORS) {
+        fprintf(stderr, "error: the stand-in's table of processors lacks %s", target);
+        exit(1);
+    }
+    Elf64_Ehdr header = {
+        /* The OS ABI is AMD's HSA, whose ABI version 2 is code object version 4. */
+        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT, 64, 2},
+        .e_type = ET_DYN,
+        .e_machine = EM_AMDGPU,
+        .e_version = EV_CURRENT,
+        .e_flags = processors[i].machine | processors[i].has_xnack * setting(target, ":xnack") << 8 |
+                   processors[i].has_sramecc * setting(target, ":sramecc") << 10,
+        .e_ehsize = sizeof header,
+    };
+    fwrite(&header, sizeof header, 1, out);
+}
+
+/* The linker sees no macros, so the object's first line names its target, or is empty for none. */
+static int link_object(void)
+{
+    FILE *in = open_file(after("-flavor"), "r"), *out = open_file(after("-o"), "w");
+    char target[128];
+    if (fgets(target, sizeof target, in) && target[0] != '\n')
+        write_header(target, out);
+    copy(in, out);
+    return fclose(out) ? perror("write"), 1 : 0;
 }
 
 static int compile(void)
@@ -93,7 +153,10 @@ static int compile(void)
     FILE *depfile = after("-dependency-file") ? fopen(after("-dependency-file"), "w") : NULL;
     if (depfile && !joined("NO_DEPFILE"))
         fprintf(depfile, "x: %s\n", words[2]);
-    FILE *out = copy(words[2], after("-o"));
+    FILE *in = open_file(words[2], "r"), *out = open_file(after("-o"), "w");
+    const char *target = joined("WRONG_TARGET=") ? joined("WRONG_TARGET=") : after("-target-cpu");
+    fprintf(out, "%s\n", joined("NO_ELF") ? "" : target);
+    copy(in, out);
     fprintf(out, "%s\n%*s", job, (int)number("PAD="), "");
     return fclose(out) ? perror("write"), 1 : 0;
 }
@@ -102,8 +165,11 @@ int main(int argc, char **argv)
 {
     count = argc;
     words = argv;
-    if (after("--print-supported-cpus"))
-        return puts("gfx900 gfx906 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1101 gfx1200 gfx1201") < 0;
+    if (after("--print-supported-cpus")) {
+        for (size_t i = 0; i < PROCESSORS; i++)
+            printf("%s%c", processors[i].name, i + 1 < PROCESSORS ? ' ' : '\n');
+        return 0;
+    }
     if (after("-###")) {
         const char *source = argv[argc - 3];
         printf(" \"%s\" \"-cc1\" \"%s\" \"-target-cpu\" \"%s\" \"-D\" \"%s\" \"-o\" \"t.o\" \"%s\"\n",
@@ -111,6 +177,6 @@ int main(int argc, char **argv)
         return printf(" \"%s\" \"-flavor\" \"t.o\" \"-o\" \"%s\"\n", argv[0], after("-o")) < 0;
     }
     if (after("-flavor"))
-        return fclose(copy(after("-flavor"), after("-o"))) ? perror("write"), 1 : 0;
+        return link_object();
     return after("-cc1") ? compile() : 0;
 }

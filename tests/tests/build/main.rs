@@ -11,6 +11,7 @@ mod launcher;
 mod manifest;
 mod plan;
 mod stale;
+mod stand_in;
 mod targets;
 
 use hipkiln_object::CodeObject;
