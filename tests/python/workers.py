@@ -1,5 +1,7 @@
 """Asks joblib for eight workers. Each task logs `+` when it starts and `-` when it ends."""
 
+from __future__ import annotations
+
 import argparse
 import os
 import signal
@@ -38,18 +40,21 @@ def task(number: int, args: argparse.Namespace, parent: int) -> int:
 
 
 def group(numbers: range, args: argparse.Namespace, parent: int) -> list[int]:
-    pool = Parallel(n_jobs=8, backend="threading" if args.nested else args.backend, batch_size=1)
+    pool = Parallel(n_jobs=8, backend=args.nested or args.backend, batch_size=1, timeout=120)
     return list(pool(delayed(task)(number, args, parent) for number in numbers))
 
 
 def main() -> None:
+    # A shell ignores INT for a command in the background, and nohup ignores HUP.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     parser = argparse.ArgumentParser()
     parser.add_argument("--backend", default="loky")
     parser.add_argument("--together", type=int, default=1)
     parser.add_argument("--alone", type=int, default=0, help="tasks that wait for no other")
     parser.add_argument("--mebibytes", type=int, default=0)
     parser.add_argument("--fault", default="")
-    parser.add_argument("--nested", action="store_true")
+    parser.add_argument("--nested", nargs="?", const="threading", help="the inner back end")
     args, me = parser.parse_args(), os.getpid()
     if args.nested:
         pool = Parallel(n_jobs=8, backend=args.backend)

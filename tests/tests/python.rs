@@ -1,5 +1,7 @@
 //! The Python hook of `hipkiln run`, with real joblib, make and clang.
 
+#[path = "python/server.rs"]
+mod server;
 #[path = "python/tensile.rs"]
 mod tensile;
 #[path = "python/workers.rs"]
@@ -44,6 +46,8 @@ impl Place {
         command.args(args).current_dir(self.path("")).env("HIPKILN_CACHE", self.path("cache"));
         // joblib imports NumPy if it can, which takes most of a worker's start-up.
         command.env("PYTHONPATH", fixture("without_numpy"));
+        // How many tasks run together must not depend on this machine's memory.
+        command.env("HIPKILN_MEMORY", "16G");
         command
     }
 

@@ -53,7 +53,8 @@ fn outputs(place: &Place, folder: &str) -> Vec<Vec<u8>> {
 
 fn entries(place: &Place) -> Vec<PathBuf> {
     let inside = |folder| fs::read_dir(folder).into_iter().flatten().map(|e| e.unwrap().path());
-    inside(place.path("cache/v1/hook")).flat_map(inside).collect()
+    let folders = inside(place.path("cache")).map(|format| format.join("hook"));
+    folders.flat_map(inside).flat_map(inside).collect()
 }
 
 #[test]
@@ -237,9 +238,43 @@ fn entries_are_checked_counted_and_evicted_with_the_rest_of_the_cache() {
 #[test]
 fn a_share_that_is_no_share_is_refused() {
     let place = Place::new();
-    let mut command = place.hipkiln(&["run", "--tensile", "--", "true"]);
-    let text = ends(command.env("HIPKILN_TENSILE_SAMPLE", "5%"), false);
-    assert!(text.contains("HIPKILN_TENSILE_SAMPLE is \"5%\""), "{text}");
+    for variable in ["HIPKILN_TENSILE_SAMPLE", "HIPKILN_VERIFY"] {
+        let mut command = place.hipkiln(&["run", "--tensile", "--", "true"]);
+        let text = ends(command.env(variable, "5%"), false);
+        assert!(text.contains(&format!("{variable} is \"5%\"")), "{text}");
+    }
+}
+
+#[test]
+fn the_larger_of_the_two_shares_is_checked() {
+    let place = project();
+    succeeds(&mut generate(&place, "out"));
+    for [verify, sample] in [["1", "0"], ["0", "1"]] {
+        let mut again = generate(&place, "out");
+        let text =
+            succeeds(again.env("HIPKILN_VERIFY", verify).env("HIPKILN_TENSILE_SAMPLE", sample));
+        assert!(text.contains("kernels: 0 made, 2 cached (2 of them checked)"), "{text}");
+    }
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_to_costs_one_note() {
+    let place = project();
+    succeeds(&mut generate(&place, "stored"));
+    // Unlike a folder without write permission, this one refuses root too.
+    let text = succeeds(generate(&place, "unstored").env("HIPKILN_CACHE", "/proc/none"));
+    assert_eq!(text.matches("/proc/none").count(), 1, "{text}");
+    assert!(text.contains("was not stored") && text.contains("kernels: 2 made"), "{text}");
+    assert!(outputs(&place, "unstored") == outputs(&place, "stored"));
+}
+
+#[test]
+fn a_generator_that_cannot_start_hipkiln_runs_without_the_cache() {
+    let place = project();
+    let mut command = place.hipkiln(&["run", "--tensile", "--", "env", "-u", "HIPKILN_EXE"]);
+    let text = succeeds(command.args(generate(&place, "out").get_args().skip(4)));
+    assert_eq!(text.matches("caches nothing: HIPKILN_EXE is not set").count(), 1, "{text}");
+    assert!(work(&place).0 == "a bb" && entries(&place).is_empty());
 }
 
 #[test]

@@ -25,18 +25,18 @@ fn most_at_once(log: &str) -> i32 {
 }
 
 /// A jobserver for four jobs, of whose three tokens others have all but `free`.
-struct Server(File, String);
+pub struct Jobserver(File, pub String);
 
-impl Server {
-    fn new(place: &Place, free: &str) -> Server {
+impl Jobserver {
+    pub fn new(place: &Place, free: &str) -> Jobserver {
         let path = place.path("fifo");
         succeeds(Command::new("mkfifo").arg(&path));
         let mut fifo = OpenOptions::new().read(true).write(true).open(&path).unwrap();
         fifo.write_all(free.as_bytes()).unwrap();
-        Server(fifo, format!(" -j4 --jobserver-auth=fifo:{}", path.display()))
+        Jobserver(fifo, format!(" -j4 --jobserver-auth=fifo:{}", path.display()))
     }
 
-    fn free(&mut self) -> String {
+    pub fn free(&mut self) -> String {
         let mut bytes = [0; 64];
         self.0.write_all(b".").unwrap();
         let count = self.0.read(&mut bytes).unwrap() - 1;
@@ -48,7 +48,7 @@ impl Server {
 #[test]
 fn every_kind_of_pool_takes_a_token_for_each_further_task_and_gives_it_back() {
     let place = Place::new();
-    let mut server = Server::new(&place, "x");
+    let mut server = Jobserver::new(&place, "x");
     for kind in ["--backend=loky", "--backend=multiprocessing", "--backend=threading", "--nested"] {
         succeeds(workers(&place, &[], &[kind, "--together=2"]).env("MAKEFLAGS", &server.1));
         assert_eq!(most_at_once(&place.take("log")), 2, "{kind}");
@@ -83,6 +83,28 @@ fn a_make_sets_the_limit_from_outside_or_inside_the_run() {
 }
 
 #[test]
+fn a_serial_make_inside_the_run_means_one_task_at_a_time() {
+    let place = Place::new();
+    let script = format!("'{}' '{}'", python().display(), fixture("workers.py").display());
+    place.write("Makefile", &format!("all:\n\t+{script} --backend=threading\n"));
+    for make in ["make".into(), deps().join("peers/bin/make")] {
+        succeeds(place.hipkiln(&["run", "-j4", "--"]).arg(&make).arg("-j1"));
+        assert_eq!(most_at_once(&place.take("log")), 1, "{make:?}");
+    }
+}
+
+#[test]
+fn nested_pools_go_on_when_the_outer_task_holds_the_only_token_and_all_the_memory() {
+    let place = Place::new();
+    for pools in
+        [["--backend=threading", "--nested=threading"], ["--backend=loky", "--nested=loky"]]
+    {
+        succeeds(&mut workers(&place, &["-j1", "--memory=10M"], &pools));
+        assert_eq!(most_at_once(&place.take("log")), 1, "{pools:?}");
+    }
+}
+
+#[test]
 fn a_python_whose_pipes_were_closed_finds_the_jobserver() {
     let place = Place::new();
     let script = "import subprocess, sys; subprocess.check_call([sys.executable, *sys.argv[1:]])";
@@ -96,7 +118,7 @@ fn a_python_whose_pipes_were_closed_finds_the_jobserver() {
 #[test]
 fn no_token_is_lost_to_a_failure_or_a_signal() {
     let place = Place::new();
-    let mut server = Server::new(&place, "x");
+    let mut server = Jobserver::new(&place, "x");
     for (backend, fault, message) in [
         ("loky", "raise", "the task failed"),
         ("loky", "kill-worker", "TerminatedWorkerError"),
@@ -104,6 +126,7 @@ fn no_token_is_lost_to_a_failure_or_a_signal() {
         ("threading", "SIGINT", "KeyboardInterrupt"),
         ("threading", "SIGTERM", ""),
         ("threading", "SIGHUP", ""),
+        ("threading", "SIGKILL", ""),
     ] {
         let args = ["--backend", backend, "--fault", fault, "--together=2"];
         let text = ends(workers(&place, &[], &args).env("MAKEFLAGS", &server.1), false);

@@ -57,6 +57,9 @@ enum Command {
     /// What `build --slurm` starts on each node
     #[command(hide = true)]
     ServeNode,
+    /// What the Python hook of `run` asks for tokens, memory and cache entries
+    #[command(hide = true)]
+    ServeHook(hook::ServerArgs),
     #[cfg(feature = "kernels")]
     #[command(flatten)]
     Workload(workloads::Command),
@@ -78,6 +81,7 @@ fn main() -> ExitCode {
         Command::Completions(args) => args.run(Command::command()),
         Command::Man(args) => args.run(Command::command()),
         Command::ServeNode => hipkiln_build::serve_node().map_err(Into::into),
+        Command::ServeHook(args) => hook::serve(args),
         #[cfg(feature = "kernels")]
         Command::Workload(command) => command.run(),
     };

@@ -1,34 +1,42 @@
-//! The shelf that the Python hook of `hipkiln run` reads and writes by itself.
+//! What `hipkiln run` keeps in the cache for its Python hook.
 
-use std::path::PathBuf;
+use std::fs;
 
-use super::{Cache, Shelf};
+use super::{Cache, Shelf, checksum, open_record, touch};
 use crate::Result;
 use crate::digest::Digest;
+use crate::error::Doing;
 
 impl Cache {
-    /// Makes the cache, and gives the folder for the hook's entries.
+    /// The value that was stored under `key`. A damaged entry is a miss.
     #[doc(hidden)]
-    pub fn lend_shelf(&self) -> Result<PathBuf> {
-        self.create().map(|()| self.root.join(Shelf::Hook.name()))
+    pub fn hook_entry(&self, key: &[u8; 32]) -> Option<Vec<u8>> {
+        let path = self.path(Shelf::Hook, Digest(*key));
+        let stored = fs::read(&path).ok()?;
+        let value = zstd::stream::decode_all(open_record(Digest(*key), &stored)?).ok()?;
+        touch(&path);
+        Some(value)
     }
 
-    /// Makes the cache, and gives a folder in it that holds the hook's own files.
+    /// Stores `value` under `key`, whole or not at all.
     #[doc(hidden)]
-    pub fn lend_folder(&self, files: &[(&str, &str)]) -> Result<String> {
-        self.create().and_then(|()| self.headers(files))
+    pub fn put_hook_entry(&self, key: &[u8; 32], value: &[u8]) -> Result<()> {
+        let path = self.path(Shelf::Hook, Digest(*key));
+        let body = zstd::bulk::compress(value, 1).doing("compress", &path)?;
+        self.write(&path, &[&checksum(Digest(*key), &body).0, &body])
     }
 
-    /// Evicts if what the hook stored, and counted, took the cache past its limit.
+    /// A folder in the cache that holds exactly these files. Keep this value while they are used.
     #[doc(hidden)]
-    pub fn settle_shelf(&self) -> Result<()> {
-        self.make_room(0)
+    pub fn hook_folder(&self, files: &[(&str, &str)]) -> Result<String> {
+        // A read-only cache will do if it already holds the files.
+        let _ = self.create();
+        self.headers(files)
     }
-}
 
-/// The checksum is BLAKE2b, as Python has no BLAKE3.
-pub(super) fn is_sound(key: Digest, stored: &[u8]) -> bool {
-    stored.split_at_checked(32).is_some_and(|(sum, body)| {
-        blake2b_simd::Params::new().hash_length(32).key(&key.0).hash(body) == *sum
-    })
+    /// Counts what was stored, and evicts if that took the cache past its limit.
+    #[doc(hidden)]
+    pub fn flush(&self) -> Result<()> {
+        self.settle()
+    }
 }

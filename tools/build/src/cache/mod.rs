@@ -41,7 +41,7 @@ enum Shelf {
     Blobs,
     /// Named by the hash of the content, and stored as they are for compilers to read in place.
     Files,
-    /// Named by a key, and written by the Python hook; a checksum, then a zlib stream.
+    /// Named by a key, and stored for the Python hook; a checksum, then a zstd frame.
     Hook,
 }
 
@@ -277,9 +277,7 @@ mod tests {
             let found = record.or(open_blob(Digest::of(&body), bytes.to_vec()));
             // A damaged entry may miss, but never give anything else.
             assert!(found.as_ref().is_none_or(|found| *found == body));
-            assert!(
-                open_record(Digest::of(b"other"), bytes).is_none() && !hook::is_sound(key, bytes)
-            );
+            assert!(open_record(Digest::of(b"other"), bytes).is_none());
             // Nor does a body that passes its checksum have to be well formed.
             let _ = rmp_serde::from_slice::<Vec<Outcome>>(bytes.get(32..).unwrap_or_default());
             found.is_some()

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::{Cache, Shelf, hash_file, hook, open_blob, open_record};
+use super::{Cache, Shelf, hash_file, open_blob, open_record};
 use crate::digest::Digest;
 use crate::error::Doing;
 use crate::{Result, paths};
@@ -99,13 +99,12 @@ impl Cache {
         let mut damaged = Vec::new();
         for Stored { shelf, path, name, .. } in &stored {
             let sound = match (shelf, *name) {
-                (Shelf::Records, Some(key)) => {
+                (Shelf::Records | Shelf::Hook, Some(key)) => {
                     fs::read(path).map(|b| open_record(key, &b).is_some())
                 }
                 (Shelf::Blobs, Some(digest)) => {
                     fs::read(path).map(|b| open_blob(digest, b).is_some())
                 }
-                (Shelf::Hook, Some(key)) => fs::read(path).map(|b| hook::is_sound(key, &b)),
                 (_, name) => hash_file(path).map(|digest| Some(digest) == name),
             };
             // Another build may have evicted it meanwhile.

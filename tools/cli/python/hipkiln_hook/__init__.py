@@ -11,10 +11,14 @@ if TYPE_CHECKING:
 
 # For each awaited module, the module of ours whose `adapt` it is given to.
 _awaited: "dict[str, str]" = {}
+_warned: "set[str]" = set()
 
 
 def warn(text: str) -> None:
-    sys.stderr.write(f"hipkiln: warning: {text}\n")
+    """Prints a warning, unless this process already has."""
+    if text not in _warned:
+        _warned.add(text)
+        sys.stderr.write(f"hipkiln: warning: {text}\n")
 
 
 class _Watcher:

@@ -1,23 +1,22 @@
-"""Makes joblib's pools of processes and of threads take turns."""
+"""Makes joblib's pools of processes and of threads keep to the job and memory limits."""
 
 from __future__ import annotations
 
 import functools
-import os
 import threading
 import weakref
 from concurrent.futures import Future
 from types import ModuleType
 from typing import Any, Callable
 
-from . import jobserver, warn
-from .budget import Measured
-from .turns import Task, Turns
+from . import warn
+from .measure import Measured
+from .scheduler import Scheduler, Task
 
 _Method = Callable[..., Any]
 
 _this_thread = threading.local()
-_turns_of: weakref.WeakKeyDictionary[object, Turns] = weakref.WeakKeyDictionary()
+_scheduler_of: weakref.WeakKeyDictionary[object, Scheduler] = weakref.WeakKeyDictionary()
 
 
 def adapt(backends: ModuleType) -> None:
@@ -25,7 +24,6 @@ def adapt(backends: ModuleType) -> None:
     if not hasattr(loky, "retrieve_result_callback"):
         loky.configure = _warning(loky.configure)
         return
-    os.register_at_fork(after_in_child=lambda: vars(_this_thread).clear())
     submit = "submit" if hasattr(loky, "submit") else "apply_async"
     for kind in (loky, backends.MultiprocessingBackend, backends.ThreadingBackend):
         kind.configure = _configuring(kind.configure)
@@ -43,24 +41,39 @@ def _warning(original: _Method) -> _Method:
     return configure
 
 
-@functools.lru_cache(maxsize=None)
-def _server() -> jobserver.Jobserver | None:
-    server = jobserver.join()
-    if not server:
-        warn("joblib cannot reach the jobserver; let HIPKILN_JOBSERVER through to this program")
-    return server
+def _uses_threads(pool: object) -> bool:
+    return bool(getattr(pool, "uses_threads", False))
+
+
+def _scheduler(pool: object) -> Scheduler | None:
+    """The calling thread's scheduler for this kind of pool.
+
+    A thread that makes a pool waits for it, so the pool's first task may have that thread's token.
+    A scheduler for each thread gives it that, and so nested pools cannot starve each other.
+    """
+    uses_threads = _uses_threads(pool)
+    schedulers: dict[bool, Scheduler] = vars(_this_thread).setdefault("schedulers", {})
+    if uses_threads not in schedulers or not schedulers[uses_threads].usable:
+        try:
+            schedulers[uses_threads] = Scheduler(uses_threads)
+        except OSError as error:
+            warn(
+                f"joblib runs without job and memory limits ({error}); "
+                "let the HIPKILN_EXE of `hipkiln run` through to this program"
+            )
+            return None
+    return schedulers[uses_threads]
 
 
 def _configuring(original: _Method) -> _Method:
     @functools.wraps(original)
     def configure(pool: Any, n_jobs: int = 1, *args: Any, **options: Any) -> Any:
-        if server := _server():
-            server.guard()
-            _turns_of[pool] = vars(_this_thread).setdefault("turns", Turns(server))
+        n_jobs = pool.effective_n_jobs(n_jobs)
+        if n_jobs > 1 and (scheduler := _scheduler(pool)):
+            _scheduler_of[pool] = scheduler
             # Spare workers cost memory and start-up time. But with fewer than two, joblib would
             # run tasks in the caller, on arguments that they expect to be copies.
-            n_jobs = pool.effective_n_jobs(n_jobs)
-            n_jobs = min(n_jobs, max(2, server.size or n_jobs))
+            n_jobs = min(n_jobs, max(2, scheduler.jobs))
         return original(pool, n_jobs, *args, **options)
 
     return configure
@@ -69,14 +82,16 @@ def _configuring(original: _Method) -> _Method:
 def _closing(original: _Method) -> _Method:
     @functools.wraps(original)
     def close(pool: Any, *args: Any, **options: Any) -> Any:
-        if not (turns := _turns_of.get(pool)):
+        if not (scheduler := _scheduler_of.get(pool)):
             return original(pool, *args, **options)
-        running = turns.cancel(pool)
+        running = scheduler.cancel(pool)
+        # A pool is in a cycle, and would keep the server of an ended thread until it is collected.
+        _scheduler_of.pop(pool, None)
         try:
             return original(pool, *args, **options)
         finally:
             for task in running:
-                turns.finish(task)
+                scheduler.finish(task)
 
     return close
 
@@ -84,17 +99,17 @@ def _closing(original: _Method) -> _Method:
 def _submitting(original: _Method, gives_futures: bool) -> _Method:
     @functools.wraps(original)
     def submit(pool: Any, func: Any, callback: _Method | None = None) -> Any:
-        turns = _turns_of.get(pool)
-        if not turns or not callback:
+        scheduler = _scheduler_of.get(pool)
+        if not scheduler or not scheduler.usable or not callback:
             return original(pool, func, callback)
-        in_process = bool(getattr(pool, "uses_threads", False))
+        measured = None if _uses_threads(pool) else Measured(func)
 
         def start(task: Task) -> None:
             def done(outcome: object) -> None:
-                turns.finish(task)
+                scheduler.finish(task, measured.take_peak() if measured else 0)
                 callback(outcome)
 
-            original(pool, func if in_process else Measured(func), done)
+            original(pool, measured or func, done)
 
         def fail(error: Exception) -> None:
             future: Future[object] = Future()
@@ -102,7 +117,7 @@ def _submitting(original: _Method, gives_futures: bool) -> _Method:
             callback(future if gives_futures else error)
 
         # joblib takes the result from the callback, and has no use for what is returned here.
-        turns.add(Task(pool, start, fail, needs_memory=not in_process))
+        scheduler.add(Task(pool, start, fail))
         return None
 
     return submit

@@ -16,10 +16,11 @@ from types import ModuleType
 from typing import Any
 
 from .. import warn
+from ..cache import Cache
 from .assembler import CachedCommands
 from .kernels import Kernels, isolated
 from .memo import Memo
-from .records import note
+from .records import record
 from .sources import Sources
 
 # What is replaced or relied on, with its exact parameters.
@@ -38,17 +39,20 @@ _VALUES = [
 
 
 def adapt(library: Any) -> None:
-    note("met")
+    record("met")
     if not (folder := os.environ.get("HIPKILN_TENSILE")):
         return None
-    if obstacle := _strangeness():
-        return _decline(f"this Tensile is not one that hipkiln knows ({obstacle})")
+    if problem := _incompatibility():
+        return _decline(f"this Tensile is not one that hipkiln knows ({problem})")
     sources = Sources(Path(library.__file__).parent)
-    if obstacle := sources.obstacle:
-        return _decline(obstacle)
-    memo = Memo(folder, sources.digest)
-    if obstacle := memo.distrust():
-        return _decline(f"{obstacle} in an earlier build; `hipkiln cache clear` forgets that")
+    if problem := sources.problem:
+        return _decline(problem)
+    try:
+        memo = Memo(Cache(folder), sources.digest)
+    except OSError as error:
+        return _decline(f"{error}; let the HIPKILN_EXE of `hipkiln run` through to this program")
+    if problem := memo.earlier_mismatch():
+        return _decline(f"{problem} in an earlier build; `hipkiln cache clear` forgets that")
 
     common, writer = _find("Common:"), _find("KernelWriter:")
     commands = CachedCommands(memo, common.globalParameters)
@@ -56,8 +60,8 @@ def adapt(library: Any) -> None:
     Kernels(memo, sources, common).adapt(writer.KernelWriter)
     library.processKernelSource = isolated(library.processKernelSource)
     _fix_order(library, common)
-    if exe := os.environ.get("HIPKILN_EXE"):
-        os.environ.setdefault("Tensile_CXX_COMPILER_LAUNCHER", shlex.join([exe, "cc"]))
+    launcher = shlex.join([os.environ["HIPKILN_EXE"], "cc"])
+    os.environ.setdefault("Tensile_CXX_COMPILER_LAUNCHER", launcher)
     # What exists now lives to the end, and the library's tables only grow.
     gc.freeze()
     gc.set_threshold(200_000, 20, 100)
@@ -77,7 +81,7 @@ def _find(name: str) -> Any:
     return found
 
 
-def _strangeness() -> str | None:
+def _incompatibility() -> str | None:
     if "rocisa" in sys.modules:
         return "it generates kernels in the native module rocisa"
     for name, parameters in _FUNCTIONS.items():

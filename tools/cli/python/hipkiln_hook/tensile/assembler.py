@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from .. import warn
-from ..shelf import replace
 from .memo import Memo
 from .toolchain import identify
 
@@ -53,8 +52,8 @@ class CachedCommands:
 
         kind, mode = ("assembly", 0o666) if "-c" in args else ("link", 0o777)
         parts = (tool, args[1:-3], source.name, output.name, content)
-        if stored := self._memo.recall(kind, source.name, parts, make):
-            replace(output, output.with_name(os.urandom(16).hex()), stored, mode)
+        if stored := self._memo.get_or_make(kind, source.name, parts, make):
+            _write_whole(output, stored, mode)
         return 0
 
     def run(self, args: Any, *more: Any, **options: Any) -> Any:
@@ -73,7 +72,9 @@ class CachedCommands:
             is_answer = result.returncode == 0 or refused
             return bytes([result.returncode]) + result.stdout if is_answer else None
 
-        if stored := self._memo.recall("probe", repr(text.decode()), (tool, args[1:], text), make):
+        if stored := self._memo.get_or_make(
+            "probe", repr(text.decode()), (tool, args[1:], text), make
+        ):
             return subprocess.CompletedProcess(args, stored[0], stored[1:])
         return results[0]
 
@@ -104,7 +105,19 @@ class CachedCommands:
         if words[:1] != [assembler] or not re.fullmatch(_OPTIONS, " ".join(["", *words[1:]])):
             return None
         if words[0] not in self._identities:
-            self._identities[words[0]] = identify(words[0], self._memo.shelf)
+            self._identities[words[0]] = identify(words[0], self._memo.cache)
             if not self._identities[words[0]]:
                 warn(f"cannot tell what {assembler} runs, so its work is not cached; name a clang")
         return self._identities[words[0]]
+
+
+def _write_whole(path: Path, content: bytes, mode: int) -> None:
+    """Writes a file whole or not at all."""
+    temporary = path.with_name(os.urandom(16).hex())
+    try:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise

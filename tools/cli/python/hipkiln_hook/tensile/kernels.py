@@ -14,14 +14,14 @@ from types import ModuleType, SimpleNamespace
 from typing import Any, Callable, Iterator
 
 from .. import warn
-from ..shelf import digest
+from .hashing import digest
 from .memo import Memo
-from .records import job, note
+from .records import job, record
 from .sources import Sources
 
 # Global parameters that say where and how loudly a build runs, and for which other targets. They
 # are out of the key, so a kernel whose generation reads one is not stored.
-_INCIDENTAL = frozenset(
+_NOT_IN_KEY = frozenset(
     {
         *("Architecture", "CpuThreads", "KeepBuildTmp", "PrintTiming"),
         *("CustomKernelDirectory", "ScriptPath", "SourcePath", "WorkingPath"),
@@ -71,7 +71,7 @@ class Kernels:
             key = self._key(name, writer, kernel)
         except _UNHASHABLE as why:
             self._skip(name, f"its inputs cannot be hashed: {why}")
-            note("text made")
+            record("text made")
             return generate(writer, kernel)
         text = None
 
@@ -81,8 +81,8 @@ class Kernels:
             with _seeded(name), _watching(self._common) as parameters:
                 text = generate(writer, kernel)
             changes = {f: kernel[f] for f in kernel if before.get(f) != digest(kernel[f])}
-            if parameters.objection:
-                self._skip(name, parameters.objection)
+            if parameters.uncacheable:
+                self._skip(name, parameters.uncacheable)
             elif not (_is_plain([text, changes]) and before.keys() <= set(kernel)):
                 self._skip(name, "its generation has effects that hipkiln cannot store")
             elif not self._sources.unchanged():
@@ -93,7 +93,7 @@ class Kernels:
                 return marshal.dumps((text, changes, states), 2)
             return None
 
-        if stored := self._memo.recall("text", name, key, make):
+        if stored := self._memo.get_or_make("text", name, key, make):
             text, changes, states = marshal.loads(stored)
             for field, value in changes.items():
                 kernel[field] = value
@@ -110,7 +110,7 @@ class Kernels:
             self._sources.digest,
             (name, kernel),
             (type(writer), own, tools),
-            {field: value for field, value in parameters.items() if field not in _INCIDENTAL},
+            {field: value for field, value in parameters.items() if field not in _NOT_IN_KEY},
             sorted(item for item in os.environ.items() if _is_setting(item[0])),
         )
 
@@ -146,8 +146,8 @@ def _seeded(name: str) -> Iterator[None]:
 
 def _reading_one(method: Callable[..., Any]) -> Callable[..., Any]:
     def read(watched: _Watched, name: str, *default: object) -> Any:
-        if name in _INCIDENTAL:
-            watched.objection = f"its generation reads the global parameter {name}"
+        if name in _NOT_IN_KEY:
+            watched.uncacheable = f"its generation reads the global parameter {name}"
         return method(watched, name, *default)
 
     return read
@@ -155,7 +155,7 @@ def _reading_one(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _reading_all(method: Callable[..., Any]) -> Callable[..., Any]:
     def read(watched: _Watched) -> Any:
-        watched.objection = "its generation reads all global parameters"
+        watched.uncacheable = "its generation reads all global parameters"
         return method(watched)
 
     return read
@@ -164,7 +164,7 @@ def _reading_all(method: Callable[..., Any]) -> Callable[..., Any]:
 class _Watched(dict):  # type: ignore[type-arg]
     """The global parameters, noting any use that a key would not cover."""
 
-    objection: str | None = None
+    uncacheable: str | None = None
 
     __getitem__ = _reading_one(dict.__getitem__)
     get = _reading_one(dict.get)
@@ -189,7 +189,7 @@ def _watching(common: ModuleType) -> Iterator[_Watched]:
         _swap(watched, real)
         if watched != real:
             real.update(watched)
-            watched.objection = "its generation changes the global parameters"
+            watched.uncacheable = "its generation changes the global parameters"
 
 
 def _swap(old: object, new: object) -> None:

@@ -9,18 +9,18 @@ import resource
 import time
 from typing import Any, Iterator
 
-_notes: list[str] = []
+_events: list[str] = []
 
 
-def note(event: str) -> None:
-    _notes.append(event)
+def record(event: str) -> None:
+    _events.append(event)
     _append("HIPKILN_TENSILE_TALLY", event)
 
 
 @contextlib.contextmanager
 def job(name: str, kernel: Any) -> Iterator[None]:
     """Journals a kernel's generation, assembly and link as one job."""
-    _notes.clear()
+    _events.clear()
     wall, cpu, failed = time.monotonic(), _cpu_seconds(), True
     try:
         yield
@@ -31,7 +31,7 @@ def job(name: str, kernel: Any) -> Iterator[None]:
             "kind": "generate",
             "module": name,
             "target": "gfx{}{}{:x}".format(*isa) if isa else "",
-            "cached": bool(_notes) and all(event.endswith(" cached") for event in _notes),
+            "cached": bool(_events) and all(event.endswith(" cached") for event in _events),
             "failed": failed,
             "cpu_seconds": _cpu_seconds() - cpu,
             "wall_seconds": time.monotonic() - wall,

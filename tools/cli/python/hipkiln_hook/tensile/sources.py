@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from ..shelf import digest, digest_file, stamp
+from .hashing import digest, digest_file, stamp
 
 _SKIPPED = {"__pycache__", "Tests"}
 
@@ -18,19 +18,20 @@ class Sources:
 
     def __init__(self, folder: Path) -> None:
         self.digest = b""
-        self.obstacle: str | None = None
+        self.problem: str | None = None
         self._stamps: dict[str, tuple[int, ...]] = {}
         contents = []
         for parent, folders, names in os.walk(folder, followlinks=True):
             folders[:] = sorted(set(folders) - _SKIPPED)
             for path in filter(os.path.isfile, (os.path.join(parent, n) for n in sorted(names))):
                 self._stamps[path] = stamp(path)
-                contents.append((os.path.relpath(path, folder), digest_file(path), _relic(path)))
+                name = os.path.relpath(path, folder)
+                contents.append((name, digest_file(path), _outdated_bytecode(path)))
         started = _process_start_ns()
         # Such a file may have been imported as it was before.
         newer = [path for path, stamped in self._stamps.items() if stamped[-1] > started]
         if newer or not contents:
-            self.obstacle = f"{newer[0]} has just changed" if newer else f"cannot read {folder}"
+            self.problem = f"{newer[0]} has just changed" if newer else f"cannot read {folder}"
         self.digest = digest(sys.version, sys.flags.optimize, contents)
 
     def unchanged(self) -> bool:
@@ -40,7 +41,7 @@ class Sources:
             return False
 
 
-def _relic(path: str) -> bytes | None:
+def _outdated_bytecode(path: str) -> bytes | None:
     """Bytecode from before the source last changed, which Python runs if size and date agree."""
     try:
         bytecode = importlib.util.cache_from_source(path)

@@ -8,14 +8,15 @@ import shlex
 import shutil
 import subprocess
 
-from ..shelf import Shelf, digest, digest_file, stamp
+from ..cache import Cache
+from .hashing import digest, digest_file, stamp
 
 # The generator spells the triple both ways, and each may have its own configuration file.
 _TRIPLES = ("amdgcn-amd-amdhsa", "amdgcn-amdhsa")
 _VARIABLES = ("CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH")
 
 
-def identify(assembler: str, shelf: Shelf) -> bytes | None:
+def identify(assembler: str, cache: Cache) -> bytes | None:
     """None if it is no clang, or will not say what it runs."""
     plans, programs = [], {shutil.which(assembler)}
     try:
@@ -32,7 +33,7 @@ def identify(assembler: str, shelf: Shelf) -> bytes | None:
             return None
         files = {os.path.realpath(program) for program in programs if program}
         files.update(re.findall(r"=> (/.*) \(0x", _ask(["ldd", *files])))
-        contents = [_content(path, shelf) for path in sorted(files)]
+        contents = [_content(path, cache) for path in sorted(files)]
     except (OSError, ValueError):
         return None
     return digest(plans, contents, [os.environ.get(name) for name in _VARIABLES])
@@ -44,15 +45,15 @@ def _ask(command: list[str]) -> str:
     return os.fsdecode(answer.stdout + answer.stderr)
 
 
-def _content(path: str, shelf: Shelf) -> bytes:
+def _content(path: str, cache: Cache) -> bytes:
     """LLVM's libraries are large, so their hashes are remembered."""
     before = stamp(path)
     if before[2] < 1 << 20:
         return digest_file(path)
     key = digest("file", os.uname().nodename, path, before)
-    content = shelf.get(key)
+    content = cache.get(key)
     if content is None:
         content = digest_file(path)
         if stamp(path) == before:
-            shelf.put(key, content)
+            cache.put(key, content)
     return content

@@ -1,0 +1,51 @@
+"""Gets and puts entries of hipkiln's cache, by asking a server."""
+
+from __future__ import annotations
+
+import os
+import threading
+
+from . import warn
+from .connection import GET, HIT, PUT, STORED, Connection
+
+
+class Cache:
+    """Making one raises `OSError` if no server can be started. A later failure is only a miss."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._connection = Connection("cache", folder)
+        self.verified_share = self._connection.setting
+        self._lock = threading.Lock()
+        os.register_at_fork(after_in_child=self._renew_lock)
+
+    def get(self, key: bytes) -> bytes | None:
+        try:
+            kind, value = self._ask(GET, key)
+        except OSError as error:
+            warn(f"cannot read the cache ({error}); check that HIPKILN_EXE names hipkiln")
+            return None
+        return value if kind == HIT else None
+
+    def put(self, key: bytes, value: bytes) -> str | None:
+        """Gives the reason if the value was not stored."""
+        try:
+            kind, reason = self._ask(PUT, key + value)
+        except OSError as error:
+            return str(error)
+        return None if kind == STORED else reason.decode()
+
+    def _ask(self, kind: bytes, body: bytes) -> tuple[bytes, bytes]:
+        with self._lock:
+            if self._connection.closed:
+                self._connection = Connection("cache", self._folder)
+            try:
+                self._connection.send(kind, body)
+                return self._connection.receive()
+            except BaseException:
+                # After a KeyboardInterrupt, say, the next request would get this one's answer.
+                self._connection.close()
+                raise
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.Lock()

@@ -1,0 +1,114 @@
+"""Starts a `hipkiln serve-hook`, and exchanges messages with it. `wire.rs` is the other end.
+
+The server gives back all that it holds when its input ends, however this process ended. So no
+other process may have a copy of the socket.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import struct
+import subprocess
+import threading
+import weakref
+
+from . import warn
+
+ACQUIRE, RELEASE, GET, PUT = b"a", b"r", b"g", b"p"
+WARNING, READY, GRANTED, HIT, MISS, STORED, NOT_STORED = b"W", b"R", b"G", b"H", b"M", b"S", b"N"
+
+_HEADER = struct.Struct("<cQ")
+
+_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+# Keeps another thread from forking while a server's descriptors are open but not yet listed.
+_spawning = threading.RLock()
+
+
+class Connection:
+    """A server of this process's own, which ends when this object or the process does.
+
+    Every failure to start it or to reach it is an `OSError`.
+    """
+
+    def __init__(self, *service: str) -> None:
+        if not (exe := os.environ.get("HIPKILN_EXE")):
+            raise OSError("HIPKILN_EXE is not set")
+        with _spawning:
+            self._socket, theirs = socket.socketpair()
+            _sockets.add(self._socket)
+            with theirs:
+                # The program may have set a default timeout.
+                self._socket.setblocking(True)
+                theirs.setblocking(True)
+                try:
+                    # It inherits the jobserver's descriptors. In a session of its own, it survives
+                    # a KILL of this process group, and can return the tokens.
+                    server = subprocess.Popen(
+                        [exe, "serve-hook", *service],
+                        stdin=theirs.fileno(),
+                        stdout=theirs.fileno(),
+                        close_fds=False,
+                        start_new_session=True,
+                    )
+                except BaseException:
+                    self._socket.close()
+                    raise
+        self._finalizer = weakref.finalize(self, _stop, self._socket, server, os.getpid())
+        kind, body = self.receive()
+        while kind == WARNING:
+            warn(body.decode())
+            kind, body = self.receive()
+        if kind != READY:
+            raise OSError(f"{exe} does not answer as hipkiln does")
+        # The job limit, or the share of hits to check.
+        self.setting: float = struct.unpack("<d", body)[0]
+
+    @property
+    def closed(self) -> bool:
+        """Whether this end was closed: by `close`, at exit, or because this is a forked copy."""
+        return not self._finalizer.alive or self._socket.fileno() < 0
+
+    def close(self) -> None:
+        self._finalizer()
+
+    def send(self, kind: bytes, body: bytes = b"") -> None:
+        self._socket.sendall(_HEADER.pack(kind, len(body)) + body, socket.MSG_NOSIGNAL)
+
+    def receive(self) -> tuple[bytes, bytes]:
+        kind, length = _HEADER.unpack(self._read(_HEADER.size))
+        return kind, self._read(length)
+
+    def _read(self, length: int) -> bytes:
+        data = bytearray()
+        while len(data) < length:
+            try:
+                piece = self._socket.recv(min(length - len(data), 1 << 20))
+            except ConnectionResetError:
+                piece = b""
+            if not piece:
+                raise OSError("`hipkiln serve-hook` has ended")
+            data += piece
+        return bytes(data)
+
+
+def _stop(ours: socket.socket, server: subprocess.Popen[bytes], owner: int) -> None:
+    """Waits for the server, so that its tokens are back before make sees this process end."""
+    if os.getpid() == owner:
+        with contextlib.suppress(OSError):
+            ours.shutdown(socket.SHUT_RDWR)
+    ours.close()
+    # In a forked copy the server is no child, and this returns at once.
+    server.wait()
+
+
+def _close_in_child() -> None:
+    _spawning.release()
+    for inherited in list(_sockets):
+        inherited.close()
+
+
+os.register_at_fork(
+    before=_spawning.acquire, after_in_parent=_spawning.release, after_in_child=_close_in_child
+)

@@ -1,0 +1,34 @@
+"""Hashes the values and files that go into a key."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import pickle
+from pathlib import Path
+
+_KEY_BYTES = 32
+
+
+def digest(*parts: object) -> bytes:
+    """Hashes values by their types and all their contents, whatever their identity."""
+    stream = io.BytesIO()
+    pickler = pickle.Pickler(stream, protocol=4)
+    pickler.fast = True
+    pickler.dump(parts)
+    return hashlib.blake2b(stream.getbuffer(), digest_size=_KEY_BYTES).digest()
+
+
+def digest_file(path: str | Path) -> bytes:
+    hasher = hashlib.blake2b(digest_size=_KEY_BYTES)
+    with open(path, "rb") as file:
+        while piece := file.read(1 << 20):
+            hasher.update(piece)
+    return hasher.digest()
+
+
+def stamp(path: str | Path) -> tuple[int, ...]:
+    """Changes whenever the file does."""
+    file = os.stat(path)
+    return file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns

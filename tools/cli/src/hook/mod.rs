@@ -1,0 +1,75 @@
+//! The Rust side of the Python hook in `python/`.
+//!
+//! `hipkiln run` puts the hook on its command's `PYTHONPATH`. The hook only patches joblib and
+//! Tensile: for tokens, memory and cache entries it starts `hipkiln serve-hook`, and asks that.
+
+mod entries;
+mod package;
+mod slots;
+mod tensile;
+mod wire;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Context;
+
+pub use self::tensile::Tensile;
+
+/// Puts the hook first on the command's `PYTHONPATH`. `folder` is the run's own.
+pub fn offer(
+    command: &mut Command,
+    folder: &Path,
+    tensile: bool,
+) -> anyhow::Result<Option<Tensile>> {
+    let hook = package::unpack(folder)?;
+    let mut path = std::env::join_paths([&hook]).with_context(|| {
+        format!("{} cannot go on PYTHONPATH; name a TMPDIR with no colon", hook.display())
+    })?;
+    if let Some(inherited) = std::env::var_os("PYTHONPATH").filter(|path| !path.is_empty()) {
+        path.push(":");
+        path.push(inherited);
+    }
+    command.env("PYTHONPATH", path);
+    if !tensile {
+        return Ok(None);
+    }
+    Tensile::enable(command, folder).map(Some)
+}
+
+#[derive(clap::Args)]
+pub struct ServerArgs {
+    #[command(subcommand)]
+    service: Service,
+}
+
+#[derive(clap::Subcommand)]
+enum Service {
+    /// Grant tokens to tasks that run in threads
+    Threads,
+    /// Grant tokens and memory to tasks that run in worker processes
+    Processes,
+    /// Get and put the entries of this cache
+    Cache { folder: PathBuf },
+}
+
+/// Answers the hook's requests on standard input, until that ends.
+pub fn serve(args: ServerArgs) -> anyhow::Result<()> {
+    // Python may catch one of these and go on with its tasks, which then still need their tokens.
+    // If it dies instead, the input ends. So the input alone decides when the server ends.
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
+        // SAFETY: ignoring a signal installs no handler and touches no memory.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
+    match args.service {
+        Service::Threads => {
+            // Threads reserve no memory. A compiler that one of them starts would otherwise wait
+            // for ever for the part of the budget that its own caller holds.
+            // SAFETY: the process has no other thread yet.
+            unsafe { std::env::remove_var("HIPKILN_BUDGET") };
+            slots::serve(slots::Workers::Threads)
+        }
+        Service::Processes => slots::serve(slots::Workers::Processes),
+        Service::Cache { folder } => entries::serve(&folder),
+    }
+}

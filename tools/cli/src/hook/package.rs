@@ -1,0 +1,60 @@
+//! The hook's Python files, which the binary carries and unpacks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::Context;
+use hipkiln_build::Cache;
+
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../python/", $name)))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = embed![
+    "sitecustomize.py",
+    "hipkiln_hook/__init__.py",
+    "hipkiln_hook/cache.py",
+    "hipkiln_hook/connection.py",
+    "hipkiln_hook/measure.py",
+    "hipkiln_hook/pools.py",
+    "hipkiln_hook/scheduler.py",
+    "hipkiln_hook/tensile/__init__.py",
+    "hipkiln_hook/tensile/assembler.py",
+    "hipkiln_hook/tensile/hashing.py",
+    "hipkiln_hook/tensile/kernels.py",
+    "hipkiln_hook/tensile/memo.py",
+    "hipkiln_hook/tensile/records.py",
+    "hipkiln_hook/tensile/sources.py",
+    "hipkiln_hook/tensile/toolchain.py",
+];
+
+/// The cache that holds the unpacked files. It must live as long as the run, because the files are
+/// only sure to stay while it does.
+static HOLDER: OnceLock<Cache> = OnceLock::new();
+
+/// Unpacks the hook into the cache, or else below `temporary`, and gives its folder.
+///
+/// `PYTHONPATH` is part of a generator's key, so the place should be the same in every run.
+pub fn unpack(temporary: &Path) -> anyhow::Result<PathBuf> {
+    if let Ok(cache) = Cache::locate(None) {
+        match HOLDER.get_or_init(|| cache).hook_folder(FILES) {
+            Ok(folder) if !folder.contains(':') => return Ok(folder.into()),
+            _ => {}
+        }
+    }
+    let folder = std::path::absolute(temporary.join("python"))?;
+    write_files(&folder)
+        .with_context(|| format!("cannot write to {}; name another TMPDIR", folder.display()))?;
+    Ok(folder)
+}
+
+fn write_files(folder: &Path) -> std::io::Result<()> {
+    fs::create_dir_all(folder.join("hipkiln_hook/tensile"))?;
+    for (name, text) in FILES {
+        fs::write(folder.join(name), text)?;
+    }
+    Ok(())
+}
