@@ -3,6 +3,7 @@
 pub mod project;
 
 use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -41,7 +42,8 @@ pub fn binary() -> &'static Path {
     })
 }
 
-/// A command that sees the test toolchain and none of the caller's settings or jobserver.
+/// A command that sees the test toolchain and none of the caller's settings, jobserver or ignored
+/// signals.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("ROCM_PATH", deps().join("rocm"));
@@ -52,6 +54,16 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
             command.env(name, value);
         }
     }
+    // A shell ignores INT and QUIT for what it starts in the background, and `nohup` ignores HUP.
+    let reset_signals = || {
+        for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTERM] {
+            // SAFETY: restoring a default action touches no memory.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
+        Ok(())
+    };
+    // SAFETY: the closure only calls `signal`, which is safe between fork and exec.
+    unsafe { command.pre_exec(reset_signals) };
     command
 }
 
