@@ -184,7 +184,7 @@ fn tokens_are_held_only_while_jobs_run_and_waiting_is_sleep() {
 
 #[test]
 fn a_signal_stops_the_children_returns_the_tokens_and_leaves_nothing() {
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
         let mut project = Project::stand_in("N = [1, 2, 3, 4, 5], GATE = ['never']");
         let mut fifo = Fifo::new(&mut project, "ab");
         let mut build = start(&project);

@@ -1,6 +1,7 @@
 //! `hipkiln build` and `hipkiln-build`, end to end.
 
 mod basics;
+mod budget;
 mod cache;
 mod cargo;
 mod doctor;
@@ -10,6 +11,7 @@ mod jobserver;
 mod launcher;
 mod manifest;
 mod plan;
+mod processes;
 mod stale;
 mod stand_in;
 mod targets;

@@ -17,6 +17,10 @@ impl Capacity {
         (self.slots, self.budget) = (slots, budget);
     }
 
+    pub fn limit_slots(&mut self, slots: usize) {
+        self.slots = self.slots.min(slots);
+    }
+
     pub fn slots(&self) -> usize {
         self.slots
     }

@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
@@ -38,6 +39,13 @@ pub(crate) struct Jobserver {
     path: PathBuf,
 }
 
+static TOKENS_HELD: AtomicUsize = AtomicUsize::new(0);
+
+/// How many tokens this process holds, besides its implicit one.
+pub(crate) fn tokens_held() -> usize {
+    TOKENS_HELD.load(Ordering::SeqCst)
+}
+
 /// The right to run one more job. It goes back when dropped.
 pub(crate) struct Token<'a> {
     server: &'a Jobserver,
@@ -46,6 +54,7 @@ pub(crate) struct Token<'a> {
 
 impl Drop for Token<'_> {
     fn drop(&mut self) {
+        TOKENS_HELD.fetch_sub(1, Ordering::SeqCst);
         // The pipe held this byte before, so it has room; if the server has gone, nobody needs it.
         let _ = (&self.server.write).write_all(&[self.byte]);
     }
@@ -105,7 +114,10 @@ impl Jobserver {
             self.read_shared(&mut byte)
         };
         match result {
-            Ok(1) => Ok(Some(Token { server: self, byte: byte[0] })),
+            Ok(1) => {
+                TOKENS_HELD.fetch_add(1, Ordering::SeqCst);
+                Ok(Some(Token { server: self, byte: byte[0] }))
+            }
             Ok(_) => Err(io::Error::other("the jobserver's pipe was closed")),
             Err(Errno::AGAIN | Errno::INTR) => Ok(None),
             Err(errno) => Err(errno.into()),
@@ -163,11 +175,16 @@ fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 
-/// The descriptor with this number, if it is open and not in the `wrong` mode.
+/// The descriptor with this number, if it was inherited and is not in the `wrong` mode.
+///
+/// A descriptor that survived `exec` cannot have had `FD_CLOEXEC`, whereas Rust sets that flag on
+/// all that it opens. One that has it belongs to other code in this process, which has reused a
+/// number from a stale `MAKEFLAGS`, and reading from it would steal that code's data.
 fn inherited(fd: i32, wrong: OFlags) -> Option<BorrowedFd<'static>> {
-    // SAFETY: F_GETFL only inspects the number, and fails if nothing is open under it.
-    let mode = unsafe { libc::fcntl(fd, libc::F_GETFL) };
-    let usable = fd > 2 && mode >= 0 && (mode & libc::O_ACCMODE) as u32 != wrong.bits();
+    // SAFETY: both commands only inspect the number, and fail if nothing is open under it.
+    let (mode, flags) = unsafe { (libc::fcntl(fd, libc::F_GETFL), libc::fcntl(fd, libc::F_GETFD)) };
+    let survived_exec = flags >= 0 && flags & libc::FD_CLOEXEC == 0;
+    let usable = fd > 2 && survived_exec && (mode & libc::O_ACCMODE) as u32 != wrong.bits();
     // SAFETY: it is open, and the caller copies it at once.
     usable.then(|| unsafe { BorrowedFd::borrow_raw(fd) })
 }

@@ -7,11 +7,14 @@
 
 mod budget;
 mod capacity;
+mod cost;
 mod jobserver;
 mod limits;
 mod local;
 mod lock;
 mod makeflags;
+mod open_files;
+mod peak;
 mod pool;
 mod process;
 mod queue;
@@ -20,12 +23,14 @@ mod runner;
 mod signals;
 mod slurm;
 mod wakeup;
+mod watchdog;
 
+pub use cost::Cost;
 pub use jobserver::Form;
 pub use limits::{format_size, parse_size};
 pub use lock::Lock;
 pub use pool::{Grant, Options, Pool};
-pub use process::{Cost, Output};
+pub use process::Output;
 pub use queue::{Event, Queue};
 pub use ready::Needs;
 pub use runner::Runner;

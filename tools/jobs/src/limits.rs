@@ -25,7 +25,8 @@ impl Machine<'_> {
             let (quota, period) = (numbers.next()??, numbers.next()??);
             Some(quota.div_ceil(period.max(1)))
         };
-        let mask = std::thread::available_parallelism().map_or(1, |count| count.get() as u64);
+        // `num_cpus` knows the affinity mask and our own cgroup, but not its parents or Slurm.
+        let mask = num_cpus::get() as u64;
         let limits = self.cgroups("cpu").into_iter().filter_map(quota);
         limits.chain(self.number("SLURM_CPUS_PER_TASK")).fold(mask, u64::min).max(1) as usize
     }
@@ -80,7 +81,8 @@ fn read(folder: &Path, name: &str) -> Option<String> {
     std::fs::read_to_string(folder.join(name)).ok()
 }
 
-fn field(text: &str, name: &str) -> Option<u64> {
+/// The number that follows `name` at the start of a line.
+pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
     let mut lines = text.lines().map(str::split_whitespace);
     lines.find_map(|mut words| (words.next()? == name).then(|| words.next()?.parse().ok())?)
 }
@@ -125,7 +127,7 @@ mod tests {
 
     #[test]
     fn with_no_limit_the_machine_is_the_limit() {
-        let cpus = std::thread::available_parallelism().unwrap().get();
+        let cpus = num_cpus::get();
         assert_eq!(limits(&[], &[("SLURM_MEM_PER_NODE", "0")]), (cpus, 8 << 30));
     }
 

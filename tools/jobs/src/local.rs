@@ -1,26 +1,50 @@
 //! Decides when a task may start on this machine, and holds its token and memory while it runs.
 
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::budget::Share;
+use crate::budget::{Reservation, Share};
 use crate::capacity::Capacity;
-use crate::jobserver::{Jobserver, Token};
+use crate::jobserver::{self, Jobserver, Token};
 use crate::limits::format_size;
-use crate::lock::Lock;
+use crate::open_files;
 
 /// A wait that lasts this long is reported to the user.
 pub(crate) const REPORT_AFTER: Duration = Duration::from_secs(5);
 
+/// How many tasks are at work on this machine, in all the queues of this process.
+static WORKING: AtomicUsize = AtomicUsize::new(0);
+
 /// Whether a task may start, or what it waits for.
 pub(crate) enum Admission {
-    /// It is counted as running, and must hold this part of a shared budget until it ends.
-    Granted(Option<Lock>),
+    /// It is counted as running.
+    Granted(Permit),
     /// One of this queue's own tasks must end first.
     Full,
+    /// As `Full`, for a reason that the user should be told.
+    Limited(String),
     /// The shared budget has no room.
     NeedsMemory,
     NeedsToken,
+}
+
+/// What a task holds until its work returns.
+pub(crate) struct Permit {
+    _memory: Reservation,
+}
+
+impl Permit {
+    fn new(memory: Reservation) -> Permit {
+        WORKING.fetch_add(1, Ordering::SeqCst);
+        Permit { _memory: memory }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        WORKING.fetch_sub(1, Ordering::SeqCst);
+    }
 }
 
 /// What one queue uses of this machine.
@@ -50,14 +74,36 @@ impl<'a> Local<'a> {
         if !self.share.reserve(memory)? {
             return Ok(Admission::NeedsMemory);
         }
-        if self.running() > 0 {
-            match self.server.try_acquire()? {
-                Some(token) => self.tokens.push(token),
-                None => return Ok(Admission::NeedsToken),
+        // A queue that is driven from inside another's loop finds the implicit token in use. The
+        // outer queue can start nothing meanwhile, so each of its tasks that ends leaves a token idle.
+        let implicit_is_free =
+            self.running() == 0 && WORKING.load(Ordering::SeqCst) <= jobserver::tokens_held();
+        if !implicit_is_free {
+            let Some(token) = self.server.try_acquire()? else { return Ok(Admission::NeedsToken) };
+            if let Err(limit) = open_files::allow(self.running() + 1) {
+                if self.running() > 0 {
+                    return Ok(self.out_of_files(limit));
+                }
             }
+            self.tokens.push(token);
         }
         self.capacity.enter(memory);
-        Ok(Admission::Granted(self.share.take()))
+        Ok(Admission::Granted(Permit::new(self.share.take())))
+    }
+
+    /// Makes the present number of tasks the most that will run at once.
+    fn out_of_files(&mut self, limit: u64) -> Admission {
+        let running = self.running();
+        self.capacity.limit_slots(running);
+        Admission::Limited(format!(
+            "waiting for jobs to end, as the limit of {limit} open files allows only {running} at once; \
+             raise it with `ulimit -n`"
+        ))
+    }
+
+    /// Frees any memory that was reserved for a task that no longer waits.
+    pub fn cancel(&mut self) {
+        self.share.cancel();
     }
 
     /// The token goes back even if another task waits, so that a server can shrink its pool.

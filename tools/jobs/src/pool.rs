@@ -5,17 +5,18 @@ use std::process::Command;
 use std::sync::mpsc;
 use std::{env, fmt, io, thread};
 
-use crate::budget::Share;
+use crate::Error;
+use crate::budget::{self, Budget, Share};
 use crate::capacity::Capacity;
 use crate::jobserver::{FIFO_VARIABLE, Form, Jobserver};
 use crate::limits::Machine;
 use crate::local::Local;
 use crate::makeflags::{self, Auth};
 use crate::process::Children;
-use crate::runner::Context;
+use crate::queue::Queue;
+use crate::runner::{Context, Runner};
 use crate::signals::{self, Signals};
-use crate::slurm::Nodes;
-use crate::{Allocation, Error, Queue, Runner};
+use crate::slurm::{Allocation, Nodes};
 
 /// A pipe is only sure to hold this many tokens.
 const MOST_JOBS: usize = 4096;
@@ -69,7 +70,7 @@ pub struct Pool {
     signals: Signals,
     /// A bound on top of the tokens.
     most: usize,
-    shared_budget: Option<PathBuf>,
+    shared_budget: Option<Budget>,
     jobs: usize,
     memory: u64,
     asked_memory: Option<u64>,
@@ -79,6 +80,9 @@ pub struct Pool {
 
 impl Pool {
     /// Joins the jobserver in the environment, or else starts one.
+    ///
+    /// It also joins the memory budget of a `hipkiln run`, whose file `HIPKILN_BUDGET` names and
+    /// whose size is `HIPKILN_MEMORY`. [`Options::memory`] can then only lower this pool's part.
     pub fn new(options: Options) -> Result<Pool, Error> {
         let flags = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"]
             .iter()
@@ -106,13 +110,19 @@ impl Pool {
             _ => (Grant::Machine, machine.cpus()),
         };
         let jobs = jobs.clamp(1, MOST_JOBS);
+        let own_memory = || options.memory.unwrap_or_else(|| machine.memory());
+        let shared_budget = Budget::inherited(own_memory);
+        let memory = match &shared_budget {
+            Some(budget) => budget.bytes.min(options.memory.unwrap_or(u64::MAX)),
+            None => own_memory(),
+        };
         Ok(Pool {
             server: joined.map_or_else(|| Jobserver::create(jobs), Ok)?,
             signals: Signals::catch()?,
             most: options.jobs.unwrap_or(MOST_JOBS).clamp(1, MOST_JOBS),
-            shared_budget: None,
+            shared_budget,
             jobs,
-            memory: options.memory.unwrap_or_else(|| machine.memory()),
+            memory,
             asked_memory: options.memory,
             grant,
             unreachable: unreachable && options.jobs_alone.is_none(),
@@ -121,7 +131,10 @@ impl Pool {
 
     /// Shares the memory budget with every other process that names this file.
     pub fn share_budget(&mut self, file: PathBuf) {
-        self.shared_budget = Some(file);
+        // The budget that was inherited keeps its size, which may be more than this pool's part.
+        if self.shared_budget.as_ref().is_none_or(|budget| budget.file != file) {
+            self.shared_budget = Some(Budget { file, bytes: self.memory });
+        }
     }
 
     /// How many jobs can run at once. Under a jobserver, this is what it advertises.
@@ -185,8 +198,11 @@ impl Pool {
     ) -> X {
         let (waits, wait_texts) = mpsc::channel();
         let (server, signals, jobs) = (&self.server, &self.signals, self.jobs);
-        let context = Context { children: Children::default(), server, signals, jobs, waits };
-        let share = Share::new(self.shared_budget.clone(), self.memory);
+        let (children, shares_budget) = (Children::default(), self.shared_budget.is_some());
+        let context = Context { children, server, signals, jobs, shares_budget, waits };
+        // An outer pool of this thread may hold memory for its next task until we have finished.
+        let caller_holds = budget::ancestor_holds() || signals.nested;
+        let share = Share::new(self.shared_budget.clone(), caller_holds);
         let local = Local::new(server, Capacity::new(self.most, self.memory), share);
         let nodes = allocation.map(|found| Nodes::new(found, self.most, self.asked_memory));
         thread::scope(|scope| {

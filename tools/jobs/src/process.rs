@@ -2,67 +2,27 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::fs::MemfdFlags;
-use rustix::process::{Pid, WaitId, WaitIdOptions};
-use serde::{Deserialize, Serialize};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process_group, test_kill_process_group,
+};
 
+use crate::cost::Cost;
+use crate::peak::Peak;
+use crate::signals;
 use crate::wakeup::Wakeup;
+use crate::watchdog::Watchdog;
 
 /// How long children get to end after TERM, before KILL.
 pub(crate) const GRACE: Duration = Duration::from_secs(2);
 
 /// More than this of a command's output is cut off.
 const OUTPUT_LIMIT: u64 = 16 << 20;
-
-/// What some commands used, by the kernel's own accounting.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Cost {
-    /// Time from start to end.
-    pub wall_seconds: f64,
-    /// User plus system time.
-    pub cpu_seconds: f64,
-    /// The largest resident size that any one process reached.
-    pub peak_rss_bytes: u64,
-    /// Page faults that had to wait for a disk.
-    pub major_faults: u64,
-}
-
-impl Cost {
-    /// Adds the cost of what ran afterwards.
-    pub fn add(&mut self, later: Cost) {
-        self.wall_seconds += later.wall_seconds;
-        self.cpu_seconds += later.cpu_seconds;
-        self.peak_rss_bytes = self.peak_rss_bytes.max(later.peak_rss_bytes);
-        self.major_faults += later.major_faults;
-    }
-
-    /// What this process has used so far, without its children. The wall time is zero.
-    pub fn own() -> Cost {
-        // SAFETY: all zeroes is a valid rusage, and getrusage writes only into it.
-        let usage = unsafe {
-            let mut usage = std::mem::zeroed();
-            libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-            usage
-        };
-        Cost::from_usage(&usage)
-    }
-
-    fn from_usage(usage: &libc::rusage) -> Cost {
-        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-        Cost {
-            wall_seconds: 0.0,
-            cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
-            peak_rss_bytes: usage.ru_maxrss as u64 * 1024,
-            major_faults: usage.ru_majflt as u64,
-        }
-    }
-}
 
 /// How a command ended.
 #[derive(Debug)]
@@ -92,17 +52,50 @@ impl Output {
     }
 }
 
+/// Which processes a command's signals go to.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    Process,
+    /// The command gets a process group of its own, so that its children are reached too.
+    Group,
+}
+
 /// The processes of one queue that are running now.
 #[derive(Default)]
 pub(crate) struct Children(Mutex<Running>);
 
 #[derive(Default)]
 struct Running {
-    /// As `kill` takes them: negative for a process group.
-    ids: Vec<i32>,
+    /// As `kill` takes them: negative for a process group. The watchdog has the same slots.
+    ids: Vec<Option<i32>>,
+    /// Started with the first command, so that a build with nothing to do starts no process.
+    watchdog: Option<Watchdog>,
     stopped_by: Option<i32>,
     /// Made when a task first has to wait for something other than a child.
     on_stop: Option<Arc<Wakeup>>,
+}
+
+impl Running {
+    /// Returns the slot.
+    fn add(&mut self, id: i32) -> usize {
+        let slot = self.ids.iter().position(Option::is_none).unwrap_or(self.ids.len());
+        if slot == self.ids.len() {
+            self.ids.push(None);
+        }
+        self.set(slot, Some(id));
+        // The queue may have been stopped while the command was starting.
+        if let Some(signal) = self.stopped_by {
+            kill(id, signal);
+        }
+        slot
+    }
+
+    fn set(&mut self, slot: usize, id: Option<i32>) {
+        self.ids[slot] = id;
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.set(slot, id);
+        }
+    }
 }
 
 impl Children {
@@ -114,7 +107,9 @@ impl Children {
     pub fn stop(&self, signal: i32) {
         let mut running = self.lock();
         running.stopped_by = Some(signal);
-        running.ids.iter().for_each(|&id| kill(id, signal));
+        for &id in running.ids.iter().flatten() {
+            kill(id, signal);
+        }
         if let Some(on_stop) = &running.on_stop {
             on_stop.set();
         }
@@ -137,46 +132,85 @@ impl Children {
         self.lock().stopped_by.is_some()
     }
 
-    /// Runs a command to its end. `sign` is negative if it leads a process group.
-    pub fn run(&self, command: &mut Command, sign: i32) -> io::Result<(Output, Cost)> {
-        if self.is_stopped() {
-            return Err(io::ErrorKind::Interrupted.into());
-        }
-        let mut log = log_file()?;
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
-        let start = Instant::now();
-        let pid = Pid::from_child(&command.spawn()?);
-        let id = sign * pid.as_raw_nonzero().get();
+    /// Runs a command to its end.
+    pub fn run(&self, command: &mut Command, reach: Reach) -> io::Result<(Output, Cost)> {
         {
             let mut running = self.lock();
-            running.ids.push(id);
-            running.stopped_by.inspect(|&signal| kill(id, signal));
+            if running.stopped_by.is_some() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            if running.watchdog.is_none() {
+                running.watchdog = Some(Watchdog::start()?);
+            }
         }
-        // It is unlisted before it is reaped, so that a signal never meets a reused id.
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-        let ended =
-            rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options));
-        let stopped = {
-            let mut running = self.lock();
-            running.ids.retain(|&other| other != id);
-            running.stopped_by.is_some()
-        };
-        ended?;
-        if stopped && id < 0 {
-            kill(id, libc::SIGTERM);
-        }
-        let (status, mut cost) = reap(pid)?;
+        let mut log = log_file()?;
+        let start = Instant::now();
+        let pid = spawn(command, reach, &log)?;
+        let id = pid.as_raw_nonzero().get();
+        let slot = self.lock().add(if reach == Reach::Group { -id } else { id });
+        let peak = Peak::observe(pid);
+        let (status, usage) = self.wait(pid, slot, reach)?;
+        let mut cost = Cost::from_usage(&usage);
         cost.wall_seconds = start.elapsed().as_secs_f64();
+        cost.peak_rss_bytes = peak.bytes(&usage);
 
         let mut text = Vec::new();
         log.rewind()?;
         log.take(OUTPUT_LIMIT).read_to_end(&mut text)?;
         Ok((Output { status, text }, cost))
     }
+
+    /// Waits for a child, reaps it and frees its slot.
+    fn wait(&self, pid: Pid, slot: usize, reach: Reach) -> io::Result<(ExitStatus, libc::rusage)> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let ended =
+            rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options));
+        // A signal that is sent to every process may end the child before the queue is stopped.
+        let stopping = self.is_stopped() || signals::caught().is_some();
+        if ended.is_ok() && reach == Reach::Group && stopping {
+            // The group stays listed until it is empty, in case this process is killed meanwhile.
+            let reaped = reap(pid);
+            end_group(pid);
+            self.lock().set(slot, None);
+            return reaped;
+        }
+        // It is unlisted before it is reaped, so that a signal never meets a reused id.
+        self.lock().set(slot, None);
+        ended?;
+        reap(pid)
+    }
+}
+
+fn spawn(command: &mut Command, reach: Reach, log: &File) -> io::Result<Pid> {
+    if reach == Reach::Group {
+        command.process_group(0);
+    }
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    let child = command.spawn();
+    // The command would otherwise keep both copies open for as long as its owner keeps it.
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(Pid::from_child(&child?))
+}
+
+/// Ends what is left of a stopped group whose leader has been reaped.
+///
+/// The members get time to act on TERM, since a make among them has tokens to return. They are not
+/// our children, so their end can only be polled for. A group's id is not reused while it has a
+/// member, and it gets no signal once it has been seen to be empty.
+fn end_group(group: Pid) {
+    let deadline = Instant::now() + GRACE;
+    let _ = kill_process_group(group, Signal::TERM);
+    while test_kill_process_group(group).is_ok() {
+        if Instant::now() >= deadline {
+            let _ = kill_process_group(group, Signal::KILL);
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 fn kill(id: i32, signal: i32) {
-    // SAFETY: kill touches no memory. The id is still our child's, as it has not been reaped.
+    // SAFETY: kill touches no memory. A listed id is still that of our child or of its group.
     unsafe { libc::kill(id, signal) };
 }
 
@@ -187,7 +221,7 @@ pub(crate) fn log_file() -> io::Result<File> {
     Ok(log)
 }
 
-pub(crate) fn reap(pid: Pid) -> io::Result<(ExitStatus, Cost)> {
+pub(crate) fn reap(pid: Pid) -> io::Result<(ExitStatus, libc::rusage)> {
     let mut status = 0;
     // SAFETY: all zeroes is a valid rusage, and wait4 writes only into it and `status`.
     let (result, usage) = unsafe {
@@ -197,5 +231,5 @@ pub(crate) fn reap(pid: Pid) -> io::Result<(ExitStatus, Cost)> {
     if result < 0 {
         return Err(io::Error::last_os_error());
     }
-    Ok((ExitStatus::from_raw(status), Cost::from_usage(&usage)))
+    Ok((ExitStatus::from_raw(status), usage))
 }

@@ -7,13 +7,13 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
-use crate::local::{Admission, Local, MemoryWait};
-use crate::lock::Lock;
-use crate::process::{Cost, GRACE};
+use crate::cost::Cost;
+use crate::local::{Admission, Local, MemoryWait, Permit};
+use crate::process::GRACE;
 use crate::ready::{Entry, Needs, Ready, Site};
 use crate::runner::{Context, Outcome, Runner};
 use crate::slurm::{NodeEvent, Nodes, Placement};
-use crate::{Error, signals, wakeup};
+use crate::{Error, open_files, signals, wakeup};
 
 /// What has happened to a task, or to a node.
 #[non_exhaustive]
@@ -49,7 +49,8 @@ pub enum Event<T, R> {
 struct Assignment<T> {
     entry: Entry<T>,
     reserved: u64,
-    _shared: Option<Lock>,
+    /// A task on a node has none.
+    permit: Option<Permit>,
     started: Instant,
     lane: usize,
     node: Option<Placement>,
@@ -138,13 +139,19 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
             let (mut for_token, mut for_memory) = (false, false);
             if let Some(need) = self.ready.next_need(Site::Local) {
                 match self.local.admit(need)? {
-                    Admission::Granted(shared) => return self.start(need, shared, None).map(Some),
+                    Admission::Granted(permit) => {
+                        return self.start(need, Some(permit), None).map(Some);
+                    }
+                    Admission::Limited(text) => return Ok(Some(Event::Waiting(text))),
                     Admission::NeedsToken => for_token = true,
                     Admission::NeedsMemory => for_memory = true,
                     Admission::Full => {}
                 }
-            } else if self.running() == 0 && self.ready.next_need(Site::Nodes).is_none() {
-                return Ok(None);
+            } else {
+                self.local.cancel();
+                if self.running() == 0 && self.ready.next_need(Site::Nodes).is_none() {
+                    return Ok(None);
+                }
             }
             let stalled = for_memory && self.running() == 0;
             if let Some(text) = self.memory_wait.update(stalled, &self.local) {
@@ -184,7 +191,7 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
     fn start(
         &mut self,
         reserved: u64,
-        _shared: Option<Lock>,
+        permit: Option<Permit>,
         node: Option<Placement>,
     ) -> Result<Event<T, R>, Error> {
         let lane = self.idle.pop().map_or_else(|| self.open_lane(), Ok)?;
@@ -192,21 +199,25 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
         let entry = self.ready.start(site).expect("a task was admitted");
         let task = entry.task.clone();
         let assignment =
-            Assignment { entry, reserved, _shared, started: Instant::now(), lane, node };
+            Assignment { entry, reserved, permit, started: Instant::now(), lane, node };
         self.lanes[lane].send(assignment).expect("a lane lives as long as its sender");
         self.memory_wait.update(false, &self.local);
         Ok(Event::Started(task))
     }
 
     fn open_lane(&mut self) -> Result<usize, Error> {
+        // The tasks of nodes open files here too. They need few, so they are never held back.
+        let _ = open_files::allow(self.lanes.len() + 1);
         let (assign, assignments) = mpsc::channel::<Assignment<T>>();
         let (context, work, report) = (self.context, self.work, self.report.clone());
         thread::Builder::new().spawn_scoped(self.scope, move || {
-            for assignment in assignments {
+            for mut assignment in assignments {
                 let channel = assignment.node.as_ref().map(|(_, channel)| channel.clone());
                 let mut runner = Runner::new(context, channel);
                 let task = &assignment.entry.task;
                 let result = catch_unwind(AssertUnwindSafe(|| work(task, &mut runner)));
+                // This cannot be left to the queue, whose thread may be busy in a nested one.
+                assignment.permit = None;
                 let _ = report.send(Done { assignment, result, outcome: runner.outcome });
                 signals::wake();
             }

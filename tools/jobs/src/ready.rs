@@ -3,7 +3,7 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BinaryHeap, HashMap};
 
-use crate::Cost;
+use crate::cost::Cost;
 
 /// What a task is assumed to need when nothing like it has been measured: a large HIP compile.
 const UNKNOWN_MEMORY: u64 = 2 << 30;
@@ -222,7 +222,7 @@ mod tests {
     }
 
     #[test]
-    fn a_light_stranger_does_not_vouch_for_a_whole_group() {
+    fn a_small_task_of_another_group_admits_only_one() {
         let mut ready = Ready::new();
         ready.push('a', needs(1, Some(1.0), Some(10)), Site::Local);
         "xyz".chars().for_each(|task| ready.push(task, needs(2, None, None), Site::Local));

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -13,10 +12,12 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::budget::HELD_VARIABLE;
+use crate::cost::Cost;
 use crate::jobserver::{Form, Jobserver};
 use crate::local::REPORT_AFTER;
 use crate::lock::{Contended, Lock};
-use crate::process::{Children, Cost, Output};
+use crate::process::{Children, Output, Reach};
 use crate::signals::{self, Signals};
 use crate::slurm::Channel;
 use crate::wakeup::{self, Wakeup};
@@ -31,6 +32,7 @@ pub(crate) struct Context<'a> {
     pub signals: &'a Signals,
     /// The number of jobs that the jobserver is said to have.
     pub jobs: usize,
+    pub shares_budget: bool,
     /// Carries the text of each long wait to the queue.
     pub waits: Sender<String>,
 }
@@ -105,12 +107,19 @@ impl<'a> Runner<'a> {
 
     /// Runs a command that starts no processes of its own.
     pub fn run(&mut self, command: &mut Command) -> io::Result<Output> {
-        self.execute(command, 1)
+        self.execute(command, Reach::Process)
     }
 
     /// Runs a command in a process group of its own, so that its children can be stopped too.
+    ///
+    /// Under a shared budget it gets `HIPKILN_BUDGET_HELD=1`, which lets a pool below it run one task
+    /// on the memory that this task has reserved.
     pub fn run_tree(&mut self, command: &mut Command) -> io::Result<Output> {
-        self.execute(command.process_group(0), -1)
+        if self.context.shares_budget && self.channel.is_none() {
+            // A hipkiln below this command must not wait for the memory that this task holds.
+            command.env(HELD_VARIABLE, "1");
+        }
+        self.execute(command, Reach::Group)
     }
 
     /// As [`Runner::run_tree`], and on this machine the command may take further tokens.
@@ -147,10 +156,10 @@ impl<'a> Runner<'a> {
         })
     }
 
-    fn execute(&mut self, command: &mut Command, sign: i32) -> io::Result<Output> {
+    fn execute(&mut self, command: &mut Command, reach: Reach) -> io::Result<Output> {
         let (output, cost) = match self.channel.as_ref().map(|channel| channel.run(command)) {
             Some(result) => self.note_lost_node(result)?,
-            None => self.context.children.run(command, sign)?,
+            None => self.context.children.run(command, reach)?,
         };
         self.outcome.cost.add(cost);
         self.outcome.out_of_memory |= !self.context.children.is_stopped() && output.out_of_memory();

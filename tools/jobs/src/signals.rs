@@ -35,6 +35,8 @@ struct Owner {
 /// While this lives, the signals are caught.
 pub(crate) struct Signals {
     wakeups: &'static Wakeups,
+    /// Whether this thread already had one when this was made.
+    pub nested: bool,
     /// Like a lock's guard, it must stay on the thread that is recorded as its owner.
     _not_send: PhantomData<MutexGuard<'static, ()>>,
 }
@@ -69,6 +71,7 @@ impl Signals {
         }
         let fresh = Wakeups { queue: Wakeup::new()?, interrupted: Wakeup::new()? };
         let wakeups = WAKEUPS.get_or_init(|| fresh);
+        let nested = owner.is_some();
         match &mut *owner {
             Some(owner) => owner.count += 1,
             None => {
@@ -77,7 +80,7 @@ impl Signals {
                 *owner = Some(Owner { thread, count: 1, previous: install_handlers() });
             }
         }
-        Ok(Signals { wakeups, _not_send: PhantomData })
+        Ok(Signals { wakeups, nested, _not_send: PhantomData })
     }
 
     /// Set after a signal or a call of [`wake`].

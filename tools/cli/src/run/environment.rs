@@ -63,7 +63,8 @@ pub fn prepare(
         anyhow::Ok(path)
     };
     if get("HIPKILN_BUDGET").is_none() {
-        command.env("HIPKILN_BUDGET", empty_file("budget")?);
+        // Whatever an ancestor holds, it is no part of this new budget.
+        command.env("HIPKILN_BUDGET", empty_file("budget")?).env_remove("HIPKILN_BUDGET_HELD");
     }
     let exe = std::env::current_exe().context("cannot find hipkiln's own path")?;
     let mut launcher = exe.clone().into_os_string();

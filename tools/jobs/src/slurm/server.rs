@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::thread;
 
@@ -11,10 +11,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::wire::{LineReader, LineWriter, Reply, Request, VERSION};
+use crate::cost::Cost;
 use crate::limits::Machine;
-use crate::process::Children;
+use crate::process::{Children, Reach};
 use crate::signals::{self, Signals};
-use crate::{Cost, Error, wakeup};
+use crate::{Error, wakeup};
 
 /// Serves a queue on another machine, through standard input and output.
 ///
@@ -71,7 +72,7 @@ fn carry_out<Q: DeserializeOwned, A: Serialize>(
             unseen: paths.iter().position(|path| !Path::new(path).exists()),
         },
         Request::Run(line) => {
-            let (output, cost) = children.run(line.command().process_group(0), -1)?;
+            let (output, cost) = children.run(&mut line.command(), Reach::Group)?;
             let text = String::from_utf8_lossy(&output.text).into();
             Reply::Ran { status: output.status.into_raw(), text, cost }
         }

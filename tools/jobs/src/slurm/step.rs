@@ -15,8 +15,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::wire::{CommandLine, LineReader, LineWriter, Replied, Reply, Request};
-use crate::process::{log_file, reap};
-use crate::{Cost, Output, signals};
+use crate::cost::Cost;
+use crate::process::{Output, log_file, reap};
+use crate::signals;
 
 /// The way to a node's server, shared by the tasks that run there.
 pub(crate) struct Channel {
@@ -166,7 +167,8 @@ impl Step {
 
     /// Waits for `srun`, and returns the CPU time that it and the server used themselves.
     pub fn reap(self) -> f64 {
-        let srun = reap(Pid::from_child(&self.srun)).map_or(0.0, |(_, cost)| cost.cpu_seconds);
+        let srun = reap(Pid::from_child(&self.srun))
+            .map_or(0.0, |(_, usage)| Cost::from_usage(&usage).cpu_seconds);
         srun + self.channel.lock().own_seconds
     }
 }

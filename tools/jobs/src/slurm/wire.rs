@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Cost;
+use crate::cost::Cost;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -128,7 +128,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lines_are_joined_and_strangers_skipped() {
+    fn lines_are_joined_and_other_output_is_skipped() {
         let mut reader = LineReader::default();
         let mut read = |piece: &str| reader.read::<Vec<u8>>(piece.as_bytes());
         assert_eq!(read("Welcome!\n[1]\n\n[2,"), Some(vec![vec![1]]));
