@@ -45,9 +45,6 @@ def group(numbers: range, args: argparse.Namespace, parent: int) -> list[int]:
 
 
 def main() -> None:
-    # A shell ignores INT for a command in the background, and nohup ignores HUP.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     parser = argparse.ArgumentParser()
     parser.add_argument("--backend", default="loky")
     parser.add_argument("--together", type=int, default=1)

@@ -105,6 +105,17 @@ fn nested_pools_go_on_when_the_outer_task_holds_the_only_token_and_all_the_memor
 }
 
 #[test]
+fn a_pool_inside_a_worker_draws_on_the_same_memory_budget() {
+    let place = Place::new();
+    // The outer task's first share is the whole budget, so the inner tasks have only that to use.
+    let script = "import joblib, subprocess, sys\n\
+        joblib.Parallel(2, 'loky')([joblib.delayed(subprocess.check_call)(sys.argv[1:])])";
+    let mut command = place.python(&["-j3", "--memory=1G"]);
+    succeeds(command.args(["-c", script]).arg(python()).arg(fixture("workers.py")));
+    assert_eq!(most_at_once(&place.take("log")), 1);
+}
+
+#[test]
 fn a_python_whose_pipes_were_closed_finds_the_jobserver() {
     let place = Place::new();
     let script = "import subprocess, sys; subprocess.check_call([sys.executable, *sys.argv[1:]])";

@@ -19,8 +19,9 @@ class Measured:
         self._task, self._number = task, next(_numbers)
 
     def __call__(self) -> _Result:
-        # The reservation covers what the task starts, which could wait forever for one of its own.
-        os.environ.pop("HIPKILN_BUDGET", None)
+        # What the task starts runs its first job on the task's reservation. It could wait forever
+        # for one of its own.
+        os.environ["HIPKILN_BUDGET_HELD"] = "1"
         value = self._task()
         # Unlike getrusage, this figure does not start at the size of the parent.
         with open("/proc/self/status", "rb") as status:

@@ -11,8 +11,7 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use hipkiln_build::Error;
-use hipkiln_jobs::{Cost, Event, Needs, Options, Pool, Queue, Runner, parse_size};
+use hipkiln_jobs::{Cost, Error, Event, Needs, Options, Pool, Queue, Runner};
 
 use super::wire::{Reply, Request, unexpected_request};
 use crate::output::tell;
@@ -37,16 +36,7 @@ enum Change {
 }
 
 pub fn serve(workers: Workers) -> anyhow::Result<()> {
-    let mut options = Options::default();
-    if let Some(text) = std::env::var_os("HIPKILN_MEMORY").filter(|text| !text.is_empty()) {
-        let size = parse_size(&text.to_string_lossy());
-        options.memory =
-            Some(size.map_err(|cause| Error::Usage(format!("HIPKILN_MEMORY: {cause}")))?);
-    }
-    let mut pool = Pool::new(options)?;
-    if let Some(file) = std::env::var_os("HIPKILN_BUDGET") {
-        pool.share_budget(file.into());
-    }
+    let pool = Pool::new(Options::default())?;
     if let Some(warning) = pool.warning() {
         Reply::Warning(&warning).send();
     }
@@ -81,7 +71,7 @@ fn drive(
     needs: Needs,
     changes: &Receiver<Change>,
     running: &AtomicUsize,
-) -> Result<(), hipkiln_jobs::Error> {
+) -> Result<(), Error> {
     let (mut requested, mut started, mut released, mut finished) = (0u64, 0, 0u64, 0);
     loop {
         let change = if started < requested || finished < released {
