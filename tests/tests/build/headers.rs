@@ -143,3 +143,81 @@ fn a_lone_source_gets_a_header_at_its_second_compile() {
     assert_eq!(project.build("k.hip -t gfx90a").ran("pch").len(), 1);
     same_as_plain(&project, &["k"], "");
 }
+
+/// Stands in for clang's HIP wrapper, which makes a compile twenty times as quick.
+const TINY_WRAPPER: &str = "#define __device__ __attribute__((device))\n\
+                            #define __constant__ __attribute__((constant))\n\
+                            #define __global__ extern \"C\" __attribute__((global))\n";
+
+/// Builds three sources that start with this header, and returns how many had it precompiled.
+#[track_caller]
+fn users_of(header: &str, code: &str, folder: &str, flags: &str) -> usize {
+    let source = format!("#include <lib.h>\n{code}\n");
+    let project = Project::with(&[
+        ("../tiny/__clang_hip_runtime_wrapper.h", TINY_WRAPPER),
+        ("../inc/lib.h", &format!("#pragma once\n{header}\n// {}\n", "-".repeat(1 << 16))),
+        ("a.hip", &source),
+        ("b.hip", &source),
+        ("c.hip", &source),
+    ]);
+    let root = project.path("..").display().to_string();
+    let flags = format!(
+        "-nogpuinc -nobuiltininc -I{root}tiny -include __clang_hip_runtime_wrapper.h -I{root}{folder} {flags}"
+    );
+    let ran = project.build(&format!("?.hip -t gfx90a -- {flags}"));
+    same_as_plain(&project, &["a", "c"], &flags);
+    ran.precompiled()
+}
+
+#[test]
+fn a_device_variable_that_the_header_sets_from_the_host_is_not_folded() {
+    let code = "__global__ void k(float *x) { *x += scale; }";
+    let setter = "void put(const void *); static inline void set() { put(&scale); }";
+    for variable in [
+        "static __constant__ float scale;",
+        "static __device__ float scale;",
+        "inline __device__ float scale;",
+        "const __constant__ float scale = 0;",
+        "namespace { __device__ float scale; }",
+    ] {
+        assert_eq!(users_of(&format!("{variable}\n{setter}"), code, "inc", ""), 0, "{variable}");
+    }
+    let table = "static const __device__ float table[] = { 1, 2, 3 };";
+    assert_eq!(
+        users_of(table, "__global__ void k(float *x, int i) { *x = table[i]; }", "inc", ""),
+        3
+    );
+}
+
+#[test]
+fn state_that_a_precompiled_header_would_lose_keeps_it_from_being_used() {
+    let product = "__global__ void k(float *x) { x[0] = x[1] * x[2] / x[3]; }";
+    let hidden = "#define DO(x) _Pragma(#x)\n";
+    let popped = "#pragma pop_macro(\"N\")\n__global__ void k(int *x) { *x = N; }";
+    let renamed = "extern \"C\" { __attribute__((used)) __device__ int old = 1; }";
+    for (header, code) in [
+        ("#pragma clang fp eval_method(double)", product),
+        (&format!("{hidden}DO(clang fp eval_method(double))"), product),
+        ("#define N 1\n#pragma push_macro(\"N\")\n#undef N\n#define N 2", popped),
+        (&format!("{hidden}#define N 1\nDO(push_macro(\"N\"))\n#undef N\n#define N 2"), popped),
+        (&format!("{hidden}DO(redefine_extname old young)"), renamed),
+    ] {
+        assert_eq!(users_of(header, code, "inc", ""), 0, "{header}");
+    }
+    let balanced = "#pragma push_macro(\"N\")\n#pragma pack(push, 1)\n#pragma pack(pop)\n#pragma pop_macro(\"N\")";
+    assert_eq!(users_of(balanced, product, "inc", ""), 3);
+}
+
+#[test]
+fn flags_and_spellings_that_would_show_a_precompiled_header_do_without() {
+    let header = "__device__ inline const char *here() { return __builtin_FILE(); }";
+    let code = "#if 0\nskipped\n#endif\n__global__ void k(const char **x) { *x = here(); }";
+    for (folder, flags, users) in [
+        ("inc", "", 3),
+        ("./inc", "", 0),
+        ("inc", "-O0", 0),
+        ("inc", "-Xclang -fcoverage-mapping -Xclang -fprofile-instrument=clang", 0),
+    ] {
+        assert_eq!(users_of(header, code, folder, flags), users, "{folder} {flags}");
+    }
+}

@@ -25,7 +25,7 @@ use crate::variables::Variables;
 use crate::{Error, Result, paths};
 
 /// The folder of this format. Any change to what is stored, or to what a key covers, renames it.
-const FORMAT: &str = "v1";
+const FORMAT: &str = "v2";
 const DEFAULT_LIMIT: u64 = 20 << 30;
 /// Below this a blob takes one block or so either way.
 const COMPRESS_FROM: usize = 16 << 10;

@@ -152,8 +152,13 @@ impl Cache {
         file.write_all_at(&size.to_le_bytes(), 0).ok().map(|()| size)
     }
 
-    /// Removes the temporary files that killed builds left.
+    /// Removes the temporary files that killed builds left, and the older format.
     fn sweep(&self) {
+        // No entry of an older format can hit. The tag shows that the folder is hipkiln's.
+        let older = self.folder().join("v1");
+        if older.join("CACHEDIR.TAG").exists() {
+            let _ = fs::remove_dir_all(older);
+        }
         for entry in fs::read_dir(self.temporaries()).into_iter().flatten().flatten() {
             let age = entry.metadata().and_then(|file| file.modified()).map(|time| time.elapsed());
             if matches!(age, Ok(Ok(age)) if age > ABANDONED) {

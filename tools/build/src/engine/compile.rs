@@ -150,9 +150,7 @@ impl Unit {
             let basis = witness.confirm(runner, facts)?.map_or(basis, Err);
             let tools = self.recipe.changed(engine, start);
             let doubt = match &basis {
-                Ok(basis)
-                    if header.is_some_and(|header| !header.was_right_for(self, basis, engine)) =>
-                {
+                Ok(_) if header.is_some_and(|header| !header.was_right_for(self, engine)) => {
                     header = None;
                     continue;
                 }

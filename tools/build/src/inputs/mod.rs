@@ -39,8 +39,6 @@ pub(crate) struct Basis {
     pub facts: Facts,
     /// Why the facts are not the whole story, so that the result must not be cached.
     pub doubt: Option<String>,
-    /// See [`Scan::pops_foreign_macro`]. The compiler's own headers are taken on trust.
-    pub pops_foreign_macro: bool,
     stored: OnceLock<Digest>,
 }
 
@@ -159,7 +157,7 @@ impl Inputs {
         let own = self.scan(&join(dir, source)).unwrap_or_default();
         let names = own.includes.iter().map(|include| (&include.name, include.quoted));
         let doubt = own.doubt.map(|doubt| (doubt, source));
-        let traits = (own.computed, own.pops_foreign_macro, &own.queries_in_macros, doubt);
+        let traits = (own.computed, &own.queries_in_macros, doubt);
         let key = Key::new("basis").with(dir).with(parent(source)).with_all(headers);
         let key = key.with_value(&(search, names.collect::<Vec<_>>(), traits)).finish();
         if let Some(basis) = lock(&self.bases).get(&key) {
@@ -201,7 +199,6 @@ impl Inputs {
         search.forced.iter().for_each(|name| _ = probe("", name));
         for (path, scan) in &scans {
             basis.doubt = basis.doubt.or(scan.doubt.map(|doubt| format!("{path} {doubt}")));
-            basis.pops_foreign_macro |= scan.pops_foreign_macro && !search.is_builtin(path);
         }
 
         let basis = Arc::new(basis);

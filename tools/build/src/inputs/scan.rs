@@ -27,10 +27,10 @@ pub(crate) struct Scan {
     pub queries_in_macros: Vec<String>,
     /// Why a compile that reads it cannot be cached.
     pub doubt: Option<&'static str>,
-    /// It may leave, or rely on, state that a precompiled header does not keep.
-    pub unportable: bool,
-    /// It restores a macro that another file saved.
-    pub pops_foreign_macro: bool,
+    /// Something in it that acts otherwise in a precompiled header, and that no trial can show.
+    pub unportable: Option<&'static str>,
+    /// The names in its `#pragma push_macro` lines.
+    pub pushed_macros: Vec<String>,
     /// Including it again does nothing.
     pub guarded: bool,
     pub leading: Vec<Leading>,
@@ -83,14 +83,21 @@ struct Reader {
     guard: Guard,
     depth: u32,
     past_leading: bool,
-    /// Pragma pushes less pops.
-    pushed: i32,
-    saved_macros: Vec<Vec<u8>>,
 }
 
 impl Reader {
     fn line(&mut self, line: &[Token]) {
-        self.tokens(line);
+        match line {
+            [
+                Mark(b'#'),
+                Word(b"pragma"),
+                Word(b"push_macro"),
+                Mark(b'('),
+                Text(name),
+                Mark(b')'),
+            ] => self.scan.pushed_macros.push(string(name)),
+            _ => self.tokens(line),
+        }
         let (directive, rest): (&[u8], _) = match line {
             [Mark(b'#'), Word(directive), rest @ ..] => (directive, rest),
             _ => (b"", line),
@@ -104,7 +111,6 @@ impl Reader {
         let mut leading = None;
         match (directive, rest) {
             (b"define", [Word(name), ..]) => leading = Some(Leading::Define(string(name))),
-            (b"pragma", _) => self.pragma(rest),
             _ if lexer::is_include(directive) => match rest.first().and_then(include) {
                 Some(include) => {
                     self.scan.includes.push(include.clone());
@@ -157,38 +163,14 @@ impl Reader {
         part_of_it
     }
 
-    fn pragma(&mut self, mut rest: &[Token]) {
-        if let [Word(b"GCC" | b"clang"), after @ ..] = rest {
-            rest = after;
-        }
-        match rest {
-            [Word(b"push_macro"), .., Text(name), Mark(b')')] => {
-                self.saved_macros.push(name.to_vec())
-            }
-            [Word(b"pop_macro"), ..] => {
-                let name = if let [.., Text(name), _] = rest { *name } else { b"" };
-                match self.saved_macros.iter().position(|saved| saved == name) {
-                    Some(index) => drop(self.saved_macros.remove(index)),
-                    None => self.scan.pops_foreign_macro = true,
-                }
-            }
-            [Word(b"visibility" | b"attribute" | b"force_cuda_host_device"), after @ ..] => {
-                let opens = after.iter().any(|token| matches!(token, Word(b"push" | b"begin")));
-                self.pushed += if opens { 1 } else { -1 };
-            }
-            // These concern one place only, or a precompiled header keeps their effect.
-            [Word(b"unroll" | b"nounroll" | b"loop" | b"omp" | b"message" | b"warning"), ..]
-            | [Word(b"once" | b"system_header" | b"diagnostic" | b"pack" | b"fp" | b"STDC"), ..] => {
-            }
-            _ => self.scan.unportable = true,
-        }
-    }
-
     fn tokens(&mut self, line: &[Token]) {
         for (index, token) in line.iter().enumerate() {
             match *token {
                 Word(word) if word[0] == b'_' => {
                     self.reserved(word, &line[..index], &line[index + 1..])
+                }
+                Word(text) | Text(text) if text.trim_ascii_start().starts_with(b"push_macro") => {
+                    self.scan.unportable = Some("pushes a macro from within another")
                 }
                 Text(text) if text.len() > 6 && !assembly_directives(text).is_empty() => {
                     self.scan.doubt = Some("includes a file from inline assembly");
@@ -203,17 +185,8 @@ impl Reader {
             b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__" => {
                 self.scan.doubt = Some("uses the date or time")
             }
-            b"__BASE_FILE__" | b"__INCLUDE_LEVEL__" => self.scan.unportable = true,
-            // In a macro it acts wherever that is used, so only pragmas that need no partner pass.
-            b"_Pragma" => {
-                let mut alone = Reader::default();
-                match after {
-                    [_, Text(text), ..] => lexer::lines(text, |line| alone.pragma(line)),
-                    _ => alone.scan.unportable = true,
-                }
-                let saves = !alone.saved_macros.is_empty();
-                self.scan.pops_foreign_macro |= alone.scan.pops_foreign_macro;
-                self.scan.unportable |= saves || alone.finish().unportable;
+            b"__BASE_FILE__" | b"__INCLUDE_LEVEL__" => {
+                self.scan.unportable = Some("asks which file includes it")
             }
             _ if lexer::is_query(word) => match (before, after.get(1).and_then(include)) {
                 (_, Some(include)) if after[0] == Mark(b'(') => {
@@ -232,7 +205,6 @@ impl Reader {
 
     fn finish(mut self) -> Scan {
         self.scan.guarded |= self.guard == Guard::Closed;
-        self.scan.unportable |= self.pushed != 0;
         self.scan.only_leading = !self.past_leading;
         self.scan
     }
@@ -324,14 +296,11 @@ mod tests {
     }
 
     #[test]
-    fn pragmas_left_open_are_noticed() {
-        let push = "#pragma GCC visibility push(hidden)\n";
-        assert!(scan(push.as_bytes()).unportable);
-        assert!(!scan(format!("{push}#pragma GCC visibility pop").as_bytes()).unportable);
-        assert!(scan(b"#pragma pop_macro(\"A\")").pops_foreign_macro);
-        assert!(scan(br#"#define HIDE _Pragma("GCC visibility push(hidden)")"#).unportable);
-        assert!(scan(br#"_Pragma("push_macro(\"A\")")"#).unportable);
-        assert!(!scan(br#"#define UNROLL _Pragma("unroll")"#).unportable);
+    fn a_pushed_macro_is_either_named_or_refused() {
+        let plain = scan(b"#pragma push_macro(\"A\")");
+        assert_eq!((plain.pushed_macros, plain.unportable), (vec!["A".into()], None));
+        assert!(scan(br#"_Pragma("push_macro(\"A\")")"#).unportable.is_some());
+        assert!(scan(b"#define SAVE(x) PRAGMA(push_macro(#x))").unportable.is_some());
     }
 
     #[test]

@@ -7,6 +7,7 @@
 
 mod plan;
 mod preamble;
+mod proof;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use crate::cache::Outcome;
 use crate::digest::{Digest, Key};
 use crate::engine::{Engine, Failure, Holes, Label, Made, Scratch, Unit, read_depfile};
 use crate::error::Doing;
-use crate::inputs::{Basis, Facts, Moment, Reading};
+use crate::inputs::{Facts, Moment, Reading};
 use crate::paths::join;
 use crate::recipe::{Recipe, WRAPPER};
 
@@ -62,9 +63,10 @@ impl Header {
     }
 
     /// Instantiating templates early halves a small compile. It would hide an overload that the
-    /// source declares later, so it is kept to the toolchain's headers, which expect none.
+    /// source declares later, so it is kept to the toolchain's headers, which expect none. It is
+    /// also kept to device code, as it reorders the strings of the host's C++ library.
     fn instantiates(&self) -> bool {
-        self.includes.iter().all(|link| link.is_toolchains)
+        self.recipe.is_device() && self.includes.iter().all(|link| link.is_toolchains)
     }
 
     pub fn label(&self, target: Option<Target>) -> Label {
@@ -168,6 +170,7 @@ impl Header {
 
         let mut headers = read_depfile(&depfile)?;
         headers.retain(|header| *header != prefix);
+        text.extend(self.prove(engine, runner, &output, &headers)?.err());
         let search =
             crate::inputs::Search { forced: vec![WRAPPER.into()], ..script.search.clone() };
         let reading =
@@ -181,13 +184,6 @@ impl Header {
         let basis = basis.map_err(|text| Failure::Exit { text, out_of_memory: false })?;
         // Any text marks it as unusable: its users must see its warnings for themselves.
         text.extend(basis.doubt.clone());
-        for header in headers.iter().filter(|header| !search.is_builtin(header)) {
-            let foreign = !header.starts_with('/')
-                || self.instantiates() && !preamble::is_toolchains(engine, &search, header);
-            if foreign || engine.inputs.scan(header).is_none_or(|scan| scan.unportable) {
-                text += &format!("{header} cannot be precompiled safely\n");
-            }
-        }
         let bytes = if text.is_empty() {
             std::fs::read(&output).doing("read", &output)?
         } else {
@@ -197,6 +193,47 @@ impl Header {
         let outcome = Outcome { facts, output, text, spent: runner.cost().into() };
         engine.cache.put_outcome(self.key(engine), &outcome)?;
         Ok(outcome)
+    }
+
+    /// Has clang show that the precompiled header changes nothing, or else says what it changes.
+    fn prove(
+        &self,
+        engine: &Engine,
+        runner: &mut Runner,
+        pch: &str,
+        headers: &[String],
+    ) -> Result<Result<(), String>, Failure> {
+        let (script, scratch) = (&self.recipe.script, engine.scratch());
+        let mut pushed_macros = BTreeSet::new();
+        for header in headers {
+            let scan = engine.inputs.scan(&join(&self.dir, header)).unwrap_or_default();
+            if let Err(why) = proof::check_spelling(header) {
+                return Ok(Err(why));
+            }
+            if let Some(why) = scan.unportable {
+                return Ok(Err(format!("{header} {why}")));
+            }
+            if self.instantiates() && !preamble::is_toolchains(engine, &script.search, header) {
+                return Ok(Err(format!("{header} is not one of the toolchain's headers")));
+            }
+            pushed_macros.extend(scan.pushed_macros.iter().cloned());
+        }
+        let trial =
+            scratch.write("trial.hip", proof::trial_source(&self.text(), &pushed_macros))?;
+        let (output, program) = (scratch.path("out"), &script.steps[0].program);
+        let mut run = |args: Vec<String>| -> Result<String, Failure> {
+            Scratch::outcome(runner.run(&mut scratch.step(program, args, &self.dir)?), program)?;
+            Ok(String::from_utf8_lossy(&std::fs::read(&output).doing("read", &output)?).into())
+        };
+        if let Err(why) =
+            proof::check_pragmas(&run(self.args(&self.prefix(engine)?, &output, &["-E"]))?)
+        {
+            return Ok(Err(why));
+        }
+        let mut args = self.args(&trial, &output, &["-emit-llvm", "-disable-llvm-passes"]);
+        let plain = run(args.clone())?;
+        use_header(&mut args, pch);
+        Ok(proof::compare_ir(&plain, &run(args)?))
     }
 
     /// Has the preprocessor itself prove it: a poisoned name is an error, even one made by `##`.
@@ -226,14 +263,16 @@ impl Header {
     }
 }
 
+fn use_header(args: &mut Vec<String>, pch: &str) {
+    if let Some(at) = args.windows(2).position(|pair| pair == ["-include", WRAPPER]) {
+        args.splice(at..at + 2, ["-include-pch".into(), pch.into()]);
+    }
+}
+
 impl Ready {
     /// Makes a front-end line use this header, and list in the returned file the headers it enters.
     pub fn apply(&self, args: &mut Vec<String>, scratch: &Scratch) -> String {
-        if let Some(at) =
-            args.windows(2).position(|pair| pair[0] == "-include" && pair[1] == WRAPPER)
-        {
-            args.splice(at..at + 2, ["-include-pch".into(), self.path.clone()]);
-        }
+        use_header(args, &self.path);
         let entered = scratch.path("entered");
         args.extend(["-header-include-file".into(), entered.clone()]);
         entered
@@ -256,10 +295,9 @@ impl Ready {
     }
 
     /// Whether `unit`, whose files have just been looked at again, saw what a plain compile would.
-    pub fn was_right_for(&self, unit: &Unit, basis: &Basis, engine: &Engine) -> bool {
+    pub fn was_right_for(&self, unit: &Unit, engine: &Engine) -> bool {
         let wanted = engine.preambles.header_for(engine, unit, self.header.includes.len());
-        !basis.pops_foreign_macro
-            && self.facts.broken(&engine.inputs.files, &unit.dir).is_none()
+        self.facts.broken(&engine.inputs.files, &unit.dir).is_none()
             && wanted.is_some_and(|wanted| {
                 (wanted.text(), wanted.instantiates())
                     == (self.header.text(), self.header.instantiates())

@@ -11,6 +11,7 @@ use hipkiln_object::Target;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{Digest, Key};
+use crate::flags::Property;
 use crate::inputs::{Files, Search};
 use crate::paths::join;
 
@@ -144,11 +145,26 @@ impl Recipe {
     /// Whether the first step is a clang front end whose results can be trusted.
     pub fn can_precompile(&self) -> bool {
         let Script { shape, steps, doubt, search, .. } = &self.script;
-        // `-imacros` acts before the wrapper, and would act again after it.
-        *shape == Shape::Replay
-            && doubt.is_none()
-            && search.forced.first().is_some_and(|h| h == WRAPPER)
-            && !steps[0].texts().any(|text| text == "-imacros")
+        if *shape != Shape::Replay || doubt.is_some() {
+            return false;
+        }
+        let (mut words, mut optimises) = (steps[0].texts(), false);
+        while let Some(word) = words.next() {
+            if word.starts_with('-') && !Property::SafeWithPch.of(word) {
+                return false;
+            }
+            if Property::FrontEndValue.of(word) {
+                words.next();
+            } else if word.starts_with("-O") {
+                optimises = word != "-O0";
+            }
+        }
+        // Unoptimised device code keeps the runtime's stubs, which come out in another order.
+        search.forced.first().is_some_and(|h| h == WRAPPER) && (optimises || !self.is_device())
+    }
+
+    pub fn is_device(&self) -> bool {
+        self.script.steps[0].texts().any(|text| text == "-fcuda-is-device")
     }
 }
 

@@ -1,5 +1,8 @@
 //! Users' compiler flags: checks them, and sets the `-D`s apart.
 
+mod table;
+
+pub(crate) use self::table::Property;
 use crate::paths::{join, read_settings};
 use crate::{Error, Result};
 

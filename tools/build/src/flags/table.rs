@@ -1,0 +1,95 @@
+//! All that hipkiln must know of clang's options, in one table.
+
+use self::Property::*;
+
+/// Something that holds for an option.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Property {
+    /// A front-end option whose value is the next word, which may itself start with a dash.
+    FrontEndValue,
+    /// A front-end option that acts in the same way whether or not a header was precompiled.
+    /// A line with any other option is compiled plainly.
+    SafeWithPch,
+}
+
+/// A name that ends in `*` stands for every option that starts so.
+const TABLE: &[(Property, &str)] = &[
+    (FrontEndValue, "-D -U -mllvm -target-feature -aux-target-feature"),
+    // The action, the target and the language.
+    (
+        SafeWithPch,
+        "-cc1 -emit-obj -emit-llvm-bc -emit-llvm-uselists -o -x -std=* -triple -aux-triple \
+         -target-* -aux-target-* -tune-cpu -main-file-name -cuid=* -disable-free -disable-llvm-* \
+         -clear-ast-before-backend -discard-value-names -pthread -fgnuc-version=* -fgnu-keywords \
+         -fno-gnu-keywords -fdeprecated-macro -fcxx-exceptions -fexceptions -exception-model=* \
+         -fno-rtti -fchar8_t -fno-char8_t -fno-signed-char -fno-builtin* -fwrapv* \
+         -fsized-deallocation -fno-sized-deallocation -faligned-allocation -fcoroutines* \
+         -fno-implicit-modules -fskip-odr-check-in-gmf -fno-threadsafe-statics -ftemplate-depth* \
+         -fconstexpr-* -fbracket-depth* -fclang-abi-compat=* -fnative-half-* -fdeclspec",
+    ),
+    // HIP.
+    (
+        SafeWithPch,
+        "-fcuda-is-device -fcuda-allow-variadic-functions -fcuda-include-gpubinary \
+         -foffload-include-binary -fhip-new-launch-api -fhip-kernel-arg-name \
+         -fno-hip-fp32-correctly-rounded-divide-sqrt -fgpu-approx-transcendentals \
+         -fgpu-default-stream=* --gpu-max-threads-per-block=* -foffload-uniform-block \
+         -fno-offload-uniform-block --offload-new-driver -fatomic-* -fconvergent-functions",
+    ),
+    // Macros and the search for headers.
+    (
+        SafeWithPch,
+        "-D* -U* -I* -include -isystem* -iquote* -idirafter* -isysroot -cxx-isystem -c-isystem \
+         -internal-isystem -internal-externc-isystem -resource-dir -nostdinc++ -nostdsysteminc \
+         -nobuiltininc -nogpulib -fmacro-prefix-map=* -source-date-epoch",
+    ),
+    // Messages.
+    (
+        SafeWithPch,
+        "-W* -w -pedantic* -ferror-limit -fcolor-diagnostics -fansi-escape-codes -fdiagnostics-* \
+         -fno-diagnostics-* -fmessage-length=* -fno-caret-diagnostics -fno-show-* \
+         -ftemplate-backtrace-limit* -fmacro-backtrace-limit* -Rpass*",
+    ),
+    // Code generation, which only sees the finished syntax tree.
+    (
+        SafeWithPch,
+        "-O* -m* -flto* -pic-level -pic-is-pie -fhalf-no-semantic-interposition \
+         -fsemantic-interposition -fno-plt -fvisibility* -fapply-global-visibility-to-externs \
+         -ffunction-sections -fdata-sections -fno-common -faddrsig -fno-autolink -vectorize-* \
+         -funroll-loops -fno-unroll-loops -floop-interchange -fno-inline* -finline* \
+         -relaxed-aliasing -funwind-tables=* -fdwarf2-cfi-asm -stack-protector* \
+         -fstack-clash-protection -fcf-protection=* -ftls-model=* -fno-use-init-array \
+         -fno-jump-tables -fno-delete-null-pointer-checks -fno-strict-* -fstrict-enums",
+    ),
+    // Floating point.
+    (
+        SafeWithPch,
+        "-ffast-math -ffinite-math-only -ffp-contract=* -fmath-errno -fno-rounding-math \
+         -frounding-math -fno-signed-zeros -freciprocal-math -fapprox-func -fdenormal-fp-math* \
+         -funsafe-math-optimizations -ffp-exception-behavior=* -complex-range=*",
+    ),
+    // Debug sections, which are no part of the comparison with a plain compile.
+    (
+        SafeWithPch,
+        "-debug-info-* -debugger-tuning=* -dwarf-* -gno-column-info -ggnu-pubnames \
+         -gkey-instructions -gsimple-template-names=* -fdebug-* --compress-debug-sections* \
+         -fcoverage-compilation-dir=* -fcoverage-prefix-map=*",
+    ),
+];
+
+impl Property {
+    /// Whether `word` is an option with this property.
+    pub fn of(self, word: &str) -> bool {
+        let rows = TABLE.iter().filter(|(property, _)| *property == self);
+        for name in rows.flat_map(|(_, names)| names.split(' ')) {
+            let matches = match name.strip_suffix('*') {
+                Some(start) => word.starts_with(start),
+                None => word == name,
+            };
+            if matches {
+                return true;
+            }
+        }
+        false
+    }
+}
