@@ -1,5 +1,7 @@
 //! Reads `kiln.toml`.
 
+mod memory;
+
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,11 +11,15 @@ use hipkiln_object::{Processor, Target};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use self::memory::Budget;
 use crate::module::{self, Generator, Module, Origin, Settings};
 use crate::targets::List;
 use crate::{Error, Result, flags, paths};
 
 const MOST_MODULES: usize = 2_000_000;
+const MOST_AXES: usize = 1000;
+/// What a module takes with its name, apart from its variant, flags and command.
+const MODULE_BYTES: u64 = 400;
 
 /// The placeholders that are filled in when a generator runs.
 pub(crate) const PLACEHOLDERS: [&str; 3] = ["target", "processor", "out"];
@@ -74,7 +80,8 @@ pub(crate) fn read(path: &str, cwd: &str, extra: &[String]) -> Result<Manifest> 
     let dir = paths::canonical(paths::parent(&file)).unwrap_or_else(|| cwd.to_owned());
     let extra = if dir == cwd { extra.to_vec() } else { flags::rebase(extra, cwd) };
     let manifest = Manifest { read: vec![file], ..Manifest::default() };
-    let mut reader = Reader { path, text: &text, dir, extra, manifest, names: HashSet::new() };
+    let (names, budget) = Default::default();
+    let mut reader = Reader { path, text: &text, dir, extra, manifest, names, budget };
     match reader.document() {
         Ok(()) => Ok(reader.manifest),
         Err((span, text)) => {
@@ -90,6 +97,7 @@ struct Reader<'a> {
     extra: Vec<String>,
     manifest: Manifest,
     names: HashSet<String>,
+    budget: Budget,
 }
 
 impl Reader<'_> {
@@ -99,6 +107,7 @@ impl Reader<'_> {
     }
 
     fn document(&mut self) -> std::result::Result<(), Mistake> {
+        memory::check_text(self.text).map_err(|text| (0..0, text))?;
         let document: Document = toml::from_str(self.text)
             .map_err(|error| (error.span().unwrap_or(0..0), error.message().to_owned()))?;
         if let Some(targets) = &document.targets {
@@ -140,9 +149,12 @@ impl Reader<'_> {
             .only
             .as_ref()
             .map(|only| only.iter().map(|p| pattern(p.get_ref()).map_err(at(p))).collect());
+        let own = self.flags(&table.flags)?;
+        let flags = memory::of_strings(common.iter().chain(&own).chain(&self.extra));
+        self.budget.spend(flags).map_err(at(spanned))?;
         let settings = Arc::new(Settings {
             dir: self.dir.as_str().into(),
-            flags: [common, &self.flags(&table.flags)?, &self.extra].concat(),
+            flags: [common, &own, &self.extra].concat(),
             only: only.transpose()?,
         });
         let origin = self.origin(spanned)?;
@@ -165,6 +177,8 @@ impl Reader<'_> {
                 return Err((span, "a generated module needs a `name`".into()));
             }
         };
+        let each = module_bytes(&template, &origin, &axes);
+        self.budget.spend(each.saturating_mul(count as u64)).map_err(at(spanned))?;
         for mut number in 0..count {
             let mut chosen = Vec::new();
             for (axis, values) in axes.iter().rev() {
@@ -243,7 +257,9 @@ impl Reader<'_> {
         }
         let mut inputs = Vec::new();
         for pattern in table.inputs.iter().flat_map(Spanned::get_ref) {
-            inputs.extend(self.matches(pattern.get_ref()).map_err(at(pattern))?);
+            let files = self.matches(pattern.get_ref()).map_err(at(pattern))?;
+            self.budget.spend(2 * memory::of_strings(&files)).map_err(at(pattern))?;
+            inputs.extend(files);
         }
         Ok(Origin::Generator(Box::new(Generator {
             command: command.get_ref().clone(),
@@ -288,10 +304,33 @@ impl Reader<'_> {
 
 type Axis<'a> = (&'a str, Vec<String>);
 
+/// The most memory that one variant of a module takes, once its templates are filled in.
+fn module_bytes(name: &String, origin: &Origin, axes: &[Axis]) -> u64 {
+    let mut templates = vec![name];
+    let mut bytes = MODULE_BYTES;
+    if let Origin::Generator(generator) = origin {
+        templates.extend(&generator.command);
+        bytes += memory::of_strings(&generator.env);
+    }
+    let mut longest = 0;
+    for (axis, values) in axes {
+        let value = memory::of_strings(values.iter().max_by_key(|value| value.len()));
+        longest = longest.max(value);
+        bytes += axis.len() as u64 + value;
+    }
+    let placeholders: usize = templates.iter().map(|text| text.matches('{').count()).sum();
+    bytes + memory::of_strings(templates) + placeholders as u64 * longest
+}
+
 /// The variants' names and values, in the order written.
 fn axes(table: &Table) -> std::result::Result<Vec<Axis<'_>>, Mistake> {
     let mut variants: Vec<_> = table.variants.iter().collect();
     variants.sort_by_key(|(_, values)| values.span().start);
+    if let Some((_, values)) = variants.get(MOST_AXES) {
+        return Err(at(values)(format!(
+            "`variants` has more than {MOST_AXES} names; define those of one value in a header"
+        )));
+    }
     let text = |value: &Value| match value {
         Value::String(text) => Some(text.clone()).filter(|text| !text.contains(['\n', '\r', '\0'])),
         Value::Integer(number) => Some(number.to_string()),
@@ -393,8 +432,8 @@ mod tests {
                 return false;
             }
             let dir = env!("CARGO_MANIFEST_DIR").into();
-            let (extra, manifest, names) = Default::default();
-            let mut reader = Reader { path: "", text: &text, dir, extra, manifest, names };
+            let (extra, manifest, names, budget) = Default::default();
+            let mut reader = Reader { path: "", text: &text, dir, extra, manifest, names, budget };
             let result = reader.document().map_err(|(span, _)| reader.place(span));
             for Module { name, origin, .. } in &reader.manifest.modules {
                 let path = std::path::Path::new(&**name);

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use hipkiln_object::{ArgumentKind, CodeObject, Kernel, bundle};
 use serde_json::{Value, json};
 
+use crate::input;
 use crate::output::{print, print_json, table};
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 /// Each code object in the file, with its length.
 fn read(args: &Args) -> anyhow::Result<Vec<(CodeObject, usize)>> {
-    let file = std::fs::read(&args.file)?;
+    let file = input::read(&args.file, check_head)?;
     let bundles = bundle::read(&file)?;
     if bundles.is_empty() {
         return Ok(vec![(CodeObject::parse(&file)?, file.len())]);
@@ -39,6 +40,17 @@ fn read(args: &Args) -> anyhow::Result<Vec<(CodeObject, usize)>> {
         Ok((code.with_context(|| format!("its entry for {}", entry.target))?, entry.code.len()))
     };
     bundles.into_iter().flatten().map(parse).collect()
+}
+
+/// Refuses what cannot be ELF, a bundle or PTX, whose `.version` comes before all but comments.
+fn check_head(head: &[u8]) -> anyhow::Result<()> {
+    let signatures = [&b"\x7fELF"[..], b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
+    let is_binary = signatures.iter().any(|signature| head.starts_with(signature));
+    ensure!(
+        is_binary || String::from_utf8_lossy(head).contains(".version"),
+        "it is not a code object or a bundle: name a .co or .hipfb file, or a file made by hipcc"
+    );
+    Ok(())
 }
 
 fn kind(kind: ArgumentKind) -> &'static str {

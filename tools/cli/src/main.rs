@@ -7,6 +7,7 @@ mod destination;
 mod devices;
 mod doctor;
 mod hook;
+mod input;
 mod inspect;
 mod journal;
 mod manual;

@@ -7,6 +7,8 @@ use hipkiln_build::{Job, Report};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use crate::input;
+
 #[derive(Serialize)]
 pub struct Saved {
     #[serde(flatten)]
@@ -64,15 +66,51 @@ struct Head {
     jobs: Option<IgnoredAny>,
 }
 
+/// The lengths of a report's lists. Elements of no size take no memory, however many there are.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Lengths {
+    jobs: Vec<IgnoredAny>,
+    command: Vec<IgnoredAny>,
+    programs: Vec<IgnoredAny>,
+    samples: Vec<IgnoredAny>,
+    waste: Vec<IgnoredAny>,
+}
+
+impl Lengths {
+    /// A list grows to twice its length at most, and the jobs are also sorted through a copy.
+    fn bytes_to_read(&self) -> usize {
+        3 * self.jobs.len() * size_of::<Job>()
+            + 2 * self.command.len() * size_of::<String>()
+            + 2 * self.programs.len() * size_of::<Program>()
+            + 2 * self.samples.len() * size_of::<Sample>()
+            + 2 * self.waste.len() * size_of::<Finding>()
+    }
+}
+
+fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+/// Refuses what cannot be the start of a JSON object.
+fn check_head(head: &[u8]) -> anyhow::Result<()> {
+    if head.starts_with(b"\xff\xfe") || head.starts_with(b"\xfe\xff") {
+        bail!("it is UTF-16; save it as UTF-8");
+    }
+    let json = without_byte_order_mark(head).trim_ascii_start();
+    if !json.starts_with(b"{") {
+        bail!("it is not a report saved by `--report FILE`, which starts with `{{`");
+    }
+    Ok(())
+}
+
 impl Saved {
     pub fn read(path: &Path) -> anyhow::Result<Saved> {
         let name = path.display();
-        let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
+        let unreadable = || format!("cannot read {name}");
+        let bytes = input::read(path, check_head).with_context(unreadable)?;
         let foreign = || format!("{name} is not a report saved by `--report FILE`");
-        if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
-            bail!("{name} is UTF-16; save it as UTF-8");
-        }
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let json = without_byte_order_mark(&bytes);
         let head: Head = serde_json::from_slice(json).with_context(foreign)?;
         let known = Report::default().version;
         if head.version > known.into() {
@@ -85,6 +123,8 @@ impl Saved {
         if head.wall_seconds.and(head.cpu_seconds).and(head.jobs).is_none() {
             bail!("{}: it lacks `wall_seconds`, `cpu_seconds` or `jobs`", foreign());
         }
+        let lengths: Lengths = serde_json::from_slice(json).with_context(foreign)?;
+        input::ensure_memory(lengths.bytes_to_read() + json.len()).with_context(unreadable)?;
         // Two passes, as `flatten` would first copy every job into a tree of values.
         let mut saved = Saved {
             report: serde_json::from_slice(json).with_context(foreign)?,

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hipkiln_build::format_seconds;
 use rustix::io::Errno;
@@ -15,8 +15,12 @@ use super::find::PREFIX;
 use crate::journal::{Kind, Line};
 use crate::output::{print, printable};
 
+/// Far more than one job takes.
+const MOST_LINE_MIB: usize = 1;
+
 pub struct Follower {
-    file: File,
+    path: PathBuf,
+    file: BufReader<File>,
     /// What its lines begin with.
     label: String,
     /// The start of a line that is still being written.
@@ -39,19 +43,19 @@ impl Follower {
             _ => String::new(),
         };
         let (partial, running, shown) = Default::default();
-        Ok(Follower { file: File::open(path)?, label, partial, running, shown })
+        let file = BufReader::new(File::open(path)?);
+        Ok(Follower { path: path.into(), file, label, partial, running, shown })
     }
 
     /// Whether a later build has put another file in its place.
     pub fn is_replaced(&self) -> bool {
-        self.file.metadata().is_ok_and(|file| file.nlink() == 0)
+        self.file.get_ref().metadata().is_ok_and(|file| file.nlink() == 0)
     }
 
     /// Shows what has been written so far by the builds that are still running.
     pub fn catch_up(&mut self) -> io::Result<()> {
-        let lines = self.read()?;
         let mut open: BTreeMap<i32, Vec<Line>> = BTreeMap::new();
-        for line in lines {
+        while let Some(line) = self.next_line()? {
             match line.event {
                 Kind::Done => drop(open.remove(&line.pid)),
                 _ => open.entry(line.pid).or_default().push(line),
@@ -62,7 +66,10 @@ impl Follower {
     }
 
     pub fn advance(&mut self) -> io::Result<()> {
-        self.read()?.into_iter().try_for_each(|line| self.show(line))
+        while let Some(line) = self.next_line()? {
+            self.show(line)?;
+        }
+        Ok(())
     }
 
     /// The builds whose process has gone.
@@ -83,11 +90,25 @@ impl Follower {
         }
     }
 
-    fn read(&mut self) -> io::Result<Vec<Line>> {
-        self.file.read_to_end(&mut self.partial)?;
-        let whole = self.partial.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-        let text: Vec<u8> = self.partial.drain(..whole).collect();
-        Ok(text.split(|&byte| byte == b'\n').filter_map(Line::parse).collect())
+    /// The next line that is whole and understood, if one has been written yet.
+    fn next_line(&mut self) -> io::Result<Option<Line>> {
+        loop {
+            let room = (MOST_LINE_MIB << 20) - self.partial.len();
+            let read = self.file.by_ref().take(room as u64).read_until(b'\n', &mut self.partial)?;
+            if self.partial.ends_with(b"\n") {
+                if let Some(line) = Line::parse(&std::mem::take(&mut self.partial)) {
+                    return Ok(Some(line));
+                }
+            } else if read < room {
+                return Ok(None);
+            } else {
+                return Err(io::Error::other(format!(
+                    "{} is not a journal, as it has a line of over {MOST_LINE_MIB} MiB; name a \
+                     cargo target folder or the file in HIPKILN_JOURNAL",
+                    self.path.display()
+                )));
+            }
+        }
     }
 
     fn show(&mut self, line: Line) -> io::Result<()> {

@@ -9,6 +9,7 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use hipkiln_build::Error;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::find::Finder;
@@ -27,6 +28,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let root = args.path.map_or_else(find::cargo_folder, Ok)?;
+    if root.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+        let cause = format!(
+            "cannot watch {}, as it is neither a folder nor a plain file; name a cargo target \
+             folder or a journal",
+            root.display()
+        );
+        return Err(Error::Usage(cause).into());
+    }
     let mut finder = Finder::new(&root)?;
     let mut followers = BTreeMap::new();
     for path in finder.all()? {

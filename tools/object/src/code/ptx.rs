@@ -7,9 +7,12 @@ use crate::Target;
 use crate::format::{Result, bad};
 
 pub(super) fn parse(bytes: &[u8]) -> Result<CodeObject> {
-    let text = String::from_utf8_lossy(bytes);
-    let lines = text.lines().map(|line| line.split("//").next().unwrap_or(line));
-    let text = lines.collect::<Vec<_>>().join("\n");
+    let mut text = String::new();
+    text.try_reserve_exact(bytes.len() + 1).map_err(|_| bad("it does not fit in memory"))?;
+    for line in String::from_utf8_lossy(bytes).lines() {
+        text += line.split("//").next().unwrap_or(line);
+        text.push('\n');
+    }
     let (version, target) =
         header(&text).ok_or_else(|| bad("it is not a code object or a bundle"))?;
 

@@ -7,17 +7,22 @@ use anyhow::{Context, bail, ensure};
 use hipkiln::kernels::hamming::Sequences;
 
 use super::table::{self, Wanted};
+use crate::input;
 use crate::workloads::files;
 
 /// How much of a file decides its format.
 const HEAD_BYTES: u64 = 1 << 20;
 const HEAD_LINES: usize = 100;
+/// The longest line, row or sequence. Without a limit, one that never ends would take all memory.
+pub const MOST_RECORD_MIB: u64 = 16;
+/// A list can double before it is measured again, and is then copied and sorted.
+const MEMORY_FACTOR: usize = 8;
 /// In this letter case only: `NONE` would pass for a sequence.
 const MISSING: [&[u8]; 5] = [b"", b"None", b"nan", b"NaN", b"N/A"];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<Sequences> {
-    let mut text = PlainEnds { text: decoded(files::open(path)?.0)?, after_return: false };
+    let mut text = PlainEnds { text: decoded(path)?, after_return: false };
     let mut head = Vec::new();
     text.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     ensure!(!head.starts_with(b"PK\x03\x04"), "it is a workbook or ZIP file: save it as CSV");
@@ -34,11 +39,31 @@ pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<Sequences> {
     }
     ensure!(!wanted.must_be_table, "it is no table, so it has no column to name");
     ensure!(!wanted.filter.is_set(), "it is no table, so it has no locus or productivity");
-    let lines = text.split(b'\n').zip(1..).map(|(line, number)| Ok((number, line?)));
+    let lines = numbered_lines(text);
     if is_fasta { fasta(lines) } else { list(lines) }
 }
 
 type Line = io::Result<(u64, Vec<u8>)>;
+
+fn numbered_lines(mut text: impl BufRead) -> impl Iterator<Item = Line> {
+    (1..).map_while(move |number| {
+        let mut line = Vec::new();
+        let mut limited = text.by_ref().take(MOST_RECORD_MIB << 20);
+        match limited.read_until(b'\n', &mut line) {
+            Ok(0) => None,
+            Ok(_) if limited.limit() == 0 => Some(Err(too_long("line", number))),
+            Ok(_) => Some(Ok((number, line))),
+            Err(error) => Some(Err(error)),
+        }
+    })
+}
+
+pub fn too_long(what: &str, line: u64) -> io::Error {
+    io::Error::other(format!(
+        "{what} {line} is over the limit of {MOST_RECORD_MIB} MiB: give a table, FASTA, or one \
+         sequence a line"
+    ))
+}
 
 fn list(lines: impl Iterator<Item = Line>) -> anyhow::Result<Sequences> {
     let mut all = Sequences::new();
@@ -66,6 +91,9 @@ fn fasta(lines: impl Iterator<Item = Line>) -> anyhow::Result<Sequences> {
                 let start = record.len();
                 record.extend(symbols.iter().filter(|&&symbol| symbol != b' '));
                 check(&record[start..], number)?;
+                if record.len() as u64 > MOST_RECORD_MIB << 20 {
+                    return Err(too_long("the sequence after line", last).into());
+                }
             }
             (title, None) if title.contains(&b' ') => {}
             (_, None) => bail!("line {number} comes before any `>` line: add one, or remove it"),
@@ -80,6 +108,11 @@ fn fasta(lines: impl Iterator<Item = Line>) -> anyhow::Result<Sequences> {
 pub fn add(all: &mut Sequences, sequence: &[u8], line: u64) -> anyhow::Result<()> {
     if !MISSING.contains(&sequence) {
         check(sequence, line)?;
+        let before = all.bytes().len() + size_of_val(all.offsets());
+        let after = before + sequence.len() + size_of::<u64>();
+        if after.ilog2() > before.ilog2() {
+            input::ensure_memory(MEMORY_FACTOR * after)?;
+        }
         all.push(sequence);
     }
     Ok(())
@@ -107,7 +140,8 @@ pub fn shown(text: &[u8]) -> String {
 }
 
 /// Drops a byte-order mark, and turns the UTF-16 of Windows into UTF-8.
-fn decoded(mut file: Box<dyn Read>) -> anyhow::Result<Box<dyn Read>> {
+fn decoded(path: &Path) -> anyhow::Result<Box<dyn Read>> {
+    let (mut file, length) = files::open(path)?;
     let mut start = Vec::new();
     file.by_ref().take(3).read_to_end(&mut start)?;
     let unit = match start[..] {
@@ -116,7 +150,8 @@ fn decoded(mut file: Box<dyn Read>) -> anyhow::Result<Box<dyn Read>> {
         _ if start == BYTE_ORDER_MARK => return Ok(file),
         _ => return Ok(Box::new(Cursor::new(start).chain(file))),
     };
-    file.read_to_end(&mut start)?;
+    input::read_rest(file, length, &mut start)?;
+    input::ensure_memory(4 * start.len())?;
     let units = start[2..].chunks(2).map(|pair| pair.try_into().ok().map(unit));
     let text = units.collect::<Option<Vec<_>>>().and_then(|units| String::from_utf16(&units).ok());
     Ok(Box::new(Cursor::new(text.context("its UTF-16 is cut short or damaged")?)))

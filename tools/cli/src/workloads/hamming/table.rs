@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 use hipkiln::kernels::hamming::Sequences;
 
-use super::read::{add, clean, shown};
+use super::read::{MOST_RECORD_MIB, add, clean, shown, too_long};
 
 const DELIMITERS: [u8; 4] = *b"\t,;|";
 /// AIRR's name and 10x's. AIRR has a `cdr3` too, but of nucleotides.
@@ -125,7 +125,7 @@ pub fn read(mut text: impl BufRead, header: Header, wanted: &Wanted) -> anyhow::
 
     (0..=header.lines_above).try_for_each(|_| text.skip_until(b'\n').map(drop))?;
     // The reader would close a quote that the file leaves open. This line then goes missing.
-    let mut rows = reader(text.chain(&b"\n\0"[..]), header.delimiter);
+    let mut rows = reader(text.chain(&b"\n\0"[..]).take(MOST_RECORD_MIB << 20), header.delimiter);
     let (mut all, mut row) = (Sequences::new(), ByteRecord::new());
     while rows.read_byte_record(&mut row)? && row.as_slice() != b"\0" {
         // The reader has passed the row's end, and counts from 1 below the header.
@@ -133,6 +133,11 @@ pub fn read(mut text: impl BufRead, header: Header, wanted: &Wanted) -> anyhow::
         let is_open = row.as_slice().ends_with(b"\n\0");
         let line = rows.position().line() + (header.lines_above + usize::from(is_open)) as u64;
         let line = line - inner_ends as u64;
+        if rows.get_ref().limit() == 0 {
+            // It was cut off, so the reader has passed no end of its own.
+            return Err(too_long("the row at line", line + 1).into());
+        }
+        rows.get_mut().set_limit(MOST_RECORD_MIB << 20);
         ensure!(!is_open, "line {line} opens a quote that is never closed");
         let field = |place: usize| clean(&row[place]);
         let Some(last) = (0..row.len()).rfind(|&place| !field(place).is_empty()) else { continue };
@@ -156,6 +161,10 @@ pub fn read(mut text: impl BufRead, header: Header, wanted: &Wanted) -> anyhow::
         if is_productive && locus.is_none_or(is_named) {
             add(&mut all, field(column), line)?;
         }
+    }
+    if rows.get_ref().limit() == 0 {
+        let line = rows.position().line() + header.lines_above as u64;
+        return Err(too_long("the run of empty lines up to line", line).into());
     }
     Ok(all)
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use hipkiln::kernels::scale_fit::{Crystal, Reflection, Symmetry};
 
 use super::symmetry;
+use crate::input;
 use crate::output::printable;
 use crate::workloads::files;
 
@@ -41,11 +42,12 @@ pub fn read(
     labels: &[String; 6],
     space_group: Option<u32>,
 ) -> anyhow::Result<(Crystal, Vec<Reflection>)> {
-    let (mut file, mut bytes) = (files::open(path)?.0, Vec::new());
+    let (mut file, length) = files::open(path)?;
+    let mut bytes = Vec::new();
     file.by_ref().take(DATA_START as u64).read_to_end(&mut bytes)?;
     ensure!(bytes.starts_with(b"MTZ "), "it is not an MTZ file, which starts with `MTZ `");
     ensure!(bytes.len() == DATA_START, "it is cut short, at {} bytes", bytes.len());
-    file.read_to_end(&mut bytes)?;
+    input::read_rest(file, length, &mut bytes)?;
     let is_big_endian = match bytes[9] >> 4 {
         4 => false,
         1 => true,
