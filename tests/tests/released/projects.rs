@@ -56,3 +56,10 @@ fn builds_work_beside_an_old_cache_and_it_can_be_cleared() {
     project.sh("hipkiln cache verify && hipkiln cache clear").ok();
     assert_eq!(project.sh("find ../cache -path '*/v1/blobs/*' -type f").ok().out, "");
 }
+
+#[test]
+fn a_wrong_entry_of_an_old_cache_is_no_hit() {
+    let project = copy_of("stale");
+    project.write("include/option.h", "");
+    assert_eq!(compile_beside_old_cache(&project), "with_option");
+}
