@@ -6,6 +6,7 @@ mod cache;
 mod cargo;
 mod doctor;
 mod faults;
+mod generated;
 mod headers;
 mod jobserver;
 mod launcher;
