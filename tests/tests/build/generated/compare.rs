@@ -84,6 +84,8 @@ impl Folder<'_> {
         let path = self.work.join("log");
         let mut log = fs::File::options().append(true).create(true).open(&path).unwrap();
         writeln!(log, "{command:?}").unwrap();
+        // Strict floating point crashes clang for AMDGPU, and it then leaves files in TMPDIR.
+        command.env("TMPDIR", &self.work);
         command.current_dir(&self.work).stdout(log.try_clone().unwrap()).stderr(log);
         let status = command.status().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         assert!(
