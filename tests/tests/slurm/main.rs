@@ -135,6 +135,23 @@ fn neither_make_nor_an_outer_step_gets_in_the_way() {
 }
 
 #[test]
+fn variables_that_redirect_srun_do_not_reach_a_step() {
+    let project = Project::stand_in("N = [1]");
+    // Debian 12's srun knows only the older names, so this gives it the newer ones too.
+    let srun = r#"#!/bin/sh
+exec "$REAL_SRUN" ${SRUN_INPUT:+--input=$SRUN_INPUT} ${SRUN_OUTPUT:+--output=$SRUN_OUTPUT} \
+    ${SRUN_ERROR:+--error=$SRUN_ERROR} "$@"
+"#;
+    project.program("../bin/srun", srun);
+    let script = "export REAL_SRUN=$(which srun) PATH=$PWD/../bin:$PATH
+                  export SRUN_INPUT=/dev/null SRUN_OUTPUT=out SRUN_ERROR=err SLURM_STDOUTMODE=old
+                  hipkiln build --slurm -t gfx90a";
+    let ran = allocated(&project, BOTH, script).ok();
+    assert!(nodes(&ran, "compile")[0].starts_with('n'));
+    assert!(["out", "err", "old"].iter().all(|file| !project.path(file).exists()));
+}
+
+#[test]
 fn outside_an_allocation_it_says_what_is_missing() {
     let project = Project::stand_in("N = [1]");
     project.sh("hipkiln build --slurm -t gfx90a").says(2, &["run it under salloc or sbatch"]);

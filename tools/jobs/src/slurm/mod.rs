@@ -18,8 +18,9 @@ pub use self::server::serve;
 pub(crate) use self::step::Channel;
 use crate::Error;
 
-/// What a step would inherit: a jobserver that is out of its reach, and the shape of other steps.
-const NOT_FORWARDED: [&str; 19] = [
+/// What a step would inherit: a jobserver that is out of its reach, the shape of other steps, and
+/// redirections of the standard streams, which carry the step's requests and replies.
+const NOT_FORWARDED: [&str; 22] = [
     "MAKEFLAGS",
     "MFLAGS",
     "MAKELEVEL",
@@ -38,6 +39,9 @@ const NOT_FORWARDED: [&str; 19] = [
     "SLURM_EXACT",
     "SLURM_LABELIO",
     "SLURM_STD",
+    "SRUN_INPUT",
+    "SRUN_OUTPUT",
+    "SRUN_ERROR",
     "SLURM_UNBUFFEREDIO",
 ];
 
