@@ -2,6 +2,7 @@
 
 mod bitcode;
 pub(crate) mod cures;
+mod pip;
 
 use std::path::Path;
 
@@ -12,8 +13,10 @@ use crate::{Error, Result};
 
 const COMPILERS: [&str; 3] = ["amdclang++", "clang++", "clang"];
 const COMPILER_FOLDERS: [&str; 3] = ["lib/llvm/bin", "llvm/bin", "bin"];
-const BITCODE_FOLDERS: [&str; 6] = [
+const BITCODE_FOLDERS: [&str; 8] = [
     "amdgcn/bitcode",
+    "lib/llvm/amdgcn/bitcode",
+    "llvm/amdgcn/bitcode",
     "lib/amdgcn/bitcode",
     "lib64/amdgcn/bitcode",
     "lib/x86_64-linux-gnu/amdgcn/bitcode",
@@ -69,8 +72,11 @@ impl Finder<'_> {
             let error = Err(wrong(name, root, "is not a folder"));
             return Toolchain { clang: error.clone(), hip: error.clone(), bitcode: error };
         }
-        let mut installed = self.versions("/opt", "rocm");
-        installed.insert(0, format!("{}/opt/rocm", self.root));
+        let named = with_pip_roots(named);
+        // Like any program, a ROCm in the active Python environment comes before the machine's.
+        let mut installed = pip::roots_on(self.variables.path());
+        installed.push(format!("{}/opt/rocm", self.root));
+        installed.extend(self.versions("/opt", "rocm"));
         installed.extend(self.versions("/usr/lib64", "rocm"));
         let system = ["/usr/local", "/usr"].map(|prefix| format!("{}{prefix}", self.root));
 
@@ -80,9 +86,8 @@ impl Finder<'_> {
         let mut prefixes = named;
         for path in clang.iter().cloned().chain(clang.iter().filter_map(|path| canonical(path))) {
             let above = Path::new(&path).ancestors().skip(2).take(3).filter_map(Path::to_str);
-            prefixes.extend(
-                above.filter(|prefix| !system.iter().any(|s| s == prefix)).map(String::from),
-            );
+            let own = above.filter(|prefix| !system.iter().any(|s| s == prefix));
+            prefixes.extend(with_pip_roots(own.map(String::from).collect()));
         }
         prefixes.extend(installed.into_iter().chain(system));
         Toolchain { clang, hip: self.hip(&prefixes), bitcode: self.bitcode(&prefixes) }
@@ -193,6 +198,17 @@ impl Finder<'_> {
     }
 }
 
+/// Each prefix, followed by the parts of pip's ROCm that belong with it.
+fn with_pip_roots(prefixes: Vec<String>) -> Vec<String> {
+    let mut all = Vec::new();
+    for prefix in prefixes {
+        let roots = pip::roots(&prefix);
+        all.push(prefix);
+        all.extend(roots);
+    }
+    all
+}
+
 fn wrong(variable: &str, value: &str, fault: &str) -> Error {
     Error::Toolchain(format!("{variable} names {value}, which {fault}; correct it or unset it"))
 }
@@ -235,7 +251,7 @@ mod tests {
             std::fs::write(&path, "").unwrap();
             std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
         }
-        let variables = variables.iter().chain(&[("PATH", "@/usr/bin")]);
+        let variables = [("PATH", "@/usr/bin")].iter().chain(variables);
         let variables =
             Variables::new(variables.map(|(name, value)| (*name, value.replace('@', root))));
         let Toolchain { clang, hip, bitcode } =
@@ -271,6 +287,49 @@ mod tests {
                 found(&files, &[]),
                 ["@/usr/bin/clang++-19", "@/usr", &format!("@/{bitcode}")]
             );
+        }
+    }
+
+    const SYSTEM: [&str; 3] = ["usr/bin/clang++", "usr/HEADER", "usr/amdgcn/bitcode/ocml.bc"];
+
+    #[test]
+    fn a_named_rocm_keeps_its_libraries_when_the_compiler_is_elsewhere() {
+        for bitcode in ["rocm/lib/llvm/amdgcn/bitcode", "rocm/llvm/amdgcn/bitcode"] {
+            let library = format!("{bitcode}/ocml.bc");
+            let files = [&SYSTEM[..], &["rocm/HEADER", &library]].concat();
+            assert_eq!(
+                found(&files, &[("ROCM_PATH", "@/rocm")]),
+                ["@/usr/bin/clang++", "@/rocm", &format!("@/{bitcode}")]
+            );
+        }
+    }
+
+    #[test]
+    fn pips_rocm_is_found_whole_however_it_is_named() {
+        let site = "venv/lib/python3.12/site-packages";
+        let (core, devel) = (format!("{site}/_rocm_sdk_core"), format!("{site}/_rocm_sdk_devel"));
+        let own = [
+            format!("{core}/lib/llvm/bin/amdclang++"),
+            format!("{devel}/HEADER"),
+            format!("{core}/lib/llvm/amdgcn/bitcode/ocml.bc"),
+        ];
+        let mut files = vec!["venv/bin/rocm-sdk", "venv/bin/amdclang++", "opt/rocm/HEADER"];
+        files.extend(SYSTEM);
+        files.extend(own.iter().map(String::as_str));
+        let (core, devel) = (format!("@/{core}"), format!("@/{devel}"));
+        let clang = format!("{core}/lib/llvm/bin/amdclang++");
+        let bitcode = format!("{core}/lib/llvm/amdgcn/bitcode");
+        for variable in [
+            ("PATH", "@/venv/bin:@/usr/bin"),
+            ("ROCM_PATH", &devel),
+            ("ROCM_PATH", &core),
+            ("HIPKILN_CLANG", &clang),
+        ] {
+            assert_eq!(found(&files, &[variable]), [&*clang, &devel, &bitcode], "{variable:?}");
+        }
+        // pip puts a script of the compiler's name into the environment's `bin`.
+        for variable in [("HIPKILN_CLANG", "@/venv/bin/amdclang++"), ("ROCM_PATH", "@/venv")] {
+            assert_eq!(found(&files, &[variable]), ["@/venv/bin/amdclang++", &devel, &bitcode]);
         }
     }
 
