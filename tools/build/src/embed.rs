@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use hipkiln_jobs::format_size;
 use hipkiln_object::Target;
 use hipkiln_object::library::{Contents, Label, write_shelf};
 use tempfile::NamedTempFile;
@@ -51,9 +52,12 @@ pub(crate) fn write(
         for (label, file) in contents.shelves.iter().zip(files) {
             replace(file, &folder.join(&label.file))?;
         }
+        let size = |label: &Label| format!("{} {}", label.target, format_size(label.len));
+        let sizes = crate::targets::join(contents.shelves.iter().map(size));
         warnings.push(format!(
-            "library `{name}` takes {total} bytes, over the {limit} that can be embedded, so the \
-             program loads it from {}: install that folder beside the executable",
+            "library `{name}` takes {total} bytes ({sizes}), over the {limit} that can be \
+             embedded, so the program loads it from {}: install that folder beside the \
+             executable, or name fewer targets",
             folder.display()
         ));
     }
@@ -146,6 +150,7 @@ mod tests {
         let (contents, embedded) = Contents::parse(&library).unwrap();
         assert_eq!((embedded.len(), fs::read_dir(&folder).unwrap().count()), (0, 1));
         let shelf = fs::read(folder.join(&contents.shelves[0].file)).unwrap();
+        assert!(warnings[0].contains(&format!("(host {} B)", shelf.len())), "{warnings:?}");
         assert_eq!(Shelf::parse(&shelf).unwrap().module("b").unwrap().unwrap(), b"new");
         build(dir.path(), "new", u64::MAX);
         assert!(!folder.exists());
