@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use hipkiln_object::{CodeObject, bundle};
+use hipkiln_object::CodeObject;
+use hipkiln_object::bundle::{self, Bundle};
 
 use crate::backend::{Function, Raw};
 use crate::device::Context;
@@ -75,12 +76,20 @@ impl Device {
     ///
     /// The bytes must be a compiler's true output: the driver trusts them, and loading runs code.
     pub unsafe fn load_bytes(&self, bytes: &[u8]) -> Result<Module> {
-        let mut bundles = bundle::read(bytes).map_err(bad_code)?;
+        let mut bundles = bundle::read_all(bytes).map_err(bad_code)?;
         let code = match &mut bundles[..] {
             [] => bytes.to_vec(),
-            [entries] => {
+            [Bundle { entries, unknown, .. }] => {
                 let targets: Vec<_> = entries.iter().map(|entry| entry.target.into()).collect();
-                let best = self.context().choose(&targets)?;
+                let best =
+                    self.context().choose(&targets).map_err(|error| match unknown.first() {
+                        Some(entry) => error.kind().error(format_args!(
+                            "{error}; the entry `{}` was passed over, as {}",
+                            entry.id.escape_debug(),
+                            entry.cause()
+                        )),
+                        None => error,
+                    })?;
                 entries.retain(|entry| Target::from(entry.target) == best);
                 entries.swap_remove(0).code
             }

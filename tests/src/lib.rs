@@ -20,6 +20,11 @@ pub fn deps() -> PathBuf {
     deps.canonicalize().unwrap()
 }
 
+/// The clang 23 that `tools/setup` unpacks.
+pub fn newest_clang() -> PathBuf {
+    deps().join("newest/llvm/bin/clang++")
+}
+
 /// The folder in which cargo puts the binaries of this profile.
 pub fn binaries() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()

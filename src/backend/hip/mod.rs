@@ -10,6 +10,8 @@ use std::sync::{Arc, Once};
 
 pub(crate) use diagnosis::{has_hardware, variables};
 
+use hipkiln_object::AmdTarget;
+
 use super::api::{self, Common, Status, functions};
 use super::gpu::{Gpu, Vendor};
 use super::{Backend, Found, Function, Info, Raw};
@@ -87,7 +89,7 @@ impl Hip {
         // SAFETY: the structure has the size that the call fills.
         unsafe { self.api.1.properties(&mut found, self.device) }.map_err(|f| self.error(f))?;
         let (name, target) = (api::text(&found.name), api::text(&found.target));
-        let unknown = |_| {
+        let unknown = || {
             let (device, variables) = (self.device, variables());
             ErrorKind::NoDevice
                 .error(format_args!("HIP calls GPU {device} `{target}`, no target{variables}"))
@@ -96,7 +98,7 @@ impl Hip {
             backend: Backend::Hip,
             index: self.device as usize,
             name: if name.is_empty() { "AMD GPU".into() } else { name },
-            target: Target::Amd(target.parse().map_err(unknown)?),
+            target: Target::Amd(device_target(&target).ok_or_else(unknown)?),
             wave_size: found.wave_size,
             memory_bytes: found.memory_bytes,
             shared_bytes: found.shared_bytes as u32,
@@ -105,6 +107,17 @@ impl Hip {
             runtime: Some(runtime),
         })
     }
+}
+
+/// Reads HIP's name for a GPU. No code that we can read depends on a feature that we do not know,
+/// so such a feature is left out rather than making the GPU unusable.
+fn device_target(id: &str) -> Option<AmdTarget> {
+    let mut parts = id.split(':');
+    let mut target: AmdTarget = parts.next()?.parse().ok()?;
+    for feature in parts {
+        target = format!("{target}:{feature}").parse().unwrap_or(target);
+    }
+    Some(target)
 }
 
 impl Vendor for Hip {
@@ -140,5 +153,21 @@ impl Vendor for Hip {
 
     unsafe fn prepare(&self, _: &mut Function) -> Status {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_feature_that_is_unknown_here_does_not_hide_the_gpu() {
+        for (reported, read) in [
+            ("gfx90a:sramecc+:turbo+:xnack-", "gfx90a:sramecc+:xnack-"),
+            ("gfx1250:sramecc+:xnack-", "gfx1250:sramecc+"),
+        ] {
+            assert_eq!(device_target(reported).unwrap().to_string(), read);
+        }
+        assert_eq!(device_target("gfx000"), None);
     }
 }

@@ -1,6 +1,9 @@
 //! Target lists, as people type them.
 
+use hipkiln_tests::deps;
 use hipkiln_tests::project::Project;
+
+use crate::{kernel, kernels_in};
 
 #[test]
 fn every_form_becomes_the_canonical_list() {
@@ -37,6 +40,45 @@ fn every_form_becomes_the_canonical_list() {
         assert_eq!(printed, list.replace(' ', "\n") + "\n");
     }
     assert_eq!(project.sh("hipkiln targets --json gfx90a").ok().out, "[\"gfx90a\"]\n");
+}
+
+/// A project whose toolchain is clang 23 with HIP 7.2.
+fn on_newest(files: &[(&str, &str)]) -> Project {
+    let mut project = Project::with(files);
+    project.env.insert("ROCM_PATH", deps().join("newest").display().to_string());
+    project
+}
+
+#[test]
+fn the_newest_processors_are_named_merged_and_built() {
+    let assembly = ".text\ns_endpgm\n";
+    let project = on_newest(&[("k.hip", &kernel("", "k")), ("a.s", assembly)]);
+    project.build("k.hip -t gfx125X-dcgpu").says(0, &["means gfx1250, gfx1251"]);
+    assert_eq!(kernels_in(&project, "kernels/k/gfx1251.co"), ["k"]);
+
+    // The device libraries are older than these processors, which matters to HIP sources only.
+    project.sh("hipkiln build k.hip -t gfx1154").says(2, &["device libraries", "lack gfx1154"]);
+    project.build("a.s -t gfx1154,gfx11-7-generic,gfx12-5-generic,gfx13-generic");
+    let listed = project.sh("hipkiln inspect kernels/a.hipfb").ok().out;
+    for piece in ["gfx1154: version 4", "gfx11-7-generic: version 6", "gfx13-generic: version 6"] {
+        assert!(listed.contains(piece), "{listed}");
+    }
+    let merge = "hipkiln targets gfx1100 gfx1154 gfx117X-igpu gfx125X --merge-targets=generic";
+    let merged = project.sh(&format!("HIP_DEVICE_LIB_PATH=/none {merge}")).ok().out;
+    assert_eq!(merged, "gfx11-generic\ngfx11-7-generic\ngfx12-5-generic\n");
+}
+
+#[test]
+fn each_nvidia_architecture_gets_a_ptx_version_that_has_it() {
+    let project = on_newest(&[("k.hip", &kernel("", "k"))]);
+    let versions =
+        [(88, "9.0"), (90, "8.0"), (103, "8.8"), (110, "9.0"), (120, "8.7"), (121, "8.8")];
+    project.build(&format!("k.hip -t {}", versions.map(|(sm, _)| format!("sm_{sm}")).join(",")));
+    for (sm, version) in versions {
+        let file = format!("kernels/k/sm_{sm}.co");
+        assert!(project.text(&file).contains(&format!(".version {version}\n.target sm_{sm}")));
+        assert_eq!(kernels_in(&project, &file), ["k"]);
+    }
 }
 
 #[test]
@@ -78,6 +120,10 @@ fn a_mistake_is_refused_before_anything_compiles() {
         ("gfx1100:xnack+", "gfx1100 has no xnack feature; did you mean gfx1100?"),
         ("gfx90a:xnack+", "no bundle can hold both gfx90a and gfx90a:xnack+"),
         ("gfx950", "does not know gfx950; drop it"),
+        ("gfx94X-dcpgu", "did you mean gfx94X-dcgpu?"),
+        ("gfx11X", "did you mean gfx110X?"),
+        ("gfx120X_all", "did you mean gfx120X-all?"),
+        ("gfx1250-strict", "does not know gfx1250-strict; drop it"),
         ("banana", "targets look like gfx90a"),
     ] {
         project

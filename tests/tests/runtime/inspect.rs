@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use hipkiln_object::{CodeObject, Processor, bundle};
-use hipkiln_tests::{command, hipkiln, repo};
+use hipkiln_tests::project::CLANG;
+use hipkiln_tests::{command, hipkiln, newest_clang, repo};
 use serde_json::{Value, json};
 
-use crate::{clang, fails, passes, saxpy};
+use crate::{bundle_with_unknown_ids, clang, fails, passes, saxpy};
 
 fn inspect(file: &Path) -> Vec<Value> {
     let text = passes(hipkiln().args(["inspect", "--json"]).arg(file), &[]);
@@ -85,22 +86,90 @@ fn the_notes_of_several_assembled_files_are_merged() {
 }
 
 #[test]
-fn the_elf_header_names_every_processor_that_clang_knows() {
+fn the_table_of_processors_agrees_with_clang() {
     let dir = tempfile::tempdir().unwrap();
-    let clang = || {
-        let mut clang = command("clang-19");
-        clang.args(["--target=amdgcn-amd-amdhsa", "-nogpulib"]).current_dir(&dir);
-        clang
-    };
-    let supported = passes(clang().arg("-print-supported-cpus"), &["gfx90a"]);
-    let known = Processor::known().into_iter().map(|processor| processor.to_string());
-    let known = known.filter(|name| supported.split_whitespace().any(|word| word == name));
-    for target in known.chain(["gfx90a:sramecc-:xnack+".into(), "gfx908:sramecc+".into()]) {
-        let assemble = "-mcode-object-version=6 -c -x assembler /dev/null -o empty.o";
-        passes(clang().arg(format!("-mcpu={target}")).args(assemble.split(' ')), &[]);
-        let code = CodeObject::parse(&fs::read(dir.path().join("empty.o")).unwrap()).unwrap();
-        assert_eq!(code.target.to_string(), target);
+    let mut unchecked = Processor::known();
+    for compiler in [CLANG.into(), newest_clang()] {
+        let clang = || {
+            let mut clang = command(&compiler);
+            clang.args(["--target=amdgcn-amd-amdhsa", "-nogpulib"]).current_dir(&dir);
+            clang
+        };
+        let assemble = |target: &str| {
+            let flags = "-mcode-object-version=6 -c -x assembler /dev/null -o empty.o";
+            let output = clang().arg(format!("-mcpu={target}")).args(flags.split(' ')).output();
+            let code = fs::read(dir.path().join("empty.o"));
+            output.unwrap().status.success().then(|| CodeObject::parse(&code.unwrap()).unwrap())
+        };
+        let supported = passes(clang().arg("-print-supported-cpus"), &["gfx90a"]);
+        for name in supported.split_whitespace().filter(|word| word.starts_with("gfx")) {
+            let processor = Processor::from_name(name).unwrap();
+            assert!(processor.is_known(), "{name}");
+            // What the newest compiler has dropped is checked against the older one.
+            if compiler == Path::new(CLANG) && !["gfx940", "gfx941"].contains(&name) {
+                continue;
+            }
+            unchecked.retain(|other| *other != processor);
+            for feature in ["", ":xnack+", ":sramecc-"] {
+                let id = format!("{name}{feature}");
+                assert_eq!(assemble(&id).map(|code| code.target), id.parse().ok(), "{id}");
+            }
+        }
     }
+    // Only compilers after LLVM 23 have this one.
+    assert_eq!(unchecked, [Processor::from_name("gfx1250-strict").unwrap()]);
+}
+
+#[test]
+fn each_generation_has_the_wave_size_that_clang_gives_it() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("k.cl"), "kernel void k() {}\n").unwrap();
+    for processor in Processor::known().into_iter().filter(|processor| processor.is_generic()) {
+        let mut clang = command(newest_clang());
+        clang.args("--target=amdgcn-amd-amdhsa -nogpulib -cl-no-stdinc -c k.cl".split(' '));
+        passes(clang.arg(format!("-mcpu={processor}")).current_dir(&dir), &[]);
+        let code = CodeObject::parse(&fs::read(dir.path().join("k.o")).unwrap()).unwrap();
+        assert_eq!(code.kernels[0].wave_size, Some(processor.wave_size()), "{processor}");
+    }
+}
+
+#[test]
+fn entries_with_unknown_ids_do_not_hide_the_others() {
+    let dir = tempfile::tempdir().unwrap();
+    let bundle = bundle_with_unknown_ids(dir.path());
+    let said = [
+        "gfx90a: version 4",
+        "saxpy",
+        "gfx1400: 4 bytes, not read",
+        "gfx1400-future: 4 bytes, not read, as its id names no AMDGPU target",
+        "amdgcnspirv: 4 bytes, not read, as it is SPIR-V",
+    ];
+    passes(hipkiln().arg("inspect").arg(&bundle), &said);
+    let text = passes(hipkiln().args(["inspect", "--json"]).arg(&bundle), &[]);
+    let answer: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(["objects", "unread"].map(|key| answer[key].as_array().unwrap().len()), [1, 3]);
+}
+
+#[test]
+fn code_that_is_not_yet_machine_code_is_explained() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("k.hip"), "__attribute__((device, used)) int v = 1;\n").unwrap();
+    let inspect = |compiler: &Path, flags: &str| {
+        let mut clang = command(compiler);
+        clang.args("-nogpuinc -nogpulib -c k.hip -o out".split(' ')).args(flags.split(' '));
+        passes(clang.current_dir(&dir), &[]);
+        let mut inspect = hipkiln();
+        inspect.arg("inspect").arg(dir.path().join("out"));
+        inspect
+    };
+    for compiler in [CLANG.into(), newest_clang()] {
+        for kind in ["-c", "--cuda-device-only", "--cuda-device-only --gpu-bundle-output"] {
+            let flags = format!("--offload-arch=gfx90a -fgpu-rdc {kind}");
+            fails(&mut inspect(&compiler, &flags), &["-fgpu-rdc", "take the linked file"]);
+        }
+    }
+    let spirv = "--offload-arch=amdgcnspirv -use-spirv-backend --cuda-device-only";
+    passes(&mut inspect(&newest_clang(), spirv), &["it is SPIR-V", "--offload-arch=gfx90a"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use hipkiln_object::bundle;
 use hipkiln_tests::hipkiln;
 
 use crate::mock::Runtime;
-use crate::{clang, fails, passes, saxpy};
+use crate::{bundle_with_unknown_ids, clang, fails, passes, saxpy};
 
 const DEVICE: &str = "--cuda-device-only --no-gpu-bundle-output --offload-arch";
 
@@ -26,6 +26,15 @@ fn each_gpu_gets_its_own_entry_of_hipccs_files() {
             fails(runtime.run("examples/load", "gfx908").arg(&file), &["gfx908", "only for gfx"]);
         }
     }
+}
+
+#[test]
+fn a_bundle_loads_in_spite_of_entries_with_unknown_ids() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = bundle_with_unknown_ids(dir.path());
+    passes(Runtime::Hip63.run("examples/load", "gfx90a").arg(&file), &["gfx90a [7.0]"]);
+    let said = ["no code for", "gfx1400-future` was passed over"];
+    fails(Runtime::Hip63.run("examples/load", "gfx908").arg(&file), &said);
 }
 
 #[test]

@@ -12,10 +12,19 @@ pub(crate) const HEADERS: &[(&str, &str)] = &[
     ("hipkiln/types.h", include_str!("../include/hipkiln/types.h")),
 ];
 
+/// The PTX version to write for an architecture, times ten. An older one loads on more drivers.
+fn ptx_version(sm: u16) -> u32 {
+    match sm {
+        ..=87 | 89 | 90 => 80,
+        100 | 101 | 120 => 87,
+        103 | 121 => 88,
+        _ => 90,
+    }
+}
+
 /// The driver's arguments, less the optimisation level, the source and the output.
 pub(crate) fn flags(sm: u16, include: &Path) -> Vec<OsString> {
-    // An older PTX version loads on more drivers.
-    let ptx = if sm <= 90 { 80 } else { 87 };
+    let ptx = ptx_version(sm);
     let fixed = format!(
         "-x cuda -std=c++17 -nocudainc -nocudalib --cuda-device-only --offload-arch=sm_{sm} \
          --cuda-feature=+ptx{ptx} -fuse-cuid=none -S -include hip/hip_runtime.h"

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
-use hipkiln_object::{ArgumentKind, CodeObject, Kernel, bundle};
+use anyhow::{Context, bail, ensure};
+use hipkiln_object::{ArgumentKind, CodeObject, INTERMEDIATE_MAGICS, Kernel, bundle};
 use serde_json::{Value, json};
 
 use crate::input;
-use crate::output::{print, print_json, table};
+use crate::output::{print, print_json, printable, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,34 +18,82 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    let objects = read(&args).with_context(|| format!("cannot read {}", args.file.display()))?;
-    if args.json {
-        let objects: Vec<_> = objects.iter().map(|(code, bytes)| to_json(code, *bytes)).collect();
-        return print_json(&json!({ "objects": objects }));
-    }
-    let texts: Vec<_> = objects.iter().map(|(code, bytes)| to_text(code, *bytes)).collect();
-    Ok(print(if texts.is_empty() { "no AMDGPU code".into() } else { texts.join("\n\n") })?)
+/// What a file holds.
+#[derive(Default)]
+struct Contents {
+    /// Each code object, with its length.
+    objects: Vec<(CodeObject, usize)>,
+    unread: Vec<Unread>,
 }
 
-/// Each code object in the file, with its length.
-fn read(args: &Args) -> anyhow::Result<Vec<(CodeObject, usize)>> {
-    let file = input::read(&args.file, check_head)?;
-    let bundles = bundle::read(&file)?;
-    if bundles.is_empty() {
-        return Ok(vec![(CodeObject::parse(&file)?, file.len())]);
+/// An entry of a bundle that cannot be described.
+#[derive(serde::Serialize)]
+struct Unread {
+    id: String,
+    bytes: u64,
+    cause: String,
+    /// An entry for a known processor ought to be readable, so it makes the command fail.
+    #[serde(skip)]
+    is_failure: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let cannot_read = || format!("cannot read {}", args.file.display());
+    let Contents { objects, unread } = read(&args).with_context(cannot_read)?;
+    if args.json {
+        let objects: Vec<_> = objects.iter().map(|(code, bytes)| to_json(code, *bytes)).collect();
+        print_json(&json!({ "objects": objects, "unread": unread }))?;
+    } else {
+        let mut texts: Vec<_> = objects.iter().map(|(code, bytes)| to_text(code, *bytes)).collect();
+        for Unread { id, bytes, cause, .. } in &unread {
+            texts.push(format!("{}: {bytes} bytes, not read, as {cause}", printable(id)));
+        }
+        print(if texts.is_empty() { "no AMDGPU code".into() } else { texts.join("\n\n") })?;
     }
-    let parse = |entry: bundle::Entry| {
-        let code = CodeObject::parse(&entry.code);
-        Ok((code.with_context(|| format!("its entry for {}", entry.target))?, entry.code.len()))
-    };
-    bundles.into_iter().flatten().map(parse).collect()
+    match unread.iter().find(|entry| entry.is_failure) {
+        Some(Unread { id, cause, .. }) => bail!("{}: its entry for {id}: {cause}", cannot_read()),
+        None => Ok(()),
+    }
+}
+
+fn read(args: &Args) -> anyhow::Result<Contents> {
+    let file = input::read(&args.file, check_head)?;
+    let bundles = bundle::read_all(&file)?;
+    let mut contents = Contents::default();
+    if bundles.is_empty() {
+        contents.objects.push((CodeObject::parse(&file)?, file.len()));
+    }
+    for bundle in bundles {
+        for entry in bundle.entries {
+            match CodeObject::parse(&entry.code) {
+                Ok(code) => contents.objects.push((code, entry.code.len())),
+                Err(cause) => contents.unread.push(Unread {
+                    id: entry.target.to_string(),
+                    bytes: entry.code.len() as u64,
+                    cause: cause.to_string(),
+                    is_failure: entry.target.processor.is_known(),
+                }),
+            }
+        }
+        for entry in bundle.unknown {
+            let cause = entry.cause().into();
+            contents.unread.push(Unread {
+                id: entry.id,
+                bytes: entry.bytes,
+                cause,
+                is_failure: false,
+            });
+        }
+    }
+    Ok(contents)
 }
 
 /// Refuses what cannot be ELF, a bundle or PTX, whose `.version` comes before all but comments.
+/// Bitcode and the like are let through, as the reader has more to say about them.
 fn check_head(head: &[u8]) -> anyhow::Result<()> {
     let signatures = [&b"\x7fELF"[..], b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
-    let is_binary = signatures.iter().any(|signature| head.starts_with(signature));
+    let is_binary =
+        signatures.iter().chain(&INTERMEDIATE_MAGICS).any(|signature| head.starts_with(signature));
     ensure!(
         is_binary || String::from_utf8_lossy(head).contains(".version"),
         "it is not a code object or a bundle: name a .co or .hipfb file, or a file made by hipcc"

@@ -3,6 +3,7 @@
 use object::{Object, ObjectSection};
 
 use crate::AmdTarget;
+use crate::code::intermediate::SPIRV;
 use crate::format::{FormatError, Reader, Result, bad, bad_elf, range, unpack};
 
 const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
@@ -20,6 +21,36 @@ pub struct Entry {
     pub target: AmdTarget,
     /// The code object.
     pub code: Vec<u8>,
+}
+
+/// All that one bundle holds, but for its empty entry for the host.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Bundle {
+    /// The entries for AMDGPU targets.
+    pub entries: Vec<Entry>,
+    /// The entries whose ids name something else.
+    pub unknown: Vec<UnknownEntry>,
+}
+
+/// An entry of a bundle whose id is no [`AmdTarget`]: SPIR-V, say, or a target of a later release.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UnknownEntry {
+    /// Its id, as the bundle spells it.
+    pub id: String,
+    /// The length of its code.
+    pub bytes: u64,
+}
+
+impl UnknownEntry {
+    /// Why it is not read, and what to do about that.
+    pub fn cause(&self) -> &'static str {
+        if self.id.contains("spirv") {
+            return SPIRV;
+        }
+        "its id names no AMDGPU target that this release of hipkiln knows"
+    }
 }
 
 /// Makes a bundle that `clang-offload-bundler` and the HIP runtime read.
@@ -48,6 +79,11 @@ pub fn write(objects: &[(AmdTarget, &[u8])]) -> Vec<u8> {
 /// The file may be a bundle, compressed or not, or an object, library or executable made by
 /// hipcc, which holds one bundle for each source. Any other file has none.
 pub fn read(file: &[u8]) -> std::result::Result<Vec<Vec<Entry>>, FormatError> {
+    Ok(read_all(file)?.into_iter().map(|bundle| bundle.entries).collect())
+}
+
+/// As [`read`], but it also lists the entries that are not for an AMDGPU target.
+pub fn read_all(file: &[u8]) -> std::result::Result<Vec<Bundle>, FormatError> {
     let mut rest = file;
     if file.starts_with(&object::elf::ELFMAG) {
         let elf = object::File::parse(file).map_err(bad_elf)?;
@@ -56,7 +92,7 @@ pub fn read(file: &[u8]) -> std::result::Result<Vec<Vec<Entry>>, FormatError> {
     }
     let mut bundles = Vec::new();
     loop {
-        let (entries, len) = if rest.starts_with(MAGIC) {
+        let (bundle, len) = if rest.starts_with(MAGIC) {
             read_plain(rest)?
         } else if rest.starts_with(COMPRESSED_MAGIC) {
             let (plain, len) = decompress(rest)?;
@@ -64,20 +100,20 @@ pub fn read(file: &[u8]) -> std::result::Result<Vec<Vec<Entry>>, FormatError> {
         } else {
             return Ok(bundles);
         };
-        bundles.push(entries);
+        bundles.push(bundle);
         // The linker pads between bundles with zeros.
         rest = &rest[len..];
         rest = &rest[rest.iter().take_while(|&&byte| byte == 0).count()..];
     }
 }
 
-/// The entries of the bundle that starts `bytes`, and its length.
-fn read_plain(bytes: &[u8]) -> Result<(Vec<Entry>, usize)> {
+/// The bundle that starts `bytes`, and its length.
+fn read_plain(bytes: &[u8]) -> Result<(Bundle, usize)> {
     let mut table = Reader::new(bytes, 0);
     if table.take(MAGIC.len() as u64)? != MAGIC {
         return Err(bad("what it unpacks to is not a bundle"));
     }
-    let (mut entries, mut end, mut total) = (Vec::new(), 0, 0);
+    let (mut bundle, mut end, mut total) = (Bundle::default(), 0, 0);
     for _ in 0..table.u64()? {
         let (start, len, id) = (table.u64()?, table.u64()?, table.text()?);
         let code = range(bytes, start, len)?;
@@ -86,11 +122,15 @@ fn read_plain(bytes: &[u8]) -> Result<(Vec<Entry>, usize)> {
         if total > bytes.len() as u64 {
             return Err(bad("the bundle's entries overlap"));
         }
-        if id.contains("amdgcn-amd-amdhsa") {
-            entries.push(Entry { target: id.parse().map_err(bad)?, code: code.to_vec() });
+        match id.parse() {
+            Ok(target) if id.contains("-amd-amdhsa-") => {
+                bundle.entries.push(Entry { target, code: code.to_vec() });
+            }
+            _ if id.starts_with("host-") => {}
+            _ => bundle.unknown.push(UnknownEntry { id: id.into(), bytes: len }),
         }
     }
-    Ok((entries, end.max(table.at) as usize))
+    Ok((bundle, end.max(table.at) as usize))
 }
 
 /// What the compressed bundle that starts `bytes` unpacks to, and its own length.

@@ -8,6 +8,8 @@ pub mod library;
 mod processor;
 mod target;
 
+#[doc(hidden)]
+pub use code::intermediate::INTERMEDIATE_MAGICS;
 pub use code::{Argument, ArgumentKind, CodeObject, Global, Kernel, Registers};
 pub use format::FormatError;
 pub use processor::Processor;

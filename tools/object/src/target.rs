@@ -154,7 +154,11 @@ impl FromStr for AmdTarget {
     /// Takes any letter case, features in any order and after `-`, and a leading triple.
     fn from_str(text: &str) -> Result<AmdTarget, TargetError> {
         let lower = text.to_ascii_lowercase();
-        let id = lower.split_once("amdgcn-amd-amdhsa-").map_or(&*lower, |(_, id)| id);
+        // After LLVM 23 the architecture may be spelled with its version, as in `amdgpu9.0a`.
+        let id = match lower.split_once("-amd-amdhsa-") {
+            Some((start, id)) if start.ends_with("amdgcn") || start.contains("amdgpu") => id,
+            _ => &lower,
+        };
         let id = id.trim_start_matches("unknown").trim_start_matches('-');
         let starts = [":", "-xnack", "-sramecc"].into_iter().filter_map(|start| id.find(start));
         let (name, features) = id.split_at(starts.min().unwrap_or(id.len()));
@@ -220,6 +224,9 @@ mod tests {
             ("amdgcn-amd-amdhsa--gfx1100", "gfx1100"),
             ("hipv4-amdgcn-amd-amdhsa--gfx908:xnack-", "gfx908:xnack-"),
             ("gfx10-1-generic-xnack-", "gfx10-1-generic:xnack-"),
+            ("hip-amdgpu9.0a-amd-amdhsa--gfx90a:xnack+", "gfx90a:xnack+"),
+            ("amdgcn-amd-amdhsa-unknown-gfx1250", "gfx1250"),
+            ("GFX1250-Strict-sramecc+", "gfx1250-strict:sramecc+"),
             ("SM_90", "sm_90"),
             ("Host", "host"),
         ] {
@@ -257,6 +264,26 @@ mod tests {
             assert_eq!(amd(code).fit(device), None);
         }
         assert_eq!(amd("gfx9-generic").fit(amd("gfx90a")), None);
+    }
+
+    #[test]
+    fn a_generic_target_fits_its_members_only() {
+        let generics = ["gfx11", "gfx11-7", "gfx12", "gfx12-5", "gfx13"];
+        for (device, family) in [
+            ("gfx1154", "gfx11"),
+            ("gfx1170", "gfx11-7"),
+            ("gfx1201", "gfx12"),
+            ("gfx1251:sramecc+", "gfx12-5"),
+            ("gfx1250-strict", "gfx12-5"),
+            ("gfx1310", "gfx13"),
+        ] {
+            for generic in generics {
+                let fit = amd(&format!("{generic}-generic")).fit(amd(device));
+                assert_eq!(fit.is_some(), generic == family, "{generic} on {device}");
+            }
+        }
+        assert_eq!(amd("gfx1250").fit(amd("gfx1250-strict")), None);
+        assert_eq!(amd("gfx1250-strict").fit(amd("gfx1250")), None);
     }
 
     #[test]

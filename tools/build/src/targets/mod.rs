@@ -1,5 +1,6 @@
 //! Turns what people type into a list of targets that can be built.
 
+mod family;
 mod merge;
 mod suggest;
 
@@ -141,7 +142,7 @@ impl List {
         if lower == "native" || lower == "auto" {
             return Ok(Word::Native);
         }
-        if let Some(members) = family(&lower) {
+        if let Some(members) = family::members(&lower) {
             return Ok(Word::Any(members));
         }
         word.parse().map(Word::One).map_err(|error| {
@@ -205,33 +206,6 @@ enum Word {
     /// Those of these that the toolchain has.
     Any(Vec<AmdTarget>),
     Native,
-}
-
-/// The members of `gfx110X`, `gfx94X-dcgpu` and the like.
-fn family(word: &str) -> Option<Vec<AmdTarget>> {
-    const INTEGRATED: &str = "gfx902 gfx909 gfx90c gfx1013 gfx1033 gfx1035 gfx1036 gfx1103 \
-                              gfx1150 gfx1151 gfx1152 gfx1153";
-    let (name, kind) = word.split_once('-').unwrap_or((word, "all"));
-    let is_integrated = |name: &str| INTEGRATED.split_whitespace().any(|other| other == name);
-    let wanted = |processor: &Processor| {
-        let member = processor.to_string();
-        let in_family = match name.strip_suffix('x') {
-            Some(stem) => member.len() == name.len() && member.starts_with(stem),
-            None => member == name && name != word,
-        };
-        // gfx940 and gfx941 were prototypes, which only some compilers know.
-        in_family
-            && !["gfx940", "gfx941"].contains(&&*member)
-            && match kind {
-                "all" => true,
-                "dcgpu" | "dgpu" => !is_integrated(&member),
-                "igpu" => is_integrated(&member),
-                _ => false,
-            }
-    };
-    let members: Vec<_> =
-        Processor::known().into_iter().filter(wanted).map(AmdTarget::new).collect();
-    (!members.is_empty()).then_some(members)
 }
 
 pub(crate) fn join(targets: impl IntoIterator<Item = impl ToString>) -> String {

@@ -1,9 +1,13 @@
 //! Guesses which target a mistake was meant to be.
 
+use std::cmp::Reverse;
+
 use hipkiln_object::Processor;
 
+use super::family;
+
 /// The starts of product and architecture names, in lower case and without separators.
-const PRODUCTS: [(&str, &str); 9] = [
+const PRODUCTS: [(&str, &str); 10] = [
     ("gfx906", "mi50 mi60 vii vega20"),
     ("gfx908", "mi100 cdna1"),
     ("gfx90a", "mi200 mi210 mi250 cdna2"),
@@ -13,14 +17,33 @@ const PRODUCTS: [(&str, &str); 9] = [
     ("gfx1100", "7900 w7900 w7800 navi31 rdna3"),
     ("gfx1101", "7800 7700 w7700 navi32"),
     ("gfx1201", "9070 r9700 navi48 rdna4"),
+    ("gfx1250", "mi450 mi455"),
 ];
 
 /// The end of an error message about `word`, which is in lower case.
 pub(super) fn advice(word: &str) -> String {
-    match likely(word) {
+    match likely_family(word).or_else(|| likely(word)) {
         Some(target) => format!("did you mean {target}?"),
         None => "targets look like gfx90a, gfx90a:xnack-, gfx1100, sm_90 or host".into(),
     }
+}
+
+/// The nearest name of a family, if `word` looks like one: it has an X, or ends as their kinds do.
+fn likely_family(word: &str) -> Option<String> {
+    let (name, kind) = word.split_once(['-', '_']).unwrap_or((word, ""));
+    let has_wildcard = name.strip_prefix("gfx").is_some_and(|digits| digits.ends_with('x'));
+    if !(has_wildcard || word.ends_with("gpu") || kind == "all") {
+        return None;
+    }
+    // Of equally near names, the one that starts most like the word is of the same generation.
+    let rank = |name: &'static String| {
+        let lower = name.to_ascii_lowercase();
+        let shared = lower.bytes().zip(word.bytes()).take_while(|(a, b)| a == b).count();
+        (strsim::damerau_levenshtein(&lower, word), Reverse(shared), name)
+    };
+    let near = family::NAMES.iter().filter(|name| name.len().abs_diff(word.len()) <= 3);
+    let (distance, _, name) = near.map(rank).min()?;
+    (distance <= 3).then(|| name.clone())
 }
 
 fn likely(word: &str) -> Option<String> {

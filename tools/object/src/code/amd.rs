@@ -12,13 +12,6 @@ use crate::{AmdTarget, Processor};
 
 const NT_AMDGPU_METADATA: u32 = 32;
 
-/// The processor for each value of the header's machine flags, from 0x20 on.
-const MACHINES: &str = "\
-    600 601 700 701 702 703 704 - 801 802 803 810 900 902 904 906 \
-    908 909 90c 1010 1011 1012 1030 1031 1032 1033 602 705 805 1035 1034 90a \
-    940 1100 1013 1150 1103 1036 1101 1102 1200 - 1151 941 942 - 1201 950 \
-    - 9-generic 10-1-generic 10-3-generic 11-generic 1152 - - 1153 12-generic - - - - - 9-4-generic";
-
 #[derive(Deserialize)]
 struct Note {
     #[serde(rename = "amdhsa.target")]
@@ -113,8 +106,7 @@ fn notes(file: &Elf) -> Result<Vec<Note>> {
 fn target(file: &Elf, version: u32, notes: &[Note]) -> Result<AmdTarget> {
     let flags = file.elf_header().e_flags.get(file.endian());
     let machine = flags & 0xff;
-    let known = machine.checked_sub(0x20).and_then(|at| MACHINES.split(' ').nth(at as usize));
-    let Some(processor) = known.and_then(|name| Processor::from_name(&format!("gfx{name}"))) else {
+    let Some(processor) = Processor::from_elf_machine(machine) else {
         let named = notes.iter().find_map(|note| note.target.as_ref()?.parse().ok());
         return named.ok_or_else(|| bad(format_args!("its processor, {machine:#x}, is unknown")));
     };

@@ -2,6 +2,7 @@
 
 mod amd;
 mod host;
+pub(crate) mod intermediate;
 mod ptx;
 
 use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader};
@@ -105,6 +106,9 @@ pub struct Global {
 impl CodeObject {
     /// Reads an AMDGPU code object, PTX, or a module that hipkiln built for the host.
     pub fn parse(bytes: &[u8]) -> Result<CodeObject, FormatError> {
+        if let Some(cause) = intermediate::cause(bytes) {
+            return Err(bad(cause));
+        }
         let mut code = if bytes.starts_with(&elf::ELFMAG) {
             let file = Elf::parse(bytes).map_err(bad_elf)?;
             check_complete(&file)?;
