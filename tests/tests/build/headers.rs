@@ -13,7 +13,7 @@ fn same_as_plain(project: &Project, names: &[&str], flags: &str) {
     }
 }
 
-/// Large enough to be worth precompiling for two users.
+/// Large enough to be worth precompiling for three users.
 fn large_header(text: &str) -> String {
     format!("#pragma once\n{text}\n// {}\n", "-".repeat(16 << 20))
 }
@@ -60,21 +60,20 @@ fn what_stands_above_the_includes_is_respected() {
 
 #[test]
 fn a_library_header_is_watched_like_any_other() {
-    let mut project = Project::with(&[
-        ("a.hip", &kernel("#include <lib.h>", "NAME")),
-        ("b.hip", &kernel("#include <lib.h>", "NAME")),
-        ("../system/lib.h", &large_header("#define NAME aa")),
-    ]);
+    let mut project = Project::with(&[("../system/lib.h", &large_header("#define NAME aa"))]);
+    for name in ["a.hip", "b.hip", "c.hip"] {
+        project.write(name, &kernel("#include <lib.h>", "NAME"));
+    }
     project.around_clang("[ ! -e armed ] || [[ $* != *-include-pch* ]] || { rm armed; sed -i s/bb/cc/ ../system/lib.h; }", "");
     let arguments =
-        format!("a.hip b.hip -t gfx90a -j1 -- -isystem {}", project.path("../system").display());
+        format!("*.hip -t gfx90a -j1 -- -isystem {}", project.path("../system").display());
     let names = || {
         ["a", "b"]
             .map(|module| kernels_in(&project, &format!("kernels/{module}/gfx90a.co")).concat())
     };
     assert_eq!(project.build(&arguments).ran("pch"), ["<lib.h> gfx90a"]);
     project.edit_slyly("../system/lib.h", "aa", "bb");
-    assert_eq!(project.build(&arguments).precompiled(), 2);
+    assert_eq!(project.build(&arguments).precompiled(), 3);
     assert_eq!(names(), ["bb", "bb"]);
 
     // Edited after the precompiled header was found to be good.
@@ -104,7 +103,7 @@ fn an_overload_declared_after_a_project_header_is_still_found() {
 fn variants_share_a_header_only_if_it_cannot_meet_their_names() {
     let header = &large_header("#define GLUE(a, b) a##b\nenum { GLUE(PAS, TED) };");
     let module = |name: &str| {
-        format!("[[module]]\nsource = 'k.hip'\nvariants = {{ {name} = ['one', 'two'] }}\n")
+        format!("[[module]]\nsource = 'k.hip'\nvariants = {{ {name} = ['one', 'two', 'three'] }}\n")
     };
     let source = kernel(
         "#include <lib.h>\n#ifdef PASTED\nconstexpr int made_by_header = PASTED;\n#endif",
@@ -117,13 +116,15 @@ fn variants_share_a_header_only_if_it_cannot_meet_their_names() {
     ]);
     let arguments = format!("-t gfx90a -- -isystem {}", project.path("../system").display());
     let shared = project.build(&arguments);
-    assert_eq!((shared.ran("pch").len(), shared.precompiled()), (1, 2));
+    assert_eq!((shared.ran("pch").len(), shared.precompiled()), (1, 3));
     assert_eq!(kernels_in(&project, "kernels/k_two/gfx90a.co"), ["two"]);
 
     project.write("kiln.toml", &module("PASTED"));
     assert_eq!(project.build(&arguments).precompiled(), 0);
-    project
-        .write("kiln.toml", "[[module]]\nsource = 'k.hip'\nvariants = { T = ['float', 'int'] }\n");
+    project.write(
+        "kiln.toml",
+        "[[module]]\nsource = 'k.hip'\nvariants = { T = ['float', 'int', 'long'] }\n",
+    );
     project.sh(&format!("hipkiln build {arguments}")).says(1, &["could not build k_"]);
 }
 
@@ -194,9 +195,13 @@ fn state_that_a_precompiled_header_would_lose_keeps_it_from_being_used() {
     let product = "__global__ void k(float *x) { x[0] = x[1] * x[2] / x[3]; }";
     let hidden = "#define DO(x) _Pragma(#x)\n";
     let popped = "#pragma pop_macro(\"N\")\n__global__ void k(int *x) { *x = N; }";
+    let template = "#pragma clang fp eval_method(double)\n\
+                    template <class T> __device__ T f(T *x) { return x[0] * x[1] + x[2]; }\n\
+                    #pragma clang fp eval_method(source)";
     let renamed = "extern \"C\" { __attribute__((used)) __device__ int old = 1; }";
     for (header, code) in [
         ("#pragma clang fp eval_method(double)", product),
+        (template, "__global__ void k(float *x) { *x = f(x); }"),
         (&format!("{hidden}DO(clang fp eval_method(double))"), product),
         ("#define N 1\n#pragma push_macro(\"N\")\n#undef N\n#define N 2", popped),
         (&format!("{hidden}#define N 1\nDO(push_macro(\"N\"))\n#undef N\n#define N 2"), popped),

@@ -5,9 +5,12 @@ mod budget;
 mod cache;
 mod cargo;
 mod doctor;
+mod eviction;
 mod faults;
 mod generated;
+mod generators;
 mod headers;
+mod hidden_inputs;
 mod jobserver;
 mod launcher;
 mod manifest;
@@ -15,6 +18,7 @@ mod plan;
 mod processes;
 mod stale;
 mod stand_in;
+mod switches;
 mod targets;
 
 use hipkiln_object::CodeObject;
@@ -25,6 +29,12 @@ fn kernel(before: &str, name: &str) -> String {
     format!(
         "#include <hip/hip_runtime.h>\n{before}\nextern \"C\" __global__ void {name}(float *x) {{ x[threadIdx.x] = sinf(x[0]); }}\n"
     )
+}
+
+/// A source whose kernel is called whatever `NAME` expands to. Without HIP's headers a compile
+/// takes a twentieth of the time.
+fn bare(before: &str) -> String {
+    format!("{before}\nextern \"C\" __attribute__((global)) void NAME() {{}}\n")
 }
 
 /// The names of the kernels in a built file, sorted.

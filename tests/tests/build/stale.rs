@@ -4,12 +4,7 @@
 use hipkiln_tests::deps;
 use hipkiln_tests::project::{CLANG, Project};
 
-use crate::{kernel, kernels_in};
-
-/// Without HIP's headers a compile takes a twentieth of the time.
-fn bare(before: &str) -> String {
-    format!("{before}\nextern \"C\" __attribute__((global)) void NAME() {{}}\n")
-}
+use crate::{bare, kernel, kernels_in};
 
 /// Builds, checks the name, and checks that the result is then cached.
 #[track_caller]

@@ -2,23 +2,20 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::Result;
-use crate::error::Doing;
+use crate::error::{Doing, Result};
 
 /// Writes `temporary` and renames it to `path`, making folders as needed.
-pub(crate) fn write(temporary: &Path, path: &Path, pieces: &[&[u8]]) -> Result<()> {
-    let attempt = || {
-        let mut file = with_parent(temporary, || File::create(temporary))?;
-        match pieces {
-            [whole] => file.write_all(whole)?,
-            _ => file.write_all(&pieces.concat())?,
-        }
-        drop(file);
-        with_parent(path, || fs::rename(temporary, path))
-    };
-    attempt().inspect_err(|_| drop(fs::remove_file(temporary))).doing("write", path)
+pub(crate) fn write(temporary: &Path, path: &Path, bytes: &[u8]) -> Result<()> {
+    let result = with_parent(temporary, || File::create(temporary))
+        .and_then(|mut file| file.write_all(bytes))
+        .and_then(|()| with_parent(path, || fs::rename(temporary, path)));
+    if result.is_err() {
+        let _ = fs::remove_file(temporary);
+    }
+    result.doing("write", path)
 }
 
 /// Writes a file that the user named. A device or a pipe is written to, not replaced.
@@ -28,7 +25,20 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     }
     let mut temporary = path.as_os_str().to_owned();
     temporary.push(format!(".{}.tmp", std::process::id()));
-    write(temporary.as_ref(), path, &[bytes])
+    write(temporary.as_ref(), path, bytes)
+}
+
+/// Writes a file, unless another process has just done so.
+pub(crate) fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut builder = tempfile::Builder::new();
+    let mut file = builder.permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    match file.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
+        _ => Ok(()),
+    }
 }
 
 fn with_parent<T>(path: &Path, action: impl Fn() -> io::Result<T>) -> io::Result<T> {

@@ -2,10 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hipkiln_object::Target;
-
-use crate::setup::{Mode, Setup};
-use crate::{Forecast, Merge, Progress, Report, Result, forecast, script};
+use crate::targets::Merge;
 
 /// What to build, and how. Relative paths start from the current folder.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +19,7 @@ pub struct Build {
     pub(crate) cache: Option<PathBuf>,
     pub(crate) no_cache: bool,
     pub(crate) no_pch: bool,
+    pub(crate) verify: Option<f64>,
     pub(crate) keep_going: bool,
     pub(crate) report: Option<PathBuf>,
     pub(crate) embed_limit: Option<u64>,
@@ -41,7 +39,8 @@ impl Build {
 
     /// Adds several sources.
     pub fn files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Build {
-        paths.into_iter().fold(self, Build::file)
+        self.files.extend(paths.into_iter().map(|path| path.as_ref().into()));
+        self
     }
 
     /// Adds the modules of a `kiln.toml`.
@@ -106,6 +105,7 @@ impl Build {
     ///
     /// `program` is a `hipkiln` binary of this version. The nodes must see it, the sources, the
     /// output folder and the cache. [`Build::memory`] is then the budget of each node.
+    #[cfg(feature = "slurm")]
     pub fn slurm(&mut self, program: impl AsRef<Path>) -> &mut Build {
         self.slurm = Some(program.as_ref().into());
         self
@@ -123,9 +123,16 @@ impl Build {
         self
     }
 
-    /// Whether to precompile headers where that pays. On by default.
+    /// Whether to precompile headers where that pays. On by default, unless `HIPKILN_PCH` is 0.
     pub fn use_pch(&mut self, on: bool) -> &mut Build {
         self.no_pch = !on;
+        self
+    }
+
+    /// Also compiles this share (0 to 1) of the hits, and of the compiles with a precompiled header,
+    /// plainly, and fails if a result differs. It overrides `HIPKILN_VERIFY`.
+    pub fn verify(&mut self, share: f64) -> &mut Build {
+        self.verify = Some(share);
         self
     }
 
@@ -145,36 +152,5 @@ impl Build {
     pub fn embed_limit(&mut self, bytes: u64) -> &mut Build {
         self.embed_limit = Some(bytes);
         self
-    }
-
-    /// Builds from a build script, for `hipkiln::include_library!(name)`.
-    pub fn compile(&self, name: &str) -> Result<()> {
-        script::compile(self, name)
-    }
-
-    /// Builds into `out`, outside Cargo: `MODULE/TARGET.co`, and the bundle `MODULE.hipfb`.
-    pub fn run(&self, out: impl AsRef<Path>, progress: &mut dyn Progress) -> Result<Report> {
-        Setup::new(self, Mode::Build).build(out.as_ref(), progress, |_, _| Ok(()))
-    }
-
-    /// Says what [`Build::run`] would do, and leaves `out` alone.
-    ///
-    /// With `sample`, a few of the jobs that have never been measured are run first.
-    pub fn plan(
-        &self,
-        out: impl AsRef<Path>,
-        sample: bool,
-        progress: &mut dyn Progress,
-    ) -> Result<Forecast> {
-        let setup = Setup::new(self, Mode::Plan);
-        let planned = setup.with_library(out.as_ref(), progress, |library, session| {
-            forecast::forecast(library, session, sample)
-        });
-        planned.map(|(forecast, _)| forecast)
-    }
-
-    /// The canonical list of targets, checked against the toolchain if there is one.
-    pub fn target_list(&self, progress: &mut dyn Progress) -> Result<Vec<Target>> {
-        Setup::new(self, Mode::Plan).target_list(progress)
     }
 }

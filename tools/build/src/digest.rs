@@ -1,6 +1,9 @@
 //! Hashes of contents, and keys made from them.
 
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -12,9 +15,22 @@ impl Digest {
         Digest(blake3::hash(bytes).into())
     }
 
+    pub fn of_file(path: impl AsRef<Path>) -> io::Result<Digest> {
+        // Most files are small, and the hasher's own reader would clear a large buffer for each.
+        let mut file = File::open(path)?;
+        let mut start = Vec::with_capacity(64 << 10);
+        (&mut file).take(64 << 10).read_to_end(&mut start)?;
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&start);
+        if start.len() == 64 << 10 {
+            hasher.update_reader(file)?;
+        }
+        Ok(Digest(hasher.finalize().into()))
+    }
+
     /// A short form, for where a collision could only spoil an estimate or an explanation.
     pub fn short(self) -> u64 {
-        self.0[..8].iter().fold(0, |short, &byte| short << 8 | u64::from(byte))
+        u64::from_be_bytes(*self.0.first_chunk().expect("it has 32 bytes"))
     }
 }
 
@@ -26,7 +42,7 @@ impl AsRef<[u8]> for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&blake3::Hash::from(self.0).to_hex())
+        f.pad(&blake3::Hash::from(self.0).to_hex())
     }
 }
 
@@ -64,10 +80,12 @@ impl Key {
         self
     }
 
-    pub fn with_all(self, parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Key {
-        let mut key = parts.into_iter().fold(self, Key::with);
-        key.0.extend(u64::MAX.to_le_bytes());
-        key
+    pub fn with_all(mut self, parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Key {
+        for part in parts {
+            self = self.with(part);
+        }
+        self.0.extend(u64::MAX.to_le_bytes());
+        self
     }
 
     pub fn with_value(self, value: &impl Serialize) -> Key {

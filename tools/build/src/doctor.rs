@@ -7,13 +7,16 @@ use hipkiln_jobs::{Pool, format_size};
 use hipkiln_object::Target;
 use serde::Serialize;
 
-use crate::error::Doing;
+use crate::builder::Build;
+use crate::cache::LocalState;
+use crate::error::{Doing, Error, Result};
 use crate::library::host_compiler;
-use crate::paths::{join, which};
-use crate::setup::{Mode, Setup, current_dir, limits};
+use crate::paths::{current_dir, join, which};
+use crate::progress::Event;
+use crate::setup::{Mode, Setup};
+use crate::targets;
 use crate::toolchain::{Toolchain, llvm_version};
 use crate::variables::Variables;
-use crate::{Build, Cache, Error, Event, Result, targets};
 
 /// Parts that do not fit each other only fail on a barrier or a maths call.
 const TRIAL: &str = "#include <hip/hip_runtime.h>\n\
@@ -78,7 +81,7 @@ impl Build {
             None => Finding::new("targets", Err(targets::none_named()), Health::Note),
         });
         findings.extend(self.grants(&variables));
-        findings.push(self.cache_finding(&variables));
+        findings.push(self.cache_finding());
         if findings.iter().all(|finding| finding.health != Health::Failed) {
             findings.push(Finding::new("trial", self.trial(out.as_ref(), &trial), Health::Failed));
         }
@@ -94,16 +97,15 @@ impl Build {
             }
         };
         let setup = Setup::new(self, Mode::Plan);
-        let Some(list) = setup.list(&mut |_: Event| {})? else { return Ok(None) };
-        let targets = setup.target_list(&mut listen)?;
-        // A missing compiler has a finding of its own.
-        notes.retain(|note| !note.starts_with("not checked"));
+        let Some(list) = setup.request(&mut listen)?.list else { return Ok(None) };
+        let toolchain = Toolchain::find(&setup.variables, &current_dir()?);
+        let targets = setup.target_list(&list, toolchain, &mut listen)?;
         notes.insert(0, list.origin);
         Ok(Some((targets, notes.join("; "))))
     }
 
     fn grants(&self, variables: &Variables) -> Vec<Finding> {
-        let pool = match limits(self.limits, variables).and_then(|limits| Ok(Pool::new(limits)?)) {
+        let pool = match variables.limits(self.limits).and_then(|limits| Ok(Pool::new(limits)?)) {
             Ok(pool) => pool,
             Err(error) => return vec![Finding::new("limits", Err(error), Health::Failed)],
         };
@@ -116,26 +118,27 @@ impl Build {
         ]
     }
 
-    fn cache_finding(&self, variables: &Variables) -> Finding {
-        let found = Cache::locate(self.cache.as_deref()).and_then(|cache| {
-            cache.create()?;
-            let stats = cache.stats();
-            let (size, limit) = (format_size(stats.bytes), format_size(stats.limit_bytes));
-            Ok(format!("{}, {size} of {limit}", stats.folder))
-        });
-        // A build does without the default cache, but not without one that was named.
-        let is_named = self.cache.is_some() || variables.get("HIPKILN_CACHE").is_some();
-        let cure = |error: Error| format!("{error}; name another with HIPKILN_CACHE");
-        match found {
-            Err(error @ Error::Io(_)) if is_named => {
-                Finding::new("cache", Err(cure(error)), Health::Failed)
+    fn cache_finding(&self) -> Finding {
+        let cache = match Setup::new(self, Mode::Plan).cache() {
+            Ok(Ok(cache)) => cache,
+            Ok(Err(why)) => {
+                return Finding::new(
+                    "cache",
+                    Err(why.unwrap_or("it is switched off".into())),
+                    Health::Note,
+                );
             }
-            Err(error @ Error::Io(_)) => Finding::new("cache", Err(cure(error)), Health::Note),
-            Err(error) if variables.get("HIPKILN_CACHE_SIZE").is_some() => {
-                Finding::new("cache", Err(error), Health::Failed)
-            }
-            found => Finding::new("cache", found, Health::Note),
-        }
+            Err(error) => return Finding::new("cache", Err(error), Health::Failed),
+        };
+        let stats = cache.stats();
+        let (size, limit) = (format_size(stats.bytes), format_size(stats.limit_bytes));
+        let text = format!("{}, {size} of {limit}", stats.folder);
+        let found = if cache.is_writable() {
+            Ok(text)
+        } else {
+            Err(text + "; it is read-only, so it gives hits but keeps nothing")
+        };
+        Finding::new("cache", found, Health::Note)
     }
 
     fn trial(&self, out: &Path, targets: &[Target]) -> Result<String> {
@@ -193,7 +196,7 @@ fn toolchain(variables: &Variables, dir: &str, targets: &[Target]) -> Vec<Findin
         let version = llvm_version(&join(&folder, "ocml.bc")).map(|v| format!("of LLVM {v}"));
         describe(&folder, version, &["HIP_DEVICE_LIB_PATH", "ROCM_PATH", "HIP_PATH"])
     });
-    let host = host_compiler(variables, dir)
+    let host = host_compiler(variables, &LocalState::default(), dir)
         .map(|words| describe(&words[0], first_line(&words[0], &["--version"]), &["CXX"]));
 
     let for_amd = needed(|target| target.amd().is_some());

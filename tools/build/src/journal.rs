@@ -7,7 +7,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use crate::{Event, Job, Progress, Status};
+use crate::progress::{Event, Progress, Status};
+use crate::report::Job;
 
 /// The format of a line. Keys may be added without changing it.
 const VERSION: u32 = 1;
@@ -19,7 +20,7 @@ pub(crate) struct Journal<'a> {
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct Record<'a> {
     version: u32,
     event: &'static str,
     pid: u32,
@@ -28,13 +29,13 @@ struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     job: Option<&'a Job>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Standing>,
+    status: Option<Counts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     summary: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Standing {
+struct Counts {
     done: usize,
     total: usize,
     seconds_left: Option<f64>,
@@ -84,12 +85,12 @@ fn lines(event: &Event) -> Vec<u8> {
     let pid = std::process::id();
     let mut text = Vec::new();
     let mut add = |event, job: Option<&Job>, status: Option<&Status>, summary| {
-        let status = status.map(|status| Standing {
+        let status = status.map(|status| Counts {
             done: status.done,
             total: status.total,
             seconds_left: status.left.map(|left| left.as_secs_f64()),
         });
-        let line = Line { version: VERSION, event, pid, time, job, status, summary };
+        let line = Record { version: VERSION, event, pid, time, job, status, summary };
         serde_json::to_writer(&mut text, &line).expect("a line holds only text and numbers");
         text.push(b'\n');
     };

@@ -12,22 +12,31 @@
 //! with precompiled headers and a cache. The `hipkiln` crate embeds and launches the result; without
 //! it, the code objects are `OUT_DIR/kernels/MODULE/TARGET.co`.
 
+#![cfg_attr(not(all(feature = "launcher", feature = "slurm")), allow(dead_code))]
+
+mod action;
+mod artifact;
 mod atomic;
 mod builder;
 mod cache;
+mod context;
 mod cuda;
 mod digest;
 mod doctor;
 mod embed;
-mod engine;
 mod error;
+mod executor;
 mod flags;
 mod forecast;
+mod graph;
 mod host;
 mod inputs;
 mod journal;
+mod label;
+#[cfg(feature = "launcher")]
 mod launcher;
 mod library;
+mod log;
 mod manifest;
 mod module;
 mod paths;
@@ -35,8 +44,12 @@ mod pch;
 mod progress;
 mod recipe;
 mod report;
+mod reporter;
+mod request;
+mod scratch;
 mod script;
 mod setup;
+mod store;
 mod targets;
 mod toolchain;
 mod variables;
@@ -46,11 +59,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use builder::Build;
 pub use cache::{Cache, CacheStats, Checked};
 pub use doctor::{Finding, Health};
-#[doc(hidden)]
-pub use engine::serve_node;
 pub use error::{Error, Result};
+#[cfg(feature = "slurm")]
+#[doc(hidden)]
+pub use executor::serve_node;
 pub use forecast::{Estimate, Forecast, Planned};
 pub use hipkiln_object::Target;
+#[cfg(feature = "launcher")]
 pub use launcher::{Launched, launch};
 pub use progress::{Event, Message, Progress, Status};
 pub use report::{Job, Report, format_seconds};

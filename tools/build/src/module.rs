@@ -59,12 +59,26 @@ impl Module {
     }
 
     pub fn is_assembly(&self) -> bool {
-        self.source().is_some_and(|source| is_assembly(source))
+        self.source().is_some_and(|source| Language::of(source) != Language::Hip)
     }
 }
 
-pub(crate) fn is_assembly(path: &str) -> bool {
-    path.ends_with(".s") || path.ends_with(".S")
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Language {
+    Hip,
+    Assembly,
+    /// Assembly that goes through the preprocessor first.
+    Macros,
+}
+
+impl Language {
+    pub fn of(path: &str) -> Language {
+        match path.rsplit_once('.') {
+            Some((_, "s")) => Language::Assembly,
+            Some((_, "S")) => Language::Macros,
+            _ => Language::Hip,
+        }
+    }
 }
 
 pub(crate) fn stem(path: &str) -> &str {

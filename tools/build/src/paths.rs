@@ -4,12 +4,16 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::{Error, Result};
+use crate::error::{Doing, Error, Result};
 
 pub(crate) fn text(path: &Path) -> Result<String> {
     path.to_str().map(str::to_owned).ok_or_else(|| {
         Error::Usage(format!("the path {} is not valid UTF-8: rename it", path.display()))
     })
+}
+
+pub(crate) fn current_dir() -> Result<String> {
+    text(&std::env::current_dir().doing("find", "the current folder")?)
 }
 
 /// A manifest or a file of flags. A list of 100,000 modules takes a tenth of the limit.

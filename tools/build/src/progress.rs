@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hipkiln_object::Target;
 
-use crate::{Job, Report};
+use crate::report::{Job, Report};
 
 /// Hears of a build as it goes. Any `FnMut(Event)` is one.
 pub trait Progress {

@@ -41,7 +41,7 @@ pub struct Report {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Job {
-    /// `compile`, `assemble`, `link`, `generate` or `pch`. Under `hipkiln run` there may be others.
+    /// `compile`, `assemble`, `link`, `generate`, `pch` or `verify`. Under `hipkiln run` there may be others.
     pub kind: String,
     /// Its module. For a precompiled header, the last include in it.
     pub module: String,

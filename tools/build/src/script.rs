@@ -3,18 +3,27 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::engine::Session;
-use crate::error::Doing;
+use crate::builder::Build;
+use crate::error::{Doing, Error, Result};
+use crate::executor::Executor;
 use crate::journal::Journal;
-use crate::library::outputs::code_name;
-use crate::paths::{canonical, join, parent};
-use crate::setup::{Mode, Setup, current_dir};
-use crate::{Build, Error, Event, Result, embed, module};
+use crate::library::{Library, code_name};
+use crate::paths::{canonical, current_dir, join, parent};
+use crate::progress::Event;
+use crate::setup::{Mode, Setup};
+use crate::{embed, module};
 
 /// x86-64 code reaches 2 GiB, and the rest of the program needs room too.
 const EMBED_LIMIT: u64 = 1 << 30;
 
-pub(crate) fn compile(build: &Build, name: &str) -> Result<()> {
+impl Build {
+    /// Builds from a build script, for `hipkiln::include_library!(name)`.
+    pub fn compile(&self, name: &str) -> Result<()> {
+        compile(self, name)
+    }
+}
+
+fn compile(build: &Build, name: &str) -> Result<()> {
     let out_dir = std::env::var_os("OUT_DIR").map(PathBuf::from).ok_or_else(|| {
         Error::Usage(
             "OUT_DIR is not set: `compile` is for build scripts, and `run` for other programs"
@@ -34,16 +43,19 @@ pub(crate) fn compile(build: &Build, name: &str) -> Result<()> {
     let result = match setup.variables.get("DOCS_RS") {
         Some(_) => embed(&[]),
         None => setup
-            .build(&out, &mut Journal::of_script(&out_dir, name, &mut show), |library, session| {
-                let Some(library) = library else { return Ok(()) };
-                watch(&setup, session, &out_dir)?;
-                let part = |(module, target): (&str, _)| embed::Part {
-                    module: module.into(),
-                    target,
-                    path: out.join(code_name(module, target)),
-                };
-                embed(&library.results.built().map(part).collect::<Vec<_>>())
-            })
+            .build(
+                &out,
+                &mut Journal::of_script(&out_dir, name, &mut show),
+                |library, executor, request| {
+                    watch(library, executor, &request.read, &out_dir)?;
+                    let part = |(module, target): (&str, _)| embed::Part {
+                        module: module.into(),
+                        target,
+                        path: out.join(code_name(module, target)),
+                    };
+                    embed(&library.results.built().map(part).collect::<Vec<_>>())
+                },
+            )
             .map(drop),
     };
     for variable in setup.variables.asked() {
@@ -75,16 +87,21 @@ fn show(event: Event) {
 }
 
 /// Declares every file that was read, and every folder in which a new header would matter.
-fn watch(setup: &Setup, session: &Session, out_dir: &Path) -> Result<()> {
+fn watch(
+    library: &Library,
+    executor: &Executor,
+    settings: &[String],
+    out_dir: &Path,
+) -> Result<()> {
     let cwd = current_dir()?;
     let real = |path: &Path| canonical(&path.to_string_lossy()).map(PathBuf::from);
-    let written: Vec<PathBuf> =
-        [out_dir, session.engine.cache.folder()].into_iter().filter_map(real).collect();
-    let mut paths: BTreeSet<String> = session.engine.inputs.files.read().into_iter().collect();
+    let cache = executor.context.state.0.as_ref().map(|cache| cache.folder());
+    let written: Vec<PathBuf> = [out_dir].into_iter().chain(cache).filter_map(real).collect();
+    let mut paths: BTreeSet<String> = executor.context.inputs.files.read().into_iter().collect();
     let own = paths.iter().filter(|path| Path::new(path).starts_with(&cwd));
     let mut folders: BTreeSet<String> = own.map(|path| parent(path).to_owned()).collect();
-    for (probe, recipe) in &session.recipes {
-        for folder in recipe.script.search.folders().map(|folder| join(&probe.dir, folder)) {
+    for (dir, recipe) in library.recipes() {
+        for folder in recipe.pipeline.search.folders().map(|folder| join(dir, folder)) {
             // A folder of the package that is missing today shows up as a change in its parent.
             let above = Path::new(&folder)
                 .ancestors()
@@ -93,7 +110,7 @@ fn watch(setup: &Setup, session: &Session, out_dir: &Path) -> Result<()> {
             folders.insert(above.map_or(folder.clone(), |above| above.to_string_lossy().into()));
         }
     }
-    paths.extend(folders.into_iter().chain(setup.read.borrow().iter().cloned()));
+    paths.extend(folders.into_iter().chain(settings.iter().cloned()));
     for path in paths {
         // Cargo would rerun the script every time for a missing path, or for one that it writes to.
         let Some(real) = real(path.as_ref()) else { continue };
@@ -103,7 +120,7 @@ fn watch(setup: &Setup, session: &Session, out_dir: &Path) -> Result<()> {
             println!("cargo:rerun-if-changed={path}");
         }
     }
-    if session.doubted {
+    if executor.any_uncacheable {
         println!("cargo:rerun-if-changed={}", out_dir.join("never-written").display());
     }
     Ok(())

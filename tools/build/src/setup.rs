@@ -1,25 +1,64 @@
-//! Turns a [`Build`] and the environment into a running session.
+//! Turns a [`Build`] and the environment into an executor with a library's jobs.
 
-use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
-use hipkiln_jobs::{Cost, Pool};
+use hipkiln_jobs::Pool;
 use hipkiln_object::{Processor, Target};
 
-use crate::cache::Cache;
-use crate::engine::{Cluster, Engine, Session};
-use crate::error::Doing;
+use crate::action::{Probe, Query};
+use crate::builder::Build;
+use crate::cache::{Cache, LocalState};
+use crate::context::Context;
+use crate::error::{Doing, Error, Result};
+use crate::executor::{self, Executor, Options};
+use crate::forecast::{self, Forecast};
 use crate::journal::Journal;
-use crate::library::outputs::{Folder, Ledger, Outputs};
-use crate::library::{Library, Targets};
-use crate::module::{self, Module, Origin, Settings};
-use crate::recipe::probe::{Probe, Question};
+use crate::library::{Claim, Ledger, Library, Outputs, Targets};
+use crate::module::Module;
+use crate::paths::{self, current_dir};
+use crate::progress::{Event, Progress};
+use crate::report::Report;
+use crate::reporter::Start;
+use crate::request::Request;
 use crate::targets::{self, List, Support};
 use crate::toolchain::Toolchain;
 use crate::variables::Variables;
-use crate::{Build, Error, Event, Progress, Report, Result, flags, manifest, paths};
+
+impl Build {
+    /// Builds into `out`, outside Cargo: `MODULE/TARGET.co`, and the bundle `MODULE.hipfb`.
+    pub fn run(&self, out: impl AsRef<Path>, progress: &mut dyn Progress) -> Result<Report> {
+        Setup::new(self, Mode::Build).build(out.as_ref(), progress, |_, _, _| Ok(()))
+    }
+
+    /// Says what [`Build::run`] would do, and leaves `out` alone.
+    ///
+    /// With `sample`, a few of the jobs that have never been measured are run first.
+    pub fn plan(
+        &self,
+        out: impl AsRef<Path>,
+        sample: bool,
+        progress: &mut dyn Progress,
+    ) -> Result<Forecast> {
+        let setup = Setup::new(self, Mode::Plan);
+        let (forecast, _) =
+            setup.with_library(out.as_ref(), progress, |library, executor, _| {
+                forecast::forecast(library, executor, sample)
+            })?;
+        Ok(forecast)
+    }
+
+    /// The canonical list of targets, checked against the toolchain if there is one.
+    pub fn target_list(&self, progress: &mut dyn Progress) -> Result<Vec<Target>> {
+        let setup = Setup::new(self, Mode::Plan);
+        let list = setup.request(progress)?.list.ok_or_else(targets::none_named)?;
+        let toolchain = Toolchain::find(&setup.variables, &current_dir()?);
+        if let (true, Err(error)) = (list.names_amd()?, &toolchain.clang) {
+            progress.event(Event::Note(&format!("not checked against a compiler: {error}")));
+        }
+        setup.target_list(&list, toolchain, progress)
+    }
+}
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Mode {
@@ -33,58 +72,54 @@ pub(crate) enum Mode {
 pub(crate) struct Setup<'a> {
     build: &'a Build,
     mode: Mode,
-    start: (Instant, Cost),
+    start: Start,
     pub variables: Variables,
-    /// The manifests and response files, and the folders that their patterns search.
-    pub read: RefCell<Vec<String>>,
-}
-
-/// The modules, and the list of targets as typed.
-struct Request {
-    modules: Vec<Module>,
-    list: Option<List>,
 }
 
 impl<'a> Setup<'a> {
     pub fn new(build: &'a Build, mode: Mode) -> Setup<'a> {
-        let start = (Instant::now(), Cost::own());
-        Setup { build, mode, start, variables: Variables::of_process(), read: RefCell::default() }
+        Setup { build, mode, start: Start::now(), variables: Variables::of_process() }
     }
 
-    /// Builds, calls `then` whether that worked or not, and reports.
+    pub fn request(&self, progress: &mut dyn Progress) -> Result<Request> {
+        Request::new(self.build, &self.variables, &current_dir()?, progress)
+    }
+
+    /// Builds, calls `then` if that has worked, and reports in either case.
     pub fn build(
         &self,
         out: &Path,
         progress: &mut dyn Progress,
-        then: impl FnOnce(Option<&Library>, &mut Session) -> Result<()>,
+        then: impl FnOnce(&Library, &Executor, &Request) -> Result<()>,
     ) -> Result<Report> {
         let progress = &mut Journal::named(progress);
-        let (result, report) = self.with_library(out, progress, |library, session| {
-            let result = library.build(session);
-            Ok(then(result.is_ok().then_some(library), session).and(result))
+        let (result, report) = self.with_library(out, progress, |library, executor, request| {
+            Ok(library.work(executor).and_then(|()| then(library, executor, request)))
         })?;
         progress.event(Event::Done(&report));
         let path =
             self.build.report.clone().or(self.variables.get("HIPKILN_REPORT").map(Into::into));
-        result.and(path.map_or(Ok(()), |path| report.save(path))).map(|()| report)
+        let saved = path.map_or(Ok(()), |path| report.save(path));
+        result.and(saved).map(|()| report)
     }
 
-    pub fn with_library<T>(
+    fn with_library<T>(
         &self,
         out: &Path,
         progress: &mut dyn Progress,
-        body: impl FnOnce(&mut Library, &mut Session) -> Result<T>,
+        body: impl FnOnce(&mut Library, &mut Executor, &Request) -> Result<T>,
     ) -> Result<(T, Report)> {
-        let cwd = current_dir()?;
-        let Request { modules, list } = self.request(&cwd, progress)?;
+        let (request, cwd) = (self.request(progress)?, current_dir()?);
+        let modules = &request.modules;
         if modules.is_empty() {
             return Err(Error::Usage(
                 "there is nothing to build; name a source or a manifest".into(),
             ));
         }
-        let list = match list {
+        let list = match request.list.clone() {
             None if self.build.host => {
-                progress.event(Event::Note("no GPU target is named, so only `host` is built; name yours with HIPKILN_TARGETS"));
+                let note = "no GPU target is named, so only `host` is built; name yours with HIPKILN_TARGETS";
+                progress.event(Event::Note(note));
                 List { text: String::new(), origin: String::new() }
             }
             list => list.ok_or_else(targets::none_named)?,
@@ -93,196 +128,145 @@ impl<'a> Setup<'a> {
         let out = paths::text(&std::path::absolute(out).doing("find", out)?)?;
         let waiting =
             || progress.event(Event::Note(&format!("waiting for another build into {out}")));
-        let folder = match self.mode {
-            Mode::Plan => Folder::unclaimed(out.clone())?,
-            _ => Folder::claim(out.clone(), waiting)?,
-        };
-        self.with_session(folder, &modules[0].settings.dir, progress, |session, folder, ledger| {
-            // Headers and device libraries matter only to HIP sources.
-            let is_hip = |module: &Module| module.source().is_some() && !module.is_assembly();
-            let support = match amd {
-                true => support(
-                    session,
-                    toolchain.clang.clone()?,
-                    toolchain.bitcode.clone().ok().filter(|_| modules.iter().any(is_hip)),
-                    &cwd,
-                )?,
-                false => Support::assumed(),
-            };
-            let named = resolve(&list, &support, session)?;
+        let _claim = if self.mode == Mode::Plan { None } else { Some(Claim::new(&out, waiting)?) };
+
+        self.with_executor(&out, &modules[0].settings.dir, progress, |executor, ledger| {
+            let mut support = Support::assumed();
+            if amd {
+                // Headers and device libraries matter only to HIP sources.
+                let is_hip = |module: &Module| module.source().is_some() && !module.is_assembly();
+                let bitcode = toolchain.bitcode.clone().ok().filter(|_| modules.iter().any(is_hip));
+                support = ask_support(executor, toolchain.clang.clone()?, bitcode, &cwd)?;
+            }
+            let named = resolve(&list, &support, executor)?;
             let implied_host = self.build.host && !named.contains(&Target::Host);
             let targets = Targets { named, implied_host, merge: self.build.merge, support };
-            let outputs = Outputs::new(folder, ledger, self.mode == Mode::Plan);
-            let mut library = Library::new(
-                session,
-                &modules,
+            let outputs =
+                Outputs::new(executor.context, out.clone(), ledger, self.mode == Mode::Plan)?;
+            let mut library = Library::start(
+                executor,
+                modules,
                 &targets,
                 &toolchain,
                 outputs,
                 self.build.keep_going,
             )?;
-            let result = body(&mut library, session);
-            library.results.outputs.save(session.engine);
+            let result = body(&mut library, executor, &request);
+            library.results.outputs.save(executor.context);
             result
         })
     }
 
-    /// The targets as they were typed, if any were.
-    pub fn list(&self, progress: &mut dyn Progress) -> Result<Option<List>> {
-        Ok(self.request(&current_dir()?, progress)?.list)
-    }
-
-    pub fn target_list(&self, progress: &mut dyn Progress) -> Result<Vec<Target>> {
-        let cwd = current_dir()?;
-        let list = self.list(progress)?.ok_or_else(targets::none_named)?;
-        let (amd, toolchain) = (list.names_amd()?, Toolchain::find(&self.variables, &cwd));
-        let found =
-            self.with_session(Folder::unclaimed(cwd.clone())?, &cwd, progress, |session, _, _| {
-                let support = match toolchain.clang {
-                    Ok(clang) if amd => support(session, clang, toolchain.bitcode.ok(), &cwd)?,
-                    Err(error) if amd => {
-                        session.tally.note(&format!("not checked against a compiler: {error}"));
-                        Support::assumed()
-                    }
-                    _ => Support::assumed(),
-                };
-                let merged =
-                    targets::merge(&resolve(&list, &support, session)?, self.build.merge, &support);
-                targets::describe_merges(&merged).for_each(|text| session.tally.note(&text));
-                Ok(merged.into_keys().collect())
-            });
-        found.map(|(targets, _)| targets)
-    }
-
-    fn request(&self, cwd: &str, progress: &mut dyn Progress) -> Result<Request> {
-        let mut read = self.read.borrow_mut();
-        let flags = flags::expand(&self.build.flags, cwd, &mut read)?;
-        flags::check(&flags).map_err(Error::Usage)?;
-        let settings = Arc::new(Settings { dir: cwd.into(), flags, only: None });
-        let mut modules = Vec::new();
-        for file in &self.build.files {
-            let source = module::check_source(&paths::text(file)?, cwd).map_err(Error::Usage)?;
-            let name = module::stem(&source);
-            module::check_name(name).map_err(Error::Usage)?;
-            modules.push(Module {
-                name: name.into(),
-                origin: Origin::Source(source),
-                settings: settings.clone(),
-                variant: Vec::new(),
-            });
-        }
-        let mut fallbacks = Vec::new();
-        for path in &self.build.manifests {
-            let manifest = manifest::read(&paths::text(path)?, cwd, &settings.flags)?;
-            modules.extend(manifest.modules);
-            fallbacks.extend(manifest.targets);
-            read.extend(manifest.read);
-        }
-        module::check_unique(&modules)?;
-
-        let given = |text: &Option<String>, origin: &str| {
-            text.clone().map(|text| List { text, origin: origin.into() })
-        };
-        fallbacks.extend(given(&self.build.default_targets, "the default targets"));
-        let mut notes = Vec::new();
-        let list = given(&self.build.targets, "the target list").filter(|list| !list.is_unset());
-        let list = list.or_else(|| List::from_variables(&self.variables, &mut notes));
-        notes.iter().for_each(|note| progress.event(Event::Note(note)));
-        Ok(Request { modules, list: list.or(fallbacks.into_iter().find(|list| !list.is_unset())) })
-    }
-
-    fn with_session<T>(
+    /// The canonical form of a list. Without a compiler, any processor that hipkiln knows will do.
+    pub fn target_list(
         &self,
-        folder: Folder,
+        list: &List,
+        toolchain: Toolchain,
+        progress: &mut dyn Progress,
+    ) -> Result<Vec<Target>> {
+        let (cwd, amd) = (current_dir()?, list.names_amd()?);
+        let (targets, _) = self.with_executor(&cwd, &cwd, progress, |executor, _| {
+            let support = match toolchain.clang {
+                Ok(clang) if amd => ask_support(executor, clang, toolchain.bitcode.ok(), &cwd)?,
+                _ => Support::assumed(),
+            };
+            let merged =
+                targets::merge(&resolve(list, &support, executor)?, self.build.merge, &support);
+            for text in targets::describe_merges(&merged) {
+                executor.reporter.note(&text);
+            }
+            Ok(merged.into_keys().collect())
+        })?;
+        Ok(targets)
+    }
+
+    fn with_executor<T>(
+        &self,
+        out: &str,
         project: &str,
         progress: &mut dyn Progress,
-        body: impl FnOnce(&mut Session, &Folder, Ledger) -> Result<T>,
+        body: impl FnOnce(&mut Executor, Ledger) -> Result<T>,
     ) -> Result<(T, Report)> {
-        let pool = Pool::new(limits(self.build.limits, &self.variables)?)?;
-        // Declared after the pool, the scratch folder goes while signals are still caught.
-        let folder = folder;
-        let cache = Arc::new(self.cache(&folder, progress)?);
-        let mut ledger = Ledger::load(&cache, &folder);
-        let engine = Engine::new(
-            cache,
-            &self.variables,
-            folder.scratch.clone(),
-            std::mem::take(&mut ledger.inputs),
-        );
-        let mut session = Session::new(&engine, &pool, progress, project, self.start);
-        session.use_pch = !self.build.no_pch;
-        let slurm = self.build.slurm.as_ref().filter(|_| self.mode == Mode::Build);
-        session.cluster = slurm.map(|program| Cluster::new(&engine, program)).transpose()?;
-        let result = body(&mut session, &folder, ledger);
-        session.close();
-        pool.check()?;
-        Ok((result?, session.tally.report()))
+        let mut options = Options::new(&self.variables, project, self.build.verify)?;
+        options.use_pch &= !self.build.no_pch;
+        options.slurm = self.build.slurm.clone().filter(|_| self.mode == Mode::Build);
+        // Outputs are renamed into place, and Slurm's nodes must see the scratch folder too.
+        let mut scratch_parent = PathBuf::from(out);
+        if self.mode == Mode::Plan {
+            (options.dry_run, options.verify, scratch_parent) = (true, 0.0, std::env::temp_dir());
+        }
+        // The pool is made first, so that signals are still caught while the scratch folder goes.
+        let pool = Pool::new(self.variables.limits(self.build.limits)?)?;
+        let cache = match self.cache()? {
+            Ok(cache) => Some(Arc::new(cache)),
+            Err(why) => {
+                if let Some(why) = why {
+                    progress.event(Event::Note(&format!("nothing is cached: {why}")));
+                }
+                None
+            }
+        };
+        let mut ledger = Ledger::load(&LocalState(cache.clone()), out);
+        let hashes = std::mem::take(&mut ledger.hashes);
+        let context = Context::new(&self.variables, cache, scratch_parent, hashes)?;
+        executor::run(&context, &pool, progress, self.start, &options, |executor| {
+            body(executor, ledger)
+        })
     }
 
-    fn cache(&self, folder: &Folder, progress: &mut dyn Progress) -> Result<Cache> {
-        let open = |path: &Path| {
-            Cache::at(path, &self.variables).and_then(|cache| cache.create().map(|()| cache))
+    /// The cache, or else why there is none if the user should hear of it. A build does without
+    /// the default cache, but not without one that was named.
+    pub fn cache(&self) -> Result<std::result::Result<Cache, Option<String>>> {
+        if self.build.no_cache {
+            return Ok(Err(None));
+        }
+        let cure = "name a cache with HIPKILN_CACHE";
+        let named = Cache::named(self.build.cache.as_deref(), &self.variables);
+        let default = match &self.mode {
+            Mode::Script(folder) => Some(folder.clone()),
+            _ => Cache::user_folder(&self.variables),
         };
-        // With no cache to keep, precompiled headers and parts still need a place for this build.
-        let throwaway = || open(&Path::new(&folder.scratch).join("cache"));
-        let named =
-            self.build.cache.clone().or(self.variables.get("HIPKILN_CACHE").map(Into::into));
-        match (named.as_ref(), &self.mode) {
-            _ if self.build.no_cache => throwaway(),
-            (Some(path), _) | (None, Mode::Script(path)) => open(path),
-            (None, _) => match Cache::user_folder(&self.variables).map(|path| open(&path)) {
-                Some(Err(Error::Io(cause))) => {
-                    progress.event(Event::Note(&format!(
-                        "nothing is cached: {cause}; name a cache with HIPKILN_CACHE"
-                    )));
-                    throwaway()
-                }
-                opened => opened.unwrap_or_else(throwaway),
-            },
+        let Some(folder) = named.as_ref().or(default.as_ref()) else {
+            return Ok(Err(Some(format!("HOME is not set; {cure}"))));
+        };
+        let cache = Cache::at(folder, &self.variables)?;
+        match cache.create() {
+            Ok(()) => Ok(Ok(cache)),
+            Err(error) if named.is_some() => Err(Error::Io(format!("{error}; name another cache"))),
+            Err(error) => Ok(Err(Some(format!("{error}; {cure}")))),
         }
     }
 }
 
-pub(crate) fn current_dir() -> Result<String> {
-    paths::text(&std::env::current_dir().doing("find", "the current folder")?)
-}
-
-/// Fills in the memory budget from its variable.
-pub(crate) fn limits(
-    mut limits: hipkiln_jobs::Options,
-    variables: &Variables,
-) -> Result<hipkiln_jobs::Options> {
-    let named = variables.undeclared("HIPKILN_MEMORY").filter(|_| limits.memory.is_none());
-    let named = named.map(hipkiln_jobs::parse_size).transpose();
-    limits.memory =
-        limits.memory.or(named.map_err(|cause| Error::Usage(format!("HIPKILN_MEMORY: {cause}")))?);
-    Ok(limits)
-}
-
-fn resolve(list: &List, support: &Support, session: &mut Session) -> Result<Vec<Target>> {
+fn resolve(list: &List, support: &Support, executor: &mut Executor) -> Result<Vec<Target>> {
     let mut notes = Vec::new();
     let targets = list.resolve(support, &mut notes);
-    notes.iter().for_each(|note| session.tally.note(note));
+    for note in notes {
+        executor.reporter.note(&note);
+    }
     targets
 }
 
-fn support(
-    session: &mut Session,
+fn ask_support(
+    executor: &mut Executor,
     clang: String,
     bitcode: Option<String>,
     dir: &str,
 ) -> Result<Support> {
-    let probe =
-        Probe { question: Question::Processors, program: clang, args: Vec::new(), dir: dir.into() };
-    session.ask([&probe])?;
-    let words = session.recipes[&probe].script.answer.split_whitespace();
-    let processors: Vec<Processor> = words.filter_map(Processor::from_name).collect();
+    let probe = Probe {
+        query: Query::Processors,
+        program: clang.clone(),
+        args: Vec::new(),
+        dir: dir.into(),
+    };
+    let listed = executor.ask(probe)?.text;
+    let processors: Vec<Processor> =
+        listed.split_whitespace().filter_map(Processor::from_name).collect();
     if processors.is_empty() {
         return Err(Error::Toolchain(format!(
-            "{} cannot compile for AMD GPUs; name a clang that can with HIPKILN_CLANG or ROCM_PATH",
-            probe.program
+            "{clang} cannot compile for AMD GPUs; name a clang that can with HIPKILN_CLANG or ROCM_PATH"
         )));
     }
     let libraries = bitcode.map(|folder| (folder.clone(), paths::names_in(folder)));
-    Ok(Support { compiler: probe.program, processors, libraries })
+    Ok(Support { compiler: clang, processors, libraries })
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
+use crate::error::{Error, Result};
 use crate::lock;
 
 pub(crate) struct Variables {
@@ -31,6 +32,16 @@ impl Variables {
         self.values.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    /// A variable that is on or off, if it is set.
+    pub fn switch(&self, name: &str) -> Result<Option<bool>> {
+        let Some(value) = self.get(name) else { return Ok(None) };
+        match value.trim().to_ascii_lowercase().as_str() {
+            "1" | "true" | "yes" | "on" => Ok(Some(true)),
+            "0" | "false" | "no" | "off" => Ok(Some(false)),
+            _ => Err(Error::Usage(format!("{name} is `{value}`; set it to 0 or 1"))),
+        }
+    }
+
     fn exact(&self, name: &str) -> Option<&str> {
         lock(&self.asked).insert(name.to_owned());
         self.values.get(name).map(String::as_str)
@@ -50,6 +61,16 @@ impl Variables {
             settings.extend(found.iter().filter_map(|n| Some(format!("{n}={}", self.exact(n)?))));
         }
         settings
+    }
+
+    /// Fills in the memory budget from its variable, unless it is set.
+    pub fn limits(&self, mut limits: hipkiln_jobs::Options) -> Result<hipkiln_jobs::Options> {
+        if let (None, Some(text)) = (limits.memory, self.undeclared("HIPKILN_MEMORY")) {
+            let size = hipkiln_jobs::parse_size(text);
+            limits.memory =
+                Some(size.map_err(|cause| Error::Usage(format!("HIPKILN_MEMORY: {cause}")))?);
+        }
+        Ok(limits)
     }
 
     pub fn path(&self) -> &str {

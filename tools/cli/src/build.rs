@@ -35,9 +35,12 @@ pub struct Args {
     /// Neither read nor keep cached results
     #[arg(long, conflicts_with = "cache")]
     no_cache: bool,
-    /// Precompile no headers
+    /// Precompile no headers [also HIPKILN_PCH=0]
     #[arg(long)]
     no_pch: bool,
+    /// Also compile this share (0 to 1) of the hits and shortened compiles plainly, and fail if a result differs [default: HIPKILN_VERIFY]
+    #[arg(long, value_name = "SHARE", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    verify: Option<f64>,
     #[command(flatten)]
     merge: MergeArg,
     /// After a failure, build all else that can be built
@@ -102,12 +105,27 @@ impl Args {
         if self.sources.is_empty() && self.manifests.is_empty() && default.exists() {
             build.manifest(default);
         }
-        self.manifests.iter().fold(&mut build, Build::manifest);
-        self.flags.iter().fold(&mut build, Build::flag);
-        self.jobs.map(NonZeroUsize::get).into_iter().fold(&mut build, Build::jobs);
-        self.memory.into_iter().fold(&mut build, Build::memory);
-        self.cache.iter().fold(&mut build, Build::cache);
-        self.report.iter().fold(&mut build, Build::report);
+        for manifest in &self.manifests {
+            build.manifest(manifest);
+        }
+        for flag in &self.flags {
+            build.flag(flag);
+        }
+        if let Some(jobs) = self.jobs {
+            build.jobs(jobs.get());
+        }
+        if let Some(bytes) = self.memory {
+            build.memory(bytes);
+        }
+        if let Some(folder) = &self.cache {
+            build.cache(folder);
+        }
+        if let Some(share) = self.verify {
+            build.verify(share);
+        }
+        if let Some(path) = &self.report {
+            build.report(path);
+        }
         build
     }
 }

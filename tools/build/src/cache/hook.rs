@@ -1,42 +1,27 @@
 //! What `hipkiln run` keeps in the cache for its Python hook.
 
-use std::fs;
-
-use super::{Cache, Shelf, checksum, open_record, touch};
-use crate::Result;
+use super::{Area, Cache};
 use crate::digest::Digest;
-use crate::error::Doing;
+use crate::error::Result;
 
 impl Cache {
-    /// The value that was stored under `key`. A damaged entry is a miss.
+    /// What the hook has stored under `key`.
     #[doc(hidden)]
     pub fn hook_entry(&self, key: &[u8; 32]) -> Option<Vec<u8>> {
-        let path = self.path(Shelf::Hook, Digest(*key));
-        let stored = fs::read(&path).ok()?;
-        let value = zstd::stream::decode_all(open_record(Digest(*key), &stored)?).ok()?;
-        touch(&path);
-        Some(value)
+        self.get(Area::Hook, Digest(*key))
     }
 
-    /// Stores `value` under `key`, whole or not at all.
+    /// Stores a value for the hook.
     #[doc(hidden)]
     pub fn put_hook_entry(&self, key: &[u8; 32], value: &[u8]) -> Result<()> {
-        let path = self.path(Shelf::Hook, Digest(*key));
-        let body = zstd::bulk::compress(value, 1).doing("compress", &path)?;
-        self.write(&path, &[&checksum(Digest(*key), &body).0, &body])
+        self.put(Area::Hook, Digest(*key), value)
     }
 
-    /// A folder in the cache that holds exactly these files. Keep this value while they are used.
+    /// A folder that holds the hook's own files, for at least as long as this value lives.
     #[doc(hidden)]
     pub fn hook_folder(&self, files: &[(&str, &str)]) -> Result<String> {
         // A read-only cache will do if it already holds the files.
         let _ = self.create();
-        self.headers(files)
-    }
-
-    /// Counts what was stored, and evicts if that took the cache past its limit.
-    #[doc(hidden)]
-    pub fn flush(&self) -> Result<()> {
-        self.settle()
+        self.unpack(files)
     }
 }

@@ -1,23 +1,25 @@
 //! Measures, checks and shrinks the cache.
 
 use std::fs::{self, OpenOptions};
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
+use rustix::fs::FlockOperation;
 use serde::Serialize;
 
-use super::{Cache, Shelf, hash_file, open_blob, open_record};
+use super::{Area, Cache, FORMAT, encoding};
 use crate::digest::Digest;
-use crate::error::Doing;
-use crate::{Result, paths};
+use crate::error::{Doing, Result};
+use crate::{atomic, paths};
 
 /// Sizes are counted in whole blocks, as a disk does.
 const BLOCK: u64 = 4096;
 /// A build that is killed has failed to count at most this much.
 const COUNT_EVERY: u64 = 64 << 20;
+/// The size file is added up into one number when it holds this many.
+const MOST_SIZES: usize = 512;
 /// A temporary file this old belongs to no running build.
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 
@@ -45,12 +47,23 @@ pub struct Checked {
     pub damaged: Vec<String>,
 }
 
-struct Stored {
-    shelf: Shelf,
+struct StoredFile {
+    area: Area,
     path: PathBuf,
     name: Option<Digest>,
     bytes: u64,
     used: SystemTime,
+}
+
+impl StoredFile {
+    fn is_damaged(&self) -> io::Result<bool> {
+        let Some(name) = self.name else { return Ok(true) };
+        Ok(match self.area {
+            Area::Files => Digest::of_file(&self.path)? != name,
+            Area::Blobs => encoding::open_blob(name, &fs::read(&self.path)?).is_none(),
+            _ => encoding::open_keyed(name, &fs::read(&self.path)?).is_none(),
+        })
+    }
 }
 
 impl Cache {
@@ -59,7 +72,7 @@ impl Cache {
         self.stats_of(&self.stored())
     }
 
-    fn stats_of(&self, stored: &[Stored]) -> CacheStats {
+    fn stats_of(&self, stored: &[StoredFile]) -> CacheStats {
         CacheStats {
             folder: self.folder().display().to_string(),
             files: stored.len() as u64,
@@ -76,57 +89,48 @@ impl Cache {
         let mut total: u64 = stored.iter().map(|file| file.bytes).sum();
         while total > bytes.unwrap_or(self.limit) {
             let Some(oldest) = stored.pop() else { break };
-            gone(fs::remove_file(&oldest.path)).doing("remove", &oldest.path)?;
+            unless_gone(fs::remove_file(&oldest.path)).doing("remove", &oldest.path)?;
             total -= oldest.bytes;
         }
-        self.update_size(|_| total);
+        self.set_size(total);
         Ok(self.stats_of(&stored))
     }
 
     /// Removes all that hipkiln has stored, and nothing else in the folder.
+    ///
+    /// Builds may run meanwhile. What they store afterwards stays, and so do the few unpacked
+    /// headers that they are using.
     pub fn clear(&self) -> Result<()> {
-        let shelves = Shelf::ALL.map(Shelf::name);
-        for name in shelves.iter().chain(&["include"]) {
-            let folder = self.root.join(name);
-            gone(fs::remove_dir_all(&folder)).doing("remove", &folder)?;
+        self.trim(Some(0))?;
+        if let Some(_unused) = self.lock(FlockOperation::NonBlockingLockExclusive) {
+            let folder = self.root.join("include");
+            unless_gone(fs::remove_dir_all(&folder)).doing("remove", &folder)?;
         }
-        self.trim(Some(0)).map(drop)
+        Ok(())
     }
 
     /// Checks every file against its hash, and removes those that fail.
     pub fn verify(&self) -> Result<Checked> {
         let stored = self.stored();
         let mut damaged = Vec::new();
-        for Stored { shelf, path, name, .. } in &stored {
-            let sound = match (shelf, *name) {
-                (Shelf::Records | Shelf::Hook, Some(key)) => {
-                    fs::read(path).map(|b| open_record(key, &b).is_some())
-                }
-                (Shelf::Blobs, Some(digest)) => {
-                    fs::read(path).map(|b| open_blob(digest, b).is_some())
-                }
-                (_, name) => hash_file(path).map(|digest| Some(digest) == name),
-            };
-            // Another build may have evicted it meanwhile.
-            if !gone(sound.map(Some)).doing("read", path)?.unwrap_or(true) {
-                gone(fs::remove_file(path)).doing("remove", path)?;
-                damaged.push(path.display().to_string());
+        for file in &stored {
+            if unless_gone(file.is_damaged()).doing("read", &file.path)? {
+                unless_gone(fs::remove_file(&file.path)).doing("remove", &file.path)?;
+                damaged.push(file.path.display().to_string());
             }
         }
         Ok(Checked { files: stored.len() as u64, damaged })
     }
 
     /// Ends a build: adds up what it stored, and evicts if that passed the limit.
-    pub(crate) fn settle(&self) -> Result<()> {
-        match self.uncounted.swap(0, Ordering::Relaxed) {
-            0 => Ok(()),
-            added => self.make_room(added),
+    #[doc(hidden)]
+    pub fn flush(&self) -> Result<()> {
+        let added = self.uncounted.swap(0, Ordering::Relaxed);
+        if added == 0 {
+            return Ok(());
         }
-    }
-
-    pub(super) fn make_room(&self, added: u64) -> Result<()> {
         self.sweep();
-        if self.update_size(|size| size + added).is_some_and(|size| size > self.limit) {
+        if self.add_size(added).is_ok_and(|size| size > self.limit) {
             // Some room is left, so that the next build need not list the whole cache again.
             self.trim(Some(self.limit / 10 * 9))?;
         }
@@ -137,47 +141,67 @@ impl Cache {
         let bytes = bytes.next_multiple_of(BLOCK);
         if self.uncounted.fetch_add(bytes, Ordering::Relaxed) > COUNT_EVERY {
             let earlier = self.uncounted.swap(bytes, Ordering::Relaxed).saturating_sub(bytes);
-            self.update_size(|size| size + earlier);
+            let _ = self.add_size(earlier);
         }
     }
 
-    /// The size file only says when to look. A trim corrects it, so a failure here is harmless.
-    fn update_size(&self, change: impl Fn(u64) -> u64) -> Option<u64> {
-        let mut options = OpenOptions::new();
-        let file = options.read(true).write(true).create(true).open(self.root.join("size")).ok()?;
-        let _ = rustix::fs::flock(&file, rustix::fs::FlockOperation::LockExclusive);
-        let mut bytes = [0; 8];
-        let _ = file.read_exact_at(&mut bytes, 0);
-        let size = change(u64::from_le_bytes(bytes).min(u64::MAX / 2));
-        file.write_all_at(&size.to_le_bytes(), 0).ok().map(|()| size)
+    /// Appends to the size file, and returns its sum. It takes no lock, for which a build could be
+    /// left waiting. The sum only says when to trim, and a trim corrects what a race has lost.
+    fn add_size(&self, bytes: u64) -> io::Result<u64> {
+        let path = self.root.join("size");
+        OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(&path)?
+            .write_all(&bytes.to_le_bytes())?;
+        let sizes = fs::read(&path)?;
+        let mut total = 0u64;
+        for size in sizes.chunks_exact(8) {
+            total = total.saturating_add(u64::from_le_bytes(size.try_into().expect("8 bytes")));
+        }
+        if sizes.len() >= 8 * MOST_SIZES {
+            self.set_size(total);
+        }
+        Ok(total)
     }
 
-    /// Removes the temporary files that killed builds left, and the older format.
+    fn set_size(&self, bytes: u64) {
+        if self.root.exists() {
+            let temporary = self.temporaries().join(format!("{}-size", self.stem));
+            let _ = atomic::write(&temporary, &self.root.join("size"), &bytes.to_le_bytes());
+        }
+    }
+
+    /// Removes the temporary files that killed builds left, and the folders of older formats.
     fn sweep(&self) {
-        // No entry of an older format can hit. The tag shows that the folder is hipkiln's.
-        let older = self.folder().join("v1");
-        if older.join("CACHEDIR.TAG").exists() {
-            let _ = fs::remove_dir_all(older);
-        }
         for entry in fs::read_dir(self.temporaries()).into_iter().flatten().flatten() {
-            let age = entry.metadata().and_then(|file| file.modified()).map(|time| time.elapsed());
-            if matches!(age, Ok(Ok(age)) if age > ABANDONED) {
-                let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+            let Ok(file) = entry.metadata() else { continue };
+            let age = file.modified().ok().and_then(|time| time.elapsed().ok());
+            // An empty file is one on which locks are taken, and may be in use at any age.
+            if file.len() > 0 && age.is_some_and(|age| age > ABANDONED) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        for format in 1..FORMAT {
+            let folder = self.folder().join(format!("v{format}"));
+            // The tag shows that the folder is hipkiln's, and not a user's of the same name.
+            if folder.join("CACHEDIR.TAG").exists() {
+                let _ = fs::remove_dir_all(folder);
             }
         }
     }
 
-    fn stored(&self) -> Vec<Stored> {
+    fn stored(&self) -> Vec<StoredFile> {
         let mut stored = Vec::new();
-        for shelf in Shelf::ALL {
-            let folder = self.root.join(shelf.name());
+        for area in Area::ALL {
+            let folder = self.root.join(area.name());
             for start in paths::names_in(&folder) {
                 for rest in paths::names_in(folder.join(&start)) {
                     let path = folder.join(&start).join(&rest);
                     let Ok(file) = path.metadata() else { continue };
                     let name = blake3::Hash::from_hex(format!("{start}{rest}")).ok();
-                    stored.push(Stored {
-                        shelf,
+                    stored.push(StoredFile {
+                        area,
                         path,
                         name: name.map(|hash| Digest(hash.into())),
                         bytes: file.len().next_multiple_of(BLOCK),
@@ -190,8 +214,8 @@ impl Cache {
     }
 }
 
-/// Takes "not found" for success.
-fn gone<T: Default>(result: io::Result<T>) -> io::Result<T> {
+/// Takes "not found" for success, as another process may be evicting too.
+fn unless_gone<T: Default>(result: io::Result<T>) -> io::Result<T> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
         other => other,

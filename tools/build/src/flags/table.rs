@@ -5,6 +5,29 @@ use self::Property::*;
 /// Something that holds for an option.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Property {
+    /// A driver option whose value is the next word.
+    SeparateValue,
+    /// A driver option whose value is a path, in the next word or joined on.
+    PathValue,
+    NamesTarget,
+    /// It says what to write, or where.
+    ChoosesOutput,
+    /// With it the driver does something else than make an object.
+    OtherMode,
+    Depfile,
+    DeviceOnly,
+    /// It leaves the device code to be linked with that of other sources.
+    Relocatable,
+    /// It may undefine or define a macro, so that its order among the `-D`s matters.
+    OrdersMacros,
+    /// A front-end option under which files are read or written in ways that no depfile shows.
+    Untracked,
+    /// The same for the linker.
+    LinkerUntracked,
+    /// A front-end option that puts the working folder into the output.
+    RecordsFolder,
+    /// A front-end option whose value, in the next word, is a folder to search.
+    FolderValue,
     /// A front-end option whose value is the next word, which may itself start with a dash.
     FrontEndValue,
     /// A front-end option that acts in the same way whether or not a header was precompiled.
@@ -14,6 +37,36 @@ pub(crate) enum Property {
 
 /// A name that ends in `*` stands for every option that starts so.
 const TABLE: &[(Property, &str)] = &[
+    (
+        SeparateValue,
+        "-D -U -I -x -o -MF -MT -MQ -isystem -iquote -idirafter -include -imacros -isysroot \
+         --sysroot -target -mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -Xoffload* -Xarch_*",
+    ),
+    (PathValue, "-I -isystem -iquote -idirafter -include -imacros --sysroot="),
+    (NamesTarget, "--offload-arch* --amdgpu-target* --cuda-gpu-arch*"),
+    (
+        ChoosesOutput,
+        "-o -c -S -E -emit-llvm -fsyntax-only --gpu-bundle-output --output --output=* --compile \
+         --assemble --preprocess --precompile",
+    ),
+    (
+        OtherMode,
+        "-E -S -M -MM -MG -v -### - -H -fsyntax-only -emit-llvm --output* -save-temps* \
+         --save-temps* -MJ* -Wp,-M* --version* --help* -print* --print* -fuse-cuid=random",
+    ),
+    (Depfile, "-M -MM -MD -MMD -MF -MT"),
+    (DeviceOnly, "--cuda-device-only --offload-device-only --genco"),
+    (Relocatable, "-fgpu-rdc -fcuda-rdc"),
+    (OrdersMacros, "-U* -Wp,* -X* --define* --undefine*"),
+    (
+        Untracked,
+        "@* -opt-record-file* -ftime-trace* -serialize-diagnostic-file* -stats-file* -fmodule* \
+         -fimplicit-module* -fprebuilt-module* -ivfsoverlay* -iprefix* -iwith* -iframework* -F* \
+         -include-pch* -load* -fpass-plugin* --embed-dir* -remap-file* -working-directory*",
+    ),
+    (LinkerUntracked, "@* -l* --library* -T* --script* -Map* --Map* --dependency-file*"),
+    (RecordsFolder, "-debug-info-kind* -fcoverage-mapping -fprofile* -coverage* -ftest-coverage"),
+    (FolderValue, "-I -isystem -iquote -idirafter -internal-isystem -internal-externc-isystem"),
     (FrontEndValue, "-D -U -mllvm -target-feature -aux-target-feature"),
     // The action, the target and the language.
     (
@@ -78,18 +131,16 @@ const TABLE: &[(Property, &str)] = &[
 ];
 
 impl Property {
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        let rows = TABLE.iter().filter(move |(property, _)| *property == self);
+        rows.flat_map(|(_, names)| names.split(' '))
+    }
+
     /// Whether `word` is an option with this property.
     pub fn of(self, word: &str) -> bool {
-        let rows = TABLE.iter().filter(|(property, _)| *property == self);
-        for name in rows.flat_map(|(_, names)| names.split(' ')) {
-            let matches = match name.strip_suffix('*') {
-                Some(start) => word.starts_with(start),
-                None => word == name,
-            };
-            if matches {
-                return true;
-            }
-        }
-        false
+        self.names().any(|name| match name.strip_suffix('*') {
+            Some(start) => word.starts_with(start),
+            None => word == name,
+        })
     }
 }

@@ -23,7 +23,7 @@ pub(crate) const HEADERS: &[(&str, &str)] = &[
 pub(crate) const RECIPE: &str = concat!(include_str!("mod.rs"), include_str!("probe.rs"));
 
 /// One source to compile.
-pub(crate) struct Unit<'a> {
+pub(crate) struct Source<'a> {
     /// Those of [`flags`], then the user's.
     pub flags: &'a [OsString],
     /// May be relative to `dir`.
@@ -53,7 +53,7 @@ fn hide(folder: &Path, instead: &str) -> OsString {
 
 /// Makes a shared object that describes itself. `run` runs the C++ compiler in `unit.dir`.
 pub(crate) fn compile<E: From<io::Error>>(
-    unit: &Unit,
+    unit: &Source,
     run: &mut dyn FnMut(Vec<OsString>) -> Result<(), E>,
 ) -> Result<(), E> {
     let [probed, glue, object] =

@@ -1,26 +1,55 @@
 //! Reads and writes the Make rules in which compilers list the files that they read.
 
+use crate::error::{Doing, Error, Result};
+use crate::paths::without_dot;
+
+/// The files in a depfile, sorted.
+#[derive(Default)]
+pub(crate) struct Listed {
+    pub names: Vec<String>,
+    /// The names that are not UTF-8.
+    pub raw_names: Vec<Vec<u8>>,
+}
+
+/// A missing depfile is an error, and never means that there were no inputs.
+pub(crate) fn read(path: &str) -> Result<Listed> {
+    let text = std::fs::read(path).doing("read the compiler's list of inputs", path)?;
+    let Some(names) = parse(&text) else {
+        return Err(Error::Toolchain("the compiler did not list its inputs".into()));
+    };
+    let mut listed = Listed::default();
+    for name in names {
+        match String::from_utf8(name) {
+            Ok(name) => listed.names.push(without_dot(&name).to_owned()),
+            Err(error) => listed.raw_names.push(error.into_bytes()),
+        }
+    }
+    listed.names.sort();
+    listed.names.dedup();
+    Ok(listed)
+}
+
 /// The prerequisites of the first rule, or `None` if there is no rule.
-pub(crate) fn parse(text: &str) -> Option<Vec<String>> {
+fn parse(text: &[u8]) -> Option<Vec<Vec<u8>>> {
     let mut words = Vec::new();
-    let mut word = String::new();
+    let mut word = Vec::new();
     let mut in_targets = true;
-    let mut chars = text.chars().chain(['\n']).peekable();
+    let mut chars = text.iter().copied().chain([b'\n']).peekable();
     while let Some(mut c) = chars.next() {
-        if c == '\\' {
+        if c == b'\\' {
             let mut slashes = 1;
-            while chars.next_if_eq(&'\\').is_some() {
+            while chars.next_if_eq(&b'\\').is_some() {
                 slashes += 1;
             }
             // Backslashes are doubled before a space, and stand for themselves elsewhere.
             let (kept, escapes) = match chars.peek() {
-                Some(' ' | '\t') => (slashes / 2, slashes % 2 == 1),
-                Some('#' | '\n') => (slashes - 1, true),
+                Some(b' ' | b'\t') => (slashes / 2, slashes % 2 == 1),
+                Some(b'#' | b'\n') => (slashes - 1, true),
                 _ => (slashes, false),
             };
-            word.extend(std::iter::repeat_n('\\', kept));
+            word.extend(std::iter::repeat_n(b'\\', kept));
             match chars.next_if(|_| escapes) {
-                Some('\n') => c = ' ',
+                Some(b'\n') => c = b' ',
                 escaped => {
                     word.extend(escaped);
                     continue;
@@ -28,15 +57,15 @@ pub(crate) fn parse(text: &str) -> Option<Vec<String>> {
             }
         }
         match c {
-            '$' => word.push(chars.next_if_eq(&'$').unwrap_or('$')),
-            ' ' | '\t' | '\n' => {
+            b'$' => word.push(chars.next_if_eq(&b'$').unwrap_or(b'$')),
+            b' ' | b'\t' | b'\n' => {
                 let word = std::mem::take(&mut word);
                 if in_targets {
-                    in_targets = !word.ends_with(':');
+                    in_targets = !word.ends_with(b":");
                 } else if !word.is_empty() {
                     words.push(word);
                 }
-                if c == '\n' {
+                if c == b'\n' {
                     break;
                 }
             }
@@ -47,17 +76,17 @@ pub(crate) fn parse(text: &str) -> Option<Vec<String>> {
 }
 
 /// A name as a rule must spell it.
-pub(crate) fn escape(name: &str) -> String {
-    let mut escaped = String::new();
-    for c in name.chars() {
-        let slashes = escaped.len() - escaped.trim_end_matches('\\').len();
-        match c {
-            ' ' | '\t' => escaped += &"\\".repeat(slashes + 1),
-            '#' => escaped.push('\\'),
-            '$' => escaped.push('$'),
+pub(crate) fn escape(name: &[u8]) -> Vec<u8> {
+    let mut escaped = Vec::new();
+    for &byte in name {
+        let slashes = escaped.iter().rev().take_while(|&&byte| byte == b'\\').count();
+        match byte {
+            b' ' | b'\t' => escaped.extend(std::iter::repeat_n(b'\\', slashes + 1)),
+            b'#' => escaped.push(b'\\'),
+            b'$' => escaped.push(b'$'),
             _ => {}
         }
-        escaped.push(c);
+        escaped.push(byte);
     }
     escaped
 }
@@ -66,20 +95,29 @@ pub(crate) fn escape(name: &str) -> String {
 mod tests {
     use super::*;
 
+    fn rule(names: &[Vec<u8>]) -> Vec<u8> {
+        let mut rule = b"x:".to_vec();
+        for name in names {
+            rule.extend([b" \\\n  ", &escape(name)[..]].concat());
+        }
+        rule
+    }
+
     #[test]
     fn escapes_and_continuations_are_undone() {
         let text =
             "out\\ put: a.hip my\\ dir/é.h \\\n  cost$$.h \\#1.h c:d.h back\\slash.h\nb.h:\n";
         let names = ["a.hip", "my dir/é.h", "cost$.h", "#1.h", "c:d.h", "back\\slash.h"];
-        assert_eq!(parse(text).unwrap(), names);
-        assert_eq!(parse(&format!("x: {}", names.map(escape).join(" "))).unwrap(), names);
+        let names = names.map(Vec::from);
+        assert_eq!(parse(text.as_bytes()).unwrap(), names);
+        assert_eq!(parse(&rule(&names)).unwrap(), names);
     }
 
     #[test]
     fn no_rule_is_not_the_same_as_no_inputs() {
-        assert_eq!(parse(""), None);
-        assert_eq!(parse("truncat"), None);
-        assert_eq!(parse("x:\n"), Some(vec![]));
+        assert_eq!(parse(b""), None);
+        assert_eq!(parse(b"truncat"), None);
+        assert_eq!(parse(b"x:\n"), Some(vec![]));
     }
 
     #[test]
@@ -87,12 +125,10 @@ mod tests {
         let samples =
             ["a\\ b.o: a.hip my\\ dir/é.h \\\n  cost$$.h \\#1.h c:d.h back\\slash.h\nb.h:\n"];
         hipkiln_hostile::check(&samples, |bytes| {
-            let Some(mut names) = parse(&String::from_utf8_lossy(bytes)) else { return false };
+            let Some(mut names) = parse(bytes) else { return false };
             // Make itself has no spelling for a name that ends in a backslash.
-            names.retain(|name| !name.ends_with('\\'));
-            let rule: String =
-                names.iter().map(|name| format!(" \\\n  {}", escape(name))).collect();
-            assert_eq!(parse(&format!("x:{rule}")), Some(names));
+            names.retain(|name| !name.ends_with(b"\\"));
+            assert_eq!(parse(&rule(&names)), Some(names));
             true
         });
     }

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use crate::cache::{Cache, hash_file};
+use crate::cache::LocalState;
 use crate::digest::{Digest, Key};
 use crate::{lock, paths};
 
@@ -51,8 +51,8 @@ impl Stamp {
 
     fn is_before(self, moment: Moment) -> bool {
         // A file system that keeps whole seconds may have rounded the time down.
-        let doubt = if self.changed % SECOND == 0 { 2 * SECOND } else { 0 };
-        self.changed.saturating_add(doubt) < moment.clock
+        let rounding = if self.changed % SECOND == 0 { 2 * SECOND } else { 0 };
+        self.changed.saturating_add(rounding) < moment.clock
     }
 }
 
@@ -126,12 +126,12 @@ pub(crate) struct Files {
     seen: Mutex<HashMap<String, Seen>>,
     remembered: Remembered,
     /// Keeps the hashes of large files.
-    cache: Option<Arc<Cache>>,
+    state: LocalState,
 }
 
 impl Files {
-    pub fn new(cache: Option<Arc<Cache>>, remembered: Remembered) -> Files {
-        Files { seen: Mutex::default(), remembered, cache }
+    pub fn new(state: LocalState, remembered: Remembered) -> Files {
+        Files { seen: Mutex::default(), remembered, state }
     }
 
     fn seen(&self, path: &str) -> Seen {
@@ -149,6 +149,11 @@ impl Files {
 
     pub fn size(&self, path: &str) -> u64 {
         self.seen(path).stamp.map_or(0, |stamp| stamp.size)
+    }
+
+    /// What compilers go by to tell whether two paths name one file: its inode, and its time.
+    pub fn identity(&self, path: &str) -> Option<(u64, i64)> {
+        self.seen(path).stamp.map(|stamp| (stamp.inode, stamp.modified / SECOND))
     }
 
     /// `Content` for a file that can be read.
@@ -189,17 +194,17 @@ impl Files {
         }
         let large = stamp.filter(|stamp| stamp.size >= LARGE);
         let key = large.map(|stamp| Key::new("hash").with(path).with_value(&stamp).finish());
-        let shelf = self.cache.as_ref().zip(key);
-        if let Some(digest) = shelf.and_then(|(cache, key)| cache.record(key)) {
+        if let Some(digest) = key.and_then(|key| self.state.get(key)) {
             return State::Content(digest);
         }
         // Reading a pipe or a device would take its data away from the compiler.
         if !std::fs::metadata(path).is_ok_and(|file| file.is_file()) {
             return State::File;
         }
-        let Ok(digest) = hash_file(path) else { return State::File };
-        // Without the record, the file is only hashed again.
-        let _ = shelf.map(|(cache, key)| cache.put_record(key, &digest));
+        let Ok(digest) = Digest::of_file(path) else { return State::File };
+        if let Some(key) = key {
+            self.state.put(key, &digest);
+        }
         State::Content(digest)
     }
 
@@ -213,10 +218,10 @@ impl Files {
         };
         let seen_before = old.at.instant <= since.instant;
         let mut same = (old.kind(), old.stamp) == (new.kind(), new.stamp);
-        let mut witnessed = seen_before;
+        let mut seen_throughout = seen_before;
         if same && old.is_racy() {
             // Only the content can tell, and only if it was read in time.
-            witnessed &= old.state != State::File;
+            seen_throughout &= old.state != State::File;
             if old.state != State::File {
                 new.state = self.hash(path, new);
                 same = new.state == old.state;
@@ -226,7 +231,7 @@ impl Files {
             new.moved = true;
             lock(&self.seen).insert(path.to_owned(), new);
         }
-        same && (witnessed || old_enough && (seen_before || !old.moved))
+        same && (seen_throughout || old_enough && (seen_before || !old.moved))
     }
 
     /// Forgets a path that this build has just written.
@@ -262,7 +267,7 @@ mod tests {
     #[test]
     fn only_a_file_left_alone_counts_as_steady() {
         let folder = tempfile::tempdir().unwrap();
-        let files = Files::new(None, Remembered::new());
+        let files = Files::new(LocalState::default(), Remembered::new());
         let [kept, edited, born, removed] = ["kept", "edited", "born", "removed"]
             .map(|name| format!("{}/{name}", folder.path().display()));
         for path in [&kept, &edited, &removed] {

@@ -1,7 +1,7 @@
 //! Works out what a job depended on, and later whether all of that is still so.
 
+mod dependencies;
 pub(crate) mod depfile;
-mod facts;
 mod files;
 mod lexer;
 pub(crate) mod scan;
@@ -10,69 +10,78 @@ mod search;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
 
-pub(crate) use self::facts::Facts;
+pub(crate) use self::dependencies::Dependencies;
+use self::depfile::Listed;
 pub(crate) use self::files::{Files, Moment, Remembered, Stamp, State};
 use self::scan::{Include, Scan};
 pub(crate) use self::search::Search;
-use crate::cache::{Cache, Outcome};
 use crate::digest::{Digest, Key, encode};
+use crate::error::Result;
+use crate::lock;
 use crate::paths::{below, join, parent};
-use crate::{Result, lock};
+use crate::store::Store;
 
-/// How many derived sets are kept for the next job with the same headers.
-const SETS_KEPT: usize = 256;
+/// How many snapshots are kept for the next job with the same headers.
+const SNAPSHOTS_KEPT: usize = 256;
 
 pub(crate) const EVICTED: &str = "it is no longer in the cache";
 
-/// What a compile read, by its depfile or by its text.
-pub(crate) struct Reading<'a> {
-    pub dir: &'a str,
-    pub source: &'a str,
-    pub search: &'a Search,
-    /// The headers in its depfile. Assembly has none, and is scanned instead.
-    pub headers: Option<&'a [String]>,
-}
-
-/// The facts behind a result.
+/// What a job read.
 #[derive(Default)]
-pub(crate) struct Basis {
-    pub facts: Facts,
-    /// Why the facts are not the whole story, so that the result must not be cached.
-    pub doubt: Option<String>,
+pub(crate) struct Snapshot {
+    pub dependencies: Dependencies,
+    /// Why the dependencies do not decide the result, so that it must not be cached.
+    pub uncacheable: Option<String>,
+    /// The headers that are missing from the dependencies, as their names are not UTF-8.
+    pub raw_names: Vec<Vec<u8>>,
     stored: OnceLock<Digest>,
 }
 
-impl Basis {
-    pub fn new(facts: Facts) -> Basis {
-        Basis { facts, ..Basis::default() }
+impl Snapshot {
+    pub fn new(dependencies: Dependencies) -> Arc<Snapshot> {
+        Arc::new(Snapshot { dependencies, ..Snapshot::default() })
     }
 
-    pub fn store(&self, cache: &Cache) -> Result<Digest> {
+    /// Stores the dependencies as a blob. Many jobs share one, which is stored only once.
+    pub fn store(&self, store: &dyn Store) -> Result<Digest> {
         if let Some(&digest) = self.stored.get() {
             return Ok(digest);
         }
-        let digest = cache.put_blob(&encode(&self.facts))?;
+        let bytes = encode(&self.dependencies);
+        let digest = Digest::of(&bytes);
+        store.put_blob(digest, &bytes)?;
         Ok(*self.stored.get_or_init(|| digest))
     }
 }
 
+/// Stored dependencies that still hold, or else what has changed.
+pub(crate) type Verdict = std::result::Result<Arc<Snapshot>, String>;
+
 pub(crate) struct Inputs {
     pub files: Files,
-    cache: Arc<Cache>,
     scans: Mutex<HashMap<Digest, Arc<Scan>>>,
-    bases: Mutex<HashMap<Digest, Arc<Basis>>>,
-    /// By folder and facts: what is broken, if anything.
-    verdicts: Mutex<HashMap<(String, Digest), Option<String>>>,
+    snapshots: Mutex<HashMap<Digest, Arc<Snapshot>>>,
+    /// By the job's folder and the blob.
+    verdicts: Mutex<HashMap<(String, Digest), Verdict>>,
+}
+
+fn remember<K: Eq + std::hash::Hash, V>(table: &Mutex<HashMap<K, V>>, key: K, value: V) {
+    let mut table = lock(table);
+    if table.len() == SNAPSHOTS_KEPT {
+        table.clear();
+    }
+    table.insert(key, value);
 }
 
 impl Inputs {
-    pub fn new(cache: Arc<Cache>, remembered: Remembered) -> Inputs {
-        let (scans, bases, verdicts) = Default::default();
-        Inputs { files: Files::new(Some(cache.clone()), remembered), cache, scans, bases, verdicts }
+    pub fn new(files: Files) -> Inputs {
+        let (scans, snapshots, verdicts) = Default::default();
+        Inputs { files, scans, snapshots, verdicts }
     }
 
     pub fn scan(&self, path: &str) -> Option<Arc<Scan>> {
-        if let Some(scan) = lock(&self.scans).get(&self.files.digest(path)?) {
+        let digest = self.files.digest(path)?;
+        if let Some(scan) = lock(&self.scans).get(&digest) {
             return Some(scan.clone());
         }
         let text = std::fs::read(path).ok()?;
@@ -81,54 +90,40 @@ impl Inputs {
         Some(scan)
     }
 
-    pub fn facts(&self, digest: Digest) -> Option<Facts> {
-        rmp_serde::from_slice(&self.cache.blob(digest)?).ok()
-    }
-
-    /// Why these stored facts do not hold in `dir`, if they do not.
-    pub fn broken(&self, facts: Digest, dir: &str) -> Option<String> {
-        let key = (dir.to_owned(), facts);
+    /// Checks the dependencies in this blob against the files, as seen from `dir`.
+    pub fn check(&self, store: &dyn Store, blob: Digest, dir: &str) -> Verdict {
+        let key = (dir.to_owned(), blob);
         if let Some(verdict) = lock(&self.verdicts).get(&key) {
             return verdict.clone();
         }
-        let Some(facts) = self.facts(facts) else { return Some(EVICTED.into()) };
-        let verdict = facts.broken(&self.files, dir);
-        lock(&self.verdicts).insert(key, verdict.clone());
+        let bytes = store.blob(blob).ok_or(EVICTED)?;
+        let dependencies: Dependencies = rmp_serde::from_slice(&bytes).map_err(|_| EVICTED)?;
+        let verdict = match dependencies.outdated(&self.files, dir) {
+            Some(change) => Err(change),
+            None => Ok(Snapshot::new(dependencies)),
+        };
+        remember(&self.verdicts, key, verdict.clone());
         verdict
     }
 
-    /// The cached outcome whose facts hold, or else why the newest one's do not, if there is one.
-    pub fn look_up(&self, key: Digest, dir: &str) -> std::result::Result<Outcome, Option<String>> {
-        let mut why = None;
-        for outcome in self.cache.outcomes(key) {
-            match self.broken(outcome.facts, dir) {
-                None => return Ok(outcome),
-                broken => why = why.or(broken),
-            }
-        }
-        Err(why)
-    }
-
-    /// The basis of a compile that began at `start`, or the name of a file that changed under it.
-    pub fn basis(
+    /// Looks again at all that a job read, and names a change since the job began at `start`.
+    ///
+    /// The files were hashed before this looks at them, so no edit can fall between the two.
+    pub fn changed_during(
         &self,
-        reading: &Reading,
+        snapshot: &Snapshot,
+        others: &[String],
+        dir: &str,
         start: Moment,
-    ) -> std::result::Result<Arc<Basis>, String> {
-        let source = join(reading.dir, reading.source);
-        let basis = match reading.headers {
-            Some(headers) => self.of_headers(reading, headers),
-            None => Arc::new(self.of_assembly(reading)),
-        };
-        // Files are read first and looked at afterwards, so that no edit falls between the two.
-        let paths = basis.facts.paths().map(|path| join(reading.dir, path)).chain([source]);
-        let changed =
-            self.changed(paths, start).or_else(|| basis.facts.broken(&self.files, reading.dir));
+    ) -> Option<String> {
+        let paths = snapshot.dependencies.paths().chain(others.iter().map(String::as_str));
+        let changed = self.changed(paths.map(|path| join(dir, path)), start);
+        let changed = changed.or_else(|| snapshot.dependencies.outdated(&self.files, dir));
         if changed.is_some() {
-            lock(&self.bases).clear();
+            lock(&self.snapshots).clear();
             lock(&self.verdicts).clear();
         }
-        changed.map_or(Ok(basis), Err)
+        changed
     }
 
     /// Looks at all these files again, and names one that may have changed since `start`.
@@ -152,86 +147,119 @@ impl Inputs {
         changed.or_else(swapped).map(|path| format!("{path} has changed"))
     }
 
-    fn of_headers(&self, reading: &Reading, headers: &[String]) -> Arc<Basis> {
-        let Reading { dir, source, search, .. } = *reading;
+    /// What a compile of `source` depended on, given the headers in its depfile.
+    pub fn of_headers(
+        &self,
+        dir: &str,
+        source: &str,
+        search: &Search,
+        listed: Listed,
+    ) -> Arc<Snapshot> {
         let own = self.scan(&join(dir, source)).unwrap_or_default();
-        let names = own.includes.iter().map(|include| (&include.name, include.quoted));
-        let doubt = own.doubt.map(|doubt| (doubt, source));
-        let traits = (own.computed, &own.queries_in_macros, doubt);
-        let key = Key::new("basis").with(dir).with(parent(source)).with_all(headers);
-        let key = key.with_value(&(search, names.collect::<Vec<_>>(), traits)).finish();
-        if let Some(basis) = lock(&self.bases).get(&key) {
-            return basis.clone();
+        let names: Vec<_> = own.includes.iter().map(|it| (&it.name, it.quoted)).collect();
+        let traits =
+            (own.computed, &own.queries_in_macros, own.uncacheable.map(|why| (why, source)));
+        let key = Key::new("snapshot").with(dir).with(parent(source)).with_all(&listed.names);
+        let key = key.with_all(&listed.raw_names).with_value(&(search, names, traits)).finish();
+        if let Some(snapshot) = lock(&self.snapshots).get(&key) {
+            return snapshot.clone();
         }
 
-        let mut basis = Basis::default();
+        let mut snapshot = Snapshot::default();
         let mut scans = vec![(source, own)];
-        for header in headers {
-            basis.facts.add_content(&self.files, dir, header);
+        for header in &listed.names {
+            snapshot.dependencies.add_content(&self.files, dir, header);
             match self.scan(&join(dir, header)) {
                 Some(scan) => scans.push((header, scan)),
-                None => basis.doubt = Some(format!("{header} cannot be read")),
+                None => snapshot.uncacheable = Some(format!("{header} cannot be read")),
             }
+        }
+        self.add_searches(&mut snapshot.dependencies, dir, search, &scans);
+        let mut once = Vec::new();
+        for (number, (path, scan)) in scans.iter().enumerate() {
+            if let Some(why) = scan.uncacheable {
+                snapshot.uncacheable.get_or_insert(format!("{path} {why}"));
+            }
+            once.extend((scan.once && number > 0).then_some(*path));
+        }
+        snapshot.dependencies.add_twins(&self.files, dir, &once);
+        if let Some(name) = listed.raw_names.first() {
+            let name = String::from_utf8_lossy(name);
+            snapshot.uncacheable = Some(format!("the name of {name} is not UTF-8"));
+        }
+        let snapshot = Arc::new(Snapshot { raw_names: listed.raw_names, ..snapshot });
+        remember(&self.snapshots, key, snapshot.clone());
+        snapshot
+    }
+
+    /// Adds every place in which the preprocessor may have looked for a header. `scans` are the
+    /// source's and then the headers'.
+    fn add_searches(
+        &self,
+        dependencies: &mut Dependencies,
+        dir: &str,
+        search: &Search,
+        scans: &[(&str, Arc<Scan>)],
+    ) {
+        let mut look =
+            |folder: &str, name: &str| dependencies.add_search(&self.files, dir, folder, name);
+        let mut folders: BTreeSet<&str> = search.folders().collect();
+        let mut names: BTreeSet<&str> = search.forced.iter().map(String::as_str).collect();
+        for name in &search.forced {
+            look("", name);
         }
         // The depfile supplies the names that macros or the command line gave.
-        let mut names: BTreeSet<&str> = search.forced.iter().map(String::as_str).collect();
         for folder in search.folders() {
-            names.extend(headers.iter().filter_map(|header| below(folder, header)));
+            names.extend(scans[1..].iter().filter_map(|(header, _)| below(folder, header)));
         }
-        let mut probe =
-            |folder: &str, name: &str| basis.facts.add_probe(&self.files, dir, folder, name);
-        for (path, scan) in &scans {
-            names.extend(scan.includes.iter().map(|include| include.name.as_str()));
-            for Include { name, .. } in scan.includes.iter().filter(|include| include.quoted) {
-                probe(parent(path), name);
+        for (path, scan) in scans {
+            for Include { name, quoted } in &scan.includes {
+                names.insert(name);
+                if *quoted {
+                    look(parent(path), name);
+                }
+            }
+            // A name from a macro may be quoted, and is then sought beside whichever file uses it.
+            if scan.computed {
+                folders.insert(parent(path));
+            }
+            for name in &scan.queries_in_macros {
+                for (user, _) in scans {
+                    look(parent(user), name);
+                }
             }
         }
-        // A name from a macro may be quoted, and is then sought beside whichever file uses it.
-        let mut folders: BTreeSet<&str> = search.folders().collect();
-        folders
-            .extend(scans.iter().filter(|(_, scan)| scan.computed).map(|(path, _)| parent(path)));
-        for (folder, name) in folders.iter().flat_map(|f| names.iter().map(move |n| (f, n))) {
-            probe(folder, name);
+        for folder in folders {
+            for name in &names {
+                look(folder, name);
+            }
         }
-        for name in scans.iter().flat_map(|(_, scan)| &scan.queries_in_macros) {
-            scans.iter().for_each(|(path, _)| _ = probe(parent(path), name));
-        }
-        search.forced.iter().for_each(|name| _ = probe("", name));
-        for (path, scan) in &scans {
-            basis.doubt = basis.doubt.or(scan.doubt.map(|doubt| format!("{path} {doubt}")));
-        }
-
-        let basis = Arc::new(basis);
-        let mut bases = lock(&self.bases);
-        if bases.len() == SETS_KEPT {
-            bases.clear();
-        }
-        bases.insert(key, basis.clone());
-        basis
     }
 
     /// The assembler writes no depfile. It tries a name as it stands, then in each `-I` folder.
-    fn of_assembly(&self, reading: &Reading) -> Basis {
-        let Reading { dir, source, search, .. } = *reading;
-        let mut basis = Basis::default();
+    pub fn of_assembly(&self, dir: &str, source: &str, search: &Search) -> Arc<Snapshot> {
+        let mut snapshot = Snapshot::default();
         let mut unread = vec![source.to_owned()];
         let mut known = BTreeSet::new();
         while let Some(path) = unread.pop() {
             let text = std::fs::read(join(dir, &path)).unwrap_or_default();
             for directive in scan::assembly_directives(&text) {
                 let Some(name) = directive.name else {
-                    basis.doubt = Some(format!("{path} includes a file that a macro names"));
+                    snapshot.uncacheable =
+                        Some(format!("{path} includes a file that a macro names"));
                     continue;
                 };
+                let dependencies = &mut snapshot.dependencies;
                 let mut folders = [""].into_iter().chain(search.folders());
-                let found = folders.find(|f| basis.facts.add_probe(&self.files, dir, f, &name));
+                let found =
+                    folders.find(|folder| dependencies.add_search(&self.files, dir, folder, &name));
                 let Some(found) = found.map(|folder| join(folder, &name)) else { continue };
-                basis.facts.add_content(&self.files, dir, &found);
+                dependencies.add_content(&self.files, dir, &found);
                 if !directive.binary && known.insert(found.clone()) {
                     unread.push(found);
                 }
             }
         }
-        basis
+        Arc::new(snapshot)
     }
 }

@@ -4,6 +4,8 @@
 
 use super::lexer::{self, Token, Token::*};
 
+const READS_FROM_ASSEMBLY: &str = "includes a file from inline assembly";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Include {
     pub name: String,
@@ -26,11 +28,13 @@ pub(crate) struct Scan {
     /// Quoted names that a macro asks `__has_include` about.
     pub queries_in_macros: Vec<String>,
     /// Why a compile that reads it cannot be cached.
-    pub doubt: Option<&'static str>,
+    pub uncacheable: Option<&'static str>,
     /// Something in it that acts otherwise in a precompiled header, and that no trial can show.
     pub unportable: Option<&'static str>,
     /// The names in its `#pragma push_macro` lines.
     pub pushed_macros: Vec<String>,
+    /// It may have `#pragma once` or `#import`, which go by the identity of a file.
+    pub once: bool,
     /// Including it again does nothing.
     pub guarded: bool,
     pub leading: Vec<Leading>,
@@ -43,6 +47,14 @@ pub(crate) fn scan(text: &[u8]) -> Scan {
     let mut reader = Reader::default();
     lexer::lines(&text, |line| reader.line(line));
     reader.finish()
+}
+
+/// Why a compile with this `NAME=BODY` on its command line cannot be cached, if it cannot.
+pub(crate) fn uncacheable_macro(define: &str) -> Option<String> {
+    let (name, body) = define.split_once('=')?;
+    let scan = scan(body.as_bytes());
+    let why = scan.uncacheable.or((!scan.includes.is_empty()).then_some("uses __has_include"))?;
+    Some(format!("the macro {} {why}", name.trim_start_matches("-D")))
 }
 
 /// The hashes of all identifiers outside comments and literals, sorted.
@@ -83,6 +95,8 @@ struct Reader {
     guard: Guard,
     depth: u32,
     past_leading: bool,
+    /// The string literals since the last punctuation, joined as the compiler would join them.
+    literals: Vec<u8>,
 }
 
 impl Reader {
@@ -165,25 +179,51 @@ impl Reader {
 
     fn tokens(&mut self, line: &[Token]) {
         for (index, token) in line.iter().enumerate() {
+            let (before, after) = (&line[..index], &line[index + 1..]);
             match *token {
-                Word(word) if word[0] == b'_' => {
-                    self.reserved(word, &line[..index], &line[index + 1..])
+                Word(word) if word[0] == b'_' => self.reserved(word, before, after),
+                Word(word) => self.word(word, before, after),
+                Text(text) => {
+                    self.word(
+                        text.trim_ascii_start().split(|b| b" (".contains(b)).next().unwrap_or(text),
+                        &[],
+                        &[],
+                    );
+                    self.literals.extend(text);
                 }
-                Word(text) | Text(text) if text.trim_ascii_start().starts_with(b"push_macro") => {
-                    self.scan.unportable = Some("pushes a macro from within another")
-                }
-                Text(text) if text.len() > 6 && !assembly_directives(text).is_empty() => {
-                    self.scan.doubt = Some("includes a file from inline assembly");
-                }
-                _ => {}
+                // A `#` may make the next literal of a macro's argument.
+                Mark(b'#') => {}
+                _ => self.end_literals(),
             }
         }
+    }
+
+    /// Looks for the words that a macro could turn into a pragma or into assembly.
+    fn word(&mut self, word: &[u8], before: &[Token], after: &[Token]) {
+        let is_directive = before.last() == Some(&Mark(b'.'))
+            && matches!(after.first(), Some(Word(_) | Text(_)))
+            && word.eq_ignore_ascii_case(b"include");
+        match word {
+            b"push_macro" => self.scan.unportable = Some("pushes a macro from within another"),
+            b"once" | b"import" => self.scan.once = true,
+            _ if is_directive || word.eq_ignore_ascii_case(b"incbin") => {
+                self.scan.uncacheable = Some(READS_FROM_ASSEMBLY)
+            }
+            _ => {}
+        }
+    }
+
+    fn end_literals(&mut self) {
+        if self.literals.len() > 6 && !assembly_directives(&self.literals).is_empty() {
+            self.scan.uncacheable = Some(READS_FROM_ASSEMBLY);
+        }
+        self.literals.clear();
     }
 
     fn reserved(&mut self, word: &[u8], before: &[Token], after: &[Token]) {
         match word {
             b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__" => {
-                self.scan.doubt = Some("uses the date or time")
+                self.scan.uncacheable = Some("uses the date or time")
             }
             b"__BASE_FILE__" | b"__INCLUDE_LEVEL__" => {
                 self.scan.unportable = Some("asks which file includes it")
@@ -197,13 +237,17 @@ impl Reader {
                 }
                 ([Mark(b'#'), Word(b"define" | b"undef" | b"ifdef" | b"ifndef" | b"endif")], _)
                 | ([.., Word(b"defined")] | [.., Word(b"defined"), Mark(b'(')], _) => {}
-                _ => self.scan.doubt = Some("passes a macro to __has_include"),
+                _ => self.scan.uncacheable = Some("passes a macro to __has_include"),
             },
             _ => {}
         }
     }
 
     fn finish(mut self) -> Scan {
+        self.end_literals();
+        if self.scan.includes.iter().any(|include| include.name.contains('\u{fffd}')) {
+            self.scan.uncacheable = Some("names a header that is not UTF-8");
+        }
         self.scan.guarded |= self.guard == Guard::Closed;
         self.scan.only_leading = !self.past_leading;
         self.scan
@@ -263,14 +307,22 @@ mod tests {
     }
 
     #[test]
-    fn what_no_key_can_cover_is_doubted() {
-        let doubted = |text: &str| scan(text.as_bytes()).doubt.is_some();
-        assert!(doubted("#if __has_include(NAME)"));
-        assert!(doubted("#define HAS __has_include"));
-        assert!(doubted("char t[] = __TIME__;"));
-        assert!(doubted("asm(\".incbin \\\"x\\\"\");"));
-        assert!(!doubted("#ifndef __has_include\n#define __has_include(x) 0\n#endif // __TIME__"));
-        assert!(!doubted("#if defined(__has_include) && __has_include(<a>)\nf(\"a.includes\");"));
+    fn what_no_key_can_cover_is_uncacheable() {
+        let is_uncacheable = |text: &str| scan(text.as_bytes()).uncacheable.is_some();
+        assert!(is_uncacheable("#if __has_include(NAME)"));
+        assert!(is_uncacheable("#define HAS __has_include"));
+        assert!(is_uncacheable("char t[] = __TIME__;"));
+        assert!(is_uncacheable("asm(\".incbin \\\"x\\\"\");"));
+        assert!(is_uncacheable("ASM(.incbin \"x\") ") && is_uncacheable("ASM(.include NAME)"));
+        assert!(is_uncacheable("asm(\".incl\"\n\"ude \" #name);"));
+        assert!(!is_uncacheable("options.include = filter.include(name);"));
+        assert!(uncacheable_macro("HAS=__has_include(<o.h>)").is_some());
+        assert!(!is_uncacheable(
+            "#ifndef __has_include\n#define __has_include(x) 0\n#endif // __TIME__"
+        ));
+        assert!(!is_uncacheable(
+            "#if defined(__has_include) && __has_include(<a>)\nf(\"a.includes\");"
+        ));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Where a compiler looks for headers.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::paths;
@@ -17,33 +19,30 @@ pub(crate) struct Search {
     pub forced: Vec<String>,
 }
 
+/// The values of these options, in order and without repeats.
+fn values(args: &[String], options: &[&str]) -> Vec<String> {
+    let (mut values, mut seen) = (Vec::new(), HashSet::new());
+    for (index, arg) in args.iter().enumerate() {
+        let value = match options.iter().find_map(|option| arg.strip_prefix(option)) {
+            Some("") => args.get(index + 1).map(String::as_str),
+            joined => joined,
+        };
+        values.extend(value.filter(|value| seen.insert(*value)).map(str::to_owned));
+    }
+    values
+}
+
 impl Search {
     /// Reads a `clang -cc1` or `-cc1as` line.
     pub fn of_clang(args: &[String]) -> Search {
-        let values = |options: &[&str]| {
-            let value = |(index, arg): (usize, &String)| match options
-                .iter()
-                .find_map(|option| arg.strip_prefix(option))?
-            {
-                "" => args.get(index + 1).cloned(),
-                joined => Some(joined.to_owned()),
-            };
-            let mut unique: Vec<String> = Vec::new();
-            for value in args.iter().enumerate().filter_map(value) {
-                if !unique.contains(&value) {
-                    unique.push(value);
-                }
-            }
-            unique
-        };
-        let builtin = values(&["-internal-isystem", "-internal-externc-isystem"]);
-        let last = values(&["-idirafter"]);
+        let builtin = values(args, &["-internal-isystem", "-internal-externc-isystem"]);
+        let last = values(args, &["-idirafter"]);
         Search {
-            quoted: values(&["-iquote"]),
-            user: values(&["-I"]),
-            system: [values(&["-isystem", "-cxx-isystem"]), builtin.clone(), last].concat(),
+            quoted: values(args, &["-iquote"]),
+            user: values(args, &["-I"]),
+            system: [values(args, &["-isystem", "-cxx-isystem"]), builtin.clone(), last].concat(),
             builtin,
-            forced: values(&["-include", "-imacros"]),
+            forced: values(args, &["-include", "-imacros"]),
         }
     }
 

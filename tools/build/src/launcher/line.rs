@@ -1,70 +1,18 @@
 //! Reads a compiler's command line, as far as is needed to put holes in it.
 
-use crate::flags;
+use super::depfile::Depfile;
+use super::reason::Reason;
+use crate::digest::Key;
+use crate::flags::{self, Property};
 use crate::inputs::depfile::escape;
-use crate::recipe::probe::UNIT;
+use crate::paths;
+use crate::recipe::transcript::UNIT;
 
 const SUFFIXES: [&str; 9] = ["hip", "cu", "cpp", "cc", "cxx", "C", "c", "s", "S"];
 
-/// Options whose value may be the next word. The value of any other looks like a second source.
-const WITH_VALUE: [&str; 22] = [
-    "-D",
-    "-U",
-    "-I",
-    "-x",
-    "-o",
-    "-MF",
-    "-MT",
-    "-MQ",
-    "-isystem",
-    "-iquote",
-    "-idirafter",
-    "-include",
-    "-imacros",
-    "-isysroot",
-    "--sysroot",
-    "-target",
-    "-mllvm",
-    "-Xclang",
-    "-Xlinker",
-    "-Xassembler",
-    "-Xpreprocessor",
-    "-Xoffload-linker",
-];
-
-/// With these the compiler does something else than make one object.
-const OTHER_MODES: [&str; 12] = [
-    "-E",
-    "-S",
-    "-M",
-    "-MM",
-    "-MG",
-    "-v",
-    "-###",
-    "-",
-    "-H",
-    "-fsyntax-only",
-    "-emit-llvm",
-    "-fgpu-rdc",
-];
-const OTHER_MODE_STARTS: [&str; 10] = [
-    "--output",
-    "-save-temps",
-    "--save-temps",
-    "-MJ",
-    "-Wp,-M",
-    "--version",
-    "--help",
-    "-print",
-    "--print",
-    "-fuse-cuid=random",
-];
-
-const DEVICE_ONLY: [&str; 3] = ["--cuda-device-only", "--offload-device-only", "--genco"];
-
 /// A compile of one HIP or assembly source.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Line {
+pub(super) struct CommandLine {
     /// What is left for the driver to interpret.
     pub args: Vec<String>,
     pub defines: Vec<String>,
@@ -87,92 +35,75 @@ pub(super) enum UnitId {
     Derived,
 }
 
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Depfile {
-    pub path: String,
-    /// As the rule spells them.
-    pub targets: Vec<String>,
-    pub system_headers: bool,
-    pub phony: bool,
-}
-
-pub(super) fn names_target(arg: &str) -> bool {
-    ["--offload-arch=", "--amdgpu-target=", "--cuda-gpu-arch="]
-        .iter()
-        .any(|option| arg.starts_with(option))
-}
-
-impl Line {
-    /// `None` for all that must go to the compiler as it is.
-    pub fn parse(words: &[String], is_hipcc: bool) -> Option<Line> {
-        let (mut line, mut depfile) = (Line::default(), Depfile::default());
+impl CommandLine {
+    pub fn parse(words: &[String], is_hipcc: bool) -> Result<CommandLine, Reason> {
+        let (mut line, mut depfile) = (CommandLine::default(), Depfile::default());
         let (mut wants_depfile, mut language) = (false, None);
         let mut words = words.iter().map(String::as_str);
         while let Some(word) = words.next() {
-            if OTHER_MODES.contains(&word)
-                || OTHER_MODE_STARTS.iter().any(|start| word.starts_with(start))
-            {
-                return None;
+            if Property::OtherMode.of(word) || Property::Relocatable.of(word) {
+                return Err(Reason::Option(word.into()));
             }
-            let separate = WITH_VALUE.contains(&word) || word.starts_with("-Xarch_");
-            let joined = ["-MF", "-MT", "-MQ", "-x", "-o", "-parallel-jobs="]
-                .into_iter()
-                .find(|o| word.starts_with(o));
-            let (option, value) = match joined.filter(|_| !word.starts_with("-obj")) {
-                _ if separate => (word, words.next()?),
-                Some(option) => word.split_at(option.len()),
-                None => (word, ""),
+            let separate = Property::SeparateValue.of(word);
+            let joined = ["-MF", "-MT", "-MQ", "-x", "-o", "-parallel-jobs="];
+            let (option, value) = match joined.into_iter().find(|option| word.starts_with(option)) {
+                _ if separate => (word, words.next().ok_or(Reason::Malformed)?),
+                Some(option) if !word.starts_with("-obj") => word.split_at(option.len()),
+                _ => (word, ""),
             };
             match option {
                 "-o" => line.output = value.into(),
                 "-MF" => depfile.path = value.into(),
                 "-MT" => depfile.targets.push(value.into()),
-                "-MQ" => depfile.targets.push(escape(value)),
+                "-MQ" => depfile.targets.push(escape(value.as_bytes())),
                 "-MP" => depfile.phony = true,
                 "-MD" | "-MMD" => (wants_depfile, depfile.system_headers) = (true, option == "-MD"),
-                "-parallel-jobs=" => line.jobs = Some(value.parse().ok()?),
-                // After the source it would not apply to it.
-                "-x" if !line.source.is_empty() => return None,
-                _ if !option.starts_with('-') => {
-                    line.source.is_empty().then(|| line.source = word.into())?
+                "-parallel-jobs=" => {
+                    line.jobs = Some(value.parse().map_err(|_| Reason::Malformed)?)
                 }
+                // After the source it would not apply to it.
+                "-x" if !line.source.is_empty() => {
+                    return Err(Reason::Option("-x after the source".into()));
+                }
+                _ if !option.starts_with('-') && !line.source.is_empty() => {
+                    return Err(Reason::SeveralSources);
+                }
+                _ if !option.starts_with('-') => line.source = word.into(),
                 _ => {
                     language = if option == "-x" { Some(value) } else { language };
-                    line.args.extend(
-                        [word].into_iter().chain(separate.then_some(value)).map(String::from),
-                    );
+                    line.args.push(word.into());
+                    line.args.extend(separate.then(|| value.into()));
                 }
             }
         }
-        let (stem, suffix) = line.source.rsplit_once('.')?;
-        line.suffix = SUFFIXES.into_iter().find(|known| *known == suffix)?;
+        let (stem, suffix) = line.source.rsplit_once('.').ok_or(Reason::NotHip)?;
+        line.suffix = SUFFIXES.into_iter().find(|known| *known == suffix).ok_or(Reason::NotHip)?;
         let is_assembly =
             language.map_or(suffix.eq_ignore_ascii_case("s"), |name| name.starts_with("assembler"));
         let is_hip =
             !is_assembly && language.map_or(suffix == "hip" || is_hipcc, |name| name == "hip");
-        let has = |options: &[&str]| {
-            line.args.iter().any(|arg| options.iter().any(|o| arg.starts_with(o)))
-        };
-        let compiles = line.args.iter().any(|arg| arg == "-c") || has(&DEVICE_ONLY);
-        if !compiles
-            || !(is_hip || is_assembly && line.args.iter().any(|arg| arg.contains("amdgcn")))
-        {
-            return None;
+        if !(is_hip || is_assembly && line.args.iter().any(|arg| arg.contains("amdgcn"))) {
+            return Err(Reason::NotHip);
         }
-        if line.output.is_empty() && !has(&DEVICE_ONLY) {
-            line.output = format!("{}.o", crate::paths::file_name(stem));
+        let is_device_only = line.args.iter().any(|arg| Property::DeviceOnly.of(arg));
+        if !is_device_only && !line.args.iter().any(|arg| arg == "-c") {
+            return Err(Reason::Links);
+        }
+        if line.output.is_empty() && !is_device_only {
+            line.output = format!("{}.o", paths::file_name(stem));
         }
         if line.output.is_empty() || line.output == "-" || depfile.path == "-" {
-            return None;
+            return Err(Reason::Option("no named output".into()));
         }
 
         let is_id = |arg: &String| arg.starts_with("-cuid=");
         let given = line.args.iter().rfind(|arg| is_id(arg)).cloned();
-        let has_id = is_hip && (given.is_some() || !has(&["-fuse-cuid=none"]));
+        let has_id =
+            is_hip && (given.is_some() || !line.args.iter().any(|arg| arg == "-fuse-cuid=none"));
         line.id = match given {
             Some(option) if has_id && option.len() > "-cuid=".len() => UnitId::Given(option),
-            Some(_) => return None,
-            None if has_id && !has(&DEVICE_ONLY) => UnitId::Derived,
+            Some(_) => return Err(Reason::Malformed),
+            None if has_id && !is_device_only => UnitId::Derived,
             None => UnitId::None,
         };
         line.args.retain(|arg| !is_id(arg));
@@ -186,13 +117,29 @@ impl Line {
         }
         line.args.extend(has_id.then(|| UNIT.into()));
         if depfile.path.is_empty() {
-            depfile.path = std::path::Path::new(&line.output).with_extension("d").to_str()?.into();
+            depfile.path =
+                std::path::Path::new(&line.output).with_extension("d").display().to_string();
         }
         if depfile.targets.is_empty() {
-            depfile.targets.push(escape(&line.output));
+            depfile.targets.push(escape(line.output.as_bytes()));
         }
         line.depfile = wants_depfile.then_some(depfile);
-        Some(line)
+        Ok(line)
+    }
+
+    /// The `-cuid=` option of every pass. A derived one must differ between the units of one
+    /// program, but unlike clang's it ignores the targets, so that a new one spoils no hit.
+    pub fn unit_id(&self, dir: &str) -> Option<Box<str>> {
+        match &self.id {
+            UnitId::None => None,
+            UnitId::Given(option) => Some(option.as_str().into()),
+            UnitId::Derived => {
+                let key = Key::new("unit").with(paths::join(dir, &self.source)).with(&self.output);
+                let args = self.args.iter().filter(|arg| !Property::NamesTarget.of(arg));
+                let hash = key.with_all(&self.defines).with_all(args).finish().short();
+                Some(format!("-cuid={hash:016x}").into())
+            }
+        }
     }
 }
 
@@ -200,8 +147,8 @@ impl Line {
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Option<Line> {
-        Line::parse(&flags::split(text), false)
+    fn parse(text: &str) -> Option<CommandLine> {
+        CommandLine::parse(&flags::split(text), false).ok()
     }
 
     #[test]
@@ -225,7 +172,10 @@ mod tests {
     fn outputs_have_the_compilers_defaults() {
         let line = parse("-MMD -c a/k.hip").unwrap();
         let depfile = line.depfile.unwrap();
-        assert_eq!((&*line.output, &*depfile.path, &*depfile.targets[0]), ("k.o", "k.d", "k.o"));
+        assert_eq!(
+            (&*line.output, &*depfile.path, &*depfile.targets[0]),
+            ("k.o", "k.d", &b"k.o"[..])
+        );
     }
 
     #[test]
@@ -257,11 +207,9 @@ mod tests {
         ];
         hipkiln_hostile::check(&samples, |bytes| {
             let words = flags::split(&String::from_utf8_lossy(bytes));
-            let quote =
-                |word: &String| format!("\"{}\" ", word.replace('\\', "\\\\").replace('"', "\\\""));
-            assert_eq!(flags::split(&words.iter().map(quote).collect::<String>()), words);
+            assert_eq!(flags::split(&flags::quote(&words)), words);
             let _ = (flags::check(&words), flags::rebase(&words, "/none"));
-            let Some(line) = Line::parse(&words, bytes.len() % 2 == 0) else { return false };
+            let Ok(line) = CommandLine::parse(&words, bytes.len() % 2 == 0) else { return false };
             // It reads and writes the files that were named, and invents no argument.
             assert!(words.contains(&line.source) && !["", "-"].contains(&&*line.output));
             assert!(line.args.iter().all(|arg| arg == UNIT || words.contains(arg)));

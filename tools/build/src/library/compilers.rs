@@ -5,123 +5,184 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use crate::engine::Session;
-use crate::module::Settings;
-use crate::paths::{is_program, which};
+use super::host_compiler::host_compiler;
+use crate::action::{Answer, Probe, Query};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::executor::Executor;
+use crate::graph::Job;
+use crate::module::{Language, Settings};
 use crate::recipe::Recipe;
-use crate::recipe::probe::{Probe, Question};
 use crate::toolchain::Toolchain;
-use crate::variables::Variables;
-use crate::{Error, Result, cuda, flags, host};
+use crate::{cuda, flags, host};
 
+/// What a recipe is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Language {
-    Hip,
-    Assembly,
-    /// Assembly that goes through the preprocessor first.
-    Macros,
+pub(super) enum Purpose {
+    /// To make a code object of the module's source.
+    Source,
+    /// The same for a generated file, which is compiled in its own folder.
+    Generated,
+    /// To make an object of a generated file.
+    Part,
+    /// To link such objects.
+    Link,
 }
 
-impl Language {
-    pub fn of(path: &str) -> Language {
-        match path.rsplit_once('.') {
-            Some((_, "s")) => Language::Assembly,
-            Some((_, "S")) => Language::Macros,
-            _ => Language::Hip,
-        }
-    }
-}
+pub(super) type Need = (Purpose, Language, Target);
 
-/// A recipe that has been asked for, and the `-D`s that were left out of it.
+/// A recipe, and the `-D`s that were left out of it.
 #[derive(Clone)]
 pub(super) struct Choice {
-    probe: usize,
+    pub recipe: Arc<Recipe>,
     pub defines: Arc<[String]>,
+}
+
+struct Question {
+    dir: String,
+    /// Present once the probe has answered.
+    recipe: Option<Arc<Recipe>>,
+    /// The slots to plan when it has.
+    waiting: Vec<usize>,
+}
+
+enum Progress {
+    /// The number of the question, and the `-D`s that were left out of it.
+    Asked(usize, Arc<[String]>),
+    Chosen(Choice),
 }
 
 pub(super) struct Compilers<'a> {
     toolchain: &'a Toolchain,
-    probes: Vec<Probe>,
+    questions: Vec<Question>,
     numbers: HashMap<Probe, usize>,
     /// By the address of the settings, which the variants of a module share.
-    choices: HashMap<(*const Settings, bool, Language, Target), Choice>,
-    recipes: Vec<Arc<Recipe>>,
+    needs: HashMap<(*const Settings, Need), Progress>,
 }
 
 impl<'a> Compilers<'a> {
     pub fn new(toolchain: &'a Toolchain) -> Compilers<'a> {
-        let (probes, numbers, choices, recipes) = Default::default();
-        Compilers { toolchain, probes, numbers, choices, recipes }
+        let (questions, numbers, needs) = Default::default();
+        Compilers { toolchain, questions, numbers, needs }
     }
 
-    /// `generated` files are compiled in their own folder rather than the module's.
+    /// The recipe for a need. If its probe has yet to answer, [`Compilers::learn`] will return `slot`.
     pub fn choose(
         &mut self,
-        session: &Session,
+        executor: &mut Executor,
+        slot: usize,
         settings: &Settings,
-        generated: bool,
-        language: Language,
-        target: Target,
-    ) -> Result<Choice> {
-        let key = (std::ptr::from_ref(settings), generated, language, target);
-        if let Some(choice) = self.choices.get(&key) {
-            return Ok(choice.clone());
+        need: Need,
+    ) -> Result<Option<Choice>> {
+        let key = (std::ptr::from_ref(settings), need);
+        let (number, defines) = match self.needs.get(&key) {
+            Some(Progress::Chosen(choice)) => return Ok(Some(choice.clone())),
+            Some(Progress::Asked(number, defines)) => (*number, defines.clone()),
+            None => self.ask(executor, settings, need)?,
+        };
+        let Some(mut recipe) = self.questions[number].recipe.clone() else {
+            self.questions[number].waiting.push(slot);
+            self.needs.insert(key, Progress::Asked(number, defines));
+            return Ok(None);
+        };
+        if let (purpose @ (Purpose::Part | Purpose::Link), ..) = need {
+            let Some((compile, link)) = recipe.pipeline.split_link() else {
+                let why = recipe
+                    .pipeline
+                    .uncacheable
+                    .as_deref()
+                    .unwrap_or("the compiler has no link step");
+                return Err(Error::Toolchain(format!("cannot link generated files: {why}")));
+            };
+            recipe = executor
+                .context
+                .recipe(if purpose == Purpose::Part { compile } else { link }, &settings.dir);
         }
-        let (question, mut words) = self.command(session, &settings.dir, language, target)?;
-        words.extend(if generated {
-            flags::rebase(&settings.flags, &settings.dir)
-        } else {
-            settings.flags.clone()
-        });
+        let choice = Choice { recipe, defines };
+        self.needs.insert(key, Progress::Chosen(choice.clone()));
+        Ok(Some(choice))
+    }
+
+    /// Adds a probe to the graph, unless the same one has been added.
+    fn ask(
+        &mut self,
+        executor: &mut Executor,
+        settings: &Settings,
+        (purpose, language, target): Need,
+    ) -> Result<(usize, Arc<[String]>)> {
+        let (query, mut words) = self.command(executor.context, &settings.dir, language, target)?;
+        match purpose {
+            Purpose::Source => words.extend(settings.flags.iter().cloned()),
+            _ => words.extend(flags::rebase(&settings.flags, &settings.dir)),
+        }
         let (args, mut defines) = flags::take_defines(&words[1..]);
         // As in a plain compile, `-D` means nothing to a `.s` file.
-        let preprocesses = args.iter().any(|arg| arg.ends_with("assembler-with-cpp"));
-        defines.retain(|_| language != Language::Assembly || preprocesses);
+        if language == Language::Assembly
+            && !args.iter().any(|arg| arg.ends_with("assembler-with-cpp"))
+        {
+            defines.clear();
+        }
         let probe =
-            Probe { question, program: words.swap_remove(0), args, dir: settings.dir.to_string() };
-        let probe = *self.numbers.entry(probe.clone()).or_insert_with(|| {
-            self.probes.push(probe);
-            self.probes.len() - 1
-        });
-        Ok(self.choices.entry(key).or_insert(Choice { probe, defines: defines.into() }).clone())
+            Probe { query, program: words.swap_remove(0), args, dir: settings.dir.to_string() };
+        let fresh = self.questions.len();
+        let number = *self.numbers.entry(probe.clone()).or_insert(fresh);
+        if number == fresh {
+            self.questions.push(Question {
+                dir: probe.dir.clone(),
+                recipe: None,
+                waiting: Vec::new(),
+            });
+            executor.graph.add(Job { owner: number, ..Job::probe(probe) });
+        }
+        Ok((number, defines.into()))
     }
 
-    /// Gets the recipes of all that has been chosen.
-    pub fn ask(&mut self, session: &mut Session) -> Result<()> {
-        let unasked = &self.probes[self.recipes.len()..];
-        session.ask(unasked)?;
-        self.recipes.extend(unasked.iter().map(|probe| session.recipes[probe].clone()));
-        Ok(())
+    /// Takes a probe's answer, and returns the slots that have waited for it.
+    pub fn learn(
+        &mut self,
+        executor: &mut Executor,
+        number: usize,
+        mut answer: Answer,
+    ) -> Vec<usize> {
+        for warning in answer.text.lines() {
+            executor.reporter.note(warning);
+        }
+        let question = &mut self.questions[number];
+        question.recipe =
+            answer.passes.pop().map(|pass| executor.context.recipe(pass.pipeline, &question.dir));
+        std::mem::take(&mut question.waiting)
     }
 
-    pub fn recipe(&self, choice: &Choice) -> &Arc<Recipe> {
-        &self.recipes[choice.probe]
+    pub fn recipes(&self) -> impl Iterator<Item = (&str, &Recipe)> {
+        self.questions
+            .iter()
+            .filter_map(|question| Some((&*question.dir, &**question.recipe.as_ref()?)))
     }
 
     /// The program, and the arguments that come before the user's.
     fn command(
         &self,
-        session: &Session,
+        context: &Context,
         dir: &str,
         language: Language,
         target: Target,
-    ) -> Result<(Question, Vec<String>)> {
-        let (cache, variables) = (&session.engine.cache, session.engine.variables);
+    ) -> Result<(Query, Vec<String>)> {
+        let variables = context.variables;
         let text = |flags: Vec<std::ffi::OsString>| {
             flags.into_iter().map(|flag| flag.to_string_lossy().into_owned())
         };
         let headers = |headers: &[(&str, &str)]| -> Result<String> {
-            let folder = cache.headers(headers)?;
+            let folder = context.state.unpack(headers, &context.scratch)?;
             // Seen now, a header that was only just written is not taken for one being edited.
-            headers.iter().for_each(|(name, _)| {
-                _ = session.engine.inputs.files.digest(&format!("{folder}/{name}"))
-            });
+            for (name, _) in headers {
+                context.inputs.files.digest(&format!("{folder}/{name}"));
+            }
             Ok(folder)
         };
         if target == Target::Host {
-            let mut words = host_compiler(variables, dir)?;
+            let mut words = host_compiler(variables, &context.state, dir)?;
             words.extend(text(host::flags(headers(host::HEADERS)?.as_ref())));
-            return Ok((Question::Host, words));
+            return Ok((Query::Host, words));
         }
         let mut words = vec![self.toolchain.clang.clone()?];
         let version =
@@ -155,42 +216,6 @@ impl<'a> Compilers<'a> {
                 words.extend([format!("-mcpu={target}"), version]);
             }
         }
-        Ok((Question::Steps, words))
+        Ok((Query::Steps, words))
     }
-}
-
-/// The system's C++ compiler, named as the `cc` crate and Make expect.
-pub(crate) fn host_compiler(variables: &Variables, dir: &str) -> Result<Vec<String>> {
-    // Outside a build script, these two names mean other things.
-    let cargo = |name| {
-        std::env::var(name).ok().filter(|_| std::env::var_os("CARGO_CFG_TARGET_ARCH").is_some())
-    };
-    let triple = cargo("TARGET");
-    let cross = triple.as_ref().filter(|_| triple != cargo("HOST"));
-    let specific = triple
-        .iter()
-        .flat_map(|triple| [format!("CXX_{triple}"), format!("CXX_{}", triple.replace('-', "_"))]);
-    let named = specific.chain(["CXX".into()]).find_map(|name| variables.get(&name));
-    let candidates = match (named, cross) {
-        (Some(path), _) if is_program(path) => vec![vec![path.to_owned()]],
-        (Some(command), _) => vec![flags::split(command)],
-        (None, Some(triple)) => vec![vec![format!("{}-g++", triple.replace("-unknown", ""))]],
-        (None, None) => ["c++", "g++", "clang++"].map(|name| vec![name.into()]).into(),
-    };
-    for mut words in candidates {
-        // A cache in front of the compiler would hide which compiler it is.
-        if words.len() > 1 && words[0].ends_with("ccache") {
-            words.remove(0);
-        }
-        if let Some(program) =
-            words.first().and_then(|program| which(program, variables.path(), dir))
-        {
-            words[0] = program;
-            return Ok(words);
-        }
-    }
-    let tried = named.map_or(String::new(), |named| format!(" (`{named}` is not a program)"));
-    Err(Error::Toolchain(format!(
-        "the target `host` needs a C++ compiler{tried}; install g++, or name one with CXX"
-    )))
 }

@@ -1,48 +1,46 @@
-//! Builds modules for targets: generators first, then whatever the cache does not hold.
+//! Builds modules for targets. It adds each code object's jobs to the graph as soon as its
+//! generator and its probes have finished, and delivers the results.
 
 mod compilers;
-mod generated;
-pub(crate) mod outputs;
+mod folder;
+mod host_compiler;
+mod outputs;
+mod plan;
 mod results;
+mod slots;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-pub(crate) use self::compilers::host_compiler;
-use self::compilers::{Choice, Compilers, Language};
-use self::generated::Generated;
-use self::outputs::{Outputs, code_name};
+use self::compilers::{Compilers, Purpose};
+pub(crate) use self::folder::Claim;
+pub(crate) use self::host_compiler::host_compiler;
+pub(crate) use self::outputs::{Ledger, Outputs, code_name};
+use self::plan::Goal;
 use self::results::Results;
-use crate::digest::Digest;
-use crate::engine::{Control, Failure, Label, Made, Session, Task, Unit, Work};
-use crate::inputs::EVICTED;
-use crate::module::{Module, Origin};
-use crate::targets::{self, Merge, Support};
+pub(crate) use self::slots::Targets;
+use self::slots::{Slot, not_for_assembly};
+use crate::action::{Action, Answer, Generate, Link};
+use crate::artifact::Artifact;
+use crate::atomic;
+use crate::error::{Error, Result};
+use crate::executor::{Executor, Finished};
+use crate::graph::Job;
+use crate::label::{Kind, Label};
+use crate::module::{Language, Module, Origin};
+use crate::paths::join;
+use crate::recipe::{Recipe, Unit};
 use crate::toolchain::Toolchain;
-use crate::{Error, Result};
 
-/// The targets of a build.
-pub(crate) struct Targets {
-    pub named: Vec<Target>,
-    /// `host` was not named, but is added to every module that can have it.
-    pub implied_host: bool,
-    pub merge: Merge,
-    pub support: Support,
-}
+/// Includes all generated HIP files, for the targets whose code is not linked from parts.
+const UNITY: &str = ".all.hip";
 
-/// One code object to make.
-#[derive(Clone, Copy)]
-pub(crate) struct Slot {
-    pub module: usize,
-    pub target: Target,
-}
-
-/// A task that the cache could not answer, and why, if the cache can tell.
-pub(crate) struct Miss {
-    pub task: Task,
-    pub why: Option<String>,
+/// What a generator wrote for one target.
+struct Generated {
+    dir: Arc<str>,
+    sources: Vec<Arc<str>>,
 }
 
 pub(crate) struct Library<'a> {
@@ -57,210 +55,203 @@ pub(crate) struct Library<'a> {
 }
 
 impl<'a> Library<'a> {
-    pub fn new(
-        session: &mut Session,
+    /// Adds the jobs that can be planned at once.
+    pub fn start(
+        executor: &mut Executor,
         modules: &'a [Module],
         targets: &Targets,
         toolchain: &'a Toolchain,
-        outputs: Outputs<'a>,
+        outputs: Outputs,
         keep_going: bool,
     ) -> Result<Library<'a>> {
-        let mut slots = Vec::new();
-        let mut list = Vec::new();
-        for (number, module) in modules.iter().enumerate() {
-            // The variants of a module are neighbours, and share its list.
-            if module.variant.is_empty()
-                || number == 0
-                || !Arc::ptr_eq(&modules[number - 1].settings, &module.settings)
-            {
-                list = targets.of(module, session)?;
-            }
-            slots.extend(list.iter().map(|&target| Slot { module: number, target }));
-        }
+        let slots = targets.slots(modules, &mut executor.reporter)?;
         let results = Results::new(modules, &slots, outputs);
         let (compilers, generated) = (Compilers::new(toolchain), HashMap::new());
-        Ok(Library {
-            modules,
-            slots,
-            implied_host: targets.implied_host,
-            keep_going,
-            compilers,
-            generated,
-            results,
-        })
-    }
-
-    pub fn build(&mut self, session: &mut Session) -> Result<()> {
-        let generators = self.look_up_generators(session)?;
-        self.run(session, generators.into_iter().map(|miss| miss.task).collect())?;
-        if self.keep_going || !self.results.has_failed() {
-            let misses = self.look_up(session)?;
-            self.run(session, misses.into_iter().map(|miss| miss.task).collect())?;
+        let implied_host = targets.implied_host;
+        let mut library =
+            Library { modules, slots, implied_host, keep_going, compilers, generated, results };
+        for slot in 0..library.slots.len() {
+            library.plan(executor, slot)?;
         }
-        self.results.conclude(session)
+        Ok(library)
     }
 
-    pub fn run(&mut self, session: &mut Session, tasks: Vec<Task>) -> Result<()> {
-        session.run(tasks, &mut |session, task, result, control| {
-            self.finished(session, task, result, control)
-        })
+    /// Takes the executor's results until it has no more, and fails if any module has.
+    pub fn work(&mut self, executor: &mut Executor) -> Result<()> {
+        while let Some(Finished { job, result }) = executor.next()? {
+            match (result, &job.action) {
+                (result, Action::Probe(_)) => {
+                    let answer = Answer::of(&*result.map_err(Error::Toolchain)?)?;
+                    for slot in self.compilers.learn(executor, job.owner, answer) {
+                        self.plan(executor, slot)?;
+                    }
+                }
+                (Err(text), _) => self.fail(executor, &job.label, job.owner, text)?,
+                (Ok(artifact), Action::Generate(generate)) => {
+                    self.take_generated(job.owner, generate, &artifact)?;
+                    self.plan(executor, job.owner)?;
+                }
+                (Ok(part), Action::Compile(_)) if self.is_linked(job.owner) => {
+                    self.results.say(self.slots[job.owner], &part.text)
+                }
+                (Ok(code), _) => match code
+                    .bytes()
+                    .and_then(|bytes| objection(bytes, self.slots[job.owner].target))
+                {
+                    Some(text) => {
+                        self.fail(executor, &job.label, job.owner, code.text.clone() + &text)?
+                    }
+                    None => self.results.deliver(
+                        &mut executor.reporter,
+                        self.slots[job.owner],
+                        &code,
+                    )?,
+                },
+            }
+        }
+        self.results.conclude(&mut executor.reporter)
     }
 
-    pub fn finished(
+    fn fail(
         &mut self,
-        session: &mut Session,
-        task: &Task,
-        result: std::result::Result<Made, Failure>,
-        control: &mut Control,
+        executor: &mut Executor,
+        label: &Label,
+        slot: usize,
+        text: String,
     ) -> Result<()> {
-        let slot = self.slots[task.id];
-        match (result, &task.work) {
-            (Err(Failure::Other(error)), _) => return Err(error),
-            (Err(Failure::Exit { text, .. }), _) => {
-                control.stop = !self.keep_going;
-                self.generated.remove(&task.id);
-                self.results.fail(session, slot, text)?;
+        if !self.keep_going {
+            executor.stop_after(label);
+        }
+        self.results.fail(&mut executor.reporter, self.slots[slot], text)
+    }
+
+    /// Every recipe that was found, and the folder in which it was asked for.
+    pub fn recipes(&self) -> impl Iterator<Item = (&str, &Recipe)> {
+        self.compilers.recipes()
+    }
+
+    fn is_linked(&self, slot: usize) -> bool {
+        self.generated.contains_key(&slot) && self.slots[slot].target.amd().is_some()
+    }
+
+    /// Adds a slot's next jobs. If a recipe is still missing, this is called again when it is known.
+    fn plan(&mut self, executor: &mut Executor, slot: usize) -> Result<()> {
+        let Slot { module, target } = self.slots[slot];
+        let module = &self.modules[module];
+        let label = Label {
+            kind: Kind::Generate,
+            module: module.name.clone(),
+            target: Some(target),
+            source: None,
+        };
+        let (dir, sources, purpose) = match (&module.origin, self.generated.get(&slot)) {
+            (Origin::Source(source), _) => {
+                (&module.settings.dir, std::slice::from_ref(source), Purpose::Source)
             }
-            (Ok(made), Work::Generate(run)) => self.note_generated(task.id, run, &made)?,
-            (Ok(made), Work::Compile(unit)) if unit.part => {
-                self.results.say(slot, made.text);
-                control.then.extend(
-                    self.note_part(session, task.id, &unit.source, made.output)?
-                        .map(|miss| miss.task),
-                );
+            (_, Some(Generated { dir, sources })) if target.amd().is_some() => {
+                (dir, &sources[..], Purpose::Part)
             }
-            (Ok(made), _) => self.results.deliver(session, slot, made)?,
+            (_, Some(Generated { dir, sources })) => (dir, &sources[..], Purpose::Generated),
+            (Origin::Generator(generator), None) => {
+                let generate = Generate {
+                    generator: (**generator).clone(),
+                    target,
+                    dir: module.settings.dir.to_string(),
+                    root: self.results.outputs.generated_root(executor.context)?.into(),
+                    name: format!("{}/{}", module.name, target.file_stem()),
+                };
+                executor.graph.add(Job {
+                    owner: slot,
+                    ..Job::new(label, Action::Generate(Box::new(generate)))
+                });
+                return Ok(());
+            }
+        };
+        if sources.is_empty() {
+            let note =
+                format!("the generator of {} wrote nothing to build for {target}", module.name);
+            executor.reporter.note(&note);
+            return self.results.settle(&mut executor.reporter, self.slots[slot], None);
+        }
+
+        let mut units = Vec::new();
+        for source in sources {
+            let language = Language::of(source);
+            let Some(choice) = self.compilers.choose(
+                executor,
+                slot,
+                &module.settings,
+                (purpose, language, target),
+            )?
+            else {
+                return Ok(());
+            };
+            // A generated `.s` file could only take numbers, and its generator has had the values.
+            let has_variant = purpose == Purpose::Source || language != Language::Assembly;
+            let defines = match &module.variant[..] {
+                variant @ [_, ..] if has_variant => [&choice.defines[..], variant].concat().into(),
+                _ => choice.defines,
+            };
+            units.push(Unit {
+                recipe: choice.recipe,
+                dir: dir.clone(),
+                source: source.clone(),
+                defines,
+                id: None,
+            });
+        }
+        let goal =
+            Goal { label, slot, delivered: self.results.outputs.delivered(&module.name, target) };
+        if purpose != Purpose::Part {
+            plan::whole(&mut executor.graph, goal, units.swap_remove(0));
+        } else if let Some(link) = self.compilers.choose(
+            executor,
+            slot,
+            &module.settings,
+            (Purpose::Link, Language::Assembly, target),
+        )? {
+            let link = Link { recipe: link.recipe, dir: module.settings.dir.clone() };
+            plan::linked(&mut executor.graph, goal, units, link);
         }
         Ok(())
     }
 
-    /// Takes from the cache all that it has, and returns the rest.
-    pub fn look_up(&mut self, session: &mut Session) -> Result<Vec<Miss>> {
-        for id in 0..self.slots.len() {
-            self.choices(session, id)?;
-        }
-        self.compilers.ask(session)?;
-        let mut misses: Vec<Miss> = Vec::new();
-        let mut defines: Arc<[String]> = Arc::new([]);
-        for id in 0..self.slots.len() {
-            session.pool.check()?;
-            let (slot, before) = (self.slots[id], misses.len());
-            let module = &self.modules[slot.module];
-            let choices = self.choices(session, id)?;
-            if let (Some(source), [choice]) = (module.source(), &choices[..]) {
-                // The targets of a module nearly always share one list.
-                let own = choice.defines.iter().chain(&module.variant);
-                if !own.clone().eq(defines.iter()) {
-                    defines = own.cloned().collect();
-                }
-                let (recipe, dir) =
-                    (self.compilers.recipe(choice).clone(), module.settings.dir.clone());
-                let unit = Unit::new(recipe, dir, source.clone(), defines.clone());
-                let (key, label) = (unit.key(session.engine)?, self.label(id, Some(source)));
-                misses.extend(self.restore(session, id, key, label, Work::Compile(unit))?);
-            } else {
-                misses.extend(self.look_up_parts(session, id, &choices)?);
-            }
-            let first = before == 0 || self.slots[misses[before - 1].task.id].module != slot.module;
-            misses[before..].iter_mut().for_each(|miss| miss.task.first = first);
-        }
-        Ok(misses)
-    }
-
-    /// The recipe of a slot's source; or those of its generated files, and then that of their link.
-    fn choices(&mut self, session: &Session, id: usize) -> Result<Vec<Choice>> {
-        let Slot { module, target } = self.slots[id];
-        let Module { origin, settings, .. } = &self.modules[module];
-        let mut choose = |generated, language| {
-            self.compilers.choose(session, settings, generated, language, target)
-        };
-        match (origin, self.generated.get(&id)) {
-            (Origin::Source(source), _) => Ok(vec![choose(false, Language::of(source))?]),
-            (_, Some(generated)) => {
-                generated.languages(target).map(|language| choose(true, language)).collect()
-            }
-            (_, None) => Ok(Vec::new()),
-        }
-    }
-
-    fn label(&self, id: usize, source: Option<&Arc<str>>) -> Label {
-        let Slot { module, target } = self.slots[id];
-        let kind = if source.is_some_and(|source| Language::of(source) != Language::Hip) {
-            "assemble"
-        } else {
-            "compile"
-        };
-        Label {
-            kind,
-            module: self.modules[module].name.clone(),
-            target: Some(target),
-            source: source.cloned(),
-        }
-    }
-
-    /// Delivers a slot's code object if it is in place or in the cache.
-    fn restore(
+    fn take_generated(
         &mut self,
-        session: &mut Session,
-        id: usize,
-        key: Digest,
-        label: Label,
-        work: Work,
-    ) -> Result<Option<Miss>> {
-        let (engine, slot) = (session.engine, self.slots[id]);
-        let dir = match &work {
-            Work::Compile(unit) => &unit.dir,
-            _ => "",
-        };
-        if let Some(output) =
-            self.results.outputs.current(engine, &code_name(&label.module, slot.target), key, dir)
+        slot: usize,
+        generate: &Generate,
+        artifact: &Artifact,
+    ) -> Result<()> {
+        let Slot { module, target } = self.slots[slot];
+        self.results.say(self.slots[slot], &artifact.text);
+        let mut sources =
+            plan::sources_among(Generate::names(artifact.bytes().unwrap_or_default()));
+        if target.amd().is_none() && sources.iter().any(|name| Language::of(name) != Language::Hip)
         {
-            session.tally.hit(&label);
-            return self.results.settle(session, slot, Some(output)).map(|()| None);
-        }
-        match engine
-            .inputs
-            .look_up(key, dir)
-            .and_then(|found| engine.load(key, found).ok_or(Some(EVICTED.into())))
-        {
-            Ok(made) => {
-                session.tally.hit(&label);
-                self.results.deliver(session, slot, made).map(|()| None)
+            if !(self.implied_host && target == Target::Host) {
+                return Err(not_for_assembly(&self.modules[module].name, target));
             }
-            Err(why) => Ok(Some(Miss { task: Task { label, work, id, first: true }, why })),
+            sources.clear();
         }
+        if target.amd().is_none() && sources.len() > 1 {
+            let text: String =
+                sources.iter().map(|name| format!("#include \"{name}\"\n")).collect();
+            atomic::replace(join(&generate.out(), UNITY).as_ref(), text.as_bytes())?;
+            sources = vec![UNITY.into()];
+        }
+        self.generated.insert(slot, Generated { dir: generate.out().into(), sources });
+        Ok(())
     }
 }
 
-impl Targets {
-    /// What to build a module for.
-    fn of(&self, module: &Module, session: &mut Session) -> Result<Vec<Target>> {
-        let mut suited = self.named.clone();
-        suited.extend((self.implied_host && !module.is_assembly()).then_some(Target::Host));
-        suited.retain(|&target| module.settings.suits(target));
-        if let Some(other) =
-            suited.iter().find(|target| module.is_assembly() && target.amd().is_none())
-        {
-            return Err(not_for_assembly(&module.name, *other));
-        }
-        if suited.is_empty() {
-            let name = module.source().unwrap_or(&module.name);
-            session.tally.note(&format!("{name} suits none of the targets, so it is left out"));
-        }
-        // Written assembly names its exact target, which a merged one would contradict.
-        let merged = targets::merge(
-            &suited,
-            if module.is_assembly() { Merge::Off } else { self.merge },
-            &self.support,
-        );
-        targets::describe_merges(&merged).for_each(|text| session.tally.note(&text));
-        Ok(merged.into_keys().collect())
-    }
-}
-
-fn not_for_assembly(module: &str, target: Target) -> Error {
-    Error::Usage(format!(
-        "the module `{module}` is AMDGPU assembly, which cannot be built for {target}; drop that \
-         target, or give the module `only = [\"gfx*\"]` in a manifest"
+/// An error for an output that is not a code object for `target`, whatever flag brought that about.
+fn objection(code: &[u8], target: Target) -> Option<String> {
+    let cause = match hipkiln_object::CodeObject::check_target(code, target) {
+        Ok(()) => return None,
+        Err(cause) => cause,
+    };
+    Some(format!(
+        "error: the compiler's output is not a code object for {target}: {cause}; drop the flag \
+         that changes the target or the kind of output\n"
     ))
 }

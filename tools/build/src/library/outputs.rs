@@ -1,103 +1,46 @@
 //! The output folder, and the ledger that lets a build see quickly that nothing has changed.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::path::Path;
+use std::fs;
 
 use hipkiln_object::{Target, bundle};
-use rustix::fs::{FlockOperation, flock};
 use serde::{Deserialize, Serialize};
 
-use crate::cache::Cache;
+use crate::artifact::Receipt;
+use crate::atomic;
+use crate::cache::LocalState;
+use crate::context::Context;
 use crate::digest::{Digest, Key};
-use crate::engine::Engine;
-use crate::error::Doing;
+use crate::error::{Doing, Result};
 use crate::inputs::{Remembered, Stamp};
 use crate::paths::{self, join};
-use crate::{Result, atomic};
-
-/// How the name of a scratch folder starts.
-const SCRATCH: &str = ".hipkiln-scratch-";
-
-/// The folder, which is this build's alone while this lives. Its scratch folder goes with it.
-pub(crate) struct Folder {
-    pub path: String,
-    pub scratch: String,
-    _lock: Option<File>,
-}
-
-impl Folder {
-    /// Waits for any other build into the same folder, after calling `waiting`.
-    pub fn claim(path: String, waiting: impl FnOnce()) -> Result<Folder> {
-        fs::create_dir_all(&path).doing("create the output folder", &path)?;
-        let lock = File::open(&path).doing("open", &path)?;
-        // Some network file systems have no locks. Each file still arrives whole there.
-        if flock(&lock, FlockOperation::NonBlockingLockExclusive)
-            == Err(rustix::io::Errno::WOULDBLOCK)
-        {
-            waiting();
-            let _ = rustix::io::retry_on_intr(|| flock(&lock, FlockOperation::LockExclusive));
-        }
-        // The children of a killed build may still be writing to its scratch folder.
-        for name in paths::names_in(&path).iter().filter(|name| name.starts_with(SCRATCH)) {
-            let _ = fs::remove_dir_all(join(&path, name));
-        }
-        Folder::with_scratch(path.clone(), path.as_ref(), Some(lock))
-    }
-
-    /// For a build that leaves the folder as it is.
-    pub fn unclaimed(path: String) -> Result<Folder> {
-        Folder::with_scratch(path, &std::env::temp_dir(), None)
-    }
-
-    fn with_scratch(path: String, parent: &Path, lock: Option<File>) -> Result<Folder> {
-        let scratch = tempfile::Builder::new()
-            .prefix(SCRATCH)
-            .tempdir_in(parent)
-            .doing("write to", parent)?;
-        let scratch = std::path::absolute(scratch.keep()).doing("find", parent)?;
-        Ok(Folder { path, scratch: paths::text(&scratch)?, _lock: lock })
-    }
-}
-
-impl Drop for Folder {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.scratch);
-    }
-}
-
-/// An output file as it was left, and what it was made from.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Line {
-    key: Digest,
-    facts: Option<Digest>,
-    output: Digest,
-    stamp: Stamp,
-}
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Ledger {
-    /// By a short hash of the file's name. The stamp tells two files of one hash apart.
-    lines: HashMap<u64, Line>,
-    pub inputs: Remembered,
+    /// Each output file as it was left, and what it was made from. They are listed by a short hash
+    /// of the name, and the stamp tells two files of one hash apart.
+    files: HashMap<u64, (Stamp, Receipt)>,
+    /// The hashes of the inputs.
+    pub hashes: Remembered,
 }
 
 impl Ledger {
-    fn key(folder: &Folder) -> Digest {
-        Key::new("ledger").with(&folder.path).finish()
+    fn key(folder: &str) -> Digest {
+        Key::new("ledger").with(folder).finish()
     }
 
-    pub fn load(cache: &Cache, folder: &Folder) -> Ledger {
-        cache.record(Ledger::key(folder)).unwrap_or_default()
+    pub fn load(state: &LocalState, folder: &str) -> Ledger {
+        state.get(Ledger::key(folder)).unwrap_or_default()
     }
 }
 
-pub(crate) struct Outputs<'a> {
-    folder: &'a Folder,
+pub(crate) struct Outputs {
+    folder: String,
+    /// The name under which each file is written before it is renamed. A dry run has none, and
+    /// leaves the folder as it is.
+    temporary: Option<String>,
     ledger: Ledger,
     changed: bool,
-    /// Nothing is written.
-    dry: bool,
 }
 
 pub(crate) fn code_name(module: &str, target: Target) -> String {
@@ -108,72 +51,76 @@ fn bundle_name(module: &str) -> String {
     format!("{module}.hipfb")
 }
 
-fn line_id(name: &str) -> u64 {
+fn ledger_id(name: &str) -> u64 {
     Digest::of(name.as_bytes()).short()
 }
 
-impl<'a> Outputs<'a> {
-    pub fn new(folder: &'a Folder, ledger: Ledger, dry: bool) -> Outputs<'a> {
-        Outputs { folder, ledger, changed: false, dry }
+impl Outputs {
+    pub fn new(
+        context: &Context,
+        folder: String,
+        ledger: Ledger,
+        dry_run: bool,
+    ) -> Result<Outputs> {
+        let temporary =
+            if dry_run { None } else { Some(join(context.scratch.folder()?, "output")) };
+        Ok(Outputs { folder, temporary, ledger, changed: false })
     }
 
     fn path(&self, name: &str) -> String {
-        join(&self.folder.path, name)
+        join(&self.folder, name)
     }
 
-    /// Where a generator's files stay, so that messages about them can be followed.
-    pub fn generated(&self, module: &str, target: Target) -> String {
-        let root = if self.dry { &self.folder.scratch } else { &self.folder.path };
-        format!("{root}/.generated/{module}/{}", target.file_stem())
+    /// The folder below which generators write.
+    pub(super) fn generated_root<'a>(&'a self, context: &'a Context) -> Result<&'a str> {
+        match self.temporary {
+            Some(_) => Ok(&self.folder),
+            None => context.scratch.folder(),
+        }
     }
 
-    /// The hash of a file that was made under `key`, if it and its facts are as they were.
-    pub fn current(&self, engine: &Engine, name: &str, key: Digest, dir: &str) -> Option<Digest> {
-        let line = self.ledger.lines.get(&line_id(name)).filter(|line| line.key == key)?;
-        let intact = fs::metadata(self.path(name)).is_ok_and(|file| Stamp::of(&file) == line.stamp);
-        (intact && line.facts.is_none_or(|facts| engine.inputs.broken(facts, dir).is_none()))
-            .then_some(line.output)
+    /// What the code object that is in place was made from, unless it has been touched since.
+    pub(super) fn delivered(&self, module: &str, target: Target) -> Option<Box<Receipt>> {
+        self.receipt(&code_name(module, target)).map(Box::new)
     }
 
-    /// Writes a code object. `stored` is its key and facts, if those alone may vouch for it.
-    pub fn put_code(
+    fn receipt(&self, name: &str) -> Option<Receipt> {
+        let (stamp, receipt) = self.ledger.files.get(&ledger_id(name))?;
+        (Stamp::of(&fs::metadata(self.path(name)).ok()?) == *stamp).then_some(*receipt)
+    }
+
+    /// Writes a code object. With a receipt, the next build need not read it or the store's copy.
+    pub(super) fn put_code(
         &mut self,
         module: &str,
         target: Target,
         bytes: &[u8],
-        stored: Option<(Digest, Digest)>,
+        receipt: Option<Receipt>,
     ) -> Result<()> {
         let name = code_name(module, target);
-        if self.dry {
-            return Ok(());
-        }
         if !self.holds(&name, bytes) {
             // However the build ends, the bundle must not be older than its parts.
             self.remove(&bundle_name(module))?;
             self.write(&name, bytes)?;
         }
-        self.enter(&name, bytes, stored.map(|(key, facts)| (key, Some(facts))))
+        self.enter(&name, receipt)
     }
 
     /// Removes what a failed job would otherwise leave looking current.
-    pub fn discard(&mut self, module: &str, target: Target) -> Result<()> {
+    pub(super) fn discard(&mut self, module: &str, target: Target) -> Result<()> {
         self.remove(&bundle_name(module))?;
         self.remove(&code_name(module, target))
     }
 
     /// Bundles a module's code objects, and removes those of targets that it no longer has.
-    pub fn complete(
-        &mut self,
-        engine: &Engine,
-        module: &str,
-        built: &[(Target, Digest)],
-    ) -> Result<()> {
-        let name = bundle_name(module);
-        let key = built
-            .iter()
-            .fold(Key::new("bundle"), |key, (target, code)| key.with(target.to_string()).with(code))
-            .finish();
-        if self.dry || self.current(engine, &name, key, "").is_some() {
+    pub(super) fn complete(&mut self, module: &str, built: &[(Target, Digest)]) -> Result<()> {
+        let (name, mut key) = (bundle_name(module), Key::new("bundle"));
+        for (target, code) in built {
+            key = key.with(target.to_string()).with(code);
+        }
+        let key = key.finish();
+        if self.temporary.is_none() || self.receipt(&name).is_some_and(|receipt| receipt.key == key)
+        {
             return Ok(());
         }
         for file in paths::names_in(self.path(module)) {
@@ -190,13 +137,13 @@ impl<'a> Outputs<'a> {
         if codes.is_empty() {
             return self.remove(&name);
         }
-        let bytes = bundle::write(
-            &codes.iter().map(|(target, code)| (*target, &code[..])).collect::<Vec<_>>(),
-        );
+        let entries: Vec<_> = codes.iter().map(|(target, code)| (*target, &code[..])).collect();
+        let bytes = bundle::write(&entries);
         if !self.holds(&name, &bytes) {
             self.write(&name, &bytes)?;
         }
-        self.enter(&name, &[], Some((key, None)))
+        let (dependencies, output, shortened) = Default::default();
+        self.enter(&name, Some(Receipt { key, dependencies, output, shortened }))
     }
 
     /// A file that is right already keeps its time, which spares whatever depends on it.
@@ -205,43 +152,37 @@ impl<'a> Outputs<'a> {
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        atomic::write(
-            join(&self.folder.scratch, "output").as_ref(),
-            self.path(name).as_ref(),
-            &[bytes],
-        )
+        let Some(temporary) = &self.temporary else { return Ok(()) };
+        atomic::write(temporary.as_ref(), self.path(name).as_ref(), bytes)
     }
 
-    fn enter(
-        &mut self,
-        name: &str,
-        bytes: &[u8],
-        made: Option<(Digest, Option<Digest>)>,
-    ) -> Result<()> {
-        let path = self.path(name);
-        let stamp = Stamp::of(&fs::metadata(&path).doing("read", &path)?);
-        let line = made.map(|(key, facts)| Line { key, facts, output: Digest::of(bytes), stamp });
-        self.changed |= self.ledger.lines.remove(&line_id(name)).is_some() || line.is_some();
-        self.ledger.lines.extend(line.map(|line| (line_id(name), line)));
+    fn enter(&mut self, name: &str, receipt: Option<Receipt>) -> Result<()> {
+        self.changed |= self.ledger.files.remove(&ledger_id(name)).is_some();
+        if let (Some(receipt), Some(_)) = (receipt, &self.temporary) {
+            let path = self.path(name);
+            let stamp = Stamp::of(&fs::metadata(&path).doing("read", &path)?);
+            self.ledger.files.insert(ledger_id(name), (stamp, receipt));
+            self.changed = true;
+        }
         Ok(())
     }
 
     fn remove(&mut self, name: &str) -> Result<()> {
-        if self.dry {
+        self.enter(name, None)?;
+        if self.temporary.is_none() {
             return Ok(());
         }
-        self.changed |= self.ledger.lines.remove(&line_id(name)).is_some();
         match fs::remove_file(self.path(name)) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
             result => result.doing("remove", self.path(name)),
         }
     }
 
-    pub fn save(mut self, engine: &Engine) {
-        let (inputs, news) = engine.inputs.files.to_remember();
-        if !self.dry && (self.changed || news) {
-            self.ledger.inputs = inputs;
-            engine.or_note(engine.cache.put_record(Ledger::key(self.folder), &self.ledger));
+    pub fn save(mut self, context: &Context) {
+        let (hashes, any_new) = context.inputs.files.to_remember();
+        if self.temporary.is_some() && (self.changed || any_new) {
+            self.ledger.hashes = hashes;
+            context.state.put(Ledger::key(&self.folder), &self.ledger);
         }
     }
 }

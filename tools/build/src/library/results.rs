@@ -2,14 +2,15 @@
 
 use hipkiln_object::Target;
 
-use super::Slot;
 use super::outputs::Outputs;
+use super::slots::Slot;
+use crate::artifact::Artifact;
 use crate::digest::Digest;
-use crate::engine::{Made, Session};
+use crate::error::{Error, Result};
 use crate::module::Module;
-use crate::progress::{Event, Message};
+use crate::progress::Message;
+use crate::reporter::Reporter;
 use crate::toolchain::cures::cure;
-use crate::{Error, Result};
 
 /// The closing error names at most this many modules.
 const MOST_NAMED: usize = 8;
@@ -20,10 +21,10 @@ struct State {
     open: usize,
     built: Vec<(Target, Digest)>,
     failed: Vec<Target>,
-    said: Vec<Said>,
+    diagnostics: Vec<Diagnostic>,
 }
 
-struct Said {
+struct Diagnostic {
     text: String,
     failed: bool,
     targets: Vec<Target>,
@@ -32,55 +33,68 @@ struct Said {
 pub(crate) struct Results<'a> {
     modules: &'a [Module],
     states: Vec<State>,
-    pub outputs: Outputs<'a>,
+    pub outputs: Outputs,
     cure: Option<&'static str>,
 }
 
 impl<'a> Results<'a> {
-    pub(super) fn new(modules: &'a [Module], slots: &[Slot], outputs: Outputs<'a>) -> Results<'a> {
+    pub(super) fn new(modules: &'a [Module], slots: &[Slot], outputs: Outputs) -> Results<'a> {
         let mut states: Vec<State> = modules.iter().map(|_| State::default()).collect();
-        slots.iter().for_each(|slot| states[slot.module].open += 1);
+        for slot in slots {
+            states[slot.module].open += 1;
+        }
         Results { modules, states, outputs, cure: None }
     }
 
-    pub(super) fn say(&mut self, slot: Slot, text: String) {
+    pub(super) fn say(&mut self, slot: Slot, text: &str) {
         self.add_text(slot, text, false);
     }
 
-    fn add_text(&mut self, slot: Slot, text: String, failed: bool) {
-        let said = &mut self.states[slot.module].said;
-        match said.iter_mut().find(|said| said.failed == failed && said.text == text) {
-            Some(said) if said.targets.contains(&slot.target) => {}
-            Some(said) => said.targets.push(slot.target),
+    fn add_text(&mut self, slot: Slot, text: &str, failed: bool) {
+        let diagnostics = &mut self.states[slot.module].diagnostics;
+        match diagnostics.iter_mut().find(|known| known.failed == failed && known.text == text) {
+            Some(known) if known.targets.contains(&slot.target) => {}
+            Some(known) => known.targets.push(slot.target),
             None if text.is_empty() => {}
-            None => said.push(Said { text, failed, targets: vec![slot.target] }),
+            None => diagnostics.push(Diagnostic {
+                text: text.into(),
+                failed,
+                targets: vec![slot.target],
+            }),
         }
     }
 
-    pub(super) fn deliver(&mut self, session: &mut Session, slot: Slot, made: Made) -> Result<()> {
-        // The ledger holds no text, so a result with warnings is fetched, and shown, every time.
-        let stored = made.stored.filter(|_| made.text.is_empty());
-        self.outputs.put_code(&self.modules[slot.module].name, slot.target, &made.bytes, stored)?;
-        self.say(slot, made.text);
-        self.settle(session, slot, Some(made.output))
+    pub(super) fn deliver(
+        &mut self,
+        reporter: &mut Reporter,
+        slot: Slot,
+        code: &Artifact,
+    ) -> Result<()> {
+        if let Some(bytes) = code.bytes() {
+            // The ledger holds no text, so a result with warnings is fetched, and shown, every time.
+            let receipt = code.receipt.filter(|_| code.text.is_empty());
+            self.outputs.put_code(&self.modules[slot.module].name, slot.target, bytes, receipt)?;
+        }
+        self.say(slot, &code.text);
+        self.settle(reporter, slot, Some(code.digest))
     }
 
-    pub(super) fn fail(&mut self, session: &mut Session, slot: Slot, text: String) -> Result<()> {
+    pub(super) fn fail(&mut self, reporter: &mut Reporter, slot: Slot, text: String) -> Result<()> {
         self.cure = self.cure.or(cure(&text));
-        self.add_text(slot, text, true);
+        self.add_text(slot, &text, true);
         let failed = &mut self.states[slot.module].failed;
         if failed.contains(&slot.target) {
             return Ok(());
         }
         failed.push(slot.target);
         self.outputs.discard(&self.modules[slot.module].name, slot.target)?;
-        self.settle(session, slot, None)
+        self.settle(reporter, slot, None)
     }
 
     /// Ends a slot, with the hash of its code object if it has one.
     pub(super) fn settle(
         &mut self,
-        session: &mut Session,
+        reporter: &mut Reporter,
         slot: Slot,
         code: Option<Digest>,
     ) -> Result<()> {
@@ -93,43 +107,33 @@ impl<'a> Results<'a> {
         }
         state.built.sort();
         if state.failed.is_empty() {
-            self.outputs.complete(session.engine, &self.modules[slot.module].name, &state.built)?;
+            self.outputs.complete(&self.modules[slot.module].name, &state.built)?;
         }
-        self.show(session, slot.module);
+        self.show(reporter, slot.module);
         Ok(())
     }
 
-    fn show(&mut self, session: &mut Session, module: usize) {
-        for Said { text, failed, mut targets } in std::mem::take(&mut self.states[module].said) {
-            // Variants of one source, and users of one header, would all say the same.
-            if session.tally.is_new(&text) {
-                targets.sort();
-                let message = Message {
-                    module: &self.modules[module].name,
-                    targets: &targets,
-                    text: &text,
-                    failed,
-                };
-                session.tally.event(Event::Message(&message));
-            }
+    fn show(&mut self, reporter: &mut Reporter, module: usize) {
+        for Diagnostic { text, failed, mut targets } in
+            std::mem::take(&mut self.states[module].diagnostics)
+        {
+            targets.sort();
+            let module = &self.modules[module].name;
+            reporter.message(&Message { module, targets: &targets, text: &text, failed });
         }
     }
 
-    pub(super) fn has_failed(&self) -> bool {
-        self.states.iter().any(|state| !state.failed.is_empty())
-    }
-
-    /// Shows what is still unsaid, and fails if any module has.
-    pub fn conclude(&mut self, session: &mut Session) -> Result<()> {
+    /// Shows what has not been shown, and fails if any module has.
+    pub fn conclude(&mut self, reporter: &mut Reporter) -> Result<()> {
         let mut failed = Vec::new();
         for (number, module) in self.modules.iter().enumerate() {
-            self.show(session, number);
+            self.show(reporter, number);
             let state = &mut self.states[number];
             state.failed.sort();
             if !state.failed.is_empty() {
                 failed.push(format!("{} ({})", module.name, crate::targets::join(&state.failed)));
             } else if state.open == 0 && state.built.is_empty() {
-                self.outputs.complete(session.engine, &module.name, &[])?;
+                self.outputs.complete(&module.name, &[])?;
             }
         }
         if failed.is_empty() {

@@ -4,37 +4,32 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 
-use super::Header;
+use super::header::{Header, LeadingInclude};
 use crate::digest::{Digest, Key};
-use crate::engine::{Engine, Unit};
 use crate::flags::define_name;
 use crate::inputs::scan::{self, Include, Leading};
-use crate::inputs::{Search, State};
+use crate::inputs::{Inputs, Search, State};
 use crate::lock;
 use crate::paths::{below, canonical, join, parent};
-use crate::recipe::WRAPPER;
+use crate::recipe::{Unit, WRAPPER};
 
 /// Longer runs of includes are cut, which bounds the planner's work.
-const MOST_LINKS: usize = 24;
+const MOST_INCLUDES: usize = 24;
 
-/// One `#include` of a precompiled header.
-#[derive(Clone)]
-pub(super) struct Link {
-    pub name: String,
-    /// The file that it finds.
-    pub path: String,
-    pub is_toolchains: bool,
+/// How far a walk through a source's leading lines had come at one of its includes.
+struct Position {
+    include: LeadingInclude,
     /// The macros that the source and its own headers have defined by then.
     defined: Vec<String>,
     /// All that the wrapper and the includes so far can read.
-    pub closure: Arc<Closure>,
+    closure: Arc<Closure>,
 }
 
 /// Files that some includes may reach, with every condition taken as true.
-pub(super) struct Closure {
+struct Closure {
     id: Digest,
     files: HashSet<Path>,
-    pub bytes: u64,
+    bytes: u64,
     mentions: Mutex<HashMap<String, bool>>,
 }
 
@@ -61,84 +56,74 @@ pub(crate) struct Preambles {
 }
 
 struct Walk<'a> {
-    engine: &'a Engine<'a>,
+    inputs: &'a Inputs,
+    memos: &'a Preambles,
     unit: &'a Unit,
     search: &'a Search,
     /// Stands for the folders of the search.
     place: Digest,
     wrapper: Arc<Closure>,
-    links: Vec<Link>,
+    positions: Vec<Position>,
     defined: Vec<String>,
     entered: Vec<String>,
 }
 
 impl Preambles {
-    /// The wrapper's closure, and the includes that `unit` could take from a precompiled header.
-    pub(super) fn of(&self, engine: &Engine, unit: &Unit) -> (Arc<Closure>, Vec<Link>) {
-        let search = &unit.recipe.script.search;
-        let place = Key::new("place")
-            .with_all(search.folders().map(|folder| join(&unit.dir, folder)))
-            .finish();
-        let wrapper = Arc::new(Closure {
-            id: place,
-            files: HashSet::new(),
-            bytes: 0,
-            mentions: Memo::default(),
-        });
-        let (links, defined, entered) = Default::default();
-        let mut walk = Walk { engine, unit, search, place, wrapper, links, defined, entered };
+    /// The headers that `unit` could use: the wrapper alone, and then with ever more includes.
+    pub fn headers(&self, inputs: &Inputs, unit: &Unit) -> Vec<Header> {
+        let search = &unit.recipe.pipeline.search;
+        let folders = search.folders().map(|folder| join(&unit.dir, folder));
+        let place = Key::new("place").with_all(folders).finish();
+        let (files, mentions) = Default::default();
+        let wrapper = Arc::new(Closure { id: place, files, bytes: 0, mentions });
+        let (positions, defined, entered) = Default::default();
+        let mut walk =
+            Walk { inputs, memos: self, unit, search, place, wrapper, positions, defined, entered };
         walk.wrapper = walk.extend(&walk.wrapper, WRAPPER);
         if search.forced.len() == 1 {
             walk.through(&unit.source);
         }
-        (walk.wrapper, walk.links)
+
+        let mut includes = Vec::new();
+        let mut headers = vec![self.header(unit, &walk.wrapper, Vec::new(), Vec::new())];
+        for Position { include, defined, closure } in walk.positions {
+            includes.push(include);
+            headers.push(self.header(unit, &closure, includes.clone(), defined));
+        }
+        headers
     }
 
-    /// The header that holds the first `depth` of those includes, if there are that many.
-    pub(super) fn header_for(&self, engine: &Engine, unit: &Unit, depth: usize) -> Option<Header> {
-        let (wrapper, links) = self.of(engine, unit);
-        (depth <= links.len()).then(|| self.header(unit, &wrapper, &links, depth))
-    }
-
-    pub(super) fn header(
-        &self,
-        unit: &Unit,
-        wrapper: &Closure,
-        links: &[Link],
-        depth: usize,
-    ) -> Header {
-        let includes = links[..depth].to_vec();
-        let (defines, dropped) =
-            self.split_defines(unit, includes.last().map_or(wrapper, |link| &link.closure));
-        let defined = includes.last().into_iter().flat_map(|link| link.defined.clone());
-        let unseen: BTreeSet<String> = dropped.into_iter().chain(defined).collect();
-        Header { recipe: unit.recipe.clone(), dir: unit.dir.clone(), defines, includes, unseen }
-    }
-
-    /// The unit's `-D`s that these headers may notice, and the names of the others.
-    pub(super) fn split_defines(
+    fn header(
         &self,
         unit: &Unit,
         closure: &Closure,
-    ) -> (Vec<String>, Vec<String>) {
-        let is_name =
-            |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        // A macro defined before a name is poisoned may use it unnoticed.
-        let fixed = unit.recipe.script.steps[0].texts().collect::<Vec<_>>();
-        let fixed = fixed.windows(2).filter(|pair| pair[0] == "-D").map(|pair| pair[1]);
-        let bodies: Vec<&str> =
-            fixed.chain(unit.defines.iter().map(|d| &d[define_name(d).len()..])).collect();
-        let noticed = |define: &&String| {
+        includes: Vec<LeadingInclude>,
+        defined: Vec<String>,
+    ) -> Header {
+        let (defines, dropped) = self.split_defines(unit, closure);
+        let unseen: BTreeSet<String> = dropped.into_iter().chain(defined).collect();
+        let (recipe, dir) = (unit.recipe.clone(), unit.dir.clone());
+        Header { recipe, dir, defines, includes, unseen, bytes: closure.bytes }
+    }
+
+    /// The unit's `-D`s that these headers may notice, and the names of the others.
+    fn split_defines(&self, unit: &Unit, closure: &Closure) -> (Vec<String>, Vec<String>) {
+        let (mut kept, mut dropped) = (Vec::new(), Vec::new());
+        // A macro that is defined before a name is poisoned may use that name unnoticed.
+        let mut bodies: Vec<&str> = unit.recipe.pipeline.steps[0].values_of("-D").collect();
+        bodies.extend(unit.defines.iter().map(|define| &define[define_name(define).len()..]));
+        for define in unit.defines.iter() {
             let name = define_name(define);
-            !is_name(name)
+            let is_noticed = !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
                 || bodies.iter().any(|body| body.contains(name) || body.contains("##"))
-                || self.mentions(closure, name)
-        };
-        let (kept, dropped): (Vec<&String>, Vec<&String>) = unit.defines.iter().partition(noticed);
-        (
-            kept.into_iter().cloned().collect(),
-            dropped.into_iter().map(|define| define_name(define).into()).collect(),
-        )
+                || self.mentions(closure, name);
+            if is_noticed {
+                kept.push(define.clone());
+            } else {
+                dropped.push(name.to_owned());
+            }
+        }
+        (kept, dropped)
     }
 
     fn mentions(&self, closure: &Closure, name: &str) -> bool {
@@ -154,10 +139,10 @@ impl Preambles {
 }
 
 /// Whether a header came with the compiler, the system or HIP, rather than with the project.
-pub(super) fn is_toolchains(engine: &Engine, search: &Search, path: &str) -> bool {
+pub(crate) fn is_toolchains(inputs: &Inputs, search: &Search, path: &str) -> bool {
     let holds_it_and_hip = |folder: &String| {
         below(folder, path).is_some()
-            && engine.inputs.files.kind(&join(folder, "hip/hip_runtime.h")) == State::File
+            && inputs.files.kind(&join(folder, "hip/hip_runtime.h")) == State::File
     };
     search.is_builtin(path) || search.system.iter().any(holds_it_and_hip)
 }
@@ -165,7 +150,7 @@ pub(super) fn is_toolchains(engine: &Engine, search: &Search, path: &str) -> boo
 impl Walk<'_> {
     /// Follows a file's leading lines, and says whether what comes after the file is leading too.
     fn through(&mut self, path: &str) -> bool {
-        let Some(scan) = self.engine.inputs.scan(&join(&self.unit.dir, path)) else { return false };
+        let Some(scan) = self.inputs.scan(&join(&self.unit.dir, path)) else { return false };
         if self.entered.iter().any(|other| other == path) {
             return scan.guarded;
         }
@@ -173,7 +158,7 @@ impl Walk<'_> {
         let followed = scan.leading.iter().all(|leading| match leading {
             // If it is a guard, and defined already, the file's includes never happen.
             Leading::Define(name) => {
-                let on_line = self.unit.recipe.script.steps[0]
+                let on_line = self.unit.recipe.pipeline.steps[0]
                     .texts()
                     .chain(self.unit.defines.iter().map(|d| &**d));
                 let known = on_line.into_iter().any(|text| text.contains(&**name))
@@ -182,7 +167,7 @@ impl Walk<'_> {
                 !known
             }
             Leading::Include(include) => {
-                self.entered.len() < MOST_LINKS && self.include(include, path)
+                self.entered.len() < MOST_INCLUDES && self.include(include, path)
             }
         });
         followed && scan.only_leading
@@ -205,22 +190,18 @@ impl Walk<'_> {
         {
             return self.through(&path);
         }
-        if self.links.iter().any(|link| link.path == path) {
+        if self.positions.iter().any(|earlier| earlier.include.path == path) {
             return true;
         }
         let closure =
-            self.extend(self.links.last().map_or(&self.wrapper, |link| &link.closure), name);
-        let usable = self.links.len() < MOST_LINKS
-            && self.engine.inputs.scan(&path).is_some_and(|scan| scan.guarded)
-            && !self.defined.iter().any(|name| self.engine.preambles.mentions(&closure, name));
+            self.extend(self.positions.last().map_or(&self.wrapper, |last| &last.closure), name);
+        let usable = self.positions.len() < MOST_INCLUDES
+            && self.inputs.scan(&path).is_some_and(|scan| scan.guarded)
+            && !self.defined.iter().any(|name| self.memos.mentions(&closure, name));
         if usable {
-            self.links.push(Link {
-                name: name.clone(),
-                is_toolchains: is_toolchains(self.engine, self.search, &path),
-                path,
-                defined: self.defined.clone(),
-                closure,
-            });
+            let is_toolchains = is_toolchains(self.inputs, self.search, &path);
+            let include = LeadingInclude { name: name.clone(), path, is_toolchains };
+            self.positions.push(Position { include, defined: self.defined.clone(), closure });
         }
         usable
     }
@@ -229,7 +210,7 @@ impl Walk<'_> {
     fn angled(&self) -> impl Iterator<Item = &str> {
         let real = |folder: &str| {
             let path = join(&self.unit.dir, folder);
-            memo(&self.engine.preambles.canonical, path.clone(), || canonical(&path))
+            memo(&self.memos.canonical, path.clone(), || canonical(&path))
         };
         let is_system = move |folder: &str| {
             self.search.system.iter().any(|system| real(system) == real(folder))
@@ -247,7 +228,7 @@ impl Walk<'_> {
     }
 
     fn exists(&self, path: &str) -> bool {
-        self.engine.inputs.files.kind(&join(&self.unit.dir, path)) == State::File
+        self.inputs.files.kind(&join(&self.unit.dir, path)) == State::File
     }
 
     /// Every file of that name, which covers `#include_next`. Each has one spelling, or loops
@@ -256,23 +237,20 @@ impl Walk<'_> {
         let paths =
             beside.into_iter().chain(self.search.folders()).map(|folder| join(folder, name));
         let paths = paths.filter(|path| self.exists(path)).map(|path| join(&self.unit.dir, &path));
-        let real = |path: String| {
-            memo(&self.engine.preambles.canonical, path.clone(), || canonical(&path))
-        };
+        let real = |path: String| memo(&self.memos.canonical, path.clone(), || canonical(&path));
         paths.filter_map(real).map(Into::into).collect()
     }
 
     fn extend(&self, base: &Closure, name: &str) -> Arc<Closure> {
-        let (id, memos) =
-            (Key::new("closure").with(base.id).with(name).finish(), &self.engine.preambles);
+        let (id, memos) = (Key::new("closure").with(base.id).with(name).finish(), self.memos);
         memo(&memos.closures, id, || {
             let (mut files, mut bytes) = (base.files.clone(), base.bytes);
             let mut unread = self.candidates(name, None);
             while let Some(file) = unread.pop() {
                 if files.insert(file.clone()) {
-                    bytes += self.engine.inputs.files.size(&file);
+                    bytes += self.inputs.files.size(&file);
                     let children = memo(&memos.children, (self.place, file.clone()), || {
-                        let scan = self.engine.inputs.scan(&file).unwrap_or_default();
+                        let scan = self.inputs.scan(&file).unwrap_or_default();
                         let found = |include: &Include| {
                             self.candidates(&include.name, include.quoted.then(|| parent(&file)))
                         };

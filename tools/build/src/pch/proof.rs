@@ -48,8 +48,10 @@ pub(crate) fn check_pragmas(preprocessed: &str) -> Result<(), String> {
         match words.as_slice() {
             // These concern the next statement only.
             ["unroll" | "nounroll", ..] | ["clang" | "GCC", "loop" | "unroll", ..] => {}
-            // The trial's arithmetic shows what these leave behind.
-            ["clang", "fp", ..] | ["STDC", "FP_CONTRACT", ..] => {}
+            // The trial's arithmetic shows what these leave behind. A template forgets the
+            // `eval_method` that it was defined under, which shows only when it is instantiated.
+            ["clang", "fp", rest @ ..] if !rest.contains(&"eval_method") => {}
+            ["STDC", "FP_CONTRACT", ..] => {}
             // The trial shows the top of these stacks, but not what a later pop would uncover.
             [stack @ ("pack" | "float_control"), rest @ ..]
             | ["clang" | "GCC", stack @ ("diagnostic" | "visibility"), rest @ ..]
@@ -170,7 +172,9 @@ mod tests {
             check_pragmas(&format!("{push} #pragma unroll\n#pragma GCC visibility pop")).is_ok()
         );
         assert!(check_pragmas("#pragma pack(push, 1)\n#pragma pack(pop)\n#pragma pack(2)").is_ok());
-        for text in [push, "#pragma pack(push, 1)", "#pragma redefine_extname a b", "#pragma new"] {
+        let (renaming, method) =
+            ("#pragma redefine_extname a b", "#pragma clang fp eval_method(double)");
+        for text in [push, "#pragma pack(push, 1)", renaming, method, "#pragma new"] {
             assert!(check_pragmas(text).is_err(), "{text}");
         }
     }

@@ -1,57 +1,39 @@
-//! The commands that compile one kind of source for one target, with holes for the source.
+//! The commands that compile one kind of source for one target, with placeholders for the source.
 //!
 //! clang's driver prints its steps when given `-###`. Running those steps ourselves lets a
 //! precompiled header in, and means that a key covers what really runs.
 
-mod driver;
-mod passes;
-pub(crate) mod probe;
+mod step;
+pub(crate) mod transcript;
+
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use hipkiln_object::Target;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::step::{Arg, FileRef, Step, Substitutions};
 use crate::digest::{Digest, Key};
 use crate::flags::Property;
 use crate::inputs::{Files, Search};
 use crate::paths::join;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Arg {
-    Text(String),
-    Source,
-    /// The source's name without its folder.
-    SourceName,
-    /// Each of the unit's macros, after this option.
-    Defines(String),
-    /// This option, with the working folder joined on.
-    Dir(String),
-    /// The output of the step with this number.
-    Temporary(usize),
-    Output,
-    /// An option, with one of the above joined on.
-    Joined(String, Box<Arg>),
-}
+/// The header that the driver forces into every HIP compile.
+pub(crate) const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Step {
-    pub program: String,
-    pub args: Vec<Arg>,
-}
+/// Variables that the steps themselves may read.
+pub(crate) const STEP_VARIABLES: [&str; 6] = [
+    "SOURCE_DATE_EPOCH",
+    "LLD_VERSION",
+    "OFFLOAD_BUNDLER_*",
+    "COMPRESSED_BUNDLE_*",
+    "LD_RUN_PATH",
+    "AMD_*",
+];
 
-impl Step {
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.args
-            .iter()
-            .filter_map(|arg| if let Arg::Text(text) = arg { Some(&**text) } else { None })
-    }
-
-    pub fn is_assembler(&self) -> bool {
-        self.texts().next() == Some("-cc1as")
-    }
-}
-
+/// What the steps of a pipeline are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Shape {
+pub(crate) enum Style {
     /// The driver's own steps.
     #[default]
     Replay,
@@ -61,53 +43,59 @@ pub(crate) enum Shape {
     Host,
 }
 
-/// What a probe has found out about a compiler.
+/// The steps of one job, as a probe found them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Script {
-    pub shape: Shape,
+pub(crate) struct Pipeline {
+    pub style: Style,
     pub steps: Vec<Step>,
     pub search: Search,
     /// The programs, and the shared libraries in which most of their code is.
     pub tools: Vec<String>,
     /// Why results must not be cached.
-    pub doubt: Option<String>,
+    pub uncacheable: Option<String>,
+    /// Why no header may be precompiled for it.
+    pub no_pch: Option<String>,
     /// Whether the working folder ends up in the output, as it does in debug sections.
-    pub uses_dir: bool,
-    /// What else the compiler told: its macros or its processors.
-    pub answer: String,
-    pub warnings: String,
-    /// The parts of a command line that was given to the launcher, if they were all understood.
-    pub passes: Vec<(Pass, Script)>,
+    pub records_folder: bool,
+    /// For the system's compiler, a hash of its predefined macros.
+    pub fingerprint: String,
 }
 
-/// A part of a compile for several targets.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Pass {
-    /// Makes the code for one target.
-    Device,
-    /// Joins the outputs of the device passes.
-    Bundle,
-    /// Makes the object, which embeds the bundle.
-    Host,
-}
-
-impl Script {
+impl Pipeline {
     /// The AMDGPU target of the first step.
     pub fn target(&self) -> Option<Target> {
-        let texts: Vec<&str> = self.steps.first()?.texts().collect();
-        let after =
-            |option| texts.windows(2).filter(move |pair| pair[0] == option).map(|pair| pair[1]);
-        let features = after("-target-feature").filter_map(|feature| {
-            let (sign, name) = feature.split_at_checked(1)?;
-            ["xnack", "sramecc"].contains(&name).then(|| format!(":{name}{sign}"))
-        });
-        let id = after("-target-cpu").next()?.to_owned() + &features.collect::<String>();
+        let step = self.steps.first()?;
+        let mut id = step.values_of("-target-cpu").next()?.to_owned();
+        for feature in step.values_of("-target-feature") {
+            if let Some((sign, name @ ("xnack" | "sramecc"))) = feature.split_at_checked(1) {
+                id += &format!(":{name}{sign}");
+            }
+        }
         id.parse().ok().map(Target::Amd)
+    }
+
+    pub fn is_device(&self) -> bool {
+        self.steps[0].texts().any(|text| text == "-fcuda-is-device")
+    }
+
+    /// The steps that make an object, and the step that links any number of such objects.
+    pub fn split_link(&self) -> Option<(Pipeline, Pipeline)> {
+        let (link, compile) = self.steps.split_last().filter(|(_, compile)| !compile.is_empty())?;
+        let mut link = link.clone();
+        for arg in &mut link.args {
+            if let Arg::File { file, .. } = arg {
+                let is_output = *file == FileRef::Step(compile.len());
+                *file = if is_output { FileRef::Step(0) } else { FileRef::AllInputs };
+            }
+        }
+        let compile = Pipeline { steps: compile.to_vec(), ..self.clone() };
+        Some((compile, Pipeline { steps: vec![link], records_folder: false, ..self.clone() }))
     }
 }
 
+/// A pipeline, bound to the present content of its tools.
 pub(crate) struct Recipe {
-    pub script: Script,
+    pub pipeline: Pipeline,
     /// Covers the steps, and the content of `files`.
     pub key: Digest,
     /// The tools, and every file that a step names, such as the device libraries.
@@ -115,61 +103,85 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
-    pub fn new(mut script: Script, files: &Files, dir: &str, variables: &[String]) -> Recipe {
-        let texts = script.steps.iter().flat_map(Step::texts);
-        let named = texts.flat_map(|text| [text, text.rsplit(['=', ',']).next().unwrap_or(text)]);
-        let mut found = Vec::new();
-        for name in script
-            .tools
-            .iter()
-            .map(String::as_str)
-            .chain(named.filter(|name| !name.starts_with('-')))
-        {
+    pub fn new(mut pipeline: Pipeline, files: &Files, dir: &str, variables: &[String]) -> Recipe {
+        let mut names: Vec<&str> = pipeline.tools.iter().map(String::as_str).collect();
+        for step in &pipeline.steps {
+            let mut texts = step.texts();
+            while let Some(text) = texts.next() {
+                if Property::FolderValue.of(text) {
+                    texts.next();
+                } else {
+                    names.extend(possible_paths(text));
+                }
+            }
+        }
+        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        for name in names.into_iter().filter(|name| seen.insert(*name)) {
             let path = join(dir, name);
-            if let Some(digest) =
-                files.digest(&path).filter(|_| found.iter().all(|(p, _)| *p != path))
-            {
-                found.push((path, digest));
-            }
+            found.extend(files.digest(&path).map(|digest| (path, digest)));
         }
-        if let Some(tool) =
-            script.tools.iter().find(|tool| files.digest(&join(dir, tool)).is_none())
-        {
-            script.doubt = Some(format!("{tool} cannot be read"));
+        if let Some(tool) = pipeline.tools.iter().find(|t| files.digest(&join(dir, t)).is_none()) {
+            pipeline.uncacheable = Some(format!("{tool} cannot be read"));
         }
-        let key = Key::new("recipe").with_value(&(&script.steps, &script.search, &script.answer));
-        let key = key.with_all(variables).with_all(found.iter().map(|(_, digest)| digest)).finish();
-        Recipe { script, key, files: found }
+        let Pipeline { steps, search, fingerprint, .. } = &pipeline;
+        let key = Key::new("recipe").with_value(&(steps, search, fingerprint)).with_all(variables);
+        let key = key.with_all(found.iter().map(|(_, digest)| digest)).finish();
+        Recipe { pipeline, key, files: found }
     }
 
-    /// Whether the first step is a clang front end whose results can be trusted.
-    pub fn can_precompile(&self) -> bool {
-        let Script { shape, steps, doubt, search, .. } = &self.script;
-        if *shape != Shape::Replay || doubt.is_some() {
-            return false;
-        }
-        let (mut words, mut optimises) = (steps[0].texts(), false);
-        while let Some(word) = words.next() {
-            if word.starts_with('-') && !Property::SafeWithPch.of(word) {
-                return false;
-            }
-            if Property::FrontEndValue.of(word) {
-                words.next();
-            } else if word.starts_with("-O") {
-                optimises = word != "-O0";
-            }
-        }
-        // Unoptimised device code keeps the runtime's stubs, which come out in another order.
-        search.forced.first().is_some_and(|h| h == WRAPPER) && (optimises || !self.is_device())
-    }
-
-    pub fn is_device(&self) -> bool {
-        self.script.steps[0].texts().any(|text| text == "-fcuda-is-device")
+    /// Names a tool or library that is no longer the one in the key.
+    pub fn outdated(&self, files: &Files) -> Option<String> {
+        let (path, _) =
+            self.files.iter().find(|(path, digest)| files.digest(path) != Some(*digest))?;
+        Some(format!("{path} has changed"))
     }
 }
 
-/// The header that the driver forces into every HIP compile.
-pub(crate) const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
+/// Every part of an argument that could name a file. A path may follow any `=` or `,`, may hold
+/// further ones, and may be followed by the rest of a list.
+fn possible_paths(text: &str) -> Vec<&str> {
+    const MOST_PIECES: usize = 16;
+    let mut starts = vec![0];
+    starts.extend(text.match_indices(['=', ',']).map(|(at, _)| at + 1));
+    let mut paths = Vec::new();
+    for &start in &starts {
+        let rest = &text[start..];
+        if rest.is_empty() || rest.starts_with('-') {
+            continue;
+        }
+        paths.extend(rest.match_indices(',').take(MOST_PIECES).map(|(end, _)| &rest[..end]));
+        paths.push(rest);
+    }
+    paths
+}
 
-/// The option that gives a host pass its bundle.
-pub(crate) const EMBED: &str = "-fcuda-include-gpubinary";
+/// One source, and the recipe that compiles it.
+#[derive(Clone)]
+pub(crate) struct Unit {
+    pub recipe: Arc<Recipe>,
+    pub dir: Arc<str>,
+    pub source: Arc<str>,
+    pub defines: Arc<[String]>,
+    /// The `-cuid=` option. It is no part of the recipe, as no header can notice it.
+    pub id: Option<Box<str>>,
+}
+
+impl Unit {
+    pub fn path(&self) -> String {
+        join(&self.dir, &self.source)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_path_is_found_whatever_it_holds() {
+        for (text, path) in [
+            ("--version-script=/x/label=a,b/v.map", "/x/label=a,b/v.map"),
+            ("-plugin-opt=sample-profile=p.prof", "p.prof"),
+            ("-list=a.txt,b.txt", "a.txt"),
+        ] {
+            assert!(super::possible_paths(text).contains(&path), "{text}");
+        }
+    }
+}

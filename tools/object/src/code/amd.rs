@@ -78,6 +78,19 @@ pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
     Ok(CodeObject { target: target.into(), version, kernels, globals })
 }
 
+/// The target in the header, in which whatever the header cannot say is taken to be as `wanted`.
+pub(super) fn built_for(file: &Elf, wanted: AmdTarget) -> Result<AmdTarget> {
+    let version = u32::from(file.elf_header().e_ident.abi_version) + 2;
+    Ok(match target(file, version, &notes(file).unwrap_or_default()) {
+        // Before version 4 there is no way to say "either mode".
+        Ok(found) if version < 4 => AmdTarget { processor: found.processor, ..wanted },
+        Ok(found) => found,
+        // A newer compiler's processor, with no metadata to name it.
+        Err(_) if !Processor::known().contains(&wanted.processor) => wanted,
+        Err(error) => return Err(error),
+    })
+}
+
 /// Whether a data symbol is a variable of the source, rather than the compiler's.
 fn is_users(name: &str) -> bool {
     !name.ends_with(".kd") && !name.starts_with("__hip_cuid_") && !name.starts_with("__oclc_")

@@ -123,6 +123,30 @@ impl CodeObject {
         code.globals.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(code)
     }
+
+    /// Checks that `bytes` are a linked module that was built for `target`.
+    ///
+    /// Of AMDGPU code it reads only the header, as loaders go by that.
+    pub fn check_target(bytes: &[u8], target: Target) -> Result<(), FormatError> {
+        if bytes.starts_with(b"BC\xc0\xde") {
+            return Err(bad("it is LLVM bitcode"));
+        }
+        let found = match (Elf::parse(bytes), target) {
+            (Ok(file), _) if file.elf_header().e_type.get(LittleEndian) != elf::ET_DYN => {
+                return Err(bad("it has not been linked"));
+            }
+            (Ok(file), Target::Amd(wanted))
+                if file.elf_header().e_machine.get(LittleEndian) == elf::EM_AMDGPU =>
+            {
+                amd::built_for(&file, wanted)?.into()
+            }
+            _ => CodeObject::parse(bytes)?.target,
+        };
+        if found != target {
+            return Err(bad(format_args!("it is for {found}")));
+        }
+        Ok(())
+    }
 }
 
 /// Loaders take no length, so all that the headers point to must be there.

@@ -1,0 +1,143 @@
+//! Checking the engine, explaining it, and switching it off.
+
+use hipkiln_tests::project::{CLANG, Project};
+
+use crate::{bare, kernel, kernels_in};
+
+fn two_sources() -> Project {
+    Project::with(&[("a.hip", &kernel("", "a")), ("b.hip", &kernel("", "b"))])
+}
+
+/// The two files that a failed verification has kept.
+fn kept(project: &Project) -> [Vec<String>; 2] {
+    let folder = project.sh("ls -d ../hipkiln-verify-*").ok().out;
+    ["hipkiln", "plain"].map(|name| kernels_in(project, &format!("{}/{name}", folder.trim())))
+}
+
+#[test]
+fn without_precompiled_headers_none_of_their_results_is_used() {
+    let project = two_sources();
+    let cc = format!(
+        "HIPKILN_LOG=log hipkiln cc {CLANG} -O2 --offload-arch=gfx90a --cuda-device-only -c"
+    );
+    assert_eq!(project.build("?.hip -t gfx90a").precompiled(), 2);
+    let ran = project.build("a.hip -t gfx90a --no-pch");
+    assert_eq!((ran.ran("compile").len(), ran.precompiled()), (1, 0));
+    let ran = project.sh("HIPKILN_PCH=0 hipkiln build ?.hip -t gfx90a").ok();
+    assert_eq!((ran.ran("compile"), ran.precompiled()), (vec!["b gfx90a".into()], 0));
+    // A plain result serves either way.
+    assert!(project.build("?.hip -t gfx90a").all_cached());
+
+    project.sh(&format!("export HIPKILN_PCH=0; {cc} a.hip -o a && {cc} b.hip -o b")).ok();
+    assert_eq!(
+        project.text("log").matches("no precompiled header: they are switched off").count(),
+        2
+    );
+    project
+        .sh("HIPKILN_PCH=never hipkiln build a.hip -t gfx90a")
+        .says(2, &["HIPKILN_PCH is `never`"]);
+}
+
+#[test]
+fn verification_passes_sound_results_and_counts_its_own_cost() {
+    let project = two_sources();
+    for (compiled, precompiled) in [(2, 2), (0, 0)] {
+        let ran = project.build("?.hip -t gfx90a --verify -- -g");
+        assert_eq!((ran.ran("compile").len(), ran.precompiled()), (compiled, precompiled));
+        assert_eq!(ran.ran("verify"), ["a gfx90a", "b gfx90a"]);
+    }
+    assert!(project.build("?.hip -t gfx90a --verify=0 -- -g").all_cached());
+    project
+        .sh("HIPKILN_VERIFY=5% hipkiln build a.hip -t gfx90a")
+        .says(2, &["HIPKILN_VERIFY is `5%`"]);
+    project.sh("hipkiln build a.hip -t gfx90a --verify=2").says(2, &["from 0 to 1"]);
+
+    let many = Project::stand_in(&format!("N = {:?}", (0..100).collect::<Vec<_>>()));
+    assert_eq!(many.build("-t gfx90a --verify").ran("verify").len(), 0);
+    assert!((20..=80).contains(&many.build("-t gfx90a --verify=0.5").ran("verify").len()));
+}
+
+#[test]
+fn a_stale_hit_fails_the_verification_which_keeps_both_files_and_drops_the_entry() {
+    let cc = "hipkiln cc ../shim -nogpuinc --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -c k.hip -o k.co";
+    for (line, output) in
+        [("hipkiln build k.hip -t gfx90a -- -nogpuinc", "kernels/k/gfx90a.co"), (cc, "k.co")]
+    {
+        let mut project = Project::with(&[("k.hip", &bare(""))]);
+        // The compiler reads a variable of which hipkiln cannot know.
+        project.around_clang("set -- \"$@\" -DNAME=$UNSEEN", "");
+        project.env.insert("TMPDIR", project.path("..").display().to_string());
+        project.sh(&format!("UNSEEN=old {line} && UNSEEN=young {line}")).ok();
+        assert_eq!(kernels_in(&project, output), ["old"]);
+        project
+            .sh(&format!("UNSEEN=young HIPKILN_VERIFY=1 {line}"))
+            .says(1, &["verification failed", "the cached result"]);
+        assert!(kept(&project) == [["old"], ["young"]] && !project.path(output).exists());
+        project.sh(&format!("UNSEEN=young {line}")).ok();
+        assert_eq!(kernels_in(&project, output), ["young"]);
+    }
+}
+
+#[test]
+fn a_shortened_compile_that_differs_fails_the_verification_and_is_not_cached() {
+    let mut project = two_sources();
+    project.around_clang("[[ $* != *-include-pch*-emit-llvm* && $* = *-include-pch*a.hip* ]] && set -- \"$@\" -Da=wrong", "");
+    project.env.insert("TMPDIR", project.path("..").display().to_string());
+    project
+        .sh("hipkiln build ?.hip -t gfx90a --verify -k")
+        .says(1, &["the result with a precompiled header", "could not build a (gfx90a)"]);
+    assert_eq!(kept(&project), [["wrong"], ["a"]]);
+    assert_eq!(project.build("?.hip -t gfx90a").ran("compile"), ["a gfx90a"]);
+}
+
+#[test]
+fn the_log_has_a_reason_for_each_decision() {
+    let mut project = two_sources();
+    project.write("c.cpp", "");
+    project.env.insert("HIPKILN_LOG", "../decisions".into());
+    let cc = format!("hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a");
+    for (line, pieces) in [
+        (
+            "hipkiln build a.hip -t gfx90a",
+            &[
+                "compile a (a.hip) for gfx90a: miss: it has not been built here",
+                "no precompiled header: too few",
+                ": run /",
+                " -cc1 ",
+            ][..],
+        ),
+        (
+            "hipkiln build ?.hip -t gfx90a",
+            &[
+                "a (a.hip) for gfx90a: hit",
+                "b (b.hip) for gfx90a: using the precompiled <hip/hip_runtime.h>",
+            ],
+        ),
+        (
+            "echo >a.hip; hipkiln build a.hip -t gfx90a -- -nogpuinc",
+            &["miss: a.hip has changed", "does not start with clang's HIP header"],
+        ),
+        (&format!("{cc} -c a.hip -E"), &["-c a.hip -E: passed through: -E"]),
+        (&format!("{cc} -c c.cpp"), &["passed through: it is no HIP compile"]),
+        (&format!("HIPKILN_DISABLE=1 {cc} -c a.hip"), &["passed through: HIPKILN_DISABLE is set"]),
+    ] {
+        project.sh(&format!("rm -f ../decisions; {line}")).ok();
+        let log = project.text("../decisions");
+        assert!(pieces.iter().all(|piece| log.contains(piece)), "{line}:\n{log}");
+    }
+    project
+        .sh("HIPKILN_LOG=/none/log hipkiln build a.hip -t gfx90a")
+        .says(1, &["HIPKILN_LOG", "/none/log"]);
+}
+
+#[test]
+fn a_disabled_launcher_runs_the_compiler_untouched() {
+    let project = Project::with(&[("k.hip", "")]);
+    let line = format!("{CLANG} -nogpuinc --offload-arch=gfx90a -c k.hip");
+    project
+        .sh(&format!(
+            "{line} && mv k.o plain.o && HIPKILN_DISABLE=1 hipkiln cc {line} && cmp k.o plain.o"
+        ))
+        .ok();
+    assert!(!project.path("../cache").exists());
+}

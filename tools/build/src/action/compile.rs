@@ -1,0 +1,163 @@
+//! Compiles one source for one target.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::precompile::PREFIX_FILE;
+use super::run::{Cause, Failure, Produced, Run, depfile_options};
+use crate::artifact::Artifact;
+use crate::context::Context;
+use crate::digest::{Digest, Key};
+use crate::error::{Doing, Error};
+use crate::inputs::{Snapshot, depfile, scan};
+use crate::paths::without_dot;
+use crate::pch::{self, Header};
+use crate::recipe::{Style, Substitutions, Unit};
+use crate::{cuda, host};
+
+/// A header that has passed its tests.
+pub(crate) struct Precompiled {
+    pub header: Arc<Header>,
+    pub file: Arc<Artifact>,
+    /// The result of checking it against the macros that it must not meet, if there are any.
+    pub macro_check: Option<Arc<Artifact>>,
+}
+
+impl Precompiled {
+    /// Why `unit`, whose files have just been looked at again, may have seen something else than a
+    /// plain compile would. clang itself checks very little of this.
+    pub fn mismatch(&self, unit: &Unit, context: &Context) -> Option<String> {
+        for proof in [&self.file].into_iter().chain(&self.macro_check) {
+            let change = proof.snapshot.dependencies.outdated(&context.inputs.files, &unit.dir);
+            if change.is_some() {
+                return change;
+            }
+        }
+        let possible = context.preambles.headers(&context.inputs, unit);
+        let suits = possible.get(self.header.includes.len()).is_some_and(|wanted| {
+            wanted.key() == self.header.key() && wanted.unseen.is_subset(&self.header.unseen)
+        });
+        (!suits).then(|| format!("{} no longer starts with those includes", unit.source))
+    }
+}
+
+pub(super) fn key(unit: &Unit, context: &Context, inputs: &[Digest]) -> crate::Result<Digest> {
+    let path = unit.path();
+    let Some(content) = context.inputs.files.digest(&path) else {
+        let cause = std::fs::metadata(&path).err().map(|error| error.to_string());
+        let cause = cause.as_deref().unwrap_or("it is not a file that may be read");
+        return Err(Error::Io(format!("cannot read the source {path}: {cause}")));
+    };
+    let dir = if unit.recipe.pipeline.records_folder { &*unit.dir } else { "" };
+    let key = Key::new("compile").with(unit.recipe.key).with(dir).with(&*unit.source).with(content);
+    Ok(key.with_all(&*unit.defines).with_all(unit.id.as_deref()).with_all(inputs).finish())
+}
+
+pub(super) fn run(
+    unit: &Unit,
+    header: Option<&Precompiled>,
+    run: &mut Run,
+) -> Result<Produced, Failure> {
+    let mut produced = match unit.recipe.pipeline.style {
+        Style::Host => run_host(unit, run)?,
+        Style::Replay | Style::Driver => run_steps(unit, header, run)?,
+    };
+    if let Some(error) = produced.output.as_deref().and_then(cuda::unresolved) {
+        return Err(Failure::Exit { text: produced.text + &error, cause: Cause::Rejected });
+    }
+    if produced.uncacheable.is_none() {
+        produced.uncacheable =
+            unit.defines.iter().find_map(|define| scan::uncacheable_macro(define));
+    }
+    Ok(produced)
+}
+
+fn run_steps(
+    unit: &Unit,
+    header: Option<&Precompiled>,
+    run: &mut Run,
+) -> Result<Produced, Failure> {
+    let pipeline = &unit.recipe.pipeline;
+    let mut outputs = Vec::new();
+    for number in 0..pipeline.steps.len() {
+        outputs.push(run.files.path(&format!("{number}.o")));
+    }
+    let (dir, source, defines) = (&*unit.dir, &*unit.source, &*unit.defines);
+    let with = Substitutions { dir, source, defines, inputs: run.inputs, outputs: &outputs };
+    let only_assembles = match pipeline.style {
+        Style::Driver => source.ends_with(".s"),
+        _ => pipeline.steps[0].is_assembler(),
+    };
+    let depfile = (!only_assembles).then(|| run.files.path("d"));
+
+    let mut args = pipeline.steps[0].arguments(&with);
+    let options = depfile.iter().flat_map(|path| depfile_options(path));
+    for option in unit.id.as_deref().into_iter().chain(options) {
+        args.extend((pipeline.style == Style::Driver).then(|| "-Xclang".into()));
+        args.push(option.into());
+    }
+    if let Some(path) = header.and_then(|header| header.file.path()) {
+        pch::use_file(&mut args, path);
+    }
+    match pipeline.style {
+        Style::Driver => run.driver(&pipeline.steps[0].program, args, &[])?,
+        _ => run.step(&pipeline.steps[0].program, args)?,
+    }
+
+    let mut uncacheable = None;
+    for (step, input) in pipeline.steps[1..].iter().zip(&outputs) {
+        if step.is_assembler() {
+            let assembly = std::fs::read(input).doing("read", input)?;
+            if !scan::assembly_directives(&assembly).is_empty() {
+                uncacheable = Some(format!("{source} uses both the preprocessor and .include"));
+            }
+        }
+        run.step(&step.program, step.arguments(&with))?;
+    }
+    let snapshot = match depfile {
+        Some(depfile) => snapshot(unit, header, &depfile, run.context)?,
+        None => run.context.inputs.of_assembly(dir, source, &pipeline.search),
+    };
+    Ok(Produced { uncacheable, ..run.produced(&outputs[outputs.len() - 1], snapshot)? })
+}
+
+fn run_host(unit: &Unit, run: &mut Run) -> Result<Produced, Failure> {
+    let step = &unit.recipe.pipeline.steps[0];
+    let [folder, depfile, output] = ["host", "d", "so"].map(|name| run.files.path(name));
+    std::fs::create_dir(&folder).doing("create", &folder)?;
+    let mut flags: Vec<OsString> = step.texts().map(Into::into).collect();
+    flags.extend(unit.defines.iter().map(|define| format!("-D{define}").into()));
+    let source = host::Source {
+        flags: &flags,
+        source: Path::new(&*unit.source),
+        dir: Path::new(&*unit.dir),
+        scratch: Path::new(&folder),
+        depfile: Path::new(&depfile),
+        output: Path::new(&output),
+    };
+    host::compile(&source, &mut |args: Vec<OsString>| {
+        let args = args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+        run.driver(&step.program, args, &[])
+    })?;
+    let snapshot = snapshot(unit, None, &depfile, run.context)?;
+    Ok(run.produced(&output, snapshot)?)
+}
+
+/// What a plain compile would have read, given this compile's depfile.
+fn snapshot(
+    unit: &Unit,
+    header: Option<&Precompiled>,
+    depfile: &str,
+    context: &Context,
+) -> crate::Result<Arc<Snapshot>> {
+    let mut listed = depfile::read(depfile)?;
+    listed.names.retain(|name| name != without_dot(&unit.source));
+    if let Some(Precompiled { file, .. }) = header {
+        listed.names.retain(|name| !name.ends_with(PREFIX_FILE) && Some(&**name) != file.path());
+        listed.names.extend(file.snapshot.dependencies.read().map(|(path, _)| path.into()));
+        listed.names.sort();
+        listed.names.dedup();
+    }
+    Ok(context.inputs.of_headers(&unit.dir, &unit.source, &unit.recipe.pipeline.search, listed))
+}

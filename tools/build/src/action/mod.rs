@@ -1,0 +1,115 @@
+//! The kinds of job. Each knows its key, its commands and what they read.
+//!
+//! An action never looks a result up and never stores one: that is the executor's work.
+
+mod compile;
+mod generate;
+mod link;
+mod precompile;
+mod probe;
+mod run;
+mod surroundings;
+
+use std::sync::Arc;
+
+pub(crate) use self::compile::Precompiled;
+pub(crate) use self::generate::{Generate, UNFINISHED};
+pub(crate) use self::link::Link;
+pub(crate) use self::probe::{Answer, Probe, Query};
+pub(crate) use self::run::{Cause, Failure, Produced, Run};
+use crate::context::Context;
+use crate::digest::{Digest, Key};
+use crate::error::Result;
+use crate::pch::Header;
+use crate::recipe::{Recipe, Unit};
+
+pub(crate) enum Action {
+    /// Asks a compiler what it would do.
+    Probe(Box<Probe>),
+    Generate(Box<Generate>),
+    /// Precompiles a header, and proves that it changes nothing.
+    Precompile(Arc<Header>),
+    /// Proves that a header never meets the macros in which its users differ.
+    CheckMacros(Arc<Header>),
+    Compile(Unit),
+    /// Joins the job's inputs: objects into a code object, or code objects into a bundle.
+    Link(Link),
+}
+
+impl Action {
+    /// With the dependencies that a run reports, this is all that can change the output.
+    /// `inputs` are the hashes of the outputs of the job's inputs.
+    pub fn key(&self, context: &Context, inputs: &[Digest]) -> Result<Digest> {
+        Ok(match self {
+            Action::Probe(probe) => probe.key(context),
+            Action::Generate(generate) => generate.key(context)?,
+            Action::Precompile(header) => header.key(),
+            Action::CheckMacros(header) => {
+                Key::new("macros").with(header.key()).with_all(&header.unseen).finish()
+            }
+            Action::Compile(unit) => compile::key(unit, context, inputs)?,
+            Action::Link(link) => Key::new("link").with(link.recipe.key).with_all(inputs).finish(),
+        })
+    }
+
+    /// The files whose content is in the key, other than the recipe's.
+    pub fn keyed_files(&self, context: &Context) -> Result<Vec<String>> {
+        match self {
+            Action::Generate(generate) => generate.inputs(context),
+            Action::Compile(unit) => Ok(vec![unit.source.to_string()]),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// The folder in which it runs, and from which its dependencies are seen.
+    pub fn dir(&self) -> &str {
+        match self {
+            Action::Probe(probe) => &probe.dir,
+            Action::Generate(generate) => &generate.dir,
+            Action::Precompile(header) | Action::CheckMacros(header) => &header.dir,
+            Action::Compile(unit) => &unit.dir,
+            Action::Link(link) => &link.dir,
+        }
+    }
+
+    /// Stands for the folders that a result may name although the key leaves them out.
+    pub fn place(&self) -> Digest {
+        let out = match self {
+            Action::Generate(generate) => generate.out(),
+            _ => String::new(),
+        };
+        Key::new("place").with(self.dir()).with(out).finish()
+    }
+
+    pub fn recipe(&self) -> Option<&Recipe> {
+        match self {
+            Action::Probe(_) | Action::Generate(_) => None,
+            Action::Precompile(header) | Action::CheckMacros(header) => Some(&header.recipe),
+            Action::Compile(unit) => Some(&unit.recipe),
+            Action::Link(link) => Some(&link.recipe),
+        }
+    }
+
+    pub fn run(
+        &self,
+        run: &mut Run,
+        header: Option<&Precompiled>,
+    ) -> std::result::Result<Produced, Failure> {
+        match self {
+            Action::Probe(probe) => probe.run(run),
+            Action::Generate(generate) => generate.run(run),
+            Action::Precompile(header) => precompile::run(header, run),
+            Action::CheckMacros(header) => precompile::check_macros(header, run),
+            Action::Compile(unit) => compile::run(unit, header, run),
+            Action::Link(link) => link.run(run),
+        }
+    }
+
+    /// Brings back the files that came with a stored output, and says whether it could.
+    pub fn restore(&self, context: &Context, output: &[u8]) -> Result<bool> {
+        match self {
+            Action::Generate(generate) => generate.restore(context, output),
+            _ => Ok(true),
+        }
+    }
+}

@@ -1,0 +1,319 @@
+//! Asks a compiler what it would do. The answer is cached like any job's output.
+
+use std::io::Read;
+use std::process::Command;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::run::{Failure, Produced, Run};
+use super::surroundings::{self, names_more_flags};
+use crate::artifact::Artifact;
+use crate::context::Context;
+use crate::digest::{Digest, Key, encode};
+use crate::error::Error;
+use crate::inputs::{Search, Snapshot, scan};
+use crate::paths::{self, canonical, file_name, parent, which};
+use crate::recipe::transcript::{self, DEFINE, OUTPUT, Pass, StandIns, UNIT};
+use crate::recipe::{Arg, FileRef, Pipeline, STEP_VARIABLES, Step, Style};
+use crate::{host, lock};
+
+/// Variables that a driver turns into arguments, or that choose its tools.
+const DRIVER_VARIABLES: [&str; 17] = [
+    "PATH",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "COMPILER_PATH",
+    "LIBRARY_PATH",
+    "GCC_EXEC_PREFIX",
+    "CCC_OVERRIDE_OPTIONS",
+    "CLANG_NO_DEFAULT_CONFIG",
+    "ROCM_PATH",
+    "HIP_PATH",
+    "HIP_DEVICE_LIB_PATH",
+    "HIP_CLANG_PATH",
+    "DEVICE_LIB_PATH",
+    "HIPCC_*",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+pub(crate) enum Query {
+    /// How clang compiles a source for one target with these arguments.
+    Steps,
+    /// Into which passes a compiler splits a whole command line, for a source with this suffix.
+    Passes(&'static str),
+    /// Where the system's C++ compiler looks for headers, and which macros it defines.
+    Host,
+    /// Which AMDGPU processors clang knows.
+    Processors,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Probe {
+    pub query: Query,
+    pub program: String,
+    pub args: Vec<String>,
+    pub dir: String,
+}
+
+/// A probe's output.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Answer {
+    /// One pass, except for [`Query::Passes`] and [`Query::Processors`].
+    pub passes: Vec<Pass>,
+    /// Why there are none for [`Query::Passes`].
+    pub unfamiliar: Option<String>,
+    /// The driver's warnings, or its list of processors.
+    pub text: String,
+}
+
+impl Answer {
+    pub fn of(artifact: &Artifact) -> crate::Result<Answer> {
+        let answer = rmp_serde::from_slice(artifact.bytes().unwrap_or_default());
+        answer
+            .map_err(|_| Error::Io("the cache holds an entry of another hipkiln; clear it".into()))
+    }
+
+    fn one(pipeline: Pipeline, text: String) -> Answer {
+        Answer { passes: vec![Pass { pipeline, inputs: Vec::new() }], unfamiliar: None, text }
+    }
+}
+
+impl Probe {
+    /// The folder is left out, so that another checkout finds the answer too.
+    pub(super) fn key(&self, context: &Context) -> Digest {
+        let question = (self.query, &self.program, &self.args, self.variables(context));
+        Key::new("probe").with_value(&question).finish()
+    }
+
+    fn variables(&self, context: &Context) -> Vec<String> {
+        context.variables.settings(DRIVER_VARIABLES.iter().chain(&STEP_VARIABLES))
+    }
+
+    pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
+        let context = run.context;
+        // Where no flag names the language, the driver goes by the suffix.
+        let source = match self.query {
+            Query::Passes(suffix) => run.files.write(&format!("source.{suffix}"), "")?,
+            _ => "/dev/null".into(),
+        };
+        let printed = self.ask(&source, run)?;
+        let commands = transcript::commands(&printed);
+        let stand_ins = StandIns { source: &source, dir: &self.dir };
+        let mut answer = match self.query {
+            Query::Steps => Answer::one(self.steps(&commands, stand_ins), warnings(&printed)),
+            Query::Passes(_) => self.passes(&commands, stand_ins, &printed),
+            Query::Host => Answer::one(self.host(context, &commands, &printed), String::new()),
+            Query::Processors => Answer { text: printed.clone(), ..Answer::default() },
+        };
+
+        let tools = self.tools(&answer, run);
+        let searches = answer.passes.iter().map(|pass| &pass.pipeline.search);
+        let searches: Vec<&Search> = searches.collect();
+        let mut dependencies =
+            surroundings::of(context, &self.program, &self.args, &self.dir, &searches, &printed);
+        for tool in &tools {
+            dependencies.add_content(&context.inputs.files, &self.dir, tool);
+        }
+        for pass in &mut answer.passes {
+            pass.pipeline.tools = tools.clone();
+        }
+
+        let settings = surroundings::settings(&dependencies, &self.dir);
+        let uncacheable = if self.is_wrapper(&commands) {
+            Some(format!("{} is a wrapper, which can consult anything", self.program))
+        } else if self.args.iter().any(|arg| arg.ends_with("=native")) {
+            Some("`native` is another processor on the next machine".into())
+        } else {
+            let nests = settings
+                .iter()
+                .any(|word| names_more_flags(word) && !surroundings::is_neighbour(word));
+            (nests || self.args.iter().any(|arg| names_more_flags(arg)))
+                .then(|| "the driver reads flags from further files".into())
+        };
+        // The driver's own mention of the folder has become a placeholder. If the user has spelled
+        // the folder out too, that may have been taken for the driver's.
+        let output = encode(&answer);
+        let mut given = self.args.iter().cloned().chain(settings).chain(self.variables(context));
+        let names_place =
+            paths::contains(&output, &self.dir) || given.any(|word| word.contains(&self.dir));
+        let snapshot = Snapshot::new(dependencies);
+        Ok(Produced {
+            output: Some(output),
+            snapshot,
+            uncacheable,
+            names_place,
+            ..Produced::default()
+        })
+    }
+
+    fn ask(&self, source: &str, run: &mut Run) -> Result<String, Failure> {
+        let define = format!("-D{DEFINE}");
+        let question: &[&str] = match self.query {
+            Query::Steps => &["-Wno-unused-command-line-argument", &define, source, "-o", OUTPUT],
+            Query::Passes(_) => &[&define, source, "-o", OUTPUT],
+            Query::Host => &["-w", "-x", "c++", "-E", "-dM", "-v", source],
+            Query::Processors => {
+                &["--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus"]
+            }
+        };
+        let mut args = self.args.clone();
+        args.extend(question.iter().map(|&arg| arg.into()));
+        if let Query::Steps | Query::Passes(_) = self.query {
+            // It goes first, where no option that lacks its value can swallow it.
+            args.insert(0, "-###".into());
+        }
+        // GCC would translate the lines that are read here.
+        match run.driver(&self.program, args, &[("LC_ALL", "C")]) {
+            Ok(()) => Ok(std::mem::take(&mut run.text)),
+            Err(Failure::Exit { text, .. }) => {
+                let errors: Vec<&str> =
+                    text.lines().filter(|line| line.contains("error:")).collect();
+                let said =
+                    if errors.is_empty() { text.trim_end().into() } else { errors.join("\n") };
+                let message = format!("{} refuses these flags or targets:\n{said}", self.program);
+                Err(Error::Toolchain(message).into())
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// The driver's steps, or else the driver itself.
+    fn steps(&self, commands: &[Vec<String>], stand_ins: StandIns) -> Pipeline {
+        let keeps_files =
+            self.args.iter().any(|arg| arg.trim_start_matches('-').starts_with("save-temps"));
+        if let (Ok([pass]), false) =
+            (transcript::passes(commands, stand_ins).as_deref(), keeps_files)
+        {
+            return pass.pipeline.clone();
+        }
+        let mut args: Vec<Arg> = self.args.iter().cloned().map(Arg::Text).collect();
+        args.extend([Arg::Defines("-D".into()), Arg::Source]);
+        args.extend([Arg::Text("-o".into()), Arg::file(FileRef::Step(0))]);
+        let why = Some(format!("{} takes unfamiliar steps with these flags", self.program));
+        Pipeline {
+            style: Style::Driver,
+            steps: vec![Step { program: self.program.clone(), args }],
+            search: commands.first().map(|first| Search::of_clang(first)).unwrap_or_default(),
+            uncacheable: why.clone(),
+            no_pch: why,
+            ..Pipeline::default()
+        }
+    }
+
+    fn passes(&self, commands: &[Vec<String>], stand_ins: StandIns, printed: &str) -> Answer {
+        // Each pass will be given the unit's id, so the driver must have a use for it too.
+        let has_id = |words: &Vec<String>| words.iter().any(|word| word == UNIT);
+        let passes = match commands.first() {
+            Some(first) if has_id(first) != has_id(&self.args) => {
+                Err("it sets the unit's id itself".into())
+            }
+            _ => transcript::passes(commands, stand_ins),
+        };
+        match passes {
+            Ok(passes) => Answer { passes, unfamiliar: None, text: warnings(printed) },
+            Err(why) => Answer { unfamiliar: Some(why), ..Answer::default() },
+        }
+    }
+
+    fn host(&self, context: &Context, commands: &[Vec<String>], printed: &str) -> Pipeline {
+        let mut tools: Vec<String> =
+            commands.iter().filter_map(|words| words.first().cloned()).collect();
+        let first_words = printed.lines().filter_map(|line| line.split_whitespace().next());
+        tools.extend(first_words.filter(|word| word.ends_with("/cc1plus")).map(String::from));
+        tools.extend(
+            ["as", "ld"].iter().filter_map(|tool| which(tool, context.variables.path(), &self.dir)),
+        );
+        let mut macros: Vec<&str> =
+            printed.lines().filter(|line| line.starts_with("#define ")).collect();
+        macros.sort();
+        let search = Search::of_listing(printed);
+        let uncacheable = match search {
+            Some(_) => self.args.iter().find_map(|arg| scan::uncacheable_macro(arg)),
+            None => Some(format!("{} does not list its include folders", self.program)),
+        };
+        let args = self.args.iter().cloned().map(Arg::Text).collect();
+        Pipeline {
+            style: Style::Host,
+            steps: vec![Step { program: self.program.clone(), args }],
+            search: Search {
+                forced: Search::of_clang(&self.args).forced,
+                ..search.unwrap_or_default()
+            },
+            tools,
+            uncacheable,
+            no_pch: Some("the system's C++ compiler is not given one".into()),
+            records_folder: self
+                .args
+                .iter()
+                .any(|arg| arg.starts_with("-g") || arg.contains("coverage")),
+            fingerprint: Key::new(host::RECIPE).with_all(macros).finish().to_string(),
+        }
+    }
+
+    /// The driver, every program that it would run, and their shared libraries.
+    fn tools(&self, answer: &Answer, run: &mut Run) -> Vec<String> {
+        let mut programs = vec![&self.program];
+        for Pass { pipeline, .. } in &answer.passes {
+            programs.extend(pipeline.steps.iter().map(|step| &step.program).chain(&pipeline.tools));
+        }
+        let mut tools = Vec::new();
+        for program in programs {
+            let path =
+                which(program, run.context.variables.path(), &self.dir).unwrap_or(program.clone());
+            tools.extend(libraries(&path, run).iter().cloned().chain([path]));
+        }
+        tools.sort();
+        tools.dedup();
+        tools
+    }
+
+    fn is_wrapper(&self, commands: &[Vec<String>]) -> bool {
+        let home = |program: &str| canonical(program).map(|path| parent(&path).to_owned());
+        commands.first().is_some_and(|first| home(&first[0]) != home(&self.program))
+            || file_name(&self.program).contains("hipcc")
+            || !is_elf(&self.program)
+    }
+}
+
+/// The driver's warnings, without those about the arguments that the probe adds.
+fn warnings(printed: &str) -> String {
+    let mut warnings = String::new();
+    for line in printed.split_inclusive('\n') {
+        let is_ours = line.contains(DEFINE) || line.contains(UNIT);
+        if !line.starts_with(' ') && line.contains("warning: ") && !is_ours {
+            warnings += line;
+        }
+    }
+    warnings
+}
+
+fn is_elf(path: &str) -> bool {
+    let mut magic = [0; 4];
+    std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == *b"\x7fELF"
+}
+
+/// The shared libraries that the dynamic loader would give `tool`.
+fn libraries(tool: &str, run: &mut Run) -> Arc<[String]> {
+    if let Some(known) = lock(&run.context.libraries).get(tool) {
+        return known.clone();
+    }
+    let mut found = Vec::new();
+    if is_elf(tool) {
+        // A static program ignores the variable, and only prints its version.
+        let mut command = Command::new(tool);
+        command.arg("--version").current_dir("/").env("LD_TRACE_LOADED_OBJECTS", "1");
+        let printed = run.runner.run(&mut command).map(|output| output.text).unwrap_or_default();
+        for line in String::from_utf8_lossy(&printed).lines() {
+            let path =
+                line.rsplit("=> ").next().and_then(|end| end.trim_start().rsplit_once(" (0x"));
+            found
+                .extend(path.map(|(path, _)| path.to_owned()).filter(|path| path.starts_with('/')));
+        }
+    }
+    lock(&run.context.libraries).entry(tool.to_owned()).or_insert(found.into()).clone()
+}

@@ -1,0 +1,172 @@
+//! One run of an action: what it is given, how it starts commands, and what it gives back.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+use std::sync::Arc;
+
+use hipkiln_jobs::{Output, Runner};
+
+use crate::context::Context;
+use crate::error::{Doing, Error, Result};
+use crate::inputs::Snapshot;
+use crate::label::Label;
+use crate::log::Shell;
+use crate::{flags, paths, scratch};
+
+/// Longer arguments go into a response file. Linux takes no single one over 128 KiB.
+const LONGEST_LINE: usize = 96 << 10;
+
+pub(crate) struct Run<'a, 'r> {
+    pub context: &'a Context<'a>,
+    pub label: &'a Label,
+    pub runner: &'a mut Runner<'r>,
+    /// The folder in which the commands run.
+    pub dir: &'a str,
+    /// The paths of the outputs of the job's inputs.
+    pub inputs: &'a [String],
+    pub files: scratch::Files,
+    /// What the commands have printed so far.
+    pub text: String,
+}
+
+/// What a run gave.
+#[derive(Default)]
+pub(crate) struct Produced {
+    /// `None` for a header that failed its tests. The text then says why.
+    pub output: Option<Vec<u8>>,
+    pub text: String,
+    /// What it read, besides the files in its key.
+    pub snapshot: Arc<Snapshot>,
+    /// A reason not to cache it that only the run could find.
+    pub uncacheable: Option<String>,
+    /// Whether the output names a folder that the key leaves out.
+    pub names_place: bool,
+    /// Files to store with the output, which lists their hashes.
+    pub attachments: Vec<String>,
+}
+
+pub(crate) enum Failure {
+    /// A command failed, and the job printed this.
+    Exit { text: String, cause: Cause },
+    /// The build cannot go on.
+    Fatal(Error),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cause {
+    /// The tool rejected its input, and would do so again.
+    Rejected,
+    OutOfMemory,
+    /// It crashed, was killed, could not start or could not write.
+    Accident,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Failure::Fatal(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        Failure::Fatal(Error::Io(error.to_string()))
+    }
+}
+
+impl Run<'_, '_> {
+    /// Runs a tool that starts no processes of its own.
+    pub fn step(&mut self, program: &str, args: Vec<String>) -> std::result::Result<(), Failure> {
+        let mut command = self.command(program, args)?;
+        self.execute(&mut command, |runner, command| runner.run(command))
+    }
+
+    /// Runs a driver, with these further variables. Its own temporary files land in the scratch
+    /// folder too.
+    pub fn driver(
+        &mut self,
+        program: &str,
+        args: Vec<String>,
+        variables: &[(&str, &str)],
+    ) -> std::result::Result<(), Failure> {
+        let mut command = self.command(program, args)?;
+        command.env("TMPDIR", self.context.scratch.folder()?).env("PWD", self.dir);
+        command.envs(variables.iter().copied());
+        self.execute(&mut command, |runner, command| runner.run_tree(command))
+    }
+
+    fn command(&mut self, program: &str, mut args: Vec<String>) -> Result<Command> {
+        if args.iter().map(|arg| arg.len() + 9).sum::<usize>() > LONGEST_LINE {
+            // What selects the tool must stay on the line.
+            let kept =
+                if args[0] == "-flavor" { 2 } else { usize::from(args[0].starts_with("-cc1")) };
+            let text = flags::quote(&args.split_off(kept));
+            args.push(format!("@{}", self.files.write("arguments", text)?));
+        }
+        let mut command = Command::new(program);
+        command.args(args).current_dir(self.dir);
+        Ok(command)
+    }
+
+    /// Starts a command by `start`, and adds what it prints to the text.
+    pub fn execute(
+        &mut self,
+        command: &mut Command,
+        start: impl FnOnce(&mut Runner, &mut Command) -> io::Result<Output>,
+    ) -> std::result::Result<(), Failure> {
+        if self.context.log.is_on() {
+            self.context.log.write(self.label, format_args!("run {}", Shell(command)));
+        }
+        let result = start(self.runner, command);
+        let program = command.get_program().to_string_lossy();
+        let name = paths::file_name(&program);
+        let output = match result {
+            Ok(output) => output,
+            Err(error) => {
+                self.text += &format!("cannot run {name} ({program}): {error}\n");
+                return Err(self.failure(Cause::Accident));
+            }
+        };
+        let printed = String::from_utf8_lossy(&output.text);
+        for line in printed.split_inclusive('\n') {
+            // clang's closing count names the target, which would make one message look like many.
+            if !line.contains(" generated when compiling for ") {
+                self.text += line;
+            }
+        }
+        if output.status.success() {
+            return Ok(());
+        }
+        if printed.is_empty() || output.status.signal().is_some() {
+            self.text += &format!("{name} ended with {}\n", output.status);
+        }
+        let cause = if output.out_of_memory() {
+            Cause::OutOfMemory
+        } else if output.status.code() == Some(1) && !printed.contains("error in backend: IO") {
+            Cause::Rejected
+        } else {
+            Cause::Accident
+        };
+        Err(self.failure(cause))
+    }
+
+    pub fn failure(&mut self, cause: Cause) -> Failure {
+        Failure::Exit { text: std::mem::take(&mut self.text), cause }
+    }
+
+    /// The result of a run whose last command wrote `output`.
+    pub fn produced(&mut self, output: &str, snapshot: Arc<Snapshot>) -> Result<Produced> {
+        let output = Some(std::fs::read(output).doing("read the tool's output", output)?);
+        Ok(Produced {
+            output,
+            text: std::mem::take(&mut self.text),
+            snapshot,
+            ..Produced::default()
+        })
+    }
+}
+
+/// The front end's options that make it list every file that it reads.
+pub(super) fn depfile_options(path: &str) -> [&str; 5] {
+    ["-dependency-file", path, "-MT", "x", "-sys-header-deps"]
+}

@@ -1,0 +1,62 @@
+//! A job's result, as the rest of the build sees it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::inputs::Snapshot;
+use crate::scratch;
+
+pub(crate) struct Artifact {
+    /// The hash of the output.
+    pub digest: Digest,
+    pub content: Content,
+    /// What the job printed.
+    pub text: String,
+    pub snapshot: Arc<Snapshot>,
+    /// Present if the result is in the store.
+    pub receipt: Option<Receipt>,
+}
+
+/// Where an output is.
+pub(crate) enum Content {
+    Bytes(Vec<u8>),
+    /// In a file, for other jobs to read. One in the scratch folder goes with its owner.
+    File {
+        path: String,
+        _owner: Option<scratch::Files>,
+    },
+    /// In the store, from which it is fetched only if a job that reads it has to run.
+    InStore,
+    /// In the user's output folder, where an earlier build left it.
+    Delivered,
+    /// There is none, as this is a header that failed its tests. The text says why.
+    Refused,
+}
+
+/// Says for which key and dependencies an output is right.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    pub key: Digest,
+    pub dependencies: Digest,
+    pub output: Digest,
+    /// Whether it was compiled with a precompiled header.
+    pub shortened: bool,
+}
+
+impl Artifact {
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match &self.content {
+            Content::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    pub fn path(&self) -> Option<&str> {
+        match &self.content {
+            Content::File { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+}

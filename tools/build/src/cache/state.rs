@@ -1,0 +1,89 @@
+//! What hipkiln remembers of this machine: costs, hashes of files, locks and unpacked headers.
+//!
+//! None of it is a result, and none of it would mean anything elsewhere, so it is no part of a
+//! store. Losing it only makes the next build look at more files, or guess at costs.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{FlockOperation, flock};
+use rustix::io::Errno;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Area, Cache};
+use crate::digest::{Digest, Key, encode};
+use crate::error::{Doing, Error, Result};
+use crate::scratch::Scratch;
+use crate::{atomic, paths};
+
+/// Without a cache, it remembers nothing.
+#[derive(Clone, Default)]
+pub(crate) struct LocalState(pub Option<Arc<Cache>>);
+
+impl LocalState {
+    pub fn get<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
+        rmp_serde::from_slice(&self.0.as_ref()?.get(Area::State, key)?).ok()
+    }
+
+    /// A failure is ignored, as every build can do without.
+    pub fn put(&self, key: Digest, value: &impl Serialize) {
+        if let Some(cache) = &self.0 {
+            let _ = cache.put(Area::State, key, &encode(value));
+        }
+    }
+
+    /// The file by this name on which the builds that share the cache take locks.
+    pub fn lock_file(&self, name: &str) -> Option<PathBuf> {
+        Some(self.0.as_ref()?.temporaries().join(name))
+    }
+
+    /// A folder that holds exactly these files. Its path ends up in keys, so it is in the cache if
+    /// it can be, where it is the same in every build.
+    pub fn unpack(&self, files: &[(&str, &str)], scratch: &Scratch) -> Result<String> {
+        if let Some(Ok(folder)) = self.0.as_ref().map(|cache| cache.unpack(files)) {
+            return Ok(folder);
+        }
+        let folder = Path::new(scratch.folder()?).join(folder_name(files));
+        for (name, text) in files {
+            if !folder.join(name).exists() {
+                atomic::replace(&folder.join(name), text.as_bytes())?;
+            }
+        }
+        paths::text(&folder)
+    }
+}
+
+fn folder_name(files: &[(&str, &str)]) -> String {
+    format!("{:.32}", Key::new("headers").with_value(&files).finish())
+}
+
+impl Cache {
+    pub(super) fn unpack(&self, files: &[(&str, &str)]) -> Result<String> {
+        let lock =
+            self.headers_in_use.get_or_init(|| self.lock(FlockOperation::NonBlockingLockShared));
+        if lock.is_none() {
+            return Err(Error::Io(format!("{} is being cleared", self.folder().display())));
+        }
+        let folder = self.root.join("include").join(folder_name(files));
+        for (name, text) in files {
+            let path = folder.join(name);
+            match fs::read(&path) {
+                Ok(old) if old == text.as_bytes() => {}
+                Ok(_) => self.write(&path, text.as_bytes())?,
+                // Of two builds that unpack at once, the later must not replace the earlier's
+                // file, which to that build would look like an edit.
+                Err(_) => atomic::create(&path, text.as_bytes()).doing("write", &path)?,
+            }
+        }
+        paths::text(&folder)
+    }
+
+    /// Takes the lock on the unpacked headers, unless another process is in the way.
+    pub(super) fn lock(&self, how: FlockOperation) -> Option<File> {
+        let file = File::open(self.root.join("CACHEDIR.TAG")).ok()?;
+        // On a file system without locks, nobody is in the way.
+        (flock(&file, how) != Err(Errno::WOULDBLOCK)).then_some(file)
+    }
+}

@@ -1,0 +1,62 @@
+//! What the threads of one build share.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::cache::{Cache, LocalState};
+use crate::error::{Error, Result};
+use crate::inputs::{Files, Inputs, Remembered};
+use crate::log::Log;
+use crate::pch::Preambles;
+use crate::recipe::{Pipeline, Recipe, STEP_VARIABLES};
+use crate::scratch::Scratch;
+use crate::store::{NoStore, Store};
+use crate::variables::Variables;
+
+pub(crate) struct Context<'a> {
+    pub variables: &'a Variables,
+    pub store: Arc<dyn Store>,
+    pub state: LocalState,
+    pub scratch: Scratch,
+    pub inputs: Inputs,
+    pub preambles: Preambles,
+    pub log: Log,
+    /// Each tool's shared libraries.
+    pub libraries: Mutex<HashMap<String, Arc<[String]>>>,
+    /// The first failure to store a result. The build goes on without.
+    pub store_failure: OnceLock<Error>,
+}
+
+impl<'a> Context<'a> {
+    /// The scratch folder will be made in `scratch_parent`.
+    pub fn new(
+        variables: &'a Variables,
+        cache: Option<Arc<Cache>>,
+        scratch_parent: PathBuf,
+        hashes: Remembered,
+    ) -> Result<Context<'a>> {
+        let store: Arc<dyn Store> = match &cache {
+            Some(cache) => cache.clone(),
+            None => Arc::new(NoStore),
+        };
+        let state = LocalState(cache);
+        Ok(Context {
+            variables,
+            store,
+            inputs: Inputs::new(Files::new(state.clone(), hashes)),
+            state,
+            scratch: Scratch::new(scratch_parent),
+            preambles: Preambles::default(),
+            log: Log::open(variables)?,
+            libraries: Mutex::default(),
+            store_failure: OnceLock::new(),
+        })
+    }
+
+    /// Binds a pipeline to the tools and variables as they are now.
+    pub fn recipe(&self, pipeline: Pipeline, dir: &str) -> Arc<Recipe> {
+        let variables = self.variables.settings(STEP_VARIABLES);
+        Arc::new(Recipe::new(pipeline, &self.inputs.files, dir, &variables))
+    }
+}

@@ -1,0 +1,119 @@
+//! Finds a job's result without running it.
+
+use std::sync::Arc;
+
+use crate::action::Action;
+use crate::artifact::{Artifact, Content, Receipt};
+use crate::context::Context;
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::graph::Job;
+use crate::inputs::EVICTED;
+use crate::label::Label;
+use crate::paths::file_name;
+use crate::store::Entry;
+
+/// What is asked of a lookup.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    /// Whether a result that was compiled with a precompiled header will do.
+    pub shortened: bool,
+    /// Whether the output itself is needed now, and not just its hash.
+    pub content: bool,
+}
+
+/// Why there is no result. It is `None` if nothing was ever stored under the key.
+pub(super) type Miss = Option<String>;
+
+const SHORTENED: &str = "the cached result was compiled with a precompiled header";
+
+/// The output that an earlier build delivered, if it is still right.
+pub(super) fn delivered(
+    context: &Context,
+    job: &Job,
+    key: Digest,
+    shortened: bool,
+) -> Option<Artifact> {
+    let receipt = **job.delivered.as_ref()?;
+    if receipt.key != key || receipt.shortened && !shortened {
+        return None;
+    }
+    let snapshot =
+        context.inputs.check(&*context.store, receipt.dependencies, job.action.dir()).ok()?;
+    let (digest, text) = (receipt.output, String::new());
+    Some(Artifact { digest, content: Content::Delivered, text, snapshot, receipt: Some(receipt) })
+}
+
+/// The stored result whose dependencies hold, or else why the newest one will not do.
+pub(super) fn stored(
+    context: &Context,
+    action: &Action,
+    key: Digest,
+    wanted: Wanted,
+) -> Result<std::result::Result<Artifact, Miss>> {
+    if let Some(why) = action.recipe().and_then(|recipe| recipe.pipeline.uncacheable.as_ref()) {
+        return Ok(Err(Some(why.clone())));
+    }
+    let mut miss = None;
+    for entry in context.store.entries(key) {
+        match open(context, action, key, entry, wanted)? {
+            Ok(artifact) => return Ok(Ok(artifact)),
+            Err(why) => miss = miss.or(Some(why)),
+        }
+    }
+    Ok(Err(miss))
+}
+
+fn open(
+    context: &Context,
+    action: &Action,
+    key: Digest,
+    entry: Entry,
+    wanted: Wanted,
+) -> Result<std::result::Result<Artifact, String>> {
+    let Entry { dependencies, place, output, text, shortened } = entry;
+    if shortened && !wanted.shortened {
+        return Ok(Err(SHORTENED.into()));
+    }
+    if place.is_some_and(|place| place != action.place()) {
+        return Ok(Err("the cached result names another folder".into()));
+    }
+    let snapshot = match context.inputs.check(&*context.store, dependencies, action.dir()) {
+        Ok(snapshot) => snapshot,
+        Err(why) => return Ok(Err(why)),
+    };
+    let content = match (output, action) {
+        (None, _) => Some(Content::Refused),
+        (Some(_), _) if !wanted.content => Some(Content::InStore),
+        (Some(digest), Action::Precompile(_)) => {
+            context.store.file(digest).map(|path| Content::File { path, _owner: None })
+        }
+        (Some(digest), _) => match context.store.blob(digest) {
+            Some(bytes) if action.restore(context, &bytes)? => Some(Content::Bytes(bytes)),
+            _ => None,
+        },
+    };
+    let Some(content) = content else { return Ok(Err(EVICTED.into())) };
+    let digest = output.unwrap_or_default();
+    let receipt = Some(Receipt { key, dependencies, output: digest, shortened });
+    Ok(Ok(Artifact { digest, content, text, snapshot, receipt }))
+}
+
+/// Puts an output into the scratch folder, for other jobs to read.
+pub(super) fn to_file(context: &Context, label: &Label, bytes: &[u8]) -> Result<Content> {
+    let mut files = context.scratch.files()?;
+    // The name shows in the linker's messages.
+    let name = format!("{:.50}.o", label.source.as_deref().map_or("output", file_name));
+    Ok(Content::File { path: files.write(&name, bytes)?, _owner: Some(files) })
+}
+
+/// Fetches an output that was left in the store, unless it has been evicted since.
+pub(super) fn fetch(
+    context: &Context,
+    label: &Label,
+    artifact: &Artifact,
+) -> Result<Option<Arc<Artifact>>> {
+    let Some(bytes) = context.store.blob(artifact.digest) else { return Ok(None) };
+    let (content, snapshot) = (to_file(context, label, &bytes)?, artifact.snapshot.clone());
+    Ok(Some(Arc::new(Artifact { content, snapshot, text: String::new(), ..*artifact })))
+}

@@ -1,0 +1,276 @@
+//! The protocol of a cached job, on the thread and token that the queue gave it: look it up once
+//! more, run it, look at its inputs again, have the node vouch for them, verify, and store.
+
+use std::sync::Arc;
+
+use hipkiln_jobs::{Cost, Runner};
+
+use super::lookup::{self, Wanted};
+#[cfg(feature = "slurm")]
+use super::node::NodeCheck;
+use super::verify;
+use crate::action::{Action, Cause, Failure, Precompiled, Produced, Run};
+use crate::artifact::{Artifact, Content, Receipt};
+use crate::context::Context;
+use crate::digest::Digest;
+use crate::error::Doing;
+use crate::graph::{Job, JobId};
+use crate::inputs::Moment;
+use crate::store::Entry;
+
+/// How often a job is run while its inputs keep changing under it.
+const ATTEMPTS: usize = 3;
+
+/// A job that is ready to run, and all that it needs.
+pub(super) struct Task {
+    pub id: JobId,
+    pub job: Arc<Job>,
+    /// The results of the job's inputs, each of them in a file.
+    pub inputs: Vec<Arc<Artifact>>,
+    pub header: Option<Precompiled>,
+    /// Whether a cached result that was compiled with a precompiled header will do.
+    pub accepts_shortened: bool,
+    /// Whether a cached result will do at all.
+    pub accepts_cached: bool,
+    /// Whether to compare a hit, or a shortened compile, with a plain run.
+    pub verify: bool,
+    /// Whether other jobs will read the output.
+    pub is_intermediate: bool,
+}
+
+pub(super) struct Completed {
+    pub artifact: Artifact,
+    pub cached: bool,
+    pub shortened: bool,
+    /// Why the result was not stored.
+    pub uncacheable: Option<String>,
+    /// What the job had cost by the time that its verification began.
+    pub before_verifying: Option<Cost>,
+}
+
+/// One run of the job's commands.
+struct Attempt {
+    produced: Produced,
+    /// An input that may have changed meanwhile, so that the result belongs to no one state.
+    changed: Option<String>,
+}
+
+pub(super) fn execute(
+    context: &Context,
+    task: &Task,
+    runner: &mut Runner,
+) -> Result<Completed, Failure> {
+    let Job { label, action, .. } = &*task.job;
+    // Of several builds that want one header at once, one makes it, and the others then find it.
+    let _lock = match (action, context.state.lock_file("locks")) {
+        (Action::Precompile(header), Some(file)) => {
+            let what = format!("another build, which is precompiling {}", header.name());
+            runner.wait_for_lock(&file, (header.key().short() >> 2) as i64, &what)
+        }
+        _ => None,
+    };
+    let mut header = task.header.as_ref();
+    // A generator may have effects that hipkiln cannot see, so it is not repeated.
+    let mut repeats = if matches!(action, Action::Compile(_)) { ATTEMPTS - 1 } else { 0 };
+    let mut completed = loop {
+        let key = task.key(context)?;
+        let wanted = Wanted { shortened: task.accepts_shortened, content: true };
+        let found = if task.accepts_cached {
+            lookup::stored(context, action, key, wanted)?.ok()
+        } else {
+            None
+        };
+        if let Some(artifact) = found {
+            let before_verifying = task.verify.then(|| runner.cost());
+            if let Some(bytes) = artifact.bytes().filter(|_| task.verify) {
+                verify(context, task, key, (bytes, &artifact.snapshot), "cached result", runner)?;
+            }
+            let (cached, shortened, uncacheable) = (true, false, None);
+            break Completed { artifact, cached, shortened, uncacheable, before_verifying };
+        }
+
+        let result = attempt(context, task, key, header, runner);
+        if let Some(why) = header.and_then(|header| objection(context, action, header, &result)) {
+            context.log.write(label, format_args!("compiling again without the header: {why}"));
+            header = None;
+            continue;
+        }
+        let Attempt { mut produced, changed } = result?;
+        if let Some(change) = changed {
+            if repeats > 0 {
+                context.log.write(label, format_args!("running again, as {change} meanwhile"));
+                repeats -= 1;
+                continue;
+            }
+            produced.uncacheable = Some(format!("{change} while the job ran"));
+        }
+        let mut before_verifying = None;
+        if let (true, Some(_), Some(bytes), None) =
+            (task.verify, header, &produced.output, &produced.uncacheable)
+        {
+            before_verifying = Some(runner.cost());
+            verify(
+                context,
+                task,
+                key,
+                (bytes, &produced.snapshot),
+                "result with a precompiled header",
+                runner,
+            )?;
+        }
+        let (shortened, uncacheable) = (header.is_some(), produced.uncacheable.clone());
+        let artifact = keep(context, action, key, produced, shortened);
+        break Completed { artifact, cached: false, shortened, uncacheable, before_verifying };
+    };
+    if let Some(bytes) = completed.artifact.bytes().filter(|_| task.is_intermediate) {
+        completed.artifact.content = lookup::to_file(context, label, bytes)?;
+    }
+    Ok(completed)
+}
+
+impl Task {
+    fn key(&self, context: &Context) -> crate::Result<Digest> {
+        let inputs: Vec<Digest> = self.inputs.iter().map(|input| input.digest).collect();
+        self.job.action.key(context, &inputs)
+    }
+}
+
+fn attempt(
+    context: &Context,
+    task: &Task,
+    key: Digest,
+    header: Option<&Precompiled>,
+    runner: &mut Runner,
+) -> Result<Attempt, Failure> {
+    let Job { label, action, .. } = &*task.job;
+    let (start, dir, keyed_files) = (Moment::now(), action.dir(), action.keyed_files(context)?);
+    #[cfg(feature = "slurm")]
+    let node = NodeCheck::begin(context, action, &keyed_files, runner)?;
+
+    let inputs: Vec<String> =
+        task.inputs.iter().filter_map(|input| input.path()).map(Into::into).collect();
+    let (files, text) = (context.scratch.files()?, String::new());
+    let result =
+        action.run(&mut Run { context, label, runner, dir, inputs: &inputs, files, text }, header);
+    #[cfg(feature = "slurm")]
+    let result = result.map_err(|failure| node.explain(runner, failure));
+    let mut produced = result?;
+
+    let mut changed = context.inputs.changed_during(&produced.snapshot, &keyed_files, dir, start);
+    if changed.is_none() && task.key(context).ok() != Some(key) {
+        changed = Some("an input has changed".into());
+    }
+    #[cfg(feature = "slurm")]
+    let changed = {
+        let dependencies = changed.is_none().then_some(&produced.snapshot.dependencies);
+        node.confirm(runner, dependencies)?.or(changed)
+    };
+
+    let mut uncacheable = produced.uncacheable.take().or(produced.snapshot.uncacheable.clone());
+    if let Some(recipe) = action.recipe() {
+        // The recipe's key is fixed for this build, so running again would not help.
+        let tools = context.inputs.changed(recipe.files.iter().map(|(path, _)| path), start);
+        let tools = tools.or_else(|| recipe.outdated(&context.inputs.files));
+        uncacheable = tools.or(recipe.pipeline.uncacheable.clone()).or(uncacheable);
+    }
+    Ok(Attempt { produced: Produced { uncacheable, ..produced }, changed })
+}
+
+/// Why the result of a compile with a precompiled header must not stand.
+fn objection(
+    context: &Context,
+    action: &Action,
+    header: &Precompiled,
+    result: &Result<Attempt, Failure>,
+) -> Option<String> {
+    match (result, action) {
+        (Err(Failure::Exit { cause: Cause::OutOfMemory, .. } | Failure::Fatal(_)), _) => None,
+        (Err(Failure::Exit { .. }), _) => {
+            Some("only a plain compile may say that a source is wrong".into())
+        }
+        (Ok(Attempt { changed: None, .. }), Action::Compile(unit)) => {
+            header.mismatch(unit, context)
+        }
+        (Ok(Attempt { changed, .. }), _) => changed.clone(),
+    }
+}
+
+/// Runs the job plainly, and fails if that gives another result than `ours`.
+fn verify(
+    context: &Context,
+    task: &Task,
+    key: Digest,
+    (ours, snapshot): (&[u8], &crate::inputs::Snapshot),
+    what: &str,
+    runner: &mut Runner,
+) -> Result<(), Failure> {
+    let label = &task.job.label;
+    let (plain, changed) = match attempt(context, task, key, None, runner) {
+        Ok(Attempt { produced, changed }) => (Ok(produced.output.unwrap_or_default()), changed),
+        Err(Failure::Exit { text, cause: Cause::Rejected }) => (Err(text), None),
+        Err(failure) => return Err(failure),
+    };
+    let outdated = || snapshot.dependencies.outdated(&context.inputs.files, task.job.action.dir());
+    if let Some(change) = changed.or_else(outdated) {
+        context.log.write(label, format_args!("not verified, as {change} meanwhile"));
+        return Ok(());
+    }
+    if plain.as_ref().is_ok_and(|plain| verify::is_same_result(ours, plain)) {
+        context.log.write(label, format_args!("verified: the {what} is the plain one"));
+        return Ok(());
+    }
+    context.log.write(label, format_args!("verification failed: the {what} differs"));
+    if let Err(error) = context.store.put_entries(key, &[]) {
+        let _ = context.store_failure.set(error);
+    }
+    Err(Failure::Exit {
+        text: verify::keep_difference(label, what, ours, plain)?,
+        cause: Cause::Rejected,
+    })
+}
+
+/// Stores a result, unless it is uncacheable. A store that refuses it only costs the next build time.
+fn keep(
+    context: &Context,
+    action: &Action,
+    key: Digest,
+    produced: Produced,
+    shortened: bool,
+) -> Artifact {
+    let digest = produced.output.as_deref().map(Digest::of);
+    let mut receipt = None;
+    if produced.uncacheable.is_none() {
+        match store(context, action, key, &produced, digest, shortened) {
+            Ok(stored) => receipt = Some(stored),
+            Err(error) => _ = context.store_failure.set(error),
+        }
+    }
+    let Produced { output, text, snapshot, .. } = produced;
+    let content = output.map_or(Content::Refused, Content::Bytes);
+    Artifact { digest: digest.unwrap_or_default(), content, text, snapshot, receipt }
+}
+
+/// The entry is written last, so that whoever finds it finds the rest too, unless that was evicted.
+fn store(
+    context: &Context,
+    action: &Action,
+    key: Digest,
+    produced: &Produced,
+    output: Option<Digest>,
+    shortened: bool,
+) -> crate::Result<Receipt> {
+    let store = &*context.store;
+    for path in &produced.attachments {
+        let bytes = std::fs::read(path).doing("read", path)?;
+        store.put_blob(Digest::of(&bytes), &bytes)?;
+    }
+    match (output.zip(produced.output.as_deref()), action) {
+        (Some((digest, bytes)), Action::Precompile(_)) => store.put_file(digest, bytes)?,
+        (Some((digest, bytes)), _) => store.put_blob(digest, bytes)?,
+        (None, _) => {}
+    }
+    let (dependencies, text) = (produced.snapshot.store(store)?, produced.text.clone());
+    let place = produced.names_place.then(|| action.place());
+    store.add_entry(key, Entry { dependencies, place, output, text, shortened })?;
+    Ok(Receipt { key, dependencies, output: output.unwrap_or_default(), shortened })
+}

@@ -1,0 +1,107 @@
+//! Plans the jobs that make one code object, given the recipes that the probes have found.
+
+use std::sync::Arc;
+
+use crate::action::{Action, Link};
+use crate::artifact::Receipt;
+use crate::digest::Digest;
+use crate::graph::{Graph, Job};
+use crate::label::{Kind, Label};
+use crate::module::Language;
+use crate::recipe::Unit;
+
+/// The code object to make.
+pub(super) struct Goal {
+    /// Its module and target, and no source.
+    pub label: Label,
+    pub slot: usize,
+    pub delivered: Option<Box<Receipt>>,
+}
+
+impl Goal {
+    fn compile(&self, unit: Unit) -> Job {
+        let kind = if Language::of(&unit.source) == Language::Hip {
+            Kind::Compile
+        } else {
+            Kind::Assemble
+        };
+        let label = Label { kind, source: Some(unit.source.clone()), ..self.label.clone() };
+        Job { owner: self.slot, ..Job::new(label, Action::Compile(unit)) }
+    }
+}
+
+/// One source, whose own recipe ends in the code object.
+pub(super) fn whole(graph: &mut Graph, goal: Goal, unit: Unit) {
+    let job = goal.compile(unit);
+    graph.add(Job { delivered: goal.delivered, ..job });
+}
+
+/// Several sources whose recipes end in objects, and the link that joins those.
+pub(super) fn linked(graph: &mut Graph, goal: Goal, parts: Vec<Unit>, link: Link) {
+    let mut inputs = Vec::new();
+    for mut unit in parts {
+        // clang defines a symbol for each unit's id, so the parts of one link need different ones.
+        if Language::of(&unit.source) == Language::Hip {
+            unit.id =
+                Some(format!("-cuid={:x}", Digest::of(unit.source.as_bytes()).short()).into());
+        }
+        inputs.push(graph.add(goal.compile(unit)));
+    }
+    let job = Job::new(Label { kind: Kind::Link, ..goal.label }, Action::Link(link));
+    graph.add(Job { inputs, owner: goal.slot, delivered: goal.delivered, ..job });
+}
+
+/// What to compile of the files that a generator wrote.
+pub(super) fn sources_among(names: impl Iterator<Item = String>) -> Vec<Arc<str>> {
+    let mut sources = Vec::new();
+    for name in names.filter(|name| name.ends_with(".hip") || Language::of(name) != Language::Hip) {
+        // A name must not look like an option.
+        sources.push(if name.starts_with(['-', '@']) { format!("./{name}") } else { name }.into());
+    }
+    sources.sort();
+    sources
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::recipe::Recipe;
+    use crate::recipe::transcript::tests::saved;
+
+    #[test]
+    fn generated_files_are_compiled_apart_and_linked_once() {
+        let (compile, link) = saved("clang-19-assembly")[0].pipeline.split_link().unwrap();
+        let [compile, link] = [compile, link]
+            .map(|pipeline| Arc::new(Recipe { pipeline, key: Digest::default(), files: vec![] }));
+        let sources =
+            sources_among(["b.hip", "notes.txt", "-a.s", "c.hip"].map(String::from).into_iter());
+        let unit = |source| Unit {
+            recipe: compile.clone(),
+            dir: "/".into(),
+            source,
+            defines: [].into(),
+            id: None,
+        };
+        let label = Label { kind: Kind::Compile, module: "m".into(), target: None, source: None };
+        let mut graph = Graph::default();
+        let link = Link { recipe: link, dir: "/".into() };
+        linked(
+            &mut graph,
+            Goal { label, slot: 7, delivered: None },
+            sources.into_iter().map(unit).collect(),
+            link,
+        );
+
+        let jobs: Vec<&Arc<Job>> = graph.ids().map(|id| graph.job(id)).collect();
+        let names: Vec<String> = jobs.iter().map(|job| job.label.to_string()).collect();
+        assert_eq!(
+            names,
+            ["assemble m (./-a.s)", "compile m (b.hip)", "compile m (c.hip)", "link m"]
+        );
+        assert!(jobs[3].inputs.len() == 3 && jobs.iter().all(|job| job.owner == 7));
+        let [Action::Compile(b), Action::Compile(c)] = [&jobs[1].action, &jobs[2].action] else {
+            panic!()
+        };
+        assert!(b.id.is_some() && b.id != c.id);
+    }
+}

@@ -1,0 +1,86 @@
+//! Space for what passes between jobs. It is never inside the cache, so neither eviction nor a
+//! full cache disk can take a file away from a running build.
+
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::error::{Doing, Error, Result};
+use crate::paths;
+
+/// How the name of a scratch folder starts.
+pub(crate) const PREFIX: &str = ".hipkiln-scratch-";
+
+/// A folder that is made when it is first needed, and removed when this is dropped.
+pub(crate) struct Scratch {
+    parent: PathBuf,
+    folder: OnceLock<Result<String>>,
+    numbers: AtomicU64,
+}
+
+impl Scratch {
+    pub fn new(parent: PathBuf) -> Scratch {
+        Scratch { parent, folder: OnceLock::new(), numbers: AtomicU64::new(0) }
+    }
+
+    /// Its absolute path.
+    pub fn folder(&self) -> Result<&str> {
+        let folder = self.folder.get_or_init(|| {
+            let parent = std::path::absolute(&self.parent).doing("find", &self.parent)?;
+            let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&parent);
+            paths::text(&folder.doing("write to", &parent)?.keep())
+        });
+        folder.as_deref().map_err(Error::clone)
+    }
+
+    /// A number that it gives out only once.
+    pub fn number(&self) -> u64 {
+        self.numbers.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn files(&self) -> Result<Files> {
+        Ok(Files { stem: format!("{}/{}", self.folder()?, self.number()), given: Vec::new() })
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some(Ok(folder)) = self.folder.get() {
+            let _ = fs::remove_dir_all(folder);
+        }
+    }
+}
+
+/// Some files in the scratch folder, which are removed when this is dropped.
+pub(crate) struct Files {
+    stem: String,
+    given: Vec<String>,
+}
+
+impl Files {
+    /// An absolute path that nothing else uses.
+    pub fn path(&mut self, name: &str) -> String {
+        let path = format!("{}-{name}", self.stem);
+        self.given.push(path.clone());
+        path
+    }
+
+    pub fn write(&mut self, name: &str, bytes: impl AsRef<[u8]>) -> Result<String> {
+        let path = self.path(name);
+        fs::write(&path, bytes).doing("write", &path)?;
+        Ok(path)
+    }
+}
+
+impl Drop for Files {
+    fn drop(&mut self) {
+        // Whatever cannot be removed now goes with the whole folder.
+        for path in &self.given {
+            if fs::remove_file(path).is_err_and(|e| e.kind() == io::ErrorKind::IsADirectory) {
+                let _ = fs::remove_dir_all(path);
+            }
+        }
+    }
+}

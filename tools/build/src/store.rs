@@ -1,0 +1,79 @@
+//! Where results are kept between builds.
+//!
+//! A store may lose anything at any time, and may refuse any write. Neither can do more than cause
+//! a miss, since what a running build needs is held in its scratch space.
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::error::Result;
+
+/// For how many states of its dependencies one key has an entry.
+const ENTRIES_PER_KEY: usize = 8;
+
+/// What a job gave while its dependencies were in one state.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    /// The blob that lists the dependencies.
+    pub dependencies: Digest,
+    /// The hash of the folders in which it was made, if the output names one of them.
+    pub place: Option<Digest>,
+    /// `None` for a header that failed its tests. The text then says why.
+    pub output: Option<Digest>,
+    /// What the job printed.
+    pub text: String,
+    /// Whether it was compiled with a precompiled header.
+    pub shortened: bool,
+}
+
+/// Whatever a store returns has been checked against its key or hash.
+pub(crate) trait Store: Send + Sync {
+    /// The newest comes first.
+    fn entries(&self, key: Digest) -> Vec<Entry>;
+    fn put_entries(&self, key: Digest, entries: &[Entry]) -> Result<()>;
+
+    fn blob(&self, digest: Digest) -> Option<Vec<u8>>;
+    fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
+
+    /// The path of a large blob that compilers read in place. It may go while they do.
+    fn file(&self, digest: Digest) -> Option<String>;
+    fn put_file(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
+
+    /// Two builds that do this at once may lose one of their entries, which is then a miss.
+    fn add_entry(&self, key: Digest, entry: Entry) -> Result<()> {
+        let mut entries = self.entries(key);
+        entries.retain(|old| (old.dependencies, old.place) != (entry.dependencies, entry.place));
+        entries.insert(0, entry);
+        entries.truncate(ENTRIES_PER_KEY);
+        self.put_entries(key, &entries)
+    }
+}
+
+/// The store of a build without a cache.
+pub(crate) struct NoStore;
+
+impl Store for NoStore {
+    fn entries(&self, _: Digest) -> Vec<Entry> {
+        Vec::new()
+    }
+
+    fn put_entries(&self, _: Digest, _: &[Entry]) -> Result<()> {
+        Ok(())
+    }
+
+    fn blob(&self, _: Digest) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn put_blob(&self, _: Digest, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn file(&self, _: Digest) -> Option<String> {
+        None
+    }
+
+    fn put_file(&self, _: Digest, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+}
