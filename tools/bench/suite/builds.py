@@ -55,6 +55,12 @@ def kernels(bench: Bench) -> None:
     ran = len(compiled(report))
     bench.row("targets reordered", f"{ran} jobs run", "none", ran == 0)
 
+    # A difference would fail the build.
+    _, report = bench.build(*files, JOBS, "-t", ";".join(targets), "--verify")
+    verified = sum(job["kind"] == "verify" for job in report["jobs"])
+    total = len(files) * len(targets)
+    bench.row("verified", f"{verified} of {total} results", "all", verified == total)
+
 
 def gemm(bench: Bench) -> None:
     """The GEMM example for the nine targets."""
