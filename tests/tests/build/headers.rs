@@ -32,6 +32,19 @@ fn rocprims_primitives_are_precompiled_and_unchanged() {
 }
 
 #[test]
+fn a_reused_header_does_not_count_as_a_cached_job() {
+    let project = Project::with(&[("a.hip", &kernel("", "a")), ("b.hip", &kernel("", "b"))]);
+    project.build("a.hip b.hip -t gfx90a").says(0, &["3 jobs, 0 cached; "]);
+    project.write("b.hip", &kernel("", "edited"));
+    let edited = project.build("a.hip b.hip -t gfx90a");
+    edited.says(0, &["3 jobs, 1 cached, 1 precompiled header reused; "]);
+    project.write("b.hip", &kernel("", "again"));
+    let table = project.sh("hipkiln build a.hip b.hip -t gfx90a && hipkiln report ../report.json");
+    let words = table.ok().out.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("jobs cached 1 of 3 headers reused 1"), "{words}");
+}
+
+#[test]
 fn what_stands_above_the_includes_is_respected() {
     let asserts =
         "#include <cassert>\n__global__ void k(int *x) { assert(*x); *x = sizeof __FILE__; }\n";

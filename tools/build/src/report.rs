@@ -105,7 +105,14 @@ impl fmt::Display for Report {
         let count = |test: fn(&Job) -> bool| self.jobs.iter().filter(|job| test(job)).count();
         if !self.jobs.is_empty() {
             let plural = if self.jobs.len() == 1 { "" } else { "s" };
-            write!(f, "{} job{plural}, {} cached", self.jobs.len(), count(|job| job.cached))?;
+            // A header that was there already only shortens compiles, so it is counted apart.
+            let cached = count(|job| job.cached && job.kind != "pch");
+            write!(f, "{} job{plural}, {cached} cached", self.jobs.len())?;
+            match count(|job| job.cached && job.kind == "pch") {
+                0 => {}
+                1 => f.write_str(", 1 precompiled header reused")?,
+                reused => write!(f, ", {reused} precompiled headers reused")?,
+            }
             match count(|job| job.failed) {
                 0 => f.write_str("; ")?,
                 failed => write!(f, ", {failed} failed; ")?,

@@ -24,8 +24,12 @@ pub fn totals(saved: &Saved) -> Vec<(&'static str, String)> {
         totals.push(("all processes", format!("~{}", format_size(outside.peak_total_rss_bytes))));
     }
     totals.push(("major faults", report.major_faults.to_string()));
-    let cached = report.jobs.iter().filter(|job| job.cached).count();
-    totals.push(("jobs cached", format!("{cached} of {}", report.jobs.len())));
+    let (reused, cached): (Vec<_>, Vec<_>) =
+        report.jobs.iter().filter(|job| job.cached).partition(|job| job.kind == "pch");
+    totals.push(("jobs cached", format!("{} of {}", cached.len(), report.jobs.len())));
+    if !reused.is_empty() {
+        totals.push(("headers reused", reused.len().to_string()));
+    }
     match report.jobs.iter().filter(|job| job.failed).count() {
         0 => {}
         failed => totals.push(("jobs failed", failed.to_string())),
