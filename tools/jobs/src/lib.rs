@@ -27,7 +27,7 @@ mod watchdog;
 
 pub use cost::Cost;
 pub use jobserver::Form;
-pub use limits::{format_size, parse_size};
+pub use limits::{MemoryGrant, format_size, parse_size};
 pub use lock::Lock;
 pub use pool::{Grant, Options, Pool};
 pub use process::Output;

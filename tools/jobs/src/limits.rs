@@ -1,6 +1,35 @@
 //! The CPUs and memory that this process may really use.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
+
+/// Where a pool's memory budget comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MemoryGrant {
+    /// [`Options::memory`](crate::Options::memory).
+    Asked,
+    /// The budget of the `hipkiln run` that this process is under.
+    Run,
+    /// The room below the limit of this process's cgroup, or of one above it.
+    Cgroup,
+    /// The Slurm allocation.
+    Slurm,
+    /// The memory that the machine has available.
+    Available,
+}
+
+impl fmt::Display for MemoryGrant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            MemoryGrant::Asked => "the caller",
+            MemoryGrant::Run => "the budget of `hipkiln run`",
+            MemoryGrant::Cgroup => "the room below a cgroup's limit",
+            MemoryGrant::Slurm => "Slurm's allocation",
+            MemoryGrant::Available => "what is free",
+        })
+    }
+}
 
 /// Where limits are read from. Tests give it a made-up machine.
 pub(crate) struct Machine<'a> {
@@ -36,8 +65,13 @@ impl Machine<'_> {
         self.number("SLURM_CPUS_ON_NODE").map_or_else(|| self.cpus(), |cpus| cpus as usize)
     }
 
-    /// The least of the available memory, the room in every cgroup above us, and Slurm's limit.
+    /// The size of [`Machine::memory_limit`].
     pub fn memory(&self) -> u64 {
+        self.memory_limit().0
+    }
+
+    /// The least of the available memory, the room in every cgroup above us, and Slurm's limit.
+    pub fn memory_limit(&self) -> (u64, MemoryGrant) {
         let room = |folder: PathBuf| {
             let names = ["memory.max", "memory.high", "memory.limit_in_bytes"];
             let limits = names.iter().filter_map(|name| read(&folder, name)?.trim().parse().ok());
@@ -51,8 +85,17 @@ impl Machine<'_> {
         let cpus = self.number("SLURM_CPUS_ON_NODE").or(self.number("SLURM_CPUS_PER_TASK"));
         let per_cpu = self.number("SLURM_MEM_PER_CPU").map(|m| m.saturating_mul(cpus.unwrap_or(1)));
         let slurm = self.number("SLURM_MEM_PER_NODE").or(per_cpu);
-        let limits = self.cgroups("memory").into_iter().filter_map(room).chain(available);
-        limits.chain(slurm.map(|mib| mib.saturating_mul(1 << 20))).min().unwrap_or(u64::MAX)
+        let cgroup = self.cgroups("memory").into_iter().filter_map(room).min();
+        let mut least = (available.unwrap_or(u64::MAX), MemoryGrant::Available);
+        for (limit, grant) in [
+            (slurm.map(|mib| mib.saturating_mul(1 << 20)), MemoryGrant::Slurm),
+            (cgroup, MemoryGrant::Cgroup),
+        ] {
+            if let Some(limit) = limit.filter(|&limit| limit < least.0) {
+                least = (limit, grant);
+            }
+        }
+        least
     }
 
     /// Slurm writes 0 for "no limit".
@@ -113,7 +156,7 @@ pub fn format_size(bytes: u64) -> String {
 mod tests {
     use super::*;
 
-    fn limits(files: &[(&str, &str)], variables: &[(&str, &str)]) -> (usize, u64) {
+    fn limits(files: &[(&str, &str)], variables: &[(&str, &str)]) -> (usize, u64, MemoryGrant) {
         let root = tempfile::tempdir().unwrap();
         for (name, text) in [("proc/meminfo", "MemAvailable: 8388608 kB\n")].iter().chain(files) {
             let path = root.path().join(name);
@@ -122,13 +165,17 @@ mod tests {
         }
         let variable = |name: &str| Some(variables.iter().find(|v| v.0 == name)?.1.to_owned());
         let machine = Machine { root: root.path(), variable: &variable };
-        (machine.cpus(), machine.memory())
+        let (memory, grant) = machine.memory_limit();
+        (machine.cpus(), memory, grant)
     }
 
     #[test]
     fn with_no_limit_the_machine_is_the_limit() {
         let cpus = num_cpus::get();
-        assert_eq!(limits(&[], &[("SLURM_MEM_PER_NODE", "0")]), (cpus, 8 << 30));
+        assert_eq!(
+            limits(&[], &[("SLURM_MEM_PER_NODE", "0")]),
+            (cpus, 8 << 30, MemoryGrant::Available)
+        );
     }
 
     #[test]
@@ -141,7 +188,7 @@ mod tests {
             ("sys/fs/cgroup/job/memory.max", "3000\n"),
             ("sys/fs/cgroup/job/memory.stat", "file 2000\nanon 500\n"),
         ];
-        assert_eq!(limits(&v2, &[]), (1, 2500));
+        assert_eq!(limits(&v2, &[]), (1, 2500, MemoryGrant::Cgroup));
         let v1 = [
             ("proc/self/cgroup", "4:memory:/job/step\n3:cpu,cpuacct:/job/step\n"),
             ("sys/fs/cgroup/cpu,cpuacct/job/step/cpu.cfs_quota_us", "-1\n"),
@@ -150,13 +197,13 @@ mod tests {
             ("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n"),
             ("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "4096\n"),
         ];
-        assert_eq!(limits(&v1, &[]), (1, 4096));
+        assert_eq!(limits(&v1, &[]), (1, 4096, MemoryGrant::Cgroup));
     }
 
     #[test]
     fn slurm_limits_count() {
         let task = [("SLURM_CPUS_PER_TASK", "1"), ("SLURM_MEM_PER_NODE", "100")];
-        assert_eq!(limits(&[], &task), (1, 100 << 20));
+        assert_eq!(limits(&[], &task), (1, 100 << 20, MemoryGrant::Slurm));
         let per_cpu = [("SLURM_CPUS_ON_NODE", "3"), ("SLURM_MEM_PER_CPU", "100")];
         assert_eq!(limits(&[], &per_cpu).1, 300 << 20);
     }

@@ -9,7 +9,7 @@ use crate::Error;
 use crate::budget::{self, Budget, Share};
 use crate::capacity::Capacity;
 use crate::jobserver::{FIFO_VARIABLE, Form, Jobserver};
-use crate::limits::Machine;
+use crate::limits::{Machine, MemoryGrant};
 use crate::local::Local;
 use crate::makeflags::{self, Auth};
 use crate::process::Children;
@@ -73,6 +73,7 @@ pub struct Pool {
     shared_budget: Option<Budget>,
     jobs: usize,
     memory: u64,
+    memory_grant: MemoryGrant,
     asked_memory: Option<u64>,
     grant: Grant,
     unreachable: bool,
@@ -110,11 +111,16 @@ impl Pool {
             _ => (Grant::Machine, machine.cpus()),
         };
         let jobs = jobs.clamp(1, MOST_JOBS);
-        let own_memory = || options.memory.unwrap_or_else(|| machine.memory());
-        let shared_budget = Budget::inherited(own_memory);
-        let memory = match &shared_budget {
-            Some(budget) => budget.bytes.min(options.memory.unwrap_or(u64::MAX)),
-            None => own_memory(),
+        let own_memory = || match options.memory {
+            Some(bytes) => (bytes, MemoryGrant::Asked),
+            None => machine.memory_limit(),
+        };
+        let shared_budget = Budget::inherited(|| own_memory().0);
+        let (memory, memory_grant) = match (&shared_budget, options.memory) {
+            (Some(budget), asked) if asked.is_none_or(|asked| asked >= budget.bytes) => {
+                (budget.bytes, MemoryGrant::Run)
+            }
+            _ => own_memory(),
         };
         Ok(Pool {
             server: joined.map_or_else(|| Jobserver::create(jobs), Ok)?,
@@ -123,6 +129,7 @@ impl Pool {
             shared_budget,
             jobs,
             memory,
+            memory_grant,
             asked_memory: options.memory,
             grant,
             unreachable: unreachable && options.jobs_alone.is_none(),
@@ -145,6 +152,11 @@ impl Pool {
     /// The memory budget in bytes.
     pub fn memory(&self) -> u64 {
         self.memory
+    }
+
+    /// Where the memory budget comes from.
+    pub fn memory_grant(&self) -> MemoryGrant {
+        self.memory_grant
     }
 
     /// Where the limit on jobs comes from.
