@@ -165,6 +165,10 @@ int main(int argc, char **argv)
 {
     count = argc;
     words = argv;
+    if (after("--version")) {
+        puts("stand-in for clang");
+        return 0;
+    }
     if (after("--print-supported-cpus")) {
         for (size_t i = 0; i < PROCESSORS; i++)
             printf("%s%c", processors[i].name, i + 1 < PROCESSORS ? ' ' : '\n');

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::{env, io};
 
-use hipkiln_object::Processor;
+use hipkiln_object::kfd::{Gpu, NODES};
 
 use crate::error::list;
 use crate::{Error, ErrorKind};
@@ -14,7 +14,8 @@ const RENAMING: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 pub(super) fn why_no_device() -> Error {
     let gpus = gpus();
-    let nodes = gpus.iter().map(|gpu| format!("/dev/dri/renderD{}", gpu.render_minor));
+    let nodes =
+        gpus.iter().filter_map(|gpu| Some(format!("/dev/dri/renderD{}", gpu.render_minor?)));
     let fault = |node: String| {
         let opened = File::options().read(true).write(true).open(&node);
         match opened.err()?.kind() {
@@ -58,19 +59,7 @@ pub(crate) fn has_hardware() -> bool {
     !gpus().is_empty()
 }
 
-/// A GPU as the kernel driver sees it.
-struct Gpu {
-    processor: Processor,
-    render_minor: u32,
-}
-
 fn gpus() -> Vec<Gpu> {
-    let node = |n| fs::read_to_string(format!("/sys/class/kfd/kfd/topology/nodes/{n}/properties"));
-    let gpu = |properties: String| {
-        let get = |key| properties.lines().find_map(|l| l.strip_prefix(key)?.trim().parse().ok());
-        // A CPU's node has the version 0.
-        let processor = Processor::from_kfd_version(get("gfx_target_version")?)?;
-        Some(Gpu { processor, render_minor: get("drm_render_minor")? })
-    };
-    (0..).map_while(|n| node(n).ok()).filter_map(gpu).collect()
+    let node = |n| fs::read_to_string(format!("{NODES}/{n}/properties"));
+    (0..).map_while(|n| node(n).ok()).filter_map(|text| Gpu::parse(&text)).collect()
 }

@@ -66,6 +66,45 @@ fn a_wrong_setting_fails_with_its_cure() {
 }
 
 #[test]
+fn a_compiler_that_cannot_start_fails_with_the_cause() {
+    let project = Project::default();
+    project.program("no-loader", "#!/none\n");
+    project.program("no-library", "#!/bin/sh\necho 'libLLVM.so: cannot open' >&2; exit 127\n");
+    for (setting, part, cause) in [
+        ("HIPKILN_CLANG=./no-loader", "failed compiler", "does not start: its interpreter"),
+        ("HIPKILN_CLANG=./no-library", "failed compiler", "does not start: libLLVM.so: cannot"),
+        ("CXX=./no-library GPU_TARGETS=host", "failed host compiler", "does not start: libLLVM"),
+    ] {
+        doctor(&project, setting, 1, &[part, cause]);
+    }
+}
+
+#[test]
+fn a_named_rocm_is_not_completed_from_another_in_silence() {
+    let mut project = Project::with(&[("k.hip", ""), ("bare/lib/libamdhip64.txt", "")]);
+    project.program("venv/bin/rocm-sdk", "#!/bin/sh\nexit 1\n");
+    let (site, rocm) = ("venv/lib/python3.12/site-packages", deps().join("rocm"));
+    project.sh(&format!("mkdir -p {site}; ln -s {} {site}/_rocm_sdk_devel", rocm.display())).ok();
+    project.env.insert("GPU_TARGETS", "gfx90a".into());
+    let pip = "PATH=$PWD/venv/bin:$PATH";
+    let found = ["ok HIP headers", "_rocm_sdk_devel/include", "ok device libraries"];
+    doctor(&project, &format!("{pip} ROCM_PATH="), 0, &found);
+
+    let bare = format!("{pip} ROCM_PATH=bare");
+    let said =
+        ["bare has no HIP headers, so those in", "bare has no device libraries, so those in"];
+    doctor(&project, &bare, 0, &["note HIP headers", said[0], "note device libraries", said[1]]);
+    project.sh(&format!("{bare} hipkiln build k.hip -- -nogpuinc")).says(0, &said);
+}
+
+#[test]
+fn the_memory_budget_is_shown_with_what_set_it() {
+    let project = Project::default();
+    let slurm = "GPU_TARGETS=host SLURM_MEM_PER_NODE=100";
+    doctor(&project, slurm, 0, &["memory: 100 MiB, set by Slurm's allocation"]);
+}
+
+#[test]
 fn parts_that_do_not_fit_get_the_cure_that_a_build_gives() {
     let mut project = Project::with(&[("k.hip", &kernel("", "k"))]);
     project.env.insert("GPU_TARGETS", "gfx90a".into());
@@ -73,14 +112,20 @@ fn parts_that_do_not_fit_get_the_cure_that_a_build_gives() {
         doctor(project, setting, 1, &["failed trial: ", "error", cure]);
         project.sh(&format!("{setting} hipkiln build k.hip")).says(1, &[cure]);
     };
-    both(&project, "HIPCC_COMPILE_FLAGS_APPEND=-nostdinc++", "a GCC that has no C++ headers");
+    // This is how a GCC looks that came without its C++ part.
+    let gcc = format!("gcc/lib/gcc/{}-linux-gnu/99", std::env::consts::ARCH);
+    project.write(&format!("{gcc}/crtbegin.o"), "");
+    let setting = "HIPCC_COMPILE_FLAGS_APPEND=--gcc-toolchain=$PWD/gcc";
+    both(&project, setting, &format!("/{gcc}: install them (Debian: libstdc++-99-dev)"));
     // As the real compilers word them.
     project.around_clang("echo \"$SAID\"; exit 1", "");
+    project.sh("ln -s shim ../clang++-21").ok();
+    project.env.insert("HIPKILN_CLANG", project.path("../clang++-21").display().to_string());
     for (said, cure) in [
         ("Unknown attribute kind (Producer: 'LLVM19.0.0git' Reader: 'LLVM 15.0.6')", "are newer"),
         ("undefined hidden symbol: __atomic_work_item_fence", "the HIP headers are older"),
         ("use of undeclared identifier '__AMDGCN_WAVEFRONT_SIZE'", "this clang is too new"),
-        ("Executable \\\"lld\\\" doesn't exist!", "install the lld of the same version"),
+        ("Executable \\\"lld\\\" doesn't exist!", "of the same version (Debian: lld-21)"),
     ] {
         both(&project, &format!("SAID=\"error: {said}\""), cure);
     }

@@ -1,7 +1,8 @@
 //! Target lists, as people type them.
 
-use hipkiln_tests::deps;
-use hipkiln_tests::project::Project;
+use hipkiln_object::CodeObject;
+use hipkiln_tests::project::{CLANG, Project};
+use hipkiln_tests::{deps, newest_clang, repo};
 
 use crate::{kernel, kernels_in};
 
@@ -79,6 +80,71 @@ fn each_nvidia_architecture_gets_a_ptx_version_that_has_it() {
         assert!(project.text(&file).contains(&format!(".version {version}\n.target sm_{sm}")));
         assert_eq!(kernels_in(&project, &file), ["k"]);
     }
+}
+
+#[test]
+fn a_compiler_that_lacks_a_target_is_named_with_its_version() {
+    let project = Project::with(&[("k.hip", "")]);
+    project.sh("hipkiln targets gfx1250").says(2, &["(clang 19.", ") does not know gfx1250"]);
+    let said = ["sm_103", "clang 19 does not know that NVIDIA architecture: name a newer clang"];
+    for command in ["build", "plan"] {
+        project.sh(&format!("hipkiln {command} k.hip -t sm_103")).says(1, &said);
+    }
+}
+
+#[test]
+fn a_generic_target_is_refused_with_an_older_code_object_version() {
+    let project = Project::with(&[("k.hip", "")]);
+    let build =
+        "hipkiln build k.hip -t gfx90a,gfx1100,gfx1101 --merge-targets=generic -- -nogpuinc";
+    let said = ["gfx11-generic needs code object version 6", "-mcode-object-version=5; drop"];
+    project.sh(&format!("{build} -mcode-object-version=5")).says(2, &said);
+    assert!(!project.path("kernels/k").exists());
+    project.sh(&format!("{build} -mcode-object-version=5 -mcode-object-version=6")).ok();
+}
+
+#[test]
+fn a_target_in_the_compilers_configuration_is_not_built() {
+    let files = [("k.hip", ""), ("a.s", "s_endpgm\n")];
+    for (mut project, clang) in
+        [(Project::with(&files), CLANG.into()), (on_newest(&files), newest_clang())]
+    {
+        let (clang, config) = (clang.display(), project.path("site.cfg"));
+        let script = format!("#!/bin/sh\nexec {clang} --config={} \"$@\"\n", config.display());
+        project.env.insert("HIPKILN_CLANG", project.program("../clang++", &script));
+        for (configured, source, target) in [
+            ("gfx942", "k.hip", "gfx90a"),
+            ("gfx942", "a.s", "gfx90a"),
+            ("sm_80", "k.hip", "sm_90"),
+        ] {
+            project.write("site.cfg", &format!("--offload-arch={configured}\n"));
+            project.build(&format!("{source} -t {target} -- -nogpuinc"));
+            let code = project.read(&format!("kernels/{}/{target}.co", &source[..1]));
+            assert_eq!(CodeObject::parse(&code).unwrap().target.to_string(), target);
+        }
+    }
+}
+
+#[test]
+fn native_is_what_hip_takes_a_renamed_gpu_for() {
+    let mut project = Project::default();
+    project.sh(&format!("{}/tests/mock-gpu/build.sh mock.so -O0", repo().display())).ok();
+    project.env.insert("MOCK_GPU", "gfx1031".into());
+    let mock = "timeout 120 env LD_PRELOAD=$PWD/mock.so";
+    assert_eq!(project.sh(&format!("{mock} hipkiln targets native")).ok().out, "gfx1031\n");
+    project.env.insert("HSA_OVERRIDE_GFX_VERSION", "10.3.0".into());
+    let out = project.sh(&format!("{mock} hipkiln doctor -t native")).ok().out;
+    for piece in ["makes HIP take gfx1031 for gfx1030", "linked for gfx1030", "it loads the trial"]
+    {
+        assert!(out.contains(piece), "{out}");
+    }
+}
+
+#[test]
+fn a_build_script_with_no_target_gets_a_cure_that_cargo_takes() {
+    let project = Project::stand_in("N = [1]");
+    let ran = project.sh(&format!("OUT_DIR=$PWD {}", env!("CARGO_BIN_EXE_build-script")));
+    assert!(!ran.says(1, &["no target is named", "cargo build"]).err.contains("--targets"));
 }
 
 #[test]

@@ -26,8 +26,9 @@ fn ptx_version(sm: u16) -> u32 {
 pub(crate) fn flags(sm: u16, include: &Path) -> Vec<OsString> {
     let ptx = ptx_version(sm);
     let fixed = format!(
-        "-x cuda -std=c++17 -nocudainc -nocudalib --cuda-device-only --offload-arch=sm_{sm} \
-         --cuda-feature=+ptx{ptx} -fuse-cuid=none -S -include hip/hip_runtime.h"
+        "-x cuda -std=c++17 -nocudainc -nocudalib --cuda-device-only --no-offload-arch=all \
+         --offload-arch=sm_{sm} --cuda-feature=+ptx{ptx} -fuse-cuid=none -S \
+         -include hip/hip_runtime.h"
     );
     // No toolkit lies there, which keeps an installed one from changing the output.
     let mut toolkit = OsString::from("--cuda-path=");

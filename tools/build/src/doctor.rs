@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use hipkiln_jobs::{Pool, format_size};
+use hipkiln_jobs::{MemoryGrant, Pool, format_size};
 use hipkiln_object::Target;
 use serde::Serialize;
 
@@ -15,6 +15,7 @@ use crate::paths::{current_dir, join, which};
 use crate::progress::Event;
 use crate::setup::{Mode, Setup};
 use crate::targets;
+use crate::toolchain::cures::Fault;
 use crate::toolchain::{Toolchain, llvm_version};
 use crate::variables::Variables;
 
@@ -58,6 +59,12 @@ impl Finding {
             Ok(text) => Finding { part, health: Health::Ok, text },
             Err(error) => Finding { part, health: otherwise, text: error.to_string() },
         }
+    }
+
+    /// Turns the finding into a note that ends with the warning, if there is one.
+    fn with_warning(self, warning: Option<String>) -> Finding {
+        let Some(warning) = warning else { return self };
+        Finding { health: Health::Note, text: format!("{}; {warning}", self.text), ..self }
     }
 }
 
@@ -110,7 +117,10 @@ impl Build {
             Err(error) => return vec![Finding::new("limits", Err(error), Health::Failed)],
         };
         let jobs = format!("{} at once, set by {}", pool.jobs(), pool.grant());
-        let origin = variables.get("HIPKILN_MEMORY").map_or("what is free", |_| "HIPKILN_MEMORY");
+        let origin = match pool.memory_grant() {
+            MemoryGrant::Asked if self.limits.memory.is_none() => "HIPKILN_MEMORY".into(),
+            grant => grant.to_string(),
+        };
         let memory = format!("{}, set by {origin}", format_size(pool.memory()));
         vec![
             Finding::new("jobs", pool.warning().map_or(Ok(jobs), Err), Health::Note),
@@ -168,7 +178,8 @@ fn stand_in_targets() -> Vec<Target> {
 }
 
 fn toolchain(variables: &Variables, dir: &str, targets: &[Target]) -> Vec<Finding> {
-    let Toolchain { clang, hip, bitcode } = Toolchain::find(variables, dir);
+    let Toolchain { clang, hip, bitcode, hip_warning, bitcode_warning } =
+        Toolchain::find(variables, dir);
     let needed = |by: fn(&Target) -> bool| match targets.iter().any(by) {
         true => Health::Failed,
         false => Health::Note,
@@ -183,13 +194,15 @@ fn toolchain(variables: &Variables, dir: &str, targets: &[Target]) -> Vec<Findin
         format!("{path}: {} ({origin})", version.unwrap_or("version unknown".into()))
     };
     let prefixes = ["HIPKILN_CLANG", "HIP_CLANG_PATH", "ROCM_PATH", "HIP_PATH"];
-    let compiler = clang.clone().map(|c| describe(&c, first_line(&c, &["--version"]), &prefixes));
-    let linker = clang.ok().map(|clang| {
-        let name = first_line(&clang, &["-print-prog-name=lld"]).unwrap_or("lld".into());
-        let lld = which(&name, variables.path(), dir).ok_or(crate::toolchain::cures::NO_LINKER)?;
-        let version = first_line(&lld, &["-flavor", "gnu", "--version"]);
-        Ok::<_, &str>(format!("{lld}: {}", version.unwrap_or("version unknown".into())))
-    });
+    let program = |path: &str, names: &[&str]| {
+        let version = first_line(path, &["--version"]).map_err(|cause| {
+            Error::Toolchain(format!("{cause}; repair it, or name another with {}", names[0]))
+        })?;
+        Ok(describe(path, version, names))
+    };
+    let compiler = clang.clone().and_then(|clang| program(&clang, &prefixes));
+    let linker =
+        clang.ok().filter(|_| compiler.is_ok()).map(|clang| linker(&clang, variables, dir));
     let headers = hip
         .map(|hip| describe(&join(&hip, "include"), hip_version(&hip), &["HIP_PATH", "ROCM_PATH"]));
     let libraries = bitcode.map(|folder| {
@@ -197,24 +210,44 @@ fn toolchain(variables: &Variables, dir: &str, targets: &[Target]) -> Vec<Findin
         describe(&folder, version, &["HIP_DEVICE_LIB_PATH", "ROCM_PATH", "HIP_PATH"])
     });
     let host = host_compiler(variables, &LocalState::default(), dir)
-        .map(|words| describe(&words[0], first_line(&words[0], &["--version"]), &["CXX"]));
+        .and_then(|words| program(&words[0], &["CXX"]));
 
     let for_amd = needed(|target| target.amd().is_some());
     let mut findings = vec![Finding::new("compiler", compiler, needed(|t| *t != Target::Host))];
     // A wrapper may know of a linker that it does not name, so the trial has the last word.
     findings.extend(linker.map(|linker| Finding::new("linker", linker, Health::Note)));
     findings.extend([
-        Finding::new("HIP headers", headers, for_amd),
-        Finding::new("device libraries", libraries, for_amd),
+        Finding::new("HIP headers", headers, for_amd).with_warning(hip_warning),
+        Finding::new("device libraries", libraries, for_amd).with_warning(bitcode_warning),
         Finding::new("host compiler", host, needed(|target| *target == Target::Host)),
     ]);
     findings
 }
 
-fn first_line(program: &str, args: &[&str]) -> Option<String> {
-    let output = Command::new(program).args(args).output().ok()?;
-    let text = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
-    text.lines().next().map(Into::into)
+/// The lld that `clang` would run, and its version.
+fn linker(clang: &str, variables: &Variables, dir: &str) -> std::result::Result<String, String> {
+    let name = first_line(clang, &["-print-prog-name=lld"]).ok().flatten().unwrap_or("lld".into());
+    let Some(lld) = which(&name, variables.path(), dir) else {
+        return Err(Fault::NoLinker.cure(clang, &[], dir));
+    };
+    let version = first_line(&lld, &["-flavor", "gnu", "--version"])
+        .map_err(|cause| format!("{cause}; install it again"))?;
+    Ok(format!("{lld}: {}", version.unwrap_or("version unknown".into())))
+}
+
+/// The first line that a program prints, or else why it does not run.
+fn first_line(program: &str, args: &[&str]) -> std::result::Result<Option<String>, String> {
+    let first = |bytes: &[u8]| String::from_utf8_lossy(bytes).lines().next().map(String::from);
+    let cause = match Command::new(program).args(args).output() {
+        Ok(output) if output.status.success() => return Ok(first(&output.stdout)),
+        Ok(output) => first(&output.stderr).unwrap_or(output.status.to_string()),
+        // The file itself has been found, so what is missing is the program that must load it.
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            "its interpreter or dynamic loader is missing".into()
+        }
+        Err(error) => error.to_string(),
+    };
+    Err(format!("{program} does not start: {cause}"))
 }
 
 fn hip_version(prefix: &str) -> Option<String> {

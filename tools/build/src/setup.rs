@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hipkiln_jobs::Pool;
-use hipkiln_object::{Processor, Target};
+use hipkiln_object::Target;
 
 use crate::action::{Probe, Query};
 use crate::builder::Build;
@@ -121,6 +121,9 @@ impl<'a> Setup<'a> {
                 let note = "no GPU target is named, so only `host` is built; name yours with HIPKILN_TARGETS";
                 progress.event(Event::Note(note));
                 List { text: String::new(), origin: String::new() }
+            }
+            None if matches!(self.mode, Mode::Script(_)) => {
+                return Err(targets::none_named_under_cargo());
             }
             list => list.ok_or_else(targets::none_named)?,
         };
@@ -240,7 +243,7 @@ impl<'a> Setup<'a> {
 
 fn resolve(list: &List, support: &Support, executor: &mut Executor) -> Result<Vec<Target>> {
     let mut notes = Vec::new();
-    let targets = list.resolve(support, &mut notes);
+    let targets = list.resolve(support, executor.context.variables, &mut notes);
     for note in notes {
         executor.reporter.note(&note);
     }
@@ -259,14 +262,5 @@ fn ask_support(
         args: Vec::new(),
         dir: dir.into(),
     };
-    let listed = executor.ask(probe)?.text;
-    let processors: Vec<Processor> =
-        listed.split_whitespace().filter_map(Processor::from_name).collect();
-    if processors.is_empty() {
-        return Err(Error::Toolchain(format!(
-            "{clang} cannot compile for AMD GPUs; name a clang that can with HIPKILN_CLANG or ROCM_PATH"
-        )));
-    }
-    let libraries = bitcode.map(|folder| (folder.clone(), paths::names_in(folder)));
-    Ok(Support { compiler: clang, processors, libraries })
+    Support::of_compiler(&clang, &executor.ask(probe)?.text, bitcode)
 }

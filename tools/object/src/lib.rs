@@ -4,6 +4,8 @@ pub mod bundle;
 mod code;
 mod format;
 #[doc(hidden)]
+pub mod kfd;
+#[doc(hidden)]
 pub mod library;
 mod processor;
 mod target;

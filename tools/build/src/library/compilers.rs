@@ -14,7 +14,8 @@ use crate::graph::Job;
 use crate::module::{Language, Settings};
 use crate::recipe::Recipe;
 use crate::toolchain::Toolchain;
-use crate::{cuda, flags, host};
+use crate::toolchain::cures::Fault;
+use crate::{cuda, flags, host, targets};
 
 /// What a recipe is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -115,6 +116,14 @@ impl<'a> Compilers<'a> {
             Purpose::Source => words.extend(settings.flags.iter().cloned()),
             _ => words.extend(flags::rebase(&settings.flags, &settings.dir)),
         }
+        targets::check_code_object_version(target, &words)?;
+        if language == Language::Hip && target.amd().is_some() {
+            for warning in
+                [&self.toolchain.hip_warning, &self.toolchain.bitcode_warning].into_iter().flatten()
+            {
+                executor.reporter.note(warning);
+            }
+        }
         let (args, mut defines) = flags::take_defines(&words[1..]);
         // As in a plain compile, `-D` means nothing to a `.s` file.
         if language == Language::Assembly
@@ -159,6 +168,34 @@ impl<'a> Compilers<'a> {
             .filter_map(|question| Some((&*question.dir, &**question.recipe.as_ref()?)))
     }
 
+    /// What to do about a failed job's output, if the toolchain is at fault.
+    pub fn cure(
+        &self,
+        context: &Context,
+        settings: &Settings,
+        target: Target,
+        output: &str,
+    ) -> Option<String> {
+        let fault = Fault::in_output(output)?;
+        // Assembly needs no HIP headers, so there may be no command for HIP.
+        let command = |language| self.command(context, &settings.dir, language, target);
+        let (_, mut words) =
+            command(Language::Hip).or_else(|_| command(Language::Assembly)).ok()?;
+        words.extend(settings.flags.iter().cloned());
+        Some(fault.cure(&words[0], &words[1..], &settings.dir))
+    }
+
+    /// Adds the cure to a driver's refusal, if the toolchain is at fault.
+    pub fn explain(&self, error: Error) -> Error {
+        let (Error::Toolchain(text), Ok(clang)) = (&error, &self.toolchain.clang) else {
+            return error;
+        };
+        match Fault::in_output(text) {
+            Some(fault) => Error::Toolchain(format!("{text}\n{}", fault.cure(clang, &[], "."))),
+            None => error,
+        }
+    }
+
     /// The program, and the arguments that come before the user's.
     fn command(
         &self,
@@ -197,6 +234,8 @@ impl<'a> Compilers<'a> {
                 words.extend(flags::split(
                     "-x hip --cuda-device-only --no-gpu-bundle-output -fuse-cuid=none -c -O3",
                 ));
+                // The compiler's configuration file may name targets of its own.
+                words.push("--no-offload-arch=all".into());
                 words.extend([format!("--offload-arch={target}"), version]);
                 words.extend(self.toolchain.hip_flags()?);
                 // Spack puts here what hipcc needs to find its GCC. The targets are ours to choose.

@@ -78,6 +78,11 @@ impl<'a> Library<'a> {
 
     /// Takes the executor's results until it has no more, and fails if any module has.
     pub fn work(&mut self, executor: &mut Executor) -> Result<()> {
+        self.take_results(executor).map_err(|error| self.compilers.explain(error))?;
+        self.results.conclude(&mut executor.reporter)
+    }
+
+    fn take_results(&mut self, executor: &mut Executor) -> Result<()> {
         while let Some(Finished { job, result }) = executor.next()? {
             match (result, &job.action) {
                 (result, Action::Probe(_)) => {
@@ -109,7 +114,7 @@ impl<'a> Library<'a> {
                 },
             }
         }
-        self.results.conclude(&mut executor.reporter)
+        Ok(())
     }
 
     fn fail(
@@ -121,6 +126,11 @@ impl<'a> Library<'a> {
     ) -> Result<()> {
         if !self.keep_going {
             executor.stop_after(label);
+        }
+        if self.results.cure.is_none() {
+            let Slot { module, target } = self.slots[slot];
+            let settings = &self.modules[module].settings;
+            self.results.cure = self.compilers.cure(executor.context, settings, target, &text);
         }
         self.results.fail(&mut executor.reporter, self.slots[slot], text)
     }

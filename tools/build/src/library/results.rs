@@ -10,7 +10,6 @@ use crate::error::{Error, Result};
 use crate::module::Module;
 use crate::progress::Message;
 use crate::reporter::Reporter;
-use crate::toolchain::cures::cure;
 
 /// The closing error names at most this many modules.
 const MOST_NAMED: usize = 8;
@@ -34,7 +33,8 @@ pub(crate) struct Results<'a> {
     modules: &'a [Module],
     states: Vec<State>,
     pub outputs: Outputs,
-    cure: Option<&'static str>,
+    /// What to do about the first failure that was the toolchain's fault.
+    pub(super) cure: Option<String>,
 }
 
 impl<'a> Results<'a> {
@@ -80,7 +80,6 @@ impl<'a> Results<'a> {
     }
 
     pub(super) fn fail(&mut self, reporter: &mut Reporter, slot: Slot, text: String) -> Result<()> {
-        self.cure = self.cure.or(cure(&text));
         self.add_text(slot, &text, true);
         let failed = &mut self.states[slot.module].failed;
         if failed.contains(&slot.target) {
@@ -143,7 +142,7 @@ impl<'a> Results<'a> {
             let more = failed.drain(MOST_NAMED..).count();
             failed.push(format!("and {more} more"));
         }
-        let cure = self.cure.map_or(String::new(), |cure| format!("\n{cure}"));
+        let cure = self.cure.as_ref().map_or(String::new(), |cure| format!("\n{cure}"));
         Err(Error::Failed(format!("could not build {}{cure}", failed.join("; "))))
     }
 

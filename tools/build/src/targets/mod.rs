@@ -2,10 +2,12 @@
 
 mod family;
 mod merge;
+mod native;
 mod suggest;
 
 use std::path::Path;
 
+use hipkiln_object::kfd::NODES;
 use hipkiln_object::{AmdTarget, Processor, Target, TargetError};
 
 pub use self::merge::Merge;
@@ -21,8 +23,6 @@ const VARIABLES: [&str; 5] =
 const NINE: &str = "gfx908:xnack+ gfx908:xnack- gfx90a:xnack+ gfx90a:xnack- gfx942 \
                     gfx1100 gfx1101 gfx1200 gfx1201";
 
-const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
-
 /// The processors that a toolchain can build for.
 pub(crate) struct Support {
     /// Names the compiler in messages.
@@ -36,6 +36,25 @@ impl Support {
     /// For when there is no compiler to ask.
     pub fn assumed() -> Support {
         Support { compiler: "hipkiln".into(), processors: Processor::known(), libraries: None }
+    }
+
+    /// What `clang` can build, going by its answer to `--print-supported-cpus`.
+    pub fn of_compiler(clang: &str, answer: &str, bitcode: Option<String>) -> Result<Support> {
+        let processors: Vec<Processor> =
+            answer.split_whitespace().filter_map(Processor::from_name).collect();
+        let version = answer.split_once("clang version ").map(|(_, rest)| rest);
+        let compiler = match version.and_then(|rest| rest.split_whitespace().next()) {
+            Some(version) => format!("{clang} (clang {version})"),
+            None => clang.into(),
+        };
+        if processors.is_empty() {
+            return Err(Error::Toolchain(format!(
+                "{compiler} cannot compile for AMD GPUs; name a clang that can with HIPKILN_CLANG \
+                 or ROCM_PATH"
+            )));
+        }
+        let libraries = bitcode.map(|folder| (folder.clone(), paths::names_in(folder)));
+        Ok(Support { compiler, processors, libraries })
     }
 
     pub fn lack(&self, processor: Processor) -> Option<String> {
@@ -102,7 +121,12 @@ impl List {
     }
 
     /// The targets in canonical order, without repeats.
-    pub fn resolve(&self, support: &Support, notes: &mut Vec<String>) -> Result<Vec<Target>> {
+    pub fn resolve(
+        &self,
+        support: &Support,
+        variables: &Variables,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<Target>> {
         let mut targets = Vec::new();
         for word in words(&self.text) {
             if is_cpu_agent(word) {
@@ -115,7 +139,10 @@ impl List {
                     targets.push(target);
                     continue;
                 }
-                Word::Native => (self.native(Path::new(TOPOLOGY))?, false),
+                Word::Native => {
+                    let gpus = native::targets(Path::new(NODES), variables, notes);
+                    (gpus.map_err(|cause| self.mistake(cause))?, false)
+                }
                 Word::Any(members) => (members, true),
             };
             let lacks: Vec<String> =
@@ -176,26 +203,6 @@ impl List {
         Ok(())
     }
 
-    /// The GPUs that the kernel driver lists.
-    fn native(&self, nodes: &Path) -> Result<Vec<AmdTarget>> {
-        let gpu = |node: &String| {
-            let text = std::fs::read_to_string(nodes.join(node).join("properties")).ok()?;
-            let property =
-                |name| text.lines().find_map(|l| l.strip_prefix(name)?.trim().parse().ok());
-            property("simd_count ").filter(|&count: &u32| count > 0)?;
-            Processor::from_kfd_version(property("gfx_target_version ")?).map(AmdTarget::new)
-        };
-        let mut gpus: Vec<_> = paths::names_in(nodes).iter().filter_map(gpu).collect();
-        gpus.sort();
-        gpus.dedup();
-        if gpus.is_empty() {
-            let cause = "`native` needs an AMD GPU, and this machine shows none; \
-                         name the target, such as gfx90a";
-            return Err(self.mistake(cause.into()));
-        }
-        Ok(gpus)
-    }
-
     fn mistake(&self, text: String) -> Error {
         Error::Usage(format!("{}: {text}", self.origin))
     }
@@ -220,6 +227,32 @@ pub(crate) fn none_named() -> Error {
     )
 }
 
+/// As [`none_named`], for a build script, which has no command line.
+pub(crate) fn none_named_under_cargo() -> Error {
+    Error::Usage(
+        "no target is named; name yours as in `HIPKILN_TARGETS='gfx90a;gfx1100' cargo build`, or in \
+         the [env] table of .cargo/config.toml (`native` means this machine's GPUs, and `host` its CPU)"
+            .into(),
+    )
+}
+
+/// Refuses a generic target if the compiler's arguments ask for a format that cannot name one.
+pub(crate) fn check_code_object_version(target: Target, args: &[String]) -> Result<()> {
+    if !target.amd().is_some_and(|amd| amd.processor.is_generic()) {
+        return Ok(());
+    }
+    // The compiler goes by the last one.
+    let asked = args.iter().rev().find_map(|arg| arg.strip_prefix("-mcode-object-version="));
+    match asked.and_then(|version| version.parse::<u32>().ok()) {
+        Some(version @ ..6) => Err(Error::Usage(format!(
+            "the generic target {target} needs code object version 6, but the flags have \
+             -mcode-object-version={version}; drop that flag, or name the processors themselves \
+             and do not merge them into a generic target"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -228,20 +261,8 @@ mod tests {
         List { text: text.into(), origin: "the list".into() }
     }
 
-    #[test]
-    fn native_means_the_gpus_in_the_topology() {
-        let nodes = tempfile::tempdir().unwrap();
-        assert!(list("").native(nodes.path()).unwrap_err().to_string().contains("shows none"));
-        for (node, (simds, version)) in
-            [(0, 0), (96, 110000), (440, 90010), (440, 90010)].iter().enumerate()
-        {
-            let folder = nodes.path().join(node.to_string());
-            std::fs::create_dir(&folder).unwrap();
-            let text =
-                format!("cpu_cores_count 0\nsimd_count {simds}\ngfx_target_version {version}\n");
-            std::fs::write(folder.join("properties"), text).unwrap();
-        }
-        assert_eq!(join(list("").native(nodes.path()).unwrap()), "gfx90a, gfx1100");
+    fn unset() -> Variables {
+        Variables::new([("", ""); 0])
     }
 
     #[test]
@@ -251,10 +272,10 @@ mod tests {
         let support =
             Support { libraries: Some(("/old".into(), names.into())), ..Support::assumed() };
         let mut notes = Vec::new();
-        assert_eq!(list("all").resolve(&support, &mut notes).unwrap().len(), 7);
+        assert_eq!(list("all").resolve(&support, &unset(), &mut notes).unwrap().len(), 7);
         assert_eq!(notes[1], "left out of `all`: the device libraries in /old lack gfx1200");
-        assert!(list("gfx1200").resolve(&support, &mut notes).is_err());
-        assert!(list("gfx120X").resolve(&support, &mut notes).is_err());
+        assert!(list("gfx1200").resolve(&support, &unset(), &mut notes).is_err());
+        assert!(list("gfx120X").resolve(&support, &unset(), &mut notes).is_err());
     }
 
     #[test]
@@ -264,7 +285,8 @@ mod tests {
             "\"amdgcn-amd-amdhsa--gfx1100\"\ngfx000,,all gfx11-generic gfx94X-dcgpu gfx906-xnack+",
         ];
         hipkiln_hostile::check(&samples, |bytes| {
-            let resolve = |text: &str| list(text).resolve(&Support::assumed(), &mut Vec::new());
+            let resolve =
+                |text: &str| list(text).resolve(&Support::assumed(), &unset(), &mut Vec::new());
             let Ok(targets) = resolve(&String::from_utf8_lossy(bytes)) else { return false };
             assert_eq!(resolve(&join(targets.iter().rev())).unwrap(), targets);
             let merged = merge(&targets, Merge::Generic, &Support::assumed());

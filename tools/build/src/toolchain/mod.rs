@@ -30,6 +30,10 @@ pub(crate) struct Toolchain {
     /// The folder that holds `include/hip`.
     pub hip: Result<String>,
     pub bitcode: Result<String>,
+    /// What to tell the user if the headers are not from the ROCm that they chose.
+    pub hip_warning: Option<String>,
+    /// The same for the device libraries.
+    pub bitcode_warning: Option<String>,
 }
 
 struct Finder<'a> {
@@ -70,7 +74,13 @@ impl Finder<'_> {
                 "HIP_PATH"
             };
             let error = Err(wrong(name, root, "is not a folder"));
-            return Toolchain { clang: error.clone(), hip: error.clone(), bitcode: error };
+            return Toolchain {
+                clang: error.clone(),
+                hip: error.clone(),
+                bitcode: error,
+                hip_warning: None,
+                bitcode_warning: None,
+            };
         }
         let named = with_pip_roots(named);
         // Like any program, a ROCm in the active Python environment comes before the machine's.
@@ -83,14 +93,35 @@ impl Finder<'_> {
         // The compiler is chosen to suit the libraries, and may itself bring some.
         let prefixes = [&named[..], &installed, &system].concat();
         let clang = self.clang(&named, &installed, self.bitcode(&prefixes).ok());
-        let mut prefixes = named;
+        let mut prefixes = named.clone();
         for path in clang.iter().cloned().chain(clang.iter().filter_map(|path| canonical(path))) {
             let above = Path::new(&path).ancestors().skip(2).take(3).filter_map(Path::to_str);
             let own = above.filter(|prefix| !system.iter().any(|s| s == prefix));
             prefixes.extend(with_pip_roots(own.map(String::from).collect()));
         }
-        prefixes.extend(installed.into_iter().chain(system));
-        Toolchain { clang, hip: self.hip(&prefixes), bitcode: self.bitcode(&prefixes) }
+        // With no prefix named, taking pip's compiler is a choice of pip's ROCm.
+        let mut chosen = named;
+        if chosen.is_empty() {
+            chosen.extend(prefixes.iter().flat_map(|prefix| pip::roots(prefix)));
+        }
+        let others = [&installed[..], &system].concat();
+        prefixes.extend(others.iter().cloned());
+
+        let (hip, bitcode) = (self.hip(&prefixes), self.bitcode(&prefixes));
+        let warning = |found: &Result<String>, part: &str, variable: &str| {
+            let (path, rocm) = (found.as_ref().ok()?, chosen.first()?);
+            let is_in = |roots: &[String]| roots.iter().any(|r| Path::new(path).starts_with(r));
+            if self.variables.get(variable).is_some() || is_in(&chosen) || !is_in(&others) {
+                return None;
+            }
+            Some(format!(
+                "the ROCm in {rocm} has no {part}, so those in {path} are used, which may be of \
+                 another release; install its own, or name the ones that you mean with {variable}"
+            ))
+        };
+        let hip_warning = warning(&hip, "HIP headers", "HIP_PATH");
+        let bitcode_warning = warning(&bitcode, "device libraries", "HIP_DEVICE_LIB_PATH");
+        Toolchain { clang, hip, bitcode, hip_warning, bitcode_warning }
     }
 
     fn named(&self, variable: &str) -> Option<String> {
@@ -227,7 +258,9 @@ fn versions(folder: &str, stem: &str) -> Vec<String> {
 
 /// From its name, or else from its resource folder.
 fn major_version(clang: &str) -> Option<u32> {
-    numbers(file_name(clang)).first().copied().or_else(|| {
+    // A triple before the name has numbers too.
+    let suffix = file_name(clang).rsplit_once("clang").map_or("", |(_, suffix)| suffix);
+    numbers(suffix).first().copied().or_else(|| {
         let resources = names_in(join(parent(parent(&canonical(clang)?)), "lib/clang"));
         resources.iter().filter_map(|name| numbers(name).first().copied()).max()
     })
@@ -243,6 +276,10 @@ mod tests {
 
     /// The three parts, or their errors, on a made-up machine. `@` stands for its root.
     fn found(files: &[&str], variables: &[(&str, &str)]) -> [String; 3] {
+        found_with_warnings(files, variables).0
+    }
+
+    fn found_with_warnings(files: &[&str], variables: &[(&str, &str)]) -> ([String; 3], [bool; 2]) {
         let root = tempfile::tempdir().unwrap();
         let root = root.path().to_str().unwrap();
         for file in files {
@@ -254,9 +291,10 @@ mod tests {
         let variables = [("PATH", "@/usr/bin")].iter().chain(variables);
         let variables =
             Variables::new(variables.map(|(name, value)| (*name, value.replace('@', root))));
-        let Toolchain { clang, hip, bitcode } =
+        let Toolchain { clang, hip, bitcode, hip_warning, bitcode_warning } =
             Finder { variables: &variables, dir: root, root }.find();
-        [clang, hip, bitcode].map(|part| part.unwrap_or_else(|e| e.to_string()).replace(root, "@"))
+        let text = |part: Result<String>| part.unwrap_or_else(|e| e.to_string()).replace(root, "@");
+        ([clang, hip, bitcode].map(text), [hip_warning.is_some(), bitcode_warning.is_some()])
     }
 
     #[test]
@@ -330,6 +368,22 @@ mod tests {
         // pip puts a script of the compiler's name into the environment's `bin`.
         for variable in [("HIPKILN_CLANG", "@/venv/bin/amdclang++"), ("ROCM_PATH", "@/venv")] {
             assert_eq!(found(&files, &[variable]), ["@/venv/bin/amdclang++", &devel, &bitcode]);
+        }
+    }
+
+    #[test]
+    fn a_part_from_outside_the_chosen_rocm_has_a_warning() {
+        let pip = "venv/lib/python3.12/site-packages/_rocm_sdk_core/lib/llvm/bin/clang++";
+        let files = [&SYSTEM[..], &["rocm/HEADER", "venv/bin/rocm-sdk", pip]].concat();
+        let rocm = ("ROCM_PATH", "@/rocm");
+        for (variables, warnings) in [
+            (&[][..], [false, false]),
+            (&[("ROCM_PATH", "@/usr")], [false, false]),
+            (&[rocm], [false, true]),
+            (&[rocm, ("HIP_DEVICE_LIB_PATH", "@/usr/amdgcn/bitcode")], [false, false]),
+            (&[("PATH", "@/venv/bin:@/usr/bin")], [true, true]),
+        ] {
+            assert_eq!(found_with_warnings(&files, variables).1, warnings, "{variables:?}");
         }
     }
 
