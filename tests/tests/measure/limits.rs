@@ -76,7 +76,7 @@ fn the_command_hears_of_targets_memory_and_the_launcher() {
     let mut run = project.hipkiln("run -t gfx90a,host,gfx1100 --memory 3G -- env");
     run.env("HIPKILN_REPORT", "new/r.json").env("CMAKE_CXX_COMPILER_LAUNCHER", "ccache");
     let got = variables(run.env("GPU_TARGETS", "gfx803"));
-    for name in ["GPU_TARGETS", "AMDGPU_TARGETS", "PYTORCH_ROCM_ARCH"] {
+    for name in ["GPU_TARGETS", "AMDGPU_TARGETS", "GPU_ARCHS", "PYTORCH_ROCM_ARCH"] {
         assert_eq!(got[name], "gfx90a;gfx1100");
     }
     assert_eq!(got["HCC_AMDGPU_TARGET"], "gfx90a,gfx1100");

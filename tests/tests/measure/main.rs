@@ -4,6 +4,7 @@ mod cost;
 mod limits;
 mod passing;
 mod report;
+mod targets;
 mod watch;
 
 use std::process::{Command, Output};
@@ -14,6 +15,10 @@ use serde_json::Value;
 
 const KERNEL: &str =
     "#include <hip/hip_runtime.h>\n__global__ void twice(float* x) { x[threadIdx.x] *= 2; }\n";
+
+/// Needs none of HIP's headers, which makes it quick.
+const BARE: &str =
+    "extern \"C\" int hipLaunchKernel(...);\n__attribute__((device, used)) int variable = 1;\n";
 
 const PYTHON: &str = "/usr/bin/python3";
 

@@ -46,6 +46,8 @@ mod recipe;
 mod report;
 mod reporter;
 mod request;
+#[cfg(feature = "launcher")]
+mod rewrite;
 mod scratch;
 mod script;
 mod setup;
@@ -69,6 +71,9 @@ pub use hipkiln_object::Target;
 pub use launcher::{Launched, launch};
 pub use progress::{Event, Message, Progress, Status};
 pub use report::{Job, Report, format_seconds};
+#[cfg(feature = "launcher")]
+#[doc(hidden)]
+pub use rewrite::{Rewritten, is_cmake_probe, rewrite};
 pub use targets::Merge;
 
 /// A panic in a job ends the build anyway, so poisoning adds nothing.

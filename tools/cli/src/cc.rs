@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, exit};
 
-use hipkiln_build::{Event, Launched};
+use hipkiln_build::{Event, Launched, Rewritten};
 
+use crate::journal;
 use crate::output::tell;
 
 #[derive(clap::Args)]
@@ -27,6 +28,10 @@ pub fn run(Args { command }: Args) -> anyhow::Result<()> {
         Event::Note(note) => tell(format_args!("hipkiln: {note}")),
         _ => {}
     };
+    let Rewritten { command, dropped, .. } = hipkiln_build::rewrite(&command, &mut show)?;
+    if let Err(error) = journal::record_dropped(&dropped) {
+        tell(format_args!("hipkiln: cannot append to HIPKILN_JOURNAL: {error}"));
+    }
     match hipkiln_build::launch(&command, &mut show)? {
         Launched::Compiled => Ok(()),
         Launched::Failed => exit(1),

@@ -5,6 +5,7 @@ mod page;
 mod saved;
 mod split;
 mod table;
+mod targets;
 mod trace;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use hipkiln_build::Error;
 
 pub use self::saved::{Finding, Outside, Program, Sample, Saved, assign_lanes};
 pub use self::table::brief;
+pub use self::targets::TargetCount;
 use crate::destination::Destination;
 use crate::output;
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 
 use super::split::{Split, over_time, splits};
-use super::{Saved, charts, table};
+use super::{Saved, charts, table, targets};
 
 /// Writes a user's text so that it can never be markup.
 pub struct Text<'a>(pub &'a str);
@@ -34,6 +34,9 @@ pub fn write(saved: &Saved, most: usize, out: &mut dyn Write) -> io::Result<()> 
     writeln!(out, "</dl>")?;
     for finding in &saved.outside.waste {
         writeln!(out, "<p class=waste><b>Waste:</b> {}.", Text(&finding.text))?;
+    }
+    for sentence in targets::sentences(&saved.outside) {
+        writeln!(out, "<p><b>Targets:</b> {}.", Text(&sentence))?;
     }
     let splits = splits(saved);
     let targets = splits.iter().filter(|split| split.by == "target").flat_map(|split| &split.rows);

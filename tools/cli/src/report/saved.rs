@@ -7,6 +7,7 @@ use hipkiln_build::{Job, Report};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::TargetCount;
 use crate::input;
 
 #[derive(Serialize)]
@@ -24,6 +25,12 @@ pub struct Outside {
     pub command: Vec<String>,
     /// As a shell gives it: 128 plus the number of a signal.
     pub exit_status: i32,
+    /// The AMDGPU targets of `-t`.
+    pub targets: Vec<String>,
+    /// What launchers took off their lines.
+    pub dropped: Vec<TargetCount>,
+    /// What was compiled for a processor that `-t` does not name.
+    pub other_targets: Vec<TargetCount>,
     pub memory_budget_bytes: u64,
     pub peak_total_rss_bytes: u64,
     pub programs: Vec<Program>,
@@ -72,6 +79,9 @@ struct Head {
 struct Lengths {
     jobs: Vec<IgnoredAny>,
     command: Vec<IgnoredAny>,
+    targets: Vec<IgnoredAny>,
+    dropped: Vec<IgnoredAny>,
+    other_targets: Vec<IgnoredAny>,
     programs: Vec<IgnoredAny>,
     samples: Vec<IgnoredAny>,
     waste: Vec<IgnoredAny>,
@@ -81,7 +91,8 @@ impl Lengths {
     /// A list grows to twice its length at most, and the jobs are also sorted through a copy.
     fn bytes_to_read(&self) -> usize {
         3 * self.jobs.len() * size_of::<Job>()
-            + 2 * self.command.len() * size_of::<String>()
+            + 2 * (self.command.len() + self.targets.len()) * size_of::<String>()
+            + 2 * (self.dropped.len() + self.other_targets.len()) * size_of::<TargetCount>()
             + 2 * self.programs.len() * size_of::<Program>()
             + 2 * self.samples.len() * size_of::<Sample>()
             + 2 * self.waste.len() * size_of::<Finding>()

@@ -3,8 +3,8 @@
 use hipkiln_build::format_seconds;
 use hipkiln_jobs::format_size;
 
-use super::Saved;
 use super::split::{Split, splits};
+use super::{Saved, targets};
 use crate::output::{printable, table};
 
 pub const SAMPLED: &str = "~ marks a sampled time; the others are the kernel's own counts.";
@@ -56,7 +56,7 @@ pub fn full(saved: &Saved, most: usize) -> String {
         parts.push(table(&[split.headings()].into_iter().chain(rows).collect::<Vec<_>>(), 1));
     }
     parts.extend(sampled.then(|| SAMPLED.into()));
-    parts.extend(waste(saved));
+    parts.extend(remarks(saved));
     parts.join("\n\n")
 }
 
@@ -71,9 +71,10 @@ pub fn brief(saved: &Saved) -> Vec<String> {
     let splits =
         splits(saved).into_iter().filter(|split| ["program", "target"].contains(&split.by));
     let closing = format!("{}, {} major faults", saved.report, saved.report.major_faults);
-    splits.filter_map(line).chain(waste(saved)).chain([closing]).collect()
+    splits.filter_map(line).chain(remarks(saved)).chain([closing]).collect()
 }
 
-fn waste(saved: &Saved) -> impl Iterator<Item = String> {
-    saved.outside.waste.iter().map(|finding| format!("waste: {}.", printable(&finding.text)))
+fn remarks(saved: &Saved) -> impl Iterator<Item = String> {
+    let waste = saved.outside.waste.iter().map(|finding| format!("waste: {}", finding.text));
+    waste.chain(targets::sentences(&saved.outside)).map(|text| printable(&text) + ".")
 }

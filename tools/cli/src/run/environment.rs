@@ -7,10 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Context;
-use hipkiln_build::Build;
 use hipkiln_jobs::{Form, Pool};
-
-use crate::progress;
 
 /// The journal's name in the run's temporary folder.
 pub const JOURNAL: &str = "journal";
@@ -20,35 +17,13 @@ pub fn get(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
-/// Sets every variable from which builds read their targets, each in its own spelling.
-pub fn name_targets(command: &mut Command, lists: &[String]) -> anyhow::Result<()> {
-    if lists.is_empty() {
-        return Ok(());
-    }
-    let targets = Build::new().targets(lists.join(";")).target_list(&mut progress::tell_news)?;
-    let mut names: Vec<String> = targets.iter().map(ToString::to_string).collect();
-    command.env("HIPKILN_TARGETS", names.join(";"));
-    names.retain(|name| name.starts_with("gfx"));
-    for (variable, separator) in [
-        ("GPU_TARGETS", ";"),
-        ("AMDGPU_TARGETS", ";"),
-        ("PYTORCH_ROCM_ARCH", ";"),
-        ("HCC_AMDGPU_TARGET", ","),
-    ] {
-        match names.is_empty() {
-            true => command.env_remove(variable),
-            false => command.env(variable, names.join(separator)),
-        };
-    }
-    Ok(())
-}
-
-/// Offers the jobserver, the memory budget, the launcher and the journal.
+/// Offers the jobserver, the memory budget and the journal.
 pub fn prepare(
     command: &mut Command,
     pool: &Pool,
     form: Form,
     folder: &Path,
+    exe: &Path,
 ) -> anyhow::Result<()> {
     pool.offer(command, form).context("cannot offer the jobserver")?;
     let offered =
@@ -65,15 +40,6 @@ pub fn prepare(
     if get("HIPKILN_BUDGET").is_none() {
         // Whatever an ancestor holds, it is no part of this new budget.
         command.env("HIPKILN_BUDGET", empty_file("budget")?).env_remove("HIPKILN_BUDGET_HELD");
-    }
-    let exe = std::env::current_exe().context("cannot find hipkiln's own path")?;
-    let mut launcher = exe.clone().into_os_string();
-    launcher.push(";cc");
-    for variable in ["CMAKE_HIP_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"] {
-        // Set and empty is how a user asks for no launcher.
-        if std::env::var_os(variable).is_none() {
-            command.env(variable, &launcher);
-        }
     }
     command
         .env("HIPKILN_MEMORY", pool.memory().to_string())

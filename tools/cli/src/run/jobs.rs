@@ -1,6 +1,6 @@
 //! Joins the jobs in the journal, which are exact, with those that were only seen from outside.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
@@ -18,11 +18,20 @@ pub struct Seen {
     pub lineage: Vec<i32>,
 }
 
-/// Every job, once. `start` is when the run began, in seconds since 1970.
-pub fn gather(journal: &Path, start: f64, seen: Vec<Seen>) -> Vec<Job> {
+/// Every job, once. `start` is when the run began, in seconds since 1970. Each target that a
+/// launcher dropped is counted in `dropped`.
+pub fn gather(
+    journal: &Path,
+    start: f64,
+    seen: Vec<Seen>,
+    dropped: &mut BTreeMap<String, u64>,
+) -> Vec<Job> {
     let mut jobs = Vec::new();
     let mut spans: HashMap<i32, Vec<(f64, f64)>> = HashMap::new();
     let read = read(journal, |line| {
+        for target in line.dropped {
+            *dropped.entry(target).or_default() += 1;
+        }
         if let (Kind::Finished, Some(mut job)) = (line.event, line.job) {
             let end = line.time - start;
             job.start_seconds = (end - job.wall_seconds).max(0.0);

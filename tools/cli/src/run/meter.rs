@@ -1,5 +1,6 @@
 //! Samples a running command as often as its overhead allows, and makes the report.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -13,7 +14,7 @@ use super::jobs;
 use super::tree::{Moment, Tree};
 use super::waste::Waste;
 use crate::output::{printable, tell};
-use crate::report::{Outside, Program, Sample, Saved};
+use crate::report::{Outside, Program, Sample, Saved, TargetCount};
 
 /// The share of the build's CPU time that sampling may use.
 const SHARE: f64 = 0.004;
@@ -86,7 +87,8 @@ impl Meter {
         }
         let booked = self.tree.booked();
         let command_seconds = booked.max(reaped.cpu_seconds + self.last.living_cpu_seconds);
-        report.jobs = jobs::gather(journal, self.clock, self.tree.seen);
+        let mut dropped = BTreeMap::new();
+        report.jobs = jobs::gather(journal, self.clock, self.tree.seen, &mut dropped);
 
         report.own_cpu_seconds = own_seconds() - self.own_at_start;
         report.own_peak_rss_bytes = Cost::own().peak_rss_bytes;
@@ -110,6 +112,7 @@ impl Meter {
         let outside = Outside {
             memory_budget_bytes: pool.memory(),
             peak_total_rss_bytes: self.waste.peak_total_rss_bytes.max(report.peak_rss_bytes),
+            dropped: TargetCount::list(dropped),
             programs,
             samples: self.points.samples(),
             waste: self.waste.findings(&report, pool.memory(), self.tree.spinning),

@@ -4,8 +4,10 @@ mod child;
 mod environment;
 mod identify;
 mod jobs;
+mod launcher;
 mod meter;
 mod procfs;
+mod targets;
 mod tree;
 mod waste;
 
@@ -36,6 +38,9 @@ pub struct Args {
     /// Sets HIPKILN_TARGETS, GPU_TARGETS and the other usual variables
     #[arg(short, long, value_name = "LIST")]
     targets: Vec<String>,
+    /// Drop all other targets from each HIP line that goes through `hipkiln cc`
+    #[arg(long, requires = "targets")]
+    only_targets: bool,
     /// The memory that jobs may use together, such as 16G [default: HIPKILN_MEMORY, or what is available]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
@@ -101,7 +106,11 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     let mut meter = Meter::start();
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
-    environment::name_targets(&mut command, &args.targets)?;
+    let list = targets::resolve(&args.targets)?;
+    targets::name(&mut command, &list);
+    if args.only_targets {
+        targets::enforce(&mut command, &list)?;
+    }
     if hipkiln_jobs::dry_run() {
         // There is nothing to measure, and the command must hear that make is only asking.
         return Ok(not_started(args, &command.exec()));
@@ -117,7 +126,16 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         .prefix("hipkiln-run-")
         .tempdir()
         .context("cannot make a temporary folder; name a writable place with TMPDIR")?;
-    environment::prepare(&mut command, &pool, args.form(), folder.path())?;
+    let exe = std::env::current_exe().context("cannot find hipkiln's own path")?;
+    environment::prepare(&mut command, &pool, args.form(), folder.path(), &exe)?;
+    launcher::offer_to_cmake(&mut command, &exe, launcher::CMAKE_COMPILES);
+    if args.only_targets {
+        // A link of relocatable device code must name the targets that its objects now hold.
+        launcher::offer_to_cmake(&mut command, &exe, launcher::CMAKE_LINKS);
+    }
+    if list.iter().any(|target| target.amd().is_some()) {
+        launcher::offer_to_pytorch(&mut command, &exe);
+    }
     let tensile = hook::offer(&mut command, folder.path(), args.tensile)?;
 
     pool.check().map_err(Error::from)?;
@@ -127,6 +145,8 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     };
     let status = meter.follow(&mut child, pool.jobs());
     let mut saved = meter.report(child.cost, &pool, &folder.path().join(environment::JOURNAL));
+    saved.outside.targets = targets::amd_ids(&list);
+    saved.outside.other_targets = targets::others(&saved.report.jobs, &list);
     saved.outside.command = args.command.iter().map(|word| word.to_string_lossy().into()).collect();
     saved.outside.exit_status = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
     report::brief(&saved).iter().for_each(|line| tell(format_args!("hipkiln: {line}")));

@@ -1,0 +1,143 @@
+//! `hipkiln run -t`, with builds that ignore it, and `--only-targets`.
+
+use hipkiln_tests::project::{CLANG, Project};
+use hipkiln_tests::{deps, repo};
+use serde_json::json;
+
+use crate::BARE;
+
+/// The AMDGPU targets in a file's bundle, sorted.
+fn targets_in(project: &Project, file: &str) -> Vec<String> {
+    let text = project.text(file);
+    let is_id = |c: char| c.is_ascii_alphanumeric() || ":+-".contains(c);
+    let mut ids: Vec<String> = Vec::new();
+    for rest in text.split("-amdgcn-amd-amdhsa--").skip(1) {
+        let id = rest.split(|c| !is_id(c)).next().unwrap();
+        // The bytes that follow an id are not text, but may look like it.
+        let end = id.rfind(['+', '-']).map_or("gfx90a".len(), |sign| sign + 1);
+        ids.push(id[..end].into());
+    }
+    ids.sort();
+    ids.dedup();
+    ids
+}
+
+#[test]
+fn a_makefile_with_a_fixed_list_builds_only_the_sites_targets() {
+    let makefile = "all: fixed.o listed.o none.o other.o passed.o
+.PHONY: all
+FIXED = --offload-arch=gfx908 --offload-arch=gfx90a:xnack+,gfx90a:xnack-
+fixed.o: FLAGS = $(FIXED) -Xarch_gfx908 -DUNUSED
+listed.o: FLAGS = @targets
+other.o: FLAGS = --offload-arch=gfx906
+passed.o: FLAGS = $(FIXED) -save-temps
+%.o: ; $(HIPCC) -Werror -nogpuinc -nogpulib $(FLAGS) -c k.hip -o $@\n";
+    let targets = "--offload-arch=gfx908 --offload-arch=gfx942";
+    let project = Project::with(&[("Makefile", makefile), ("k.hip", BARE), ("targets", targets)]);
+    let dropped = "dropped: gfx908 (3 compiles).";
+    let ran = project
+        .sh(&format!(
+            "hipkiln run -t gfx90a,gfx942 --only-targets -- make HIPCC='hipkiln cc {CLANG}'"
+        ))
+        .says(0, &[dropped, "as it stands, because it names only gfx906"]);
+    for (file, targets) in [
+        ("fixed.o", &["gfx90a"][..]),
+        ("listed.o", &["gfx942"]),
+        ("none.o", &["gfx90a", "gfx942"]),
+        ("other.o", &["gfx906"]),
+        ("passed.o", &["gfx90a"]),
+    ] {
+        assert_eq!(targets_in(&project, file), targets, "{file}");
+    }
+    let count = |target: &str, count: u64| json!({"target": target, "count": count});
+    assert_eq!(
+        ran.report["dropped"],
+        json!([count("gfx908", 3), count("gfx90a:xnack+", 2), count("gfx90a:xnack-", 2)])
+    );
+    assert_eq!(ran.report["other_targets"], json!([count("gfx906", 1)]));
+    project.write("saved.json", &ran.report.to_string());
+    for form in ["", "--html"] {
+        assert!(
+            project.sh(&format!("hipkiln report saved.json {form}")).ok().out.contains(dropped)
+        );
+    }
+}
+
+#[test]
+fn the_variable_works_without_a_run_and_a_bad_list_is_refused() {
+    let project = Project::with(&[("k.hip", BARE)]);
+    let line =
+        format!("hipkiln cc {CLANG} -nogpuinc -nogpulib --offload-arch=gfx908,gfx90a -c k.hip");
+    project.sh(&format!("HIPKILN_ONLY_TARGETS=gfx90a:xnack- {line}")).ok();
+    assert_eq!(targets_in(&project, "k.o"), ["gfx90a:xnack-"]);
+    project.sh(&format!("HIPKILN_ONLY_TARGETS=gfx90a HIPKILN_DISABLE=1 {line}")).ok();
+    assert_eq!(targets_in(&project, "k.o"), ["gfx908", "gfx90a"]);
+
+    project.sh(&format!("HIPKILN_ONLY_TARGETS=gxf90a {line}")).says(2, &["HIPKILN_ONLY_TARGETS: "]);
+    project.sh(&format!("HIPKILN_ONLY_TARGETS=host {line}")).says(2, &["names no AMD GPU"]);
+    project.sh("hipkiln run --only-targets -- true").says(2, &["--targets"]);
+    project.sh("hipkiln run -t host --only-targets -- true").says(2, &["needs an AMD GPU"]);
+}
+
+#[test]
+fn cmake_gets_a_warning_that_names_its_variable_and_links_what_was_kept() {
+    let lists = format!(
+        "cmake_minimum_required(VERSION 3.28)
+set(CMAKE_HIP_COMPILER_ROCM_ROOT {}/tests/cmake/rocm)
+project(p HIP)
+add_library(k SHARED k.hip)
+target_compile_options(k PRIVATE ${{MODE}})
+target_link_options(k PRIVATE --hip-link ${{MODE}})\n",
+        repo().display()
+    );
+    let mut project = Project::with(&[("CMakeLists.txt", &lists), ("k.hip", BARE)]);
+    let tools = deps().display().to_string();
+    project.env.insert("LIBRARY_PATH", format!("{tools}/hipcc/lib"));
+    let (run, cmake) = ("hipkiln run -t gfx90a:xnack-", format!("{tools}/python/bin/cmake"));
+    let configure =
+        format!("{run} --only-targets -- {cmake} -B build -DCMAKE_HIP_COMPILER={CLANG}");
+    let configured = project.sh(&format!("{configure} -DCMAKE_HIP_ARCHITECTURES=gfx906")).ok();
+    assert!(!configured.err.contains("warning"), "{}", configured.err);
+    project.sh(&format!("{configure} -DMODE=-nogpuinc")).ok();
+    project
+        .sh(&format!("{run} -- {cmake} --build build"))
+        .says(0, &["outside -t: gfx906 (1 compile)", "-DCMAKE_HIP_ARCHITECTURES=gfx90a:xnack-"]);
+
+    let fixed = "'-DCMAKE_HIP_ARCHITECTURES=gfx906;gfx90a' '-DMODE=-nogpuinc;-fgpu-rdc'";
+    project.sh(&format!("{configure} {fixed}")).ok();
+    let built = project.sh(&format!("{run} --only-targets -- {cmake} --build build")).ok();
+    assert_eq!(built.report["other_targets"], json!([]));
+    assert_eq!(targets_in(&project, "build/libk.so"), ["gfx90a:xnack-"]);
+}
+
+#[test]
+fn a_ninja_file_like_pytorchs_reaches_the_launcher() {
+    let rules = "rule cuda_compile
+  command = $nvcc -nogpuinc --offload-arch=gfx908 --offload-arch=gfx90a -fno-gpu-rdc -c $in -o $out
+build k.o: cuda_compile k.hip\n";
+    let mut project = Project::with(&[("rules", rules), ("k.hip", BARE)]);
+    let tools = deps().display().to_string();
+    project.env.extend([
+        ("ROCM_HOME", project.path("my rocm").display().to_string()),
+        ("HIP_CLANG_PATH", format!("{tools}/hipcc/clang")),
+        ("PERL5LIB", format!("{tools}/hipcc/usr/bin")),
+        ("HIP_PATH", format!("{tools}/rocm")),
+        ("HIP_PLATFORM", "amd".into()),
+    ]);
+    let script = format!("#!/bin/sh\nexec {tools}/hipcc/usr/bin/hipcc \"$@\"\n");
+    project.program("my rocm/bin/hipcc", &script);
+    project.write(
+        "setup",
+        &format!(
+            "echo \"nvcc = $PYTORCH_NVCC\" | cat - rules >build.ninja; {tools}/peers/bin/ninja"
+        ),
+    );
+    let ran = project.sh("hipkiln run -t gfx90a --only-targets -- sh setup").ok();
+    assert_eq!(targets_in(&project, "k.o"), ["gfx90a"]);
+    assert!(ran.jobs().iter().any(|job| job["target"] == "gfx90a" && job["sampled"] == false));
+
+    // A build for NVIDIA GPUs keeps its nvcc, and a user's choice stands.
+    project.sh("hipkiln run -t sm_80 -- printenv PYTORCH_NVCC").says(1, &[]);
+    let chosen = project.sh("PYTORCH_NVCC=mine hipkiln run -t gfx90a -- printenv PYTORCH_NVCC");
+    assert_eq!(chosen.ok().out, "mine\n");
+}
