@@ -95,6 +95,20 @@ fn the_command_hears_of_targets_memory_and_the_launcher() {
 }
 
 #[test]
+fn measure_only_changes_nothing_and_still_reports() {
+    let project = Project::with(&[]);
+    let show = "env; ls /proc/self/fd | tr '\\n' ' ' | sed 's/^/DESCRIPTORS=/'";
+    let alone = variables(project.command("sh").args(["-c", show]).env("PYTHON", crate::PYTHON));
+    let line = "run --measure-only -j 3 -t gfx90a --report r.json -- sh -c";
+    assert_eq!(variables(project.hipkiln(line).arg(show)), alone);
+    let report = project.json("r.json");
+    assert!(report["tokens"] == 3 && report["cpu_seconds"].as_f64() > Some(0.0), "{report}");
+
+    let (_, told) = exits(2, &mut project.hipkiln("run --measure-only --tensile -- true"));
+    assert!(told.contains("cannot be used with"), "{told}");
+}
+
+#[test]
 fn bad_arguments_are_found_before_the_build_begins() {
     let project = Project::with(&[("file", "")]);
     let (_, told) = exits(2, &mut project.hipkiln("run -t gfx90z -- touch ran"));

@@ -21,14 +21,14 @@ pub struct Seen {
 /// Every job, once. `start` is when the run began, in seconds since 1970. Each target that a
 /// launcher dropped is counted in `dropped`.
 pub fn gather(
-    journal: &Path,
+    journal: Option<&Path>,
     start: f64,
     seen: Vec<Seen>,
     dropped: &mut BTreeMap<String, u64>,
 ) -> Vec<Job> {
     let mut jobs = Vec::new();
     let mut spans: HashMap<i32, Vec<(f64, f64)>> = HashMap::new();
-    let read = read(journal, |line| {
+    let each = |line: Line| {
         for target in line.dropped {
             *dropped.entry(target).or_default() += 1;
         }
@@ -38,8 +38,8 @@ pub fn gather(
             spans.entry(line.pid).or_default().push((job.start_seconds, end));
             jobs.push(job);
         }
-    });
-    if let Err(error) = read {
+    };
+    if let Some(Err(error)) = journal.map(|journal| read(journal, each)) {
         tell(format_args!("hipkiln: the split by target lacks some jobs: {error}"));
     }
     // Ids are used again in a long build, so the times must agree as well.

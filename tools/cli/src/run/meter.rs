@@ -70,7 +70,7 @@ impl Meter {
         }
     }
 
-    pub fn report(mut self, reaped: Cost, pool: &Pool, journal: &Path) -> Saved {
+    pub fn report(mut self, reaped: Cost, pool: &Pool, journal: Option<&Path>) -> Saved {
         let mut report = Report::default();
         report.wall_seconds = self.last.seconds;
         report.tokens = pool.jobs();

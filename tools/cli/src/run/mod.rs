@@ -15,11 +15,11 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::Context;
-use hipkiln_build::Error;
+use hipkiln_build::{Error, Target};
 use hipkiln_jobs::{Form, Grant, Options, Pool, parse_size};
 use rustix::process::{Resource, Rlimit};
 
@@ -50,6 +50,9 @@ pub struct Args {
     /// Cache the work of Tensile, hipBLASLt's kernel generator, and make it reproducible
     #[arg(long)]
     tensile: bool,
+    /// Give the command nothing, and only measure it: the baseline
+    #[arg(long, conflicts_with_all = ["only_targets", "jobserver", "tensile"])]
+    measure_only: bool,
     /// Save the costs as JSON [default: HIPKILN_REPORT]
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -107,7 +110,9 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     let list = targets::resolve(&args.targets)?;
-    targets::name(&mut command, &list);
+    if !args.measure_only {
+        targets::name(&mut command, &list);
+    }
     if args.only_targets {
         targets::enforce(&mut command, &list)?;
     }
@@ -118,25 +123,18 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     let path = args.report.clone().or(environment::get("HIPKILN_REPORT").map(Into::into));
     let destination = path.as_deref().map(Destination::check).transpose()?;
     let pool = Pool::new(args.limits()?)?;
-    pool.warning().inspect(|warning| tell(format_args!("hipkiln: {warning}")));
-    if args.jobs.is_some() && pool.grant() == Grant::Jobserver {
-        tell("hipkiln: the outer jobserver sets the limit, not -j");
-    }
     let folder = tempfile::Builder::new()
         .prefix("hipkiln-run-")
         .tempdir()
         .context("cannot make a temporary folder; name a writable place with TMPDIR")?;
-    let exe = std::env::current_exe().context("cannot find hipkiln's own path")?;
-    environment::prepare(&mut command, &pool, args.form(), folder.path(), &exe)?;
-    launcher::offer_to_cmake(&mut command, &exe, launcher::CMAKE_COMPILES);
-    if args.only_targets {
-        // A link of relocatable device code must name the targets that its objects now hold.
-        launcher::offer_to_cmake(&mut command, &exe, launcher::CMAKE_LINKS);
+    let (mut journal, mut tensile) = (None, None);
+    if !args.measure_only {
+        serve(args, &mut command, &pool, &list, folder.path())?;
+        journal = Some(folder.path().join(environment::JOURNAL));
+        tensile = hook::offer(&mut command, folder.path(), args.tensile)?;
+    } else if args.jobs.is_some() || args.memory.is_some() || !list.is_empty() {
+        tell("hipkiln: with --measure-only, the build is only compared with -j, -t and --memory");
     }
-    if list.iter().any(|target| target.amd().is_some()) {
-        launcher::offer_to_pytorch(&mut command, &exe);
-    }
-    let tensile = hook::offer(&mut command, folder.path(), args.tensile)?;
 
     pool.check().map_err(Error::from)?;
     let mut child = match Child::start(command) {
@@ -144,7 +142,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         Err(error) => return Ok(not_started(args, &error)),
     };
     let status = meter.follow(&mut child, pool.jobs());
-    let mut saved = meter.report(child.cost, &pool, &folder.path().join(environment::JOURNAL));
+    let mut saved = meter.report(child.cost, &pool, journal.as_deref());
     saved.outside.targets = targets::amd_ids(&list);
     saved.outside.other_targets = targets::others(&saved.report.jobs, &list);
     saved.outside.command = args.command.iter().map(|word| word.to_string_lossy().into()).collect();
@@ -159,6 +157,31 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     }
     tensile.map(hook::Tensile::finish).transpose()?;
     Ok(status)
+}
+
+/// Gives the command the jobserver, the memory budget, the journal and the launcher.
+fn serve(
+    args: &Args,
+    command: &mut Command,
+    pool: &Pool,
+    list: &[Target],
+    folder: &Path,
+) -> anyhow::Result<()> {
+    pool.warning().inspect(|warning| tell(format_args!("hipkiln: {warning}")));
+    if args.jobs.is_some() && pool.grant() == Grant::Jobserver {
+        tell("hipkiln: the outer jobserver sets the limit, not -j");
+    }
+    let exe = std::env::current_exe().context("cannot find hipkiln's own path")?;
+    environment::prepare(command, pool, args.form(), folder, &exe)?;
+    launcher::offer_to_cmake(command, &exe, launcher::CMAKE_COMPILES);
+    if args.only_targets {
+        // A link of relocatable device code must name the targets that its objects now hold.
+        launcher::offer_to_cmake(command, &exe, launcher::CMAKE_LINKS);
+    }
+    if list.iter().any(|target| target.amd().is_some()) {
+        launcher::offer_to_pytorch(command, &exe);
+    }
+    Ok(())
 }
 
 /// Says why, and gives the status that a shell would.
