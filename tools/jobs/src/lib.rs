@@ -21,6 +21,7 @@ mod queue;
 mod ready;
 mod runner;
 mod signals;
+mod slots;
 mod slurm;
 mod wakeup;
 mod watchdog;
@@ -35,6 +36,7 @@ pub use queue::{Event, Queue};
 pub use ready::Needs;
 pub use runner::Runner;
 pub use signals::die_of;
+pub use slots::{Slot, Slots};
 pub use slurm::{Allocation, serve};
 
 /// Why work could not go on.

@@ -9,6 +9,7 @@ use crate::capacity::Capacity;
 use crate::jobserver::{self, Jobserver, Token};
 use crate::limits::format_size;
 use crate::open_files;
+use crate::slots::{Slot, SlotRequest, Slots};
 
 /// A wait that lasts this long is reported to the user.
 pub(crate) const REPORT_AFTER: Duration = Duration::from_secs(5);
@@ -27,17 +28,20 @@ pub(crate) enum Admission {
     /// The shared budget has no room.
     NeedsMemory,
     NeedsToken,
+    /// Other processes hold all the slots of the run.
+    NeedsSlot,
 }
 
 /// What a task holds until its work returns.
 pub(crate) struct Permit {
     _memory: Reservation,
+    _slot: Slot,
 }
 
 impl Permit {
-    fn new(memory: Reservation) -> Permit {
+    fn new(memory: Reservation, slot: Slot) -> Permit {
         WORKING.fetch_add(1, Ordering::SeqCst);
-        Permit { _memory: memory }
+        Permit { _memory: memory, _slot: slot }
     }
 }
 
@@ -52,13 +56,19 @@ pub(crate) struct Local<'a> {
     server: &'a Jobserver,
     capacity: Capacity,
     share: Share,
+    slot: SlotRequest,
     /// One for each running task but the first, which runs on the implicit token.
     tokens: Vec<Token<'a>>,
 }
 
 impl<'a> Local<'a> {
-    pub fn new(server: &'a Jobserver, capacity: Capacity, share: Share) -> Local<'a> {
-        Local { server, capacity, share, tokens: Vec::new() }
+    pub fn new(
+        server: &'a Jobserver,
+        capacity: Capacity,
+        share: Share,
+        slots: Option<Slots>,
+    ) -> Local<'a> {
+        Local { server, capacity, share, slot: SlotRequest::new(slots), tokens: Vec::new() }
     }
 
     pub fn running(&self) -> usize {
@@ -67,6 +77,14 @@ impl<'a> Local<'a> {
 
     /// Takes what a task of this size needs, if all of it can be had without waiting.
     pub fn admit(&mut self, memory: u64) -> io::Result<Admission> {
+        let admission = self.try_admit(memory)?;
+        if !matches!(admission, Admission::NeedsSlot) {
+            self.slot.cancel();
+        }
+        Ok(admission)
+    }
+
+    fn try_admit(&mut self, memory: u64) -> io::Result<Admission> {
         if !self.capacity.fits(memory) {
             return Ok(Admission::Full);
         }
@@ -78,17 +96,23 @@ impl<'a> Local<'a> {
         // outer queue can start nothing meanwhile, so each of its tasks that ends leaves a token idle.
         let implicit_is_free =
             self.running() == 0 && WORKING.load(Ordering::SeqCst) <= jobserver::tokens_held();
+        let mut token = None;
         if !implicit_is_free {
-            let Some(token) = self.server.try_acquire()? else { return Ok(Admission::NeedsToken) };
+            token = self.server.try_acquire()?;
+            if token.is_none() {
+                return Ok(Admission::NeedsToken);
+            }
             if let Err(limit) = open_files::allow(self.running() + 1) {
                 if self.running() > 0 {
                     return Ok(self.out_of_files(limit));
                 }
             }
-            self.tokens.push(token);
         }
+        // The slot comes last, so that whoever holds one is running, and will give it back.
+        let Some(slot) = self.slot.take()? else { return Ok(Admission::NeedsSlot) };
+        self.tokens.extend(token);
         self.capacity.enter(memory);
-        Ok(Admission::Granted(Permit::new(self.share.take())))
+        Ok(Admission::Granted(Permit::new(self.share.take(), slot)))
     }
 
     /// Makes the present number of tasks the most that will run at once.
@@ -101,9 +125,10 @@ impl<'a> Local<'a> {
         ))
     }
 
-    /// Frees any memory that was reserved for a task that no longer waits.
+    /// Frees any memory or slot that was reserved for a task that no longer waits.
     pub fn cancel(&mut self) {
         self.share.cancel();
+        self.slot.cancel();
     }
 
     /// The token goes back even if another task waits, so that a server can shrink its pool.

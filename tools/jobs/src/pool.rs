@@ -16,6 +16,7 @@ use crate::process::Children;
 use crate::queue::Queue;
 use crate::runner::{Context, Runner};
 use crate::signals::{self, Signals};
+use crate::slots::Slots;
 use crate::slurm::{Allocation, Nodes};
 
 /// A pipe is only sure to hold this many tokens.
@@ -71,6 +72,7 @@ pub struct Pool {
     /// A bound on top of the tokens.
     most: usize,
     shared_budget: Option<Budget>,
+    slots: Option<Slots>,
     jobs: usize,
     memory: u64,
     memory_grant: MemoryGrant,
@@ -127,6 +129,7 @@ impl Pool {
             signals: Signals::catch()?,
             most: options.jobs.unwrap_or(MOST_JOBS).clamp(1, MOST_JOBS),
             shared_budget,
+            slots: None,
             jobs,
             memory,
             memory_grant,
@@ -142,6 +145,11 @@ impl Pool {
         if self.shared_budget.as_ref().is_none_or(|budget| budget.file != file) {
             self.shared_budget = Some(Budget { file, bytes: self.memory });
         }
+    }
+
+    /// Makes each task also take one of the [`Slots`] of the `hipkiln run` above, if there is one.
+    pub fn use_slots(&mut self) {
+        self.slots = Slots::inherited();
     }
 
     /// How many jobs can run at once. Under a jobserver, this is what it advertises.
@@ -211,11 +219,14 @@ impl Pool {
         let (waits, wait_texts) = mpsc::channel();
         let (server, signals, jobs) = (&self.server, &self.signals, self.jobs);
         let (children, shares_budget) = (Children::default(), self.shared_budget.is_some());
-        let context = Context { children, server, signals, jobs, shares_budget, waits };
+        let holds_slots = self.slots.is_some();
+        let context =
+            Context { children, server, signals, jobs, shares_budget, holds_slots, waits };
         // An outer pool of this thread may hold memory for its next task until we have finished.
         let caller_holds = budget::ancestor_holds() || signals.nested;
         let share = Share::new(self.shared_budget.clone(), caller_holds);
-        let local = Local::new(server, Capacity::new(self.most, self.memory), share);
+        let local =
+            Local::new(server, Capacity::new(self.most, self.memory), share, self.slots.clone());
         let nodes = allocation.map(|found| Nodes::new(found, self.most, self.asked_memory));
         thread::scope(|scope| {
             drive(&mut Queue::new(&context, wait_texts, local, nodes, scope, &work))

@@ -145,7 +145,7 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
                     Admission::Limited(text) => return Ok(Some(Event::Waiting(text))),
                     Admission::NeedsToken => for_token = true,
                     Admission::NeedsMemory => for_memory = true,
-                    Admission::Full => {}
+                    Admission::Full | Admission::NeedsSlot => {}
                 }
             } else {
                 self.local.cancel();

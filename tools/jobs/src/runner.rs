@@ -19,6 +19,7 @@ use crate::local::REPORT_AFTER;
 use crate::lock::{Contended, Lock};
 use crate::process::{Children, Output, Reach};
 use crate::signals::{self, Signals};
+use crate::slots::Slots;
 use crate::slurm::Channel;
 use crate::wakeup::{self, Wakeup};
 
@@ -33,6 +34,7 @@ pub(crate) struct Context<'a> {
     /// The number of jobs that the jobserver is said to have.
     pub jobs: usize,
     pub shares_budget: bool,
+    pub holds_slots: bool,
     /// Carries the text of each long wait to the queue.
     pub waits: Sender<String>,
 }
@@ -157,6 +159,9 @@ impl<'a> Runner<'a> {
     }
 
     fn execute(&mut self, command: &mut Command, reach: Reach) -> io::Result<Output> {
+        if self.context.holds_slots {
+            Slots::hide_from(command);
+        }
         let (output, cost) = match self.channel.as_ref().map(|channel| channel.run(command)) {
             Some(result) => self.note_lost_node(result)?,
             None => self.context.children.run(command, reach)?,

@@ -104,6 +104,7 @@ fn run(
     // The calling build has granted one job. More need tokens, or its own `-parallel-jobs`.
     limits.jobs_alone = Some(line.jobs.unwrap_or(1));
     let mut pool = Pool::new(variables.limits(limits)?)?;
+    pool.use_slots();
     let cache = Cache::locate(None).map_err(|error| Error::Io(error.to_string()))?;
     cache.create()?;
     // Like the compiler itself, it keeps its temporary files in `TMPDIR`.
