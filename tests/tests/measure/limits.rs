@@ -84,7 +84,7 @@ fn the_command_hears_of_targets_memory_and_the_launcher() {
     assert_eq!(got["HIPKILN_MEMORY"], (3u64 << 30).to_string());
     assert_eq!(got["HIPKILN_EXE"], binary().canonicalize().unwrap().to_str().unwrap());
     assert_eq!(got["CMAKE_HIP_COMPILER_LAUNCHER"], format!("{};cc", got["HIPKILN_EXE"]));
-    assert_eq!(got["CMAKE_CXX_COMPILER_LAUNCHER"], "ccache");
+    assert_eq!(got["CMAKE_CXX_COMPILER_LAUNCHER"], format!("{};cc;ccache", got["HIPKILN_EXE"]));
     assert!(!got.contains_key("HIPKILN_REPORT"));
     assert_eq!(project.json("new/r.json")["memory_budget_bytes"], 3u64 << 30);
     assert!(!std::fs::exists(&got["HIPKILN_BUDGET"]).unwrap(), "the folder is left behind");

@@ -67,6 +67,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    cc::other_cache::answer_sccache();
     let result = match Command::parse() {
         Command::Build(args) => build::run(args),
         Command::Plan(args) => plan::run(args),

@@ -26,11 +26,15 @@ pub struct Rewritten {
     pub command: Vec<OsString>,
     /// The targets that a compile named, and no longer does.
     pub dropped: Vec<String>,
+    /// Whether it compiles HIP from files. One that reads a pipe is left out, because it must not
+    /// wait for a turn that the pipe's writer has.
+    pub compiles_hip: bool,
 }
 
 /// Holds `command`, a compiler and its arguments, to `HIPKILN_ONLY_TARGETS`.
 pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewritten> {
-    let mut line = Rewritten { command: command.to_vec(), dropped: Vec::new() };
+    let mut line =
+        Rewritten { command: command.to_vec(), dropped: Vec::new(), compiles_hip: false };
     let variables = Variables::of_process();
     let (Some((compiler, given)), Ok(dir)) = (command.split_first(), paths::current_dir()) else {
         return Ok(line);
@@ -43,6 +47,8 @@ pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewr
     let is_hipcc = paths::file_name(&compiler.to_string_lossy()).contains("hipcc")
         && variables.get("HIP_PLATFORM") != Some("nvidia");
     let kind = kind::of(&args, is_hipcc);
+    line.compiles_hip =
+        kind == Kind::Compile && !args.iter().any(|arg| arg == "-" || arg == "/dev/stdin");
 
     // CMake asks which targets the compiler accepts, and must get the compiler's own answer.
     if kind == Kind::Other || is_cmake_probe(&dir) {

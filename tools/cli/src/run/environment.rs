@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Context;
@@ -15,6 +15,10 @@ pub const JOURNAL: &str = "journal";
 /// An empty variable counts as unset.
 pub fn get(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    std::env::split_paths(&get("PATH")?).map(|folder| folder.join(name)).find(|file| file.is_file())
 }
 
 /// Offers the jobserver, the memory budget and the journal.

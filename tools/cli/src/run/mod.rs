@@ -20,10 +20,11 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::Context;
 use hipkiln_build::{Error, Target};
-use hipkiln_jobs::{Form, Grant, Options, Pool, parse_size};
+use hipkiln_jobs::{Form, Grant, Options, Pool, Slots, parse_size};
 use rustix::process::{Resource, Rlimit};
 
 use self::child::Child;
+pub use self::environment::on_path;
 use self::meter::Meter;
 use crate::destination::Destination;
 use crate::hook;
@@ -147,6 +148,9 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     saved.outside.other_targets = targets::others(&saved.report.jobs, &list);
     saved.outside.command = args.command.iter().map(|word| word.to_string_lossy().into()).collect();
     saved.outside.exit_status = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
+    if let Some(text) = launcher::displaced(&saved).filter(|_| !args.measure_only) {
+        tell(format_args!("hipkiln: {text}"));
+    }
     report::brief(&saved).iter().for_each(|line| tell(format_args!("hipkiln: {line}")));
     let json =
         |out: &mut dyn Write| serde_json::to_writer(&mut *out, &saved).map(|()| writeln!(out))?;
@@ -170,6 +174,9 @@ fn serve(
     pool.warning().inspect(|warning| tell(format_args!("hipkiln: {warning}")));
     if args.jobs.is_some() && pool.grant() == Grant::Jobserver {
         tell("hipkiln: the outer jobserver sets the limit, not -j");
+    } else if Slots::inherited().is_none() {
+        Slots::offer(command, &folder.join("slots"), pool.jobs())
+            .with_context(|| format!("cannot write in {}", folder.display()))?;
     }
     let exe = std::env::current_exe().context("cannot find hipkiln's own path")?;
     environment::prepare(command, pool, args.form(), folder, &exe)?;

@@ -1,0 +1,75 @@
+//! `hipkiln cc`.
+
+pub mod other_cache;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus, exit};
+
+use hipkiln_build::{Event, Launched, Rewritten};
+use hipkiln_jobs::Slots;
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+use crate::journal;
+use crate::output::tell;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// clang, amdclang++ or hipcc, and its arguments
+    #[arg(
+        required = true,
+        trailing_var_arg = true,
+        allow_hyphen_values = true,
+        value_name = "COMPILER"
+    )]
+    command: Vec<OsString>,
+}
+
+pub fn run(Args { command }: Args) -> anyhow::Result<()> {
+    // Editors and build tools read the compiler's messages, so they get no heading.
+    let mut show = |event: Event| match event {
+        Event::Message(message) => tell(message.text.trim_end()),
+        Event::Note(note) => tell(format_args!("hipkiln: {note}")),
+        _ => {}
+    };
+    let (cache, command) = other_cache::split(&command);
+    let Rewritten { command, dropped, compiles_hip, .. } =
+        hipkiln_build::rewrite(command, &mut show)?;
+    if let Err(error) = journal::record_dropped(&dropped) {
+        tell(format_args!("hipkiln: cannot append to HIPKILN_JOURNAL: {error}"));
+    }
+    match hipkiln_build::launch(&command, &mut show)? {
+        Launched::Compiled => Ok(()),
+        Launched::Failed => exit(1),
+        _ => pass_through(other_cache::command(cache, &command), compiles_hip),
+    }
+}
+
+/// Ends as the compiler does. Below a run, a HIP compile first waits for a slot.
+fn pass_through(mut compiler: Command, compiles_hip: bool) -> ! {
+    let error = match Slots::inherited().filter(|_| compiles_hip) {
+        None => compiler.exec(),
+        Some(slots) => match run_on_slot(&mut compiler, &slots) {
+            Ok(status) => match status.signal() {
+                Some(signal) => hipkiln_jobs::die_of(signal),
+                None => exit(status.code().unwrap_or(1)),
+            },
+            Err(error) => error,
+        },
+    };
+    let name = compiler.get_program().to_string_lossy();
+    tell(format_args!("hipkiln: error: cannot run {name}: {error}"));
+    // As a shell reports it.
+    exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+}
+
+/// The launcher stays to hold the slot. If the compiler inherited it, so would a server that the
+/// compiler starts, such as sccache's, and that would never give it back.
+fn run_on_slot(compiler: &mut Command, slots: &Slots) -> io::Result<ExitStatus> {
+    let _slot = slots.wait();
+    Slots::hide_from(compiler);
+    let end_with_us = || Ok(set_parent_process_death_signal(Some(Signal::TERM))?);
+    // SAFETY: the closure makes one system call, which is safe between fork and exec.
+    unsafe { compiler.pre_exec(end_with_us) }.status()
+}
