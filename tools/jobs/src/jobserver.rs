@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -17,6 +18,9 @@ use crate::makeflags::Auth;
 
 /// Names the fifo for hipkiln's own descendants, which find it even if their pipes were closed.
 pub(crate) const FIFO_VARIABLE: &str = "HIPKILN_JOBSERVER";
+
+/// Ends a `CARGO_MAKEFLAGS` that hipkiln has set, rather than cargo. To make it is a definition.
+pub(crate) const FOR_CARGO: &str = " -- HIPKILN_FOR_CARGO=1";
 
 /// How a jobserver is offered to a child.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -144,6 +148,7 @@ impl Jobserver {
     pub fn offer(&self, command: &mut Command, form: Form, jobs: usize) -> io::Result<()> {
         let fifo = format!("--jobserver-auth=fifo:{}", self.path.display()).replace(' ', "\\ ");
         let mut flags = format!(" -j{jobs} ");
+        command.env_remove("CARGO_MAKEFLAGS").env_remove("MFLAGS");
         if form == Form::Fifo {
             flags += &fifo;
         } else {
@@ -162,13 +167,31 @@ impl Jobserver {
             // SAFETY: the closure only calls fcntl, which is safe between fork and exec.
             unsafe { command.pre_exec(inherit) };
             if form == Form::Both {
+                // Cargo would take the fifo, as the last that is named, and give only that to the
+                // make of a build script. It reads this variable first.
+                if make_lacks_fifos() {
+                    command.env("CARGO_MAKEFLAGS", format!("{flags}{FOR_CARGO}"));
+                }
                 flags += &format!(" -- {fifo}");
             }
         }
         command.env("MAKEFLAGS", flags).env(FIFO_VARIABLE, &self.path);
-        command.env_remove("CARGO_MAKEFLAGS").env_remove("MFLAGS");
         Ok(())
     }
+}
+
+/// Whether the `make` on `PATH` is older than 4.4, and so stops when it is offered a fifo.
+fn make_lacks_fifos() -> bool {
+    static LACKS: OnceLock<bool> = OnceLock::new();
+    *LACKS.get_or_init(|| {
+        let mut make = Command::new("make");
+        make.arg("--version").env_remove("MAKEFLAGS").env_remove("MFLAGS");
+        let Ok(output) = make.output() else { return false };
+        let text = String::from_utf8_lossy(&output.stdout);
+        let Some(version) = text.strip_prefix("GNU Make ") else { return false };
+        let numbers = version.split(['.', '\n']).map_while(|number| number.parse::<u32>().ok());
+        numbers.lt([4, 4])
+    })
 }
 
 fn open(path: &Path) -> io::Result<File> {

@@ -1,5 +1,7 @@
 //! What the caller has granted: tokens and memory.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::mpsc;
@@ -8,7 +10,7 @@ use std::{env, fmt, io, thread};
 use crate::Error;
 use crate::budget::{self, Budget, Share};
 use crate::capacity::Capacity;
-use crate::jobserver::{FIFO_VARIABLE, Form, Jobserver};
+use crate::jobserver::{FIFO_VARIABLE, FOR_CARGO, Form, Jobserver};
 use crate::limits::{Machine, MemoryGrant};
 use crate::local::Local;
 use crate::makeflags::{self, Auth};
@@ -87,9 +89,12 @@ impl Pool {
     /// It also joins the memory budget of a `hipkiln run`, whose file `HIPKILN_BUDGET` names and
     /// whose size is `HIPKILN_MEMORY`. [`Options::memory`] can then only lower this pool's part.
     pub fn new(options: Options) -> Result<Pool, Error> {
+        // What a run has left for cargo is older news than the flags of any make since.
+        let is_current =
+            |text: &OsString| !text.is_empty() && !text.as_bytes().ends_with(FOR_CARGO.as_bytes());
         let flags = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"]
             .iter()
-            .find_map(|name| env::var_os(name).filter(|text| !text.is_empty()))
+            .find_map(|name| env::var_os(name).filter(is_current))
             .map(|text| makeflags::parse(&text))
             .unwrap_or_default();
         let under_make = env::var_os("MAKELEVEL").is_some();
@@ -101,7 +106,9 @@ impl Pool {
 
         let machine = Machine::real();
         let advertised = flags.jobs.filter(|&jobs| jobs != usize::MAX);
-        let (grant, jobs) = match (options.jobs.or(options.jobs_alone), advertised) {
+        // A jobserver that is out of reach still limits the build, and has granted one job.
+        let alone = options.jobs_alone.filter(|_| !unreachable);
+        let (grant, jobs) = match (options.jobs.or(alone), advertised) {
             _ if joined.is_some() => {
                 let size = advertised.unwrap_or_else(|| machine.cpus());
                 (Grant::Jobserver, size.min(options.jobs.unwrap_or(size)))
@@ -135,7 +142,7 @@ impl Pool {
             memory_grant,
             asked_memory: options.memory,
             grant,
-            unreachable: unreachable && options.jobs_alone.is_none(),
+            unreachable: unreachable && options.jobs_alone != Some(1),
         })
     }
 

@@ -105,6 +105,9 @@ fn run(
     limits.jobs_alone = Some(line.jobs.unwrap_or(1));
     let mut pool = Pool::new(variables.limits(limits)?)?;
     pool.use_slots();
+    if let Some(text) = pool.warning() {
+        progress.event(Event::Note(&format!("{text}, or start the build with `hipkiln run`")));
+    }
     let cache = Cache::locate(None).map_err(|error| Error::Io(error.to_string()))?;
     cache.create()?;
     // Like the compiler itself, it keeps its temporary files in `TMPDIR`.
