@@ -2,6 +2,7 @@
 
 mod cost;
 mod limits;
+mod neighbours;
 mod passing;
 mod report;
 mod targets;
