@@ -10,10 +10,24 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::{binaries, binary, command, deps, repo};
+use crate::{binaries, binary, command, deps, newest_clang, repo};
 
 /// The compiler that `tools/setup` installs.
 pub const CLANG: &str = "/usr/bin/clang++-19";
+
+/// A compiler that `tools/setup` installs, with HIP's headers and libraries for it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Toolchain {
+    /// [`CLANG`], which has the old offload driver.
+    Clang19,
+    /// It has the new offload driver.
+    Clang23,
+}
+
+impl Toolchain {
+    /// Each of them.
+    pub const ALL: [Toolchain; 2] = [Toolchain::Clang19, Toolchain::Clang23];
+}
 
 /// A temporary folder to build in.
 pub struct Project {
@@ -43,8 +57,10 @@ impl Default for Project {
             ("HIPKILN_REPORT", "report.json"),
             ("STAND_IN_LOG", "log"),
         ];
-        let env =
+        let mut env: BTreeMap<_, _> =
             env.map(|(name, file)| (name, root.path().join(file).display().to_string())).into();
+        // For the tests' own lines of shell.
+        env.insert("CLANG", CLANG.into());
         fs::create_dir(root.path().join("work")).unwrap();
         Project { root, env }
     }
@@ -56,6 +72,20 @@ impl Project {
         let project = Project::default();
         files.iter().for_each(|(name, text)| project.write(name, text));
         project
+    }
+
+    /// The same project, in which hipkiln finds this toolchain, and `$CLANG` names its compiler.
+    pub fn on(mut self, toolchain: Toolchain) -> Project {
+        if toolchain == Toolchain::Clang23 {
+            let clang = newest_clang().display().to_string();
+            let rocm = deps().join("newest").display().to_string();
+            self.env.extend([
+                ("CLANG", clang.clone()),
+                ("HIPKILN_CLANG", clang),
+                ("ROCM_PATH", rocm),
+            ]);
+        }
+        self
     }
 
     /// A project of one module with these variants, compiled by `tests/stand-in/clang.c`.

@@ -14,7 +14,7 @@ const BARE: &str = "extern \"C\" int hipLaunchKernel(...);\n\
 
 /// Runs a line of shell, and gives the jobs in the launchers' journal as its report.
 #[track_caller]
-fn journalled(project: &Project, line: &str) -> Ran {
+pub fn journalled(project: &Project, line: &str) -> Ran {
     let mut ran =
         project.sh(&format!("export HIPKILN_JOURNAL=$PWD/../journal; : >$HIPKILN_JOURNAL; {line}"));
     let lines: Vec<Value> = project
@@ -31,27 +31,6 @@ fn journalled(project: &Project, line: &str) -> Ran {
 #[track_caller]
 fn cc(project: &Project, arguments: &str) -> Ran {
     journalled(project, &format!("hipkiln cc {CLANG} {arguments}")).ok()
-}
-
-#[test]
-fn each_pass_is_a_job_and_the_object_is_the_compilers_own() {
-    let project = Project::default();
-    for (name, headers, precompiled) in [("a", 0, 0), ("b", 3, 3), ("c", 0, 3)] {
-        project.write(&format!("{name}.hip"), &kernel("", name));
-        let line = format!(
-            "-O2 --offload-arch=gfx90a:xnack- --offload-arch=gfx1100 -DOWN_NAME={name} -cuid={name} -c {name}.hip"
-        );
-        let ran = cc(&project, &line);
-        assert_eq!(
-            ran.ran("compile"),
-            ["gfx1100", "gfx90a:xnack-", "host"].map(|target| format!("{name} {target}"))
-        );
-        assert_eq!(
-            (ran.ran("pch").len(), ran.precompiled(), &*ran.err),
-            (headers, precompiled, "")
-        );
-    }
-    project.sh(&format!("{CLANG} -O2 --offload-arch=gfx90a:xnack- --offload-arch=gfx1100 -cuid=c -c c.hip -o plain.o; cmp c.o plain.o")).ok();
 }
 
 #[test]
@@ -137,8 +116,7 @@ fn what_is_not_understood_goes_to_the_compiler_untouched() {
         "--version",
         "-c c.cpp -o out",
         "c.cpp -o out",
-        &format!("{hip} -c -fgpu-rdc -o out"),
-        &format!("{hip} -c --offload-new-driver -cuid=1 -o out"),
+        &format!("{hip} -fgpu-rdc -no-hip-rt -shared -fPIC -cuid=1 -o out"),
         &format!("{hip} -c -g -gsplit-dwarf -o out"),
         &format!("{hip} -E"),
         &format!("{hip} -c -cuid=1 --output=out"),

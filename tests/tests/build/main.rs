@@ -5,6 +5,7 @@ mod budget;
 mod cache;
 mod cargo;
 mod doctor;
+mod drivers;
 mod eviction;
 mod faults;
 mod generated;

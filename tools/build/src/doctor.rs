@@ -91,6 +91,8 @@ impl Build {
         findings.push(self.cache_finding());
         if findings.iter().all(|finding| finding.health != Health::Failed) {
             findings.push(Finding::new("trial", self.trial(out.as_ref(), &trial), Health::Failed));
+            #[cfg(feature = "launcher")]
+            findings.extend(launcher(&variables, &dir, out.as_ref(), &trial));
         }
         Ok(findings)
     }
@@ -248,6 +250,24 @@ fn first_line(program: &str, args: &[&str]) -> std::result::Result<Option<String
         Err(error) => error.to_string(),
     };
     Err(format!("{program} does not start: {cause}"))
+}
+
+/// Whether `hipkiln cc` knows the steps of this compiler. If not, builds only lose its savings.
+#[cfg(feature = "launcher")]
+fn launcher(variables: &Variables, dir: &str, out: &Path, targets: &[Target]) -> Option<Finding> {
+    let clang = Toolchain::find(variables, dir).clang.ok()?;
+    let target = targets.iter().find(|target| target.amd().is_some())?;
+    let source = out.join("launcher.hip");
+    std::fs::write(&source, "__attribute__((device, used)) int trial;\n").ok()?;
+    let words = [&clang, "-nogpuinc", "-nogpulib", &format!("--offload-arch={target}"), "-c", "-o"];
+    let files = [source.with_extension("o").into(), source.into()];
+    let found = match crate::launcher::try_line(&[&words.map(Into::into)[..], &files].concat()) {
+        Ok(()) => Ok("`hipkiln cc` takes this compiler's lines".into()),
+        Err(why) => Err(format!(
+            "`hipkiln cc` would pass this compiler's lines through, and save nothing: {why}"
+        )),
+    };
+    Some(Finding::new("launcher", found, Health::Note))
 }
 
 fn hip_version(prefix: &str) -> Option<String> {

@@ -7,6 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
+use crate::counts::Counts;
 use crate::progress::{Event, Progress, Status};
 use crate::report::Job;
 
@@ -29,13 +30,15 @@ struct Record<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     job: Option<&'a Job>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Counts>,
+    status: Option<Steps>,
     #[serde(skip_serializing_if = "Option::is_none")]
     summary: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compiles: Option<&'a Counts>,
 }
 
 #[derive(Serialize)]
-struct Counts {
+struct Steps {
     done: usize,
     total: usize,
     seconds_left: Option<f64>,
@@ -83,14 +86,15 @@ impl Progress for Journal<'_> {
 fn lines(event: &Event) -> Vec<u8> {
     let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
     let pid = std::process::id();
+    let compiles = if let Event::Counted(counts) = event { Some(*counts) } else { None };
     let mut text = Vec::new();
     let mut add = |event, job: Option<&Job>, status: Option<&Status>, summary| {
-        let status = status.map(|status| Counts {
+        let status = status.map(|status| Steps {
             done: status.done,
             total: status.total,
             seconds_left: status.left.map(|left| left.as_secs_f64()),
         });
-        let line = Record { version: VERSION, event, pid, time, job, status, summary };
+        let line = Record { version: VERSION, event, pid, time, job, status, summary, compiles };
         serde_json::to_writer(&mut text, &line).expect("a line holds only text and numbers");
         text.push(b'\n');
     };
@@ -104,6 +108,7 @@ fn lines(event: &Event) -> Vec<u8> {
             }
             add("done", None, None, Some(report.to_string()));
         }
+        Event::Counted(_) => add("counted", None, None, None),
         Event::Note(_) | Event::Message(_) => {}
     }
     text

@@ -20,6 +20,7 @@ mod atomic;
 mod builder;
 mod cache;
 mod context;
+mod counts;
 mod cuda;
 mod digest;
 mod doctor;
@@ -60,6 +61,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use builder::Build;
 pub use cache::{Cache, CacheStats, Checked};
+pub use counts::Counts;
 pub use doctor::{Finding, Health};
 pub use error::{Error, Result};
 #[cfg(feature = "slurm")]

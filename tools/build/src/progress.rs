@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hipkiln_object::Target;
 
+use crate::counts::Counts;
 use crate::report::{Job, Report};
 
 /// Hears of a build as it goes. Any `FnMut(Event)` is one.
@@ -31,6 +32,8 @@ pub enum Event<'a> {
     Message(&'a Message<'a>),
     /// The build has ended, well or not.
     Done(&'a Report),
+    /// The launcher has dealt with a line that has HIP sources.
+    Counted(&'a Counts),
 }
 
 /// How far a build has come. Only jobs that have to run are counted.

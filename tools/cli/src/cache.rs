@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use hipkiln_build::Cache;
 use hipkiln_jobs::{format_size, parse_size};
 
-use crate::output::{print, print_json};
+use crate::output::{print, print_json, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +21,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Show its folder, size and limit (the default)
+    /// Show its folder, size and limit, and the launcher's counts (the default)
     Stats,
     /// Evict what was used longest ago
     Trim {
@@ -47,7 +47,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return print_json(&stats);
     }
     let (size, limit) = (format_size(stats.bytes), format_size(stats.limit_bytes));
-    Ok(print(format_args!("{}: {} files, {size} of {limit}", stats.folder, stats.files))?)
+    print(format_args!("{}: {} files, {size} of {limit}", stats.folder, stats.files))?;
+    if stats.compiles.total() > 0 {
+        print(printable(&stats.compiles.to_string()))?;
+    }
+    Ok(())
 }
 
 fn verify(cache: &Cache, json: bool) -> anyhow::Result<()> {

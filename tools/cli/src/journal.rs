@@ -4,7 +4,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use hipkiln_build::Job;
+use hipkiln_build::{Counts, Job};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -21,6 +21,7 @@ pub struct Line {
     pub dropped: Vec<String>,
     pub status: Option<Status>,
     pub summary: Option<String>,
+    pub compiles: Option<Counts>,
 }
 
 #[derive(Deserialize, Clone, Copy, PartialEq)]
@@ -29,6 +30,7 @@ pub enum Kind {
     Started,
     Finished,
     Done,
+    Counted,
     #[serde(other)]
     Other,
 }

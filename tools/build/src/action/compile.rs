@@ -1,5 +1,6 @@
 //! Compiles one source for one target.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,8 +11,8 @@ use crate::artifact::Artifact;
 use crate::context::Context;
 use crate::digest::{Digest, Key};
 use crate::error::{Doing, Error};
-use crate::inputs::{Snapshot, depfile, scan};
-use crate::paths::without_dot;
+use crate::inputs::{Dependencies, Snapshot, State, depfile, scan};
+use crate::paths::{join, without_dot};
 use crate::pch::{self, Header};
 use crate::recipe::{Style, Substitutions, Unit};
 use crate::{cuda, host};
@@ -34,11 +35,30 @@ impl Precompiled {
                 return change;
             }
         }
+        if let Some(path) = self.shadow(unit, context) {
+            return Some(format!("it was precompiled without the folder of {path}"));
+        }
         let possible = context.preambles.headers(&context.inputs, unit);
         let suits = possible.get(self.header.includes.len()).is_some_and(|wanted| {
             wanted.key() == self.header.key() && wanted.unseen.is_subset(&self.header.unseen)
         });
         (!suits).then(|| format!("{} no longer starts with those includes", unit.source))
+    }
+
+    /// A file that the header would have found, had it been given all the unit's folders.
+    fn shadow(&self, unit: &Unit, context: &Context) -> Option<String> {
+        let own = &self.header.search();
+        let searched: BTreeSet<&str> = own.folders().collect();
+        let others =
+            unit.recipe.pipeline.search.folders().filter(|folder| !searched.contains(folder));
+        let headers = self.file.snapshot.dependencies.read().map(|(path, _)| path);
+        let mut names = context.inputs.names_sought(&unit.dir, own, headers);
+        names.extend(self.header.includes.iter().map(|include| include.name.clone()));
+        names.retain(|name| !name.starts_with('/'));
+        let (mut found, files) = (Dependencies::default(), &context.inputs.files);
+        found.add_searches(files, &unit.dir, &others.collect(), &names);
+        let is_file = |path: &&str| files.kind(&join(&unit.dir, path)) == State::File;
+        found.paths().find(is_file).map(String::from)
     }
 }
 

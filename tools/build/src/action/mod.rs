@@ -7,6 +7,7 @@ mod generate;
 mod link;
 mod precompile;
 mod probe;
+mod remainder;
 mod run;
 mod surroundings;
 
@@ -16,6 +17,7 @@ pub(crate) use self::compile::Precompiled;
 pub(crate) use self::generate::{Generate, UNFINISHED};
 pub(crate) use self::link::Link;
 pub(crate) use self::probe::{Answer, Probe, Query};
+pub(crate) use self::remainder::Remainder;
 pub(crate) use self::run::{Cause, Failure, Produced, Run};
 use crate::context::Context;
 use crate::digest::{Digest, Key};
@@ -34,6 +36,8 @@ pub(crate) enum Action {
     Compile(Unit),
     /// Joins the job's inputs: objects into a code object, or code objects into a bundle.
     Link(Link),
+    /// Runs what a command line does besides compiling HIP. It is never cached.
+    Remainder(Box<Remainder>),
 }
 
 impl Action {
@@ -49,6 +53,7 @@ impl Action {
             }
             Action::Compile(unit) => compile::key(unit, context, inputs)?,
             Action::Link(link) => Key::new("link").with(link.recipe.key).with_all(inputs).finish(),
+            Action::Remainder(_) => Digest::default(),
         })
     }
 
@@ -69,6 +74,7 @@ impl Action {
             Action::Precompile(header) | Action::CheckMacros(header) => &header.dir,
             Action::Compile(unit) => &unit.dir,
             Action::Link(link) => &link.dir,
+            Action::Remainder(remainder) => &remainder.dir,
         }
     }
 
@@ -83,7 +89,7 @@ impl Action {
 
     pub fn recipe(&self) -> Option<&Recipe> {
         match self {
-            Action::Probe(_) | Action::Generate(_) => None,
+            Action::Probe(_) | Action::Generate(_) | Action::Remainder(_) => None,
             Action::Precompile(header) | Action::CheckMacros(header) => Some(&header.recipe),
             Action::Compile(unit) => Some(&unit.recipe),
             Action::Link(link) => Some(&link.recipe),
@@ -102,6 +108,7 @@ impl Action {
             Action::CheckMacros(header) => precompile::check_macros(header, run),
             Action::Compile(unit) => compile::run(unit, header, run),
             Action::Link(link) => link.run(run),
+            Action::Remainder(remainder) => remainder.run(run),
         }
     }
 

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use super::run::{Cause, Failure, Produced, Run, depfile_options};
 use crate::error::Doing;
 use crate::inputs::scan::{self, Scan};
-use crate::inputs::{Search, Snapshot, depfile};
+use crate::inputs::{Snapshot, depfile};
 use crate::paths::join;
 use crate::pch::{self, Header, proof};
-use crate::recipe::WRAPPER;
 
 /// How the name of the file that holds a header's includes ends.
 pub(super) const PREFIX_FILE: &str = "hipkiln-includes.h";
@@ -155,8 +154,7 @@ fn snapshot(
         |error: crate::Error| Failure::Exit { text: error.to_string(), cause: Cause::Accident };
     let mut listed = depfile::read(depfile).map_err(unlisted)?;
     listed.names.retain(|name| !name.ends_with(PREFIX_FILE));
-    let search = Search { forced: vec![WRAPPER.into()], ..header.recipe.pipeline.search.clone() };
-    Ok(run.context.inputs.of_headers(&header.dir, prefix, &search, listed))
+    Ok(run.context.inputs.of_headers(&header.dir, prefix, &header.search(), listed))
 }
 
 fn program(header: &Header) -> &str {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::run::{Failure, Produced, Run};
+use super::run::{Cause, Failure, Produced, Run};
 use super::surroundings::{self, names_more_flags};
 use crate::artifact::Artifact;
 use crate::context::Context;
@@ -14,7 +14,7 @@ use crate::digest::{Digest, Key, encode};
 use crate::error::Error;
 use crate::inputs::{Search, Snapshot, scan};
 use crate::paths::{self, canonical, file_name, parent, which};
-use crate::recipe::transcript::{self, DEFINE, OUTPUT, Pass, StandIns, UNIT};
+use crate::recipe::transcript::{self, DEFINE, OUTPUT, Pass, Plan, StandIns, UNIT, wrapper};
 use crate::recipe::{Arg, FileRef, Pipeline, STEP_VARIABLES, Step, Style};
 use crate::{host, lock};
 
@@ -43,8 +43,9 @@ const DRIVER_VARIABLES: [&str; 17] = [
 pub(crate) enum Query {
     /// How clang compiles a source for one target with these arguments.
     Steps,
-    /// Into which passes a compiler splits a whole command line, for a source with this suffix.
-    Passes(&'static str),
+    /// What a compiler does with a whole command line. With a suffix, a stand-in for the one source
+    /// is added to it. With `names_output`, so is one for the output.
+    Line { suffix: Option<&'static str>, names_output: bool },
     /// Where the system's C++ compiler looks for headers, and which macros it defines.
     Host,
     /// Which AMDGPU processors clang knows.
@@ -62,9 +63,9 @@ pub(crate) struct Probe {
 /// A probe's output.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Answer {
-    /// One pass, except for [`Query::Passes`] and [`Query::Processors`].
-    pub passes: Vec<Pass>,
-    /// Why there are none for [`Query::Passes`].
+    /// It has one pass, except for [`Query::Line`] and [`Query::Processors`].
+    pub plan: Plan,
+    /// Why the plan for [`Query::Line`] is empty.
     pub unfamiliar: Option<String>,
     /// The driver's warnings, or its list of processors.
     pub text: String,
@@ -78,7 +79,8 @@ impl Answer {
     }
 
     fn one(pipeline: Pipeline, text: String) -> Answer {
-        Answer { passes: vec![Pass { pipeline, inputs: Vec::new() }], unfamiliar: None, text }
+        let plan = Plan { passes: vec![Pass { pipeline, ..Pass::default() }], remainder: None };
+        Answer { plan, unfamiliar: None, text }
     }
 }
 
@@ -97,34 +99,43 @@ impl Probe {
         let context = run.context;
         // Where no flag names the language, the driver goes by the suffix.
         let source = match self.query {
-            Query::Passes(suffix) => run.files.write(&format!("source.{suffix}"), "")?,
-            _ => "/dev/null".into(),
+            Query::Line { suffix: Some(suffix), .. } => {
+                Some(run.files.write(&format!("source.{suffix}"), "")?)
+            }
+            Query::Line { suffix: None, .. } => None,
+            _ => Some("/dev/null".into()),
         };
-        let printed = self.ask(&source, run)?;
+        let printed = self.ask(source.as_deref(), run)?;
         let commands = transcript::commands(&printed);
-        let stand_ins = StandIns { source: &source, dir: &self.dir };
+        let stand_ins = StandIns { source: source.as_deref(), dir: &self.dir };
         let mut answer = match self.query {
             Query::Steps => Answer::one(self.steps(&commands, stand_ins), warnings(&printed)),
-            Query::Passes(_) => self.passes(&commands, stand_ins, &printed),
+            Query::Line { .. } => match self.plan(commands.clone(), stand_ins, run)? {
+                Ok(plan) => Answer { plan, unfamiliar: None, text: warnings(&printed) },
+                Err(why) => Answer { unfamiliar: Some(why), ..Answer::default() },
+            },
             Query::Host => Answer::one(self.host(context, &commands, &printed), String::new()),
             Query::Processors => Answer { text: printed.clone(), ..Answer::default() },
         };
 
         let tools = self.tools(&answer, run);
-        let searches = answer.passes.iter().map(|pass| &pass.pipeline.search);
+        let searches = answer.plan.passes.iter().map(|pass| &pass.pipeline.search);
         let searches: Vec<&Search> = searches.collect();
         let mut dependencies =
             surroundings::of(context, &self.program, &self.args, &self.dir, &searches, &printed);
-        for tool in &tools {
+        // The new driver's packer and wrapper have a say in the plan, though they are not in it.
+        for tool in tools.iter().chain(commands.iter().filter_map(|words| words.first())) {
             dependencies.add_content(&context.inputs.files, &self.dir, tool);
         }
-        for pass in &mut answer.passes {
+        for pass in &mut answer.plan.passes {
             pass.pipeline.tools = tools.clone();
         }
 
         let settings = surroundings::settings(&dependencies, &self.dir);
         let uncacheable = if self.is_wrapper(&commands) {
             Some(format!("{} is a wrapper, which can consult anything", self.program))
+        } else if answer.plan.remainder.is_some() {
+            Some("the driver looks for libraries, and for other files that it links".into())
         } else if self.args.iter().any(|arg| arg.ends_with("=native")) {
             Some("`native` is another processor on the next machine".into())
         } else {
@@ -150,19 +161,22 @@ impl Probe {
         })
     }
 
-    fn ask(&self, source: &str, run: &mut Run) -> Result<String, Failure> {
-        let define = format!("-D{DEFINE}");
-        let question: &[&str] = match self.query {
-            Query::Steps => &["-Wno-unused-command-line-argument", &define, source, "-o", OUTPUT],
-            Query::Passes(_) => &[&define, source, "-o", OUTPUT],
-            Query::Host => &["-w", "-x", "c++", "-E", "-dM", "-v", source],
+    fn ask(&self, source: Option<&str>, run: &mut Run) -> Result<String, Failure> {
+        let mut args = self.args.clone();
+        let question = match self.query {
+            Query::Steps => format!("-Wno-unused-command-line-argument -D{DEFINE}"),
+            Query::Line { .. } => format!("-D{DEFINE}"),
+            Query::Host => "-w -x c++ -E -dM -v".into(),
             Query::Processors => {
-                &["--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus"]
+                "--target=amdgcn-amd-amdhsa -nogpulib --print-supported-cpus".into()
             }
         };
-        let mut args = self.args.clone();
-        args.extend(question.iter().map(|&arg| arg.into()));
-        if let Query::Steps | Query::Passes(_) = self.query {
+        args.extend(question.split(' ').map(String::from));
+        args.extend(source.filter(|_| self.query != Query::Processors).map(String::from));
+        if let Query::Steps | Query::Line { names_output: true, .. } = self.query {
+            args.extend(["-o".into(), OUTPUT.into()]);
+        }
+        if let Query::Steps | Query::Line { .. } = self.query {
             // It goes first, where no option that lacks its value can swallow it.
             args.insert(0, "-###".into());
         }
@@ -185,10 +199,14 @@ impl Probe {
     fn steps(&self, commands: &[Vec<String>], stand_ins: StandIns) -> Pipeline {
         let keeps_files =
             self.args.iter().any(|arg| arg.trim_start_matches('-').starts_with("save-temps"));
-        if let (Ok([pass]), false) =
-            (transcript::passes(commands, stand_ins).as_deref(), keeps_files)
+        if let (Ok(Plan { passes, remainder: None }), false) =
+            (transcript::plan(commands, stand_ins), keeps_files)
         {
-            return pass.pipeline.clone();
+            if let [pass @ Pass { source: None, .. }] = &passes[..] {
+                if pass.output.as_deref() == Some(OUTPUT) {
+                    return pass.pipeline.clone();
+                }
+            }
         }
         let mut args: Vec<Arg> = self.args.iter().cloned().map(Arg::Text).collect();
         args.extend([Arg::Defines("-D".into()), Arg::Source]);
@@ -204,19 +222,47 @@ impl Probe {
         }
     }
 
-    fn passes(&self, commands: &[Vec<String>], stand_ins: StandIns, printed: &str) -> Answer {
-        // Each pass will be given the unit's id, so the driver must have a use for it too.
-        let has_id = |words: &Vec<String>| words.iter().any(|word| word == UNIT);
-        let passes = match commands.first() {
-            Some(first) if has_id(first) != has_id(&self.args) => {
-                Err("it sets the unit's id itself".into())
-            }
-            _ => transcript::passes(commands, stand_ins),
-        };
-        match passes {
-            Ok(passes) => Answer { passes, unfamiliar: None, text: warnings(printed) },
-            Err(why) => Answer { unfamiliar: Some(why), ..Answer::default() },
+    /// The plan for a whole line, or else what is unfamiliar about it.
+    fn plan(
+        &self,
+        mut commands: Vec<Vec<String>>,
+        stand_ins: StandIns,
+        run: &mut Run,
+    ) -> Result<Result<Plan, String>, Failure> {
+        // Such an id may have been derived from the stand-ins.
+        if commands.iter().flatten().any(|word| word.starts_with("-cuid=") && word != UNIT) {
+            return Ok(Err("it sets the unit's id itself".into()));
         }
+        while let Some((packer, linker)) = wrapper::find(&commands) {
+            let empty = run.files.write("empty.o", "")?;
+            let [packed, bundle] = ["packed", "bundle"].map(|name| run.files.path(name));
+            let [packer_words, linker_words] = [&commands[packer], &commands[linker]];
+            // The wrapper fails in the end, as it has linked nothing that it could bundle.
+            let result = run
+                .step(&packer_words[0], wrapper::packer_arguments(packer_words, &empty, &packed))
+                .and_then(|()| {
+                    run.driver(
+                        &linker_words[0],
+                        wrapper::wrapper_arguments(linker_words, &packed, &bundle),
+                        &[],
+                    )
+                });
+            let printed = match result {
+                Ok(()) => std::mem::take(&mut run.text),
+                Err(Failure::Exit { text, cause: Cause::Rejected }) => text,
+                Err(Failure::Exit { text, .. }) => return Err(Error::Toolchain(text).into()),
+                Err(failure) => return Err(failure),
+            };
+            if let Err(why) = wrapper::replace(
+                &mut commands,
+                (packer, linker),
+                &printed,
+                run.context.scratch.folder()?,
+            ) {
+                return Ok(Err(why));
+            }
+        }
+        Ok(transcript::plan(&commands, stand_ins))
     }
 
     fn host(&self, context: &Context, commands: &[Vec<String>], printed: &str) -> Pipeline {
@@ -257,7 +303,7 @@ impl Probe {
     /// The driver, every program that it would run, and their shared libraries.
     fn tools(&self, answer: &Answer, run: &mut Run) -> Vec<String> {
         let mut programs = vec![&self.program];
-        for Pass { pipeline, .. } in &answer.passes {
+        for Pass { pipeline, .. } in &answer.plan.passes {
             programs.extend(pipeline.steps.iter().map(|step| &step.program).chain(&pipeline.tools));
         }
         let mut tools = Vec::new();

@@ -4,6 +4,7 @@
 //! is read. So a damaged file is only a miss. The few locks are the kernel's, and end with their
 //! holder.
 
+mod counts;
 mod encoding;
 mod hook;
 mod state;
@@ -25,9 +26,9 @@ use crate::store::{Entry, Store};
 use crate::variables::Variables;
 use crate::{atomic, paths};
 
-/// The files are in the folder `v2`. Any change to what is stored, or to what a key covers, needs
+/// The files are in the folder `v3`. Any change to what is stored, or to what a key covers, needs
 /// a new number.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const DEFAULT_LIMIT: u64 = 20 << 30;
 
 /// The kinds of stored file. Each has a folder of its own.

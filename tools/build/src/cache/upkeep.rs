@@ -10,6 +10,7 @@ use rustix::fs::FlockOperation;
 use serde::Serialize;
 
 use super::{Area, Cache, FORMAT, encoding};
+use crate::counts::Counts;
 use crate::digest::Digest;
 use crate::error::{Doing, Result};
 use crate::{atomic, paths};
@@ -35,6 +36,8 @@ pub struct CacheStats {
     pub bytes: u64,
     /// The size past which a build evicts what was used longest ago.
     pub limit_bytes: u64,
+    /// What the launcher has done since the cache was last cleared.
+    pub compiles: Counts,
 }
 
 /// What [`Cache::verify`] found.
@@ -78,6 +81,7 @@ impl Cache {
             files: stored.len() as u64,
             bytes: stored.iter().map(|file| file.bytes).sum(),
             limit_bytes: self.limit,
+            compiles: self.counts(),
         }
     }
 
@@ -102,6 +106,7 @@ impl Cache {
     /// headers that they are using.
     pub fn clear(&self) -> Result<()> {
         self.trim(Some(0))?;
+        unless_gone(fs::remove_file(self.counts_file())).doing("remove", self.counts_file())?;
         if let Some(_unused) = self.lock(FlockOperation::NonBlockingLockExclusive) {
             let folder = self.root.join("include");
             unless_gone(fs::remove_dir_all(&folder)).doing("remove", &folder)?;

@@ -83,7 +83,8 @@ impl Executor<'_, '_, '_> {
         }
         if let Some(why) = &completed.uncacheable {
             log.write(label, format_args!("not cached: {why}"));
-            if !matches!(label.kind, Kind::Probe | Kind::Precompile) {
+            if matches!(task.job.action, Action::Generate(_) | Action::Compile(_) | Action::Link(_))
+            {
                 self.any_uncacheable = true;
                 self.reporter.note(&format!("not cached, because {why}"));
             }

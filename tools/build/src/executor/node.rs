@@ -170,6 +170,7 @@ impl<'a> NodeCheck<'a> {
         // An edit since this machine last looked is not the node's fault.
         let inputs = &self.context.inputs;
         let edit = sets().chain([&self.source]).find_map(|set| {
+            set.refresh_folders(&inputs.files, self.action.dir());
             let paths = set.paths().map(|path| join(self.action.dir(), path));
             inputs
                 .changed(paths, self.start)
@@ -216,6 +217,9 @@ impl Node {
             if !self.files.refresh(&path, start) {
                 changed = Some(path);
             }
+        }
+        for set in &sets {
+            set.refresh_folders(&self.files, &dir);
         }
         let difference = sets.iter().find_map(|set| set.outdated(&self.files, &dir));
         if !last {

@@ -24,7 +24,7 @@ pub(crate) enum Property {
     Untracked,
     /// The same for the linker.
     LinkerUntracked,
-    /// A front-end option that puts the working folder into the output.
+    /// A front-end option, other than for debug sections, that puts the working folder into the output.
     RecordsFolder,
     /// A front-end option whose value, in the next word, is a folder to search.
     FolderValue,
@@ -40,7 +40,7 @@ const TABLE: &[(Property, &str)] = &[
     (
         SeparateValue,
         "-D -U -I -x -o -MF -MT -MQ -isystem -iquote -idirafter -include -imacros -isysroot \
-         --sysroot -target -mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -Xoffload* -Xarch_*",
+         --sysroot -resource-dir -B -L -l -z -u -T --param --include --config -target -mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -Xoffload* -Xarch_*",
     ),
     (PathValue, "-I -isystem -iquote -idirafter -include -imacros --sysroot="),
     (NamesTarget, "--offload-arch* --amdgpu-target* --cuda-gpu-arch*"),
@@ -65,7 +65,7 @@ const TABLE: &[(Property, &str)] = &[
          -include-pch* -load* -fpass-plugin* --embed-dir* -remap-file* -working-directory*",
     ),
     (LinkerUntracked, "@* -l* --library* -T* --script* -Map* --Map* --dependency-file*"),
-    (RecordsFolder, "-debug-info-kind* -fcoverage-mapping -fprofile* -coverage* -ftest-coverage"),
+    (RecordsFolder, "-fcoverage-mapping -fprofile* -coverage* -ftest-coverage"),
     (FolderValue, "-I -isystem -iquote -idirafter -internal-isystem -internal-externc-isystem"),
     (FrontEndValue, "-D -U -mllvm -target-feature -aux-target-feature"),
     // The action, the target and the language.

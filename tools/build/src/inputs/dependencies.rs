@@ -1,10 +1,11 @@
 //! What had to be true of the file system for a job to give its result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{Files, State};
+use super::files::{Files, Moment, State};
+use super::names::Names;
 use crate::digest::Digest;
 use crate::paths::join;
 
@@ -14,6 +15,8 @@ use crate::paths::join;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Dependencies {
     paths: BTreeMap<String, State>,
+    /// Each of these folders has none of these names, except where `paths` has the pair.
+    searched: (Vec<String>, Names),
     /// Groups of paths with equal content, and which of them were one file. A header with
     /// `#pragma once` is skipped when it is reached through a link, but its copy is not.
     twins: Vec<(Vec<String>, Vec<[usize; 2]>)>,
@@ -58,6 +61,45 @@ impl Dependencies {
         false
     }
 
+    /// Notes which of these names each of these folders has. It can be called only once.
+    pub fn add_searches(
+        &mut self,
+        files: &Files,
+        dir: &str,
+        folders: &BTreeSet<&str>,
+        names: &BTreeSet<String>,
+    ) {
+        for name in names {
+            if !self.searched.1.add(name) {
+                for folder in folders {
+                    self.add_search(files, dir, folder, name);
+                }
+            }
+        }
+        self.searched.0 = folders.iter().map(|&folder| folder.into()).collect();
+        for path in self.find(files, dir, false) {
+            let state = files.kind(&join(dir, &path));
+            self.paths.entry(path).or_insert(state);
+        }
+    }
+
+    fn find(&self, files: &Files, dir: &str, afresh: bool) -> Vec<String> {
+        let ((folders, names), mut found) = (&self.searched, Vec::new());
+        for folder in folders {
+            names.find(files, dir, folder, afresh, &mut found);
+        }
+        found
+    }
+
+    /// Looks again at the folders that were searched, for [`Dependencies::outdated`] to go by.
+    pub fn refresh_folders(&self, files: &Files, dir: &str) {
+        for path in
+            self.find(files, dir, true).iter().filter(|path| !self.paths.contains_key(*path))
+        {
+            files.refresh(&join(dir, path), Moment::now());
+        }
+    }
+
     /// Notes which of the paths so far lead to a copy of this header, and which to the header
     /// itself. Those that the compiler skipped may be missing from its depfile.
     pub fn add_twins(&mut self, files: &Files, dir: &str, headers: &[&str]) {
@@ -97,6 +139,11 @@ impl Dependencies {
                 (State::Absent, _) => return Some(format!("{path} has appeared")),
                 (_, State::Absent) => return Some(format!("{path} has gone")),
                 _ => return Some(format!("{path} has changed")),
+            }
+        }
+        for path in self.find(files, dir, false) {
+            if !self.paths.contains_key(&path) && files.kind(&join(dir, &path)) == State::File {
+                return Some(format!("{path} has appeared"));
             }
         }
         let (group, _) =

@@ -1,8 +1,8 @@
 //! What this build has seen of the file system. Each file is looked at once, unless asked again.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rustix::time::{ClockId, clock_gettime};
@@ -119,11 +119,50 @@ pub(super) fn was_swapped(path: &str, since: Moment) -> bool {
     })
 }
 
+/// The names in a folder.
+pub(crate) struct Entries {
+    /// In lower case, as some file systems ignore case. `None` if the folder cannot be listed.
+    names: Option<HashSet<String>>,
+    /// `None` if the folder was so new that a further entry could have left its stamp as it was.
+    stamp: Option<Stamp>,
+}
+
+impl Entries {
+    fn read(path: &str, stamp: Stamp, at: Moment) -> Entries {
+        let lower =
+            |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().to_ascii_lowercase();
+        let names =
+            std::fs::read_dir(path).and_then(|all| all.map(|entry| entry.map(lower)).collect());
+        Entries { names: names.ok(), stamp: stamp.is_before(at).then_some(stamp) }
+    }
+
+    pub fn names(&self) -> Option<&HashSet<String>> {
+        self.names.as_ref()
+    }
+
+    /// Whether a listing can tell if this name is there.
+    pub fn can_list(name: &str) -> bool {
+        name.is_ascii() && !["", ".", ".."].contains(&name)
+    }
+
+    pub fn may_hold(&self, name: &str) -> bool {
+        match &self.names {
+            Some(names) if name.bytes().any(|byte| byte.is_ascii_uppercase()) => {
+                names.contains(&name.to_ascii_lowercase()) || !Entries::can_list(name)
+            }
+            Some(names) => names.contains(name) || !Entries::can_list(name),
+            None => true,
+        }
+    }
+}
+
 /// Hashes from an earlier build, good for as long as the stamps are.
 pub(crate) type Remembered = HashMap<String, (Stamp, Digest)>;
 
 pub(crate) struct Files {
     seen: Mutex<HashMap<String, Seen>>,
+    /// `None` where there is no folder.
+    folders: Mutex<HashMap<String, Option<Arc<Entries>>>>,
     remembered: Remembered,
     /// Keeps the hashes of large files.
     state: LocalState,
@@ -131,7 +170,7 @@ pub(crate) struct Files {
 
 impl Files {
     pub fn new(state: LocalState, remembered: Remembered) -> Files {
-        Files { seen: Mutex::default(), remembered, state }
+        Files { seen: Mutex::default(), folders: Mutex::default(), remembered, state }
     }
 
     fn seen(&self, path: &str) -> Seen {
@@ -187,6 +226,22 @@ impl Files {
         }
     }
 
+    /// The entries of a folder, if there is one. With `afresh`, they are those that it has now.
+    pub fn entries(&self, path: &str, afresh: bool) -> Option<Arc<Entries>> {
+        let known = lock(&self.folders).get(path).cloned();
+        if let (Some(known), false) = (&known, afresh) {
+            return known.clone();
+        }
+        let at = Moment::now();
+        let folder = std::fs::metadata(path).ok().filter(|folder| folder.is_dir());
+        let entries = folder.map(|folder| match known.flatten() {
+            Some(known) if known.stamp == Some(Stamp::of(&folder)) => known,
+            _ => Arc::new(Entries::read(path, Stamp::of(&folder), at)),
+        });
+        lock(&self.folders).insert(path.to_owned(), entries.clone());
+        entries
+    }
+
     fn hash(&self, path: &str, seen: Seen) -> State {
         let stamp = seen.stamp.filter(|_| !seen.is_racy());
         if let Some(&(_, digest)) = self.remembered.get(path).filter(|old| Some(old.0) == stamp) {
@@ -237,6 +292,11 @@ impl Files {
     /// Forgets a path that this build has just written.
     pub fn forget(&self, path: &str) {
         lock(&self.seen).remove(path);
+        let mut folders = lock(&self.folders);
+        for (slash, _) in path.match_indices('/') {
+            folders.remove(&path[..slash]);
+            folders.remove(&format!("{}/.", &path[..slash]));
+        }
     }
 
     /// The files whose content has been asked for.
@@ -244,6 +304,11 @@ impl Files {
         let seen = lock(&self.seen);
         let read = seen.iter().filter(|(_, seen)| matches!(seen.state, State::Content(_)));
         read.map(|(path, _)| path.clone()).collect()
+    }
+
+    /// The hashes that it was given.
+    pub fn remembered(&self) -> &Remembered {
+        &self.remembered
     }
 
     /// The hashes worth keeping for the next build, and whether any is new.

@@ -4,6 +4,7 @@ mod dependencies;
 pub(crate) mod depfile;
 mod files;
 mod lexer;
+mod names;
 pub(crate) mod scan;
 mod search;
 
@@ -12,7 +13,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use self::dependencies::Dependencies;
 use self::depfile::Listed;
-pub(crate) use self::files::{Files, Moment, Remembered, Stamp, State};
+pub(crate) use self::files::{Entries, Files, Moment, Remembered, Stamp, State};
 use self::scan::{Include, Scan};
 pub(crate) use self::search::Search;
 use crate::digest::{Digest, Key, encode};
@@ -118,6 +119,7 @@ impl Inputs {
     ) -> Option<String> {
         let paths = snapshot.dependencies.paths().chain(others.iter().map(String::as_str));
         let changed = self.changed(paths.map(|path| join(dir, path)), start);
+        snapshot.dependencies.refresh_folders(&self.files, dir);
         let changed = changed.or_else(|| snapshot.dependencies.outdated(&self.files, dir));
         if changed.is_some() {
             lock(&self.snapshots).clear();
@@ -204,20 +206,12 @@ impl Inputs {
         let mut look =
             |folder: &str, name: &str| dependencies.add_search(&self.files, dir, folder, name);
         let mut folders: BTreeSet<&str> = search.folders().collect();
-        let mut names: BTreeSet<&str> = search.forced.iter().map(String::as_str).collect();
         for name in &search.forced {
             look("", name);
         }
-        // The depfile supplies the names that macros or the command line gave.
-        for folder in search.folders() {
-            names.extend(scans[1..].iter().filter_map(|(header, _)| below(folder, header)));
-        }
         for (path, scan) in scans {
-            for Include { name, quoted } in &scan.includes {
-                names.insert(name);
-                if *quoted {
-                    look(parent(path), name);
-                }
+            for Include { name, .. } in scan.includes.iter().filter(|include| include.quoted) {
+                look(parent(path), name);
             }
             // A name from a macro may be quoted, and is then sought beside whichever file uses it.
             if scan.computed {
@@ -229,11 +223,29 @@ impl Inputs {
                 }
             }
         }
-        for folder in folders {
-            for name in &names {
-                look(folder, name);
-            }
+        let mut names =
+            self.names_sought(dir, search, scans[1..].iter().map(|(header, _)| *header));
+        names.extend(scans[0].1.includes.iter().map(|include| include.name.clone()));
+        dependencies.add_searches(&self.files, dir, &folders, &names);
+    }
+
+    /// The names that the preprocessor may have sought on the search path as it read these headers.
+    pub fn names_sought<'a>(
+        &self,
+        dir: &str,
+        search: &Search,
+        headers: impl Iterator<Item = &'a str>,
+    ) -> BTreeSet<String> {
+        let mut names: BTreeSet<String> = search.forced.iter().cloned().collect();
+        for header in headers {
+            // The header's own path supplies a name that a macro or the command line gave.
+            names.extend(
+                search.folders().filter_map(|folder| below(folder, header)).map(String::from),
+            );
+            let scan = self.scan(&join(dir, header)).unwrap_or_default();
+            names.extend(scan.includes.iter().map(|include| include.name.clone()));
         }
+        names
     }
 
     /// The assembler writes no depfile. It tries a name as it stands, then in each `-I` folder.

@@ -5,20 +5,24 @@ use super::reason::Reason;
 use crate::digest::Key;
 use crate::flags::{self, Property};
 use crate::inputs::depfile::escape;
-use crate::paths;
+use crate::module;
 use crate::recipe::transcript::UNIT;
 
 const SUFFIXES: [&str; 9] = ["hip", "cu", "cpp", "cc", "cxx", "C", "c", "s", "S"];
 
-/// A compile of one HIP or assembly source.
+/// A line that seems to compile HIP or AMDGPU assembly. The driver has the last word on that.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct CommandLine {
     /// What is left for the driver to interpret.
     pub args: Vec<String>,
     pub defines: Vec<String>,
+    /// The first word that looks like a source.
     pub source: String,
-    pub suffix: &'static str,
-    pub output: String,
+    /// Its suffix, if it is surely the only input. It is then left out of `args`, so that the
+    /// driver's answer serves other sources too.
+    pub suffix: Option<&'static str>,
+    /// `None` if the driver names the outputs after the sources.
+    pub output: Option<String>,
     pub depfile: Option<Depfile>,
     /// `-parallel-jobs`.
     pub jobs: Option<usize>,
@@ -35,15 +39,94 @@ pub(super) enum UnitId {
     Derived,
 }
 
+fn suffix(path: &str) -> Option<&'static str> {
+    let (_, suffix) = path.rsplit_once('.')?;
+    SUFFIXES.into_iter().find(|known| *known == suffix)
+}
+
+/// A word that is no option. It is an input, or the value of an option that hipkiln does not know.
+struct Operand {
+    /// Its place among the arguments.
+    place: usize,
+    /// The last `-x` before it.
+    language: Option<String>,
+}
+
 impl CommandLine {
     pub fn parse(words: &[String], is_hipcc: bool) -> Result<CommandLine, Reason> {
-        let (mut line, mut depfile) = (CommandLine::default(), Depfile::default());
-        let (mut wants_depfile, mut language) = (false, None);
+        let mut line = CommandLine::default();
+        let (operands, other_mode) = line.read(words)?;
+        let is_for_amd =
+            line.args.iter().any(|arg| arg.contains("amdgcn") || arg.contains("amdgpu"));
+        let mut sources = Vec::new();
+        for Operand { place, language } in &operands {
+            let is_hip = match (
+                language.as_deref().filter(|name| *name != "none"),
+                suffix(&line.args[*place]),
+            ) {
+                (Some("hip"), _) | (None, Some("hip")) => true,
+                (Some("assembler" | "assembler-with-cpp"), _) | (None, Some("s" | "S"))
+                    if is_for_amd =>
+                {
+                    false
+                }
+                (None, Some("cu" | "cpp" | "cc" | "cxx" | "C" | "c")) if is_hipcc => true,
+                _ => continue,
+            };
+            sources.push((*place, is_hip));
+        }
+        let has = |property: Property| line.args.iter().any(|arg| property.of(arg));
+        let (is_device_only, is_relocatable) =
+            (has(Property::DeviceOnly), has(Property::Relocatable));
+        let compiles_only = line.args.iter().any(|arg| arg == "-c");
+        if is_relocatable && !compiles_only && !is_device_only && other_mode.is_none() {
+            return Err(Reason::Option("a link with -fgpu-rdc".into()));
+        }
+        let likely = sources.iter().find(|(place, _)| suffix(&line.args[*place]).is_some());
+        let &(place, _) = likely.or(sources.first()).ok_or(Reason::NotHip)?;
+        if let Some(option) = other_mode {
+            return Err(Reason::Option(option));
+        }
+        line.source = line.args[place].clone();
+
+        let is_last_language = !line.args[place..].iter().any(|arg| arg.starts_with("-x"));
+        let has_output = line.output.is_some() || !is_device_only;
+        if operands.len() == 1
+            && is_last_language
+            && (compiles_only || is_device_only)
+            && has_output
+        {
+            line.suffix = suffix(&line.source);
+        }
+        if line.suffix.is_some() {
+            line.args.remove(place);
+            line.output.get_or_insert(format!("{}.o", module::stem(&line.source)));
+        }
+        line.complete_depfile()?;
+        if !compiles_only && !is_device_only {
+            line.output.get_or_insert("a.out".into());
+        }
+        if sources.iter().any(|(_, is_hip)| *is_hip) {
+            line.take_unit_id(is_relocatable || !is_device_only)?;
+            // hipcc passes its arguments through a shell, which must see what it would change.
+            let is_plain = |define: &String| {
+                define.bytes().all(|b| b.is_ascii_alphanumeric() || b"_=.+-".contains(&b))
+            };
+            let (rest, defines) = flags::take_defines(&line.args);
+            if !is_hipcc || defines.iter().all(is_plain) {
+                (line.args, line.defines) = (rest, defines);
+            }
+        }
+        Ok(line)
+    }
+
+    /// Sets the output, the depfile and the job count apart from the arguments. Returns the
+    /// operands, and an option with which the line must go to the compiler as it is.
+    fn read(&mut self, words: &[String]) -> Result<(Vec<Operand>, Option<String>), Reason> {
+        let (mut depfile, mut wants_depfile) = (Depfile::default(), false);
+        let (mut operands, mut other_mode, mut language) = (Vec::new(), None, None);
         let mut words = words.iter().map(String::as_str);
         while let Some(word) = words.next() {
-            if Property::OtherMode.of(word) || Property::Relocatable.of(word) {
-                return Err(Reason::Option(word.into()));
-            }
             let separate = Property::SeparateValue.of(word);
             let joined = ["-MF", "-MT", "-MQ", "-x", "-o", "-parallel-jobs="];
             let (option, value) = match joined.into_iter().find(|option| word.starts_with(option)) {
@@ -51,90 +134,72 @@ impl CommandLine {
                 Some(option) if !word.starts_with("-obj") => word.split_at(option.len()),
                 _ => (word, ""),
             };
+            if Property::OtherMode.of(word) || ["-o", "-MF"].contains(&option) && value == "-" {
+                other_mode.get_or_insert(format!("{option} {value}").trim_end().into());
+            }
             match option {
-                "-o" => line.output = value.into(),
+                "-o" => self.output = Some(value.into()),
                 "-MF" => depfile.path = value.into(),
                 "-MT" => depfile.targets.push(value.into()),
                 "-MQ" => depfile.targets.push(escape(value.as_bytes())),
                 "-MP" => depfile.phony = true,
                 "-MD" | "-MMD" => (wants_depfile, depfile.system_headers) = (true, option == "-MD"),
                 "-parallel-jobs=" => {
-                    line.jobs = Some(value.parse().map_err(|_| Reason::Malformed)?)
+                    self.jobs = Some(value.parse().map_err(|_| Reason::Malformed)?)
                 }
-                // After the source it would not apply to it.
-                "-x" if !line.source.is_empty() => {
-                    return Err(Reason::Option("-x after the source".into()));
-                }
-                _ if !option.starts_with('-') && !line.source.is_empty() => {
-                    return Err(Reason::SeveralSources);
-                }
-                _ if !option.starts_with('-') => line.source = word.into(),
                 _ => {
-                    language = if option == "-x" { Some(value) } else { language };
-                    line.args.push(word.into());
-                    line.args.extend(separate.then(|| value.into()));
+                    if option == "-x" {
+                        language = Some(value.to_owned());
+                    } else if !word.starts_with('-') || word == "-" {
+                        operands
+                            .push(Operand { place: self.args.len(), language: language.clone() });
+                    }
+                    self.args.push(word.into());
+                    self.args.extend(separate.then(|| value.into()));
                 }
             }
         }
-        let (stem, suffix) = line.source.rsplit_once('.').ok_or(Reason::NotHip)?;
-        line.suffix = SUFFIXES.into_iter().find(|known| *known == suffix).ok_or(Reason::NotHip)?;
-        let is_assembly =
-            language.map_or(suffix.eq_ignore_ascii_case("s"), |name| name.starts_with("assembler"));
-        let is_hip =
-            !is_assembly && language.map_or(suffix == "hip" || is_hipcc, |name| name == "hip");
-        if !(is_hip || is_assembly && line.args.iter().any(|arg| arg.contains("amdgcn"))) {
-            return Err(Reason::NotHip);
-        }
-        let is_device_only = line.args.iter().any(|arg| Property::DeviceOnly.of(arg));
-        if !is_device_only && !line.args.iter().any(|arg| arg == "-c") {
-            return Err(Reason::Links);
-        }
-        if line.output.is_empty() && !is_device_only {
-            line.output = format!("{}.o", paths::file_name(stem));
-        }
-        if line.output.is_empty() || line.output == "-" || depfile.path == "-" {
-            return Err(Reason::Option("no named output".into()));
-        }
-
-        let is_id = |arg: &String| arg.starts_with("-cuid=");
-        let given = line.args.iter().rfind(|arg| is_id(arg)).cloned();
-        let has_id =
-            is_hip && (given.is_some() || !line.args.iter().any(|arg| arg == "-fuse-cuid=none"));
-        line.id = match given {
-            Some(option) if has_id && option.len() > "-cuid=".len() => UnitId::Given(option),
-            Some(_) => return Err(Reason::Malformed),
-            None if has_id && !is_device_only => UnitId::Derived,
-            None => UnitId::None,
-        };
-        line.args.retain(|arg| !is_id(arg));
-        // hipcc passes its arguments through a shell, which must see what it would change.
-        let is_plain = |define: &String| {
-            define.bytes().all(|b| b.is_ascii_alphanumeric() || b"_=.+-".contains(&b))
-        };
-        let (rest, defines) = flags::take_defines(&line.args);
-        if is_hip && (!is_hipcc || defines.iter().all(is_plain)) {
-            (line.args, line.defines) = (rest, defines);
-        }
-        line.args.extend(has_id.then(|| UNIT.into()));
-        if depfile.path.is_empty() {
-            depfile.path =
-                std::path::Path::new(&line.output).with_extension("d").display().to_string();
-        }
-        if depfile.targets.is_empty() {
-            depfile.targets.push(escape(line.output.as_bytes()));
-        }
-        line.depfile = wants_depfile.then_some(depfile);
-        Ok(line)
+        self.depfile = wants_depfile.then_some(depfile);
+        Ok((operands, other_mode))
     }
 
-    /// The `-cuid=` option of every pass. A derived one must differ between the units of one
-    /// program, but unlike clang's it ignores the targets, so that a new one spoils no hit.
-    pub fn unit_id(&self, dir: &str) -> Option<Box<str>> {
+    /// Gives the depfile the compiler's defaults, which follow from the output.
+    fn complete_depfile(&mut self) -> Result<(), Reason> {
+        let Some(depfile) = &mut self.depfile else { return Ok(()) };
+        let output = self.output.as_ref().ok_or(Reason::Option("a depfile without -o".into()))?;
+        if depfile.path.is_empty() {
+            depfile.path = std::path::Path::new(output).with_extension("d").display().to_string();
+        }
+        if depfile.targets.is_empty() {
+            depfile.targets.push(escape(output.as_bytes()));
+        }
+        Ok(())
+    }
+
+    /// Replaces the unit's id by its stand-in. A code object on its own needs no id.
+    fn take_unit_id(&mut self, is_needed: bool) -> Result<(), Reason> {
+        let given = self.args.iter().rfind(|arg| arg.starts_with("-cuid=")).cloned();
+        self.args.retain(|arg| !arg.starts_with("-cuid="));
+        self.id = match given {
+            Some(option) if option == "-cuid=" => return Err(Reason::Malformed),
+            Some(option) => UnitId::Given(option),
+            None if self.args.iter().any(|arg| arg == "-fuse-cuid=none") => return Ok(()),
+            None if is_needed => UnitId::Derived,
+            None => UnitId::None,
+        };
+        self.args.push(UNIT.into());
+        Ok(())
+    }
+
+    /// The `-cuid=` option of every pass of the source at the absolute `path`. A derived one must
+    /// differ between the units of one program, but unlike clang's it ignores the targets, so that
+    /// a new one spoils no hit.
+    pub fn unit_id(&self, path: &str) -> Option<Box<str>> {
         match &self.id {
             UnitId::None => None,
             UnitId::Given(option) => Some(option.as_str().into()),
             UnitId::Derived => {
-                let key = Key::new("unit").with(paths::join(dir, &self.source)).with(&self.output);
+                let key = Key::new("unit").with(path).with_all(&self.output);
                 let args = self.args.iter().filter(|arg| !Property::NamesTarget.of(arg));
                 let hash = key.with_all(&self.defines).with_all(args).finish().short();
                 Some(format!("-cuid={hash:016x}").into())
@@ -147,21 +212,23 @@ impl CommandLine {
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Option<CommandLine> {
-        CommandLine::parse(&flags::split(text), false).ok()
+    fn parse(text: &str) -> Result<CommandLine, Reason> {
+        CommandLine::parse(&flags::split(text), false)
     }
 
     #[test]
     fn a_cmake_line_is_taken_apart() {
-        let line = parse("-DA=1 -I inc --offload-arch=gfx90a -parallel-jobs=3 -MD -MT k.o -MF k.o.d -o k.o -x hip -c a/k.cpp").unwrap();
+        let text = "-DA=1 -I inc --offload-arch=gfx90a -parallel-jobs=3 -MD -MT k.o -MF k.o.d -o k.o -x hip -c a/k.cpp";
+        let line = parse(text).unwrap();
         assert_eq!(
             line.args,
             flags::split(&format!("-I inc --offload-arch=gfx90a -x hip -c {UNIT}"))
         );
         assert_eq!(
-            (&*line.source, &*line.output, line.jobs, line.id),
-            ("a/k.cpp", "k.o", Some(3), UnitId::Derived)
+            (&*line.source, line.suffix, line.output),
+            ("a/k.cpp", Some("cpp"), Some("k.o".into()))
         );
+        assert_eq!((line.jobs, line.id), (Some(3), UnitId::Derived));
         assert_eq!(
             (line.defines, line.depfile.unwrap().path),
             (vec!["A=1".into()], "k.o.d".into())
@@ -173,29 +240,43 @@ mod tests {
         let line = parse("-MMD -c a/k.hip").unwrap();
         let depfile = line.depfile.unwrap();
         assert_eq!(
-            (&*line.output, &*depfile.path, &*depfile.targets[0]),
+            (&*line.output.unwrap(), &*depfile.path, &*depfile.targets[0]),
             ("k.o", "k.d", &b"k.o"[..])
         );
+        assert_eq!(parse("k.hip").unwrap().output, Some("a.out".into()));
+        assert_eq!(parse("-c a.hip b.hip").unwrap().output, None);
     }
 
     #[test]
-    fn all_else_is_left_alone() {
+    fn where_a_word_may_or_may_not_be_a_source_the_driver_is_given_them_all() {
         for text in [
-            "k.hip -o app",
-            "-c k.cpp",
+            "-x hip --unheard-of value.cpp -c k.cpp",
+            "k.hip -lm -o app",
             "-c a.hip b.hip",
-            "-c k.hip -fgpu-rdc",
-            "-c k.hip -E",
-            "-c k.cpp -x hip",
-            "-c k.hip -o",
-            "-c k.hip -o -",
-            "-c k.s",
-            "-c k.hip --output=b.o",
-            "-x assembler -target amdgcn-amd-amdhsa -c -",
-            "--version",
-            "",
+            "-c k.hip -x c++",
         ] {
-            assert_eq!(parse(text), None, "{text}");
+            let line = parse(text).unwrap();
+            assert!(line.suffix.is_none() && line.args.contains(&line.source), "{text}");
+        }
+    }
+
+    #[test]
+    fn all_else_is_left_alone_for_a_reason() {
+        for (text, reason) in [
+            ("-c k.cpp -E", "it is no HIP compile"),
+            ("-c k.cpp -x hip", "it is no HIP compile"),
+            ("-c k.s", "it is no HIP compile"),
+            ("a.o b.o -o app", "it is no HIP compile"),
+            ("--version", "it is no HIP compile"),
+            ("", "it is no HIP compile"),
+            ("a.o -fgpu-rdc -o app", "a link with -fgpu-rdc"),
+            ("-c k.hip -E", "-E"),
+            ("-c k.hip -o", "the line is not understood"),
+            ("-c k.hip -o -", "-o -"),
+            ("-c k.hip --output=b.o", "--output=b.o"),
+            ("-x assembler -target amdgcn-amd-amdhsa -c -", "-"),
+        ] {
+            assert_eq!(parse(text).unwrap_err().to_string(), reason, "{text}");
         }
     }
 
@@ -211,7 +292,7 @@ mod tests {
             let _ = (flags::check(&words), flags::rebase(&words, "/none"));
             let Ok(line) = CommandLine::parse(&words, bytes.len() % 2 == 0) else { return false };
             // It reads and writes the files that were named, and invents no argument.
-            assert!(words.contains(&line.source) && !["", "-"].contains(&&*line.output));
+            assert!(words.contains(&line.source) && line.output.as_deref() != Some("-"));
             assert!(line.args.iter().all(|arg| arg == UNIT || words.contains(arg)));
             true
         });

@@ -1,57 +1,74 @@
 //! Plans the jobs of one command line from the passes that the driver would run.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hipkiln_object::Target;
 
 use super::line::CommandLine;
 use super::reason::Reason;
-use crate::action::{Action, Link};
+use crate::action::{Action, Link, Remainder};
 use crate::graph::{Graph, Job, JobId};
 use crate::label::{Kind, Label};
-use crate::module;
-use crate::recipe::transcript::Pass;
+use crate::recipe::transcript::{OUTPUT, Plan};
 use crate::recipe::{Pipeline, Recipe, Unit};
+use crate::{module, paths};
 
-/// Adds a job for each pass, and returns the one that makes the output. `bind` makes recipes.
+/// Where a line runs.
+pub(super) struct Folder {
+    /// As `PWD` spells it, which is how the driver writes it into debug sections.
+    pub logical: Arc<str>,
+    pub real: String,
+}
+
+/// Adds a job for each pass, whose owner is the number of the pass, and one for the remainder.
+/// Returns the user's file for each pass that makes one. `bind` makes recipes.
 pub(super) fn jobs(
     graph: &mut Graph,
     line: &CommandLine,
-    dir: &str,
-    passes: Vec<Pass>,
+    folder: &Folder,
+    plan: Plan,
     bind: impl Fn(Pipeline) -> Arc<Recipe>,
-) -> Result<JobId, Reason> {
-    let (dir, source) = (Arc::<str>::from(dir), Arc::<str>::from(&*line.source));
-    let (defines, id) = (Arc::<[String]>::from(&*line.defines), line.unit_id(&dir));
-    let mut planned = Vec::new();
-    for pass in passes {
+) -> Result<Vec<Option<String>>, Reason> {
+    check(line, &plan)?;
+    let (dir, defines) = (&folder.logical, Arc::<[String]>::from(&*line.defines));
+    let (mut planned, mut outputs): (Vec<(Job, Vec<usize>)>, _) = (Vec::new(), Vec::new());
+    for pass in plan.passes {
+        let source: Arc<str> = match (&pass.source, pass.inputs.first()) {
+            (Some(source), _) => source.as_str().into(),
+            (None, Some(&input)) => planned[input].0.label.source.clone().unwrap_or_default(),
+            (None, None) => line.source.as_str().into(),
+        };
         let (compiles, target) = (pass.compiles(), pass.pipeline.target());
-        let recipe = bind(pass.pipeline);
+        let (recipe, dir) = (bind(pass.pipeline), dir.clone());
         if let Some(why) = &recipe.pipeline.uncacheable {
             return Err(Reason::Uncacheable(why.clone()));
         }
-        let is_assembly = recipe.pipeline.steps.iter().any(|step| step.is_assembler());
-        if target.is_none() && compiles && (is_assembly || recipe.pipeline.is_device()) {
-            return Err(Reason::Steps("a pass is for no AMD GPU that hipkiln knows".into()));
-        }
-        let dir = dir.clone();
         let (kind, action) = if compiles {
-            let unit = Unit {
-                recipe,
-                dir,
-                source: source.clone(),
-                defines: defines.clone(),
-                id: id.clone(),
-            };
+            let is_assembly = recipe.pipeline.steps.iter().any(|step| step.is_assembler());
+            let id = line.unit_id(&paths::join(&folder.real, &source)).filter(|_| pass.takes_id);
+            let unit = Unit { recipe, dir, source: source.clone(), defines: defines.clone(), id };
             (if is_assembly { Kind::Assemble } else { Kind::Compile }, Action::Compile(unit))
         } else {
             (Kind::Link, Action::Link(Link { recipe, dir }))
         };
         let (module, target) = (module::stem(&source).into(), target.or(Some(Target::Host)));
         planned.push((
-            Job::new(Label { kind, module, target, source: Some(source.clone()) }, action),
+            Job::new(Label { kind, module, target, source: Some(source) }, action),
             pass.inputs,
         ));
+        outputs.push(if pass.output.as_deref() == Some(OUTPUT) {
+            line.output.clone()
+        } else {
+            pass.output
+        });
+    }
+    if let Some(remainder) = plan.remainder {
+        let output = line.output.clone().unwrap_or_default();
+        let module = paths::file_name(line.output.as_ref().unwrap_or(&line.source)).into();
+        let label = Label { kind: Kind::Link, module, target: Some(Target::Host), source: None };
+        let action = Remainder { steps: remainder.steps, dir: dir.clone(), defines, output };
+        planned.push((Job::new(label, Action::Remainder(Box::new(action))), remainder.inputs));
     }
     // Nothing is added until every pass has been accepted.
     let mut ids: Vec<JobId> = Vec::new();
@@ -59,7 +76,27 @@ pub(super) fn jobs(
         let inputs = inputs.into_iter().map(|pass| ids[pass]).collect();
         ids.push(graph.add(Job { inputs, owner, ..job }));
     }
-    ids.pop().ok_or(Reason::Steps("there are none".into()))
+    Ok(outputs)
+}
+
+fn check(line: &CommandLine, plan: &Plan) -> Result<(), Reason> {
+    let compiles = || plan.passes.iter().filter(|pass| pass.compiles());
+    if compiles().next().is_none() {
+        return Err(Reason::NotHip);
+    }
+    if let Some(other) = compiles()
+        .find(|pass| pass.pipeline.is_device() && !pass.pipeline.triple().starts_with("amdg"))
+    {
+        return Err(Reason::Steps(format!("a pass is for {}", other.pipeline.triple())));
+    }
+    let mut others = plan.remainder.iter().flat_map(|remainder| &remainder.steps);
+    let sources: BTreeSet<_> = compiles().map(|pass| &pass.source).collect();
+    if line.depfile.is_some()
+        && (sources.len() > 1 || others.any(|step| step.texts().next() == Some("-cc1")))
+    {
+        return Err(Reason::Option("a depfile for several sources".into()));
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -71,9 +108,16 @@ mod tests {
     /// Each job, and after `<` the numbers of its inputs.
     fn planned(transcript: &str) -> Vec<String> {
         let line = CommandLine::parse(&flags::split("-c k.hip"), false).unwrap();
-        let bind = |pipeline| Arc::new(Recipe { pipeline, key: Default::default(), files: vec![] });
+        let bind = |pipeline| Arc::new(Recipe::with_key(pipeline, Vec::new(), Default::default()));
         let mut graph = Graph::default();
-        jobs(&mut graph, &line, "/project", saved(transcript), bind).unwrap();
+        jobs(
+            &mut graph,
+            &line,
+            &Folder { logical: "/project".into(), real: "/project".into() },
+            saved(transcript),
+            bind,
+        )
+        .unwrap();
         let describe = |id| {
             let job = graph.job(id);
             let inputs: Vec<usize> =
@@ -92,5 +136,20 @@ mod tests {
             "compile host < [2]",
         ];
         assert_eq!(planned("clang-19-two-targets"), jobs);
+        // The new driver bundles them in another order.
+        assert_eq!(planned("clang-23-two-targets"), jobs.map(|job| job.replace("0, 1", "1, 0")));
+    }
+
+    #[test]
+    fn the_hosts_link_waits_for_every_source() {
+        let one = |at: usize| {
+            [
+                "compile gfx90a < []".into(),
+                format!("link host < [{at}]"),
+                format!("compile host < [{}]", at + 1),
+            ]
+        };
+        let jobs = [&one(0)[..], &one(3), &["link host < [2, 5]".into()]].concat();
+        assert_eq!(planned("clang-19-program"), jobs);
     }
 }

@@ -9,8 +9,6 @@ pub(super) enum Reason {
     NotHip,
     /// It has this option.
     Option(String),
-    SeveralSources,
-    Links,
     /// hipkiln cannot make sense of it, and the compiler will say why.
     Malformed,
     /// The driver's steps are unfamiliar, in this way.
@@ -18,8 +16,24 @@ pub(super) enum Reason {
     Uncacheable(String),
     /// The compiler refused to print its steps.
     Refused,
+    /// A step after the HIP compiles has failed, which the driver must report in its own way.
+    LaterStepFailed,
     /// hipkiln could not read or write a file of its own.
     Trouble(String),
+}
+
+impl Reason {
+    /// The name under which the line is counted, without the paths that differ from line to line.
+    pub fn kind(&self) -> String {
+        match self {
+            Reason::Option(option) | Reason::Uncacheable(option) if option.starts_with('-') => {
+                option.split(['=', ' ']).next().unwrap_or(option).into()
+            }
+            Reason::Steps(_) => "unfamiliar steps".into(),
+            Reason::Trouble(_) => "no access to the cache or TMPDIR".into(),
+            other => other.to_string(),
+        }
+    }
 }
 
 impl fmt::Display for Reason {
@@ -28,11 +42,10 @@ impl fmt::Display for Reason {
             Reason::Disabled => f.write_str("HIPKILN_DISABLE is set"),
             Reason::NotHip => f.write_str("it is no HIP compile"),
             Reason::Option(option) => f.write_str(option),
-            Reason::SeveralSources => f.write_str("several inputs"),
-            Reason::Links => f.write_str("it links"),
             Reason::Malformed => f.write_str("the line is not understood"),
             Reason::Steps(how) => write!(f, "unfamiliar steps: {how}"),
             Reason::Uncacheable(why) | Reason::Trouble(why) => f.write_str(why),
+            Reason::LaterStepFailed => f.write_str("its link, or another step, failed"),
             Reason::Refused => f.write_str("the compiler refuses the line"),
         }
     }

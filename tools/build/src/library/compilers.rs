@@ -157,8 +157,11 @@ impl<'a> Compilers<'a> {
             executor.reporter.note(warning);
         }
         let question = &mut self.questions[number];
-        question.recipe =
-            answer.passes.pop().map(|pass| executor.context.recipe(pass.pipeline, &question.dir));
+        question.recipe = answer
+            .plan
+            .passes
+            .pop()
+            .map(|pass| executor.context.recipe(pass.pipeline, &question.dir));
         std::mem::take(&mut question.waiting)
     }
 

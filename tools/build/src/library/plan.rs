@@ -70,9 +70,9 @@ mod tests {
 
     #[test]
     fn generated_files_are_compiled_apart_and_linked_once() {
-        let (compile, link) = saved("clang-19-assembly")[0].pipeline.split_link().unwrap();
+        let (compile, link) = saved("clang-19-assembly").passes[0].pipeline.split_link().unwrap();
         let [compile, link] = [compile, link]
-            .map(|pipeline| Arc::new(Recipe { pipeline, key: Digest::default(), files: vec![] }));
+            .map(|pipeline| Arc::new(Recipe::with_key(pipeline, Vec::new(), Digest::default())));
         let sources =
             sources_among(["b.hip", "notes.txt", "-a.s", "c.hip"].map(String::from).into_iter());
         let unit = |source| Unit {

@@ -194,7 +194,7 @@ mod tests {
     fn choose(units: &[&str], known: impl Fn(&str) -> Known) -> (Vec<String>, Choice) {
         let steps = vec![Step { program: "clang".into(), args: Vec::new() }];
         let pipeline = Pipeline { steps, ..Pipeline::default() };
-        let recipe = Arc::new(Recipe { pipeline, key: Digest::default(), files: Vec::new() });
+        let recipe = Arc::new(Recipe::with_key(pipeline, Vec::new(), Digest::default()));
         let letters =
             |header: &Header| header.includes.iter().map(|i| &*i.name).collect::<String>();
         let mut forest = Forest::default();

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::digest::{Digest, Key};
+use crate::inputs::Search;
 use crate::recipe::{Recipe, Substitutions, WRAPPER};
 
 /// One `#include` of a precompiled header.
@@ -44,6 +45,11 @@ impl Header {
             text += &format!("#include <{}>\n", include.name);
         }
         text
+    }
+
+    /// The user's own forced headers come after it, and so are not among these.
+    pub fn search(&self) -> Search {
+        Search { forced: vec![WRAPPER.into()], ..self.recipe.pipeline.search.clone() }
     }
 
     /// What reports call it.

@@ -8,10 +8,10 @@ use super::header::{Header, LeadingInclude};
 use crate::digest::{Digest, Key};
 use crate::flags::define_name;
 use crate::inputs::scan::{self, Include, Leading};
-use crate::inputs::{Inputs, Search, State};
+use crate::inputs::{Entries, Inputs, Search, State};
 use crate::lock;
 use crate::paths::{below, canonical, join, parent};
-use crate::recipe::{Unit, WRAPPER};
+use crate::recipe::{Recipe, Unit, WRAPPER};
 
 /// Longer runs of includes are cut, which bounds the planner's work.
 const MOST_INCLUDES: usize = 24;
@@ -29,12 +29,26 @@ struct Position {
 struct Closure {
     id: Digest,
     files: HashSet<Path>,
+    /// The folders of the search in which any of them is found.
+    folders: HashSet<Path>,
     bytes: u64,
     mentions: Mutex<HashMap<String, bool>>,
 }
 
-/// Canonical.
 type Path = Arc<str>;
+
+/// A file by its canonical path, and the folder of the search in which it was found.
+type Found = (Path, Option<Path>);
+
+/// The folders of a search, by the first component of the names that they may hold.
+#[derive(Default)]
+struct Index {
+    by_entry: HashMap<String, Vec<Path>>,
+    /// Those that cannot be listed.
+    opaque: Vec<Path>,
+    all: Vec<Path>,
+}
+
 type Memo<K, V> = Mutex<HashMap<K, V>>;
 
 fn memo<K: Eq + Hash, V: Clone>(table: &Memo<K, V>, key: K, make: impl FnOnce() -> V) -> V {
@@ -50,7 +64,10 @@ fn memo<K: Eq + Hash, V: Clone>(table: &Memo<K, V>, key: K, make: impl FnOnce() 
 #[derive(Default)]
 pub(crate) struct Preambles {
     closures: Memo<Digest, Arc<Closure>>,
-    children: Memo<(Digest, Path), Arc<[Path]>>,
+    children: Memo<(Digest, Path), Arc<[Found]>>,
+    indexes: Memo<Digest, Arc<Index>>,
+    /// By the whole recipe and the closure.
+    front_ends: Memo<(Digest, Digest), Arc<Recipe>>,
     words: Memo<Path, Arc<[u32]>>,
     canonical: Memo<String, Option<String>>,
 }
@@ -72,10 +89,9 @@ impl Preambles {
     /// The headers that `unit` could use: the wrapper alone, and then with ever more includes.
     pub fn headers(&self, inputs: &Inputs, unit: &Unit) -> Vec<Header> {
         let search = &unit.recipe.pipeline.search;
-        let folders = search.folders().map(|folder| join(&unit.dir, folder));
-        let place = Key::new("place").with_all(folders).finish();
-        let (files, mentions) = Default::default();
-        let wrapper = Arc::new(Closure { id: place, files, bytes: 0, mentions });
+        let place = Key::new("place").with(&*unit.dir).with_all(search.folders()).finish();
+        let (files, folders, mentions) = Default::default();
+        let wrapper = Arc::new(Closure { id: place, files, folders, bytes: 0, mentions });
         let (positions, defined, entered) = Default::default();
         let mut walk =
             Walk { inputs, memos: self, unit, search, place, wrapper, positions, defined, entered };
@@ -102,7 +118,11 @@ impl Preambles {
     ) -> Header {
         let (defines, dropped) = self.split_defines(unit, closure);
         let unseen: BTreeSet<String> = dropped.into_iter().chain(defined).collect();
-        let (recipe, dir) = (unit.recipe.clone(), unit.dir.clone());
+        // Without the folders that it has no use for, units whose `-I`s differ can share it.
+        let front_end =
+            || Arc::new(unit.recipe.front_end(|folder| closure.folders.contains(folder)));
+        let (recipe, dir) =
+            (memo(&self.front_ends, (unit.recipe.key, closure.id), front_end), unit.dir.clone());
         Header { recipe, dir, defines, includes, unseen, bytes: closure.bytes }
     }
 
@@ -231,35 +251,76 @@ impl Walk<'_> {
         self.inputs.files.kind(&join(&self.unit.dir, path)) == State::File
     }
 
+    fn index(&self) -> Arc<Index> {
+        memo(&self.memos.indexes, self.place, || {
+            let mut index = Index::default();
+            for folder in self.search.folders().map(Path::from) {
+                let Some(entries) =
+                    self.inputs.files.entries(&join(&self.unit.dir, &folder), false)
+                else {
+                    continue;
+                };
+                match entries.names() {
+                    Some(names) => {
+                        for name in names {
+                            index.by_entry.entry(name.clone()).or_default().push(folder.clone());
+                        }
+                    }
+                    None => index.opaque.push(folder.clone()),
+                }
+                index.all.push(folder);
+            }
+            Arc::new(index)
+        })
+    }
+
     /// Every file of that name, which covers `#include_next`. Each has one spelling, or loops
     /// through `..` would never end.
-    fn candidates(&self, name: &str, beside: Option<&str>) -> Vec<Path> {
-        let paths =
-            beside.into_iter().chain(self.search.folders()).map(|folder| join(folder, name));
-        let paths = paths.filter(|path| self.exists(path)).map(|path| join(&self.unit.dir, &path));
-        let real = |path: String| memo(&self.memos.canonical, path.clone(), || canonical(&path));
-        paths.filter_map(real).map(Into::into).collect()
+    fn candidates(&self, name: &str, beside: Option<&str>) -> Vec<Found> {
+        let (index, first) = (self.index(), name.split('/').next().unwrap_or(name));
+        let mut folders: Vec<&Path> = index.opaque.iter().collect();
+        if Entries::can_list(first) {
+            folders.extend(index.by_entry.get(&first.to_ascii_lowercase()).into_iter().flatten());
+        } else {
+            folders.extend(&index.all);
+        }
+        let places = folders.into_iter().map(|folder| (&**folder, Some(folder.clone())));
+        let mut found = Vec::new();
+        for (folder, searched) in places.chain(beside.map(|folder| (folder, None))) {
+            let path = join(&self.unit.dir, &join(folder, name));
+            if self.exists(&path) {
+                let real = memo(&self.memos.canonical, path.clone(), || canonical(&path));
+                found.extend(real.map(|real| (real.into(), searched)));
+            }
+        }
+        found
+    }
+
+    /// What the includes of one file find.
+    fn children(&self, file: &Path) -> Arc<[Found]> {
+        memo(&self.memos.children, (self.place, file.clone()), || {
+            let mut found = Vec::new();
+            for Include { name, quoted } in &self.inputs.scan(file).unwrap_or_default().includes {
+                found.extend(self.candidates(name, quoted.then(|| parent(file))));
+            }
+            found.into()
+        })
     }
 
     fn extend(&self, base: &Closure, name: &str) -> Arc<Closure> {
-        let (id, memos) = (Key::new("closure").with(base.id).with(name).finish(), self.memos);
-        memo(&memos.closures, id, || {
-            let (mut files, mut bytes) = (base.files.clone(), base.bytes);
+        let id = Key::new("closure").with(base.id).with(name).finish();
+        memo(&self.memos.closures, id, || {
+            let (mut files, mut folders, mut bytes) =
+                (base.files.clone(), base.folders.clone(), base.bytes);
             let mut unread = self.candidates(name, None);
-            while let Some(file) = unread.pop() {
+            while let Some((file, folder)) = unread.pop() {
+                folders.extend(folder);
                 if files.insert(file.clone()) {
                     bytes += self.inputs.files.size(&file);
-                    let children = memo(&memos.children, (self.place, file.clone()), || {
-                        let scan = self.inputs.scan(&file).unwrap_or_default();
-                        let found = |include: &Include| {
-                            self.candidates(&include.name, include.quoted.then(|| parent(&file)))
-                        };
-                        scan.includes.iter().flat_map(found).collect()
-                    });
-                    unread.extend(children.iter().cloned());
+                    unread.extend(self.children(&file).iter().cloned());
                 }
             }
-            Arc::new(Closure { id, files, bytes, mentions: Memo::default() })
+            Arc::new(Closure { id, files, folders, bytes, mentions: Memo::default() })
         })
     }
 }

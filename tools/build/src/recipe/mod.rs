@@ -65,13 +65,21 @@ impl Pipeline {
     /// The AMDGPU target of the first step.
     pub fn target(&self) -> Option<Target> {
         let step = self.steps.first()?;
-        let mut id = step.values_of("-target-cpu").next()?.to_owned();
+        let mut id = match step.values_of("-target-cpu").next() {
+            Some(processor) => processor.to_owned(),
+            // The triple may name the processor instead, as `amdgpu9.42-amd-amdhsa` does.
+            None => self.triple().split('-').next()?.replace("amdgpu", "gfx").replace('.', ""),
+        };
         for feature in step.values_of("-target-feature") {
             if let Some((sign, name @ ("xnack" | "sramecc"))) = feature.split_at_checked(1) {
                 id += &format!(":{name}{sign}");
             }
         }
         id.parse().ok().map(Target::Amd)
+    }
+
+    pub fn triple(&self) -> &str {
+        self.steps[0].values_of("-triple").next().unwrap_or_default()
     }
 
     pub fn is_device(&self) -> bool {
@@ -100,6 +108,8 @@ pub(crate) struct Recipe {
     pub key: Digest,
     /// The tools, and every file that a step names, such as the device libraries.
     pub files: Vec<(String, Digest)>,
+    /// The part of the key that covers the files and the variables.
+    surroundings: Digest,
 }
 
 impl Recipe {
@@ -123,10 +133,44 @@ impl Recipe {
         if let Some(tool) = pipeline.tools.iter().find(|t| files.digest(&join(dir, t)).is_none()) {
             pipeline.uncacheable = Some(format!("{tool} cannot be read"));
         }
+        let key = Key::new("surroundings")
+            .with_all(variables)
+            .with_all(found.iter().map(|(_, digest)| digest));
+        Recipe::with_key(pipeline, found, key.finish())
+    }
+
+    pub fn with_key(
+        pipeline: Pipeline,
+        files: Vec<(String, Digest)>,
+        surroundings: Digest,
+    ) -> Recipe {
         let Pipeline { steps, search, fingerprint, .. } = &pipeline;
-        let key = Key::new("recipe").with_value(&(steps, search, fingerprint)).with_all(variables);
-        let key = key.with_all(found.iter().map(|(_, digest)| digest)).finish();
-        Recipe { pipeline, key, files: found }
+        let key = Key::new("recipe")
+            .with_value(&(steps, search, fingerprint))
+            .with(surroundings)
+            .finish();
+        Recipe { pipeline, key, files, surroundings }
+    }
+
+    /// The front end alone, searching only those of the user's folders that are `needed`.
+    pub fn front_end(&self, needed: impl Fn(&str) -> bool) -> Recipe {
+        let (whole, mut args) = (&self.pipeline.steps[0], Vec::new());
+        for arg in &whole.args {
+            match (args.last(), arg) {
+                (Some(Arg::Text(option)), Arg::Text(folder))
+                    if Property::FolderValue.of(option)
+                        && !option.starts_with("-internal")
+                        && !needed(folder) =>
+                {
+                    args.pop();
+                }
+                _ => args.push(arg.clone()),
+            }
+        }
+        let step = Step { program: whole.program.clone(), args };
+        let search = Search::of_clang(&step.texts().map(String::from).collect::<Vec<_>>());
+        let pipeline = Pipeline { steps: vec![step], search, ..self.pipeline.clone() };
+        Recipe::with_key(pipeline, self.files.clone(), self.surroundings)
     }
 
     /// Names a tool or library that is no longer the one in the key.

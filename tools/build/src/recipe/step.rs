@@ -77,7 +77,7 @@ impl Step {
         matches!(file_name(&self.program), "lld" | "ld.lld")
     }
 
-    /// Without inputs, an input's placeholder is left out together with the option before it.
+    /// Without inputs, an input's placeholder is left out together with its option.
     pub fn arguments(&self, with: &Substitutions) -> Vec<String> {
         let mut args = Vec::with_capacity(self.args.len() + 16);
         for arg in &self.args {
@@ -91,8 +91,8 @@ impl Step {
                     }
                 }
                 Arg::Folder(option) => args.push(format!("{option}{}", with.dir)),
-                Arg::File { file: FileRef::Input(_), .. } if with.inputs.is_empty() => {
-                    args.pop();
+                Arg::File { before, file: FileRef::Input(_), .. } if with.inputs.is_empty() => {
+                    args.truncate(args.len() - usize::from(before.is_empty()));
                 }
                 Arg::File { before, file, after } => {
                     let paths = match *file {

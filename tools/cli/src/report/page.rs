@@ -38,6 +38,9 @@ pub fn write(saved: &Saved, most: usize, out: &mut dyn Write) -> io::Result<()> 
     for sentence in targets::sentences(&saved.outside) {
         writeln!(out, "<p><b>Targets:</b> {}.", Text(&sentence))?;
     }
+    for line in table::launcher(saved) {
+        writeln!(out, "<p>{}.", Text(&line))?;
+    }
     let splits = splits(saved);
     let targets = splits.iter().filter(|split| split.by == "target").flat_map(|split| &split.rows);
     charts::timeline(saved, &targets.map(|row| &*row.name).collect::<Vec<_>>(), out)?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use hipkiln_build::{Job, Report};
+use hipkiln_build::{Counts, Job, Report};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,9 @@ pub struct Outside {
     pub programs: Vec<Program>,
     pub samples: Vec<Sample>,
     pub waste: Vec<Finding>,
+    pub compiles: Counts,
+    /// How many compiles for a GPU were seen that had not been offered to hipkiln.
+    pub bypassed: usize,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -56,7 +56,7 @@ pub fn full(saved: &Saved, most: usize) -> String {
         parts.push(table(&[split.headings()].into_iter().chain(rows).collect::<Vec<_>>(), 1));
     }
     parts.extend(sampled.then(|| SAMPLED.into()));
-    parts.extend(remarks(saved));
+    parts.extend(remarks(saved).chain(launcher(saved)));
     parts.join("\n\n")
 }
 
@@ -71,7 +71,18 @@ pub fn brief(saved: &Saved) -> Vec<String> {
     let splits =
         splits(saved).into_iter().filter(|split| ["program", "target"].contains(&split.by));
     let closing = format!("{}, {} major faults", saved.report, saved.report.major_faults);
-    splits.filter_map(line).chain(remarks(saved)).chain([closing]).collect()
+    splits.filter_map(line).chain(remarks(saved)).chain([closing]).chain(launcher(saved)).collect()
+}
+
+/// What the launcher did with the build's compiles, and which never reached it.
+pub fn launcher(saved: &Saved) -> impl Iterator<Item = String> {
+    let (compiles, bypassed) = (&saved.outside.compiles, saved.outside.bypassed);
+    let missed = format!(
+        "at least {bypassed} of the compiles for a GPU did not go through the launcher, \
+         so nothing was saved on them; put `hipkiln cc` before the compiler"
+    );
+    let counted = (compiles.total() > 0).then(|| printable(&compiles.to_string()));
+    (bypassed > 0).then_some(missed).into_iter().chain(counted)
 }
 
 fn remarks(saved: &Saved) -> impl Iterator<Item = String> {

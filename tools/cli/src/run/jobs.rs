@@ -1,11 +1,11 @@
 //! Joins the jobs in the journal, which are exact, with those that were only seen from outside.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
-use hipkiln_build::Job;
+use hipkiln_build::{Counts, Job};
 
 use crate::journal::{Kind, Line};
 use crate::output::tell;
@@ -18,19 +18,28 @@ pub struct Seen {
     pub lineage: Vec<i32>,
 }
 
-/// Every job, once. `start` is when the run began, in seconds since 1970. Each target that a
-/// launcher dropped is counted in `dropped`.
-pub fn gather(
-    journal: Option<&Path>,
-    start: f64,
-    seen: Vec<Seen>,
-    dropped: &mut BTreeMap<String, u64>,
-) -> Vec<Job> {
-    let mut jobs = Vec::new();
+pub struct Gathered {
+    /// Every job, once.
+    pub jobs: Vec<Job>,
+    pub compiles: Counts,
+    /// How many compiles for a GPU were seen that had not been offered to hipkiln.
+    pub bypassed: usize,
+    /// From how many lines a launcher dropped each target.
+    pub dropped: BTreeMap<String, u64>,
+}
+
+/// `start` is when the run began, in seconds since 1970.
+pub fn gather(journal: Option<&Path>, start: f64, seen: Vec<Seen>) -> Gathered {
+    let (mut jobs, mut compiles, mut dropped) = (Vec::new(), Counts::default(), BTreeMap::new());
+    let mut launchers = HashSet::new();
     let mut spans: HashMap<i32, Vec<(f64, f64)>> = HashMap::new();
     let each = |line: Line| {
         for target in line.dropped {
             *dropped.entry(target).or_default() += 1;
+        }
+        if let (Kind::Counted, Some(counts)) = (line.event, line.compiles) {
+            compiles.add(counts);
+            launchers.insert(line.pid);
         }
         if let (Kind::Finished, Some(mut job)) = (line.event, line.job) {
             let end = line.time - start;
@@ -48,9 +57,16 @@ pub fn gather(
         let mut above = seen.lineage.iter().filter_map(|pid| spans.get(pid)).flatten();
         above.any(|&(start, end)| start <= to && from <= end)
     };
-    jobs.extend(seen.into_iter().filter(|seen| !journaled(seen)).map(|seen| seen.job));
+    let mut bypassed = 0;
+    for Seen { job, lineage } in seen.into_iter().filter(|seen| !journaled(seen)) {
+        // A run that only measures has no journal in which to hear of launchers.
+        let was_offered = journal.is_none() || lineage.iter().any(|pid| launchers.contains(pid));
+        bypassed +=
+            usize::from(job.kind == "compile" && job.target.starts_with("gfx") && !was_offered);
+        jobs.push(job);
+    }
     report::assign_lanes(&mut jobs);
-    jobs
+    Gathered { jobs, compiles, bypassed, dropped }
 }
 
 /// Reads the journal, and copies it to an outer run's, which would otherwise miss these jobs.

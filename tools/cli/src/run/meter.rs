@@ -1,6 +1,5 @@
 //! Samples a running command as often as its overhead allows, and makes the report.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -87,8 +86,8 @@ impl Meter {
         }
         let booked = self.tree.booked();
         let command_seconds = booked.max(reaped.cpu_seconds + self.last.living_cpu_seconds);
-        let mut dropped = BTreeMap::new();
-        report.jobs = jobs::gather(journal, self.clock, self.tree.seen, &mut dropped);
+        let gathered = jobs::gather(journal, self.clock, self.tree.seen);
+        report.jobs = gathered.jobs;
 
         report.own_cpu_seconds = own_seconds() - self.own_at_start;
         report.own_peak_rss_bytes = Cost::own().peak_rss_bytes;
@@ -112,8 +111,10 @@ impl Meter {
         let outside = Outside {
             memory_budget_bytes: pool.memory(),
             peak_total_rss_bytes: self.waste.peak_total_rss_bytes.max(report.peak_rss_bytes),
-            dropped: TargetCount::list(dropped),
+            dropped: TargetCount::list(gathered.dropped),
             programs,
+            compiles: gathered.compiles,
+            bypassed: gathered.bypassed,
             samples: self.points.samples(),
             waste: self.waste.findings(&report, pool.memory(), self.tree.spinning),
             ..Outside::default()

@@ -58,6 +58,7 @@ impl Follower {
         while let Some(line) = self.next_line()? {
             match line.event {
                 Kind::Done => drop(open.remove(&line.pid)),
+                Kind::Counted => {}
                 _ => open.entry(line.pid).or_default().push(line),
             }
         }

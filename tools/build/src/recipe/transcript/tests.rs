@@ -9,12 +9,17 @@ fn transcript(name: &str) -> String {
     std::fs::read_to_string(format!("{folder}/{name}.txt")).unwrap()
 }
 
-fn read(text: &str) -> Result<Vec<Pass>, String> {
-    passes(&commands(text), StandIns { source: "/stand-in/source", dir: "/project" })
+fn read(text: &str) -> Result<Plan, String> {
+    plan(&commands(text), StandIns { source: Some("/stand-in/source"), dir: "/project" })
 }
 
-pub(crate) fn saved(name: &str) -> Vec<Pass> {
-    read(&transcript(name)).unwrap()
+pub(crate) fn saved(name: &str) -> Plan {
+    let mut lines = commands(&transcript(name));
+    if let Some(places) = wrapper::find(&lines) {
+        wrapper::replace(&mut lines, places, &transcript(&format!("{name}-wrapper")), "/scratch")
+            .unwrap();
+    }
+    plan(&lines, StandIns { source: Some("/stand-in/source"), dir: "/project" }).unwrap()
 }
 
 fn filled(step: &Step, inputs: &[&str]) -> String {
@@ -32,7 +37,7 @@ fn filled(step: &Step, inputs: &[&str]) -> String {
 
 #[test]
 fn steps_are_joined_by_their_files_and_keep_no_stand_in() {
-    let passes = saved("clang-19-two-targets");
+    let passes = saved("clang-19-two-targets").passes;
     let shapes: Vec<_> =
         passes.iter().map(|pass| (pass.pipeline.steps.len(), &pass.inputs[..])).collect();
     assert_eq!(shapes, [(2, &[][..]), (2, &[]), (1, &[0, 1]), (1, &[2])]);
@@ -57,8 +62,26 @@ fn steps_are_joined_by_their_files_and_keep_no_stand_in() {
 }
 
 #[test]
+fn the_new_drivers_wrapper_is_replaced_by_its_links_and_keeps_its_order() {
+    let passes = saved("clang-23-two-targets").passes;
+    let link = filled(&passes[1].pipeline.steps[1], &[]);
+    assert!(
+        link.contains("mcpu=gfx90a") && link.contains(" first ") && link.contains("-o second"),
+        "{link}"
+    );
+    let bundler = filled(&passes[2].pipeline.steps[0], &["gfx90a.co", "gfx1100.co"]);
+    assert_eq!(passes[2].inputs, [1, 0]);
+    assert!(
+        bundler.ends_with(
+            "--gfx1100 -input=/dev/null -input=gfx90a.co -input=gfx1100.co -output=first"
+        ),
+        "{bundler}"
+    );
+}
+
+#[test]
 fn a_link_takes_any_number_of_objects() {
-    let (compile, link) = saved("clang-19-assembly")[0].pipeline.split_link().unwrap();
+    let (compile, link) = saved("clang-19-assembly").passes[0].pipeline.split_link().unwrap();
     assert!(filled(&compile.steps[0], &[]).ends_with("-o first src/k.hip --defsym A=1"));
     assert!(filled(&link.steps[0], &["a", "b", "c"]).contains(" a b c "));
 }
@@ -68,7 +91,7 @@ fn options_are_judged_as_the_driver_passes_them_on() {
     let with = |option: &str| {
         let text =
             transcript("clang-19-two-targets").replace("\"-O2\"", &format!("\"-O2\" \"{option}\""));
-        read(&text).map(|mut passes| passes.swap_remove(0).pipeline)
+        read(&text).map(|mut plan| plan.passes.swap_remove(0).pipeline)
     };
     assert!(
         with("-fnever-heard-of").unwrap().no_pch.unwrap().starts_with("-fnever-heard-of is not")
@@ -83,7 +106,7 @@ fn options_are_judged_as_the_driver_passes_them_on() {
 fn hostile_transcripts() {
     let samples = ["clang-19-two-targets", "clang-19-assembly"].map(transcript);
     hipkiln_hostile::check(&samples, |bytes| {
-        let Ok(passes) = read(&String::from_utf8_lossy(bytes)) else { return false };
+        let Ok(Plan { passes, .. }) = read(&String::from_utf8_lossy(bytes)) else { return false };
         assert!(
             passes
                 .iter()

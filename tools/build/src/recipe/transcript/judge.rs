@@ -1,0 +1,76 @@
+//! Judges the steps of one pass: whether they may be cached, and given a precompiled header.
+
+use crate::flags::Property;
+use crate::inputs::{Search, scan};
+use crate::recipe::{Arg, Pipeline, Step, WRAPPER};
+
+/// `first` is the first command as the driver printed it.
+pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipeline, String> {
+    if !steps[0].args.contains(&Arg::Source) {
+        return Ok(Pipeline { steps, ..Pipeline::default() });
+    }
+    if steps[0].is_assembler() {
+        steps[0].args.push(Arg::Defines("--defsym".into()));
+    }
+    let args = steps.iter().flat_map(|step| &step.args);
+    if args.filter(|arg| matches!(arg, Arg::Defines(_))).count() != 1 {
+        return Err("the macros do not reach the front end once".into());
+    }
+    if steps[0].texts().any(|text| text == "-dependency-file") {
+        return Err("the front end writes a depfile of its own".into());
+    }
+    let search = Search::of_clang(first);
+    let uncacheable = uncacheable(&steps, &search);
+    let no_pch = uncacheable.clone().or_else(|| no_pch(&steps, &search));
+    let records_folder = steps.iter().any(records_folder);
+    for step in steps.iter_mut().filter(|step| step.is_linker()) {
+        // A job has one token. The output does not depend on the number of threads.
+        step.args.push(Arg::Text("--threads=1".into()));
+    }
+    Ok(Pipeline { steps, search, uncacheable, no_pch, records_folder, ..Pipeline::default() })
+}
+
+/// Whether the working folder ends up in the output. It does not if the user has named another.
+fn records_folder(step: &Step) -> bool {
+    let is_named = |option: &str| step.texts().any(|text| text.starts_with(option));
+    step.texts().any(|text| match text {
+        _ if text.starts_with("-debug-info-kind") => !is_named("-fdebug-compilation-dir="),
+        _ => Property::RecordsFolder.of(text),
+    })
+}
+
+fn uncacheable(steps: &[Step], search: &Search) -> Option<String> {
+    let mut linker_texts = steps.iter().filter(|step| step.is_linker()).flat_map(Step::texts);
+    let untracked = (steps[0].texts().find(|text| Property::Untracked.of(text)))
+        .or_else(|| search.folders().find(|folder| folder.starts_with(['=', '$'])))
+        .or_else(|| linker_texts.find(|text| Property::LinkerUntracked.of(text)));
+    match untracked {
+        Some(flag) => Some(format!("{flag} hides what the compiler reads or writes")),
+        None => steps[0].texts().find_map(scan::uncacheable_macro),
+    }
+}
+
+/// Why this front end must compile plainly. Only options that are known to be safe let a header in.
+fn no_pch(steps: &[Step], search: &Search) -> Option<String> {
+    let front_end = &steps[0];
+    if steps.len() == 1 && front_end.texts().any(|text| text == "-emit-llvm-bc") {
+        return Some("the output is bitcode, whose order would change".into());
+    }
+    if search.forced.first().is_none_or(|header| header != WRAPPER) {
+        return Some("it does not start with clang's HIP header".into());
+    }
+    let (mut words, mut optimises, mut is_device) = (front_end.texts(), false, false);
+    while let Some(word) = words.next() {
+        if word.starts_with('-') && !Property::SafeWithPch.of(word) {
+            return Some(format!("{word} is not known to be safe with one"));
+        }
+        if Property::FrontEndValue.of(word) {
+            words.next();
+        } else if word.starts_with("-O") {
+            optimises = word != "-O0";
+        }
+        is_device |= word == "-fcuda-is-device";
+    }
+    (is_device && !optimises)
+        .then(|| "unoptimised device code would have its functions in another order".into())
+}
