@@ -222,6 +222,11 @@ fn state_that_a_precompiled_header_would_lose_keeps_it_from_being_used() {
     ] {
         assert_eq!(users_of(header, code, "inc", ""), 0, "{header}");
     }
+    // What is left on a stack does no harm until a source pops it.
+    let pushes = "#define N 1\n#pragma push_macro(\"N\")\n#pragma clang diagnostic push";
+    assert_eq!(users_of(pushes, product, "inc", ""), 3);
+    assert_eq!(users_of(pushes, "#pragma clang diagnostic pop", "inc", ""), 0);
+    assert_eq!(users_of(pushes, &format!("{hidden}DO(pop_macro(\"N\"))"), "inc", ""), 0);
     let balanced = "#pragma push_macro(\"N\")\n#pragma pack(push, 1)\n#pragma pack(pop)\n#pragma pop_macro(\"N\")";
     assert_eq!(users_of(balanced, product, "inc", ""), 3);
 }

@@ -13,7 +13,7 @@ use crate::digest::{Digest, Key};
 use crate::error::{Doing, Error};
 use crate::inputs::{Dependencies, Snapshot, State, depfile, scan};
 use crate::paths::{join, without_dot};
-use crate::pch::{self, Header};
+use crate::pch::{self, Header, macro_stack};
 use crate::recipe::{Style, Substitutions, Unit};
 use crate::{cuda, host};
 
@@ -28,7 +28,7 @@ pub(crate) struct Precompiled {
 impl Precompiled {
     /// Why `unit`, whose files have just been looked at again, may have seen something else than a
     /// plain compile would. clang itself checks very little of this.
-    pub fn mismatch(&self, unit: &Unit, context: &Context) -> Option<String> {
+    pub fn mismatch(&self, unit: &Unit, produced: &Produced, context: &Context) -> Option<String> {
         for proof in [&self.file].into_iter().chain(&self.macro_check) {
             let change = proof.snapshot.dependencies.outdated(&context.inputs.files, &unit.dir);
             if change.is_some() {
@@ -38,11 +38,42 @@ impl Precompiled {
         if let Some(path) = self.shadow(unit, context) {
             return Some(format!("it was precompiled without the folder of {path}"));
         }
+        if let Some(what) = self.forgotten_push(unit, produced, context) {
+            return Some(format!("{what} that the header has pushed"));
+        }
         let possible = context.preambles.headers(&context.inputs, unit);
         let suits = possible.get(self.header.includes.len()).is_some_and(|wanted| {
             wanted.key() == self.header.key() && wanted.unseen.is_subset(&self.header.unseen)
         });
         (!suits).then(|| format!("{} no longer starts with those includes", unit.source))
+    }
+
+    /// What `unit` may have popped from a stack that a precompiled header does not keep.
+    fn forgotten_push(
+        &self,
+        unit: &Unit,
+        produced: &Produced,
+        context: &Context,
+    ) -> Option<String> {
+        if produced.text.contains("diagnostic pop could not pop") {
+            return Some("it pops the warnings".into());
+        }
+        let own = context.inputs.scans(&self.file.snapshot, &unit.dir);
+        let abandoned = macro_stack::abandoned(&own);
+        if abandoned.is_empty() {
+            return None;
+        }
+        let mut read = context.inputs.scans(&produced.snapshot, &unit.dir);
+        read.push((&unit.source, context.inputs.scan(&unit.path()).unwrap_or_default()));
+        let words =
+            unit.recipe.pipeline.steps[0].texts().chain(unit.defines.iter().map(String::as_str));
+        read.extend(words.map(|word| ("the command line", Arc::new(scan::scan(word.as_bytes())))));
+        abandoned.into_iter().find_map(|(name, pusher)| {
+            let (path, _) = read
+                .iter()
+                .find(|(path, scan)| *path != pusher && macro_stack::may_pop(scan, name))?;
+            Some(format!("{path} may pop a macro {name}"))
+        })
     }
 
     /// A file that the header would have found, had it been given all the unit's folders.

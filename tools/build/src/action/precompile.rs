@@ -8,8 +8,7 @@ use super::run::{Cause, Failure, Produced, Run, depfile_options};
 use crate::error::Doing;
 use crate::inputs::scan::{self, Scan};
 use crate::inputs::{Snapshot, depfile};
-use crate::paths::join;
-use crate::pch::{self, Header, proof};
+use crate::pch::{self, Header, macro_stack, proof};
 
 /// How the name of the file that holds a header's includes ends.
 pub(super) const PREFIX_FILE: &str = "hipkiln-includes.h";
@@ -81,7 +80,7 @@ fn make(
     Ok(file)
 }
 
-/// Checks what only the files' names and texts show, and returns the macros that they push.
+/// Checks what only the files' names and texts show, and returns the macros for the trial to pop.
 fn check_texts(
     header: &Header,
     snapshot: &Snapshot,
@@ -99,12 +98,17 @@ fn check_texts(
     for word in pipeline.steps[0].texts().chain(header.defines.iter().map(String::as_str)) {
         check("a macro on the command line", &scan::scan(word.as_bytes()))?;
     }
-    for (path, _) in snapshot.dependencies.read() {
+    let files = inputs.scans(snapshot, &header.dir);
+    for (path, scan) in &files {
         proof::check_spelling(path)?;
-        check(path, &inputs.scan(&join(&header.dir, path)).unwrap_or_default())?;
+        check(path, scan)?;
         if header.instantiates() && !pch::is_toolchains(inputs, &pipeline.search, path) {
             return Err(format!("{path} is not one of the toolchain's headers"));
         }
+    }
+    // Each user is checked for these instead.
+    for name in macro_stack::abandoned(&files).into_keys() {
+        pushed_macros.remove(name);
     }
     Ok(pushed_macros)
 }

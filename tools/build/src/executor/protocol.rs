@@ -188,8 +188,8 @@ fn objection(
         (Err(Failure::Exit { .. }), _) => {
             Some("only a plain compile may say that a source is wrong".into())
         }
-        (Ok(Attempt { changed: None, .. }), Action::Compile(unit)) => {
-            header.mismatch(unit, context)
+        (Ok(Attempt { changed: None, produced }), Action::Compile(unit)) => {
+            header.mismatch(unit, produced, context)
         }
         (Ok(Attempt { changed, .. }), _) => changed.clone(),
     }

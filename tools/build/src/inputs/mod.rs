@@ -91,6 +91,12 @@ impl Inputs {
         Some(scan)
     }
 
+    /// Each file that a job in `dir` has read, with its scan.
+    pub fn scans<'a>(&self, snapshot: &'a Snapshot, dir: &str) -> Vec<(&'a str, Arc<Scan>)> {
+        let paths = snapshot.dependencies.read().map(|(path, _)| path);
+        paths.map(|path| (path, self.scan(&join(dir, path)).unwrap_or_default())).collect()
+    }
+
     /// Checks the dependencies in this blob against the files, as seen from `dir`.
     pub fn check(&self, store: &dyn Store, blob: Digest, dir: &str) -> Verdict {
         let key = (dir.to_owned(), blob);

@@ -33,6 +33,10 @@ pub(crate) struct Scan {
     pub unportable: Option<&'static str>,
     /// The names in its `#pragma push_macro` lines.
     pub pushed_macros: Vec<String>,
+    /// The names in its `#pragma pop_macro` lines.
+    pub popped_macros: Vec<String>,
+    /// It may pop a macro from within another.
+    pub hides_pop: bool,
     /// It may have `#pragma once` or `#import`, which go by the identity of a file.
     pub once: bool,
     /// Including it again does nothing.
@@ -105,11 +109,15 @@ impl Reader {
             [
                 Mark(b'#'),
                 Word(b"pragma"),
-                Word(b"push_macro"),
+                Word(verb @ (b"push_macro" | b"pop_macro")),
                 Mark(b'('),
                 Text(name),
                 Mark(b')'),
-            ] => self.scan.pushed_macros.push(string(name)),
+            ] => {
+                let Scan { pushed_macros, popped_macros, .. } = &mut self.scan;
+                if *verb == b"push_macro" { pushed_macros } else { popped_macros }
+                    .push(string(name));
+            }
             _ => self.tokens(line),
         }
         let (directive, rest): (&[u8], _) = match line {
@@ -205,6 +213,7 @@ impl Reader {
             && word.eq_ignore_ascii_case(b"include");
         match word {
             b"push_macro" => self.scan.unportable = Some("pushes a macro from within another"),
+            b"pop_macro" => self.scan.hides_pop = true,
             b"once" | b"import" => self.scan.once = true,
             _ if is_directive || word.eq_ignore_ascii_case(b"incbin") => {
                 self.scan.uncacheable = Some(READS_FROM_ASSEMBLY)

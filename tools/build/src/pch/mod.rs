@@ -6,6 +6,7 @@
 
 mod choose;
 mod header;
+pub(crate) mod macro_stack;
 mod preamble;
 pub(crate) mod proof;
 

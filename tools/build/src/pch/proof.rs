@@ -66,6 +66,8 @@ pub(crate) fn check_pragmas(preprocessed: &str) -> Result<(), String> {
             _ => return Err(format!("no test can show the effect of `#pragma {pragma}`")),
         }
     }
+    // HIP 7.2 leaves one open. It changes no code, and clang complains if a source pops it.
+    depths.retain(|stack, depth| *stack != "diagnostic" || *depth < 0);
     match depths.iter().find(|(_, depth)| **depth != 0) {
         Some((stack, _)) => Err(format!("it leaves a `#pragma` {stack} open")),
         None => Ok(()),
