@@ -196,9 +196,8 @@ impl Project {
     /// What clang alone makes of a source.
     #[track_caller]
     pub fn plain(&self, target: &str, arguments: &str) -> Vec<u8> {
-        let rocm = deps().join("rocm").display().to_string();
         self.sh(&format!(
-            "{CLANG} -x hip --rocm-path={rocm} -isystem {rocm}/include --offload-arch={target} -O3 \
+            "$CLANG -x hip --rocm-path=$ROCM_PATH -isystem $ROCM_PATH/include --offload-arch={target} -O3 \
              --cuda-device-only --no-gpu-bundle-output -fuse-cuid=none -mcode-object-version=4 \
              -c {arguments} -o ../plain.co"
         ))

@@ -169,3 +169,50 @@ fn doctor_tries_the_launcher() {
     let said = project.sh("hipkiln doctor -t gfx90a").ok().out;
     assert!(said.contains("would pass this compiler's lines through"), "{said}");
 }
+
+#[test]
+fn the_value_of_an_option_is_never_taken_for_a_source() {
+    let project = Project::with(&[("k.cpp", &variable("k"))]);
+    for option in [
+        "-resource-dir $($CLANG -print-resource-dir)",
+        "-B /usr/bin",
+        "--param ssp-buffer-size=4",
+        "-L .",
+    ] {
+        let line =
+            format!("hipkiln cc $CLANG -nogpuinc -x hip --offload-arch=gfx90a -c k.cpp {option}");
+        project.sh(&line).ok();
+        assert!(journalled(&project, &line).ok().all_cached(), "{option}");
+    }
+}
+
+#[test]
+fn the_working_folder_is_in_the_object_only_as_clang_would_put_it() {
+    let project = Project::with(&[("real/k.hip", &variable("k"))]);
+    let real = project.path("real").display().to_string();
+    let line = "hipkiln cc $CLANG -nogpuinc --offload-arch=gfx90a -cuid=1 -g -c";
+    project.sh("ln -s real link; mkdir one two").ok();
+    for (script, is_there) in [
+        (format!("cd real; {line} k.hip"), true),
+        (format!("cd link; {line} k.hip -ffile-prefix-map=$PWD=."), false),
+        (format!("cd link; PWD=/proc/self/cwd {line} k.hip"), false),
+    ] {
+        project.sh(&script).ok();
+        assert_eq!(project.text("real/k.o").contains(&real), is_there, "{script}");
+    }
+    let from = |folder| format!("cd {folder}; {line} {real}/k.hip -fdebug-compilation-dir=.");
+    project.sh(&from("one")).ok();
+    assert!(journalled(&project, &from("two")).ok().all_cached());
+}
+
+#[test]
+fn assembly_for_the_newest_triple_is_cached() {
+    let project = Project::with(&[("a.s", "s_nop 1\n")]).on(Toolchain::Clang23);
+    let line = "$CLANG -x assembler -target amdgpu9.42-amd-amdhsa -mcpu=gfx942 -c a.s";
+    project.sh(&format!("{line} -o plain; hipkiln cc {line} -o ours")).ok();
+    assert!(
+        journalled(&project, &format!("hipkiln cc {line} -o ours && cmp plain ours"))
+            .ok()
+            .all_cached()
+    );
+}

@@ -1,6 +1,6 @@
 //! Precompiled headers: used where they pay, and never visible in the output.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::project::{Project, Toolchain};
 
 use crate::{kernel, kernels_in};
 
@@ -166,6 +166,14 @@ const TINY_WRAPPER: &str = "#define __device__ __attribute__((device))\n\
 /// Builds three sources that start with this header, and returns how many had it precompiled.
 #[track_caller]
 fn users_of(header: &str, code: &str, folder: &str, flags: &str) -> usize {
+    let [old, new] =
+        Toolchain::ALL.map(|toolchain| users_on(toolchain, header, code, folder, flags));
+    assert_eq!(old, new, "clang 19 and 23 differ on {header} {flags}");
+    old
+}
+
+#[track_caller]
+fn users_on(toolchain: Toolchain, header: &str, code: &str, folder: &str, flags: &str) -> usize {
     let source = format!("#include <lib.h>\n{code}\n");
     let project = Project::with(&[
         ("../tiny/__clang_hip_runtime_wrapper.h", TINY_WRAPPER),
@@ -173,7 +181,8 @@ fn users_of(header: &str, code: &str, folder: &str, flags: &str) -> usize {
         ("a.hip", &source),
         ("b.hip", &source),
         ("c.hip", &source),
-    ]);
+    ])
+    .on(toolchain);
     let root = project.path("..").display().to_string();
     let flags = format!(
         "-nogpuinc -nobuiltininc -I{root}tiny -include __clang_hip_runtime_wrapper.h -I{root}{folder} {flags}"
@@ -225,7 +234,8 @@ fn state_that_a_precompiled_header_would_lose_keeps_it_from_being_used() {
     // What is left on a stack does no harm until a source pops it.
     let pushes = "#define N 1\n#pragma push_macro(\"N\")\n#pragma clang diagnostic push";
     assert_eq!(users_of(pushes, product, "inc", ""), 3);
-    assert_eq!(users_of(pushes, "#pragma clang diagnostic pop", "inc", ""), 0);
+    // clang 23 keeps the stack of warnings.
+    assert_eq!(users_on(Toolchain::Clang19, pushes, "#pragma clang diagnostic pop", "inc", ""), 0);
     assert_eq!(users_of(pushes, &format!("{hidden}DO(pop_macro(\"N\"))"), "inc", ""), 0);
     let balanced = "#pragma push_macro(\"N\")\n#pragma pack(push, 1)\n#pragma pack(pop)\n#pragma pop_macro(\"N\")";
     assert_eq!(users_of(balanced, product, "inc", ""), 3);
@@ -235,12 +245,10 @@ fn state_that_a_precompiled_header_would_lose_keeps_it_from_being_used() {
 fn flags_and_spellings_that_would_show_a_precompiled_header_do_without() {
     let header = "__device__ inline const char *here() { return __builtin_FILE(); }";
     let code = "#if 0\nskipped\n#endif\n__global__ void k(const char **x) { *x = here(); }";
-    for (folder, flags, users) in [
-        ("inc", "", 3),
-        ("./inc", "", 0),
-        ("inc", "-O0", 0),
-        ("inc", "-Xclang -fcoverage-mapping -Xclang -fprofile-instrument=clang", 0),
-    ] {
+    for (folder, flags, users) in [("inc", "", 3), ("./inc", "", 0), ("inc", "-O0", 0)] {
         assert_eq!(users_of(header, code, folder, flags), users, "{folder} {flags}");
     }
+    // clang 23 would need a profiling library for the device.
+    let coverage = "-Xclang -fcoverage-mapping -Xclang -fprofile-instrument=clang";
+    assert_eq!(users_on(Toolchain::Clang19, header, code, "inc", coverage), 0);
 }

@@ -35,11 +35,12 @@ fn a_question_about_a_header_in_a_macro_on_the_command_line() {
 #[test]
 fn a_file_that_assembly_includes_by_way_of_macros() {
     for code in [
-        "#define ASM(...) asm(\".section .blob\\n\" #__VA_ARGS__);\nASM(.incbin \"d.bin\")",
-        "asm(\".section .blob\\n.inc\"\n\"bin \\\"d.bin\\\"\");",
+        "#define ASM(...) asm(#__VA_ARGS__);\nASM(.incbin \"d.bin\")",
+        "asm(\".inc\"\n\"bin \\\"d.bin\\\"\");",
     ] {
-        let project = Project::with(&[("k.hip", &bare(code))]);
-        for content in ["the first", "the other"] {
+        let kernel = format!("__attribute__((device, used)) void f() {{\n{code}\n}}");
+        let project = Project::with(&[("k.hip", &bare(&kernel))]);
+        for content in ["version1", "version2"] {
             project.write("d.bin", content);
             project.build("k.hip -t gfx90a -- -nogpuinc");
             assert!(project.text("kernels/k/gfx90a.co").contains(content), "{code}");

@@ -18,6 +18,8 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "scale": scale.many_jobs,
     "tail": scale.long_tail,
     "cmake": launcher.cmake,
+    "cmake-newest": launcher.cmake_newest,
+    "hit": launcher.hit,
     "ggml": launcher.ggml,
 }
 

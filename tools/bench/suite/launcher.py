@@ -1,7 +1,6 @@
 """Unmodified projects through `hipkiln cc`."""
 
 import json
-import re
 import shutil
 import subprocess
 import time
@@ -11,6 +10,7 @@ from . import sources
 from .bench import CLANG, DEPS, JOBS, ROCM, ROOT, Bench, Cost, compiled
 
 GGML = DEPS / "ggml"
+NEWEST = DEPS / "newest"
 LARGE = "binbcast template-instances/fattn-vec-instance-f16-f16"
 MIXES = {
     "8 small files": "acc arange clamp diagmask pad scale softcap tsembd",
@@ -20,17 +20,55 @@ MIXES = {
 }
 
 
-def cmake(bench: Bench) -> None:
-    """The tests' CMake project and 24 more small kernels, for three targets."""
+LIBRARIES = """\
+file(GLOB folders LIST_DIRECTORIES true library*)
+foreach(folder ${folders})
+  get_filename_component(name ${folder} NAME)
+  file(GLOB kernels ${folder}/*.hip)
+  add_library(${name} STATIC ${kernels})
+  target_include_directories(${name} PRIVATE ${folder}/include)
+  target_compile_definitions(${name} PRIVATE ${name}_VERSION=1)
+endforeach()
+"""
+
+
+def write_project(bench: Bench) -> None:
+    """The tests' CMake project, and 8 libraries with an include folder and a macro each."""
     shutil.copytree(ROOT / "tests/cmake", bench.folder, dirs_exist_ok=True)
+    with (bench.folder / "CMakeLists.txt").open("a") as file:
+        file.write(LIBRARIES)
     texts = list(sources.everyday().items())[::2]
-    named = {name: re.sub(r"(?<=__global__ void )\w+", name, text) for name, text in texts}
-    sources.write(bench.folder, named)
+    for number in range(8):
+        folder = bench.folder / f"library{number}"
+        (folder / "include").mkdir(parents=True)
+        (folder / "include/version.h").write_text(f"enum {{ version = {folder.name}_VERSION }};\n")
+        own = {name: f'#include "version.h"\n{text}' for name, text in texts[number::8]}
+        sources.write(folder, own)
+
+
+def cmake(bench: Bench) -> None:
+    """A project of 27 small sources for three targets, with clang 19."""
     bench.env["LIBRARY_PATH"] = str(DEPS / "hipcc/lib")
+    build_project(bench, CLANG)
+
+
+def cmake_newest(bench: Bench) -> None:
+    """The same with clang 23 and HIP 7.2."""
+    runtime = next(NEWEST.glob("root/usr/lib/*/libamdhip64.so"))
+    (bench.folder / "lib").mkdir()
+    (bench.folder / "lib" / runtime.name).symlink_to(runtime)
+    bench.env |= {"ROCM_PATH": str(NEWEST), "LIBRARY_PATH": str(bench.folder / "lib")}
+    # That runtime needs a newer C library than the one that the program is linked with.
+    bench.env["LDFLAGS"] = "-Wl,--allow-shlib-undefined"
+    build_project(bench, str(NEWEST / "llvm/bin/clang++"))
+
+
+def build_project(bench: Bench, clang: str) -> None:
+    write_project(bench)
     ours = [str(bench.hipkiln), "run", JOBS, "--report", "report.json", "--"]
 
     def build(under: list[str], folder: str, targets: str) -> Cost:
-        settings = ["-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_HIP_COMPILER={CLANG}"]
+        settings = ["-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_HIP_COMPILER={clang}"]
         settings.append(f"-DCMAKE_HIP_ARCHITECTURES={targets}")
         bench.run([*under, "cmake", "-GNinja", "-B", folder, *settings])
         return bench.run([*under, "ninja", "-C", folder, *([] if under else [JOBS])])
@@ -38,11 +76,27 @@ def cmake(bench: Bench) -> None:
     three = "gfx90a;gfx942;gfx1100"
     plain = build([], "plain", three)
     bench.row("cold: plain", f"{plain.cpu:.1f} CPU s")
-    bench.ratio("cold: hipkiln", build(ours, "ours", three), plain, "plain", 1 / 2)
+    bench.ratio("cold: hipkiln", build(ours, "ours", three), plain, "plain", 0.35)
     bench.ratio("one more target", build(ours, "ours", f"{three};gfx1030"), plain, "plain")
     report = json.loads((bench.folder / "report.json").read_text())
     built = sorted({job["target"] for job in compiled(report) if job["kind"] == "compile"})
     bench.row("compiled for it", ", ".join(built), "it and the host", built == ["gfx1030", "host"])
+
+
+def hit(bench: Bench) -> None:
+    """One small source for two targets, 200 times from a warm cache."""
+    shutil.copy(ROOT / "tests/cmake/add.hip", bench.folder)
+    line = f"{CLANG} -O3 --offload-arch=gfx90a --offload-arch=gfx1100 -MD -c add.hip"
+    costs = {}
+    for launcher in ("ccache", f"{bench.hipkiln} cc"):
+        # Neither tool trusts the time of a file that is this new.
+        bench.run(["sh", "-c", f"sleep 2; {launcher} {line}; {launcher} {line}"])
+        loop = f"for _ in $(seq 200); do {launcher} {line}; done"
+        costs[launcher] = bench.run(["sh", "-ec", loop])
+    ccache, ours = costs.values()
+    bench.row("a hit: ccache", f"{ccache.cpu * 5:.1f} CPU ms")
+    bench.row("a hit: hipkiln", f"{ours.cpu * 5:.1f} CPU ms")
+    bench.ratio("200 hits", ours, ccache, "ccache", 1)
 
 
 def ggml(bench: Bench) -> None:

@@ -5,7 +5,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
-use hipkiln_build::{Counts, Job};
+use hipkiln_build::{Counts, Job, is_cmake_probe};
 
 use crate::journal::{Kind, Line};
 use crate::output::tell;
@@ -61,8 +61,9 @@ pub fn gather(journal: Option<&Path>, start: f64, seen: Vec<Seen>) -> Gathered {
     for Seen { job, lineage } in seen.into_iter().filter(|seen| !journaled(seen)) {
         // A run that only measures has no journal in which to hear of launchers.
         let was_offered = journal.is_none() || lineage.iter().any(|pid| launchers.contains(pid));
-        bypassed +=
-            usize::from(job.kind == "compile" && job.target.starts_with("gfx") && !was_offered);
+        let is_probe = job.source.as_deref().is_some_and(is_cmake_probe);
+        let is_for_gpu = job.kind == "compile" && job.target.starts_with("gfx") && !is_probe;
+        bypassed += usize::from(is_for_gpu && !was_offered);
         jobs.push(job);
     }
     report::assign_lanes(&mut jobs);
