@@ -31,6 +31,7 @@ fn damage_is_a_miss_and_verify_finds_it() {
             assert!(project.build("-t gfx90a").all_cached());
         }
     }
+    project.sh("truncate -s -1 ../cache/*/blobs/*/*").ok();
     project.sh("hipkiln cache verify").says(1, &["the cache was damaged"]);
     assert_eq!(stats(&project, "verify")["damaged"], serde_json::json!([]));
 }
