@@ -20,7 +20,7 @@ fn it_says_why_each_job_would_run() {
     assert!(project.sh(&format!("hipkiln plan {arguments}")).out.starts_with("nothing would run"));
     assert_eq!(reason("-O1"), "the toolchain, flags or variables have changed");
     assert_eq!(reason("-DX"), "its macros have changed");
-    for (file, why) in [("early/n.h", "early has appeared"), ("k.hip", "k.hip has changed")] {
+    for (file, why) in [("early/n.h", "early/n.h has appeared"), ("k.hip", "k.hip has changed")] {
         project.write(file, "// new");
         assert_eq!(reason(""), why);
     }
