@@ -112,8 +112,13 @@ impl Folder<'_> {
         arguments.push(format!("--rocm-path={rocm}"));
         match self.case.entry {
             Entry::Build => arguments.extend(
-                ["--cuda-device-only", "--no-gpu-bundle-output", "-fuse-cuid=none"]
-                    .map(String::from),
+                [
+                    "--cuda-device-only",
+                    "--no-gpu-bundle-output",
+                    "-fuse-cuid=none",
+                    "-Wno-unused-command-line-argument",
+                ]
+                .map(String::from),
             ),
             Entry::Launcher => arguments.push(format!("-cuid={module}")),
         }
