@@ -79,7 +79,7 @@ fn each_compile_is_booked_once_to_its_target_and_source() {
 fn a_launchers_jobs_are_exact_and_what_it_declines_is_sampled() {
     let compile = "hipkiln cc clang++-19 --rocm-path=$ROCM_PATH --cuda-device-only -c k.hip";
     let build = format!(
-        "{compile} --offload-arch=gfx942 -o a.o && {compile} --offload-arch=gfx908 -fgpu-rdc -o b.o"
+        "{compile} --offload-arch=gfx942 -o a.o && {compile} --offload-arch=gfx908 -gsplit-dwarf -g -o b.o"
     );
     let project = Project::with(&[("k.hip", KERNEL)]);
     exits(0, project.hipkiln("run --report r.json -- sh -c").arg(build));
