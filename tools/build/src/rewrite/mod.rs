@@ -58,8 +58,7 @@ pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewr
     let why = match retarget(&args, kind, &list) {
         Outcome::Changed { args, dropped } => {
             if let Ok(log) = Log::open(&variables) {
-                let decision =
-                    format_args!("held to {ONLY_TARGETS}, without [{}]", dropped.join(" "));
+                let decision = format!("held to {ONLY_TARGETS}, without [{}]", dropped.join(" "));
                 log.write(format_args!("cc {}", args.join(" ")), decision);
             }
             line.command.truncate(1);
