@@ -1,6 +1,6 @@
 //! Precompiled headers: used where they pay, and never visible in the output.
 
-use hipkiln_tests::project::{Project, Toolchain};
+use hipkiln_tests::project::{Project, Ran, Toolchain};
 
 use crate::{kernel, kernels_in};
 
@@ -174,22 +174,48 @@ fn users_of(header: &str, code: &str, folder: &str, flags: &str) -> usize {
 
 #[track_caller]
 fn users_on(toolchain: Toolchain, header: &str, code: &str, folder: &str, flags: &str) -> usize {
-    let source = format!("#include <lib.h>\n{code}\n");
+    build_three(
+        toolchain,
+        header,
+        &format!("#include <lib.h>\n{code}\n"),
+        &format!("-I{{}}{folder} {flags}"),
+    )
+    .precompiled()
+}
+
+/// In `flags`, `{}` stands for the folder above the header's.
+#[track_caller]
+fn build_three(toolchain: Toolchain, header: &str, source: &str, flags: &str) -> Ran {
     let project = Project::with(&[
         ("../tiny/__clang_hip_runtime_wrapper.h", TINY_WRAPPER),
         ("../inc/lib.h", &format!("#pragma once\n{header}\n// {}\n", "-".repeat(1 << 16))),
-        ("a.hip", &source),
-        ("b.hip", &source),
-        ("c.hip", &source),
+        ("a.hip", source),
+        ("b.hip", source),
+        ("c.hip", source),
     ])
     .on(toolchain);
     let root = project.path("..").display().to_string();
     let flags = format!(
-        "-nogpuinc -nobuiltininc -I{root}tiny -include __clang_hip_runtime_wrapper.h -I{root}{folder} {flags}"
+        "-nogpuinc -nobuiltininc -I{root}tiny -include __clang_hip_runtime_wrapper.h {}",
+        flags.replace("{}", &root)
     );
     let ran = project.build(&format!("?.hip -t gfx90a -- {flags}"));
     same_as_plain(&project, &["a", "c"], &flags);
-    ran.precompiled()
+    ran
+}
+
+#[test]
+fn a_pragma_that_silences_a_warning_still_reaches_the_headers_after_it() {
+    let header = "template <class T> __device__ int f(T x) { return x < 0u; }";
+    let source = "#if defined(_WIN32)\n#pragma warning(disable : 1)\n#elif __clang__\n\
+                  #pragma clang diagnostic ignored \"-Wsign-compare\"\n#endif\n\
+                  #include <lib.h>\n__global__ void k(int *x) { *x = f(*x); }\n";
+    for (option, header_is_precompiled) in [("-isystem ", true), ("-I", false)] {
+        let flags = format!("{option}{{}}inc -Wsign-compare");
+        let ran = build_three(Toolchain::Clang19, header, source, &flags);
+        assert_eq!(ran.ran("pch") == ["<lib.h> gfx90a"], header_is_precompiled, "{option}");
+        assert!(!ran.err.contains("warning"), "{}", ran.err);
+    }
 }
 
 #[test]

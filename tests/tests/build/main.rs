@@ -17,6 +17,7 @@ mod launcher;
 mod manifest;
 mod plan;
 mod processes;
+mod relocatable;
 mod stale;
 mod stand_in;
 mod switches;

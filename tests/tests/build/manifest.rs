@@ -135,7 +135,7 @@ fn a_mistake_is_reported_with_its_line() {
         ("source = 'k.hip'\nflag = []", 4, "unknown field `flag`"),
         ("source = 'k.hip'\nflags = '-O2'", 4, "expected a sequence"),
         ("source = 'gone.hip'", 3, "cannot read the source gone.hip"),
-        ("name = 'x'", 2, "either `source` or `generate`"),
+        ("name = 'x'", 2, "one of `source`, `sources` and `generate`"),
         ("source = 'k.hip'\nname = '../x'", 4, "cannot name a module"),
         ("source = 'k.hip'\nname = '{V}'\nvariants = { V = ['a/b'] }", 4, "cannot name a module"),
         (

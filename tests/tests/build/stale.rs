@@ -2,7 +2,7 @@
 //! something, and reads the name back from the code object.
 
 use hipkiln_tests::deps;
-use hipkiln_tests::project::{CLANG, Project};
+use hipkiln_tests::project::{CLANG, Project, Toolchain};
 
 use crate::{bare, kernel, kernels_in};
 
@@ -18,74 +18,115 @@ fn expect(project: &Project, flags: &str, name: &str) {
 
 #[test]
 fn an_edit_that_keeps_size_and_time() {
-    let project = Project::with(&[
-        ("src/k.hip", &bare("#include \"a.h\"")),
-        ("src/a.h", "#define NAME aa"),
-        ("src/b.h", "#define NAME cc"),
-    ]);
-    expect(&project, "", "aa");
-    project.edit_slyly("src/a.h", "aa", "bb");
-    expect(&project, "", "bb");
-    project.edit_slyly("src/a.h", "bb", "aa");
-    assert!(
-        project.build("src/k.hip -t gfx90a -- -nogpuinc").all_cached(),
-        "the older state is remembered"
-    );
-    expect(&project, "", "aa");
-    project.edit_slyly("src/k.hip", "a.h", "b.h");
-    expect(&project, "", "cc");
-    project.edit_slyly("kernels/k/gfx90a.co", "cc.kd", "xx.kd");
-    expect(&project, "", "cc");
+    for toolchain in Toolchain::ALL {
+        let project = Project::with(&[
+            ("src/k.hip", &bare("#include \"a.h\"")),
+            ("src/a.h", "#define NAME aa"),
+            ("src/b.h", "#define NAME cc"),
+        ])
+        .on(toolchain);
+        expect(&project, "", "aa");
+        project.edit_slyly("src/a.h", "aa", "bb");
+        expect(&project, "", "bb");
+        project.edit_slyly("src/a.h", "bb", "aa");
+        assert!(
+            project.build("src/k.hip -t gfx90a -- -nogpuinc").all_cached(),
+            "the older state is remembered"
+        );
+        expect(&project, "", "aa");
+        project.edit_slyly("src/k.hip", "a.h", "b.h");
+        expect(&project, "", "cc");
+        project.edit_slyly("kernels/k/gfx90a.co", "cc.kd", "xx.kd");
+        expect(&project, "", "cc");
+    }
 }
 
 #[test]
 fn a_header_that_only_one_device_reads() {
-    let source = bare("#if __HIP_DEVICE_COMPILE__ && __gfx90a__\n#include \"cdna.h\"\n#endif");
-    let project = Project::with(&[("k.hip", &source), ("cdna.h", "#define NAME aa")]);
-    project.build("k.hip -t gfx90a,gfx1100 -- -nogpuinc");
-    project.edit_slyly("cdna.h", "aa", "bb");
-    assert_eq!(project.build("k.hip -t gfx90a,gfx1100 -- -nogpuinc").ran("compile"), ["k gfx90a"]);
-    assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["bb"]);
+    for toolchain in Toolchain::ALL {
+        let source = bare("#if __HIP_DEVICE_COMPILE__ && __gfx90a__\n#include \"cdna.h\"\n#endif");
+        let project =
+            Project::with(&[("k.hip", &source), ("cdna.h", "#define NAME aa")]).on(toolchain);
+        project.build("k.hip -t gfx90a,gfx1100 -- -nogpuinc");
+        project.edit_slyly("cdna.h", "aa", "bb");
+        assert_eq!(
+            project.build("k.hip -t gfx90a,gfx1100 -- -nogpuinc").ran("compile"),
+            ["k gfx90a"]
+        );
+        assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["bb"]);
+    }
 }
 
 #[test]
 fn a_new_header_that_shadows_another() {
-    for include in ["#include \"sub/n.h\"", "#define WHICH \"sub/n.h\"\n#include WHICH"] {
-        let project =
-            Project::with(&[("src/k.hip", &bare(include)), ("last/sub/n.h", "#define NAME last")]);
-        let flags = "-I./missing -I middle/ -isystem last";
-        project.write("middle/other.h", "");
-        expect(&project, flags, "last");
-        for folder in ["middle", "missing", "src"] {
-            project.write(&format!("{folder}/sub/n.h"), &format!("#define NAME {folder}"));
-            expect(&project, flags, folder);
+    for toolchain in Toolchain::ALL {
+        for include in ["#include \"sub/n.h\"", "#define WHICH \"sub/n.h\"\n#include WHICH"] {
+            let project = Project::with(&[
+                ("src/k.hip", &bare(include)),
+                ("last/sub/n.h", "#define NAME last"),
+            ])
+            .on(toolchain);
+            let flags = "-I./missing -I middle/ -isystem last";
+            project.write("middle/other.h", "");
+            expect(&project, flags, "last");
+            for folder in ["middle", "missing", "src"] {
+                project.write(&format!("{folder}/sub/n.h"), &format!("#define NAME {folder}"));
+                expect(&project, flags, folder);
+            }
+            project.sh("rm -r src/sub; ln -sfn ../../last/sub/n.h missing/sub/n.h").ok();
+            expect(&project, flags, "last");
         }
-        project.sh("rm -r src/sub; ln -sfn ../../last/sub/n.h missing/sub/n.h").ok();
-        expect(&project, flags, "last");
     }
 }
 
 #[test]
 fn a_new_header_that_satisfies_has_include() {
-    let ask = |name| {
-        format!("#if __has_include({name})\n#define NAME yes\n#else\n#define NAME no\n#endif")
-    };
-    for (name, file) in [("<opt/x.h>", "inc/opt/x.h"), ("\"x.h\"", "inc/deep/x.h")] {
-        let project = Project::with(&[
-            ("src/k.hip", &bare("#include <deep/ask.h>")),
-            ("inc/deep/ask.h", &ask(name)),
-        ]);
-        expect(&project, "-Iinc", "no");
-        project.write(file, "");
-        expect(&project, "-Iinc", "yes");
-        std::fs::remove_file(project.path(file)).unwrap();
-        expect(&project, "-Iinc", "no");
+    for toolchain in Toolchain::ALL {
+        let ask = |name| {
+            format!("#if __has_include({name})\n#define NAME yes\n#else\n#define NAME no\n#endif")
+        };
+        for (name, file) in [("<opt/x.h>", "inc/opt/x.h"), ("\"x.h\"", "inc/deep/x.h")] {
+            let project = Project::with(&[
+                ("src/k.hip", &bare("#include <deep/ask.h>")),
+                ("inc/deep/ask.h", &ask(name)),
+            ])
+            .on(toolchain);
+            expect(&project, "-Iinc", "no");
+            project.write(file, "");
+            expect(&project, "-Iinc", "yes");
+            std::fs::remove_file(project.path(file)).unwrap();
+            expect(&project, "-Iinc", "no");
+        }
+        let project = Project::with(&[("k.hip", &bare(&format!("#define X <x.h>\n{}", ask("X"))))])
+            .on(toolchain);
+        project
+            .build("k.hip -t gfx90a -- -nogpuinc -I.")
+            .says(0, &["passes a macro to __has_include"]);
+        project.write("x.h", "");
+        project.build("k.hip -t gfx90a -- -nogpuinc -I.");
+        assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["yes"]);
     }
-    let project = Project::with(&[("k.hip", &bare(&format!("#define X <x.h>\n{}", ask("X"))))]);
-    project.build("k.hip -t gfx90a -- -nogpuinc -I.").says(0, &["passes a macro to __has_include"]);
-    project.write("x.h", "");
-    project.build("k.hip -t gfx90a -- -nogpuinc -I.");
-    assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["yes"]);
+}
+
+#[test]
+fn a_new_header_in_a_folder_whose_listing_the_launcher_remembers() {
+    for toolchain in Toolchain::ALL {
+        let source = "#include <sub/n.h>\nextern \"C\" int hipLaunchKernel(...);\n";
+        let files = [("../first/sub/other.h", ""), ("../last/sub/n.h", "#define NAME last")];
+        let project = Project::with(&files).on(toolchain);
+        project.write("k.hip", &bare(source));
+        let root = project.path("..").display().to_string();
+        let name = || {
+            project.sh(&format!(
+                "sleep 0.05; hipkiln cc $CLANG -nogpuinc --offload-arch=gfx90a --cuda-device-only \
+                 --no-gpu-bundle-output -I{root}first -I{root}last -c k.hip -o k.co"
+            )).ok();
+            kernels_in(&project, "k.co").concat()
+        };
+        assert_eq!([name(), name()], ["last", "last"]);
+        project.write("../first/sub/n.h", "#define NAME first");
+        assert_eq!(name(), "first", "{toolchain:?}");
+    }
 }
 
 #[test]

@@ -19,7 +19,9 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "tail": scale.long_tail,
     "cmake": launcher.cmake,
     "cmake-newest": launcher.cmake_newest,
+    "only-targets": launcher.only_targets,
     "hit": launcher.hit,
+    "folders": launcher.folders,
     "ggml": launcher.ggml,
 }
 

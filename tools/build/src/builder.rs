@@ -8,6 +8,7 @@ use crate::targets::Merge;
 #[derive(Clone, Debug, Default)]
 pub struct Build {
     pub(crate) files: Vec<PathBuf>,
+    pub(crate) modules: Vec<(String, Vec<PathBuf>)>,
     pub(crate) manifests: Vec<PathBuf>,
     pub(crate) flags: Vec<String>,
     pub(crate) targets: Option<String>,
@@ -40,6 +41,17 @@ impl Build {
     /// Adds several sources.
     pub fn files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Build {
         self.files.extend(paths.into_iter().map(|path| path.as_ref().into()));
+        self
+    }
+
+    /// Adds one module with several HIP sources, which may call each other's device functions.
+    pub fn module(
+        &mut self,
+        name: impl Into<String>,
+        sources: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> &mut Build {
+        self.modules
+            .push((name.into(), sources.into_iter().map(|path| path.as_ref().into()).collect()));
         self
     }
 

@@ -34,7 +34,7 @@ impl<'a> Context<'a> {
         variables: &'a Variables,
         cache: Option<Arc<Cache>>,
         scratch_parent: PathBuf,
-        hashes: Remembered,
+        remembered: Remembered,
     ) -> Result<Context<'a>> {
         let store: Arc<dyn Store> = match &cache {
             Some(cache) => cache.clone(),
@@ -44,10 +44,10 @@ impl<'a> Context<'a> {
         Ok(Context {
             variables,
             store,
-            inputs: Inputs::new(Files::new(state.clone(), hashes)),
-            state,
+            inputs: Inputs::new(Files::new(state.clone(), remembered)),
             scratch: Scratch::new(scratch_parent),
-            preambles: Preambles::default(),
+            preambles: Preambles::new(state.clone()),
+            state,
             log: Log::open(variables)?,
             libraries: Mutex::default(),
             store_failure: OnceLock::new(),

@@ -35,6 +35,8 @@ struct Record<'a> {
     summary: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     compiles: Option<&'a Counts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dropped: Option<&'a [String]>,
 }
 
 #[derive(Serialize)]
@@ -87,6 +89,7 @@ fn lines(event: &Event) -> Vec<u8> {
     let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
     let pid = std::process::id();
     let compiles = if let Event::Counted(counts) = event { Some(*counts) } else { None };
+    let dropped = if let Event::Dropped(targets) = event { Some(*targets) } else { None };
     let mut text = Vec::new();
     let mut add = |event, job: Option<&Job>, status: Option<&Status>, summary| {
         let status = status.map(|status| Steps {
@@ -94,7 +97,8 @@ fn lines(event: &Event) -> Vec<u8> {
             total: status.total,
             seconds_left: status.left.map(|left| left.as_secs_f64()),
         });
-        let line = Record { version: VERSION, event, pid, time, job, status, summary, compiles };
+        let line =
+            Record { version: VERSION, event, pid, time, job, status, summary, compiles, dropped };
         serde_json::to_writer(&mut text, &line).expect("a line holds only text and numbers");
         text.push(b'\n');
     };
@@ -109,6 +113,7 @@ fn lines(event: &Event) -> Vec<u8> {
             add("done", None, None, Some(report.to_string()));
         }
         Event::Counted(_) => add("counted", None, None, None),
+        Event::Dropped(_) => add("dropped", None, None, None),
         Event::Note(_) | Event::Message(_) => {}
     }
     text

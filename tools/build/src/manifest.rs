@@ -37,6 +37,7 @@ struct Document {
 #[serde(deny_unknown_fields)]
 struct Table {
     source: Option<Spanned<String>>,
+    sources: Option<Spanned<Vec<String>>>,
     name: Option<Spanned<String>>,
     #[serde(default)]
     variants: BTreeMap<String, Spanned<Vec<Value>>>,
@@ -173,6 +174,9 @@ impl Reader<'_> {
                 let stem = module::stem(source).replace('{', "{{").replace('}', "}}");
                 axes.iter().fold(stem, |name, (axis, _)| format!("{name}_{{{axis}}}"))
             }
+            (None, Origin::Sources(_)) => {
+                return Err((span, "a module with several sources needs a `name`".into()));
+            }
             (None, Origin::Generator(_)) => {
                 return Err((span, "a generated module needs a `name`".into()));
             }
@@ -197,8 +201,7 @@ impl Reader<'_> {
                         ..Generator::clone(generator)
                     }))
                 }
-                (Origin::Source(source), _) => Origin::Source(source.clone()),
-                (Origin::Generator(_), None) => unreachable!("a generator comes from `generate`"),
+                _ => origin.clone(),
             };
             self.manifest.modules.push(Module {
                 name: name.map_err(|text| (span.clone(), text))?.into(),
@@ -226,9 +229,11 @@ impl Reader<'_> {
 
     fn origin(&mut self, spanned: &Spanned<Table>) -> std::result::Result<Origin, Mistake> {
         let table = spanned.get_ref();
-        let command = match (&table.source, &table.generate) {
-            (None, Some(command)) => command,
-            (Some(source), None) => {
+        let one =
+            table.source.as_ref().map(|one| Spanned::new(one.span(), vec![one.get_ref().clone()]));
+        let command = match (&one, &table.sources, &table.generate) {
+            (None, None, Some(command)) => command,
+            (Some(sources), None, None) | (None, Some(sources), None) => {
                 let spans = [
                     table.inputs.as_ref().map(Spanned::span),
                     table.env.as_ref().map(Spanned::span),
@@ -244,11 +249,13 @@ impl Reader<'_> {
                         "this key is for `generate`; a source's inputs are found for you".into(),
                     ));
                 }
-                return module::check_source(source.get_ref(), &self.dir)
-                    .map(Origin::Source)
-                    .map_err(at(source));
+                return module::check_sources(sources.get_ref(), &self.dir).map_err(at(sources));
             }
-            _ => return Err(at(spanned)("a module needs either `source` or `generate`".into())),
+            _ => {
+                return Err(at(spanned)(
+                    "a module needs one of `source`, `sources` and `generate`".into(),
+                ));
+            }
         };
         if !command.get_ref().iter().skip(1).any(|word| word.contains("{out}")) {
             return Err(at(command)(

@@ -25,8 +25,11 @@ pub(crate) struct Settings {
     pub only: Option<Vec<glob::Pattern>>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Origin {
     Source(Arc<str>),
+    /// Several HIP sources, which may call each other's device functions.
+    Sources(Arc<[Arc<str>]>),
     Generator(Box<Generator>),
 }
 
@@ -51,9 +54,11 @@ impl Settings {
 }
 
 impl Module {
+    /// Its only or first source.
     pub fn source(&self) -> Option<&Arc<str>> {
         match &self.origin {
             Origin::Source(source) => Some(source),
+            Origin::Sources(sources) => sources.first(),
             Origin::Generator(_) => None,
         }
     }
@@ -110,6 +115,27 @@ pub(crate) fn check_source(path: &str, dir: &str) -> std::result::Result<Arc<str
         }
         Ok(_) if path.starts_with(['-', '@']) => Ok(format!("./{path}").into()),
         Ok(_) => Ok(path.into()),
+    }
+}
+
+/// The origin of a module with these sources, or why there can be no such module.
+pub(crate) fn check_sources(paths: &[String], dir: &str) -> std::result::Result<Origin, String> {
+    let (mut sources, mut seen) = (Vec::new(), HashSet::new());
+    for path in paths {
+        sources.push(check_source(path, dir)?);
+        if paths.len() > 1 && Language::of(path) != Language::Hip {
+            return Err(format!(
+                "{path} is assembly, which cannot share a module; give it one of its own"
+            ));
+        }
+        if !seen.insert(paths::canonical(&paths::join(dir, path))) {
+            return Err(format!("the source {path} is named twice in one module; name it once"));
+        }
+    }
+    match sources.len() {
+        0 => Err("a module needs at least one source".into()),
+        1 => Ok(Origin::Source(sources.swap_remove(0))),
+        _ => Ok(Origin::Sources(sources.into())),
     }
 }
 

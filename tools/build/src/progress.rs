@@ -34,6 +34,8 @@ pub enum Event<'a> {
     Done(&'a Report),
     /// The launcher has dealt with a line that has HIP sources.
     Counted(&'a Counts),
+    /// The launcher has taken these targets off a line, as they are not the site's.
+    Dropped(&'a [String]),
 }
 
 /// How far a build has come. Only jobs that have to run are counted.

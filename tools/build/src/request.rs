@@ -30,17 +30,20 @@ impl Request {
         flags::check(&flags).map_err(Error::Usage)?;
         let settings = Arc::new(Settings { dir: cwd.into(), flags, only: None });
         let mut modules = Vec::new();
+        let mut add = |name: &str, origin| {
+            module::check_name(name).map_err(Error::Usage)?;
+            let (name, settings, variant) = (name.into(), settings.clone(), Vec::new());
+            modules.push(Module { name, origin, settings, variant });
+            Ok::<(), Error>(())
+        };
         for file in &build.files {
             let source = module::check_source(&paths::text(file)?, cwd).map_err(Error::Usage)?;
-            let name = module::stem(&source);
-            module::check_name(name).map_err(Error::Usage)?;
-            let (name, settings) = (name.into(), settings.clone());
-            modules.push(Module {
-                name,
-                origin: Origin::Source(source),
-                settings,
-                variant: Vec::new(),
-            });
+            add(module::stem(&source), Origin::Source(source.clone()))?;
+        }
+        for (name, files) in &build.modules {
+            let files = files.iter().map(|file| paths::text(file)).collect::<Result<Vec<_>>>()?;
+            let origin = module::check_sources(&files, cwd);
+            add(name, origin.map_err(|why| Error::Usage(format!("the module `{name}`: {why}")))?)?;
         }
         let mut fallbacks = Vec::new();
         for path in &build.manifests {

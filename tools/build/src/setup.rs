@@ -210,8 +210,8 @@ impl<'a> Setup<'a> {
             }
         };
         let mut ledger = Ledger::load(&LocalState(cache.clone()), out);
-        let hashes = std::mem::take(&mut ledger.hashes);
-        let context = Context::new(&self.variables, cache, scratch_parent, hashes)?;
+        let remembered = std::mem::take(&mut ledger.inputs);
+        let context = Context::new(&self.variables, cache, scratch_parent, remembered)?;
         executor::run(&context, &pool, progress, self.start, &options, |executor| {
             body(executor, ledger)
         })

@@ -1,9 +1,5 @@
 //! A line of a journal, as builds, launchers and Python workers append them.
 
-use std::fs::OpenOptions;
-use std::io::{self, Write};
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use hipkiln_build::{Counts, Job};
 use serde::Deserialize;
 
@@ -51,21 +47,4 @@ impl Line {
         let possible = costs.chain([line.time]).all(|time| (0.0..1e11).contains(&time));
         (line.version == 1 && possible).then_some(line)
     }
-}
-
-/// Tells the run above this launcher, if there is one, which targets its line lost.
-pub fn record_dropped(dropped: &[String]) -> io::Result<()> {
-    let path = std::env::var_os("HIPKILN_JOURNAL").unwrap_or_default();
-    if path.is_empty() || dropped.is_empty() {
-        return Ok(());
-    }
-    let line = serde_json::json!({
-        "version": 1,
-        "event": "dropped",
-        "pid": std::process::id(),
-        "time": SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
-        "dropped": dropped,
-    });
-    let mut file = OpenOptions::new().append(true).create(true).open(path)?;
-    file.write_all(format!("{line}\n").as_bytes())
 }

@@ -13,10 +13,12 @@
 
 use std::fs;
 use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use crate::cost::Cost;
 use crate::limits::field;
 use crate::wakeup;
 
@@ -35,7 +37,7 @@ pub(crate) struct Peak {
 impl Peak {
     /// Follows a child that has not been reaped, for as long as that can improve the figure.
     pub fn observe(pid: Pid) -> Peak {
-        let own = high_water_mark("self");
+        let own = own_high_water_mark();
         if own < NEGLIGIBLE {
             return Peak { inherited: 0, sampled: 0 };
         }
@@ -63,6 +65,19 @@ impl Peak {
         let faults = (usage.ru_minflt + usage.ru_majflt) as u64;
         reported.min(self.sampled.max(faults * rustix::param::page_size() as u64))
     }
+}
+
+/// Reading `/proc` for every command costs a tenth of a small job. The kernel's cheap figure is as
+/// good if it is negligible, or once it has been seen to be ours rather than our parent's.
+fn own_high_water_mark() -> u64 {
+    static IS_OURS: AtomicBool = AtomicBool::new(false);
+    let reported = Cost::own().peak_rss_bytes;
+    if reported < NEGLIGIBLE || IS_OURS.load(Ordering::Relaxed) {
+        return reported;
+    }
+    let exact = high_water_mark("self");
+    IS_OURS.store(exact >= reported, Ordering::Relaxed);
+    exact
 }
 
 /// The highest mark of a process and its descendants.

@@ -41,6 +41,17 @@ impl Precompiled {
         if let Some(what) = self.forgotten_push(unit, produced, context) {
             return Some(format!("{what} that the header has pushed"));
         }
+        // A pragma of the source's may have been meant to silence it, and cannot reach it there.
+        let search = &unit.recipe.pipeline.search;
+        let is_warned_of = |path: &&str| {
+            let mut lines = produced.text.lines();
+            search.is_system(path)
+                && lines.any(|line| line.contains(*path) && line.contains("warning: "))
+        };
+        let mut files = self.file.snapshot.dependencies.read().map(|(path, _)| path);
+        if let Some(path) = files.find(is_warned_of) {
+            return Some(format!("there is a warning in {path}"));
+        }
         let possible = context.preambles.headers(&context.inputs, unit);
         let suits = possible.get(self.header.includes.len()).is_some_and(|wanted| {
             wanted.key() == self.header.key() && wanted.unseen.is_subset(&self.header.unseen)
@@ -80,14 +91,17 @@ impl Precompiled {
     fn shadow(&self, unit: &Unit, context: &Context) -> Option<String> {
         let own = &self.header.search();
         let searched: BTreeSet<&str> = own.folders().collect();
-        let others =
-            unit.recipe.pipeline.search.folders().filter(|folder| !searched.contains(folder));
+        let mut others: BTreeSet<&str> = unit.recipe.pipeline.search.folders().collect();
+        others.retain(|folder| !searched.contains(folder));
+        if others.is_empty() {
+            return None;
+        }
         let headers = self.file.snapshot.dependencies.read().map(|(path, _)| path);
         let mut names = context.inputs.names_sought(&unit.dir, own, headers);
         names.extend(self.header.includes.iter().map(|include| include.name.clone()));
         names.retain(|name| !name.starts_with('/'));
         let (mut found, files) = (Dependencies::default(), &context.inputs.files);
-        found.add_searches(files, &unit.dir, &others.collect(), &names);
+        found.add_searches(files, &unit.dir, &others, &names);
         let is_file = |path: &&str| files.kind(&join(&unit.dir, path)) == State::File;
         found.paths().find(is_file).map(String::from)
     }

@@ -1,23 +1,38 @@
-//! Runs steps that read nothing but the outputs of other jobs.
+//! Runs steps that read nothing but the outputs of other jobs, or of a driver.
 
 use std::sync::Arc;
 
 use super::run::{Failure, Produced, Run};
+use crate::context::Context;
+use crate::digest::{Digest, Key};
+use crate::error::Error;
 use crate::recipe::{Recipe, Substitutions};
 
 pub(crate) struct Link {
     pub recipe: Arc<Recipe>,
     pub dir: Arc<str>,
+    /// Further inputs, in the scratch folder. They count by their content alone.
+    pub files: Vec<String>,
 }
 
 impl Link {
+    pub(super) fn key(&self, context: &Context, inputs: &[Digest]) -> crate::Result<Digest> {
+        let mut key = Key::new("link").with(self.recipe.key).with_all(inputs);
+        for path in &self.files {
+            let content = context.inputs.files.digest(path);
+            key = key.with(content.ok_or_else(|| Error::Io(format!("cannot read {path}")))?);
+        }
+        Ok(key.finish())
+    }
+
     pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
         let steps = &self.recipe.pipeline.steps;
         let outputs: Vec<String> =
             (0..steps.len()).map(|n| run.files.path(&format!("{n}.out"))).collect();
+        let inputs = [run.inputs, &self.files].concat();
         let with = Substitutions {
             dir: &self.dir,
-            inputs: run.inputs,
+            inputs: &inputs,
             outputs: &outputs,
             ..Default::default()
         };

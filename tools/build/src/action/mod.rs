@@ -52,7 +52,7 @@ impl Action {
                 Key::new("macros").with(header.key()).with_all(&header.unseen).finish()
             }
             Action::Compile(unit) => compile::key(unit, context, inputs)?,
-            Action::Link(link) => Key::new("link").with(link.recipe.key).with_all(inputs).finish(),
+            Action::Link(link) => link.key(context, inputs)?,
             Action::Remainder(_) => Digest::default(),
         })
     }

@@ -50,6 +50,8 @@ pub(crate) enum Query {
     Host,
     /// Which AMDGPU processors clang knows.
     Processors,
+    /// Only which files a program is made of. It is not run.
+    Tool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -115,6 +117,10 @@ impl Probe {
                 Err(why) => Answer { unfamiliar: Some(why), ..Answer::default() },
             },
             Query::Host => Answer::one(self.host(context, &commands, &printed), String::new()),
+            Query::Tool => {
+                let steps = vec![Step { program: self.program.clone(), args: Vec::new() }];
+                Answer::one(Pipeline { steps, ..Pipeline::default() }, String::new())
+            }
             Query::Processors => Answer { text: printed.clone(), ..Answer::default() },
         };
 
@@ -166,6 +172,7 @@ impl Probe {
         let question = match self.query {
             Query::Steps => format!("-Wno-unused-command-line-argument -D{DEFINE}"),
             Query::Line { .. } => format!("-D{DEFINE}"),
+            Query::Tool => return Ok(String::new()),
             Query::Host => "-w -x c++ -E -dM -v".into(),
             Query::Processors => {
                 "--target=amdgcn-amd-amdhsa -nogpulib --print-supported-cpus".into()

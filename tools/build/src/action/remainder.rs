@@ -6,12 +6,14 @@ use super::run::{Failure, Produced, Run};
 use crate::paths::{file_name, join};
 use crate::recipe::{Step, Substitutions};
 
+#[derive(Default)]
 pub(crate) struct Remainder {
     pub steps: Vec<Step>,
     pub dir: Arc<str>,
     pub defines: Arc<[String]>,
     /// The user's file, which the last step writes itself.
     pub output: String,
+    pub variables: Vec<(&'static str, String)>,
 }
 
 impl Remainder {
@@ -22,6 +24,8 @@ impl Remainder {
         let (dir, defines) = (&*self.dir, &*self.defines);
         let with =
             Substitutions { dir, source: "", defines, inputs: run.inputs, outputs: &outputs };
+        let variables: Vec<_> =
+            self.variables.iter().map(|(name, value)| (*name, &**value)).collect();
         for step in &self.steps {
             // The driver does this too, as an archiver would add to the members that are there.
             if step.texts().next().is_some_and(|mode| mode.starts_with("rcs"))
@@ -29,7 +33,7 @@ impl Remainder {
             {
                 let _ = std::fs::remove_file(join(dir, &self.output));
             }
-            run.driver(&step.program, step.arguments(&with), &[])?;
+            run.driver(&step.program, step.arguments(&with), &variables)?;
         }
         let uncacheable = Some("it is no HIP compile".into());
         Ok(Produced {

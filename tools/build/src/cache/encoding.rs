@@ -4,6 +4,7 @@ use crate::digest::Digest;
 
 /// Below this a value takes one block or so either way.
 const COMPRESS_FROM: usize = 16 << 10;
+const TRUSTED_SIZE: u64 = 16 << 20;
 const PLAIN: u8 = 0;
 const ZSTD: u8 = 1;
 
@@ -20,7 +21,11 @@ pub(super) fn pack(value: &[u8]) -> Vec<u8> {
 fn unpack(stored: &[u8]) -> Option<Vec<u8>> {
     match stored.split_first()? {
         (&PLAIN, value) => Some(value.to_vec()),
-        (&ZSTD, packed) => zstd::stream::decode_all(packed).ok(),
+        // In one step is quicker, but a damaged size must not be able to exhaust the memory.
+        (&ZSTD, packed) => match zstd::zstd_safe::get_frame_content_size(packed) {
+            Ok(Some(size @ ..TRUSTED_SIZE)) => zstd::bulk::decompress(packed, size as usize).ok(),
+            _ => zstd::stream::decode_all(packed).ok(),
+        },
         _ => None,
     }
 }

@@ -280,7 +280,7 @@ impl Executor<'_, '_, '_> {
 
     fn needs(&mut self, job: &Job) -> Needs {
         let Job { label, action, .. } = job;
-        let hash = |text: &str| word_hash(text.as_bytes());
+        let hash = |text: &str| word_hash(text.bytes());
         let (kind, module) = (hash(label.kind.name()), hash(&label.module));
         let source = label.source.as_deref().map(hash);
         let last = self.history.get(label);

@@ -198,7 +198,8 @@ struct Node {
 /// Serves a build with [`Build::slurm`](crate::Build::slurm) on one of its nodes.
 pub fn serve_node() -> Result<()> {
     let (starts, sets) = Default::default();
-    let node = Node { files: Files::new(LocalState::default(), Remembered::new()), starts, sets };
+    let node =
+        Node { files: Files::new(LocalState::default(), Remembered::default()), starts, sets };
     Ok(hipkiln_jobs::serve(|question| node.answer(question))?)
 }
 

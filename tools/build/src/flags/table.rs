@@ -64,7 +64,11 @@ const TABLE: &[(Property, &str)] = &[
          -fimplicit-module* -fprebuilt-module* -ivfsoverlay* -iprefix* -iwith* -iframework* -F* \
          -include-pch* -load* -fpass-plugin* --embed-dir* -remap-file* -working-directory*",
     ),
-    (LinkerUntracked, "@* -l* --library* -T* --script* -Map* --Map* --dependency-file*"),
+    (
+        LinkerUntracked,
+        "@* -l* --library* -T* --script* -Map* --Map* --dependency-file* --save-temps* \
+         -save-temps* --opt-remarks* -plugin-opt=opt-remarks* -plugin-opt=dwo_dir=* --time-trace*",
+    ),
     (RecordsFolder, "-fcoverage-mapping -fprofile* -coverage* -ftest-coverage"),
     (FolderValue, "-I -isystem -iquote -idirafter -internal-isystem -internal-externc-isystem"),
     (FrontEndValue, "-D -U -mllvm -target-feature -aux-target-feature"),

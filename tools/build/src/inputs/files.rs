@@ -1,6 +1,6 @@
 //! What this build has seen of the file system. Each file is looked at once, unless asked again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -8,9 +8,10 @@ use std::time::Instant;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
+use super::entries::Entries;
 use crate::cache::LocalState;
 use crate::digest::{Digest, Key};
-use crate::{lock, paths};
+use crate::lock;
 
 /// From this size, a file's hash is worth a record of its own in the cache.
 const LARGE: u64 = 1 << 20;
@@ -49,7 +50,7 @@ impl Stamp {
         }
     }
 
-    fn is_before(self, moment: Moment) -> bool {
+    pub(super) fn is_before(self, moment: Moment) -> bool {
         // A file system that keeps whole seconds may have rounded the time down.
         let rounding = if self.changed % SECOND == 0 { 2 * SECOND } else { 0 };
         self.changed.saturating_add(rounding) < moment.clock
@@ -108,6 +109,14 @@ impl Seen {
     fn is_racy(self) -> bool {
         self.stamp.is_some_and(|stamp| !stamp.is_before(self.at))
     }
+
+    /// The hash, if any later edit is sure to change the stamp.
+    fn lasting(self) -> Option<(Stamp, Digest)> {
+        match self.state {
+            State::Content(digest) if !self.is_racy() => Some((self.stamp?, digest)),
+            _ => None,
+        }
+    }
 }
 
 /// Whether a folder, or a link to one, may have come to this path `since`. Its files look old.
@@ -119,45 +128,12 @@ pub(super) fn was_swapped(path: &str, since: Moment) -> bool {
     })
 }
 
-/// The names in a folder.
-pub(crate) struct Entries {
-    /// In lower case, as some file systems ignore case. `None` if the folder cannot be listed.
-    names: Option<HashSet<String>>,
-    /// `None` if the folder was so new that a further entry could have left its stamp as it was.
-    stamp: Option<Stamp>,
+/// What an earlier build has read, which is good for as long as the stamps are.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Remembered {
+    pub hashes: HashMap<String, (Stamp, Digest)>,
+    pub listings: HashMap<String, Arc<Entries>>,
 }
-
-impl Entries {
-    fn read(path: &str, stamp: Stamp, at: Moment) -> Entries {
-        let lower =
-            |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().to_ascii_lowercase();
-        let names =
-            std::fs::read_dir(path).and_then(|all| all.map(|entry| entry.map(lower)).collect());
-        Entries { names: names.ok(), stamp: stamp.is_before(at).then_some(stamp) }
-    }
-
-    pub fn names(&self) -> Option<&HashSet<String>> {
-        self.names.as_ref()
-    }
-
-    /// Whether a listing can tell if this name is there.
-    pub fn can_list(name: &str) -> bool {
-        name.is_ascii() && !["", ".", ".."].contains(&name)
-    }
-
-    pub fn may_hold(&self, name: &str) -> bool {
-        match &self.names {
-            Some(names) if name.bytes().any(|byte| byte.is_ascii_uppercase()) => {
-                names.contains(&name.to_ascii_lowercase()) || !Entries::can_list(name)
-            }
-            Some(names) => names.contains(name) || !Entries::can_list(name),
-            None => true,
-        }
-    }
-}
-
-/// Hashes from an earlier build, good for as long as the stamps are.
-pub(crate) type Remembered = HashMap<String, (Stamp, Digest)>;
 
 pub(crate) struct Files {
     seen: Mutex<HashMap<String, Seen>>,
@@ -170,7 +146,8 @@ pub(crate) struct Files {
 
 impl Files {
     pub fn new(state: LocalState, remembered: Remembered) -> Files {
-        Files { seen: Mutex::default(), folders: Mutex::default(), remembered, state }
+        let seen = Mutex::new(HashMap::with_capacity(remembered.hashes.len() * 3 / 2));
+        Files { seen, folders: Mutex::default(), remembered, state }
     }
 
     fn seen(&self, path: &str) -> Seen {
@@ -220,7 +197,7 @@ impl Files {
     pub fn listing(&self, path: &str) -> State {
         match self.kind(path) {
             State::Folder => {
-                State::Listing(Key::new("names").with_all(paths::names_in(path)).finish())
+                self.entries(path, true).map_or(State::Absent, |it| State::Listing(it.digest))
             }
             other => other,
         }
@@ -234,8 +211,9 @@ impl Files {
         }
         let at = Moment::now();
         let folder = std::fs::metadata(path).ok().filter(|folder| folder.is_dir());
-        let entries = folder.map(|folder| match known.flatten() {
-            Some(known) if known.stamp == Some(Stamp::of(&folder)) => known,
+        let known = known.flatten().or_else(|| self.remembered.listings.get(path).cloned());
+        let entries = folder.map(|folder| match known {
+            Some(known) if known.match_stamp(Stamp::of(&folder)) => known,
             _ => Arc::new(Entries::read(path, Stamp::of(&folder), at)),
         });
         lock(&self.folders).insert(path.to_owned(), entries.clone());
@@ -244,7 +222,9 @@ impl Files {
 
     fn hash(&self, path: &str, seen: Seen) -> State {
         let stamp = seen.stamp.filter(|_| !seen.is_racy());
-        if let Some(&(_, digest)) = self.remembered.get(path).filter(|old| Some(old.0) == stamp) {
+        if let Some(&(_, digest)) =
+            self.remembered.hashes.get(path).filter(|old| Some(old.0) == stamp)
+        {
             return State::Content(digest);
         }
         let large = stamp.filter(|stamp| stamp.size >= LARGE);
@@ -306,22 +286,40 @@ impl Files {
         read.map(|(path, _)| path.clone()).collect()
     }
 
-    /// The hashes that it was given.
+    /// What it was given.
     pub fn remembered(&self) -> &Remembered {
         &self.remembered
     }
 
-    /// The hashes worth keeping for the next build, and whether any is new.
-    pub fn to_remember(&self) -> (Remembered, bool) {
-        let seen = lock(&self.seen);
-        let sure = seen.iter().filter_map(|(path, seen)| match (seen.state, seen.stamp) {
-            (State::Content(digest), Some(stamp)) if !seen.is_racy() => {
-                Some((path, (stamp, digest)))
+    /// Whether [`Files::to_remember`] would give anything that was not remembered already.
+    pub fn has_news(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let Remembered { hashes, listings } = &self.remembered;
+        for (path, seen) in lock(&self.seen).iter() {
+            if seen.lasting().is_some_and(|hash| hashes.get(path) != Some(&hash)) && is_wanted(path)
+            {
+                return true;
             }
-            _ => None,
-        });
-        let news = sure.clone().any(|(path, known)| self.remembered.get(path) != Some(&known));
-        (sure.map(|(path, known)| (path.clone(), known)).collect(), news)
+        }
+        for (path, entries) in lock(&self.folders).iter() {
+            let Some(entries) = entries.as_ref().filter(|it| it.are_lasting()) else { continue };
+            if listings.get(path).is_none_or(|old| !Arc::ptr_eq(old, entries)) && is_wanted(path) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// What is worth keeping of these paths for the next build.
+    pub fn to_remember(&self, is_wanted: impl Fn(&str) -> bool) -> Remembered {
+        let mut kept = Remembered::default();
+        for (path, seen) in lock(&self.seen).iter().filter(|(path, _)| is_wanted(path)) {
+            kept.hashes.extend(seen.lasting().map(|hash| (path.clone(), hash)));
+        }
+        for (path, entries) in lock(&self.folders).iter().filter(|(path, _)| is_wanted(path)) {
+            let entries = entries.clone().filter(|entries| entries.are_lasting());
+            kept.listings.extend(entries.map(|entries| (path.clone(), entries)));
+        }
+        kept
     }
 }
 
@@ -332,7 +330,7 @@ mod tests {
     #[test]
     fn only_a_file_left_alone_counts_as_steady() {
         let folder = tempfile::tempdir().unwrap();
-        let files = Files::new(LocalState::default(), Remembered::new());
+        let files = Files::new(LocalState::default(), Remembered::default());
         let [kept, edited, born, removed] = ["kept", "edited", "born", "removed"]
             .map(|name| format!("{}/{name}", folder.path().display()));
         for path in [&kept, &edited, &removed] {

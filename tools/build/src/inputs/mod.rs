@@ -2,10 +2,13 @@
 
 mod dependencies;
 pub(crate) mod depfile;
+mod entries;
 mod files;
+pub(crate) mod leading;
 mod lexer;
 mod names;
 pub(crate) mod scan;
+mod scans;
 mod search;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -13,8 +16,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use self::dependencies::Dependencies;
 use self::depfile::Listed;
-pub(crate) use self::files::{Entries, Files, Moment, Remembered, Stamp, State};
+pub(crate) use self::entries::Entries;
+pub(crate) use self::files::{Files, Moment, Remembered, Stamp, State};
 use self::scan::{Include, Scan};
+pub(crate) use self::scans::Scans;
 pub(crate) use self::search::Search;
 use crate::digest::{Digest, Key, encode};
 use crate::error::Result;
@@ -60,7 +65,7 @@ pub(crate) type Verdict = std::result::Result<Arc<Snapshot>, String>;
 
 pub(crate) struct Inputs {
     pub files: Files,
-    scans: Mutex<HashMap<Digest, Arc<Scan>>>,
+    pub scans: Scans,
     snapshots: Mutex<HashMap<Digest, Arc<Snapshot>>>,
     /// By the job's folder and the blob.
     verdicts: Mutex<HashMap<(String, Digest), Verdict>>,
@@ -81,14 +86,7 @@ impl Inputs {
     }
 
     pub fn scan(&self, path: &str) -> Option<Arc<Scan>> {
-        let digest = self.files.digest(path)?;
-        if let Some(scan) = lock(&self.scans).get(&digest) {
-            return Some(scan.clone());
-        }
-        let text = std::fs::read(path).ok()?;
-        let scan = Arc::new(scan::scan(&text));
-        lock(&self.scans).insert(Digest::of(&text), scan.clone());
-        Some(scan)
+        self.scans.get(path, self.files.digest(path)?)
     }
 
     /// Each file that a job in `dir` has read, with its scan.

@@ -2,24 +2,23 @@
 //!
 //! Conditions are not evaluated, so every answer errs towards "it might".
 
+use std::collections::{BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::leading::{Leading, Preamble};
 use super::lexer::{self, Token, Token::*};
 
 const READS_FROM_ASSEMBLY: &str = "includes a file from inline assembly";
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Include {
     pub name: String,
     pub quoted: bool,
 }
 
-/// A line at the top of a file, before any code or condition.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Leading {
-    Include(Include),
-    Define(String),
-}
-
-#[derive(Debug, Default)]
+/// Scans are kept in the cache, so a change to what they find needs a new cache format.
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Scan {
     /// Every header that is named, whether to include it or to ask if it exists.
     pub includes: Vec<Include>,
@@ -28,8 +27,10 @@ pub(crate) struct Scan {
     /// Quoted names that a macro asks `__has_include` about.
     pub queries_in_macros: Vec<String>,
     /// Why a compile that reads it cannot be cached.
+    #[serde(skip)]
     pub uncacheable: Option<&'static str>,
     /// Something in it that acts otherwise in a precompiled header, and that no trial can show.
+    #[serde(skip)]
     pub unportable: Option<&'static str>,
     /// The names in its `#pragma push_macro` lines.
     pub pushed_macros: Vec<String>,
@@ -44,6 +45,13 @@ pub(crate) struct Scan {
     pub leading: Vec<Leading>,
     /// It holds nothing but its guard and the leading lines.
     pub only_leading: bool,
+}
+
+impl Scan {
+    /// The two reasons are lost in storing, so the few files that have one are scanned every time.
+    pub fn can_be_stored(&self) -> bool {
+        self.uncacheable.is_none() && self.unportable.is_none()
+    }
 }
 
 pub(crate) fn scan(text: &[u8]) -> Scan {
@@ -61,26 +69,31 @@ pub(crate) fn uncacheable_macro(define: &str) -> Option<String> {
     Some(format!("the macro {} {why}", name.trim_start_matches("-D")))
 }
 
-/// The hashes of all identifiers outside comments and literals, sorted.
-pub(crate) fn words(text: &[u8]) -> Vec<u32> {
-    let text = lexer::splice(text);
-    let mut words = Vec::new();
-    lexer::lines(&text, |line| {
+/// Adds the hashes of all identifiers outside comments and literals.
+pub(crate) fn add_words(text: &[u8], words: &mut HashSet<u32>) {
+    lexer::lines(&lexer::splice(text), |line| {
         for token in line {
             if let Word(word) = token {
-                words.push(word_hash(word));
+                words.insert(word_hash(word.iter().copied()));
             }
         }
     });
-    words.sort_unstable();
-    words.dedup();
-    words.shrink_to_fit();
-    words
+}
+
+/// The macros that a text defines or undefines, on any condition.
+pub(crate) fn changed_macros(text: &[u8]) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    lexer::lines(&lexer::splice(text), |line| {
+        if let [Mark(b'#'), Word(b"define" | b"undef"), Word(name), ..] = line {
+            names.insert(string(name));
+        }
+    });
+    names
 }
 
 /// FNV-1a. A collision makes a name look used, which is the safe side.
-pub(crate) fn word_hash(word: &[u8]) -> u32 {
-    word.iter().fold(0x811c_9dc5, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+pub(crate) fn word_hash(word: impl Iterator<Item = u8>) -> u32 {
+    word.fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
 #[derive(Default, PartialEq)]
@@ -98,7 +111,7 @@ struct Reader {
     scan: Scan,
     guard: Guard,
     depth: u32,
-    past_leading: bool,
+    preamble: Preamble,
     /// The string literals since the last punctuation, joined as the compiler would join them.
     literals: Vec<u8>,
 }
@@ -144,8 +157,9 @@ impl Reader {
             _ => {}
         }
         match leading {
-            Some(leading) if !self.past_leading => self.scan.leading.push(leading),
-            _ => self.past_leading |= !part_of_guard,
+            _ if part_of_guard && leading.is_none() => {}
+            Some(leading) => self.preamble.add(leading),
+            None => self.preamble.add_other(directive, rest),
         }
     }
 
@@ -172,7 +186,7 @@ impl Reader {
                 (Guard::Open, true)
             }
             (Guard::Tested(_), _) => {
-                self.past_leading = true;
+                self.preamble.has_ended = true;
                 (Guard::None, false)
             }
             (Guard::Open, _) if self.depth == 0 => (Guard::Closed, true),
@@ -258,7 +272,8 @@ impl Reader {
             self.scan.uncacheable = Some("names a header that is not UTF-8");
         }
         self.scan.guarded |= self.guard == Guard::Closed;
-        self.scan.only_leading = !self.past_leading;
+        self.scan.only_leading = !self.preamble.has_ended;
+        self.scan.leading = self.preamble.lines;
         self.scan
     }
 }
@@ -357,6 +372,25 @@ mod tests {
     }
 
     #[test]
+    fn leading_lines_go_on_past_what_only_silences_some_compiler() {
+        let count = |text: &str| scan(format!("{text}\n#include <z>").as_bytes()).leading.len();
+        assert_eq!(count("#if defined(_WIN32) && __NVCC__\n#pragma nv_diag_suppress 1\n#endif"), 1);
+        assert_eq!(
+            count("#ifdef __clang__\n#pragma GCC diagnostic ignored \"-Wa\"\n#else\n#endif"),
+            2
+        );
+        for text in [
+            "#ifdef __clang__\n#include <a>\n#endif",
+            "#ifdef __clang__\n#define A\n#endif",
+            "#ifdef __clang__\n#elif EOF\n#endif",
+            "#ifdef EOF\n#endif",
+            "#pragma clang diagnostic error \"-Wa\"",
+        ] {
+            assert_eq!(count(text), 0, "{text}");
+        }
+    }
+
+    #[test]
     fn a_pushed_macro_is_either_named_or_refused() {
         let plain = scan(b"#pragma push_macro(\"A\")");
         assert_eq!((plain.pushed_macros, plain.unportable), (vec!["A".into()], None));
@@ -372,7 +406,8 @@ mod tests {
         ];
         hipkiln_hostile::check(&samples, |bytes| {
             let found = scan(bytes);
-            assert!(words(bytes).is_sorted());
+            add_words(bytes, &mut HashSet::new());
+            changed_macros(bytes);
             assembly_directives(bytes);
             // Nothing that follows can hide an include.
             let first = scan(&[b"#include <first>\n", bytes].concat());

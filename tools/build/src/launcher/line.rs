@@ -10,6 +10,9 @@ use crate::recipe::transcript::UNIT;
 
 const SUFFIXES: [&str; 9] = ["hip", "cu", "cpp", "cc", "cxx", "C", "c", "s", "S"];
 
+/// What makes a line that links only compile its sources.
+const COMPILE_ONLY: [&str; 2] = ["-c", "-Qunused-arguments"];
+
 /// A line that seems to compile HIP or AMDGPU assembly. The driver has the last word on that.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct CommandLine {
@@ -27,6 +30,15 @@ pub(super) struct CommandLine {
     /// `-parallel-jobs`.
     pub jobs: Option<usize>,
     pub id: UnitId,
+    /// For a line that links with `-fgpu-rdc`. The other fields then only compile its sources.
+    pub device_link: Option<DeviceLink>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct DeviceLink {
+    /// All the line's arguments.
+    pub words: Vec<String>,
+    pub has_sources: bool,
 }
 
 /// The id that all passes of a compile share. It stays out of their recipes, as no header sees it.
@@ -80,7 +92,16 @@ impl CommandLine {
             (has(Property::DeviceOnly), has(Property::Relocatable));
         let compiles_only = line.args.iter().any(|arg| arg == "-c");
         if is_relocatable && !compiles_only && !is_device_only && other_mode.is_none() {
-            return Err(Reason::Option("a link with -fgpu-rdc".into()));
+            if line.depfile.is_some() {
+                return Err(Reason::Option("a depfile for a link with -fgpu-rdc".into()));
+            }
+            let has_sources = !sources.is_empty();
+            line.device_link = Some(DeviceLink { words: words.to_vec(), has_sources });
+            line.args.extend(COMPILE_ONLY.map(String::from));
+            if !has_sources {
+                line.source = line.output.get_or_insert("a.out".into()).clone();
+                return Ok(line);
+            }
         }
         let likely = sources.iter().find(|(place, _)| suffix(&line.args[*place]).is_some());
         let &(place, _) = likely.or(sources.first()).ok_or(Reason::NotHip)?;
@@ -269,7 +290,7 @@ mod tests {
             ("a.o b.o -o app", "it is no HIP compile"),
             ("--version", "it is no HIP compile"),
             ("", "it is no HIP compile"),
-            ("a.o -fgpu-rdc -o app", "a link with -fgpu-rdc"),
+            ("k.hip -MD -fgpu-rdc -o app", "a depfile for a link with -fgpu-rdc"),
             ("-c k.hip -E", "-E"),
             ("-c k.hip -o", "the line is not understood"),
             ("-c k.hip -o -", "-o -"),
@@ -292,6 +313,10 @@ mod tests {
             let _ = (flags::check(&words), flags::rebase(&words, "/none"));
             let Ok(line) = CommandLine::parse(&words, bytes.len() % 2 == 0) else { return false };
             // It reads and writes the files that were named, and invents no argument.
+            if let Some(link) = line.device_link {
+                assert_eq!(link.words, words);
+                return true;
+            }
             assert!(words.contains(&line.source) && line.output.as_deref() != Some("-"));
             assert!(line.args.iter().all(|arg| arg == UNIT || words.contains(arg)));
             true

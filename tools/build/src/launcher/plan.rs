@@ -50,7 +50,7 @@ pub(super) fn jobs(
             let unit = Unit { recipe, dir, source: source.clone(), defines: defines.clone(), id };
             (if is_assembly { Kind::Assemble } else { Kind::Compile }, Action::Compile(unit))
         } else {
-            (Kind::Link, Action::Link(Link { recipe, dir }))
+            (Kind::Link, Action::Link(Link { recipe, dir, files: Vec::new() }))
         };
         let (module, target) = (module::stem(&source).into(), target.or(Some(Target::Host)));
         planned.push((
@@ -67,7 +67,8 @@ pub(super) fn jobs(
         let output = line.output.clone().unwrap_or_default();
         let module = paths::file_name(line.output.as_ref().unwrap_or(&line.source)).into();
         let label = Label { kind: Kind::Link, module, target: Some(Target::Host), source: None };
-        let action = Remainder { steps: remainder.steps, dir: dir.clone(), defines, output };
+        let (steps, variables) = (remainder.steps, Vec::new());
+        let action = Remainder { steps, dir: dir.clone(), defines, output, variables };
         planned.push((Job::new(label, Action::Remainder(Box::new(action))), remainder.inputs));
     }
     // Nothing is added until every pass has been accepted.

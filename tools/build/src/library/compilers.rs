@@ -26,7 +26,9 @@ pub(super) enum Purpose {
     Generated,
     /// To make an object of a generated file.
     Part,
-    /// To link such objects.
+    /// To make bitcode of one of a module's several sources.
+    Relocatable,
+    /// To link such objects, or such bitcode.
     Link,
 }
 
@@ -93,7 +95,7 @@ impl<'a> Compilers<'a> {
                     .uncacheable
                     .as_deref()
                     .unwrap_or("the compiler has no link step");
-                return Err(Error::Toolchain(format!("cannot link generated files: {why}")));
+                return Err(Error::Toolchain(format!("cannot link the parts of a module: {why}")));
             };
             recipe = executor
                 .context
@@ -114,6 +116,9 @@ impl<'a> Compilers<'a> {
         let (query, mut words) = self.command(executor.context, &settings.dir, language, target)?;
         match purpose {
             Purpose::Source => words.extend(settings.flags.iter().cloned()),
+            Purpose::Relocatable => {
+                words.extend(settings.flags.iter().cloned().chain(["-fgpu-rdc".into()]))
+            }
             _ => words.extend(flags::rebase(&settings.flags, &settings.dir)),
         }
         targets::check_code_object_version(target, &words)?;

@@ -8,6 +8,7 @@ mod outputs;
 mod plan;
 mod results;
 mod slots;
+mod unity;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use self::slots::{Slot, not_for_assembly};
 use crate::action::{Action, Answer, Generate, Link};
 use crate::artifact::Artifact;
 use crate::atomic;
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::executor::{Executor, Finished};
 use crate::graph::Job;
@@ -34,7 +36,7 @@ use crate::paths::join;
 use crate::recipe::{Recipe, Unit};
 use crate::toolchain::Toolchain;
 
-/// Includes all generated HIP files, for the targets whose code is not linked from parts.
+/// Includes all the HIP files of a module, for the targets whose code is not linked from parts.
 const UNITY: &str = ".all.hip";
 
 /// What a generator wrote for one target.
@@ -141,7 +143,8 @@ impl<'a> Library<'a> {
     }
 
     fn is_linked(&self, slot: usize) -> bool {
-        self.generated.contains_key(&slot) && self.slots[slot].target.amd().is_some()
+        let Slot { module, target } = self.slots[slot];
+        target.amd().is_some() && !matches!(self.modules[module].origin, Origin::Source(_))
     }
 
     /// Adds a slot's next jobs. If a recipe is still missing, this is called again when it is known.
@@ -154,9 +157,19 @@ impl<'a> Library<'a> {
             target: Some(target),
             source: None,
         };
+        let joined;
         let (dir, sources, purpose) = match (&module.origin, self.generated.get(&slot)) {
             (Origin::Source(source), _) => {
                 (&module.settings.dir, std::slice::from_ref(source), Purpose::Source)
+            }
+            (Origin::Sources(sources), _) if target.amd().is_some() => {
+                (&module.settings.dir, &sources[..], Purpose::Relocatable)
+            }
+            (Origin::Sources(sources), _) => {
+                let text = unity::text(&module.settings.dir, sources, &module.settings.dir)?;
+                let Context { state, scratch, .. } = executor.context;
+                joined = [join(&state.unpack(&[(UNITY, &text)], scratch)?, UNITY).into()];
+                (&module.settings.dir, &joined[..], Purpose::Source)
             }
             (_, Some(Generated { dir, sources })) if target.amd().is_some() => {
                 (dir, &sources[..], Purpose::Part)
@@ -212,15 +225,18 @@ impl<'a> Library<'a> {
         }
         let goal =
             Goal { label, slot, delivered: self.results.outputs.delivered(&module.name, target) };
-        if purpose != Purpose::Part {
+        // Only the link of a HIP source tells lld how to generate code.
+        let link_like = if purpose == Purpose::Part { Language::Assembly } else { Language::Hip };
+        if matches!(purpose, Purpose::Source | Purpose::Generated) {
             plan::whole(&mut executor.graph, goal, units.swap_remove(0));
         } else if let Some(link) = self.compilers.choose(
             executor,
             slot,
             &module.settings,
-            (Purpose::Link, Language::Assembly, target),
+            (Purpose::Link, link_like, target),
         )? {
-            let link = Link { recipe: link.recipe, dir: module.settings.dir.clone() };
+            let link =
+                Link { recipe: link.recipe, dir: module.settings.dir.clone(), files: Vec::new() };
             plan::linked(&mut executor.graph, goal, units, link);
         }
         Ok(())
@@ -244,8 +260,7 @@ impl<'a> Library<'a> {
             sources.clear();
         }
         if target.amd().is_none() && sources.len() > 1 {
-            let text: String =
-                sources.iter().map(|name| format!("#include \"{name}\"\n")).collect();
+            let text = unity::text(&generate.out(), &sources, "")?;
             atomic::replace(join(&generate.out(), UNITY).as_ref(), text.as_bytes())?;
             sources = vec![UNITY.into()];
         }

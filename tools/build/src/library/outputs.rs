@@ -20,8 +20,7 @@ pub(crate) struct Ledger {
     /// Each output file as it was left, and what it was made from. They are listed by a short hash
     /// of the name, and the stamp tells two files of one hash apart.
     files: HashMap<u64, (Stamp, Receipt)>,
-    /// The hashes of the inputs.
-    pub hashes: Remembered,
+    pub inputs: Remembered,
 }
 
 impl Ledger {
@@ -179,9 +178,9 @@ impl Outputs {
     }
 
     pub fn save(mut self, context: &Context) {
-        let (hashes, any_new) = context.inputs.files.to_remember();
-        if self.temporary.is_some() && (self.changed || any_new) {
-            self.ledger.hashes = hashes;
+        let files = &context.inputs.files;
+        if self.temporary.is_some() && (self.changed || files.has_news(|_| true)) {
+            self.ledger.inputs = files.to_remember(|_| true);
             context.state.put(Ledger::key(&self.folder), &self.ledger);
         }
     }

@@ -84,7 +84,7 @@ mod tests {
         };
         let label = Label { kind: Kind::Compile, module: "m".into(), target: None, source: None };
         let mut graph = Graph::default();
-        let link = Link { recipe: link, dir: "/".into() };
+        let link = Link { recipe: link, dir: "/".into(), files: Vec::new() };
         linked(
             &mut graph,
             Goal { label, slot: 7, delivered: None },

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::header::{Header, LeadingInclude};
+use crate::cache::LocalState;
 use crate::digest::{Digest, Key};
 use crate::flags::define_name;
-use crate::inputs::scan::{self, Include, Leading};
+use crate::inputs::leading::Leading;
+use crate::inputs::scan::{self, Include};
 use crate::inputs::{Entries, Inputs, Search, State};
 use crate::lock;
 use crate::paths::{below, canonical, join, parent};
@@ -26,13 +28,18 @@ struct Position {
 }
 
 /// Files that some includes may reach, with every condition taken as true.
+#[derive(Default)]
 struct Closure {
     id: Digest,
     files: HashSet<Path>,
     /// The folders of the search in which any of them is found.
     folders: HashSet<Path>,
     bytes: u64,
-    mentions: Mutex<HashMap<String, bool>>,
+    /// The closure of the includes before the last, and the files that the last one adds.
+    base: Option<Arc<Closure>>,
+    added: Vec<Path>,
+    /// The sorted hashes of the identifiers in the added files.
+    words: OnceLock<Vec<u32>>,
 }
 
 type Path = Arc<str>;
@@ -40,10 +47,10 @@ type Path = Arc<str>;
 /// A file by its canonical path, and the folder of the search in which it was found.
 type Found = (Path, Option<Path>);
 
-/// The folders of a search, by the first component of the names that they may hold.
+/// The folders of a search, by the hash of the first component of the names that they may hold.
 #[derive(Default)]
 struct Index {
-    by_entry: HashMap<String, Vec<Path>>,
+    by_entry: HashMap<u32, Vec<Path>>,
     /// Those that cannot be listed.
     opaque: Vec<Path>,
     all: Vec<Path>,
@@ -68,8 +75,9 @@ pub(crate) struct Preambles {
     indexes: Memo<Digest, Arc<Index>>,
     /// By the whole recipe and the closure.
     front_ends: Memo<(Digest, Digest), Arc<Recipe>>,
-    words: Memo<Path, Arc<[u32]>>,
     canonical: Memo<String, Option<String>>,
+    /// Keeps the closures' words for the next process.
+    state: LocalState,
 }
 
 struct Walk<'a> {
@@ -83,40 +91,56 @@ struct Walk<'a> {
     positions: Vec<Position>,
     defined: Vec<String>,
     entered: Vec<String>,
+    /// Whether a pragma has switched a warning off.
+    ignores_warning: bool,
 }
 
 impl Preambles {
+    pub fn new(state: LocalState) -> Preambles {
+        Preambles { state, ..Preambles::default() }
+    }
+
     /// The headers that `unit` could use: the wrapper alone, and then with ever more includes.
     pub fn headers(&self, inputs: &Inputs, unit: &Unit) -> Vec<Header> {
         let search = &unit.recipe.pipeline.search;
         let place = Key::new("place").with(&*unit.dir).with_all(search.folders()).finish();
-        let (files, folders, mentions) = Default::default();
-        let wrapper = Arc::new(Closure { id: place, files, folders, bytes: 0, mentions });
-        let (positions, defined, entered) = Default::default();
-        let mut walk =
-            Walk { inputs, memos: self, unit, search, place, wrapper, positions, defined, entered };
+        let wrapper = Arc::new(Closure { id: place, ..Closure::default() });
+        let (positions, defined, entered, ignores_warning) = Default::default();
+        let mut walk = Walk {
+            inputs,
+            memos: self,
+            unit,
+            search,
+            place,
+            wrapper,
+            positions,
+            defined,
+            entered,
+            ignores_warning,
+        };
         walk.wrapper = walk.extend(&walk.wrapper, WRAPPER);
         if search.forced.len() == 1 {
             walk.through(&unit.source);
         }
 
         let mut includes = Vec::new();
-        let mut headers = vec![self.header(unit, &walk.wrapper, Vec::new(), Vec::new())];
+        let mut headers = vec![self.header(inputs, unit, &walk.wrapper, Vec::new(), Vec::new())];
         for Position { include, defined, closure } in walk.positions {
             includes.push(include);
-            headers.push(self.header(unit, &closure, includes.clone(), defined));
+            headers.push(self.header(inputs, unit, &closure, includes.clone(), defined));
         }
         headers
     }
 
     fn header(
         &self,
+        inputs: &Inputs,
         unit: &Unit,
         closure: &Closure,
         includes: Vec<LeadingInclude>,
         defined: Vec<String>,
     ) -> Header {
-        let (defines, dropped) = self.split_defines(unit, closure);
+        let (defines, dropped) = self.split_defines(inputs, unit, closure);
         let unseen: BTreeSet<String> = dropped.into_iter().chain(defined).collect();
         // Without the folders that it has no use for, units whose `-I`s differ can share it.
         let front_end =
@@ -127,7 +151,12 @@ impl Preambles {
     }
 
     /// The unit's `-D`s that these headers may notice, and the names of the others.
-    fn split_defines(&self, unit: &Unit, closure: &Closure) -> (Vec<String>, Vec<String>) {
+    fn split_defines(
+        &self,
+        inputs: &Inputs,
+        unit: &Unit,
+        closure: &Closure,
+    ) -> (Vec<String>, Vec<String>) {
         let (mut kept, mut dropped) = (Vec::new(), Vec::new());
         // A macro that is defined before a name is poisoned may use that name unnoticed.
         let mut bodies: Vec<&str> = unit.recipe.pipeline.steps[0].values_of("-D").collect();
@@ -136,7 +165,7 @@ impl Preambles {
             let name = define_name(define);
             let is_noticed = !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
                 || bodies.iter().any(|body| body.contains(name) || body.contains("##"))
-                || self.mentions(closure, name);
+                || self.mentions(inputs, closure, name);
             if is_noticed {
                 kept.push(define.clone());
             } else {
@@ -146,15 +175,30 @@ impl Preambles {
         (kept, dropped)
     }
 
-    fn mentions(&self, closure: &Closure, name: &str) -> bool {
-        memo(&closure.mentions, name.to_owned(), || {
-            closure.files.iter().any(|file| {
-                let words = || scan::words(&std::fs::read(&**file).unwrap_or_default()).into();
-                memo(&self.words, file.clone(), words)
-                    .binary_search(&scan::word_hash(name.as_bytes()))
-                    .is_ok()
-            })
-        })
+    fn mentions(&self, inputs: &Inputs, closure: &Closure, name: &str) -> bool {
+        let words = closure.words.get_or_init(|| self.words(inputs, &closure.added));
+        words.binary_search(&scan::word_hash(name.bytes())).is_ok()
+            || closure.base.as_ref().is_some_and(|base| self.mentions(inputs, base, name))
+    }
+
+    fn words(&self, inputs: &Inputs, files: &[Path]) -> Vec<u32> {
+        if files.is_empty() {
+            return Vec::new();
+        }
+        let contents: BTreeSet<Digest> =
+            files.iter().filter_map(|file| inputs.files.digest(file)).collect();
+        let key = Key::new("words").with_all(contents).finish();
+        if let Some(words) = self.state.get(key) {
+            return words;
+        }
+        let mut words = HashSet::new();
+        for file in files {
+            scan::add_words(&std::fs::read(&**file).unwrap_or_default(), &mut words);
+        }
+        let mut words = Vec::from_iter(words);
+        words.sort_unstable();
+        self.state.put(key, &words);
+        words
     }
 }
 
@@ -186,6 +230,10 @@ impl Walk<'_> {
                 self.defined.push(name.clone());
                 !known
             }
+            Leading::IgnoreWarning => {
+                self.ignores_warning = true;
+                true
+            }
             Leading::Include(include) => {
                 self.entered.len() < MOST_INCLUDES && self.include(include, path)
             }
@@ -215,9 +263,11 @@ impl Walk<'_> {
         }
         let closure =
             self.extend(self.positions.last().map_or(&self.wrapper, |last| &last.closure), name);
-        let usable = self.positions.len() < MOST_INCLUDES
+        // The precompiled text is out of such a pragma's reach, but a system header is quiet anyway.
+        let usable = (system || !self.ignores_warning)
+            && self.positions.len() < MOST_INCLUDES
             && self.inputs.scan(&path).is_some_and(|scan| scan.guarded)
-            && !self.defined.iter().any(|name| self.memos.mentions(&closure, name));
+            && !self.defined.iter().any(|name| self.memos.mentions(self.inputs, &closure, name));
         if usable {
             let is_toolchains = is_toolchains(self.inputs, self.search, &path);
             let include = LeadingInclude { name: name.clone(), path, is_toolchains };
@@ -260,10 +310,10 @@ impl Walk<'_> {
                 else {
                     continue;
                 };
-                match entries.names() {
-                    Some(names) => {
-                        for name in names {
-                            index.by_entry.entry(name.clone()).or_default().push(folder.clone());
+                match entries.hashes() {
+                    Some(hashes) => {
+                        for &hash in hashes {
+                            index.by_entry.entry(hash).or_default().push(folder.clone());
                         }
                     }
                     None => index.opaque.push(folder.clone()),
@@ -279,10 +329,9 @@ impl Walk<'_> {
     fn candidates(&self, name: &str, beside: Option<&str>) -> Vec<Found> {
         let (index, first) = (self.index(), name.split('/').next().unwrap_or(name));
         let mut folders: Vec<&Path> = index.opaque.iter().collect();
-        if Entries::can_list(first) {
-            folders.extend(index.by_entry.get(&first.to_ascii_lowercase()).into_iter().flatten());
-        } else {
-            folders.extend(&index.all);
+        match Entries::hash(first) {
+            Some(hash) => folders.extend(index.by_entry.get(&hash).into_iter().flatten()),
+            None => folders.extend(&index.all),
         }
         let places = folders.into_iter().map(|folder| (&**folder, Some(folder.clone())));
         let mut found = Vec::new();
@@ -307,20 +356,22 @@ impl Walk<'_> {
         })
     }
 
-    fn extend(&self, base: &Closure, name: &str) -> Arc<Closure> {
+    fn extend(&self, base: &Arc<Closure>, name: &str) -> Arc<Closure> {
         let id = Key::new("closure").with(base.id).with(name).finish();
         memo(&self.memos.closures, id, || {
             let (mut files, mut folders, mut bytes) =
                 (base.files.clone(), base.folders.clone(), base.bytes);
-            let mut unread = self.candidates(name, None);
+            let (mut unread, mut added) = (self.candidates(name, None), Vec::new());
             while let Some((file, folder)) = unread.pop() {
                 folders.extend(folder);
                 if files.insert(file.clone()) {
                     bytes += self.inputs.files.size(&file);
                     unread.extend(self.children(&file).iter().cloned());
+                    added.push(file);
                 }
             }
-            Arc::new(Closure { id, files, folders, bytes, mentions: Memo::default() })
+            let (base, words) = (Some(base.clone()), OnceLock::new());
+            Arc::new(Closure { id, files, folders, bytes, base, added, words })
         })
     }
 }

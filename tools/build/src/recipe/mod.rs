@@ -65,12 +65,15 @@ impl Pipeline {
     /// The AMDGPU target of the first step.
     pub fn target(&self) -> Option<Target> {
         let step = self.steps.first()?;
-        let mut id = match step.values_of("-target-cpu").next() {
-            Some(processor) => processor.to_owned(),
-            // The triple may name the processor instead, as `amdgpu9.42-amd-amdhsa` does.
-            None => self.triple().split('-').next()?.replace("amdgpu", "gfx").replace('.', ""),
-        };
-        for feature in step.values_of("-target-feature") {
+        let for_linker = |option| step.texts().filter_map(move |text| text.strip_prefix(option));
+        let mut id =
+            match step.values_of("-target-cpu").chain(for_linker("-plugin-opt=mcpu=")).next() {
+                Some(processor) => processor.to_owned(),
+                // The triple may name the processor instead, as `amdgpu9.42-amd-amdhsa` does.
+                None => self.triple().split('-').next()?.replace("amdgpu", "gfx").replace('.', ""),
+            };
+        let linkers = for_linker("-plugin-opt=-mattr=").flat_map(|list| list.split(','));
+        for feature in step.values_of("-target-feature").chain(linkers) {
             if let Some((sign, name @ ("xnack" | "sramecc"))) = feature.split_at_checked(1) {
                 id += &format!(":{name}{sign}");
             }

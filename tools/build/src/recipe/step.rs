@@ -77,6 +77,11 @@ impl Step {
         matches!(file_name(&self.program), "lld" | "ld.lld")
     }
 
+    /// For a linker, as a job has one token. The output does not depend on the number of threads.
+    pub fn use_one_thread(&mut self) {
+        self.args.push(Arg::Text("--threads=1".into()));
+    }
+
     /// Without inputs, an input's placeholder is left out together with its option.
     pub fn arguments(&self, with: &Substitutions) -> Vec<String> {
         let mut args = Vec::with_capacity(self.args.len() + 16);

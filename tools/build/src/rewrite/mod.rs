@@ -10,6 +10,7 @@ use hipkiln_object::AmdTarget;
 use self::kind::Kind;
 use self::retarget::{Outcome, retarget};
 use crate::error::{Error, Result};
+use crate::journal::Journal;
 use crate::log::Log;
 use crate::progress::{Event, Progress};
 use crate::targets::{List, Support};
@@ -24,8 +25,6 @@ const ONLY_TARGETS: &str = "HIPKILN_ONLY_TARGETS";
 pub struct Rewritten {
     /// The compiler and its arguments.
     pub command: Vec<OsString>,
-    /// The targets that a compile named, and no longer does.
-    pub dropped: Vec<String>,
     /// Whether it compiles HIP from files. One that reads a pipe is left out, because it must not
     /// wait for a turn that the pipe's writer has.
     pub compiles_hip: bool,
@@ -33,8 +32,7 @@ pub struct Rewritten {
 
 /// Holds `command`, a compiler and its arguments, to `HIPKILN_ONLY_TARGETS`.
 pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewritten> {
-    let mut line =
-        Rewritten { command: command.to_vec(), dropped: Vec::new(), compiles_hip: false };
+    let mut line = Rewritten { command: command.to_vec(), compiles_hip: false };
     let variables = Variables::of_process();
     let (Some((compiler, given)), Ok(dir)) = (command.split_first(), paths::current_dir()) else {
         return Ok(line);
@@ -63,8 +61,8 @@ pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewr
             }
             line.command.truncate(1);
             line.command.extend(restore(&args, given, &expansions));
-            if kind == Kind::Compile {
-                line.dropped = dropped;
+            if kind == Kind::Compile && !dropped.is_empty() {
+                Journal::named(progress).event(Event::Dropped(&dropped));
             }
             return Ok(line);
         }

@@ -11,7 +11,6 @@ use hipkiln_build::{Event, Launched, Rewritten};
 use hipkiln_jobs::Slots;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-use crate::journal;
 use crate::output::tell;
 
 #[derive(clap::Args)]
@@ -34,11 +33,7 @@ pub fn run(Args { command }: Args) -> anyhow::Result<()> {
         _ => {}
     };
     let (cache, command) = other_cache::split(&command);
-    let Rewritten { command, dropped, compiles_hip, .. } =
-        hipkiln_build::rewrite(command, &mut show)?;
-    if let Err(error) = journal::record_dropped(&dropped) {
-        tell(format_args!("hipkiln: cannot append to HIPKILN_JOURNAL: {error}"));
-    }
+    let Rewritten { command, compiles_hip, .. } = hipkiln_build::rewrite(command, &mut show)?;
     match hipkiln_build::launch(&command, &mut show)? {
         Launched::Compiled => Ok(()),
         Launched::Failed => exit(1),

@@ -22,8 +22,8 @@ pub fn program(path: &str) -> &str {
 pub fn job(program: &str, arguments: &[String]) -> Option<Job> {
     let line = Arguments(arguments.get(1..)?);
     let (kind, target, source) = match program {
-        // The driver only prints its steps.
-        _ if line.has("-###") => return None,
+        // The driver only prints its steps, or hipkiln only checks a header's macros.
+        _ if line.has("-###") || line.has("-Eonly") => return None,
         "lld" => {
             let features = line.joined("-plugin-opt=-mattr=").flat_map(|list| list.split(','));
             ("link", target_id(line.joined("-plugin-opt=mcpu=").next()?, features), None)

@@ -61,13 +61,18 @@ pub fn gather(journal: Option<&Path>, start: f64, seen: Vec<Seen>) -> Gathered {
     for Seen { job, lineage } in seen.into_iter().filter(|seen| !journaled(seen)) {
         // A run that only measures has no journal in which to hear of launchers.
         let was_offered = journal.is_none() || lineage.iter().any(|pid| launchers.contains(pid));
-        let is_probe = job.source.as_deref().is_some_and(is_cmake_probe);
-        let is_for_gpu = job.kind == "compile" && job.target.starts_with("gfx") && !is_probe;
-        bypassed += usize::from(is_for_gpu && !was_offered);
+        bypassed += usize::from(is_gpu_compile(&job) && !was_offered);
         jobs.push(job);
     }
     report::assign_lanes(&mut jobs);
     Gathered { jobs, compiles, bypassed, dropped }
+}
+
+/// Whether it compiles one of the project's own sources for an AMD GPU.
+pub fn is_gpu_compile(job: &Job) -> bool {
+    job.kind == "compile"
+        && job.target.starts_with("gfx")
+        && !job.source.as_deref().is_some_and(is_cmake_probe)
 }
 
 /// Reads the journal, and copies it to an outer run's, which would otherwise miss these jobs.

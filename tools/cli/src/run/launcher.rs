@@ -4,20 +4,23 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hipkiln_build::is_cmake_probe;
-
 use super::environment::{get, on_path};
+use super::jobs::is_gpu_compile;
 use crate::cc::other_cache::is_cache;
 use crate::output::tell;
 use crate::report::Saved;
 
-pub const CMAKE_COMPILES: [&str; 2] =
-    ["CMAKE_HIP_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"];
-pub const CMAKE_LINKS: [&str; 2] = ["CMAKE_HIP_LINKER_LAUNCHER", "CMAKE_CXX_LINKER_LAUNCHER"];
+/// A link matters if it has `-fgpu-rdc`: it then generates the device code, for the targets it names.
+const CMAKE_LAUNCHERS: [&str; 4] = [
+    "CMAKE_HIP_COMPILER_LAUNCHER",
+    "CMAKE_CXX_COMPILER_LAUNCHER",
+    "CMAKE_HIP_LINKER_LAUNCHER",
+    "CMAKE_CXX_LINKER_LAUNCHER",
+];
 
 /// A ccache or sccache that the user has named stays, behind the launcher.
-pub fn offer_to_cmake(command: &mut Command, exe: &Path, variables: [&str; 2]) {
-    for variable in variables {
+pub fn offer_to_cmake(command: &mut Command, exe: &Path) {
+    for variable in CMAKE_LAUNCHERS {
         let mut launcher = exe.as_os_str().to_owned();
         launcher.push(";cc");
         if let Some(own) = env::var_os(variable) {
@@ -59,11 +62,7 @@ pub fn offer_to_pytorch(command: &mut Command, exe: &Path) {
 pub fn displaced(saved: &Saved) -> Option<String> {
     let cache =
         &saved.outside.programs.iter().find(|program| is_cache(program.name.as_ref()))?.name;
-    let mut compiles = saved.report.jobs.iter().filter(|job| {
-        job.kind == "compile"
-            && job.target.starts_with("gfx")
-            && !job.source.as_deref().is_some_and(is_cmake_probe)
-    });
+    let mut compiles = saved.report.jobs.iter().filter(|job| is_gpu_compile(job));
     let none_was_taken = compiles.next()?.sampled && compiles.all(|job| job.sampled);
     none_was_taken.then(|| {
         format!(

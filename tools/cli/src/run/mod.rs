@@ -180,11 +180,7 @@ fn serve(
     }
     let exe = std::env::current_exe().context("cannot find hipkiln's own path")?;
     environment::prepare(command, pool, args.form(), folder, &exe)?;
-    launcher::offer_to_cmake(command, &exe, launcher::CMAKE_COMPILES);
-    if args.only_targets {
-        // A link of relocatable device code must name the targets that its objects now hold.
-        launcher::offer_to_cmake(command, &exe, launcher::CMAKE_LINKS);
-    }
+    launcher::offer_to_cmake(command, &exe);
     if list.iter().any(|target| target.amd().is_some()) {
         launcher::offer_to_pytorch(command, &exe);
     }

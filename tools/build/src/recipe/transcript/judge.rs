@@ -24,8 +24,7 @@ pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipelin
     let no_pch = uncacheable.clone().or_else(|| no_pch(&steps, &search));
     let records_folder = steps.iter().any(records_folder);
     for step in steps.iter_mut().filter(|step| step.is_linker()) {
-        // A job has one token. The output does not depend on the number of threads.
-        step.args.push(Arg::Text("--threads=1".into()));
+        step.use_one_thread();
     }
     Ok(Pipeline { steps, search, uncacheable, no_pch, records_folder, ..Pipeline::default() })
 }
