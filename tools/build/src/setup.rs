@@ -14,7 +14,7 @@ use crate::error::{Doing, Error, Result};
 use crate::executor::{self, Executor, Options};
 use crate::forecast::{self, Forecast};
 use crate::journal::Journal;
-use crate::library::{Claim, Ledger, Library, Outputs, Targets};
+use crate::library::{Claim, Library, Outputs, Targets, remembered_inputs};
 use crate::module::Module;
 use crate::paths::{self, current_dir};
 use crate::progress::{Event, Progress};
@@ -133,7 +133,7 @@ impl<'a> Setup<'a> {
             || progress.event(Event::Note(&format!("waiting for another build into {out}")));
         let _claim = if self.mode == Mode::Plan { None } else { Some(Claim::new(&out, waiting)?) };
 
-        self.with_executor(&out, &modules[0].settings.dir, progress, |executor, ledger| {
+        self.with_executor(&out, &modules[0].settings.dir, progress, |executor| {
             let mut support = Support::assumed();
             if amd {
                 // Headers and device libraries matter only to HIP sources.
@@ -144,8 +144,7 @@ impl<'a> Setup<'a> {
             let named = resolve(&list, &support, executor)?;
             let implied_host = self.build.host && !named.contains(&Target::Host);
             let targets = Targets { named, implied_host, merge: self.build.merge, support };
-            let outputs =
-                Outputs::new(executor.context, out.clone(), ledger, self.mode == Mode::Plan)?;
+            let outputs = Outputs::new(executor.context, out.clone(), self.mode == Mode::Plan);
             let mut library = Library::start(
                 executor,
                 modules,
@@ -168,7 +167,7 @@ impl<'a> Setup<'a> {
         progress: &mut dyn Progress,
     ) -> Result<Vec<Target>> {
         let (cwd, amd) = (current_dir()?, list.names_amd()?);
-        let (targets, _) = self.with_executor(&cwd, &cwd, progress, |executor, _| {
+        let (targets, _) = self.with_executor(&cwd, &cwd, progress, |executor| {
             let support = match toolchain.clang {
                 Ok(clang) if amd => ask_support(executor, clang, toolchain.bitcode.ok(), &cwd)?,
                 _ => Support::assumed(),
@@ -188,7 +187,7 @@ impl<'a> Setup<'a> {
         out: &str,
         project: &str,
         progress: &mut dyn Progress,
-        body: impl FnOnce(&mut Executor, Ledger) -> Result<T>,
+        body: impl FnOnce(&mut Executor) -> Result<T>,
     ) -> Result<(T, Report)> {
         let mut options = Options::new(&self.variables, project, self.build.verify)?;
         options.use_pch &= !self.build.no_pch;
@@ -209,12 +208,9 @@ impl<'a> Setup<'a> {
                 None
             }
         };
-        let mut ledger = Ledger::load(&LocalState(cache.clone()), out);
-        let remembered = std::mem::take(&mut ledger.inputs);
+        let remembered = remembered_inputs(&LocalState(cache.clone()), out);
         let context = Context::new(&self.variables, cache, scratch_parent, remembered)?;
-        executor::run(&context, &pool, progress, self.start, &options, |executor| {
-            body(executor, ledger)
-        })
+        executor::run(&context, &pool, progress, self.start, &options, body)
     }
 
     /// The cache, or else why there is none if the user should hear of it. A build does without

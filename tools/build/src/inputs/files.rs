@@ -38,15 +38,26 @@ pub(crate) struct Stamp {
     changed: i64,
 }
 
+fn nanoseconds(seconds: i64, nanoseconds: i64) -> i64 {
+    seconds.saturating_mul(SECOND).saturating_add(nanoseconds)
+}
+
 impl Stamp {
     pub fn of(file: &std::fs::Metadata) -> Stamp {
-        let time =
-            |seconds: i64, nanoseconds| seconds.saturating_mul(SECOND).saturating_add(nanoseconds);
         Stamp {
             inode: file.ino(),
             size: file.len(),
-            modified: time(file.mtime(), file.mtime_nsec()),
-            changed: time(file.ctime(), file.ctime_nsec()),
+            modified: nanoseconds(file.mtime(), file.mtime_nsec()),
+            changed: nanoseconds(file.ctime(), file.ctime_nsec()),
+        }
+    }
+
+    pub fn of_stat(file: &rustix::fs::Stat) -> Stamp {
+        Stamp {
+            inode: file.st_ino,
+            size: file.st_size as u64,
+            modified: nanoseconds(file.st_mtime, file.st_mtime_nsec as i64),
+            changed: nanoseconds(file.st_ctime, file.st_ctime_nsec as i64),
         }
     }
 

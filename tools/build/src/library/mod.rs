@@ -18,7 +18,7 @@ use hipkiln_object::Target;
 use self::compilers::{Compilers, Purpose};
 pub(crate) use self::folder::Claim;
 pub(crate) use self::host_compiler::host_compiler;
-pub(crate) use self::outputs::{Ledger, Outputs, code_name};
+pub(crate) use self::outputs::{Outputs, code_name, remembered_inputs};
 use self::plan::Goal;
 use self::results::Results;
 pub(crate) use self::slots::Targets;
@@ -63,7 +63,7 @@ impl<'a> Library<'a> {
         modules: &'a [Module],
         targets: &Targets,
         toolchain: &'a Toolchain,
-        outputs: Outputs,
+        outputs: Outputs<'a>,
         keep_going: bool,
     ) -> Result<Library<'a>> {
         let slots = targets.slots(modules, &mut executor.reporter)?;

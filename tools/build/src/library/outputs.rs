@@ -1,10 +1,10 @@
 //! The output folder, and the ledger that lets a build see quickly that nothing has changed.
 
 use std::collections::HashMap;
-use std::fs;
+use std::fs::{self, File};
 
 use hipkiln_object::{Target, bundle};
-use serde::{Deserialize, Serialize};
+use rustix::fs::AtFlags;
 
 use crate::artifact::Receipt;
 use crate::atomic;
@@ -14,32 +14,35 @@ use crate::digest::{Digest, Key};
 use crate::error::{Doing, Result};
 use crate::inputs::{Remembered, Stamp};
 use crate::paths::{self, join};
+use crate::scratch::Scratch;
 
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Ledger {
-    /// Each output file as it was left, and what it was made from. They are listed by a short hash
-    /// of the name, and the stamp tells two files of one hash apart.
-    files: HashMap<u64, (Stamp, Receipt)>,
-    pub inputs: Remembered,
-}
+/// Each output file as it was left, and what it was made from. They are listed by a short hash of
+/// the name, and the stamp tells two files of one hash apart.
+type Ledger = HashMap<u64, (Stamp, Receipt)>;
 
-impl Ledger {
-    fn key(folder: &str) -> Digest {
-        Key::new("ledger").with(folder).finish()
-    }
-
-    pub fn load(state: &LocalState, folder: &str) -> Ledger {
-        state.get(Ledger::key(folder)).unwrap_or_default()
-    }
-}
-
-pub(crate) struct Outputs {
+pub(crate) struct Outputs<'a> {
     folder: String,
-    /// The name under which each file is written before it is renamed. A dry run has none, and
-    /// leaves the folder as it is.
-    temporary: Option<String>,
+    /// The folder, from which a name is found sooner than from the root.
+    handle: Option<File>,
+    /// Where each file is written before it is renamed. A dry run has none, and leaves the folder
+    /// as it is.
+    scratch: Option<&'a Scratch>,
     ledger: Ledger,
     changed: bool,
+}
+
+fn ledger_key(folder: &str) -> Digest {
+    Key::new("ledger").with(folder).finish()
+}
+
+/// The inputs have a record of their own, as they are few and change more often than the outputs.
+fn inputs_key(folder: &str) -> Digest {
+    Key::new("inputs").with(folder).finish()
+}
+
+/// What the last build into this folder has read.
+pub(crate) fn remembered_inputs(state: &LocalState, folder: &str) -> Remembered {
+    state.get(inputs_key(folder)).unwrap_or_default()
 }
 
 pub(crate) fn code_name(module: &str, target: Target) -> String {
@@ -54,16 +57,11 @@ fn ledger_id(name: &str) -> u64 {
     Digest::of(name.as_bytes()).short()
 }
 
-impl Outputs {
-    pub fn new(
-        context: &Context,
-        folder: String,
-        ledger: Ledger,
-        dry_run: bool,
-    ) -> Result<Outputs> {
-        let temporary =
-            if dry_run { None } else { Some(join(context.scratch.folder()?, "output")) };
-        Ok(Outputs { folder, temporary, ledger, changed: false })
+impl<'a> Outputs<'a> {
+    pub fn new(context: &'a Context, folder: String, dry_run: bool) -> Outputs<'a> {
+        let ledger = context.state.get(ledger_key(&folder)).unwrap_or_default();
+        let (handle, scratch) = (File::open(&folder).ok(), (!dry_run).then_some(&context.scratch));
+        Outputs { folder, handle, scratch, ledger, changed: false }
     }
 
     fn path(&self, name: &str) -> String {
@@ -71,8 +69,8 @@ impl Outputs {
     }
 
     /// The folder below which generators write.
-    pub(super) fn generated_root<'a>(&'a self, context: &'a Context) -> Result<&'a str> {
-        match self.temporary {
+    pub(super) fn generated_root<'b>(&'b self, context: &'b Context) -> Result<&'b str> {
+        match self.scratch {
             Some(_) => Ok(&self.folder),
             None => context.scratch.folder(),
         }
@@ -84,8 +82,9 @@ impl Outputs {
     }
 
     fn receipt(&self, name: &str) -> Option<Receipt> {
-        let (stamp, receipt) = self.ledger.files.get(&ledger_id(name))?;
-        (Stamp::of(&fs::metadata(self.path(name)).ok()?) == *stamp).then_some(*receipt)
+        let (stamp, receipt) = self.ledger.get(&ledger_id(name))?;
+        let now = rustix::fs::statat(self.handle.as_ref()?, name, AtFlags::empty()).ok()?;
+        (Stamp::of_stat(&now) == *stamp).then_some(*receipt)
     }
 
     /// Writes a code object. With a receipt, the next build need not read it or the store's copy.
@@ -118,8 +117,7 @@ impl Outputs {
             key = key.with(target.to_string()).with(code);
         }
         let key = key.finish();
-        if self.temporary.is_none() || self.receipt(&name).is_some_and(|receipt| receipt.key == key)
-        {
+        if self.scratch.is_none() || self.receipt(&name).is_some_and(|receipt| receipt.key == key) {
             return Ok(());
         }
         for file in paths::names_in(self.path(module)) {
@@ -151,16 +149,16 @@ impl Outputs {
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let Some(temporary) = &self.temporary else { return Ok(()) };
-        atomic::write(temporary.as_ref(), self.path(name).as_ref(), bytes)
+        let Some(scratch) = self.scratch else { return Ok(()) };
+        atomic::write(join(scratch.folder()?, "output").as_ref(), self.path(name).as_ref(), bytes)
     }
 
     fn enter(&mut self, name: &str, receipt: Option<Receipt>) -> Result<()> {
-        self.changed |= self.ledger.files.remove(&ledger_id(name)).is_some();
-        if let (Some(receipt), Some(_)) = (receipt, &self.temporary) {
+        self.changed |= self.ledger.remove(&ledger_id(name)).is_some();
+        if let (Some(receipt), Some(_)) = (receipt, &self.scratch) {
             let path = self.path(name);
             let stamp = Stamp::of(&fs::metadata(&path).doing("read", &path)?);
-            self.ledger.files.insert(ledger_id(name), (stamp, receipt));
+            self.ledger.insert(ledger_id(name), (stamp, receipt));
             self.changed = true;
         }
         Ok(())
@@ -168,7 +166,7 @@ impl Outputs {
 
     fn remove(&mut self, name: &str) -> Result<()> {
         self.enter(name, None)?;
-        if self.temporary.is_none() {
+        if self.scratch.is_none() {
             return Ok(());
         }
         match fs::remove_file(self.path(name)) {
@@ -177,11 +175,13 @@ impl Outputs {
         }
     }
 
-    pub fn save(mut self, context: &Context) {
+    pub fn save(self, context: &Context) {
         let files = &context.inputs.files;
-        if self.temporary.is_some() && (self.changed || files.has_news(|_| true)) {
-            self.ledger.inputs = files.to_remember(|_| true);
-            context.state.put(Ledger::key(&self.folder), &self.ledger);
+        if self.scratch.is_some() && self.changed {
+            context.state.put(ledger_key(&self.folder), &self.ledger);
+        }
+        if self.scratch.is_some() && files.has_news(|_| true) {
+            context.state.put(inputs_key(&self.folder), &files.to_remember(|_| true));
         }
     }
 }

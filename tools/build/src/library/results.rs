@@ -32,13 +32,13 @@ struct Diagnostic {
 pub(crate) struct Results<'a> {
     modules: &'a [Module],
     states: Vec<State>,
-    pub outputs: Outputs,
+    pub outputs: Outputs<'a>,
     /// What to do about the first failure that was the toolchain's fault.
     pub(super) cure: Option<String>,
 }
 
 impl<'a> Results<'a> {
-    pub(super) fn new(modules: &'a [Module], slots: &[Slot], outputs: Outputs) -> Results<'a> {
+    pub(super) fn new(modules: &'a [Module], slots: &[Slot], outputs: Outputs<'a>) -> Results<'a> {
         let mut states: Vec<State> = modules.iter().map(|_| State::default()).collect();
         for slot in slots {
             states[slot.module].open += 1;
