@@ -219,6 +219,36 @@ fn a_pragma_that_silences_a_warning_still_reaches_the_headers_after_it() {
 }
 
 #[test]
+fn a_sources_own_switch_is_precompiled_unless_the_header_changes_it() {
+    let source = "#define WIDE 8\n#include <lib.h>\n\
+                  #ifdef WIDE\n__global__ void k(int *x) { *x = width + WIDE; }\n#endif\n";
+    for (rest, is_used) in
+        [("", true), ("#undef WIDE", false), ("#undef WIDE\n#define WIDE 2", false)]
+    {
+        let header = format!("constexpr int width = WIDE;\n{rest}");
+        let ran = build_three(Toolchain::Clang19, &header, source, "-I{}inc -w");
+        assert_eq!(
+            ran.precompiled() == 3 && ran.ran("pch") == ["<lib.h> gfx90a"],
+            is_used,
+            "{rest}"
+        );
+    }
+}
+
+#[test]
+fn assert_h_is_read_again_only_if_that_changes_nothing() {
+    let source = "#include <assert.h>\n#include <lib.h>\n\
+                  __global__ void k(int *x) { assert(*x = 1); }\n";
+    for (header, users) in [("", 3), ("#undef assert\n#define assert(x) (x)", 0)] {
+        let ran = build_three(Toolchain::Clang19, header, source, "-isystem {}inc -DNDEBUG");
+        assert_eq!(
+            ran.ran("pch").contains(&"<lib.h> gfx90a".into()) && ran.precompiled() == 3,
+            users == 3
+        );
+    }
+}
+
+#[test]
 fn a_device_variable_that_the_header_sets_from_the_host_is_not_folded() {
     let code = "__global__ void k(float *x) { *x += scale; }";
     let setter = "void put(const void *); static inline void set() { put(&scale); }";

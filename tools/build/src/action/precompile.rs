@@ -64,8 +64,7 @@ fn make(
     silent_step(header, header.arguments(prefix, &file, &action), run)?;
     fs::remove_file(prefix).doing("remove", prefix)?;
 
-    let trial =
-        run.files.write("trial.hip", proof::trial_source(&header.text(), &pushed_macros))?;
+    let trial = run.files.write("trial.hip", proof::trial_source(header, &pushed_macros))?;
     let [ir, entered] = ["ll", "entered"].map(|name| run.files.path(name));
     let mut args = header.arguments(&trial, &ir, &["-emit-llvm", "-disable-llvm-passes"]);
     silent_step(header, args.clone(), run)?;
@@ -73,7 +72,7 @@ fn make(
     pch::use_file(&mut args, &file);
     args.extend(["-header-include-file", &entered, "-sys-header-deps"].map(String::from));
     silent_step(header, args, run)?;
-    if let Some(path) = read(&entered)?.lines().next() {
+    if let Some(path) = read(&entered)?.lines().find(|path| !proof::is_assert(path)) {
         return Err(format!("{path} would be read a second time, as it has no guard").into());
     }
     proof::compare_ir(&plain, &read(&ir)?)?;

@@ -92,6 +92,9 @@ impl Executor<'_, '_, '_> {
         if matches!(completed.artifact.content, Content::Refused) {
             self.note_lost_header(&task.job, &completed.artifact.text);
         }
+        if label.kind == Kind::Compile {
+            self.context.preambles.read_files.add(&completed.artifact.snapshot);
+        }
         if label.kind != Kind::Probe {
             let run =
                 self.last_run(&task.job, &completed, completed.before_verifying.unwrap_or(cost));

@@ -58,8 +58,8 @@ impl Headers {
             forest.add(number, possible, |header| self.known(context, graph, header));
         }
         let choice = forest.choose();
-        for key in choice.wanted.into_iter().filter(|_| remember) {
-            context.state.put(wish(key), &());
+        for (key, times) in choice.wanted.into_iter().filter(|_| remember) {
+            context.state.put(wish(key), &times);
         }
         for (header, users) in choice.headers {
             let target = graph.job(compiles[users[0]]).label.target;
@@ -118,9 +118,9 @@ impl Headers {
         }
         // A header that cannot be stored would be made again for every single compile.
         let can_store = context.state.0.as_ref().is_some_and(|cache| cache.is_writable());
-        match context.state.get::<()>(wish(key)) {
-            Some(()) if can_store => Known::Wanted,
-            _ => Known::Nothing,
+        match context.state.get(wish(key)) {
+            Some(times) if can_store => Known::Wanted(times),
+            _ => Known::Wanted(0),
         }
     }
 

@@ -170,6 +170,7 @@ impl Executor<'_, '_, '_> {
         }
         drop(graph);
         history.save();
+        context.preambles.read_files.save();
         let flushed = context.state.0.as_ref().map_or(Ok(()), |cache| cache.flush());
         if let Some(error) = context.store_failure.get().or(flushed.as_ref().err()) {
             reporter.note(&format!("some results were not cached: {error}"));

@@ -13,7 +13,8 @@ const PREDEFINED: &str = "_WIN32 _WIN64 _MSC_VER __linux__ __APPLE__ __clang__ _
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Leading {
     Include(Include),
-    Define(String),
+    /// A macro's name, and its body if that is empty or one number and the macro is no guard.
+    Define(String, Option<String>),
     /// A pragma that may switch a warning off, also within the headers that follow.
     IgnoreWarning,
 }

@@ -145,7 +145,16 @@ impl Reader {
         let part_of_guard = self.follow_guard(directive, rest);
         let mut leading = None;
         match (directive, rest) {
-            (b"define", [Word(name), ..]) => leading = Some(Leading::Define(string(name))),
+            (b"define", [Word(name), body @ ..]) => {
+                let body = match body {
+                    [] if !part_of_guard => Some(String::new()),
+                    [Word(number)] if !part_of_guard && number[0].is_ascii_digit() => {
+                        Some(string(number))
+                    }
+                    _ => None,
+                };
+                leading = Some(Leading::Define(string(name), body));
+            }
             _ if lexer::is_include(directive) => match rest.first().and_then(include) {
                 Some(include) => {
                     self.scan.includes.push(include.clone());

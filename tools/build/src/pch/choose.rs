@@ -19,9 +19,8 @@ const REUSE: f64 = 1.5;
 /// What earlier builds have left of a header.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Known {
-    Nothing,
-    /// A lone unit could have used it, but it would not have paid for that one.
-    Wanted,
+    /// This many lone units could have used it, but it would not have paid for them.
+    Wanted(u32),
     Stored,
     /// It failed its tests, for this reason.
     Refused(String),
@@ -32,8 +31,8 @@ struct Node {
     known: Known,
     /// The units whose leading includes end here.
     units: Vec<usize>,
-    /// Whether an earlier build's unit counts as one more of those.
-    wanted_before: bool,
+    /// How many units of earlier builds count as more of those.
+    wanted_before: u32,
     children: Vec<usize>,
 }
 
@@ -53,8 +52,8 @@ pub(crate) struct Choice {
     pub headers: Vec<(Header, Vec<usize>)>,
     /// The units that get none, and why.
     pub plain: Vec<(Vec<usize>, String)>,
-    /// The keys of the headers that are [`Known::Wanted`] from now on.
-    pub wanted: Vec<Digest>,
+    /// The keys of headers, and how often each is [`Known::Wanted`] from now on.
+    pub wanted: Vec<(Digest, u32)>,
 }
 
 impl Forest {
@@ -76,7 +75,7 @@ impl Forest {
                     None => self.roots.push(node),
                 }
                 let (known, units, children) = (known(&header), Vec::new(), Vec::new());
-                self.nodes.push(Node { header, known, units, wanted_before: false, children });
+                self.nodes.push(Node { header, known, units, wanted_before: 0, children });
             } else {
                 self.nodes[node].header.unseen.extend(header.unseen);
             }
@@ -97,8 +96,9 @@ impl Forest {
         choice
     }
 
-    /// In a tree of one unit, counts an earlier unit's wish as a user. Returns the new wishes.
-    fn count_earlier_builds(&mut self, root: usize) -> Vec<Digest> {
+    /// In a tree of one unit, counts the earlier units' wishes as users, and returns the new counts.
+    /// So a header is made once going without it has cost about as much as making it would.
+    fn count_earlier_builds(&mut self, root: usize) -> Vec<(Digest, u32)> {
         let mut path = vec![root];
         loop {
             let node = &self.nodes[path[path.len() - 1]];
@@ -108,16 +108,18 @@ impl Forest {
                 _ => return Vec::new(),
             }
         }
-        let mut wishes = Vec::new();
+        let (mut wishes, mut wanted_more) = (Vec::new(), 0);
         for &number in path.iter().rev() {
             let node = &mut self.nodes[number];
             match node.known {
-                Known::Nothing => wishes.push(node.header.key()),
-                Known::Refused(_) => {}
-                Known::Wanted | Known::Stored => {
-                    node.wanted_before = true;
-                    break;
+                Known::Wanted(times) => {
+                    // A unit that wanted a longer header wanted this one too.
+                    node.wanted_before = times.saturating_sub(wanted_more);
+                    wanted_more = wanted_more.max(times);
+                    wishes.push((node.header.key(), times.saturating_add(1)));
                 }
+                Known::Refused(_) => {}
+                Known::Stored => break,
             }
         }
         wishes
@@ -128,7 +130,7 @@ impl Forest {
             return best;
         }
         let making = match self.nodes[node].known {
-            Known::Nothing | Known::Wanted => MAKING / REUSE * self.nodes[node].header.bytes as f64,
+            Known::Wanted(_) => MAKING / REUSE * self.nodes[node].header.bytes as f64,
             Known::Stored => 0.0,
             Known::Refused(_) => f64::INFINITY,
         };
@@ -146,7 +148,7 @@ impl Forest {
             saved = header.bytes as f64 * (1.0 - USING[usize::from(!header.instantiates())]);
         }
         let Node { header, units, wanted_before, children, .. } = &self.nodes[node];
-        let users = units.len() + usize::from(*wanted_before);
+        let users = units.len() + *wanted_before as usize;
         let mut cost = users as f64 * (header.bytes as f64 - saved);
         for child in children.clone() {
             cost += self.cost(child, used).0;
@@ -208,6 +210,7 @@ mod tests {
                     path: name.clone(),
                     name,
                     is_toolchains: false,
+                    after: Vec::new(),
                 });
                 headers.push(Header { bytes: header.bytes + 100, ..header });
             }
@@ -221,23 +224,37 @@ mod tests {
 
     #[test]
     fn units_share_the_longest_run_of_includes_that_pays() {
-        assert_eq!(choose(&["ab", "ac", "ad"], |_| Known::Nothing).0, ["a: [0, 1, 2]"]);
+        assert_eq!(choose(&["ab", "ac", "ad"], |_| Known::Wanted(0)).0, ["a: [0, 1, 2]"]);
         let two_families = ["ab", "ab", "ab", "cd", "cd", "cd"];
-        assert_eq!(choose(&two_families, |_| Known::Nothing).0, ["ab: [0, 1, 2]", "cd: [3, 4, 5]"]);
+        assert_eq!(
+            choose(&two_families, |_| Known::Wanted(0)).0,
+            ["ab: [0, 1, 2]", "cd: [3, 4, 5]"]
+        );
     }
 
     #[test]
     fn a_lone_unit_gets_a_header_only_if_an_earlier_one_wanted_it() {
-        let (headers, choice) = choose(&["a"], |_| Known::Nothing);
+        let (headers, choice) = choose(&["a"], |_| Known::Wanted(0));
         assert_eq!((headers.len(), choice.wanted.len(), choice.plain.len()), (0, 2, 1));
-        assert_eq!(choose(&["a"], |_| Known::Wanted).0, ["a: [0]"]);
+        assert_eq!(choose(&["a"], |_| Known::Wanted(1)).0, ["a: [0]"]);
+    }
+
+    #[test]
+    fn a_longer_header_is_made_once_enough_units_have_gone_without_it() {
+        for (times, chosen) in [(1, ": [0]"), (3, "a: [0]")] {
+            let known = |letters: &str| {
+                if letters.is_empty() { Known::Stored } else { Known::Wanted(times) }
+            };
+            let (headers, choice) = choose(&["a"], known);
+            assert_eq!((headers, choice.wanted[0].1), (vec![chosen.into()], times + 1));
+        }
     }
 
     #[test]
     fn a_refused_header_gives_way_to_a_shorter_one() {
         let known = |letters: &str| match letters {
             "ab" => Known::Refused("no".into()),
-            _ => Known::Nothing,
+            _ => Known::Wanted(0),
         };
         assert_eq!(choose(&["ab", "ab", "ab"], known).0, ["a: [0, 1, 2]"]);
     }

@@ -7,6 +7,9 @@ use crate::digest::{Digest, Key};
 use crate::inputs::Search;
 use crate::recipe::{Recipe, Substitutions, WRAPPER};
 
+/// A name, and a body that is empty or a number.
+pub(crate) type Macro = (String, String);
+
 /// One `#include` of a precompiled header.
 #[derive(Clone, PartialEq)]
 pub(crate) struct LeadingInclude {
@@ -15,6 +18,8 @@ pub(crate) struct LeadingInclude {
     pub path: String,
     /// Whether it came with the compiler, the system or HIP, rather than with the project.
     pub is_toolchains: bool,
+    /// The source's own macros that stand just before it, as far as the header may notice them.
+    pub after: Vec<Macro>,
 }
 
 /// clang's HIP wrapper, followed by some includes.
@@ -27,7 +32,7 @@ pub(crate) struct Header {
     pub includes: Vec<LeadingInclude>,
     /// Macros that its users define before these includes, and that it must therefore never meet.
     pub unseen: BTreeSet<String>,
-    /// The size of all the files that it may read.
+    /// The size of the files that it is likely to read.
     pub bytes: u64,
 }
 
@@ -42,9 +47,17 @@ impl Header {
     pub fn text(&self) -> String {
         let mut text = String::new();
         for include in &self.includes {
+            for (name, body) in &include.after {
+                text += &format!("#define {name} {body}\n");
+            }
             text += &format!("#include <{}>\n", include.name);
         }
         text
+    }
+
+    /// The macros that its text defines, and that its users therefore define once more.
+    pub fn own_macros(&self) -> impl Iterator<Item = &str> {
+        self.includes.iter().flat_map(|include| &include.after).map(|(name, _)| name.as_str())
     }
 
     /// The user's own forced headers come after it, and so are not among these.

@@ -9,6 +9,7 @@ mod header;
 pub(crate) mod macro_stack;
 mod preamble;
 pub(crate) mod proof;
+mod read_files;
 
 pub(crate) use self::choose::{Forest, Known};
 pub(crate) use self::header::{Header, use_file};

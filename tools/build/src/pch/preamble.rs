@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::header::{Header, LeadingInclude};
+use super::header::{Header, LeadingInclude, Macro};
+use super::proof;
+use super::read_files::ReadFiles;
 use crate::cache::LocalState;
 use crate::digest::{Digest, Key};
 use crate::flags::define_name;
@@ -34,6 +36,8 @@ struct Closure {
     files: HashSet<Path>,
     /// The folders of the search in which any of them is found.
     folders: HashSet<Path>,
+    /// Those of the files that a compile is likely to read, and their size.
+    likely: HashSet<Path>,
     bytes: u64,
     /// The closure of the includes before the last, and the files that the last one adds.
     base: Option<Arc<Closure>>,
@@ -78,6 +82,7 @@ pub(crate) struct Preambles {
     canonical: Memo<String, Option<String>>,
     /// Keeps the closures' words for the next process.
     state: LocalState,
+    pub read_files: ReadFiles,
 }
 
 struct Walk<'a> {
@@ -90,6 +95,8 @@ struct Walk<'a> {
     wrapper: Arc<Closure>,
     positions: Vec<Position>,
     defined: Vec<String>,
+    /// Those of them that a precompiled header can define too, and that no position has yet.
+    simple: Vec<Macro>,
     entered: Vec<String>,
     /// Whether a pragma has switched a warning off.
     ignores_warning: bool,
@@ -97,7 +104,7 @@ struct Walk<'a> {
 
 impl Preambles {
     pub fn new(state: LocalState) -> Preambles {
-        Preambles { state, ..Preambles::default() }
+        Preambles { read_files: ReadFiles::new(state.clone()), state, ..Preambles::default() }
     }
 
     /// The headers that `unit` could use: the wrapper alone, and then with ever more includes.
@@ -105,7 +112,7 @@ impl Preambles {
         let search = &unit.recipe.pipeline.search;
         let place = Key::new("place").with(&*unit.dir).with_all(search.folders()).finish();
         let wrapper = Arc::new(Closure { id: place, ..Closure::default() });
-        let (positions, defined, entered, ignores_warning) = Default::default();
+        let (positions, defined, simple, entered, ignores_warning) = Default::default();
         let mut walk = Walk {
             inputs,
             memos: self,
@@ -115,6 +122,7 @@ impl Preambles {
             wrapper,
             positions,
             defined,
+            simple,
             entered,
             ignores_warning,
         };
@@ -137,9 +145,13 @@ impl Preambles {
         inputs: &Inputs,
         unit: &Unit,
         closure: &Closure,
-        includes: Vec<LeadingInclude>,
-        defined: Vec<String>,
+        mut includes: Vec<LeadingInclude>,
+        mut defined: Vec<String>,
     ) -> Header {
+        defined.retain(|name| !self.mentions(inputs, closure, name));
+        for include in &mut includes {
+            include.after.retain(|(name, _)| !defined.contains(name));
+        }
         let (defines, dropped) = self.split_defines(inputs, unit, closure);
         let unseen: BTreeSet<String> = dropped.into_iter().chain(defined).collect();
         // Without the folders that it has no use for, units whose `-I`s differ can share it.
@@ -221,13 +233,18 @@ impl Walk<'_> {
         self.entered.push(path.to_owned());
         let followed = scan.leading.iter().all(|leading| match leading {
             // If it is a guard, and defined already, the file's includes never happen.
-            Leading::Define(name) => {
+            Leading::Define(name, body) => {
                 let on_line = self.unit.recipe.pipeline.steps[0]
                     .texts()
                     .chain(self.unit.defines.iter().map(|d| &**d));
                 let known = on_line.into_iter().any(|text| text.contains(&**name))
                     || self.defined.contains(name);
                 self.defined.push(name.clone());
+                // A source would not see its macro being used, if that happened in the header.
+                let mut texts = self.unit.recipe.pipeline.steps[0].texts();
+                if !texts.any(|text| text.ends_with("unused-macros") || text == "-Weverything") {
+                    self.simple.extend(body.clone().map(|body| (name.clone(), body)));
+                }
                 !known
             }
             Leading::IgnoreWarning => {
@@ -259,21 +276,31 @@ impl Walk<'_> {
             return self.through(&path);
         }
         if self.positions.iter().any(|earlier| earlier.include.path == path) {
-            return true;
+            // The source reads `assert.h` again, and would by then have met the headers after it.
+            return !proof::is_assert(&path);
         }
         let closure =
             self.extend(self.positions.last().map_or(&self.wrapper, |last| &last.closure), name);
         // The precompiled text is out of such a pragma's reach, but a system header is quiet anyway.
         let usable = (system || !self.ignores_warning)
             && self.positions.len() < MOST_INCLUDES
-            && self.inputs.scan(&path).is_some_and(|scan| scan.guarded)
-            && !self.defined.iter().any(|name| self.memos.mentions(self.inputs, &closure, name));
+            && (system && proof::is_assert(&path)
+                || self.inputs.scan(&path).is_some_and(|scan| scan.guarded))
+            && self.defined.iter().all(|name| {
+                self.is_simple(name) || !self.memos.mentions(self.inputs, &closure, name)
+            });
         if usable {
             let is_toolchains = is_toolchains(self.inputs, self.search, &path);
-            let include = LeadingInclude { name: name.clone(), path, is_toolchains };
+            let after = std::mem::take(&mut self.simple);
+            let include = LeadingInclude { name: name.clone(), path, is_toolchains, after };
             self.positions.push(Position { include, defined: self.defined.clone(), closure });
         }
         usable
+    }
+
+    fn is_simple(&self, name: &str) -> bool {
+        let earlier = self.positions.iter().flat_map(|position| &position.include.after);
+        earlier.chain(&self.simple).any(|(simple, _)| simple == name)
     }
 
     /// clang drops an `-I` folder that is also a system folder.
@@ -359,19 +386,35 @@ impl Walk<'_> {
     fn extend(&self, base: &Arc<Closure>, name: &str) -> Arc<Closure> {
         let id = Key::new("closure").with(base.id).with(name).finish();
         memo(&self.memos.closures, id, || {
-            let (mut files, mut folders, mut bytes) =
-                (base.files.clone(), base.folders.clone(), base.bytes);
+            let (mut files, mut folders) = (base.files.clone(), base.folders.clone());
             let (mut unread, mut added) = (self.candidates(name, None), Vec::new());
             while let Some((file, folder)) = unread.pop() {
                 folders.extend(folder);
                 if files.insert(file.clone()) {
-                    bytes += self.inputs.files.size(&file);
                     unread.extend(self.children(&file).iter().cloned());
                     added.push(file);
                 }
             }
+            let likely = self.likely(base.likely.clone(), name);
+            let bytes = likely.iter().map(|file| self.inputs.files.size(file)).sum();
             let (base, words) = (Some(base.clone()), OnceLock::new());
-            Arc::new(Closure { id, files, folders, bytes, base, added, words })
+            Arc::new(Closure { id, files, folders, likely, bytes, base, added, words })
         })
+    }
+
+    /// Adds what an include is likely to read. For one that no compile has read, that is all.
+    fn likely(&self, mut files: HashSet<Path>, name: &str) -> HashSet<Path> {
+        let was_read = |file: &Path| {
+            self.inputs.files.digest(file).is_some_and(|it| self.memos.read_files.contains(it))
+        };
+        let mut unread = self.candidates(name, None);
+        let is_known = unread.iter().any(|(file, _)| was_read(file));
+        while let Some((file, _)) = unread.pop() {
+            if !files.contains(&file) && (!is_known || was_read(&file)) {
+                unread.extend(self.children(&file).iter().cloned());
+                files.insert(file);
+            }
+        }
+        files
     }
 }

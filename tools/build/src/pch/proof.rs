@@ -7,6 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Write;
 
+use super::Header;
+
 /// Code whose IR depends on every state that an allowed pragma can leave behind.
 const TRIAL: &str = r#"
 #pragma clang diagnostic ignored "-Weverything"
@@ -18,21 +20,34 @@ struct __hipkiln_layout { char __a; long long __b; int __c : 3; char __d : 2; };
     extern __side const int __name##_constant = 1;
 __HIPKILN_TRIAL(, __hipkiln_host)
 __HIPKILN_TRIAL(__attribute__((device)), __hipkiln_device)
+#define __HIPKILN_TEXT(...) #__VA_ARGS__
+#define __HIPKILN_VALUE(...) __HIPKILN_TEXT(__VA_ARGS__)
+#define __HIPKILN_SHOW(__name, ...) \
+    char __hipkiln_host_##__name[] = __HIPKILN_VALUE(__VA_ARGS__); \
+    __attribute__((device)) char __hipkiln_device_##__name[] = __HIPKILN_VALUE(__VA_ARGS__);
+__HIPKILN_SHOW(asserts, assert(0) assert_perror(0) static_assert NDEBUG)
 "#;
 
+/// The standard's one header that has no guard. A source reads it again after the precompiled
+/// header, which is harmless if that defines its macros as they were. The trial shows them.
+pub(crate) fn is_assert(path: &str) -> bool {
+    path.ends_with("/assert.h") || path.ends_with("/cassert")
+}
+
 /// The source of the trial. `pushed_macros` are all names that the headers may have pushed.
-pub(crate) fn trial_source(includes: &str, pushed_macros: &BTreeSet<String>) -> String {
-    let mut source = format!("{includes}{TRIAL}");
+pub(crate) fn trial_source(header: &Header, pushed_macros: &BTreeSet<String>) -> String {
+    let mut source = format!("{}{TRIAL}", header.text());
+    // A source defines these again, which would undo whatever the headers have made of them.
+    for name in header.own_macros() {
+        let _ = writeln!(source, "__HIPKILN_SHOW(own_{name}, {name})");
+    }
     // The stack of pushed macros is not kept. If one was left on it, only the plain compile can
     // pop it, and then only the other compile defines the variable.
     for (number, name) in pushed_macros.iter().enumerate() {
         let _ = write!(
             source,
             "#undef {name}\n#define {name} 31415\n#pragma pop_macro(\"{name}\")\n\
-             #define __HIPKILN_TEXT(...) #__VA_ARGS__\n\
-             #define __HIPKILN_VALUE(...) __HIPKILN_TEXT(__VA_ARGS__)\n\
-             char __hipkiln_host{number}[] = __HIPKILN_VALUE({name});\n\
-             __attribute__((device)) char __hipkiln_device{number}[] = __HIPKILN_VALUE({name});\n"
+             __HIPKILN_SHOW({number}, {name})\n"
         );
     }
     source
