@@ -49,7 +49,7 @@ fn every_shape_of_line_gives_the_compilers_own_files() {
         let (a, b) = (variable("a"), variable("b"));
         let project =
             Project::with(&[("a.hip", &a), ("b.hip", &b), ("main.c", stubs)]).on(toolchain);
-        project.sh("cc -c main.c").ok();
+        project.sh("cc -c main.c && ar rcs libmain.a main.o").ok();
         for (number, (arguments, files, passes)) in [
             ("-c a.hip b.hip", "a.o b.o", 6),
             ("a.hip b.hip main.o -no-hip-rt -Wl,-zmuldefs -o app", "app", 6),
@@ -58,6 +58,8 @@ fn every_shape_of_line_gives_the_compilers_own_files() {
             ("-c a.hip --cuda-host-only", "a.o", 1),
             ("-c a.hip --cuda-device-only -o a.hipfb", "a.hipfb", 2),
             ("-c a.hip -fgpu-rdc", "a.o", 3),
+            ("a.hip -L. -lmain -no-hip-rt -o app", "app", 3),
+            ("-c a.hip --cuda-host-only -emit-llvm -o a.bc", "a.bc", 1),
             // The value of an option is no source, even if it looks like one.
             ("-x hip -dumpdir b.hip -c a.hip -o a.o", "a.o", 3),
         ]

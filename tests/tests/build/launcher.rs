@@ -163,6 +163,14 @@ fn hipcc_is_split_too() {
         );
     }
     project.sh(&format!("{line} -o plain.o && cmp k.o plain.o")).ok();
+    // hipcc chooses the flags of a device link by whether the line has a source.
+    let link = format!(
+        "{hipcc}/usr/bin/hipcc --offload-arch=gfx90a -cuid=1 -fgpu-rdc k.cpp --emit-static-lib"
+    );
+    project.sh(&format!("{link} -o plain.a")).ok();
+    let same = "cmp <(ar p ours.a) <(ar p plain.a)";
+    let ran = journalled(&project, &format!("hipkiln cc {link} -o ours.a && {same}")).ok();
+    assert!(ran.ran("link").contains(&"ours.a gfx90a".into()), "{:?}", ran.jobs());
     let genco = format!(
         "hipkiln cc {hipcc}/usr/bin/hipcc --genco --offload-arch=gfx90a --no-gpu-bundle-output k.cpp -o k.co"
     );

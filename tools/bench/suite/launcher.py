@@ -56,7 +56,7 @@ def cmake_newest(bench: Bench) -> None:
     """The same with clang 23 and HIP 7.2."""
     bench.env |= {"ROCM_PATH": str(NEWEST), "LIBRARY_PATH": str(NEWEST / "lib")}
     # That runtime needs a newer C library than the one that the program is linked with.
-    bench.env["LDFLAGS"] = "-Wl,--allow-shlib-undefined"
+    bench.env["HIPFLAGS"] = "-Wl,--allow-shlib-undefined -Qunused-arguments"
     build_project(bench, str(NEWEST / "llvm/bin/clang++"))
 
 

@@ -76,6 +76,14 @@ pub(crate) fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
     names
 }
 
+/// Whether a regular file starts with these bytes.
+pub(crate) fn starts_with(path: &str, magic: &[u8]) -> bool {
+    let mut start = vec![0; magic.len()];
+    Path::new(path).is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == magic
+}
+
 pub(crate) fn is_program(path: &str) -> bool {
     std::fs::metadata(path)
         .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)

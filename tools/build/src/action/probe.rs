@@ -1,6 +1,5 @@
 //! Asks a compiler what it would do. The answer is cached like any job's output.
 
-use std::io::Read;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -345,9 +344,7 @@ fn warnings(printed: &str) -> String {
 }
 
 fn is_elf(path: &str) -> bool {
-    let mut magic = [0; 4];
-    std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-        && magic == *b"\x7fELF"
+    paths::starts_with(path, b"\x7fELF")
 }
 
 /// The shared libraries that the dynamic loader would give `tool`.

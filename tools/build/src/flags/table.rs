@@ -51,7 +51,7 @@ const TABLE: &[(Property, &str)] = &[
     ),
     (
         OtherMode,
-        "-E -S -M -MM -MG -v -### - -H -fsyntax-only -emit-llvm --output* -save-temps* \
+        "-E -S -M -MM -MG -v -### - -H -fsyntax-only --output* -save-temps* \
          --save-temps* -MJ* -Wp,-M* --version* --help* -print* --print* -fuse-cuid=random",
     ),
     (Depfile, "-M -MM -MD -MMD -MF -MT"),

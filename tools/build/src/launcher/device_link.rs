@@ -13,7 +13,7 @@ use super::reason::Reason;
 use crate::action::{Action, Link, Probe, Query, Remainder};
 use crate::error::{Doing, Error, Result};
 use crate::executor::{Executor, Finished};
-use crate::flags::Property;
+use crate::flags::{self, Property};
 use crate::graph::Job;
 use crate::label::{Kind, Label};
 use crate::paths::{self, file_name, join};
@@ -70,7 +70,8 @@ fn with_objects(
     if objects.is_empty() {
         return Ok(words.to_vec());
     }
-    let mut args = vec!["--hip-link".to_owned(), "-Qunused-arguments".into()];
+    // hipcc gives the device link other flags once it has heard of HIP.
+    let mut args = flags::split("--hip-link -Qunused-arguments -x hip -x none");
     let mut words = words.iter().peekable();
     while let Some(word) = words.next() {
         if let Some((_, object)) = objects.iter().find(|(source, _)| source == word) {

@@ -180,6 +180,9 @@ impl CommandLine {
                 }
             }
         }
+        if self.output.is_none() && self.args.iter().any(|arg| arg == "-emit-llvm") {
+            other_mode.get_or_insert("-emit-llvm without -o".into());
+        }
         self.depfile = wants_depfile.then_some(depfile);
         Ok((operands, other_mode))
     }

@@ -29,6 +29,8 @@ pub(crate) enum Known {
 struct Node {
     header: Header,
     known: Known,
+    /// Whether it holds what has probably made another header fail its tests, which are dear.
+    is_suspect: bool,
     /// The units whose leading includes end here.
     units: Vec<usize>,
     /// How many units of earlier builds count as more of those.
@@ -75,7 +77,14 @@ impl Forest {
                     None => self.roots.push(node),
                 }
                 let (known, units, children) = (known(&header), Vec::new(), Vec::new());
-                self.nodes.push(Node { header, known, units, wanted_before: 0, children });
+                self.nodes.push(Node {
+                    header,
+                    known,
+                    is_suspect: false,
+                    units,
+                    wanted_before: 0,
+                    children,
+                });
             } else {
                 self.nodes[node].header.unseen.extend(header.unseen);
             }
@@ -89,16 +98,43 @@ impl Forest {
     pub fn choose(mut self) -> Choice {
         let mut choice = Choice::default();
         for root in std::mem::take(&mut self.roots) {
-            choice.wanted.extend(self.count_earlier_builds(root));
+            self.mark_suspects(root, false);
+            let path = self.count_earlier_builds(root);
+            let before = choice.headers.len();
             self.assign(root, None, None, &mut choice);
+            let chosen = choice.headers[before..].last().map(|(header, _)| header.includes.len());
+            choice.wanted.extend(self.new_wishes(&path, chosen));
         }
         choice.headers.retain(|(_, users)| !users.is_empty());
         choice
     }
 
-    /// In a tree of one unit, counts the earlier units' wishes as users, and returns the new counts.
-    /// So a header is made once going without it has cost about as much as making it would.
-    fn count_earlier_builds(&mut self, root: usize) -> Vec<(Digest, u32)> {
+    /// Marks what extends a refused header, and what is only a little shorter than one. Returns how
+    /// many includes a header may have if it is to avoid the faults at and below this node.
+    fn mark_suspects(&mut self, node: usize, extends_refused: bool) -> usize {
+        let is_refused = matches!(self.nodes[node].known, Known::Refused(_));
+        let includes = &self.nodes[node].header.includes;
+        let (length, mut most) = (includes.len(), usize::MAX);
+        if is_refused {
+            // The project's headers are the likelier cause. Without one, the search halves the list.
+            most = includes.iter().rposition(|it| !it.is_toolchains).unwrap_or(length / 2);
+        }
+        let children = self.nodes[node].children.clone();
+        for &child in &children {
+            let below = self.mark_suspects(child, extends_refused || is_refused);
+            // A header that other units share too is worth its own trial.
+            if children.len() == 1 && self.nodes[node].units.is_empty() {
+                most = most.min(below);
+            }
+        }
+        self.nodes[node].is_suspect = extends_refused || length > most;
+        most
+    }
+
+    /// In a tree of one unit, counts the earlier units' wishes as users. So a header is made once
+    /// going without it has cost about as much as making it would. Returns the nodes that were
+    /// wished for, from the longest header to the shortest.
+    fn count_earlier_builds(&mut self, root: usize) -> Vec<(usize, u32)> {
         let mut path = vec![root];
         loop {
             let node = &self.nodes[path[path.len() - 1]];
@@ -116,7 +152,7 @@ impl Forest {
                     // A unit that wanted a longer header wanted this one too.
                     node.wanted_before = times.saturating_sub(wanted_more);
                     wanted_more = wanted_more.max(times);
-                    wishes.push((node.header.key(), times.saturating_add(1)));
+                    wishes.push((number, times));
                 }
                 Known::Refused(_) => {}
                 Known::Stored => break,
@@ -125,11 +161,29 @@ impl Forest {
         wishes
     }
 
+    /// The counts with this unit's wish. The wishes that the header with `chosen` includes has
+    /// answered must not pay for a shorter one too.
+    fn new_wishes(&self, wishes: &[(usize, u32)], chosen: Option<usize>) -> Vec<(Digest, u32)> {
+        let (mut counts, mut answered) = (Vec::new(), 0);
+        for &(node, times) in wishes {
+            let (header, times) = (&self.nodes[node].header, times.saturating_add(1));
+            if chosen == Some(header.includes.len()) {
+                // Its own count stays, for the units that arrive while it is being made.
+                counts.push((header.key(), times));
+                answered = times;
+            } else {
+                counts.push((header.key(), times.saturating_sub(answered)));
+            }
+        }
+        counts
+    }
+
     fn cost(&mut self, node: usize, above: Option<usize>) -> (f64, bool) {
         if let Some(&best) = self.best.get(&(node, above)) {
             return best;
         }
         let making = match self.nodes[node].known {
+            Known::Wanted(_) if self.nodes[node].is_suspect => f64::INFINITY,
             Known::Wanted(_) => MAKING / REUSE * self.nodes[node].header.bytes as f64,
             Known::Stored => 0.0,
             Known::Refused(_) => f64::INFINITY,
@@ -193,6 +247,7 @@ mod tests {
     use crate::recipe::{Pipeline, Recipe, Step};
 
     /// Each unit is a list of includes of one letter, and every include is as large as the wrapper.
+    /// A capital is one of the toolchain's headers.
     fn choose(units: &[&str], known: impl Fn(&str) -> Known) -> (Vec<String>, Choice) {
         let steps = vec![Step { program: "clang".into(), args: Vec::new() }];
         let pipeline = Pipeline { steps, ..Pipeline::default() };
@@ -207,10 +262,10 @@ mod tests {
             for name in unit.chars().map(String::from) {
                 let mut header = headers[headers.len() - 1].clone();
                 header.includes.push(LeadingInclude {
+                    is_toolchains: name.as_str() < "a",
+                    after: Vec::new(),
                     path: name.clone(),
                     name,
-                    is_toolchains: false,
-                    after: Vec::new(),
                 });
                 headers.push(Header { bytes: header.bytes + 100, ..header });
             }
@@ -241,12 +296,12 @@ mod tests {
 
     #[test]
     fn a_longer_header_is_made_once_enough_units_have_gone_without_it() {
-        for (times, chosen) in [(1, ": [0]"), (3, "a: [0]")] {
+        for (times, chosen, wanted) in [(1, ": [0]", 2), (3, "a: [0]", 4)] {
             let known = |letters: &str| {
                 if letters.is_empty() { Known::Stored } else { Known::Wanted(times) }
             };
             let (headers, choice) = choose(&["a"], known);
-            assert_eq!((headers, choice.wanted[0].1), (vec![chosen.into()], times + 1));
+            assert_eq!((headers, choice.wanted[0].1), (vec![chosen.into()], wanted));
         }
     }
 
@@ -257,5 +312,17 @@ mod tests {
             _ => Known::Wanted(0),
         };
         assert_eq!(choose(&["ab", "ab", "ab"], known).0, ["a: [0, 1, 2]"]);
+    }
+
+    #[test]
+    fn what_probably_holds_the_same_fault_is_not_tried() {
+        for (units, refused, chosen) in
+            [("AbCD", "AbCD", "A"), ("ABCD", "ABCD", "AB"), ("ABCD", "AB", "A")]
+        {
+            let known = |letters: &str| {
+                if letters == refused { Known::Refused("no".into()) } else { Known::Wanted(0) }
+            };
+            assert_eq!(choose(&[units; 3], known).0, [format!("{chosen}: [0, 1, 2]")]);
+        }
     }
 }

@@ -63,6 +63,8 @@ pub(crate) fn check_pragmas(preprocessed: &str) -> Result<(), String> {
         match words.as_slice() {
             // These concern the next statement only.
             ["unroll" | "nounroll", ..] | ["clang" | "GCC", "loop" | "unroll", ..] => {}
+            // These mean nothing without `-fopenmp`, with which no header is precompiled.
+            ["omp", ..] => {}
             // The trial's arithmetic shows what these leave behind. A template forgets the
             // `eval_method` that it was defined under, which shows only when it is instantiated.
             ["clang", "fp", rest @ ..] if !rest.contains(&"eval_method") => {}

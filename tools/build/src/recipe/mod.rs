@@ -16,7 +16,7 @@ pub(crate) use self::step::{Arg, FileRef, Step, Substitutions};
 use crate::digest::{Digest, Key};
 use crate::flags::Property;
 use crate::inputs::{Files, Search};
-use crate::paths::join;
+use crate::paths::{self, join};
 
 /// The header that the driver forces into every HIP compile.
 pub(crate) const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
@@ -135,6 +135,10 @@ impl Recipe {
         }
         if let Some(tool) = pipeline.tools.iter().find(|t| files.digest(&join(dir, t)).is_none()) {
             pipeline.uncacheable = Some(format!("{tool} cannot be read"));
+        }
+        let inputs = pipeline.steps[0].texts().filter_map(|text| text.strip_prefix("-input="));
+        if inputs.map(|name| join(dir, name)).any(|path| paths::starts_with(&path, b"!<thin>")) {
+            pipeline.uncacheable = Some("a thin archive does not hold its members".into());
         }
         let key = Key::new("surroundings")
             .with_all(variables)

@@ -6,8 +6,12 @@ use crate::recipe::{Arg, Pipeline, Step, WRAPPER};
 
 /// `first` is the first command as the driver printed it.
 pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipeline, String> {
+    for step in steps.iter_mut().filter(|step| step.is_linker()) {
+        step.use_one_thread();
+    }
     if !steps[0].args.contains(&Arg::Source) {
-        return Ok(Pipeline { steps, ..Pipeline::default() });
+        let uncacheable = uncacheable(&steps, &Search::default());
+        return Ok(Pipeline { steps, uncacheable, ..Pipeline::default() });
     }
     if steps[0].is_assembler() {
         steps[0].args.push(Arg::Defines("--defsym".into()));
@@ -23,9 +27,6 @@ pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipelin
     let uncacheable = uncacheable(&steps, &search);
     let no_pch = uncacheable.clone().or_else(|| no_pch(&steps, &search));
     let records_folder = steps.iter().any(records_folder);
-    for step in steps.iter_mut().filter(|step| step.is_linker()) {
-        step.use_one_thread();
-    }
     Ok(Pipeline { steps, search, uncacheable, no_pch, records_folder, ..Pipeline::default() })
 }
 

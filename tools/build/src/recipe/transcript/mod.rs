@@ -148,9 +148,14 @@ fn group(commands: &[Command]) -> Result<(Vec<Vec<usize>>, Vec<usize>), String> 
             let first = &commands[group[0]];
             command.reads == group[group.len() - 1..] && !first.is_for_host() && !first.is_bundler()
         });
-        let is_bundler = command.is_bundler() && !command.reads.is_empty();
+        // The old driver looks for device code in each static library, and links it with a source's.
+        let has = |word: &str| command.words.iter().any(|other| other == word);
+        let is_bundler = command.is_bundler() && (!command.reads.is_empty() || has("-type=a"));
+        let links_several = has("elf64_amdgpu") && command.reads.len() > 1;
         match continued {
-            _ if is_bundler || command.source(commands).is_some() => groups.push(vec![number]),
+            _ if is_bundler || links_several || command.source(commands).is_some() => {
+                groups.push(vec![number])
+            }
             // A front end that reads an intermediate file has no depfile of use.
             Some(group) if command.words.get(1).is_some_and(|word| word != "-cc1") => {
                 groups[group].push(number)
