@@ -116,7 +116,7 @@ fn what_is_not_understood_goes_to_the_compiler_untouched() {
         "--version",
         "-c c.cpp -o out",
         "c.cpp -o out",
-        &format!("{hip} -fgpu-rdc -no-hip-rt -shared -fPIC -cuid=1 -o out"),
+        &format!("{hip} -fgpu-rdc -no-hip-rt -shared -fPIC -cuid=1 -MD -o out"),
         &format!("{hip} -c -g -gsplit-dwarf -o out"),
         &format!("{hip} -E"),
         &format!("{hip} -c -cuid=1 --output=out"),

@@ -146,7 +146,8 @@ impl Case {
         }
         // Most traits come alone, as one that makes hipkiln compile plainly would hide the others.
         for _ in 0..pick(rng, &[0, 0, 0, 1, 1, 1, 1, 1, 1, 2]) {
-            let risk = match rng.u8(..12) {
+            let risk = match rng.u8(..14) {
+                12.. => fragments::switch(rng),
                 0..3 => fragments::device_variable(rng),
                 3..5 => fragments::risky(rng),
                 // ROCm's templates are documented not to see an overload that is declared later.

@@ -214,6 +214,20 @@ pub fn library_calls() -> Fragment {
     of_row(LIBRARY)
 }
 
+/// A switch that a source sets for the header, which the header may take away again.
+pub fn switch(rng: &mut Rng) -> Fragment {
+    let then = pick(rng, &["", "", "#undef SWITCH@", "#undef SWITCH@\n#define SWITCH@ 9"]);
+    Fragment {
+        name: format!("a source's switch, and then `{then}`"),
+        header: format!(
+            "#ifdef SWITCH@\nenum {{ w@ = SWITCH@ + 1 }};\n#else\nenum {{ w@ }};\n#endif\n{then}"
+        ),
+        above: format!("#define SWITCH@ {}", pick(rng, &["", "3", "`3|4`"])),
+        device: "n[12] += w@;\n#ifdef SWITCH@\nn[13] += SWITCH@ + 1;\n#endif".into(),
+        ..Fragment::default()
+    }
+}
+
 pub fn device_variable(rng: &mut Rng) -> Fragment {
     let (setter, header, below, host) = pick(rng, SETTERS);
     let set = "(void)hipMemcpyToSymbol(HIP_SYMBOL(v@), &a, sizeof a)";
