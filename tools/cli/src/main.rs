@@ -10,6 +10,7 @@ mod hook;
 mod input;
 mod inspect;
 mod journal;
+mod logic;
 mod manual;
 mod output;
 mod plan;
@@ -39,6 +40,8 @@ enum Command {
     Cc(cc::Args),
     /// Show a saved report as a table, a page or a trace
     Report(report::Args),
+    /// Count the kernels in hipBLASLt's or rocBLAS's logic files, and write a pruned copy
+    Logic(logic::Args),
     /// Follow the kernels of a running cargo build
     Watch(watch::Args),
     /// Print the canonical list of targets, one a line
@@ -74,6 +77,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Cc(args) => cc::run(args),
         Command::Report(args) => report::run(args),
+        Command::Logic(args) => logic::run(args),
         Command::Watch(args) => watch::run(args),
         Command::Targets(args) => targets::run(args),
         Command::Cache(args) => cache::run(args),

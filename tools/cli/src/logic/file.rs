@@ -1,0 +1,235 @@
+//! One logic file, in the list or the map format: what it is for, its solutions and its table.
+
+use std::fmt;
+
+use super::types::{DataType, Operation};
+use super::yaml::{Document, Node, Unread};
+
+/// M, N, the number of batches and K, in the order of the tables.
+pub type Size = [u64; 4];
+
+/// How the library chooses among a file's solutions.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    /// By a row with exactly the size.
+    Equality,
+    /// By the next larger M and N of a grid, and the nearest K.
+    GridBased,
+    /// By the nearest row. It is classic Tensile's default.
+    Euclidean,
+    /// It does not: these are for tuning, and a last resort.
+    FreeSize,
+    Other(String),
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Kind::Other(name) => out.write_str(name),
+            known => write!(out, "{known:?}"),
+        }
+    }
+}
+
+/// What a logic file is for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Header {
+    /// Such as `gfx90a`. rocBLAS's `fallback` is built for every target.
+    pub processor: String,
+    /// None for the plain logic, which serves every count.
+    pub compute_units: Option<u32>,
+    pub operation: Operation,
+    pub kind: Kind,
+    /// Such as `ExperimentalStreamK`: the library passes the file over unless it is told not to.
+    pub experiment: Option<String>,
+    /// It is for classic Tensile, as in rocBLAS, and not for hipBLASLt's generator.
+    pub classic: bool,
+}
+
+pub struct Logic<'a> {
+    pub header: Header,
+    pub problem: Node<'a>,
+    /// The parameters of a solution that does not give its own.
+    pub defaults: Option<Node<'a>>,
+    pub solutions: Vec<Node<'a>>,
+    /// None if the kind or the layout of the table is unknown.
+    pub rows: Option<Vec<Row<'a>>>,
+}
+
+pub struct Row<'a> {
+    pub size: Size,
+    /// A position among the solutions. The generators do not go by `SolutionIndex`.
+    pub solution: usize,
+    pub node: Node<'a>,
+}
+
+/// Where the two formats keep the same things.
+struct Parts<'a> {
+    processor: Node<'a>,
+    compute_units: Option<Node<'a>>,
+    problem: Node<'a>,
+    defaults: Option<Node<'a>>,
+    solutions: Node<'a>,
+    index_order: Option<Node<'a>>,
+    table: Option<Node<'a>>,
+    metric: Option<Node<'a>>,
+    kind: &'a str,
+    classic: bool,
+}
+
+impl<'a> Logic<'a> {
+    pub fn read(document: &'a Document) -> Result<Logic<'a>, Unread> {
+        let root = document.root();
+        let first = root.children().next();
+        let parts = if first.is_some_and(|item| item.get("MinimumRequiredVersion").is_some()) {
+            list_parts(document)?
+        } else if root.get("ArchitectureName").is_some() {
+            map_parts(document)?
+        } else {
+            return Err(Unread::Unknown("it is not a logic file in a known format".into()));
+        };
+        let (processor, compute_units) = read_processor(parts.processor, parts.compute_units)?;
+        let kind = match parts.kind {
+            "Equality" => Kind::Equality,
+            "Euclidean" => Kind::Euclidean,
+            "FreeSize" => Kind::FreeSize,
+            // Classic Tensile's kind of that name has another search.
+            "GridBased" if parts.classic => Kind::Other("classic GridBased".into()),
+            "GridBased" => Kind::GridBased,
+            other => Kind::Other(other.into()),
+        };
+        let metric = parts.metric.map(Node::text);
+        let experiment = metric.filter(|name| name.starts_with("Experimental")).map(Into::into);
+        let operation = read_operation(parts.problem)?;
+
+        if !parts.solutions.is_list() {
+            return Err(parts.solutions.damaged("expected the list of solutions"));
+        }
+        let solutions: Vec<Node> = parts.solutions.children().collect();
+        if let Some(wrong) = solutions.iter().find(|solution| !solution.is_map()) {
+            return Err(wrong.damaged("expected a solution, which is a map of parameters"));
+        }
+        let usual_order = parts
+            .index_order
+            .is_some_and(|order| order.children().map(Node::text).eq(["2", "3", "0", "1"]));
+        let rows = match (&kind, parts.table) {
+            // The generator makes this kind's table itself.
+            (Kind::FreeSize, table) if !table.is_some_and(Node::is_set) => Some(Vec::new()),
+            (Kind::Other(_), _) => None,
+            (_, Some(table)) if table.is_list() && usual_order => {
+                let rows = table.children().map(|row| read_row(row, solutions.len()));
+                Some(rows.collect::<Result<_, _>>()?)
+            }
+            _ => None,
+        };
+        let classic = parts.classic;
+        let header = Header { processor, compute_units, operation, kind, experiment, classic };
+        Ok(Logic { header, problem: parts.problem, defaults: parts.defaults, solutions, rows })
+    }
+}
+
+fn cut_short(document: &Document, lack: impl fmt::Display) -> Unread {
+    Unread::Damaged { line: document.last_line(), cause: format!("the file ends with {lack}") }
+}
+
+fn list_parts(document: &Document) -> Result<Parts<'_>, Unread> {
+    let items: Vec<Node> = document.root().children().take(13).collect();
+    if items.len() < 9 {
+        return Err(cut_short(document, format!("only {} of logic's 9 entries", items.len())));
+    }
+    // hipBLASLt has its kind where classic Tensile has a flag, and classic's follows that.
+    let name = |index: usize| items.get(index).filter(|item| item.is_set()).map(|item| item.text());
+    let lite_kind = name(11).filter(|&name| name != "Fp16AltImpl");
+    Ok(Parts {
+        processor: items[2],
+        compute_units: None,
+        problem: items[4],
+        defaults: items.get(12).copied().filter(|item| item.is_map()),
+        solutions: items[5],
+        index_order: Some(items[6]),
+        table: Some(items[7]),
+        metric: items.get(10).copied(),
+        kind: lite_kind.or(name(12)).unwrap_or("Euclidean"),
+        classic: lite_kind.is_none(),
+    })
+}
+
+fn map_parts(document: &Document) -> Result<Parts<'_>, Unread> {
+    let root = document.root();
+    let required = |key| root.get(key).ok_or_else(|| cut_short(document, format!("no `{key}`")));
+    let kind = required("LibraryType")?.text();
+    Ok(Parts {
+        processor: required("ArchitectureName")?,
+        compute_units: root.get("CUCount"),
+        problem: required("ProblemType")?,
+        defaults: root.get("DefaultSolution"),
+        solutions: required("Solutions")?,
+        index_order: root.get("IndexOrder"),
+        table: root.get("ExactLogic"),
+        metric: root.get("PerfMetric"),
+        kind,
+        // It is the only kind that classic Tensile has in this format.
+        classic: kind == "DecisionTree",
+    })
+}
+
+/// Reads `gfx90a` or `{Architecture: gfx90a, CUCount: 104}`, which a few files have in quotes.
+fn read_processor(node: Node, count: Option<Node>) -> Result<(String, Option<u32>), Unread> {
+    let wrong =
+        || node.damaged("expected a processor, such as gfx90a, and any CUCount as a number");
+    let quoted = match node.text().starts_with('{') {
+        true => Some(Document::parse(node.text()).map_err(|_| wrong())?),
+        false => None,
+    };
+    let inner = quoted.as_ref().map_or(node, Document::root);
+    let name = inner.get("Architecture").unwrap_or(inner);
+    let count = match inner.get("CUCount").or(count).filter(|count| count.is_set()) {
+        Some(count) => Some(count.number().ok_or_else(wrong)?),
+        None => None,
+    };
+    if name.text().is_empty() || !name.is_set() {
+        return Err(wrong());
+    }
+    Ok((name.text().into(), count))
+}
+
+fn read_operation(problem: Node) -> Result<Operation, Unread> {
+    let Some(common) = problem.get("DataType") else {
+        return Err(problem.damaged("expected the problem's type, with a DataType"));
+    };
+    let data_type = |key| {
+        let node = problem.get(key).unwrap_or(common);
+        let unknown = || Unread::Unknown(format!("its type `{}` is not a number", node.text()));
+        node.number().map(DataType::from_number).ok_or_else(unknown)
+    };
+    let flag = |key| problem.get(key).is_some_and(Node::is_set);
+    Ok(Operation {
+        inputs: [data_type("DataTypeA")?, data_type("DataTypeB")?],
+        output: data_type("DestDataType")?,
+        transposed: [flag("TransposeA"), flag("TransposeB")],
+        grouped: flag("GroupedGemm"),
+        gradient: flag("Gradient"),
+        auxiliary: flag("UseE"),
+    })
+}
+
+fn read_row(node: Node, solutions: usize) -> Result<Row, Unread> {
+    let wrong =
+        || node.damaged("expected a row of the table: [[m, n, batch, k], [solution, speed]]");
+    let mut numbers = node.children().next().ok_or_else(wrong)?.children();
+    let mut size = Size::default();
+    for extent in &mut size {
+        *extent = numbers.next().and_then(Node::number).ok_or_else(wrong)?;
+    }
+    let solution: usize = solution_node(node).and_then(Node::number).ok_or_else(wrong)?;
+    if solution >= solutions {
+        let cause = format!("the row names solution {solution}, but the file has only {solutions}");
+        return Err(node.damaged(cause));
+    }
+    Ok(Row { size, solution, node })
+}
+
+/// The scalar in which a row names its solution.
+pub fn solution_node(row: Node) -> Option<Node> {
+    row.children().nth(1)?.children().next()
+}
