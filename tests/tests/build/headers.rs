@@ -236,6 +236,25 @@ fn a_sources_own_switch_is_precompiled_unless_the_header_changes_it() {
 }
 
 #[test]
+fn a_name_that_a_header_finds_beside_itself_is_free_for_a_project() {
+    let project = Project::with(&[
+        ("../system/lib/lib.h", &large_header("#include \"version.h\"")),
+        ("../system/lib/version.h", ""),
+        ("k.hip", &kernel("#include <lib/lib.h>\n#include <version.h>", "OWN_NAME")),
+    ]);
+    let mut manifest = format!("flags = ['-isystem', '{}']\n", project.path("../system").display());
+    for name in ["a", "b", "c"] {
+        project.write(&format!("{name}/version.h"), &format!("#define OWN_NAME {name}"));
+        manifest +=
+            &format!("[[module]]\nsource = 'k.hip'\nname = '{name}'\nflags = ['-I{name}']\n");
+    }
+    project.write("kiln.toml", &manifest);
+    let ran = project.build("-t gfx90a");
+    assert_eq!((ran.ran("pch"), ran.precompiled()), (vec!["<lib/lib.h> gfx90a".into()], 3));
+    assert_eq!(kernels_in(&project, "kernels/c/gfx90a.co"), ["c"]);
+}
+
+#[test]
 fn assert_h_is_read_again_only_if_that_changes_nothing() {
     let source = "#include <assert.h>\n#include <lib.h>\n\
                   __global__ void k(int *x) { assert(*x = 1); }\n";

@@ -247,9 +247,21 @@ impl Inputs {
                 search.folders().filter_map(|folder| below(folder, header)).map(String::from),
             );
             let scan = self.scan(&join(dir, header)).unwrap_or_default();
-            names.extend(scan.includes.iter().map(|include| include.name.clone()));
+            let searched = scan.includes.iter().filter(|include| {
+                // A macro asks from wherever it is used.
+                scan.queries_in_macros.contains(&include.name)
+                    || !self.is_beside(&join(dir, header), include)
+            });
+            names.extend(searched.map(|include| include.name.clone()));
         }
         names
+    }
+
+    /// Whether an include of this file finds a neighbour, and so never looks at the search path.
+    pub fn is_beside(&self, file: &str, include: &Include) -> bool {
+        include.quoted
+            && !include.is_next
+            && self.files.kind(&join(parent(file), &include.name)) == State::File
     }
 
     /// The assembler writes no depfile. It tries a name as it stands, then in each `-I` folder.

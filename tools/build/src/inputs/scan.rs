@@ -15,6 +15,8 @@ const READS_FROM_ASSEMBLY: &str = "includes a file from inline assembly";
 pub(crate) struct Include {
     pub name: String,
     pub quoted: bool,
+    /// Whether it is an `#include_next`, or the query for one.
+    pub is_next: bool,
 }
 
 /// Scans are kept in the cache, so a change to what they find needs a new cache format.
@@ -155,14 +157,16 @@ impl Reader {
                 };
                 leading = Some(Leading::Define(string(name), body));
             }
-            _ if lexer::is_include(directive) => match rest.first().and_then(include) {
-                Some(include) => {
-                    self.scan.includes.push(include.clone());
-                    leading = (directive == b"include" && rest.len() == 1)
-                        .then_some(Leading::Include(include));
+            _ if lexer::is_include(directive) => {
+                match rest.first().and_then(|name| include(directive, name)) {
+                    Some(include) => {
+                        self.scan.includes.push(include.clone());
+                        leading = (directive == b"include" && rest.len() == 1)
+                            .then_some(Leading::Include(include));
+                    }
+                    None => self.scan.computed = true,
                 }
-                None => self.scan.computed = true,
-            },
+            }
             _ => {}
         }
         match leading {
@@ -260,17 +264,22 @@ impl Reader {
             b"__BASE_FILE__" | b"__INCLUDE_LEVEL__" => {
                 self.scan.unportable = Some("asks which file includes it")
             }
-            _ if lexer::is_query(word) => match (before, after.get(1).and_then(include)) {
-                (_, Some(include)) if after[0] == Mark(b'(') => {
-                    if include.quoted && before.get(1) == Some(&Word(b"define")) {
-                        self.scan.queries_in_macros.push(include.name.clone());
+            _ if lexer::is_query(word) => {
+                match (before, after.get(1).and_then(|name| include(word, name))) {
+                    (_, Some(include)) if after[0] == Mark(b'(') => {
+                        if include.quoted && before.get(1) == Some(&Word(b"define")) {
+                            self.scan.queries_in_macros.push(include.name.clone());
+                        }
+                        self.scan.includes.push(include);
                     }
-                    self.scan.includes.push(include);
+                    (
+                        [Mark(b'#'), Word(b"define" | b"undef" | b"ifdef" | b"ifndef" | b"endif")],
+                        _,
+                    )
+                    | ([.., Word(b"defined")] | [.., Word(b"defined"), Mark(b'(')], _) => {}
+                    _ => self.scan.uncacheable = Some("passes a macro to __has_include"),
                 }
-                ([Mark(b'#'), Word(b"define" | b"undef" | b"ifdef" | b"ifndef" | b"endif")], _)
-                | ([.., Word(b"defined")] | [.., Word(b"defined"), Mark(b'(')], _) => {}
-                _ => self.scan.uncacheable = Some("passes a macro to __has_include"),
-            },
+            }
             _ => {}
         }
     }
@@ -291,10 +300,11 @@ fn string(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-fn include(token: &Token) -> Option<Include> {
+fn include(verb: &[u8], token: &Token) -> Option<Include> {
+    let is_next = verb.ends_with(b"_next");
     match token {
-        Text(name) => Some(Include { name: string(name), quoted: true }),
-        Angled(name) => Some(Include { name: string(name), quoted: false }),
+        Text(name) => Some(Include { name: string(name), quoted: true, is_next }),
+        Angled(name) => Some(Include { name: string(name), quoted: false, is_next }),
         _ => None,
     }
 }

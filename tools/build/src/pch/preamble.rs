@@ -259,7 +259,7 @@ impl Walk<'_> {
     }
 
     fn include(&mut self, include: &Include, from: &str) -> bool {
-        let Include { name, quoted } = include;
+        let Include { name, quoted, .. } = include;
         let library = self.find(self.angled(), name);
         let beside =
             [parent(from)].into_iter().chain(self.search.quoted.iter().map(|folder| &**folder));
@@ -376,8 +376,13 @@ impl Walk<'_> {
     fn children(&self, file: &Path) -> Arc<[Found]> {
         memo(&self.memos.children, (self.place, file.clone()), || {
             let mut found = Vec::new();
-            for Include { name, quoted } in &self.inputs.scan(file).unwrap_or_default().includes {
-                found.extend(self.candidates(name, quoted.then(|| parent(file))));
+            for include in &self.inputs.scan(file).unwrap_or_default().includes {
+                let mut candidates =
+                    self.candidates(&include.name, include.quoted.then(|| parent(file)));
+                if self.inputs.is_beside(file, include) {
+                    candidates.retain(|(_, folder)| folder.is_none());
+                }
+                found.extend(candidates);
             }
             found.into()
         })
