@@ -3,6 +3,7 @@
 mod choices;
 mod files;
 mod output;
+mod run;
 mod shapes;
 
 use hipkiln_tests::project::Project;

@@ -54,6 +54,8 @@ enum Command {
     Devices(devices::Args),
     /// Check the toolchain, limits, cache and GPUs, and try a compile
     Doctor(doctor::Args),
+    /// Let `run` reach a Python even where the build replaces PYTHONPATH
+    InstallHook(hook::install::Args),
     /// Print a script that completes these commands in a shell
     Completions(manual::Completions),
     /// Print the man page, or write one for every command
@@ -84,6 +86,7 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::InstallHook(args) => hook::install::run(args),
         Command::Completions(args) => args.run(Command::command()),
         Command::Man(args) => args.run(Command::command()),
         Command::ServeNode => hipkiln_build::serve_node().map_err(Into::into),

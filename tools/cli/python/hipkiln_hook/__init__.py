@@ -59,4 +59,8 @@ def install() -> None:
     _awaited["joblib._parallel_backends"] = "hipkiln_hook.pools"
     if os.environ.get("HIPKILN_TENSILE"):
         _awaited["Tensile.TensileCreateLibrary"] = "hipkiln_hook.tensile"
+    if os.environ.get("HIPKILN_TENSILE_CHOICES"):
+        _awaited["argparse"] = "hipkiln_hook.logic"
+        if "argparse" in sys.modules:
+            __import__(_awaited["argparse"], fromlist=["adapt"]).adapt(sys.modules["argparse"])
     sys.meta_path.insert(0, _Watcher())

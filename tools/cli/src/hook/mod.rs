@@ -4,6 +4,7 @@
 //! Tensile: for tokens, memory and cache entries it starts `hipkiln serve-hook`, and asks that.
 
 mod entries;
+pub mod install;
 mod package;
 mod slots;
 mod tensile;
@@ -17,10 +18,11 @@ use anyhow::Context;
 pub use self::tensile::Tensile;
 
 /// Puts the hook first on the command's `PYTHONPATH`. `folder` is the run's own.
+/// With `--tensile`, `tensile` has the options for `hipkiln logic`, if any logic is to be pruned.
 pub fn offer(
     command: &mut Command,
     folder: &Path,
-    tensile: bool,
+    tensile: Option<Vec<String>>,
 ) -> anyhow::Result<Option<Tensile>> {
     let hook = package::unpack(folder)?;
     let mut path = std::env::join_paths([&hook]).with_context(|| {
@@ -30,11 +32,8 @@ pub fn offer(
         path.push(":");
         path.push(inherited);
     }
-    command.env("PYTHONPATH", path);
-    if !tensile {
-        return Ok(None);
-    }
-    Tensile::enable(command, folder).map(Some)
+    command.env("PYTHONPATH", path).env("HIPKILN_HOOK", hook);
+    tensile.map(|choices| Tensile::enable(command, folder, &choices)).transpose()
 }
 
 #[derive(clap::Args)]

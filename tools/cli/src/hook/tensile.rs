@@ -1,18 +1,19 @@
 //! `hipkiln run --tensile`: its settings, and its summary when the command has ended.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hipkiln_build::{Cache, Error};
 
-use crate::output::tell;
+use crate::output::{printable, tell};
 
 /// What `--tensile` leaves to do when the command has ended.
 pub struct Tensile {
     /// The hook appends a line for each piece of work.
     tally: PathBuf,
+    prunes: bool,
 }
 
 /// The share of hits that are made afresh and compared.
@@ -36,13 +37,21 @@ fn share_in(variable: &str) -> Result<Option<f64>, Error> {
 
 impl Tensile {
     /// Tells the command's hook to adapt Tensile. `folder` is the run's own.
-    pub fn enable(command: &mut Command, folder: &Path) -> anyhow::Result<Tensile> {
+    pub fn enable(
+        command: &mut Command,
+        folder: &Path,
+        choices: &[String],
+    ) -> anyhow::Result<Tensile> {
         // A mistake is better refused now than when the build reaches its generator.
         verified_share()?;
         let tally = std::path::absolute(folder.join("tally"))?;
         command.env("HIPKILN_TENSILE", Cache::locate(None)?.folder());
         command.env("HIPKILN_TENSILE_TALLY", &tally);
-        Ok(Tensile { tally })
+        let prunes = !choices.is_empty();
+        if prunes {
+            command.env("HIPKILN_TENSILE_CHOICES", serde_json::to_string(choices)?);
+        }
+        Ok(Tensile { tally, prunes })
     }
 
     /// Says what the cache saved.
@@ -51,19 +60,33 @@ impl Tensile {
     pub fn finish(self) -> anyhow::Result<()> {
         let tally = fs::read_to_string(&self.tally).unwrap_or_default();
         let mut counts = HashMap::new();
-        let mut write_error = None;
+        let (mut write_error, mut declined, mut trees) = (None, BTreeSet::new(), BTreeSet::new());
         for event in tally.lines() {
-            match event.strip_prefix("not stored: ") {
-                Some(cause) => write_error = Some(cause),
-                None => *counts.entry(event).or_insert(0u64) += 1,
+            match event.split_once(": ") {
+                Some(("not stored", cause)) => write_error = Some(cause),
+                Some(("declined", why)) => _ = declined.insert(why),
+                Some(("pruned", tree)) => trees.extend(serde_json::from_str::<String>(tree)),
+                _ => *counts.entry(event).or_insert(0u64) += 1,
             }
         }
-        if counts.is_empty() {
-            tell(
-                "hipkiln: warning: --tensile met no generator; if the build ran one, \
-                 have it add to PYTHONPATH rather than replace it, and not use `python -m`",
-            );
+        for tree in &trees {
+            describe_pruning(tree);
         }
+        if counts.is_empty() && trees.is_empty() {
+            tell(
+                "hipkiln: warning: --tensile met no generator. If the build ran one, it may have \
+                 replaced PYTHONPATH: run `hipkiln install-hook PYTHON` once for its Python",
+            );
+        } else if counts.is_empty() {
+            declined.insert("this Tensile is not one that hipkiln knows");
+        }
+        if self.prunes && trees.is_empty() {
+            tell("hipkiln: warning: no logic was pruned, as no generator was seen to ask for any");
+        }
+        for why in &declined {
+            tell(format_args!("hipkiln: warning: Tensile's work was not cached: {why}"));
+        }
+        let has_kernels = counts.keys().any(|event| event.starts_with("text "));
         for (kind, label) in
             [("probe", "probes"), ("text", "kernels"), ("assembly", "objects"), ("link", "links")]
         {
@@ -73,6 +96,11 @@ impl Tensile {
                 let hits = cached + checked;
                 tell(format_args!(
                     "hipkiln: Tensile {label}: {made} made, {hits} cached ({checked} of them checked)"
+                ));
+            } else if has_kernels {
+                tell(format_args!(
+                    "hipkiln: warning: Tensile {label}: none went through the cache, as hipkiln \
+                     met no such command that it knows"
                 ));
             }
         }
@@ -88,5 +116,25 @@ impl Tensile {
              discard this build's output and build again"
         );
         Ok(())
+    }
+}
+
+/// Repeats from a tree's record what the library will lack, as a build's own output is seldom read.
+fn describe_pruning(tree: &str) {
+    let path = format!("{tree}.hipkiln.json");
+    let record = fs::read(&path).ok().and_then(|text| serde_json::from_slice(&text).ok());
+    let Some(record): Option<serde_json::Value> = record else {
+        return tell(format_args!(
+            "hipkiln: Tensile was given pruned logic, in {}",
+            printable(tree)
+        ));
+    };
+    let [before, after] = ["before", "after"].map(|key| &record[key]["kernels"]);
+    tell(format_args!(
+        "hipkiln: Tensile was given logic for {after} of {before} kernels; the record is {}",
+        printable(&path)
+    ));
+    for loss in record["losses"].as_array().into_iter().flatten().filter_map(|loss| loss.as_str()) {
+        tell(format_args!("hipkiln: {}", printable(loss)));
     }
 }

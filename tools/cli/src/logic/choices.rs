@@ -89,6 +89,33 @@ pub enum Dropped {
 }
 
 impl Choices {
+    /// The same choices as options of `hipkiln logic`, which may run later and in another folder.
+    /// Without a choice there are none, as a run's targets alone ask for no pruning.
+    pub fn options(&self, targets: &[Target]) -> anyhow::Result<Vec<String>> {
+        let mut options = Vec::new();
+        let gpu = self.gpu.and_then(|gpu| gpu.to_possible_value());
+        options.extend(gpu.map(|gpu| format!("--gpu={}", gpu.get_name())));
+        options.extend(self.compute_units.map(|count| format!("--compute-units={count}")));
+        options.extend(self.types.iter().map(|name| format!("--types={name}")));
+        options.extend(self.ranked_only.then(|| "--ranked-only".into()));
+        for log in &self.shapes {
+            let real = log.canonicalize().ok().filter(|real| real.is_file());
+            let Some(real) = real.as_deref().and_then(|real| real.to_str()) else {
+                let cause =
+                    "is no file with a UTF-8 name that can be read again; save the log in one";
+                return Err(Error::Usage(format!("{} {cause}", log.display())).into());
+            };
+            options.push(format!("--shapes={real}"));
+        }
+        if !options.is_empty() {
+            // A mistake is better refused now than when the build reaches its generator.
+            self.select(targets)?;
+            options
+                .extend(targets.iter().filter_map(|it| Some(format!("--targets={}", it.amd()?))));
+        }
+        Ok(options)
+    }
+
     /// An empty list of targets keeps every processor, or that of `--gpu`.
     pub fn select(&self, targets: &[Target]) -> anyhow::Result<Selection> {
         let amd = targets.iter().filter_map(|target| target.amd());

@@ -27,9 +27,9 @@ use self::child::Child;
 pub use self::environment::on_path;
 use self::meter::Meter;
 use crate::destination::Destination;
-use crate::hook;
 use crate::output::tell;
 use crate::report;
+use crate::{hook, logic};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,6 +60,8 @@ pub struct Args {
     /// The build to run
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+    #[command(flatten, next_help_heading = "The logic that --tensile gives the generator")]
+    choices: logic::Choices,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -111,6 +113,12 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     let list = targets::resolve(&args.targets)?;
+    let choices = args.choices.options(&list)?;
+    if let (Some(choice), false) = (choices.first(), args.tensile) {
+        return Err(
+            Error::Usage(format!("{choice} prunes a generator's logic; add --tensile")).into()
+        );
+    }
     if !args.measure_only {
         targets::name(&mut command, &list);
     }
@@ -132,7 +140,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     if !args.measure_only {
         serve(args, &mut command, &pool, &list, folder.path())?;
         journal = Some(folder.path().join(environment::JOURNAL));
-        tensile = hook::offer(&mut command, folder.path(), args.tensile)?;
+        tensile = hook::offer(&mut command, folder.path(), args.tensile.then_some(choices))?;
     } else if args.jobs.is_some() || args.memory.is_some() || !list.is_empty() {
         tell("hipkiln: with --measure-only, the build is only compared with -j, -t and --memory");
     }

@@ -17,10 +17,10 @@ from typing import Any
 
 from .. import warn
 from ..cache import Cache
+from ..records import record
 from .assembler import CachedCommands
 from .kernels import Kernels, isolated
 from .memo import Memo
-from .records import record
 from .sources import Sources
 
 # What is replaced or relied on, with its exact parameters.
@@ -55,7 +55,7 @@ def adapt(library: Any) -> None:
         return _decline(f"{problem} in an earlier build; `hipkiln cache clear` forgets that")
 
     common, writer = _find("Common:"), _find("KernelWriter:")
-    commands = CachedCommands(memo, common.globalParameters)
+    commands = CachedCommands(memo)
     writer.subprocess = _find("TensileInstructions.Base:").subprocess = commands
     Kernels(memo, sources, common).adapt(writer.KernelWriter)
     library.processKernelSource = isolated(library.processKernelSource)
@@ -69,6 +69,7 @@ def adapt(library: Any) -> None:
 
 def _decline(reason: str) -> None:
     warn(f"--tensile caches nothing: {reason}")
+    record(f"declined: {' '.join(reason.split())}")
     # Workers need not find that out again.
     os.environ["HIPKILN_TENSILE"] = ""
 

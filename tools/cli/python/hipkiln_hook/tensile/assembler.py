@@ -27,8 +27,8 @@ _PIPED: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT
 class CachedCommands:
     """Stands in for the `subprocess` module. A call that it does not understand goes through."""
 
-    def __init__(self, memo: Memo, parameters: dict[str, Any]) -> None:
-        self._memo, self._parameters = memo, parameters
+    def __init__(self, memo: Memo) -> None:
+        self._memo = memo
         self._identities: dict[str, bytes | None] = {}
         self._empty_links: dict[tuple[str, ...], subprocess.CompletedProcess[bytes]] = {}
 
@@ -101,13 +101,12 @@ class CachedCommands:
         """That of the assembler, if these words are its path and options that are understood."""
         if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
             return None
-        assembler = self._parameters.get("AssemblerPath")
-        if words[:1] != [assembler] or not re.fullmatch(_OPTIONS, " ".join(["", *words[1:]])):
+        if not words or not re.fullmatch(_OPTIONS, " ".join(["", *words[1:]])):
             return None
         if words[0] not in self._identities:
             self._identities[words[0]] = identify(words[0], self._memo.cache)
             if not self._identities[words[0]]:
-                warn(f"cannot tell what {assembler} runs, so its work is not cached; name a clang")
+                warn(f"cannot tell what {words[0]} runs, so its work is not cached; name a clang")
         return self._identities[words[0]]
 
 

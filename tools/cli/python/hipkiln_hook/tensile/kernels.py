@@ -14,9 +14,9 @@ from types import ModuleType, SimpleNamespace
 from typing import Any, Callable, Iterator
 
 from .. import warn
+from ..records import job, record
 from .hashing import digest
 from .memo import Memo
-from .records import job, record
 from .sources import Sources
 
 # Global parameters that say where and how loudly a build runs, and for which other targets. They

@@ -7,8 +7,8 @@ import subprocess
 from typing import Callable
 
 from ..cache import Cache
+from ..records import record
 from .hashing import digest
-from .records import record
 
 # Any change to what an entry holds, or to what a key covers, changes this.
 _FORMAT = 1
