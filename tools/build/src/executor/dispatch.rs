@@ -231,6 +231,9 @@ impl Executor<'_, '_, '_> {
         let Some(inputs) = self.fetch_inputs(id)? else { return Ok(()) };
         self.count(id);
         let job = self.graph.job(id).clone();
+        if matches!(job.action, Action::Probe(_)) {
+            self.probes.insert(id);
+        }
         let needs = self.needs(&job);
         let task = Task {
             id,

@@ -53,6 +53,8 @@ pub(crate) struct Executor<'a, 's, 'e> {
     headers: Headers,
     /// The jobs that have been looked up, and have to run.
     missed: HashMap<JobId, dispatch::Missed>,
+    /// The probes in the queue. Their answers may bring more users for a header, so its choice waits.
+    probes: HashSet<JobId>,
     /// The jobs that a dry run is to run all the same.
     released: HashSet<JobId>,
     /// The groups of sibling jobs of which one has been queued.
@@ -105,6 +107,7 @@ pub(crate) fn run<T>(
             queue,
             headers: Headers::default(),
             missed: HashMap::new(),
+            probes: HashSet::new(),
             released: HashSet::new(),
             begun: HashSet::new(),
             failed: None,
@@ -123,7 +126,7 @@ impl Executor<'_, '_, '_> {
             self.pool.check()?;
             let finished = if let Some(id) = self.graph.next_ready() {
                 self.examine(id)?
-            } else if !self.headers.undecided.is_empty() {
+            } else if !self.headers.undecided.is_empty() && self.probes.is_empty() {
                 self.choose_headers()?;
                 None
             } else {
@@ -154,6 +157,7 @@ impl Executor<'_, '_, '_> {
     ) -> Finished {
         let result = result.map(Arc::new);
         self.missed.remove(&id);
+        self.probes.remove(&id);
         self.graph.finish(id, outcome, result.as_ref().ok());
         Finished { job: self.graph.job(id).clone(), result }
     }
