@@ -180,6 +180,7 @@ fn the_value_of_an_option_is_never_taken_for_a_source() {
         "-B /usr/bin",
         "--param ssp-buffer-size=4",
         "-L .",
+        "--include /dev/null",
     ] {
         let line =
             format!("hipkiln cc $CLANG -nogpuinc -x hip --offload-arch=gfx90a -c k.cpp {option}");

@@ -17,7 +17,7 @@ use crate::{flags, paths, scratch};
 /// Longer arguments go into a response file. Linux takes no single one over 128 KiB.
 const LONGEST_LINE: usize = 96 << 10;
 
-/// clang's heap then grows in large steps and huge pages, which saves a twentieth of its time.
+/// A tool's heap then grows in large steps and huge pages, which saves a twentieth of clang's time.
 const MALLOC_SETTINGS: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216:\
                                glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432";
 
@@ -81,9 +81,8 @@ impl From<io::Error> for Failure {
 impl Run<'_, '_> {
     /// Runs a tool that starts no processes of its own.
     pub fn step(&mut self, program: &str, args: Vec<String>) -> std::result::Result<(), Failure> {
-        let is_front_end = args.first().is_some_and(|mode| mode == "-cc1");
         let mut command = self.command(program, args)?;
-        if is_front_end && self.context.variables.undeclared("GLIBC_TUNABLES").is_none() {
+        if self.context.variables.undeclared("GLIBC_TUNABLES").is_none() {
             command.env("GLIBC_TUNABLES", MALLOC_SETTINGS);
         }
         self.execute(&mut command, |runner, command| runner.run(command))

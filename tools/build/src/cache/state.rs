@@ -6,6 +6,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
@@ -37,6 +38,19 @@ impl LocalState {
     /// The file by this name on which the builds that share the cache take locks.
     pub fn lock_file(&self, name: &str) -> Option<PathBuf> {
         Some(self.0.as_ref()?.temporaries().join(name))
+    }
+
+    /// A lock for a moment's work that is still right without it. Its holder may have been stopped,
+    /// so nobody waits for more than a tenth of a second.
+    pub fn brief_lock(&self, name: &str) -> Option<File> {
+        let file = File::options().append(true).create(true).open(self.lock_file(name)?).ok()?;
+        for _ in 0..50 {
+            if flock(&file, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK) {
+                return Some(file);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        None
     }
 
     /// A folder that holds exactly these files. Its path ends up in keys, so it is in the cache if

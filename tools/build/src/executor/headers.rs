@@ -57,10 +57,17 @@ impl Headers {
             let possible = context.preambles.headers(&context.inputs, unit);
             forest.add(number, possible, |header| self.known(context, graph, header));
         }
+        // Launchers that start together would otherwise each take themselves for the first.
+        let turn = context.state.brief_lock("wishes");
+        // A header that cannot be stored would be made again for every single compile.
+        if context.state.0.as_ref().is_some_and(|cache| cache.is_writable()) {
+            forest.recall_wishes(|header| context.state.get(wish(header.key())).unwrap_or(0));
+        }
         let choice = forest.choose();
         for (key, times) in choice.wanted.into_iter().filter(|_| remember) {
             context.state.put(wish(key), &times);
         }
+        drop(turn);
         for (header, users) in choice.headers {
             let target = graph.job(compiles[users[0]]).label.target;
             let label = Label {
@@ -116,12 +123,7 @@ impl Headers {
         {
             return judge(&artifact);
         }
-        // A header that cannot be stored would be made again for every single compile.
-        let can_store = context.state.0.as_ref().is_some_and(|cache| cache.is_writable());
-        match context.state.get(wish(key)) {
-            Some(times) if can_store => Known::Wanted(times),
-            _ => Known::Wanted(0),
-        }
+        Known::Wanted(0)
     }
 
     /// The jobs that a compile waits for, if it has been given a header.

@@ -243,8 +243,8 @@ impl Files {
         if let Some(digest) = key.and_then(|key| self.state.get(key)) {
             return State::Content(digest);
         }
-        // Reading a pipe or a device would take its data away from the compiler.
-        if !std::fs::metadata(path).is_ok_and(|file| file.is_file()) {
+        // Reading a pipe or another device would take its data away from the compiler.
+        if path != "/dev/null" && !std::fs::metadata(path).is_ok_and(|file| file.is_file()) {
             return State::File;
         }
         let Ok(digest) = Digest::of_file(path) else { return State::File };

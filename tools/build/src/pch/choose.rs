@@ -95,6 +95,15 @@ impl Forest {
         }
     }
 
+    /// Sets how often each header that has not been made was wanted before.
+    pub fn recall_wishes(&mut self, times_wanted: impl Fn(&Header) -> u32) {
+        for node in &mut self.nodes {
+            if let Known::Wanted(times) = &mut node.known {
+                *times = times_wanted(&node.header);
+            }
+        }
+    }
+
     pub fn choose(mut self) -> Choice {
         let mut choice = Choice::default();
         for root in std::mem::take(&mut self.roots) {

@@ -33,7 +33,7 @@ pub fn job(program: &str, arguments: &[String]) -> Option<Job> {
             let source = line.source();
             let inner = line.has("-cc1") || line.has("-cc1as");
             let source = source.or(line.after("-main-file-name").next())?;
-            let assembly = source.ends_with(".s") || source.ends_with(".S");
+            let assembly = line.has("-cc1as") || source.ends_with(".s") || source.ends_with(".S");
             let target = if inner { line.inner_target() } else { line.driver_target(source) };
             (if assembly { "assemble" } else { "compile" }, target, Some(source))
         }
