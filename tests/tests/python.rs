@@ -1,9 +1,13 @@
 //! The Python hook of `hipkiln run`, with real joblib, make and clang.
 
+#[path = "python/helpers.rs"]
+mod helpers;
 #[path = "python/server.rs"]
 mod server;
 #[path = "python/tensile.rs"]
 mod tensile;
+#[path = "python/whole_run.rs"]
+mod whole_run;
 #[path = "python/workers.rs"]
 mod workers;
 

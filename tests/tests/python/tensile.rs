@@ -165,7 +165,7 @@ fn a_stale_hit_fails_the_build_and_ends_caching_for_that_generator() {
 }
 
 #[test]
-fn an_unknown_generator_gets_one_warning_and_no_cache() {
+fn an_unknown_generator_in_another_program_gets_one_warning_and_no_cache() {
     let place = project();
     let text = place.read(WRITER);
     let later = "_getKernelSource(self, kernel: Kernel, debug: bool = False)";
@@ -174,6 +174,113 @@ fn an_unknown_generator_gets_one_warning_and_no_cache() {
     assert_eq!(text.matches("--tensile caches nothing").count(), 1, "{text}");
     assert!(text.contains("_getKernelSource") && entries(&place).is_empty(), "{text}");
     assert_eq!(work(&place).0, "a bb");
+}
+
+fn edit(place: &Place, file: &str, changes: &[(&str, &str)]) {
+    let file = format!("generator/Tensile/{file}");
+    let mut text = place.read(&file);
+    for (old, new) in changes {
+        assert!(text.contains(old), "{file} lacks {old}");
+        text = text.replace(old, new);
+    }
+    place.write(&file, &text);
+}
+
+/// Builds twice, and checks that the second build makes nothing but has the same results.
+fn is_cached_whole(place: &Place) {
+    for output in ["cold", "warm"] {
+        work(place);
+        let text = succeeds(&mut generate(place, output));
+        assert!(!text.contains("warning"), "{text}");
+        assert_eq!(place.read(&format!("{output}/list")), "known, a 1, bb 2");
+    }
+    assert_eq!(work(place), (String::new(), 0));
+    assert!(
+        fs::read(place.path("cold/bb.o")).unwrap() == fs::read(place.path("warm/bb.o")).unwrap()
+    );
+}
+
+#[test]
+fn a_generator_laid_out_as_in_february_2025_is_cached() {
+    let place = project();
+    edit(&place, "Common.py", &[("\"list\",\n", "\"list\",\n    procs: None = None,\n")]);
+    let writer = [
+        ("\"-target\", \"amdgcn", "\"--target=amdgcn"),
+        ("subprocess.check_call([*clang, \"-o\"", "# "),
+        ("check_call", "check_output"),
+    ];
+    edit(&place, "KernelWriter.py", &writer);
+    let library = [
+        ("from .", "from .."),
+        ("kernel: Kernel, kernelWriterAssembly", "kernelWriterAssembly"),
+        ("ti: Instructions\n", "ti: Instructions, kernel: Kernel\n"),
+        ("(kernel, KernelWriter(), ti)", "(KernelWriter(), ti, kernel)"),
+    ];
+    edit(&place, "TensileCreateLibrary.py", &library);
+    let run = place.take("generator/Tensile/TensileCreateLibrary.py");
+    place.write("generator/Tensile/TensileCreateLibrary/Run.py", &run);
+    place.write("generator/Tensile/TensileCreateLibrary/__init__.py", "from .Run import main\n");
+    is_cached_whole(&place);
+}
+
+#[test]
+fn a_generator_laid_out_as_classic_tensile_is_cached() {
+    let place = project();
+    let writer = [
+        ("_getKernelSource", "getKernelSource"),
+        ("self.states = SimpleNamespace()", "self.kernelMinNaming = self.kernelSerialNaming = {}"),
+        ("self.states = SimpleNamespace(", "vars(self).update("),
+        ("self.states.", "self."),
+        ("check_call", "check_output"),
+    ];
+    edit(&place, "KernelWriter.py", &writer);
+    let library = [
+        (
+            "kernelWriterAssembly: KernelWriter, ti: Instructions",
+            "kernelWriterSource: None, kernelWriterAssembly: KernelWriter",
+        ),
+        ("    kernelWriterAssembly.ti = ti\n", ""),
+        ("KernelWriter(), ti)", "None, KernelWriter())"),
+        ("\"generator_unordered\"", "\"list\""),
+        ("reverse=True", "reverse=False"),
+    ];
+    edit(&place, "TensileCreateLibrary.py", &library);
+    is_cached_whole(&place);
+}
+
+#[test]
+fn a_speed_up_needs_a_known_source_and_its_first_result_is_checked() {
+    let place = project();
+    let item =
+        "class Item:\n    def countType(self, kind):\n        return isinstance(self, kind)\n";
+    let base = "generator/Tensile/TensileInstructions/Base.py";
+    place.write(base, &(place.read(base) + item));
+    let import = "from .TensileInstructions.Code import Item, Module\nKernel =";
+    edit(&place, "KernelWriter.py", &[("Kernel =", import)]);
+    place.write("logic/a.json", &reading("'x' * Module(Item(), Module(Item())).countType(Item)"));
+    let write_module = |extra: u32, is_known: bool| {
+        let code = format!(
+            "from .Base import Item\nclass Module(Item):\n\
+             \x20def __init__(self, *items): self.itemList = items\n\
+             \x20def countType(self, kind): return sum(i.countType(kind) for i in self.itemList) + {extra}\n"
+        );
+        let declare = "from hipkiln_hook.tensile.recognition import KNOWN, fingerprint\n\
+            names = 'Base:Item.countType', 'Code:Module.countType'\n\
+            KNOWN['count'].add(fingerprint(*('TensileInstructions.' + name for name in names)))\n";
+        let text = code + if is_known { declare } else { "" };
+        place.write("generator/Tensile/TensileInstructions/Code.py", &text);
+    };
+
+    write_module(0, true);
+    succeeds(&mut generate(&place, "out"));
+    assert!(place.read("out/a.s").contains("s0, 2\n") && work(&place).0.split(' ').count() > 2);
+    write_module(10, false);
+    succeeds(&mut generate(&place, "out"));
+    assert!(place.read("out/a.s").contains("s0, 22\n") && work(&place).0 == "a bb");
+    write_module(10, true);
+    place.take("logic/b.json");
+    let text = ends(&mut generate(&place, "out"), false);
+    assert!(text.contains("the text of a differed with hipkiln's speed-ups"), "{text}");
 }
 
 #[test]

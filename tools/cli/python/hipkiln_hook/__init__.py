@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-# For each awaited module, the module of ours whose `adapt` it is given to.
+# For each awaited module, the module of ours whose `adapt` it is given to. A name that starts with
+# a dot stands for that module in any package.
 _awaited: "dict[str, str]" = {}
 _warned: "set[str]" = set()
 
@@ -21,6 +22,10 @@ def warn(text: str) -> None:
         sys.stderr.write(f"hipkiln: warning: {text}\n")
 
 
+def _adapter(name: str) -> "str | None":
+    return _awaited.get(name) or _awaited.get("." + name.partition(".")[2])
+
+
 class _Watcher:
     """Lets the other finders find an awaited module, and adapts it once it has run."""
 
@@ -28,7 +33,7 @@ class _Watcher:
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
         # A program that outlives its `hipkiln run` has lost these files.
-        if name not in _awaited or not os.path.exists(__file__):
+        if not _adapter(name) or not os.path.exists(__file__):
             return None
         others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
         spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
@@ -50,7 +55,7 @@ class _Loader:
     def exec_module(self, module: "ModuleType") -> None:
         self._spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
-        __import__(_awaited[self._spec.name], fromlist=["adapt"]).adapt(module)
+        __import__(_adapter(self._spec.name) or "", fromlist=["adapt"]).adapt(module)
 
 
 def install() -> None:
@@ -58,7 +63,8 @@ def install() -> None:
         return
     _awaited["joblib._parallel_backends"] = "hipkiln_hook.pools"
     if os.environ.get("HIPKILN_TENSILE"):
-        _awaited["Tensile.TensileCreateLibrary"] = "hipkiln_hook.tensile"
+        _awaited["Tensile"] = "hipkiln_hook.collector"
+        _awaited[".TensileCreateLibrary"] = "hipkiln_hook.tensile"
     if os.environ.get("HIPKILN_TENSILE_CHOICES"):
         _awaited["argparse"] = "hipkiln_hook.logic"
         if "argparse" in sys.modules:

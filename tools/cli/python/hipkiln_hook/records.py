@@ -31,7 +31,7 @@ def job(name: str, kernel: Any) -> Iterator[None]:
             "kind": "generate",
             "module": name,
             "target": "gfx{}{}{:x}".format(*isa) if isa else "",
-            "cached": bool(_events) and all(event.endswith(" cached") for event in _events),
+            "cached": bool(_events) and all(e.endswith((" cached", " unneeded")) for e in _events),
             "failed": failed,
             "cpu_seconds": _cpu_seconds() - cpu,
             "wall_seconds": time.monotonic() - wall,

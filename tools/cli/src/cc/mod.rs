@@ -22,7 +22,7 @@ pub struct Args {
         allow_hyphen_values = true,
         value_name = "COMPILER"
     )]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 pub fn run(Args { command }: Args) -> anyhow::Result<()> {

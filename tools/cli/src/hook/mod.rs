@@ -4,12 +4,16 @@
 //! Tensile: for tokens, memory and cache entries it starts `hipkiln serve-hook`, and asks that.
 
 mod entries;
+mod generator;
+mod helpers;
 pub mod install;
 mod package;
 mod slots;
+mod tally;
 mod tensile;
 mod wire;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -50,25 +54,43 @@ enum Service {
     Processes,
     /// Get and put the entries of this cache
     Cache { folder: PathBuf },
+    /// Run a generator that the hook does not know, or replay an earlier run of it
+    Generator(generator::Args),
+    /// Compile a generator's helper kernels
+    Helpers {
+        #[arg(required = true, last = true)]
+        command: Vec<OsString>,
+    },
 }
 
-/// Answers the hook's requests on standard input, until that ends.
 pub fn serve(args: ServerArgs) -> anyhow::Result<()> {
-    // Python may catch one of these and go on with its tasks, which then still need their tokens.
-    // If it dies instead, the input ends. So the input alone decides when the server ends.
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
-        // SAFETY: ignoring a signal installs no handler and touches no memory.
-        unsafe { libc::signal(signal, libc::SIG_IGN) };
-    }
     match args.service {
         Service::Threads => {
+            last_until_input_ends();
             // Threads reserve no memory. A compiler that one of them starts would otherwise wait
             // for ever for the part of the budget that its own caller holds.
             // SAFETY: the process has no other thread yet.
             unsafe { std::env::remove_var("HIPKILN_BUDGET") };
             slots::serve(slots::Workers::Threads)
         }
-        Service::Processes => slots::serve(slots::Workers::Processes),
-        Service::Cache { folder } => entries::serve(&folder),
+        Service::Processes => {
+            last_until_input_ends();
+            slots::serve(slots::Workers::Processes)
+        }
+        Service::Cache { folder } => {
+            last_until_input_ends();
+            entries::serve(&folder)
+        }
+        Service::Generator(args) => generator::run(args),
+        Service::Helpers { command } => helpers::launch(command),
+    }
+}
+
+/// Python may catch a signal and go on with its tasks, which then still need their tokens. If it
+/// dies instead, the server's input ends. So the input alone decides when the server ends.
+fn last_until_input_ends() {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
+        // SAFETY: ignoring a signal installs no handler and touches no memory.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
     }
 }

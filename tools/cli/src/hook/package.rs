@@ -17,6 +17,7 @@ const FILES: &[(&str, &str)] = embed![
     "sitecustomize.py",
     "hipkiln_hook/__init__.py",
     "hipkiln_hook/cache.py",
+    "hipkiln_hook/collector.py",
     "hipkiln_hook/connection.py",
     "hipkiln_hook/logic.py",
     "hipkiln_hook/measure.py",
@@ -25,11 +26,18 @@ const FILES: &[(&str, &str)] = embed![
     "hipkiln_hook/scheduler.py",
     "hipkiln_hook/tensile/__init__.py",
     "hipkiln_hook/tensile/assembler.py",
+    "hipkiln_hook/tensile/faster_loading.py",
+    "hipkiln_hook/tensile/faster_text.py",
     "hipkiln_hook/tensile/hashing.py",
     "hipkiln_hook/tensile/kernels.py",
     "hipkiln_hook/tensile/memo.py",
+    "hipkiln_hook/tensile/order.py",
+    "hipkiln_hook/tensile/recognition.py",
+    "hipkiln_hook/tensile/releases.py",
     "hipkiln_hook/tensile/sources.py",
     "hipkiln_hook/tensile/toolchain.py",
+    "hipkiln_hook/tensile/unused_link.py",
+    "hipkiln_hook/tensile/whole.py",
 ];
 
 /// The cache that holds the unpacked files. It must live as long as the run, because the files are

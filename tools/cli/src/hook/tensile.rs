@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hipkiln_build::{Cache, Error};
 
+use super::tally;
+use crate::logic::record_path;
 use crate::output::{printable, tell};
 
 /// What `--tensile` leaves to do when the command has ended.
@@ -20,6 +23,12 @@ pub struct Tensile {
 pub fn verified_share() -> Result<f64, Error> {
     let sample = share_in("HIPKILN_TENSILE_SAMPLE")?.unwrap_or(0.01);
     Ok(sample.max(share_in("HIPKILN_VERIFY")?.unwrap_or(0.0)))
+}
+
+/// Whether a piece of work is among the share that `HIPKILN_VERIFY` asks to be done plainly.
+pub fn is_drawn_for_verifying() -> Result<bool, Error> {
+    let draw = (RandomState::new().hash_one(()) >> 32) as f64 / (1u64 << 32) as f64;
+    Ok(draw < share_in("HIPKILN_VERIFY")?.unwrap_or(0.0))
 }
 
 fn share_in(variable: &str) -> Result<Option<f64>, Error> {
@@ -46,7 +55,7 @@ impl Tensile {
         verified_share()?;
         let tally = std::path::absolute(folder.join("tally"))?;
         command.env("HIPKILN_TENSILE", Cache::locate(None)?.folder());
-        command.env("HIPKILN_TENSILE_TALLY", &tally);
+        command.env(tally::VARIABLE, &tally);
         let prunes = !choices.is_empty();
         if prunes {
             command.env("HIPKILN_TENSILE_CHOICES", serde_json::to_string(choices)?);
@@ -61,10 +70,21 @@ impl Tensile {
         let tally = fs::read_to_string(&self.tally).unwrap_or_default();
         let mut counts = HashMap::new();
         let (mut write_error, mut declined, mut trees) = (None, BTreeSet::new(), BTreeSet::new());
+        let mut remarks = BTreeSet::new();
         for event in tally.lines() {
             match event.split_once(": ") {
                 Some(("not stored", cause)) => write_error = Some(cause),
                 Some(("declined", why)) => _ = declined.insert(why),
+                Some(("unknown", why)) => {
+                    remarks.insert(format!("{why}, so it is only cached as a whole run"));
+                }
+                Some(("missed", why)) => _ = remarks.insert(format!("the generator ran, as {why}")),
+                Some(("split", parts)) => {
+                    remarks.insert(format!("Tensile's helper kernels were built in {parts} parts"));
+                }
+                Some(("not split", why)) => {
+                    remarks.insert(format!("Tensile's helper kernels were built whole, as {why}"));
+                }
                 Some(("pruned", tree)) => trees.extend(serde_json::from_str::<String>(tree)),
                 _ => *counts.entry(event).or_insert(0u64) += 1,
             }
@@ -83,8 +103,18 @@ impl Tensile {
         if self.prunes && trees.is_empty() {
             tell("hipkiln: warning: no logic was pruned, as no generator was seen to ask for any");
         }
+        for remark in &remarks {
+            tell(format_args!("hipkiln: {}", printable(remark)));
+        }
         for why in &declined {
-            tell(format_args!("hipkiln: warning: Tensile's work was not cached: {why}"));
+            tell(format_args!(
+                "hipkiln: warning: Tensile's work was not cached: {}",
+                printable(why)
+            ));
+        }
+        let [made, cached] = ["run made", "run cached"].map(|it| counts.get(it).unwrap_or(&0));
+        if made + cached > 0 {
+            tell(format_args!("hipkiln: Tensile runs: {made} made, {cached} cached"));
         }
         let has_kernels = counts.keys().any(|event| event.starts_with("text "));
         for (kind, label) in
@@ -97,7 +127,7 @@ impl Tensile {
                 tell(format_args!(
                     "hipkiln: Tensile {label}: {made} made, {hits} cached ({checked} of them checked)"
                 ));
-            } else if has_kernels {
+            } else if has_kernels && !counts.contains_key(format!("{kind} unneeded").as_str()) {
                 tell(format_args!(
                     "hipkiln: warning: Tensile {label}: none went through the cache, as hipkiln \
                      met no such command that it knows"
@@ -112,7 +142,7 @@ impl Tensile {
         }
         anyhow::ensure!(
             !counts.contains_key("stale"),
-            "a cached result of Tensile's differed from a fresh one; \
+            "a cached or quickened result of Tensile's differed from its own; \
              discard this build's output and build again"
         );
         Ok(())
@@ -121,7 +151,7 @@ impl Tensile {
 
 /// Repeats from a tree's record what the library will lack, as a build's own output is seldom read.
 fn describe_pruning(tree: &str) {
-    let path = format!("{tree}.hipkiln.json");
+    let path = record_path(Path::new(tree)).display().to_string();
     let record = fs::read(&path).ok().and_then(|text| serde_json::from_slice(&text).ok());
     let Some(record): Option<serde_json::Value> = record else {
         return tell(format_args!(

@@ -29,6 +29,7 @@ use hipkiln_jobs::{Options, Pool};
 
 pub use choices::Choices;
 use staging::Staging;
+pub use staging::record_path;
 pub use summary::Summary;
 
 use crate::output::{print, print_json, printable, tell};

@@ -7,7 +7,7 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from .. import warn
 from .memo import Memo
@@ -15,8 +15,9 @@ from .toolchain import identify
 
 # Options that name no file and put nothing of the time or place into the output.
 _OPTIONS = (
-    r"(?: -x assembler| -target amdgcn(?:-amd)?-amdhsa| -mcpu=\w+| -m(?:no-)?wavefrontsize64"
-    r"| -mcode-object-version=\d| -Xlinker --build-id=(?:sha1|md5|fast|tree|none)| -c)*"
+    r"(?: -x assembler| (?:-target |--target=)amdgcn(?:-amd)?-amdhsa| -m(?:no-)?wavefrontsize64"
+    r"| -mcpu=\w+| -mcode-object-version=\d| -Xlinker --build-id(?:=(?:sha1|md5|fast|tree|none))?"
+    r"| -c| )*"
 )
 _READS_FILES = re.compile(rb"\.inc(?:lude|bin)", re.IGNORECASE)
 # A probe that fails in any other way, as on a full disk, says nothing about the assembler.
@@ -36,25 +37,41 @@ class CachedCommands:
         return getattr(subprocess, name)
 
     def check_call(self, args: Any, *more: Any, **options: Any) -> int:
+        self._build(args, more, options, lambda: subprocess.check_call(args, *more, **options))
+        return 0
+
+    def check_output(self, args: Any, *more: Any, **options: Any) -> Any:
+        """A hit prints nothing. The generators only log what their assembler prints."""
+        printed = [b""]
+
+        def call() -> None:
+            printed.append(subprocess.check_output(args, *more, **options))
+
+        self._build(args, more, options, call)
+        return printed[-1]
+
+    def _build(
+        self, args: Any, more: object, options: dict[str, Any], call: Callable[[], object]
+    ) -> object:
         """Caches `ASSEMBLER OPTIONS -o OUTPUT INPUT`."""
-        fits = not more and options.keys() <= {"cwd"} and len(args) > 3 and args[-3] == "-o"
-        tool = fits and self._identity(args[:-3])
-        if not tool or not args[-1].endswith(".s" if "-c" in args else ".o"):
-            return subprocess.check_call(args, *more, **options)
+        fits = not more and options.keys() <= {"cwd", "stderr"} and isinstance(args, list)
+        tool = fits and len(args) > 3 and args[-3] == "-o" and self._identity(args[:-3])
+        if not tool or not str(args[-1]).endswith(".s" if "-c" in args else ".o"):
+            return call()
         output, source = (Path(options.get("cwd") or ".", name) for name in args[-2:])
         content = source.read_bytes()
         if _READS_FILES.search(content):
-            return subprocess.check_call(args, **options)
+            return call()
 
-        def make() -> bytes | None:
-            subprocess.check_call(args, **options)
+        def make(_is_check: bool) -> bytes | None:
+            call()
             return output.read_bytes() if source.read_bytes() == content else None
 
         kind, mode = ("assembly", 0o666) if "-c" in args else ("link", 0o777)
         parts = (tool, args[1:-3], source.name, output.name, content)
         if stored := self._memo.get_or_make(kind, source.name, parts, make):
             _write_whole(output, stored, mode)
-        return 0
+        return None
 
     def run(self, args: Any, *more: Any, **options: Any) -> Any:
         """Caches `ASSEMBLER OPTIONS -`, given one instruction or none."""
@@ -65,7 +82,7 @@ class CachedCommands:
             return subprocess.run(args, *more, **options)  # noqa: PLW1510 (the caller's choice)
         results = []
 
-        def make() -> bytes | None:
+        def make(_is_check: bool) -> bytes | None:
             result = self._probe(args, text)
             results.append(result)
             refused = result.returncode == 1 and _REFUSAL.search(result.stdout)

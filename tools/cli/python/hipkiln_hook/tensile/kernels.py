@@ -5,18 +5,20 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import inspect
 import marshal
 import os
 import pickle
 import random
-import sys
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, Callable, Iterator
 
 from .. import warn
 from ..records import job, record
+from .faster_text import FasterText
 from .hashing import digest
 from .memo import Memo
+from .releases import Release, find, replace
 from .sources import Sources
 
 # Global parameters that say where and how loudly a build runs, and for which other targets. They
@@ -25,6 +27,7 @@ _NOT_IN_KEY = frozenset(
     {
         *("Architecture", "CpuThreads", "KeepBuildTmp", "PrintTiming"),
         *("CustomKernelDirectory", "ScriptPath", "SourcePath", "WorkingPath"),
+        *("LogicPath", "OutputPath"),
     }
 )
 # These tables cover the whole library, and reach a kernel through its name.
@@ -32,16 +35,19 @@ _NAMING = ("kernelMinNaming", "kernelSerialNaming")
 _UNHASHABLE = (pickle.PickleError, AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
-def isolated(process: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
+def isolated(process: Callable[..., Any]) -> Callable[..., Any]:
     """Gives each kernel a writer that no other has used, and no collections while it runs."""
+    signature = inspect.signature(process)
 
     @functools.wraps(process)
-    def process_alone(kernel: Any, kernelWriterAssembly: Any, ti: Any) -> Any:
+    def process_alone(*args: Any, **options: Any) -> Any:
+        given = signature.bind(*args, **options).arguments
+        kernel, writer = given["kernel"], given["kernelWriterAssembly"]
         was_enabled = gc.isenabled()
-        with job(kernelWriterAssembly.getKernelName(kernel), kernel):
+        with job(writer.getKernelName(kernel), kernel):
             gc.disable()
             try:
-                return process(kernel, pickle.loads(pickle.dumps(kernelWriterAssembly)), ti)
+                return process(**{**given, "kernelWriterAssembly": _copy(writer)})
             finally:
                 # All that the kernel left is still in the youngest generation.
                 gc.collect(0)
@@ -52,18 +58,25 @@ def isolated(process: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
 
 
 class Kernels:
-    def __init__(self, memo: Memo, sources: Sources, common: ModuleType) -> None:
-        self._memo, self._sources, self._common = memo, sources, common
+    def __init__(self, memo: Memo, sources: Sources, release: Release) -> None:
+        self._memo, self._sources, self._release = memo, sources, release
         self._warned = False
 
-    def adapt(self, writer_class: Any) -> None:
-        generate = writer_class._getKernelSource
+    @functools.cached_property
+    def _faster(self) -> FasterText:
+        return FasterText()
+
+    def adapt(self) -> None:
+        generate = find(self._release.generate)
 
         @functools.wraps(generate)
         def generate_once(writer: Any, kernel: Any) -> Any:
+            # Classic Tensile also writes kernels in C++, which costs it next to nothing.
+            if "KernelLanguage" in kernel and kernel["KernelLanguage"] == "Source":
+                return generate(writer, kernel)
             return self._source(generate, writer, kernel)
 
-        writer_class._getKernelSource = generate_once
+        setattr(find("KernelWriter:KernelWriter"), generate.__name__, generate_once)
 
     def _source(self, generate: Callable[[Any, Any], Any], writer: Any, kernel: Any) -> Any:
         name = writer.getKernelName(kernel)
@@ -75,11 +88,20 @@ class Kernels:
             return generate(writer, kernel)
         text = None
 
-        def make() -> bytes | None:
+        def make(is_check: bool) -> bytes | None:
             nonlocal text
             before = {field: digest(kernel[field]) for field in kernel}
-            with _seeded(name), _watching(self._common) as parameters:
+            is_faster = not is_check and bool(self._faster)
+            # A trial of the speed-ups runs on copies, and the generator's own code then follows.
+            is_trial = is_faster and self._memo.should_check_speed_up("text")
+            tried = self._try_faster(generate, name, *_copy((writer, kernel))) if is_trial else None
+            speed = (
+                self._faster.applied() if is_faster and not is_trial else contextlib.nullcontext()
+            )
+            with _seeded(name), _watching() as parameters, speed:
                 text = generate(writer, kernel)
+            if is_trial and tried != digest(text, _own_values(kernel)):
+                raise self._memo.mismatch(f"the text of {name} differed with hipkiln's speed-ups")
             changes = {f: kernel[f] for f in kernel if before.get(f) != digest(kernel[f])}
             if parameters.uncacheable:
                 self._skip(name, parameters.uncacheable)
@@ -88,7 +110,9 @@ class Kernels:
             elif not self._sources.unchanged():
                 self._skip(name, "the generator's files changed during the build")
             else:
-                states = {k: v for k, v in vars(writer.states).items() if _is_plain(v)}
+                holder = writer.states if self._release.has_states else writer
+                learned = ((k, v) for k, v in vars(holder).items() if k not in _NAMING)
+                states = {k: v for k, v in learned if _is_plain(v)}
                 # Version 2 writes equal values as equal bytes.
                 return marshal.dumps((text, changes, states), 2)
             return None
@@ -98,17 +122,33 @@ class Kernels:
             for field, value in changes.items():
                 kernel[field] = value
             # What was not stored is missing, so that reading it fails rather than misleads.
-            writer.states = SimpleNamespace(**{**states, "kernel": kernel})
+            states["kernel"] = kernel
+            if self._release.has_states:
+                writer.states = SimpleNamespace(**states)
+            else:
+                writer.__dict__ = {**states, **{k: getattr(writer, k) for k in _NAMING}}
         return text
 
+    def _try_faster(
+        self, generate: Callable[[Any, Any], Any], name: str, writer: Any, kernel: Any
+    ) -> bytes | None:
+        """None if it fails, which is a difference unless the generator's own code fails too."""
+        with _seeded(name), self._faster.applied(), contextlib.suppress(Exception):
+            return digest(generate(writer, kernel), _own_values(kernel))
+        return None
+
     def _key(self, name: str, writer: Any, kernel: Any) -> bytes:
-        parameters = self._common.globalParameters
+        parameters = find("Common:globalParameters")
         own = {field: value for field, value in vars(writer).items() if field not in _NAMING}
         # It holds the assembler's capabilities, and a table by thread that each kernel fills anew.
-        tools = {k: v for k, v in vars(own.pop("ti")).items() if k != "_kernelInfo"}
+        instructions = getattr(own.pop("ti", None), "__dict__", {})
+        tools = {k: v for k, v in instructions.items() if k != "_kernelInfo"}
+        # Which other processors it knows depends on the tasks that this worker has had before.
+        if "_isaInfo" in tools:
+            tools["_isaInfo"] = tools["_isaInfo"].get(tuple(kernel["ISA"]))
         return digest(
             self._sources.digest,
-            (name, kernel),
+            (name, _own_values(kernel)),
             (type(writer), own, tools),
             {field: value for field, value in parameters.items() if field not in _NOT_IN_KEY},
             sorted(item for item in os.environ.items() if _is_setting(item[0])),
@@ -118,6 +158,18 @@ class Kernels:
         if not self._warned:
             warn(f"{name} is not cached, as {reason}; the same may hold for other kernels")
         self._warned = True
+
+
+def _copy(value: Any) -> Any:
+    return pickle.loads(pickle.dumps(value))
+
+
+def _own_values(kernel: Any) -> object:
+    """A solution, less the path of its logic file and the writers that follow from the rest."""
+    if not hasattr(kernel, "__dict__"):
+        return kernel
+    own = vars(kernel).items()
+    return type(kernel), {k: v for k, v in own if k != "srcName" and not k.endswith("Objects")}
 
 
 def _is_setting(variable: str) -> bool:
@@ -179,21 +231,14 @@ class _Watched(dict):  # type: ignore[type-arg]
 
 
 @contextlib.contextmanager
-def _watching(common: ModuleType) -> Iterator[_Watched]:
-    real = common.globalParameters
+def _watching() -> Iterator[_Watched]:
+    real = find("Common:globalParameters")
     watched = _Watched(real)
-    _swap(real, watched)
+    replace(real, watched)
     try:
         yield watched
     finally:
-        _swap(watched, real)
+        replace(watched, real)
         if watched != real:
             real.update(watched)
             watched.uncacheable = "its generation changes the global parameters"
-
-
-def _swap(old: object, new: object) -> None:
-    for name, module in list(sys.modules.items()):
-        if name.startswith("Tensile."):
-            names = vars(module)
-            names.update({alias: new for alias, value in names.items() if value is old})

@@ -11,7 +11,7 @@ from ..records import record
 from .hashing import digest
 
 # Any change to what an entry holds, or to what a key covers, changes this.
-_FORMAT = 1
+_FORMAT = 2
 # Any other failure to make what was once made shows that the entry is stale.
 _TRANSIENT_ERRORS = (MemoryError, OSError, subprocess.SubprocessError)
 
@@ -32,26 +32,30 @@ class Memo:
         return reason.decode() if reason else None
 
     def get_or_make(
-        self, kind: str, name: str, parts: object, make: Callable[[], bytes | None]
+        self, kind: str, name: str, parts: object, make: Callable[[bool], bytes | None]
     ) -> bytes | None:
-        """Gives the stored result; or else runs `make`, stores any result, and gives None."""
+        """Gives the stored result; or else runs `make`, stores any result, and gives None.
+
+        `make` is told whether it runs to check a stored result.
+        """
         key = digest(_FORMAT, kind, parts)
         stored = self.cache.get(key)
-        if stored is not None and not self._should_check(kind):
+        if stored is not None and not (self.cache.verified_share and self._is_drawn(kind)):
             record(f"{kind} cached")
             return stored
+        stale = f"the cached {kind} of {name} differed from a fresh one"
         try:
-            fresh = make()
+            fresh = make(stored is not None)
         except _TRANSIENT_ERRORS:
             raise
         except Exception as error:
             if stored is None:
                 raise
-            raise self._stale(kind, name) from error
+            raise self.mismatch(stale) from error
         if stored is None and fresh is not None:
             self._store(key, fresh)
         elif fresh is not None and fresh != stored:
-            raise self._stale(kind, name)
+            raise self.mismatch(stale)
         record(f"{kind} {'made' if stored is None or fresh is None else 'checked'}")
         return None
 
@@ -61,21 +65,23 @@ class Memo:
             record("not stored: " + problem.replace("\n", " "))
         return not problem
 
-    def _stale(self, kind: str, name: str) -> StaleCacheError:
-        reason = f"the cached {kind} of {name} differed from a fresh one"
+    def mismatch(self, reason: str) -> StaleCacheError:
+        """Fails the run, and leaves this generator to itself in later ones."""
         record("stale")
         if self._store(self._mismatch_key, reason.encode()):
             cure = "build again: this generator will get no cache"
         else:
             cure = "build again without --tensile, as this cache cannot be written to"
         return StaleCacheError(
-            f"hipkiln: {reason}, so it depends on something that hipkiln cannot see. Discard"
-            f" this build's output and {cure}"
+            f"hipkiln: {reason}, so the generator does something that hipkiln does not expect."
+            f" Discard this build's output and {cure}"
         )
 
-    def _should_check(self, kind: str) -> bool:
-        """A process's first hit of each kind is checked, as a cause is seldom confined to one."""
+    def should_check_speed_up(self, name: str) -> bool:
+        return self._is_drawn(f"speed-up of {name}")
+
+    def _is_drawn(self, kind: str) -> bool:
+        """A process's first result of each kind is checked, as a cause is seldom confined to one."""
         first = kind not in self._checked
         self._checked.add(kind)
-        share = self.cache.verified_share
-        return share > 0 and (first or random.SystemRandom().random() < share)
+        return first or random.SystemRandom().random() < self.cache.verified_share

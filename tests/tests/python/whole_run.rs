@@ -1,0 +1,157 @@
+//! `--tensile` with a generator that hipkiln does not know, whose whole run is traced and cached.
+
+use hipkiln_tests::project::{Project, Ran};
+
+/// It runs its argument in a shell, as a task of joblib's.
+const MAIN: &str = "import os, sys, joblib
+print('generating')
+sys.exit(any(joblib.Parallel(2, 'threading')([joblib.delayed(os.system)(sys.argv[1])])))
+";
+
+fn project() -> Project {
+    let mut project = Project::with(&[
+        ("gen/tensilelite/TensileCreateLibrary/__init__.py", ""),
+        ("gen/tensilelite/TensileCreateLibrary/__main__.py", MAIN),
+        ("in/a", "one\n"),
+        ("in/b", "two\n"),
+        ("in/list/x", ""),
+    ]);
+    let path = format!("{}:gen", super::fixture("without_numpy").display());
+    project.env.extend([("PYTHON", super::python().display().to_string()), ("PYTHONPATH", path)]);
+    project
+}
+
+/// Runs the generator with this script, after `before`, with its earlier output gone.
+fn generate(project: &Project, before: &str, script: &str) -> Ran {
+    project.sh(&format!(
+        "rm -rf out; {before}\n\
+         hipkiln run --tensile -- $PYTHON -m tensilelite.TensileCreateLibrary 'mkdir out; {script}'"
+    ))
+}
+
+fn is_hit(ran: Ran) -> bool {
+    let ran = ran.ok();
+    assert_eq!(ran.out.is_empty(), ran.err.contains("runs: 0 made, 1 cached"), "{ran:?}");
+    ran.out.is_empty()
+}
+
+#[test]
+fn a_replay_leaves_the_files_as_the_run_did() {
+    let project = project();
+    let script = "mkdir -p out/new/inner; cat in/a >out/new/inner/k; chmod 750 out/new/inner/k; \
+        mv out/new out/moved; ln -s moved out/link; echo x >out/gone; rm out/gone; \
+        date +%N >out/time; rm in/b; echo more >>in/list/x";
+    let restore = "echo two >in/b; : >in/list/x";
+    let state =
+        || project.sh("find in out -printf '%p %y %m %l\\n' | sort; grep -r . in out | sort");
+    let cold = generate(&project, restore, script).says(0, &["its package is named tensilelite"]);
+    assert!(cold.ran("generate").len() == 1 && !is_hit(cold));
+    let expected = state().out;
+    assert!(expected.contains("moved/inner/k f 750"), "{expected}");
+
+    let again = generate(&project, &format!("{restore}; touch in/a; export SSH_TTY=1"), script);
+    assert!(again.all_cached() && is_hit(again));
+    assert_eq!(state().out, expected);
+    assert!(!is_hit(generate(&project, &format!("{restore}; export HIPKILN_VERIFY=1"), script)));
+}
+
+#[test]
+fn a_change_to_anything_that_the_run_touched_makes_it_run_again() {
+    let project = project();
+    project.write("in/native.c", "int value = VALUE;\n");
+    project.write("in/load.py", "import ctypes; ctypes.CDLL('in/native.so')\n");
+    project.program("in/script", "#!/bin/sh\ntrue\n");
+    let native = "cc -shared -o in/native.so in/native.c -DVALUE";
+    project
+        .sh(&format!("{native}=1; ln -s a in/link; ln -s list in/folder; cp /bin/true in/tool"))
+        .ok();
+    let script = "cd in; cat link folder/x >../out/k; test -e absent; ls list >/dev/null; \
+        ./script; ./tool; cd ..; $PYTHON -S in/load.py";
+    assert!(!is_hit(generate(&project, "", script)));
+    assert!(is_hit(generate(&project, "echo 2 >in/b; touch in/unrelated", script)));
+    for (change, reason) in [
+        ("touch -r in/a ../date; echo eno >in/a; touch -r ../date in/a", "in/a has changed"),
+        ("ln -sf b in/link", "in/link has changed"),
+        ("touch in/absent", "in/absent has changed"),
+        ("touch in/list/y", "in/list have changed"),
+        ("echo : >>in/script", "in/script has changed"),
+        ("echo >>in/tool", "in/tool has changed"),
+        (&format!("{native}=2"), "native.so has changed"),
+        ("echo >>gen/tensilelite/TensileCreateLibrary/__init__.py", "__init__.py has changed"),
+        ("export ANYTHING=1", "no earlier run had this command, folder and variables"),
+    ] {
+        assert!(!is_hit(generate(&project, change, script).says(0, &[reason])), "{change}");
+    }
+}
+
+#[test]
+fn what_another_process_writes_is_not_taken_for_the_runs_own() {
+    let project = project();
+    // The descriptor is opened outside the run, so the wait itself is not traced.
+    let meanwhile = |action: &str| {
+        format!(
+            "exec 7< <(for try in $(seq 600); do test -e out/k && break; sleep 0.1; done; \
+             {action}; echo)"
+        )
+    };
+    let script = "cat in/a >out/j; touch out/k; read line <&7";
+    assert!(!is_hit(generate(&project, &meanwhile("echo theirs >out/other"), script)));
+    assert!(is_hit(generate(&project, "", script)));
+    assert!(!project.path("out/other").exists());
+
+    let changing = format!("echo new >in/a; {}", meanwhile("echo newer >in/a"));
+    generate(&project, &changing, script).says(0, &["another process changed", "in/a"]);
+}
+
+#[test]
+fn a_run_that_cannot_be_known_whole_or_fails_is_not_stored() {
+    let project = project();
+    let connect = "$PYTHON -S -c \"import socket; s = socket.create_server((\\\"127.0.0.1\\\", 0)); \
+        socket.socket().connect(s.getsockname())\"";
+    for (before, script, reason) in [
+        ("", connect, "a network connection"),
+        ("mkfifo in/pipe", "test -e in/pipe", "in/pipe, which is no plain file"),
+        ("", "cat /proc/self/cwd/in/a >out/k", "through /proc"),
+        ("", "sleep 100 &", "left a process running"),
+        ("export Tensile_CXX_COMPILER_LAUNCHER=ccache", "true", "_LAUNCHER is set"),
+    ] {
+        let ran = generate(&project, before, script).says(0, &["was not cached", reason]);
+        assert!(!ran.err.contains("runs: 1 made"), "{ran:?}");
+    }
+    for _ in 0..2 {
+        assert_eq!(generate(&project, "", "exit 3").says(1, &[]).out, "generating\n");
+    }
+}
+
+#[test]
+fn a_generator_that_cannot_be_traced_still_runs() {
+    let project = project();
+    let line = "strace -f -o /dev/null -e trace=none --seccomp-bpf \
+        $PYTHON -m tensilelite.TensileCreateLibrary 'echo made >k'";
+    project.sh(&format!("hipkiln run --tensile -- {line}")).says(0, &["does not allow ptrace"]);
+    assert_eq!(project.text("k"), "made\n");
+}
+
+#[test]
+fn the_logic_that_was_pruned_is_an_input() {
+    let project = project();
+    let main = "import argparse, os, shutil
+parser = argparse.ArgumentParser()
+parser.add_argument('LogicPath'); parser.add_argument('OutputPath')
+print('generating')
+shutil.copytree(parser.parse_args().LogicPath, 'out')
+";
+    project.write("gen/tensilelite/TensileCreateLibrary/__main__.py", main);
+    let logic = "- {MinimumRequiredVersion: 4.33.0}\n- aldebaran\n- gfx90a\n- [Device 0049]\n\
+        - {DataType: 7}\n- [{SolutionIndex: 0, MacroTile0: 16}]\n- [2, 3, 0, 1]\n\
+        - [[[1, 1, 1, 1], [0, 0.0]]]\n- null\n- null\n- DeviceEfficiency\n- GridBased\n";
+    let run = || {
+        project.sh("rm -rf out*; hipkiln run --tensile --types bf16 -- \
+            $PYTHON -m tensilelite.TensileCreateLibrary logic out")
+    };
+    project.write("logic/a.yaml", logic);
+    assert!(!is_hit(run()));
+    assert!(is_hit(run().says(0, &["logic for 1 of 1 kernels"])));
+    project.write("logic/a.yaml", &logic.replace("16", "32"));
+    assert!(!is_hit(run()) && project.text("out/a.yaml").contains("32"));
+}

@@ -1,0 +1,30 @@
+"""Hands a generator that hipkiln does not know to `hipkiln serve-hook generator`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+
+def start_again(reason: str) -> str:
+    """Replaces this process by a traced run of its own command, or says why it cannot.
+
+    The generator has only been imported so far. Any other program may have done work by now that
+    must not be done twice.
+    """
+    words = Path("/proc/self/cmdline").read_bytes().split(b"\0")[1:-1]
+    # The script or the module comes just before the program's own arguments.
+    program = words[len(words) - len(sys.argv) :][:1]
+    if not any(b"TensileCreateLibrary" in os.path.basename(word) for word in program):
+        return "the program is not TensileCreateLibrary itself"
+    if not (exe := os.environ.get("HIPKILN_EXE")):
+        return "HIPKILN_EXE is not set"
+    # The imports may have changed the variables.
+    entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+    variables = dict(entry.partition(b"=")[::2] for entry in entries if entry.find(b"=") > 0)
+    command = [exe, "serve-hook", "generator", f"--reason={reason}", "--", sys.executable]
+    try:
+        os.execve(exe, [*map(os.fsencode, command), *words], variables)
+    except OSError as error:
+        return f"{exe} cannot be run: {error}"

@@ -1,0 +1,193 @@
+//! Caches the whole run of a generator that hipkiln does not know, as one job.
+//!
+//! The key is the command, its folder and its variables. Under it lie the records of earlier runs,
+//! and one of them is replayed if every file that its run touched is as that run found it.
+
+#[cfg(target_arch = "x86_64")]
+mod calls;
+mod footprint;
+mod record;
+mod state;
+#[cfg(target_arch = "x86_64")]
+mod trace;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, exit};
+use std::time::{Instant, SystemTime};
+use std::{env, fs, io};
+
+use anyhow::Context;
+use hipkiln_build::{Cache, Job};
+
+use self::footprint::Footprint;
+use self::record::Record;
+use self::state::Hash;
+use super::tally;
+use super::tensile::is_drawn_for_verifying;
+use crate::output::tell;
+
+/// Any change to what a record holds, or to what a key covers, changes this.
+const FORMAT: &str = "hipkiln: a generator's whole run, format 1";
+
+/// These say how many jobs may run, and where to report. They are not in the key. A `*` stands for
+/// any ending.
+const LIMITS: &str = "MAKEFLAGS MFLAGS MAKELEVEL CARGO_MAKEFLAGS CMAKE_BUILD_PARALLEL_LEVEL \
+    SLURM_* HIPKILN_BUDGET* HIPKILN_CACHE_SIZE HIPKILN_FOR_CARGO HIPKILN_JOBSERVER HIPKILN_JOURNAL \
+    HIPKILN_LOG HIPKILN_MEMORY HIPKILN_SLOTS HIPKILN_TENSILE_SAMPLE HIPKILN_TENSILE_TALLY \
+    HIPKILN_VERIFY";
+/// These differ from one login to the next. The generator does not get them.
+const OF_LOGIN: &str = "_ OLDPWD SHLVL COLUMNS LINES DISPLAY DBUS_* MAKE_TERM* SSH_* STY TERM* TMUX* \
+    WINDOW WINDOWID XDG_SESSION_*";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Why its kernels are not cached one by one
+    #[arg(long)]
+    reason: String,
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+}
+
+/// Ends as the generator does.
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let started = Instant::now();
+    let cache = Cache::locate(env::var_os("HIPKILN_TENSILE").as_deref().map(Path::new))?;
+    let variables: BTreeMap<_, _> =
+        env::vars_os().filter(|(name, _)| !is_among(name.as_bytes(), OF_LOGIN)).collect();
+    let key = key(&args.command, &variables)?;
+    tally::record(format_args!("unknown: {}", args.reason));
+
+    match replay(&cache, &key)? {
+        Some(why) => tally::record(format_args!("missed: {why}")),
+        None => {
+            tell("hipkiln: the generator's output comes from the cache");
+            tally::record("run cached");
+            journal(started, true, false);
+            return Ok(cache.flush()?);
+        }
+    }
+
+    let (status, record) = generate(&args.command, &variables)?;
+    journal(started, false, !status.success());
+    if status.success() {
+        match record.map(|record| record.store(&cache, &key)) {
+            Ok(Ok(())) => tally::record("run made"),
+            Ok(Err(error)) => tally::record(format_args!("not stored: {error:#}")),
+            Err(why) => tally::record(format_args!("declined: its run is not traced whole: {why}")),
+        }
+        if let Err(error) = cache.flush() {
+            tell(format_args!("hipkiln: warning: {error}"));
+        }
+    }
+    match status.signal() {
+        Some(signal) => hipkiln_jobs::die_of(signal),
+        None => exit(status.code().unwrap_or(1)),
+    }
+}
+
+/// Replays an earlier run, or gives the reason why the newest will not do.
+fn replay(cache: &Cache, key: &Hash) -> anyhow::Result<Option<String>> {
+    // A generator's output differs from run to run, so a hit cannot be compared with a fresh one.
+    if is_drawn_for_verifying()? {
+        return Ok(Some("HIPKILN_VERIFY is set".into()));
+    }
+    let mut first_obstacle = None;
+    for record in Record::load(cache, key) {
+        if let Some(obstacle) = record.obstacle(cache) {
+            first_obstacle.get_or_insert(obstacle);
+        } else if let Err(error) = record.replay(cache) {
+            return Ok(Some(format!("the cached files could not be written: {error}")));
+        } else {
+            record.events.iter().for_each(tally::record);
+            return Ok(None);
+        }
+    }
+    Ok(first_obstacle.or(Some("no earlier run had this command, folder and variables".into())))
+}
+
+fn is_among(name: &[u8], list: &str) -> bool {
+    list.split_whitespace().any(|listed| match listed.strip_suffix('*') {
+        Some(start) => name.starts_with(start.as_bytes()),
+        None => name == listed.as_bytes(),
+    })
+}
+
+fn key(command: &[OsString], variables: &BTreeMap<OsString, OsString>) -> anyhow::Result<Hash> {
+    let keyed: Vec<_> =
+        variables.iter().filter(|(name, _)| !is_among(name.as_bytes(), LIMITS)).collect();
+    let folder = env::current_dir().context("cannot find the working folder")?.into_os_string();
+    Ok(blake3::derive_key(FORMAT, &rmp_serde::to_vec(&(command, folder, keyed))?))
+}
+
+fn generate(
+    words: &[OsString],
+    variables: &BTreeMap<OsString, OsString>,
+) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
+    let folder = tempfile::Builder::new().prefix("hipkiln-generator-").tempdir();
+    let folder = folder.context("cannot make a temporary folder; name another TMPDIR")?;
+    let own_tally = std::path::absolute(folder.path().join("tally"))?;
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env_clear().envs(variables).stdin(std::process::Stdio::null());
+    command.env("HIPKILN_TENSILE", "").env(tally::VARIABLE, &own_tally);
+    // Python then reads the sources, and not bytecode that holds their dates.
+    command.env("PYTHONPYCACHEPREFIX", own_tally.with_file_name("bytecode"));
+
+    let mut footprint = Footprint::new(own_files(own_tally.with_file_name("")));
+    let (status, traced) = match launcher(variables) {
+        // Such a program keeps state of its own, and may start a server that must outlive the run.
+        Some(name) => (command.status()?, Err(io::Error::other(format!("{name} is set")))),
+        #[cfg(target_arch = "x86_64")]
+        None => trace::run(&mut command, &mut footprint)?,
+        #[cfg(not(target_arch = "x86_64"))]
+        None => (command.status()?, Err(io::Error::other("only x86-64 programs are traced"))),
+    };
+    let events = fs::read_to_string(&own_tally).unwrap_or_default();
+    let events: Vec<String> = events.lines().map(String::from).collect();
+    events.iter().for_each(tally::record);
+    let record = traced.and_then(|()| footprint.finish());
+    Ok((status, record.map(|record| Record { events, ..record })))
+}
+
+fn launcher(variables: &BTreeMap<OsString, OsString>) -> Option<&'static str> {
+    let is_set =
+        |name: &&str| variables.get(&OsString::from(name)).is_some_and(|it| !it.is_empty());
+    ["Tensile_CXX_COMPILER_LAUNCHER", "Tensile_ASM_COMPILER_LAUNCHER"].into_iter().find(is_set)
+}
+
+/// The files through which the run gets its limits and its hook.
+fn own_files(folder: PathBuf) -> Vec<PathBuf> {
+    let named = ["HIPKILN_HOOK", "HIPKILN_BUDGET", "HIPKILN_SLOTS", "HIPKILN_JOURNAL"];
+    let mut files: Vec<PathBuf> = named.iter().filter_map(env::var_os).map(PathBuf::from).collect();
+    for flags in
+        ["MAKEFLAGS", "CARGO_MAKEFLAGS", "HIPKILN_JOBSERVER"].into_iter().flat_map(env::var)
+    {
+        let fifos = flags.split(' ').filter_map(|word| word.split_once("fifo:"));
+        files.extend(fifos.map(|(_, path)| PathBuf::from(path)));
+    }
+    files.push(folder);
+    files.retain(|path| path.is_absolute());
+    files
+}
+
+fn journal(started: Instant, cached: bool, failed: bool) {
+    let mut job = Job::default();
+    (job.kind, job.module) = ("generate".into(), "TensileCreateLibrary".into());
+    (job.cached, job.failed, job.wall_seconds) = (cached, failed, started.elapsed().as_secs_f64());
+    // SAFETY: `rusage` is made of integers, and the kernel writes one.
+    let used = unsafe {
+        let mut used: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut used);
+        used
+    };
+    for time in [used.ru_utime, used.ru_stime] {
+        job.cpu_seconds += time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    }
+    let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    let pid = std::process::id();
+    let line = serde_json::json!({"version": 1, "event": "finished", "pid": pid, "time": time, "job": job});
+    tally::append("HIPKILN_JOURNAL", line);
+}

@@ -1,0 +1,102 @@
+//! A whole run as the cache holds it: what it depended on, and what it left.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use hipkiln_build::Cache;
+use serde::{Deserialize, Serialize};
+
+use super::state::{self, Hash, State};
+
+/// One command has a record for each state of the files that it has met, up to this many.
+const KEPT: usize = 4;
+
+/// Each list is sorted, so a folder comes before its contents.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Record {
+    pub inputs: Vec<(PathBuf, State)>,
+    pub listings: Vec<(PathBuf, Hash)>,
+    pub outputs: Vec<(PathBuf, State)>,
+    /// What the run told `hipkiln run`.
+    pub events: Vec<String>,
+}
+
+impl Record {
+    /// The records of a command, newest first.
+    pub fn load(cache: &Cache, key: &Hash) -> Vec<Record> {
+        let stored = cache.hook_entry(key).and_then(|bytes| rmp_serde::from_slice(&bytes).ok());
+        stored.unwrap_or_default()
+    }
+
+    pub fn store(self, cache: &Cache, key: &Hash) -> anyhow::Result<()> {
+        for (path, state) in &self.outputs {
+            if let State::File { hash, .. } = state {
+                let content = fs::read(path).with_context(|| path.display().to_string())?;
+                let read: Hash = blake3::hash(&content).into();
+                ensure!(*hash == Some(read), "another process changed {}", path.display());
+                cache.put_hook_entry(&read, &content)?;
+            }
+        }
+        let mut records = Record::load(cache, key);
+        records.insert(0, self);
+        records.truncate(KEPT);
+        Ok(cache.put_hook_entry(key, &rmp_serde::to_vec(&records)?)?)
+    }
+
+    /// Why it cannot be replayed, unless the files are as its run found them and the cache still
+    /// has all that it left.
+    pub fn obstacle(&self, cache: &Cache) -> Option<String> {
+        for (path, hash) in &self.listings {
+            if state::hash_listing(&state::list(path)) != *hash {
+                return Some(format!("the names in {} have changed", path.display()));
+            }
+        }
+        for (path, state) in &self.inputs {
+            if State::of(path).ok().as_ref() != Some(state) {
+                return Some(format!("{} has changed", path.display()));
+            }
+        }
+        for (path, state) in &self.outputs {
+            let State::File { hash, .. } = state else { continue };
+            if hash.and_then(|hash| cache.hook_entry(&hash)).is_none() {
+                return Some(format!("the cache no longer has {}", path.display()));
+            }
+        }
+        None
+    }
+
+    /// Leaves the files as the run left them. Each is written whole or not at all.
+    pub fn replay(&self, cache: &Cache) -> io::Result<()> {
+        for (path, state) in self.outputs.iter().rev() {
+            match (state::look(path), state) {
+                (Some(found), State::Folder) if found.is_dir() => {}
+                (Some(found), _) if found.is_dir() => fs::remove_dir(path)?,
+                (None, _) | (_, State::File { .. }) => {}
+                _ => fs::remove_file(path)?,
+            }
+        }
+        for (path, state) in &self.outputs {
+            match state {
+                State::Absent => {}
+                State::Folder => fs::create_dir_all(path)?,
+                State::Link(target) => symlink(target, path)?,
+                State::File { hash, mode } => {
+                    let content = hash.and_then(|hash| cache.hook_entry(&hash));
+                    write_whole(path, &content.ok_or(io::ErrorKind::NotFound)?, *mode)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_whole(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+    file.write_all(content)?;
+    file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,21 @@
+//! The file in which a generator's processes tell `hipkiln run` what they did, a line for each event.
+
+use std::fmt::Display;
+use std::fs::OpenOptions;
+use std::io::Write;
+
+pub const VARIABLE: &str = "HIPKILN_TENSILE_TALLY";
+
+pub fn record(event: impl Display) {
+    append(VARIABLE, event);
+}
+
+/// Appends a line to the file that a variable names, if it can. One write to a file that is opened
+/// for appending is never mixed with another process's.
+pub fn append(variable: &str, line: impl Display) {
+    let line = line.to_string().replace('\n', " ") + "\n";
+    let path = std::env::var_os(variable).unwrap_or_default();
+    if let Ok(mut file) = OpenOptions::new().append(true).create(true).open(path) {
+        let _ = file.write_all(line.as_bytes());
+    }
+}
