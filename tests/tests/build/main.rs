@@ -15,9 +15,11 @@ mod hidden_inputs;
 mod jobserver;
 mod launcher;
 mod manifest;
+mod own_headers;
 mod plan;
 mod processes;
 mod relocatable;
+mod stages;
 mod stale;
 mod stand_in;
 mod switches;
@@ -37,6 +39,18 @@ fn kernel(before: &str, name: &str) -> String {
 /// takes a twentieth of the time.
 fn bare(before: &str) -> String {
     format!("{before}\nextern \"C\" __attribute__((global)) void NAME() {{}}\n")
+}
+
+/// A project with a short substitute for HIP's headers, which keeps its compiles quick. `$QUICK` has
+/// the flags that choose it.
+fn without_hip(files: &[(&str, &str)]) -> Project {
+    let (mut project, wrapper) = (Project::with(files), "__clang_hip_runtime_wrapper.h");
+    project.write(&format!("runtime/{wrapper}"), include_str!("generated/runtime.h"));
+    project.write("runtime/hip/hip_runtime.h", "");
+    let folder = project.path("runtime").display().to_string();
+    let flags = format!("-nogpuinc -nogpulib -nobuiltininc -isystem {folder} -include {wrapper}");
+    project.env.insert("QUICK", flags);
+    project
 }
 
 /// The names of the kernels in a built file, sorted.

@@ -293,6 +293,27 @@ fn a_probe_that_assembles_but_does_not_link_still_fails() {
 }
 
 #[test]
+fn probes_that_are_asked_together_have_the_answers_that_they_have_alone() {
+    let place = project();
+    let ask = "import Tensile.TensileCreateLibrary, subprocess as real
+from Tensile.TensileInstructions.Base import subprocess
+texts = 's_nop 0', 'v_invented v0', 'v_add_nc_u32 v0,v0,1', 'v_add_co_u32 v0,vcc,v0,1', 's_endpgm'
+for processor in 'gfx900', 'gfx90a', 'gfx1100', 'gfx1':
+    for text in texts:
+        line = ['./as', '-x', 'assembler', '-target', 'amdgcn-amdhsa', '-mcpu=' + processor, '-']
+        ran = subprocess.run(line, input=text.encode(), stdout=real.PIPE, stderr=real.STDOUT)
+        print(int(ran.returncode == 0 and not ran.stdout), end='')";
+    let ask = ask.replace("./as", &place.path("as").display().to_string());
+    for (sample, most) in [("0", 20), ("1", 30)] {
+        let mut command = place.python(&["--tensile"]);
+        command.args(["-c", &ask]).current_dir(place.path("generator"));
+        let text = succeeds(command.env("HIPKILN_TENSILE_SAMPLE", sample));
+        assert!(text.starts_with("10011100111010100000"), "{text}");
+        assert!(work(&place).1 <= most);
+    }
+}
+
+#[test]
 fn a_resumed_build_keeps_its_kernels_but_not_a_probe_that_failed_by_accident() {
     let place = project();
     let full = place.path("full");

@@ -66,7 +66,7 @@ fn a_change_to_anything_that_the_run_touched_makes_it_run_again() {
         .sh(&format!("{native}=1; ln -s a in/link; ln -s list in/folder; cp /bin/true in/tool"))
         .ok();
     let script = "cd in; cat link folder/x >../out/k; test -e absent; ls list >/dev/null; \
-        ./script; ./tool; cd ..; $PYTHON -S in/load.py";
+        ./script; ./tool; cd ..; $PYTHON -IS in/load.py";
     assert!(!is_hit(generate(&project, "", script)));
     assert!(is_hit(generate(&project, "echo 2 >in/b; touch in/unrelated", script)));
     for (change, reason) in [

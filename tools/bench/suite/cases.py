@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import builds, launcher, scale
+from . import builds, ggml, launcher, scale
 from .bench import ROOT, Bench
 
 CASES: dict[str, Callable[[Bench], None]] = {
@@ -22,7 +22,8 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "only-targets": launcher.only_targets,
     "hit": launcher.hit,
     "folders": launcher.folders,
-    "ggml": launcher.ggml,
+    "ggml": ggml.ggml,
+    "ggml-newest": ggml.ggml_newest,
 }
 
 

@@ -2,22 +2,12 @@
 
 import json
 import shutil
-import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from . import sources
-from .bench import CLANG, DEPS, JOBS, NINE, ROCM, ROOT, Bench, Cost, compiled
+from .bench import CLANG, DEPS, JOBS, NINE, ROOT, Bench, Cost, compiled
 
-GGML = DEPS / "ggml"
 NEWEST = DEPS / "newest"
-LARGE = "binbcast template-instances/fattn-vec-instance-f16-f16"
-MIXES = {
-    "8 small files": "acc arange clamp diagmask pad scale softcap tsembd",
-    "4 large files": f"{LARGE} cpy template-instances/mmf-instance-ncols_2",
-    # The worst case: a header is precompiled for the second file, and no third repays it.
-    "2 large files": LARGE,
-}
 
 
 LIBRARIES = """\
@@ -148,70 +138,3 @@ def folders(bench: Bench) -> None:
     bench.row("plain", f"{plain.cpu:.1f} CPU s")
     bench.ratio("cold", bench.run([bench.hipkiln, "cc", *line]), plain, "plain")
     bench.ratio("again", bench.run([bench.hipkiln, "cc", *line]), plain, "plain")
-
-
-def ggml(bench: Bench) -> None:
-    """Mixes of ggml's kernel files, for two targets."""
-    subprocess.run([ROOT / "tools/setup", "ggml"], check=True)
-    launchers = {"plain": "", "hipkiln": f"{bench.hipkiln} cc", "ccache": "ccache"}
-    launchers["sccache"] = "sccache"
-    for number, (mix, names) in enumerate(MIXES.items()):
-        for variable in ("HIPKILN_CACHE", "CCACHE_DIR", "SCCACHE_DIR"):
-            bench.env[variable] = str(bench.folder / f"{variable}-{number}")
-        for tool, launcher in launchers.items():
-            write_rules(bench, tool, launcher, names.split())
-        # All at once, so that the machine's changes of speed hit each alike.
-        with ThreadPoolExecutor(len(launchers)) as threads:
-            costs = threads.map(lambda tool: build_with(bench, tool), launchers)
-            cold = dict(zip(launchers, costs, strict=True))
-        plain = cold.pop("plain")
-        bench.row(f"{mix}, cold: plain", f"{plain.cpu:.1f} CPU s")
-        for tool, cost in cold.items():
-            goal = 1.03 if tool == "hipkiln" else None
-            bench.ratio(f"{mix}, cold: {tool}", cost, plain, "plain", goal)
-        objects = list((bench.folder / "plain").glob("*.o"))
-        ours = bench.folder / "hipkiln"
-        same = sum(path.read_bytes() == (ours / path.name).read_bytes() for path in objects)
-        count = len(names.split())
-        bench.row(f"{mix}: identical objects", f"{same} of {count}", "all", same == count)
-        bench.remove(*launchers)
-        for tool in cold:
-            goal = 1 / 50 if tool == "hipkiln" else None
-            bench.ratio(f"{mix}, rebuild: {tool}", build_with(bench, tool), plain, "plain", goal)
-        bench.remove(*cold)
-
-
-def write_rules(bench: Bench, tool: str, launcher: str, names: list[str]) -> None:
-    flags = (
-        f"-x hip --rocm-path={GGML}/usr -isystem {GGML}/usr/include -O3 -std=gnu++17 -fPIC "
-        f"--rocm-device-lib-path={ROCM}/amdgcn/bitcode -I{GGML}/source/include -I{GGML}/source/src "
-        "-DGGML_USE_HIP -DGGML_HIP_NO_VMM -D__HIP_PLATFORM_AMD__ -DNDEBUG "
-        "--offload-arch=gfx90a --offload-arch=gfx1100"
-    )
-    # With a fixed unit id, whole objects can be compared.
-    command = f"{launcher} {CLANG} {flags} -cuid=$id -MD -MF $out.d -c $in -o $out"
-    rules = f"builddir = {tool}\nrule hip\n command = {command}\n depfile = $out.d\n deps = gcc\n"
-    for number, name in enumerate(names):
-        rules += f"build {tool}/{number}.o: hip {GGML}/source/src/ggml-cuda/{name}.cu\n"
-        rules += f" id = {number}\n"
-    (bench.folder / f"{tool}.ninja").write_text(rules)
-
-
-def build_with(bench: Bench, tool: str) -> Cost:
-    ninja = ["ninja", "-j1", "-f", f"{tool}.ninja"]
-    if tool != "sccache":
-        return bench.run(ninja)
-    # Its server does the compiling, so that has to be our child to be counted.
-    socket = bench.folder / "sccache.socket"
-    socket.unlink(missing_ok=True)
-    env = ["env", f"SCCACHE_SERVER_UDS={socket}"]
-    with ThreadPoolExecutor(1) as thread:
-        serve = [*env, "SCCACHE_START_SERVER=1", "SCCACHE_NO_DAEMON=1", "sccache"]
-        server = thread.submit(bench.run, serve)
-        while not (socket.exists() or server.done()):
-            time.sleep(0.05)
-        try:
-            client = bench.run([*env, *ninja])
-        finally:
-            bench.run([*env, "sccache", "--stop-server"])
-        return Cost(client.cpu + server.result().cpu, client.wall)

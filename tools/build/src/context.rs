@@ -22,6 +22,8 @@ pub(crate) struct Context<'a> {
     pub inputs: Inputs,
     pub preambles: Preambles,
     pub log: Log,
+    /// Whether a compile may run as a front end and a back end.
+    pub uses_stages: bool,
     /// Each tool's shared libraries.
     pub libraries: Mutex<HashMap<String, Arc<[String]>>>,
     /// The first failure to store a result. The build goes on without.
@@ -49,6 +51,7 @@ impl<'a> Context<'a> {
             preambles: Preambles::new(state.clone()),
             state,
             log: Log::open(variables)?,
+            uses_stages: variables.switch("HIPKILN_STAGES")?.unwrap_or(true),
             libraries: Mutex::default(),
             store_failure: OnceLock::new(),
         })

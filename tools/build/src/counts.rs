@@ -19,6 +19,8 @@ pub struct Counts {
     pub precompiled: u64,
     /// They were compiled with no precompiled header.
     pub plain: u64,
+    /// They ran only front ends, which made the same as before.
+    pub cut_off: u64,
     /// Their source has errors.
     pub failed: u64,
     /// They went to the compiler untouched, for each of these reasons.
@@ -28,7 +30,14 @@ pub struct Counts {
 impl Counts {
     /// The number of lines.
     pub fn total(&self) -> u64 {
-        sum([self.hits, self.precompiled, self.plain, self.failed, self.total_passed()])
+        sum([
+            self.hits,
+            self.precompiled,
+            self.plain,
+            self.cut_off,
+            self.failed,
+            self.total_passed(),
+        ])
     }
 
     fn total_passed(&self) -> u64 {
@@ -40,6 +49,7 @@ impl Counts {
         self.hits = sum([self.hits, other.hits]);
         self.precompiled = sum([self.precompiled, other.precompiled]);
         self.plain = sum([self.plain, other.plain]);
+        self.cut_off = sum([self.cut_off, other.cut_off]);
         self.failed = sum([self.failed, other.failed]);
         for (reason, more) in other.passed {
             let count = self.passed.entry(reason).or_default();
@@ -70,6 +80,7 @@ impl fmt::Display for Counts {
         let (total, hits) = (self.total(), self.hits);
         write!(f, "{total} HIP compile{}: {hits} hit{}", plural(total), plural(hits))?;
         for (count, how) in [
+            (self.cut_off, "cut off after the front end"),
             (self.precompiled, "with precompiled headers"),
             (self.plain, "compiled in full"),
             (self.failed, "failed"),

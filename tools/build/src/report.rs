@@ -56,6 +56,15 @@ pub struct Job {
     pub failed: bool,
     /// Whether it used a precompiled header.
     pub precompiled: bool,
+    /// The `module` of the job that made that header.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
+    /// If it ran in two stages, the part of its CPU time that the front end took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub front_end_seconds: Option<f64>,
+    /// Whether only its front end ran, as the rest of its result was there already.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cut_off: bool,
     /// Whether it was seen from outside, so that its costs are sampled rather than exact.
     pub sampled: bool,
     /// User plus system time.
@@ -108,6 +117,10 @@ impl fmt::Display for Report {
             // A header that was there already only shortens compiles, so it is counted apart.
             let cached = count(|job| job.cached && job.kind != "pch");
             write!(f, "{} job{plural}, {cached} cached", self.jobs.len())?;
+            match count(|job| job.cut_off) {
+                0 => {}
+                cut_off => write!(f, ", {cut_off} cut off")?,
+            }
             match count(|job| job.cached && job.kind == "pch") {
                 0 => {}
                 1 => f.write_str(", 1 precompiled header reused")?,

@@ -16,7 +16,8 @@ const ENTRIES_PER_KEY: usize = 8;
 pub(crate) struct Entry {
     /// The blob that lists the dependencies.
     pub dependencies: Digest,
-    /// The hash of the folders in which it was made, if the output names one of them.
+    /// The hash of the folders in which it was made, if the output names one of them. For a back end,
+    /// that of the places that its messages name.
     pub place: Option<Digest>,
     /// `None` for a header that failed its tests. The text then says why.
     pub output: Option<Digest>,

@@ -94,7 +94,12 @@ impl Case {
         let fragments = case.choose_fragments(rng, real_headers, is_rocms);
         case.add_library(rng, &fragments, real_headers);
         for module in MODULES {
-            case.files.push((format!("{module}.hip"), source(rng, module, &fragments)));
+            let mut text = source(rng, module, &fragments);
+            // In quotes, the header is precompiled as one of the project's own.
+            if seed % 3 == 2 {
+                text = text.replace("<lib.h>", "\"lib.h\"");
+            }
+            case.files.push((format!("{module}.hip"), text));
         }
         case.files.push(("own.h".into(), "#pragma once\n#include <lib.h>\n".into()));
         case

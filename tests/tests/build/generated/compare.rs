@@ -169,7 +169,7 @@ impl Folder<'_> {
             let line: Value = serde_json::from_str(line).unwrap();
             let job = &line["job"];
             if line["event"] == "finished" && job["failed"] == false {
-                made |= job["kind"] == "pch" && job["module"] == "<lib.h>";
+                made |= job["kind"] == "pch" && job["module"].to_string().contains("lib.h");
                 used |= job["precompiled"] == true;
             }
         }

@@ -14,7 +14,7 @@ use crate::error::{Doing, Error};
 use crate::inputs::{Dependencies, Snapshot, State, depfile, scan};
 use crate::paths::{join, without_dot};
 use crate::pch::{self, Header, macro_stack};
-use crate::recipe::{Style, Substitutions, Unit};
+use crate::recipe::{Style, Unit};
 use crate::{cuda, host};
 
 /// A header that has passed its tests.
@@ -115,11 +115,13 @@ pub(super) fn key(unit: &Unit, context: &Context, inputs: &[Digest]) -> crate::R
         return Err(Error::Io(format!("cannot read the source {path}: {cause}")));
     };
     let dir = if unit.recipe.pipeline.records_folder { &*unit.dir } else { "" };
-    let key = Key::new("compile").with(unit.recipe.key).with(dir).with(&*unit.source).with(content);
+    // Whoever switches stages off must not get what they have made.
+    let key = Key::new(if context.uses_stages { "compile" } else { "compile whole" });
+    let key = key.with(unit.recipe.key).with(dir).with(&*unit.source).with(content);
     Ok(key.with_all(&*unit.defines).with_all(unit.id.as_deref()).with_all(inputs).finish())
 }
 
-pub(super) fn run(
+pub(crate) fn run(
     unit: &Unit,
     header: Option<&Precompiled>,
     run: &mut Run,
@@ -131,11 +133,39 @@ pub(super) fn run(
     if let Some(error) = produced.output.as_deref().and_then(cuda::unresolved) {
         return Err(Failure::Exit { text: produced.text + &error, cause: Cause::Rejected });
     }
-    if produced.uncacheable.is_none() {
-        produced.uncacheable =
-            unit.defines.iter().find_map(|define| scan::uncacheable_macro(define));
-    }
+    produced.uncacheable = produced.uncacheable.or_else(|| uncacheable_define(unit));
     Ok(produced)
+}
+
+pub(crate) fn uncacheable_define(unit: &Unit) -> Option<String> {
+    unit.defines.iter().find_map(|define| scan::uncacheable_macro(define))
+}
+
+/// A file for the output of each step.
+pub(super) fn outputs(unit: &Unit, run: &mut Run) -> Vec<String> {
+    let count = unit.recipe.pipeline.steps.len();
+    (0..count).map(|number| run.files.path(&format!("{number}.o"))).collect()
+}
+
+/// The arguments of the step that reads the source.
+pub(super) fn first_arguments(
+    unit: &Unit,
+    header: Option<&Precompiled>,
+    inputs: &[String],
+    outputs: &[String],
+    depfile: Option<&str>,
+) -> Vec<String> {
+    let pipeline = &unit.recipe.pipeline;
+    let mut args = pipeline.steps[0].arguments(&unit.substitutions(inputs, outputs));
+    let options = depfile.into_iter().flat_map(depfile_options);
+    for option in unit.id.as_deref().into_iter().chain(options) {
+        args.extend((pipeline.style == Style::Driver).then(|| "-Xclang".into()));
+        args.push(option.into());
+    }
+    if let Some(path) = header.and_then(|header| header.file.path()) {
+        pch::use_file(&mut args, path);
+    }
+    args
 }
 
 fn run_steps(
@@ -144,32 +174,22 @@ fn run_steps(
     run: &mut Run,
 ) -> Result<Produced, Failure> {
     let pipeline = &unit.recipe.pipeline;
-    let mut outputs = Vec::new();
-    for number in 0..pipeline.steps.len() {
-        outputs.push(run.files.path(&format!("{number}.o")));
-    }
-    let (dir, source, defines) = (&*unit.dir, &*unit.source, &*unit.defines);
-    let with = Substitutions { dir, source, defines, inputs: run.inputs, outputs: &outputs };
+    let outputs = outputs(unit, run);
+    let (dir, source) = (&*unit.dir, &*unit.source);
+    let with = unit.substitutions(run.inputs, &outputs);
     let only_assembles = match pipeline.style {
         Style::Driver => source.ends_with(".s"),
         _ => pipeline.steps[0].is_assembler(),
     };
     let depfile = (!only_assembles).then(|| run.files.path("d"));
 
-    let mut args = pipeline.steps[0].arguments(&with);
-    let options = depfile.iter().flat_map(|path| depfile_options(path));
-    for option in unit.id.as_deref().into_iter().chain(options) {
-        args.extend((pipeline.style == Style::Driver).then(|| "-Xclang".into()));
-        args.push(option.into());
-    }
-    if let Some(path) = header.and_then(|header| header.file.path()) {
-        pch::use_file(&mut args, path);
-    }
+    let args = first_arguments(unit, header, run.inputs, &outputs, depfile.as_deref());
     match pipeline.style {
         Style::Driver => run.driver(&pipeline.steps[0].program, args, &[])?,
         _ => run.step(&pipeline.steps[0].program, args)?,
     }
 
+    hide_prefix_file(&mut run.text);
     let mut uncacheable = None;
     for (step, input) in pipeline.steps[1..].iter().zip(&outputs) {
         if step.is_assembler() {
@@ -185,6 +205,15 @@ fn run_steps(
         None => run.context.inputs.of_assembly(dir, source, &pipeline.search),
     };
     Ok(Produced { uncacheable, ..run.produced(&outputs[outputs.len() - 1], snapshot)? })
+}
+
+/// A message in a precompiled header would name the file from which that was made, which is gone.
+pub(super) fn hide_prefix_file(text: &mut String) {
+    if text.contains(PREFIX_FILE) {
+        let is_kept =
+            |line: &&str| !(line.contains("included from ") && line.contains(PREFIX_FILE));
+        *text = text.split_inclusive('\n').filter(is_kept).collect();
+    }
 }
 
 fn run_host(unit: &Unit, run: &mut Run) -> Result<Produced, Failure> {
@@ -210,7 +239,7 @@ fn run_host(unit: &Unit, run: &mut Run) -> Result<Produced, Failure> {
 }
 
 /// What a plain compile would have read, given this compile's depfile.
-fn snapshot(
+pub(super) fn snapshot(
     unit: &Unit,
     header: Option<&Precompiled>,
     depfile: &str,

@@ -9,16 +9,18 @@ mod precompile;
 mod probe;
 mod remainder;
 mod run;
+mod stages;
 mod surroundings;
 
 use std::sync::Arc;
 
-pub(crate) use self::compile::Precompiled;
+pub(crate) use self::compile::{Precompiled, run as compile, uncacheable_define};
 pub(crate) use self::generate::{Generate, UNFINISHED};
 pub(crate) use self::link::Link;
 pub(crate) use self::probe::{Answer, Probe, Query};
 pub(crate) use self::remainder::Remainder;
 pub(crate) use self::run::{Cause, Failure, Produced, Run};
+pub(crate) use self::stages::FrontEnd;
 use crate::context::Context;
 use crate::digest::{Digest, Key};
 use crate::error::Result;

@@ -1,7 +1,7 @@
 //! One run of an action: what it is given, how it starts commands, and what it gives back.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -81,11 +81,33 @@ impl From<io::Error> for Failure {
 impl Run<'_, '_> {
     /// Runs a tool that starts no processes of its own.
     pub fn step(&mut self, program: &str, args: Vec<String>) -> std::result::Result<(), Failure> {
+        let mut command = self.tool(program, args)?;
+        self.execute(&mut command, |runner, command| runner.run(command))
+    }
+
+    /// As [`Run::step`], for a tool whose work is useless once it prints a message. On this machine
+    /// it then fails at once, as it writes to a pipe that nobody reads.
+    pub fn step_until_message(
+        &mut self,
+        program: &str,
+        args: Vec<String>,
+    ) -> std::result::Result<(), Failure> {
+        let mut command = self.tool(program, args)?;
+        let break_stderr = || {
+            let (_, writer) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
+            Ok(rustix::stdio::dup2_stderr(writer)?)
+        };
+        // SAFETY: the closure only makes system calls, which is safe between fork and exec.
+        unsafe { command.pre_exec(break_stderr) };
+        self.execute(&mut command, |runner, command| runner.run(command))
+    }
+
+    fn tool(&mut self, program: &str, args: Vec<String>) -> Result<Command> {
         let mut command = self.command(program, args)?;
         if self.context.variables.undeclared("GLIBC_TUNABLES").is_none() {
             command.env("GLIBC_TUNABLES", MALLOC_SETTINGS);
         }
-        self.execute(&mut command, |runner, command| runner.run(command))
+        Ok(command)
     }
 
     /// Runs a driver, with these further variables. Its own temporary files land in the scratch

@@ -26,9 +26,9 @@ use crate::store::{Entry, Store};
 use crate::variables::Variables;
 use crate::{atomic, paths};
 
-/// The files are in the folder `v3`. Any change to what is stored, or to what a key covers, needs
+/// The files are in the folder `v4`. Any change to what is stored, or to what a key covers, needs
 /// a new number.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 const DEFAULT_LIMIT: u64 = 20 << 30;
 
 /// The kinds of stored file. Each has a folder of its own.

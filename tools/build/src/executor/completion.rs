@@ -44,11 +44,7 @@ impl Executor<'_, '_, '_> {
                         report::Job { lane, node, ..self.reporter.measured(label, cost, started) };
                     let expected =
                         self.missed.get(&task.id).and_then(|missed| missed.expected_seconds);
-                    self.reporter.finished(
-                        label.kind,
-                        expected,
-                        entries(entry, label.kind, &result),
-                    );
+                    self.reporter.finished(label.kind, expected, entries(entry, &task, &result));
                 }
                 return self.complete(&task, result, cost).map(Some);
             }
@@ -124,18 +120,35 @@ impl Executor<'_, '_, '_> {
             run.source = self.context.inputs.files.digest(&unit.path()).unwrap_or_default().short();
             run.recipe = unit.recipe.key.short();
         }
+        let earlier = self.history.get(&job.label).and_then(|last| last.back_end_seconds);
+        run.back_end_seconds = earlier;
+        if let Some(stages) = &completed.stages {
+            if let Some(seconds) = stages.back_end_seconds {
+                run.back_end_seconds = Some(seconds as f32);
+            } else if let Some(last) = self.history.get(&job.label) {
+                // The next run may need its back end, and with it the time and the memory.
+                run.cpu_seconds = run.cpu_seconds.max(last.cpu_seconds);
+                run.wall_seconds = run.wall_seconds.max(last.wall_seconds);
+                run.peak_rss_bytes = run.peak_rss_bytes.max(last.peak_rss_bytes);
+            }
+        }
         run
     }
 }
 
 /// The report's entries for a task whose whole cost is in `whole`. A verification is an entry of
 /// its own, so that it does not look like the cost of compiling.
-fn entries(mut whole: report::Job, kind: Kind, result: &TaskResult) -> Vec<report::Job> {
+fn entries(mut whole: report::Job, task: &Task, result: &TaskResult) -> Vec<report::Job> {
     let Ok(completed) = result else {
-        return vec![report::Job { failed: kind != Kind::Precompile, ..whole }];
+        return vec![report::Job { failed: task.job.label.kind != Kind::Precompile, ..whole }];
     };
     let mut entries = Vec::new();
     let mut own = report::Job { precompiled: completed.shortened, ..whole.clone() };
+    own.header = task.header.as_ref().filter(|_| own.precompiled).map(|used| used.header.name());
+    if let Some(stages) = &completed.stages {
+        own.front_end_seconds = Some(stages.front_end_seconds);
+        own.cut_off = stages.back_end_seconds.is_none();
+    }
     if let Some(before) = completed.before_verifying {
         own.cpu_seconds = before.cpu_seconds;
         own.wall_seconds = before.wall_seconds;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hipkiln_jobs::Needs;
 
+use super::cut_off;
 use super::headers::Verdict;
 use super::lookup::{self, Miss, Wanted};
 use super::protocol::Task;
@@ -157,7 +158,7 @@ impl Executor<'_, '_, '_> {
         let mut compiles = std::mem::take(&mut self.headers.undecided);
         compiles.retain(|&id| self.is_still_wanted(id));
         self.headers.undecided = compiles.clone();
-        let plain = self.headers.choose(self.context, &mut self.graph, !self.options.dry_run);
+        let plain = self.headers.choose(self.context, &mut self.graph, self.options);
         for id in compiles {
             if self.is_held(id) {
                 continue;
@@ -235,9 +236,18 @@ impl Executor<'_, '_, '_> {
             self.probes.insert(id);
         }
         let needs = self.needs(&job);
+        let mut staging = None;
+        if let (Action::Compile(unit), Kind::Compile) = (&job.action, job.label.kind) {
+            let last = self.history.get(&job.label);
+            match cut_off::choose(self.context, unit, header.is_some(), last) {
+                Ok(chosen) => staging = Some(chosen),
+                Err(why) => self.context.log.write(&job.label, format_args!("no stages: {why}")),
+            }
+        }
         let task = Task {
             id,
             inputs,
+            staging,
             header,
             accepts_shortened: self.options.use_pch,
             accepts_cached: self.accepts_cached(&job),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::Options;
 use super::lookup::{self, Wanted};
 use crate::action::{Action, Precompiled};
 use crate::artifact::{Artifact, Content};
@@ -10,7 +11,7 @@ use crate::context::Context;
 use crate::digest::{Digest, Key};
 use crate::graph::{Graph, Job, JobId};
 use crate::label::{Kind, Label};
-use crate::pch::{Forest, Header, Known};
+use crate::pch::{Forest, Header, Known, siblings_wishes};
 
 /// The jobs that a header's users wait for.
 struct Assignment {
@@ -47,24 +48,41 @@ fn wish(header: Digest) -> Digest {
 }
 
 impl Headers {
-    /// Chooses for all undecided compiles at once, and returns those that get no header. With
-    /// `remember`, the next build learns which headers a lone compile could have used.
-    pub fn choose(&mut self, context: &Context, graph: &mut Graph, remember: bool) -> Vec<JobId> {
+    /// Chooses for all undecided compiles at once, and returns those that get no header. Unless
+    /// this is a dry run, the next build learns which headers a lone compile could have used.
+    pub fn choose(
+        &mut self,
+        context: &Context,
+        graph: &mut Graph,
+        options: &Options,
+    ) -> Vec<JobId> {
         let compiles = std::mem::take(&mut self.undecided);
-        let mut forest = Forest::default();
+        let (mut forest, mut guessed) = (Forest::default(), HashMap::new());
         for (number, &id) in compiles.iter().enumerate() {
             let Action::Compile(unit) = &graph.job(id).action else { continue };
             let possible = context.preambles.headers(&context.inputs, unit);
-            forest.add(number, possible, |header| self.known(context, graph, header));
+            let (mut has_own, mut is_served) = (false, false);
+            forest.add(number, possible, |header| {
+                let known = self.known(context, graph, header);
+                has_own |= header.is_projects();
+                is_served |= header.is_projects() && known == Known::Stored;
+                known
+            });
+            if has_own && !is_served && options.sees_one_source {
+                guessed.extend(siblings_wishes(&context.preambles, &context.inputs, unit));
+            }
         }
         // Launchers that start together would otherwise each take themselves for the first.
         let turn = context.state.brief_lock("wishes");
         // A header that cannot be stored would be made again for every single compile.
         if context.state.0.as_ref().is_some_and(|cache| cache.is_writable()) {
-            forest.recall_wishes(|header| context.state.get(wish(header.key())).unwrap_or(0));
+            forest.recall_wishes(|header| {
+                let key = header.key();
+                context.state.get(wish(key)).max(guessed.get(&key).copied()).unwrap_or(0)
+            });
         }
         let choice = forest.choose();
-        for (key, times) in choice.wanted.into_iter().filter(|_| remember) {
+        for (key, times) in choice.wanted.into_iter().filter(|_| !options.dry_run) {
             context.state.put(wish(key), &times);
         }
         drop(turn);

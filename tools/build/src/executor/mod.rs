@@ -5,6 +5,7 @@
 //! turn. It may add more jobs between two calls, as when a generator or a probe has finished.
 
 mod completion;
+mod cut_off;
 mod dispatch;
 mod headers;
 mod history;
@@ -12,6 +13,7 @@ mod lookup;
 #[cfg(feature = "slurm")]
 mod node;
 mod options;
+mod places;
 mod protocol;
 mod verify;
 

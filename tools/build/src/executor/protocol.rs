@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hipkiln_jobs::{Cost, Runner};
 
+use super::cut_off::{self, Stages, Staging};
 use super::lookup::{self, Wanted};
 #[cfg(feature = "slurm")]
 use super::node::NodeCheck;
@@ -28,6 +29,7 @@ pub(super) struct Task {
     /// The results of the job's inputs, each of them in a file.
     pub inputs: Vec<Arc<Artifact>>,
     pub header: Option<Precompiled>,
+    pub staging: Option<Staging>,
     /// Whether a cached result that was compiled with a precompiled header will do.
     pub accepts_shortened: bool,
     /// Whether a cached result will do at all.
@@ -42,6 +44,7 @@ pub(super) struct Completed {
     pub artifact: Artifact,
     pub cached: bool,
     pub shortened: bool,
+    pub stages: Option<Stages>,
     /// Why the result was not stored.
     pub uncacheable: Option<String>,
     /// What the job had cost by the time that its verification began.
@@ -51,6 +54,7 @@ pub(super) struct Completed {
 /// One run of the job's commands.
 struct Attempt {
     produced: Produced,
+    stages: Option<Stages>,
     /// An input that may have changed meanwhile, so that the result belongs to no one state.
     changed: Option<String>,
 }
@@ -83,19 +87,26 @@ pub(super) fn execute(
         if let Some(artifact) = found {
             let before_verifying = task.verify.then(|| runner.cost());
             if let Some(bytes) = artifact.bytes().filter(|_| task.verify) {
-                verify(context, task, key, (bytes, &artifact.snapshot), "cached result", runner)?;
+                verify(
+                    context,
+                    task,
+                    &[key],
+                    (bytes, &artifact.snapshot),
+                    "cached result",
+                    runner,
+                )?;
             }
-            let (cached, shortened, uncacheable) = (true, false, None);
-            break Completed { artifact, cached, shortened, uncacheable, before_verifying };
+            let (cached, shortened, stages, uncacheable) = (true, false, None, None);
+            break Completed { artifact, cached, shortened, stages, uncacheable, before_verifying };
         }
 
-        let result = attempt(context, task, key, header, runner);
+        let result = attempt(context, task, key, header, task.staging, runner);
         if let Some(why) = header.and_then(|header| objection(context, action, header, &result)) {
             context.log.write(label, format_args!("compiling again without the header: {why}"));
             header = None;
             continue;
         }
-        let Attempt { mut produced, changed } = result?;
+        let Attempt { mut produced, stages, changed } = result?;
         if let Some(change) = changed {
             if repeats > 0 {
                 context.log.write(label, format_args!("running again, as {change} meanwhile"));
@@ -105,22 +116,25 @@ pub(super) fn execute(
             produced.uncacheable = Some(format!("{change} while the job ran"));
         }
         let mut before_verifying = None;
-        if let (true, Some(_), Some(bytes), None) =
-            (task.verify, header, &produced.output, &produced.uncacheable)
+        let shortcut = match (header, &stages) {
+            (Some(_), _) => Some("result with a precompiled header"),
+            (None, stages) => stages.as_ref().map(|_| "result in two stages"),
+        };
+        if let (true, Some(what), Some(bytes), None) =
+            (task.verify, shortcut, &produced.output, &produced.uncacheable)
         {
             before_verifying = Some(runner.cost());
-            verify(
-                context,
-                task,
-                key,
-                (bytes, &produced.snapshot),
-                "result with a precompiled header",
-                runner,
-            )?;
+            let back_end = stages.as_ref().map(|stages| stages.key);
+            let keys: Vec<Digest> = [key].into_iter().chain(back_end).collect();
+            verify(context, task, &keys, (bytes, &produced.snapshot), what, runner)?;
         }
         let (shortened, uncacheable) = (header.is_some(), produced.uncacheable.clone());
         let artifact = keep(context, action, key, produced, shortened);
-        break Completed { artifact, cached: false, shortened, uncacheable, before_verifying };
+        if let (Some(stages), Some(receipt)) = (&stages, artifact.receipt) {
+            keep_back_end(context, stages, receipt);
+        }
+        let cached = false;
+        break Completed { artifact, cached, shortened, stages, uncacheable, before_verifying };
     };
     if let Some(bytes) = completed.artifact.bytes().filter(|_| task.is_intermediate) {
         completed.artifact.content = lookup::to_file(context, label, bytes)?;
@@ -140,6 +154,7 @@ fn attempt(
     task: &Task,
     key: Digest,
     header: Option<&Precompiled>,
+    staging: Option<Staging>,
     runner: &mut Runner,
 ) -> Result<Attempt, Failure> {
     let Job { label, action, .. } = &*task.job;
@@ -150,11 +165,16 @@ fn attempt(
     let inputs: Vec<String> =
         task.inputs.iter().filter_map(|input| input.path()).map(Into::into).collect();
     let (files, text) = (context.scratch.files()?, String::new());
-    let result =
-        action.run(&mut Run { context, label, runner, dir, inputs: &inputs, files, text }, header);
+    let mut run = Run { context, label, runner, dir, inputs: &inputs, files, text };
+    let result = match (action, staging) {
+        (Action::Compile(unit), Some(staging)) => cut_off::run(unit, header, staging, &mut run)
+            .map(|(produced, stages)| (produced, Some(stages))),
+        _ => action.run(&mut run, header).map(|produced| (produced, None)),
+    };
+    drop(run);
     #[cfg(feature = "slurm")]
     let result = result.map_err(|failure| node.explain(runner, failure));
-    let mut produced = result?;
+    let (mut produced, stages) = result?;
 
     let mut changed = context.inputs.changed_during(&produced.snapshot, &keyed_files, dir, start);
     if changed.is_none() && task.key(context).ok() != Some(key) {
@@ -173,7 +193,7 @@ fn attempt(
         let tools = tools.or_else(|| recipe.outdated(&context.inputs.files));
         uncacheable = tools.or(recipe.pipeline.uncacheable.clone()).or(uncacheable);
     }
-    Ok(Attempt { produced: Produced { uncacheable, ..produced }, changed })
+    Ok(Attempt { produced: Produced { uncacheable, ..produced }, stages, changed })
 }
 
 /// Why the result of a compile with a precompiled header must not stand.
@@ -188,25 +208,26 @@ fn objection(
         (Err(Failure::Exit { .. }), _) => {
             Some("only a plain compile may say that a source is wrong".into())
         }
-        (Ok(Attempt { changed: None, produced }), Action::Compile(unit)) => {
+        (Ok(Attempt { changed: None, produced, .. }), Action::Compile(unit)) => {
             header.mismatch(unit, produced, context)
         }
         (Ok(Attempt { changed, .. }), _) => changed.clone(),
     }
 }
 
-/// Runs the job plainly, and fails if that gives another result than `ours`.
+/// Runs the job plainly, and fails if that gives another result than `ours`. `keys` are the job's
+/// own, and any other under which that result may be stored.
 fn verify(
     context: &Context,
     task: &Task,
-    key: Digest,
+    keys: &[Digest],
     (ours, snapshot): (&[u8], &crate::inputs::Snapshot),
     what: &str,
     runner: &mut Runner,
 ) -> Result<(), Failure> {
     let label = &task.job.label;
-    let (plain, changed) = match attempt(context, task, key, None, runner) {
-        Ok(Attempt { produced, changed }) => (Ok(produced.output.unwrap_or_default()), changed),
+    let (plain, changed) = match attempt(context, task, keys[0], None, None, runner) {
+        Ok(Attempt { produced, changed, .. }) => (Ok(produced.output.unwrap_or_default()), changed),
         Err(Failure::Exit { text, cause: Cause::Rejected }) => (Err(text), None),
         Err(failure) => return Err(failure),
     };
@@ -220,8 +241,10 @@ fn verify(
         return Ok(());
     }
     context.log.write(label, format_args!("verification failed: the {what} differs"));
-    if let Err(error) = context.store.put_entries(key, &[]) {
-        let _ = context.store_failure.set(error);
+    for &key in keys {
+        if let Err(error) = context.store.put_entries(key, &[]) {
+            let _ = context.store_failure.set(error);
+        }
     }
     Err(Failure::Exit {
         text: verify::keep_difference(label, what, ours, plain)?,
@@ -248,6 +271,16 @@ fn keep(
     let Produced { output, text, snapshot, .. } = produced;
     let content = output.map_or(Content::Refused, Content::Bytes);
     Artifact { digest: digest.unwrap_or_default(), content, text, snapshot, receipt }
+}
+
+/// Lets a later front end that makes the same bitcode find an output that has just been stored.
+fn keep_back_end(context: &Context, stages: &Stages, receipt: Receipt) {
+    let Some((text, places)) = stages.messages.clone() else { return };
+    let Receipt { dependencies, output, shortened, .. } = receipt;
+    let entry = Entry { dependencies, place: Some(places), output: Some(output), text, shortened };
+    if let Err(error) = context.store.put_entries(stages.key, &[entry]) {
+        let _ = context.store_failure.set(error);
+    }
 }
 
 /// The entry is written last, so that whoever finds it finds the rest too, unless that was evicted.

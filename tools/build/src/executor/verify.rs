@@ -118,6 +118,6 @@ pub(super) fn keep_difference(
     };
     Ok(format!(
         "error: verification failed for {label}: {finding}\nIts entry has been dropped from the \
-         cache. Please report this, and meanwhile build with HIPKILN_PCH=0.\n"
+         cache. Please report this, and meanwhile build with HIPKILN_PCH=0 and HIPKILN_STAGES=0.\n"
     ))
 }

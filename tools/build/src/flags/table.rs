@@ -33,6 +33,10 @@ pub(crate) enum Property {
     /// A front-end option that acts in the same way whether or not a header was precompiled.
     /// A line with any other option is compiled plainly.
     SafeWithPch,
+    /// A front-end option whose value, in the next word, only matters in making bitcode of a source.
+    FrontEndInput,
+    /// An option that the back end takes from the language's settings, which bitcode does not have.
+    NeedsSource,
 }
 
 /// A name that ends in `*` stands for every option that starts so.
@@ -72,6 +76,13 @@ const TABLE: &[(Property, &str)] = &[
     (RecordsFolder, "-fcoverage-mapping -fprofile* -coverage* -ftest-coverage"),
     (FolderValue, "-I -isystem -iquote -idirafter -internal-isystem -internal-externc-isystem"),
     (FrontEndValue, "-D -U -mllvm -target-feature -aux-target-feature"),
+    (FrontEndInput, "-x -include -mlink-builtin-bitcode -mlink-bitcode-file"),
+    (
+        NeedsSource,
+        "-ffp-contract=fast -ffast-math -ffinite-math-only -funsafe-math-optimizations \
+         -fno-signed-zeros -freciprocal-math -fapprox-func -mreassociate -menable-* -fno-builtin* \
+         -mthread-model -exception-model* -mlink-builtin-bitcode-postopt -Rpass*",
+    ),
     // The action, the target and the language.
     (
         SafeWithPch,
@@ -98,7 +109,7 @@ const TABLE: &[(Property, &str)] = &[
         SafeWithPch,
         "-D* -U* -I* -include -isystem* -iquote* -idirafter* -isysroot -cxx-isystem -c-isystem \
          -internal-isystem -internal-externc-isystem -resource-dir -nostdinc++ -nostdsysteminc \
-         -nobuiltininc -nogpulib -fmacro-prefix-map=* -source-date-epoch",
+         -nobuiltininc -nogpulib --no-offloadlib -fmacro-prefix-map=* -source-date-epoch",
     ),
     // Messages.
     (

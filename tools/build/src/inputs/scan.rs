@@ -47,6 +47,8 @@ pub(crate) struct Scan {
     pub leading: Vec<Leading>,
     /// It holds nothing but its guard and the leading lines.
     pub only_leading: bool,
+    /// It may have a pragma about a warning that the back end gives.
+    pub names_back_end_warning: bool,
 }
 
 impl Scan {
@@ -60,7 +62,25 @@ pub(crate) fn scan(text: &[u8]) -> Scan {
     let text = lexer::splice(text);
     let mut reader = Reader::default();
     lexer::lines(&text, |line| reader.line(line));
-    reader.finish()
+    Scan { names_back_end_warning: names_back_end_warning(&text), ..reader.finish() }
+}
+
+pub(crate) fn names_back_end_warning(text: &[u8]) -> bool {
+    const WARNINGS: [&str; 6] = [
+        "pass-failed",
+        "inline-asm",
+        "backend-plugin",
+        "attribute-warning",
+        "source-mgr",
+        "frame-larger-than",
+    ];
+    memchr::memmem::find_iter(text, "-W").any(|at| {
+        let (line, name) = (text[..at].rsplit(|&byte| byte == b'\n').next(), &text[at + 2..]);
+        // Headers often silence everything, which cannot make a silent back end speak.
+        let silences = || line.is_some_and(|line| crate::paths::contains(line, "ignored"));
+        WARNINGS.iter().any(|warning| name.starts_with(warning.as_bytes()))
+            || name.starts_with(b"everything") && !silences()
+    })
 }
 
 /// Why a compile with this `NAME=BODY` on its command line cannot be cached, if it cannot.

@@ -106,6 +106,8 @@ fn count(jobs: &[Job], has_failed: bool) -> Counts {
         counts.failed = 1;
     } else if ran.is_empty() {
         counts.hits = 1;
+    } else if ran.iter().all(|job| job.cut_off) {
+        counts.cut_off = 1;
     } else if ran.iter().any(|job| job.precompiled) {
         counts.precompiled = 1;
     } else {

@@ -273,6 +273,7 @@ mod tests {
                 header.includes.push(LeadingInclude {
                     is_toolchains: name.as_str() < "a",
                     after: Vec::new(),
+                    holds: 0,
                     path: name.clone(),
                     name,
                 });

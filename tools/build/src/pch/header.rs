@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::digest::{Digest, Key};
 use crate::inputs::Search;
+use crate::paths::file_name;
 use crate::recipe::{Recipe, Substitutions, WRAPPER};
 
 /// A name, and a body that is empty or a number.
@@ -20,6 +21,8 @@ pub(crate) struct LeadingInclude {
     pub is_toolchains: bool,
     /// The source's own macros that stand just before it, as far as the header may notice them.
     pub after: Vec<Macro>,
+    /// How many of the includes just before it are its own leading ones, which it stands for.
+    pub holds: usize,
 }
 
 /// clang's HIP wrapper, followed by some includes.
@@ -46,7 +49,7 @@ impl Header {
 
     pub fn text(&self) -> String {
         let mut text = String::new();
-        for include in &self.includes {
+        for include in self.outermost() {
             for (name, body) in &include.after {
                 text += &format!("#define {name} {body}\n");
             }
@@ -57,7 +60,23 @@ impl Header {
 
     /// The macros that its text defines, and that its users therefore define once more.
     pub fn own_macros(&self) -> impl Iterator<Item = &str> {
-        self.includes.iter().flat_map(|include| &include.after).map(|(name, _)| name.as_str())
+        let macros = self.outermost().into_iter().flat_map(|include| &include.after);
+        macros.map(|(name, _)| name.as_str())
+    }
+
+    /// The includes that no later one holds.
+    fn outermost(&self) -> Vec<&LeadingInclude> {
+        let (mut found, mut rest) = (Vec::new(), &self.includes[..]);
+        while let Some((last, before)) = rest.split_last() {
+            found.insert(0, last);
+            rest = &before[..before.len() - last.holds];
+        }
+        found
+    }
+
+    /// Whether it ends with a header that the project includes in quotes.
+    pub fn is_projects(&self) -> bool {
+        self.includes.last().is_some_and(|include| include.name.starts_with('/'))
     }
 
     /// The user's own forced headers come after it, and so are not among these.
@@ -67,7 +86,8 @@ impl Header {
 
     /// What reports call it.
     pub fn name(&self) -> String {
-        format!("<{}>", self.includes.last().map_or(WRAPPER, |include| &include.name))
+        let name = self.includes.last().map_or(WRAPPER, |include| &include.name);
+        if self.is_projects() { format!("\"{}\"", file_name(name)) } else { format!("<{name}>") }
     }
 
     /// Instantiating templates early halves a small compile. It would hide an overload that the

@@ -1,8 +1,8 @@
 //! Precompiled headers: which are possible, which pay, and how each is shown to be harmless.
 //!
-//! A header holds clang's HIP wrapper and the library headers that a source includes first. The
-//! source itself is compiled unchanged, and its `#include`s then meet their guards. A header that
-//! is included in quotes, or by a relative path, is never precompiled. Nothing here runs a command.
+//! A header holds clang's HIP wrapper and the headers that a source includes first. The source itself
+//! is compiled unchanged, and its `#include`s then meet their guards. A header that is reached by a
+//! relative path is never precompiled. Nothing here runs a command.
 
 mod choose;
 mod header;
@@ -10,7 +10,9 @@ pub(crate) mod macro_stack;
 mod preamble;
 pub(crate) mod proof;
 mod read_files;
+mod siblings;
 
 pub(crate) use self::choose::{Forest, Known};
 pub(crate) use self::header::{Header, use_file};
 pub(crate) use self::preamble::{Preambles, is_toolchains};
+pub(crate) use self::siblings::siblings_wishes;

@@ -1,4 +1,4 @@
-//! Finds the library headers that a source includes before anything that could affect them.
+//! Finds the headers that a source includes before anything that could affect them.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
@@ -98,6 +98,8 @@ struct Walk<'a> {
     /// Those of them that a precompiled header can define too, and that no position has yet.
     simple: Vec<Macro>,
     entered: Vec<String>,
+    /// Those of them whose end has not been reached.
+    open: Vec<String>,
     /// Whether a pragma has switched a warning off.
     ignores_warning: bool,
 }
@@ -109,25 +111,9 @@ impl Preambles {
 
     /// The headers that `unit` could use: the wrapper alone, and then with ever more includes.
     pub fn headers(&self, inputs: &Inputs, unit: &Unit) -> Vec<Header> {
-        let search = &unit.recipe.pipeline.search;
-        let place = Key::new("place").with(&*unit.dir).with_all(search.folders()).finish();
-        let wrapper = Arc::new(Closure { id: place, ..Closure::default() });
-        let (positions, defined, simple, entered, ignores_warning) = Default::default();
-        let mut walk = Walk {
-            inputs,
-            memos: self,
-            unit,
-            search,
-            place,
-            wrapper,
-            positions,
-            defined,
-            simple,
-            entered,
-            ignores_warning,
-        };
+        let mut walk = Walk::new(self, inputs, unit);
         walk.wrapper = walk.extend(&walk.wrapper, WRAPPER);
-        if search.forced.len() == 1 {
+        if walk.search.forced.len() == 1 {
             walk.through(&unit.source);
         }
 
@@ -138,6 +124,22 @@ impl Preambles {
             headers.push(self.header(inputs, unit, &closure, includes.clone(), defined));
         }
         headers
+    }
+
+    /// The size of a source, and of the project's headers that it may include.
+    pub fn own_bytes(&self, inputs: &Inputs, unit: &Unit) -> u64 {
+        let walk = Walk::new(self, inputs, unit);
+        let (mut unread, mut found) = (vec![Path::from(unit.path())], HashSet::new());
+        while let Some(file) = unread.pop() {
+            if found.insert(file.clone()) {
+                for (child, folder) in walk.children(&file).iter() {
+                    let is_system =
+                        |folder: &Path| walk.search.system.iter().any(|it| *it == **folder);
+                    unread.extend((!folder.as_ref().is_some_and(is_system)).then(|| child.clone()));
+                }
+            }
+        }
+        found.iter().map(|file| inputs.files.size(file)).sum()
     }
 
     fn header(
@@ -223,7 +225,26 @@ pub(crate) fn is_toolchains(inputs: &Inputs, search: &Search, path: &str) -> boo
     search.is_builtin(path) || search.system.iter().any(holds_it_and_hip)
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(memos: &'a Preambles, inputs: &'a Inputs, unit: &'a Unit) -> Walk<'a> {
+        let search = &unit.recipe.pipeline.search;
+        let place = Key::new("place").with(&*unit.dir).with_all(search.folders()).finish();
+        Walk {
+            inputs,
+            memos,
+            unit,
+            search,
+            place,
+            wrapper: Arc::new(Closure { id: place, ..Closure::default() }),
+            positions: Vec::new(),
+            defined: Vec::new(),
+            simple: Vec::new(),
+            entered: Vec::new(),
+            open: Vec::new(),
+            ignores_warning: false,
+        }
+    }
+
     /// Follows a file's leading lines, and says whether what comes after the file is leading too.
     fn through(&mut self, path: &str) -> bool {
         let Some(scan) = self.inputs.scan(&join(&self.unit.dir, path)) else { return false };
@@ -231,6 +252,7 @@ impl Walk<'_> {
             return scan.guarded;
         }
         self.entered.push(path.to_owned());
+        self.open.push(path.to_owned());
         let followed = scan.leading.iter().all(|leading| match leading {
             // If it is a guard, and defined already, the file's includes never happen.
             Leading::Define(name, body) => {
@@ -255,6 +277,7 @@ impl Walk<'_> {
                 self.entered.len() < MOST_INCLUDES && self.include(include, path)
             }
         });
+        self.open.pop();
         followed && scan.only_leading
     }
 
@@ -273,44 +296,99 @@ impl Walk<'_> {
             || *quoted && !system
             || name.contains('>')
         {
-            return self.through(&path);
+            return self.own_header(&path);
         }
         if self.positions.iter().any(|earlier| earlier.include.path == path) {
             // The source reads `assert.h` again, and would by then have met the headers after it.
             return !proof::is_assert(&path);
         }
-        let closure =
-            self.extend(self.positions.last().map_or(&self.wrapper, |last| &last.closure), name);
+        let closure = self.extend(self.closure_of(self.positions.len()), name);
         // The precompiled text is out of such a pragma's reach, but a system header is quiet anyway.
         let usable = (system || !self.ignores_warning)
             && self.positions.len() < MOST_INCLUDES
             && (system && proof::is_assert(&path)
                 || self.inputs.scan(&path).is_some_and(|scan| scan.guarded))
-            && self.defined.iter().all(|name| {
-                self.is_simple(name) || !self.memos.mentions(self.inputs, &closure, name)
-            });
+            && self.hides_macros_from(&closure, self.positions.len());
         if usable {
-            let is_toolchains = is_toolchains(self.inputs, self.search, &path);
-            let after = std::mem::take(&mut self.simple);
-            let include = LeadingInclude { name: name.clone(), path, is_toolchains, after };
-            self.positions.push(Position { include, defined: self.defined.clone(), closure });
+            self.add_position(name, path, closure, 0);
         }
         usable
     }
 
-    fn is_simple(&self, name: &str) -> bool {
-        let earlier = self.positions.iter().flat_map(|position| &position.include.after);
+    /// Follows one of the project's headers. If it has more than leading lines, it can only be
+    /// precompiled whole, by the very path that a plain compile would open.
+    fn own_header(&mut self, path: &str) -> bool {
+        let (first, entered) = (self.positions.len(), self.entered.len());
+        let before = (self.defined.clone(), self.simple.clone(), self.ignores_warning);
+        let real = |path: &str| self.real(path).unwrap_or_default();
+        if self.positions.iter().any(|earlier| real(&earlier.include.path) == real(path)) {
+            return self.inputs.scan(path).is_some_and(|scan| scan.guarded);
+        }
+        // An earlier header may have read it, and its leading lines then do not happen here.
+        let may_be_read = self.closure_of(first).files.contains(&*real(path));
+        let open: Vec<String> = self.open.iter().map(|path| real(path)).collect();
+        if !may_be_read && self.through(path) {
+            return true;
+        }
+        let scan = self.inputs.scan(path).unwrap_or_default();
+        if proof::check_spelling(path).is_err()
+            || path.contains('>')
+            || self.search.is_system(path)
+            || !scan.guarded
+            || scan.includes.iter().any(|include| include.is_next)
+            || before.2
+            || first >= MOST_INCLUDES
+        {
+            return false;
+        }
+        (self.defined, self.simple, self.ignores_warning) = before;
+        self.entered.truncate(entered);
+        let closure = self.extend(self.closure_of(first), path);
+        // A plain compile would skip a file that is still open, and the precompiled header would not.
+        let may_reach_open = open.iter().any(|file| closure.files.contains(&**file))
+            || closure.added.iter().any(|file| {
+                !self.search.is_system(file) && self.inputs.scan(file).is_some_and(|it| it.computed)
+            });
+        let usable = !may_reach_open && self.hides_macros_from(&closure, first);
+        if usable {
+            self.add_position(path, path.into(), closure, self.positions.len() - first);
+        }
+        usable
+    }
+
+    fn closure_of(&self, positions: usize) -> &Arc<Closure> {
+        self.positions[..positions].last().map_or(&self.wrapper, |last| &last.closure)
+    }
+
+    /// Whether these files meet no macro of the source's that the header, which extends the first
+    /// `positions`, cannot define too.
+    fn hides_macros_from(&self, closure: &Closure, positions: usize) -> bool {
+        self.defined.iter().all(|name| {
+            self.is_simple(name, positions) || !self.memos.mentions(self.inputs, closure, name)
+        })
+    }
+
+    fn add_position(&mut self, name: &str, path: String, closure: Arc<Closure>, holds: usize) {
+        let is_toolchains = is_toolchains(self.inputs, self.search, &path);
+        let after = std::mem::take(&mut self.simple);
+        let include = LeadingInclude { name: name.into(), path, is_toolchains, after, holds };
+        self.positions.push(Position { include, defined: self.defined.clone(), closure });
+    }
+
+    fn real(&self, path: &str) -> Option<String> {
+        let path = join(&self.unit.dir, path);
+        memo(&self.memos.canonical, path.clone(), || canonical(&path))
+    }
+
+    fn is_simple(&self, name: &str, positions: usize) -> bool {
+        let earlier = self.positions[..positions].iter().flat_map(|it| &it.include.after);
         earlier.chain(&self.simple).any(|(simple, _)| simple == name)
     }
 
     /// clang drops an `-I` folder that is also a system folder.
     fn angled(&self) -> impl Iterator<Item = &str> {
-        let real = |folder: &str| {
-            let path = join(&self.unit.dir, folder);
-            memo(&self.memos.canonical, path.clone(), || canonical(&path))
-        };
         let is_system = move |folder: &str| {
-            self.search.system.iter().any(|system| real(system) == real(folder))
+            self.search.system.iter().any(|system| self.real(system) == self.real(folder))
         };
         self.search
             .user
@@ -354,6 +432,10 @@ impl Walk<'_> {
     /// Every file of that name, which covers `#include_next`. Each has one spelling, or loops
     /// through `..` would never end.
     fn candidates(&self, name: &str, beside: Option<&str>) -> Vec<Found> {
+        if name.starts_with('/') {
+            let real = self.real(name).filter(|_| self.exists(name));
+            return real.map(|real| (real.into(), None)).into_iter().collect();
+        }
         let (index, first) = (self.index(), name.split('/').next().unwrap_or(name));
         let mut folders: Vec<&Path> = index.opaque.iter().collect();
         match Entries::hash(first) {
@@ -365,8 +447,7 @@ impl Walk<'_> {
         for (folder, searched) in places.chain(beside.map(|folder| (folder, None))) {
             let path = join(&self.unit.dir, &join(folder, name));
             if self.exists(&path) {
-                let real = memo(&self.memos.canonical, path.clone(), || canonical(&path));
-                found.extend(real.map(|real| (real.into(), searched)));
+                found.extend(self.real(&path).map(|real| (real.into(), searched)));
             }
         }
         found

@@ -221,6 +221,15 @@ impl Unit {
     pub fn path(&self) -> String {
         join(&self.dir, &self.source)
     }
+
+    pub fn substitutions<'a>(
+        &'a self,
+        inputs: &'a [String],
+        outputs: &'a [String],
+    ) -> Substitutions<'a> {
+        let (dir, source, defines) = (&*self.dir, &*self.source, &*self.defines);
+        Substitutions { dir, source, defines, inputs, outputs }
+    }
 }
 
 #[cfg(test)]

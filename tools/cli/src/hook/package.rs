@@ -32,6 +32,7 @@ const FILES: &[(&str, &str)] = embed![
     "hipkiln_hook/tensile/kernels.py",
     "hipkiln_hook/tensile/memo.py",
     "hipkiln_hook/tensile/order.py",
+    "hipkiln_hook/tensile/probes.py",
     "hipkiln_hook/tensile/recognition.py",
     "hipkiln_hook/tensile/releases.py",
     "hipkiln_hook/tensile/sources.py",

@@ -1,6 +1,7 @@
 //! `hipkiln report`: a saved report as a table, a page or a trace.
 
 mod charts;
+mod dearest;
 mod page;
 mod saved;
 mod split;

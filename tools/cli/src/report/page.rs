@@ -47,6 +47,14 @@ pub fn write(saved: &Saved, most: usize, out: &mut dyn Write) -> io::Result<()> 
     charts::usage(saved, &over_time(saved), out)?;
     writeln!(out, "<div class=splits>")?;
     splits.into_iter().try_for_each(|split| write_split(saved, &split.shortened(most), out))?;
+    if let Some(rows) = super::dearest::table(&saved.report.jobs, most) {
+        writeln!(out, "<section><h2>What to cut</h2><table><tr><th>{}", rows[0].join("<th>"))?;
+        for row in &rows[1..] {
+            write!(out, "<tr>")?;
+            row.iter().try_for_each(|cell| write!(out, "<td>{}", Text(cell)))?;
+        }
+        writeln!(out, "</table></section>")?;
+    }
     writeln!(out, "</div>\n<p class=note>{}\n</html>", table::SAMPLED)
 }
 

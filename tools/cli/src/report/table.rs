@@ -4,7 +4,7 @@ use hipkiln_build::format_seconds;
 use hipkiln_jobs::format_size;
 
 use super::split::{Split, splits};
-use super::{Saved, targets};
+use super::{Saved, dearest, targets};
 use crate::output::{printable, table};
 
 pub const SAMPLED: &str = "~ marks a sampled time; the others are the kernel's own counts.";
@@ -54,6 +54,10 @@ pub fn full(saved: &Saved, most: usize) -> String {
         let cells = split.rows.iter().map(|row| row.cells(saved));
         let rows = cells.map(|cells| cells.iter().map(|cell| printable(cell)).collect());
         parts.push(table(&[split.headings()].into_iter().chain(rows).collect::<Vec<_>>(), 1));
+    }
+    if let Some(mut rows) = dearest::table(&saved.report.jobs, most) {
+        rows.iter_mut().for_each(|row| row[0] = printable(&row[0]));
+        parts.push(table(&rows, 1));
     }
     parts.extend(sampled.then(|| SAMPLED.into()));
     parts.extend(remarks(saved).chain(launcher(saved)));

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-import tempfile
 from pathlib import Path
 from typing import Any, Callable
 
 from .. import warn
 from .memo import Memo
+from .probes import PIPED, Probes
 from .toolchain import identify
 
 # Options that name no file and put nothing of the time or place into the output.
@@ -22,7 +22,6 @@ _OPTIONS = (
 _READS_FILES = re.compile(rb"\.inc(?:lude|bin)", re.IGNORECASE)
 # A probe that fails in any other way, as on a full disk, says nothing about the assembler.
 _REFUSAL = re.compile(rb"^<stdin>:\d+:\d+: error: |error: invalid target ID", re.MULTILINE)
-_PIPED: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
 
 class CachedCommands:
@@ -31,7 +30,7 @@ class CachedCommands:
     def __init__(self, memo: Memo) -> None:
         self._memo = memo
         self._identities: dict[str, bytes | None] = {}
-        self._empty_links: dict[tuple[str, ...], subprocess.CompletedProcess[bytes]] = {}
+        self._probes = Probes()
 
     def __getattr__(self, name: str) -> object:
         return getattr(subprocess, name)
@@ -76,43 +75,22 @@ class CachedCommands:
     def run(self, args: Any, *more: Any, **options: Any) -> Any:
         """Caches `ASSEMBLER OPTIONS -`, given one instruction or none."""
         text = options.get("input")
-        fits = not more and options == {"input": text, **_PIPED} and args[-1] == "-"
+        fits = not more and options == {"input": text, **PIPED} and args[-1] == "-"
         tool = fits and "-c" not in args and self._identity(args[:-1])
         if not tool or not isinstance(text, bytes) or not re.fullmatch(rb"(\w+( .*)?)?", text):
             return subprocess.run(args, *more, **options)  # noqa: PLW1510 (the caller's choice)
-        results = []
+        answers = []
 
-        def make(_is_check: bool) -> bytes | None:
-            result = self._probe(args, text)
-            results.append(result)
-            refused = result.returncode == 1 and _REFUSAL.search(result.stdout)
-            is_answer = result.returncode == 0 or refused
-            return bytes([result.returncode]) + result.stdout if is_answer else None
+        def make(is_check: bool) -> bytes | None:
+            status, output = self._probes.ask(tuple(args), text, alone=is_check)
+            answers.append((status, output))
+            is_answer = status == 0 or (status == 1 and _REFUSAL.search(output))
+            return bytes([status]) + output if is_answer else None
 
-        if stored := self._memo.get_or_make(
-            "probe", repr(text.decode()), (tool, args[1:], text), make
-        ):
-            return subprocess.CompletedProcess(args, stored[0], stored[1:])
-        return results[0]
-
-    def _probe(self, args: list[str], text: bytes) -> subprocess.CompletedProcess[bytes]:
-        """Answers with one process, where assembling and linking takes three."""
-        with tempfile.TemporaryDirectory(prefix="hipkiln-probe-") as folder:
-            output = Path(folder, "out")
-
-            def attempt(text: bytes, *options: str) -> subprocess.CompletedProcess[bytes]:
-                command = [*args, *options, "-o", str(output)]
-                return subprocess.run(command, input=text, check=False, **_PIPED)
-
-            assembled = attempt(text, "-c")
-            if assembled.returncode != 0:
-                return assembled
-            if assembled.stdout or b".rel" in output.read_bytes():
-                return attempt(text)
-            # An instruction that needs no relocation links exactly if an empty file does.
-            if tuple(args) not in self._empty_links:
-                self._empty_links[tuple(args)] = attempt(b"")
-            return self._empty_links[tuple(args)]
+        name, parts = repr(text.decode()), (tool, args[1:], text)
+        if stored := self._memo.get_or_make("probe", name, parts, make):
+            answers.append((stored[0], stored[1:]))
+        return subprocess.CompletedProcess(args, *answers[0])
 
     def _identity(self, words: Any) -> bytes | None:
         """That of the assembler, if these words are its path and options that are understood."""

@@ -140,8 +140,8 @@ def _first_fit() -> _Switch | None:
 def _scalar_graph() -> _Switch | None:
     """The pass that drops repeated moves lists, for each register, its users and every label.
 
-    It then reads only the lists of scalar registers. In those, a row of labels, branches and waits
-    has the effect of any one of them, which is to forget the register's value.
+    It then reads only the lists of scalar registers. In those, nothing matters from a label, a
+    branch or a wait, which makes it forget the register's value, up to the next move.
     """
     names = ["TensileInstructionsPass", "buildGraph", "_recordGraph", "_addRegToGraph"]
     names += ["_setName2RegNum", "removeDuplicateAssignment", "_removeDuplicateAssignmentGPR"]
@@ -153,45 +153,47 @@ def _scalar_graph() -> _Switch | None:
     forgetting = (own.BranchInstruction, own.Label, own._SWaitCnt, own._SWaitCntVscnt)
     pauses = (own.SEndpgm, own.SBarrier, own.SNop, own.SSleep)
 
+    modules, register_class = (own.Module,), own.RegisterContainer
+
+    @functools.lru_cache(None)
+    def role_of(kind: type) -> object:
+        roles = (modules, users, forgetting, pauses)
+        return next((role for role in roles if issubclass(kind, role)), None)
+
     def build(body: Any, vectors: int, scalars: int, numbers: dict[str, int]) -> Any:
         lists: list[list[Any]] = [[] for _ in range(scalars)]
-        # The labels and their like so far, and how many of them each list has taken account of.
-        breaks: list[Any] = []
-        seen = [0] * scalars
+        # The registers that a move has used since the last label or its like.
+        live: set[int] = set()
         sizes = {"v": vectors, "s": scalars, "m": 1}
 
-        def catch_up(index: int) -> None:
-            if seen[index] < len(breaks):
-                seen[index] = len(breaks)
-                lists[index].append(breaks[-1])
-
-        def use(item: Any, register: Any, is_fixed: bool) -> None:
-            if register.regIdx is None:
-                own._setName2RegNum(register, numbers)
-            first, kind = register.regIdx, register.regType
-            if kind != "acc" and first + register.regNum > sizes[kind]:
-                raise IndexError("the register is out of range")
-            for index in range(first, first + register.regNum) if kind == "s" else ():
-                catch_up(index)
+        def use(item: Any, registers: range, is_fixed: bool) -> None:
+            if isinstance(item, own.SMovB32):
+                live.update(registers)
+            for index in live.intersection(registers):
                 if not lists[index] or lists[index][-1] != item:
                     lists[index].append(own.NoOptItem(item) if is_fixed else item)
 
         def visit(module: Any) -> None:
             for item in module.items():
-                if isinstance(item, own.Module):
-                    visit(item)
-                elif isinstance(item, users):
+                role = role_of(type(item))
+                if role is users:
                     for operand in item.getParams():
-                        if isinstance(operand, own.RegisterContainer):
-                            use(item, operand, module.isNoOpt())
-                elif isinstance(item, forgetting):
-                    breaks.append(item)
-                elif isinstance(item, pauses):
-                    for index in range(scalars):
-                        catch_up(index)
-                        # A second pause in a row changes nothing.
-                        if lists[index] and not isinstance(lists[index][-1], forgetting + pauses):
-                            lists[index].append(item)
+                        if not isinstance(operand, register_class):
+                            continue
+                        if operand.regIdx is None:
+                            own._setName2RegNum(operand, numbers)
+                        kind, end = operand.regType, operand.regIdx + operand.regNum
+                        if kind != "acc" and not 0 <= operand.regIdx <= end <= sizes[kind]:
+                            raise IndexError("the register is out of range")
+                        if kind == "s":
+                            use(item, range(operand.regIdx, end), module.isNoOpt())
+                elif role is modules:
+                    visit(item)
+                elif role:
+                    for index in live:
+                        lists[index].append(item)
+                    if role is forgetting:
+                        live.clear()
 
         try:
             visit(body)

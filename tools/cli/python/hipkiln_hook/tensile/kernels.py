@@ -140,12 +140,11 @@ class Kernels:
     def _key(self, name: str, writer: Any, kernel: Any) -> bytes:
         parameters = find("Common:globalParameters")
         own = {field: value for field, value in vars(writer).items() if field not in _NAMING}
-        # It holds the assembler's capabilities, and a table by thread that each kernel fills anew.
+        # Its tables by thread and by processor are filled as they are needed, and so depend on the
+        # tasks that this worker has had. The global parameters have the assembler's capabilities too.
         instructions = getattr(own.pop("ti", None), "__dict__", {})
-        tools = {k: v for k, v in instructions.items() if k != "_kernelInfo"}
-        # Which other processors it knows depends on the tasks that this worker has had before.
-        if "_isaInfo" in tools:
-            tools["_isaInfo"] = tools["_isaInfo"].get(tuple(kernel["ISA"]))
+        filled = ("_kernelInfo", "_isaInfo" if "AsmCaps" in parameters else "")
+        tools = {k: v for k, v in instructions.items() if k not in filled}
         return digest(
             self._sources.digest,
             (name, _own_values(kernel)),

@@ -1,0 +1,151 @@
+//! Early cut-off: a compile runs in two stages, and the second is looked up by what the first made.
+//!
+//! Both run on the compile's own token, memory and node.
+
+use super::history::LastRun;
+use super::places;
+use crate::action::{self, Cause, Failure, FrontEnd, Precompiled, Produced, Run};
+use crate::context::Context;
+use crate::digest::{Digest, Key};
+use crate::inputs::leading::Leading;
+use crate::paths::parent;
+use crate::recipe::Unit;
+use crate::store::Entry;
+
+/// A back end that is quicker than this does not repay the second process.
+const DEAR_BACK_END: f32 = 0.15;
+/// A compile that took this long with a precompiled header has spent much of it in its back end.
+const DEAR_COMPILE: f32 = 1.0;
+/// As has, most likely, one of this much of the project's own code.
+const LARGE_SOURCE: u64 = 64 << 10;
+
+/// How a compile is to be staged.
+#[derive(Clone, Copy)]
+pub(super) struct Staging {
+    /// Its back end was last stored from a front end with no precompiled header, whose bitcode has
+    /// another order. It is dear enough to look for it in that way too.
+    tries_without_header: bool,
+}
+
+/// How a staged compile went.
+#[derive(Clone, Default)]
+pub(super) struct Stages {
+    pub front_end_seconds: f64,
+    /// `None` if it was cut off.
+    pub back_end_seconds: Option<f64>,
+    /// The back end's key.
+    pub key: Digest,
+    /// What the back end printed and the hash of the places that this names, if it can be reused.
+    pub messages: Option<(String, Digest)>,
+}
+
+/// The staging of a compile, or why it is not worth it.
+pub(super) fn choose<'a>(
+    context: &Context,
+    unit: &'a Unit,
+    has_header: bool,
+    last: Option<LastRun>,
+) -> Result<Staging, &'a str> {
+    let pipeline = &unit.recipe.pipeline;
+    if !context.uses_stages {
+        return Err("they are switched off");
+    } else if context.state.0.is_none() {
+        return Err("there is no cache");
+    } else if let Some(why) = &pipeline.no_pch {
+        // The same options are unknown, and the same back ends are cheap or absent.
+        return Err(why);
+    } else if pipeline.steps[0].texts().any(|word| word.starts_with("-debug-info-kind")) {
+        return Err("debug information changes with every edit");
+    }
+    let last = last.unwrap_or_default();
+    let is_dear = match last.back_end_seconds {
+        Some(seconds) if seconds >= DEAR_BACK_END => true,
+        // Beside the headers, the second process hardly counts.
+        _ if !has_header => true,
+        _ if last.precompiled && last.cpu_seconds >= DEAR_COMPILE => true,
+        Some(_) => false,
+        None => context.preambles.own_bytes(&context.inputs, unit) >= LARGE_SOURCE,
+    };
+    if !is_dear {
+        return Err("its back end is cheap");
+    }
+    let back_end = last.back_end_seconds.unwrap_or(0.0);
+    Ok(Staging { tries_without_header: !last.precompiled && back_end * 3.0 > last.cpu_seconds })
+}
+
+/// Gives what a plain compile would.
+pub(super) fn run(
+    unit: &Unit,
+    header: Option<&Precompiled>,
+    staging: Staging,
+    run: &mut Run,
+) -> Result<(Produced, Stages), Failure> {
+    let (log, label) = (&run.context.log, run.label);
+    let start = run.runner.cost().cpu_seconds;
+    let front = FrontEnd::run(unit, header, run)?;
+    let key = front.key(unit, run)?;
+    let mut output = stored(run.context, unit, key);
+    if output.is_none() && header.is_some() && staging.tries_without_header {
+        let plain = FrontEnd::run(unit, None, run)?;
+        output = stored(run.context, unit, plain.key(unit, run)?);
+    }
+    let middle = run.runner.cost().cpu_seconds;
+    let mut stages = Stages { front_end_seconds: middle - start, key, ..Stages::default() };
+    let with_output = |output: Vec<u8>, messages: &str| Produced {
+        output: Some(output),
+        text: front.text.clone() + messages,
+        snapshot: front.snapshot.clone(),
+        uncacheable: action::uncacheable_define(unit),
+        ..Produced::default()
+    };
+    if let Some((output, messages, places)) = output {
+        log.write(label, "cut off, as its front end has made the same as before");
+        let produced = with_output(output, &messages);
+        return Ok((produced, Stages { messages: Some((messages, places)), ..stages }));
+    }
+
+    // Only a back end that shares a process with its front end gives a message its place.
+    let (state, family) = (&run.context.state, family(run.context, unit));
+    let expects_messages = state.get(family) == Some(true);
+    let mut produced = None;
+    if front.is_enough(unit) && !expects_messages {
+        match front.finish(unit, run) {
+            Ok(output) if run.text.is_empty() => produced = Some(with_output(output, "")),
+            Ok(_) | Err(Failure::Exit { cause: Cause::Rejected | Cause::Accident, .. }) => {
+                log.write(label, "compiling in one stage after all, as its back end has messages");
+                run.text.clear();
+            }
+            Err(failure) => return Err(failure),
+        }
+    }
+    let produced = match produced {
+        Some(produced) => produced,
+        None => action::compile(unit, header, run)?,
+    };
+    stages.back_end_seconds = Some(run.runner.cost().cpu_seconds - middle);
+    let messages = produced.text.strip_prefix(&front.text);
+    if messages != Some("") && !expects_messages {
+        state.put(family, &true);
+    }
+    stages.messages = messages.and_then(|text| Some((text.into(), places::hash(text, &unit.dir)?)));
+    Ok((produced, stages))
+}
+
+/// A back end's output, its messages and the hash of their places.
+fn stored(context: &Context, unit: &Unit, key: Digest) -> Option<(Vec<u8>, String, Digest)> {
+    let Entry { place, output, text, .. } = context.store.entries(key).pop()?;
+    let places = places::hash(&text, &unit.dir).filter(|now| Some(*now) == place)?;
+    Some((context.store.blob(output?)?, text, places))
+}
+
+/// Stands for the sources of one folder that start with the same header of their own. If the back end
+/// of one has had messages, those of the others are likely to.
+fn family(context: &Context, unit: &Unit) -> Digest {
+    let path = unit.path();
+    let scan = context.inputs.scan(&path).unwrap_or_default();
+    let name = match scan.leading.first() {
+        Some(Leading::Include(include)) if include.quoted => &include.name,
+        _ => &path,
+    };
+    Key::new("has messages").with(unit.recipe.key).with(parent(&path)).with(name).finish()
+}

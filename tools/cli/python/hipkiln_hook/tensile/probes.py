@@ -1,0 +1,68 @@
+"""Asks the assembler whether it accepts an instruction, with as few processes as will do."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+PIPED: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+
+_ERROR = re.compile(rb"^<stdin>:(\d+)(:\d+: error: .*\n)", re.MULTILINE)
+# Nothing in such a line can reach into the next.
+_ONE_INSTRUCTION = re.compile(rb"\w+( [\w ,:\[\]()+-]*)?")
+
+
+class Probes:
+    """A generator puts the same questions for each processor, so they are asked ahead, together."""
+
+    def __init__(self) -> None:
+        self._asked: dict[bytes, None] = {}
+        # By the command: the first error of each instruction, or nothing if it assembles alone.
+        self._ahead: dict[tuple[str, ...], dict[bytes, bytes]] = {}
+        self._empty_links: dict[tuple[str, ...], tuple[int, bytes]] = {}
+
+    def ask(self, command: tuple[str, ...], text: bytes, alone: bool) -> tuple[int, bytes]:
+        """The status of assembling and linking the text, and its first error or all its output."""
+        if not alone and command not in self._ahead:
+            self._ahead[command] = self._ask_together(command, list(self._asked))
+        if _ONE_INSTRUCTION.fullmatch(text):
+            self._asked[text] = None
+        error = None if alone else self._ahead[command].get(text)
+        if error:
+            return 1, error
+        if error is None:
+            status, output, is_clean = _run(command, text, "-c")
+            if status != 0:
+                first = _ERROR.search(output)
+                return status, first[0] if first else output
+            if not is_clean:
+                return _run(command, text)[:2]
+        # An instruction that needs no relocation links exactly if an empty file does.
+        if command not in self._empty_links:
+            self._empty_links[command] = _run(command, b"")[:2]
+        return self._empty_links[command]
+
+    def _ask_together(self, command: tuple[str, ...], texts: list[bytes]) -> dict[bytes, bytes]:
+        if len(texts) < 3:
+            return {}
+        status, output, _ = _run(command, b"\n".join(texts), "-c")
+        answers: dict[bytes, bytes] = {}
+        for line, message in _ERROR.findall(output if status == 1 else b""):
+            answers.setdefault(texts[int(line) - 1], b"<stdin>:1" + message)
+        rest = [text for text in texts if text not in answers]
+        if _run(command, b"\n".join(rest), "-c")[2]:
+            answers.update(dict.fromkeys(rest, b""))
+        return answers
+
+
+def _run(command: tuple[str, ...], text: bytes, *options: str) -> tuple[int, bytes, bool]:
+    """The status, the output, and whether it was silent and left no relocation."""
+    with tempfile.TemporaryDirectory(prefix="hipkiln-probe-") as folder:
+        output = Path(folder, "out")
+        words = [*command, *options, "-o", str(output)]
+        ran = subprocess.run(words, input=text, check=False, **PIPED)
+        is_clean = ran.returncode == 0 and not ran.stdout and b".rel" not in output.read_bytes()
+        return ran.returncode, ran.stdout, is_clean
