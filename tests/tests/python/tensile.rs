@@ -249,6 +249,24 @@ fn a_generator_laid_out_as_classic_tensile_is_cached() {
 }
 
 #[test]
+fn a_known_generator_can_be_cached_as_a_whole_run_instead() {
+    let place = project();
+    place.write("generator/TensileCreateLibrary", &place.read("generator/generate.py"));
+    for counts in ["runs: 1 made, 0 cached", "runs: 0 made, 1 cached"] {
+        let mut command = place.python(&["-j2", "--tensile"]);
+        command.args(["generator/TensileCreateLibrary", "out", "AssemblerPath=clang++-19"]);
+        let text = succeeds(command.env("HIPKILN_TENSILE_WHOLE", "1"));
+        assert!(text.contains(counts) && !text.contains("kernels:"), "{text}");
+        assert_eq!(place.read("out/list"), "known, a 1, bb 2");
+        succeeds(
+            Command::new("rm")
+                .args(["-r", "out", "generated", "a.out"])
+                .current_dir(place.path("")),
+        );
+    }
+}
+
+#[test]
 fn a_speed_up_needs_a_known_source_and_its_first_result_is_checked() {
     let place = project();
     let item =

@@ -76,7 +76,7 @@ impl Tensile {
                 Some(("not stored", cause)) => write_error = Some(cause),
                 Some(("declined", why)) => _ = declined.insert(why),
                 Some(("unknown", why)) => {
-                    remarks.insert(format!("{why}, so it is only cached as a whole run"));
+                    remarks.insert(format!("{why}, so the generator is cached as a whole run"));
                 }
                 Some(("missed", why)) => _ = remarks.insert(format!("the generator ran, as {why}")),
                 Some(("split", parts)) => {

@@ -24,6 +24,9 @@ def adapt(library: ModuleType) -> None:
     record("met")
     if not (folder := os.environ.get("HIPKILN_TENSILE")):
         return None
+    if os.environ.get("HIPKILN_TENSILE_WHOLE") == "1":
+        reason = "HIPKILN_TENSILE_WHOLE is set"
+        return _decline(f"{reason}, but {whole.start_again(reason)}")
     try:
         release = recognise(library.__name__.partition(".")[0])
     except UnknownReleaseError as unknown:
