@@ -107,8 +107,10 @@ def build_all(bench: Bench, what: str, most: float | None) -> None:
     """The three build at once, so that the machine's changes of speed hit each alike."""
 
     def build(tool: str) -> Cost:
-        run = [bench.hipkiln, "run", "--report", "report.json", "--"] if tool == "hipkiln" else []
-        return bench.run([*run, "ninja", "-j1", "-f", f"{tool}.ninja"])
+        ninja = ["ninja", "-j1", "-f", f"{tool}.ninja"]
+        if tool != "hipkiln":
+            return bench.run(ninja)
+        return bench.run([bench.hipkiln, "run", "--report", "report.json", "--", *ninja])
 
     with ThreadPoolExecutor(3) as threads:
         plain, ccache, ours = threads.map(build, ("plain", "ccache", "hipkiln"))

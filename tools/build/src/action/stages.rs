@@ -7,7 +7,7 @@ use std::sync::Arc;
 use memchr::memmem;
 
 use super::compile::{self, Precompiled};
-use super::run::{Failure, Run};
+use super::run::{Cause, Failure, Run};
 use crate::digest::{Digest, Key};
 use crate::error::Doing;
 use crate::flags::Property;
@@ -76,10 +76,14 @@ impl FrontEnd {
         Ok(key.with_all(&self.pragmas).finish())
     }
 
-    /// Runs the back end and the steps after it. It fails, or leaves text in `run`, if they have a message.
+    /// Runs the back end and the steps after it. It fails if the back end has a message. Those of
+    /// the later steps are the plain compile's, and are left in `run`.
     pub fn finish(&self, unit: &Unit, run: &mut Run) -> Result<Vec<u8>, Failure> {
         let (steps, outputs) = (&unit.recipe.pipeline.steps, compile::outputs(unit, run));
         run.step_until_message(&steps[0].program, self.arguments(unit, &outputs))?;
+        if !run.text.is_empty() {
+            return Err(run.failure(Cause::Rejected));
+        }
         for step in &steps[1..] {
             let args = step.arguments(&unit.substitutions(run.inputs, &outputs));
             run.step(&step.program, args)?;

@@ -107,13 +107,13 @@ pub(super) fn run(
     // Only a back end that shares a process with its front end gives a message its place.
     let (state, family) = (&run.context.state, family(run.context, unit));
     let expects_messages = state.get(family) == Some(true);
-    let mut produced = None;
+    let (mut produced, mut has_stopped) = (None, false);
     if front.is_enough(unit) && !expects_messages {
         match front.finish(unit, run) {
-            Ok(output) if run.text.is_empty() => produced = Some(with_output(output, "")),
-            Ok(_) | Err(Failure::Exit { cause: Cause::Rejected | Cause::Accident, .. }) => {
+            Ok(output) => produced = Some(with_output(output, &std::mem::take(&mut run.text))),
+            Err(Failure::Exit { cause: Cause::Rejected | Cause::Accident, .. }) => {
                 log.write(label, "compiling in one stage after all, as its back end has messages");
-                run.text.clear();
+                has_stopped = true;
             }
             Err(failure) => return Err(failure),
         }
@@ -124,7 +124,7 @@ pub(super) fn run(
     };
     stages.back_end_seconds = Some(run.runner.cost().cpu_seconds - middle);
     let messages = produced.text.strip_prefix(&front.text);
-    if messages != Some("") && !expects_messages {
+    if has_stopped {
         state.put(family, &true);
     }
     stages.messages = messages.and_then(|text| Some((text.into(), places::hash(text, &unit.dir)?)));

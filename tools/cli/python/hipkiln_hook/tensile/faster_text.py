@@ -175,7 +175,7 @@ def _scalar_graph() -> _Switch | None:
 
         def visit(module: Any) -> None:
             for item in module.items():
-                role = role_of(type(item))
+                role = role_of(item.__class__)
                 if role is users:
                     for operand in item.getParams():
                         if not isinstance(operand, register_class):

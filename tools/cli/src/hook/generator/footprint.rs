@@ -215,7 +215,8 @@ impl Footprint {
                 (Some((_, stamp)), Some(found)) => stamp == state::stamp(&found),
                 _ => false,
             };
-            if !entry.is_written && !(is_untouched && entry.input.as_ref() == Some(&now)) {
+            let is_as_read = is_untouched && entry.input.as_ref() == Some(&now);
+            if !entry.is_written && !is_as_read {
                 return Err(changed(path));
             }
             // Nothing needs saying of what lay in a folder that the run made itself.
