@@ -495,8 +495,11 @@ impl<'a> Walk<'a> {
         };
         let mut unread = self.candidates(name, None);
         let is_known = unread.iter().any(|(file, _)| was_read(file));
+        // A project's header is new after every edit, but its libraries are still known.
+        let is_edited = !is_known && name.starts_with('/') && files.iter().any(was_read);
+        let is_guessed = |file: &Path| !(is_known || is_edited && self.search.is_system(file));
         while let Some((file, _)) = unread.pop() {
-            if !files.contains(&file) && (!is_known || was_read(&file)) {
+            if !files.contains(&file) && (is_guessed(&file) || was_read(&file)) {
                 unread.extend(self.children(&file).iter().cloned());
                 files.insert(file);
             }
