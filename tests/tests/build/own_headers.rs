@@ -48,8 +48,15 @@ fn the_header_that_sources_share_is_made_once_for_each_spelling_of_its_path() {
             let used = compile(&project, &format!("$PWD/src/{source}.hip"));
             assert_eq!(used, (both.clone(), made), "{source}");
         }
+        // `a.h` is now wanted often, but the header that all share is the one to make again.
+        for edit in ["// one", "// two"] {
+            project.write("src/a.hip", &(project.text("src/a.hip") + edit));
+            compile(&project, "$PWD/src/a.hip");
+            project.write("src/c.hip", &(project.text("src/c.hip") + edit));
+            compile(&project, "$PWD/src/c.hip");
+        }
         project.edit_slyly("src/common.h", "x + x", "x * x");
-        assert_eq!(compile(&project, "$PWD/src/b.hip"), (both, 2));
+        assert_eq!(compile(&project, "$PWD/src/a.hip"), (both, 2));
         // A precompiled header would spell a relative path in full.
         assert!(compile(&project, "src/a.hip").0.is_empty());
     }

@@ -81,7 +81,16 @@ impl Headers {
                 context.state.get(wish(key)).max(guessed.get(&key).copied()).unwrap_or(0)
             });
         }
-        let choice = forest.choose();
+        let mut choice = forest.choose();
+        // After an edit, a project's header must still look as popular as it is. Otherwise each
+        // group of its users would make a longer one of its own.
+        for (header, _) in choice.headers.iter().filter(|(header, _)| header.is_projects()) {
+            let key = header.key();
+            if options.sees_one_source && choice.wanted.iter().all(|(other, _)| *other != key) {
+                let times: u32 = context.state.get(wish(key)).unwrap_or(0);
+                choice.wanted.push((key, times.saturating_add(1)));
+            }
+        }
         for (key, times) in choice.wanted.into_iter().filter(|_| !options.dry_run) {
             context.state.put(wish(key), &times);
         }
