@@ -119,7 +119,6 @@ fn a_killed_build_is_noticed() {
     exits(0, project.command("sh").args(["-c", &format!("kill -KILL {script}")]));
     assert_eq!(lines.next().unwrap().unwrap(), "my-app/kernels: stopped before its end");
     assert!(lines.next().is_none());
-    fs::write(project.path("target/gate"), "").unwrap();
     assert!(!build.0.wait().unwrap().success());
 }
 
