@@ -257,7 +257,9 @@ fn a_known_generator_can_be_cached_as_a_whole_run_instead() {
         command.args(["generator/TensileCreateLibrary", "out", "AssemblerPath=clang++-19"]);
         let text = succeeds(command.env("HIPKILN_TENSILE_WHOLE", "1"));
         assert!(text.contains(counts) && !text.contains("kernels:"), "{text}");
-        assert_eq!(place.read("out/list"), "known, a 1, bb 2");
+        // The generator is not patched, so its order is its own.
+        let list = place.read("out/list");
+        assert!(["known, a 1, bb 2", "known, bb 2, a 1"].contains(&&*list), "{list}");
         succeeds(
             Command::new("rm")
                 .args(["-r", "out", "generated", "a.out"])
