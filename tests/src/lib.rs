@@ -1,6 +1,7 @@
 //! Helpers for the end-to-end tests, which drive the real binary, compilers and build tools.
 
 pub mod project;
+pub mod servers;
 
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;

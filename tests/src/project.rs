@@ -248,9 +248,9 @@ impl Ran {
         self.report["jobs"].as_array().unwrap_or_else(|| panic!("no report:\n{}", self.err))
     }
 
-    /// `MODULE TARGET` for each job of this kind that was not cached, sorted.
+    /// `MODULE TARGET` for each job of this kind that ran, if only as a front end, sorted.
     pub fn ran(&self, kind: &str) -> Vec<String> {
-        let jobs = self.jobs().iter().filter(|job| job["kind"] == kind && job["cached"] == false);
+        let jobs = self.jobs().iter().filter(|job| job["kind"] == kind && has_run(job));
         let name =
             |job: &Value| ["module", "target"].map(|key| job[key].as_str().unwrap()).join(" ");
         let mut names: Vec<String> = jobs.map(name).collect();
@@ -258,15 +258,19 @@ impl Ran {
         names
     }
 
-    /// Whether the report has jobs, and all were cached.
+    /// Whether the report has jobs, and none had to run.
     pub fn all_cached(&self) -> bool {
-        !self.jobs().is_empty() && self.jobs().iter().all(|job| job["cached"] == true)
+        !self.jobs().is_empty() && !self.jobs().iter().any(has_run)
     }
 
     /// How many jobs used a precompiled header.
     pub fn precompiled(&self) -> usize {
         self.jobs().iter().filter(|job| job["precompiled"] == true).count()
     }
+}
+
+fn has_run(job: &Value) -> bool {
+    job["cached"] == false || job["cut_off"] == true
 }
 
 /// Waits for something that another process is about to do.

@@ -3,6 +3,7 @@
 mod cost;
 mod limits;
 mod neighbours;
+mod packages;
 mod passing;
 mod report;
 mod targets;

@@ -79,6 +79,20 @@ fn a_rebuild_elsewhere_makes_nothing_and_a_fresh_build_makes_the_same() {
 }
 
 #[test]
+fn another_machine_gets_the_kernels_from_the_remote_cache() {
+    let place = project();
+    fs::create_dir(place.path("remote")).unwrap();
+    for (machine, counts) in [("one", "2 made, 0 cached"), ("two", "0 made, 2 cached")] {
+        let mut command = generate(&place, machine);
+        command.env("HIPKILN_CACHE", place.path(&format!("cache-{machine}")));
+        command.env("HIPKILN_REMOTE", place.path("remote")).env("HIPKILN_REMOTE_WRITE", "1");
+        let text = succeeds(&mut command);
+        assert!(text.contains(&format!("kernels: {counts}")), "{text}");
+    }
+    assert!(outputs(&place, "two") == outputs(&place, "one"));
+}
+
+#[test]
 fn a_changed_input_remakes_what_depends_on_it() {
     let place = project();
     succeeds(&mut generate(&place, "out"));

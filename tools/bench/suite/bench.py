@@ -91,4 +91,4 @@ class Bench:
 
 def compiled(report: Any) -> list[Any]:
     """The jobs that ran."""
-    return [job for job in report["jobs"] if not job["cached"]]
+    return [job for job in report["jobs"] if not job["cached"] or job.get("cut_off")]

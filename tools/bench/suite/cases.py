@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import builds, ggml, launcher, scale
+from . import builds, ggml, launcher, remote, scale
 from .bench import ROOT, Bench
 
 CASES: dict[str, Callable[[Bench], None]] = {
@@ -22,6 +22,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "only-targets": launcher.only_targets,
     "hit": launcher.hit,
     "folders": launcher.folders,
+    "remote": remote.hits,
     "ggml": ggml.ggml,
     "ggml-newest": ggml.ggml_newest,
 }
@@ -35,7 +36,7 @@ def main(names: list[str]) -> int:
     binary = os.environ.get("HIPKILN_EXE")
     if not binary:
         build = ["cargo", "build", "--release", "-p", "hipkiln-cli", "--no-default-features"]
-        subprocess.run([*build, "--target-dir", ROOT / "target"], cwd=ROOT, check=True)
+        subprocess.run([*build, "-Fremote", "--target-dir", ROOT / "target"], cwd=ROOT, check=True)
         binary = str(ROOT / "target/release/hipkiln")
     missed = []
     # Everything is removed at the end, so that no case pays for another's deletions.

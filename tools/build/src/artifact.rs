@@ -17,6 +17,8 @@ pub(crate) struct Artifact {
     pub snapshot: Arc<Snapshot>,
     /// Present if the result is in the store.
     pub receipt: Option<Receipt>,
+    /// For a hit in the store, the CPU time that it once took to make.
+    pub saved_seconds: f32,
 }
 
 /// Where an output is.
@@ -43,6 +45,8 @@ pub(crate) struct Receipt {
     pub output: Digest,
     /// Whether it was compiled with a precompiled header.
     pub shortened: bool,
+    /// A short hash of the folders to which it is tied, if it is.
+    pub place: Option<u64>,
 }
 
 impl Artifact {

@@ -8,6 +8,7 @@ use crate::cache::{Cache, LocalState};
 use crate::error::{Error, Result};
 use crate::inputs::{Files, Inputs, Remembered};
 use crate::log::Log;
+use crate::origin::Origin;
 use crate::pch::Preambles;
 use crate::recipe::{Pipeline, Recipe, STEP_VARIABLES};
 use crate::scratch::Scratch;
@@ -22,6 +23,7 @@ pub(crate) struct Context<'a> {
     pub inputs: Inputs,
     pub preambles: Preambles,
     pub log: Log,
+    pub origin: Origin,
     /// Whether a compile may run as a front end and a back end.
     pub uses_stages: bool,
     /// Each tool's shared libraries.
@@ -51,6 +53,7 @@ impl<'a> Context<'a> {
             preambles: Preambles::new(state.clone()),
             state,
             log: Log::open(variables)?,
+            origin: Origin::of(variables)?,
             uses_stages: variables.switch("HIPKILN_STAGES")?.unwrap_or(true),
             libraries: Mutex::default(),
             store_failure: OnceLock::new(),
@@ -60,6 +63,7 @@ impl<'a> Context<'a> {
     /// Binds a pipeline to the tools and variables as they are now.
     pub fn recipe(&self, pipeline: Pipeline, dir: &str) -> Arc<Recipe> {
         let variables = self.variables.settings(STEP_VARIABLES);
-        Arc::new(Recipe::new(pipeline, &self.inputs.files, dir, &variables))
+        let recipe = Recipe::new(pipeline, &self.inputs.files, dir, &variables);
+        Arc::new(recipe.movable(self.origin.relocates(), self.state.unpacked().as_deref()))
     }
 }

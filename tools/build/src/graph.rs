@@ -188,7 +188,14 @@ mod tests {
 
     fn succeed(graph: &mut Graph, id: JobId) {
         let (digest, text, snapshot, receipt) = Default::default();
-        let artifact = Artifact { digest, content: Content::InStore, text, snapshot, receipt };
+        let artifact = Artifact {
+            digest,
+            content: Content::InStore,
+            text,
+            snapshot,
+            receipt,
+            saved_seconds: 0.0,
+        };
         graph.finish(id, Outcome::Hit, Some(&Arc::new(artifact)));
     }
 

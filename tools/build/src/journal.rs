@@ -18,6 +18,8 @@ const VERSION: u32 = 1;
 pub(crate) struct Journal<'a> {
     inner: &'a mut dyn Progress,
     file: Option<File>,
+    /// The writer's working folder.
+    folder: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -37,6 +39,8 @@ struct Record<'a> {
     compiles: Option<&'a Counts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dropped: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    folder: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +56,7 @@ impl<'a> Journal<'a> {
         // Cargo is not told of this variable: it changes no output, and differs in every run.
         match std::env::var_os("HIPKILN_JOURNAL").filter(|path| !path.is_empty()) {
             Some(path) => Journal::open(path.as_ref(), inner),
-            None => Journal { inner, file: None },
+            None => Journal { inner, file: None, folder: None },
         }
     }
 
@@ -70,14 +74,15 @@ impl<'a> Journal<'a> {
             let note = format!("no journal is kept: cannot write {}: {error}", path.display());
             inner.event(Event::Note(&note));
         }
-        Journal { inner, file: file.ok() }
+        Journal { inner, file: file.ok(), folder: crate::paths::current_dir().ok() }
     }
 }
 
 impl Progress for Journal<'_> {
     fn event(&mut self, event: Event<'_>) {
         // One write to a file opened for appending is never mixed with another process's.
-        if let Some(Err(error)) = self.file.as_mut().map(|file| file.write_all(&lines(&event))) {
+        let append = |file: &mut File| file.write_all(&lines(&event, self.folder.as_deref()));
+        if let Some(Err(error)) = self.file.as_mut().map(append) {
             self.file = None;
             self.inner.event(Event::Note(&format!("the journal ends here: {error}")));
         }
@@ -85,7 +90,7 @@ impl Progress for Journal<'_> {
     }
 }
 
-fn lines(event: &Event) -> Vec<u8> {
+fn lines(event: &Event, folder: Option<&str>) -> Vec<u8> {
     let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
     let pid = std::process::id();
     let compiles = if let Event::Counted(counts) = event { Some(*counts) } else { None };
@@ -97,8 +102,9 @@ fn lines(event: &Event) -> Vec<u8> {
             total: status.total,
             seconds_left: status.left.map(|left| left.as_secs_f64()),
         });
+        let (version, folder) = (VERSION, folder.filter(|_| event == "finished"));
         let line =
-            Record { version: VERSION, event, pid, time, job, status, summary, compiles, dropped };
+            Record { version, event, pid, time, job, status, summary, compiles, dropped, folder };
         serde_json::to_writer(&mut text, &line).expect("a line holds only text and numbers");
         text.push(b'\n');
     };
@@ -107,13 +113,14 @@ fn lines(event: &Event) -> Vec<u8> {
         Event::Finished(job, status) => add("finished", Some(job), Some(status), None),
         Event::Done(report) => {
             // Cached jobs have no events of their own.
-            for job in report.jobs.iter().filter(|job| job.cached) {
+            for job in report.jobs.iter().filter(|job| !job.ran()) {
                 add("finished", Some(job), None, None);
             }
             add("done", None, None, Some(report.to_string()));
         }
         Event::Counted(_) => add("counted", None, None, None),
         Event::Dropped(_) => add("dropped", None, None, None),
+        Event::NoteForRun(text) => add("note", None, None, Some((*text).into())),
         Event::Note(_) | Event::Message(_) => {}
     }
     text

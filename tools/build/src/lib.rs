@@ -40,6 +40,7 @@ mod library;
 mod log;
 mod manifest;
 mod module;
+mod origin;
 mod paths;
 mod pch;
 mod progress;
@@ -59,8 +60,12 @@ mod variables;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+#[doc(hidden)]
+pub use action::INTERCEPT_VARIABLE;
 pub use builder::Build;
 pub use cache::{Cache, CacheStats, Checked};
+#[doc(hidden)]
+pub use cache::{RemoteFailure, without_credentials};
 pub use counts::Counts;
 pub use doctor::{Finding, Health};
 pub use error::{Error, Result};
@@ -71,11 +76,13 @@ pub use forecast::{Estimate, Forecast, Planned};
 pub use hipkiln_object::Target;
 #[cfg(feature = "launcher")]
 pub use launcher::{Launched, launch};
+#[doc(hidden)]
+pub use origin::package_of;
 pub use progress::{Event, Message, Progress, Status};
 pub use report::{Job, Report, format_seconds};
 #[cfg(feature = "launcher")]
 #[doc(hidden)]
-pub use rewrite::{Rewritten, is_cmake_probe, rewrite};
+pub use rewrite::{Rewritten, is_configure_probe, rewrite};
 pub use targets::Merge;
 
 /// A panic in a job ends the build anyway, so poisoning adds nothing.

@@ -36,6 +36,9 @@ pub enum Event<'a> {
     Counted(&'a Counts),
     /// The launcher has taken these targets off a line, as they are not the site's.
     Dropped(&'a [String]),
+    /// A line that the `hipkiln run` above this build will show, once for all its builds.
+    #[doc(hidden)]
+    NoteForRun(&'a str),
 }
 
 /// How far a build has come. Only jobs that have to run are counted.

@@ -24,6 +24,8 @@ pub struct Report {
     pub cpu_seconds: f64,
     /// The part of that which hipkiln used itself.
     pub own_cpu_seconds: f64,
+    /// The sum of the jobs' [`Job::saved_cpu_seconds`].
+    pub saved_cpu_seconds: f64,
     /// The largest resident size that any one process reached.
     pub peak_rss_bytes: u64,
     /// hipkiln's own largest resident size.
@@ -36,7 +38,7 @@ pub struct Report {
     pub jobs: Vec<Job>,
 }
 
-/// One job of a build. A cached job's costs are zero.
+/// One job of a build. A cached job's costs are zero, unless it was cut off.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -50,8 +52,20 @@ pub struct Job {
     /// Its source file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// Under `hipkiln run`, the folder in which it ran, if the path of its source does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
+    /// The Spack package or the crate that it belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
     /// Whether its result was there already.
     pub cached: bool,
+    /// Whether that result came from the remote cache.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub remote: bool,
+    /// The CPU time that the cached result, or the back end that was cut off, once took.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub saved_cpu_seconds: f64,
     /// Whether it failed.
     pub failed: bool,
     /// Whether it used a precompiled header.
@@ -84,6 +98,17 @@ pub struct Job {
     pub node: Option<String>,
 }
 
+fn is_zero(seconds: &f64) -> bool {
+    *seconds == 0.0
+}
+
+impl Job {
+    /// Whether it took time, as a compile does that was cut off.
+    pub fn ran(&self) -> bool {
+        !self.cached || self.cut_off
+    }
+}
+
 impl Default for Report {
     fn default() -> Report {
         Report {
@@ -91,6 +116,7 @@ impl Default for Report {
             wall_seconds: 0.0,
             cpu_seconds: 0.0,
             own_cpu_seconds: 0.0,
+            saved_cpu_seconds: 0.0,
             peak_rss_bytes: 0,
             own_peak_rss_bytes: 0,
             major_faults: 0,
@@ -117,9 +143,11 @@ impl fmt::Display for Report {
             // A header that was there already only shortens compiles, so it is counted apart.
             let cached = count(|job| job.cached && job.kind != "pch");
             write!(f, "{} job{plural}, {cached} cached", self.jobs.len())?;
-            match count(|job| job.cut_off) {
-                0 => {}
-                cut_off => write!(f, ", {cut_off} cut off")?,
+            match (count(|job| job.cut_off), count(|job| job.remote)) {
+                (0, 0) => {}
+                (cut_off, 0) => write!(f, " ({cut_off} cut off)")?,
+                (0, remote) => write!(f, " ({remote} remote)")?,
+                (cut_off, remote) => write!(f, " ({cut_off} cut off, {remote} remote)")?,
             }
             match count(|job| job.cached && job.kind == "pch") {
                 0 => {}

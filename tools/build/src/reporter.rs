@@ -33,6 +33,7 @@ struct Times {
 pub(crate) struct Reporter<'a> {
     progress: &'a mut dyn Progress,
     start: Start,
+    package: Option<String>,
     /// How many jobs can run at once.
     pub lanes: usize,
     pub jobs: Vec<Job>,
@@ -58,9 +59,30 @@ impl Label {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(progress: &'a mut dyn Progress, start: Start, lanes: usize) -> Reporter<'a> {
+    pub fn new(
+        progress: &'a mut dyn Progress,
+        start: Start,
+        lanes: usize,
+        package: Option<String>,
+    ) -> Reporter<'a> {
         let (jobs, overhead, times, shown) = Default::default();
-        Reporter { progress, start, lanes, jobs, overhead, times, done: 0, total: 0, shown }
+        Reporter {
+            progress,
+            start,
+            package,
+            lanes,
+            jobs,
+            overhead,
+            times,
+            done: 0,
+            total: 0,
+            shown,
+        }
+    }
+
+    /// A job's entry in this report, with no cost yet.
+    pub fn job(&self, label: &Label) -> Job {
+        Job { package: self.package.clone(), ..label.job() }
     }
 
     fn is_new(&mut self, text: &str) -> bool {
@@ -72,6 +94,11 @@ impl<'a> Reporter<'a> {
         if self.is_new(text) {
             self.progress.event(Event::Note(text));
         }
+    }
+
+    /// Leaves something for the `hipkiln run` above this build to say.
+    pub fn note_for_run(&mut self, text: &str) {
+        self.progress.event(Event::NoteForRun(text));
     }
 
     /// Shows what a tool printed, once: the variants of one source would all say the same.
@@ -105,7 +132,7 @@ impl<'a> Reporter<'a> {
             major_faults: cost.major_faults,
             start_seconds: started.duration_since(self.start.0).as_secs_f64(),
             wall_seconds: started.elapsed().as_secs_f64(),
-            ..label.job()
+            ..self.job(label)
         }
     }
 
@@ -162,6 +189,7 @@ impl<'a> Reporter<'a> {
         };
         for job in &report.jobs {
             report.cpu_seconds += job.cpu_seconds;
+            report.saved_cpu_seconds += job.saved_cpu_seconds;
             report.peak_rss_bytes = report.peak_rss_bytes.max(job.peak_rss_bytes);
             report.major_faults += job.major_faults;
         }

@@ -82,7 +82,7 @@ fn show(event: Event) {
             status.done, status.total, job.kind, job.module, job.target
         ),
         Event::Done(report) => eprintln!("hipkiln: {report}"),
-        Event::Started(..) | Event::Counted(_) | Event::Dropped(_) => {}
+        Event::Started(..) | Event::Counted(_) | Event::Dropped(_) | Event::NoteForRun(_) => {}
     }
 }
 

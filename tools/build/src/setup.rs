@@ -228,7 +228,7 @@ impl<'a> Setup<'a> {
         let Some(folder) = named.as_ref().or(default.as_ref()) else {
             return Ok(Err(Some(format!("HOME is not set; {cure}"))));
         };
-        let cache = Cache::at(folder, &self.variables)?;
+        let cache = Cache::at(folder, &self.variables, true)?;
         match cache.create() {
             Ok(()) => Ok(Ok(cache)),
             Err(error) if named.is_some() => Err(Error::Io(format!("{error}; name another cache"))),

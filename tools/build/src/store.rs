@@ -23,16 +23,27 @@ pub(crate) struct Entry {
     pub output: Option<Digest>,
     /// What the job printed.
     pub text: String,
-    /// Whether it was compiled with a precompiled header.
-    pub shortened: bool,
+    /// How many includes the precompiled header had with which it was compiled, if it had one.
+    pub header: Option<usize>,
+    /// What it cost to make.
+    pub cpu_seconds: f32,
+}
+
+/// The entries of a key, with a newer one.
+pub(crate) fn with_entry(mut entries: Vec<Entry>, entry: Entry) -> Vec<Entry> {
+    entries.retain(|old| (old.dependencies, old.place) != (entry.dependencies, entry.place));
+    entries.insert(0, entry);
+    entries.truncate(ENTRIES_PER_KEY);
+    entries
 }
 
 /// Whatever a store returns has been checked against its key or hash.
 pub(crate) trait Store: Send + Sync {
-    /// The newest comes first.
+    /// Those on this machine. The newest comes first.
     fn entries(&self, key: Digest) -> Vec<Entry>;
     fn put_entries(&self, key: Digest, entries: &[Entry]) -> Result<()>;
 
+    /// One that only the remote tier has is fetched.
     fn blob(&self, digest: Digest) -> Option<Vec<u8>>;
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
 
@@ -42,12 +53,22 @@ pub(crate) trait Store: Send + Sync {
 
     /// Two builds that do this at once may lose one of their entries, which is then a miss.
     fn add_entry(&self, key: Digest, entry: Entry) -> Result<()> {
-        let mut entries = self.entries(key);
-        entries.retain(|old| (old.dependencies, old.place) != (entry.dependencies, entry.place));
-        entries.insert(0, entry);
-        entries.truncate(ENTRIES_PER_KEY);
-        self.put_entries(key, &entries)
+        self.put_entries(key, &with_entry(self.entries(key), entry))
     }
+
+    /// Whether there is a remote tier that is still worth asking.
+    fn has_remote(&self) -> bool {
+        false
+    }
+
+    /// Waits for the remote tier, for a bounded time.
+    fn remote_entries(&self, _key: Digest) -> Vec<Entry> {
+        Vec::new()
+    }
+
+    /// Has the remote tier take these stored blobs and then the entry, if it is to be written to.
+    /// Without an entry, it drops all that the key has. This does not wait.
+    fn share(&self, _key: Digest, _entry: Option<Entry>, _blobs: &[Digest]) {}
 }
 
 /// The store of a build without a cache.

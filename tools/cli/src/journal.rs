@@ -12,6 +12,8 @@ pub struct Line {
     /// When it was written, in seconds since 1970.
     pub time: f64,
     pub job: Option<Job>,
+    /// The writer's working folder.
+    pub folder: Option<String>,
     /// The targets that a launcher took off its line.
     #[serde(default)]
     pub dropped: Vec<String>,
@@ -27,6 +29,7 @@ pub enum Kind {
     Finished,
     Done,
     Counted,
+    Note,
     #[serde(other)]
     Other,
 }
@@ -42,7 +45,10 @@ impl Line {
     /// Nothing for a line that is damaged, or of another version.
     pub fn parse(text: &[u8]) -> Option<Line> {
         let line: Line = serde_json::from_slice(text).ok()?;
-        let costs = line.job.iter().flat_map(|job| [job.cpu_seconds, job.wall_seconds]);
+        let costs = line
+            .job
+            .iter()
+            .flat_map(|job| [job.cpu_seconds, job.saved_cpu_seconds, job.wall_seconds]);
         // A report with such a time could not be read again.
         let possible = costs.chain([line.time]).all(|time| (0.0..1e11).contains(&time));
         (line.version == 1 && possible).then_some(line)

@@ -38,7 +38,7 @@ enum Command {
     Run(run::Args),
     /// Run a compiler through the cache: a launcher for CMake, Make and Ninja
     Cc(cc::Args),
-    /// Show a saved report as a table, a page or a trace
+    /// Show, add up or compare saved reports, as a table, a page or a trace
     Report(report::Args),
     /// Count the kernels in hipBLASLt's or rocBLAS's logic files, and write a pruned copy
     Logic(logic::Args),

@@ -32,7 +32,7 @@ pub use limits::{MemoryGrant, format_size, parse_size};
 pub use lock::Lock;
 pub use pool::{Grant, Options, Pool};
 pub use process::Output;
-pub use queue::{Event, Queue};
+pub use queue::{Errand, Event, Queue};
 pub use ready::Needs;
 pub use runner::Runner;
 pub use signals::die_of;

@@ -28,6 +28,8 @@ pub enum Event<T, R> {
     Left(String),
     /// A wait has lasted long enough to tell the user, in this text, what it is for.
     Waiting(String),
+    /// One [`Errand`] or more has ended.
+    ErrandsEnded,
     /// It has ended.
     #[non_exhaustive]
     Finished {
@@ -44,6 +46,16 @@ pub enum Event<T, R> {
         /// The node that ran its last attempt, unless this machine did.
         node: Option<Arc<str>>,
     },
+}
+
+/// Work that another thread does without a token, and that the queue waits for. It ends when dropped.
+pub struct Errand(Sender<()>);
+
+impl Drop for Errand {
+    fn drop(&mut self) {
+        let _ = self.0.send(());
+        signals::wake();
+    }
 }
 
 struct Assignment<T> {
@@ -79,6 +91,8 @@ pub struct Queue<'scope, 'env, T, R> {
     report: Sender<Done<T, R>>,
     reports: Receiver<Done<T, R>>,
     wait_texts: Receiver<String>,
+    errands: usize,
+    errand_ends: (Sender<()>, Receiver<()>),
 }
 
 impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'env, T, R> {
@@ -104,6 +118,8 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
             report,
             reports,
             wait_texts,
+            errands: 0,
+            errand_ends: mpsc::channel(),
         }
     }
 
@@ -113,12 +129,18 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
         self.ready.push(task, needs, site);
     }
 
+    /// Begins an errand.
+    pub fn errand(&mut self) -> Errand {
+        self.errands += 1;
+        Errand(self.errand_ends.0.clone())
+    }
+
     /// Drops the waiting tasks that `keep` refuses.
     pub fn retain(&mut self, keep: impl FnMut(&T) -> bool) {
         self.ready.retain(keep);
     }
 
-    /// Sleeps until something happens. `None` means that no task is left.
+    /// Sleeps until something happens. `None` means that no task or errand is left.
     pub fn wait(&mut self) -> Result<Option<Event<T, R>>, Error> {
         loop {
             if let Some(signal) = signals::caught() {
@@ -149,9 +171,14 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
                 }
             } else {
                 self.local.cancel();
-                if self.running() == 0 && self.ready.next_need(Site::Nodes).is_none() {
+                let is_idle = self.running() == 0 && self.errands == 0;
+                if is_idle && self.ready.next_need(Site::Nodes).is_none() {
                     return Ok(None);
                 }
+            }
+            if let ended @ 1.. = self.errand_ends.1.try_iter().count() {
+                self.errands -= ended;
+                return Ok(Some(Event::ErrandsEnded));
             }
             let stalled = for_memory && self.running() == 0;
             if let Some(text) = self.memory_wait.update(stalled, &self.local) {

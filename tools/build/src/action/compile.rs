@@ -117,7 +117,9 @@ pub(super) fn key(unit: &Unit, context: &Context, inputs: &[Digest]) -> crate::R
     let dir = if unit.recipe.pipeline.records_folder { &*unit.dir } else { "" };
     // Whoever switches stages off must not get what they have made.
     let key = Key::new(if context.uses_stages { "compile" } else { "compile whole" });
-    let key = key.with(unit.recipe.key).with(dir).with(&*unit.source).with(content);
+    let roots = unit.roots();
+    let recipe = if roots.is_empty() { unit.recipe.key } else { unit.recipe.key_without(&roots) };
+    let key = key.with(recipe).with(dir).with(&*roots.hide(&unit.source)).with(content);
     Ok(key.with_all(&*unit.defines).with_all(unit.id.as_deref()).with_all(inputs).finish())
 }
 

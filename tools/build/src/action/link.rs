@@ -6,6 +6,7 @@ use super::run::{Failure, Produced, Run};
 use crate::context::Context;
 use crate::digest::{Digest, Key};
 use crate::error::Error;
+use crate::inputs::Roots;
 use crate::recipe::{Recipe, Substitutions};
 
 pub(crate) struct Link {
@@ -17,7 +18,11 @@ pub(crate) struct Link {
 
 impl Link {
     pub(super) fn key(&self, context: &Context, inputs: &[Digest]) -> crate::Result<Digest> {
-        let mut key = Key::new("link").with(self.recipe.key).with_all(inputs);
+        let recipe = match context.origin.relocates() {
+            true => self.recipe.key_without(Roots::NONE),
+            false => self.recipe.key,
+        };
+        let mut key = Key::new("link").with(recipe).with_all(inputs);
         for path in &self.files {
             let content = context.inputs.files.digest(path);
             key = key.with(content.ok_or_else(|| Error::Io(format!("cannot read {path}")))?);

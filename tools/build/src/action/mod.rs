@@ -7,6 +7,7 @@ mod generate;
 mod link;
 mod precompile;
 mod probe;
+mod relocation;
 mod remainder;
 mod run;
 mod stages;
@@ -19,11 +20,13 @@ pub(crate) use self::generate::{Generate, UNFINISHED};
 pub(crate) use self::link::Link;
 pub(crate) use self::probe::{Answer, Probe, Query};
 pub(crate) use self::remainder::Remainder;
+pub use self::run::INTERCEPT_VARIABLE;
 pub(crate) use self::run::{Cause, Failure, Produced, Run};
 pub(crate) use self::stages::FrontEnd;
 use crate::context::Context;
 use crate::digest::{Digest, Key};
 use crate::error::Result;
+use crate::inputs::Roots;
 use crate::pch::Header;
 use crate::recipe::{Recipe, Unit};
 
@@ -83,10 +86,30 @@ impl Action {
     /// Stands for the folders that a result may name although the key leaves them out.
     pub fn place(&self) -> Digest {
         let out = match self {
+            Action::Compile(unit) => return unit.roots().place(),
             Action::Generate(generate) => generate.out(),
             _ => String::new(),
         };
         Key::new("place").with(self.dir()).with(out).finish()
+    }
+
+    /// The folders that its key and its stored dependencies leave out.
+    pub fn roots(&self) -> Roots {
+        match self {
+            Action::Compile(unit) => unit.roots(),
+            _ => Roots::default(),
+        }
+    }
+
+    /// Why a compile's result only holds in its present [place](Action::place), if it does.
+    pub fn tie(&self, produced: &Produced, context: &Context) -> Option<String> {
+        let Action::Compile(unit) = self else { return None };
+        relocation::tie(unit, produced, context)
+    }
+
+    /// Whether its result is of use on another machine, and dearer to make than to fetch.
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Action::Generate(_) | Action::Compile(_) | Action::Link(_))
     }
 
     pub fn recipe(&self) -> Option<&Recipe> {

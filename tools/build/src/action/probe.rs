@@ -223,6 +223,7 @@ impl Probe {
             steps: vec![Step { program: self.program.clone(), args }],
             search: commands.first().map(|first| Search::of_clang(first)).unwrap_or_default(),
             uncacheable: why.clone(),
+            no_stages: why.clone(),
             no_pch: why,
             ..Pipeline::default()
         }
@@ -298,6 +299,7 @@ impl Probe {
             tools,
             uncacheable,
             no_pch: Some("the system's C++ compiler is not given one".into()),
+            no_stages: Some("the system's C++ compiler has none".into()),
             records_folder: self
                 .args
                 .iter()
@@ -318,7 +320,8 @@ impl Probe {
                 which(program, run.context.variables.path(), &self.dir).unwrap_or(program.clone());
             tools.extend(libraries(&path, run).iter().cloned().chain([path]));
         }
-        tools.sort();
+        // In this order, the same toolchain gives the same key under any prefix.
+        tools.sort_by_cached_key(|tool| (file_name(tool).to_owned(), tool.clone()));
         tools.dedup();
         tools
     }

@@ -21,6 +21,9 @@ const LONGEST_LINE: usize = 96 << 10;
 const MALLOC_SETTINGS: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216:\
                                glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432";
 
+/// While this names hipkiln, `hipkiln run` leads each start of clang for HIP to the launcher.
+pub const INTERCEPT_VARIABLE: &str = "HIPKILN_INTERCEPT";
+
 pub(crate) struct Run<'a, 'r> {
     pub context: &'a Context<'a>,
     pub label: &'a Label,
@@ -120,7 +123,7 @@ impl Run<'_, '_> {
     ) -> std::result::Result<(), Failure> {
         let mut command = self.command(program, args)?;
         command.env("TMPDIR", self.context.scratch.folder()?).env("PWD", self.dir);
-        command.envs(variables.iter().copied());
+        command.env_remove(INTERCEPT_VARIABLE).envs(variables.iter().copied());
         self.execute(&mut command, |runner, command| runner.run_tree(command))
     }
 

@@ -12,6 +12,7 @@ use crate::digest::{Digest, Key};
 use crate::error::Doing;
 use crate::flags::Property;
 use crate::inputs::{Snapshot, scan};
+use crate::paths::file_name;
 use crate::recipe::Unit;
 
 /// The order of a value's uses can change the code, so the bitcode has to keep it.
@@ -50,7 +51,8 @@ impl FrontEnd {
                 pragmas.extend(inputs.files.digest(&path));
             }
         }
-        let defines = unit.defines.iter().map(String::as_bytes);
+        let on_line = unit.recipe.pipeline.steps[0].values_of("-D");
+        let defines = unit.defines.iter().map(String::as_str).chain(on_line).map(str::as_bytes);
         pragmas.extend(defines.filter(|it| scan::names_back_end_warning(it)).map(Digest::of));
         Ok(FrontEnd { bitcode, text: std::mem::take(&mut run.text), snapshot, pragmas })
     }
@@ -65,14 +67,17 @@ impl FrontEnd {
     pub fn key(&self, unit: &Unit, run: &mut Run) -> Result<Digest, Failure> {
         let bitcode = std::fs::read(&self.bitcode).doing("read", &self.bitcode)?;
         let mut content = Digest::of(&bitcode);
-        if has_source_offsets(&bitcode) {
+        // Bitcode names its source, of which a back end writes no more than the file's name.
+        let has_moving_path = unit.recipe.moves_source && unit.source.starts_with('/');
+        if has_moving_path || has_source_offsets(&bitcode) {
             let path = run.files.path("ll");
             let mut args = self.arguments(unit, std::slice::from_ref(&path));
             replace_action(&mut args, "-emit-llvm");
             run.step(&unit.recipe.pipeline.steps[0].program, args)?;
-            content = without_source_offsets(&std::fs::read(&path).doing("read", &path)?);
+            content = without_places(&std::fs::read(&path).doing("read", &path)?);
         }
-        let key = Key::new("back end").with(unit.recipe.key).with(content);
+        let source = if has_moving_path { file_name(&unit.source) } else { &unit.source };
+        let key = Key::new("back end").with(unit.recipe.back_end_key()).with(source).with(content);
         Ok(key.with_all(&self.pragmas).finish())
     }
 
@@ -126,8 +131,9 @@ fn has_source_offsets(bitcode: &[u8]) -> bool {
     (0..8).any(|shift| memmem::find(bitcode, &(name >> shift).to_le_bytes()[..8]).is_some())
 }
 
-/// A hash of textual IR without those offsets, which only place the back end's messages.
-fn without_source_offsets(text: &[u8]) -> Digest {
+/// A hash of textual IR without those offsets, which only place the back end's messages, and without
+/// the path of the source.
+fn without_places(text: &[u8]) -> Digest {
     let number = |rest: &[u8]| rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
     // Equal metadata is one node, so a node may hold an offset and also something that matters.
     let (mut offsets, mut others) = (HashSet::new(), HashSet::new());
@@ -144,7 +150,7 @@ fn without_source_offsets(text: &[u8]) -> Digest {
         let node = &line[..1 + number(&line[1..])];
         if offsets.contains(node) && !others.contains(node) {
             hasher.update(node).update(b"\n");
-        } else if !line.starts_with(b"; ModuleID = ") {
+        } else if !line.starts_with(b"; ModuleID = ") && !line.starts_with(b"source_filename = ") {
             hasher.update(line);
         }
     }
@@ -153,7 +159,7 @@ fn without_source_offsets(text: &[u8]) -> Digest {
 
 #[cfg(test)]
 mod tests {
-    use super::without_source_offsets;
+    use super::without_places;
 
     #[test]
     fn only_a_node_that_holds_nothing_but_an_offset_is_left_out() {
@@ -162,7 +168,7 @@ mod tests {
                 "; ModuleID = '{first}.bc'\n  call void asm \"\", \"\"(), !srcloc !1\n  \
                  load ptr, ptr %0, !align {other_use}\n!1 = !{{i64 {first}}}\n!12 = !{{i64 {second}}}\n"
             );
-            without_source_offsets(text.as_bytes())
+            without_places(text.as_bytes())
         };
         assert_eq!(hash("!12", 8, 4), hash("!12", 16, 4));
         assert_ne!(hash("!12", 8, 4), hash("!12", 8, 2));

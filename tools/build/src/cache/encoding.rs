@@ -1,10 +1,14 @@
 //! The bytes of the cache's files.
 
+use std::io::Read;
+
 use crate::digest::Digest;
 
 /// Below this a value takes one block or so either way.
 const COMPRESS_FROM: usize = 16 << 10;
 const TRUSTED_SIZE: u64 = 16 << 20;
+/// A few bytes of a damaged file can stand for any number of others.
+const LARGEST_VALUE: u64 = 2 << 30;
 const PLAIN: u8 = 0;
 const ZSTD: u8 = 1;
 
@@ -24,7 +28,11 @@ fn unpack(stored: &[u8]) -> Option<Vec<u8>> {
         // In one step is quicker, but a damaged size must not be able to exhaust the memory.
         (&ZSTD, packed) => match zstd::zstd_safe::get_frame_content_size(packed) {
             Ok(Some(size @ ..TRUSTED_SIZE)) => zstd::bulk::decompress(packed, size as usize).ok(),
-            _ => zstd::stream::decode_all(packed).ok(),
+            _ => {
+                let (decoder, mut value) = (zstd::Decoder::new(packed).ok()?, Vec::new());
+                let length = decoder.take(LARGEST_VALUE).read_to_end(&mut value).ok()?;
+                ((length as u64) < LARGEST_VALUE).then_some(value)
+            }
         },
         _ => None,
     }
@@ -58,8 +66,8 @@ mod tests {
 
     fn value() -> Vec<u8> {
         let (dependencies, output) = (Digest::of(b"dependencies"), Some(Digest::of(b"output")));
-        let text = "warning".into();
-        encode(&vec![Entry { dependencies, place: None, output, text, shortened: false }])
+        let (text, header, cpu_seconds) = ("warning".into(), None, 1.5);
+        encode(&vec![Entry { dependencies, place: None, output, text, header, cpu_seconds }])
     }
 
     #[test]

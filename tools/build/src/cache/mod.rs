@@ -1,4 +1,5 @@
-//! The cache: a folder that any number of builds may share. It is the local [`Store`].
+//! The cache: a folder that any number of builds may share. It is the [`Store`], and may have
+//! a remote tier behind it.
 //!
 //! Every file is written under a temporary name and renamed, and is checked against a hash when it
 //! is read. So a damaged file is only a miss. The few locks are the kernel's, and end with their
@@ -7,6 +8,7 @@
 mod counts;
 mod encoding;
 mod hook;
+mod remote;
 mod state;
 mod upkeep;
 
@@ -18,6 +20,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
 
+use self::remote::Tier;
+pub use self::remote::{RemoteFailure, without_credentials};
 pub(crate) use self::state::LocalState;
 pub use self::upkeep::{CacheStats, Checked};
 use crate::digest::{Digest, encode};
@@ -58,6 +62,11 @@ impl Area {
             Area::State => "state",
         }
     }
+
+    fn file(self, name: Digest) -> String {
+        let name = name.to_string();
+        format!("{}/{}/{}", self.name(), &name[..2], &name[2..])
+    }
 }
 
 /// A cache folder.
@@ -72,6 +81,7 @@ pub struct Cache {
     uncounted: AtomicU64,
     /// A shared lock that keeps `clear` away from the unpacked headers.
     headers_in_use: OnceLock<Option<File>>,
+    remote: Option<Tier>,
 }
 
 impl Cache {
@@ -84,7 +94,7 @@ impl Cache {
         let folder = folder.ok_or_else(|| {
             Error::Usage("HOME is not set: name a cache with --cache or HIPKILN_CACHE".into())
         })?;
-        Cache::at(&folder, &variables)
+        Cache::at(&folder, &variables, false)
     }
 
     /// The folder that the user has asked for, if any.
@@ -100,7 +110,8 @@ impl Cache {
         Some(caches.join("hipkiln"))
     }
 
-    pub(crate) fn at(folder: &Path, variables: &Variables) -> Result<Cache> {
+    /// A process that `is_whole_build` learns nothing of the remote tier from others.
+    pub(crate) fn at(folder: &Path, variables: &Variables, is_whole_build: bool) -> Result<Cache> {
         let limit = variables.get("HIPKILN_CACHE_SIZE").map(hipkiln_jobs::parse_size).transpose();
         let limit = limit.map_err(|cause| Error::Usage(format!("HIPKILN_CACHE_SIZE: {cause}")))?;
         // Process ids repeat across the machines that share a cache, but the hasher's seed does not.
@@ -112,6 +123,7 @@ impl Cache {
             written: AtomicU64::new(0),
             uncounted: AtomicU64::new(0),
             headers_in_use: OnceLock::new(),
+            remote: Tier::of(variables, is_whole_build)?,
         })
     }
 
@@ -146,8 +158,14 @@ impl Cache {
     }
 
     fn path(&self, area: Area, name: Digest) -> PathBuf {
-        let name = name.to_string();
-        self.root.join(format!("{}/{}/{}", area.name(), &name[..2], &name[2..]))
+        self.root.join(area.file(name))
+    }
+
+    fn local_blob(&self, digest: Digest) -> Option<Vec<u8>> {
+        let path = self.path(Area::Blobs, digest);
+        let bytes = encoding::open_blob(digest, &fs::read(&path).ok()?)?;
+        touch(&path);
+        Some(bytes)
     }
 
     /// Reads what [`Cache::put`] stored under a key.
@@ -182,14 +200,12 @@ impl Store for Cache {
     }
 
     fn blob(&self, digest: Digest) -> Option<Vec<u8>> {
-        let path = self.path(Area::Blobs, digest);
-        let bytes = encoding::open_blob(digest, &fs::read(&path).ok()?)?;
-        touch(&path);
-        Some(bytes)
+        let open = |stored: &[u8]| encoding::open_blob(digest, stored);
+        self.local_blob(digest).or_else(|| self.fetch(Area::Blobs, digest, open))
     }
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
-        match self.blob(digest) {
+        match self.local_blob(digest) {
             Some(_) => Ok(()),
             None => self.write(&self.path(Area::Blobs, digest), &encoding::pack(bytes)),
         }
@@ -206,6 +222,18 @@ impl Store for Cache {
 
     fn put_file(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
         self.write(&self.path(Area::Files, digest), bytes)
+    }
+
+    fn has_remote(&self) -> bool {
+        self.tier().is_some()
+    }
+
+    fn remote_entries(&self, key: Digest) -> Vec<Entry> {
+        self.fetch_entries(key)
+    }
+
+    fn share(&self, key: Digest, entry: Option<Entry>, blobs: &[Digest]) {
+        self.upload(Area::Blobs, blobs, Some((key, entry)));
     }
 }
 

@@ -40,21 +40,18 @@ impl LocalState {
         Some(self.0.as_ref()?.temporaries().join(name))
     }
 
-    /// A lock for a moment's work that is still right without it. Its holder may have been stopped,
-    /// so nobody waits for more than a tenth of a second.
+    /// See [`Cache::brief_lock`].
     pub fn brief_lock(&self, name: &str) -> Option<File> {
-        let file = File::options().append(true).create(true).open(self.lock_file(name)?).ok()?;
-        for _ in 0..50 {
-            if flock(&file, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK) {
-                return Some(file);
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        None
+        self.0.as_ref()?.brief_lock(name)
     }
 
-    /// A folder that holds exactly these files. Its path ends up in keys, so it is in the cache if
-    /// it can be, where it is the same in every build.
+    /// The folder below which [`LocalState::unpack`] puts files in the cache.
+    pub fn unpacked(&self) -> Option<String> {
+        paths::canonical(self.0.as_ref()?.root.join("include").to_str()?)
+    }
+
+    /// A folder that holds exactly these files. It is in the cache if it can be, where its path is
+    /// the same in every build.
     pub fn unpack(&self, files: &[(&str, &str)], scratch: &Scratch) -> Result<String> {
         if let Some(Ok(folder)) = self.0.as_ref().map(|cache| cache.unpack(files)) {
             return Ok(folder);
@@ -69,29 +66,45 @@ impl LocalState {
     }
 }
 
-fn folder_name(files: &[(&str, &str)]) -> String {
-    format!("{:.32}", Key::new("headers").with_value(&files).finish())
+fn folder_name(files: &[(&str, impl AsRef<[u8]>)]) -> String {
+    let parts = files.iter().flat_map(|(name, content)| [name.as_bytes(), content.as_ref()]);
+    format!("{:.32}", Key::new("headers").with_all(parts).finish())
 }
 
 impl Cache {
-    pub(super) fn unpack(&self, files: &[(&str, &str)]) -> Result<String> {
+    /// A lock for a moment's work that is still right without it. Its holder may have been stopped,
+    /// so nobody waits for more than a tenth of a second.
+    pub(super) fn brief_lock(&self, name: &str) -> Option<File> {
+        let path = self.temporaries().join(name);
+        let file = File::options().append(true).create(true).open(path).ok()?;
+        for _ in 0..50 {
+            if flock(&file, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK) {
+                return Some(file);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        None
+    }
+
+    pub(super) fn unpack(&self, files: &[(&str, impl AsRef<[u8]>)]) -> Result<String> {
         let lock =
             self.headers_in_use.get_or_init(|| self.lock(FlockOperation::NonBlockingLockShared));
         if lock.is_none() {
             return Err(Error::Io(format!("{} is being cleared", self.folder().display())));
         }
         let folder = self.root.join("include").join(folder_name(files));
-        for (name, text) in files {
-            let path = folder.join(name);
+        for (name, content) in files {
+            let (path, content) = (folder.join(name), content.as_ref());
             match fs::read(&path) {
-                Ok(old) if old == text.as_bytes() => {}
-                Ok(_) => self.write(&path, text.as_bytes())?,
+                Ok(old) if old == content => {}
+                Ok(_) => self.write(&path, content)?,
                 // Of two builds that unpack at once, the later must not replace the earlier's
                 // file, which to that build would look like an edit.
-                Err(_) => atomic::create(&path, text.as_bytes()).doing("write", &path)?,
+                Err(_) => atomic::create(&path, content).doing("write", &path)?,
             }
         }
-        paths::text(&folder)
+        // GCC would shorten any other spelling, and its files would then seem to lie elsewhere.
+        paths::text(&folder.canonicalize().doing("find", &folder)?)
     }
 
     /// Takes the lock on the unpacked headers, unless another process is in the way.

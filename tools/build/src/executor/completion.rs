@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hipkiln_jobs::{Cost, Event, format_size};
 
+use super::dispatch::Saving;
 use super::headers::first_cause;
 use super::history::LastRun;
 use super::protocol::{Completed, Task};
@@ -75,12 +76,13 @@ impl Executor<'_, '_, '_> {
             if !task.verify {
                 log.write(label, "hit after all, as another build has stored it");
             }
+            let cpu_seconds = completed.artifact.saved_seconds;
+            self.savings.insert(task.id, Saving { cpu_seconds, is_remote: false });
             return Ok(self.finish(task.id, Outcome::Hit, Ok(completed.artifact)));
         }
         if let Some(why) = &completed.uncacheable {
             log.write(label, format_args!("not cached: {why}"));
-            if matches!(task.job.action, Action::Generate(_) | Action::Compile(_) | Action::Link(_))
-            {
+            if task.job.action.is_shared() {
                 self.any_uncacheable = true;
                 self.reporter.note(&format!("not cached, because {why}"));
             }
@@ -148,6 +150,7 @@ fn entries(mut whole: report::Job, task: &Task, result: &TaskResult) -> Vec<repo
     if let Some(stages) = &completed.stages {
         own.front_end_seconds = Some(stages.front_end_seconds);
         own.cut_off = stages.back_end_seconds.is_none();
+        (own.cached, own.saved_cpu_seconds) = (own.cut_off, stages.saved_seconds);
     }
     if let Some(before) = completed.before_verifying {
         own.cpu_seconds = before.cpu_seconds;

@@ -33,6 +33,8 @@ pub(super) struct Stages {
     pub front_end_seconds: f64,
     /// `None` if it was cut off.
     pub back_end_seconds: Option<f64>,
+    /// What the back end once took, if it was cut off.
+    pub saved_seconds: f64,
     /// The back end's key.
     pub key: Digest,
     /// What the back end printed and the hash of the places that this names, if it can be reused.
@@ -51,11 +53,17 @@ pub(super) fn choose<'a>(
         return Err("they are switched off");
     } else if context.state.0.is_none() {
         return Err("there is no cache");
-    } else if let Some(why) = &pipeline.no_pch {
-        // The same options are unknown, and the same back ends are cheap or absent.
+    } else if let Some(why) = &pipeline.no_stages {
         return Err(why);
-    } else if pipeline.steps[0].texts().any(|word| word.starts_with("-debug-info-kind")) {
+    }
+    let maps_paths = pipeline.steps[0].texts().any(|word| word.starts_with("-fdebug-prefix-map"));
+    if pipeline.has_debug_information() && !(unit.recipe.moves_source && maps_paths) {
         return Err("debug information changes with every edit");
+    } else if unit.recipe.moves_source {
+        // In other folders, it may take a front end to show that the result still holds.
+        return Ok(Staging { tries_without_header: false });
+    } else if pipeline.no_pch.is_some() {
+        return Err("its back end does not optimise");
     }
     let last = last.unwrap_or_default();
     let is_dear = match last.back_end_seconds {
@@ -98,10 +106,11 @@ pub(super) fn run(
         uncacheable: action::uncacheable_define(unit),
         ..Produced::default()
     };
-    if let Some((output, messages, places)) = output {
+    if let Some((output, Entry { text, place, cpu_seconds, .. })) = output {
         log.write(label, "cut off, as its front end has made the same as before");
-        let produced = with_output(output, &messages);
-        return Ok((produced, Stages { messages: Some((messages, places)), ..stages }));
+        let (produced, saved_seconds) = (with_output(output, &text), cpu_seconds.into());
+        let messages = place.map(|places| (text, places));
+        return Ok((produced, Stages { messages, saved_seconds, ..stages }));
     }
 
     // Only a back end that shares a process with its front end gives a message its place.
@@ -131,11 +140,14 @@ pub(super) fn run(
     Ok((produced, stages))
 }
 
-/// A back end's output, its messages and the hash of their places.
-fn stored(context: &Context, unit: &Unit, key: Digest) -> Option<(Vec<u8>, String, Digest)> {
-    let Entry { place, output, text, .. } = context.store.entries(key).pop()?;
-    let places = places::hash(&text, &unit.dir).filter(|now| Some(*now) == place)?;
-    Some((context.store.blob(output?)?, text, places))
+/// A back end's output and entry. The job waits for the remote tier, as it has nothing else to do.
+fn stored(context: &Context, unit: &Unit, key: Digest) -> Option<(Vec<u8>, Entry)> {
+    let open = |entry: Entry| {
+        places::hash(&entry.text, &unit.dir).filter(|now| Some(*now) == entry.place)?;
+        Some((context.store.blob(entry.output?)?, entry))
+    };
+    let local = context.store.entries(key).into_iter().find_map(open);
+    local.or_else(|| context.store.remote_entries(key).into_iter().find_map(open))
 }
 
 /// Stands for the sources of one folder that start with the same header of their own. If the back end

@@ -9,6 +9,7 @@ use super::cut_off;
 use super::headers::Verdict;
 use super::lookup::{self, Miss, Wanted};
 use super::protocol::Task;
+use super::remote::{Found, Question};
 use super::{Executor, Finished};
 use crate::action::{Action, Precompiled};
 use crate::artifact::{Artifact, Content};
@@ -31,6 +32,13 @@ pub(super) struct Missed {
     pub expected_seconds: Option<f64>,
 }
 
+/// What a hit has saved.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Saving {
+    pub cpu_seconds: f32,
+    pub is_remote: bool,
+}
+
 impl Executor<'_, '_, '_> {
     /// Deals with a job that waits for nothing, and returns it if it is a hit.
     pub(super) fn examine(&mut self, id: JobId) -> Result<Option<Finished>> {
@@ -43,10 +51,37 @@ impl Executor<'_, '_, '_> {
             }
             return Ok(None);
         }
+        let (key, wanted) = self.query(id)?;
+        let job = self.graph.job(id).clone();
+        match self.look_up(&job, key, wanted)? {
+            Err(local_miss)
+                if job.action.is_shared()
+                    && self.context.store.has_remote()
+                    && self.lookups.can_ask() =>
+            {
+                let question = Question { id, job, key, wanted, local_miss };
+                self.lookups.ask(question, self.queue.errand());
+                Ok(None)
+            }
+            found => self.settle(id, Ok(found), false),
+        }
+    }
+
+    /// Goes on with a job that has been looked up, and returns it if it is a hit.
+    pub(super) fn settle(
+        &mut self,
+        id: JobId,
+        found: Found,
+        is_remote: bool,
+    ) -> Result<Option<Finished>> {
         let (job, log) = (self.graph.job(id).clone(), &self.context.log);
-        let miss = match self.look_up(id)? {
+        let miss = match found? {
             Ok(artifact) if !self.is_to_be_verified(id) => {
-                log.write(&job.label, "hit");
+                log.write(&job.label, if is_remote { "hit in the remote cache" } else { "hit" });
+                if artifact.saved_seconds > 0.0 || is_remote {
+                    self.savings
+                        .insert(id, Saving { cpu_seconds: artifact.saved_seconds, is_remote });
+                }
                 return Ok(Some(self.finish(id, Outcome::Hit, Ok(artifact))));
             }
             Ok(_) => {
@@ -57,14 +92,19 @@ impl Executor<'_, '_, '_> {
             Err(miss) => miss,
         };
         if log.is_on() {
-            log.write(&job.label, format_args!("miss: {}", self.explain(&job, miss)));
+            log.write(&job.label, format_args!("miss: {}", self.explain(&job, miss.why)));
         }
         self.missed.insert(id, Missed::default());
         if let (Action::Compile(unit), Kind::Compile) = (&job.action, job.label.kind) {
             let switched_off = (!self.options.use_pch).then_some("they are switched off");
-            match switched_off.or(unit.recipe.pipeline.no_pch.as_deref()) {
+            let as_before =
+                (miss.elsewhere == Some(None)).then_some("it had none in other folders");
+            match switched_off.or(unit.recipe.pipeline.no_pch.as_deref()).or(as_before) {
                 Some(why) => log.write(&job.label, format_args!("no precompiled header: {why}")),
                 None => {
+                    self.headers
+                        .lengths
+                        .extend(miss.elsewhere.flatten().map(|length| (id, length)));
                     self.headers.undecided.push(id);
                     return Ok(None);
                 }
@@ -73,20 +113,25 @@ impl Executor<'_, '_, '_> {
         self.dispatch(id, None).map(|()| None)
     }
 
-    fn look_up(&self, id: JobId) -> Result<std::result::Result<Artifact, Miss>> {
-        let (context, job, shortened) = (self.context, self.graph.job(id), self.options.use_pch);
-        if !self.accepts_cached(job) {
-            return Ok(Err(Some("a verification asks the compiler afresh".into())));
-        }
+    fn query(&self, id: JobId) -> Result<(Digest, Wanted)> {
+        let job = self.graph.job(id);
         let inputs = job.inputs.iter().filter_map(|&input| self.graph.artifact(input));
-        let key =
-            job.action.key(context, &inputs.map(|input| input.digest).collect::<Vec<Digest>>())?;
-        if let Some(artifact) = lookup::delivered(context, job, key, shortened) {
-            return Ok(Ok(artifact));
-        }
+        let inputs: Vec<Digest> = inputs.map(|input| input.digest).collect();
         // A header is only looked up for compiles that are about to read it.
         let content = self.graph.dependents(id).is_empty() || job.label.kind == Kind::Precompile;
-        lookup::stored(context, &job.action, key, Wanted { shortened, content })
+        let wanted = Wanted { shortened: self.options.use_pch, content };
+        Ok((job.action.key(self.context, &inputs)?, wanted))
+    }
+
+    /// Looks on this machine only.
+    fn look_up(&self, job: &Job, key: Digest, wanted: Wanted) -> Found {
+        if !self.accepts_cached(job) {
+            return Ok(Err(Miss::because("a verification asks the compiler afresh")));
+        }
+        match lookup::delivered(self.context, job, key, wanted.shortened) {
+            Some(artifact) => Ok(Ok(artifact)),
+            None => lookup::stored(self.context, &job.action, key, wanted),
+        }
     }
 
     /// An outdated answer of the driver would go into both sides of a verification.
@@ -102,7 +147,7 @@ impl Executor<'_, '_, '_> {
     }
 
     /// Why a job has to run: the store's reason if it has one, and else what history suggests.
-    fn explain(&self, job: &Job, miss: Miss) -> String {
+    fn explain(&self, job: &Job, miss: Option<String>) -> String {
         if let Some(why) = miss {
             return why;
         }
@@ -144,7 +189,8 @@ impl Executor<'_, '_, '_> {
         Ok(if job.label.kind == Kind::Precompile {
             "several jobs share it".into()
         } else if self.missed.contains_key(&id) {
-            self.explain(job, self.look_up(id)?.err().flatten())
+            let (key, wanted) = self.query(id)?;
+            self.explain(job, self.look_up(job, key, wanted)?.err().and_then(|miss| miss.why))
         } else {
             "its parts are to be made".into()
         })
@@ -280,6 +326,7 @@ impl Executor<'_, '_, '_> {
                 None => {
                     self.context.log.write(label, format_args!("miss after all: {EVICTED}"));
                     self.missed.insert(input, Missed::default());
+                    self.savings.remove(&input);
                     self.graph.reopen(input);
                 }
             }

@@ -30,6 +30,8 @@ impl Assignment {
 pub(super) struct Headers {
     /// The compiles for which no choice has been made yet.
     pub undecided: Vec<JobId>,
+    /// For some of those, the number of includes that their header has to have.
+    pub lengths: HashMap<JobId, usize>,
     assignments: HashMap<JobId, Arc<Assignment>>,
     /// The job of each header, by its key and folder.
     jobs: HashMap<(Digest, Arc<str>), JobId>,
@@ -58,9 +60,14 @@ impl Headers {
     ) -> Vec<JobId> {
         let compiles = std::mem::take(&mut self.undecided);
         let (mut forest, mut guessed) = (Forest::default(), HashMap::new());
+        let mut fixed = Vec::new();
         for (number, &id) in compiles.iter().enumerate() {
             let Action::Compile(unit) = &graph.job(id).action else { continue };
             let possible = context.preambles.headers(&context.inputs, unit);
+            if let Some(header) = self.lengths.remove(&id).and_then(|length| possible.get(length)) {
+                fixed.push((header.clone(), vec![number]));
+                continue;
+            }
             let (mut has_own, mut is_served) = (false, false);
             forest.add(number, possible, |header| {
                 let known = self.known(context, graph, header);
@@ -95,7 +102,7 @@ impl Headers {
             context.state.put(wish(key), &times);
         }
         drop(turn);
-        for (header, users) in choice.headers {
+        for (header, users) in choice.headers.into_iter().chain(fixed) {
             let target = graph.job(compiles[users[0]]).label.target;
             let label = Label {
                 kind: Kind::Precompile,

@@ -22,8 +22,25 @@ pub(super) struct Wanted {
     pub content: bool,
 }
 
-/// Why there is no result. It is `None` if nothing was ever stored under the key.
-pub(super) type Miss = Option<String>;
+/// Why there is no result.
+#[derive(Default)]
+pub(super) struct Miss {
+    /// It is `None` if nothing was ever stored under the key.
+    pub why: Option<String>,
+    /// If the same compile has run in other folders, its [`Entry::header`]. Only a front end with
+    /// that header can make the same bitcode here.
+    pub elsewhere: Option<Option<usize>>,
+}
+
+impl Miss {
+    pub fn because(why: impl Into<String>) -> Miss {
+        Miss { why: Some(why.into()), elsewhere: None }
+    }
+
+    pub fn or(self, later: Miss) -> Miss {
+        Miss { why: self.why.or(later.why), elsewhere: self.elsewhere.or(later.elsewhere) }
+    }
+}
 
 const SHORTENED: &str = "the cached result was compiled with a precompiled header";
 
@@ -35,13 +52,15 @@ pub(super) fn delivered(
     shortened: bool,
 ) -> Option<Artifact> {
     let receipt = **job.delivered.as_ref()?;
-    if receipt.key != key || receipt.shortened && !shortened {
+    let (action, store) = (&job.action, &*context.store);
+    let has_moved = receipt.place.is_some_and(|place| place != action.place().short());
+    if receipt.key != key || receipt.shortened && !shortened || has_moved {
         return None;
     }
     let snapshot =
-        context.inputs.check(&*context.store, receipt.dependencies, job.action.dir()).ok()?;
-    let (digest, text) = (receipt.output, String::new());
-    Some(Artifact { digest, content: Content::Delivered, text, snapshot, receipt: Some(receipt) })
+        context.inputs.check(store, receipt.dependencies, action.dir(), &action.roots()).ok()?;
+    let (digest, content, text) = (receipt.output, Content::Delivered, String::new());
+    Some(Artifact { digest, content, text, snapshot, receipt: Some(receipt), saved_seconds: 0.0 })
 }
 
 /// The stored result whose dependencies hold, or else why the newest one will not do.
@@ -52,13 +71,37 @@ pub(super) fn stored(
     wanted: Wanted,
 ) -> Result<std::result::Result<Artifact, Miss>> {
     if let Some(why) = action.recipe().and_then(|recipe| recipe.pipeline.uncacheable.as_ref()) {
-        return Ok(Err(Some(why.clone())));
+        return Ok(Err(Miss::because(why)));
     }
-    let mut miss = None;
+    let mut miss = Miss::default();
     for entry in context.store.entries(key) {
         match open(context, action, key, entry, wanted)? {
             Ok(artifact) => return Ok(Ok(artifact)),
-            Err(why) => miss = miss.or(Some(why)),
+            Err(why) => miss = miss.or(why),
+        }
+    }
+    Ok(Err(miss))
+}
+
+/// As [`stored`], from the remote tier. What it finds is stored on this machine too.
+pub(super) fn remote(
+    context: &Context,
+    action: &Action,
+    key: Digest,
+    wanted: Wanted,
+) -> Result<std::result::Result<Artifact, Miss>> {
+    let (store, mut miss) = (&context.store, Miss::default());
+    for entry in store.remote_entries(key) {
+        match open(context, action, key, entry.clone(), wanted)? {
+            // Whoever needs the output later must not have to wait for the network.
+            Ok(artifact) if !wanted.content && store.blob(artifact.digest).is_none() => {}
+            Ok(artifact) => {
+                if let Err(error) = store.add_entry(key, entry) {
+                    let _ = context.store_failure.set(error);
+                }
+                return Ok(Ok(artifact));
+            }
+            Err(why) => miss = miss.or(why),
         }
     }
     Ok(Err(miss))
@@ -70,17 +113,21 @@ fn open(
     key: Digest,
     entry: Entry,
     wanted: Wanted,
-) -> Result<std::result::Result<Artifact, String>> {
-    let Entry { dependencies, place, output, text, shortened } = entry;
+) -> Result<std::result::Result<Artifact, Miss>> {
+    let Entry { dependencies, place, output, text, header, cpu_seconds } = entry;
+    let shortened = header.is_some();
     if shortened && !wanted.shortened {
-        return Ok(Err(SHORTENED.into()));
+        return Ok(Err(Miss::because(SHORTENED)));
     }
+    let snapshot =
+        context.inputs.check(&*context.store, dependencies, action.dir(), &action.roots());
     if place.is_some_and(|place| place != action.place()) {
-        return Ok(Err("the cached result names another folder".into()));
+        let miss = Miss::because("the cached result may name another folder");
+        return Ok(Err(Miss { elsewhere: snapshot.is_ok().then_some(header), ..miss }));
     }
-    let snapshot = match context.inputs.check(&*context.store, dependencies, action.dir()) {
+    let snapshot = match snapshot {
         Ok(snapshot) => snapshot,
-        Err(why) => return Ok(Err(why)),
+        Err(why) => return Ok(Err(Miss::because(why))),
     };
     let content = match (output, action) {
         (None, _) => Some(Content::Refused),
@@ -93,10 +140,10 @@ fn open(
             _ => None,
         },
     };
-    let Some(content) = content else { return Ok(Err(EVICTED.into())) };
-    let digest = output.unwrap_or_default();
-    let receipt = Some(Receipt { key, dependencies, output: digest, shortened });
-    Ok(Ok(Artifact { digest, content, text, snapshot, receipt }))
+    let Some(content) = content else { return Ok(Err(Miss::because(EVICTED))) };
+    let (digest, place) = (output.unwrap_or_default(), place.map(Digest::short));
+    let receipt = Some(Receipt { key, dependencies, output: digest, shortened, place });
+    Ok(Ok(Artifact { digest, content, text, snapshot, receipt, saved_seconds: cpu_seconds }))
 }
 
 /// Puts an output into the scratch folder, for other jobs to read.

@@ -9,12 +9,14 @@ mod cut_off;
 mod dispatch;
 mod headers;
 mod history;
+mod keep;
 mod lookup;
 #[cfg(feature = "slurm")]
 mod node;
 mod options;
 mod places;
 mod protocol;
+mod remote;
 mod verify;
 
 use std::collections::{HashMap, HashSet};
@@ -29,8 +31,10 @@ pub(crate) use self::history::{History, LastRun};
 pub use self::node::serve_node;
 pub(crate) use self::options::Options;
 use self::protocol::{Completed, Task};
+use self::remote::Lookups;
 use crate::action::{Action, Answer, Failure, Probe};
 use crate::artifact::Artifact;
+use crate::cache::RemoteFailure;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Job, JobId, Outcome, State};
@@ -52,6 +56,8 @@ pub(crate) struct Executor<'a, 's, 'e> {
     pub any_uncacheable: bool,
     options: &'a Options,
     queue: &'a mut Queue<'s, 'e>,
+    lookups: Lookups<'a>,
+    savings: HashMap<JobId, dispatch::Saving>,
     headers: Headers,
     /// The jobs that have been looked up, and have to run.
     missed: HashMap<JobId, dispatch::Missed>,
@@ -97,16 +103,19 @@ pub(crate) fn run<T>(
     let work = |task: &Arc<Task>, runner: &mut hipkiln_jobs::Runner| {
         protocol::execute(context, task, runner)
     };
-    let (result, report) = pool.run_on(allocation, work, |queue| {
+    let walk = |queue: &mut Queue, lookups: Lookups| {
+        let reporter = Reporter::new(progress, start, pool.jobs(), context.origin.package.clone());
         let mut executor = Executor {
             context,
             pool,
             graph: Graph::default(),
-            reporter: Reporter::new(progress, start, pool.jobs()),
+            reporter,
             history: History::new(context.state.clone(), &options.project),
             any_uncacheable: false,
             options,
             queue,
+            lookups,
+            savings: HashMap::new(),
             headers: Headers::default(),
             missed: HashMap::new(),
             probes: HashSet::new(),
@@ -116,6 +125,9 @@ pub(crate) fn run<T>(
             random: RandomState::new(),
         };
         (body(&mut executor), executor.close())
+    };
+    let (result, report) = pool.run_on(allocation, work, |queue| {
+        std::thread::scope(|scope| walk(queue, Lookups::new(scope, context)))
     });
     pool.check()?;
     Ok((result?, report))
@@ -128,7 +140,9 @@ impl Executor<'_, '_, '_> {
             self.pool.check()?;
             let finished = if let Some(id) = self.graph.next_ready() {
                 self.examine(id)?
-            } else if !self.headers.undecided.is_empty() && self.probes.is_empty() {
+            } else if let Some((id, found)) = self.lookups.next_answer() {
+                self.settle(id, found, true)?
+            } else if self.is_time_to_choose_headers() {
                 self.choose_headers()?;
                 None
             } else {
@@ -142,6 +156,13 @@ impl Executor<'_, '_, '_> {
                 return Ok(Some(finished));
             }
         }
+    }
+
+    /// The more compiles have missed, the better the choice. But a long run of look-ups must not keep
+    /// them all from starting.
+    fn is_time_to_choose_headers(&self) -> bool {
+        let enough = if self.lookups.pending > 0 { remote::MOST_AT_ONCE } else { 1 };
+        self.headers.undecided.len() >= enough && self.probes.is_empty()
     }
 
     /// Answers one probe, while the graph holds nothing else that is unfinished.
@@ -166,17 +187,35 @@ impl Executor<'_, '_, '_> {
 
     /// Stores what this build has learnt, and keeps the cache within its limit.
     fn close(self) -> Report {
-        let Executor { context, graph, mut reporter, history, queue, .. } = self;
+        let Executor { context, graph, mut reporter, history, queue, lookups, savings, .. } = self;
+        drop(lookups);
         reporter.overhead.cpu_seconds += queue.end_steps();
         for id in graph.ids().filter(|&id| graph.state(id) == State::Done(Outcome::Hit)) {
             let label = &graph.job(id).label;
             if label.kind != Kind::Probe {
-                reporter.jobs.push(report::Job { cached: true, ..label.job() });
+                let saving = savings.get(&id).copied().unwrap_or_default();
+                reporter.jobs.push(report::Job {
+                    cached: true,
+                    remote: saving.is_remote,
+                    saved_cpu_seconds: saving.cpu_seconds.into(),
+                    ..reporter.job(label)
+                });
             }
         }
         drop(graph);
         history.save();
         context.preambles.read_files.save();
+        // The uploads read the cache's files, so they come before its eviction.
+        let cache = context.state.0.as_ref().filter(|_| self.pool.check().is_ok());
+        if let Some(RemoteFailure { text, is_new }) = cache.and_then(|cache| cache.close_remote()) {
+            // A run says it once for all its builds, and where no build system hides it.
+            let is_set = |name| context.variables.undeclared(name).is_some();
+            if is_set("HIPKILN_EXE") && is_set("HIPKILN_JOURNAL") {
+                reporter.note_for_run(&text);
+            } else if is_new {
+                reporter.note(&text);
+            }
+        }
         let flushed = context.state.0.as_ref().map_or(Ok(()), |cache| cache.flush());
         if let Some(error) = context.store_failure.get().or(flushed.as_ref().err()) {
             reporter.note(&format!("some results were not cached: {error}"));

@@ -6,18 +6,17 @@ use std::sync::Arc;
 use hipkiln_jobs::{Cost, Runner};
 
 use super::cut_off::{self, Stages, Staging};
+use super::keep::{Making, keep};
 use super::lookup::{self, Wanted};
 #[cfg(feature = "slurm")]
 use super::node::NodeCheck;
 use super::verify;
 use crate::action::{Action, Cause, Failure, Precompiled, Produced, Run};
-use crate::artifact::{Artifact, Content, Receipt};
+use crate::artifact::Artifact;
 use crate::context::Context;
 use crate::digest::Digest;
-use crate::error::Doing;
 use crate::graph::{Job, JobId};
 use crate::inputs::Moment;
-use crate::store::Entry;
 
 /// How often a job is run while its inputs keep changing under it.
 const ATTEMPTS: usize = 3;
@@ -128,11 +127,18 @@ pub(super) fn execute(
             let keys: Vec<Digest> = [key].into_iter().chain(back_end).collect();
             verify(context, task, &keys, (bytes, &produced.snapshot), what, runner)?;
         }
-        let (shortened, uncacheable) = (header.is_some(), produced.uncacheable.clone());
-        let artifact = keep(context, action, key, produced, shortened);
-        if let (Some(stages), Some(receipt)) = (&stages, artifact.receipt) {
-            keep_back_end(context, stages, receipt);
+        if let Some(why) = action.tie(&produced, context) {
+            context.log.write(label, format_args!("tied to its folders, as {why}"));
+            produced.names_place = true;
         }
+        let (shortened, uncacheable) = (header.is_some(), produced.uncacheable.clone());
+        let spent = before_verifying.unwrap_or(runner.cost()).cpu_seconds;
+        let making = Making {
+            header: header.map(|used| used.header.includes.len()),
+            cpu_seconds: spent + stages.as_ref().map_or(0.0, |stages| stages.saved_seconds),
+            stages: stages.as_ref(),
+        };
+        let artifact = keep(context, action, key, produced, making);
         let cached = false;
         break Completed { artifact, cached, shortened, stages, uncacheable, before_verifying };
     };
@@ -242,6 +248,7 @@ fn verify(
     }
     context.log.write(label, format_args!("verification failed: the {what} differs"));
     for &key in keys {
+        context.store.share(key, None, &[]);
         if let Err(error) = context.store.put_entries(key, &[]) {
             let _ = context.store_failure.set(error);
         }
@@ -250,60 +257,4 @@ fn verify(
         text: verify::keep_difference(label, what, ours, plain)?,
         cause: Cause::Rejected,
     })
-}
-
-/// Stores a result, unless it is uncacheable. A store that refuses it only costs the next build time.
-fn keep(
-    context: &Context,
-    action: &Action,
-    key: Digest,
-    produced: Produced,
-    shortened: bool,
-) -> Artifact {
-    let digest = produced.output.as_deref().map(Digest::of);
-    let mut receipt = None;
-    if produced.uncacheable.is_none() {
-        match store(context, action, key, &produced, digest, shortened) {
-            Ok(stored) => receipt = Some(stored),
-            Err(error) => _ = context.store_failure.set(error),
-        }
-    }
-    let Produced { output, text, snapshot, .. } = produced;
-    let content = output.map_or(Content::Refused, Content::Bytes);
-    Artifact { digest: digest.unwrap_or_default(), content, text, snapshot, receipt }
-}
-
-/// Lets a later front end that makes the same bitcode find an output that has just been stored.
-fn keep_back_end(context: &Context, stages: &Stages, receipt: Receipt) {
-    let Some((text, places)) = stages.messages.clone() else { return };
-    let Receipt { dependencies, output, shortened, .. } = receipt;
-    let entry = Entry { dependencies, place: Some(places), output: Some(output), text, shortened };
-    if let Err(error) = context.store.put_entries(stages.key, &[entry]) {
-        let _ = context.store_failure.set(error);
-    }
-}
-
-/// The entry is written last, so that whoever finds it finds the rest too, unless that was evicted.
-fn store(
-    context: &Context,
-    action: &Action,
-    key: Digest,
-    produced: &Produced,
-    output: Option<Digest>,
-    shortened: bool,
-) -> crate::Result<Receipt> {
-    let store = &*context.store;
-    for path in &produced.attachments {
-        let bytes = std::fs::read(path).doing("read", path)?;
-        store.put_blob(Digest::of(&bytes), &bytes)?;
-    }
-    match (output.zip(produced.output.as_deref()), action) {
-        (Some((digest, bytes)), Action::Precompile(_)) => store.put_file(digest, bytes)?,
-        (Some((digest, bytes)), _) => store.put_blob(digest, bytes)?,
-        (None, _) => {}
-    }
-    let (dependencies, text) = (produced.snapshot.store(store)?, produced.text.clone());
-    let place = produced.names_place.then(|| action.place());
-    store.add_entry(key, Entry { dependencies, place, output, text, shortened })?;
-    Ok(Receipt { key, dependencies, output: output.unwrap_or_default(), shortened })
 }

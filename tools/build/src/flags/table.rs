@@ -35,6 +35,10 @@ pub(crate) enum Property {
     SafeWithPch,
     /// A front-end option whose value, in the next word, only matters in making bitcode of a source.
     FrontEndInput,
+    /// The same, for an option that the back end may also be given.
+    Preprocessor,
+    /// It changes how the front end spells paths.
+    MapsPaths,
     /// An option that the back end takes from the language's settings, which bitcode does not have.
     NeedsSource,
 }
@@ -77,6 +81,8 @@ const TABLE: &[(Property, &str)] = &[
     (FolderValue, "-I -isystem -iquote -idirafter -internal-isystem -internal-externc-isystem"),
     (FrontEndValue, "-D -U -mllvm -target-feature -aux-target-feature"),
     (FrontEndInput, "-x -include -mlink-builtin-bitcode -mlink-bitcode-file"),
+    (Preprocessor, "-D -U -resource-dir -isysroot -cxx-isystem -c-isystem"),
+    (MapsPaths, "-fmacro-prefix-map=* -fdebug-prefix-map=* -fcoverage-prefix-map=*"),
     (
         NeedsSource,
         "-ffp-contract=fast -ffast-math -ffinite-math-only -funsafe-math-optimizations \

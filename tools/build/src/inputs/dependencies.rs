@@ -1,5 +1,6 @@
 //! What had to be true of the file system for a job to give its result.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,16 @@ pub(crate) struct Dependencies {
 impl Dependencies {
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.paths.keys().map(String::as_str)
+    }
+
+    /// The same dependencies, with each path changed.
+    pub fn moved(&self, change: impl Fn(&str) -> Cow<str>) -> Dependencies {
+        let all = |paths: &[String]| paths.iter().map(|path| change(path).into()).collect();
+        Dependencies {
+            paths: self.paths.iter().map(|(path, state)| (change(path).into(), *state)).collect(),
+            searched: (all(&self.searched.0), self.searched.1.clone()),
+            twins: self.twins.iter().map(|(group, links)| (all(group), links.clone())).collect(),
+        }
     }
 
     /// The files whose content matters.

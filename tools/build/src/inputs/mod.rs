@@ -7,6 +7,7 @@ mod files;
 pub(crate) mod leading;
 mod lexer;
 mod names;
+mod roots;
 pub(crate) mod scan;
 mod scans;
 mod search;
@@ -18,6 +19,7 @@ pub(crate) use self::dependencies::Dependencies;
 use self::depfile::Listed;
 pub(crate) use self::entries::Entries;
 pub(crate) use self::files::{Files, Moment, Remembered, Stamp, State};
+pub(crate) use self::roots::Roots;
 use self::scan::{Include, Scan};
 pub(crate) use self::scans::Scans;
 pub(crate) use self::search::Search;
@@ -40,7 +42,8 @@ pub(crate) struct Snapshot {
     pub uncacheable: Option<String>,
     /// The headers that are missing from the dependencies, as their names are not UTF-8.
     pub raw_names: Vec<Vec<u8>>,
-    stored: OnceLock<Digest>,
+    /// Where the roots were when it was stored, and the blob.
+    stored: OnceLock<(Digest, Digest)>,
 }
 
 impl Snapshot {
@@ -49,14 +52,19 @@ impl Snapshot {
     }
 
     /// Stores the dependencies as a blob. Many jobs share one, which is stored only once.
-    pub fn store(&self, store: &dyn Store) -> Result<Digest> {
-        if let Some(&digest) = self.stored.get() {
+    pub fn store(&self, store: &dyn Store, roots: &Roots) -> Result<Digest> {
+        let place = roots.place();
+        if let Some(&(_, digest)) = self.stored.get().filter(|(then, _)| *then == place) {
             return Ok(digest);
         }
-        let bytes = encode(&self.dependencies);
+        let bytes = match roots.is_empty() {
+            true => encode(&self.dependencies),
+            false => encode(&self.dependencies.moved(|path| roots.hide(path))),
+        };
         let digest = Digest::of(&bytes);
         store.put_blob(digest, &bytes)?;
-        Ok(*self.stored.get_or_init(|| digest))
+        let _ = self.stored.set((place, digest));
+        Ok(digest)
     }
 }
 
@@ -67,8 +75,8 @@ pub(crate) struct Inputs {
     pub files: Files,
     pub scans: Scans,
     snapshots: Mutex<HashMap<Digest, Arc<Snapshot>>>,
-    /// By the job's folder and the blob.
-    verdicts: Mutex<HashMap<(String, Digest), Verdict>>,
+    /// By the job's folder, the place of its roots and the blob.
+    verdicts: Mutex<HashMap<(String, Digest, Digest), Verdict>>,
 }
 
 fn remember<K: Eq + std::hash::Hash, V>(table: &Mutex<HashMap<K, V>>, key: K, value: V) {
@@ -96,13 +104,16 @@ impl Inputs {
     }
 
     /// Checks the dependencies in this blob against the files, as seen from `dir`.
-    pub fn check(&self, store: &dyn Store, blob: Digest, dir: &str) -> Verdict {
-        let key = (dir.to_owned(), blob);
+    pub fn check(&self, store: &dyn Store, blob: Digest, dir: &str, roots: &Roots) -> Verdict {
+        let key = (dir.to_owned(), roots.place(), blob);
         if let Some(verdict) = lock(&self.verdicts).get(&key) {
             return verdict.clone();
         }
         let bytes = store.blob(blob).ok_or(EVICTED)?;
-        let dependencies: Dependencies = rmp_serde::from_slice(&bytes).map_err(|_| EVICTED)?;
+        let mut dependencies: Dependencies = rmp_serde::from_slice(&bytes).map_err(|_| EVICTED)?;
+        if !roots.is_empty() {
+            dependencies = dependencies.moved(|path| roots.reveal(path));
+        }
         let verdict = match dependencies.outdated(&self.files, dir) {
             Some(change) => Err(change),
             None => Ok(Snapshot::new(dependencies)),

@@ -13,7 +13,7 @@ use crate::paths::join;
 /// The recursion over a name's components must not be able to exhaust the stack.
 const MOST_COMPONENTS: usize = 64;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Names {
     /// Whether a name ends here.
     is_name: bool,

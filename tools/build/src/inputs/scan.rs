@@ -49,6 +49,10 @@ pub(crate) struct Scan {
     pub only_leading: bool,
     /// It may have a pragma about a warning that the back end gives.
     pub names_back_end_warning: bool,
+    /// It has a name through which the path of a file can reach the code.
+    pub names_path: bool,
+    /// It has one that does so unless `NDEBUG` is defined.
+    pub asserts: bool,
 }
 
 impl Scan {
@@ -262,6 +266,9 @@ impl Reader {
             b"push_macro" => self.scan.unportable = Some("pushes a macro from within another"),
             b"pop_macro" => self.scan.hides_pop = true,
             b"once" | b"import" => self.scan.once = true,
+            b"source_location" => self.scan.names_path = true,
+            b"NDEBUG" if before.last() == Some(&Word(b"undef")) => self.scan.names_path = true,
+            b"assert" | b"assert_perror" => self.scan.asserts = true,
             _ if is_directive || word.eq_ignore_ascii_case(b"incbin") => {
                 self.scan.uncacheable = Some(READS_FROM_ASSEMBLY)
             }
@@ -282,8 +289,18 @@ impl Reader {
                 self.scan.uncacheable = Some("uses the date or time")
             }
             b"__BASE_FILE__" | b"__INCLUDE_LEVEL__" => {
-                self.scan.unportable = Some("asks which file includes it")
+                self.scan.unportable = Some("asks which file includes it");
+                self.scan.names_path = true;
             }
+            // The name of a lambda or of an unnamed type holds the path of its file.
+            b"__FILE__"
+            | b"__builtin_FILE"
+            | b"__builtin_source_location"
+            | b"__PRETTY_FUNCTION__"
+            | b"__ASSERT_FUNCTION"
+            | b"__FUNCSIG__"
+            | b"__builtin_FUNCSIG"
+            | b"__builtin_dump_struct" => self.scan.names_path = true,
             _ if lexer::is_query(word) => {
                 match (before, after.get(1).and_then(|name| include(word, name))) {
                     (_, Some(include)) if after[0] == Mark(b'(') => {

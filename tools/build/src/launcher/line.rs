@@ -2,11 +2,12 @@
 
 use super::depfile::Depfile;
 use super::reason::Reason;
-use crate::digest::Key;
+use crate::digest::{Digest, Key};
 use crate::flags::{self, Property};
 use crate::inputs::depfile::escape;
-use crate::module;
+use crate::origin::Origin;
 use crate::recipe::transcript::UNIT;
+use crate::{module, paths};
 
 const SUFFIXES: [&str; 9] = ["hip", "cu", "cpp", "cc", "cxx", "C", "c", "s", "S"];
 
@@ -215,21 +216,44 @@ impl CommandLine {
         Ok(())
     }
 
-    /// The `-cuid=` option of every pass of the source at the absolute `path`. A derived one must
-    /// differ between the units of one program, but unlike clang's it ignores the targets, so that
-    /// a new one spoils no hit.
-    pub fn unit_id(&self, path: &str) -> Option<Box<str>> {
+    /// The `-cuid=` option of every pass of `source`, as seen from `dir`. A derived one must differ
+    /// between the units of one program, but unlike clang's it ignores the targets, so that a new
+    /// one spoils no hit. `content` gives the hash of the file at a path.
+    pub fn unit_id(
+        &self,
+        source: &str,
+        dir: &str,
+        origin: &Origin,
+        content: impl Fn(&str) -> Option<Digest>,
+    ) -> Option<Box<str>> {
         match &self.id {
-            UnitId::None => None,
-            UnitId::Given(option) => Some(option.as_str().into()),
-            UnitId::Derived => {
-                let key = Key::new("unit").with(path).with_all(&self.output);
-                let args = self.args.iter().filter(|arg| !Property::NamesTarget.of(arg));
-                let hash = key.with_all(&self.defines).with_all(args).finish().short();
-                Some(format!("-cuid={hash:016x}").into())
-            }
+            UnitId::None => return None,
+            UnitId::Given(option) => return Some(option.as_str().into()),
+            UnitId::Derived => {}
         }
+        let (path, mut output) = (paths::join(dir, source), self.output.clone());
+        let args = self.args.iter().filter(|arg| !Property::NamesTarget.of(arg));
+        let mut words: Vec<&String> = self.defines.iter().chain(args).collect();
+        let mut key = Key::new("unit");
+        if let Some(relative) = origin.relative(source, dir) {
+            // Two packages may each have a file by this name. Failing their names, its text tells them
+            // apart.
+            let text = origin.package.is_none().then(|| content(&path)).flatten();
+            key = key.with(relative).with_all(&origin.package).with_all(text);
+            output = output.map(|output| origin.relative(&output, dir).unwrap_or(output));
+            words.retain(|word| !has_absolute_path(word));
+        } else {
+            key = key.with(path);
+        }
+        Some(format!("-cuid={:016x}", key.with_all(output).with_all(words).finish().short()).into())
     }
+}
+
+fn has_absolute_path(word: &str) -> bool {
+    let Some((before, _)) = word.split_once('/') else { return false };
+    before.is_empty()
+        || before.ends_with(['=', ',', '"'])
+        || Property::PathValue.names().chain(["-L", "-B"]).any(|option| before == option)
 }
 
 #[cfg(test)]

@@ -22,13 +22,15 @@ pub(super) struct Folder {
 }
 
 /// Adds a job for each pass, whose owner is the number of the pass, and one for the remainder.
-/// Returns the user's file for each pass that makes one. `bind` makes recipes.
+/// Returns the user's file for each pass that makes one. `bind` makes recipes, and `unit_id` gives
+/// the id of a source.
 pub(super) fn jobs(
     graph: &mut Graph,
     line: &CommandLine,
     folder: &Folder,
     plan: Plan,
     bind: impl Fn(Pipeline) -> Arc<Recipe>,
+    unit_id: impl Fn(&str) -> Option<Box<str>>,
 ) -> Result<Vec<Option<String>>, Reason> {
     check(line, &plan)?;
     let (dir, defines) = (&folder.logical, Arc::<[String]>::from(&*line.defines));
@@ -46,7 +48,7 @@ pub(super) fn jobs(
         }
         let (kind, action) = if compiles {
             let is_assembly = recipe.pipeline.steps.iter().any(|step| step.is_assembler());
-            let id = line.unit_id(&paths::join(&folder.real, &source)).filter(|_| pass.takes_id);
+            let id = unit_id(&source).filter(|_| pass.takes_id);
             let unit = Unit { recipe, dir, source: source.clone(), defines: defines.clone(), id };
             (if is_assembly { Kind::Assemble } else { Kind::Compile }, Action::Compile(unit))
         } else {
@@ -117,6 +119,7 @@ mod tests {
             &Folder { logical: "/project".into(), real: "/project".into() },
             saved(transcript),
             bind,
+            |_| None,
         )
         .unwrap();
         let describe = |id| {

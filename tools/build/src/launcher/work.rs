@@ -80,7 +80,9 @@ fn compile(
     }
     let context = executor.context;
     let bind = |pipeline| context.recipe(pipeline, &folder.logical);
-    let outputs = match plan::jobs(&mut executor.graph, line, folder, answer.plan, bind) {
+    let content = |path: &str| context.inputs.files.digest(path);
+    let unit_id = |source: &str| line.unit_id(source, &folder.real, &context.origin, content);
+    let outputs = match plan::jobs(&mut executor.graph, line, folder, answer.plan, bind, unit_id) {
         Ok(outputs) => outputs,
         Err(reason) => return Ok(Err(reason)),
     };
@@ -100,7 +102,7 @@ fn count(jobs: &[Job], has_failed: bool) -> Counts {
         [Kind::Compile, Kind::Assemble].iter().any(|kind| kind.name() == job.kind)
             || job.kind == Kind::Link.name() && job.target.starts_with("gfx")
     };
-    let ran: Vec<&Job> = jobs.iter().filter(is_compile).filter(|job| !job.cached).collect();
+    let ran: Vec<&Job> = jobs.iter().filter(is_compile).filter(|job| job.ran()).collect();
     let mut counts = Counts::default();
     if has_failed {
         counts.failed = 1;

@@ -139,8 +139,8 @@ impl<'a> Outputs<'a> {
         if !self.holds(&name, &bytes) {
             self.write(&name, &bytes)?;
         }
-        let (dependencies, output, shortened) = Default::default();
-        self.enter(&name, Some(Receipt { key, dependencies, output, shortened }))
+        let (dependencies, output, shortened, place) = Default::default();
+        self.enter(&name, Some(Receipt { key, dependencies, output, shortened, place }))
     }
 
     /// A file that is right already keeps its time, which spares whatever depends on it.

@@ -3,6 +3,7 @@
 //! clang's driver prints its steps when given `-###`. Running those steps ourselves lets a
 //! precompiled header in, and means that a key covers what really runs.
 
+mod portable;
 mod step;
 pub(crate) mod transcript;
 
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::step::{Arg, FileRef, Step, Substitutions};
 use crate::digest::{Digest, Key};
 use crate::flags::Property;
-use crate::inputs::{Files, Search};
+use crate::inputs::{Files, Roots, Search};
 use crate::paths::{self, join};
 
 /// The header that the driver forces into every HIP compile.
@@ -55,6 +56,8 @@ pub(crate) struct Pipeline {
     pub uncacheable: Option<String>,
     /// Why no header may be precompiled for it.
     pub no_pch: Option<String>,
+    /// Why it must not run as a front end and a back end.
+    pub no_stages: Option<String>,
     /// Whether the working folder ends up in the output, as it does in debug sections.
     pub records_folder: bool,
     /// For the system's compiler, a hash of its predefined macros.
@@ -89,6 +92,10 @@ impl Pipeline {
         self.steps[0].texts().any(|text| text == "-fcuda-is-device")
     }
 
+    pub fn has_debug_information(&self) -> bool {
+        self.steps[0].texts().any(|word| word.starts_with("-debug-info-kind"))
+    }
+
     /// The steps that make an object, and the step that links any number of such objects.
     pub fn split_link(&self) -> Option<(Pipeline, Pipeline)> {
         let (link, compile) = self.steps.split_last().filter(|(_, compile)| !compile.is_empty())?;
@@ -113,6 +120,10 @@ pub(crate) struct Recipe {
     pub files: Vec<(String, Digest)>,
     /// The part of the key that covers the files and the variables.
     surroundings: Digest,
+    /// The folders whose paths its compiles leave out of their keys.
+    movable: Vec<String>,
+    /// Whether the source's folder is one more of those.
+    pub moves_source: bool,
 }
 
 impl Recipe {
@@ -156,7 +167,22 @@ impl Recipe {
             .with_value(&(steps, search, fingerprint))
             .with(surroundings)
             .finish();
-        Recipe { pipeline, key, files, surroundings }
+        Recipe { pipeline, key, files, surroundings, movable: Vec::new(), moves_source: false }
+    }
+
+    /// Leaves folders out of its compiles' keys: all of them if the build `relocates`, and otherwise
+    /// those below `unpacked`, which hold hipkiln's own headers and are named after their content.
+    pub fn movable(mut self, relocates: bool, unpacked: Option<&str>) -> Recipe {
+        self.moves_source = relocates && self.pipeline.can_move();
+        for folder in self.pipeline.folders() {
+            if self.moves_source {
+                self.movable.push(folder.into());
+            } else if let Some(unpacked) = unpacked.filter(|it| paths::below(it, folder).is_some())
+            {
+                self.movable.push(unpacked.into());
+            }
+        }
+        self
     }
 
     /// The front end alone, searching only those of the user's folders that are `needed`.
@@ -220,6 +246,11 @@ pub(crate) struct Unit {
 impl Unit {
     pub fn path(&self) -> String {
         join(&self.dir, &self.source)
+    }
+
+    pub fn roots(&self) -> Roots {
+        let own = self.recipe.moves_source.then(|| paths::parent(&self.source));
+        Roots::new(self.recipe.movable.iter().map(String::as_str).chain(own))
     }
 
     pub fn substitutions<'a>(

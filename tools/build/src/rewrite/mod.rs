@@ -49,7 +49,7 @@ pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewr
         kind == Kind::Compile && !args.iter().any(|arg| arg == "-" || arg == "/dev/stdin");
 
     // CMake asks which targets the compiler accepts, and must get the compiler's own answer.
-    if kind == Kind::Other || is_cmake_probe(&dir) {
+    if kind == Kind::Other || is_configure_probe(&dir) {
         return Ok(line);
     }
     let Some(list) = only_targets(&variables)? else { return Ok(line) };
@@ -80,11 +80,13 @@ pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewr
     Ok(line)
 }
 
-/// Whether a file or folder belongs to one of CMake's trial compiles.
-pub fn is_cmake_probe(path: &str) -> bool {
+/// Whether a file or folder belongs to a trial compile of CMake, Meson or a `configure` script.
+pub fn is_configure_probe(path: &str) -> bool {
+    const FOLDERS: [&str; 3] = ["CMakeFiles/CMakeScratch", "CMakeFiles/CMakeTmp", "meson-private"];
     let name = paths::file_name(path);
-    ["CMakeFiles/CMakeScratch", "CMakeFiles/CMakeTmp"].iter().any(|folder| path.contains(folder))
+    FOLDERS.iter().any(|folder| path.contains(folder))
         || name.starts_with("CMake") && name.contains("Compiler")
+        || name.starts_with("conftest.")
 }
 
 /// The AMDGPU ids in the variable, if it is set.

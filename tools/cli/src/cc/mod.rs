@@ -43,6 +43,10 @@ pub fn run(Args { command }: Args) -> anyhow::Result<()> {
 
 /// Ends as the compiler does. Below a run, a HIP compile first waits for a slot.
 fn pass_through(mut compiler: Command, compiles_hip: bool) -> ! {
+    if compiles_hip {
+        // Any other line may be a wrapper's, which only becomes HIP on its way to clang.
+        compiler.env_remove(hipkiln_build::INTERCEPT_VARIABLE);
+    }
     let error = match Slots::inherited().filter(|_| compiles_hip) {
         None => compiler.exec(),
         Some(slots) => match run_on_slot(&mut compiler, &slots) {

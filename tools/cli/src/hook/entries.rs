@@ -26,8 +26,16 @@ pub fn serve(folder: &Path) -> anyhow::Result<()> {
             Request::Acquire | Request::Release { .. } => return Err(unexpected_request().into()),
         }
     }
+    close(&cache);
+    Ok(())
+}
+
+/// Ends the use of a cache, and says what has gone wrong with it.
+pub fn close(cache: &Cache) {
+    if let Some(failure) = cache.close_remote().filter(|failure| failure.is_new) {
+        tell(format_args!("hipkiln: {}", failure.text));
+    }
     if let Err(error) = cache.flush() {
         tell(format_args!("hipkiln: warning: {error}"));
     }
-    Ok(())
 }

@@ -19,6 +19,7 @@ use std::process::Command;
 
 use anyhow::Context;
 
+pub use self::package::unpack;
 pub use self::tensile::Tensile;
 
 /// Puts the hook first on the command's `PYTHONPATH`. `folder` is the run's own.
@@ -28,7 +29,7 @@ pub fn offer(
     folder: &Path,
     tensile: Option<Vec<String>>,
 ) -> anyhow::Result<Option<Tensile>> {
-    let hook = package::unpack(folder)?;
+    let hook = package::unpack(package::FILES, &folder.join("python"))?;
     let mut path = std::env::join_paths([&hook]).with_context(|| {
         format!("{} cannot go on PYTHONPATH; name a TMPDIR with no colon", hook.display())
     })?;

@@ -13,7 +13,7 @@ macro_rules! embed {
     };
 }
 
-const FILES: &[(&str, &str)] = embed![
+pub const FILES: &[(&str, &str)] = embed![
     "sitecustomize.py",
     "hipkiln_hook/__init__.py",
     "hipkiln_hook/cache.py",
@@ -45,26 +45,22 @@ const FILES: &[(&str, &str)] = embed![
 /// only sure to stay while it does.
 static HOLDER: OnceLock<Cache> = OnceLock::new();
 
-/// Unpacks the hook into the cache, or else below `temporary`, and gives its folder.
+/// Unpacks files into the cache, or else into `temporary`, and gives their folder.
 ///
 /// `PYTHONPATH` is part of a generator's key, so the place should be the same in every run.
-pub fn unpack(temporary: &Path) -> anyhow::Result<PathBuf> {
+pub fn unpack(files: &[(&str, impl AsRef<[u8]>)], temporary: &Path) -> anyhow::Result<PathBuf> {
     if let Ok(cache) = Cache::locate(None) {
-        match HOLDER.get_or_init(|| cache).hook_folder(FILES) {
+        match HOLDER.get_or_init(|| cache).hook_folder(files) {
             Ok(folder) if !folder.contains(':') => return Ok(folder.into()),
             _ => {}
         }
     }
-    let folder = std::path::absolute(temporary.join("python"))?;
-    write_files(&folder)
-        .with_context(|| format!("cannot write to {}; name another TMPDIR", folder.display()))?;
-    Ok(folder)
-}
-
-fn write_files(folder: &Path) -> std::io::Result<()> {
-    fs::create_dir_all(folder.join("hipkiln_hook/tensile"))?;
-    for (name, text) in FILES {
-        fs::write(folder.join(name), text)?;
+    let folder = std::path::absolute(temporary)?;
+    for (name, content) in files {
+        let path = folder.join(name);
+        fs::create_dir_all(path.with_file_name(""))
+            .and_then(|()| fs::write(&path, content))
+            .with_context(|| format!("cannot write {}; name another TMPDIR", path.display()))?;
     }
-    Ok(())
+    Ok(folder)
 }

@@ -6,8 +6,7 @@ use hipkiln_build::{Job, format_seconds};
 use hipkiln_jobs::format_size;
 
 use super::page::Text;
-use super::split::target_name;
-use super::{Sample, Saved};
+use super::{Sample, Saved, names};
 
 const LEFT: f64 = 64.0;
 const WIDTH: f64 = 1000.0;
@@ -98,9 +97,10 @@ pub fn timeline(saved: &Saved, targets: &[&str], out: &mut dyn Write) -> io::Res
     let (axis, row) = (Axis(saved.span()), (400.0 / lanes as f64).min(20.0));
     axis.open(row * lanes as f64, "timeline", out)?;
     for Bar { start, end, count, chief: job } in bars(saved, lanes).into_iter().flatten() {
-        let colour = coloured.iter().position(|name| *name == target_name(job));
+        let colour = coloured.iter().position(|name| *name == names::target(job));
         let mut title = format!(
-            "{} {} {}: {}, CPU {}, {}",
+            "{}{} {} {}: {}, CPU {}, {}",
+            job.package.as_ref().map(|package| format!("{package}: ")).unwrap_or_default(),
             job.kind,
             job.module,
             job.target,

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use hipkiln_build::{Job, format_seconds};
 
+use super::names::{self, Sources};
+
 /// CPU seconds, over all of a file's targets.
 #[derive(Default)]
 struct Parts {
@@ -38,9 +40,9 @@ pub fn table(jobs: &[Job], most: usize) -> Option<Vec<Vec<String>>> {
             headers.entry((header, &job.target)).or_default().1 += 1.0;
         }
     }
-    let mut files: BTreeMap<&str, Parts> = BTreeMap::new();
-    for job in jobs.iter().filter(|job| job.kind == "compile" && !job.cached) {
-        let parts = files.entry(job.source.as_deref().unwrap_or(&job.module)).or_default();
+    let (sources, mut files) = (Sources::of(jobs), BTreeMap::<String, Parts>::new());
+    for job in jobs.iter().filter(|job| names::kind(job) == "compile" && job.ran()) {
+        let parts = files.entry(sources.name(job)).or_default();
         if let Some(header) = &job.header {
             let (seconds, users) = headers[&(&**header, &*job.target)];
             parts.headers += seconds / users;
@@ -62,7 +64,7 @@ pub fn table(jobs: &[Job], most: usize) -> Option<Vec<Vec<String>>> {
     let mut rows = vec![headings.map(String::from).to_vec()];
     let time = |seconds: f64| if seconds < 0.005 { "-".into() } else { format_seconds(seconds) };
     for (name, parts) in files.into_iter().take(most) {
-        let mut row = vec![name.into(), time(parts.total())];
+        let mut row = vec![name, time(parts.total())];
         row.extend(parts.seconds().map(time));
         row.push(if parts.cut_off == 0 { "-".into() } else { parts.cut_off.to_string() });
         rows.push(row);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 
 use super::split::{Split, over_time, splits};
-use super::{Saved, charts, table, targets};
+use super::{Saved, against, charts, dearest, packages, table, targets};
 
 /// Writes a user's text so that it can never be markup.
 pub struct Text<'a>(pub &'a str);
@@ -18,7 +18,12 @@ impl fmt::Display for Text<'_> {
     }
 }
 
-pub fn write(saved: &Saved, most: usize, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(
+    saved: &Saved,
+    baseline: Option<&Saved>,
+    most: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     writeln!(
         out,
         "<!doctype html>\n<html lang=en><meta charset=utf-8>\n\
@@ -41,21 +46,41 @@ pub fn write(saved: &Saved, most: usize, out: &mut dyn Write) -> io::Result<()> 
     for line in table::launcher(saved) {
         writeln!(out, "<p>{}.", Text(&line))?;
     }
+    if let Some(baseline) = baseline {
+        writeln!(out, "<div class=splits>")?;
+        for rows in against::tables(saved, baseline, most) {
+            write_table(&format!("Against the baseline: {}", rows[0][0]), &rows, out)?;
+        }
+        writeln!(out, "</div>")?;
+    }
+    if let Some(rows) = packages::table(saved, most) {
+        writeln!(out, "<div class=wide>")?;
+        write_table("Packages and targets", &rows, out)?;
+        writeln!(out, "</div>")?;
+    }
     let splits = splits(saved);
     let targets = splits.iter().filter(|split| split.by == "target").flat_map(|split| &split.rows);
     charts::timeline(saved, &targets.map(|row| &*row.name).collect::<Vec<_>>(), out)?;
     charts::usage(saved, &over_time(saved), out)?;
     writeln!(out, "<div class=splits>")?;
     splits.into_iter().try_for_each(|split| write_split(saved, &split.shortened(most), out))?;
-    if let Some(rows) = super::dearest::table(&saved.report.jobs, most) {
-        writeln!(out, "<section><h2>What to cut</h2><table><tr><th>{}", rows[0].join("<th>"))?;
-        for row in &rows[1..] {
-            write!(out, "<tr>")?;
-            row.iter().try_for_each(|cell| write!(out, "<td>{}", Text(cell)))?;
-        }
-        writeln!(out, "</table></section>")?;
+    if let Some(rows) = dearest::table(&saved.report.jobs, most) {
+        write_table("What to cut", &rows, out)?;
     }
     writeln!(out, "</div>\n<p class=note>{}\n</html>", table::SAMPLED)
+}
+
+/// The first row has the headings.
+fn write_table(title: &str, rows: &[Vec<String>], out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "<section><h2>{title}</h2><table>")?;
+    for (number, row) in rows.iter().enumerate() {
+        write!(out, "<tr>")?;
+        for cell in row {
+            write!(out, "<{}>{}", if number == 0 { "th" } else { "td" }, Text(cell))?;
+        }
+        writeln!(out)?;
+    }
+    writeln!(out, "</table></section>")
 }
 
 fn write_split(saved: &Saved, split: &Split, out: &mut dyn Write) -> io::Result<()> {

@@ -7,7 +7,7 @@ use hipkiln_build::{Counts, Job, Report};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::TargetCount;
+use super::{Package, TargetCount};
 use crate::input;
 
 #[derive(Serialize)]
@@ -39,6 +39,26 @@ pub struct Outside {
     pub compiles: Counts,
     /// How many compiles for a GPU were seen that had not been offered to hipkiln.
     pub bypassed: usize,
+    /// The same as the `passed` of `compiles`, as a list.
+    #[serde(skip_deserializing)]
+    pub passed: Vec<Passed>,
+    pub packages: Vec<Package>,
+    /// What the builds below the run had to say about the remote cache.
+    pub notes: Vec<String>,
+}
+
+/// Why some lines went to the compiler untouched.
+#[derive(Serialize)]
+pub struct Passed {
+    reason: String,
+    count: u64,
+}
+
+impl Passed {
+    pub fn list(counts: &Counts) -> Vec<Passed> {
+        let each = |(reason, &count): (&String, _)| Passed { reason: reason.clone(), count };
+        counts.passed.iter().map(each).collect()
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -48,6 +68,14 @@ pub struct Program {
     pub cpu_seconds: f64,
     pub peak_rss_bytes: u64,
     pub processes: usize,
+}
+
+impl Program {
+    pub fn add(&mut self, more: &Program) {
+        self.cpu_seconds += more.cpu_seconds;
+        self.processes = self.processes.saturating_add(more.processes);
+        self.peak_rss_bytes = self.peak_rss_bytes.max(more.peak_rss_bytes);
+    }
 }
 
 /// The span that ends at `seconds` and began at the sample before.
@@ -88,15 +116,18 @@ struct Lengths {
     programs: Vec<IgnoredAny>,
     samples: Vec<IgnoredAny>,
     waste: Vec<IgnoredAny>,
+    packages: Vec<IgnoredAny>,
+    notes: Vec<IgnoredAny>,
 }
 
 impl Lengths {
     /// A list grows to twice its length at most, and the jobs are also sorted through a copy.
     fn bytes_to_read(&self) -> usize {
         3 * self.jobs.len() * size_of::<Job>()
-            + 2 * (self.command.len() + self.targets.len()) * size_of::<String>()
+            + 2 * (self.command.len() + self.targets.len() + self.notes.len()) * size_of::<String>()
             + 2 * (self.dropped.len() + self.other_targets.len()) * size_of::<TargetCount>()
             + 2 * self.programs.len() * size_of::<Program>()
+            + 2 * self.packages.len() * size_of::<Package>()
             + 2 * self.samples.len() * size_of::<Sample>()
             + 2 * self.waste.len() * size_of::<Finding>()
     }
@@ -155,14 +186,16 @@ impl Saved {
         let Saved { report, outside } = self;
         let jobs = report.jobs.iter();
         (jobs.flat_map(|job| [job.cpu_seconds, job.start_seconds, job.wall_seconds]))
-            .chain([report.cpu_seconds, report.wall_seconds])
+            .chain(report.jobs.iter().map(|job| job.saved_cpu_seconds))
+            .chain([report.cpu_seconds, report.saved_cpu_seconds, report.wall_seconds])
+            .chain(outside.packages.iter().flat_map(|it| [it.cpu_seconds, it.dropped_cpu_seconds]))
             .chain(outside.programs.iter().map(|program| program.cpu_seconds))
             .chain(outside.samples.iter().map(|sample| sample.seconds))
     }
 
     /// The jobs that took time.
     pub fn ran(&self) -> impl Iterator<Item = &Job> {
-        self.report.jobs.iter().filter(|job| !job.cached)
+        self.report.jobs.iter().filter(|job| job.ran())
     }
 
     /// Where a time axis ends.
@@ -176,7 +209,7 @@ impl Saved {
 pub fn assign_lanes(jobs: &mut [Job]) {
     jobs.sort_by(|a, b| a.start_seconds.total_cmp(&b.start_seconds));
     let mut free_at: Vec<f64> = Vec::new();
-    for job in jobs.iter_mut().filter(|job| !job.cached) {
+    for job in jobs.iter_mut().filter(|job| job.ran()) {
         job.lane = free_at.iter().position(|&at| at <= job.start_seconds).unwrap_or(free_at.len());
         free_at.resize(free_at.len().max(job.lane + 1), 0.0);
         free_at[job.lane] = job.start_seconds + job.wall_seconds;

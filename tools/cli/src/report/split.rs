@@ -1,4 +1,4 @@
-//! Sums a report's costs by program, target, kind and kernel, and over time.
+//! Sums a report's costs by package, program, target, kind and kernel, and over time.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,8 @@ use hipkiln_build::{Job, format_seconds};
 use hipkiln_jobs::format_size;
 use serde::Serialize;
 
-use super::{Sample, Saved};
+use super::names::{self, Sources};
+use super::{Sample, Saved, packages};
 
 /// One way to divide the cost.
 pub struct Split {
@@ -23,6 +24,7 @@ pub struct Row {
     pub cpu_seconds: f64,
     pub count: usize,
     pub cached: usize,
+    pub saved_cpu_seconds: f64,
     pub peak_rss_bytes: u64,
     /// Whether any of its time is sampled.
     pub sampled: bool,
@@ -33,6 +35,7 @@ impl Row {
         self.cpu_seconds += other.cpu_seconds;
         self.count = self.count.saturating_add(other.count);
         self.cached += other.cached;
+        self.saved_cpu_seconds += other.saved_cpu_seconds;
         self.peak_rss_bytes = self.peak_rss_bytes.max(other.peak_rss_bytes);
         self.sampled |= other.sampled;
     }
@@ -49,6 +52,7 @@ impl Row {
             format!("{:.1}%", 100.0 * self.share(saved)),
             unless_zero(self.count == 0, self.count.to_string()),
             unless_zero(self.cached == 0, self.cached.to_string()),
+            unless_zero(self.saved_cpu_seconds < 0.005, format_seconds(self.saved_cpu_seconds)),
             unless_zero(self.peak_rss_bytes == 0, format_size(self.peak_rss_bytes)),
         ]
     }
@@ -56,7 +60,9 @@ impl Row {
 
 impl Split {
     pub fn headings(&self) -> Vec<String> {
-        [self.by, "CPU", "share", self.unit, "cached", "peak memory"].map(Into::into).into()
+        [self.by, "CPU", "share", self.unit, "cached", "saved", "peak memory"]
+            .map(Into::into)
+            .into()
     }
 
     /// Folds all but the first `most` rows into one.
@@ -71,44 +77,32 @@ impl Split {
     }
 }
 
-pub fn target_name(job: &Job) -> &str {
-    if job.target.is_empty() { "(no one target)" } else { &job.target }
-}
-
-fn kernel_name(job: &Job) -> String {
-    match (&job.source, &*job.module) {
-        (Some(source), module) if source.contains(module) => source.clone(),
-        (Some(source), module) => format!("{module} ({source})"),
-        (None, "") => "(unknown)".into(),
-        (None, module) => module.into(),
-    }
-}
-
 /// Those of the splits that have rows.
 pub fn splits(saved: &Saved) -> Vec<Split> {
     let programs = saved.outside.programs.iter().map(|program| Row {
         name: program.name.clone(),
         cpu_seconds: program.cpu_seconds,
         count: program.processes,
-        cached: 0,
         peak_rss_bytes: program.peak_rss_bytes,
         sampled: true,
+        ..Row::default()
     });
-    let jobs = &saved.report.jobs;
+    let programs = sorted(programs.map(|row| (row.name.clone(), row)));
+    let (jobs, sources) = (&saved.report.jobs, Sources::of(&saved.report.jobs));
+    let of_jobs = |by, rows| Split { by, unit: "jobs", rows };
     let mut splits = vec![
-        Split { by: "program", unit: "processes", rows: programs.collect() },
-        of_jobs(jobs, "target", |job| target_name(job).into()),
-        of_jobs(jobs, "kind", |job| job.kind.clone()),
-        of_jobs(jobs, "kernel", kernel_name),
+        of_jobs("package", packages::rows(saved)),
+        Split { by: "program", unit: "processes", rows: programs },
+        of_jobs("target", sorted(sum(jobs, |job| names::target(job).into()))),
+        of_jobs("kind", sorted(sum(jobs, |job| names::kind(job).into()))),
+        of_jobs("kernel", sorted(sum(jobs, |job| sources.name(job)))),
     ];
     splits.retain(|split| !split.rows.is_empty());
-    for split in &mut splits {
-        split.rows.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
-    }
     splits
 }
 
-fn of_jobs(jobs: &[Job], by: &'static str, name: impl Fn(&Job) -> String) -> Split {
+/// Adds up the jobs that have one name.
+pub fn sum(jobs: &[Job], name: impl Fn(&Job) -> String) -> BTreeMap<String, Row> {
     let mut rows: BTreeMap<String, Row> = BTreeMap::new();
     for job in jobs {
         rows.entry(name(job)).or_default().add(Row {
@@ -116,12 +110,19 @@ fn of_jobs(jobs: &[Job], by: &'static str, name: impl Fn(&Job) -> String) -> Spl
             cpu_seconds: job.cpu_seconds,
             count: 1,
             cached: job.cached.into(),
+            saved_cpu_seconds: job.saved_cpu_seconds,
             peak_rss_bytes: job.peak_rss_bytes,
             sampled: job.sampled,
         });
     }
-    let rows = rows.into_iter().map(|(name, row)| Row { name, ..row }).collect();
-    Split { by, unit: "jobs", rows }
+    rows
+}
+
+/// Gives the rows their names, and puts the costliest first.
+pub fn sorted(rows: impl IntoIterator<Item = (String, Row)>) -> Vec<Row> {
+    let mut rows: Vec<Row> = rows.into_iter().map(|(name, row)| Row { name, ..row }).collect();
+    rows.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
+    rows
 }
 
 /// The samples of a run. A build has none, so its jobs are spread evenly over their time.

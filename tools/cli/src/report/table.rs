@@ -4,10 +4,11 @@ use hipkiln_build::format_seconds;
 use hipkiln_jobs::format_size;
 
 use super::split::{Split, splits};
-use super::{Saved, dearest, targets};
+use super::{Saved, against, dearest, packages, targets};
 use crate::output::{printable, table};
 
-pub const SAMPLED: &str = "~ marks a sampled time; the others are the kernel's own counts.";
+pub const SAMPLED: &str =
+    "~ marks a sampled or estimated time; the others are the kernel's own counts.";
 
 /// The totals, each with its name.
 pub fn totals(saved: &Saved) -> Vec<(&'static str, String)> {
@@ -20,6 +21,13 @@ pub fn totals(saved: &Saved) -> Vec<(&'static str, String)> {
         ("cores used", format!("{cores:.1} of {}", report.tokens)),
         ("largest process", format_size(report.peak_rss_bytes)),
     ];
+    let dropped: f64 = outside.packages.iter().map(|package| package.dropped_cpu_seconds).sum();
+    if dropped > 0.0 {
+        totals.insert(2, ("dropping saved", format!("~{}", format_seconds(dropped))));
+    }
+    if report.saved_cpu_seconds > 0.0 {
+        totals.insert(2, ("cache saved", format_seconds(report.saved_cpu_seconds)));
+    }
     if outside.peak_total_rss_bytes > 0 {
         totals.push(("all processes", format!("~{}", format_size(outside.peak_total_rss_bytes))));
     }
@@ -50,18 +58,27 @@ pub fn full(saved: &Saved, most: usize) -> String {
     parts.push(table(&totals.collect::<Vec<_>>(), 2));
     let splits = splits(saved);
     let sampled = splits.iter().flat_map(|split| &split.rows).any(|row| row.sampled);
+    parts.extend(packages::table(saved, most).map(text));
     for split in splits.into_iter().map(|split| split.shortened(most)) {
-        let cells = split.rows.iter().map(|row| row.cells(saved));
-        let rows = cells.map(|cells| cells.iter().map(|cell| printable(cell)).collect());
-        parts.push(table(&[split.headings()].into_iter().chain(rows).collect::<Vec<_>>(), 1));
+        let rows = split.rows.iter().map(|row| row.cells(saved));
+        parts.push(text([split.headings()].into_iter().chain(rows).collect()));
     }
-    if let Some(mut rows) = dearest::table(&saved.report.jobs, most) {
-        rows.iter_mut().for_each(|row| row[0] = printable(&row[0]));
-        parts.push(table(&rows, 1));
-    }
+    parts.extend(dearest::table(&saved.report.jobs, most).map(text));
     parts.extend(sampled.then(|| SAMPLED.into()));
     parts.extend(remarks(saved).chain(launcher(saved)));
     parts.join("\n\n")
+}
+
+/// A report beside its baseline.
+pub fn compared(saved: &Saved, baseline: &Saved, most: usize) -> String {
+    against::tables(saved, baseline, most).into_iter().map(text).collect::<Vec<_>>().join("\n\n")
+}
+
+fn text(mut rows: Vec<Vec<String>>) -> String {
+    for cell in rows.iter_mut().flatten() {
+        *cell = printable(cell);
+    }
+    table(&rows, 1)
 }
 
 /// The few lines with which `hipkiln run` ends.
@@ -72,10 +89,15 @@ pub fn brief(saved: &Saved) -> Vec<String> {
         let parts: Vec<String> = rows.map(|row| row.cells(saved)[..2].join(" ")).collect();
         (!parts.is_empty()).then(|| printable(&format!("by {}: {}", split.by, parts.join(", "))))
     };
-    let splits =
-        splits(saved).into_iter().filter(|split| ["program", "target"].contains(&split.by));
-    let closing = format!("{}, {} major faults", saved.report, saved.report.major_faults);
-    splits.filter_map(line).chain(remarks(saved)).chain([closing]).chain(launcher(saved)).collect()
+    let splits = splits(saved)
+        .into_iter()
+        .filter(|split| ["package", "program", "target"].contains(&split.by));
+    let mut lines: Vec<String> = splits.filter_map(line).chain(remarks(saved)).collect();
+    let savings = totals(saved).into_iter().filter(|(name, _)| name.ends_with(" saved"));
+    lines.extend(savings.map(|(name, time)| format!("{name} {time} of CPU")));
+    lines.push(format!("{}, {} major faults", saved.report, saved.report.major_faults));
+    lines.extend(launcher(saved));
+    lines
 }
 
 /// What the launcher did with the build's compiles, and which never reached it.
@@ -83,10 +105,11 @@ pub fn launcher(saved: &Saved) -> impl Iterator<Item = String> {
     let (compiles, bypassed) = (&saved.outside.compiles, saved.outside.bypassed);
     let missed = format!(
         "at least {bypassed} of the compiles for a GPU did not go through the launcher, \
-         so nothing was saved on them; put `hipkiln cc` before the compiler"
+         so nothing was saved on them; put `hipkiln cc` before the compiler, or add --intercept"
     );
     let counted = (compiles.total() > 0).then(|| printable(&compiles.to_string()));
-    (bypassed > 0).then_some(missed).into_iter().chain(counted)
+    let notes: Vec<String> = saved.outside.notes.iter().map(|note| printable(note)).collect();
+    notes.into_iter().chain((bypassed > 0).then_some(missed)).chain(counted)
 }
 
 fn remarks(saved: &Saved) -> impl Iterator<Item = String> {

@@ -1,12 +1,13 @@
 //! Joins the jobs in the journal, which are exact, with those that were only seen from outside.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
-use hipkiln_build::{Counts, Job, is_cmake_probe};
+use hipkiln_build::{Counts, Job};
 
+use super::savings::Dropping;
 use crate::journal::{Kind, Line};
 use crate::output::tell;
 use crate::report;
@@ -24,27 +25,39 @@ pub struct Gathered {
     pub compiles: Counts,
     /// How many compiles for a GPU were seen that had not been offered to hipkiln.
     pub bypassed: usize,
-    /// From how many lines a launcher dropped each target.
-    pub dropped: BTreeMap<String, u64>,
+    pub dropping: Dropping,
+    /// What the builds have left for the run to say.
+    pub notes: BTreeSet<String>,
 }
 
-/// `start` is when the run began, in seconds since 1970.
-pub fn gather(journal: Option<&Path>, start: f64, seen: Vec<Seen>) -> Gathered {
-    let (mut jobs, mut compiles, mut dropped) = (Vec::new(), Counts::default(), BTreeMap::new());
+/// `start` is when the run began, in seconds since 1970. `packages` are those of some processes.
+pub fn gather(
+    journal: Option<&Path>,
+    start: f64,
+    seen: Vec<Seen>,
+    packages: &HashMap<i32, String>,
+) -> Gathered {
+    let (mut jobs, mut compiles) = (Vec::new(), Counts::default());
+    let (mut dropping, mut notes) = (Dropping::default(), BTreeSet::new());
     let mut launchers = HashSet::new();
     let mut spans: HashMap<i32, Vec<(f64, f64)>> = HashMap::new();
     let each = |line: Line| {
-        for target in line.dropped {
-            *dropped.entry(target).or_default() += 1;
+        if !line.dropped.is_empty() {
+            dropping.begin(line.pid, line.dropped);
         }
+        notes.extend(line.summary.filter(|_| line.event == Kind::Note));
         if let (Kind::Counted, Some(counts)) = (line.event, line.compiles) {
             compiles.add(counts);
             launchers.insert(line.pid);
+            dropping.end(line.pid);
         }
         if let (Kind::Finished, Some(mut job)) = (line.event, line.job) {
             let end = line.time - start;
             job.start_seconds = (end - job.wall_seconds).max(0.0);
+            job.package = job.package.or_else(|| packages.get(&line.pid).cloned());
+            job.folder = job.folder.or(line.folder);
             spans.entry(line.pid).or_default().push((job.start_seconds, end));
+            dropping.add(line.pid, &job);
             jobs.push(job);
         }
     };
@@ -64,15 +77,19 @@ pub fn gather(journal: Option<&Path>, start: f64, seen: Vec<Seen>) -> Gathered {
         bypassed += usize::from(is_gpu_compile(&job) && !was_offered);
         jobs.push(job);
     }
+    for job in &mut jobs {
+        let is_relative = job.source.as_ref().is_some_and(|source| !source.starts_with('/'));
+        if !is_relative && !report::is_probe(job) {
+            job.folder = None;
+        }
+    }
     report::assign_lanes(&mut jobs);
-    Gathered { jobs, compiles, bypassed, dropped }
+    Gathered { jobs, compiles, bypassed, dropping, notes }
 }
 
 /// Whether it compiles one of the project's own sources for an AMD GPU.
 pub fn is_gpu_compile(job: &Job) -> bool {
-    job.kind == "compile"
-        && job.target.starts_with("gfx")
-        && !job.source.as_deref().is_some_and(is_cmake_probe)
+    job.kind == "compile" && job.target.starts_with("gfx") && !report::is_probe(job)
 }
 
 /// Reads the journal, and copies it to an outer run's, which would otherwise miss these jobs.

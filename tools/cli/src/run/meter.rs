@@ -1,5 +1,6 @@
 //! Samples a running command as often as its overhead allows, and makes the report.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -13,7 +14,7 @@ use super::jobs;
 use super::tree::{Moment, Tree};
 use super::waste::Waste;
 use crate::output::{printable, tell};
-use crate::report::{Outside, Program, Sample, Saved, TargetCount};
+use crate::report::{Outside, Package, Passed, Program, Sample, Saved, TargetCount};
 
 /// The share of the build's CPU time that sampling may use.
 const SHARE: f64 = 0.004;
@@ -86,8 +87,9 @@ impl Meter {
         }
         let booked = self.tree.booked();
         let command_seconds = booked.max(reaped.cpu_seconds + self.last.living_cpu_seconds);
-        let gathered = jobs::gather(journal, self.clock, self.tree.seen);
+        let gathered = jobs::gather(journal, self.clock, self.tree.seen, &self.tree.pythons);
         report.jobs = gathered.jobs;
+        report.saved_cpu_seconds = report.jobs.iter().map(|job| job.saved_cpu_seconds).sum();
 
         report.own_cpu_seconds = own_seconds() - self.own_at_start;
         report.own_peak_rss_bytes = Cost::own().peak_rss_bytes;
@@ -108,10 +110,14 @@ impl Meter {
             cpu_seconds: command_seconds - booked,
             ..Program::default()
         });
+        *self.tree.packages.entry(String::new()).or_default() += report.own_cpu_seconds;
         let outside = Outside {
+            packages: packages(self.tree.packages, gathered.dropping.saved),
+            notes: gathered.notes.into_iter().collect(),
+            passed: Passed::list(&gathered.compiles),
             memory_budget_bytes: pool.memory(),
             peak_total_rss_bytes: self.waste.peak_total_rss_bytes.max(report.peak_rss_bytes),
-            dropped: TargetCount::list(gathered.dropped),
+            dropped: TargetCount::list(gathered.dropping.counts),
             programs,
             compiles: gathered.compiles,
             bypassed: gathered.bypassed,
@@ -121,6 +127,18 @@ impl Meter {
         };
         Saved { report, outside }
     }
+}
+
+fn packages(mut used: BTreeMap<String, f64>, dropped: BTreeMap<String, f64>) -> Vec<Package> {
+    for name in dropped.keys() {
+        used.entry(name.clone()).or_default();
+    }
+    let package = |(name, seconds): (String, f64)| Package {
+        cpu_seconds: seconds.max(0.0),
+        dropped_cpu_seconds: dropped.get(&name).copied().unwrap_or(0.0),
+        name,
+    };
+    used.into_iter().map(package).collect()
 }
 
 /// How long to sleep when a sample costs `cost` seconds of CPU.

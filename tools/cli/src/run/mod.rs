@@ -3,10 +3,12 @@
 mod child;
 mod environment;
 mod identify;
+mod intercept;
 mod jobs;
 mod launcher;
 mod meter;
 mod procfs;
+mod savings;
 mod targets;
 mod tree;
 mod waste;
@@ -19,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::Context;
-use hipkiln_build::{Error, Target};
+use hipkiln_build::{Cache, Error, Target};
 use hipkiln_jobs::{Form, Grant, Options, Pool, Slots, parse_size};
 use rustix::process::{Resource, Rlimit};
 
@@ -51,8 +53,11 @@ pub struct Args {
     /// Cache the work of Tensile, hipBLASLt's kernel generator, and make it reproducible
     #[arg(long)]
     tensile: bool,
+    /// Lead every start of clang for HIP to `hipkiln cc`, also without CMake [default: if the command is spack]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    intercept: Option<bool>,
     /// Give the command nothing, and only measure it: the baseline
-    #[arg(long, conflicts_with_all = ["only_targets", "jobserver", "tensile"])]
+    #[arg(long, conflicts_with_all = ["only_targets", "jobserver", "tensile", "intercept"])]
     measure_only: bool,
     /// Save the costs as JSON [default: HIPKILN_REPORT]
     #[arg(long, value_name = "FILE")]
@@ -154,7 +159,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     let mut saved = meter.report(child.cost, &pool, journal.as_deref());
     saved.outside.targets = targets::amd_ids(&list);
     saved.outside.other_targets = targets::others(&saved.report.jobs, &list);
-    saved.outside.command = args.command.iter().map(|word| word.to_string_lossy().into()).collect();
+    saved.outside.command = args.command.iter().map(recorded).collect();
     saved.outside.exit_status = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
     if let Some(text) = launcher::displaced(&saved).filter(|_| !args.measure_only) {
         tell(format_args!("hipkiln: {text}"));
@@ -169,6 +174,19 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     }
     tensile.map(hook::Tensile::finish).transpose()?;
     Ok(status)
+}
+
+/// A word of the command as the report keeps it, with no credential for the remote cache.
+fn recorded(word: &OsString) -> String {
+    let word = word.to_string_lossy();
+    let parts = word.split(' ').map(|part| match part.split_once('=') {
+        Some((name, _)) if name == "HIPKILN_REMOTE_TOKEN" || name.starts_with("AWS_") => {
+            format!("{name}=…")
+        }
+        Some(("HIPKILN_REMOTE", _)) => hipkiln_build::without_credentials(part),
+        _ => part.into(),
+    });
+    parts.collect::<Vec<_>>().join(" ")
 }
 
 /// Gives the command the jobserver, the memory budget, the journal and the launcher.
@@ -188,7 +206,14 @@ fn serve(
     }
     let exe = std::env::current_exe().context("cannot find hipkiln's own path")?;
     environment::prepare(command, pool, args.form(), folder, &exe)?;
+    if environment::get("HIPKILN_REMOTE").is_some() {
+        // Every launcher would otherwise go without any cache, and say so only in the build's log.
+        Cache::locate(None)?;
+    }
     launcher::offer_to_cmake(command, &exe);
+    if args.intercept.unwrap_or(intercept::is_spack(&args.command)) {
+        intercept::offer(command, &exe, folder);
+    }
     if list.iter().any(|target| target.amd().is_some()) {
         launcher::offer_to_pytorch(command, &exe);
     }

@@ -45,6 +45,21 @@ pub fn arguments(pid: i32) -> Vec<String> {
     String::from_utf8_lossy(&bytes).split_terminator('\0').map(Into::into).collect()
 }
 
+/// The package that its variables name.
+pub fn package(pid: i32) -> Option<String> {
+    let bytes = fs::read(format!("/proc/{pid}/environ")).ok()?;
+    let get = |name: &str| {
+        let mut entries = bytes.split(|&byte| byte == 0);
+        let value = entries.find_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+        std::str::from_utf8(value).ok().filter(|value| !value.is_empty())
+    };
+    hipkiln_build::package_of(get).map(Into::into)
+}
+
+pub fn folder(pid: i32) -> Option<String> {
+    Some(fs::read_link(format!("/proc/{pid}/cwd")).ok()?.to_string_lossy().into())
+}
+
 /// The bytes that it has read and written.
 pub fn bytes_moved(pid: i32) -> Option<u64> {
     read(&format!("/proc/{pid}/io"), |text| {

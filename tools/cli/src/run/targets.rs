@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use hipkiln_build::{Build, Error, Job, Target, is_cmake_probe};
+use hipkiln_build::{Build, Error, Job, Target};
 
 use crate::progress;
-use crate::report::TargetCount;
+use crate::report::{TargetCount, is_probe};
 
 /// The targets in these lists, checked against the compiler.
 pub fn resolve(lists: &[String]) -> Result<Vec<Target>, Error> {
@@ -59,8 +59,7 @@ pub fn others(jobs: &[Job], list: &[Target]) -> Vec<TargetCount> {
     let mut counts = BTreeMap::new();
     for job in jobs.iter().filter(|job| job.kind == "compile") {
         let Ok(Target::Amd(target)) = job.target.parse() else { continue };
-        let is_probe = job.source.as_deref().is_some_and(is_cmake_probe);
-        if !list.is_empty() && !is_probe && !wanted.contains(&target.processor) {
+        if !list.is_empty() && !is_probe(job) && !wanted.contains(&target.processor) {
             *counts.entry(job.target.clone()).or_default() += 1;
         }
     }

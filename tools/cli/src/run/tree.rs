@@ -1,4 +1,5 @@
-//! Follows our descendants from sample to sample, and books their CPU time to programs and jobs.
+//! Follows our descendants from sample to sample, and books their CPU time to programs, jobs and
+//! packages.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -19,9 +20,41 @@ struct Process {
     stat: Stat,
     program: String,
     job: Option<Job>,
+    package: Owner,
+    /// What it has used, and those of its descendants that no sample saw.
+    seconds: f64,
     /// The most cores that it is taken to use until the next sample.
     cores: f64,
     spin: Spin,
+}
+
+/// The package that a process works for.
+#[derive(Clone, Default, PartialEq)]
+enum Owner {
+    #[default]
+    Unknown,
+    /// Its own variables name it, or its parent's did.
+    Named(String),
+    /// Spack runs a recipe in a fork of itself, whose variables only show in what that starts.
+    OfChildren(String),
+    Several,
+}
+
+impl Owner {
+    fn name(&self) -> Option<&str> {
+        match self {
+            Owner::Named(name) | Owner::OfChildren(name) => Some(name),
+            Owner::Unknown | Owner::Several => None,
+        }
+    }
+
+    fn add_child(&mut self, package: &str) {
+        match self {
+            Owner::Unknown => *self = Owner::OfChildren(package.into()),
+            Owner::OfChildren(name) if name != package => *self = Owner::Several,
+            _ => {}
+        }
+    }
 }
 
 /// The whole tree at one moment.
@@ -53,6 +86,12 @@ pub struct Tree {
     reaped_seconds: f64,
     pub programs: BTreeMap<String, Program>,
     pub seen: Vec<Seen>,
+    /// The CPU time of each package's processes. The empty name has that of all others.
+    pub packages: BTreeMap<String, f64>,
+    /// The package of each Python, whose lines in the journal do not name it.
+    pub pythons: HashMap<i32, String>,
+    /// The whole name for each that the kernel has cut short.
+    whole_names: HashMap<String, String>,
     /// The CPU time of each program that looks like spinning.
     pub spinning: BTreeMap<String, f64>,
 }
@@ -105,6 +144,10 @@ impl Tree {
         let left = std::mem::take(&mut self.processes);
         let names = left.iter().map(|process| process.program.clone()).collect();
         left.into_iter().for_each(|process| self.retire(process));
+        for (short, whole) in std::mem::take(&mut self.whole_names) {
+            let Some(part) = self.programs.remove(&short) else { continue };
+            self.programs.entry(whole).or_default().add(&part);
+        }
         names
     }
 
@@ -132,15 +175,19 @@ impl Tree {
         }) {
             let (pid, stat) = fresh.swap_remove(index);
             let above = parent.map_or(&[][..], |parent| &self.processes[parent].lineage);
+            let package = parent.map(|parent| self.processes[parent].package.clone());
             let mut process = Process {
                 pid,
                 lineage: [&[pid], above].concat(),
                 stat: Stat::default(),
                 program: String::new(),
                 job: None,
+                package: package.filter(|it| matches!(it, Owner::Named(_))).unwrap_or_default(),
+                seconds: 0.0,
                 cores: 0.0,
                 spin: Spin::default(),
             };
+            process.seconds = stat.reaped_seconds;
             self.update(&mut process, stat, seconds, interval);
             self.processes.push(process);
         }
@@ -169,9 +216,26 @@ impl Tree {
             return;
         }
         process.program = identify::program(arguments.first().unwrap_or(&stat.name)).into();
+        // A process that has ended has no arguments, and the kernel keeps 15 bytes of its name.
+        if let Some(short) = process.program.get(..15).filter(|it| it.len() < process.program.len())
+        {
+            self.whole_names.insert(short.into(), process.program.clone());
+        }
+        if let Some(package) = procfs::package(process.pid) {
+            let parent = self.processes.iter_mut().find(|other| other.pid == stat.parent);
+            if let Some(parent) = parent.filter(|parent| parent.program == "python") {
+                parent.package.add_child(&package);
+            }
+            if process.program == "python" {
+                self.pythons.insert(process.pid, package.clone());
+            }
+            process.package = Owner::Named(package);
+        }
         process.job = identify::job(&process.program, &arguments);
         let Some(job) = &mut process.job else { return };
         job.start_seconds = since;
+        job.package = process.package.name().map(Into::into);
+        job.folder = procfs::folder(process.pid);
         // A linker's command line holds only temporary names.
         let driver = self.processes.iter().find(|other| other.pid == stat.parent);
         let source = driver.and_then(|driver| driver.job.as_ref()?.source.as_deref());
@@ -183,6 +247,7 @@ impl Tree {
     fn book(&mut self, process: &mut Process, used: f64, until: f64) {
         let program = self.programs.entry(process.program.clone()).or_default();
         program.cpu_seconds += used;
+        process.seconds += used;
         program.peak_rss_bytes = program.peak_rss_bytes.max(process.stat.rss_bytes);
         if let Some(job) = &mut process.job {
             job.cpu_seconds += used;
@@ -205,18 +270,27 @@ impl Tree {
                 process.stat.cpu_seconds + process.stat.reaped_seconds;
             *room.entry(heir).or_insert(0.0) += process.cores * interval;
         }
+        let mut unexplained = gains.clone();
         for (mut process, heir) in ended.into_iter().zip(heirs) {
             if process.cores > 0.0 {
                 let lived = (gains[&heir] / room[&heir]).clamp(0.0, 1.0) * interval;
                 let used = lived * process.cores;
                 self.book(&mut process, used, self.last.seconds + lived);
+                *unexplained.entry(heir).or_default() -= used;
             }
             self.retire(process);
         }
+        // The rest belongs to descendants that no sample saw, and so to their ancestor's package.
+        for process in &mut self.processes {
+            process.seconds += unexplained.remove(&process.pid).unwrap_or(0.0);
+        }
+        *self.packages.entry(String::new()).or_default() += unexplained.values().sum::<f64>();
     }
 
     fn retire(&mut self, process: Process) {
         self.programs.entry(process.program).or_default().processes += 1;
+        let package = process.package.name().unwrap_or_default().into();
+        *self.packages.entry(package).or_default() += process.seconds;
         // A driver that only waited for its passes is no job of its own.
         let worked = |job: &Job| job.cpu_seconds > if job.target.is_empty() { 0.1 } else { 0.0 };
         self.seen

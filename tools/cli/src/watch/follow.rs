@@ -117,7 +117,7 @@ impl Follower {
             self.running.remove(&line.pid);
             return self.say(line.summary.as_deref().unwrap_or("done"));
         }
-        let Some(job) = line.job.filter(|job| !job.cached) else { return Ok(()) };
+        let Some(job) = line.job.filter(|job| job.ran()) else { return Ok(()) };
         let outcome = match line.event {
             Kind::Started => "started".into(),
             _ if job.failed => "failed".into(),

@@ -25,9 +25,11 @@ pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipelin
     }
     let search = Search::of_clang(first);
     let uncacheable = uncacheable(&steps, &search);
-    let no_pch = uncacheable.clone().or_else(|| no_pch(&steps, &search));
+    let no_stages = uncacheable.clone().or_else(|| no_shortcut(&steps, &search));
+    let no_pch = no_stages.clone().or_else(|| unoptimised(&steps[0]));
     let records_folder = steps.iter().any(records_folder);
-    Ok(Pipeline { steps, search, uncacheable, no_pch, records_folder, ..Pipeline::default() })
+    let pipeline = Pipeline { steps, search, uncacheable, no_pch, no_stages, ..Default::default() };
+    Ok(Pipeline { records_folder, ..pipeline })
 }
 
 /// Whether the working folder ends up in the output. It does not if the user has named another.
@@ -50,8 +52,8 @@ fn uncacheable(steps: &[Step], search: &Search) -> Option<String> {
     }
 }
 
-/// Why this front end must compile plainly. Only options that are known to be safe let a header in.
-fn no_pch(steps: &[Step], search: &Search) -> Option<String> {
+/// Why this front end must compile plainly. Only options that are known to be safe let a shortcut in.
+fn no_shortcut(steps: &[Step], search: &Search) -> Option<String> {
     let front_end = &steps[0];
     if steps.len() == 1 && front_end.texts().any(|text| text == "-emit-llvm-bc") {
         return Some("the output is bitcode, whose order would change".into());
@@ -59,18 +61,21 @@ fn no_pch(steps: &[Step], search: &Search) -> Option<String> {
     if search.forced.first().is_none_or(|header| header != WRAPPER) {
         return Some("it does not start with clang's HIP header".into());
     }
-    let (mut words, mut optimises, mut is_device) = (front_end.texts(), false, false);
+    let mut words = front_end.texts();
     while let Some(word) = words.next() {
         if word.starts_with('-') && !Property::SafeWithPch.of(word) {
             return Some(format!("{word} is not known to be safe with one"));
         }
         if Property::FrontEndValue.of(word) {
             words.next();
-        } else if word.starts_with("-O") {
-            optimises = word != "-O0";
         }
-        is_device |= word == "-fcuda-is-device";
     }
-    (is_device && !optimises)
+    None
+}
+
+fn unoptimised(front_end: &Step) -> Option<String> {
+    let level = front_end.texts().filter(|word| word.starts_with("-O")).last();
+    let is_device = front_end.texts().any(|word| word == "-fcuda-is-device");
+    (is_device && level.is_none_or(|level| level == "-O0"))
         .then(|| "unoptimised device code would have its functions in another order".into())
 }

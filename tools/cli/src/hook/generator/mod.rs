@@ -26,8 +26,8 @@ use hipkiln_build::{Cache, Job};
 use self::footprint::Footprint;
 use self::record::Record;
 use self::state::Hash;
-use super::tally;
 use super::tensile::is_drawn_for_verifying;
+use super::{entries, tally};
 use crate::output::tell;
 
 /// Any change to what a record holds, or to what a key covers, changes this.
@@ -39,9 +39,10 @@ const LIMITS: &str = "MAKEFLAGS MFLAGS MAKELEVEL CARGO_MAKEFLAGS CMAKE_BUILD_PAR
     SLURM_* HIPKILN_BUDGET* HIPKILN_CACHE_SIZE HIPKILN_FOR_CARGO HIPKILN_JOBSERVER HIPKILN_JOURNAL \
     HIPKILN_LOG HIPKILN_MEMORY HIPKILN_SLOTS HIPKILN_TENSILE_SAMPLE HIPKILN_TENSILE_TALLY \
     HIPKILN_VERIFY";
-/// These differ from one login to the next. The generator does not get them.
-const OF_LOGIN: &str = "_ OLDPWD SHLVL COLUMNS LINES DISPLAY DBUS_* MAKE_TERM* SSH_* STY TERM* TMUX* \
-    WINDOW WINDOWID XDG_SESSION_*";
+/// The generator does not get these. They differ from one login to the next, hold credentials, or
+/// would lead its compiles to the cache, whose files would then count among its own.
+const WITHHELD: &str = "_ OLDPWD SHLVL COLUMNS LINES DISPLAY DBUS_* MAKE_TERM* SSH_* STY TERM* TMUX* \
+    WINDOW WINDOWID XDG_SESSION_* AWS_* HIPKILN_REMOTE* HIPKILN_INTERCEPT";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let started = Instant::now();
     let cache = Cache::locate(env::var_os("HIPKILN_TENSILE").as_deref().map(Path::new))?;
     let variables: BTreeMap<_, _> =
-        env::vars_os().filter(|(name, _)| !is_among(name.as_bytes(), OF_LOGIN)).collect();
+        env::vars_os().filter(|(name, _)| !is_among(name.as_bytes(), WITHHELD)).collect();
     let key = key(&args.command, &variables)?;
     tally::record(format_args!("unknown: {}", args.reason));
 
@@ -67,7 +68,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             tell("hipkiln: the generator's output comes from the cache");
             tally::record("run cached");
             journal(started, true, false);
-            return Ok(cache.flush()?);
+            entries::close(&cache);
+            return Ok(());
         }
     }
 
@@ -79,9 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             Ok(Err(error)) => tally::record(format_args!("not stored: {error:#}")),
             Err(why) => tally::record(format_args!("declined: its run is not traced whole: {why}")),
         }
-        if let Err(error) = cache.flush() {
-            tell(format_args!("hipkiln: warning: {error}"));
-        }
+        entries::close(&cache);
     }
     match status.signal() {
         Some(signal) => hipkiln_jobs::die_of(signal),

@@ -1,6 +1,7 @@
-"""hipkiln for Spack 1.0 or newer. It has not run under Spack itself: see docs/cluster.md."""
+"""hipkiln for Spack 1.0 or newer. See docs/spack.md."""
 
 import os
+import re
 from typing import Any
 
 from spack.package import (
@@ -40,9 +41,17 @@ class Hipkiln(CargoPackage, ROCmPackage):
     depends_on("hip", type=("build", "link", "run"), when="+rocm")
     depends_on("llvm-amdgpu", type=("build", "run"), when="+rocm")
 
+    default_buildsystem = "cargo"
+    executables = ("^hipkiln$",)
+
     # The builder adds Spack's job count, and cargo hands its tokens on to the kernels' build.
     build_directory = "tools/cli"
     build_args = ("--locked", "--offline")
+
+    @classmethod
+    def determine_version(cls, exe: str) -> "str | None":
+        found = re.match(r"hipkiln (\S+)", Executable(exe)("--version", output=str, error=str))
+        return found.group(1) if found else None
 
     def setup_build_environment(self, env: EnvironmentModifications) -> None:
         rocm = self.spec.satisfies("+rocm")
