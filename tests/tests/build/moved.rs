@@ -155,5 +155,8 @@ fn a_units_id_follows_its_package_and_not_its_stage() {
     let (_, first) = object("one", "HIPKILN_BASE_DIR=$top", 1);
     assert_eq!(object("two", "HIPKILN_BASE_DIR=$top", 1), (true, first.clone()));
     assert_ne!(object("three", "HIPKILN_BASE_DIR=$top", 2).1, first);
+    let recursive = "export HIPKILN_BASE_DIR=$PWD HIPKILN_PACKAGE=all; for d in one two; do \
+        (cd $d/src; hipkiln cc $CLANG $QUICK --offload-arch=gfx90a -c k.hip); done; ld -r {one,two}/src/k.o";
+    project.sh(recursive).ok();
     project.sh("HIPKILN_BASE_DIR=. hipkiln build one/src/k.hip -t gfx90a").says(2, &["absolute"]);
 }

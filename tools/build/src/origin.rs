@@ -51,8 +51,8 @@ impl Origin {
         !self.bases.is_empty() || self.spec_hash.is_some()
     }
 
-    /// What a compile in `dir` would call the file at `path` in any other checkout, build folder
-    /// or stage. It is `None` for a file that does not move with them.
+    /// The name that the file at `path`, as seen from `dir`, has in every checkout or
+    /// stage. It is `None` for a file that does not move with them.
     pub fn relative(&self, path: &str, dir: &str) -> Option<String> {
         let path = paths::join(dir, path);
         if let Some(hash) = &self.spec_hash {
@@ -62,8 +62,7 @@ impl Origin {
                 return Some(below(stage, &path)?.replace(hash, ""));
             }
         }
-        let in_base = self.bases.iter().find_map(|base| below(base, &path));
-        Some(below(dir, &path).filter(|_| self.relocates()).or(in_base)?.into())
+        self.bases.iter().find_map(|base| below(base, &path)).map(Into::into)
     }
 }
 
@@ -78,7 +77,7 @@ mod tests {
         };
         let base = |path| relative("HIPKILN_BASE_DIR", "/a", path, "/a/build-2");
         assert_eq!(base("/a/src/k.hip").unwrap(), "src/k.hip");
-        assert_eq!(base("/a/build-2/made/k.hip").unwrap(), "made/k.hip");
+        assert_eq!(base("k.hip").unwrap(), "build-2/k.hip");
         assert_eq!(base("/ab/k.hip"), None);
         let dir = "/t/spack-stage-my-lib-1.0-abcdefgxyz/spack-build-abcdefg";
         assert_eq!(relative(SPACK_ID, "my-lib-abcdefg", "k.o", dir).unwrap(), "spack-build-/k.o");

@@ -193,7 +193,9 @@ impl Executor<'_, '_, '_> {
         for id in graph.ids().filter(|&id| graph.state(id) == State::Done(Outcome::Hit)) {
             let label = &graph.job(id).label;
             if label.kind != Kind::Probe {
-                let saving = savings.get(&id).copied().unwrap_or_default();
+                // A plain build would not have made a header, so finding one saves it nothing.
+                let saving = savings.get(&id).filter(|_| label.kind != Kind::Precompile);
+                let saving = saving.copied().unwrap_or_default();
                 reporter.jobs.push(report::Job {
                     cached: true,
                     remote: saving.is_remote,

@@ -240,7 +240,10 @@ impl CommandLine {
             // apart.
             let text = origin.package.is_none().then(|| content(&path)).flatten();
             key = key.with(relative).with_all(&origin.package).with_all(text);
-            output = output.map(|output| origin.relative(&output, dir).unwrap_or(output));
+            if let Some(absolute) = output.as_ref().filter(|output| output.starts_with('/')) {
+                let in_dir = paths::below(dir, absolute).map(Into::into);
+                output = in_dir.or_else(|| origin.relative(absolute, dir)).or(output);
+            }
             words.retain(|word| !has_absolute_path(word));
         } else {
             key = key.with(path);

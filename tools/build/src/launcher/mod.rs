@@ -26,6 +26,7 @@ use crate::journal::Journal;
 use crate::log::Log;
 use crate::progress::{Event, Progress};
 use crate::reporter::Start;
+use crate::rewrite::is_configure_probe;
 use crate::variables::Variables;
 use crate::{flags, paths};
 
@@ -80,8 +81,10 @@ pub fn launch(command: &[OsString], progress: &mut dyn Progress) -> Result<Launc
             if let Reason::Trouble(cause) = &reason {
                 progress.event(Event::Note(&format!("compiling without the cache: {cause}")));
             }
-            let passed =
-                (reason != Reason::NotHip).then(|| (reason.kind(), 1)).into_iter().collect();
+            // CMake runs some of its trials with `-v`, and nothing is lost on those.
+            let is_probe = command.iter().any(|word| is_configure_probe(&word.to_string_lossy()));
+            let is_counted = reason != Reason::NotHip && !is_probe;
+            let passed = is_counted.then(|| (reason.kind(), 1)).into_iter().collect();
             (decline(command, &variables, &reason), Counts { passed, ..Counts::default() })
         }
     };
