@@ -47,6 +47,12 @@ def ggml_newest(bench: Bench) -> None:
         for name in ("cos", "sin", "exp", "exp2", "exp10", "log", "log2", "log10", "sqrt", "rsqrt"):
             declarations.append(f"{kind} __ocml_{name}_{suffix}({kind})")
     text += "".join(f'extern "C" __attribute__((device)) {line};\n' for line in declarations)
+    # Nor does it convert the vectors that ggml gives this built-in function.
+    name, cast = "__builtin_amdgcn_mfma_f32_16x16x16bf16_1k", "__builtin_bit_cast(Quarters, {})"
+    text += "typedef short Quarters __attribute__((ext_vector_type(4)));\n"
+    text += (
+        f"#define {name}(a, b, ...) {name}({cast.format('a')}, {cast.format('b')}, __VA_ARGS__)\n"
+    )
     (bench.folder / "mended/hip").mkdir(parents=True)
     header = bench.folder / "mended/hip/hip_fp16.h"
     header.write_text(f"#pragma once\n{text}#include_next <hip/hip_fp16.h>\n")

@@ -38,7 +38,9 @@ def hits(bench: Bench) -> None:
 
     found = sum(job.get("remote", False) for job in report["jobs"])
     bench.row("hipkiln: remote hits", f"{found:,}", f"{COUNT:,}", found == COUNT)
-    figure = f"{ours.wall:.1f} s, {ours.cpu:.1f} CPU s, {ours.wall / theirs.wall:.2f} of ccache's time"
+    figure = (
+        f"{ours.wall:.1f} s, {ours.cpu:.1f} CPU s, {ours.wall / theirs.wall:.2f} of ccache's time"
+    )
     bench.row("hipkiln", figure, "at most 20 s", ours.wall <= 20)
     counts = subprocess.check_output(["ccache", "--print-stats"], env=bench.env, text=True)
     found = int(dict(line.split("\t") for line in counts.splitlines())["remote_storage_hit"])
@@ -67,7 +69,9 @@ def nginx(bench: Bench) -> Iterator[int]:
         "dav_methods PUT; create_full_put_path on; } }"
     )
     program = DEPS / "nginx/usr/sbin/nginx"
-    with subprocess.Popen([program, "-e", "stderr", "-p", bench.folder, "-c", "nginx.conf"]) as server:
+    with subprocess.Popen(
+        [program, "-e", "stderr", "-p", bench.folder, "-c", "nginx.conf"]
+    ) as server:
         try:
             while server.poll() is None:
                 with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
@@ -81,7 +85,9 @@ def nginx(bench: Bench) -> Iterator[int]:
 def delayed(port: int) -> Iterator[int]:
     """A port that leads to the same server, and holds every request back."""
 
-    async def copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, delay: float) -> None:
+    async def copy(
+        reader: asyncio.StreamReader, writer: asyncio.StreamWriter, delay: float
+    ) -> None:
         with suppress(ConnectionError):
             while data := await reader.read(1 << 16):
                 await asyncio.sleep(delay)

@@ -114,7 +114,7 @@ impl Executor<'_, '_, '_> {
             wall_seconds: cost.wall_seconds as f32,
             cpu_seconds: cost.cpu_seconds as f32,
             peak_rss_bytes: cost.peak_rss_bytes,
-            precompiled: completed.shortened,
+            header: completed.header.and_then(|length| length.try_into().ok()),
             key: completed.artifact.receipt.map_or(0, |receipt| receipt.key.short()),
             ..LastRun::default()
         };
@@ -145,7 +145,7 @@ fn entries(mut whole: report::Job, task: &Task, result: &TaskResult) -> Vec<repo
         return vec![report::Job { failed: task.job.label.kind != Kind::Precompile, ..whole }];
     };
     let mut entries = Vec::new();
-    let mut own = report::Job { precompiled: completed.shortened, ..whole.clone() };
+    let mut own = report::Job { precompiled: completed.header.is_some(), ..whole.clone() };
     own.header = task.header.as_ref().filter(|_| own.precompiled).map(|used| used.header.name());
     if let Some(stages) = &completed.stages {
         own.front_end_seconds = Some(stages.front_end_seconds);

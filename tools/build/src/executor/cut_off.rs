@@ -70,15 +70,25 @@ pub(super) fn choose<'a>(
         Some(seconds) if seconds >= DEAR_BACK_END => true,
         // Beside the headers, the second process hardly counts.
         _ if !has_header => true,
-        _ if last.precompiled && last.cpu_seconds >= DEAR_COMPILE => true,
+        _ if last.header.is_some() && last.cpu_seconds >= DEAR_COMPILE => true,
         Some(_) => false,
         None => context.preambles.own_bytes(&context.inputs, unit) >= LARGE_SOURCE,
     };
     if !is_dear {
         return Err("its back end is cheap");
     }
-    let back_end = last.back_end_seconds.unwrap_or(0.0);
-    Ok(Staging { tries_without_header: !last.precompiled && back_end * 3.0 > last.cpu_seconds })
+    Ok(Staging { tries_without_header: last.header.is_none() && is_mostly_back_end(last) })
+}
+
+fn is_mostly_back_end(last: LastRun) -> bool {
+    last.back_end_seconds.is_some_and(|seconds| seconds * 3.0 > last.cpu_seconds)
+}
+
+/// The length of the header that a compile should keep. With any other its bitcode would have another
+/// order, and running its back end again would cost more than a longer header saves.
+pub(super) fn header_to_keep(last: LastRun) -> Option<usize> {
+    let is_dear = last.back_end_seconds.is_some_and(|seconds| seconds >= DEAR_COMPILE);
+    last.header.filter(|_| is_dear && is_mostly_back_end(last)).map(usize::from)
 }
 
 /// Gives what a plain compile would.
@@ -160,4 +170,19 @@ fn family(context: &Context, unit: &Unit) -> Digest {
         _ => &path,
     };
     Key::new("has messages").with(unit.recipe.key).with(parent(&path)).with(name).finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_dear_back_end_keeps_its_header() {
+        let kept = |cpu_seconds, back_end_seconds| {
+            let last = LastRun { cpu_seconds, back_end_seconds, ..LastRun::default() };
+            header_to_keep(LastRun { header: Some(2), ..last })
+        };
+        assert_eq!(kept(20.0, Some(15.0)), Some(2));
+        assert_eq!([kept(20.0, Some(2.0)), kept(0.5, Some(0.4)), kept(20.0, None)], [None; 3]);
+    }
 }

@@ -102,9 +102,10 @@ impl Executor<'_, '_, '_> {
             match switched_off.or(unit.recipe.pipeline.no_pch.as_deref()).or(as_before) {
                 Some(why) => log.write(&job.label, format_args!("no precompiled header: {why}")),
                 None => {
-                    self.headers
-                        .lengths
-                        .extend(miss.elsewhere.flatten().map(|length| (id, length)));
+                    let kept = || cut_off::header_to_keep(self.history.get(&job.label)?);
+                    if let Some(length) = miss.elsewhere.flatten().or_else(kept) {
+                        self.headers.lengths.insert(id, length);
+                    }
                     self.headers.undecided.push(id);
                     return Ok(None);
                 }

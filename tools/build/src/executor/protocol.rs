@@ -42,7 +42,8 @@ pub(super) struct Task {
 pub(super) struct Completed {
     pub artifact: Artifact,
     pub cached: bool,
-    pub shortened: bool,
+    /// How many includes the precompiled header had that it ran with.
+    pub header: Option<usize>,
     pub stages: Option<Stages>,
     /// Why the result was not stored.
     pub uncacheable: Option<String>,
@@ -95,8 +96,8 @@ pub(super) fn execute(
                     runner,
                 )?;
             }
-            let (cached, shortened, stages, uncacheable) = (true, false, None, None);
-            break Completed { artifact, cached, shortened, stages, uncacheable, before_verifying };
+            let (cached, header, stages, uncacheable) = (true, None, None, None);
+            break Completed { artifact, cached, header, stages, uncacheable, before_verifying };
         }
 
         let result = attempt(context, task, key, header, task.staging, runner);
@@ -131,16 +132,17 @@ pub(super) fn execute(
             context.log.write(label, format_args!("tied to its folders, as {why}"));
             produced.names_place = true;
         }
-        let (shortened, uncacheable) = (header.is_some(), produced.uncacheable.clone());
+        let header = header.map(|used| used.header.includes.len());
+        let uncacheable = produced.uncacheable.clone();
         let spent = before_verifying.unwrap_or(runner.cost()).cpu_seconds;
         let making = Making {
-            header: header.map(|used| used.header.includes.len()),
+            header,
             cpu_seconds: spent + stages.as_ref().map_or(0.0, |stages| stages.saved_seconds),
             stages: stages.as_ref(),
         };
         let artifact = keep(context, action, key, produced, making);
         let cached = false;
-        break Completed { artifact, cached, shortened, stages, uncacheable, before_verifying };
+        break Completed { artifact, cached, header, stages, uncacheable, before_verifying };
     };
     if let Some(bytes) = completed.artifact.bytes().filter(|_| task.is_intermediate) {
         completed.artifact.content = lookup::to_file(context, label, bytes)?;
