@@ -5,8 +5,10 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from .bench import CLANG, DEPS, ROCM, ROOT, Bench, Cost, compiled
+from .objects import without_stub_order
 
 HIPBLAS = DEPS / "hipblas/usr"
 NEWEST = DEPS / "newest"
@@ -79,6 +81,8 @@ def compare(bench: Bench, compiler: str, names: list[str]) -> None:
     with (source / "src/ggml-cuda/common.cuh").open("a") as common:
         common.write(HOST_FUNCTION)
     build_all(bench, "a comment and a host function", 0.25)
+    count = sum(job["target"] != "host" and not job.get("cut_off") for job in compiles(bench))
+    bench.row("a comment and a host function: device back ends", f"{count} of {len(names)}")
 
     before = objects(bench, "plain")
     tiles = source / "src/ggml-cuda/mmq-load-tiles.cuh"
@@ -86,12 +90,17 @@ def compare(bench: Bench, compiler: str, names: list[str]) -> None:
     tiles.write_text(head + name + tail.replace(*KERNEL_EDIT, 1))
     build_all(bench, "an edit to one template", None)
     changed = {name for name, code in objects(bench, "plain").items() if code != before[name]}
-    jobs = compiled(json.loads((bench.folder / "report.json").read_text()))
-    jobs = [job for job in jobs if job["kind"] == "compile"]
+    jobs = compiles(bench)
     ran = {job["module"] for job in jobs if not job.get("cut_off")}
     figure = f"{len(ran)} of {len({job['module'] for job in jobs})} compiled again"
     goal = f"the {len(changed)} whose code changed"
     bench.row("an edit to one template: back ends", figure, goal, bool(ran) and ran == changed)
+
+
+def compiles(bench: Bench) -> list[Any]:
+    """Those that ran in hipkiln's last build, if only as a front end."""
+    jobs = compiled(json.loads((bench.folder / "report.json").read_text()))
+    return [job for job in jobs if job["kind"] == "compile"]
 
 
 def write_rules(bench: Bench, tool: str, compiler: str, names: list[str]) -> None:
@@ -124,8 +133,11 @@ def build_all(bench: Bench, what: str, most: float | None) -> None:
     bench.ratio(f"{what}: ccache", ccache, plain, "plain")
     bench.ratio(f"{what}: hipkiln", ours, plain, "plain", most)
     expected, found = objects(bench, "plain"), objects(bench, "hipkiln")
-    same = sum(found[name] == code for name, code in expected.items())
-    bench.row(f"{what}: identical objects", f"{same} of {len(found)}", "all", found == expected)
+    pairs = [(found[name], code) for name, code in expected.items()]
+    identical = sum(one == other for one, other in pairs)
+    same = sum(without_stub_order(one) == without_stub_order(other) for one, other in pairs)
+    figure = f"{same} of {len(pairs)}, {identical} of them byte for byte"
+    bench.row(f"{what}: the same objects", figure, "all", same == len(pairs))
 
 
 def objects(bench: Bench, tool: str) -> dict[str, bytes]:

@@ -47,27 +47,22 @@ pub fn write(
         writeln!(out, "<p>{}.", Text(&line))?;
     }
     if let Some(baseline) = baseline {
-        writeln!(out, "<div class=splits>")?;
         for rows in against::tables(saved, baseline, most) {
             write_table(&format!("Against the baseline: {}", rows[0][0]), &rows, out)?;
         }
-        writeln!(out, "</div>")?;
     }
     if let Some(rows) = packages::table(saved, most) {
-        writeln!(out, "<div class=wide>")?;
         write_table("Packages and targets", &rows, out)?;
-        writeln!(out, "</div>")?;
     }
     let splits = splits(saved);
     let targets = splits.iter().filter(|split| split.by == "target").flat_map(|split| &split.rows);
     charts::timeline(saved, &targets.map(|row| &*row.name).collect::<Vec<_>>(), out)?;
     charts::usage(saved, &over_time(saved), out)?;
-    writeln!(out, "<div class=splits>")?;
     splits.into_iter().try_for_each(|split| write_split(saved, &split.shortened(most), out))?;
     if let Some(rows) = dearest::table(&saved.report.jobs, most) {
         write_table("What to cut", &rows, out)?;
     }
-    writeln!(out, "</div>\n<p class=note>{}\n</html>", table::SAMPLED)
+    writeln!(out, "<p class=note>{}\n</html>", table::SAMPLED)
 }
 
 /// The first row has the headings.

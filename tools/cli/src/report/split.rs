@@ -109,7 +109,8 @@ pub fn sum(jobs: &[Job], name: impl Fn(&Job) -> String) -> BTreeMap<String, Row>
             name: String::new(),
             cpu_seconds: job.cpu_seconds,
             count: 1,
-            cached: job.cached.into(),
+            // A header that was there already only shortens compiles.
+            cached: (job.cached && job.kind != "pch").into(),
             saved_cpu_seconds: job.saved_cpu_seconds,
             peak_rss_bytes: job.peak_rss_bytes,
             sampled: job.sampled,
