@@ -79,11 +79,12 @@ fn write_table(title: &str, rows: &[Vec<String>], out: &mut dyn Write) -> io::Re
 }
 
 fn write_split(saved: &Saved, split: &Split, out: &mut dyn Write) -> io::Result<()> {
-    let headings = split.headings().join("<th>");
+    let table = split.table(saved);
+    let headings = table[0].join("<th>");
     writeln!(out, "<section><h2>By {}</h2><table><tr><th>{headings}", split.by)?;
-    for row in &split.rows {
+    for (row, cells) in split.rows.iter().zip(&table[1..]) {
         write!(out, "<tr style=\"--share:{:.1}%\">", 100.0 * row.share(saved))?;
-        row.cells(saved).iter().try_for_each(|cell| write!(out, "<td>{}", Text(cell)))?;
+        cells.iter().try_for_each(|cell| write!(out, "<td>{}", Text(cell)))?;
         writeln!(out)?;
     }
     writeln!(out, "</table></section>")

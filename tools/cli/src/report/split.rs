@@ -59,10 +59,16 @@ impl Row {
 }
 
 impl Split {
-    pub fn headings(&self) -> Vec<String> {
-        [self.by, "CPU", "share", self.unit, "cached", "saved", "peak memory"]
-            .map(Into::into)
-            .into()
+    /// The headings, and the cells of each row. There is a column of savings only if there are any.
+    pub fn table(&self, saved: &Saved) -> Vec<Vec<String>> {
+        const SAVINGS: usize = 5;
+        let headings = [self.by, "CPU", "share", self.unit, "cached", "saved", "peak memory"];
+        let mut table = vec![headings.map(String::from).to_vec()];
+        table.extend(self.rows.iter().map(|row| row.cells(saved)));
+        if self.rows.iter().all(|row| row.saved_cpu_seconds == 0.0) {
+            table.iter_mut().for_each(|cells| _ = cells.remove(SAVINGS));
+        }
+        table
     }
 
     /// Folds all but the first `most` rows into one.

@@ -59,10 +59,7 @@ pub fn full(saved: &Saved, most: usize) -> String {
     let splits = splits(saved);
     let sampled = splits.iter().flat_map(|split| &split.rows).any(|row| row.sampled);
     parts.extend(packages::table(saved, most).map(text));
-    for split in splits.into_iter().map(|split| split.shortened(most)) {
-        let rows = split.rows.iter().map(|row| row.cells(saved));
-        parts.push(text([split.headings()].into_iter().chain(rows).collect()));
-    }
+    parts.extend(splits.into_iter().map(|split| text(split.shortened(most).table(saved))));
     parts.extend(dearest::table(&saved.report.jobs, most).map(text));
     parts.extend(sampled.then(|| SAMPLED.into()));
     parts.extend(remarks(saved).chain(launcher(saved)));
