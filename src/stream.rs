@@ -191,7 +191,9 @@ impl Queue {
         }
         // SAFETY: the wait below ends the copy.
         unsafe { self.copy(from, to, bytes)? };
-        self.synchronize()
+        // The copy must end before the caller's memory does, even if no event can be made for it.
+        // SAFETY: the stream is live.
+        self.synchronize().inspect_err(|_| _ = unsafe { self.context.driver.drain(self.raw) })
     }
 }
 

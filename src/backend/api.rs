@@ -74,6 +74,7 @@ functions!(Common {
     fill_words(to: Raw, word: u32, count: usize, stream: Raw) = hipMemsetD32Async | cuMemsetD32Async;
     new_stream(stream: &mut Raw, flags: c_uint) = hipStreamCreateWithFlags | cuStreamCreate;
     drop_stream(stream: Raw) = hipStreamDestroy | cuStreamDestroy_v2;
+    drain(stream: Raw) = hipStreamSynchronize | cuStreamSynchronize;
     order_after(stream: Raw, event: Raw, flags: c_uint) = hipStreamWaitEvent | cuStreamWaitEvent;
     new_event(event: &mut Raw, flags: c_uint) = hipEventCreateWithFlags | cuEventCreate;
     drop_event(event: Raw) = hipEventDestroy | cuEventDestroy_v2;

@@ -1,6 +1,7 @@
 //! A [`Driver`] for both vendors' GPUs.
 
 use std::ffi::{CString, c_int};
+use std::time::{Duration, Instant};
 
 use hipkiln_object::Kernel;
 
@@ -8,12 +9,19 @@ use super::api::{self, Common, Failure, Status};
 use super::{Driver, Function, Launch, Pattern, Place, Raw};
 use crate::{Error, ErrorKind, Result};
 
+const LONGEST_NAP: Duration = Duration::from_millis(2);
+
 /// Where HIP and CUDA differ, for one device.
 pub(super) trait Vendor: Send + Sync {
     fn common(&self) -> &Common;
 
     /// Runs `calls` with this device current. Other libraries on the thread get theirs back.
     fn enter(&self, calls: impl FnOnce() -> Status) -> Status;
+
+    /// Whether a wait for an event leaves the core to others. If not, it spins.
+    fn sleeps_in_waits(&self) -> bool {
+        true
+    }
 
     /// The name of an error code.
     fn name_of(&self, code: c_int) -> String;
@@ -89,6 +97,11 @@ impl<V: Vendor> Driver for Gpu<V> {
         self.run(|api| unsafe { api.drop_stream(stream) })
     }
 
+    unsafe fn drain(&self, stream: Raw) -> Result<()> {
+        // SAFETY: the stream is live.
+        self.run(|api| unsafe { api.drain(stream) })
+    }
+
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Result<()> {
         // SAFETY: both ranges outlive the copy.
         self.run(|_| unsafe { self.0.copy(stream, from, to, bytes) })
@@ -143,8 +156,17 @@ impl<V: Vendor> Driver for Gpu<V> {
     }
 
     unsafe fn sleep_until(&self, event: Raw) -> Result<()> {
+        if self.0.sleeps_in_waits() {
+            // SAFETY: the event is live.
+            return self.run(|api| unsafe { api.wait(event) });
+        }
+        // The naps grow with the wait, so none makes it much more than an eighth longer.
+        let start = Instant::now();
         // SAFETY: the event is live.
-        self.run(|api| unsafe { api.wait(event) })
+        while !unsafe { self.is_done(event)? } {
+            std::thread::sleep((start.elapsed() / 8).min(LONGEST_NAP));
+        }
+        Ok(())
     }
 
     unsafe fn seconds_between(&self, start: Raw, end: Raw) -> Result<f64> {

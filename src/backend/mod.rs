@@ -166,6 +166,8 @@ pub(crate) trait Driver: Send + Sync {
 
     fn new_stream(&self) -> Result<Raw>;
     unsafe fn drop_stream(&self, stream: Raw) -> Result<()>;
+    /// Waits for all that is on the stream, perhaps by spinning. It needs no event.
+    unsafe fn drain(&self, stream: Raw) -> Result<()>;
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Result<()>;
     unsafe fn fill(&self, stream: Raw, to: Raw, bytes: usize, pattern: Pattern) -> Result<()>;
     unsafe fn launch(&self, stream: Raw, launch: &Launch) -> Result<()>;

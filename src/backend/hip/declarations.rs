@@ -16,7 +16,6 @@ macro_rules! fields {
             $check!(wave_size, warpSize),
             $check!(max_block, maxThreadsDim),
             $check!(target, gcnArchName),
-            $check!(integrated, integrated),
         ]
     };
 }
@@ -66,6 +65,7 @@ fn declarations_match_the_headers() {
     let mut claims = vec![format!("sizeof(hipDeviceProp_t) == {}", size_of::<Properties>())];
     claims.extend(fields!(field));
     claims.extend(constants!(constant));
+    claims.push(constant!(ATTRIBUTE_INTEGRATED, hipDeviceAttributeIntegrated));
     for (symbol, sizes) in [Common::DECLARED, Own::DECLARED].concat() {
         let sizes: Vec<_> = sizes.iter().map(usize::to_string).collect();
         claims.push(format!("takes<{}>({symbol})", sizes.join(", ")));
@@ -103,6 +103,6 @@ fn declarations_match_hip_sys() {
 #[test]
 fn the_linked_library_is_the_one_used() {
     // SAFETY: the symbol's address is only compared.
-    let found: *const () = unsafe { *library::open().unwrap().get(b"hipInit").unwrap() };
+    let found: *const () = unsafe { *library::open().unwrap().0.get(b"hipInit").unwrap() };
     assert_eq!(found, hip_sys::hiprt::hipInit as *const ());
 }

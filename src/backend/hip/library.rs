@@ -8,25 +8,29 @@ use crate::Result;
 use crate::backend::api;
 use crate::error::fail;
 
+const FOLDERS: [&str; 2] = ["lib", "lib64"];
 const NAMES: [&str; 4] =
     ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"];
 
-pub(super) fn open() -> Result<&'static Library> {
+/// The library, and whether something else in this process had loaded it already.
+pub(super) fn open() -> Result<(&'static Library, bool)> {
     // A use of one symbol keeps the linker from dropping the library, which `held` then finds.
     #[cfg(feature = "hip-sys")]
     std::hint::black_box(hip_sys::hiprt::hipInit as *const ());
 
+    let held = held();
+    let is_shared = held.is_some();
     // A copy that was chosen must load: passing over it would run another release unnoticed.
-    let chosen = held().or_else(|| below(Path::new(&std::env::var_os("ROCM_PATH")?)));
+    let chosen = held.or_else(|| below(Path::new(&std::env::var_os("ROCM_PATH")?)));
     if let Some(path) = chosen {
-        return api::open(&path).or_else(|cause| {
+        return api::open(&path).map(|library| (library, is_shared)).or_else(|cause| {
             fail!(NoRuntime, "cannot load {} ({cause}): check that ROCm is whole", path.display())
         });
     }
     let mut causes = Vec::new();
-    for name in NAMES.iter().map(PathBuf::from).chain(below(Path::new("/opt/rocm"))) {
+    for name in candidates(Path::new("/opt/rocm")) {
         match api::open(&name) {
-            Ok(library) => return Ok(library),
+            Ok(library) => return Ok((library, false)),
             // Only a copy that exists, but does not load, is worth a word.
             Err(cause) if cause.starts_with(&format!("{}: cannot open", name.display())) => {}
             Err(cause) => causes.push(format!(" ({cause})")),
@@ -39,6 +43,16 @@ pub(super) fn open() -> Result<&'static Library> {
     )
 }
 
+/// The newest release comes first, whether the loader has it or `rocm` does.
+fn candidates(rocm: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for name in NAMES {
+        paths.push(name.into());
+        paths.extend(FOLDERS.iter().map(|lib| rocm.join(lib).join(name)).filter(|it| it.exists()));
+    }
+    paths
+}
+
 /// The copy that the process already holds, such as PyTorch's. Two would not share memory.
 fn held() -> Option<PathBuf> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
@@ -49,6 +63,19 @@ fn held() -> Option<PathBuf> {
 }
 
 fn below(root: &Path) -> Option<PathBuf> {
-    let paths = ["lib", "lib64"].map(|lib| NAMES.map(|name| root.join(lib).join(name)));
+    let paths = FOLDERS.map(|lib| NAMES.map(|name| root.join(lib).join(name)));
     paths.into_iter().flatten().find(|path| root != Path::new("") && path.exists())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_distributions_old_library_does_not_hide_a_newer_rocm() {
+        let rocm = tempfile::tempdir().unwrap();
+        let newer = rocm.path().join("lib/libamdhip64.so.6");
+        std::fs::create_dir(rocm.path().join("lib")).unwrap();
+        std::fs::write(&newer, "").unwrap();
+        let expected = ["libamdhip64.so.6".into(), newer, "libamdhip64.so.5".into()];
+        assert_eq!(super::candidates(rocm.path())[1..4], expected);
+    }
 }

@@ -6,7 +6,7 @@ mod diagnosis;
 mod library;
 
 use std::ffi::{CStr, c_char, c_int, c_uint};
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 pub(crate) use diagnosis::{has_hardware, variables};
 
@@ -19,6 +19,8 @@ use crate::{ErrorKind, Result, Target};
 
 functions!(Own {
     properties(properties: &mut Properties, device: c_int) = hipGetDeviceProperties;
+    attribute(value: &mut c_int, which: c_int, device: c_int) = hipDeviceGetAttribute;
+    forget_error() = hipGetLastError;
     current(device: &mut c_int) = hipGetDevice;
     make_current(device: c_int) = hipSetDevice;
     set_flags(flags: c_uint) = hipSetDeviceFlags;
@@ -27,6 +29,7 @@ functions!(Own {
 
 type ErrorName = unsafe extern "C" fn(c_int) -> *const c_char;
 
+const ATTRIBUTE_INTEGRATED: c_int = 16;
 const COPY_BY_ADDRESS: c_int = 4;
 const SCHEDULE_BLOCKING_SYNC: c_uint = 4;
 
@@ -43,18 +46,19 @@ pub(super) struct Properties {
     max_block: [u32; 3],
     _between: [u8; 100],
     target: [u8; 256],
-    integrated: u32,
-    _rest: [u8; 136],
+    /// It has a field `integrated`, which this call leaves as it was.
+    _rest: [u8; 140],
 }
 
 struct Hip {
     api: Arc<(Common, Own, ErrorName)>,
     device: c_int,
-    configured: Once,
+    /// Whether HIP has been told to sleep in its waits.
+    sleeps: bool,
 }
 
 pub(crate) fn devices() -> Result<Found> {
-    let library = library::open()?;
+    let (library, is_shared) = library::open()?;
     // SAFETY: this is AMD's library, and it stays open.
     let load = || unsafe {
         let error_name = *library.get(b"hipGetErrorName")?;
@@ -77,7 +81,13 @@ pub(crate) fn devices() -> Result<Found> {
     let runtime = (version as u32 / 10_000_000, version as u32 / 100_000 % 100);
     let mut found = Found::new();
     for device in 0..count {
-        let hip = Hip { api: api.clone(), device, configured: Once::new() };
+        let mut hip = Hip { api: api.clone(), device, sleeps: false };
+        // On HIP 7.2 this setting breaks the callbacks of every stream that exists already. So it is
+        // only made now, and only if no other library can have made a stream.
+        if !is_shared {
+            // SAFETY: the call takes a plain number.
+            hip.sleeps = hip.enter(|| unsafe { api.1.set_flags(SCHEDULE_BLOCKING_SYNC) }).is_ok();
+        }
         found.push((hip.describe(runtime)?, Box::new(Gpu(hip))));
     }
     Ok(found)
@@ -86,8 +96,13 @@ pub(crate) fn devices() -> Result<Found> {
 impl Hip {
     fn describe(&self, runtime: (u32, u32)) -> Result<Info> {
         let mut found: Properties = bytemuck::Zeroable::zeroed();
-        // SAFETY: the structure has the size that the call fills.
-        unsafe { self.api.1.properties(&mut found, self.device) }.map_err(|f| self.error(f))?;
+        let (own, mut integrated) = (&self.api.1, 0);
+        // SAFETY: the structure has the size that the call fills, and the other call writes a number.
+        let status = unsafe {
+            let status = own.properties(&mut found, self.device);
+            status.and_then(|()| own.attribute(&mut integrated, ATTRIBUTE_INTEGRATED, self.device))
+        };
+        status.map_err(|failure| self.error(failure))?;
         let (name, target) = (api::text(&found.name), api::text(&found.target));
         let unknown = || {
             let (device, variables) = (self.device, variables());
@@ -103,7 +118,7 @@ impl Hip {
             memory_bytes: found.memory_bytes,
             shared_bytes: found.shared_bytes as u32,
             max_block: found.max_block,
-            integrated: found.integrated != 0,
+            integrated: integrated != 0,
             runtime: Some(runtime),
         })
     }
@@ -134,11 +149,18 @@ impl Vendor for Hip {
             if theirs != self.device {
                 own.make_current(self.device)?;
             }
-            // Without this HIP spins in every wait. If it is refused, waits only cost more CPU.
-            self.configured.call_once(|| _ = own.set_flags(SCHEDULE_BLOCKING_SYNC));
             let status = calls();
+            // From HIP 7 on, an error stays the thread's last until it is read, and another library
+            // would take it for its own.
+            if status.is_err_and(|failure| failure.code != api::NOT_READY) {
+                _ = own.forget_error();
+            }
             if theirs == self.device { status } else { status.and(own.make_current(theirs)) }
         }
+    }
+
+    fn sleeps_in_waits(&self) -> bool {
+        self.sleeps
     }
 
     fn name_of(&self, code: c_int) -> String {

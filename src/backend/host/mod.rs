@@ -107,6 +107,11 @@ impl Driver for Host {
         unsafe { release::<Stream>(stream) }
     }
 
+    unsafe fn drain(&self, stream: Raw) -> Result<()> {
+        // SAFETY: the stream is live.
+        unsafe { get::<Stream>(stream) }.record()?.wait().map(drop)
+    }
+
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Result<()> {
         let copy = move || {
             // SAFETY: both ranges outlive the copy.

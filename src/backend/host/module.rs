@@ -33,7 +33,9 @@ impl Module {
         // used again. So each load spells the path in its own way.
         let serial = format!("{:b}", LOADS.fetch_add(1, Relaxed));
         let spelling = serial.replace('0', "/").replace('1', "./");
-        let path = format!("/proc/self/fd/{spelling}{}", file.as_raw_fd());
+        // A debugger opens the same path, and to it `self` would be itself.
+        let process = std::fs::read_link("/proc/self").map_err(cannot_load)?;
+        let path = format!("/proc/{}/fd/{spelling}{}", process.display(), file.as_raw_fd());
         // SAFETY: the caller vouches for the code.
         let library = unsafe { libloading::os::unix::Library::open(Some(path), libc::RTLD_NOW) };
         Ok(Module(library.map_err(cannot_load)?.into()))

@@ -14,6 +14,7 @@ cases![
     mangled_kernels_are_found_with_their_bounds,
     a_kernel_and_its_work_keep_the_module_loaded,
     unknown_names_and_bad_code_are_refused,
+    code_loads_from_any_address,
     warming_up_changes_no_result,
 ];
 
@@ -28,6 +29,12 @@ fn globals_are_read_and_written_between_launches(device: &Device) -> Outcome {
     assert_eq!((module.read_global("total")?, other.read_global("total")?), (210, 100));
     refused(module.read_global::<i64>("total"), Invalid, &["4 bytes", "8"]);
     refused(module.read_global::<i32>("sum"), NotFound, &["`sum`", "steps, total"]);
+    Ok(())
+}
+
+fn code_loads_from_any_address(device: &Device) -> Outcome {
+    let shifted = [&[0][..], &code(device, "globals")].concat();
+    assert_eq!(unsafe { device.load_bytes(&shifted[1..])? }.read_global::<i32>("total")?, 100);
     Ok(())
 }
 

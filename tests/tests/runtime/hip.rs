@@ -26,6 +26,20 @@ fn the_suite_passes_on_hip_6_3() {
 }
 
 #[test]
+fn the_suite_passes_on_hip_7_2() {
+    conforms(Runtime::Hip72, "7.2");
+}
+
+#[test]
+fn another_library_in_the_process_is_left_as_it_was() {
+    for (runtime, library) in
+        [(Runtime::Hip72, "libamdhip64.so.7"), (Runtime::Hip52, "libamdhip64.so.5")]
+    {
+        passes(runtime.run("examples/neighbour", "gfx90a").arg(library), &["undisturbed"]);
+    }
+}
+
+#[test]
 fn the_suite_fails_if_the_named_hardware_is_missing_and_else_skips_it() {
     fails(Runtime::Hip52.run("conformance", "").env("HIPKILN_BACKEND", "hip"), &["finds no GPU"]);
     passes(Runtime::Hip52.run("conformance", "").arg("hip::"), &["skipping hip", "ok. 0 passed"]);
@@ -129,6 +143,14 @@ fn devices_says_which_have_code() {
         found,
         json!([["hip", 64, null], ["hip", 64, "gfx90a:xnack-"], ["host", 64, "host"]])
     );
+}
+
+#[test]
+fn a_debugger_gets_past_the_loading_of_a_host_module() {
+    let mut gdb = command("timeout");
+    gdb.args(["-s", "KILL", "120", "gdb", "-nx", "-batch", "-ex", "run"]);
+    gdb.arg(mock::built().join("debug/saxpy")).env("HIPKILN_BACKEND", "host");
+    passes(&mut gdb, &["on host", "exited normally"]);
 }
 
 #[test]

@@ -13,6 +13,7 @@ use crate::{passes, saxpy};
 pub enum Runtime {
     Hip52,
     Hip63,
+    Hip72,
 }
 
 impl Runtime {
@@ -24,7 +25,11 @@ impl Runtime {
         let modules = std::fs::read_dir(folder.join("twins")).unwrap();
         let modules = modules.map(|entry| entry.unwrap().path().join("host.co"));
         let mut run = command("timeout");
-        run.arg("900").arg("env").arg(format!("LD_PRELOAD={}", folder.join("mock.so").display()));
+        let variable = if self == Runtime::Hip72 { "PRELOAD" } else { "LD_PRELOAD" };
+        run.arg("900").arg("env").arg(format!("{variable}={}", folder.join("mock.so").display()));
+        if self == Runtime::Hip72 {
+            run.arg(deps().join("newest/run"));
+        }
         run.arg(folder.join("debug").join(program)).env("MOCK_GPU", gpus);
         run.env("MOCK_GPU_TWINS", folder.join("twins.so")).env("MOCK_GPU_LOG", "/dev/null");
         run.env("MOCK_GPU_HOST_MODULES", std::env::join_paths(modules).unwrap());
@@ -52,7 +57,7 @@ pub fn built() -> PathBuf {
     static BUILT: OnceLock<()> = OnceLock::new();
     let (folder, mock) = (folder(), repo().join("tests/mock-gpu"));
     BUILT.get_or_init(|| {
-        let build = "build -p hipkiln-cli -p hipkiln-conformance -p saxpy --bins --example load";
+        let build = "build -p hipkiln-cli -p hipkiln-conformance -p saxpy --bins --example load --example neighbour";
         let targets = "gfx90a:xnack-;gfx1030;gfx11-generic";
         passes(cargo().args(build.split(' ')).env("HIPKILN_TARGETS", targets), &[]);
 
