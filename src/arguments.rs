@@ -6,7 +6,7 @@ use crate::backend::Raw;
 use crate::device::Context;
 use crate::error::fail;
 use crate::memory::Memory;
-use crate::queue::Access;
+use crate::uses::Access;
 use crate::{Buffer, Pod, Result, Slice, SliceMut};
 
 /// One argument of a kernel.

@@ -2,12 +2,16 @@
 
 use std::marker::PhantomData;
 
-use crate::backend::{Place, Raw};
+use crate::backend::Raw;
 use crate::memory::Memory;
+use crate::queue::Queue;
 use crate::slice::sliceable;
-use crate::{Device, Pod, Result, Slice, SliceMut};
+use crate::{Device, Pod, Result, Slice, SliceMut, Stream, lock};
 
-/// Elements in a device's memory. Dropping it waits for the work that uses it.
+/// Elements in a device's memory.
+///
+/// Dropping it never waits: its memory goes to the device's pool, and is used again only after the
+/// work that is queued on it. Only an imported buffer waits for that work when it is dropped.
 pub struct Buffer<T> {
     pub(crate) memory: Memory,
     len: usize,
@@ -16,26 +20,41 @@ pub struct Buffer<T> {
 
 sliceable!(Buffer);
 
-impl Device {
-    /// A buffer of `len` zeros.
+impl Stream {
+    /// A buffer of `len` zeros. Memory that this stream's earlier work used is taken first.
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let mut buffer = Buffer::new(Memory::new::<T>(self, Place::Device, len)?, len);
-        self.stream()?.fill(&mut buffer, T::zeroed())?;
+        // SAFETY: the fill comes before any read.
+        let mut buffer = unsafe { self.uninit(len)? };
+        self.fill(&mut buffer, T::zeroed())?;
         Ok(buffer)
     }
 
-    /// A buffer that holds a copy of `values`.
+    /// As [`Stream::zeros`], without the cost of the fill.
+    ///
+    /// # Safety
+    ///
+    /// Each element must be written before anything reads it.
+    pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        Ok(Buffer::new(Memory::pooled::<T>(self.device(), Some(&self.queue), len)?, len))
+    }
+}
+
+impl Device {
+    /// A buffer of `len` zeros, filled on the main stream.
+    pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        self.stream()?.zeros(len)
+    }
+
+    /// A buffer that holds a copy of `values`. It waits for that copy, and for no stream.
     pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
-        let len = values.len();
-        let mut buffer = Buffer::new(Memory::new::<T>(self, Place::Device, len)?, len);
-        self.stream()?.write(values, &mut buffer)?;
+        let buffer = Buffer::new(Memory::pooled::<T>(self, None, values.len())?, values.len());
+        let idle = lock(self.upload_queues()).pop();
+        let queue = idle.map_or_else(|| Queue::urgent(self.context()), Ok)?;
+        let from = Raw(values.as_ptr().cast_mut().cast());
+        // SAFETY: both ranges are that long, and no stream uses the new one.
+        unsafe { queue.copy_when_idle(from, buffer.memory.address, size_of_val(values))? };
+        lock(self.upload_queues()).push(queue);
         Ok(buffer)
-    }
-
-    /// A buffer whose elements must be written before they are read.
-    #[cfg(feature = "kernels")]
-    pub(crate) unsafe fn unwritten<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Ok(Buffer::new(Memory::new::<T>(self, Place::Device, len)?, len))
     }
 
     /// Wraps memory that another library allocated, and will free.
@@ -45,7 +64,7 @@ impl Device {
     /// `address` holds `len` initialised elements on this device until the buffer is dropped.
     /// Meanwhile, the other library's own use of them must not overlap work queued through hipkiln.
     pub unsafe fn import_buffer<T: Pod>(&self, address: *mut T, len: usize) -> Buffer<T> {
-        Buffer::new(Memory::foreign(self, Raw(address.cast())), len)
+        Buffer::new(Memory::imported(self, Raw(address.cast())), len)
     }
 }
 
@@ -63,6 +82,6 @@ impl<T: Pod> Buffer<T> {
 
     /// Its address on the device, which is null if it is empty. See [`crate::Stream::enqueue`].
     pub fn as_ptr(&self) -> *mut T {
-        self.memory.address.0.cast()
+        Slice::from(self).as_ptr().cast_mut()
     }
 }

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::fmt;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use crate::backend::{Driver, Info, cuda, hip, host};
 use crate::error::fail;
 use crate::module::Loaded;
+use crate::pool::Pool;
 use crate::queue::Queue;
-use crate::{Backend, Result, Target};
+use crate::{Backend, Result, Target, lock};
 
 /// A GPU, or the CPU. Clones are cheap, and any thread may use any device.
 ///
@@ -21,6 +22,11 @@ pub struct Device(Arc<Shared>);
 struct Shared {
     context: Arc<Context>,
     main_queue: OnceLock<Arc<Queue>>,
+    /// Every stream that the user has been given.
+    queues: Mutex<Vec<Weak<Queue>>>,
+    /// Idle streams, so that an upload need not wait behind other work.
+    upload_queues: Mutex<Vec<Arc<Queue>>>,
+    pool: Pool,
     /// By the library's identity and the module's name.
     modules: Mutex<HashMap<(usize, String), Arc<Loaded>>>,
 }
@@ -97,7 +103,9 @@ impl Device {
 
     fn new((info, driver): (Info, Box<dyn Driver>)) -> Device {
         let context = Arc::new(Context { info, driver, polls: false.into() });
-        Device(Arc::new(Shared { context, main_queue: OnceLock::new(), modules: Mutex::default() }))
+        let (main_queue, queues, upload_queues, modules) = Default::default();
+        let pool = Pool::new(&context);
+        Device(Arc::new(Shared { context, main_queue, queues, upload_queues, pool, modules }))
     }
 
     /// The back end that drives it.
@@ -157,8 +165,33 @@ impl Device {
         if let Some(queue) = self.0.main_queue.get() {
             return Ok(queue);
         }
-        let queue = Queue::new(self.context())?;
+        let queue = self.register(Queue::new(self.context(), None)?);
         Ok(self.0.main_queue.get_or_init(|| queue))
+    }
+
+    /// Adds a stream to [`Device::queues`].
+    pub(crate) fn register(&self, queue: Arc<Queue>) -> Arc<Queue> {
+        let mut queues = lock(&self.0.queues);
+        queues.push(Arc::downgrade(&queue));
+        queue
+    }
+
+    /// Takes an idle stream out of [`Device::queues`].
+    pub(crate) fn unregister(&self, queue: &Arc<Queue>) {
+        lock(&self.0.queues).retain(|known| known.as_ptr() != Arc::as_ptr(queue));
+    }
+
+    /// The streams on which the user may have queued work.
+    pub(crate) fn queues(&self) -> Vec<Arc<Queue>> {
+        lock(&self.0.queues).iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub(crate) fn upload_queues(&self) -> &Mutex<Vec<Arc<Queue>>> {
+        &self.0.upload_queues
+    }
+
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.0.pool
     }
 
     pub(crate) fn modules(&self) -> &Mutex<HashMap<(usize, String), Arc<Loaded>>> {

@@ -1,42 +1,76 @@
 //! Points in a stream, to wait for and to time.
 
 use std::fmt;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::Result;
 use crate::error::fail;
 use crate::queue::Mark;
+use crate::waiter::{self, Awaited};
+use crate::{Result, lock};
 
 /// A point in a stream, made by [`crate::Stream::record`].
-pub struct Event(pub(crate) Mark);
+///
+/// It can be awaited on any executor. Await `&mut event` to keep it for [`Event::since`].
+pub struct Event {
+    pub(crate) mark: Arc<Mark>,
+    /// Present once a task has had to wait for it.
+    awaited: Option<Arc<Mutex<Awaited>>>,
+}
 
 impl Event {
+    pub(crate) fn new(mark: Mark) -> Event {
+        Event { mark: Arc::new(mark), awaited: None }
+    }
+
     /// Whether the stream has reached it.
     pub fn is_done(&self) -> Result<bool> {
-        self.0.is_done()
+        self.mark.is_done()
     }
 
     /// Waits until the stream has reached it.
     pub fn synchronize(&self) -> Result<()> {
-        self.0.wait()
+        self.mark.wait()
     }
 
     /// Waits for both events, and gives the device's time between them: zero if `start` is later.
     pub fn since(&self, start: &Event) -> Result<Duration> {
-        let (ours, theirs) = (&self.0.queue.context, &start.0.queue.context);
+        let (ours, theirs) = (&self.mark.queue.context, &start.mark.queue.context);
         if ours != theirs {
             fail!(Invalid, "cannot time from an event of {theirs} to one of {ours}");
         }
         start.synchronize()?;
         self.synchronize()?;
         // SAFETY: both events are live, timed and done.
-        let seconds = unsafe { ours.driver.seconds_between(start.0.raw, self.0.raw)? };
+        let seconds = unsafe { ours.driver.seconds_between(start.mark.raw, self.mark.raw)? };
         Ok(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+    }
+}
+
+impl Future for Event {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Event>, task: &mut Context<'_>) -> Poll<Result<()>> {
+        if let Some(awaited) = &self.awaited {
+            match &mut *lock(awaited) {
+                Awaited::Done(outcome) => return Poll::Ready(outcome.clone()),
+                Awaited::Pending(waker) => waker.clone_from(task.waker()),
+            }
+        } else if self.is_done()? {
+            return Poll::Ready(Ok(()));
+        } else {
+            let awaited = Arc::new(Mutex::new(Awaited::Pending(task.waker().clone())));
+            waiter::watch(self.mark.clone(), awaited.clone())?;
+            self.awaited = Some(awaited);
+        }
+        Poll::Pending
     }
 }
 
 impl fmt::Debug for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Event on {}", self.0.queue.context)
+        write!(f, "Event on {}", self.mark.queue.context)
     }
 }

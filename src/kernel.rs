@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::backend::{Function, Launch};
 use crate::error::fail;
-use crate::queue::{Access, Queue};
+use crate::queue::Queue;
 use crate::{Arguments, Grid, Module, Result, Stream, arguments};
 
 /// A kernel on a device, ready to launch. It keeps its module loaded.
@@ -82,11 +82,11 @@ impl Kernel {
                 return Ok(());
             }
             let memories = passed.iter().filter_map(|passed| passed.memory);
-            let used = memories.map(|(memory, access)| (&memory.uses, access));
+            let used = memories.map(|(memory, access)| (&memory.block, access));
             let launch = Launch { function: self.function.raw, shape, values, layout };
             // SAFETY: the launch was checked, and the module and the buffers wait for it.
-            queue.submit(used.chain([(&self.module.loaded.uses, Access::Read)]), || unsafe {
-                context.driver.launch(queue.raw, &launch)
+            queue.submit(used, std::slice::from_ref(&self.module.loaded), || unsafe {
+                queue.launch(&launch)
             })
         });
         result.map_err(|error| error.about(format_args!("cannot launch {}", self.name())))

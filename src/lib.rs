@@ -24,6 +24,7 @@ mod choice;
 mod device;
 mod error;
 mod event;
+mod graph;
 mod grid;
 mod kernel;
 #[cfg(feature = "kernels")]
@@ -32,9 +33,12 @@ mod library;
 mod memory;
 mod module;
 mod pinned;
+mod pool;
 mod queue;
 mod slice;
 mod stream;
+mod uses;
+mod waiter;
 mod warm_up;
 
 pub use arguments::{Argument, Arguments};
@@ -44,6 +48,7 @@ pub use bytemuck::Pod;
 pub use device::{Device, HostOptions, Wait};
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
+pub use graph::Graph;
 pub use grid::Grid;
 pub use hipkiln_object::Target;
 pub use kernel::Kernel;

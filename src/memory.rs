@@ -1,41 +1,127 @@
-//! Untyped memory, and ranges of it.
+//! Untyped memory.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::backend::{Place, Raw};
 use crate::device::Context;
 use crate::error::fail;
-use crate::queue::{Access, Uses};
+use crate::pool::Spare;
+use crate::queue::Queue;
+use crate::uses::{Access, Uses};
 use crate::{Device, Result};
 
-/// An allocation, freed once the work that uses it is done.
+/// A buffer's hold on its block, which graphs may hold too.
 pub struct Memory {
+    pub(crate) block: Arc<Block>,
+}
+
+/// An allocation, and the work that uses it.
+pub struct Block {
     pub(crate) device: Device,
     pub(crate) address: Raw,
     pub(crate) uses: Uses,
-    /// `None` if there is nothing of ours to free.
-    place: Option<Place>,
+    pub(crate) source: Source,
+    /// Whether the user has had its address, and so may have queued work that we do not know of.
+    exposed: AtomicBool,
+}
+
+/// Where a block came from, and so what becomes of it.
+pub(crate) enum Source {
+    /// It has no bytes.
+    Nothing,
+    Pool {
+        bytes: usize,
+    },
+    Pinned,
+    Imported {
+        is_gone: AtomicBool,
+    },
 }
 
 impl Memory {
-    /// Uninitialised room for `len` elements.
-    pub(crate) fn new<T>(device: &Device, place: Place, len: usize) -> Result<Memory> {
-        const { assert!(align_of::<T>() <= 256, "drivers align memory to 256 bytes") };
-        let bytes = len as u128 * size_of::<T>() as u128;
-        let subject = || format!("cannot allocate {bytes} bytes on {device}");
-        if bytes > isize::MAX as u128 {
-            fail!(OutOfMemory, "{}: no memory is that large", subject());
-        }
-        let mut memory = Memory::foreign(device, Raw::NULL);
-        if bytes > 0 {
-            let address = device.context().driver.allocate(place, bytes as usize);
-            memory.address = address.map_err(|error| error.about(subject()))?;
-            memory.place = Some(place);
-        }
-        Ok(memory)
+    /// Uninitialised room for `len` elements on the device. Work on `queue` may still be using it,
+    /// but no other.
+    pub(crate) fn pooled<T>(
+        device: &Device,
+        queue: Option<&Arc<Queue>>,
+        len: usize,
+    ) -> Result<Memory> {
+        Memory::sized::<T>(device, len, |bytes| {
+            match queue.and_then(|queue| queue.capture.as_ref()) {
+                Some(capture) => capture.allocate(bytes, || {
+                    let Spare { address, bytes, .. } = device.pool().take(None, bytes)?;
+                    Ok(Block::new(device, address, Uses::default(), Source::Pool { bytes }))
+                }),
+                None => {
+                    let Spare { address, bytes, uses } = device.pool().take(queue, bytes)?;
+                    Ok(Block::new(device, address, uses, Source::Pool { bytes }))
+                }
+            }
+        })
+    }
+
+    /// Uninitialised, page-locked room for `len` elements on the host.
+    pub(crate) fn pinned<T>(device: &Device, len: usize) -> Result<Memory> {
+        Memory::sized::<T>(device, len, |bytes| {
+            let address = device.context().driver.allocate(Place::Pinned, bytes)?;
+            Ok(Block::new(device, address, Uses::default(), Source::Pinned))
+        })
     }
 
     /// Memory that someone else frees.
-    pub(crate) fn foreign(device: &Device, address: Raw) -> Memory {
-        Memory { device: device.clone(), address, uses: Uses::default(), place: None }
+    pub(crate) fn imported(device: &Device, address: Raw) -> Memory {
+        let source = Source::Imported { is_gone: false.into() };
+        Memory { block: Block::new(device, address, Uses::default(), source) }
+    }
+
+    fn sized<T>(
+        device: &Device,
+        len: usize,
+        allocate: impl FnOnce(usize) -> Result<Arc<Block>>,
+    ) -> Result<Memory> {
+        const { assert!(align_of::<T>() <= 256, "drivers align memory to 256 bytes") };
+        let bytes = len as u128 * size_of::<T>() as u128;
+        let subject = || format!("cannot allocate {bytes} bytes on {device}");
+        if bytes > isize::MAX as u128 / 2 {
+            fail!(OutOfMemory, "{}: no memory is that large", subject());
+        }
+        let block = match bytes {
+            0 => Block::new(device, Raw::NULL, Uses::default(), Source::Nothing),
+            _ => allocate(bytes as usize).map_err(|error| error.about(subject()))?,
+        };
+        Ok(Memory { block })
+    }
+}
+
+impl Deref for Memory {
+    type Target = Block;
+
+    fn deref(&self) -> &Block {
+        &self.block
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // Its owner may free it next, whatever graph still holds the block.
+        if let Source::Imported { is_gone } = &self.source {
+            is_gone.store(true, Relaxed);
+            _ = self.uses.wait(Access::Write);
+        }
+    }
+}
+
+impl Block {
+    fn new(device: &Device, address: Raw, uses: Uses, source: Source) -> Arc<Block> {
+        Arc::new(Block { device: device.clone(), address, uses, source, exposed: false.into() })
+    }
+
+    /// Notes that the user has an address in it.
+    pub(crate) fn expose(&self) {
+        self.exposed.store(true, Relaxed);
     }
 
     /// Refuses to be used on another device.
@@ -48,12 +134,22 @@ impl Memory {
     }
 }
 
-impl Drop for Memory {
+impl Drop for Block {
     fn drop(&mut self) {
-        // After a failed wait the work may still be running, and a leak is the safe choice.
-        if let (Ok(()), Some(place)) = (self.uses.wait(Access::Write), self.place) {
-            // SAFETY: this driver allocated it in this place, and nothing uses it any more.
-            _ = unsafe { self.device.context().driver.free(place, self.address) };
+        match self.source {
+            Source::Pool { bytes } => {
+                let mut uses = std::mem::take(&mut self.uses);
+                if *self.exposed.get_mut() {
+                    self.device.queues().iter().for_each(|queue| uses.assume_read(queue));
+                }
+                self.device.pool().put(Spare { address: self.address, bytes, uses });
+            }
+            // After a failed wait the work may still be running, and a leak is the safe choice.
+            Source::Pinned if self.uses.wait(Access::Write).is_ok() => {
+                // SAFETY: this driver pinned it, and nothing uses it any more.
+                _ = unsafe { self.device.context().driver.free(Place::Pinned, self.address) };
+            }
+            _ => {}
         }
     }
 }

@@ -10,7 +10,7 @@ use hipkiln_object::bundle::{self, Bundle};
 use crate::backend::{Function, Raw};
 use crate::device::Context;
 use crate::error::{fail, list};
-use crate::queue::{Access, Uses};
+use crate::uses::{Access, Uses};
 use crate::{Device, Error, ErrorKind, Kernel, Library, Pod, Result, Target, lock};
 
 /// The code of one source on one device. Clones share it.

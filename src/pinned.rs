@@ -3,10 +3,9 @@
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
-use crate::backend::Place;
 use crate::memory::Memory;
-use crate::queue::Access;
 use crate::slice::sliceable;
+use crate::uses::Access;
 use crate::{Device, Pod, Result, Slice, SliceMut};
 
 /// Page-locked elements on the host, for [`crate::Stream::copy`].
@@ -23,7 +22,7 @@ sliceable!(Pinned);
 impl Device {
     /// Pinned memory of `len` zeros, for copies to and from this device.
     pub fn pinned<T: Pod>(&self, len: usize) -> Result<Pinned<T>> {
-        let memory = Memory::new::<T>(self, Place::Pinned, len)?;
+        let memory = Memory::pinned::<T>(self, len)?;
         let pinned = Pinned { memory, len, element: PhantomData };
         // SAFETY: the memory is new, and has room for `len` elements.
         unsafe { pinned.elements().cast::<T>().write_bytes(0, len) };

@@ -1,21 +1,28 @@
-//! What keeps queued work safe: resources remember which streams use them, and since when.
-//!
-//! A stream's time is cut into *epochs* by the events recorded on it, and none is recorded until
-//! someone has to wait. So a launch that repeats a use within an epoch takes no lock.
+//! A driver's streams and events. All work reaches a driver through a [`Queue`].
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::{Arc, Mutex};
 
-use crate::backend::Raw;
+use crate::backend::{Driver, Launch, Pattern, Raw};
 use crate::device::Context;
-use crate::{Result, lock};
+use crate::error::fail;
+use crate::graph::Capture;
+use crate::memory::Block;
+use crate::module::Loaded;
+use crate::uses::Access;
+use crate::waiter::Waiters;
+use crate::{Backend, Result, lock};
 
 /// A driver's stream.
 pub(crate) struct Queue {
     pub context: Arc<Context>,
     pub raw: Raw,
-    owned: bool,
+    /// For another library's stream: whether it has been given back, and so may be gone.
+    given_back: Option<Mutex<bool>>,
+    /// Present if the work does not run, but becomes a graph.
+    pub capture: Option<Capture>,
+    pub waiters: Waiters,
     /// Work belongs to the epoch that is current just after it is queued.
     epoch: AtomicU64,
     /// The work of the epochs up to this one is known to be done.
@@ -29,44 +36,166 @@ fn new_epoch() -> u64 {
 }
 
 impl Queue {
-    pub fn new(context: &Arc<Context>) -> Result<Arc<Queue>> {
-        Ok(Queue::from_raw(context, context.driver.new_stream()?, true))
+    pub fn new(context: &Arc<Context>, capture: Option<Capture>) -> Result<Arc<Queue>> {
+        Ok(Queue::with(context, context.driver.new_stream(false)?, None, capture))
     }
 
-    pub fn from_raw(context: &Arc<Context>, raw: Raw, owned: bool) -> Arc<Queue> {
-        let context = context.clone();
-        Arc::new(Queue { context, raw, owned, epoch: new_epoch().into(), done: 0.into() })
+    /// A stream that does not wait behind those of the user.
+    pub fn urgent(context: &Arc<Context>) -> Result<Arc<Queue>> {
+        Ok(Queue::with(context, context.driver.new_stream(true)?, None, None))
     }
 
-    /// Orders the stream after others that use `resources`, runs `work`, and notes the new uses.
+    pub fn imported(context: &Arc<Context>, raw: Raw) -> Arc<Queue> {
+        Queue::with(context, raw, Some(false.into()), None)
+    }
+
+    fn with(
+        context: &Arc<Context>,
+        raw: Raw,
+        given_back: Option<Mutex<bool>>,
+        capture: Option<Capture>,
+    ) -> Arc<Queue> {
+        let (context, waiters, epoch) = (context.clone(), Waiters::default(), new_epoch().into());
+        Arc::new(Queue { context, raw, given_back, capture, waiters, epoch, done: 0.into() })
+    }
+
+    /// Stops all use of another library's stream, which the pool's memory may still remember.
+    pub fn give_back(&self) {
+        if let Some(given_back) = &self.given_back {
+            *lock(given_back) = true;
+        }
+    }
+
+    #[inline]
+    pub fn epoch(&self) -> u64 {
+        self.epoch.load(Acquire)
+    }
+
+    /// Whether the work of this epoch is known to be done. It does not ask the driver.
+    pub fn has_finished(&self, epoch: u64) -> bool {
+        epoch <= self.done.load(Acquire)
+    }
+
+    /// Orders the stream after others that use the memory, runs `work`, and notes the new uses.
     #[inline]
     pub fn submit<'a, R>(
         self: &Arc<Queue>,
-        resources: impl Iterator<Item = (&'a Uses, Access)> + Clone,
+        blocks: impl Iterator<Item = (&'a Arc<Block>, Access)> + Clone,
+        modules: &[Arc<Loaded>],
         work: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        for (uses, access) in resources.clone() {
-            uses.order(self, access)?;
+        if let Some(capture) = &self.capture {
+            capture.keep(blocks, modules);
+            return work();
+        }
+        let modules = modules.iter().map(|module| (&module.uses, Access::Read));
+        let all = blocks.map(|(block, access)| (&block.uses, access)).chain(modules);
+        for (uses, access) in all.clone() {
+            uses.claim(self, access)?;
         }
         // Work that fails may still have queued a part of itself.
-        let result = work();
-        let epoch = self.epoch.load(Acquire);
-        resources.for_each(|(uses, access)| uses.note(self, epoch, access));
+        let mut result = work();
+        for (uses, access) in all {
+            if let Err(error) = uses.claim(self, access) {
+                result = result.and(Err(error));
+            }
+        }
         result
+    }
+
+    /// Makes a call of the driver now, or at each launch of a graph that hipkiln replays itself.
+    fn call(
+        &self,
+        call: impl Fn(&dyn Driver, Raw) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        match self.capture.as_ref().and_then(Capture::calls) {
+            Some(calls) => lock(calls).push(Box::new(call)),
+            None => call(&*self.context.driver, self.raw)?,
+        }
+        Ok(())
+    }
+
+    /// The launch must have been checked, and be made within [`Queue::submit`].
+    #[inline]
+    pub unsafe fn launch(&self, launch: &Launch) -> Result<()> {
+        if self.capture.is_none() {
+            // SAFETY: the stream is live, and the module and the memory wait for the kernel.
+            return unsafe { self.context.driver.launch(self.raw, launch) };
+        }
+        // SAFETY: each value has the size that the layout gives it.
+        let saved = unsafe { launch.save() };
+        // SAFETY: the graph keeps the module and the memory.
+        self.call(move |driver, stream| saved.with(|it| unsafe { driver.launch(stream, it) }))
+    }
+
+    /// The range must outlive the fill.
+    pub unsafe fn fill(&self, to: Raw, bytes: usize, pattern: Pattern) -> Result<()> {
+        // SAFETY: the stream is live, and the caller keeps the range.
+        self.call(move |driver, stream| unsafe { driver.fill(stream, to, bytes, pattern) })
+    }
+
+    /// Both ranges must outlive the copy.
+    pub unsafe fn copy(&self, from: Raw, to: Raw, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: the stream is live, and the caller keeps the ranges.
+        self.call(move |driver, stream| unsafe { driver.copy(stream, from, to, bytes) })
+    }
+
+    /// Copies, and waits for that. Both ranges must outlive this call.
+    pub unsafe fn copy_now(self: &Arc<Queue>, from: Raw, to: Raw, bytes: usize) -> Result<()> {
+        // A driver would wait for the stream inside the copy, and spin while it does.
+        if self.context.info.backend != Backend::Host {
+            self.synchronize()?;
+        }
+        // SAFETY: the contract is the same.
+        unsafe { self.copy_when_idle(from, to, bytes) }
+    }
+
+    /// As [`Queue::copy_now`], for a stream that is known to have no work.
+    pub unsafe fn copy_when_idle(
+        self: &Arc<Queue>,
+        from: Raw,
+        to: Raw,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the wait below ends the copy.
+        unsafe { self.copy(from, to, bytes)? };
+        // The copy must end before the caller's memory does, even if no event can be made for it.
+        // SAFETY: the stream is live.
+        self.synchronize().inspect_err(|_| _ = unsafe { self.context.driver.drain(self.raw) })
+    }
+
+    pub fn check_runs(&self) -> Result<()> {
+        if self.capture.is_some() {
+            fail!(
+                Invalid,
+                "a stream that is being captured runs nothing, so it cannot wait, have events or \
+                 copy ordinary memory: do that outside the capture, or copy pinned memory"
+            );
+        }
+        Ok(())
     }
 
     /// Marks the end of the work so far.
     pub fn mark(self: &Arc<Queue>, timed: bool) -> Result<Mark> {
+        self.check_runs()?;
+        let given_back = self.given_back.as_ref().map(lock);
+        if given_back.as_deref() == Some(&true) {
+            fail!(Driver, "an imported stream was dropped before its work was seen to end");
+        }
         // Another thread may have begun a still later epoch, which this mark does not end.
         let next = new_epoch();
         let epoch = self.epoch.fetch_max(next, AcqRel).min(next - 1);
-        // SAFETY: the stream lives as long as this queue.
+        // SAFETY: the stream lives as long as this queue, or until it is given back.
         let raw = unsafe { self.context.driver.record(self.raw, timed)? };
         Ok(Mark { queue: self.clone(), epoch, raw })
     }
 
     /// Later work waits for `mark`, which must be of the same back end.
     pub fn order_after(&self, mark: &Mark) -> Result<()> {
+        self.check_runs()?;
         // SAFETY: both handles are live.
         unsafe { self.context.driver.order_after(self.raw, mark.raw) }
     }
@@ -78,7 +207,7 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if self.owned {
+        if self.given_back.is_none() {
             // SAFETY: nothing else holds the stream, and drivers let it finish its work.
             _ = unsafe { self.context.driver.drop_stream(self.raw) };
         }
@@ -89,7 +218,8 @@ impl Drop for Queue {
 pub(crate) struct Mark {
     pub queue: Arc<Queue>,
     pub raw: Raw,
-    epoch: u64,
+    /// The last epoch that it ends.
+    pub epoch: u64,
 }
 
 impl Mark {
@@ -102,16 +232,21 @@ impl Mark {
         Ok(done)
     }
 
+    /// Waits in the way that the user has chosen for the device.
     pub fn wait(&self) -> Result<()> {
-        if self.queue.context.polls.load(Relaxed) {
-            while !self.is_done()? {
-                std::thread::yield_now();
-            }
-        } else {
-            // SAFETY: the event lives as long as this mark.
-            unsafe { self.queue.context.driver.sleep_until(self.raw)? };
-            self.queue.done.fetch_max(self.epoch, AcqRel);
+        if !self.queue.context.polls.load(Relaxed) {
+            return self.sleep();
         }
+        while !self.is_done()? {
+            std::thread::yield_now();
+        }
+        Ok(())
+    }
+
+    pub fn sleep(&self) -> Result<()> {
+        // SAFETY: the event lives as long as this mark.
+        unsafe { self.queue.context.driver.sleep_until(self.raw)? };
+        self.queue.done.fetch_max(self.epoch, AcqRel);
         Ok(())
     }
 }
@@ -120,90 +255,5 @@ impl Drop for Mark {
     fn drop(&mut self) {
         // SAFETY: nothing else holds the event.
         _ = unsafe { self.queue.context.driver.drop_event(self.raw) };
-    }
-}
-
-/// Reads may overlap each other. A write overlaps nothing.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Read,
-    Write,
-}
-
-/// The work that may still use a resource: for each stream, its last use and its last write.
-#[derive(Default)]
-pub(crate) struct Uses {
-    all: Mutex<Vec<Use>>,
-    /// The latest use: its epoch, doubled, and one more for a write.
-    latest: AtomicU64,
-}
-
-struct Use {
-    queue: Arc<Queue>,
-    last: u64,
-    last_write: u64,
-}
-
-impl Use {
-    /// Whether it may still be running, and `access` may not overlap it.
-    fn blocks(&self, access: Access) -> bool {
-        let epoch = if access == Access::Write { self.last } else { self.last_write };
-        epoch > self.queue.done.load(Acquire)
-    }
-}
-
-impl Uses {
-    /// Waits until the calling thread may access the resource.
-    pub fn wait(&self, access: Access) -> Result<()> {
-        let uses = lock(&self.all);
-        let blocking = uses.iter().filter(|found| found.blocks(access));
-        let queues: Vec<_> = blocking.map(|found| found.queue.clone()).collect();
-        drop(uses);
-        queues.iter().try_for_each(Queue::synchronize)
-    }
-
-    /// Makes `queue` wait for the uses on other streams that `access` may not overlap.
-    #[inline]
-    pub fn order(&self, queue: &Arc<Queue>, access: Access) -> Result<()> {
-        if self.repeats(queue.epoch.load(Acquire), access) {
-            return Ok(());
-        }
-        let uses = lock(&self.all);
-        let is_ours = |found: &Use| Arc::ptr_eq(&found.queue, queue);
-        // A write clears the list, so a stream that is on it already comes after the last write.
-        if access == Access::Read && uses.iter().any(is_ours) {
-            return Ok(());
-        }
-        let mut blocking = uses.iter().filter(|found| !is_ours(found) && found.blocks(access));
-        blocking.try_for_each(|found| queue.order_after(&found.queue.mark(false)?))
-    }
-
-    #[inline]
-    fn note(&self, queue: &Arc<Queue>, epoch: u64, access: Access) {
-        if self.repeats(epoch, access) {
-            return;
-        }
-        let mut uses = lock(&self.all);
-        self.latest.store(epoch * 2 + u64::from(access == Access::Write), Release);
-        let is_ours = |found: &Use| Arc::ptr_eq(&found.queue, queue);
-        // A write comes after all other uses, so waiting for it covers them.
-        uses.retain(|found| {
-            is_ours(found) || access == Access::Read && found.blocks(Access::Write)
-        });
-        let last_write = if access == Access::Write { epoch } else { 0 };
-        match uses.iter_mut().find(|found| is_ours(found)) {
-            Some(ours) => {
-                ours.last = ours.last.max(epoch);
-                ours.last_write = ours.last_write.max(last_write);
-            }
-            None => uses.push(Use { queue: queue.clone(), last: epoch, last_write }),
-        }
-    }
-
-    /// Whether the latest use already covers this one.
-    #[inline]
-    fn repeats(&self, epoch: u64, access: Access) -> bool {
-        let latest = self.latest.load(Acquire);
-        latest == epoch * 2 + 1 || latest == epoch * 2 && access == Access::Read
     }
 }

@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
-use crate::Result;
 use crate::backend::Raw;
 use crate::error::fail;
 use crate::memory::Memory;
+use crate::{Pod, Result};
 
 /// Elements that queued work may read. A `&Buffer` or `&Pinned` converts into one.
 #[derive(Clone, Copy)]
@@ -38,6 +38,7 @@ impl<'a, T> Slice<'a, T> {
 
     /// The address of the first element on the device.
     pub fn as_ptr(&self) -> *const T {
+        self.memory.expose();
         self.address.0.cast()
     }
 
@@ -60,12 +61,25 @@ impl<'a, T> Slice<'a, T> {
         Ok(Slice { address, len: (end - start) as usize, ..*self })
     }
 
+    /// The same bytes as elements of another type. They must be aligned for it, and fill whole ones.
+    pub fn cast<U: Pod>(&self) -> Result<Slice<'a, U>> {
+        let (bytes, size, name) = (self.bytes(), size_of::<U>(), std::any::type_name::<U>());
+        if bytes.checked_rem(size) != Some(0) {
+            fail!(Invalid, "{bytes} bytes are no whole number of {name}, which has {size}");
+        }
+        if self.address.0.addr() % align_of::<U>() != 0 {
+            fail!(Invalid, "a slice of {name} must start on a multiple of {}", align_of::<U>());
+        }
+        let Slice { memory, address, .. } = *self;
+        Ok(Slice { memory, address, len: bytes / size, element: PhantomData })
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.len * size_of::<T>()
     }
 }
 
-impl<T> SliceMut<'_, T> {
+impl<'a, T> SliceMut<'a, T> {
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.0.len
@@ -78,12 +92,22 @@ impl<T> SliceMut<'_, T> {
 
     /// The address of the first element on the device.
     pub fn as_mut_ptr(&mut self) -> *mut T {
-        self.0.address.0.cast()
+        self.0.as_ptr().cast_mut()
     }
 
     /// A part of it. A range that does not fit is an error.
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<SliceMut<'_, T>> {
         self.0.slice(range).map(SliceMut)
+    }
+
+    /// The elements before `middle`, and the rest. A place beyond the end is an error.
+    pub fn split_at_mut(self, middle: usize) -> Result<(SliceMut<'a, T>, SliceMut<'a, T>)> {
+        Ok((SliceMut(self.0.slice(..middle)?), SliceMut(self.0.slice(middle..)?)))
+    }
+
+    /// As [`Slice::cast`].
+    pub fn cast<U: Pod>(self) -> Result<SliceMut<'a, U>> {
+        self.0.cast().map(SliceMut)
     }
 }
 
@@ -117,6 +141,14 @@ macro_rules! sliceable {
                 range: impl std::ops::RangeBounds<usize>,
             ) -> Result<SliceMut<'_, T>> {
                 self.slice(range).map(SliceMut)
+            }
+
+            /// The elements before `middle`, and the rest. A place beyond the end is an error.
+            pub fn split_at_mut(
+                &mut self,
+                middle: usize,
+            ) -> Result<(SliceMut<'_, T>, SliceMut<'_, T>)> {
+                SliceMut::from(self).split_at_mut(middle)
             }
         }
 

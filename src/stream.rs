@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use crate::backend::{Pattern, Raw};
 use crate::error::fail;
-use crate::memory::Memory;
-use crate::queue::{Access, Queue};
+use crate::memory::{Memory, Source};
+use crate::queue::Queue;
+use crate::uses::Access;
 use crate::{Arguments, Backend, Device, Event, Pod, Result, Slice, SliceMut};
 
 /// Work that runs in order, and beside the work of other streams.
@@ -17,18 +18,20 @@ use crate::{Arguments, Backend, Device, Event, Pod, Result, Slice, SliceMut};
 /// the other stream has queued so far. Dropping any but a device's main stream waits for it.
 pub struct Stream {
     pub(crate) queue: Arc<Queue>,
-    is_main: bool,
+    device: Device,
+    /// Whether the stream ends with this value.
+    is_owner: bool,
 }
 
 impl Device {
     /// The main stream, which calls that name no stream use.
     pub fn stream(&self) -> Result<Stream> {
-        Ok(Stream { queue: self.main_queue()?.clone(), is_main: true })
+        Ok(Stream::borrowed(self, self.main_queue()?.clone()))
     }
 
     /// A further stream.
     pub fn new_stream(&self) -> Result<Stream> {
-        Ok(Stream { queue: Queue::new(self.context())?, is_main: false })
+        Ok(Stream::owning(self, Queue::new(self.context(), None)?))
     }
 
     /// Wraps a `hipStream_t` or `CUstream` that another library made, and will destroy.
@@ -41,12 +44,27 @@ impl Device {
         if self.backend() == Backend::Host {
             fail!(Invalid, "the host has no streams but hipkiln's own");
         }
-        Ok(Stream { queue: Queue::from_raw(self.context(), Raw(raw), false), is_main: false })
+        Ok(Stream::owning(self, Queue::imported(self.context(), Raw(raw))))
     }
 }
 
 impl Stream {
+    fn owning(device: &Device, queue: Arc<Queue>) -> Stream {
+        Stream { queue: device.register(queue), device: device.clone(), is_owner: true }
+    }
+
+    pub(crate) fn borrowed(device: &Device, queue: Arc<Queue>) -> Stream {
+        Stream { queue, device: device.clone(), is_owner: false }
+    }
+
+    /// The device that it belongs to.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
     /// Queues a copy between buffers and pinned memory, in any direction.
+    ///
+    /// One of the two may be a buffer on another GPU of the same back end.
     pub fn copy<'a, T: Pod>(
         &self,
         from: impl Into<Slice<'a, T>>,
@@ -54,8 +72,17 @@ impl Stream {
     ) -> Result<()> {
         let (from, SliceMut(to)) = (from.into(), to.into());
         check_lengths(from.len(), to.len())?;
-        // SAFETY: both ranges are that long, and their owners wait for the copy.
-        self.submit(&[(from.memory, Access::Read), (to.memory, Access::Write)], || unsafe {
+        let (ours, other) =
+            if from.memory.device == self.device { (&from, &to) } else { (&to, &from) };
+        ours.memory.check_on(&self.queue.context)?;
+        let is_peer = other.memory.device.backend() == self.device.backend()
+            && !matches!(other.memory.source, Source::Pinned);
+        if !is_peer {
+            other.memory.check_on(&self.queue.context)?;
+        }
+        let used = [(&from.memory.block, Access::Read), (&to.memory.block, Access::Write)];
+        // SAFETY: both ranges are that long, and outlive the copy.
+        self.queue.submit(used.into_iter(), &[], || unsafe {
             self.queue.copy(from.address, to.address, to.bytes())
         })
     }
@@ -82,45 +109,48 @@ impl Stream {
     /// Sets every element to `value`.
     ///
     /// This only queues the work if the range starts on a multiple of 8 bytes and `value`
-    /// repeats one byte or one 32-bit word. Otherwise it first waits for the stream.
+    /// repeats one byte or one 32-bit word. Otherwise it first uploads a sample.
     pub fn fill<'a, T: Pod>(&self, to: impl Into<SliceMut<'a, T>>, value: T) -> Result<()> {
         let SliceMut(to) = to.into();
         let (queue, start, bytes) = (&self.queue, to.address, to.bytes());
-        let fill = || match pattern(bytemuck::bytes_of(&value)) {
-            _ if bytes == 0 => Ok(()),
+        match pattern(bytemuck::bytes_of(&value)) {
+            _ if bytes == 0 => to.memory.check_on(&queue.context),
             // HIP 5.2 overruns a short fill that starts between multiples of 8.
-            // SAFETY: the range's owner waits for the fill.
-            Some(pattern) if start.0.addr() % 8 == 0 => unsafe {
-                queue.context.driver.fill(queue.raw, start, bytes, pattern)
-            },
-            _ => {
-                let seed = vec![value; to.len().min((64usize << 10).div_ceil(size_of::<T>()))];
-                let mut done = size_of_val(&*seed);
-                // SAFETY: the seed outlives its copy, and is no longer than the range.
-                unsafe { queue.copy_now(Raw(seed.as_ptr().cast_mut().cast()), start, done)? };
-                while done < bytes {
-                    // SAFETY: this doubles the filled part, within the range.
-                    unsafe { queue.copy(start, start.offset(done), done.min(bytes - done))? };
-                    done *= 2;
-                }
-                Ok(())
+            Some(pattern) if start.0.addr() % 8 == 0 => {
+                // SAFETY: the range outlives the fill.
+                self.submit(&[(to.memory, Access::Write)], || unsafe {
+                    queue.fill(start, bytes, pattern)
+                })
             }
-        };
-        self.submit(&[(to.memory, Access::Write)], fill)
+            _ => {
+                let sample = vec![value; to.len().min((64usize << 10).div_ceil(size_of::<T>()))];
+                let (mut done, sample) = (size_of_val(&*sample), self.device.upload(&sample)?);
+                self.submit(&[(&sample.memory, Access::Read), (to.memory, Access::Write)], || {
+                    // SAFETY: the sample is no longer than the range, and both outlive the copy.
+                    unsafe { queue.copy(sample.memory.address, start, done)? };
+                    while done < bytes {
+                        // SAFETY: this doubles the filled part, within the range.
+                        unsafe { queue.copy(start, start.offset(done), done.min(bytes - done))? };
+                        done *= 2;
+                    }
+                    Ok(())
+                })
+            }
+        }
     }
 
     /// An event that is done when all that is now on this stream is.
     pub fn record(&self) -> Result<Event> {
-        self.queue.mark(true).map(Event)
+        self.queue.mark(true).map(Event::new)
     }
 
     /// Makes later work on this stream wait for `event`. The calling thread goes on.
     pub fn wait_for(&self, event: &Event) -> Result<()> {
-        let (ours, theirs) = (&self.queue.context, &event.0.queue.context);
+        let (ours, theirs) = (&self.queue.context, &event.mark.queue.context);
         if ours.info.backend != theirs.info.backend {
             fail!(Invalid, "a stream of {ours} cannot wait for an event of {theirs}");
         }
-        self.queue.order_after(&event.0)
+        self.queue.order_after(&event.mark)
     }
 
     /// Waits until all that is now on this stream is done.
@@ -142,6 +172,9 @@ impl Stream {
         buffers: impl Arguments,
         work: impl FnOnce(*mut c_void) -> R,
     ) -> Result<R> {
+        if self.queue.capture.as_ref().is_some_and(|capture| capture.calls().is_some()) {
+            fail!(Invalid, "{} cannot capture another library's calls", self.device);
+        }
         let (mut work, mut result) = (Some(work), None);
         let mut run = || {
             result =
@@ -156,44 +189,16 @@ impl Stream {
         queued.map(|()| result.expect("the driver ran the work"))
     }
 
-    /// Orders the stream for work that will be done, and so needs no noting, when its call returns.
+    /// Orders the stream for work that will be done when its call returns.
     fn order(&self, memory: &Memory, access: Access) -> Result<()> {
         memory.check_on(&self.queue.context)?;
-        memory.uses.order(&self.queue, access)
+        self.queue.check_runs()?;
+        memory.uses.claim(&self.queue, access)
     }
 
     fn submit<R>(&self, used: &[(&Memory, Access)], work: impl FnOnce() -> Result<R>) -> Result<R> {
         used.iter().try_for_each(|(memory, _)| memory.check_on(&self.queue.context))?;
-        self.queue.submit(used.iter().map(|&(memory, access)| (&memory.uses, access)), work)
-    }
-}
-
-impl Queue {
-    /// Both ranges must outlive the copy.
-    unsafe fn copy(&self, from: Raw, to: Raw, bytes: usize) -> Result<()> {
-        if bytes == 0 {
-            return Ok(());
-        }
-        // SAFETY: the stream is live, and the caller keeps the ranges.
-        unsafe { self.context.driver.copy(self.raw, from, to, bytes) }
-    }
-
-    /// Both ranges must outlive this call.
-    pub(crate) unsafe fn copy_now(
-        self: &Arc<Queue>,
-        from: Raw,
-        to: Raw,
-        bytes: usize,
-    ) -> Result<()> {
-        // A driver would wait for the stream inside the copy, and spin while it does.
-        if self.context.info.backend != Backend::Host {
-            self.synchronize()?;
-        }
-        // SAFETY: the wait below ends the copy.
-        unsafe { self.copy(from, to, bytes)? };
-        // The copy must end before the caller's memory does, even if no event can be made for it.
-        // SAFETY: the stream is live.
-        self.synchronize().inspect_err(|_| _ = unsafe { self.context.driver.drain(self.raw) })
+        self.queue.submit(used.iter().map(|&(memory, access)| (&memory.block, access)), &[], work)
     }
 }
 
@@ -215,8 +220,10 @@ fn pattern(value: &[u8]) -> Option<Pattern> {
 impl Drop for Stream {
     fn drop(&mut self) {
         // Resources forget a stream only once they know that its work is done.
-        if !self.is_main {
+        if self.is_owner {
+            self.device.unregister(&self.queue);
             _ = self.synchronize();
+            self.queue.give_back();
         }
     }
 }

@@ -59,6 +59,8 @@ pub(super) use functions;
 pub(super) const OUT_OF_MEMORY: c_int = 2;
 pub(super) const NOT_READY: c_int = 600;
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
+/// The other modes forbid allocation during a capture, one of them on every thread.
+pub(super) const CAPTURE_RELAXED: c_int = 2;
 pub(super) const EVENT_BLOCKING_SYNC: c_uint = 1;
 pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
 
@@ -68,14 +70,23 @@ functions!(Common {
     version(version: &mut c_int) = hipRuntimeGetVersion | cuDriverGetVersion;
     allocate(memory: &mut Raw, bytes: usize) = hipMalloc | cuMemAlloc_v2;
     free(memory: Raw) = hipFree | cuMemFree_v2;
+    memory(free: &mut usize, total: &mut usize) = hipMemGetInfo | cuMemGetInfo_v2;
     pin(memory: &mut Raw, bytes: usize, flags: c_uint) = hipHostMalloc | cuMemHostAlloc;
     unpin(memory: Raw) = hipHostFree | cuMemFreeHost;
     fill_bytes(to: Raw, byte: u8, count: usize, stream: Raw) = hipMemsetD8Async | cuMemsetD8Async;
     fill_words(to: Raw, word: u32, count: usize, stream: Raw) = hipMemsetD32Async | cuMemsetD32Async;
-    new_stream(stream: &mut Raw, flags: c_uint) = hipStreamCreateWithFlags | cuStreamCreate;
+    new_stream(stream: &mut Raw, flags: c_uint, priority: c_int)
+        = hipStreamCreateWithPriority | cuStreamCreateWithPriority;
     drop_stream(stream: Raw) = hipStreamDestroy | cuStreamDestroy_v2;
     drain(stream: Raw) = hipStreamSynchronize | cuStreamSynchronize;
     order_after(stream: Raw, event: Raw, flags: c_uint) = hipStreamWaitEvent | cuStreamWaitEvent;
+    begin_capture(stream: Raw, mode: c_int) = hipStreamBeginCapture | cuStreamBeginCapture_v2;
+    end_capture(stream: Raw, graph: &mut Raw) = hipStreamEndCapture | cuStreamEndCapture;
+    instantiate(executable: &mut Raw, graph: Raw, flags: u64)
+        = hipGraphInstantiateWithFlags | cuGraphInstantiateWithFlags;
+    launch_graph(executable: Raw, stream: Raw) = hipGraphLaunch | cuGraphLaunch;
+    drop_executable(executable: Raw) = hipGraphExecDestroy | cuGraphExecDestroy;
+    drop_graph(graph: Raw) = hipGraphDestroy | cuGraphDestroy;
     new_event(event: &mut Raw, flags: c_uint) = hipEventCreateWithFlags | cuEventCreate;
     drop_event(event: Raw) = hipEventDestroy | cuEventDestroy_v2;
     record(event: Raw, stream: Raw) = hipEventRecord | cuEventRecord;

@@ -105,6 +105,7 @@ impl Cuda {
             shared_bytes: self.shared_bytes,
             max_block: [x?, y?, z?],
             integrated: get(DEVICE_INTEGRATED)? != 0,
+            has_graphs: true,
             runtime: Some((version as u32 / 1000, version as u32 % 1000 / 10)),
         })
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use hipkiln_object::Kernel;
 
 use super::api::{self, Common, Failure, Status};
-use super::{Driver, Function, Launch, Pattern, Place, Raw};
+use super::{Driver, Function, Instance, Launch, Pattern, Place, Raw};
 use crate::{Error, ErrorKind, Result};
 
 const LONGEST_NAP: Duration = Duration::from_millis(2);
@@ -87,9 +87,16 @@ impl<V: Vendor> Driver for Gpu<V> {
         })
     }
 
-    fn new_stream(&self) -> Result<Raw> {
+    fn free_bytes(&self) -> Result<u64> {
+        let mut free = 0;
+        // SAFETY: the call only writes the two numbers.
+        self.run(|api| unsafe { api.memory(&mut free, &mut 0) }).map(|()| free as u64)
+    }
+
+    fn new_stream(&self, is_urgent: bool) -> Result<Raw> {
+        let (flags, priority) = (api::STREAM_NON_BLOCKING, if is_urgent { -1 } else { 0 });
         // SAFETY: the call only writes the handle.
-        self.make(|api, stream| unsafe { api.new_stream(stream, api::STREAM_NON_BLOCKING) })
+        self.make(|api, stream| unsafe { api.new_stream(stream, flags, priority) })
     }
 
     unsafe fn drop_stream(&self, stream: Raw) -> Result<()> {
@@ -130,6 +137,33 @@ impl<V: Vendor> Driver for Gpu<V> {
     unsafe fn order_after(&self, stream: Raw, event: Raw) -> Result<()> {
         // SAFETY: both handles are live.
         self.run(|api| unsafe { api.order_after(stream, event, 0) })
+    }
+
+    unsafe fn begin_capture(&self, stream: Raw) -> Result<()> {
+        // SAFETY: the stream is live.
+        self.run(|api| unsafe { api.begin_capture(stream, api::CAPTURE_RELAXED) })
+    }
+
+    unsafe fn end_capture(&self, stream: Raw) -> Result<Instance> {
+        let (mut graph, mut executable) = (Raw::NULL, Raw::NULL);
+        // SAFETY: the stream is live, and nothing else knows the new graph.
+        self.run(|api| unsafe {
+            api.end_capture(stream, &mut graph)?;
+            api.instantiate(&mut executable, graph, 0).inspect_err(|_| _ = api.drop_graph(graph))
+        })?;
+        Ok(Instance { graph, executable })
+    }
+
+    unsafe fn launch_graph(&self, stream: Raw, instance: &Instance) -> Result<()> {
+        // SAFETY: the stream and the graph are live, and so is all that the graph uses.
+        self.run(|api| unsafe { api.launch_graph(instance.executable, stream) })
+    }
+
+    unsafe fn drop_graph(&self, instance: &Instance) -> Result<()> {
+        // SAFETY: the graph is live and idle.
+        self.run(|api| unsafe {
+            api.drop_executable(instance.executable).and(api.drop_graph(instance.graph))
+        })
     }
 
     unsafe fn record(&self, stream: Raw, timed: bool) -> Result<Raw> {

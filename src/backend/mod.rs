@@ -103,6 +103,8 @@ pub(crate) struct Info {
     pub shared_bytes: u32,
     pub max_block: [u32; 3],
     pub integrated: bool,
+    /// Whether the driver can capture a stream's work and replay it.
+    pub has_graphs: bool,
     /// The vendor library's major and minor version.
     pub runtime: Option<(u32, u32)>,
 }
@@ -152,6 +154,44 @@ pub(crate) struct Launch<'a> {
     pub layout: &'a [Argument],
 }
 
+/// A launch with its own copy of the arguments.
+pub(crate) struct SavedLaunch {
+    function: Raw,
+    shape: Shape,
+    values: Vec<Vec<u8>>,
+    layout: Vec<Argument>,
+}
+
+impl Launch<'_> {
+    /// Each value must have the size that the layout gives it.
+    pub unsafe fn save(&self) -> SavedLaunch {
+        let mut values = Vec::new();
+        for (value, argument) in self.values.iter().zip(self.layout) {
+            let mut copy = vec![0; argument.size as usize];
+            // SAFETY: the value is that long.
+            unsafe { std::ptr::copy(value.0.cast(), copy.as_mut_ptr(), copy.len()) };
+            values.push(copy);
+        }
+        let Launch { function, shape, .. } = *self;
+        SavedLaunch { function, shape, values, layout: self.layout.to_vec() }
+    }
+}
+
+impl SavedLaunch {
+    pub fn with<R>(&self, use_it: impl FnOnce(&Launch) -> R) -> R {
+        let address = |value: &Vec<u8>| Raw(value.as_ptr().cast_mut().cast());
+        let values: Vec<Raw> = self.values.iter().map(address).collect();
+        let SavedLaunch { function, shape, .. } = *self;
+        use_it(&Launch { function, shape, values: &values, layout: &self.layout })
+    }
+}
+
+/// A driver's graph, and the form of it that can be launched.
+pub(crate) struct Instance {
+    pub graph: Raw,
+    pub executable: Raw,
+}
+
 /// The operations of one device.
 ///
 /// Every `unsafe` method needs live handles of this driver, and memory that stays valid until
@@ -163,8 +203,11 @@ pub(crate) trait Driver: Send + Sync {
     /// Uninitialised memory, aligned to 256 bytes.
     fn allocate(&self, place: Place, bytes: usize) -> Result<Raw>;
     unsafe fn free(&self, place: Place, memory: Raw) -> Result<()>;
+    fn free_bytes(&self) -> Result<u64>;
 
-    fn new_stream(&self) -> Result<Raw>;
+    /// HIP shares a few hardware queues among the streams of one priority, so only a stream that
+    /// `is_urgent` is sure not to wait behind the user's.
+    fn new_stream(&self, is_urgent: bool) -> Result<Raw>;
     unsafe fn drop_stream(&self, stream: Raw) -> Result<()>;
     /// Waits for all that is on the stream, perhaps by spinning. It needs no event.
     unsafe fn drain(&self, stream: Raw) -> Result<()>;
@@ -172,6 +215,20 @@ pub(crate) trait Driver: Send + Sync {
     unsafe fn fill(&self, stream: Raw, to: Raw, bytes: usize, pattern: Pattern) -> Result<()>;
     unsafe fn launch(&self, stream: Raw, launch: &Launch) -> Result<()>;
     unsafe fn order_after(&self, stream: Raw, event: Raw) -> Result<()>;
+
+    /// These four are called only if [`Info::has_graphs`] is set.
+    unsafe fn begin_capture(&self, _stream: Raw) -> Result<()> {
+        fail!(Invalid, "the driver has no graphs")
+    }
+    unsafe fn end_capture(&self, _stream: Raw) -> Result<Instance> {
+        fail!(Invalid, "the driver has no graphs")
+    }
+    unsafe fn launch_graph(&self, _stream: Raw, _: &Instance) -> Result<()> {
+        fail!(Invalid, "the driver has no graphs")
+    }
+    unsafe fn drop_graph(&self, _: &Instance) -> Result<()> {
+        fail!(Invalid, "the driver has no graphs")
+    }
 
     /// A new event, which is done when all that is now on the stream is.
     unsafe fn record(&self, stream: Raw, timed: bool) -> Result<Raw>;

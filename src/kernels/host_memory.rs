@@ -3,9 +3,9 @@
 use std::alloc::{self, Layout};
 use std::fmt::Display;
 use std::ops::Range;
-use std::path::Path;
-use std::{fs, thread};
+use std::thread;
 
+use crate::backend::host::available_memory;
 use crate::error::fail;
 use crate::{Pod, Result};
 
@@ -13,31 +13,9 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Below this, asking the system about memory costs more than it can save.
 const LARGE: usize = 16 << 20;
 
-/// What this process can still take before it is killed or refused, as far as Linux says.
-pub(super) fn available() -> u64 {
-    let read = |path: &Path| fs::read_to_string(path).unwrap_or_default();
-    let number = |path: &Path, key: &str| -> Option<u64> {
-        read(path)
-            .lines()
-            .find_map(|it| it.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
-    };
-    let kilobytes = |path: &str, key| Some(number(path.as_ref(), key)? << 10);
-    let machine = kilobytes("/proc/meminfo", "MemAvailable:");
-    let address_space = number("/proc/self/limits".as_ref(), "Max address space")
-        .map(|most| most.saturating_sub(kilobytes("/proc/self/status", "VmSize:").unwrap_or(0)));
-
-    let (groups, root) = (read("/proc/self/cgroup".as_ref()), Path::new("/sys/fs/cgroup"));
-    let group = root.join(groups.lines().find_map(|it| it.strip_prefix("0::/")).unwrap_or(""));
-    let groups = group.ancestors().take_while(|group| group.starts_with(root)).map(|group| {
-        let most = number(&group.join("memory.max"), "")?;
-        Some(most.saturating_sub(number(&group.join("memory.stat"), "anon ")?))
-    });
-    groups.chain([machine, address_space]).flatten().min().unwrap_or(u64::MAX)
-}
-
 /// Refuses what cannot fit. Linux would grant it, and kill the process later.
 pub(super) fn check(what: impl Display, bytes: u64) -> Result<()> {
-    let free = if bytes < LARGE as u64 { u64::MAX } else { available() };
+    let free = if bytes < LARGE as u64 { u64::MAX } else { available_memory() };
     if bytes > free {
         let [bytes, free] = [bytes, free].map(|bytes| bytes as f64 / 1e9);
         fail!(OutOfMemory, "{what} would take {bytes:.2} GB of memory, but {free:.2} GB are free");

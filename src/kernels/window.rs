@@ -32,7 +32,7 @@ impl<'a, T: Pod> Window<'a, T> {
         let (buffer, home) = unsafe {
             match device.backend() {
                 Backend::Host => (device.import_buffer(values.as_mut_ptr(), values.len()), None),
-                _ => (device.unwritten(values.len())?, Some(values)),
+                _ => (device.stream()?.uninit(values.len())?, Some(values)),
             }
         };
         Ok(Window { buffer, home, borrow: PhantomData })

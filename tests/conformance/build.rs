@@ -5,6 +5,7 @@ fn main() -> hipkiln_build::Result<()> {
         .file("../../examples/saxpy/hip/saxpy.hip")
         .file("hip/basic.hip")
         .file("hip/blocks.hip")
+        .file("hip/gate.hip")
         .file("hip/globals.hip")
         .file("hip/maths.hip")
         .host(true)

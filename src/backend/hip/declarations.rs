@@ -66,6 +66,7 @@ fn declarations_match_the_headers() {
     claims.extend(fields!(field));
     claims.extend(constants!(constant));
     claims.push(constant!(ATTRIBUTE_INTEGRATED, hipDeviceAttributeIntegrated));
+    claims.push(constant!(api::CAPTURE_RELAXED, hipStreamCaptureModeRelaxed));
     for (symbol, sizes) in [Common::DECLARED, Own::DECLARED].concat() {
         let sizes: Vec<_> = sizes.iter().map(usize::to_string).collect();
         claims.push(format!("takes<{}>({symbol})", sizes.join(", ")));

@@ -119,6 +119,7 @@ impl Hip {
             shared_bytes: found.shared_bytes as u32,
             max_block: found.max_block,
             integrated: integrated != 0,
+            has_graphs: runtime >= (6, 0),
             runtime: Some(runtime),
         })
     }

@@ -1,5 +1,6 @@
 //! The CPU: each stream is a thread, and a launch spreads its blocks over a pool.
 
+mod available;
 mod module;
 mod stream;
 
@@ -8,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use hipkiln_object::Kernel;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
+pub(crate) use self::available::available_memory;
 use self::module::{Module, Run};
 use self::stream::{Event, Stream};
 use super::{Backend, Driver, Function, Info, Launch, Pattern, Place, Raw};
@@ -39,6 +41,7 @@ pub(crate) fn device(wave_size: u32, threads: usize) -> (Info, Box<dyn Driver>) 
         shared_bytes: SHARED_BYTES,
         max_block: [1024; 3],
         integrated: false,
+        has_graphs: false,
         runtime: None,
     };
     (info, Box::new(Host { wave_size, threads, pool: OnceLock::new() }))
@@ -97,7 +100,11 @@ impl Driver for Host {
         Ok(())
     }
 
-    fn new_stream(&self) -> Result<Raw> {
+    fn free_bytes(&self) -> Result<u64> {
+        Ok(available_memory())
+    }
+
+    fn new_stream(&self, _: bool) -> Result<Raw> {
         self.pool()?;
         Stream::new().map(handle)
     }

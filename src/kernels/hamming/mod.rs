@@ -97,7 +97,7 @@ impl Hamming {
         mut progress: impl FnMut(f64),
     ) -> Result<Matrix> {
         let mut room = self.most_bytes.min(match self.device.backend() {
-            Backend::Host => host_memory::available() / 2,
+            Backend::Host => crate::backend::host::available_memory() / 2,
             _ => self.device.memory_bytes() / 8 * 7,
         });
         rows.check("row")?;
@@ -129,7 +129,8 @@ impl Hamming {
         }
         // SAFETY: the fill writes every entry, and there is room for all.
         let (indices, data) = unsafe {
-            let mut both = (self.device.unwritten(entries)?, self.device.unwritten(entries)?);
+            let mut both =
+                (self.device.stream()?.uninit(entries)?, self.device.stream()?.uninit(entries)?);
             search.fill(0..shape[0], (&mut both.0, &mut both.1), &mut |_| ())?;
             both
         };

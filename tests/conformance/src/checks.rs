@@ -52,11 +52,14 @@ fn another_devices_things_are_refused(device: &Device) -> Outcome {
     let (slow, mut ours) = (kernel(device, "basic/slow")?, device.zeros::<u32>(1)?);
     for other in others {
         let (mut theirs, stream) = (other.zeros::<u32>(1)?, other.stream()?);
-        let results = [
+        let mut results = vec![
             unsafe { slow.launch(one_thread(), (&mut theirs, 1u32)) },
             unsafe { slow.launch_on(&stream, one_thread(), (&mut ours, 1u32)) },
-            stream.copy(&ours, &mut theirs),
+            stream.copy(&device.pinned(1)?, &mut theirs),
         ];
+        if other.backend() != device.backend() {
+            results.push(stream.copy(&ours, &mut theirs));
+        }
         for result in results {
             if other == *device {
                 result?;

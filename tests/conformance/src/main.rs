@@ -5,17 +5,23 @@
 // Each launch passes buffers of the sizes that its kernel in hip/ uses.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod awaiting;
 mod checks;
 mod ecal;
+mod gate;
+mod graphs;
 mod hamming;
 mod kernels;
 mod maths;
 mod memory;
 mod modules;
+mod pool;
 mod scale_fit;
 mod streams;
 mod support;
 mod waves;
+
+use std::sync::RwLock;
 
 use hipkiln::{Backend, Device, HostOptions};
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -26,6 +32,7 @@ fn main() -> Result<(), hipkiln::Error> {
     let groups = [
         checks::CASES,
         ecal::CASES,
+        graphs::CASES,
         hamming::CASES,
         kernels::CASES,
         maths::CASES,
@@ -35,7 +42,8 @@ fn main() -> Result<(), hipkiln::Error> {
         streams::CASES,
         waves::CASES,
     ];
-    let cases = groups.concat();
+    let alone = [awaiting::CASES, pool::CASES].concat();
+    let cases = [groups.concat(), alone.clone()].concat();
     let named = Backend::from_env()?;
     let mut trials = Vec::new();
     for &backend in Backend::ALL.iter().filter(|&&found| named.is_none_or(|named| named == found)) {
@@ -53,16 +61,16 @@ fn main() -> Result<(), hipkiln::Error> {
                 device.runtime_version().map(|(major, minor)| format!(", {major}.{minor}"));
             let (wave, runtime) = (device.wave_size(), runtime.unwrap_or_default());
             eprintln!("{backend}{number} is {device}, waves of {wave}{runtime}");
-            let trial = |&(name, case): &Case| {
-                let device = device.clone();
-                Trial::test(format!("{backend}{number}::{name}"), move || case(&device))
+            let on_device = |&(name, case): &Case| {
+                let (device, is_alone) = (device.clone(), alone.iter().any(|it| it.0 == name));
+                trial(format!("{backend}{number}::{name}"), is_alone, move || case(&device))
             };
-            trials.extend(cases.iter().map(trial));
+            trials.extend(cases.iter().map(on_device));
         }
         let name = format!("{backend}::several_devices_work_from_several_threads");
         trials.push(match devices.len() {
             1 => skipped(name),
-            _ => Trial::test(name, move || streams::several_devices(&devices)),
+            _ => trial(name, false, move || streams::several_devices(&devices)),
         });
         if backend == Backend::Host {
             trials.push(Trial::test("host::lanes_that_diverge_are_a_fault", waves::divergence));
@@ -84,6 +92,15 @@ fn devices(backend: Backend) -> Result<Vec<Device>, hipkiln::Error> {
         devices.push(Device::host_with(options)?);
     }
     Ok(devices)
+}
+
+/// A case that `is_alone` runs while no other does.
+fn trial(name: String, is_alone: bool, case: impl FnOnce() -> Outcome + Send + 'static) -> Trial {
+    static TURNS: RwLock<()> = RwLock::new(());
+    Trial::test(name, move || {
+        let _turn = (is_alone.then(|| TURNS.write()), (!is_alone).then(|| TURNS.read()));
+        case()
+    })
 }
 
 fn skipped(name: String) -> Trial {

@@ -11,6 +11,7 @@ cases![
     slices_bound_copies_and_kernels,
     fills_of_any_type_touch_only_their_range,
     pinned_memory_copies_both_ways,
+    slices_are_split_and_cast,
     empty_buffers_work,
     wrong_ranges_and_sizes_are_refused,
 ];
@@ -64,6 +65,24 @@ fn pinned_memory_copies_both_ways(device: &Device) -> Outcome {
     stream.copy(&from, &mut buffer)?;
     stream.copy(buffer.slice(1..)?, to.slice_mut(..n - 1)?)?;
     assert!(to.read()?.iter().copied().eq((1..n as u32).chain([0])));
+    Ok(())
+}
+
+fn slices_are_split_and_cast(device: &Device) -> Outcome {
+    let (stream, mut bytes) = (device.stream()?, device.zeros::<u8>(13)?);
+    let (words, rest) = bytes.split_at_mut(8)?;
+    let (from, to) = words.cast::<f32>()?.split_at_mut(1)?;
+    stream.write(&[1.5], from)?;
+    stream.fill(to, -2.0)?;
+    stream.fill(rest, 3)?;
+    let mut found = [0; 3];
+    stream.read(bytes.slice(..12)?.cast::<u32>()?, &mut found)?;
+    assert_eq!(found, [1.5f32.to_bits(), (-2f32).to_bits(), 0x0303_0303]);
+
+    let cast = |range| bytes.slice(range)?.cast::<u32>().map(drop);
+    refused(cast(0..13), ErrorKind::Invalid, &["13 bytes", "u32"]);
+    refused(cast(1..13), ErrorKind::Invalid, &["u32", "multiple of 4"]);
+    refused(bytes.split_at_mut(14).map(drop), ErrorKind::Invalid, &["14", "13 elements"]);
     Ok(())
 }
 

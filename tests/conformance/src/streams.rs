@@ -15,6 +15,7 @@ cases![
     a_read_on_another_stream_follows_the_write,
     a_write_on_another_stream_follows_the_read,
     a_write_follows_the_reads_of_every_thread,
+    the_halves_of_a_buffer_are_written_from_two_threads,
     pinned_memory_waits_for_its_copies,
     dropped_memory_outlives_its_work,
     events_order_and_time_streams,
@@ -23,7 +24,7 @@ cases![
 ];
 
 /// Queues `slow` on a buffer that holds 1.
-fn busy(device: &Device, stream: &Stream) -> hipkiln::Result<Buffer<u32>> {
+pub fn busy(device: &Device, stream: &Stream) -> hipkiln::Result<Buffer<u32>> {
     let mut state = device.upload(&[1u32])?;
     unsafe { kernel(device, "basic/slow")?.launch_on(stream, one_thread(), (&mut state, SLOW))? };
     Ok(state)
@@ -65,6 +66,20 @@ fn a_write_follows_the_reads_of_every_thread(device: &Device) -> Outcome {
     Ok(())
 }
 
+fn the_halves_of_a_buffer_are_written_from_two_threads(device: &Device) -> Outcome {
+    let (first, second) = (device.new_stream()?, device.new_stream()?);
+    let (mut whole, state) = (device.zeros::<u32>(2)?, busy(device, &first)?);
+    let (left, right) = whole.split_at_mut(1)?;
+    std::thread::scope(|scope| {
+        let slow = scope.spawn(|| first.copy(&state, left));
+        second.fill(right, 7).and(slow.join().unwrap())
+    })?;
+    let mut found = [0; 2];
+    second.read(&whole, &mut found)?;
+    assert_eq!(found, [after_slow(1), 7]);
+    Ok(())
+}
+
 fn pinned_memory_waits_for_its_copies(device: &Device) -> Outcome {
     let (stream, mut pinned, mut copy) =
         (device.new_stream()?, device.pinned(1)?, device.zeros(1)?);
@@ -88,7 +103,9 @@ fn dropped_memory_outlives_its_work(device: &Device) -> Outcome {
     let end_of_delay = stream.record()?;
     stream.copy(&source, copy.slice_mut(..1)?)?;
     stream.copy(&pinned, copy.slice_mut(1..)?)?;
-    drop((source, pinned));
+    drop(source);
+    let _in_its_place = device.upload(&[7u32])?;
+    drop(pinned);
     assert!(end_of_delay.is_done()?);
     assert_eq!(copy.to_vec()?, [5, 6]);
     Ok(())
@@ -166,5 +183,12 @@ pub fn several_devices(devices: &[Device]) -> Outcome {
     second.wait_for(&event)?;
     second.synchronize()?;
     assert!(event.is_done()?);
+
+    // A copy between two devices may be queued on either, and follows the work of both.
+    for stream in [&first, &second] {
+        let (state, mut copy) = (busy(&devices[0], &first)?, second.zeros(1)?);
+        stream.copy(&state, &mut copy)?;
+        assert_eq!(copy.to_vec()?, [after_slow(1)]);
+    }
     Ok(())
 }
