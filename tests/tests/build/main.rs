@@ -26,6 +26,7 @@ mod stages;
 mod stale;
 mod stand_in;
 mod switches;
+mod target_flags;
 mod targets;
 
 use hipkiln_object::CodeObject;

@@ -7,10 +7,14 @@ use crate::targets::Merge;
 /// What to build, and how. Relative paths start from the current folder.
 #[derive(Clone, Debug, Default)]
 pub struct Build {
-    pub(crate) files: Vec<PathBuf>,
+    /// Each source, with the pattern of its targets if it is not for all.
+    pub(crate) files: Vec<(Option<String>, PathBuf)>,
     pub(crate) modules: Vec<(String, Vec<PathBuf>)>,
     pub(crate) manifests: Vec<PathBuf>,
-    pub(crate) flags: Vec<String>,
+    /// Each flag, with the pattern of its targets if it is not for all.
+    pub(crate) flags: Vec<(Option<String>, String)>,
+    pub(crate) cuda_spellings: bool,
+    pub(crate) compile_commands: Option<PathBuf>,
     pub(crate) targets: Option<String>,
     pub(crate) default_targets: Option<String>,
     pub(crate) host: bool,
@@ -34,13 +38,20 @@ impl Build {
 
     /// Adds a HIP or assembly source. It becomes a module, named by its stem.
     pub fn file(&mut self, path: impl AsRef<Path>) -> &mut Build {
-        self.files.push(path.as_ref().into());
+        self.files.push((None, path.as_ref().into()));
+        self
+    }
+
+    /// Adds a source for just the targets that match a pattern, such as `gfx9*`, `sm_*` or `host`.
+    /// Add it again to give it a further pattern.
+    pub fn file_for(&mut self, pattern: impl Into<String>, path: impl AsRef<Path>) -> &mut Build {
+        self.files.push((Some(pattern.into()), path.as_ref().into()));
         self
     }
 
     /// Adds several sources.
     pub fn files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Build {
-        self.files.extend(paths.into_iter().map(|path| path.as_ref().into()));
+        self.files.extend(paths.into_iter().map(|path| (None, path.as_ref().into())));
         self
     }
 
@@ -63,7 +74,26 @@ impl Build {
 
     /// Adds a compiler flag, for every module and target.
     pub fn flag(&mut self, flag: impl Into<String>) -> &mut Build {
-        self.flags.push(flag.into());
+        self.flags.push((None, flag.into()));
+        self
+    }
+
+    /// Adds a compiler flag for just the targets that match a pattern, such as `gfx9*` or `host`.
+    pub fn flag_for(&mut self, pattern: impl Into<String>, flag: impl Into<String>) -> &mut Build {
+        self.flags.push((Some(pattern.into()), flag.into()));
+        self
+    }
+
+    /// Whether sources may use CUDA's header names and spellings, such as `<cuda_fp16.h>` and
+    /// `__nv_bfloat16`, on every target. Off by default.
+    pub fn cuda_spellings(&mut self, on: bool) -> &mut Build {
+        self.cuda_spellings = on;
+        self
+    }
+
+    /// Also writes a `compile_commands.json` at this path, for clangd and other tools.
+    pub fn compile_commands(&mut self, path: impl AsRef<Path>) -> &mut Build {
+        self.compile_commands = Some(path.as_ref().into());
         self
     }
 

@@ -12,6 +12,10 @@ pub(crate) const HEADERS: &[(&str, &str)] = &[
     ("hipkiln/types.h", include_str!("../include/hipkiln/types.h")),
 ];
 
+/// The headers that give CUDA's names to HIP, on every target.
+pub(crate) const SPELLINGS: &[(&str, &str)] =
+    &[("cuda_runtime.h", include_str!("../include/spellings/cuda_runtime.h"))];
+
 /// The PTX version to write for an architecture, times ten. An older one loads on more drivers.
 fn ptx_version(sm: u16) -> u32 {
     match sm {

@@ -7,12 +7,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hipkiln_jobs::Form;
-use hipkiln_object::{Processor, Target};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use self::memory::Budget;
-use crate::module::{self, Generator, Module, Origin, Settings};
+use crate::module::{self, Flags, Generator, Module, Origin, Settings};
 use crate::targets::List;
 use crate::{Error, Result, flags, paths};
 
@@ -30,6 +29,10 @@ struct Document {
     targets: Option<Spanned<Value>>,
     flags: Option<Spanned<Vec<String>>>,
     #[serde(default)]
+    flags_for: FlagsFor,
+    #[serde(default)]
+    cuda_spellings: bool,
+    #[serde(default)]
     module: Vec<Spanned<Table>>,
 }
 
@@ -42,12 +45,18 @@ struct Table {
     #[serde(default)]
     variants: BTreeMap<String, Spanned<Vec<Value>>>,
     flags: Option<Spanned<Vec<String>>>,
+    #[serde(default)]
+    flags_for: FlagsFor,
+    cuda_spellings: Option<bool>,
     only: Option<Vec<Spanned<String>>>,
     generate: Option<Spanned<Vec<String>>>,
     inputs: Option<Spanned<Vec<Spanned<String>>>>,
     env: Option<Spanned<Vec<String>>>,
     jobserver: Option<Spanned<Jobserver>>,
 }
+
+/// Flags by the pattern of the targets that get them.
+type FlagsFor = BTreeMap<String, Spanned<Vec<String>>>;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -72,17 +81,24 @@ fn at<T>(value: &Spanned<T>) -> impl FnOnce(String) -> Mistake {
     |text| (span, text)
 }
 
-/// Reads `path` as seen from `cwd`. `extra` are flags written there, for every module.
-pub(crate) fn read(path: &str, cwd: &str, extra: &[String]) -> Result<Manifest> {
+/// Reads `path` as seen from the folder of `outer`, whose flags and spellings go to every module.
+pub(crate) fn read(path: &str, outer: &Settings) -> Result<Manifest> {
+    let cwd = &*outer.dir;
     let file = paths::join(cwd, path);
     let text = paths::read_settings(&file);
     let text =
         text.map_err(|error| Error::Usage(format!("cannot read the manifest {path}: {error}")))?;
     let dir = paths::canonical(paths::parent(&file)).unwrap_or_else(|| cwd.to_owned());
-    let extra = if dir == cwd { extra.to_vec() } else { flags::rebase(extra, cwd) };
+    let (mut extra, cuda_spellings) = (outer.flags.clone(), outer.cuda_spellings);
+    if dir != cwd {
+        for Flags { words, .. } in &mut extra {
+            *words = flags::rebase(words, cwd);
+        }
+    }
     let manifest = Manifest { read: vec![file], ..Manifest::default() };
     let (names, budget) = Default::default();
-    let mut reader = Reader { path, text: &text, dir, extra, manifest, names, budget };
+    let mut reader =
+        Reader { path, text: &text, dir, extra, cuda_spellings, manifest, names, budget };
     match reader.document() {
         Ok(()) => Ok(reader.manifest),
         Err((span, text)) => {
@@ -95,7 +111,9 @@ struct Reader<'a> {
     path: &'a str,
     text: &'a str,
     dir: String,
-    extra: Vec<String>,
+    extra: Vec<Flags>,
+    /// Whether the build itself asks for them.
+    cuda_spellings: bool,
     manifest: Manifest,
     names: HashSet<String>,
     budget: Budget,
@@ -125,37 +143,54 @@ impl Reader<'_> {
         if document.module.is_empty() {
             return Err((0..0, "there is no [[module]]; add one with a `source`".into()));
         }
-        let common = self.flags(&document.flags)?;
-        document.module.iter().try_for_each(|table| self.module(table, &common))
+        let common = self.flags(&document.flags, &document.flags_for)?;
+        for table in &document.module {
+            self.module(table, &common, document.cuda_spellings)?;
+        }
+        Ok(())
     }
 
+    /// The flags for all targets, then those for each pattern in the order written.
     fn flags(
         &mut self,
-        flags: &Option<Spanned<Vec<String>>>,
-    ) -> std::result::Result<Vec<String>, Mistake> {
-        let Some(flags) = flags else { return Ok(Vec::new()) };
-        let expanded = flags::expand(flags.get_ref(), &self.dir, &mut self.manifest.read);
-        let expanded = expanded.map_err(|error| at(flags)(error.to_string()))?;
-        flags::check(&expanded).map_err(at(flags))?;
-        Ok(expanded)
+        for_all: &Option<Spanned<Vec<String>>>,
+        for_some: &FlagsFor,
+    ) -> std::result::Result<Vec<Flags>, Mistake> {
+        let mut lists: Vec<_> = for_some.iter().map(|(only, list)| (Some(only), list)).collect();
+        lists.extend(for_all.iter().map(|list| (None, list)));
+        lists.sort_by_key(|(only, list)| (only.is_some(), list.span().start));
+        let mut groups = Vec::new();
+        for (only, list) in lists {
+            let only = only.map(|text| module::pattern(text)).transpose().map_err(at(list))?;
+            let words = flags::expand(list.get_ref(), &self.dir, &mut self.manifest.read);
+            let words = words.map_err(|error| at(list)(error.to_string()))?;
+            flags::check(&words).map_err(at(list))?;
+            groups.push(Flags { only, words });
+        }
+        Ok(groups)
     }
 
     fn module(
         &mut self,
         spanned: &Spanned<Table>,
-        common: &[String],
+        common: &[Flags],
+        cuda_spellings: bool,
     ) -> std::result::Result<(), Mistake> {
         let table = spanned.get_ref();
         let only = table
             .only
             .as_ref()
-            .map(|only| only.iter().map(|p| pattern(p.get_ref()).map_err(at(p))).collect());
-        let own = self.flags(&table.flags)?;
-        let flags = memory::of_strings(common.iter().chain(&own).chain(&self.extra));
-        self.budget.spend(flags).map_err(at(spanned))?;
+            .map(|only| only.iter().map(|p| module::pattern(p.get_ref()).map_err(at(p))).collect());
+        let own = self.flags(&table.flags, &table.flags_for)?;
+        for Flags { only, words } in common.iter().chain(&own).chain(&self.extra) {
+            // A parsed pattern takes a token for each character.
+            let pattern = only.as_ref().map_or(0, |only| 128 + 40 * only.as_str().len() as u64);
+            self.budget.spend(pattern + memory::of_strings(words)).map_err(at(spanned))?;
+        }
         let settings = Arc::new(Settings {
             dir: self.dir.as_str().into(),
             flags: [common, &own, &self.extra].concat(),
+            cuda_spellings: self.cuda_spellings || table.cuda_spellings.unwrap_or(cuda_spellings),
             only: only.transpose()?,
         });
         let origin = self.origin(spanned)?;
@@ -363,25 +398,6 @@ fn axes(table: &Table) -> std::result::Result<Vec<Axis<'_>>, Mistake> {
     Ok(axes)
 }
 
-/// A pattern for `only`. One that could never match is a mistake, as it would drop the module.
-fn pattern(text: &str) -> std::result::Result<glob::Pattern, String> {
-    let text = text.parse().map_or(text.to_ascii_lowercase(), |target: Target| target.to_string());
-    let pattern = glob::Pattern::new(&text)
-        .map_err(|error| format!("`{text}` is not a pattern: {}", error.msg))?;
-    let known = Processor::known().into_iter().flat_map(|processor| {
-        ["", ":xnack+", ":xnack-", ":sramecc+", ":sramecc-"]
-            .map(|feature| format!("{processor}{feature}"))
-    });
-    let mut names =
-        known.chain((50..130).map(|version| format!("sm_{version}"))).chain(["host".into()]);
-    if text.parse::<Target>().is_ok() || names.any(|name| pattern.matches(&name)) {
-        return Ok(pattern);
-    }
-    Err(format!(
-        "`{text}` matches no target; write one such as gfx90a, or a pattern such as gfx11*"
-    ))
-}
-
 /// Fills in `{NAME}`s. With any left for `later`, the result is a template again.
 pub(crate) fn fill(
     template: &str,
@@ -429,7 +445,8 @@ mod tests {
     fn hostile_manifests() {
         let samples = [
             "targets = ['gfx90a']\nflags = ['-DA']\n[[module]]\nsource = 'src/lib.rs'\nname = 'a{M}{{{N}}}'\n\
-             variants = { M = [1, 2.5], N = ['x', true] }\nonly = ['gfx9*']\n",
+             variants = { M = [1, 2.5], N = ['x', true] }\nonly = ['gfx9*']\n\
+             flags_for = { 'sm_*' = ['-DB'], host = [] }\ncuda_spellings = true\n",
             "[[module]]\nname = 'b..c'\ngenerate = ['p', '{target}{{', '{out}']\nenv = ['E']\njobserver = 'fifo'\n",
         ];
         hipkiln_hostile::check(&samples, |bytes| {
@@ -439,8 +456,17 @@ mod tests {
                 return false;
             }
             let dir = env!("CARGO_MANIFEST_DIR").into();
-            let (extra, manifest, names, budget) = Default::default();
-            let mut reader = Reader { path: "", text: &text, dir, extra, manifest, names, budget };
+            let (extra, cuda_spellings, manifest, names, budget) = Default::default();
+            let mut reader = Reader {
+                path: "",
+                text: &text,
+                dir,
+                extra,
+                cuda_spellings,
+                manifest,
+                names,
+                budget,
+            };
             let result = reader.document().map_err(|(span, _)| reader.place(span));
             for Module { name, origin, .. } in &reader.manifest.modules {
                 let path = std::path::Path::new(&**name);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use hipkiln_jobs::Form;
-use hipkiln_object::Target;
+use hipkiln_object::{Processor, Target};
 
 use crate::{Error, Result, paths};
 
@@ -17,12 +17,22 @@ pub(crate) struct Module {
 }
 
 /// What the variants of one module share.
+#[derive(Clone)]
 pub(crate) struct Settings {
     /// The absolute folder that paths start from, and that commands run in.
     pub dir: Arc<str>,
-    pub flags: Vec<String>,
+    pub flags: Vec<Flags>,
+    pub cuda_spellings: bool,
     /// Patterns of the targets that it suits; `None` for all.
     pub only: Option<Vec<glob::Pattern>>,
+}
+
+/// Compiler flags that were given together.
+#[derive(Clone)]
+pub(crate) struct Flags {
+    /// The pattern of the targets that get them; `None` for all.
+    pub only: Option<glob::Pattern>,
+    pub words: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -46,11 +56,39 @@ pub(crate) struct Generator {
 
 impl Settings {
     pub fn suits(&self, target: Target) -> bool {
-        let names = [Some(target.to_string()), target.amd().map(|amd| amd.processor.to_string())];
-        let matches =
-            |pattern: &glob::Pattern| names.iter().flatten().any(|name| pattern.matches(name));
-        self.only.as_ref().is_none_or(|patterns| patterns.iter().any(matches))
+        self.only.as_ref().is_none_or(|patterns| patterns.iter().any(|it| matches(it, target)))
     }
+
+    /// The user's flags for one target, in order.
+    pub fn flags_for(&self, target: Target) -> Vec<String> {
+        let applies = |flags: &&Flags| flags.only.as_ref().is_none_or(|it| matches(it, target));
+        self.flags.iter().filter(applies).flat_map(|flags| flags.words.clone()).collect()
+    }
+}
+
+/// A processor's name also stands for that processor with any features.
+fn matches(pattern: &glob::Pattern, target: Target) -> bool {
+    pattern.matches(&target.to_string())
+        || target.amd().is_some_and(|amd| pattern.matches(&amd.processor.to_string()))
+}
+
+/// A pattern of targets. One that could never match is a mistake, as it would drop a module or flag.
+pub(crate) fn pattern(text: &str) -> std::result::Result<glob::Pattern, String> {
+    let text = text.parse().map_or(text.to_ascii_lowercase(), |target: Target| target.to_string());
+    let pattern = glob::Pattern::new(&text)
+        .map_err(|error| format!("`{text}` is not a pattern: {}", error.msg))?;
+    let known = Processor::known().into_iter().flat_map(|processor| {
+        ["", ":xnack+", ":xnack-", ":sramecc+", ":sramecc-"]
+            .map(|feature| format!("{processor}{feature}"))
+    });
+    let mut names =
+        known.chain((50..130).map(|version| format!("sm_{version}"))).chain(["host".into()]);
+    if text.parse::<Target>().is_ok() || names.any(|name| pattern.matches(&name)) {
+        return Ok(pattern);
+    }
+    Err(format!(
+        "`{text}` matches no target; write one such as gfx90a, or a pattern such as gfx11*"
+    ))
 }
 
 impl Module {

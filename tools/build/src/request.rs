@@ -1,10 +1,11 @@
 //! Reads and checks all that a [`Build`] names, before anything runs.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::builder::Build;
 use crate::error::{Error, Result};
-use crate::module::{self, Module, Origin, Settings};
+use crate::module::{self, Flags, Module, Origin, Settings};
 use crate::progress::{Event, Progress};
 use crate::targets::List;
 use crate::variables::Variables;
@@ -26,28 +27,32 @@ impl Request {
         progress: &mut dyn Progress,
     ) -> Result<Request> {
         let mut read = Vec::new();
-        let flags = flags::expand(&build.flags, cwd, &mut read)?;
-        flags::check(&flags).map_err(Error::Usage)?;
-        let settings = Arc::new(Settings { dir: cwd.into(), flags, only: None });
+        let flags = read_flags(build, cwd, &mut read)?;
+        let cuda_spellings = build.cuda_spellings;
+        let settings = Arc::new(Settings { dir: cwd.into(), flags, cuda_spellings, only: None });
         let mut modules = Vec::new();
-        let mut add = |name: &str, origin| {
+        let mut add = |name: &str, origin, only: Option<Vec<glob::Pattern>>| {
             module::check_name(name).map_err(Error::Usage)?;
-            let (name, settings, variant) = (name.into(), settings.clone(), Vec::new());
-            modules.push(Module { name, origin, settings, variant });
+            let settings = match only {
+                None => settings.clone(),
+                only => Arc::new(Settings { only, ..Settings::clone(&settings) }),
+            };
+            modules.push(Module { name: name.into(), origin, settings, variant: Vec::new() });
             Ok::<(), Error>(())
         };
-        for file in &build.files {
+        for (file, only) in files_with_patterns(build)? {
             let source = module::check_source(&paths::text(file)?, cwd).map_err(Error::Usage)?;
-            add(module::stem(&source), Origin::Source(source.clone()))?;
+            add(module::stem(&source), Origin::Source(source.clone()), only)?;
         }
         for (name, files) in &build.modules {
             let files = files.iter().map(|file| paths::text(file)).collect::<Result<Vec<_>>>()?;
             let origin = module::check_sources(&files, cwd);
-            add(name, origin.map_err(|why| Error::Usage(format!("the module `{name}`: {why}")))?)?;
+            let named = |why| Error::Usage(format!("the module `{name}`: {why}"));
+            add(name, origin.map_err(named)?, None)?;
         }
         let mut fallbacks = Vec::new();
         for path in &build.manifests {
-            let manifest = manifest::read(&paths::text(path)?, cwd, &settings.flags)?;
+            let manifest = manifest::read(&paths::text(path)?, &settings)?;
             modules.extend(manifest.modules);
             fallbacks.extend(manifest.targets);
             read.extend(manifest.read);
@@ -66,5 +71,68 @@ impl Request {
         }
         let list = list.or(fallbacks.into_iter().find(|list| !list.is_unset()));
         Ok(Request { modules, list, read })
+    }
+}
+
+fn pattern(text: &Option<String>) -> Result<Option<glob::Pattern>> {
+    text.as_deref().map(module::pattern).transpose().map_err(Error::Usage)
+}
+
+/// Neighbours with one pattern are checked together, as an option's value may be the next flag.
+fn read_flags(build: &Build, cwd: &str, read: &mut Vec<String>) -> Result<Vec<Flags>> {
+    let mut groups = Vec::new();
+    for group in build.flags.chunk_by(|a, b| a.0 == b.0) {
+        let words: Vec<String> = group.iter().map(|(_, flag)| flag.clone()).collect();
+        let words = flags::expand(&words, cwd, read)?;
+        flags::check(&words).map_err(Error::Usage)?;
+        groups.push(Flags { only: pattern(&group[0].0)?, words });
+    }
+    Ok(groups)
+}
+
+/// The sources, where one that was given with several patterns is listed once, with all of them.
+fn files_with_patterns(build: &Build) -> Result<Vec<(&Path, Option<Vec<glob::Pattern>>)>> {
+    let mut files: Vec<(&Path, Option<Vec<glob::Pattern>>)> = Vec::new();
+    for (text, path) in &build.files {
+        let Some(pattern) = pattern(text)? else {
+            files.push((path, None));
+            continue;
+        };
+        match files.iter_mut().find(|(known, _)| known == path) {
+            Some((_, Some(patterns))) => patterns.push(pattern),
+            _ => files.push((path, Some(vec![pattern]))),
+        }
+    }
+    Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn modules(build: &Build) -> Result<Vec<Module>> {
+        let dir = env!("CARGO_MANIFEST_DIR");
+        Ok(Request::new(build, &Variables::of_process(), dir, &mut |_: Event| {})?.modules)
+    }
+
+    #[test]
+    fn files_and_flags_go_to_the_targets_that_match() {
+        let mut build = Build::new();
+        build.file_for("gfx9*", "src/lib.rs").file("src/log.rs").file_for("host", "src/lib.rs");
+        build.flag("-O1").flag_for("sm_*", "-D").flag_for("sm_*", "A").flag("-g");
+        let [some, all] = &modules(&build).unwrap()[..] else { panic!() };
+        for (target, suits, flags) in [
+            ("gfx90a:xnack-", true, "-O1 -g"),
+            ("host", true, "-O1 -g"),
+            ("sm_90", false, "-O1 -D A -g"),
+        ] {
+            let target = target.parse().unwrap();
+            assert_eq!((some.settings.suits(target), all.settings.suits(target)), (suits, true));
+            assert_eq!(all.settings.flags_for(target).join(" "), flags);
+        }
+        for (pattern, flag, cause) in [("gfz*", "-g", "no target"), ("host", "-I", "is missing")] {
+            let error = modules(build.clone().flag_for(pattern, flag).flag("-w")).err().unwrap();
+            assert!(error.to_string().contains(cause), "{error}");
+        }
     }
 }

@@ -153,6 +153,10 @@ impl<'a> Setup<'a> {
                 outputs,
                 self.build.keep_going,
             )?;
+            // This comes first, as an editor is needed most for a source that does not compile.
+            if let (Some(path), false) = (&self.build.compile_commands, self.mode == Mode::Plan) {
+                library.write_commands(executor.context, &out, path)?;
+            }
             let result = body(&mut library, executor, &request);
             library.results.outputs.save(executor.context);
             result

@@ -52,6 +52,9 @@ pub struct Args {
     /// Show no progress, only messages and the closing line
     #[arg(short, long)]
     pub quiet: bool,
+    /// Accept CUDA's header names and spellings, on every target
+    #[arg(long)]
+    cuda_spellings: bool,
     /// Flags for the compiler
     #[arg(last = true, value_name = "COMPILER-FLAGS")]
     flags: Vec<String>,
@@ -65,6 +68,9 @@ pub struct Command {
     /// Compile on the nodes of this Slurm allocation; --memory is then for each node
     #[arg(long)]
     slurm: bool,
+    /// Also write the commands that clangd needs [default FILE: compile_commands.json]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true, default_missing_value = "compile_commands.json")]
+    compile_commands: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -101,6 +107,7 @@ impl Args {
             .targets(self.targets.join(";"))
             .merge_targets(self.merge.level());
         build.use_cache(!self.no_cache).use_pch(!self.no_pch).keep_going(self.keep_going);
+        build.cuda_spellings(self.cuda_spellings);
         let default = Path::new("kiln.toml");
         if self.sources.is_empty() && self.manifests.is_empty() && default.exists() {
             build.manifest(default);
@@ -130,12 +137,15 @@ impl Args {
     }
 }
 
-pub fn run(Command { args, slurm }: Command) -> anyhow::Result<()> {
+pub fn run(Command { args, slurm, compile_commands }: Command) -> anyhow::Result<()> {
     if hipkiln_jobs::dry_run() {
         output::tell("hipkiln: make is only asking what would be done, so nothing is built");
         return Ok(());
     }
     let mut build = args.describe();
+    if let Some(path) = compile_commands {
+        build.compile_commands(path);
+    }
     if slurm {
         build.slurm(
             std::env::current_exe().context("cannot find this program, for the nodes to run")?,

@@ -32,6 +32,9 @@ pub(super) enum Purpose {
     Link,
 }
 
+/// The text of headers, by path below their folder.
+pub(super) type Headers = [(&'static str, &'static str)];
+
 pub(super) type Need = (Purpose, Language, Target);
 
 /// A recipe, and the `-D`s that were left out of it.
@@ -113,13 +116,14 @@ impl<'a> Compilers<'a> {
         settings: &Settings,
         (purpose, language, target): Need,
     ) -> Result<(usize, Arc<[String]>)> {
-        let (query, mut words) = self.command(executor.context, &settings.dir, language, target)?;
+        let context = executor.context;
+        let (query, mut words) =
+            self.command(context, settings, language, target, &|files| unpack(context, files))?;
+        let own = settings.flags_for(target);
         match purpose {
-            Purpose::Source => words.extend(settings.flags.iter().cloned()),
-            Purpose::Relocatable => {
-                words.extend(settings.flags.iter().cloned().chain(["-fgpu-rdc".into()]))
-            }
-            _ => words.extend(flags::rebase(&settings.flags, &settings.dir)),
+            Purpose::Source => words.extend(own),
+            Purpose::Relocatable => words.extend(own.into_iter().chain(["-fgpu-rdc".into()])),
+            _ => words.extend(flags::rebase(&own, &settings.dir)),
         }
         targets::check_code_object_version(target, &words)?;
         if language == Language::Hip && target.amd().is_some() {
@@ -186,10 +190,12 @@ impl<'a> Compilers<'a> {
     ) -> Option<String> {
         let fault = Fault::in_output(output)?;
         // Assembly needs no HIP headers, so there may be no command for HIP.
-        let command = |language| self.command(context, &settings.dir, language, target);
+        let command = |language| {
+            self.command(context, settings, language, target, &|files| unpack(context, files))
+        };
         let (_, mut words) =
             command(Language::Hip).or_else(|_| command(Language::Assembly)).ok()?;
-        words.extend(settings.flags.iter().cloned());
+        words.extend(settings.flags_for(target));
         Some(fault.cure(&words[0], &words[1..], &settings.dir))
     }
 
@@ -204,29 +210,41 @@ impl<'a> Compilers<'a> {
         }
     }
 
-    /// The program, and the arguments that come before the user's.
-    fn command(
+    /// The program, and the arguments that come before the user's. `unpack` returns a folder that
+    /// holds the given headers of ours.
+    pub fn command(
+        &self,
+        context: &Context,
+        settings: &Settings,
+        language: Language,
+        target: Target,
+        unpack: &dyn Fn(&Headers) -> Result<String>,
+    ) -> Result<(Query, Vec<String>)> {
+        let (query, mut words) =
+            self.for_target(context, &settings.dir, language, target, unpack)?;
+        if settings.cuda_spellings && language == Language::Hip {
+            // nvcc also includes this header before every source.
+            let folder = unpack(cuda::SPELLINGS)?;
+            words.extend(["-isystem", &folder, "-include", "cuda_runtime.h"].map(Into::into));
+        }
+        Ok((query, words))
+    }
+
+    fn for_target(
         &self,
         context: &Context,
         dir: &str,
         language: Language,
         target: Target,
+        unpack: &dyn Fn(&Headers) -> Result<String>,
     ) -> Result<(Query, Vec<String>)> {
         let variables = context.variables;
         let text = |flags: Vec<std::ffi::OsString>| {
             flags.into_iter().map(|flag| flag.to_string_lossy().into_owned())
         };
-        let headers = |headers: &[(&str, &str)]| -> Result<String> {
-            let folder = context.state.unpack(headers, &context.scratch)?;
-            // Seen now, a header that was only just written is not taken for one being edited.
-            for (name, _) in headers {
-                context.inputs.files.digest(&format!("{folder}/{name}"));
-            }
-            Ok(folder)
-        };
         if target == Target::Host {
             let mut words = host_compiler(variables, &context.state, dir)?;
-            words.extend(text(host::flags(headers(host::HEADERS)?.as_ref())));
+            words.extend(text(host::flags(unpack(host::HEADERS)?.as_ref())));
             return Ok((Query::Host, words));
         }
         let mut words = vec![self.toolchain.clang.clone()?];
@@ -235,7 +253,7 @@ impl<'a> Compilers<'a> {
         let version = format!("-mcode-object-version={version}");
         match (target, language) {
             (Target::Cuda(sm), _) => {
-                words.extend(text(cuda::flags(sm, headers(cuda::HEADERS)?.as_ref())));
+                words.extend(text(cuda::flags(sm, unpack(cuda::HEADERS)?.as_ref())));
                 words.push("-O3".into());
             }
             (_, Language::Hip) => {
@@ -265,4 +283,13 @@ impl<'a> Compilers<'a> {
         }
         Ok((Query::Steps, words))
     }
+}
+
+fn unpack(context: &Context, headers: &Headers) -> Result<String> {
+    let folder = context.state.unpack(headers, &context.scratch)?;
+    // Seen now, a header that was only just written is not taken for one being edited.
+    for (name, _) in headers {
+        context.inputs.files.digest(&format!("{folder}/{name}"));
+    }
+    Ok(folder)
 }

@@ -1,6 +1,7 @@
 //! Builds modules for targets. It adds each code object's jobs to the graph as soon as its
 //! generator and its probes have finished, and delivers the results.
 
+mod commands;
 mod compilers;
 mod folder;
 mod host_compiler;

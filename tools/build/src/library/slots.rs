@@ -59,7 +59,20 @@ impl Targets {
         }
         // Written assembly names its exact target, which a merged one would contradict.
         let merge = if module.is_assembly() { Merge::Off } else { self.merge };
-        let merged = targets::merge(&suited, merge, &self.support);
+        let mut merged = targets::merge(&suited, merge, &self.support);
+        // A merged target has one set of flags, so it can only stand for targets with just those.
+        for less in [Merge::Features, Merge::Off] {
+            let flags = |target: &Target| module.settings.flags_for(*target);
+            let differs = merged.iter().find(|(target, members)| {
+                members.iter().any(|member| member != *target && flags(member) != flags(target))
+            });
+            let Some((target, _)) = differs else { break };
+            reporter.note(&format!(
+                "{target} is not built for {}, as the targets that it stands for have other flags",
+                module.source().unwrap_or(&module.name)
+            ));
+            merged = targets::merge(&suited, less, &self.support);
+        }
         for text in targets::describe_merges(&merged) {
             reporter.note(&text);
         }
