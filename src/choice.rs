@@ -6,9 +6,13 @@ use std::cmp::Reverse;
 
 use hipkiln_object::CodeObject;
 
+use crate::backend::hip;
 use crate::device::Context;
 use crate::error::{fail, list};
 use crate::{Backend, Device, ErrorKind, Library, Result, Target};
+
+/// A library may have 100,000 modules, which nearly always share their compiler and its flags.
+const MOST_SAMPLED: usize = 64;
 
 impl Device {
     /// The best device that `library` has code for: a discrete GPU before an integrated one.
@@ -57,8 +61,23 @@ impl Device {
     }
 
     /// The target in `library` that suits this device best, or an error that says what to build.
+    ///
+    /// It is also an error if the installed HIP can load none of that target's first modules.
     pub fn code_in(&self, library: &Library) -> Result<Target> {
-        self.context().choose(&library.targets()?)
+        let target = self.context().choose(&library.targets()?)?;
+        if self.backend() != Backend::Hip {
+            return Ok(target);
+        }
+        let mut verdict = Ok(());
+        for module in library.modules(target)?.into_iter().take(MOST_SAMPLED) {
+            let code = library.code(target, module)?.unwrap_or_default();
+            // Loading it will say what is wrong with a module that cannot be read.
+            verdict = CodeObject::parse(&code).map_or(Ok(()), |it| self.context().accepts(&it));
+            if verdict.is_ok() {
+                break;
+            }
+        }
+        verdict.map(|()| target)
     }
 }
 
@@ -115,16 +134,16 @@ impl Context {
         let version = code.version;
         let release = match version {
             ..=4 => (0, 0),
-            5 => (6, 0),
+            5 => (5, 7),
             _ => (6, 3),
         };
         let cure = "compile with -mcode-object-version=4";
         self.needs(release, format_args!("code object version {version}"), cure)?;
-        // HIP 5.2 crashes when it launches such a kernel, and no later 5.x is known not to.
+        // HIP 5.2 crashes when it launches such a kernel, and 5.7 is the first that is known not to.
         let mut hidden = code.kernels.iter().flat_map(|kernel| &kernel.hidden_arguments);
         if hidden.any(|kind| kind == "hidden_completion_action") {
             let what = format_args!("a kernel that is not optimised, or that calls printf,");
-            self.needs((6, 0), what, "compile with -O2 and without printf")?;
+            self.needs((5, 7), what, "compile with -O2 and without printf")?;
         }
         Ok(())
     }
@@ -137,7 +156,8 @@ impl Context {
         fail!(
             NoCode,
             "{what} needs HIP {needed_major}.{needed_minor}, but {self} runs on HIP \
-             {major}.{minor}: update ROCm, or {cure}"
+             {major}.{minor}{}: update ROCm, or {cure}",
+            hip::library_in_use()
         )
     }
 

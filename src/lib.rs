@@ -35,6 +35,7 @@ mod module;
 mod pinned;
 mod pool;
 mod queue;
+mod shelf_file;
 mod slice;
 mod stream;
 mod uses;

@@ -1,14 +1,14 @@
 //! The modules that a build script compiled.
 
 use std::fmt::{self, Display};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use hipkiln_object::FormatError;
 use hipkiln_object::library::{Contents, Label, Shelf};
-use memmap2::Mmap;
 
 use crate::error::{fail, list};
+use crate::shelf_file::ShelfFile;
 use crate::{Error, ErrorKind, Result, Target};
 
 /// Embeds the [`Library`] that the build script compiled under this name.
@@ -40,7 +40,7 @@ struct Opened {
 
 enum Store {
     Embedded(&'static [u8]),
-    File(OnceLock<Result<Mmap>>),
+    File(OnceLock<Result<ShelfFile>>),
 }
 
 impl Library {
@@ -61,14 +61,12 @@ impl Library {
 
     /// The names of its modules for one target, in order.
     pub fn modules(&self, target: Target) -> Result<Vec<&str>> {
-        let names = self.shelf(target)?.into_iter().flat_map(Shelf::names);
-        names.map(|name| name.map_err(|cause| self.damaged(cause))).collect()
+        Ok(self.read(target, |shelf| shelf.names().collect())?.unwrap_or_default())
     }
 
     /// A module's code, if it was built for the target.
     pub(crate) fn code(&self, target: Target, module: &str) -> Result<Option<Vec<u8>>> {
-        let Some(shelf) = self.shelf(target)? else { return Ok(None) };
-        shelf.module(module).map_err(|cause| self.damaged(cause))
+        Ok(self.read(target, |shelf| shelf.module(module))?.flatten())
     }
 
     /// Static bytes never move, so no other library has this number.
@@ -96,20 +94,28 @@ impl Library {
         self.opened.get_or_init(open).as_ref().map_err(Error::clone)
     }
 
-    fn shelf(&self, target: Target) -> Result<Option<Shelf<'_>>> {
+    /// Reads from the shelf for `target`, if there is one.
+    fn read<'a, R>(
+        &'a self,
+        target: Target,
+        read: impl FnOnce(Shelf<'a>) -> std::result::Result<R, FormatError>,
+    ) -> Result<Option<R>> {
         let Opened { folder, shelves } = self.open()?;
-        let bytes = match shelves.iter().find(|(label, _)| label.target == target) {
+        let read = |bytes| Shelf::parse(bytes).and_then(read).map_err(|cause| cause.to_string());
+        let found = match shelves.iter().find(|(label, _)| label.target == target) {
             None => return Ok(None),
-            Some((_, Store::Embedded(bytes))) => bytes,
-            Some((label, Store::File(map))) => {
-                &map.get_or_init(|| self.map(label, folder)).as_ref().map_err(Error::clone)?[..]
+            Some((_, Store::Embedded(bytes))) => read(bytes),
+            Some((label, Store::File(file))) => {
+                let file = file.get_or_init(|| self.find(label, folder));
+                file.as_ref().map_err(Error::clone)?.read(read)
             }
         };
-        Shelf::parse(bytes).map(Some).map_err(|cause| self.damaged(cause))
+        found.map(Some).map_err(|cause| self.damaged(cause))
     }
 
     /// Looks for a shelf beside the executable, and then where the build left it.
-    fn map(&self, Label { file, len, .. }: &Label, built: &Path) -> Result<Mmap> {
+    fn find(&self, label: &Label, built: &Path) -> Result<ShelfFile> {
+        let file = &label.file;
         let folder = format!("{}.kernels", self.name);
         let beside = std::env::current_exe().map(|program| program.with_file_name(&folder));
         let folders: Vec<_> = beside.into_iter().chain([built.into()]).collect();
@@ -123,16 +129,7 @@ impl Library {
                 list(folders.iter().map(|folder| folder.display()))
             )
         };
-        // SAFETY: a shelf is named after its contents, and a build never writes one in place.
-        match File::open(&path).and_then(|file| unsafe { Mmap::map(&file) }) {
-            Ok(map) if map.len() as u64 == *len => Ok(map),
-            Ok(map) => Err(self.damaged(format_args!(
-                "{} has {} of {len} bytes",
-                path.display(),
-                map.len()
-            ))),
-            Err(cause) => Err(self.damaged(format_args!("{}: {cause}", path.display()))),
-        }
+        ShelfFile::open(path, label).map_err(|cause| self.damaged(cause))
     }
 
     fn damaged(&self, cause: impl Display) -> Error {

@@ -72,7 +72,7 @@ pub(crate) fn devices() -> Result<Found> {
     for index in 0..count {
         let mut device = cuda();
         let info = device.describe(index).map_err(|failure| device.error(failure))?;
-        found.push((info, Box::new(Gpu(device))));
+        found.push((info, Box::new(Gpu::new(device))));
     }
     Ok(found)
 }

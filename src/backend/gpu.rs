@@ -1,13 +1,14 @@
 //! A [`Driver`] for both vendors' GPUs.
 
 use std::ffi::{CString, c_int};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use hipkiln_object::Kernel;
 
 use super::api::{self, Common, Failure, Status};
 use super::{Driver, Function, Instance, Launch, Pattern, Place, Raw};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, lock};
 
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 
@@ -39,12 +40,29 @@ pub(super) trait Vendor: Send + Sync {
     }
 }
 
-pub(super) struct Gpu<V>(pub V);
+pub(super) struct Gpu<V> {
+    vendor: V,
+    /// Streams are used again, and never destroyed: HIP would wait for all the streams that share
+    /// a hardware queue with one, and a dropped buffer may be the last to hold it.
+    streams: Mutex<Vec<KeptStream>>,
+}
+
+struct KeptStream {
+    raw: Raw,
+    is_urgent: bool,
+    is_in_use: bool,
+}
 
 impl<V: Vendor> Gpu<V> {
+    pub(super) fn new(vendor: V) -> Gpu<V> {
+        Gpu { vendor, streams: Mutex::default() }
+    }
+
     #[inline]
     fn run(&self, calls: impl FnOnce(&Common) -> Status) -> Result<()> {
-        self.0.enter(|| calls(self.0.common())).map_err(|failure| self.0.error(failure))
+        self.vendor
+            .enter(|| calls(self.vendor.common()))
+            .map_err(|failure| self.vendor.error(failure))
     }
 
     /// Runs calls that store a handle.
@@ -94,14 +112,24 @@ impl<V: Vendor> Driver for Gpu<V> {
     }
 
     fn new_stream(&self, is_urgent: bool) -> Result<Raw> {
+        // The oldest come first, as HIP spread those over its hardware queues.
+        let is_free = |kept: &&mut KeptStream| !kept.is_in_use && kept.is_urgent == is_urgent;
+        if let Some(kept) = lock(&self.streams).iter_mut().find(is_free) {
+            kept.is_in_use = true;
+            return Ok(kept.raw);
+        }
         let (flags, priority) = (api::STREAM_NON_BLOCKING, if is_urgent { -1 } else { 0 });
         // SAFETY: the call only writes the handle.
-        self.make(|api, stream| unsafe { api.new_stream(stream, flags, priority) })
+        let raw = self.make(|api, stream| unsafe { api.new_stream(stream, flags, priority) })?;
+        lock(&self.streams).push(KeptStream { raw, is_urgent, is_in_use: true });
+        Ok(raw)
     }
 
     unsafe fn drop_stream(&self, stream: Raw) -> Result<()> {
-        // SAFETY: the stream is live.
-        self.run(|api| unsafe { api.drop_stream(stream) })
+        if let Some(kept) = lock(&self.streams).iter_mut().find(|kept| kept.raw == stream) {
+            kept.is_in_use = false;
+        }
+        Ok(())
     }
 
     unsafe fn drain(&self, stream: Raw) -> Result<()> {
@@ -111,7 +139,7 @@ impl<V: Vendor> Driver for Gpu<V> {
 
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Result<()> {
         // SAFETY: both ranges outlive the copy.
-        self.run(|_| unsafe { self.0.copy(stream, from, to, bytes) })
+        self.run(|_| unsafe { self.vendor.copy(stream, from, to, bytes) })
     }
 
     unsafe fn fill(&self, stream: Raw, to: Raw, bytes: usize, pattern: Pattern) -> Result<()> {
@@ -182,15 +210,15 @@ impl<V: Vendor> Driver for Gpu<V> {
 
     unsafe fn is_done(&self, event: Raw) -> Result<bool> {
         // SAFETY: the event is live.
-        match self.0.enter(|| unsafe { self.0.common().query(event) }) {
+        match self.vendor.enter(|| unsafe { self.vendor.common().query(event) }) {
             Ok(()) => Ok(true),
             Err(Failure { code: api::NOT_READY, .. }) => Ok(false),
-            Err(failure) => Err(self.0.error(failure)),
+            Err(failure) => Err(self.vendor.error(failure)),
         }
     }
 
     unsafe fn sleep_until(&self, event: Raw) -> Result<()> {
-        if self.0.sleeps_in_waits() {
+        if self.vendor.sleeps_in_waits() {
             // SAFETY: the event is live.
             return self.run(|api| unsafe { api.wait(event) });
         }
@@ -225,7 +253,7 @@ impl<V: Vendor> Driver for Gpu<V> {
         // SAFETY: the module is live, and its device is current.
         self.run(|api| unsafe {
             api.function(&mut function.raw, module, name.as_ptr())?;
-            self.0.prepare(&mut function)
+            self.vendor.prepare(&mut function)
         })?;
         Ok(function)
     }

@@ -54,7 +54,7 @@ fn candidates(rocm: &Path) -> Vec<PathBuf> {
 }
 
 /// The copy that the process already holds, such as PyTorch's. Two would not share memory.
-fn held() -> Option<PathBuf> {
+pub(super) fn held() -> Option<PathBuf> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
     let maps = String::from_utf8_lossy(&maps);
     let mut files = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));

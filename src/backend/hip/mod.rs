@@ -8,7 +8,7 @@ mod library;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::Arc;
 
-pub(crate) use diagnosis::{has_hardware, variables};
+pub(crate) use diagnosis::{has_hardware, library_in_use, variables};
 
 use hipkiln_object::AmdTarget;
 
@@ -88,7 +88,7 @@ pub(crate) fn devices() -> Result<Found> {
             // SAFETY: the call takes a plain number.
             hip.sleeps = hip.enter(|| unsafe { api.1.set_flags(SCHEDULE_BLOCKING_SYNC) }).is_ok();
         }
-        found.push((hip.describe(runtime)?, Box::new(Gpu(hip))));
+        found.push((hip.describe(runtime)?, Box::new(Gpu::new(hip))));
     }
     Ok(found)
 }

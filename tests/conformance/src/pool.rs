@@ -34,11 +34,12 @@ fn dropping_uploading_and_filling_wait_for_no_stream(device: &Device) -> Outcome
 }
 
 fn a_stream_reuses_its_own_memory_at_once(device: &Device) -> Outcome {
-    let (stream, mut all) = (device.new_stream()?, device.zeros::<u8>(50)?);
+    let (stream, mut all) = (device.new_stream()?, device.zeros::<u8>(8)?);
     device.stream()?.synchronize()?;
     device.trim()?;
     let gate = Gate::on(&stream)?;
-    for at in 0..50 {
+    // HIP 5 itself waits for a stream that has more than 16 fills queued.
+    for at in 0..8 {
         let mut temporary = unsafe { stream.uninit::<u8>(MIB - at)? };
         stream.fill(&mut temporary, at as u8)?;
         stream.copy(temporary.slice(..1)?, all.slice_mut(at..at + 1)?)?;
@@ -46,7 +47,7 @@ fn a_stream_reuses_its_own_memory_at_once(device: &Device) -> Outcome {
     assert_eq!(device.pooled_bytes(), MIB as u64);
     gate.assert_closed();
     drop(gate);
-    assert!(all.to_vec()?.into_iter().eq(0..50));
+    assert!(all.to_vec()?.into_iter().eq(0..8));
     Ok(())
 }
 
@@ -82,7 +83,7 @@ fn an_address_that_was_given_out_counts_as_used_everywhere(device: &Device) -> O
 
 fn trimming_and_running_out_of_memory_empty_the_pool(device: &Device) -> Outcome {
     device.trim()?;
-    drop(device.zeros::<u8>(64 * MIB)?);
+    drop(unsafe { device.stream()?.uninit::<u8>(64 * MIB)? });
     assert_eq!(device.pooled_bytes(), 64 << 20);
     let before = device.free_bytes()?;
     assert!(0 < before && before < device.memory_bytes());

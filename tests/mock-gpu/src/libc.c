@@ -46,6 +46,16 @@ static const char *redirect(const char *volatile path, char *buffer)
     return path;
 }
 
+/* A device cgroup that denies the first GPU fails its render node and its description alike. */
+static bool is_withheld(const char *path)
+{
+    bool withheld = getenv("MOCK_GPU_WITHHOLD_FIRST") &&
+                    (strstr(path, "/topology/nodes/1/") || strstr(path, "/dev/dri/renderD128"));
+    if (withheld)
+        errno = EPERM;
+    return withheld;
+}
+
 INTERPOSED int open(const char *path, int flags, ...)
 {
     va_list args;
@@ -59,7 +69,7 @@ INTERPOSED int open(const char *path, int flags, ...)
         errno = is_denied ? EACCES : ENOENT;
         return -1;
     }
-    return openat(AT_FDCWD, REDIRECT(path), flags, mode);
+    return is_withheld(path) ? -1 : openat(AT_FDCWD, REDIRECT(path), flags, mode);
 }
 
 INTERPOSED FILE *fopen(const char *path, const char *mode)

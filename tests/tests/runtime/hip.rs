@@ -21,6 +21,11 @@ fn the_suite_passes_on_hip_5_2() {
 }
 
 #[test]
+fn the_suite_passes_on_hip_5_7() {
+    conforms(Runtime::Hip57, "5.7");
+}
+
+#[test]
 fn the_suite_passes_on_hip_6_3() {
     conforms(Runtime::Hip63, "6.3");
 }
@@ -81,9 +86,11 @@ fn with_no_gpu_the_cpu_steps_in_and_says_why() {
 
 #[test]
 fn each_reason_for_no_device_has_its_own_message() {
+    let group =
+        format!("/dev/kfd: join its group, `{}`", passes(command("id").arg("-gn"), &[]).trim());
     let cases = [
         ("MOCK_GPU", "", "is loaded, but finds no GPU"),
-        ("MOCK_GPU_DENY", "/dev/kfd", "may not open /dev/kfd: join its group"),
+        ("MOCK_GPU_DENY", "/dev/kfd", &*group),
         ("MOCK_GPU_DENY", "/dev/dri/renderD128", "may not open /dev/dri/renderD128"),
         ("HIP_VISIBLE_DEVICES", "-1", "has gfx90a; HIP_VISIBLE_DEVICES='-1' hides"),
         ("ROCR_VISIBLE_DEVICES", "7", "has gfx90a; ROCR_VISIBLE_DEVICES='7' hides"),
@@ -100,7 +107,26 @@ fn each_reason_for_no_device_has_its_own_message() {
     in_container.env("MOCK_GPU_HIDE", "/dev/dri/renderD129").env("HIP_VISIBLE_DEVICES", "1");
     fails(in_container.env("HIPKILN_BACKEND", "hip"), &["HIP_VISIBLE_DEVICES='1' hides"]);
     let mut too_new = Runtime::Hip52.run("saxpy", "gfx1100");
-    fails(too_new.env("HIPKILN_BACKEND", "hip"), &["does not support gfx1100: update ROCm"]);
+    fails(
+        too_new.env("HIPKILN_BACKEND", "hip"),
+        &["/libamdhip64.so.5.2", "does not support gfx1100: update ROCm"],
+    );
+    let mut both = Runtime::Hip63.run("saxpy", "gfx90a,gfx90a");
+    both.env("ROCR_VISIBLE_DEVICES", "1").env("HIP_VISIBLE_DEVICES", "1");
+    let words =
+        ["HIP_VISIBLE_DEVICES='1' hides GPUs, and counts only those that the first has left"];
+    fails(both.env("HIPKILN_BACKEND", "hip"), &words);
+}
+
+#[test]
+fn a_gpu_that_the_cgroup_withholds_is_not_called_missing() {
+    let run = |gpus| {
+        let mut saxpy = Runtime::Hip63.run("saxpy", gpus);
+        saxpy.env("MOCK_GPU_WITHHOLD_FIRST", "1").env("HIP_VISIBLE_DEVICES", "-1");
+        saxpy
+    };
+    fails(&mut run("gfx90a"), &["cgroup may not use any GPU", "--gpus=1"]);
+    fails(run("gfx90a,gfx1030").env("HIPKILN_BACKEND", "hip"), &["the driver has gfx1030;"]);
 }
 
 #[test]

@@ -45,4 +45,25 @@ fn a_library_in_a_folder_moves_with_its_program_and_is_never_another_builds() {
         .unwrap();
     passes(&mut run("new"), &["[1999995.0, 1999997.0]"]);
     fails(&mut run("old"), &["install this build's"]);
+
+    let shelf = |folder: &str| {
+        fs::read_dir(installed.path().join(folder)).unwrap().next().unwrap().unwrap().path()
+    };
+    let mut other = fs::read(shelf("old.moved")).unwrap();
+    other.resize(fs::metadata(shelf("kernels.kernels")).unwrap().len() as usize, 0);
+    fs::write(shelf("kernels.kernels"), other).unwrap();
+    fails(&mut run("new"), &["is not what the build wrote"]);
+
+    // The device has the right target, but its runtime could not load the code.
+    copy("build.rs", &|text| text.replace(".compile", ".flag(\"-O0\").compile"));
+    let mut build = mock::cargo();
+    passes(
+        build.current_dir(&package).args(["build", "--offline"]).env("HIPKILN_TARGETS", "gfx90a"),
+        &[],
+    );
+    let said = fails(
+        &mut mock::Runtime::Hip52.run("large", "gfx90a"),
+        &["not optimised", "HIPKILN_BACKEND=host"],
+    );
+    assert!(!said.contains("module `saxpy`"), "the device was chosen: {said}");
 }

@@ -65,12 +65,15 @@ fn an_exact_target_beats_a_neutral_one_which_beats_a_generic_one() {
 fn code_too_new_for_the_runtime_is_refused_with_both_versions() {
     let dir = tempfile::tempdir().unwrap();
     for (flags, cause) in [
-        ("-mcode-object-version=5", "version 5 needs HIP 6.0"),
+        ("-mcode-object-version=5", "version 5 needs HIP 5.7"),
         ("-mcode-object-version=6", "version 6 needs HIP 6.3"),
         ("-O0", "not optimised"),
     ] {
         let file = compile(dir.path(), &format!("{DEVICE}=gfx90a {flags}"));
-        fails(Runtime::Hip52.run("examples/load", "gfx90a").arg(&file), &[cause, "on HIP 5.2"]);
+        fails(Runtime::Hip52.run("examples/load", "gfx90a").arg(&file), &[cause, "on HIP 5.2 (/"]);
+        if !cause.contains("6.3") {
+            passes(Runtime::Hip57.run("examples/load", "gfx90a").arg(&file), &["gfx90a [7.0]"]);
+        }
         passes(Runtime::Hip63.run("examples/load", "gfx90a").arg(&file), &["gfx90a [7.0]"]);
     }
 }

@@ -12,6 +12,7 @@ use crate::{passes, saxpy};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Runtime {
     Hip52,
+    Hip57,
     Hip63,
     Hip72,
 }
@@ -25,12 +26,15 @@ impl Runtime {
         let modules = std::fs::read_dir(folder.join("twins")).unwrap();
         let modules = modules.map(|entry| entry.unwrap().path().join("host.co"));
         let mut run = command("timeout");
-        let variable = if self == Runtime::Hip72 { "PRELOAD" } else { "LD_PRELOAD" };
+        // These need a newer C library than the system's, and so a loader of their own.
+        let loader = match self {
+            Runtime::Hip57 => Some(deps().join("hip-5.7/run")),
+            Runtime::Hip72 => Some(deps().join("newest/run")),
+            Runtime::Hip52 | Runtime::Hip63 => None,
+        };
+        let variable = if loader.is_some() { "PRELOAD" } else { "LD_PRELOAD" };
         run.arg("900").arg("env").arg(format!("{variable}={}", folder.join("mock.so").display()));
-        if self == Runtime::Hip72 {
-            run.arg(deps().join("newest/run"));
-        }
-        run.arg(folder.join("debug").join(program)).env("MOCK_GPU", gpus);
+        run.args(loader).arg(folder.join("debug").join(program)).env("MOCK_GPU", gpus);
         run.env("MOCK_GPU_TWINS", folder.join("twins.so")).env("MOCK_GPU_LOG", "/dev/null");
         run.env("MOCK_GPU_HOST_MODULES", std::env::join_paths(modules).unwrap());
         // The usual ROCM_PATH has no runtime, so the system's is found.
