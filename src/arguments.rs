@@ -7,12 +7,13 @@ use crate::device::Context;
 use crate::error::fail;
 use crate::memory::Memory;
 use crate::uses::Access;
-use crate::{Buffer, Pod, Result, Slice, SliceMut};
+use crate::{Buffer, Pod, Ptr, PtrMut, Result, Slice, SliceMut};
 
 /// One argument of a kernel.
 ///
 /// A [`Pod`] value is passed as it is. A `&Buffer` or [`Slice`] is a pointer that the kernel
-/// reads, and a `&mut Buffer` or [`SliceMut`] one that it may write.
+/// reads, and a `&mut Buffer` or [`SliceMut`] one that it may write. [`Ptr`] and [`PtrMut`] may also
+/// be null.
 pub trait Argument: sealed::Argument {}
 impl<T: sealed::Argument> Argument for T {}
 
@@ -22,11 +23,24 @@ impl<T: sealed::Arguments> Arguments for T {}
 
 pub(crate) use sealed::Passed;
 
+/// What Rust knows an argument to be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// A number, or a struct that the user has written.
+    Value,
+    /// An address on the device, or null.
+    Pointer,
+    /// A type that was generated from the kernel's own, so that only its size can be wrong. Compilers
+    /// pass a struct of one pointer as that pointer, and a packed struct at any offset.
+    Generated,
+}
+
 mod sealed {
     use super::*;
 
     pub struct Passed<'a> {
         pub(crate) value: Raw,
+        pub(crate) kind: Kind,
         pub(crate) size: usize,
         pub(crate) align: usize,
         pub(crate) memory: Option<(&'a Memory, Access)>,
@@ -43,39 +57,51 @@ mod sealed {
 }
 
 impl<'a> Passed<'a> {
-    fn new<T>(value: &'a T, memory: Option<(&'a Memory, Access)>) -> Passed<'a> {
+    fn new<T>(value: &'a T, kind: Kind, memory: Option<(&'a Memory, Access)>) -> Passed<'a> {
         let value = Raw(std::ptr::from_ref(value).cast_mut().cast());
-        Passed { value, size: size_of::<T>(), align: align_of::<T>(), memory }
+        Passed { value, kind, size: size_of::<T>(), align: align_of::<T>(), memory }
     }
 }
 
 impl<T: Pod> sealed::Argument for T {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(self, None)
+        Passed::new(self, Kind::Value, None)
     }
 }
 
 impl<T> sealed::Argument for &Buffer<T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.memory.address, Some((&self.memory, Access::Read)))
+        Passed::new(&self.memory.address, Kind::Pointer, Some((&self.memory, Access::Read)))
     }
 }
 
 impl<T> sealed::Argument for &mut Buffer<T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.memory.address, Some((&self.memory, Access::Write)))
+        Passed::new(&self.memory.address, Kind::Pointer, Some((&self.memory, Access::Write)))
     }
 }
 
 impl<T> sealed::Argument for Slice<'_, T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.address, Some((self.memory, Access::Read)))
+        Passed::new(&self.address, Kind::Pointer, Some((self.memory, Access::Read)))
     }
 }
 
 impl<T> sealed::Argument for SliceMut<'_, T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.0.address, Some((self.0.memory, Access::Write)))
+        Passed::new(&self.0.address, Kind::Pointer, Some((self.0.memory, Access::Write)))
+    }
+}
+
+impl<T> sealed::Argument for Ptr<'_, T> {
+    fn passed(&self) -> Passed<'_> {
+        Passed::new(&self.address, Kind::Pointer, self.memory.map(|it| (it, Access::Read)))
+    }
+}
+
+impl<T> sealed::Argument for PtrMut<'_, T> {
+    fn passed(&self) -> Passed<'_> {
+        Passed::new(&self.0.address, Kind::Pointer, self.0.memory.map(|it| (it, Access::Write)))
     }
 }
 
@@ -109,7 +135,10 @@ pub(crate) fn check(passed: &[Passed], parameters: &[Parameter], on: &Context) -
     let mut end = 0usize;
     for (index, (passed, parameter)) in passed.iter().zip(parameters).enumerate() {
         // Alignments are powers of two.
-        let offset = (end + passed.align - 1) & !(passed.align - 1);
+        let offset = match passed.kind {
+            Kind::Generated => parameter.offset as usize,
+            _ => (end + passed.align - 1) & !(passed.align - 1),
+        };
         end = offset + passed.size;
         check_one(passed, offset, parameter, on)
             .map_err(|error| error.about(format_args!("argument {}", index + 1)))?;
@@ -119,14 +148,18 @@ pub(crate) fn check(passed: &[Passed], parameters: &[Parameter], on: &Context) -
 
 #[inline]
 fn check_one(passed: &Passed, offset: usize, parameter: &Parameter, on: &Context) -> Result<()> {
-    match (parameter.kind, passed.memory) {
-        (ArgumentKind::Value | ArgumentKind::PointerOrValue, None) => {}
-        (ArgumentKind::Pointer | ArgumentKind::PointerOrValue, Some((memory, _))) => {
-            memory.check_on(on)?;
+    match (parameter.kind, passed.kind) {
+        (ArgumentKind::Pointer, Kind::Value) => {
+            fail!(Invalid, "it takes a buffer, but got a value")
         }
-        (ArgumentKind::Pointer, None) => fail!(Invalid, "it takes a buffer, but got a value"),
-        (ArgumentKind::Value, Some(_)) => fail!(Invalid, "it takes a value, but got a buffer"),
+        (ArgumentKind::Value, Kind::Pointer) => {
+            fail!(Invalid, "it takes a value, but got a buffer")
+        }
+        (ArgumentKind::Value | ArgumentKind::Pointer | ArgumentKind::PointerOrValue, _) => {}
         _ => fail!(Invalid, "it is of a kind that only OpenCL can pass"),
+    }
+    if let Some((memory, _)) = passed.memory {
+        memory.check_on(on)?;
     }
     if passed.size != parameter.size as usize {
         fail!(Invalid, "it takes {} bytes, but got {}", parameter.size, passed.size);

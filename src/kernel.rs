@@ -1,12 +1,16 @@
 //! Checked launches.
 
 use std::fmt;
+use std::iter::empty;
 use std::sync::Arc;
 
-use crate::backend::{Function, Launch};
+use crate::arguments::Passed;
+use crate::backend::{Function, Launch, Raw};
 use crate::error::fail;
+use crate::memory::Memory;
 use crate::queue::Queue;
-use crate::{Arguments, Grid, Module, Result, Stream, arguments};
+use crate::uses::Access;
+use crate::{Arguments, Error, Grid, Module, Result, Stream, arguments};
 
 /// A kernel on a device, ready to launch. It keeps its module loaded.
 #[derive(Clone)]
@@ -41,11 +45,14 @@ impl Kernel {
     ///
     /// The kernel must stay within the buffers that it is given, write only those given as
     /// `&mut` or [`crate::SliceMut`], and be free of data races. No other thread may read or write
-    /// its module's globals during this call.
+    /// its module's globals during this call. A buffer whose address lies inside a struct is not
+    /// given: name it to [`Kernel::launch_holding`].
     #[inline]
     pub unsafe fn launch(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
+        let queue = self.module.device.main_queue()?;
         // SAFETY: the contract is the same.
-        unsafe { self.submit(self.module.device.main_queue()?, grid, arguments) }
+        arguments
+            .with(|passed, values| unsafe { self.submit(queue, grid, passed, values, empty()) })
     }
 
     /// Queues it on `stream`.
@@ -61,35 +68,69 @@ impl Kernel {
         arguments: impl Arguments,
     ) -> Result<()> {
         // SAFETY: the contract is the same.
-        unsafe { self.submit(&stream.queue, grid, arguments) }
+        unsafe { self.launch_holding(stream, grid, arguments, ()) }
     }
 
+    /// Queues it on `stream`, where it reaches further buffers through addresses in its arguments or
+    /// in memory.
+    ///
+    /// `buffers` is a tuple of those that it reads (`&`) and writes (`&mut`). They are ordered and
+    /// kept alive as its arguments are.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Kernel::launch`], where `buffers` count as given.
     #[inline]
-    unsafe fn submit(
+    pub unsafe fn launch_holding(
+        &self,
+        stream: &Stream,
+        grid: Grid,
+        arguments: impl Arguments,
+        buffers: impl Arguments,
+    ) -> Result<()> {
+        buffers.with(|held, _| {
+            let held = held.iter().filter_map(|passed| passed.memory);
+            // SAFETY: the contract is the same.
+            arguments.with(|passed, values| unsafe {
+                self.submit(&stream.queue, grid, passed, values, held)
+            })
+        })
+    }
+
+    /// `values` are the addresses in `passed`, and `held` the buffers that are not named there.
+    #[inline]
+    pub(crate) unsafe fn submit<'a>(
         &self,
         queue: &Arc<Queue>,
         grid: Grid,
-        arguments: impl Arguments,
+        passed: &[Passed],
+        values: &[Raw],
+        held: impl Iterator<Item = (&'a Memory, Access)> + Clone,
     ) -> Result<()> {
         let (context, layout) = (self.module.device.context(), &self.description().arguments);
-        let result = arguments.with(|passed, values| {
+        let checked = || {
             if queue.context != *context {
                 fail!(Invalid, "it is loaded on {context}, but the stream is on {}", queue.context);
             }
             arguments::check(passed, layout, context)?;
+            held.clone().try_for_each(|(memory, _)| memory.check_on(context))?;
             let shape = grid.check(&self.function, &context.info)?;
             if shape.grid.contains(&0) {
                 return Ok(());
             }
             let memories = passed.iter().filter_map(|passed| passed.memory);
             let used = memories.map(|(memory, access)| (&memory.block, access));
+            let used = used.chain(held.map(|(memory, access)| (&memory.block, access)));
             let launch = Launch { function: self.function.raw, shape, values, layout };
             // SAFETY: the launch was checked, and the module and the buffers wait for it.
             queue.submit(used, std::slice::from_ref(&self.module.loaded), || unsafe {
                 queue.launch(&launch)
             })
-        });
-        result.map_err(|error| error.about(format_args!("cannot launch {}", self.name())))
+        };
+        let about = |error: Error| {
+            error.about(format_args!("cannot launch {}", self.description().source_name()))
+        };
+        checked().map_err(about)
     }
 
     fn description(&self) -> &hipkiln_object::Kernel {
@@ -99,6 +140,6 @@ impl Kernel {
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Kernel {} on {}", self.name(), self.module.device)
+        write!(f, "Kernel {} on {}", self.description().source_name(), self.module.device)
     }
 }

@@ -19,6 +19,8 @@
 
 mod arguments;
 mod backend;
+#[doc(hidden)]
+pub mod bindings;
 mod buffer;
 mod choice;
 mod device;
@@ -33,6 +35,7 @@ mod library;
 mod memory;
 mod module;
 mod pinned;
+mod pointer;
 mod pool;
 mod queue;
 mod shelf_file;
@@ -51,11 +54,13 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
 pub use graph::Graph;
 pub use grid::Grid;
+pub use half::{bf16, f16};
 pub use hipkiln_object::Target;
 pub use kernel::Kernel;
 pub use library::Library;
 pub use module::Module;
 pub use pinned::Pinned;
+pub use pointer::{Ptr, PtrMut};
 pub use slice::{Slice, SliceMut};
 pub use stream::Stream;
 pub use warm_up::WarmUp;

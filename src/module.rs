@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use hipkiln_object::CodeObject;
 use hipkiln_object::bundle::{self, Bundle};
+use hipkiln_object::{CodeObject, demangle};
 
 use crate::backend::{Function, Raw};
 use crate::device::Context;
@@ -112,6 +112,36 @@ impl Device {
     }
 }
 
+/// The place of the only kernel with this C++ name.
+fn by_source_name(kernels: &[hipkiln_object::Kernel], name: &str) -> Result<usize> {
+    let wanted = name.trim_start_matches("::").replace(' ', "");
+    // Every symbol holds its last word as it is, which spares demangling the others.
+    let word = wanted.split(['<', '(']).next().and_then(|path| path.rsplit(':').next());
+    let mut found = Vec::new();
+    for (index, kernel) in kernels.iter().enumerate() {
+        if !kernel.name.contains(word.unwrap_or_default()) {
+            continue;
+        }
+        let whole = demangle(&kernel.name).replace(' ', "");
+        let is_named = |rest: &str| rest.is_empty() || rest.starts_with(['<', '(']);
+        // A symbol that cannot be demangled still shows a name that is outside any namespace.
+        if whole.strip_prefix(&wanted).is_some_and(is_named)
+            || kernel.name.starts_with(&format!("_Z{}{name}", name.len()))
+        {
+            found.push(index);
+        }
+    }
+    let names = |places: Vec<usize>| list(places.into_iter().map(|at| demangle(&kernels[at].name)));
+    match found[..] {
+        [only] => Ok(only),
+        [] => {
+            let all = names((0..kernels.len()).collect());
+            fail!(NotFound, "no one kernel is `{name}`: the module has {all}")
+        }
+        _ => fail!(NotFound, "no one kernel is `{name}`: name one of {}", names(found)),
+    }
+}
+
 fn bad_code(cause: impl fmt::Display) -> Error {
     ErrorKind::BadCode.error(cause)
 }
@@ -127,23 +157,15 @@ impl Module {
         self.loaded.description.kernels.iter().map(|kernel| &*kernel.name)
     }
 
-    /// A kernel, by its symbol. One outside any namespace goes by its plain name too, if unique.
+    /// A kernel, by its symbol or its C++ name, such as `ns::scale<float>`.
+    ///
+    /// A template's only instance needs no arguments. An overload needs its parameters, as the
+    /// error lists them: `scale(float*, int)`.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let Loaded { context, raw, description: CodeObject { kernels, .. }, functions, .. } =
             &*self.loaded;
-        let index = kernels.binary_search_by(|kernel| (*kernel.name).cmp(name)).or_else(|_| {
-            let mangled = format!("_Z{}{name}", name.len());
-            let mut matches =
-                (0..kernels.len()).filter(|&at| kernels[at].name.starts_with(&mangled));
-            match (matches.next(), matches.next()) {
-                (Some(only), None) => Ok(only),
-                _ => fail!(
-                    NotFound,
-                    "no one kernel is `{name}`: the module has {}",
-                    list(self.kernels())
-                ),
-            }
-        })?;
+        let index = kernels.binary_search_by(|kernel| (*kernel.name).cmp(name));
+        let index = index.or_else(|_| by_source_name(kernels, name))?;
         let function = match functions[index].get() {
             Some(&function) => function,
             None => {

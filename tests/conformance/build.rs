@@ -9,5 +9,12 @@ fn main() -> hipkiln_build::Result<()> {
         .file("hip/globals.hip")
         .file("hip/maths.hip")
         .host(true)
-        .compile("conformance")
+        .compile("conformance")?;
+    hipkiln_build::Build::new()
+        .file("hip/typed.hip")
+        .instantiate("scale", ["float, 2", "float, 3", "long, 2"])
+        .instantiate("slow_sum", ["unsigned", "unsigned long"])
+        .bindings(true)
+        .host(true)
+        .compile("typed")
 }

@@ -19,6 +19,7 @@ mod pool;
 mod scale_fit;
 mod streams;
 mod support;
+mod typed;
 mod waves;
 
 use std::sync::RwLock;
@@ -40,6 +41,7 @@ fn main() -> Result<(), hipkiln::Error> {
         modules::CASES,
         scale_fit::CASES,
         streams::CASES,
+        typed::CASES,
         waves::CASES,
     ];
     let alone = [awaiting::CASES, pool::CASES].concat();

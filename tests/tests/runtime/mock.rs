@@ -1,10 +1,11 @@
 //! Programs built for AMD GPUs, and the mock driver to run them on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
 use hipkiln_tests::{binaries, command, deps, hipkiln, repo};
+use serde_json::Value;
 
 use crate::{passes, saxpy};
 
@@ -63,7 +64,9 @@ pub fn built() -> PathBuf {
     BUILT.get_or_init(|| {
         let build = "build -p hipkiln-cli -p hipkiln-conformance -p saxpy --bins --example load --example neighbour";
         let targets = "gfx90a:xnack-;gfx1030;gfx11-generic";
-        passes(cargo().args(build.split(' ')).env("HIPKILN_TARGETS", targets), &[]);
+        let mut cargo = cargo();
+        cargo.args(build.split(' ')).arg("--message-format=json-render-diagnostics");
+        let messages = passes(cargo.env("HIPKILN_TARGETS", targets), &[]);
 
         passes(command(mock.join("build.sh")).arg(folder.join("mock.so")).arg("-Werror"), &[]);
         let mut cc = command("cc");
@@ -78,6 +81,12 @@ pub fn built() -> PathBuf {
             twins.args(files.filter(|path| path.extension().is_some_and(|end| end == "hip")));
         }
         passes(&mut twins, &[]);
+        // Only the suite's build script knows which templates to instantiate.
+        let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let mut typed = messages
+            .filter_map(|it| Some(Path::new(it["out_dir"].as_str()?).join("typed/typed/host.co")));
+        let typed = typed.find(|path| path.exists()).unwrap();
+        std::fs::copy(typed, folder.join("twins/typed/host.co")).unwrap();
     });
     folder
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::instantiate::Instance;
 use crate::targets::Merge;
 
 /// What to build, and how. Relative paths start from the current folder.
@@ -10,6 +11,11 @@ pub struct Build {
     /// Each source, with the pattern of its targets if it is not for all.
     pub(crate) files: Vec<(Option<String>, PathBuf)>,
     pub(crate) modules: Vec<(String, Vec<PathBuf>)>,
+    /// The source that was added last, by any of the methods.
+    pub(crate) last_source: Option<PathBuf>,
+    pub(crate) instances: Vec<Instance>,
+    pub(crate) bindings: bool,
+    pub(crate) without_binding: Vec<String>,
     pub(crate) manifests: Vec<PathBuf>,
     /// Each flag, with the pattern of its targets if it is not for all.
     pub(crate) flags: Vec<(Option<String>, String)>,
@@ -38,20 +44,23 @@ impl Build {
 
     /// Adds a HIP or assembly source. It becomes a module, named by its stem.
     pub fn file(&mut self, path: impl AsRef<Path>) -> &mut Build {
-        self.files.push((None, path.as_ref().into()));
-        self
+        self.files([path])
     }
 
     /// Adds a source for just the targets that match a pattern, such as `gfx9*`, `sm_*` or `host`.
     /// Add it again to give it a further pattern.
     pub fn file_for(&mut self, pattern: impl Into<String>, path: impl AsRef<Path>) -> &mut Build {
+        self.last_source = Some(path.as_ref().into());
         self.files.push((Some(pattern.into()), path.as_ref().into()));
         self
     }
 
     /// Adds several sources.
     pub fn files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Build {
-        self.files.extend(paths.into_iter().map(|path| (None, path.as_ref().into())));
+        for path in paths {
+            self.last_source = Some(path.as_ref().into());
+            self.files.push((None, path.as_ref().into()));
+        }
         self
     }
 
@@ -61,14 +70,57 @@ impl Build {
         name: impl Into<String>,
         sources: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> &mut Build {
-        self.modules
-            .push((name.into(), sources.into_iter().map(|path| path.as_ref().into()).collect()));
+        let sources: Vec<PathBuf> = sources.into_iter().map(|path| path.as_ref().into()).collect();
+        self.last_source = sources.last().cloned();
+        self.modules.push((name.into(), sources));
         self
     }
 
     /// Adds the modules of a `kiln.toml`.
     pub fn manifest(&mut self, path: impl AsRef<Path>) -> &mut Build {
+        self.last_source = None;
         self.manifests.push(path.as_ref().into());
+        self
+    }
+
+    /// Instantiates a kernel template of the source that was added last, once for each list of
+    /// arguments: `instantiate("gemm", ["float, 16", "__half, 32"])`.
+    pub fn instantiate(
+        &mut self,
+        template: &str,
+        arguments: impl IntoIterator<Item = impl std::fmt::Display>,
+    ) -> &mut Build {
+        for list in arguments {
+            let name = format!("{template}<{list}>");
+            self.instances.push(Instance { source: self.last_source.clone(), name });
+        }
+        self
+    }
+
+    /// As [`Build::instantiate`], for any source of the build, such as one that a manifest names.
+    pub fn instantiate_in(
+        &mut self,
+        source: impl AsRef<Path>,
+        template: &str,
+        arguments: impl IntoIterator<Item = impl std::fmt::Display>,
+    ) -> &mut Build {
+        let last = self.last_source.replace(source.as_ref().into());
+        self.instantiate(template, arguments).last_source = last;
+        self
+    }
+
+    /// Whether [`Build::compile`] also writes a typed Rust function for each kernel, for
+    /// `hipkiln::include_bindings!`. Off by default.
+    #[cfg(feature = "bindings")]
+    pub fn bindings(&mut self, on: bool) -> &mut Build {
+        self.bindings = on;
+        self
+    }
+
+    /// Leaves the kernels of this C++ name out of the bindings. They are still compiled.
+    #[cfg(feature = "bindings")]
+    pub fn without_binding(&mut self, kernel: impl Into<String>) -> &mut Build {
+        self.without_binding.push(kernel.into());
         self
     }
 

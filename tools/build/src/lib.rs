@@ -12,11 +12,16 @@
 //! with precompiled headers and a cache. The `hipkiln` crate embeds and launches the result; without
 //! it, the code objects are `OUT_DIR/kernels/MODULE/TARGET.co`.
 
-#![cfg_attr(not(all(feature = "launcher", feature = "slurm")), allow(dead_code))]
+#![cfg_attr(
+    not(all(feature = "bindings", feature = "launcher", feature = "slurm")),
+    allow(dead_code)
+)]
 
 mod action;
 mod artifact;
 mod atomic;
+#[cfg(feature = "bindings")]
+mod bindings;
 mod builder;
 mod cache;
 mod context;
@@ -32,6 +37,7 @@ mod forecast;
 mod graph;
 mod host;
 mod inputs;
+mod instantiate;
 mod journal;
 mod label;
 #[cfg(feature = "launcher")]

@@ -8,6 +8,7 @@ use hipkiln_object::{Processor, Target};
 
 use crate::{Error, Result, paths};
 
+#[derive(Clone)]
 pub(crate) struct Module {
     pub name: Arc<str>,
     pub origin: Origin,

@@ -1,23 +1,26 @@
 //! A build under Cargo: tells it what to watch, and leaves a library to embed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+
+use hipkiln_object::Target;
 
 use crate::builder::Build;
 use crate::error::{Doing, Error, Result};
 use crate::executor::Executor;
 use crate::journal::Journal;
 use crate::library::{Library, code_name};
+use crate::module::{self, Module};
 use crate::paths::{canonical, current_dir, join, parent};
 use crate::progress::Event;
 use crate::setup::{Mode, Setup};
-use crate::{embed, module};
+use crate::{atomic, embed};
 
 /// x86-64 code reaches 2 GiB, and the rest of the program needs room too.
 const EMBED_LIMIT: u64 = 1 << 30;
 
 impl Build {
-    /// Builds from a build script, for `hipkiln::include_library!(name)`.
+    /// Builds from a build script, for `hipkiln::include_library!(name)` or `include_bindings!(name)`.
     pub fn compile(&self, name: &str) -> Result<()> {
         compile(self, name)
     }
@@ -31,32 +34,17 @@ fn compile(build: &Build, name: &str) -> Result<()> {
         )
     })?;
     module::check_name(name).map_err(Error::Usage)?;
-    let setup = Setup::new(build, Mode::Script(out_dir.join(".hipkiln-cache")));
-    let embed = |parts: &[embed::Part]| {
-        let warnings =
-            embed::write(&out_dir, name, parts, build.embed_limit.unwrap_or(EMBED_LIMIT));
-        warnings
-            .doing("write the library to", &out_dir)
-            .map(|all| all.iter().for_each(|text| warn(text)))
-    };
-    let out = out_dir.join(name);
+    let cache = out_dir.join(".hipkiln-cache");
+    let mut setup = Setup::new(build, Mode::Script(cache.clone()));
+    let (script, mut for_docs) = (Script { build, name, out_dir: &out_dir }, build.clone());
     let result = match setup.variables.get("DOCS_RS") {
-        Some(_) => embed(&[]),
-        None => setup
-            .build(
-                &out,
-                &mut Journal::of_script(&out_dir, name, &mut show),
-                |library, executor, request| {
-                    watch(library, executor, &request.read, &out_dir)?;
-                    let part = |(module, target): (&str, _)| embed::Part {
-                        module: module.into(),
-                        target,
-                        path: out.join(code_name(module, target)),
-                    };
-                    embed(&library.results.built().map(part).collect::<Vec<_>>())
-                },
-            )
-            .map(drop),
+        Some(_) => {
+            for_docs.targets("host").keep_going(true).compile_commands = None;
+            setup = Setup::new(&for_docs, Mode::Docs(cache));
+            println!("cargo:rerun-if-env-changed=DOCS_RS");
+            script.document(&setup)
+        }
+        None => script.build(&setup),
     };
     for variable in setup.variables.asked() {
         println!("cargo:rerun-if-env-changed={variable}");
@@ -65,6 +53,85 @@ fn compile(build: &Build, name: &str) -> Result<()> {
         hipkiln_jobs::die_of(signal);
     }
     result
+}
+
+struct Script<'a> {
+    build: &'a Build,
+    name: &'a str,
+    out_dir: &'a Path,
+}
+
+impl Script<'_> {
+    fn build(&self, setup: &Setup) -> Result<()> {
+        let (out, show) = (self.out_dir.join(self.name), &mut show);
+        let journal = &mut Journal::of_script(self.out_dir, self.name, show);
+        let report = setup.build(&out, journal, |library, executor, request| {
+            watch(library, executor, &request.read, self.out_dir)?;
+            let modules = &request.modules;
+            // The probes were built too, but are no part of the library.
+            let own: HashSet<&str> = modules.iter().map(|module| &*module.name).collect();
+            let (built, probes): (Vec<_>, Vec<_>) =
+                library.results.built().partition(|(module, _)| own.contains(module));
+            let part = |(module, target): (&str, _)| embed::Part {
+                module: module.into(),
+                target,
+                path: self.code(module, target),
+            };
+            self.embed(&built.into_iter().map(part).collect::<Vec<_>>())?;
+            self.write_bindings(modules, &probes)
+        });
+        report.map(drop)
+    }
+
+    /// On docs.rs the library is empty, but the crate needs its bindings to compile.
+    fn document(&self, setup: &Setup) -> Result<()> {
+        self.embed(&[])?;
+        if !self.build.bindings {
+            return self.write_bindings(&[], &[]);
+        }
+        let result = setup.with_library(
+            &self.out_dir.join(self.name),
+            &mut show,
+            |library, executor, request| {
+                match library.work(executor) {
+                    Err(Error::Failed(why)) => warn(&format!(
+                        "hipkiln: docs.rs compiles only for `host`, so some modules have no typed \
+                         functions: {why}"
+                    )),
+                    other => other?,
+                }
+                watch(library, executor, &request.read, self.out_dir)?;
+                let probes: Vec<_> = library.results.built().collect();
+                self.write_bindings(&request.modules, &probes)
+            },
+        );
+        result.map(drop)
+    }
+
+    fn code(&self, module: &str, target: Target) -> PathBuf {
+        self.out_dir.join(self.name).join(code_name(module, target))
+    }
+
+    fn embed(&self, parts: &[embed::Part]) -> Result<()> {
+        let limit = self.build.embed_limit.unwrap_or(EMBED_LIMIT);
+        let warnings = embed::write(self.out_dir, self.name, parts, limit);
+        warnings.doing("write the library to", self.out_dir)?.iter().for_each(|text| warn(text));
+        Ok(())
+    }
+
+    /// Without bindings this writes an error for rustc, so that those of an earlier build go.
+    #[cfg_attr(not(feature = "bindings"), allow(unused_variables))]
+    fn write_bindings(&self, modules: &[Module], probes: &[(&str, Target)]) -> Result<()> {
+        let text = match self.build.bindings {
+            #[cfg(feature = "bindings")]
+            true => {
+                let files = probes.iter().map(|&(name, target)| (name, self.code(name, target)));
+                crate::bindings::text(modules, &files.collect(), &self.build.without_binding)?
+            }
+            _ => "compile_error!(\"the build script must call `bindings(true)`\");\n".into(),
+        };
+        atomic::replace(&self.out_dir.join(format!("{}.hipkiln.rs", self.name)), text.as_bytes())
+    }
 }
 
 fn warn(text: &str) {

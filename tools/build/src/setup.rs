@@ -1,5 +1,6 @@
 //! Turns a [`Build`] and the environment into an executor with a library's jobs.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use crate::context::Context;
 use crate::error::{Doing, Error, Result};
 use crate::executor::{self, Executor, Options};
 use crate::forecast::{self, Forecast};
+use crate::instantiate;
 use crate::journal::Journal;
 use crate::library::{Claim, Library, Outputs, Targets, remembered_inputs};
 use crate::module::Module;
@@ -67,6 +69,8 @@ pub(crate) enum Mode {
     Plan,
     /// A build script, with the cache to use when none is named.
     Script(PathBuf),
+    /// The same on docs.rs, where only the probes for bindings are compiled.
+    Docs(PathBuf),
 }
 
 pub(crate) struct Setup<'a> {
@@ -103,7 +107,7 @@ impl<'a> Setup<'a> {
         result.and(saved).map(|()| report)
     }
 
-    fn with_library<T>(
+    pub fn with_library<T>(
         &self,
         out: &Path,
         progress: &mut dyn Progress,
@@ -145,9 +149,10 @@ impl<'a> Setup<'a> {
             let implied_host = self.build.host && !named.contains(&Target::Host);
             let targets = Targets { named, implied_host, merge: self.build.merge, support };
             let outputs = Outputs::new(executor.context, out.clone(), self.mode == Mode::Plan);
+            let compiled = self.compiled(modules, &targets, &cwd, executor.context)?;
             let mut library = Library::start(
                 executor,
-                modules,
+                &compiled,
                 &targets,
                 &toolchain,
                 outputs,
@@ -155,12 +160,40 @@ impl<'a> Setup<'a> {
             )?;
             // This comes first, as an editor is needed most for a source that does not compile.
             if let (Some(path), false) = (&self.build.compile_commands, self.mode == Mode::Plan) {
-                library.write_commands(executor.context, &out, path)?;
+                library.write_commands(executor.context, modules, &out, path)?;
             }
             let result = body(&mut library, executor, &request);
             library.results.outputs.save(executor.context);
             result
         })
+    }
+
+    /// The user's modules with their templates instantiated, and then the probes for bindings.
+    #[cfg_attr(not(feature = "bindings"), allow(unused_variables))]
+    fn compiled<'m>(
+        &self,
+        modules: &'m [Module],
+        targets: &Targets,
+        cwd: &str,
+        context: &Context,
+    ) -> Result<Cow<'m, [Module]>> {
+        let mut modules = Cow::Borrowed(modules);
+        if !self.build.instances.is_empty() {
+            instantiate::apply(&self.build.instances, modules.to_mut(), cwd, context)?;
+        }
+        #[cfg(feature = "bindings")]
+        match self.mode {
+            Mode::Docs(_) => {
+                modules = crate::bindings::probe::on_host(&modules).into();
+            }
+            Mode::Script(_) if self.build.bindings => {
+                let host = targets.implied_host.then_some(Target::Host);
+                let all: Vec<Target> = targets.named.iter().copied().chain(host).collect();
+                crate::bindings::probe::add(modules.to_mut(), &all)?;
+            }
+            _ => {}
+        }
+        Ok(modules)
     }
 
     /// The canonical form of a list. Without a compiler, any processor that hipkiln knows will do.
@@ -226,7 +259,7 @@ impl<'a> Setup<'a> {
         let cure = "name a cache with HIPKILN_CACHE";
         let named = Cache::named(self.build.cache.as_deref(), &self.variables);
         let default = match &self.mode {
-            Mode::Script(folder) => Some(folder.clone()),
+            Mode::Script(folder) | Mode::Docs(folder) => Some(folder.clone()),
             _ => Cache::user_folder(&self.variables),
         };
         let Some(folder) = named.as_ref().or(default.as_ref()) else {

@@ -1,9 +1,10 @@
 //! `hipkiln inspect`.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
-use hipkiln_object::{ArgumentKind, CodeObject, INTERMEDIATE_MAGICS, Kernel, bundle};
+use hipkiln_object::{ArgumentKind, CodeObject, INTERMEDIATE_MAGICS, Kernel, bundle, demangle};
 use serde_json::{Value, json};
 
 use crate::input;
@@ -118,6 +119,7 @@ fn to_json(code: &CodeObject, bytes: usize) -> Value {
             .collect();
         json!({
             "name": kernel.name,
+            "source_name": kernel.source_name(),
             "arguments": arguments,
             "max_block": kernel.max_block,
             "wave_size": kernel.wave_size,
@@ -144,12 +146,18 @@ fn to_json(code: &CodeObject, bytes: usize) -> Value {
 fn to_text(code: &CodeObject, bytes: usize) -> String {
     let heads = "kernel,arguments,block,wave,sgprs,vgprs,agprs,spills,lds,scratch,code";
     let mut rows = vec![heads.split(',').map(String::from).collect()];
+    let mut names = HashMap::new();
+    for kernel in &code.kernels {
+        *names.entry(kernel.source_name()).or_insert(0) += 1;
+    }
     for kernel in &code.kernels {
         let arguments = kernel.arguments.iter().map(|argument| match argument.kind {
             ArgumentKind::Pointer => "pointer".into(),
             other => format!("{}[{}]", kind(other), argument.size),
         });
-        let registers = kernel.registers;
+        let (name, registers) = (kernel.source_name(), kernel.registers);
+        // Only their parameters tell overloads apart.
+        let name = if names[&name] > 1 { demangle(&kernel.name) } else { name };
         let numbers = [
             Some(kernel.max_block),
             kernel.wave_size,
@@ -161,7 +169,8 @@ fn to_text(code: &CodeObject, bytes: usize) -> String {
             kernel.scratch_bytes,
         ];
         let numbers = numbers.into_iter().map(|n| n.map(u64::from)).chain([kernel.code_bytes]);
-        let mut row = vec![format!("  {}", kernel.name), arguments.collect::<Vec<_>>().join(" ")];
+        let mut row =
+            vec![format!("  {}", printable(&name)), arguments.collect::<Vec<_>>().join(" ")];
         row.extend(numbers.map(|number| number.map_or("-".into(), |number| number.to_string())));
         rows.push(row);
     }

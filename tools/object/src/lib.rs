@@ -12,6 +12,7 @@ mod target;
 
 #[doc(hidden)]
 pub use code::intermediate::INTERMEDIATE_MAGICS;
+pub use code::name::demangle;
 pub use code::{Argument, ArgumentKind, CodeObject, Global, Kernel, Registers};
 pub use format::FormatError;
 pub use processor::Processor;

@@ -15,7 +15,7 @@ use crate::atomic;
 use crate::context::Context;
 use crate::digest::Key;
 use crate::error::{Doing, Result};
-use crate::module::{Language, Origin};
+use crate::module::{Language, Module, Origin};
 use crate::paths::join;
 
 /// The folder, below the output folder, of what the commands read and write. The build's own copy
@@ -32,7 +32,15 @@ struct Command<'a> {
 
 impl Library<'_> {
     /// Lists a plain compile for each HIP source, variant and target of a build into `out`.
-    pub fn write_commands(&self, context: &Context, out: &str, path: &Path) -> Result<()> {
+    ///
+    /// `modules` are the user's, without the files and probes that the build adds to them.
+    pub fn write_commands(
+        &self,
+        context: &Context,
+        modules: &[Module],
+        out: &str,
+        path: &Path,
+    ) -> Result<()> {
         let folder = join(out, FOLDER);
         let unpack = |headers: &Headers| {
             let texts = headers.iter().flat_map(|(name, text)| [name, text]);
@@ -45,7 +53,7 @@ impl Library<'_> {
         };
         let (mut commands, mut starts) = (Vec::new(), HashMap::new());
         for &Slot { module, target } in &self.slots {
-            let module = &self.modules[module];
+            let Some(module) = modules.get(module) else { continue };
             let sources = match &module.origin {
                 Origin::Source(source) if !module.is_assembly() => std::slice::from_ref(source),
                 Origin::Sources(sources) => sources,

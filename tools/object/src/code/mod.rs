@@ -3,6 +3,7 @@
 mod amd;
 mod host;
 pub(crate) mod intermediate;
+pub(crate) mod name;
 mod ptx;
 
 use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader};

@@ -1,0 +1,100 @@
+//! A kernel's pointers: a buffer, a part of one, or null.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use crate::backend::Raw;
+use crate::memory::Memory;
+use crate::{Buffer, Pinned, Slice, SliceMut};
+
+/// A kernel's `const T*`. A `&Buffer`, `&Pinned`, [`Slice`] or `Option<&Buffer>` converts into one.
+pub struct Ptr<'a, T> {
+    pub(crate) address: Raw,
+    pub(crate) memory: Option<&'a Memory>,
+    element: PhantomData<T>,
+}
+
+/// A kernel's `T*`. A `&mut Buffer`, `&mut Pinned`, [`SliceMut`] or `Option<&mut Buffer>` converts
+/// into one.
+pub struct PtrMut<'a, T>(pub(crate) Ptr<'a, T>);
+
+impl<'a, T> Ptr<'a, T> {
+    /// A slice, or null. Only `Option<&Buffer>` converts by itself, so that a plain `None` has a type.
+    pub fn optional(slice: Option<impl Into<Ptr<'a, T>>>) -> Ptr<'a, T> {
+        slice.map_or(Ptr::untracked(std::ptr::null()), Into::into)
+    }
+
+    /// An address on the device. hipkiln neither keeps that memory alive nor orders its uses.
+    pub fn untracked(address: *const T) -> Ptr<'a, T> {
+        Ptr { address: Raw(address.cast_mut().cast()), memory: None, element: PhantomData }
+    }
+}
+
+impl<'a, T> PtrMut<'a, T> {
+    /// As [`Ptr::optional`].
+    pub fn optional(slice: Option<impl Into<PtrMut<'a, T>>>) -> PtrMut<'a, T> {
+        PtrMut(Ptr::optional(slice.map(|slice| slice.into().0)))
+    }
+
+    /// As [`Ptr::untracked`].
+    pub fn untracked(address: *mut T) -> PtrMut<'a, T> {
+        PtrMut(Ptr::untracked(address))
+    }
+}
+
+impl<'a, T> From<Slice<'a, T>> for Ptr<'a, T> {
+    fn from(slice: Slice<'a, T>) -> Self {
+        Ptr { address: slice.address, memory: Some(slice.memory), element: PhantomData }
+    }
+}
+
+impl<'a, T> From<SliceMut<'a, T>> for PtrMut<'a, T> {
+    fn from(slice: SliceMut<'a, T>) -> Self {
+        PtrMut(slice.0.into())
+    }
+}
+
+/// Implements what the two kinds of pointer have in common.
+macro_rules! conversions {
+    ($pointer:ident, $slice:ident, $buffer:ty, $pinned:ty) => {
+        impl<'a, T> From<$buffer> for $pointer<'a, T> {
+            fn from(buffer: $buffer) -> Self {
+                $slice::from(buffer).into()
+            }
+        }
+
+        impl<'a, T> From<$pinned> for $pointer<'a, T> {
+            fn from(pinned: $pinned) -> Self {
+                $slice::from(pinned).into()
+            }
+        }
+
+        impl<'a, T> From<Option<$buffer>> for $pointer<'a, T> {
+            fn from(buffer: Option<$buffer>) -> Self {
+                $pointer::optional(buffer)
+            }
+        }
+    };
+}
+conversions!(Ptr, Slice, &'a Buffer<T>, &'a Pinned<T>);
+conversions!(PtrMut, SliceMut, &'a mut Buffer<T>, &'a mut Pinned<T>);
+
+impl<T> Clone for Ptr<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Ptr<'_, T> {}
+
+impl<T> fmt::Debug for Ptr<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Ptr({:p})", self.address.0)
+    }
+}
+
+impl<T> fmt::Debug for PtrMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PtrMut({:p})", self.0.address.0)
+    }
+}
