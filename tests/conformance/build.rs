@@ -7,7 +7,10 @@ fn main() -> hipkiln_build::Result<()> {
         .file("hip/blocks.hip")
         .file("hip/gate.hip")
         .file("hip/globals.hip")
+        .file("hip/halves.hip")
+        .file("hip/masks.hip")
         .file("hip/maths.hip")
+        .manifest("cuda/kiln.toml")
         .host(true)
         .compile("conformance")?;
     hipkiln_build::Build::new()

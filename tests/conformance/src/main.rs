@@ -10,6 +10,7 @@ mod checks;
 mod ecal;
 mod gate;
 mod graphs;
+mod halves;
 mod hamming;
 mod kernels;
 mod maths;
@@ -34,6 +35,7 @@ fn main() -> Result<(), hipkiln::Error> {
         checks::CASES,
         ecal::CASES,
         graphs::CASES,
+        halves::CASES,
         hamming::CASES,
         kernels::CASES,
         maths::CASES,

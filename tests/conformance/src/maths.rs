@@ -9,7 +9,7 @@ cases![maths_in_double_precision, maths_in_single_precision, fast_maths_is_near]
 type Function = (&'static str, fn(f64, f64) -> f64);
 
 /// In the order of `hip/maths.hip`.
-const FUNCTIONS: [Function; 29] = [
+const FUNCTIONS: [Function; 31] = [
     ("sqrt", |x, _| x.sqrt()),
     ("rsqrt", |x, _| x.sqrt().recip()),
     ("fabs", |x, _| x.abs()),
@@ -39,7 +39,15 @@ const FUNCTIONS: [Function; 29] = [
     ("atan2", f64::atan2),
     ("tanh", |x, _| x.tanh()),
     ("hypot", f64::hypot),
+    ("erf", |x, _| erf(x)),
+    ("erfc", |x, _| erfc(x)),
 ];
+
+// The C library's, as Rust has none. They take any number.
+unsafe extern "C" {
+    safe fn erf(x: f64) -> f64;
+    safe fn erfc(x: f64) -> f64;
+}
 
 /// Every pair of special values, and pseudo-random pairs of many sizes.
 fn inputs() -> Vec<[f64; 2]> {
@@ -69,8 +77,8 @@ fn compare(
     let (input, mut out) = (device.upload(&pairs)?, device.zeros::<f64>(FUNCTIONS.len() * n)?);
     launch(device, kernel, Grid::elements(n), (&input, &mut out, n as u32))?;
     for ((name, function), results) in FUNCTIONS.iter().zip(out.to_vec()?.chunks(n)) {
-        // The error of a power grows with its exponent.
-        let units = if *name == "pow" { 16.0 } else { 6.0 };
+        // The error of a power grows with its exponent, and `erfc` is a difference below 1.
+        let units = if matches!(*name, "pow" | "erfc") { 16.0 } else { 6.0 };
         for (&[x, y], &found) in pairs.iter().zip(results) {
             let expected = round(function(x, y));
             let near = (found - expected).abs() <= units * epsilon * expected.abs().max(least);
@@ -92,9 +100,9 @@ fn maths_in_single_precision(device: &Device) -> Outcome {
 }
 
 fn fast_maths_is_near(device: &Device) -> Outcome {
-    let (x, mut out) = (0.7f32, device.zeros::<f32>(6)?);
+    let (x, mut out) = (0.7f32, device.zeros::<f32>(7)?);
     launch(device, "maths/fast", one_thread(), (x, &mut out))?;
-    let expected = [x.exp(), x.ln(), x.sin(), x.cos(), x.recip(), 1.0];
+    let expected = [x.exp(), x.ln(), x.sin(), x.cos(), x.recip(), 1.0, 0.758036];
     for (found, expected) in out.to_vec()?.into_iter().zip(expected) {
         assert!((found - expected).abs() < 1e-5, "{found} is not {expected}");
     }

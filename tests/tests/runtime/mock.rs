@@ -80,7 +80,7 @@ pub fn built() -> PathBuf {
                 std::fs::read_dir(repo().join(sources)).unwrap().map(|it| it.unwrap().path());
             twins.args(files.filter(|path| path.extension().is_some_and(|end| end == "hip")));
         }
-        passes(&mut twins, &[]);
+        passes(twins.arg("-f").arg(repo().join("tests/conformance/cuda/kiln.toml")), &[]);
         // Only the suite's build script knows which templates to instantiate.
         let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let mut typed = messages

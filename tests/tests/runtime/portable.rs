@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use hipkiln_tests::{command, hipkiln, repo};
+use hipkiln_tests::project::{CLANG, Project, Toolchain};
+use hipkiln_tests::{command, deps, hipkiln, repo};
 
 use crate::{fails, passes, saxpy};
 
@@ -12,7 +13,8 @@ fn what_is_outside_the_subset_is_a_compile_error() {
     let source = dir.path().join("outside.hip");
     for (text, name) in [
         ("__global__ void k(int *x) { *x = __builtin_amdgcn_workitem_id_x(); }", "amdgcn"),
-        ("#include <hip/hip_fp16.h>", "hip_fp16.h"),
+        ("#include <hip/hip_cooperative_groups.h>", "only for AMD targets"),
+        ("__global__ void k(int *x) { *x = __shfl_sync(0xffffffff, *x, 0); }", "64 bits"),
         ("__global__ void k(unsigned *x) { atomicInc(x, 5u); }", "atomicInc"),
         ("__device__ int absent(); __global__ void k(int *x) { *x = absent(); }", "absent"),
     ] {
@@ -27,10 +29,83 @@ fn what_is_outside_the_subset_is_a_compile_error() {
 }
 
 #[test]
+fn each_of_hips_headers_works_or_says_why_not() {
+    let mut text = String::new();
+    for rocm in ["rocm", "newest"] {
+        for entry in fs::read_dir(deps().join(rocm).join("include/hip")).unwrap() {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            // That one only defines numbers, so the system's does no harm.
+            if name.ends_with(".h") && name != "hip_version.h" {
+                text += &format!("#include <hip/{name}>\n");
+            }
+        }
+    }
+    let project = Project::with(&[("k.hip", &text)]);
+    let ran = project.sh("hipkiln build k.hip -t host").says(1, &["only for AMD targets"]);
+    let ours = |line: &&str| line.contains("only for AMD") || line.starts_with("hipkiln:");
+    assert_eq!(ran.err.lines().filter(|line| line.contains("error")).find(|it| !ours(it)), None);
+}
+
+#[test]
+fn cudas_spellings_build_with_each_compiler_and_refuse_what_would_be_wrong() {
+    let suite = repo().join("tests/conformance/cuda/kiln.toml");
+    let mut project = Project::default().on(Toolchain::Clang23);
+    project.env.insert("CXX", CLANG.into());
+    project.build(&format!("-f '{}' -t gfx942,host", suite.display()));
+
+    let text = "#include <cuda/std/limits>\n#include <cuda_fp16.h>\n\
+        __global__ void k(half *x) { *x = __ballot(1); *x = cuda::std::numeric_limits<half>::max(); }";
+    project.write("k.cu", text);
+    project
+        .sh("hipkiln build k.cu --cuda-spellings -t host")
+        .says(1, &["a whole wave", "built-in types"]);
+}
+
+/// Runs all of `k.hip`'s host module as the runtime would, with one block of four threads.
+const RUNNER: &str = r#"#include <dlfcn.h>
+#include <stdlib.h>
+int main(int count, char **words) {
+    int *data = calloc(atoi(words[1]), sizeof(int));
+    struct { void *arguments; unsigned grid[3], block[3], wave; } launch = {&data, {1, 1, 1}, {4, 1, 1}, 64};
+    char *(*run)(void *, long, long) = dlsym(dlopen("kernels/k/host.co", RTLD_NOW), "hipkiln_run_k");
+    int failed = run(&launch, 0, 1) || data[0] != 1;
+    free(data);
+    return failed;
+}"#;
+
+#[test]
+fn sanitizers_coverage_and_profiling_reach_the_hosts_link() {
+    let source = "__device__ int one = 1;\nextern \"C\" __global__ void k(int *x) {\n\
+        int own[2] = {one, one}; __syncthreads();\n\
+        x[threadIdx.x] = own[threadIdx.x % 2];\n}\n";
+    let project = Project::with(&[("k.hip", source), ("run.c", RUNNER)]);
+    project.sh("cc run.c -o run && cc run.c -fsanitize=address -o run-checked").ok();
+
+    project.build("k.hip -t host -- -g -fsanitize=address,undefined");
+    project.sh("ASAN_OPTIONS=detect_leaks=0 ./run-checked 4").ok();
+    let overflow = project.sh("ASAN_OPTIONS=detect_leaks=0 ./run-checked 3");
+    overflow.says(1, &["heap-buffer-overflow", "k.hip:4"]);
+
+    // A second build must not be a hit, which would leave gcov without its notes.
+    for _ in 0..2 {
+        project.sh("rm -r kernels").ok();
+        project.build("k.hip -t host -- --coverage -O0");
+    }
+    let counts = project.sh("./run 4 && gcov -t kernels/.coverage/k/module.gcda").ok().out;
+    let line = counts.lines().find(|line| line.contains("x[threadIdx.x] = own")).unwrap();
+    assert_eq!(line.split(':').next().unwrap().trim(), "4");
+
+    project.build("k.hip -t host -- -fprofile-generate=profile");
+    assert!(project.sh("./run 4 && find profile -type f").ok().out.contains(".gcda"));
+}
+
+#[test]
 fn a_variants_macros_do_not_meet_our_headers() {
     let dir = tempfile::tempdir().unwrap();
     let source = dir.path().join("k.hip");
-    fs::write(&source, "__global__ void k(float2 *x) { __syncthreads(); *x *= logf(N); }").unwrap();
+    let text = "#include <hip/hip_bf16.h>\n#include <hip/hip_fp16.h>\n\
+        __global__ void k(float2 *x) { __syncthreads(); *x *= logf(N); }";
+    fs::write(&source, text).unwrap();
     let names = ('A'..='Z').map(String::from).chain(["BARRIER", "KERNEL", "LN2"].map(Into::into));
     let mut build = hipkiln();
     build.args(["build", "-t", "host,sm_90", "-o"]).arg(dir.path()).arg(&source).arg("--");
@@ -60,9 +135,15 @@ fn the_suites_kernels_compile_to_ptx() {
         .args(["build", "-t", "sm_70,sm_90", "-o"])
         .arg(dir.path())
         .arg(repo().join("hip/ecal.hip"));
+    build.arg("-f").arg(repo().join("tests/conformance/cuda/kiln.toml"));
     passes(build.args(sources.map(|entry| entry.unwrap().path())), &[]);
     let mut inspect = hipkiln();
     passes(inspect.arg("inspect").arg(dir.path().join("maths/sm_70.co")), &["sm_70", "in_double"]);
+    let ptx = |target| fs::read_to_string(dir.path().join(format!("spelled/{target}.co"))).unwrap();
+    for (instruction, on_sm_70) in [("fma.rn.f16x2", true), ("atom.add.noftz.bf16", false)] {
+        let found = ["sm_70", "sm_90"].map(|target| ptx(target).contains(instruction));
+        assert_eq!(found, [on_sm_70, true], "{instruction}");
+    }
 }
 
 #[test]

@@ -3,19 +3,6 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-/// The headers that stand in for HIP's, by path below the include folder.
-pub(crate) const HEADERS: &[(&str, &str)] = &[
-    ("hip/hip_runtime.h", include_str!("../include/hip/hip_runtime.h")),
-    ("hipkiln/cuda.h", include_str!("../include/hipkiln/cuda.h")),
-    ("hipkiln/cuda_math.h", include_str!("../include/hipkiln/cuda_math.h")),
-    ("hipkiln/intrinsics.h", include_str!("../include/hipkiln/intrinsics.h")),
-    ("hipkiln/types.h", include_str!("../include/hipkiln/types.h")),
-];
-
-/// The headers that give CUDA's names to HIP, on every target.
-pub(crate) const SPELLINGS: &[(&str, &str)] =
-    &[("cuda_runtime.h", include_str!("../include/spellings/cuda_runtime.h"))];
-
 /// The PTX version to write for an architecture, times ten. An older one loads on more drivers.
 fn ptx_version(sm: u16) -> u32 {
     match sm {

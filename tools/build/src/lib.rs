@@ -35,6 +35,7 @@ mod executor;
 mod flags;
 mod forecast;
 mod graph;
+mod headers;
 mod host;
 mod inputs;
 mod instantiate;

@@ -36,22 +36,28 @@ constexpr int warpSize = 32;
 
 namespace hipkiln {
 
-// Lanes that have returned do not count, so this mask is right when all others take part.
-constexpr unsigned HIPKILN_ALL_LANES = ~0u;
-
+// Lanes that have returned do not count, so a full mask is right when all others take part.
 static __device__ inline int lane() { return __nvvm_read_ptx_sreg_laneid(); }
+static __device__ inline void sync_lanes(uint64_t mask, int) { __nvvm_bar_warp_sync(mask); }
 
-static __device__ inline uint64_t ballot(bool vote, int)
+static __device__ inline uint64_t active_lanes(int)
 {
-    return __nvvm_vote_ballot_sync(HIPKILN_ALL_LANES, vote);
+    unsigned mask;
+    asm volatile("activemask.b32 %0;" : "=r"(mask));
+    return mask;
 }
 
-template <class _Tp> static __device__ _Tp read_lane(_Tp value, int lane, int)
+static __device__ inline uint64_t ballot(uint64_t mask, bool vote, int)
+{
+    return __nvvm_vote_ballot_sync(mask, vote) & mask;
+}
+
+template <class _Tp> static __device__ _Tp read_lane(uint64_t mask, _Tp value, int lane, int)
 {
     int words[(sizeof value + 3) / 4] = {};
     __builtin_memcpy(words, &value, sizeof value);
     for (int &word : words)
-        word = __nvvm_shfl_sync_idx_i32(HIPKILN_ALL_LANES, word, lane, warpSize - 1);
+        word = __nvvm_shfl_sync_idx_i32(mask, word, lane, warpSize - 1);
     __builtin_memcpy(&value, words, sizeof value);
     return value;
 }

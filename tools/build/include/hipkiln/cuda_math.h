@@ -216,6 +216,47 @@ HIPKILN_MATH double hypot(double x, double y)
     return isinf(large) ? large : sqrt(x * x + y * y) / scale;
 }
 
+namespace hipkiln {
+
+// exp(-x * x) / sqrt(pi). The square is exact, as the exponential would magnify its error.
+HIPKILN_MATH double bell(double x)
+{
+    Wide square = exact_product(x, x);
+    return wide_exp({-square.high, -square.low}) * 0.56418958354775629;
+}
+
+// erf(x) for |x| up to 2, from a series whose terms all have one sign.
+HIPKILN_MATH double small_erf(double x)
+{
+    double sum = 1;
+#pragma unroll
+    for (int n = 65; n > 1; n -= 2)
+        sum = fma(sum, x * x * (2.0 / n), 1.0);
+    return 2 * bell(x) * sum * x;
+}
+
+// erfc(x) from 1 on, from its continued fraction, which is kept as a ratio to spare the divisions.
+HIPKILN_MATH double large_erfc(double x)
+{
+    if (!(x < 28))
+        return x != x ? x : 0;
+    double above = 1, below = 0;
+    for (int n = 8 + int(100 / (x * x)); n > 0; n--) {
+        double next = (x * x + (2 * n - 1.5)) * above - n * (n - 0.5) * below;
+        below = above, above = next;
+    }
+    return bell(x) * (x * below / above);
+}
+
+} // namespace hipkiln
+
+HIPKILN_MATH double erf(double x)
+{
+    return fabs(x) < 2 ? hipkiln::small_erf(x) : copysign(1 - hipkiln::large_erfc(fabs(x)), x);
+}
+
+HIPKILN_MATH double erfc(double x) { return x < 1 ? 1 - erf(x) : hipkiln::large_erfc(x); }
+
 #define HIPKILN_ROUNDED(name, parameters, ...)                                                     \
     HIPKILN_MATH float name parameters(float) { return name(__VA_ARGS__); }                        \
     HIPKILN_MATH float name##f parameters(float) { return name(__VA_ARGS__); }
@@ -234,6 +275,8 @@ HIPKILN_ROUNDED(asin, HIPKILN_X, double(x))
 HIPKILN_ROUNDED(acos, HIPKILN_X, double(x))
 HIPKILN_ROUNDED(atan, HIPKILN_X, double(x))
 HIPKILN_ROUNDED(tanh, HIPKILN_X, double(x))
+HIPKILN_ROUNDED(erf, HIPKILN_X, double(x))
+HIPKILN_ROUNDED(erfc, HIPKILN_X, double(x))
 HIPKILN_ROUNDED(atan2, HIPKILN_XY, double(x), double(y))
 HIPKILN_ROUNDED(hypot, HIPKILN_XY, double(x), double(y))
 HIPKILN_ROUNDED(pow, HIPKILN_XY, double(x), double(y))

@@ -53,9 +53,10 @@ struct Meeting {
 
 } // namespace hipkiln
 
-// Waits for the block at HIPKILN_BARRIER, and else for the wave at the source line `site`.
+// Waits for the block at HIPKILN_BARRIER, and else for the lanes in `mask` at the source line `site`.
+// With the line negated, it waits for just those lanes that come there.
 // A kernel that cannot reach this function runs as a plain loop.
-extern "C" const hipkiln::Meeting &hipkiln_meet(int site, uint64_t value);
+extern "C" const hipkiln::Meeting &hipkiln_meet(int site, uint64_t value, uint64_t mask = ~0ull);
 
 namespace hipkiln {
 
@@ -64,13 +65,19 @@ static inline int lane()
     return ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) & (warpSize - 1);
 }
 
-static inline uint64_t ballot(bool vote, int site) { return hipkiln_meet(site, vote).ballot; }
+static inline void sync_lanes(uint64_t mask, int site) { hipkiln_meet(site, 0, mask); }
+static inline uint64_t active_lanes(int site) { return hipkiln_meet(-site, 1).ballot; }
 
-template <class _Tp> static _Tp read_lane(_Tp value, int lane, int site)
+static inline uint64_t ballot(uint64_t mask, bool vote, int site)
+{
+    return hipkiln_meet(site, vote, mask).ballot;
+}
+
+template <class _Tp> static _Tp read_lane(uint64_t mask, _Tp value, int lane, int site)
 {
     uint64_t bits = 0;
     __builtin_memcpy(&bits, &value, sizeof value);
-    __builtin_memcpy(&value, &hipkiln_meet(site, bits).lanes[lane], sizeof value);
+    __builtin_memcpy((void *)&value, &hipkiln_meet(site, bits, mask).lanes[lane], sizeof value);
     return value;
 }
 

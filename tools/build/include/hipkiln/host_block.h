@@ -14,9 +14,9 @@ struct Thread {
     char *stack;
     size_t stack_bytes, capacity;
     dim3 index;
-    enum { NEW, WAITING, DONE } state;
+    enum { NEW, READY, WAITING, DONE } state;
     int site;
-    uint64_t value;
+    uint64_t value, mask;
 };
 
 struct Block {
@@ -40,46 +40,91 @@ static thread_local Block *running;
     _longjmp(block.home, 1);
 }
 
-static unsigned next_alive(const Block &block, unsigned from)
+// The first thread in a range that can run, or else the range's end.
+static unsigned next_ready(const Block &block, unsigned from, unsigned end)
 {
-    while (from < block.count && block.threads[from].state == Thread::DONE)
+    while (from < end && block.threads[from].state > Thread::READY)
         from++;
     return from;
 }
 
-// All lanes of a wave have stopped. Returns whether they did so at a wave operation.
+// The lanes among `alive` that wait at the same place as `leader`, and for the same lanes.
+static uint64_t company(const Thread *wave, uint64_t alive, const Thread &leader)
+{
+    uint64_t group = 0;
+    for (uint64_t rest = alive; rest; rest &= rest - 1) {
+        const Thread &thread = wave[__builtin_ctzll(rest)];
+        if (thread.site == leader.site && !((thread.mask ^ leader.mask) & alive))
+            group |= rest & -rest;
+    }
+    return group;
+}
+
+// Lets a group of lanes go on, each with what the others have brought.
+static void release(Block &block, Thread *wave, uint64_t group)
+{
+    block.meeting.ballot = 0;
+    for (int lane = 0; lane < warpSize; lane++) {
+        bool present = group >> lane & 1;
+        block.meeting.lanes[lane] = present ? wave[lane].value : 0;
+        block.meeting.ballot |= uint64_t(block.meeting.lanes[lane] != 0) << lane;
+        if (present)
+            wave[lane].state = Thread::READY;
+    }
+}
+
+// All lanes of a wave have stopped. Returns whether some can go on before the next barrier.
 static bool meet_wave(Block &block, unsigned first, unsigned end)
 {
-    unsigned leader = next_alive(block, first);
-    if (leader >= end)
-        return false;
-    int site = block.threads[leader].site;
-    uint64_t ballot = 0;
+    Thread *wave = block.threads + first;
+    uint64_t alive = 0, at_barrier = 0;
+    unsigned votes = 0;
     for (unsigned lane = 0; lane < end - first; lane++) {
-        const Thread &thread = block.threads[first + lane];
-        bool alive = thread.state != Thread::DONE;
-        if (alive && thread.site != site)
-            fail(block, "the lanes of a wave did not all reach the same wave operation");
-        block.meeting.lanes[lane] = alive ? thread.value : 0;
-        ballot |= uint64_t(alive && thread.value) << lane;
+        if (wave[lane].state == Thread::DONE)
+            continue;
+        alive |= uint64_t(1) << lane;
+        at_barrier |= uint64_t(wave[lane].site == HIPKILN_BARRIER) << lane;
+        votes += wave[lane].value != 0;
     }
-    block.meeting.ballot = ballot;
-    if (site == HIPKILN_BARRIER)
-        block.votes += __builtin_popcountll(ballot);
-    return site != HIPKILN_BARRIER;
+    if (at_barrier == alive) {
+        block.votes += votes;
+        return false;
+    }
+    // Lanes that wait for nobody go last, and from the lowest line, so that others can catch up.
+    const Thread *loose = nullptr;
+    for (uint64_t rest = alive & ~at_barrier; rest;) {
+        const Thread &leader = wave[__builtin_ctzll(rest)];
+        uint64_t group = company(wave, alive, leader);
+        if (group & ~leader.mask)
+            fail(block, "a lane is not in the mask that it gave to a wave operation");
+        if (leader.site < 0 && (!loose || leader.site > loose->site))
+            loose = &leader;
+        if (leader.site > 0 && group == (leader.mask & alive)) {
+            release(block, wave, group);
+            return true;
+        }
+        rest &= ~group;
+    }
+    if (!loose)
+        fail(block, "the lanes of a wave did not all reach the same wave operation");
+    release(block, wave, company(wave, alive, *loose));
+    return true;
 }
 
 // Picks the next thread. A wave runs until it reaches a barrier, and then the next wave does.
 static void advance(Block &block)
 {
     unsigned first = block.current & ~(warpSize - 1), end = min(first + warpSize, block.count);
-    unsigned next = next_alive(block, block.current + 1);
-    if (next >= end && meet_wave(block, first, end)) {
-        next = next_alive(block, first);
-    } else if (next == block.count) {
+    unsigned next = next_ready(block, block.current + 1, end);
+    if (next == end)
+        next = next_ready(block, meet_wave(block, first, end) ? first : end, block.count);
+    if (next == block.count) {
         block.meeting.votes = block.votes;
         block.votes = 0;
-        next = next_alive(block, 0);
+        for (unsigned i = 0; i < block.count; i++)
+            if (block.threads[i].state == Thread::WAITING)
+                block.threads[i].state = Thread::READY;
+        next = next_ready(block, 0, block.count);
     }
     block.current = next;
 }
@@ -177,13 +222,15 @@ class BlockRunner {
 
 } // namespace hipkiln
 
-extern "C" [[gnu::noinline]] const hipkiln::Meeting &hipkiln_meet(int site, uint64_t value)
+extern "C" [[gnu::noinline]] const hipkiln::Meeting &hipkiln_meet(int site, uint64_t value,
+                                                                  uint64_t mask)
 {
     using namespace hipkiln;
     Thread &thread = running->threads[running->current];
     thread.state = Thread::WAITING;
     thread.site = site;
     thread.value = value;
+    thread.mask = mask;
     if (!_setjmp(thread.registers))
         suspend(*running, thread);
     // Other threads have run meanwhile, which the compiler cannot see.

@@ -18,6 +18,9 @@ template <class _Ap, class _Bp> HIPKILN_INLINE auto max(_Ap a, _Bp b) -> decltyp
 HIPKILN_INLINE float __fdividef(float a, float b) { return a / b; }
 template <class _Tp> HIPKILN_INLINE _Tp __ldg(const _Tp *address) { return *address; }
 
+HIPKILN_INLINE double normcdf(double x) { return erfc(x * -0.70710678118654752) / 2; }
+HIPKILN_INLINE float normcdff(float x) { return normcdf(x); }
+
 // Newer C libraries declare these two themselves.
 #define rsqrtf(x) (1 / sqrtf(x))
 #define rsqrt(x) (1 / sqrt(double(x)))
@@ -95,6 +98,8 @@ HIPKILN_INTEGER_ATOMICS(int)
 HIPKILN_INTEGER_ATOMICS(unsigned)
 HIPKILN_INTEGER_ATOMICS(unsigned long)
 HIPKILN_INTEGER_ATOMICS(unsigned long long)
+HIPKILN_EITHER(atomicMin, long long, __atomic_fetch_min, min(old, value))
+HIPKILN_EITHER(atomicMax, long long, __atomic_fetch_max, max(old, value))
 
 #define HIPKILN_REAL_ATOMICS(_Tp)                                                                  \
     HIPKILN_EITHER(atomicAdd, _Tp, __atomic_fetch_add, old + value)                                \
@@ -117,22 +122,49 @@ HIPKILN_INLINE int __syncthreads_and(int vote) { return __syncthreads_count(!vot
 
 #define HIPKILN_SITE int site = __builtin_LINE()
 
-HIPKILN_INLINE unsigned __lane_id() { return hipkiln::lane(); }
-HIPKILN_INLINE int __any(int vote, HIPKILN_SITE) { return hipkiln::ballot(vote, site) != 0; }
-HIPKILN_INLINE int __all(int vote, HIPKILN_SITE) { return hipkiln::ballot(!vote, site) == 0; }
+namespace hipkiln {
 
-HIPKILN_INLINE unsigned long long __ballot(int vote, HIPKILN_SITE)
+// HIP insists on this, as 0xffffffff would name only half of a wave of 64.
+template <class _Mp> HIPKILN_INLINE uint64_t wave_mask(_Mp mask)
 {
-    return hipkiln::ballot(vote, site);
+    static_assert(sizeof mask == 8, "HIP's masks have 64 bits, as ~0ull has; for CUDA's 32 bits, "
+                                    "build with CUDA's spellings");
+    return mask;
 }
+
+} // namespace hipkiln
+
+HIPKILN_INLINE unsigned __lane_id() { return hipkiln::lane(); }
+HIPKILN_INLINE unsigned long long __activemask(HIPKILN_SITE) { return hipkiln::active_lanes(site); }
+
+template <class _Mp = uint64_t> HIPKILN_INLINE void __syncwarp(_Mp mask = ~0ull, HIPKILN_SITE)
+{
+    hipkiln::sync_lanes(hipkiln::wave_mask(mask), site);
+}
+
+#define HIPKILN_VOTE(_Tp, name, ask, answer)                                                       \
+    template <class _Mp> HIPKILN_INLINE _Tp name##_sync(_Mp mask, int vote, HIPKILN_SITE)          \
+    {                                                                                              \
+        return hipkiln::ballot(hipkiln::wave_mask(mask), ask, site) answer;                        \
+    }                                                                                              \
+    HIPKILN_INLINE _Tp name(int vote, HIPKILN_SITE) { return name##_sync(~0ull, vote, site); }
+HIPKILN_VOTE(unsigned long long, __ballot, vote, )
+HIPKILN_VOTE(int, __any, vote, != 0)
+HIPKILN_VOTE(int, __all, !vote, == 0)
+#undef HIPKILN_VOTE
 
 // `source` is the lane to read, given `self`, and `first` of its group of `width` lanes.
 #define HIPKILN_SHUFFLE(name, source)                                                              \
-    template <class _Tp> HIPKILN_INLINE _Tp name(_Tp value, int n, int width = warpSize, HIPKILN_SITE) \
+    template <class _Mp, class _Tp>                                                                \
+    HIPKILN_INLINE _Tp name##_sync(_Mp mask, _Tp value, int n, int width = warpSize, HIPKILN_SITE) \
     {                                                                                              \
         static_assert(sizeof value <= 8, "a shuffle moves one number");                            \
         int self = hipkiln::lane(), first = self & ~(width - 1);                                   \
-        return hipkiln::read_lane(value, (source) & (warpSize - 1), site);                         \
+        return hipkiln::read_lane(hipkiln::wave_mask(mask), value, (source) & (warpSize - 1), site); \
+    }                                                                                              \
+    template <class _Tp> HIPKILN_INLINE _Tp name(_Tp value, int n, int width = warpSize, HIPKILN_SITE) \
+    {                                                                                              \
+        return name##_sync(~0ull, value, n, width, site);                                          \
     }
 HIPKILN_SHUFFLE(__shfl, first + (n & (width - 1)))
 HIPKILN_SHUFFLE(__shfl_up, self - n < first ? self : self - n)

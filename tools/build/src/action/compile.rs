@@ -220,8 +220,16 @@ pub(super) fn hide_prefix_file(text: &mut String) {
 
 fn run_host(unit: &Unit, run: &mut Run) -> Result<Produced, Failure> {
     let step = &unit.recipe.pipeline.steps[0];
-    let [folder, depfile, output] = ["host", "d", "so"].map(|name| run.files.path(name));
-    std::fs::create_dir(&folder).doing("create", &folder)?;
+    let [mut folder, depfile, output] = ["host", "d", "so"].map(|name| run.files.path(name));
+    // gcov's files must outlast the build, so they go to the output folder, which a plan lacks.
+    let uses_gcov = step.texts().any(host::keeps_files);
+    let out = crate::paths::parent(run.context.scratch.folder()?);
+    if uses_gcov && Path::new(out) != std::env::temp_dir() {
+        folder = format!("{out}/.coverage/{}", run.label.module);
+        // Old counts would not fit the new code.
+        let _ = std::fs::remove_dir_all(&folder);
+    }
+    std::fs::create_dir_all(&folder).doing("create", &folder)?;
     let mut flags: Vec<OsString> = step.texts().map(Into::into).collect();
     flags.extend(unit.defines.iter().map(|define| format!("-D{define}").into()));
     let source = host::Source {
@@ -237,7 +245,8 @@ fn run_host(unit: &Unit, run: &mut Run) -> Result<Produced, Failure> {
         run.driver(&step.program, args, &[])
     })?;
     let snapshot = snapshot(unit, None, &depfile, run.context)?;
-    Ok(run.produced(&output, snapshot)?)
+    let uncacheable = uses_gcov.then(|| "gcov needs the files of this very compile".into());
+    Ok(Produced { uncacheable, ..run.produced(&output, snapshot)? })
 }
 
 /// What a plain compile would have read, given this compile's depfile.

@@ -9,16 +9,6 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::{fs, io};
 
-/// The headers that stand in for HIP's, by path below the include folder.
-pub(crate) const HEADERS: &[(&str, &str)] = &[
-    ("hip/hip_runtime.h", include_str!("../../include/hip/hip_runtime.h")),
-    ("hipkiln/host.h", include_str!("../../include/hipkiln/host.h")),
-    ("hipkiln/host_block.h", include_str!("../../include/hipkiln/host_block.h")),
-    ("hipkiln/host_module.h", include_str!("../../include/hipkiln/host_module.h")),
-    ("hipkiln/intrinsics.h", include_str!("../../include/hipkiln/intrinsics.h")),
-    ("hipkiln/types.h", include_str!("../../include/hipkiln/types.h")),
-];
-
 /// Text that changes whenever the recipe does.
 pub(crate) const RECIPE: &str = concat!(include_str!("mod.rs"), include_str!("probe.rs"));
 
@@ -30,7 +20,7 @@ pub(crate) struct Source<'a> {
     pub source: &'a Path,
     /// The compiler's working folder.
     pub dir: &'a Path,
-    /// A private, absolute folder.
+    /// A private, absolute folder, for the object file.
     pub scratch: &'a Path,
     pub depfile: &'a Path,
     pub output: &'a Path,
@@ -62,7 +52,10 @@ pub(crate) fn compile<E: From<io::Error>>(
 
     // Its warnings come again in the second pass. Only an unoptimised object shows every call.
     let first = "-DHIPKILN_PROBE -O0 -g0 -w -fno-lto -ffunction-sections -fdata-sections -pipe -c";
-    run(arguments(unit.flags, first, &[source, word("-o"), probed.as_ref()]))?;
+    // Instrumentation adds variables and calls that are not the source's.
+    let (instrumenting, plain): (Vec<_>, Vec<_>) =
+        unit.flags.iter().cloned().partition(|flag| instruments(&flag.to_string_lossy()));
+    run(arguments(&plain, first, &[source, word("-o"), probed.as_ref()]))?;
     fs::write(&glue, probe::glue(&fs::read(&probed)?)?)?;
 
     let hide_scratch = hide(unit.scratch, "=.");
@@ -72,9 +65,34 @@ pub(crate) fn compile<E: From<io::Error>>(
     let depfile = unit.dir.join(unit.depfile);
     fs::write(&depfile, without_main_file(&fs::read(&depfile)?)?)?;
 
-    // Not with the user's flags: -ffast-math would link code that changes the process's rounding.
-    let link = "-shared -Wl,--no-undefined,--as-needed,-Bsymbolic -o";
-    run(arguments(&[], link, &[unit.output.as_ref(), object.as_ref()]))
+    // With no other flags of the user's: -ffast-math would link code that changes the process's
+    // rounding. clang leaves a sanitizer's runtime to the program, unless it is told otherwise.
+    let mut link = String::from("-shared -Wl,--as-needed,-Bsymbolic");
+    if !instrumenting.iter().any(|flag| flag.to_string_lossy().starts_with("-fsanitize")) {
+        link += ",--no-undefined";
+    }
+    run(arguments(&instrumenting, &link, &[word("-o"), unit.output.as_ref(), object.as_ref()]))
+}
+
+/// Whether a flag is for sanitizers, coverage or profiling, whose code needs a library to run.
+fn instruments(flag: &str) -> bool {
+    let kind = flag.trim_start_matches('-').replacen("fno-", "f", 1);
+    let kinds = ["fsanitize", "fprofile", "fcs-profile", "fcoverage", "fmemory-profile", "fxray"];
+    let is_runtime =
+        kind.ends_with("san") && (kind.starts_with("shared-lib") || kind.starts_with("static-lib"));
+    let others = ["coverage", "ftest-coverage", "fcondition-coverage", "p", "pg"];
+    flag.starts_with('-')
+        && (kinds.iter().any(|start| kind.starts_with(start))
+            || is_runtime
+            || others.contains(&&*kind))
+}
+
+/// Whether the compiler's or the module's files for gcov will lie beside the object file.
+pub(crate) fn keeps_files(flag: &str) -> bool {
+    matches!(
+        flag,
+        "--coverage" | "-coverage" | "-ftest-coverage" | "-fprofile-arcs" | "-fprofile-generate"
+    )
 }
 
 fn arguments(flags: &[OsString], words: &str, rest: &[&OsStr]) -> Vec<OsString> {

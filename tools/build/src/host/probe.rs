@@ -11,7 +11,7 @@ use object::{
     SymbolKind,
 };
 
-use super::HEADERS;
+use crate::headers::PORTABLE;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -57,7 +57,7 @@ fn write(object: &[u8]) -> Result<String> {
 /// The identifiers in the headers that follow the source, which its macros must not replace.
 fn words_after_the_source() -> BTreeSet<&'static str> {
     let late =
-        HEADERS.iter().filter(|(name, _)| name.starts_with("hipkiln/host_")).map(|(_, text)| text);
+        PORTABLE.iter().filter(|(name, _)| name.starts_with("hipkiln/host_")).map(|(_, text)| text);
     let code = late.flat_map(|text| text.lines()).filter_map(|line| line.split("//").next());
     code.flat_map(|line| line.split('"').step_by(2))
         .flat_map(|code| code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))

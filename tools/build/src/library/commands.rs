@@ -9,12 +9,12 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::Library;
-use super::compilers::Headers;
 use super::slots::Slot;
 use crate::atomic;
 use crate::context::Context;
 use crate::digest::Key;
 use crate::error::{Doing, Result};
+use crate::headers::Headers;
 use crate::module::{Language, Module, Origin};
 use crate::paths::join;
 

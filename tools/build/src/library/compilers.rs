@@ -11,6 +11,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::executor::Executor;
 use crate::graph::Job;
+use crate::headers::{CUDA_SPELLINGS, Headers, PORTABLE};
 use crate::module::{Language, Settings};
 use crate::recipe::Recipe;
 use crate::toolchain::Toolchain;
@@ -31,9 +32,6 @@ pub(super) enum Purpose {
     /// To link such objects, or such bitcode.
     Link,
 }
-
-/// The text of headers, by path below their folder.
-pub(super) type Headers = [(&'static str, &'static str)];
 
 pub(super) type Need = (Purpose, Language, Target);
 
@@ -223,9 +221,11 @@ impl<'a> Compilers<'a> {
         let (query, mut words) =
             self.for_target(context, &settings.dir, language, target, unpack)?;
         if settings.cuda_spellings && language == Language::Hip {
+            // The folder comes before HIP's, as it replaces two of its headers.
+            let at = words.iter().position(|word| word == "-isystem").unwrap_or(words.len());
+            words.splice(at..at, ["-isystem".into(), unpack(CUDA_SPELLINGS)?]);
             // nvcc also includes this header before every source.
-            let folder = unpack(cuda::SPELLINGS)?;
-            words.extend(["-isystem", &folder, "-include", "cuda_runtime.h"].map(Into::into));
+            words.extend(["-include", "cuda_runtime.h"].map(Into::into));
         }
         Ok((query, words))
     }
@@ -244,7 +244,7 @@ impl<'a> Compilers<'a> {
         };
         if target == Target::Host {
             let mut words = host_compiler(variables, &context.state, dir)?;
-            words.extend(text(host::flags(unpack(host::HEADERS)?.as_ref())));
+            words.extend(text(host::flags(unpack(PORTABLE)?.as_ref())));
             return Ok((Query::Host, words));
         }
         let mut words = vec![self.toolchain.clang.clone()?];
@@ -253,7 +253,7 @@ impl<'a> Compilers<'a> {
         let version = format!("-mcode-object-version={version}");
         match (target, language) {
             (Target::Cuda(sm), _) => {
-                words.extend(text(cuda::flags(sm, unpack(cuda::HEADERS)?.as_ref())));
+                words.extend(text(cuda::flags(sm, unpack(PORTABLE)?.as_ref())));
                 words.push("-O3".into());
             }
             (_, Language::Hip) => {
