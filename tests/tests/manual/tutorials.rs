@@ -33,7 +33,8 @@ fn follow(page: &str, project: &Project) {
     assert!(compared > 0, "{page} shows no output");
 }
 
-/// A line's words, with `#` for each measured figure: one that has a point or a unit.
+/// A line's words, with `#` for each measured figure: one that has a point or a unit. In a row with
+/// a sampled time, the counts are sampled too.
 fn without_measurements(line: &str) -> String {
     let is_number = |word: &str| {
         let digits = word.trim_start_matches(['~', '+', '-']).trim_end_matches('%');
@@ -43,8 +44,8 @@ fn without_measurements(line: &str) -> String {
     let mut kept = Vec::new();
     while let Some(word) = words.next() {
         let is_unit = |next: &&str| ["s", "KiB", "MiB", "GiB"].contains(next);
-        let is_measured =
-            is_number(word) && (words.next_if(is_unit).is_some() || word.contains('.'));
+        let has_unit = is_number(word) && words.next_if(is_unit).is_some();
+        let is_measured = has_unit || is_number(word) && (word.contains('.') || line.contains('~'));
         kept.push(if is_measured { "#" } else { word });
     }
     kept.join(" ")
