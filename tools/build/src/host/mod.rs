@@ -9,6 +9,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::{fs, io};
 
+use crate::flags::Property;
+
 /// Text that changes whenever the recipe does.
 pub(crate) const RECIPE: &str = concat!(include_str!("mod.rs"), include_str!("probe.rs"));
 
@@ -52,9 +54,8 @@ pub(crate) fn compile<E: From<io::Error>>(
 
     // Its warnings come again in the second pass. Only an unoptimised object shows every call.
     let first = "-DHIPKILN_PROBE -O0 -g0 -w -fno-lto -ffunction-sections -fdata-sections -pipe -c";
-    // Instrumentation adds variables and calls that are not the source's.
-    let (instrumenting, plain): (Vec<_>, Vec<_>) =
-        unit.flags.iter().cloned().partition(|flag| instruments(&flag.to_string_lossy()));
+    // It is not instrumented, which would add variables and calls that are not the source's.
+    let (instrumenting, plain) = split_instrumenting(unit.flags);
     run(arguments(&plain, first, &[source, word("-o"), probed.as_ref()]))?;
     fs::write(&glue, probe::glue(&fs::read(&probed)?)?)?;
 
@@ -66,12 +67,22 @@ pub(crate) fn compile<E: From<io::Error>>(
     fs::write(&depfile, without_main_file(&fs::read(&depfile)?)?)?;
 
     // With no other flags of the user's: -ffast-math would link code that changes the process's
-    // rounding. clang leaves a sanitizer's runtime to the program, unless it is told otherwise.
+    // rounding. A sanitizer's symbols may stay undefined, as clang leaves them to the program.
     let mut link = String::from("-shared -Wl,--as-needed,-Bsymbolic");
     if !instrumenting.iter().any(|flag| flag.to_string_lossy().starts_with("-fsanitize")) {
         link += ",--no-undefined";
     }
     run(arguments(&instrumenting, &link, &[word("-o"), unit.output.as_ref(), object.as_ref()]))
+}
+
+/// The flags that instrument the code, and the others. An option's value stays with its option.
+fn split_instrumenting(flags: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
+    let mut is_value = false;
+    flags.iter().cloned().partition(|flag| {
+        let (flag, was_value) = (flag.to_string_lossy(), is_value);
+        is_value = !was_value && Property::SeparateValue.of(&flag);
+        !was_value && instruments(&flag)
+    })
 }
 
 /// Whether a flag is for sanitizers, coverage or profiling, whose code needs a library to run.
@@ -107,4 +118,18 @@ fn without_main_file(depfile: &[u8]) -> io::Result<Vec<u8>> {
     let at =
         at.ok_or_else(|| io::Error::other("the C++ compiler's depfile lacks its main file"))?;
     Ok([b"module: ", &depfile[at + name.len()..]].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_flags_that_instrument_reach_the_link() {
+        let words = |text: &str| text.split(' ').map(OsString::from).collect::<Vec<_>>();
+        let linked = "-fsanitize=address -fno-sanitize=vptr -shared-libsan --coverage -pg";
+        let others = "-ffast-math -pipe -Xclang -fcoverage-mapping -include coverage";
+        let split = split_instrumenting(&words(&format!("{others} {linked}")));
+        assert_eq!(split, (words(linked), words(others)));
+    }
 }
