@@ -99,6 +99,26 @@ save('15', airr, 'utf-16'); open('16', 'wb').write(gzip.compress(airr.encode()))
 }
 
 #[test]
+fn short_rows_and_empty_cells_are_read_as_scirpy_reads_them() {
+    let bench = bench();
+    bench.python(
+        r"head = 'sequence_id\tjunction_aa\tproductive\tnote\n'
+save('last.tsv', head + 'a\tCASSF\tT\tx\nb\tCASTF\n'); save('none.tsv', head)
+save('many.tsv', head + 'a\tCASSF\tT\n# a remark\nb\nc\tCAT\nd\tCASTF\tT')
+save('r.csv', 'cdr3,region\nNA,\nCASSF,CDR3\n#N/A,\nNULL,\n<NA>,\nCASTF,\n')",
+    );
+    for (input, said) in [
+        ("last.tsv", "1 of the rows, first at line 3, had fewer fields"),
+        ("many.tsv --productive", "4 of the rows, first at line 2, had fewer fields"),
+        ("r.csv", "2 by 2"),
+    ] {
+        passes(&mut bench.on_host(&format!("{input} -o out.npz")), &[said, "4 entries"]);
+        assert_eq!(bench.read("out.rows.txt"), b"CASSF\nCASTF\n", "{input}");
+    }
+    passes(&mut bench.on_host("none.tsv -o out.npz"), &["none.tsv gives no sequence", "0 by 0"]);
+}
+
+#[test]
 fn a_bad_file_is_named_with_its_fault_and_nothing_is_written() {
     let bench = bench();
     bench.python(
@@ -107,11 +127,17 @@ open('cut.gz', 'wb').write(gzip.compress(airr.encode())[:-200]); np.savez('book'
 save('twice.csv', 'cdr3,CDR3\nA,C\n'); save('other.csv', 'id,aa\n1,CASS\n')
 save('airr.tsv', 'junction\tcdr3\nTGT\tG\n'); save('open.csv', 'cdr3,note\nCA,x\nCC,"y\nCG,z\n')
 save('accent.txt', 'CASS\n\nCÄSS\n'); save('cut.fa', '>a\nCASS\n>b\n'); save('head.txt', 'junction\nTGT\n')
+save('dash.csv', 'id,cdr3\n1,CA\n2,-\n'); save('sheet.csv', 'id,cdr3\n1,#NAME?\n')
+save('joined.csv', 'id,cdr3,v,j\n1,CA,V1,J1\ncdr3,v\nCC,V2\n'); save('wide.csv', 'id,cdr3\n1,CA,x\n')
 save('words.txt', 'Our list\nCASS\n'); save('out.rows.txt', 'CASS\n')"#,
     );
     for (input, fault) in [
         ("absent", "No such file"),
-        ("cut.tsv", "line 401 has"),
+        ("cut.tsv", "cut short: line 401 has"),
+        ("wide.csv", "line 2 has 3 fields"),
+        ("joined.csv", "line 3 is a header with other columns"),
+        ("dash.csv", "line 3: `cdr3` is `-`"),
+        ("sheet.csv", "line 2: `cdr3` is `#NAME?`"),
         ("cut.gz", "cut short"),
         ("book.npz", "save it as CSV"),
         ("twice.csv", "two columns `cdr3`"),

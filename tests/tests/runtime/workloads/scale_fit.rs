@@ -84,6 +84,9 @@ save('marked', ('VALM', 'VALM -999'), rows=np.nan_to_num(rows, nan=-999)); asser
 save('lower', ('COLUMN FP ', 'COLUMN fp F 0 1 1'), ('SORT', 'NEW record'))
 save('own', ('CELL', 'CELL 9 9 9 90 90 90')); save('unset', ('DCELL', 'DCELL 1 0 0 0 0 0 0'))
 save('named', ('COLUMN FP ', 'COLUMN F-obs F 0 1 1')); save('rare', ('SYMINF', 'SYMINF 4 2 C 0'))
+save('unstamped', start=good[:8] + bytes(72)); save('dummy', ('DCELL', 'DCELL 1 1 1 1 90 90 90'))
+save('padded', rows=np.vstack([rows, rows[:1]]), start=b'MTZ ' + (end // 4 + 10).to_bytes(4, 'little') + good[8:80])
+save('bare', ('SYMINF', ''), ('SYMM', '')); save('maskless', ('COLUMN FMASK', 'COLUMN FWT F 0 1 1'))
 open('gzip', 'wb').write(gzip.compress(good))
 cell = json.load(open('data/5wkd.json'))['cell']
 for name, turn, operator in ('a', [1, 2, 0], 'X,-Y,1/2-Z'), ('c', [2, 0, 1], '-x, -y, z'):
@@ -93,16 +96,39 @@ for name, turn, operator in ('a', [1, 2, 0], 'X,-Y,1/2-Z'), ('c', [2, 0, 1], '-x
     let fixed = |arguments: &str| fit(bench.on_host(&format!("{arguments} --mode fixed")));
     let (clean, named) =
         (fixed("data/5wkd.mtz"), "named --columns F-obs,SIGFP,FC,PHIC,FMASK,PHIMASK");
-    for input in
-        ["big", "long", "marked", "lower", "own", "unset", "gzip", named, "rare --space-group 5"]
-    {
+    let plain = "big long marked lower own unset dummy gzip rare unstamped padded".split(' ');
+    for input in plain.chain([named, "bare --space-group 5"]) {
         assert_eq!(fixed(input), clean, "{input}");
+    }
+    let expected: Value = serde_json::from_slice(&bench.read("data/5wkd.json")).unwrap();
+    for columns in ["", "--columns FP,SIGFP,FC,PHIC"] {
+        let found = fit(bench.on_host(&format!("maskless --k-sol 0 --b-sol 0 {columns}")));
+        agrees(&found, &expected["no_solvent"]);
     }
     // The same crystal with another unique axis has its one free cross term elsewhere.
     for (input, element) in [("a", 5), ("c", 3)] {
         let ratio = fixed(input)["b_star"][element].as_f64().unwrap()
             / clean["b_star"][4].as_f64().unwrap();
         assert!((ratio - 1.0).abs() < 0.01, "{input}: {ratio}");
+    }
+}
+
+#[test]
+fn a_space_group_needs_only_its_operators_or_only_its_number() {
+    let bench = bench();
+    let names = ["synth-p1", "1dur", "thaumatin", "5orl", "synth-r3", "synth-p213"];
+    bench.python(&format!(
+        "for name in {names:?}:
+    whole = open(f'data/{{name}}.mtz', 'rb').read()
+    open(name, 'wb').write(whole.replace(b'SYMINF ', b'UNUSED '))
+    open(name + '.numbered', 'wb').write(whole.replace(b'SYMM ', b'NONE '))"
+    ));
+    for name in names {
+        let expected: Value =
+            serde_json::from_slice(&bench.read(format!("data/{name}.json"))).unwrap();
+        for input in [name, &format!("{name}.numbered")] {
+            agrees(&fit(bench.on_host(&format!("{input} --mode fixed"))), &expected["fixed"]);
+        }
     }
 }
 
@@ -114,7 +140,10 @@ fn a_bad_file_is_named_with_its_fault() {
 save('huge', ('NCOL', f'NCOL 9 {2**62} 0')); save('unmerged', ('NCOL', 'NCOL 9 406 3'))
 save('cell', ('CELL', 'CELL 9 9 9 60 60 120'), ('DCELL', '')); save('word', ('CELL', 'CELL 9 x'))
 save('mask', ('COLUMN FMASK', 'COLUMN FWT F 0 1 1')); save('twice', ('COLUMN FMASK', 'COLUMN FC F 0 1 1'))
-save('intensity', ('COLUMN FP ', 'COLUMN FP J 0 1 1')); save('rare', ('SYMINF', 'SYMINF 4 2 C 0'))
+save('intensity', ('COLUMN FP ', 'COLUMN FP J 0 1 1')); save('bare', ('SYMINF', 'SYMINF 4 2 C 0'), ('SYMM', ''))
+save('dummy', ('CELL', 'CELL 1 1 1 90 90 90'), ('DCELL', 'DCELL 1 1 1 1 90 90 90'))
+save('tiny', ('CELL', 'CELL 2 2 2 90 90 90'), ('DCELL', '')); save('marked', rows=np.nan_to_num(rows, nan=-999))
+save('no-model', rows=rows * (np.arange(9) != 5)); save('no-mask', rows=rows * (np.arange(9) != 7))
 save('axis', ('SYMM', '')); save('vax', start=good[:9] + b'\x21' + good[10:80])
 for name, column, value in ('index', 1, 0.5), ('infinite', 5, np.inf):
     changed = np.nan_to_num(rows); changed[6, column] = value; save(name, rows=changed)",
@@ -131,7 +160,12 @@ for name, column, value in ('index', 1, 0.5), ('infinite', 5, np.inf):
         ("mask", "no column FMASK, only H K L FP SIGFP FC PHIC FWT"),
         ("twice", "several columns FC"),
         ("intensity", "type J"),
-        ("rare", "--space-group"),
+        ("bare", "--space-group"),
+        ("dummy", "cell [1.0, 1.0, 1.0, 90.0, 90.0, 90.0] is a placeholder"),
+        ("tiny", "finer than 0.1 Å"),
+        ("marked", "has FP = -999, which cannot be negative"),
+        ("no-model", "column FC is zero throughout"),
+        ("no-mask", "column FMASK is zero throughout"),
         ("axis", "unique axis"),
         ("vax", "number format 2"),
         ("index", "row 7 has the impossible indices"),
@@ -140,9 +174,14 @@ for name, column, value in ('index', 1, 0.5), ('infinite', 5, np.inf):
     ] {
         fails(&mut bench.on_host(input), &[input, fault]);
     }
-    for arguments in
-        ["--mode free --robust", "--k-sol 0.3", "--mode fixed --b-max 90", "--columns FP"]
-    {
+    fails(&mut bench.on_host("data/5wkd.mtz --space-group 19"), &["needs right angles"]);
+    for arguments in [
+        "--mode free --robust",
+        "--k-sol 0.3",
+        "--mode fixed --b-max 90",
+        "--columns FP",
+        "--columns FP,SIGFP,FC,PHIC",
+    ] {
         finish(&mut bench.on_host(&format!("data/5wkd.mtz {arguments}")), 2);
     }
 }

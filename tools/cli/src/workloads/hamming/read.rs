@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use hipkiln::kernels::hamming::Sequences;
 
-use super::table::{self, Wanted};
+use super::table::{self, ShortRows, Wanted};
 use crate::input;
+use crate::output::tell;
 use crate::workloads::files;
 
 /// How much of a file decides its format.
@@ -17,8 +18,8 @@ const HEAD_LINES: usize = 100;
 pub const MOST_RECORD_MIB: u64 = 16;
 /// A list can double before it is measured again, and is then copied and sorted.
 const MEMORY_FACTOR: usize = 8;
-/// In this letter case only: `NONE` would pass for a sequence.
-const MISSING: [&[u8]; 5] = [b"", b"None", b"nan", b"NaN", b"N/A"];
+/// What scirpy and pandas take for a missing value. Letter case counts: `NAN` could be a sequence.
+const MISSING: [&[u8]; 8] = [b"", b"None", b"nan", b"NaN", b"N/A", b"n/a", b"#N/A", b"<NA>"];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<Sequences> {
@@ -32,7 +33,15 @@ pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<Sequences> {
 
     let is_fasta = lines.iter().any(|line| clean(line).starts_with(b">"));
     if let Some(header) = table::find_header(&lines, wanted).filter(|_| !is_fasta) {
-        return table::read(text, header, wanted);
+        let (all, short_rows) = table::read(text, header, wanted)?;
+        if let Some(ShortRows { count, first_line }) = short_rows {
+            tell(format_args!(
+                "hipkiln: {}: {count} of the rows, first at line {first_line}, had fewer fields \
+                 than the header; their last fields were taken as empty",
+                path.display()
+            ));
+        }
+        return Ok(all);
     }
     if !is_fasta {
         table::refuse_other_table(&lines, wanted)?;
@@ -104,9 +113,13 @@ fn fasta(lines: impl Iterator<Item = Line>) -> anyhow::Result<Sequences> {
     add(&mut all, &record, last).map(|()| all)
 }
 
+pub fn is_missing(value: &[u8]) -> bool {
+    MISSING.contains(&value)
+}
+
 /// Adds what is not missing.
 pub fn add(all: &mut Sequences, sequence: &[u8], line: u64) -> anyhow::Result<()> {
-    if !MISSING.contains(&sequence) {
+    if !is_missing(sequence) {
         check(sequence, line)?;
         let before = all.bytes().len() + size_of_val(all.offsets());
         let after = before + sequence.len() + size_of::<u64>();

@@ -1,12 +1,12 @@
 //! Reads a column of an AIRR or 10x table, however a spreadsheet has saved it.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read};
 
 use anyhow::{bail, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 use hipkiln::kernels::hamming::Sequences;
 
-use super::read::{MOST_RECORD_MIB, add, clean, shown, too_long};
+use super::read::{MOST_RECORD_MIB, add, clean, is_missing, shown, too_long};
 
 const DELIMITERS: [u8; 4] = *b"\t,;|";
 /// AIRR's name and 10x's. AIRR has a `cdr3` too, but of nucleotides.
@@ -14,6 +14,8 @@ const AMINO_ACIDS: [&str; 2] = ["junction_aa", "cdr3"];
 const ONLY_IN_AIRR: [&str; 3] = ["junction", "sequence_id", "v_call"];
 /// A list that starts with one of these is a table of one column.
 const OTHER_NAMES: [&str; 5] = ["junction", "cdr3_nt", "cdr3_aa", "sequence", "sequence_aa"];
+/// What R and databases write into an empty cell. Outside a table, these could be sequences.
+const EMPTY_CELLS: [&[u8]; 3] = [b"NA", b"NULL", b"null"];
 
 #[derive(Default, clap::Args)]
 pub struct Filter {
@@ -66,6 +68,16 @@ impl Header {
         names.iter().any(|name| self.names.contains(&plain(name.as_bytes())))
     }
 
+    /// Whether a row is a header too, as in files that were joined. If so, this is the place that
+    /// it gives to the column at `column`.
+    fn repeated_in(&self, row: &ByteRecord, column: usize) -> Option<usize> {
+        let name = &self.names[column];
+        let mut fields = row.iter().map(clean);
+        let place = fields.position(|field| field.len() == name.len() && plain(field) == *name)?;
+        let known = row.iter().filter(|field| self.names.contains(&plain(clean(field)))).count();
+        (place == column || 2 * known > row.len()).then_some(place)
+    }
+
     /// The place of the first of `names` that it has.
     fn place(&self, names: &[&str]) -> anyhow::Result<usize> {
         let line = self.lines_above + 1;
@@ -113,7 +125,18 @@ pub fn refuse_other_table(lines: &[&[u8]], wanted: &Wanted) -> anyhow::Result<()
     Ok(())
 }
 
-pub fn read(mut text: impl BufRead, header: Header, wanted: &Wanted) -> anyhow::Result<Sequences> {
+/// The rows that end before the header does. Editors strip the tabs of trailing empty fields, and
+/// AIRR's own reader and pandas take those fields as empty.
+pub struct ShortRows {
+    pub count: u64,
+    pub first_line: u64,
+}
+
+pub fn read(
+    mut text: impl BufRead,
+    header: Header,
+    wanted: &Wanted,
+) -> anyhow::Result<(Sequences, Option<ShortRows>)> {
     let Filter { locus: loci, productive } = wanted.filter;
     if wanted.column.is_none() && !header.has(&AMINO_ACIDS[..1]) && header.has(&ONLY_IN_AIRR) {
         bail!("it has no `junction_aa`, and AIRR's `cdr3` holds nucleotides: choose with --column");
@@ -122,11 +145,15 @@ pub fn read(mut text: impl BufRead, header: Header, wanted: &Wanted) -> anyhow::
     let locus = (!loci.is_empty()).then(|| header.place(&["locus", "chain"])).transpose()?;
     let productive = productive.then(|| header.place(&["productive"])).transpose()?;
     let width = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    let name = &header.names[column];
+    let holds_letters = AMINO_ACIDS.contains(&&**name) || OTHER_NAMES.contains(&&**name);
 
     (0..=header.lines_above).try_for_each(|_| text.skip_until(b'\n').map(drop))?;
+    let text = Counted { text, bytes: 0 };
     // The reader would close a quote that the file leaves open. This line then goes missing.
     let mut rows = reader(text.chain(&b"\n\0"[..]).take(MOST_RECORD_MIB << 20), header.delimiter);
     let (mut all, mut row) = (Sequences::new(), ByteRecord::new());
+    let mut short_rows: Option<ShortRows> = None;
     while rows.read_byte_record(&mut row)? && row.as_slice() != b"\0" {
         // The reader has passed the row's end, and counts from 1 below the header.
         let inner_ends = row.as_slice().iter().filter(|&&byte| byte == b'\n').count();
@@ -139,40 +166,72 @@ pub fn read(mut text: impl BufRead, header: Header, wanted: &Wanted) -> anyhow::
         }
         rows.get_mut().set_limit(MOST_RECORD_MIB << 20);
         ensure!(!is_open, "line {line} opens a quote that is never closed");
-        let field = |place: usize| clean(&row[place]);
+        let field = |place: usize| clean(row.get(place).unwrap_or_default());
         let Some(last) = (0..row.len()).rfind(|&place| !field(place).is_empty()) else { continue };
-        if row.len() < width || last >= header.names.len() {
-            ensure!(
-                field(0).starts_with(b"#"),
-                "line {line} has {} fields, but the header has {width}",
-                row.len()
-            );
+        let (is_short, is_long) = (row.len() < width, last >= header.names.len());
+        if (is_short || is_long) && field(0).starts_with(b"#") {
             continue;
         }
-        // Files that were joined repeat their header.
-        if field(column).len() == header.names[column].len()
-            && plain(field(column)) == header.names[column]
-        {
-            continue;
+        ensure!(!is_long, "line {line} has {} fields, but the header has {width}", row.len());
+        match header.repeated_in(&row, column) {
+            Some(place) if place == column => continue,
+            Some(_) => bail!("line {line} is a header with other columns: give one table a file"),
+            None => {}
+        }
+        if is_short {
+            // Where no earlier row is short, a short one with no line end shows a truncated file.
+            let (file, _) = rows.get_ref().get_ref().get_ref();
+            let lacks_end = rows.position().byte() > file.bytes;
+            ensure!(
+                !lacks_end || short_rows.is_some(),
+                "it seems cut short: line {line} has {} of {width} fields and no line end. If it \
+                 is whole, end that line",
+                row.len()
+            );
+            short_rows.get_or_insert(ShortRows { count: 0, first_line: line }).count += 1;
         }
         let is_named =
             |place| loci.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(field(place)));
         let is_productive = productive.map_or(Ok(true), |place| is_true(field(place), line))?;
-        if is_productive && locus.is_none_or(is_named) {
-            add(&mut all, field(column), line)?;
+        let value = field(column);
+        let is_empty = is_missing(value) || EMPTY_CELLS.contains(&value);
+        if is_productive && locus.is_none_or(is_named) && !is_empty {
+            // These are marks such as `-`, `0` and a spreadsheet's `#NAME?`.
+            let is_placeholder = value[0] == b'#' || !value.iter().any(u8::is_ascii_alphabetic);
+            ensure!(
+                !(holds_letters && is_placeholder),
+                "line {line}: `{name}` is `{}`, which is no sequence: correct it or leave it empty",
+                shown(value)
+            );
+            add(&mut all, value, line)?;
         }
     }
     if rows.get_ref().limit() == 0 {
         let line = rows.position().line() + header.lines_above as u64;
         return Err(too_long("the run of empty lines up to line", line).into());
     }
-    Ok(all)
+    Ok((all, short_rows))
+}
+
+/// Counts the bytes that are read through it.
+struct Counted<R> {
+    text: R,
+    bytes: u64,
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.text.read(buffer)?;
+        self.bytes += len as u64;
+        Ok(len)
+    }
 }
 
 fn is_true(field: &[u8], line: u64) -> anyhow::Result<bool> {
     match &*field.to_ascii_lowercase() {
         b"t" | b"true" | b"1" | b"yes" => Ok(true),
-        b"f" | b"false" | b"0" | b"no" | b"" | b"none" | b"nan" | b"n/a" | b"na" => Ok(false),
+        b"f" | b"false" | b"0" | b"no" | b"none" | b"nan" | b"na" | b"null" => Ok(false),
+        _ if is_missing(field) => Ok(false),
         _ => bail!("line {line}: `productive` is `{}`, but must be T or F", shown(field)),
     }
 }

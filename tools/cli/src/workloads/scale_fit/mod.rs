@@ -1,6 +1,7 @@
 //! `hipkiln scale-fit`.
 
 mod mtz;
+mod plausible;
 mod symmetry;
 
 use std::path::PathBuf;
@@ -17,16 +18,16 @@ pub struct Args {
     /// Merged amplitudes, with the structure factors of the model and of its solvent mask
     #[arg(value_name = "DATA.mtz")]
     data: PathBuf,
-    /// How the solvent's k_sol and b_sol are chosen
-    #[arg(long, value_enum, default_value_t = Mode::Grid)]
-    mode: Mode,
+    /// How the solvent's k_sol and b_sol are chosen [default: grid, or fixed with --k-sol 0]
+    #[arg(long, value_enum)]
+    mode: Option<Mode>,
     /// Give outliers less weight
     #[arg(long)]
     robust: bool,
-    /// The six columns
+    /// The six columns. With --k-sol 0, the first four are enough
     #[arg(long, value_name = "LABELS", value_parser = labels)]
     #[arg(default_value = "FP,SIGFP,FC,PHIC,FMASK,PHIMASK")]
-    columns: [String; 6],
+    columns: Labels,
     /// k_sol of a fixed fit, or at the start of a free one; 0 for no solvent [default: 0.35]
     #[arg(long, value_name = "K", value_parser = number, allow_negative_numbers = true)]
     k_sol: Option<f64>,
@@ -59,27 +60,39 @@ enum Mode {
     Grid,
 }
 
-fn labels(text: &str) -> Result<[String; 6], &'static str> {
+/// The labels of four or six columns.
+#[derive(Clone)]
+struct Labels(Vec<String>);
+
+fn labels(text: &str) -> Result<Labels, &'static str> {
     let labels = text.split([',', ' ']).filter(|label| !label.is_empty()).map(String::from);
-    let labels = labels.collect::<Vec<_>>().try_into();
-    labels.map_err(|_| "give six: Fo, its sigma, Fc, its phase, the mask's amplitude, its phase")
+    let labels: Vec<String> = labels.collect();
+    if !matches!(labels.len(), 4 | 6) {
+        return Err("give six: Fo, its sigma, Fc, its phase, the mask's amplitude, its phase");
+    }
+    Ok(Labels(labels))
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let is_grid = args.mode == Mode::Grid;
-    if args.robust && args.mode == Mode::Free {
+    let mode = args.mode.unwrap_or(if args.k_sol == Some(0.0) { Mode::Fixed } else { Mode::Grid });
+    let is_grid = mode == Mode::Grid;
+    if args.robust && mode == Mode::Free {
         return Err(usage("--robust needs --mode fixed or grid"));
     } else if is_grid && args.k_sol.or(args.b_sol).is_some() {
         return Err(usage("--k-sol and --b-sol need --mode fixed or free; a grid takes --centre"));
     } else if !is_grid && (args.b_max.is_some() || args.centre.is_some()) {
         return Err(usage("--b-max and --centre need --mode grid"));
     }
+    let has_solvent = mode != Mode::Fixed || args.k_sol != Some(0.0);
+    let Some(labels) = args.columns.0.get(..if has_solvent { 6 } else { 4 }) else {
+        return Err(usage("--columns names no mask: add its two, or fit without it by --k-sol 0"));
+    };
     let (crystal, reflections) =
-        files::read(&args.data, |path| mtz::read(path, &args.columns, args.space_group))?;
+        files::read(&args.data, |path| mtz::read(path, labels, args.space_group))?;
     let device = args.placement.open()?;
     let cannot_fit = || format!("cannot fit {}", args.data.display());
     let mut scale = ScaleFit::new(&device, &crystal, &reflections).with_context(cannot_fit)?;
-    let (fit, pairs) = fit(&mut scale, &args).with_context(cannot_fit)?;
+    let (fit, pairs) = fit(&mut scale, mode, &args).with_context(cannot_fit)?;
 
     let Fit { solvent: Solvent { k_sol, b_sol }, k_overall, b_star, b_cart, r, wssr, c, .. } = fit;
     let (points, strong) = (scale.points(), scale.strong_points());
@@ -109,11 +122,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// The result, and for a grid the number of its pairs.
-fn fit(scale: &mut ScaleFit, args: &Args) -> hipkiln::Result<(Fit, Option<usize>)> {
+fn fit(scale: &mut ScaleFit, mode: Mode, args: &Args) -> hipkiln::Result<(Fit, Option<usize>)> {
     let Solvent { k_sol, b_sol } = Solvent::default();
     let solvent =
         Solvent { k_sol: args.k_sol.unwrap_or(k_sol), b_sol: args.b_sol.unwrap_or(b_sol) };
-    Ok(match args.mode {
+    Ok(match mode {
         Mode::Fixed if args.robust => (scale.robust(solvent)?, None),
         Mode::Fixed => (scale.fixed(solvent)?, None),
         Mode::Free => (scale.free(solvent)?, None),

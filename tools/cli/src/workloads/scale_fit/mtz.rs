@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::{Context, anyhow, bail, ensure};
 use hipkiln::kernels::scale_fit::{Crystal, Reflection, Symmetry};
 
-use super::symmetry;
+use super::{plausible, symmetry};
 use crate::input;
 use crate::output::printable;
 use crate::workloads::files;
@@ -37,9 +37,10 @@ struct Column {
     dataset: Option<f64>,
 }
 
+/// With only four `labels`, the mask is not read, and is zero.
 pub fn read(
     path: &Path,
-    labels: &[String; 6],
+    labels: &[String],
     space_group: Option<u32>,
 ) -> anyhow::Result<(Crystal, Vec<Reflection>)> {
     let (mut file, length) = files::open(path)?;
@@ -49,7 +50,8 @@ pub fn read(
     ensure!(bytes.len() == DATA_START, "it is cut short, at {} bytes", bytes.len());
     input::read_rest(file, length, &mut bytes)?;
     let is_big_endian = match bytes[9] >> 4 {
-        4 => false,
+        // A writer that leaves the stamp out has its own machine's order, as gemmi assumes too.
+        4 | 0 => false,
         1 => true,
         other => bail!("byte 9 gives the number format {other}, which is neither IEEE byte order"),
     };
@@ -67,25 +69,30 @@ pub fn read(
     let (data, header) = bytes[DATA_START..].split_at(start as usize - DATA_START);
     let header = Header::parse(header)?;
 
-    let width = header.check_sizes(data.len())?;
+    let (width, rows) = header.check_sizes(data.len())?;
     let places = labels.iter().zip(ROLES).map(|(label, role)| header.place(label, role));
     let places = places.collect::<anyhow::Result<Vec<_>>>()?;
-    let crystal = header.crystal(places[0], space_group)?;
+    let cell = header.cell(places[0])?;
+    let symmetry = header.symmetry(space_group, cell)?;
+    let crystal = Crystal::new(cell, symmetry)?;
+    plausible::cell(cell, symmetry)?;
     let mut reflections = Vec::new();
-    reflections.try_reserve_exact(data.len() / (4 * width)).context("it does not fit in memory")?;
-    for (row, bytes) in (1u64..).zip(data.chunks_exact(4 * width)) {
+    reflections.try_reserve_exact(rows).context("it does not fit in memory")?;
+    for (row, bytes) in (1u64..).zip(data.chunks_exact(4 * width).take(rows)) {
         let value = |place: usize| f32::from_bits(number(&bytes[4 * place..][..4]) as u32);
         let indices = [0, 1, 2].map(value);
         let is_missing = indices.iter().any(|index| index.is_nan());
         let is_whole = indices.iter().all(|index| index.fract() == 0.0 && index.abs() < 1e6);
         ensure!(is_missing || is_whole, "row {row} has the impossible indices {indices:?}");
         let [fo, sigma, fc, fc_phase, fm, fm_phase] = std::array::from_fn(|at| {
-            let value = value(places[at]);
-            if is_missing || Some(value) == header.missing { f32::NAN } else { value }
+            let value = places.get(at).map_or(0.0, |&place| value(place));
+            let is_marked = at < places.len() && Some(value) == header.missing;
+            if is_missing || is_marked { f32::NAN } else { value }
         });
         let hkl = indices.map(|index| index as i32);
         reflections.push(Reflection { hkl, fo, sigma, fc, fc_phase, fm, fm_phase });
     }
+    plausible::reflections(&reflections, labels, cell)?;
     Ok((crystal, reflections))
 }
 
@@ -132,8 +139,9 @@ impl Header {
         Some(())
     }
 
-    /// Holds what it claims against the bytes that are there, and gives the number of columns.
-    fn check_sizes(&self, data_bytes: usize) -> anyhow::Result<usize> {
+    /// The numbers of columns and rows, if the file has that much data. As in gemmi, what follows
+    /// the last row is ignored.
+    fn check_sizes(&self, data_bytes: usize) -> anyhow::Result<(usize, usize)> {
         let [columns, rows, batches] = self.sizes.context("its header has no NCOL record")?;
         ensure!(batches == 0, "it holds unmerged data, in {batches} batches: merge them first");
         let described = self.columns.len();
@@ -142,12 +150,12 @@ impl Header {
             "NCOL claims {columns} columns, but it has {described}"
         );
         ensure!(
-            rows.checked_mul(4 * columns) == Some(data_bytes as u64),
+            rows.checked_mul(4 * columns).is_some_and(|bytes| bytes <= data_bytes as u64),
             "NCOL claims {rows} rows of {columns} columns, but there are {data_bytes} bytes of data"
         );
         let indices = self.columns.iter().take_while(|column| column.kind == "H").count();
         ensure!(indices >= 3, "its first three columns are not the indices H, K and L");
-        Ok(described)
+        Ok((described, rows as usize))
     }
 
     /// An exact label wins over one in another case.
@@ -168,8 +176,8 @@ impl Header {
             [] => {
                 let all: Vec<_> = self.columns.iter().map(|it| printable(&it.label)).collect();
                 bail!(
-                    "it has no column {label}, only {}. Name six with --columns; the model's and \
-                     the mask's can be computed with gemmi",
+                    "it has no column {label}, only {}. Name yours with --columns. The model's and \
+                     the mask's can be computed with gemmi, and --k-sol 0 needs no mask",
                     all.join(" ")
                 )
             }
@@ -177,23 +185,25 @@ impl Header {
         }
     }
 
-    /// The cell of the observations' own dataset wins, if it is possible.
-    fn crystal(&self, observed: usize, named: Option<u32>) -> anyhow::Result<Crystal> {
-        let symmetry = match (named, self.space_group) {
-            (None, 0) => bail!("it gives no space-group number: give one with --space-group"),
-            (Some(number), _) if self.operators.is_empty() => Symmetry::of_space_group(number)?,
-            (Some(number), _) | (None, number) => symmetry::of(number, &self.operators)?,
-        };
-        let dataset = self.columns[observed].dataset;
-        let mut own = self.dataset_cells.iter().filter(|(number, _)| Some(*number) == dataset);
-        // Programs write sides of 1 Å for a cell that they do not know.
-        match own
-            .find_map(|&(_, cell)| Crystal::new(cell, symmetry).ok().filter(|_| cell[0] != 1.0))
-        {
-            Some(crystal) => Ok(crystal),
-            None => {
-                Ok(Crystal::new(self.cell.context("its header has no CELL record")?, symmetry)?)
+    /// The cell of the observations' own dataset, or the file's if that one was left unset.
+    fn cell(&self, observed: usize) -> anyhow::Result<[f64; 6]> {
+        for &(dataset, cell) in &self.dataset_cells {
+            let is_set =
+                !plausible::is_placeholder(cell) && Crystal::new(cell, Symmetry::Triclinic).is_ok();
+            if is_set && Some(dataset) == self.columns[observed].dataset {
+                return Ok(cell);
             }
+        }
+        self.cell.context("its header has no CELL record")
+    }
+
+    fn symmetry(&self, named: Option<u32>, cell: [f64; 6]) -> anyhow::Result<Symmetry> {
+        match (named.unwrap_or(self.space_group), self.operators.is_empty()) {
+            (0, true) => bail!("it names no space group: give its number with --space-group"),
+            // CCP4 has no number for most of the unusual settings.
+            (0, false) => Ok(symmetry::of_operators(&self.operators)),
+            (number, true) if named.is_some() => symmetry::of_standard_setting(number, cell),
+            (number, _) => symmetry::of(number, &self.operators, cell),
         }
     }
 }

@@ -3,26 +3,66 @@
 use anyhow::Context;
 use hipkiln::kernels::scale_fit::Symmetry;
 
-pub fn of(number: u32, operators: &[String]) -> anyhow::Result<Symmetry> {
-    let mut operators = operators.iter().map(|operator| operator.to_uppercase().replace(' ', ""));
-    match Symmetry::of_space_group(number)? {
+const R_GROUPS: [u32; 7] = [146, 148, 155, 160, 161, 166, 167];
+
+pub fn of(number: u32, operators: &[String], cell: [f64; 6]) -> anyhow::Result<Symmetry> {
+    match of_standard_setting(number, cell)? {
         Symmetry::MonoclinicB => {
-            operators.find_map(|operator| unique_axis(&operator)).with_context(|| {
+            let axis = operators.iter().find_map(|operator| unique_axis(&rotation(operator)));
+            axis.with_context(|| {
                 format!("no SYMM record shows the unique axis of space group {number}")
             })
         }
-        Symmetry::Hexagonal
-            if number <= 167 && operators.any(|it| it.replace('+', "") == "Z,X,Y") =>
-        {
-            Ok(Symmetry::Rhombohedral)
-        }
-        standard => Ok(standard),
+        other => Ok(other),
     }
 }
 
+/// As in gemmi, the cell's angles tell which axes an R group is on.
+pub fn of_standard_setting(number: u32, [.., gamma]: [f64; 6]) -> anyhow::Result<Symmetry> {
+    // Three angles of 120° would enclose no volume.
+    if R_GROUPS.contains(&number) && gamma < 119.5 {
+        return Ok(Symmetry::Rhombohedral);
+    }
+    Ok(Symmetry::of_space_group(number)?)
+}
+
+/// The crystal system of a space group that has no number.
+pub fn of_operators(operators: &[String]) -> Symmetry {
+    let rotations: Vec<String> = operators.iter().map(|operator| rotation(operator)).collect();
+    let has = |wanted: &str| rotations.iter().any(|rotation| rotation == wanted);
+    if has("Z,X,Y") {
+        return if has("-X,-Y,Z") { Symmetry::Cubic } else { Symmetry::Rhombohedral };
+    } else if has("-Y,X-Y,Z") || has("-Y,-YX,Z") {
+        return Symmetry::Hexagonal;
+    } else if has("-Y,X,Z") || has("Y,-X,-Z") {
+        return Symmetry::Tetragonal;
+    }
+    let mut axes = rotations.iter().filter_map(|rotation| unique_axis(rotation));
+    match axes.next() {
+        None => Symmetry::Triclinic,
+        Some(first) if axes.all(|axis| axis == first) => first,
+        Some(_) => Symmetry::Orthorhombic,
+    }
+}
+
+/// An operator without its translation and its plus signs: `-x,y-1/2,1/2-z` becomes `-X,Y,-Z`.
+fn rotation(operator: &str) -> String {
+    let mut kept = String::new();
+    let mut previous = ',';
+    for symbol in operator.to_uppercase().chars() {
+        match symbol {
+            'X' | 'Y' | 'Z' if previous == '-' => kept.extend(['-', symbol]),
+            'X' | 'Y' | 'Z' | ',' => kept.push(symbol),
+            _ => {}
+        }
+        previous = symbol;
+    }
+    kept
+}
+
 /// The axis whose sign differs from the other two.
-fn unique_axis(operator: &str) -> Option<Symmetry> {
-    match ["-X", "-Y", "-Z"].map(|turned| operator.contains(turned)) {
+fn unique_axis(rotation: &str) -> Option<Symmetry> {
+    match ["-X", "-Y", "-Z"].map(|turned| rotation.contains(turned)) {
         [x, y, z] if y == z && x != y => Some(Symmetry::MonoclinicA),
         [x, y, z] if x == z && x != y => Some(Symmetry::MonoclinicB),
         [x, y, z] if x == y && x != z => Some(Symmetry::MonoclinicC),
