@@ -12,6 +12,7 @@
 //! with precompiled headers and a cache. The `hipkiln` crate embeds and launches the result; without
 //! it, the code objects are `OUT_DIR/kernels/MODULE/TARGET.co`.
 
+// Parts of the engine serve only these features. With all of them on, dead code is reported.
 #![cfg_attr(
     not(all(feature = "bindings", feature = "launcher", feature = "slurm")),
     allow(dead_code)

@@ -67,6 +67,11 @@ impl Files {
         path
     }
 
+    /// A path for the output of each of `count` steps.
+    pub fn numbered(&mut self, count: usize, suffix: &str) -> Vec<String> {
+        (0..count).map(|number| self.path(&format!("{number}.{suffix}"))).collect()
+    }
+
     pub fn write(&mut self, name: &str, bytes: impl AsRef<[u8]>) -> Result<String> {
         let path = self.path(name);
         fs::write(&path, bytes).doing("write", &path)?;

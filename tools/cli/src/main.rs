@@ -17,6 +17,7 @@ mod plan;
 mod progress;
 mod report;
 mod run;
+mod status;
 mod targets;
 mod watch;
 #[cfg(feature = "kernels")]

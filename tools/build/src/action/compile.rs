@@ -11,7 +11,7 @@ use crate::artifact::Artifact;
 use crate::context::Context;
 use crate::digest::{Digest, Key};
 use crate::error::{Doing, Error};
-use crate::inputs::{Dependencies, Snapshot, State, depfile, scan};
+use crate::inputs::{Dependencies, Snapshot, State, assembly, depfile, scan};
 use crate::paths::{join, without_dot};
 use crate::pch::{self, Header, macro_stack};
 use crate::recipe::{Style, Unit};
@@ -48,7 +48,7 @@ impl Precompiled {
             search.is_system(path)
                 && lines.any(|line| line.contains(*path) && line.contains("warning: "))
         };
-        let mut files = self.file.snapshot.dependencies.read().map(|(path, _)| path);
+        let mut files = self.file.snapshot.dependencies.read_paths();
         if let Some(path) = files.find(is_warned_of) {
             return Some(format!("there is a warning in {path}"));
         }
@@ -76,9 +76,9 @@ impl Precompiled {
         }
         let mut read = context.inputs.scans(&produced.snapshot, &unit.dir);
         read.push((&unit.source, context.inputs.scan(&unit.path()).unwrap_or_default()));
-        let words =
-            unit.recipe.pipeline.steps[0].texts().chain(unit.defines.iter().map(String::as_str));
-        read.extend(words.map(|word| ("the command line", Arc::new(scan::scan(word.as_bytes())))));
+        read.extend(
+            unit.words().map(|word| ("the command line", Arc::new(scan::scan(word.as_bytes())))),
+        );
         abandoned.into_iter().find_map(|(name, pusher)| {
             let (path, _) = read
                 .iter()
@@ -96,7 +96,7 @@ impl Precompiled {
         if others.is_empty() {
             return None;
         }
-        let headers = self.file.snapshot.dependencies.read().map(|(path, _)| path);
+        let headers = self.file.snapshot.dependencies.read_paths();
         let mut names = context.inputs.names_sought(&unit.dir, own, headers);
         names.extend(self.header.includes.iter().map(|include| include.name.clone()));
         names.retain(|name| !name.starts_with('/'));
@@ -145,8 +145,7 @@ pub(crate) fn uncacheable_define(unit: &Unit) -> Option<String> {
 
 /// A file for the output of each step.
 pub(super) fn outputs(unit: &Unit, run: &mut Run) -> Vec<String> {
-    let count = unit.recipe.pipeline.steps.len();
-    (0..count).map(|number| run.files.path(&format!("{number}.o"))).collect()
+    run.files.numbered(unit.recipe.pipeline.steps.len(), "o")
 }
 
 /// The arguments of the step that reads the source.
@@ -195,8 +194,8 @@ fn run_steps(
     let mut uncacheable = None;
     for (step, input) in pipeline.steps[1..].iter().zip(&outputs) {
         if step.is_assembler() {
-            let assembly = std::fs::read(input).doing("read", input)?;
-            if !scan::assembly_directives(&assembly).is_empty() {
+            let text = std::fs::read(input).doing("read", input)?;
+            if !assembly::directives(&text).is_empty() {
                 uncacheable = Some(format!("{source} uses both the preprocessor and .include"));
             }
         }
@@ -260,7 +259,7 @@ pub(super) fn snapshot(
     listed.names.retain(|name| name != without_dot(&unit.source));
     if let Some(Precompiled { file, .. }) = header {
         listed.names.retain(|name| !name.ends_with(PREFIX_FILE) && Some(&**name) != file.path());
-        listed.names.extend(file.snapshot.dependencies.read().map(|(path, _)| path.into()));
+        listed.names.extend(file.snapshot.dependencies.read_paths().map(String::from));
         listed.names.sort();
         listed.names.dedup();
     }

@@ -32,8 +32,7 @@ impl Link {
 
     pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
         let steps = &self.recipe.pipeline.steps;
-        let outputs: Vec<String> =
-            (0..steps.len()).map(|n| run.files.path(&format!("{n}.out"))).collect();
+        let outputs = run.files.numbered(steps.len(), "out");
         let inputs = [run.inputs, &self.files].concat();
         let with = Substitutions {
             dir: &self.dir,

@@ -102,9 +102,9 @@ impl Action {
     }
 
     /// Why a compile's result only holds in its present [place](Action::place), if it does.
-    pub fn tie(&self, produced: &Produced, context: &Context) -> Option<String> {
+    pub fn why_not_relocatable(&self, produced: &Produced, context: &Context) -> Option<String> {
         let Action::Compile(unit) = self else { return None };
-        relocation::tie(unit, produced, context)
+        relocation::why_not_relocatable(unit, produced, context)
     }
 
     /// Whether its result is of use on another machine, and dearer to make than to fetch.

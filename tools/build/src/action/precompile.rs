@@ -101,7 +101,7 @@ fn check_texts(
     for (path, scan) in &files {
         proof::check_spelling(path)?;
         check(path, scan)?;
-        if header.instantiates() && !pch::is_toolchains(inputs, &pipeline.search, path) {
+        if header.instantiates() && !pch::is_from_toolchain(inputs, &pipeline.search, path) {
             return Err(format!("{path} is not one of the toolchain's headers"));
         }
     }

@@ -12,7 +12,11 @@ use crate::paths::{below, join};
 use crate::recipe::Unit;
 
 /// Why the result must only be used with its roots where they are, if it must.
-pub(super) fn tie(unit: &Unit, produced: &Produced, context: &Context) -> Option<String> {
+pub(super) fn why_not_relocatable(
+    unit: &Unit,
+    produced: &Produced,
+    context: &Context,
+) -> Option<String> {
     let (roots, pipeline) = (unit.roots(), &unit.recipe.pipeline);
     if roots.is_empty() {
         return None;
@@ -34,15 +38,15 @@ pub(super) fn tie(unit: &Unit, produced: &Produced, context: &Context) -> Option
         return produced.snapshot.dependencies.paths().next().map(|it| format!("it reads {it}"));
     }
 
-    let words = || pipeline.steps[0].texts().chain(unit.defines.iter().map(String::as_str));
     let is_ndebug = |word: &str| word.trim_start_matches("-D").split('=').next() == Some("NDEBUG");
-    let asserts_are_off = words().any(is_ndebug) && !words().any(|word| word.starts_with("-U"));
+    let asserts_are_off =
+        unit.words().any(is_ndebug) && !unit.words().any(|word| word.starts_with("-U"));
     let may_use_path = |scan: &Scan| scan.names_path || scan.asserts && !asserts_are_off;
-    let mut bodies = words().filter_map(|word| Some(word.split_once('=')?.1));
+    let mut bodies = unit.words().filter_map(|word| Some(word.split_once('=')?.1));
     if bodies.any(|body| may_use_path(&scan::scan(body.as_bytes()))) {
         return Some("a macro on its line may use a path".into());
     }
-    let headers = produced.snapshot.dependencies.read().map(|(path, _)| path);
+    let headers = produced.snapshot.dependencies.read_paths();
     for path in headers.chain([&*unit.source]) {
         let Some(scan) = context.inputs.scan(&join(&unit.dir, path)) else {
             return Some(format!("{path} cannot be read"));

@@ -18,8 +18,7 @@ pub(crate) struct Remainder {
 
 impl Remainder {
     pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
-        let mut outputs: Vec<String> =
-            (0..self.steps.len()).map(|n| run.files.path(&format!("{n}.o"))).collect();
+        let mut outputs = run.files.numbered(self.steps.len(), "o");
         outputs.push(self.output.clone());
         let (dir, defines) = (&*self.dir, &*self.defines);
         let with =

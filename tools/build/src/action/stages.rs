@@ -13,10 +13,7 @@ use crate::error::Doing;
 use crate::flags::Property;
 use crate::inputs::{Snapshot, scan};
 use crate::paths::file_name;
-use crate::recipe::Unit;
-
-/// The order of a value's uses can change the code, so the bitcode has to keep it.
-const UNOPTIMISED: [&str; 2] = ["-disable-llvm-passes", "-emit-llvm-uselists"];
+use crate::recipe::{Unit, replace_action};
 
 /// What a front end has made.
 pub(crate) struct FrontEnd {
@@ -38,14 +35,14 @@ impl FrontEnd {
         let depfile = run.files.path("d");
         let outputs = [bitcode.clone()];
         let mut args = compile::first_arguments(unit, header, run.inputs, &outputs, Some(&depfile));
-        replace_action(&mut args, "-emit-llvm-bc");
+        emit_unoptimised(&mut args, "-emit-llvm-bc");
         run.step(&unit.recipe.pipeline.steps[0].program, args)?;
         compile::hide_prefix_file(&mut run.text);
         let snapshot = compile::snapshot(unit, header, &depfile, run.context)?;
 
         let inputs = &run.context.inputs;
         let mut pragmas = Vec::new();
-        for path in snapshot.dependencies.read().map(|(path, _)| path).chain([&*unit.source]) {
+        for path in snapshot.dependencies.read_paths().chain([&*unit.source]) {
             let path = crate::paths::join(&unit.dir, path);
             if inputs.scan(&path).is_some_and(|scan| scan.names_back_end_warning) {
                 pragmas.extend(inputs.files.digest(&path));
@@ -58,12 +55,12 @@ impl FrontEnd {
     }
 
     /// Whether a back end that reads only the bitcode acts as that of a plain compile.
-    pub fn is_enough(&self, unit: &Unit) -> bool {
+    pub fn bitcode_suffices(&self, unit: &Unit) -> bool {
         let mut options = unit.recipe.pipeline.steps[0].texts();
         self.pragmas.is_empty() && !options.any(|option| Property::NeedsSource.of(option))
     }
 
-    /// Covers all that the back end's output depends on, and whether it is silent.
+    /// The key covers all that the back end's output depends on, and whether it is silent.
     pub fn key(&self, unit: &Unit, run: &mut Run) -> Result<Digest, Failure> {
         let bitcode = std::fs::read(&self.bitcode).doing("read", &self.bitcode)?;
         let mut content = Digest::of(&bitcode);
@@ -72,7 +69,7 @@ impl FrontEnd {
         if has_moving_path || has_source_offsets(&bitcode) {
             let path = run.files.path("ll");
             let mut args = self.arguments(unit, std::slice::from_ref(&path));
-            replace_action(&mut args, "-emit-llvm");
+            emit_unoptimised(&mut args, "-emit-llvm");
             run.step(&unit.recipe.pipeline.steps[0].program, args)?;
             content = without_places(&std::fs::read(&path).doing("read", &path)?);
         }
@@ -114,9 +111,9 @@ impl FrontEnd {
     }
 }
 
-fn replace_action(args: &mut Vec<String>, action: &str) {
-    args.retain(|word| !["-emit-obj", "-emit-llvm-bc"].contains(&word.as_str()));
-    args.extend([action].into_iter().chain(UNOPTIMISED).map(String::from));
+/// The order of a value's uses can change the code, so the output has to keep it.
+fn emit_unoptimised(args: &mut Vec<String>, action: &str) {
+    replace_action(args, &[action, "-disable-llvm-passes", "-emit-llvm-uselists"]);
 }
 
 /// Inline assembly carries its offset in the source, as metadata of the kind `srcloc`. Bitcode names

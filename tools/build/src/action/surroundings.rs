@@ -147,7 +147,7 @@ impl Finder<'_> {
 /// The words of the configuration files among these dependencies.
 pub(super) fn settings(dependencies: &Dependencies, dir: &str) -> Vec<String> {
     let mut words = Vec::new();
-    for (path, _) in dependencies.read().filter(|(path, _)| path.ends_with(".cfg")) {
+    for path in dependencies.read_paths().filter(|path| path.ends_with(".cfg")) {
         words.extend(flags::split(&std::fs::read_to_string(join(dir, path)).unwrap_or_default()));
     }
     words

@@ -7,7 +7,7 @@ use hipkiln_jobs::{Cost, Event, format_size};
 use super::dispatch::Saving;
 use super::headers::first_cause;
 use super::history::LastRun;
-use super::protocol::{Completed, Task};
+use super::protocol::{Completed, Task, TaskResult};
 use super::{Executor, Finished};
 use crate::action::{Action, Cause, Failure};
 use crate::artifact::Content;
@@ -15,8 +15,6 @@ use crate::error::Result;
 use crate::graph::{Job, Outcome};
 use crate::label::Kind;
 use crate::report;
-
-type TaskResult = std::result::Result<Completed, Failure>;
 
 impl Executor<'_, '_, '_> {
     /// Returns the job that has ended, if one has.

@@ -13,10 +13,10 @@ use crate::recipe::Unit;
 use crate::store::Entry;
 
 /// A back end that is quicker than this does not repay the second process.
-const DEAR_BACK_END: f32 = 0.15;
+const SLOW_BACK_END: f32 = 0.15;
 /// A compile that took this long with a precompiled header has spent much of it in its back end.
-const DEAR_COMPILE: f32 = 1.0;
-/// As has, most likely, one of this much of the project's own code.
+const SLOW_COMPILE: f32 = 1.0;
+/// A compile of this much of the project's own code most likely has a slow back end too.
 const LARGE_SOURCE: u64 = 64 << 10;
 
 /// How a compile is to be staged.
@@ -66,15 +66,15 @@ pub(super) fn choose<'a>(
         return Err("its back end does not optimise");
     }
     let last = last.unwrap_or_default();
-    let is_dear = match last.back_end_seconds {
-        Some(seconds) if seconds >= DEAR_BACK_END => true,
+    let is_slow = match last.back_end_seconds {
+        Some(seconds) if seconds >= SLOW_BACK_END => true,
         // Beside the headers, the second process hardly counts.
         _ if !has_header => true,
-        _ if last.header.is_some() && last.cpu_seconds >= DEAR_COMPILE => true,
+        _ if last.header.is_some() && last.cpu_seconds >= SLOW_COMPILE => true,
         Some(_) => false,
         None => context.preambles.own_bytes(&context.inputs, unit) >= LARGE_SOURCE,
     };
-    if !is_dear {
+    if !is_slow {
         return Err("its back end is cheap");
     }
     Ok(Staging { tries_without_header: last.header.is_none() && is_mostly_back_end(last) })
@@ -87,8 +87,8 @@ fn is_mostly_back_end(last: LastRun) -> bool {
 /// The length of the header that a compile should keep. With any other its bitcode would have another
 /// order, and running its back end again would cost more than a longer header saves.
 pub(super) fn header_to_keep(last: LastRun) -> Option<usize> {
-    let is_dear = last.back_end_seconds.is_some_and(|seconds| seconds >= DEAR_COMPILE);
-    last.header.filter(|_| is_dear && is_mostly_back_end(last)).map(usize::from)
+    let is_slow = last.back_end_seconds.is_some_and(|seconds| seconds >= SLOW_COMPILE);
+    last.header.filter(|_| is_slow && is_mostly_back_end(last)).map(usize::from)
 }
 
 /// Gives what a plain compile would.
@@ -127,7 +127,7 @@ pub(super) fn run(
     let (state, family) = (&run.context.state, family(run.context, unit));
     let expects_messages = state.get(family) == Some(true);
     let (mut produced, mut has_stopped) = (None, false);
-    if front.is_enough(unit) && !expects_messages {
+    if front.bitcode_suffices(unit) && !expects_messages {
         match front.finish(unit, run) {
             Ok(output) => produced = Some(with_output(output, &std::mem::take(&mut run.text))),
             Err(Failure::Exit { cause: Cause::Rejected | Cause::Accident, .. }) => {

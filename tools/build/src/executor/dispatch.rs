@@ -7,9 +7,9 @@ use hipkiln_jobs::Needs;
 
 use super::cut_off;
 use super::headers::Verdict;
-use super::lookup::{self, Miss, Wanted};
+use super::lookup::{self, Found, Miss, Wanted};
 use super::protocol::Task;
-use super::remote::{Found, Question};
+use super::remote::Question;
 use super::{Executor, Finished};
 use crate::action::{Action, Precompiled};
 use crate::artifact::{Artifact, Content};
@@ -17,7 +17,7 @@ use crate::digest::Digest;
 use crate::error::Result;
 use crate::graph::{Job, JobId, Outcome, State};
 use crate::inputs::EVICTED;
-use crate::inputs::scan::word_hash;
+use crate::inputs::words::word_hash;
 use crate::label::{Kind, Label};
 
 /// A driver that only prints, or a preprocessor.

@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::digest::{Digest, Key};
 use crate::graph::{Graph, Job, JobId};
 use crate::label::{Kind, Label};
-use crate::pch::{Forest, Header, Known, siblings_wishes};
+use crate::pch::{Forest, Header, Known, likely_users};
 
 /// The jobs that a header's users wait for.
 struct Assignment {
@@ -71,12 +71,12 @@ impl Headers {
             let (mut has_own, mut is_served) = (false, false);
             forest.add(number, possible, |header| {
                 let known = self.known(context, graph, header);
-                has_own |= header.is_projects();
-                is_served |= header.is_projects() && known == Known::Stored;
+                has_own |= header.ends_in_project();
+                is_served |= header.ends_in_project() && known == Known::Stored;
                 known
             });
             if has_own && !is_served && options.sees_one_source {
-                guessed.extend(siblings_wishes(&context.preambles, &context.inputs, unit));
+                guessed.extend(likely_users(&context.preambles, &context.inputs, unit));
             }
         }
         // Launchers that start together would otherwise each take themselves for the first.
@@ -91,7 +91,7 @@ impl Headers {
         let mut choice = forest.choose();
         // After an edit, a project's header must still look as popular as it is. Otherwise each
         // group of its users would make a longer one of its own.
-        for (header, _) in choice.headers.iter().filter(|(header, _)| header.is_projects()) {
+        for (header, _) in choice.headers.iter().filter(|(header, _)| header.ends_in_project()) {
             let key = header.key();
             if options.sees_one_source && choice.wanted.iter().all(|(other, _)| *other != key) {
                 let times: u32 = context.state.get(wish(key)).unwrap_or(0);

@@ -9,7 +9,7 @@ use crate::error::{Doing, Result};
 use crate::store::Entry;
 
 /// How a result was made.
-pub(super) struct Making<'a> {
+pub(super) struct Provenance<'a> {
     /// See [`Entry::header`].
     pub header: Option<usize>,
     pub cpu_seconds: f64,
@@ -22,12 +22,12 @@ pub(super) fn keep(
     action: &Action,
     key: Digest,
     produced: Produced,
-    making: Making,
+    provenance: Provenance,
 ) -> Artifact {
     let digest = produced.output.as_deref().map(Digest::of);
     let mut receipt = None;
     if produced.uncacheable.is_none() {
-        match store(context, action, key, &produced, digest, making) {
+        match store(context, action, key, &produced, digest, provenance) {
             Ok(stored) => receipt = Some(stored),
             Err(error) => _ = context.store_failure.set(error),
         }
@@ -45,7 +45,7 @@ fn store(
     key: Digest,
     produced: &Produced,
     output: Option<Digest>,
-    Making { header, cpu_seconds, stages }: Making,
+    Provenance { header, cpu_seconds, stages }: Provenance,
 ) -> Result<Receipt> {
     let (store, mut blobs) = (&*context.store, Vec::new());
     for path in &produced.attachments {

@@ -22,6 +22,9 @@ pub(super) struct Wanted {
     pub content: bool,
 }
 
+/// A hit or a miss, unless the lookup itself has failed.
+pub(super) type Found = Result<std::result::Result<Artifact, Miss>>;
+
 /// Why there is no result.
 #[derive(Default)]
 pub(super) struct Miss {
@@ -64,12 +67,7 @@ pub(super) fn delivered(
 }
 
 /// The stored result whose dependencies hold, or else why the newest one will not do.
-pub(super) fn stored(
-    context: &Context,
-    action: &Action,
-    key: Digest,
-    wanted: Wanted,
-) -> Result<std::result::Result<Artifact, Miss>> {
+pub(super) fn stored(context: &Context, action: &Action, key: Digest, wanted: Wanted) -> Found {
     if let Some(why) = action.recipe().and_then(|recipe| recipe.pipeline.uncacheable.as_ref()) {
         return Ok(Err(Miss::because(why)));
     }
@@ -84,12 +82,7 @@ pub(super) fn stored(
 }
 
 /// As [`stored`], from the remote tier. What it finds is stored on this machine too.
-pub(super) fn remote(
-    context: &Context,
-    action: &Action,
-    key: Digest,
-    wanted: Wanted,
-) -> Result<std::result::Result<Artifact, Miss>> {
+pub(super) fn remote(context: &Context, action: &Action, key: Digest, wanted: Wanted) -> Found {
     let (store, mut miss) = (&context.store, Miss::default());
     for entry in store.remote_entries(key) {
         match open(context, action, key, entry.clone(), wanted)? {
@@ -107,13 +100,7 @@ pub(super) fn remote(
     Ok(Err(miss))
 }
 
-fn open(
-    context: &Context,
-    action: &Action,
-    key: Digest,
-    entry: Entry,
-    wanted: Wanted,
-) -> Result<std::result::Result<Artifact, Miss>> {
+fn open(context: &Context, action: &Action, key: Digest, entry: Entry, wanted: Wanted) -> Found {
     let Entry { dependencies, place, output, text, header, cpu_seconds } = entry;
     let shortened = header.is_some();
     if shortened && !wanted.shortened {

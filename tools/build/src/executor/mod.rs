@@ -30,9 +30,9 @@ pub(crate) use self::history::{History, LastRun};
 #[cfg(feature = "slurm")]
 pub use self::node::serve_node;
 pub(crate) use self::options::Options;
-use self::protocol::{Completed, Task};
+use self::protocol::{Task, TaskResult};
 use self::remote::Lookups;
-use crate::action::{Action, Answer, Failure, Probe};
+use crate::action::{Action, Answer, Probe};
 use crate::artifact::Artifact;
 use crate::cache::RemoteFailure;
 use crate::context::Context;
@@ -43,8 +43,7 @@ use crate::progress::{Event, Progress};
 use crate::report::{self, Report};
 use crate::reporter::{Reporter, Start};
 
-type Queue<'s, 'e> =
-    hipkiln_jobs::Queue<'s, 'e, Arc<Task>, std::result::Result<Completed, Failure>>;
+type Queue<'s, 'e> = hipkiln_jobs::Queue<'s, 'e, Arc<Task>, TaskResult>;
 
 pub(crate) struct Executor<'a, 's, 'e> {
     pub context: &'a Context<'a>,

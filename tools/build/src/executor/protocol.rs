@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hipkiln_jobs::{Cost, Runner};
 
 use super::cut_off::{self, Stages, Staging};
-use super::keep::{Making, keep};
+use super::keep::{Provenance, keep};
 use super::lookup::{self, Wanted};
 #[cfg(feature = "slurm")]
 use super::node::NodeCheck;
@@ -39,6 +39,8 @@ pub(super) struct Task {
     pub is_intermediate: bool,
 }
 
+pub(super) type TaskResult = Result<Completed, Failure>;
+
 pub(super) struct Completed {
     pub artifact: Artifact,
     pub cached: bool,
@@ -59,11 +61,7 @@ struct Attempt {
     changed: Option<String>,
 }
 
-pub(super) fn execute(
-    context: &Context,
-    task: &Task,
-    runner: &mut Runner,
-) -> Result<Completed, Failure> {
+pub(super) fn execute(context: &Context, task: &Task, runner: &mut Runner) -> TaskResult {
     let Job { label, action, .. } = &*task.job;
     // Of several builds that want one header at once, one makes it, and the others then find it.
     let _lock = match (action, context.state.lock_file("locks")) {
@@ -101,7 +99,9 @@ pub(super) fn execute(
         }
 
         let result = attempt(context, task, key, header, task.staging, runner);
-        if let Some(why) = header.and_then(|header| objection(context, action, header, &result)) {
+        if let Some(why) =
+            header.and_then(|header| why_header_is_unsafe(context, action, header, &result))
+        {
             context.log.write(label, format_args!("compiling again without the header: {why}"));
             header = None;
             continue;
@@ -128,19 +128,19 @@ pub(super) fn execute(
             let keys: Vec<Digest> = [key].into_iter().chain(back_end).collect();
             verify(context, task, &keys, (bytes, &produced.snapshot), what, runner)?;
         }
-        if let Some(why) = action.tie(&produced, context) {
+        if let Some(why) = action.why_not_relocatable(&produced, context) {
             context.log.write(label, format_args!("tied to its folders, as {why}"));
             produced.names_place = true;
         }
         let header = header.map(|used| used.header.includes.len());
         let uncacheable = produced.uncacheable.clone();
         let spent = before_verifying.unwrap_or(runner.cost()).cpu_seconds;
-        let making = Making {
+        let provenance = Provenance {
             header,
             cpu_seconds: spent + stages.as_ref().map_or(0.0, |stages| stages.saved_seconds),
             stages: stages.as_ref(),
         };
-        let artifact = keep(context, action, key, produced, making);
+        let artifact = keep(context, action, key, produced, provenance);
         let cached = false;
         break Completed { artifact, cached, header, stages, uncacheable, before_verifying };
     };
@@ -205,7 +205,7 @@ fn attempt(
 }
 
 /// Why the result of a compile with a precompiled header must not stand.
-fn objection(
+fn why_header_is_unsafe(
     context: &Context,
     action: &Action,
     header: &Precompiled,

@@ -8,11 +8,9 @@ use std::thread::{self, Scope};
 
 use hipkiln_jobs::Errand;
 
-use super::lookup::{self, Miss, Wanted};
-use crate::artifact::Artifact;
+use super::lookup::{self, Found, Miss, Wanted};
 use crate::context::Context;
 use crate::digest::Digest;
-use crate::error::Result;
 use crate::graph::{Job, JobId};
 use crate::lock;
 
@@ -27,8 +25,6 @@ pub(super) struct Question {
     /// Why the local cache will not do.
     pub local_miss: Miss,
 }
-
-pub(super) type Found = Result<std::result::Result<Artifact, Miss>>;
 
 /// The threads end with it, and leave the questions that they have not begun.
 pub(super) struct Lookups<'a> {

@@ -46,6 +46,10 @@ impl Dependencies {
         })
     }
 
+    pub fn read_paths(&self) -> impl Iterator<Item = &str> {
+        self.read().map(|(path, _)| path)
+    }
+
     /// Notes a file's content, or that it is not there.
     pub fn add_content(&mut self, files: &Files, dir: &str, path: &str) {
         self.paths.insert(path.to_owned(), files.content(&join(dir, path)));

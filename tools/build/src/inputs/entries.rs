@@ -6,7 +6,7 @@ use std::fs::DirEntry;
 use serde::{Deserialize, Serialize};
 
 use super::files::{Moment, Stamp};
-use super::scan::word_hash;
+use super::words::word_hash;
 use crate::digest::{Digest, Key};
 
 #[derive(Serialize, Deserialize)]

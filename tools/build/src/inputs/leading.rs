@@ -61,3 +61,37 @@ fn is_predefined(condition: &[Token]) -> bool {
         _ => false,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::inputs::scan::scan;
+
+    #[test]
+    fn leading_lines_end_at_code_conditions_and_pragmas() {
+        let count = |text: &str| scan(text.as_bytes()).leading.len();
+        assert_eq!(count("#define N 1\n#include <a>\n#include \"b\"\nint x;\n#include <c>"), 3);
+        assert_eq!(count("#ifndef G\n#define G\n#include <a>\n#endif"), 2);
+        assert_eq!(count("#ifndef G\n#include <a>\n#endif"), 0);
+        assert_eq!(count("#pragma clang fp contract(off)\n#include <a>"), 0);
+        assert_eq!(count("#undef X\n#include <a>"), 0);
+    }
+
+    #[test]
+    fn leading_lines_go_on_past_what_only_silences_some_compiler() {
+        let count = |text: &str| scan(format!("{text}\n#include <z>").as_bytes()).leading.len();
+        assert_eq!(count("#if defined(_WIN32) && __NVCC__\n#pragma nv_diag_suppress 1\n#endif"), 1);
+        assert_eq!(
+            count("#ifdef __clang__\n#pragma GCC diagnostic ignored \"-Wa\"\n#else\n#endif"),
+            2
+        );
+        for text in [
+            "#ifdef __clang__\n#include <a>\n#endif",
+            "#ifdef __clang__\n#define A\n#endif",
+            "#ifdef __clang__\n#elif EOF\n#endif",
+            "#ifdef EOF\n#endif",
+            "#pragma clang diagnostic error \"-Wa\"",
+        ] {
+            assert_eq!(count(text), 0, "{text}");
+        }
+    }
+}

@@ -126,3 +126,8 @@ fn expects_header(before: &[Token]) -> bool {
         _ => false,
     }
 }
+
+/// The text of a token.
+pub(super) fn string(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

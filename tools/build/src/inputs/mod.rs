@@ -1,9 +1,11 @@
 //! Works out what a job depended on, and later whether all of that is still so.
 
+pub(crate) mod assembly;
 mod dependencies;
 pub(crate) mod depfile;
 mod entries;
 mod files;
+mod guard;
 pub(crate) mod leading;
 mod lexer;
 mod names;
@@ -11,6 +13,7 @@ mod roots;
 pub(crate) mod scan;
 mod scans;
 mod search;
+pub(crate) mod words;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -99,7 +102,7 @@ impl Inputs {
 
     /// Each file that a job in `dir` has read, with its scan.
     pub fn scans<'a>(&self, snapshot: &'a Snapshot, dir: &str) -> Vec<(&'a str, Arc<Scan>)> {
-        let paths = snapshot.dependencies.read().map(|(path, _)| path);
+        let paths = snapshot.dependencies.read_paths();
         paths.map(|path| (path, self.scan(&join(dir, path)).unwrap_or_default())).collect()
     }
 
@@ -282,7 +285,7 @@ impl Inputs {
         let mut known = BTreeSet::new();
         while let Some(path) = unread.pop() {
             let text = std::fs::read(join(dir, &path)).unwrap_or_default();
-            for directive in scan::assembly_directives(&text) {
+            for directive in assembly::directives(&text) {
                 let Some(name) = directive.name else {
                     snapshot.uncacheable =
                         Some(format!("{path} includes a file that a macro names"));

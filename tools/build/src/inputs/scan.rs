@@ -2,12 +2,14 @@
 //!
 //! Conditions are not evaluated, so every answer errs towards "it might".
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::assembly;
+use super::guard::Guard;
 use super::leading::{Leading, Preamble};
-use super::lexer::{self, Token, Token::*};
+use super::lexer::{self, Token, Token::*, string};
 
 const READS_FROM_ASSEMBLY: &str = "includes a file from inline assembly";
 
@@ -95,17 +97,6 @@ pub(crate) fn uncacheable_macro(define: &str) -> Option<String> {
     Some(format!("the macro {} {why}", name.trim_start_matches("-D")))
 }
 
-/// Adds the hashes of all identifiers outside comments and literals.
-pub(crate) fn add_words(text: &[u8], words: &mut HashSet<u32>) {
-    lexer::lines(&lexer::splice(text), |line| {
-        for token in line {
-            if let Word(word) = token {
-                words.insert(word_hash(word.iter().copied()));
-            }
-        }
-    });
-}
-
 /// The macros that a text defines or undefines, on any condition.
 pub(crate) fn changed_macros(text: &[u8]) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
@@ -117,26 +108,10 @@ pub(crate) fn changed_macros(text: &[u8]) -> BTreeSet<String> {
     names
 }
 
-/// FNV-1a. A collision makes a name look used, which is the safe side.
-pub(crate) fn word_hash(word: impl Iterator<Item = u8>) -> u32 {
-    word.fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
-}
-
-#[derive(Default, PartialEq)]
-enum Guard {
-    #[default]
-    Unseen,
-    Tested(Vec<u8>),
-    Open,
-    Closed,
-    None,
-}
-
 #[derive(Default)]
 struct Reader {
     scan: Scan,
     guard: Guard,
-    depth: u32,
     preamble: Preamble,
     /// The string literals since the last punctuation, joined as the compiler would join them.
     literals: Vec<u8>,
@@ -164,11 +139,12 @@ impl Reader {
             _ => (b"", line),
         };
         let once = matches!((directive, rest), (b"pragma", [Word(b"once")]));
-        if once && (self.depth == 0 || self.depth == 1 && self.guard == Guard::Open) {
+        if once && self.guard.is_unconditional() {
             self.scan.guarded = true;
             return;
         }
-        let part_of_guard = self.follow_guard(directive, rest);
+        let part_of_guard = self.guard.follow(directive, rest);
+        self.preamble.has_ended |= self.guard.began_with_condition;
         let mut leading = None;
         match (directive, rest) {
             (b"define", [Word(name), body @ ..]) => {
@@ -198,42 +174,6 @@ impl Reader {
             Some(leading) => self.preamble.add(leading),
             None => self.preamble.add_other(directive, rest),
         }
-    }
-
-    /// Tracks `#ifndef X`, `#define X` … `#endif` around the whole file.
-    fn follow_guard(&mut self, directive: &[u8], rest: &[Token]) -> bool {
-        match directive {
-            b"if" | b"ifdef" | b"ifndef" => self.depth += 1,
-            b"endif" => self.depth = self.depth.saturating_sub(1),
-            _ => {}
-        }
-        let tested = match (directive, rest) {
-            (b"ifndef", [Word(name)])
-            | (b"if", [Mark(b'!'), Word(b"defined"), Word(name)])
-            | (b"if", [Mark(b'!'), Word(b"defined"), Mark(b'('), Word(name), Mark(b')')]) => {
-                Some(name)
-            }
-            _ => None,
-        };
-        let (guard, part_of_it) = match (std::mem::take(&mut self.guard), tested) {
-            (Guard::Unseen, Some(name)) => (Guard::Tested(name.to_vec()), true),
-            (Guard::Tested(name), _)
-                if directive == b"define" && rest.first() == Some(&Word(&name)) =>
-            {
-                (Guard::Open, true)
-            }
-            (Guard::Tested(_), _) => {
-                self.preamble.has_ended = true;
-                (Guard::None, false)
-            }
-            (Guard::Open, _) if self.depth == 0 => (Guard::Closed, true),
-            (Guard::Open, _) if self.depth > 1 || !directive.starts_with(b"el") => {
-                (Guard::Open, false)
-            }
-            _ => (Guard::None, false),
-        };
-        self.guard = guard;
-        part_of_it
     }
 
     fn tokens(&mut self, line: &[Token]) {
@@ -277,7 +217,7 @@ impl Reader {
     }
 
     fn end_literals(&mut self) {
-        if self.literals.len() > 6 && !assembly_directives(&self.literals).is_empty() {
+        if self.literals.len() > 6 && !assembly::directives(&self.literals).is_empty() {
             self.scan.uncacheable = Some(READS_FROM_ASSEMBLY);
         }
         self.literals.clear();
@@ -326,15 +266,11 @@ impl Reader {
         if self.scan.includes.iter().any(|include| include.name.contains('\u{fffd}')) {
             self.scan.uncacheable = Some("names a header that is not UTF-8");
         }
-        self.scan.guarded |= self.guard == Guard::Closed;
+        self.scan.guarded |= self.guard.is_closed();
         self.scan.only_leading = !self.preamble.has_ended;
         self.scan.leading = self.preamble.lines;
         self.scan
     }
-}
-
-fn string(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
 }
 
 fn include(verb: &[u8], token: &Token) -> Option<Include> {
@@ -344,30 +280,6 @@ fn include(verb: &[u8], token: &Token) -> Option<Include> {
         Angled(name) => Some(Include { name: string(name), quoted: false, is_next }),
         _ => None,
     }
-}
-
-/// A file that assembly reads.
-pub(crate) struct Directive {
-    /// Absent if a macro supplies it.
-    pub name: Option<String>,
-    pub binary: bool,
-}
-
-/// Every `.include` and `.incbin`, in comments too.
-pub(crate) fn assembly_directives(text: &[u8]) -> Vec<Directive> {
-    let directive = |dot: usize| {
-        let rest = &text[dot..];
-        let starts =
-            |word: &&[u8]| rest.get(..word.len()).is_some_and(|s| s.eq_ignore_ascii_case(word));
-        let word = [&b".include"[..], b".incbin"].into_iter().find(starts)?;
-        let operand = &rest[word.len()..];
-        operand.first().is_none_or(|byte| b" \t\"\\".contains(byte)).then_some(())?;
-        let quoted = operand.trim_ascii_start().strip_prefix(b"\"");
-        let name = quoted.and_then(|rest| Some(&rest[..memchr::memchr(b'"', rest)?]));
-        let name = name.filter(|name| !name.contains(&b'\\') && !name.contains(&b'$')).map(string);
-        Some(Directive { name, binary: word == b".incbin" })
-    };
-    memchr::memchr_iter(b'.', text).filter_map(directive).collect()
 }
 
 #[cfg(test)]
@@ -406,47 +318,6 @@ mod tests {
     }
 
     #[test]
-    fn guards_must_cover_the_whole_file() {
-        let guarded = |text: &str| scan(text.as_bytes()).guarded;
-        assert!(guarded("// c\n#pragma once\nint a;"));
-        assert!(guarded("#ifndef A\n#define A\n#if B\n#else\n#endif\n#endif\n"));
-        assert!(guarded("#if !defined(A)\n#define A 1\n#endif\n"));
-        assert!(!guarded("#ifndef A\n#define A\n#endif\nint a;"));
-        assert!(!guarded("#ifndef A\n#define A\n#else\nint a;\n#endif"));
-        assert!(!guarded("#ifndef A\n#define B\n#endif"));
-        assert!(!guarded("#if B\n#pragma once\n#endif"));
-    }
-
-    #[test]
-    fn leading_lines_end_at_code_conditions_and_pragmas() {
-        let count = |text: &str| scan(text.as_bytes()).leading.len();
-        assert_eq!(count("#define N 1\n#include <a>\n#include \"b\"\nint x;\n#include <c>"), 3);
-        assert_eq!(count("#ifndef G\n#define G\n#include <a>\n#endif"), 2);
-        assert_eq!(count("#ifndef G\n#include <a>\n#endif"), 0);
-        assert_eq!(count("#pragma clang fp contract(off)\n#include <a>"), 0);
-        assert_eq!(count("#undef X\n#include <a>"), 0);
-    }
-
-    #[test]
-    fn leading_lines_go_on_past_what_only_silences_some_compiler() {
-        let count = |text: &str| scan(format!("{text}\n#include <z>").as_bytes()).leading.len();
-        assert_eq!(count("#if defined(_WIN32) && __NVCC__\n#pragma nv_diag_suppress 1\n#endif"), 1);
-        assert_eq!(
-            count("#ifdef __clang__\n#pragma GCC diagnostic ignored \"-Wa\"\n#else\n#endif"),
-            2
-        );
-        for text in [
-            "#ifdef __clang__\n#include <a>\n#endif",
-            "#ifdef __clang__\n#define A\n#endif",
-            "#ifdef __clang__\n#elif EOF\n#endif",
-            "#ifdef EOF\n#endif",
-            "#pragma clang diagnostic error \"-Wa\"",
-        ] {
-            assert_eq!(count(text), 0, "{text}");
-        }
-    }
-
-    #[test]
     fn a_pushed_macro_is_either_named_or_refused() {
         let plain = scan(b"#pragma push_macro(\"A\")");
         assert_eq!((plain.pushed_macros, plain.unportable), (vec!["A".into()], None));
@@ -462,9 +333,9 @@ mod tests {
         ];
         hipkiln_hostile::check(&samples, |bytes| {
             let found = scan(bytes);
-            add_words(bytes, &mut HashSet::new());
+            crate::inputs::words::add_words(bytes, &mut Default::default());
             changed_macros(bytes);
-            assembly_directives(bytes);
+            assembly::directives(bytes);
             // Nothing that follows can hide an include.
             let first = scan(&[b"#include <first>\n", bytes].concat());
             assert!(first.includes.iter().any(|include| include.name == "first"));

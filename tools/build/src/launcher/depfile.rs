@@ -24,7 +24,7 @@ impl Depfile {
         let mut own: Vec<&str> =
             search.user.iter().chain(&search.quoted).map(String::as_str).collect();
         own.push(paths::parent(&unit.source));
-        for (path, _) in snapshot.dependencies.read() {
+        for path in snapshot.dependencies.read_paths() {
             // A path does not show how it was reached, and to list too many is harmless.
             let is_system = || {
                 search.is_builtin(path)

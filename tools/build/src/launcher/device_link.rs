@@ -13,13 +13,12 @@ use super::reason::Reason;
 use crate::action::{Action, Link, Probe, Query, Remainder};
 use crate::error::{Doing, Error, Result};
 use crate::executor::{Executor, Finished};
-use crate::flags::{self, Property};
 use crate::graph::Job;
 use crate::label::{Kind, Label};
 use crate::paths::{self, file_name, join};
-use crate::recipe::transcript::{self, OUTPUT};
+use crate::recipe::transcript::{self, OUTPUT, judge};
 use crate::recipe::{Arg, FileRef, Step};
-use crate::scratch;
+use crate::{flags, scratch};
 
 const SCRIPT: &str = include_str!("stand_in_lld.sh");
 const INPUT: &str = "hipkiln-input";
@@ -197,10 +196,7 @@ impl Driver<'_, '_, '_, '_> {
 
         let (mut args, mut files) = (Vec::new(), Vec::new());
         for word in words {
-            if Property::LinkerUntracked.of(word) {
-                let why = format!("{word} hides what the linker reads or writes");
-                return Ok(Err(Reason::Uncacheable(why)));
-            } else if word == INPUT {
+            if word == INPUT {
                 args.push(Arg::file(FileRef::Input(files.len())));
                 files.push(format!("{record}/{}", files.len()));
             } else if word == OUTPUT {
@@ -209,11 +205,14 @@ impl Driver<'_, '_, '_, '_> {
                 args.push(Arg::Text(word.into()));
             }
         }
+        let mut step = Step { program: program.clone(), args };
+        if let Some(why) = judge::linker(&mut step) {
+            return Ok(Err(Reason::Uncacheable(why)));
+        }
         let dir = self.request.folder.logical.clone();
         let probe = Probe { query: Query::Tool, program, args: Vec::new(), dir: dir.to_string() };
         let mut pipeline = self.executor.ask(probe)?.plan.passes.swap_remove(0).pipeline;
-        pipeline.steps[0].args = args;
-        pipeline.steps[0].use_one_thread();
+        pipeline.steps = vec![step];
         let label = Label { target: pipeline.target(), ..self.label(Kind::Link) };
         let recipe = self.executor.context.recipe(pipeline, &dir);
         Ok(Ok(Job::new(label, Action::Link(Link { recipe, dir, files }))))

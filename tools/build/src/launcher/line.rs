@@ -1,4 +1,4 @@
-//! Reads a compiler's command line, as far as is needed to put holes in it.
+//! Reads a compiler's command line, far enough to set apart its source, output, depfile and macros.
 
 use super::depfile::Depfile;
 use super::reason::Reason;

@@ -3,9 +3,9 @@
 mod depfile;
 mod device_link;
 mod line;
-mod memory;
 mod plan;
 mod reason;
+mod remembered;
 mod work;
 
 use std::ffi::OsString;
@@ -156,7 +156,7 @@ fn run(
     if let Some(text) = pool.warning() {
         progress.event(Event::Note(&format!("{text}, or start the build with `hipkiln run`")));
     }
-    let context = memory::recall(variables, cache, &request.program)?;
+    let context = remembered::load(variables, cache, &request.program)?;
     let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let budget = variables.get("HIPKILN_BUDGET").map(PathBuf::from);
     if let Some(file) = budget.or_else(|| context.state.lock_file(&format!("budget-{machine}"))) {
@@ -176,7 +176,7 @@ fn run(
                 context.state.put(largest, &peak);
             }
             let source = paths::join(&request.folder.logical, &line.source);
-            memory::save(
+            remembered::save(
                 &context,
                 &request.program,
                 &[dir, &request.folder.logical, paths::parent(&source)],

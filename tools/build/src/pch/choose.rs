@@ -126,7 +126,7 @@ impl Forest {
         let (length, mut most) = (includes.len(), usize::MAX);
         if is_refused {
             // The project's headers are the likelier cause. Without one, the search halves the list.
-            most = includes.iter().rposition(|it| !it.is_toolchains).unwrap_or(length / 2);
+            most = includes.iter().rposition(|it| !it.is_from_toolchain).unwrap_or(length / 2);
         }
         let children = self.nodes[node].children.clone();
         for &child in &children {
@@ -271,7 +271,7 @@ mod tests {
             for name in unit.chars().map(String::from) {
                 let mut header = headers[headers.len() - 1].clone();
                 header.includes.push(LeadingInclude {
-                    is_toolchains: name.as_str() < "a",
+                    is_from_toolchain: name.as_str() < "a",
                     after: Vec::new(),
                     holds: 0,
                     path: name.clone(),

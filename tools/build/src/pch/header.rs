@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::digest::{Digest, Key};
 use crate::inputs::Search;
 use crate::paths::file_name;
-use crate::recipe::{Recipe, Substitutions, WRAPPER};
+use crate::recipe::{Recipe, Substitutions, WRAPPER, replace_action};
 
 /// A name, and a body that is empty or a number.
 pub(crate) type Macro = (String, String);
@@ -18,7 +18,7 @@ pub(crate) struct LeadingInclude {
     /// The file that it finds.
     pub path: String,
     /// Whether it came with the compiler, the system or HIP, rather than with the project.
-    pub is_toolchains: bool,
+    pub is_from_toolchain: bool,
     /// The source's own macros that stand just before it, as far as the header may notice them.
     pub after: Vec<Macro>,
     /// How many of the includes just before it are its own leading ones, which it stands for.
@@ -75,7 +75,7 @@ impl Header {
     }
 
     /// Whether it ends with a header that the project includes in quotes.
-    pub fn is_projects(&self) -> bool {
+    pub fn ends_in_project(&self) -> bool {
         self.includes.last().is_some_and(|include| include.name.starts_with('/'))
     }
 
@@ -87,14 +87,18 @@ impl Header {
     /// What reports call it.
     pub fn name(&self) -> String {
         let name = self.includes.last().map_or(WRAPPER, |include| &include.name);
-        if self.is_projects() { format!("\"{}\"", file_name(name)) } else { format!("<{name}>") }
+        if self.ends_in_project() {
+            format!("\"{}\"", file_name(name))
+        } else {
+            format!("<{name}>")
+        }
     }
 
     /// Instantiating templates early halves a small compile. It would hide an overload that the
     /// source declares later, so it is kept to the toolchain's headers, which expect none. It is
     /// also kept to device code, as it reorders the strings of the host's C++ library.
     pub fn instantiates(&self) -> bool {
-        self.includes.iter().all(|include| include.is_toolchains)
+        self.includes.iter().all(|include| include.is_from_toolchain)
             && self.recipe.pipeline.is_device()
     }
 
@@ -107,8 +111,7 @@ impl Header {
         while let Some(at) = args.windows(2).position(|w| w[0] == "-include" && w[1] != WRAPPER) {
             args.drain(at..at + 2);
         }
-        args.retain(|arg| !["-emit-obj", "-emit-llvm-bc"].contains(&arg.as_str()));
-        args.extend(action.iter().map(|&arg| arg.into()));
+        replace_action(&mut args, action);
         args
     }
 }

@@ -5,14 +5,17 @@
 //! relative path is never precompiled. Nothing here runs a command.
 
 mod choose;
+mod closure;
 mod header;
 pub(crate) mod macro_stack;
 mod preamble;
 pub(crate) mod proof;
 mod read_files;
 mod siblings;
+mod walk;
 
 pub(crate) use self::choose::{Forest, Known};
 pub(crate) use self::header::{Header, use_file};
-pub(crate) use self::preamble::{Preambles, is_toolchains};
-pub(crate) use self::siblings::siblings_wishes;
+pub(crate) use self::preamble::Preambles;
+pub(crate) use self::siblings::likely_users;
+pub(crate) use self::walk::is_from_toolchain;

@@ -12,7 +12,7 @@ use crate::inputs::Snapshot;
 use crate::lock;
 
 /// A record of more files than this starts afresh.
-const MOST: usize = 20_000;
+const MOST_FILES: usize = 20_000;
 
 /// The files go by a short hash of their content.
 #[derive(Default)]
@@ -49,7 +49,7 @@ impl ReadFiles {
         }
         let stored: HashSet<u64> = self.state.get(key()).unwrap_or_default();
         if !all.is_subset(&stored) {
-            all.extend(stored.iter().filter(|_| stored.len() < MOST));
+            all.extend(stored.iter().filter(|_| stored.len() < MOST_FILES));
             self.state.put(key(), &all);
         }
     }

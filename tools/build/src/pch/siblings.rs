@@ -12,7 +12,7 @@ use crate::recipe::Unit;
 const SAMPLE: usize = 6;
 
 /// For each of the project's headers, by its key, how many of the sources beside this one could use it.
-pub(crate) fn siblings_wishes(
+pub(crate) fn likely_users(
     preambles: &Preambles,
     inputs: &Inputs,
     unit: &Unit,
@@ -21,18 +21,17 @@ pub(crate) fn siblings_wishes(
     let suffix = own.rfind('.').map_or(own, |dot| &own[dot..]);
     let mut names = names_in(join(&unit.dir, folder));
     names.retain(|name| name != own && name.ends_with(suffix));
-    names.sort();
-    let mut wishes = HashMap::new();
+    let mut users = HashMap::new();
     for name in names.iter().step_by(names.len().div_ceil(SAMPLE).max(1)) {
         let sibling = Unit { source: join(folder, name).into(), ..unit.clone() };
         for key in preambles
             .headers(inputs, &sibling)
             .iter()
-            .filter(|it| it.is_projects())
+            .filter(|it| it.ends_in_project())
             .map(Header::key)
         {
-            *wishes.entry(key).or_default() += 1;
+            *users.entry(key).or_default() += 1;
         }
     }
-    wishes
+    users
 }

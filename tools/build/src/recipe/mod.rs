@@ -13,7 +13,7 @@ use std::sync::Arc;
 use hipkiln_object::Target;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::step::{Arg, FileRef, Step, Substitutions};
+pub(crate) use self::step::{Arg, FileRef, Step, Substitutions, replace_action};
 use crate::digest::{Digest, Key};
 use crate::flags::Property;
 use crate::inputs::{Files, Roots, Search};
@@ -89,7 +89,7 @@ impl Pipeline {
     }
 
     pub fn is_device(&self) -> bool {
-        self.steps[0].texts().any(|text| text == "-fcuda-is-device")
+        self.steps[0].is_for_device()
     }
 
     pub fn has_debug_information(&self) -> bool {
@@ -246,6 +246,11 @@ pub(crate) struct Unit {
 impl Unit {
     pub fn path(&self) -> String {
         join(&self.dir, &self.source)
+    }
+
+    /// The front end's arguments other than placeholders, and the unit's macros.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.recipe.pipeline.steps[0].texts().chain(self.defines.iter().map(String::as_str))
     }
 
     pub fn roots(&self) -> Roots {

@@ -73,13 +73,12 @@ impl Step {
         self.texts().next() == Some("-cc1as")
     }
 
-    pub fn is_linker(&self) -> bool {
-        matches!(file_name(&self.program), "lld" | "ld.lld")
+    pub fn is_for_device(&self) -> bool {
+        self.texts().any(|text| text == "-fcuda-is-device")
     }
 
-    /// For a linker, as a job has one token. The output does not depend on the number of threads.
-    pub fn use_one_thread(&mut self) {
-        self.args.push(Arg::Text("--threads=1".into()));
+    pub fn is_linker(&self) -> bool {
+        matches!(file_name(&self.program), "lld" | "ld.lld")
     }
 
     /// Without inputs, an input's placeholder is left out together with its option.
@@ -111,4 +110,10 @@ impl Step {
         }
         args
     }
+}
+
+/// Makes a front end's line do something else than write an object or bitcode.
+pub(crate) fn replace_action(args: &mut Vec<String>, action: &[&str]) {
+    args.retain(|word| !["-emit-obj", "-emit-llvm-bc"].contains(&word.as_str()));
+    args.extend(action.iter().map(|&word| word.into()));
 }

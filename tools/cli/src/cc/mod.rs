@@ -4,7 +4,7 @@ pub mod other_cache;
 
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus, exit};
 
 use hipkiln_build::{Event, Launched, Rewritten};
@@ -12,6 +12,7 @@ use hipkiln_jobs::Slots;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::output::tell;
+use crate::status::exit_like;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,10 +51,7 @@ fn pass_through(mut compiler: Command, compiles_hip: bool) -> ! {
     let error = match Slots::inherited().filter(|_| compiles_hip) {
         None => compiler.exec(),
         Some(slots) => match run_on_slot(&mut compiler, &slots) {
-            Ok(status) => match status.signal() {
-                Some(signal) => hipkiln_jobs::die_of(signal),
-                None => exit(status.code().unwrap_or(1)),
-            },
+            Ok(status) => exit_like(status),
             Err(error) => error,
         },
     };

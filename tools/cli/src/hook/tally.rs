@@ -6,6 +6,7 @@ use std::io::Write;
 
 pub const VARIABLE: &str = "HIPKILN_TENSILE_TALLY";
 
+/// Adds an event to the tally, if a run keeps one.
 pub fn record(event: impl Display) {
     append(VARIABLE, event);
 }

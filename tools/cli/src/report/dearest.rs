@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use hipkiln_build::{Job, format_seconds};
+use hipkiln_build::Job;
 
 use super::names::{self, Sources};
+use super::split::time_cell;
 
 /// CPU seconds, over all of a file's targets.
 #[derive(Default)]
@@ -62,10 +63,9 @@ pub fn table(jobs: &[Job], most: usize) -> Option<Vec<Vec<String>>> {
     let headings =
         ["dearest files", "CPU", "headers", "front end", "back end", "in one stage", "cut off"];
     let mut rows = vec![headings.map(String::from).to_vec()];
-    let time = |seconds: f64| if seconds < 0.005 { "-".into() } else { format_seconds(seconds) };
     for (name, parts) in files.into_iter().take(most) {
-        let mut row = vec![name, time(parts.total())];
-        row.extend(parts.seconds().map(time));
+        let mut row = vec![name, time_cell(parts.total())];
+        row.extend(parts.seconds().map(time_cell));
         row.push(if parts.cut_off == 0 { "-".into() } else { parts.cut_off.to_string() });
         rows.push(row);
     }

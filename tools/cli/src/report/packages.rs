@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hipkiln_build::format_seconds;
 use serde::{Deserialize, Serialize};
 
-use super::split::{self, Row};
+use super::split::{self, Row, time_cell};
 use super::{Saved, names};
 
 /// The table has a column for this many of the dearest targets. The others count as `rest`.
@@ -100,15 +99,14 @@ pub fn table(saved: &Saved, most: usize) -> Option<Vec<Vec<String>>> {
     let mut headings = vec!["package by target".into(), "CPU".into()];
     headings.extend(targets.iter().cloned());
     headings.extend(["rest", "cache saved", "dropping saved"].map(String::from));
-    let time = |seconds: f64| if seconds < 0.005 { "-".into() } else { format_seconds(seconds) };
     let mut table = vec![headings];
     for line in lines {
         let parts: Vec<f64> =
             targets.iter().map(|name| line.targets.get(name).copied().unwrap_or(0.0)).collect();
         let rest = line.cpu_seconds - parts.iter().sum::<f64>();
-        let mut row = vec![line.name, time(line.cpu_seconds)];
-        row.extend(parts.into_iter().map(time));
-        row.extend([rest, line.saved_cpu_seconds, line.dropped_cpu_seconds].map(time));
+        let mut row = vec![line.name, time_cell(line.cpu_seconds)];
+        row.extend(parts.into_iter().map(time_cell));
+        row.extend([rest, line.saved_cpu_seconds, line.dropped_cpu_seconds].map(time_cell));
         table.push(row);
     }
     Some(table)

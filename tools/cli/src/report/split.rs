@@ -52,7 +52,7 @@ impl Row {
             format!("{:.1}%", 100.0 * self.share(saved)),
             unless_zero(self.count == 0, self.count.to_string()),
             unless_zero(self.cached == 0, self.cached.to_string()),
-            unless_zero(self.saved_cpu_seconds < 0.005, format_seconds(self.saved_cpu_seconds)),
+            time_cell(self.saved_cpu_seconds),
             unless_zero(self.peak_rss_bytes == 0, format_size(self.peak_rss_bytes)),
         ]
     }
@@ -81,6 +81,11 @@ impl Split {
         }
         self
     }
+}
+
+/// A time for a table, or a dash if it would round to zero.
+pub fn time_cell(seconds: f64) -> String {
+    if seconds < 0.005 { "-".into() } else { format_seconds(seconds) }
 }
 
 /// Those of the splits that have rows.

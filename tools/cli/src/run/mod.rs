@@ -31,6 +31,7 @@ use self::meter::Meter;
 use crate::destination::Destination;
 use crate::output::tell;
 use crate::report;
+use crate::status::exit_like;
 use crate::{hook, logic};
 
 #[derive(clap::Args)]
@@ -102,15 +103,14 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let status = measure(&args)?;
-    if let Some(signal) = status.signal() {
+    if status.signal().is_some() {
         // A core of ours would overwrite the command's.
         let _ = rustix::process::setrlimit(
             Resource::Core,
             Rlimit { current: Some(0), maximum: Some(0) },
         );
-        hipkiln_jobs::die_of(signal);
     }
-    std::process::exit(status.code().unwrap_or(1))
+    exit_like(status)
 }
 
 fn measure(args: &Args) -> anyhow::Result<ExitStatus> {

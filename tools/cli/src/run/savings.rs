@@ -6,7 +6,7 @@ use hipkiln_build::Job;
 
 /// What is known of one launcher's line.
 #[derive(Default)]
-struct Line {
+struct Launch {
     dropped: Vec<String>,
     /// Each target that stayed, with what its compiles cost now or when they were cached.
     kept: BTreeMap<String, f64>,
@@ -16,7 +16,7 @@ struct Line {
 /// It takes each dropped target to cost as much as the mean of those that stayed on the same line.
 #[derive(Default)]
 pub struct Dropping {
-    open: HashMap<i32, Line>,
+    open: HashMap<i32, Launch>,
     /// From how many lines each target was dropped.
     pub counts: BTreeMap<String, u64>,
     /// CPU seconds by package.
@@ -28,7 +28,7 @@ impl Dropping {
         for target in &dropped {
             *self.counts.entry(target.clone()).or_default() += 1;
         }
-        self.open.insert(pid, Line { dropped, ..Line::default() });
+        self.open.insert(pid, Launch { dropped, ..Launch::default() });
     }
 
     pub fn add(&mut self, pid: i32, job: &Job) {
@@ -41,7 +41,7 @@ impl Dropping {
     }
 
     pub fn end(&mut self, pid: i32) {
-        let Some(Line { dropped, kept, package }) = self.open.remove(&pid) else { return };
+        let Some(Launch { dropped, kept, package }) = self.open.remove(&pid) else { return };
         if kept.is_empty() {
             return;
         }

@@ -6,11 +6,12 @@ use crate::recipe::{Arg, Pipeline, Step, WRAPPER};
 
 /// `first` is the first command as the driver printed it.
 pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipeline, String> {
+    let mut untracked_link = None;
     for step in steps.iter_mut().filter(|step| step.is_linker()) {
-        step.use_one_thread();
+        untracked_link = untracked_link.or(linker(step));
     }
     if !steps[0].args.contains(&Arg::Source) {
-        let uncacheable = uncacheable(&steps, &Search::default());
+        let uncacheable = uncacheable(&steps[0], &Search::default(), untracked_link);
         return Ok(Pipeline { steps, uncacheable, ..Pipeline::default() });
     }
     if steps[0].is_assembler() {
@@ -24,7 +25,7 @@ pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipelin
         return Err("the front end writes a depfile of its own".into());
     }
     let search = Search::of_clang(first);
-    let uncacheable = uncacheable(&steps, &search);
+    let uncacheable = uncacheable(&steps[0], &search, untracked_link);
     let no_stages = uncacheable.clone().or_else(|| no_shortcut(&steps, &search));
     let no_pch = no_stages.clone().or_else(|| unoptimised(&steps[0]));
     let records_folder = steps.iter().any(records_folder);
@@ -41,14 +42,20 @@ fn records_folder(step: &Step) -> bool {
     })
 }
 
-fn uncacheable(steps: &[Step], search: &Search) -> Option<String> {
-    let mut linker_texts = steps.iter().filter(|step| step.is_linker()).flat_map(Step::texts);
-    let untracked = (steps[0].texts().find(|text| Property::Untracked.of(text)))
-        .or_else(|| search.folders().find(|folder| folder.starts_with(['=', '$'])))
-        .or_else(|| linker_texts.find(|text| Property::LinkerUntracked.of(text)));
+/// Holds a linker to one thread, as its job has one token and its output does not depend on the
+/// number. Returns the reason if the link cannot be cached.
+pub(crate) fn linker(step: &mut Step) -> Option<String> {
+    step.args.push(Arg::Text("--threads=1".into()));
+    let flag = step.texts().find(|text| Property::LinkerUntracked.of(text))?;
+    Some(format!("{flag} hides what the linker reads or writes"))
+}
+
+fn uncacheable(first: &Step, search: &Search, untracked_link: Option<String>) -> Option<String> {
+    let untracked = (first.texts().find(|text| Property::Untracked.of(text)))
+        .or_else(|| search.folders().find(|folder| folder.starts_with(['=', '$'])));
     match untracked {
         Some(flag) => Some(format!("{flag} hides what the compiler reads or writes")),
-        None => steps[0].texts().find_map(scan::uncacheable_macro),
+        None => untracked_link.or_else(|| first.texts().find_map(scan::uncacheable_macro)),
     }
 }
 
@@ -75,7 +82,6 @@ fn no_shortcut(steps: &[Step], search: &Search) -> Option<String> {
 
 fn unoptimised(front_end: &Step) -> Option<String> {
     let level = front_end.texts().filter(|word| word.starts_with("-O")).last();
-    let is_device = front_end.texts().any(|word| word == "-fcuda-is-device");
-    (is_device && level.is_none_or(|level| level == "-O0"))
+    (front_end.is_for_device() && level.is_none_or(|level| level == "-O0"))
         .then(|| "unoptimised device code would have its functions in another order".into())
 }

@@ -1,7 +1,7 @@
 //! Turns what `clang -###` prints into passes, by following the files that its steps write and
 //! read. It starts no process and looks at no file.
 
-mod judge;
+pub(crate) mod judge;
 pub(crate) mod wrapper;
 
 use serde::{Deserialize, Serialize};

@@ -14,9 +14,8 @@ mod trace;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, exit};
+use std::process::{Command, ExitStatus};
 use std::time::{Instant, SystemTime};
 use std::{env, fs, io};
 
@@ -29,6 +28,7 @@ use self::state::Hash;
 use super::tensile::is_drawn_for_verifying;
 use super::{entries, tally};
 use crate::output::tell;
+use crate::status::exit_like;
 
 /// Any change to what a record holds, or to what a key covers, changes this.
 const FORMAT: &str = "hipkiln: a generator's whole run, format 1";
@@ -83,10 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         }
         entries::close(&cache);
     }
-    match status.signal() {
-        Some(signal) => hipkiln_jobs::die_of(signal),
-        None => exit(status.code().unwrap_or(1)),
-    }
+    exit_like(status)
 }
 
 /// Replays an earlier run, or gives the reason why the newest will not do.

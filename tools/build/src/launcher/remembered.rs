@@ -21,7 +21,7 @@ fn key(what: &str, program: &str) -> Digest {
 }
 
 /// A context that knows what earlier launchers of `program` have seen.
-pub(super) fn recall<'a>(
+pub(super) fn load<'a>(
     variables: &'a Variables,
     cache: Option<Arc<Cache>>,
     program: &str,
