@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use hipkiln::kernels::hamming::{Cutoff, Hamming, Sequences};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use self::table::{Filter, Wanted};
+use self::table::{Filter, ShortRows, Wanted};
 use super::files::{self, Outputs};
 use super::{Placement, usage};
 use crate::output::{print, tell};
@@ -77,7 +77,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let list = |path: &Path, named: &Option<String>| -> anyhow::Result<Sequences> {
         let column = named.as_deref().or(args.column.as_deref());
         let wanted = Wanted { column, must_be_table: named.is_some(), filter: &args.filter };
-        let mut sequences = files::read(path, |path| read::sequences(path, &wanted))?;
+        let (mut sequences, short_rows) = files::read(path, |path| read::sequences(path, &wanted))?;
+        if let Some(ShortRows { count, first_line }) = short_rows {
+            tell(format_args!(
+                "hipkiln: {}: {count} of the rows, first at line {first_line}, had fewer fields \
+                 than the header; their last fields were taken as empty",
+                path.display()
+            ));
+        }
         if sequences.is_empty() {
             tell(format_args!("hipkiln: {} gives no sequence", path.display()));
         }

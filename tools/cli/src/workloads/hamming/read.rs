@@ -8,7 +8,6 @@ use hipkiln::kernels::hamming::Sequences;
 
 use super::table::{self, ShortRows, Wanted};
 use crate::input;
-use crate::output::tell;
 use crate::workloads::files;
 
 /// How much of a file decides its format.
@@ -22,7 +21,7 @@ const MEMORY_FACTOR: usize = 8;
 const MISSING: [&[u8]; 8] = [b"", b"None", b"nan", b"NaN", b"N/A", b"n/a", b"#N/A", b"<NA>"];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<Sequences> {
+pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<(Sequences, Option<ShortRows>)> {
     let mut text = PlainEnds { text: decoded(path)?, after_return: false };
     let mut head = Vec::new();
     text.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
@@ -33,15 +32,7 @@ pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<Sequences> {
 
     let is_fasta = lines.iter().any(|line| clean(line).starts_with(b">"));
     if let Some(header) = table::find_header(&lines, wanted).filter(|_| !is_fasta) {
-        let (all, short_rows) = table::read(text, header, wanted)?;
-        if let Some(ShortRows { count, first_line }) = short_rows {
-            tell(format_args!(
-                "hipkiln: {}: {count} of the rows, first at line {first_line}, had fewer fields \
-                 than the header; their last fields were taken as empty",
-                path.display()
-            ));
-        }
-        return Ok(all);
+        return table::read(text, header, wanted);
     }
     if !is_fasta {
         table::refuse_other_table(&lines, wanted)?;
@@ -49,7 +40,7 @@ pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<Sequences> {
     ensure!(!wanted.must_be_table, "it is no table, so it has no column to name");
     ensure!(!wanted.filter.is_set(), "it is no table, so it has no locus or productivity");
     let lines = numbered_lines(text);
-    if is_fasta { fasta(lines) } else { list(lines) }
+    Ok((if is_fasta { fasta(lines)? } else { list(lines)? }, None))
 }
 
 type Line = io::Result<(u64, Vec<u8>)>;
@@ -210,7 +201,7 @@ mod tests {
         ];
         hipkiln_hostile::check(&samples, |bytes| {
             let wanted = Wanted { column: None, must_be_table: false, filter: &Default::default() };
-            let Ok(all) = files::read_bytes(bytes, |path| sequences(path, &wanted)) else {
+            let Ok((all, _)) = files::read_bytes(bytes, |path| sequences(path, &wanted)) else {
                 return false;
             };
             // Each becomes a line of the labels.
