@@ -17,6 +17,7 @@ fn main() -> hipkiln_build::Result<()> {
         .file("hip/typed.hip")
         .instantiate("scale", ["float, 2", "float, 3", "long, 2"])
         .instantiate("slow_sum", ["unsigned", "unsigned long"])
+        .instantiate("widen", ["__half", "__hip_bfloat16"])
         .bindings(true)
         .host(true)
         .compile("typed")

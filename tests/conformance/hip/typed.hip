@@ -1,5 +1,7 @@
 // Kernels whose arguments cover what the generated bindings map. build.rs instantiates the templates.
 #include <hip/hip_runtime.h>
+#include <hip/hip_bf16.h>
+#include <hip/hip_fp16.h>
 
 enum class Mode : signed char { Negate = -1, Keep = 1 };
 
@@ -82,4 +84,12 @@ template <class T, unsigned FACTOR>
 __global__ void scale(const T* __restrict__ in, const T* bias, T* type, T self)
 {
     type[threadIdx.x] = in[threadIdx.x] * FACTOR + (bias ? bias[threadIdx.x] : self);
+}
+
+static __device__ float as_float(__half value) { return __half2float(value); }
+static __device__ float as_float(__hip_bfloat16 value) { return __bfloat162float(value); }
+
+template <class T> __global__ void widen(const T* in, T last, __half2 pair, float* out)
+{
+    out[0] = as_float(in[1]), out[1] = as_float(last), out[2] = __high2float(pair);
 }

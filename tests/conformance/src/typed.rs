@@ -1,10 +1,10 @@
 //! Launches through generated bindings, and kernels found by their C++ names.
 
 use hipkiln::ErrorKind::{Invalid, NotFound};
-use hipkiln::{Backend, Device, Grid, Ptr, PtrMut};
+use hipkiln::{Backend, Device, Grid, Pod, Ptr, PtrMut, bf16, f16};
 
 use self::bindings::{Handle, Mode, Nothing, Operands_u32, Options, Particle, Range, Step, typed};
-use self::bindings::{float2, float4};
+use self::bindings::{float2, float4, half2};
 use crate::support::{Outcome, SLOW, after_slow, cases, one_thread, refused};
 
 mod bindings {
@@ -15,8 +15,10 @@ cases![
     a_struct_arrives_whole_with_its_padding,
     a_buffer_of_structs_has_the_layout_of_its_source,
     a_template_is_generic_and_takes_null,
+    half_types_are_those_of_the_half_crate,
     overloads_have_a_function_each,
     buffers_in_a_struct_are_ordered_between_streams,
+    a_graph_keeps_and_orders_the_buffers_in_a_struct,
     a_raw_launch_orders_the_buffers_that_it_holds,
     kernels_are_found_by_their_source_names,
 ];
@@ -76,6 +78,20 @@ fn a_template_is_generic_and_takes_null(device: &Device) -> Outcome {
     Ok(())
 }
 
+fn half_types_are_those_of_the_half_crate(device: &Device) -> Outcome {
+    fn check<T: typed::Widen + Pod>(device: &Device, narrow: fn(f32) -> T) -> Outcome {
+        let (x, mut out) = (device.upload(&[0.0, 1.5].map(narrow))?, device.zeros::<f32>(3)?);
+        let (kernels, pair) = (typed::load(device)?, half2 { x: f16::ZERO, y: f16::MAX });
+        unsafe {
+            kernels.widen(&device.stream()?, one_thread(), &x, narrow(-3.0), pair, &mut out)?
+        };
+        assert_eq!(out.to_vec()?, [1.5, -3.0, 65504.0]);
+        Ok(())
+    }
+    check(device, f16::from_f32)?;
+    check(device, bf16::from_f32)
+}
+
 fn overloads_have_a_function_each(device: &Device) -> Outcome {
     let (kernels, stream) = (typed::load(device)?, device.stream()?);
     let mut out = device.zeros::<i32>(2)?;
@@ -103,6 +119,21 @@ fn buffers_in_a_struct_are_ordered_between_streams(device: &Device) -> Outcome {
     let operands = Operands_u32 { inputs, output: (&mut y).into(), rounds: SLOW };
     unsafe { kernels.slow_sum::<u32>(&side, one_thread(), operands)? };
     assert_eq!(y.to_vec()?, [after_slow(1)]);
+    Ok(())
+}
+
+fn a_graph_keeps_and_orders_the_buffers_in_a_struct(device: &Device) -> Outcome {
+    let (kernels, side) = (typed::load(device)?, device.new_stream()?);
+    let (x, mut y) = (device.upload(&[3u32])?, device.zeros::<u32>(1)?);
+    let inputs = [(&x).into(), None.into()];
+    let operands = Operands_u32 { inputs, output: (&mut y).into(), rounds: SLOW };
+    let (mut graph, ()) =
+        device.capture(|on| unsafe { kernels.slow_sum::<u32>(on, one_thread(), operands) })?;
+    // Were the input not kept, the pool would hand its memory to this buffer.
+    drop(x);
+    let _other = device.upload(&[4u32])?;
+    unsafe { graph.launch(&side)? };
+    assert_eq!(y.to_vec()?, [after_slow(3)]);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! `hipkiln build` and `hipkiln-build`, end to end.
 
 mod basics;
+mod bindings;
 mod budget;
 mod cache;
 mod cargo;

@@ -114,10 +114,9 @@ impl Definitions {
 
     /// A struct that has the same bytes in Rust, which rustc checks.
     fn write_plain(&self, out: &mut String, name: &str, it: &Struct) -> std::fmt::Result {
-        let natural = it.fields.iter().map(|field| field.of.align()).max().unwrap_or(1);
         let layout = match it.is_packed {
             true => ", packed".into(),
-            false if it.align > natural => format!(", align({})", it.align),
+            false if it.align > it.natural_align() => format!(", align({})", it.align),
             false => String::new(),
         };
         writeln!(out, "/// A C++ struct, byte for byte.\n#[repr(C{layout})]")?;

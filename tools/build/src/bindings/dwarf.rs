@@ -126,7 +126,12 @@ impl Tree {
         for child in entry.children.iter().map(|&id| self.get(id)) {
             match child.tag() {
                 gimli::DW_TAG_GNU_template_parameter_pack
-                | gimli::DW_TAG_GNU_formal_parameter_pack => children.extend(self.children(child)),
+                | gimli::DW_TAG_GNU_formal_parameter_pack => {
+                    children.extend(child.children.iter().map(|&id| self.get(id)));
+                }
+                // g++ records no parameter of a template that has no name, so clang's must go too.
+                gimli::DW_TAG_template_type_parameter | gimli::DW_TAG_template_value_parameter
+                    if child.name.is_none() => {}
                 _ => children.push(child),
             }
         }

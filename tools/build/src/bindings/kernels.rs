@@ -17,7 +17,13 @@ pub(super) fn add(
         tree.map_err(|cause| format!("cannot read the types for {}: {cause}", object.target))?;
     let mut new = Vec::new();
     for described in &object.kernels {
-        let full_name = described.source_name();
+        let entry = tree.function(&described.name);
+        let mut full_name = described.source_name();
+        // The demangler does not know every form, but the compiler has recorded the name too.
+        if let (true, Some(entry)) = (full_name.starts_with("_Z"), entry) {
+            let parts = tree.scopes(entry).into_iter().chain([entry]);
+            full_name = parts.filter_map(|part| tree.name(part)).collect::<Vec<_>>().join("::");
+        }
         let name = full_name.split('<').next().unwrap_or_default();
         if left_out.iter().any(|it| it == name || *it == full_name) {
             continue;
@@ -28,7 +34,7 @@ pub(super) fn add(
                  `without_binding({name:?})` and launch it through `Module::kernel`"
             )
         };
-        let Some(entry) = tree.function(&described.name) else {
+        let Some(entry) = entry else {
             return Err(refuse(format!("has no debug information for {}", object.target)));
         };
         let kernel = Kernel {

@@ -41,7 +41,7 @@ pub(crate) fn text(
     let (mut types, mut all, mut names) = (Definitions::default(), Vec::new(), Vec::new());
     let mut taken = HashMap::new();
     for (number, module) in modules.iter().enumerate() {
-        let name = names::identifier(&module.name);
+        let name = names::of_module(&module.name);
         if let Some(other) = taken.insert(name.clone(), &module.name) {
             return Err(refuse(module, format!("it and `{other}` would be `{name}`; rename one")));
         }

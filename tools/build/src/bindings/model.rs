@@ -79,6 +79,13 @@ impl PartialEq for Struct {
     }
 }
 
+impl Struct {
+    /// The alignment that its fields alone would give it.
+    pub fn natural_align(&self) -> u64 {
+        self.fields.iter().map(|field| field.of.align()).max().unwrap_or(1)
+    }
+}
+
 impl Number {
     pub const BYTE: Number = Number { family: "u", size: 1 };
 

@@ -10,7 +10,7 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
 const NEVER: [&str; 5] = ["_", "self", "Self", "super", "crate"];
 
 /// What a generated module names itself, or takes from the prelude.
-const RESERVED: &str = "hipkiln Kernels SYMBOLS Into Ok Err Some None bool usize \
+const RESERVED: &str = "hipkiln Kernels SYMBOLS LIBRARY load Into Ok Err Some None bool usize \
     i8 i16 i32 i64 u8 u16 u32 u64 f32 f64";
 
 /// Joins the words of a name with underscores, so that `ns::add<float>` gives `ns_add_float`.
@@ -26,6 +26,11 @@ pub(super) fn identifier(name: &str) -> String {
     } else {
         format!("n{name}")
     }
+}
+
+/// A module named `hipkiln` would hide the crate from the very call that includes it.
+pub(super) fn of_module(name: &str) -> String {
+    Scope(["hipkiln".into()].into()).add(name)
 }
 
 /// `rms_norm` gives `RmsNorm`.

@@ -109,7 +109,8 @@ impl Tree {
                 }
                 Ok(if entry.is_vector { native_vector(array) } else { array })
             }
-            _ if entry.is_declaration => refuse("declared, but not defined"),
+            // g++ describes a class with virtual functions only beside its table of them.
+            _ if entry.is_declaration => refuse("only declared, or has virtual functions"),
             gimli::DW_TAG_enumeration_type => self.enumeration(entry, place),
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => match self.built_in(entry) {
                 Some(known) => Ok(known),
@@ -227,11 +228,15 @@ impl Tree {
         if end > size || size == 0 {
             return refuse("is smaller than its members");
         }
-        let natural = fields.iter().map(|field| field.of.align()).max().unwrap_or(1);
-        let is_packed =
-            size % natural != 0 || fields.iter().any(|it| it.offset % it.of.align() != 0);
-        let align = if is_packed { 1 } else { natural.max(stated) };
-        Ok(Type::Struct(Rc::new(Struct { name, size, align, is_packed, fields })))
+        let mut it = Struct { name, size, align: 1, is_packed: false, fields };
+        it.is_packed = size % it.natural_align() != 0
+            || it.fields.iter().any(|field| field.offset % field.of.align() != 0);
+        if !it.is_packed {
+            it.align = it.natural_align().max(stated);
+        } else if it.fields.iter().any(|field| has_stated_align(&field.of)) {
+            return refuse("is packed but has an aligned member, which Rust does not allow");
+        }
+        Ok(Type::Struct(Rc::new(it)))
     }
 
     /// Adds the members of a struct that lies at `start`. Returns the highest alignment stated in it.
@@ -268,6 +273,16 @@ impl Tree {
             fields.push(Field { name: name.into(), offset: start + offset, of });
         }
         Ok(align)
+    }
+}
+
+fn has_stated_align(of: &Type) -> bool {
+    match of {
+        Type::Array(element, _) => has_stated_align(element),
+        Type::Struct(it) => {
+            it.align > it.natural_align() || it.fields.iter().any(|it| has_stated_align(&it.of))
+        }
+        _ => false,
     }
 }
 
