@@ -1,5 +1,7 @@
 //! Symbols as their source spells them.
 
+use std::fmt;
+
 use cpp_demangle::{DemangleOptions, Symbol};
 
 use super::Kernel;
@@ -13,8 +15,21 @@ pub fn demangle(symbol: &str) -> String {
 fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
     // Without the prefix a name such as `f` would be read as the type `float`.
     let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
-    let text = parsed.and_then(|it| it.demangle_with_options(&options.no_return_type()).ok());
-    text.map_or_else(|| symbol.into(), |text| without_casts(&text))
+    let mut text = Bounded(String::new());
+    match parsed.map(|it| it.structured_demangle(&mut text, &options.no_return_type())) {
+        Some(Ok(())) => without_casts(&text.0),
+        _ => symbol.into(),
+    }
+}
+
+/// A symbol refers back to its own parts, so a short one can stand for more text than memory holds.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0 += text;
+        if self.0.len() > 1 << 16 { Err(fmt::Error) } else { Ok(()) }
+    }
 }
 
 /// A template's number comes with its type, as in `tile<(unsigned int)4>`, which nobody writes.
@@ -40,6 +55,17 @@ impl Kernel {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_that_doubles_at_each_level_stays_mangled() {
+        // Each parameter is `P<T, T>` of the one before.
+        let symbol = |levels: usize| {
+            let digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars().take(levels);
+            digits.fold("_Z1k1PIiiE".to_owned(), |all, at| format!("{all}S_IS{at}_S{at}_E"))
+        };
+        assert_eq!(demangle(&symbol(1)), "k(P<int, int>, P<P<int, int>, P<int, int> >)");
+        assert_eq!(demangle(&symbol(16)), symbol(16));
+    }
 
     #[test]
     fn symbols_read_as_their_source() {
