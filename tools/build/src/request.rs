@@ -31,7 +31,7 @@ impl Request {
         let cuda_spellings = build.cuda_spellings;
         let settings = Arc::new(Settings { dir: cwd.into(), flags, cuda_spellings, only: None });
         let mut modules = Vec::new();
-        let mut add = |name: &str, origin, only: Option<Vec<glob::Pattern>>| {
+        let mut add = |name: &str, origin, only: Only| {
             module::check_name(name).map_err(Error::Usage)?;
             let settings = match only {
                 None => settings.clone(),
@@ -74,6 +74,9 @@ impl Request {
     }
 }
 
+/// The patterns of a module's targets; `None` for all.
+type Only = Option<Vec<glob::Pattern>>;
+
 fn pattern(text: &Option<String>) -> Result<Option<glob::Pattern>> {
     text.as_deref().map(module::pattern).transpose().map_err(Error::Usage)
 }
@@ -91,8 +94,8 @@ fn read_flags(build: &Build, cwd: &str, read: &mut Vec<String>) -> Result<Vec<Fl
 }
 
 /// The sources, where one that was given with several patterns is listed once, with all of them.
-fn files_with_patterns(build: &Build) -> Result<Vec<(&Path, Option<Vec<glob::Pattern>>)>> {
-    let mut files: Vec<(&Path, Option<Vec<glob::Pattern>>)> = Vec::new();
+fn files_with_patterns(build: &Build) -> Result<Vec<(&Path, Only)>> {
+    let mut files: Vec<(&Path, Only)> = Vec::new();
     for (text, path) in &build.files {
         let Some(pattern) = pattern(text)? else {
             files.push((path, None));

@@ -185,9 +185,8 @@ fn entry(
             (gimli::DW_AT_upper_bound, _) => entry.count = number.and_then(|it| it.checked_add(1)),
             // PTX has DWARF 2, where an offset is a program that adds it to the struct's address.
             (gimli::DW_AT_data_member_location, AttributeValue::Exprloc(mut program)) => {
-                if program.0.read_u8()? == gimli::DW_OP_plus_uconst.0 {
-                    entry.offset = Some(program.0.read_uleb128()?);
-                }
+                let adds = program.0.read_u8()? == gimli::DW_OP_plus_uconst.0;
+                entry.offset = program.0.read_uleb128().ok().filter(|_| adds);
             }
             (gimli::DW_AT_data_member_location, _) => entry.offset = number,
             (gimli::DW_AT_const_value, AttributeValue::Sdata(signed)) => {
