@@ -122,7 +122,7 @@ impl Script<'_> {
     /// Without bindings this writes an error for rustc, so that those of an earlier build go.
     #[cfg_attr(not(feature = "bindings"), allow(unused_variables))]
     fn write_bindings(&self, modules: &[Module], probes: &[(&str, Target)]) -> Result<()> {
-        let text = match self.build.bindings {
+        let text: String = match self.build.bindings {
             #[cfg(feature = "bindings")]
             true => {
                 let files = probes.iter().map(|&(name, target)| (name, self.code(name, target)));
