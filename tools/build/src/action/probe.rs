@@ -89,7 +89,9 @@ impl Probe {
     /// The folder is left out, so that another checkout finds the answer too.
     pub(super) fn key(&self, context: &Context) -> Digest {
         let question = (self.query, &self.program, &self.args, self.variables(context));
-        Key::new("probe").with_value(&question).finish()
+        // The answer for the host holds a hash of our own recipe, which another version may change.
+        let purpose = if matches!(self.query, Query::Host) { host::RECIPE } else { "probe" };
+        Key::new(purpose).with_value(&question).finish()
     }
 
     fn variables(&self, context: &Context) -> Vec<String> {
