@@ -72,7 +72,7 @@ static __device__ unsigned fold(u64 halves) { return unsigned(halves) | unsigned
 
 static __device__ void raise_to(unsigned *most, unsigned value)
 {
-    if (*(volatile unsigned *)most < value)
+    if (__atomic_load_n(most, __ATOMIC_RELAXED) < value)
         atomicMax(most, value);
 }
 

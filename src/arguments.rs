@@ -35,6 +35,18 @@ pub enum Kind {
     Generated,
 }
 
+/// The memory that a pointer lets a kernel use.
+#[derive(Clone, Copy)]
+pub(crate) struct Span<'a> {
+    pub memory: &'a Memory,
+    pub access: Access,
+    pub address: Raw,
+    pub bytes: usize,
+    pub element_bytes: usize,
+    /// The index of the argument that holds it, once that is known.
+    pub argument: Option<usize>,
+}
+
 mod sealed {
     use super::*;
 
@@ -43,7 +55,7 @@ mod sealed {
         pub(crate) kind: Kind,
         pub(crate) size: usize,
         pub(crate) align: usize,
-        pub(crate) memory: Option<(&'a Memory, Access)>,
+        pub(crate) span: Option<Span<'a>>,
     }
 
     pub trait Argument {
@@ -57,9 +69,9 @@ mod sealed {
 }
 
 impl<'a> Passed<'a> {
-    fn new<T>(value: &'a T, kind: Kind, memory: Option<(&'a Memory, Access)>) -> Passed<'a> {
+    fn new<T>(value: &'a T, kind: Kind, span: Option<Span<'a>>) -> Passed<'a> {
         let value = Raw(std::ptr::from_ref(value).cast_mut().cast());
-        Passed { value, kind, size: size_of::<T>(), align: align_of::<T>(), memory }
+        Passed { value, kind, size: size_of::<T>(), align: align_of::<T>(), span }
     }
 }
 
@@ -71,37 +83,45 @@ impl<T: Pod> sealed::Argument for T {
 
 impl<T> sealed::Argument for &Buffer<T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.memory.address, Kind::Pointer, Some((&self.memory, Access::Read)))
+        Passed::new(
+            &self.memory.address,
+            Kind::Pointer,
+            Some(Slice::from(*self).span(Access::Read)),
+        )
     }
 }
 
 impl<T> sealed::Argument for &mut Buffer<T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.memory.address, Kind::Pointer, Some((&self.memory, Access::Write)))
+        Passed::new(
+            &self.memory.address,
+            Kind::Pointer,
+            Some(Slice::from(&**self).span(Access::Write)),
+        )
     }
 }
 
 impl<T> sealed::Argument for Slice<'_, T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.address, Kind::Pointer, Some((self.memory, Access::Read)))
+        Passed::new(&self.address, Kind::Pointer, Some(self.span(Access::Read)))
     }
 }
 
 impl<T> sealed::Argument for SliceMut<'_, T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.0.address, Kind::Pointer, Some((self.0.memory, Access::Write)))
+        Passed::new(&self.0.address, Kind::Pointer, Some(self.0.span(Access::Write)))
     }
 }
 
 impl<T> sealed::Argument for Ptr<'_, T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.address, Kind::Pointer, self.memory.map(|it| (it, Access::Read)))
+        Passed::new(&self.address, Kind::Pointer, self.span)
     }
 }
 
 impl<T> sealed::Argument for PtrMut<'_, T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.0.address, Kind::Pointer, self.0.memory.map(|it| (it, Access::Write)))
+        Passed::new(&self.0.address, Kind::Pointer, self.0.span)
     }
 }
 
@@ -158,8 +178,8 @@ fn check_one(passed: &Passed, offset: usize, parameter: &Parameter, on: &Context
         (ArgumentKind::Value | ArgumentKind::Pointer | ArgumentKind::PointerOrValue, _) => {}
         _ => fail!(Invalid, "it is of a kind that only OpenCL can pass"),
     }
-    if let Some((memory, _)) = passed.memory {
-        memory.check_on(on)?;
+    if let Some(span) = passed.span {
+        span.memory.check_on(on)?;
     }
     if passed.size != parameter.size as usize {
         fail!(Invalid, "it takes {} bytes, but got {}", parameter.size, passed.size);

@@ -7,11 +7,9 @@ use std::sync::{Arc, OnceLock};
 pub use bytemuck::{Zeroable, bytes_of};
 
 pub use crate::arguments::Kind;
-use crate::arguments::Passed;
+use crate::arguments::{Passed, Span};
 use crate::backend::Raw;
 use crate::error::fail;
-use crate::memory::Memory;
-use crate::uses::Access;
 pub use crate::{
     __kernels as kernels, __packed as packed, __plain as plain, Grid, Ptr, PtrMut, Result, Stream,
     bf16, f16,
@@ -128,7 +126,9 @@ pub trait Value {
 /// The bytes of a launch's arguments, and the buffers that they point to.
 pub struct Packer<'a, 'room> {
     bytes: &'room mut [u8],
-    buffers: std::slice::IterMut<'room, Option<(&'a Memory, Access)>>,
+    buffers: std::slice::IterMut<'room, Option<Span<'a>>>,
+    /// The index of the argument that is being written.
+    argument: usize,
 }
 
 impl<'a> Packer<'a, '_> {
@@ -139,10 +139,10 @@ impl<'a> Packer<'a, '_> {
     }
 
     #[inline]
-    fn put_pointer<T>(&mut self, at: usize, pointer: &Ptr<'a, T>, access: Access) {
+    fn put_pointer<T>(&mut self, at: usize, pointer: &Ptr<'a, T>) {
         self.put(at, &pointer.address.0.expose_provenance().to_ne_bytes());
         let room = self.buffers.next().expect("the bindings have counted the pointers");
-        *room = pointer.memory.map(|memory| (memory, access));
+        *room = pointer.span.map(|span| Span { argument: Some(self.argument), ..span });
     }
 }
 
@@ -179,7 +179,7 @@ impl<T> Value for Ptr<'_, T> {
     }
 
     fn pack<'a>(&'a self, at: usize, into: &mut Packer<'a, '_>) {
-        into.put_pointer(at, self, Access::Read);
+        into.put_pointer(at, self);
     }
 }
 
@@ -189,7 +189,7 @@ impl<T> Value for PtrMut<'_, T> {
     }
 
     fn pack<'a>(&'a self, at: usize, into: &mut Packer<'a, '_>) {
-        into.put_pointer(at, &self.0, Access::Write);
+        into.put_pointer(at, &self.0);
     }
 }
 
@@ -245,16 +245,17 @@ impl Table {
 
         let kernel = self.kernels[index].get().map_or_else(|| self.look_up(index), Ok)?;
         let (mut bytes, mut buffers, mut end) = (Aligned([0; BYTES]), [None; BUFFERS], 0);
-        let mut packer = Packer { bytes: &mut bytes.0, buffers: buffers.iter_mut() };
+        let mut packer = Packer { bytes: &mut bytes.0, buffers: buffers.iter_mut(), argument: 0 };
         let places = arguments.map(|argument| {
             let (at, (kind, size)) = (end, argument.shape());
             argument.pack(at, &mut packer);
+            packer.argument += 1;
             end += size.next_multiple_of(16);
             (at, kind, size)
         });
         let passed = places.map(|(at, kind, size)| {
             let value = Raw(bytes.0[at..][..size].as_ptr().cast_mut().cast());
-            Passed { value, kind, size, align: size, memory: None }
+            Passed { value, kind, size, align: size, span: None }
         });
         let (values, held) = (passed.each_ref().map(|it| it.value), buffers.iter().flatten());
         // SAFETY: the contract is the same, and the bytes outlive the call.

@@ -6,7 +6,8 @@ use crate::backend::Raw;
 use crate::memory::Memory;
 use crate::queue::Queue;
 use crate::slice::sliceable;
-use crate::{Device, Pod, Result, Slice, SliceMut, Stream, lock};
+use crate::uses::Access;
+use crate::{Backend, Device, Pod, Result, Slice, SliceMut, Stream, check, lock};
 
 /// Elements in a device's memory.
 ///
@@ -23,8 +24,7 @@ sliceable!(Buffer);
 impl Stream {
     /// A buffer of `len` zeros. Memory that this stream's earlier work used is taken first.
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        // SAFETY: the fill comes before any read.
-        let mut buffer = unsafe { self.uninit(len)? };
+        let mut buffer = self.allocate(len)?;
         self.fill(&mut buffer, T::zeroed())?;
         Ok(buffer)
     }
@@ -33,8 +33,21 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// Each element must be written before anything reads it.
+    /// Each element must be written before anything reads it. In a capture that holds for every launch
+    /// of the graph, as temporaries share memory: allocate a graph's inputs outside it.
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let buffer = self.allocate(len)?;
+        if self.device().backend() == Backend::Host && check::is_on() {
+            let (memory, bytes) = (&buffer.memory, len * size_of::<T>());
+            // SAFETY: the range is the buffer's, which waits for this as for a write.
+            self.queue.submit([(&memory.block, Access::Write)].into_iter(), &[], || unsafe {
+                self.queue.discard(memory.address, bytes)
+            })?;
+        }
+        Ok(buffer)
+    }
+
+    fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         Ok(Buffer::new(Memory::pooled::<T>(self.device(), Some(&self.queue), len)?, len))
     }
 }

@@ -165,7 +165,7 @@ impl Device {
         if let Some(queue) = self.0.main_queue.get() {
             return Ok(queue);
         }
-        let queue = self.register(Queue::new(self.context(), None)?);
+        let queue = self.register(Queue::main(self.context())?);
         Ok(self.0.main_queue.get_or_init(|| queue))
     }
 

@@ -37,6 +37,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The driver reported a failure, which may be that of an earlier kernel.
     Driver,
+    /// A `host` kernel that was built to check every access has made a mistake.
+    Mistake,
 }
 
 impl Error {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use crate::check::Party;
 use crate::error::fail;
 use crate::queue::Mark;
 use crate::waiter::{self, Awaited};
@@ -18,21 +19,27 @@ pub struct Event {
     pub(crate) mark: Arc<Mark>,
     /// Present once a task has had to wait for it.
     awaited: Option<Arc<Mutex<Awaited>>>,
+    /// Whose mistakes a wait for it reports.
+    party: Party,
 }
 
 impl Event {
     pub(crate) fn new(mark: Mark) -> Event {
-        Event { mark: Arc::new(mark), awaited: None }
+        Event { party: Party::new(Some(&mark.queue)), mark: Arc::new(mark), awaited: None }
     }
 
     /// Whether the stream has reached it.
     pub fn is_done(&self) -> Result<bool> {
-        self.mark.is_done()
+        if !self.mark.is_done()? {
+            return Ok(false);
+        }
+        self.party.ask(None).map(|()| true)
     }
 
     /// Waits until the stream has reached it.
     pub fn synchronize(&self) -> Result<()> {
-        self.mark.wait()
+        self.mark.wait()?;
+        self.party.ask(None)
     }
 
     /// Waits for both events, and gives the device's time between them: zero if `start` is later.
@@ -55,7 +62,9 @@ impl Future for Event {
     fn poll(mut self: Pin<&mut Event>, task: &mut Context<'_>) -> Poll<Result<()>> {
         if let Some(awaited) = &self.awaited {
             match &mut *lock(awaited) {
-                Awaited::Done(outcome) => return Poll::Ready(outcome.clone()),
+                Awaited::Done(outcome) => {
+                    return Poll::Ready(outcome.clone().and_then(|()| self.party.ask(None)));
+                }
                 Awaited::Pending(waker) => waker.clone_from(task.waker()),
             }
         } else if self.is_done()? {

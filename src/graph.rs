@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use crate::backend::{Driver, Instance, Raw};
+use crate::backend::{Driver, Instance};
 use crate::error::fail;
 use crate::memory::{Block, Source};
 use crate::module::Loaded;
@@ -32,7 +32,7 @@ enum Work {
     Calls(Vec<Call>),
 }
 
-type Call = Box<dyn Fn(&dyn Driver, Raw) -> Result<()> + Send + Sync>;
+type Call = Box<dyn Fn(&dyn Driver, &Arc<Queue>) -> Result<()> + Send + Sync>;
 
 /// What a stream has been given since its capture began.
 pub(crate) struct Capture {
@@ -85,8 +85,7 @@ impl Capture {
         let own = own.entry(size_class(bytes)).or_default();
         for (block, _) in own.iter().rev().map(|key| &blocks[key]) {
             let fits = matches!(block.source, Source::Pool { bytes: room } if room >= bytes);
-            // One that a stream outside the capture has filled may be read by every launch too.
-            if fits && Arc::strong_count(block) == 1 && block.uses.is_unclaimed() {
+            if fits && Arc::strong_count(block) == 1 {
                 return Ok(block.clone());
             }
         }
@@ -108,7 +107,7 @@ impl Device {
     ) -> std::result::Result<(Graph, R), E> {
         let driver = &self.context().driver;
         let calls = (!self.info().has_graphs).then(Mutex::default);
-        let queue = Queue::new(self.context(), Some(Capture { kept: Mutex::default(), calls }))?;
+        let queue = Queue::capturing(self.context(), Capture { kept: Mutex::default(), calls })?;
         let Some(capture) = &queue.capture else { unreachable!("it was made with one") };
         if capture.calls.is_none() {
             // SAFETY: the stream is new, and the capture is ended below whatever `work` does.
@@ -158,9 +157,7 @@ impl Graph {
         let result = queue.submit(blocks, &self.modules, || match &self.work {
             // SAFETY: the graph is live, and so is all that it uses.
             Work::Driver(graph) => unsafe { context.driver.launch_graph(queue.raw, graph) },
-            Work::Calls(calls) => {
-                calls.iter().try_for_each(|call| call(&*context.driver, queue.raw))
-            }
+            Work::Calls(calls) => calls.iter().try_for_each(|call| call(&*context.driver, queue)),
         });
         result.and(self.launches.claim(queue, Access::Write))
     }

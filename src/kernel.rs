@@ -4,13 +4,12 @@ use std::fmt;
 use std::iter::empty;
 use std::sync::Arc;
 
-use crate::arguments::Passed;
+use crate::arguments::{Passed, Span};
 use crate::backend::{Function, Launch, Raw};
+use crate::check::{self, Checked};
 use crate::error::fail;
-use crate::memory::Memory;
 use crate::queue::Queue;
-use crate::uses::Access;
-use crate::{Arguments, Error, Grid, Module, Result, Stream, arguments};
+use crate::{Arguments, Backend, Error, Grid, Module, Result, Stream, arguments};
 
 /// A kernel on a device, ready to launch. It keeps its module loaded.
 #[derive(Clone)]
@@ -89,7 +88,7 @@ impl Kernel {
         buffers: impl Arguments,
     ) -> Result<()> {
         buffers.with(|held, _| {
-            let held = held.iter().filter_map(|passed| passed.memory);
+            let held = held.iter().filter_map(|passed| passed.span);
             // SAFETY: the contract is the same.
             arguments.with(|passed, values| unsafe {
                 self.submit(&stream.queue, grid, passed, values, held)
@@ -99,29 +98,33 @@ impl Kernel {
 
     /// `values` are the addresses in `passed`, and `held` the buffers that are not named there.
     #[inline]
-    pub(crate) unsafe fn submit<'a>(
+    pub(crate) unsafe fn submit<'a, 'held: 'a>(
         &self,
         queue: &Arc<Queue>,
         grid: Grid,
-        passed: &[Passed],
+        passed: &[Passed<'a>],
         values: &[Raw],
-        held: impl Iterator<Item = (&'a Memory, Access)> + Clone,
+        held: impl Iterator<Item = Span<'held>> + Clone,
     ) -> Result<()> {
         let (context, layout) = (self.module.device.context(), &self.description().arguments);
-        let checked = || {
+        let launch = || {
             if queue.context != *context {
                 fail!(Invalid, "it is loaded on {context}, but the stream is on {}", queue.context);
             }
             arguments::check(passed, layout, context)?;
-            held.clone().try_for_each(|(memory, _)| memory.check_on(context))?;
+            held.clone().try_for_each(|span| span.memory.check_on(context))?;
             let shape = grid.check(&self.function, &context.info)?;
             if shape.grid.contains(&0) {
                 return Ok(());
             }
-            let memories = passed.iter().filter_map(|passed| passed.memory);
-            let used = memories.map(|(memory, access)| (&memory.block, access));
-            let used = used.chain(held.map(|(memory, access)| (&memory.block, access)));
-            let launch = Launch { function: self.function.raw, shape, values, layout };
+            let given = passed.iter().enumerate();
+            let given = given.filter_map(|(at, it)| Some(Span { argument: Some(at), ..it.span? }));
+            #[allow(clippy::map_identity, reason = "it shortens the lifetime")]
+            let spans = given.chain(held.map(|span| -> Span<'a> { span }));
+            let is_checking = context.info.backend == Backend::Host && check::is_on();
+            let checked = is_checking.then(|| self.checked(&spans.clone().collect::<Vec<_>>()));
+            let launch = Launch { function: self.function.raw, shape, values, layout, checked };
+            let used = spans.map(|span| (&span.memory.block, span.access));
             // SAFETY: the launch was checked, and the module and the buffers wait for it.
             queue.submit(used, std::slice::from_ref(&self.module.loaded), || unsafe {
                 queue.launch(&launch)
@@ -130,7 +133,13 @@ impl Kernel {
         let about = |error: Error| {
             error.about(format_args!("cannot launch {}", self.description().source_name()))
         };
-        checked().map_err(about)
+        launch().map_err(about)
+    }
+
+    #[cold]
+    fn checked(&self, spans: &[Span]) -> Arc<Checked> {
+        let name = self.module.loaded.is_checked().then(|| self.description().source_name());
+        Arc::new(Checked::new(name, spans))
     }
 
     fn description(&self) -> &hipkiln_object::Kernel {

@@ -22,6 +22,7 @@ mod backend;
 #[doc(hidden)]
 pub mod bindings;
 mod buffer;
+mod check;
 mod choice;
 mod device;
 mod error;

@@ -50,15 +50,13 @@ impl Memory {
         len: usize,
     ) -> Result<Memory> {
         Memory::sized::<T>(device, len, |bytes| {
+            let take = |queue| {
+                let Spare { address, bytes, uses } = device.pool().take(queue, bytes)?;
+                Ok(Block::new(device, address, uses, Source::Pool { bytes }))
+            };
             match queue.and_then(|queue| queue.capture.as_ref()) {
-                Some(capture) => capture.allocate(bytes, || {
-                    let Spare { address, bytes, .. } = device.pool().take(None, bytes)?;
-                    Ok(Block::new(device, address, Uses::default(), Source::Pool { bytes }))
-                }),
-                None => {
-                    let Spare { address, bytes, uses } = device.pool().take(queue, bytes)?;
-                    Ok(Block::new(device, address, uses, Source::Pool { bytes }))
-                }
+                Some(capture) => capture.allocate(bytes, || take(None)),
+                None => take(queue),
             }
         })
     }

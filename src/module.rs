@@ -8,6 +8,7 @@ use hipkiln_object::bundle::{self, Bundle};
 use hipkiln_object::{CodeObject, demangle};
 
 use crate::backend::{Function, Raw};
+use crate::check::{self, Party};
 use crate::device::Context;
 use crate::error::{fail, list};
 use crate::uses::{Access, Uses};
@@ -207,6 +208,7 @@ impl Module {
         }
         let _alone = lock(&self.loaded.globals);
         self.loaded.uses.wait(Access::Write)?;
+        Party::new(None).ask(None)?;
         // SAFETY: the module has this global, of this size, and the caller holds the other end.
         unsafe {
             let (from, to) = ends(context.driver.global(*raw, name)?);
@@ -226,7 +228,16 @@ impl Loaded {
         let raw = unsafe { context.driver.load(&code)? };
         let functions = description.kernels.iter().map(|_| OnceLock::new()).collect();
         let (uses, globals) = Default::default();
-        Ok(Arc::new(Loaded { context, raw, code, description, functions, uses, globals }))
+        let loaded = Loaded { context, raw, code, description, functions, uses, globals };
+        if loaded.is_checked() {
+            check::turn_on();
+        }
+        Ok(Arc::new(loaded))
+    }
+
+    /// Whether its kernels check every access.
+    pub fn is_checked(&self) -> bool {
+        self.description.target == Target::Host && self.description.version == 2
     }
 }
 

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
+use crate::check::Party;
 use crate::memory::Memory;
 use crate::slice::sliceable;
 use crate::uses::Access;
@@ -34,6 +35,7 @@ impl<T: Pod> Pinned<T> {
     /// Waits for the work that writes it, and gives the elements.
     pub fn read(&self) -> Result<&[T]> {
         self.memory.uses.wait(Access::Read)?;
+        Party::new(None).ask(Some(&self.memory.block))?;
         // SAFETY: no write is queued, and none can be while this borrow lasts.
         Ok(unsafe { &*self.elements() })
     }

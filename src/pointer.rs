@@ -3,14 +3,15 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use crate::arguments::Span;
 use crate::backend::Raw;
-use crate::memory::Memory;
+use crate::uses::Access;
 use crate::{Buffer, Pinned, Slice, SliceMut};
 
 /// A kernel's `const T*`. A `&Buffer`, `&Pinned`, [`Slice`] or `Option<&Buffer>` converts into one.
 pub struct Ptr<'a, T> {
     pub(crate) address: Raw,
-    pub(crate) memory: Option<&'a Memory>,
+    pub(crate) span: Option<Span<'a>>,
     element: PhantomData<T>,
 }
 
@@ -26,7 +27,7 @@ impl<'a, T> Ptr<'a, T> {
 
     /// An address on the device. hipkiln neither keeps that memory alive nor orders its uses.
     pub fn untracked(address: *const T) -> Ptr<'a, T> {
-        Ptr { address: Raw(address.cast_mut().cast()), memory: None, element: PhantomData }
+        Ptr { address: Raw(address.cast_mut().cast()), span: None, element: PhantomData }
     }
 }
 
@@ -44,13 +45,13 @@ impl<'a, T> PtrMut<'a, T> {
 
 impl<'a, T> From<Slice<'a, T>> for Ptr<'a, T> {
     fn from(slice: Slice<'a, T>) -> Self {
-        Ptr { address: slice.address, memory: Some(slice.memory), element: PhantomData }
+        Ptr { address: slice.address, span: Some(slice.span(Access::Read)), element: PhantomData }
     }
 }
 
 impl<'a, T> From<SliceMut<'a, T>> for PtrMut<'a, T> {
     fn from(slice: SliceMut<'a, T>) -> Self {
-        PtrMut(slice.0.into())
+        PtrMut(Ptr { span: Some(slice.0.span(Access::Write)), ..slice.0.into() })
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::{Arc, Mutex};
 
 use crate::backend::{Driver, Launch, Pattern, Raw};
+use crate::check::Party;
 use crate::device::Context;
 use crate::error::fail;
 use crate::graph::Capture;
@@ -18,6 +19,7 @@ use crate::{Backend, Result, lock};
 pub(crate) struct Queue {
     pub context: Arc<Context>,
     pub raw: Raw,
+    pub is_main: bool,
     /// For another library's stream: whether it has been given back, and so may be gone.
     given_back: Option<Mutex<bool>>,
     /// Present if the work does not run, but becomes a graph.
@@ -36,27 +38,37 @@ fn new_epoch() -> u64 {
 }
 
 impl Queue {
-    pub fn new(context: &Arc<Context>, capture: Option<Capture>) -> Result<Arc<Queue>> {
-        Ok(Queue::with(context, context.driver.new_stream(false)?, None, capture))
+    pub fn new(context: &Arc<Context>) -> Result<Arc<Queue>> {
+        Ok(Arc::new(Queue::with(context, context.driver.new_stream(false)?)))
+    }
+
+    pub fn main(context: &Arc<Context>) -> Result<Arc<Queue>> {
+        let mut queue = Queue::with(context, context.driver.new_stream(false)?);
+        queue.is_main = true;
+        Ok(Arc::new(queue))
+    }
+
+    pub fn capturing(context: &Arc<Context>, capture: Capture) -> Result<Arc<Queue>> {
+        let mut queue = Queue::with(context, context.driver.new_stream(false)?);
+        queue.capture = Some(capture);
+        Ok(Arc::new(queue))
     }
 
     /// A stream that does not wait behind those of the user.
     pub fn urgent(context: &Arc<Context>) -> Result<Arc<Queue>> {
-        Ok(Queue::with(context, context.driver.new_stream(true)?, None, None))
+        Ok(Arc::new(Queue::with(context, context.driver.new_stream(true)?)))
     }
 
     pub fn imported(context: &Arc<Context>, raw: Raw) -> Arc<Queue> {
-        Queue::with(context, raw, Some(false.into()), None)
+        let mut queue = Queue::with(context, raw);
+        queue.given_back = Some(false.into());
+        Arc::new(queue)
     }
 
-    fn with(
-        context: &Arc<Context>,
-        raw: Raw,
-        given_back: Option<Mutex<bool>>,
-        capture: Option<Capture>,
-    ) -> Arc<Queue> {
-        let (context, waiters, epoch) = (context.clone(), Waiters::default(), new_epoch().into());
-        Arc::new(Queue { context, raw, given_back, capture, waiters, epoch, done: 0.into() })
+    fn with(context: &Arc<Context>, raw: Raw) -> Queue {
+        let (is_main, given_back, capture, waiters, done) = Default::default();
+        let (context, epoch) = (context.clone(), new_epoch().into());
+        Queue { context, raw, is_main, given_back, capture, waiters, epoch, done }
     }
 
     /// Stops all use of another library's stream, which the pool's memory may still remember.
@@ -105,42 +117,55 @@ impl Queue {
 
     /// Makes a call of the driver now, or at each launch of a graph that hipkiln replays itself.
     fn call(
-        &self,
-        call: impl Fn(&dyn Driver, Raw) -> Result<()> + Send + Sync + 'static,
+        self: &Arc<Queue>,
+        call: impl Fn(&dyn Driver, &Arc<Queue>) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
         match self.capture.as_ref().and_then(Capture::calls) {
             Some(calls) => lock(calls).push(Box::new(call)),
-            None => call(&*self.context.driver, self.raw)?,
+            None => call(&*self.context.driver, self)?,
         }
         Ok(())
     }
 
     /// The launch must have been checked, and be made within [`Queue::submit`].
     #[inline]
-    pub unsafe fn launch(&self, launch: &Launch) -> Result<()> {
+    pub unsafe fn launch(self: &Arc<Queue>, launch: &Launch) -> Result<()> {
         if self.capture.is_none() {
             // SAFETY: the stream is live, and the module and the memory wait for the kernel.
-            return unsafe { self.context.driver.launch(self.raw, launch) };
+            return unsafe { self.launch_now(launch) };
         }
         // SAFETY: each value has the size that the layout gives it.
         let saved = unsafe { launch.save() };
         // SAFETY: the graph keeps the module and the memory.
-        self.call(move |driver, stream| saved.with(|it| unsafe { driver.launch(stream, it) }))
+        self.call(move |_, queue| saved.with(|launch| unsafe { queue.launch_now(launch) }))
+    }
+
+    #[inline]
+    unsafe fn launch_now(self: &Arc<Queue>, launch: &Launch) -> Result<()> {
+        let party = launch.checked.as_ref().map(|_| Party::new(Some(self)));
+        // SAFETY: the stream is live, and the caller keeps the module and the memory.
+        unsafe { self.context.driver.launch(self.raw, launch, party) }
+    }
+
+    /// Tells the checker that a range holds no values from here on. The range must outlive that.
+    pub unsafe fn discard(self: &Arc<Queue>, range: Raw, bytes: usize) -> Result<()> {
+        // SAFETY: the stream is live, and the caller keeps the range.
+        self.call(move |driver, queue| unsafe { driver.discard(queue.raw, range, bytes) })
     }
 
     /// The range must outlive the fill.
-    pub unsafe fn fill(&self, to: Raw, bytes: usize, pattern: Pattern) -> Result<()> {
+    pub unsafe fn fill(self: &Arc<Queue>, to: Raw, bytes: usize, pattern: Pattern) -> Result<()> {
         // SAFETY: the stream is live, and the caller keeps the range.
-        self.call(move |driver, stream| unsafe { driver.fill(stream, to, bytes, pattern) })
+        self.call(move |driver, queue| unsafe { driver.fill(queue.raw, to, bytes, pattern) })
     }
 
     /// Both ranges must outlive the copy.
-    pub unsafe fn copy(&self, from: Raw, to: Raw, bytes: usize) -> Result<()> {
+    pub unsafe fn copy(self: &Arc<Queue>, from: Raw, to: Raw, bytes: usize) -> Result<()> {
         if bytes == 0 {
             return Ok(());
         }
         // SAFETY: the stream is live, and the caller keeps the ranges.
-        self.call(move |driver, stream| unsafe { driver.copy(stream, from, to, bytes) })
+        self.call(move |driver, queue| unsafe { driver.copy(queue.raw, from, to, bytes) })
     }
 
     /// Copies, and waits for that. Both ranges must outlive this call.

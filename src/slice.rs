@@ -3,9 +3,11 @@
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
+use crate::arguments::Span;
 use crate::backend::Raw;
 use crate::error::fail;
 use crate::memory::Memory;
+use crate::uses::Access;
 use crate::{Pod, Result};
 
 /// Elements that queued work may read. A `&Buffer` or `&Pinned` converts into one.
@@ -72,6 +74,12 @@ impl<'a, T> Slice<'a, T> {
         }
         let Slice { memory, address, .. } = *self;
         Ok(Slice { memory, address, len: bytes / size, element: PhantomData })
+    }
+
+    #[inline]
+    pub(crate) fn span(&self, access: Access) -> Span<'a> {
+        let (memory, address, element_bytes) = (self.memory, self.address, size_of::<T>());
+        Span { memory, access, address, bytes: self.bytes(), element_bytes, argument: None }
     }
 
     pub(crate) fn bytes(&self) -> usize {

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use crate::backend::{Pattern, Raw};
+use crate::check::Party;
 use crate::error::fail;
 use crate::memory::{Memory, Source};
 use crate::queue::Queue;
@@ -31,7 +32,7 @@ impl Device {
 
     /// A further stream.
     pub fn new_stream(&self) -> Result<Stream> {
-        Ok(Stream::owning(self, Queue::new(self.context(), None)?))
+        Ok(Stream::owning(self, Queue::new(self.context())?))
     }
 
     /// Wraps a `hipStream_t` or `CUstream` that another library made, and will destroy.
@@ -103,7 +104,8 @@ impl Stream {
         check_lengths(from.len(), to.len())?;
         self.order(from.memory, Access::Read)?;
         // SAFETY: both ranges are that long, and stay borrowed until the copy is done.
-        unsafe { self.queue.copy_now(from.address, Raw(to.as_mut_ptr().cast()), from.bytes()) }
+        unsafe { self.queue.copy_now(from.address, Raw(to.as_mut_ptr().cast()), from.bytes())? };
+        Party::new(Some(&self.queue)).ask(Some(&from.memory.block))
     }
 
     /// Sets every element to `value`.
@@ -155,7 +157,8 @@ impl Stream {
 
     /// Waits until all that is now on this stream is done.
     pub fn synchronize(&self) -> Result<()> {
-        self.queue.synchronize()
+        self.queue.synchronize()?;
+        Party::new(Some(&self.queue)).ask(None)
     }
 
     /// The `hipStream_t` or `CUstream`. The host has none.
@@ -181,7 +184,8 @@ impl Stream {
                 work.take().map(|work| catch_unwind(AssertUnwindSafe(|| work(self.queue.raw.0))))
         };
         let queued = buffers.with(|passed, _| {
-            let memories: Vec<_> = passed.iter().filter_map(|passed| passed.memory).collect();
+            let memories: Vec<_> =
+                passed.iter().filter_map(|it| it.span.map(|it| (it.memory, it.access))).collect();
             self.submit(&memories, || self.queue.context.driver.enter(&mut run))
         });
         // A panic goes on only now that the buffers know of what was queued before it.
@@ -221,8 +225,10 @@ impl Drop for Stream {
     fn drop(&mut self) {
         // Resources forget a stream only once they know that its work is done.
         if self.is_owner {
+            _ = self.queue.synchronize();
             self.device.unregister(&self.queue);
-            _ = self.synchronize();
+            // Until then, another thread's dropped buffer could still note a use on it.
+            _ = self.queue.synchronize();
             self.queue.give_back();
         }
     }

@@ -51,11 +51,6 @@ impl Uses {
         lock(&self.all).iter().all(|found| is_ours(found) || !found.blocks(Access::Write))
     }
 
-    /// Whether no stream has ever been given the resource.
-    pub fn is_unclaimed(&self) -> bool {
-        lock(&self.all).is_empty()
-    }
-
     /// Waits until the calling thread may access the resource.
     pub fn wait(&self, access: Access) -> Result<()> {
         self.blocking(access).iter().try_for_each(Queue::synchronize)

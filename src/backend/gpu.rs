@@ -8,6 +8,7 @@ use hipkiln_object::Kernel;
 
 use super::api::{self, Common, Failure, Status};
 use super::{Driver, Function, Instance, Launch, Pattern, Place, Raw};
+use crate::check::Party;
 use crate::{Error, ErrorKind, Result, lock};
 
 const LONGEST_NAP: Duration = Duration::from_millis(2);
@@ -152,7 +153,7 @@ impl<V: Vendor> Driver for Gpu<V> {
         })
     }
 
-    unsafe fn launch(&self, stream: Raw, launch: &Launch) -> Result<()> {
+    unsafe fn launch(&self, stream: Raw, launch: &Launch, _: Option<Party>) -> Result<()> {
         let Launch { function, shape, values, .. } = *launch;
         let ([x, y, z], [u, v, w], shared) = (shape.grid, shape.block, shape.shared_bytes);
         let values = if values.is_empty() { std::ptr::null() } else { values.as_ptr() };

@@ -12,9 +12,11 @@ pub(crate) mod host;
 use std::ffi::c_void;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use hipkiln_object::{Argument, Kernel};
 
+use crate::check::{Checked, Party};
 use crate::error::fail;
 use crate::grid::Shape;
 use crate::{Error, Result, Target};
@@ -152,6 +154,8 @@ pub(crate) struct Launch<'a> {
     /// The address of each argument's value.
     pub values: &'a [Raw],
     pub layout: &'a [Argument],
+    /// Present on the host while kernels are checked.
+    pub checked: Option<Arc<Checked>>,
 }
 
 /// A launch with its own copy of the arguments.
@@ -160,6 +164,7 @@ pub(crate) struct SavedLaunch {
     shape: Shape,
     values: Vec<Vec<u8>>,
     layout: Vec<Argument>,
+    checked: Option<Arc<Checked>>,
 }
 
 impl Launch<'_> {
@@ -173,7 +178,13 @@ impl Launch<'_> {
             values.push(copy);
         }
         let Launch { function, shape, .. } = *self;
-        SavedLaunch { function, shape, values, layout: self.layout.to_vec() }
+        SavedLaunch {
+            function,
+            shape,
+            values,
+            layout: self.layout.to_vec(),
+            checked: self.checked.clone(),
+        }
     }
 }
 
@@ -182,7 +193,13 @@ impl SavedLaunch {
         let address = |value: &Vec<u8>| Raw(value.as_ptr().cast_mut().cast());
         let values: Vec<Raw> = self.values.iter().map(address).collect();
         let SavedLaunch { function, shape, .. } = *self;
-        use_it(&Launch { function, shape, values: &values, layout: &self.layout })
+        use_it(&Launch {
+            function,
+            shape,
+            values: &values,
+            layout: &self.layout,
+            checked: self.checked.clone(),
+        })
     }
 }
 
@@ -213,7 +230,12 @@ pub(crate) trait Driver: Send + Sync {
     unsafe fn drain(&self, stream: Raw) -> Result<()>;
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Result<()>;
     unsafe fn fill(&self, stream: Raw, to: Raw, bytes: usize, pattern: Pattern) -> Result<()>;
-    unsafe fn launch(&self, stream: Raw, launch: &Launch) -> Result<()>;
+    /// `party` is present for a launch that is checked.
+    unsafe fn launch(&self, stream: Raw, launch: &Launch, party: Option<Party>) -> Result<()>;
+    /// Notes, for the checker, that a range holds no values any more.
+    unsafe fn discard(&self, _stream: Raw, _range: Raw, _bytes: usize) -> Result<()> {
+        Ok(())
+    }
     unsafe fn order_after(&self, stream: Raw, event: Raw) -> Result<()>;
 
     /// These four are called only if [`Info::has_graphs`] is set.

@@ -20,5 +20,15 @@ fn main() -> hipkiln_build::Result<()> {
         .instantiate("widen", ["__half", "__hip_bfloat16"])
         .bindings(true)
         .host(true)
-        .compile("typed")
+        .compile("typed")?;
+    hipkiln_build::Build::new()
+        .files(["../../examples/saxpy/hip/saxpy.hip", "hip/chain.hip"])
+        .bindings(true)
+        .host(true)
+        .compile("timed")?;
+    hipkiln_build::Build::new()
+        .file_for("host", "hip/mistakes.hip")
+        .check_host(true)
+        .host(true)
+        .compile("mistakes")
 }

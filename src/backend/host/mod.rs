@@ -2,6 +2,7 @@
 
 mod available;
 mod module;
+mod shadow;
 mod stream;
 
 use std::sync::{Arc, OnceLock};
@@ -13,6 +14,7 @@ pub(crate) use self::available::available_memory;
 use self::module::{Module, Run};
 use self::stream::{Event, Stream};
 use super::{Backend, Driver, Function, Info, Launch, Pattern, Place, Raw};
+use crate::check::{self, Party};
 use crate::error::fail;
 use crate::{ErrorKind, Result, Target};
 
@@ -85,7 +87,11 @@ impl Driver for Host {
         fail!(Invalid, "the host has no raw streams")
     }
 
-    fn allocate(&self, _: Place, bytes: usize) -> Result<Raw> {
+    fn allocate(&self, place: Place, bytes: usize) -> Result<Raw> {
+        let is_checked = matches!(place, Place::Device) && check::is_on();
+        if let Some(memory) = is_checked.then(|| shadow::allocate(bytes)).flatten() {
+            return Ok(memory);
+        }
         let mut memory = Raw::NULL;
         // SAFETY: the call only writes the pointer.
         if unsafe { libc::posix_memalign(&mut memory.0, 256, bytes) } != 0 {
@@ -95,8 +101,12 @@ impl Driver for Host {
     }
 
     unsafe fn free(&self, _: Place, memory: Raw) -> Result<()> {
-        // SAFETY: the memory came from posix_memalign.
-        unsafe { libc::free(memory.0) };
+        // SAFETY: the memory came from the one or from posix_memalign, and is not in use.
+        unsafe {
+            if !shadow::free(memory) {
+                libc::free(memory.0);
+            }
+        }
         Ok(())
     }
 
@@ -122,7 +132,10 @@ impl Driver for Host {
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Result<()> {
         let copy = move || {
             // SAFETY: both ranges outlive the copy.
-            unsafe { std::ptr::copy({ from }.0.cast::<u8>(), { to }.0.cast(), bytes) };
+            unsafe {
+                shadow::copy(from, to, bytes);
+                std::ptr::copy(from.0.cast::<u8>(), to.0.cast(), bytes);
+            }
             Ok(())
         };
         // SAFETY: the stream is live.
@@ -131,9 +144,10 @@ impl Driver for Host {
 
     unsafe fn fill(&self, stream: Raw, to: Raw, bytes: usize, pattern: Pattern) -> Result<()> {
         let fill = move || {
-            let to = { to }.0;
             // SAFETY: the range outlives the fill, and is aligned for the pattern.
             unsafe {
+                shadow::mark(to, bytes, true);
+                let to = to.0;
                 match pattern {
                     Pattern::Byte(byte) => to.cast::<u8>().write_bytes(byte, bytes),
                     Pattern::Word(word) => {
@@ -147,12 +161,30 @@ impl Driver for Host {
         unsafe { get::<Stream>(stream) }.push(fill)
     }
 
-    unsafe fn launch(&self, stream: Raw, launch: &Launch) -> Result<()> {
+    unsafe fn launch(&self, stream: Raw, launch: &Launch, party: Option<Party>) -> Result<()> {
         let pool = self.pool()?;
         // SAFETY: the stream is live, and the module and the memory outlive the kernel.
         unsafe {
             let run = Run::new(launch, self.wave_size);
-            get::<Stream>(stream).push(move || run.spread(pool.as_deref()))
+            get::<Stream>(stream).push(move || match (&run.checked, &party) {
+                (Some(checked), Some(party)) if checked.kernel.is_some() => {
+                    if let Some(mistake) = run.check(checked) {
+                        party.report(checked, &mistake);
+                    }
+                    Ok(())
+                }
+                _ => run.spread(pool.as_deref()),
+            })
+        }
+    }
+
+    unsafe fn discard(&self, stream: Raw, range: Raw, bytes: usize) -> Result<()> {
+        // SAFETY: the stream is live, and the range outlives this step.
+        unsafe {
+            get::<Stream>(stream).push(move || {
+                shadow::mark(range, bytes, false);
+                Ok(())
+            })
         }
     }
 

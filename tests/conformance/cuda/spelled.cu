@@ -14,7 +14,9 @@
 #define KERNELS(T, Pair, name)                                                                     \
     extern "C" __global__ void arithmetic_##name(const T *in, float *out, unsigned n)              \
     {                                                                                              \
-        unsigned i = min(blockIdx.x * blockDim.x + threadIdx.x, n - 1);                            \
+        unsigned i = blockIdx.x * blockDim.x + threadIdx.x;                                        \
+        if (i >= n)                                                                                \
+            return;                                                                                \
         T a = in[3 * i], b = in[3 * i + 1], c = in[3 * i + 2];                                     \
         Pair ab(a, b), bc(b, c), ca(c, a);                                                         \
         ROWS(a * b + c, __hfma(a, b, c), __hfma2(ca, ab, bc).y, (ab - bc).x, (ab / bc).y,          \
@@ -25,7 +27,9 @@
     }                                                                                              \
     extern "C" __global__ void convert_##name(const double *in, float *out, unsigned n)            \
     {                                                                                              \
-        unsigned i = min(blockIdx.x * blockDim.x + threadIdx.x, n - 1);                            \
+        unsigned i = blockIdx.x * blockDim.x + threadIdx.x;                                        \
+        if (i >= n)                                                                                \
+            return;                                                                                \
         double x = in[i];                                                                          \
         long long whole = fabs(x) < 0x1p62 ? (long long)x : 0;                                     \
         ROWS(__double2##name(x), __float2##name(x), __float2##name##_rz(x), __float2##name##_rd(x), \
@@ -42,7 +46,9 @@ KERNELS(__nv_bfloat16, __nv_bfloat162, bfloat16)
 
 extern "C" __global__ void eighths(const double *in, float *out, unsigned n)
 {
-    unsigned i = min(blockIdx.x * blockDim.x + threadIdx.x, n - 1);
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n)
+        return;
     ROWS(float(__nv_fp8_e4m3(in[i])), float(__nv_fp8_e5m2(in[i])), float(__nv_fp8_e4m3(float(in[i]))))
 }
 

@@ -6,8 +6,12 @@
 #[allow(dead_code, unused_imports, unused_macros)]
 #[path = "../src/support.rs"]
 mod support;
+mod timing;
 
-use std::error::Error;
+mod bindings {
+    hipkiln::include_bindings!("timed");
+}
+
 use std::ffi::{c_char, c_void};
 use std::process::Command;
 use std::ptr::{from_ref, null_mut};
@@ -16,8 +20,8 @@ use std::time::Instant;
 use hipkiln::{Backend, Device, Grid, Wait};
 use rustix::time::{ClockId, clock_gettime};
 use support::{KERNELS, SLOW, code, kernel, one_thread, vendor_library};
+use timing::{Result, medians};
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
 type Handle = *mut c_void;
 
 fn main() -> Result<()> {
@@ -39,20 +43,6 @@ fn main() -> Result<()> {
     let (cold, warm, ratio) = (cold * 1e3, warm * 1e3, warm / cold);
     println!("first launch: {cold:.3} ms cold, {warm:.3} ms after warm-up, ratio {ratio:.5}");
     Ok(())
-}
-
-/// Takes the measurements in turns, so that a drift of the machine hits all alike.
-fn medians<const N: usize>(
-    rounds: usize,
-    mut measurements: [&mut dyn FnMut() -> Result<f64>; N],
-) -> Result<[f64; N]> {
-    let mut all = [const { Vec::new() }; N];
-    for _ in 0..rounds {
-        for (measure, taken) in measurements.iter_mut().zip(&mut all) {
-            taken.push(measure()?);
-        }
-    }
-    Ok(all.map(|mut taken| *taken.select_nth_unstable_by(rounds / 2, f64::total_cmp).1))
 }
 
 /// From a device that is known but unused, to the end of its first kernel.
@@ -112,9 +102,19 @@ fn launch_cost(device: &Device) -> Result<()> {
             unsafe { saxpy.launch(Grid::elements(n), (a, &x, &mut y, n)) }.map_err(Into::into)
         })
     };
-    let [raw, checked] = medians(501, [&mut raw, &mut checked])?.map(|seconds| seconds * 1e6);
-    assert_eq!(y.to_vec()?, [(2 * 501 * BATCH) as f32; 256], "some launches did not run");
+    let (kernels, mut z) = (bindings::saxpy::load(device)?, device.zeros::<f32>(256)?);
+    let mut typed = || {
+        stream.synchronize()?;
+        per_call(BATCH, || {
+            Ok(unsafe { kernels.saxpy(&stream, Grid::elements(n), a, &x, &mut z, n)? })
+        })
+    };
+    let all = medians(501, [&mut raw, &mut checked, &mut typed])?;
+    let [raw, checked, typed] = all.map(|seconds| seconds * 1e6);
+    let done = [y.to_vec()?[255] / 2.0, z.to_vec()?[255]];
+    assert_eq!(done, [(501 * BATCH) as f32; 2], "some launches did not run");
     println!("launch: {raw:.3} µs raw, {checked:.3} µs checked, ratio {:.3}", checked / raw);
+    println!("typed launch: {typed:.3} µs, ratio {:.3}", typed / raw);
     Ok(())
 }
 

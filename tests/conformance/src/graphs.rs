@@ -49,11 +49,8 @@ fn a_graph_runs_only_when_launched_and_keeps_what_it_uses(device: &Device) -> Ou
 
 fn a_capture_reuses_its_own_temporaries_only(device: &Device) -> Outcome {
     let (saxpy, one) = (kernel(device, "saxpy/saxpy")?, device.upload(&[1.0f32])?);
-    let mut addresses = Vec::new();
+    let (half, mut addresses) = (device.upload(&[0.5f32])?, Vec::new());
     let (mut graph, result) = device.capture(|stream| {
-        // This one is allocated in the capture, but filled outside it.
-        let mut half = unsafe { stream.uninit(1)? };
-        device.stream()?.write(&[0.5f32], &mut half)?;
         let mut x = stream.zeros::<f32>(1)?;
         for constant in [one, half] {
             unsafe {

@@ -15,6 +15,7 @@ mod hamming;
 mod kernels;
 mod maths;
 mod memory;
+mod mistakes;
 mod modules;
 mod pool;
 mod scale_fit;
@@ -71,6 +72,7 @@ fn main() -> Result<(), hipkiln::Error> {
             };
             trials.extend(cases.iter().map(on_device));
         }
+        let hosts = devices.clone();
         let name = format!("{backend}::several_devices_work_from_several_threads");
         trials.push(match devices.len() {
             1 => skipped(name),
@@ -78,6 +80,13 @@ fn main() -> Result<(), hipkiln::Error> {
         });
         if backend == Backend::Host {
             trials.push(Trial::test("host::lanes_that_diverge_are_a_fault", waves::divergence));
+            for (number, device) in hosts.into_iter().enumerate() {
+                for &(name, case) in mistakes::CASES {
+                    let device = device.clone();
+                    trials
+                        .push(trial(format!("host{number}::{name}"), false, move || case(&device)));
+                }
+            }
         }
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit()

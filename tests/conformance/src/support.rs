@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use hipkiln::{Arguments, Device, ErrorKind, Grid, Kernel, Library};
+use hipkiln::{Arguments, Device, ErrorKind, Grid, Kernel, Library, Target};
 use hipkiln_object::library::{Contents, Shelf};
 
 pub static KERNELS: Library = hipkiln::include_library!("conformance");
@@ -48,8 +48,11 @@ pub fn one_thread() -> Grid {
 /// A module's bytes, as the library holds them for `device`.
 pub fn code(device: &Device, module: &str) -> Vec<u8> {
     let library = include_bytes!(concat!(env!("OUT_DIR"), "/conformance.hipkiln"));
+    code_in(library, device.code_in(&KERNELS).unwrap(), module)
+}
+
+pub fn code_in(library: &[u8], target: Target, module: &str) -> Vec<u8> {
     let (Contents { shelves, .. }, bytes) = Contents::parse(library).unwrap();
-    let target = device.code_in(&KERNELS).unwrap();
     let at = shelves.iter().position(|label| label.target == target).unwrap();
     let start: u64 = shelves[..at].iter().map(|label| label.len).sum();
     let shelf = Shelf::parse(&bytes[start as usize..][..shelves[at].len as usize]).unwrap();

@@ -75,15 +75,17 @@ fn masks(device: &Device, kernel: &str, wave: u64) -> Outcome {
 
 /// On a device of its own, since a fault stays with the stream.
 pub fn divergence() -> Outcome {
+    let is_checked = option_env!("HIPKILN_CHECK") == Some("1");
+    let kind = if is_checked { ErrorKind::Mistake } else { ErrorKind::Driver };
     let device = Device::host_with(HostOptions::default())?;
     let mut out = device.zeros::<u64>(2)?;
     launch(&device, "blocks/diverge", Grid::new([1], [64]), (&mut out,))?;
-    refused(out.to_vec(), ErrorKind::Driver, &["did not all reach the same wave operation"]);
+    refused(out.to_vec(), kind, &["did not all reach the same wave operation"]);
     for (mask, cause) in [(0b0111u64, "is not in the mask"), (0b1_1111, "did not all reach")] {
         let device = Device::host_with(HostOptions::default())?;
         let mut out = device.zeros::<u64>(1)?;
         launch(&device, "masks/wrong_mask", Grid::new([1], [64]), (&mut out, mask))?;
-        refused(out.to_vec(), ErrorKind::Driver, &[cause]);
+        refused(out.to_vec(), kind, &[cause]);
     }
     Ok(())
 }

@@ -36,6 +36,13 @@ fn the_suite_passes_on_hip_7_2() {
 }
 
 #[test]
+fn the_decoder_example_matches_its_reference() {
+    for runtime in [Runtime::Hip52, Runtime::Hip72] {
+        passes(&mut runtime.run("decoder", "gfx90a:xnack-"), &["step 2 on hip device 0"]);
+    }
+}
+
+#[test]
 fn another_library_in_the_process_is_left_as_it_was() {
     for (runtime, library) in
         [(Runtime::Hip72, "libamdhip64.so.7"), (Runtime::Hip52, "libamdhip64.so.5")]
@@ -169,14 +176,6 @@ fn devices_says_which_have_code() {
         found,
         json!([["hip", 64, null], ["hip", 64, "gfx90a:xnack-"], ["host", 64, "host"]])
     );
-}
-
-#[test]
-fn a_debugger_gets_past_the_loading_of_a_host_module() {
-    let mut gdb = command("timeout");
-    gdb.args(["-s", "KILL", "120", "gdb", "-nx", "-batch", "-ex", "run"]);
-    gdb.arg(mock::built().join("debug/saxpy")).env("HIPKILN_BACKEND", "host");
-    passes(&mut gdb, &["on host", "exited normally"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The runtime and its commands, end to end: on the host, and on real HIP runtimes over the
 //! mock driver.
 
+mod checking;
 mod hip;
 mod inspect;
 mod library;

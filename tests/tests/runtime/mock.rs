@@ -1,6 +1,6 @@
 //! Programs built for AMD GPUs, and the mock driver to run them on.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::OnceLock;
 
@@ -62,7 +62,7 @@ pub fn built() -> PathBuf {
     static BUILT: OnceLock<()> = OnceLock::new();
     let (folder, mock) = (folder(), repo().join("tests/mock-gpu"));
     BUILT.get_or_init(|| {
-        let build = "build -p hipkiln-cli -p hipkiln-conformance -p saxpy --bins --example load --example neighbour";
+        let build = "build -p hipkiln-cli -p hipkiln-conformance -p saxpy -p decoder --bins --example load --example neighbour";
         let targets = "gfx90a:xnack-;gfx1030;gfx11-generic";
         let mut cargo = cargo();
         cargo.args(build.split(' ')).arg("--message-format=json-render-diagnostics");
@@ -81,12 +81,15 @@ pub fn built() -> PathBuf {
             twins.args(files.filter(|path| path.extension().is_some_and(|end| end == "hip")));
         }
         passes(twins.arg("-f").arg(repo().join("tests/conformance/cuda/kiln.toml")), &[]);
-        // Only the suite's build script knows which templates to instantiate.
+        // Only the build scripts know which templates to instantiate.
         let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let mut typed = messages
-            .filter_map(|it| Some(Path::new(it["out_dir"].as_str()?).join("typed/typed/host.co")));
-        let typed = typed.find(|path| path.exists()).unwrap();
-        std::fs::copy(typed, folder.join("twins/typed/host.co")).unwrap();
+        let outs: Vec<_> = messages.filter_map(|it| Some(PathBuf::from(it["out_dir"].as_str()?))).collect();
+        for (library, module) in [("typed", "typed"), ("kernels", "layer")] {
+            let mut codes = outs.iter().map(|out| out.join(library).join(module).join("host.co"));
+            let twin = folder.join("twins").join(module);
+            std::fs::create_dir_all(&twin).unwrap();
+            std::fs::copy(codes.find(|path| path.exists()).unwrap(), twin.join("host.co")).unwrap();
+        }
     });
     folder
 }

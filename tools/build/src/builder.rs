@@ -24,6 +24,7 @@ pub struct Build {
     pub(crate) targets: Option<String>,
     pub(crate) default_targets: Option<String>,
     pub(crate) host: bool,
+    pub(crate) check_host: Option<bool>,
     pub(crate) merge: Merge,
     pub(crate) limits: hipkiln_jobs::Options,
     pub(crate) slurm: Option<PathBuf>,
@@ -174,6 +175,13 @@ impl Build {
     /// Adds `host` to the targets. With none named it is built alone, with a warning.
     pub fn host(&mut self, host: bool) -> &mut Build {
         self.host = host;
+        self
+    }
+
+    /// Whether the `host` build checks every access, overriding `HIPKILN_CHECK`. It then runs much more
+    /// slowly, and a mistake in a kernel is an error when you wait for it.
+    pub fn check_host(&mut self, on: bool) -> &mut Build {
+        self.check_host = Some(on);
         self
     }
 

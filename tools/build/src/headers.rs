@@ -16,8 +16,10 @@ pub(crate) type Headers = [(&'static str, &'static str)];
 pub(crate) const PORTABLE: &Headers = headers![
     "hip/hip_bf16.h", "hip/hip_fp16.h", "hip/hip_runtime.h",
     "hipkiln/cuda.h", "hipkiln/cuda_math.h", "hipkiln/float_format.h", "hipkiln/half_type.h",
-    "hipkiln/host.h", "hipkiln/host_block.h", "hipkiln/host_module.h", "hipkiln/intrinsics.h",
-    "hipkiln/types.h";
+    "hipkiln/host.h", "hipkiln/host_block.h", "hipkiln/host_launch.h", "hipkiln/host_module.h",
+    "hipkiln/intrinsics.h", "hipkiln/types.h",
+    "hipkiln/check/checker.h", "hipkiln/check/history.h", "hipkiln/check/hooks.h",
+    "hipkiln/check/order.h", "hipkiln/check/regions.h", "hipkiln/check/sites.h";
     "#include <hip/hip_runtime.h>\n" => [
         "hip/device_functions.h", "hip/hip_common.h", "hip/hip_vector_types.h",
         "hip/math_functions.h",

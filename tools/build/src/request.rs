@@ -9,7 +9,7 @@ use crate::module::{self, Flags, Module, Origin, Settings};
 use crate::progress::{Event, Progress};
 use crate::targets::List;
 use crate::variables::Variables;
-use crate::{flags, manifest, paths};
+use crate::{flags, host, manifest, paths};
 
 pub(crate) struct Request {
     pub modules: Vec<Module>,
@@ -27,7 +27,11 @@ impl Request {
         progress: &mut dyn Progress,
     ) -> Result<Request> {
         let mut read = Vec::new();
-        let flags = read_flags(build, cwd, &mut read)?;
+        let mut flags = read_flags(build, cwd, &mut read)?;
+        if build.check_host.or(variables.switch("HIPKILN_CHECK")?) == Some(true) {
+            let only = pattern(&Some("host".into()))?;
+            flags.push(Flags { only, words: vec![host::CHECKED.into()] });
+        }
         let cuda_spellings = build.cuda_spellings;
         let settings = Arc::new(Settings { dir: cwd.into(), flags, cuda_spellings, only: None });
         let mut modules = Vec::new();

@@ -68,3 +68,9 @@ template <class _Tp> static __device__ _Tp read_lane(uint64_t mask, _Tp value, i
 static __device__ inline int __syncthreads_count(int vote) { return __nvvm_bar0_popc(vote); }
 static __device__ inline void __threadfence_block() { __nvvm_membar_cta(); }
 static __device__ inline void __threadfence() { __nvvm_membar_gl(); }
+
+// What the C library's assert calls. PTX has nothing to print with.
+static __device__ inline void __assert_fail(const char *, const char *, unsigned, const char *)
+{
+    __builtin_trap();
+}

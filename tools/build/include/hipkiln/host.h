@@ -10,6 +10,9 @@
 #ifdef HIPKILN_PROBE
 // The first pass finds the kernels by this visibility, and by `retain` those that have none.
 #define __global__ __attribute__((used, retain, visibility("protected")))
+#elif defined(HIPKILN_CHECKED) && !defined(__clang__)
+// The checker sees a struct that is passed by value only where the call is inlined.
+#define __global__ __attribute__((flatten))
 #else
 #define __global__
 #endif
@@ -17,7 +20,13 @@
 #define __host__
 #define __constant__
 // A block stays on one CPU thread from start to end.
+#ifdef HIPKILN_CHECKED
+// Twice the size of the largest array leaves a gap after each, in which the checker sees an overrun.
+#define HIPKILN_SHARED_SPACING 131072
+#define __shared__ thread_local __attribute__((aligned(HIPKILN_SHARED_SPACING)))
+#else
 #define __shared__ thread_local
+#endif
 
 #if defined(HIPKILN_PROBE) && !defined(__clang__)
 // The first pass reads the bound back from the padding that this puts before the function.
@@ -28,15 +37,29 @@
 #define __launch_bounds__(...)
 #endif
 
+#if defined(HIPKILN_CHECKED) && defined(__SANITIZE_THREAD__)
+// g++ would expand these in place, where the checker cannot see them.
+#include <string.h>
+#define __builtin_memcpy ::memcpy
+#define __builtin_memmove ::memmove
+#define __builtin_memset ::memset
+#endif
+
 #ifdef __clang__
 // clang would move accesses through such pointers across a barrier.
 #define __restrict__
 #endif
 
-// Static, and their addresses are never taken, so that loops keep them in registers.
 namespace hipkiln_builtin {
+#ifdef HIPKILN_CHECKED
+// The checker is compiled by itself, and sets them. None lies in the gap after a shared array.
+inline __shared__ dim3 threadIdx, blockIdx, blockDim, gridDim;
+inline __shared__ int warpSize;
+#else
+// Static, and their addresses are never taken, so that loops keep them in registers.
 static thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 static thread_local int warpSize;
+#endif
 } // namespace hipkiln_builtin
 using namespace hipkiln_builtin;
 

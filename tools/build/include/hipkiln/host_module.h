@@ -5,12 +5,20 @@
 #include <type_traits>
 #include <utility>
 
+#include <hipkiln/host_launch.h>
+#ifndef HIPKILN_CHECKED
 #include <hipkiln/host_block.h>
+#endif
 
 #define HIPKILN_EXPORT extern "C" __attribute__((visibility("default")))
 
-// Raise this with any change to the structures or names below.
+// Any change to the structures or names here needs a new version. Version 2 is a checked module,
+// which reads more of the launch than an older runtime gives it.
+#ifdef HIPKILN_CHECKED
+HIPKILN_EXPORT const uint32_t hipkiln_version = 2;
+#else
 HIPKILN_EXPORT const uint32_t hipkiln_version = 1;
+#endif
 
 // Each kernel has a second copy for newer CPUs. Nothing is fused, so the results are the same.
 #ifdef __x86_64__
@@ -24,12 +32,6 @@ HIPKILN_EXPORT const uint32_t hipkiln_version = 1;
 #endif
 
 namespace hipkiln {
-
-struct Launch {
-    const char *arguments;
-    uint32_t grid[3], block[3];
-    uint32_t wave_size;
-};
 
 template <size_t COUNT> struct Description {
     uint32_t max_block, shared_bytes, count;
@@ -76,20 +78,16 @@ template <auto KERNEL, class Use>
     bind<KERNEL>(KERNEL, std::make_index_sequence<describe(KERNEL, 0, 0).count>(), bytes, use);
 }
 
-template <class F> static void for_each_block(uint64_t first, uint64_t end, F run)
+#ifdef HIPKILN_CHECKED
+
+template <auto KERNEL, bool> const char *run(const Launch &launch, uint64_t first, uint64_t end)
 {
-    uint64_t row = first / gridDim.x;
-    dim3 at(first % gridDim.x, row % gridDim.y, row / gridDim.y);
-    for (; first < end; first++) {
-        blockIdx = at;
-        run();
-        if (++at.x < gridDim.x)
-            continue;
-        at.x = 0;
-        if (++at.y == gridDim.y)
-            at.y = 0, at.z++;
-    }
+    return run_checked(launch, first, end, [](const char *arguments) {
+        bind<KERNEL>(arguments, [](auto thread) { thread(); });
+    });
 }
+
+#else
 
 // Below this many blocks, a thread's index in the grid fits an int.
 constexpr unsigned FEW_BLOCKS = 1 << 20;
@@ -134,9 +132,7 @@ template <auto KERNEL, bool MEETS>
 template <auto KERNEL, bool MEETS>
 const char *run(const Launch &launch, uint64_t first, uint64_t end)
 {
-    gridDim = {launch.grid[0], launch.grid[1], launch.grid[2]};
-    blockDim = {launch.block[0], launch.block[1], launch.block[2]};
-    warpSize = launch.wave_size;
+    begin_launch(launch);
     bool vector = HIPKILN_IS_VECTOR_CPU && (MEETS || gridDim.x <= FEW_BLOCKS);
     auto unit = vector ? vector_unit<KERNEL, MEETS> : portable_unit<KERNEL, MEETS>;
     if constexpr (MEETS) {
@@ -148,6 +144,8 @@ const char *run(const Launch &launch, uint64_t first, uint64_t end)
         return nullptr;
     }
 }
+
+#endif
 
 } // namespace hipkiln
 
@@ -164,6 +162,12 @@ const char *run(const Launch &launch, uint64_t first, uint64_t end)
     asm(".globl hipkiln_global_" #symbol "\n.set hipkiln_global_" #symbol ", " #symbol);
 
 // Every `extern __shared__` array is this one, as large as an AMD GPU's shared memory.
+#ifdef HIPKILN_CHECKED
+extern "C" {
+__shared__ char hipkiln_shared[65536];
+}
+#else
 asm(".pushsection .tbss, \"awT\", %nobits\n.balign 64\nhipkiln_shared: .zero 65536\n.popsection");
+#endif
 #define HIPKILN_SHARED(symbol)                                                                     \
     asm(".globl " #symbol "\n.hidden " #symbol "\n.set " #symbol ", hipkiln_shared");

@@ -125,7 +125,6 @@ HIPKILN_UNSIGNED(int) HIPKILN_UNSIGNED(long) HIPKILN_UNSIGNED(long long)
 #endif
 
 #ifdef __NVPTX__
-HIPKILN_INLINE void __assert_fail(const char *, const char *, unsigned, const char *) { __trap(); }
 HIPKILN_INLINE void *memcpy(void *to, const void *from, size_t bytes) { return __builtin_memcpy(to, from, bytes); }
 HIPKILN_INLINE void *memset(void *to, int byte, size_t bytes) { return __builtin_memset(to, byte, bytes); }
 #endif

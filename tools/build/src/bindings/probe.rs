@@ -57,6 +57,7 @@ fn of(module: &Module, target: Target) -> Module {
     };
     let only = glob::Pattern::new(&target.to_string()).into_iter().collect();
     let mut settings = Settings { only: Some(only), ..Settings::clone(&module.settings) };
+    settings.flags.retain(|flags| flags.words != [crate::host::CHECKED]);
     settings.flags.push(Flags { only: None, words: flags::split(&format!("{DEBUG} {whole}")) });
     Module {
         name: name.into(),

@@ -3,16 +3,34 @@
 //! A first pass finds the kernels. A second compiles the source again, followed by an entry
 //! point for each kernel, so that the kernel is inlined into the loop over its threads.
 
+mod checked;
 mod probe;
+mod sites;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::{fs, io};
 
+pub(crate) use self::checked::CHECKED;
 use crate::flags::Property;
 
-/// Text that changes whenever the recipe does.
-pub(crate) const RECIPE: &str = concat!(include_str!("mod.rs"), include_str!("probe.rs"));
+/// Text that changes whenever the recipe does. No depfile names the headers that only the checker reads.
+pub(crate) const RECIPE: &str = concat!(
+    include_str!("mod.rs"),
+    include_str!("checked.rs"),
+    include_str!("probe.rs"),
+    include_str!("sites.rs"),
+    include_str!("../../include/hipkiln/host_block.h"),
+    include_str!("../../include/hipkiln/check/checker.h"),
+    include_str!("../../include/hipkiln/check/history.h"),
+    include_str!("../../include/hipkiln/check/hooks.h"),
+    include_str!("../../include/hipkiln/check/order.h"),
+    include_str!("../../include/hipkiln/check/regions.h"),
+    include_str!("../../include/hipkiln/check/sites.h"),
+);
+
+/// Runs the C++ compiler with these arguments, in the source's `dir`.
+type Run<'a, E> = dyn FnMut(Vec<OsString>) -> Result<(), E> + 'a;
 
 /// One source to compile.
 pub(crate) struct Source<'a> {
@@ -43,11 +61,8 @@ fn hide(folder: &Path, instead: &str) -> OsString {
     ["-ffile-prefix-map=".as_ref(), folder.as_os_str(), instead.as_ref()].into_iter().collect()
 }
 
-/// Makes a shared object that describes itself. `run` runs the C++ compiler in `unit.dir`.
-pub(crate) fn compile<E: From<io::Error>>(
-    unit: &Source,
-    run: &mut dyn FnMut(Vec<OsString>) -> Result<(), E>,
-) -> Result<(), E> {
+/// Makes a shared object that describes itself.
+pub(crate) fn compile<E: From<io::Error>>(unit: &Source, run: &mut Run<E>) -> Result<(), E> {
     let [probed, glue, object] =
         ["probe.o", "module.cpp", "module.o"].map(|f| unit.scratch.join(f));
     let (source, word) = (unit.source.as_os_str(), OsStr::new);
@@ -55,14 +70,23 @@ pub(crate) fn compile<E: From<io::Error>>(
     // Its warnings come again in the second pass. Only an unoptimised object shows every call.
     let first = "-DHIPKILN_PROBE -O0 -g0 -w -fno-lto -ffunction-sections -fdata-sections -pipe -c";
     // It is not instrumented, which would add variables and calls that are not the source's.
-    let (instrumenting, plain) = split_instrumenting(unit.flags);
+    let (mut instrumenting, plain) = split_instrumenting(unit.flags);
     run(arguments(&plain, first, &[source, word("-o"), probed.as_ref()]))?;
-    fs::write(&glue, probe::glue(&fs::read(&probed)?)?)?;
+    let found = probe::read(&fs::read(&probed)?)?;
+    fs::write(&glue, &found.glue)?;
 
     let hide_scratch = hide(unit.scratch, "=.");
     let files = [unit.depfile.as_ref(), &*hide_scratch, word("-include"), source, glue.as_ref()];
-    let files = [&files[..], &[word("-o"), object.as_ref()]].concat();
-    run(arguments(unit.flags, "-fno-lto -pipe -c -MD -MT module -MF", &files))?;
+    let files = [&["-MD", "-MT", "module", "-MF"].map(word), &files[..]].concat();
+    let linked = if unit.flags.iter().any(|flag| flag == CHECKED) {
+        // The checker takes the place of any sanitizer.
+        instrumenting.retain(|flag| !flag.to_string_lossy().starts_with("-fsanitize"));
+        checked::compile(unit, &files, &found, run)?
+    } else {
+        let files = [&files[..], &[word("-o"), object.as_ref()]].concat();
+        run(arguments(unit.flags, "-fno-lto -pipe -c", &files))?;
+        vec![object.into()]
+    };
     let depfile = unit.dir.join(unit.depfile);
     fs::write(&depfile, without_main_file(&fs::read(&depfile)?)?)?;
 
@@ -72,7 +96,7 @@ pub(crate) fn compile<E: From<io::Error>>(
     if !instrumenting.iter().any(|flag| flag.to_string_lossy().starts_with("-fsanitize")) {
         link += ",--no-undefined";
     }
-    run(arguments(&instrumenting, &link, &[word("-o"), unit.output.as_ref(), object.as_ref()]))
+    run([arguments(&instrumenting, &link, &[word("-o"), unit.output.as_ref()]), linked].concat())
 }
 
 /// The flags that instrument the code, and the others. An option's value stays with its option.

@@ -15,18 +15,33 @@ use crate::headers::PORTABLE;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-/// The C++ that exports the kernels and variables of `object`.
-pub(super) fn glue(object: &[u8]) -> io::Result<String> {
-    write(object).map_err(|cause| io::Error::other(format!("cannot find the kernels: {cause}")))
+pub(super) struct Found {
+    /// The C++ that exports the kernels and variables.
+    pub glue: String,
+    pub shared_arrays: Vec<SharedArray>,
+    pub is_clang: bool,
 }
 
-fn write(object: &[u8]) -> Result<String> {
+/// A `__shared__` variable of a fixed size, or its guard.
+pub(super) struct SharedArray {
+    pub symbol: String,
+    pub bytes: u64,
+}
+
+pub(super) fn read(object: &[u8]) -> io::Result<Found> {
+    find(object).map_err(|cause| io::Error::other(format!("cannot find the kernels: {cause}")))
+}
+
+fn find(object: &[u8]) -> Result<Found> {
     let file = File::parse(object)?;
     // A launch bound is the number of no-op instructions before the kernel.
     let no_op_bytes = if file.architecture() == object::Architecture::X86_64 { 1 } else { 4 };
-    let mut lines = BTreeSet::new();
+    let (mut lines, mut shared_arrays) = (BTreeSet::new(), Vec::new());
     for symbol in file.symbols() {
         let name = symbol.name()?;
+        if is_shared(&symbol) && !symbol.is_undefined() {
+            shared_arrays.push(SharedArray { symbol: name.into(), bytes: symbol.size() });
+        }
         lines.insert(match symbol.kind() {
             SymbolKind::Text if symbol.is_local() && is_retained(&file, &symbol) => {
                 format!("#error kernel {name} must not be static or in an unnamed namespace")
@@ -51,7 +66,19 @@ fn write(object: &[u8]) -> Result<String> {
     for line in lines {
         writeln!(glue, "{line}")?;
     }
-    Ok(glue)
+    let compiler = file.section_by_name(".comment").and_then(|section| section.data().ok());
+    let is_clang = compiler.is_some_and(|text| text.windows(5).any(|word| word == b"clang"));
+    Ok(Found { glue, shared_arrays, is_clang })
+}
+
+/// Whether it is the flag by which the compiler constructs a shared array of structs only once.
+pub(super) fn is_guard(symbol: &str) -> bool {
+    symbol.starts_with("_ZGV") || symbol == "__tls_guard"
+}
+
+fn is_shared(symbol: &Symbol) -> bool {
+    symbol.kind() == SymbolKind::Tls
+        && symbol.name().is_ok_and(|it| !it.contains("hipkiln_builtin"))
 }
 
 /// The identifiers in the headers that follow the source, which its macros must not replace.
@@ -83,7 +110,9 @@ fn is_retained(file: &File, symbol: &Symbol) -> bool {
 
 fn is_kernel(symbol: &Symbol) -> bool {
     let protected = |other: u8| other & 3 == object::elf::STV_PROTECTED;
+    // A lambda or a local class takes on the visibility of the template kernel that holds it.
     symbol.is_definition()
+        && !symbol.name().is_ok_and(|name| name.starts_with("_ZZ"))
         && matches!(symbol.flags(), SymbolFlags::Elf { st_other, .. } if protected(st_other))
 }
 
@@ -110,7 +139,7 @@ fn reach(file: &File, kernel: &Symbol) -> Result<Reach> {
                 continue;
             };
             pending.push(section);
-            if symbol.kind() == SymbolKind::Tls && !symbol.name()?.contains("hipkiln_builtin") {
+            if is_shared(&symbol) && !is_guard(symbol.name()?) {
                 reach.shared_bytes += symbol.size();
             }
         }

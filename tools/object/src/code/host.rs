@@ -9,15 +9,16 @@ use super::{Argument, ArgumentKind, CodeObject, Elf, Global, Kernel};
 use crate::Target;
 use crate::format::{Reader, Result, bad, bad_elf};
 
-const VERSION: u32 = 1;
+/// A module of version 2 checks every access. It describes itself as one of version 1 does.
+const VERSIONS: [u32; 2] = [1, 2];
 
 pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
     let marker = file.dynamic_symbols().find(|symbol| symbol.name() == Ok("hipkiln_version"));
     let marker = marker.ok_or_else(|| bad("it is an ELF file, but holds no kernels"))?;
     let version = contents(file, &marker)?.u32()?;
-    if version != VERSION {
+    if !VERSIONS.contains(&version) {
         return Err(bad(format_args!(
-            "it is a host module of version {version}, and this hipkiln reads {VERSION}: \
+            "it is a host module of version {version}, and this hipkiln reads 1 and 2: \
              build it again"
         )));
     }
