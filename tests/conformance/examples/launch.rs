@@ -106,7 +106,8 @@ fn launch_cost(device: &Device) -> Result<()> {
     let mut typed = || {
         stream.synchronize()?;
         per_call(BATCH, || {
-            Ok(unsafe { kernels.saxpy(&stream, Grid::elements(n), a, &x, &mut z, n)? })
+            unsafe { kernels.saxpy(&stream, Grid::elements(n), a, &x, &mut z, n) }
+                .map_err(Into::into)
         })
     };
     let all = medians(501, [&mut raw, &mut checked, &mut typed])?;
