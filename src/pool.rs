@@ -67,12 +67,15 @@ impl Pool {
     /// At least `bytes` that no stream uses, except perhaps `queue`.
     pub fn take(&self, queue: Option<&Arc<Queue>>, bytes: usize) -> Result<Spare> {
         let class = size_class(bytes);
+        let suits = |spare: &Spare| {
+            spare.uses.is_idle_but_for(queue) && self.context.driver.is_reusable(spare.address)
+        };
         let mut state = lock(&self.state);
-        if let Some(spare) = state.take(queue, class) {
+        if let Some(spare) = state.take(class, suits) {
             return Ok(spare);
         }
         state.poll(class);
-        if let Some(spare) = state.take(queue, class) {
+        if let Some(spare) = state.take(class, suits) {
             return Ok(spare);
         }
         drop(state);
@@ -148,9 +151,9 @@ impl Pool {
 }
 
 impl State {
-    fn take(&mut self, queue: Option<&Arc<Queue>>, class: usize) -> Option<Spare> {
+    fn take(&mut self, class: usize, suits: impl Fn(&Spare) -> bool) -> Option<Spare> {
         let spares = self.by_size.get_mut(&class)?;
-        let at = spares.iter().rposition(|spare| spare.uses.is_idle_but_for(queue))?;
+        let at = spares.iter().rposition(suits)?;
         self.bytes -= class;
         Some(spares.swap_remove(at))
     }

@@ -220,6 +220,10 @@ pub(crate) trait Driver: Send + Sync {
     /// Uninitialised memory, aligned to 256 bytes.
     fn allocate(&self, place: Place, bytes: usize) -> Result<Raw>;
     unsafe fn free(&self, place: Place, memory: Raw) -> Result<()>;
+    /// Whether memory from [`Driver::allocate`] is still as good as new memory would be.
+    fn is_reusable(&self, _memory: Raw) -> bool {
+        true
+    }
     fn free_bytes(&self) -> Result<u64>;
 
     /// HIP shares a few hardware queues among the streams of one priority, so only a stream that

@@ -110,6 +110,11 @@ impl Driver for Host {
         Ok(())
     }
 
+    /// What was allocated before the first checked module was loaded has no shadow.
+    fn is_reusable(&self, memory: Raw) -> bool {
+        !check::is_on() || !shadow::of(memory, 1).is_null()
+    }
+
     fn free_bytes(&self) -> Result<u64> {
         Ok(available_memory())
     }
