@@ -67,10 +67,23 @@ fn every_locked_crate_is_within_the_oldest_rust() {
     let (project, oldest) = (user(), env!("CARGO_PKG_RUST_VERSION"));
     assert!(offline(&project, "rustc --version").ok().out.starts_with(&format!("rustc {oldest}.")));
 
-    // The other tests build the default features with it. This covers the rest.
-    let metadata =
-        "cd \"$REPO\"; cargo metadata --locked --offline --all-features --format-version 1";
-    let metadata: Value = serde_json::from_str(&project.sh(metadata).ok().out).unwrap();
+    // The other tests build the default features with it. This covers every other that a user can
+    // choose. The benchmarks' peer is a feature of an unpublished crate, and needs a newer Rust.
+    let read = |options: &str| -> Value {
+        let command =
+            format!("cd \"$REPO\"; cargo metadata --locked --offline --format-version 1 {options}");
+        serde_json::from_str(&project.sh(&command).ok().out).unwrap()
+    };
+    let mut features = Vec::new();
+    for package in read("--no-deps")["packages"].as_array().unwrap() {
+        let (name, all) =
+            (package["name"].as_str().unwrap(), package["features"].as_object().unwrap());
+        if package["publish"].is_null() {
+            features.extend(all.keys().map(|feature| format!("{name}/{feature}")));
+        }
+    }
+    let metadata = read(&format!("--features {}", features.join(",")));
+    assert!(metadata["packages"].as_array().unwrap().iter().any(|it| it["name"] == "hip-sys"));
     let minor = |version: &str| version.split('.').nth(1).unwrap().parse::<u32>().unwrap();
     for package in metadata["packages"].as_array().unwrap() {
         let (name, needs) = (&package["name"], package["rust_version"].as_str());
