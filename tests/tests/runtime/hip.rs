@@ -12,6 +12,13 @@ fn conforms(runtime: Runtime, version: &str) {
     let second = format!("gfx1030), waves of 32, {version}");
     let words =
         [&*first, &second, "hip::several_devices", "hip1::ecal_matches", "0 failed; 0 ignored"];
+    // These two take most of the time, and the first GPU runs them.
+    suite.args([
+        "--skip",
+        "hip1::scale_fit_matches_gemmi",
+        "--skip",
+        "hip1::hamming_matches_scirpy",
+    ]);
     passes(suite.env("HIPKILN_BACKEND", "hip"), &words);
 }
 

@@ -5,10 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 /// Calls that the compiler does not instrument, and the functions of `check/hooks.h` that take them.
-const REDIRECTED: [(&str, &str); 5] = [
+const REDIRECTED: [(&str, &str); 8] = [
     ("memcpy", "hipkiln_check_memmove"),
     ("memmove", "hipkiln_check_memmove"),
     ("memset", "hipkiln_check_memset"),
+    ("__tsan_memcpy", "hipkiln_check_memmove"),
+    ("__tsan_memmove", "hipkiln_check_memmove"),
+    ("__tsan_memset", "hipkiln_check_memset"),
     ("__assert_fail", "hipkiln_check_assert"),
     ("hipkiln_meet", "hipkiln_check_meet"),
 ];
