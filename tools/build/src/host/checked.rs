@@ -68,7 +68,8 @@ pub(super) fn compile<E: From<io::Error>>(
     let rest = [&*hide(unit.scratch, "=."), main.as_ref(), word("-o"), object.as_ref()];
     run(arguments(&super::flags(ours.as_ref()), &flags, &rest))?;
     let strip = (!has_debug).then(|| "-Wl,--strip-debug".into());
-    Ok([assembly.into(), object.into()].into_iter().chain(strip).collect())
+    // clang's assembler objects to the checksums in clang's own list of files.
+    Ok(["-Wa,--no-warn".into(), assembly.into(), object.into()].into_iter().chain(strip).collect())
 }
 
 /// The checker's main file, which tells it where the module's shared arrays are.
