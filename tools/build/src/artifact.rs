@@ -33,7 +33,7 @@ pub(crate) enum Content {
     InStore,
     /// In the user's output folder, where an earlier build left it.
     Delivered,
-    /// There is none, as this is a header that failed its tests. The text says why.
+    /// There is none, as this is a header that failed a guard. The text says why.
     Refused,
 }
 

@@ -31,6 +31,7 @@ pub struct Build {
     pub(crate) cache: Option<PathBuf>,
     pub(crate) no_cache: bool,
     pub(crate) no_pch: bool,
+    pub(crate) precompile: Vec<String>,
     pub(crate) verify: Option<f64>,
     pub(crate) keep_going: bool,
     pub(crate) report: Option<PathBuf>,
@@ -225,9 +226,19 @@ impl Build {
         self
     }
 
-    /// Whether to precompile headers where that pays. On by default, unless `HIPKILN_PCH` is 0.
+    /// Whether to precompile headers. On by default, unless `HIPKILN_PCH` is 0.
     pub fn use_pch(&mut self, on: bool) -> &mut Build {
         self.no_pch = !on;
+        self
+    }
+
+    /// Also precompiles one of the project's headers, for the sources that reach it first. `name` is
+    /// the end of its path, such as `common.h`. This adds to `HIPKILN_PRECOMPILE`.
+    ///
+    /// The result then rests on clang's own precompiled headers, which hipkiln can only guard
+    /// against their known faults. [`Build::verify`] checks it.
+    pub fn precompile(&mut self, name: impl Into<String>) -> &mut Build {
+        self.precompile.push(name.into());
         self
     }
 

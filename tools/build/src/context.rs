@@ -11,6 +11,7 @@ use crate::log::Log;
 use crate::origin::Origin;
 use crate::pch::Preambles;
 use crate::recipe::{Pipeline, Recipe, STEP_VARIABLES};
+use crate::rejected::Rejected;
 use crate::scratch::Scratch;
 use crate::store::{NoStore, Store};
 use crate::variables::Variables;
@@ -26,6 +27,7 @@ pub(crate) struct Context<'a> {
     pub origin: Origin,
     /// Whether a compile may run as a front end and a back end.
     pub uses_stages: bool,
+    pub rejected: Rejected,
     /// Each tool's shared libraries.
     pub libraries: Mutex<HashMap<String, Arc<[String]>>>,
     /// The first failure to store a result. The build goes on without.
@@ -45,12 +47,15 @@ impl<'a> Context<'a> {
             None => Arc::new(NoStore),
         };
         let state = LocalState(cache);
+        let mut preambles = Preambles::new(state.clone());
+        preambles.add_named(variables.get("HIPKILN_PRECOMPILE").unwrap_or_default());
         Ok(Context {
             variables,
             store,
             inputs: Inputs::new(Files::new(state.clone(), remembered)),
             scratch: Scratch::new(scratch_parent),
-            preambles: Preambles::new(state.clone()),
+            preambles,
+            rejected: Rejected::new(state.clone()),
             state,
             log: Log::open(variables)?,
             origin: Origin::of(variables)?,

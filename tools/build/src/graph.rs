@@ -157,7 +157,9 @@ impl Graph {
         let (job, dependents) = (node.job.clone(), node.dependents.clone());
         for &input in &job.inputs {
             let is_done = |other: &JobId| matches!(self.state(*other), State::Done(_));
-            if self.dependents(input).iter().all(is_done) {
+            // A precompiled header is read by the users of those that are chained to it, too.
+            let is_header = matches!(self.job(input).action, Action::Precompile(_));
+            if !is_header && self.dependents(input).iter().all(is_done) {
                 self.node_mut(input).artifact = None;
             }
         }

@@ -246,7 +246,10 @@ impl<'a> Setup<'a> {
             }
         };
         let remembered = remembered_inputs(&LocalState(cache.clone()), out);
-        let context = Context::new(&self.variables, cache, scratch_parent, remembered)?;
+        let mut context = Context::new(&self.variables, cache, scratch_parent, remembered)?;
+        for name in &self.build.precompile {
+            context.preambles.add_named(name);
+        }
         executor::run(&context, &pool, progress, self.start, &options, body)
     }
 

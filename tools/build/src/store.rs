@@ -12,19 +12,21 @@ use crate::error::Result;
 const ENTRIES_PER_KEY: usize = 8;
 
 /// What a job gave while its dependencies were in one state.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Entry {
     /// The blob that lists the dependencies.
     pub dependencies: Digest,
     /// The hash of the folders in which it was made, if the output names one of them. For a back end,
     /// that of the places that its messages name.
     pub place: Option<Digest>,
-    /// `None` for a header that failed its tests. The text then says why.
+    /// `None` for a header that failed a guard. The text then says why.
     pub output: Option<Digest>,
     /// What the job printed.
     pub text: String,
-    /// How many includes the precompiled header had with which it was compiled, if it had one.
-    pub header: Option<usize>,
+    /// Whether it was compiled with a precompiled header.
+    pub precompiled: bool,
+    /// The key of the back end under which the output is stored too, if it is.
+    pub back_end: Option<Digest>,
     /// What it cost to make.
     pub cpu_seconds: f32,
 }

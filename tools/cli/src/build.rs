@@ -38,6 +38,9 @@ pub struct Args {
     /// Precompile no headers [also HIPKILN_PCH=0]
     #[arg(long)]
     no_pch: bool,
+    /// Also precompile this header of the project's, such as common.h [also HIPKILN_PRECOMPILE]
+    #[arg(long, value_name = "NAME", conflicts_with = "no_pch")]
+    precompile: Vec<String>,
     /// Also compile this share (0 to 1) of the hits and shortened compiles plainly, and fail if a result differs [default: HIPKILN_VERIFY]
     #[arg(long, value_name = "SHARE", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
     verify: Option<f64>,
@@ -114,6 +117,9 @@ impl Args {
         }
         for manifest in &self.manifests {
             build.manifest(manifest);
+        }
+        for name in &self.precompile {
+            build.precompile(name);
         }
         for flag in &self.flags {
             build.flag(flag);

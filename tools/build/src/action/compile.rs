@@ -1,111 +1,21 @@
 //! Compiles one source for one target.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::early_functions;
 use super::precompile::PREFIX_FILE;
+use super::precompiled::Precompiled;
 use super::run::{Cause, Failure, Produced, Run, depfile_options};
-use crate::artifact::Artifact;
 use crate::context::Context;
 use crate::digest::{Digest, Key};
 use crate::error::{Doing, Error};
-use crate::inputs::{Dependencies, Snapshot, State, assembly, depfile, scan};
-use crate::paths::{join, without_dot};
-use crate::pch::{self, Header, macro_stack};
+use crate::inputs::{Snapshot, assembly, depfile, scan};
+use crate::paths::without_dot;
+use crate::pch;
 use crate::recipe::{Style, Unit};
 use crate::{cuda, host};
-
-/// A header that has passed its tests.
-pub(crate) struct Precompiled {
-    pub header: Arc<Header>,
-    pub file: Arc<Artifact>,
-    /// The result of checking it against the macros that it must not meet, if there are any.
-    pub macro_check: Option<Arc<Artifact>>,
-}
-
-impl Precompiled {
-    /// Why `unit`, whose files have just been looked at again, may have seen something else than a
-    /// plain compile would. clang itself checks very little of this.
-    pub fn mismatch(&self, unit: &Unit, produced: &Produced, context: &Context) -> Option<String> {
-        for proof in [&self.file].into_iter().chain(&self.macro_check) {
-            let change = proof.snapshot.dependencies.outdated(&context.inputs.files, &unit.dir);
-            if change.is_some() {
-                return change;
-            }
-        }
-        if let Some(path) = self.shadow(unit, context) {
-            return Some(format!("it was precompiled without the folder of {path}"));
-        }
-        if let Some(what) = self.forgotten_push(unit, produced, context) {
-            return Some(format!("{what} that the header has pushed"));
-        }
-        // A pragma of the source's may have been meant to silence it, and cannot reach it there.
-        let search = &unit.recipe.pipeline.search;
-        let is_warned_of = |path: &&str| {
-            let mut lines = produced.text.lines();
-            search.is_system(path)
-                && lines.any(|line| line.contains(*path) && line.contains("warning: "))
-        };
-        let mut files = self.file.snapshot.dependencies.read_paths();
-        if let Some(path) = files.find(is_warned_of) {
-            return Some(format!("there is a warning in {path}"));
-        }
-        let possible = context.preambles.headers(&context.inputs, unit);
-        let suits = possible.get(self.header.includes.len()).is_some_and(|wanted| {
-            wanted.key() == self.header.key() && wanted.unseen.is_subset(&self.header.unseen)
-        });
-        (!suits).then(|| format!("{} no longer starts with those includes", unit.source))
-    }
-
-    /// What `unit` may have popped from a stack that a precompiled header does not keep.
-    fn forgotten_push(
-        &self,
-        unit: &Unit,
-        produced: &Produced,
-        context: &Context,
-    ) -> Option<String> {
-        if produced.text.contains("diagnostic pop could not pop") {
-            return Some("it pops the warnings".into());
-        }
-        let own = context.inputs.scans(&self.file.snapshot, &unit.dir);
-        let abandoned = macro_stack::abandoned(&own);
-        if abandoned.is_empty() {
-            return None;
-        }
-        let mut read = context.inputs.scans(&produced.snapshot, &unit.dir);
-        read.push((&unit.source, context.inputs.scan(&unit.path()).unwrap_or_default()));
-        read.extend(
-            unit.words().map(|word| ("the command line", Arc::new(scan::scan(word.as_bytes())))),
-        );
-        abandoned.into_iter().find_map(|(name, pusher)| {
-            let (path, _) = read
-                .iter()
-                .find(|(path, scan)| *path != pusher && macro_stack::may_pop(scan, name))?;
-            Some(format!("{path} may pop a macro {name}"))
-        })
-    }
-
-    /// A file that the header would have found, had it been given all the unit's folders.
-    fn shadow(&self, unit: &Unit, context: &Context) -> Option<String> {
-        let own = &self.header.search();
-        let searched: BTreeSet<&str> = own.folders().collect();
-        let mut others: BTreeSet<&str> = unit.recipe.pipeline.search.folders().collect();
-        others.retain(|folder| !searched.contains(folder));
-        if others.is_empty() {
-            return None;
-        }
-        let headers = self.file.snapshot.dependencies.read_paths();
-        let mut names = context.inputs.names_sought(&unit.dir, own, headers);
-        names.extend(self.header.includes.iter().map(|include| include.name.clone()));
-        names.retain(|name| !name.starts_with('/'));
-        let (mut found, files) = (Dependencies::default(), &context.inputs.files);
-        found.add_searches(files, &unit.dir, &others, &names);
-        let is_file = |path: &&str| files.kind(&join(&unit.dir, path)) == State::File;
-        found.paths().find(is_file).map(String::from)
-    }
-}
 
 pub(super) fn key(unit: &Unit, context: &Context, inputs: &[Digest]) -> crate::Result<Digest> {
     let path = unit.path();
@@ -120,6 +30,8 @@ pub(super) fn key(unit: &Unit, context: &Context, inputs: &[Digest]) -> crate::R
     let roots = unit.roots();
     let recipe = if roots.is_empty() { unit.recipe.key } else { unit.recipe.key_without(&roots) };
     let key = key.with(recipe).with(dir).with(&*roots.hide(&unit.source)).with(content);
+    // Only a build that names a header takes the risk of precompiling it.
+    let key = key.with_all(&context.preambles.named);
     Ok(key.with_all(&*unit.defines).with_all(unit.id.as_deref()).with_all(inputs).finish())
 }
 
@@ -184,7 +96,13 @@ fn run_steps(
     };
     let depfile = (!only_assembles).then(|| run.files.path("d"));
 
-    let args = first_arguments(unit, header, run.inputs, &outputs, depfile.as_deref());
+    let mut args = first_arguments(unit, header, run.inputs, &outputs, depfile.as_deref());
+    if !only_assembles {
+        args.extend(run.clock_options(unit));
+    }
+    if let Some(header) = header {
+        args.extend(early_functions::watch_for(&header.early_functions()));
+    }
     match pipeline.style {
         Style::Driver => run.driver(&pipeline.steps[0].program, args, &[])?,
         _ => run.step(&pipeline.steps[0].program, args)?,
@@ -231,6 +149,7 @@ fn run_host(unit: &Unit, run: &mut Run) -> Result<Produced, Failure> {
     std::fs::create_dir_all(&folder).doing("create", &folder)?;
     let mut flags: Vec<OsString> = step.texts().map(Into::into).collect();
     flags.extend(unit.defines.iter().map(|define| format!("-D{define}").into()));
+    flags.extend(run.clock_options(unit).into_iter().map(OsString::from));
     let source = host::Source {
         flags: &flags,
         source: Path::new(&*unit.source),
@@ -257,8 +176,9 @@ pub(super) fn snapshot(
 ) -> crate::Result<Arc<Snapshot>> {
     let mut listed = depfile::read(depfile)?;
     listed.names.retain(|name| name != without_dot(&unit.source));
-    if let Some(Precompiled { file, .. }) = header {
-        listed.names.retain(|name| !name.ends_with(PREFIX_FILE) && Some(&**name) != file.path());
+    if let Some(Precompiled { file, base, .. }) = header {
+        let ours = [file.path(), base.path()];
+        listed.names.retain(|name| !name.ends_with(PREFIX_FILE) && !ours.contains(&Some(name)));
         listed.names.extend(file.snapshot.dependencies.read_paths().map(String::from));
         listed.names.sort();
         listed.names.dedup();

@@ -3,9 +3,12 @@
 //! An action never looks a result up and never stores one: that is the executor's work.
 
 mod compile;
+mod early_functions;
+mod examination;
 mod generate;
 mod link;
 mod precompile;
+mod precompiled;
 mod probe;
 mod relocation;
 mod remainder;
@@ -13,11 +16,13 @@ mod run;
 mod stages;
 mod surroundings;
 
+use std::ffi::OsStr;
 use std::sync::Arc;
 
-pub(crate) use self::compile::{Precompiled, run as compile, uncacheable_define};
+pub(crate) use self::compile::{run as compile, uncacheable_define};
 pub(crate) use self::generate::{Generate, UNFINISHED};
 pub(crate) use self::link::Link;
+pub(crate) use self::precompiled::Precompiled;
 pub(crate) use self::probe::{Answer, Probe, Query};
 pub(crate) use self::remainder::Remainder;
 pub use self::run::INTERCEPT_VARIABLE;
@@ -34,7 +39,7 @@ pub(crate) enum Action {
     /// Asks a compiler what it would do.
     Probe(Box<Probe>),
     Generate(Box<Generate>),
-    /// Precompiles a header, and proves that it changes nothing.
+    /// Precompiles a header, and examines it.
     Precompile(Arc<Header>),
     /// Proves that a header never meets the macros in which its users differ.
     CheckMacros(Arc<Header>),
@@ -52,7 +57,12 @@ impl Action {
         Ok(match self {
             Action::Probe(probe) => probe.key(context),
             Action::Generate(generate) => generate.key(context)?,
-            Action::Precompile(header) => header.key(),
+            Action::Precompile(header) => {
+                // A chained header holds the path of the wrapper's, which is in the cache.
+                let cache = context.state.0.iter().map(|cache| cache.folder().as_os_str());
+                let key = Key::new("header").with(header.key()).with_all(inputs);
+                key.with_all(cache.map(OsStr::as_encoded_bytes)).finish()
+            }
             Action::CheckMacros(header) => {
                 Key::new("macros").with(header.key()).with_all(&header.unseen).finish()
             }
@@ -102,9 +112,9 @@ impl Action {
     }
 
     /// Why a compile's result only holds in its present [place](Action::place), if it does.
-    pub fn why_not_relocatable(&self, produced: &Produced, context: &Context) -> Option<String> {
+    pub fn why_not_relocatable(&self, produced: &Produced, run: &mut Run) -> Option<String> {
         let Action::Compile(unit) = self else { return None };
-        relocation::why_not_relocatable(unit, produced, context)
+        relocation::why_not_relocatable(unit, produced, run)
     }
 
     /// Whether its result is of use on another machine, and dearer to make than to fetch.

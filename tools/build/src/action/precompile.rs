@@ -1,82 +1,80 @@
-//! Precompiles a header, and puts it through the tests in [`proof`].
+//! Precompiles a header, unless one of the guards refuses it.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Arc;
 
+use super::examination::{Examination, Stop, read};
 use super::run::{Cause, Failure, Produced, Run, depfile_options};
+use crate::clock;
 use crate::error::Doing;
 use crate::inputs::scan::{self, Scan};
 use crate::inputs::{Snapshot, depfile};
-use crate::pch::{self, Header, macro_stack, proof};
+use crate::pch::{self, Header, listed, macro_stack, trial};
 
 /// How the name of the file that holds a header's includes ends.
 pub(super) const PREFIX_FILE: &str = "hipkiln-includes.h";
 
-/// Why a header was not made.
-enum Stop {
-    /// It failed a test, which is worth remembering.
-    Refused(String),
-    Failed(Failure),
-}
-
-impl From<String> for Stop {
-    fn from(why: String) -> Stop {
-        Stop::Refused(why)
-    }
-}
-
-impl From<crate::Error> for Stop {
-    fn from(error: crate::Error) -> Stop {
-        Stop::Failed(error.into())
-    }
-}
-
+/// The text of a header that has passed lists the symbols of its early functions. A chained header's
+/// one input is the precompiled wrapper.
 pub(super) fn run(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
     let prefix = run.files.write(PREFIX_FILE, header.text())?;
     let [preprocessed, depfile] = ["i", "d"].map(|name| run.files.path(name));
-    let action = [&["-E"], &depfile_options(&depfile)[..]].concat();
-    run.step(program(header), header.arguments(&prefix, &preprocessed, &action))?;
+    let action = [&["-E", "-dD"], &depfile_options(&depfile)[..]].concat();
+    match run.step(header.program(), header.arguments(&prefix, &preprocessed, &action)) {
+        Err(Failure::Exit { text, .. }) if clock::has_tripped(&text) => {
+            let snapshot = snapshot(header, &prefix, &depfile, run)?;
+            let text = "it uses the date or time".into();
+            return Ok(Produced { text, snapshot, ..Produced::default() });
+        }
+        result => result?,
+    }
     let snapshot = snapshot(header, &prefix, &depfile, run)?;
-    match make(header, &prefix, &preprocessed, &snapshot, run) {
-        Ok(file) => Ok(run.produced(&file, snapshot)?),
+    let file = run.files.path("pch");
+    match make(header, &prefix, &read(&preprocessed)?, &snapshot, &file, run) {
+        Ok(early) => Ok(Produced { text: early.join("\n"), ..run.produced(&file, snapshot)? }),
         Err(Stop::Refused(text)) => Ok(Produced { text, snapshot, ..Produced::default() }),
         Err(Stop::Failed(failure)) => Err(failure),
     }
 }
 
-/// Returns the path of the precompiled header. The cheap tests come first.
+/// Writes `file`, and returns the symbols of its early functions. The cheap guards come first.
 fn make(
     header: &Header,
     prefix: &str,
     preprocessed: &str,
     snapshot: &Snapshot,
+    file: &str,
     run: &mut Run,
-) -> Result<String, Stop> {
+) -> Result<Vec<String>, Stop> {
+    let base = run.inputs.first();
+    if base.is_none() && header.base().is_some() {
+        return Err(Stop::Refused("clang's wrapper cannot be precompiled".into()));
+    }
     let pushed_macros = check_texts(header, snapshot, run)?;
-    proof::check_pragmas(&read(preprocessed)?)?;
+    trial::check_pragmas(preprocessed)?;
+    let examination = Examination::new(header, preprocessed, snapshot, &pushed_macros, run);
+    if let Some(Err(why)) = examination.earlier_verdict(run) {
+        return Err(Stop::Refused(why));
+    }
 
-    let file = run.files.path("pch");
     // The file of includes is embedded, so that the header depends on nothing of this build's.
     let embed = format!("-fmodules-embed-file={prefix}");
     let mut action = vec!["-emit-pch", "-fno-pch-timestamp", &embed];
-    action.extend(header.instantiates().then_some("-fpch-instantiate-templates"));
-    silent_step(header, header.arguments(prefix, &file, &action), run)?;
-    fs::remove_file(prefix).doing("remove", prefix)?;
-
-    let trial = run.files.write("trial.hip", proof::trial_source(header, &pushed_macros))?;
-    let [ir, entered] = ["ll", "entered"].map(|name| run.files.path(name));
-    let mut args = header.arguments(&trial, &ir, &["-emit-llvm", "-disable-llvm-passes"]);
-    silent_step(header, args.clone(), run)?;
-    let plain = read(&ir)?;
-    pch::use_file(&mut args, &file);
-    args.extend(["-header-include-file", &entered, "-sys-header-deps"].map(String::from));
-    silent_step(header, args, run)?;
-    if let Some(path) = read(&entered)?.lines().find(|path| !proof::is_assert(path)) {
-        return Err(format!("{path} would be read a second time, as it has no guard").into());
+    if header.instantiates() {
+        action.push("-fpch-instantiate-templates");
     }
-    proof::compare_ir(&plain, &read(&ir)?)?;
-    Ok(file)
+    let mut args = header.arguments(prefix, file, &action);
+    if let Some(base) = base {
+        pch::use_file(&mut args, base);
+    }
+    run.step(header.program(), args)?;
+    // Each of its users would have to show the message.
+    if !run.text.is_empty() {
+        return Err(Stop::Refused(std::mem::take(&mut run.text)));
+    }
+    fs::remove_file(prefix).doing("remove", prefix)?;
+    examination.verdict(file, run)
 }
 
 /// Checks what only the files' names and texts show, and returns the macros for the trial to pop.
@@ -88,7 +86,8 @@ fn check_texts(
     if let Some(why) = &snapshot.uncacheable {
         return Err(why.clone());
     }
-    let (inputs, pipeline) = (&run.context.inputs, &header.recipe.pipeline);
+    let inputs = &run.context.inputs;
+    let pipeline = &header.recipe.pipeline;
     let mut pushed_macros = BTreeSet::new();
     let mut check = |name: &str, scan: &Scan| {
         pushed_macros.extend(scan.pushed_macros.iter().cloned());
@@ -99,27 +98,17 @@ fn check_texts(
     }
     let files = inputs.scans(snapshot, &header.dir);
     for (path, scan) in &files {
-        proof::check_spelling(path)?;
-        check(path, scan)?;
-        if header.instantiates() && !pch::is_from_toolchain(inputs, &pipeline.search, path) {
-            return Err(format!("{path} is not one of the toolchain's headers"));
+        trial::check_spelling(path)?;
+        if !header.is_named() && !listed::is_listed_file(&inputs.files, pipeline, path) {
+            return Err(format!("it reads {path}, which is not one of the examined headers"));
         }
+        check(path, scan)?;
     }
     // Each user is checked for these instead.
     for name in macro_stack::abandoned(&files).into_keys() {
         pushed_macros.remove(name);
     }
     Ok(pushed_macros)
-}
-
-/// Runs the front end. A header that gives any message is refused, as its users must each see it.
-fn silent_step(header: &Header, args: Vec<String>, run: &mut Run) -> Result<(), Stop> {
-    match run.step(program(header), args) {
-        Ok(()) if run.text.is_empty() => Ok(()),
-        Ok(()) => Err(Stop::Refused(std::mem::take(&mut run.text))),
-        Err(Failure::Exit { text, cause: Cause::Rejected }) => Err(Stop::Refused(text)),
-        Err(failure) => Err(Stop::Failed(failure)),
-    }
 }
 
 /// Has the preprocessor itself prove that the header never meets [`Header::unseen`]: a poisoned
@@ -135,7 +124,7 @@ pub(super) fn check_macros(header: &Header, run: &mut Run) -> Result<Produced, F
     let action = [&["-Eonly"], &depfile_options(&depfile)[..]].concat();
     let mut args = header.arguments(&prefix, &nothing, &action);
     args.splice(1..1, ["-include".into(), poison]);
-    let (output, text) = match run.step(program(header), args) {
+    let (output, text) = match run.step(header.program(), args) {
         Ok(()) => (Some(Vec::new()), String::new()),
         Err(Failure::Exit { cause: Cause::Rejected, .. }) => {
             (None, "it meets a macro in which its users differ".into())
@@ -158,12 +147,4 @@ fn snapshot(
     let mut listed = depfile::read(depfile).map_err(unlisted)?;
     listed.names.retain(|name| !name.ends_with(PREFIX_FILE));
     Ok(run.context.inputs.of_headers(&header.dir, prefix, &header.search(), listed))
-}
-
-fn program(header: &Header) -> &str {
-    &header.recipe.pipeline.steps[0].program
-}
-
-fn read(path: &str) -> crate::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(path).doing("read", path)?).into_owned())
 }

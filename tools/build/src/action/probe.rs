@@ -11,6 +11,7 @@ use crate::artifact::Artifact;
 use crate::context::Context;
 use crate::digest::{Digest, Key, encode};
 use crate::error::Error;
+use crate::flags::Property;
 use crate::inputs::{Search, Snapshot, scan};
 use crate::paths::{self, canonical, file_name, parent, which};
 use crate::recipe::transcript::{self, DEFINE, OUTPUT, Pass, Plan, StandIns, UNIT, wrapper};
@@ -37,6 +38,9 @@ const DRIVER_VARIABLES: [&str; 17] = [
     "DEVICE_LIB_PATH",
     "HIPCC_*",
 ];
+
+/// Variables under which the driver or the linker writes a file that no step names.
+const LOG_VARIABLES: [&str; 3] = ["CC_PRINT_*", "CC_LOG_*", "LLD_REPRODUCE"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(crate) enum Query {
@@ -95,7 +99,7 @@ impl Probe {
     }
 
     fn variables(&self, context: &Context) -> Vec<String> {
-        context.variables.settings(DRIVER_VARIABLES.iter().chain(&STEP_VARIABLES))
+        context.variables.settings(DRIVER_VARIABLES.iter().chain(&STEP_VARIABLES).chain(&LOG_VARIABLES))
     }
 
     pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
@@ -111,8 +115,18 @@ impl Probe {
         let printed = self.ask(source.as_deref(), run)?;
         let commands = transcript::commands(&printed);
         let stand_ins = StandIns { source: source.as_deref(), dir: &self.dir };
+        let given = self.given(context, &printed);
+        let mut writes = context.variables.settings(LOG_VARIABLES);
+        writes.extend(given.iter().filter(|word| Property::DriverWrites.of(word)).cloned());
         let mut answer = match self.query {
-            Query::Steps => Answer::one(self.steps(&commands, stand_ins), warnings(&printed)),
+            Query::Steps => {
+                let pipeline = self.steps(&commands, stand_ins, writes.is_empty());
+                Answer::one(pipeline, warnings(&printed))
+            }
+            Query::Line { .. } if !writes.is_empty() => {
+                let unfamiliar = Some(format!("{} makes the driver write more", writes[0]));
+                Answer { unfamiliar, ..Answer::default() }
+            }
             Query::Line { .. } => match self.plan(commands.clone(), stand_ins, run)? {
                 Ok(plan) => Answer { plan, unfamiliar: None, text: warnings(&printed) },
                 Err(why) => Answer { unfamiliar: Some(why), ..Answer::default() },
@@ -143,7 +157,7 @@ impl Probe {
             Some(format!("{} is a wrapper, which can consult anything", self.program))
         } else if answer.plan.remainder.is_some() {
             Some("the driver looks for libraries, and for other files that it links".into())
-        } else if self.args.iter().any(|arg| arg.ends_with("=native")) {
+        } else if given.iter().any(|word| names_native(word)) {
             Some("`native` is another processor on the next machine".into())
         } else {
             let nests = settings
@@ -155,9 +169,9 @@ impl Probe {
         // The driver's own mention of the folder has become a placeholder. If the user has spelled
         // the folder out too, that may have been taken for the driver's.
         let output = encode(&answer);
-        let mut given = self.args.iter().cloned().chain(settings).chain(self.variables(context));
+        let mut spelled = self.args.iter().cloned().chain(settings).chain(self.variables(context));
         let names_place =
-            paths::contains(&output, &self.dir) || given.any(|word| word.contains(&self.dir));
+            paths::contains(&output, &self.dir) || spelled.any(|word| word.contains(&self.dir));
         let snapshot = Snapshot::new(dependencies);
         Ok(Produced {
             output: Some(output),
@@ -166,6 +180,21 @@ impl Probe {
             names_place,
             ..Produced::default()
         })
+    }
+
+    /// Every word that the driver may have taken for an option: from its line, its variables and the
+    /// configuration files that it says it has read.
+    fn given(&self, context: &Context, printed: &str) -> Vec<String> {
+        let mut words = self.args.clone();
+        for setting in self.variables(context) {
+            let value = setting.split_once('=').map_or("", |(_, value)| value);
+            // CCC_OVERRIDE_OPTIONS puts one of these before each option that it adds.
+            words.extend(value.split(' ').map(|word| word.trim_start_matches(['+', '^']).into()));
+        }
+        for file in printed.lines().filter_map(|line| line.strip_prefix("Configuration file: ")) {
+            words.extend(surroundings::neighbouring_settings(&paths::join(&self.dir, file)));
+        }
+        words
     }
 
     fn ask(&self, source: Option<&str>, run: &mut Run) -> Result<String, Failure> {
@@ -203,12 +232,10 @@ impl Probe {
         }
     }
 
-    /// The driver's steps, or else the driver itself.
-    fn steps(&self, commands: &[Vec<String>], stand_ins: StandIns) -> Pipeline {
-        let keeps_files =
-            self.args.iter().any(|arg| arg.trim_start_matches('-').starts_with("save-temps"));
-        if let (Ok(Plan { passes, remainder: None }), false) =
-            (transcript::plan(commands, stand_ins), keeps_files)
+    /// The driver's steps if they `suffice` and are familiar, or else the driver itself.
+    fn steps(&self, commands: &[Vec<String>], stand_ins: StandIns, suffice: bool) -> Pipeline {
+        if let (Ok(Plan { passes, remainder: None }), true) =
+            (transcript::plan(commands, stand_ins), suffice)
         {
             if let [pass @ Pass { source: None, .. }] = &passes[..] {
                 if pass.output.as_deref() == Some(OUTPUT) {
@@ -346,6 +373,11 @@ fn warnings(printed: &str) -> String {
         }
     }
     warnings
+}
+
+/// Whether a word asks for this machine's processor or GPU, alone or in a list.
+fn names_native(word: &str) -> bool {
+    word.split(['=', ',', '+', ':']).any(|part| part == "native")
 }
 
 fn is_elf(path: &str) -> bool {

@@ -1,21 +1,32 @@
 //! Whether a compile's result also holds for the same files in other folders.
 //!
 //! A path reaches the code only through a few built-in names. Searching the output for it is not
-//! enough, since `sizeof(__FILE__)` or a hash of it leaves no text. So any mention of such a name ties
-//! the result to its folders, and elsewhere the front end has to show whether that mattered.
+//! enough, since `sizeof(__FILE__)` or a hash of it leaves no text. So any such name in the
+//! preprocessor's output ties the result to its folders, and elsewhere the front end has to show
+//! whether that mattered.
 
-use super::run::Produced;
-use crate::context::Context;
+use super::compile;
+use super::run::{Produced, Run};
 use crate::inputs::Search;
-use crate::inputs::scan::{self, Scan};
 use crate::paths::{below, join};
-use crate::recipe::Unit;
+use crate::recipe::{Style, Unit, replace_action};
+
+/// The name of a lambda or of an unnamed type holds the path of its file.
+const PATH_NAMES: [&str; 7] = [
+    "__hipkiln_path",
+    "__builtin_FILE",
+    "source_location",
+    "__PRETTY_FUNCTION__",
+    "__FUNCSIG__",
+    "__builtin_FUNCSIG",
+    "__builtin_dump_struct",
+];
 
 /// Why the result must only be used with its roots where they are, if it must.
 pub(super) fn why_not_relocatable(
     unit: &Unit,
     produced: &Produced,
-    context: &Context,
+    run: &mut Run,
 ) -> Option<String> {
     let (roots, pipeline) = (unit.roots(), &unit.recipe.pipeline);
     if roots.is_empty() {
@@ -38,26 +49,52 @@ pub(super) fn why_not_relocatable(
         return produced.snapshot.dependencies.paths().next().map(|it| format!("it reads {it}"));
     }
 
-    let is_ndebug = |word: &str| word.trim_start_matches("-D").split('=').next() == Some("NDEBUG");
-    let asserts_are_off =
-        unit.words().any(is_ndebug) && !unit.words().any(|word| word.starts_with("-U"));
-    let may_use_path = |scan: &Scan| scan.names_path || scan.asserts && !asserts_are_off;
-    let mut bodies = unit.words().filter_map(|word| Some(word.split_once('=')?.1));
-    if bodies.any(|body| may_use_path(&scan::scan(body.as_bytes()))) {
-        return Some("a macro on its line may use a path".into());
-    }
     let headers = produced.snapshot.dependencies.read_paths();
     for path in headers.chain([&*unit.source]) {
-        let Some(scan) = context.inputs.scan(&join(&unit.dir, path)) else {
+        let Some(scan) = run.context.inputs.scan(&join(&unit.dir, path)) else {
             return Some(format!("{path} cannot be read"));
         };
         // A file that is included by its absolute path does not move with its root. Nor would the
         // record of one whose path the compiler has spelled in its own way.
         let is_pinned = scan.includes.iter().any(|include| include.name.starts_with('/'))
             || roots.hide(path).starts_with('/');
-        let is_doubtful = may_use_path(&scan) || scan.computed;
-        if is_pinned || is_doubtful && !only_prints_paths(&pipeline.search, path) {
+        if is_pinned || scan.computed && !only_prints_paths(&pipeline.search, path) {
             return Some(format!("{path} may use a path"));
+        }
+    }
+    match preprocess(unit, run) {
+        Some(text) => user_of_path(&text, &pipeline.search).map(|path| format!("{path} may use a path")),
+        None => Some("it needs `__FILE__` to be preprocessed".into()),
+    }
+}
+
+/// The preprocessor's output, with a word of ours in the place of each path.
+fn preprocess(unit: &Unit, run: &mut Run) -> Option<String> {
+    let step = &unit.recipe.pipeline.steps[0];
+    let outputs = [run.files.path("i")];
+    let action = ["-E", "-w", "-D__FILE__=__hipkiln_path", "-D__BASE_FILE__=__hipkiln_path"];
+    let result = if unit.recipe.pipeline.style == Style::Host {
+        let mut args: Vec<String> = step.texts().chain(action).map(String::from).collect();
+        args.extend(unit.defines.iter().map(|define| format!("-D{define}")));
+        args.extend([&*unit.source, "-o", &outputs[0]].map(String::from));
+        run.driver(&step.program, args, &[])
+    } else {
+        let mut args = compile::first_arguments(unit, None, &[], &outputs, None);
+        replace_action(&mut args, &action);
+        run.step(&step.program, args)
+    };
+    result.ok()?;
+    Some(String::from_utf8_lossy(&std::fs::read(&outputs[0]).ok()?).into_owned())
+}
+
+/// The first file of the preprocessor's output whose code has one of the [`PATH_NAMES`].
+fn user_of_path<'a>(preprocessed: &'a str, search: &Search) -> Option<&'a str> {
+    let mut file = "";
+    for line in preprocessed.lines() {
+        if let Some(marker) = line.strip_prefix("# ") {
+            file = marker.split('"').nth(1).unwrap_or_default();
+        } else if PATH_NAMES.iter().any(|name| line.contains(name)) && !only_prints_paths(search, file) {
+            return Some(file);
         }
     }
     None

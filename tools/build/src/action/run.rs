@@ -12,7 +12,8 @@ use crate::error::{Doing, Error, Result};
 use crate::inputs::Snapshot;
 use crate::label::Label;
 use crate::log::Shell;
-use crate::{flags, paths, scratch};
+use crate::recipe::Unit;
+use crate::{clock, flags, paths, scratch};
 
 /// Longer arguments go into a response file. Linux takes no single one over 128 KiB.
 const LONGEST_LINE: usize = 96 << 10;
@@ -33,6 +34,8 @@ pub(crate) struct Run<'a, 'r> {
     /// The paths of the outputs of the job's inputs.
     pub inputs: &'a [String],
     pub files: scratch::Files,
+    /// Whether a compile has [the tripwire](crate::clock) for the date and time.
+    pub watches_clock: bool,
     /// What the commands have printed so far.
     pub text: String,
 }
@@ -40,7 +43,7 @@ pub(crate) struct Run<'a, 'r> {
 /// What a run gave.
 #[derive(Default)]
 pub(crate) struct Produced {
-    /// `None` for a header that failed its tests. The text then says why.
+    /// `None` for a header that failed a guard. The text then says why.
     pub output: Option<Vec<u8>>,
     pub text: String,
     /// What it read, besides the files in its key.
@@ -88,6 +91,20 @@ impl Run<'_, '_> {
         self.execute(&mut command, |runner, command| runner.run(command))
     }
 
+    /// As [`Run::step`], with the tool's standard output in a file. A shell opens that, since the
+    /// tool may run on a node.
+    pub fn step_into(
+        &mut self,
+        file: &str,
+        program: &str,
+        args: Vec<String>,
+    ) -> std::result::Result<(), Failure> {
+        let redirect = ["-c", r#"exec "$@" >"$0""#, file, program].map(String::from);
+        let args = [redirect.into(), self.shortened(args)?].concat();
+        let mut command = self.tool("/bin/sh", args)?;
+        self.execute(&mut command, |runner, command| runner.run(command))
+    }
+
     /// As [`Run::step`], for a tool whose work is useless once it prints a message. On this machine
     /// it then fails at once, as it writes to a pipe that nobody reads.
     pub fn step_until_message(
@@ -127,7 +144,13 @@ impl Run<'_, '_> {
         self.execute(&mut command, |runner, command| runner.run_tree(command))
     }
 
-    fn command(&mut self, program: &str, mut args: Vec<String>) -> Result<Command> {
+    fn command(&mut self, program: &str, args: Vec<String>) -> Result<Command> {
+        let mut command = Command::new(program);
+        command.args(self.shortened(args)?).current_dir(self.dir);
+        Ok(command)
+    }
+
+    fn shortened(&mut self, mut args: Vec<String>) -> Result<Vec<String>> {
         if args.iter().map(|arg| arg.len() + 9).sum::<usize>() > LONGEST_LINE {
             // What selects the tool must stay on the line.
             let kept =
@@ -135,9 +158,7 @@ impl Run<'_, '_> {
             let text = flags::quote(&args.split_off(kept));
             args.push(format!("@{}", self.files.write("arguments", text)?));
         }
-        let mut command = Command::new(program);
-        command.args(args).current_dir(self.dir);
-        Ok(command)
+        Ok(args)
     }
 
     /// Starts a command by `start`, and adds what it prints to the text.
@@ -180,6 +201,11 @@ impl Run<'_, '_> {
             Cause::Accident
         };
         Err(self.failure(cause))
+    }
+
+    /// The options for that tripwire, if this run has it.
+    pub fn clock_options(&self, unit: &Unit) -> Vec<String> {
+        if self.watches_clock { clock::tripwire(unit.words()) } else { Vec::new() }
     }
 
     pub fn failure(&mut self, cause: Cause) -> Failure {

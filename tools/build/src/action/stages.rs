@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
-use super::compile::{self, Precompiled};
+use super::compile;
+use super::precompiled::Precompiled;
 use super::run::{Cause, Failure, Run};
 use crate::digest::{Digest, Key};
 use crate::error::Doing;
@@ -31,13 +32,22 @@ impl FrontEnd {
         header: Option<&Precompiled>,
         run: &mut Run,
     ) -> Result<FrontEnd, Failure> {
-        let bitcode = run.files.path(if header.is_some() { "short.bc" } else { "bc" });
+        let bitcode = run.files.path("bc");
         let depfile = run.files.path("d");
         let outputs = [bitcode.clone()];
         let mut args = compile::first_arguments(unit, header, run.inputs, &outputs, Some(&depfile));
         emit_unoptimised(&mut args, "-emit-llvm-bc");
+        args.extend(run.clock_options(unit));
         run.step(&unit.recipe.pipeline.steps[0].program, args)?;
         compile::hide_prefix_file(&mut run.text);
+        let early = header.map(Precompiled::early_functions).unwrap_or_default();
+        if !early.is_empty() {
+            // No pass has run that could print one, but bitcode holds its symbols as plain text.
+            let content = std::fs::read(&bitcode).doing("read", &bitcode)?;
+            if early.iter().any(|symbol| crate::paths::contains(&content, symbol)) {
+                return Err(run.failure(Cause::Rejected));
+            }
+        }
         let snapshot = compile::snapshot(unit, header, &depfile, run.context)?;
 
         let inputs = &run.context.inputs;

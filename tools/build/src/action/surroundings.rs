@@ -1,6 +1,7 @@
 //! What clang's driver consults besides its arguments: its configuration files, and the installed
 //! GCCs and ROCms among which it chooses. These are a probe's dependencies.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use crate::context::Context;
@@ -149,6 +150,21 @@ pub(super) fn settings(dependencies: &Dependencies, dir: &str) -> Vec<String> {
     let mut words = Vec::new();
     for path in dependencies.read_paths().filter(|path| path.ends_with(".cfg")) {
         words.extend(flags::split(&std::fs::read_to_string(join(dir, path)).unwrap_or_default()));
+    }
+    words
+}
+
+/// The words of a configuration file, and of the neighbours that it names.
+pub(super) fn neighbouring_settings(file: &str) -> Vec<String> {
+    let mut words = vec![format!("@{}", file_name(file))];
+    let mut read = HashSet::new();
+    let mut at = 0;
+    while let Some(word) = words.get(at) {
+        if (at == 0 || is_neighbour(word)) && read.insert(word.clone()) {
+            let text = std::fs::read_to_string(join(parent(file), &word[1..]));
+            words.extend(flags::split(&text.unwrap_or_default()));
+        }
+        at += 1;
     }
     words
 }

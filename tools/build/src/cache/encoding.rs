@@ -66,8 +66,7 @@ mod tests {
 
     fn value() -> Vec<u8> {
         let (dependencies, output) = (Digest::of(b"dependencies"), Some(Digest::of(b"output")));
-        let (text, header, cpu_seconds) = ("warning".into(), None, 1.5);
-        encode(&vec![Entry { dependencies, place: None, output, text, header, cpu_seconds }])
+        encode(&vec![Entry { dependencies, output, text: "warning".into(), ..Entry::default() }])
     }
 
     #[test]

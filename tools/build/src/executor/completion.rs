@@ -88,9 +88,6 @@ impl Executor<'_, '_, '_> {
         if matches!(completed.artifact.content, Content::Refused) {
             self.note_lost_header(&task.job, &completed.artifact.text);
         }
-        if label.kind == Kind::Compile {
-            self.context.preambles.read_files.add(&completed.artifact.snapshot);
-        }
         if label.kind != Kind::Probe {
             let run =
                 self.last_run(&task.job, &completed, completed.before_verifying.unwrap_or(cost));
@@ -112,7 +109,7 @@ impl Executor<'_, '_, '_> {
             wall_seconds: cost.wall_seconds as f32,
             cpu_seconds: cost.cpu_seconds as f32,
             peak_rss_bytes: cost.peak_rss_bytes,
-            header: completed.header.and_then(|length| length.try_into().ok()),
+            precompiled: completed.precompiled,
             key: completed.artifact.receipt.map_or(0, |receipt| receipt.key.short()),
             ..LastRun::default()
         };
@@ -143,7 +140,7 @@ fn entries(mut whole: report::Job, task: &Task, result: &TaskResult) -> Vec<repo
         return vec![report::Job { failed: task.job.label.kind != Kind::Precompile, ..whole }];
     };
     let mut entries = Vec::new();
-    let mut own = report::Job { precompiled: completed.header.is_some(), ..whole.clone() };
+    let mut own = report::Job { precompiled: completed.precompiled, ..whole.clone() };
     own.header = task.header.as_ref().filter(|_| own.precompiled).map(|used| used.header.name());
     if let Some(stages) = &completed.stages {
         own.front_end_seconds = Some(stages.front_end_seconds);

@@ -19,14 +19,6 @@ const SLOW_COMPILE: f32 = 1.0;
 /// A compile of this much of the project's own code most likely has a slow back end too.
 const LARGE_SOURCE: u64 = 64 << 10;
 
-/// How a compile is to be staged.
-#[derive(Clone, Copy)]
-pub(super) struct Staging {
-    /// Its back end was last stored from a front end with no precompiled header, whose bitcode has
-    /// another order. It is dear enough to look for it in that way too.
-    tries_without_header: bool,
-}
-
 /// How a staged compile went.
 #[derive(Clone, Default)]
 pub(super) struct Stages {
@@ -41,13 +33,13 @@ pub(super) struct Stages {
     pub messages: Option<(String, Digest)>,
 }
 
-/// The staging of a compile, or why it is not worth it.
+/// Whether a compile is to run in two stages, or else why not.
 pub(super) fn choose<'a>(
     context: &Context,
     unit: &'a Unit,
     has_header: bool,
     last: Option<LastRun>,
-) -> Result<Staging, &'a str> {
+) -> Result<(), &'a str> {
     let pipeline = &unit.recipe.pipeline;
     if !context.uses_stages {
         return Err("they are switched off");
@@ -61,8 +53,8 @@ pub(super) fn choose<'a>(
         return Err("debug information changes with every edit");
     } else if unit.recipe.moves_source {
         // In other folders, it may take a front end to show that the result still holds.
-        return Ok(Staging { tries_without_header: false });
-    } else if pipeline.no_pch.is_some() {
+        return Ok(());
+    } else if pipeline.is_unoptimised_device_code() {
         return Err("its back end does not optimise");
     }
     let last = last.unwrap_or_default();
@@ -70,43 +62,27 @@ pub(super) fn choose<'a>(
         Some(seconds) if seconds >= SLOW_BACK_END => true,
         // Beside the headers, the second process hardly counts.
         _ if !has_header => true,
-        _ if last.header.is_some() && last.cpu_seconds >= SLOW_COMPILE => true,
+        _ if last.precompiled && last.cpu_seconds >= SLOW_COMPILE => true,
         Some(_) => false,
         None => context.preambles.own_bytes(&context.inputs, unit) >= LARGE_SOURCE,
     };
     if !is_slow {
         return Err("its back end is cheap");
     }
-    Ok(Staging { tries_without_header: last.header.is_none() && is_mostly_back_end(last) })
-}
-
-fn is_mostly_back_end(last: LastRun) -> bool {
-    last.back_end_seconds.is_some_and(|seconds| seconds * 3.0 > last.cpu_seconds)
-}
-
-/// The length of the header that a compile should keep. With any other its bitcode would have another
-/// order, and running its back end again would cost more than a longer header saves.
-pub(super) fn header_to_keep(last: LastRun) -> Option<usize> {
-    let is_slow = last.back_end_seconds.is_some_and(|seconds| seconds >= SLOW_COMPILE);
-    last.header.filter(|_| is_slow && is_mostly_back_end(last)).map(usize::from)
+    Ok(())
 }
 
 /// Gives what a plain compile would.
 pub(super) fn run(
     unit: &Unit,
     header: Option<&Precompiled>,
-    staging: Staging,
     run: &mut Run,
 ) -> Result<(Produced, Stages), Failure> {
     let (log, label) = (&run.context.log, run.label);
     let start = run.runner.cost().cpu_seconds;
     let front = FrontEnd::run(unit, header, run)?;
     let key = front.key(unit, run)?;
-    let mut output = stored(run.context, unit, key);
-    if output.is_none() && header.is_some() && staging.tries_without_header {
-        let plain = FrontEnd::run(unit, None, run)?;
-        output = stored(run.context, unit, plain.key(unit, run)?);
-    }
+    let output = stored(run.context, unit, key);
     let middle = run.runner.cost().cpu_seconds;
     let mut stages = Stages { front_end_seconds: middle - start, key, ..Stages::default() };
     let with_output = |output: Vec<u8>, messages: &str| Produced {
@@ -154,7 +130,8 @@ pub(super) fn run(
 fn stored(context: &Context, unit: &Unit, key: Digest) -> Option<(Vec<u8>, Entry)> {
     let open = |entry: Entry| {
         places::hash(&entry.text, &unit.dir).filter(|now| Some(*now) == entry.place)?;
-        Some((context.store.blob(entry.output?)?, entry))
+        let output = entry.output.filter(|&output| !context.rejected.contains(output))?;
+        Some((context.store.blob(output)?, entry))
     };
     let local = context.store.entries(key).into_iter().find_map(open);
     local.or_else(|| context.store.remote_entries(key).into_iter().find_map(open))
@@ -170,19 +147,4 @@ fn family(context: &Context, unit: &Unit) -> Digest {
         _ => &path,
     };
     Key::new("has messages").with(unit.recipe.key).with(parent(&path)).with(name).finish()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_dear_back_end_keeps_its_header() {
-        let kept = |cpu_seconds, back_end_seconds| {
-            let last = LastRun { cpu_seconds, back_end_seconds, ..LastRun::default() };
-            header_to_keep(LastRun { header: Some(2), ..last })
-        };
-        assert_eq!(kept(20.0, Some(15.0)), Some(2));
-        assert_eq!([kept(20.0, Some(2.0)), kept(0.5, Some(0.4)), kept(20.0, None)], [None; 3]);
-    }
 }

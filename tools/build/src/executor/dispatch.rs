@@ -92,20 +92,14 @@ impl Executor<'_, '_, '_> {
             Err(miss) => miss,
         };
         if log.is_on() {
-            log.write(&job.label, format_args!("miss: {}", self.explain(&job, miss.why)));
+            log.write(&job.label, format_args!("miss: {}", self.explain(&job, miss)));
         }
         self.missed.insert(id, Missed::default());
         if let (Action::Compile(unit), Kind::Compile) = (&job.action, job.label.kind) {
             let switched_off = (!self.options.use_pch).then_some("they are switched off");
-            let as_before =
-                (miss.elsewhere == Some(None)).then_some("it had none in other folders");
-            match switched_off.or(unit.recipe.pipeline.no_pch.as_deref()).or(as_before) {
+            match switched_off.or(unit.recipe.pipeline.no_pch.as_deref()) {
                 Some(why) => log.write(&job.label, format_args!("no precompiled header: {why}")),
                 None => {
-                    let kept = || cut_off::header_to_keep(self.history.get(&job.label)?);
-                    if let Some(length) = miss.elsewhere.flatten().or_else(kept) {
-                        self.headers.lengths.insert(id, length);
-                    }
                     self.headers.undecided.push(id);
                     return Ok(None);
                 }
@@ -127,7 +121,7 @@ impl Executor<'_, '_, '_> {
     /// Looks on this machine only.
     fn look_up(&self, job: &Job, key: Digest, wanted: Wanted) -> Found {
         if !self.accepts_cached(job) {
-            return Ok(Err(Miss::because("a verification asks the compiler afresh")));
+            return Ok(Err(Some("a verification asks the compiler afresh".into())));
         }
         match lookup::delivered(self.context, job, key, wanted.shortened) {
             Some(artifact) => Ok(Ok(artifact)),
@@ -148,7 +142,7 @@ impl Executor<'_, '_, '_> {
     }
 
     /// Why a job has to run: the store's reason if it has one, and else what history suggests.
-    fn explain(&self, job: &Job, miss: Option<String>) -> String {
+    fn explain(&self, job: &Job, miss: Miss) -> String {
         if let Some(why) = miss {
             return why;
         }
@@ -191,7 +185,7 @@ impl Executor<'_, '_, '_> {
             "several jobs share it".into()
         } else if self.missed.contains_key(&id) {
             let (key, wanted) = self.query(id)?;
-            self.explain(job, self.look_up(job, key, wanted)?.err().and_then(|miss| miss.why))
+            self.explain(job, self.look_up(job, key, wanted)?.err().flatten())
         } else {
             "its parts are to be made".into()
         })
@@ -205,7 +199,8 @@ impl Executor<'_, '_, '_> {
         let mut compiles = std::mem::take(&mut self.headers.undecided);
         compiles.retain(|&id| self.is_still_wanted(id));
         self.headers.undecided = compiles.clone();
-        let plain = self.headers.choose(self.context, &mut self.graph, self.options);
+        let dry_run = self.options.dry_run;
+        let plain = self.headers.choose(self.context, &mut self.graph, &mut self.reporter, dry_run);
         for id in compiles {
             if self.is_held(id) {
                 continue;
@@ -283,18 +278,18 @@ impl Executor<'_, '_, '_> {
             self.probes.insert(id);
         }
         let needs = self.needs(&job);
-        let mut staging = None;
+        let mut is_staged = false;
         if let (Action::Compile(unit), Kind::Compile) = (&job.action, job.label.kind) {
             let last = self.history.get(&job.label);
             match cut_off::choose(self.context, unit, header.is_some(), last) {
-                Ok(chosen) => staging = Some(chosen),
+                Ok(()) => is_staged = true,
                 Err(why) => self.context.log.write(&job.label, format_args!("no stages: {why}")),
             }
         }
         let task = Task {
             id,
             inputs,
-            staging,
+            is_staged,
             header,
             accepts_shortened: self.options.use_pch,
             accepts_cached: self.accepts_cached(&job),

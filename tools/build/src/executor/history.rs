@@ -17,8 +17,7 @@ pub(crate) struct LastRun {
     pub wall_seconds: f32,
     pub cpu_seconds: f32,
     pub peak_rss_bytes: u64,
-    /// How many includes its precompiled header had, if it had one.
-    pub header: Option<u16>,
+    pub precompiled: bool,
     /// What its back end took when that last ran as a stage of its own.
     pub back_end_seconds: Option<f32>,
     /// Short hashes that tell why a job is to run again. The key is 0 if it was not stored.

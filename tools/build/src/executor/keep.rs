@@ -10,8 +10,7 @@ use crate::store::Entry;
 
 /// How a result was made.
 pub(super) struct Provenance<'a> {
-    /// See [`Entry::header`].
-    pub header: Option<usize>,
+    pub precompiled: bool,
     pub cpu_seconds: f64,
     pub stages: Option<&'a Stages>,
 }
@@ -45,7 +44,7 @@ fn store(
     key: Digest,
     produced: &Produced,
     output: Option<Digest>,
-    Provenance { header, cpu_seconds, stages }: Provenance,
+    Provenance { precompiled, cpu_seconds, stages }: Provenance,
 ) -> Result<Receipt> {
     let (store, mut blobs) = (&*context.store, Vec::new());
     for path in &produced.attachments {
@@ -61,8 +60,15 @@ fn store(
     }
     let dependencies = produced.snapshot.store(store, &action.roots())?;
     let (place, text) = (produced.names_place.then(|| action.place()), produced.text.clone());
-    let entry =
-        Entry { dependencies, place, output, text, header, cpu_seconds: cpu_seconds as f32 };
+    let entry = Entry {
+        dependencies,
+        place,
+        output,
+        text,
+        precompiled,
+        back_end: stages.map(|stages| stages.key),
+        cpu_seconds: cpu_seconds as f32,
+    };
     store.add_entry(key, entry.clone())?;
     if action.is_shared() {
         blobs.extend(output.into_iter().chain([dependencies]));
@@ -76,6 +82,11 @@ fn store(
         store.put_entries(stages.key, std::slice::from_ref(&entry))?;
         store.share(stages.key, Some(entry), &[]);
     }
-    let (shortened, place) = (header.is_some(), place.map(Digest::short));
-    Ok(Receipt { key, dependencies, output: output.unwrap_or_default(), shortened, place })
+    Ok(Receipt {
+        key,
+        dependencies,
+        output: output.unwrap_or_default(),
+        shortened: precompiled,
+        place: place.map(Digest::short),
+    })
 }

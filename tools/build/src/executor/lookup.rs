@@ -25,25 +25,8 @@ pub(super) struct Wanted {
 /// A hit or a miss, unless the lookup itself has failed.
 pub(super) type Found = Result<std::result::Result<Artifact, Miss>>;
 
-/// Why there is no result.
-#[derive(Default)]
-pub(super) struct Miss {
-    /// It is `None` if nothing was ever stored under the key.
-    pub why: Option<String>,
-    /// If the same compile has run in other folders, its [`Entry::header`]. Only a front end with
-    /// that header can make the same bitcode here.
-    pub elsewhere: Option<Option<usize>>,
-}
-
-impl Miss {
-    pub fn because(why: impl Into<String>) -> Miss {
-        Miss { why: Some(why.into()), elsewhere: None }
-    }
-
-    pub fn or(self, later: Miss) -> Miss {
-        Miss { why: self.why.or(later.why), elsewhere: self.elsewhere.or(later.elsewhere) }
-    }
-}
+/// Why there is no result. It is `None` if nothing was ever stored under the key.
+pub(super) type Miss = Option<String>;
 
 const SHORTENED: &str = "the cached result was compiled with a precompiled header";
 
@@ -60,6 +43,9 @@ pub(super) fn delivered(
     if receipt.key != key || receipt.shortened && !shortened || has_moved {
         return None;
     }
+    if context.rejected.contains(receipt.output) {
+        return None;
+    }
     let snapshot =
         context.inputs.check(store, receipt.dependencies, action.dir(), &action.roots()).ok()?;
     let (digest, content, text) = (receipt.output, Content::Delivered, String::new());
@@ -69,9 +55,9 @@ pub(super) fn delivered(
 /// The stored result whose dependencies hold, or else why the newest one will not do.
 pub(super) fn stored(context: &Context, action: &Action, key: Digest, wanted: Wanted) -> Found {
     if let Some(why) = action.recipe().and_then(|recipe| recipe.pipeline.uncacheable.as_ref()) {
-        return Ok(Err(Miss::because(why)));
+        return Ok(Err(Some(why.into())));
     }
-    let mut miss = Miss::default();
+    let mut miss = None;
     for entry in context.store.entries(key) {
         match open(context, action, key, entry, wanted)? {
             Ok(artifact) => return Ok(Ok(artifact)),
@@ -83,7 +69,7 @@ pub(super) fn stored(context: &Context, action: &Action, key: Digest, wanted: Wa
 
 /// As [`stored`], from the remote tier. What it finds is stored on this machine too.
 pub(super) fn remote(context: &Context, action: &Action, key: Digest, wanted: Wanted) -> Found {
-    let (store, mut miss) = (&context.store, Miss::default());
+    let (store, mut miss) = (&context.store, None);
     for entry in store.remote_entries(key) {
         match open(context, action, key, entry.clone(), wanted)? {
             // Whoever needs the output later must not have to wait for the network.
@@ -101,20 +87,20 @@ pub(super) fn remote(context: &Context, action: &Action, key: Digest, wanted: Wa
 }
 
 fn open(context: &Context, action: &Action, key: Digest, entry: Entry, wanted: Wanted) -> Found {
-    let Entry { dependencies, place, output, text, header, cpu_seconds } = entry;
-    let shortened = header.is_some();
+    let Entry { dependencies, place, output, text, precompiled: shortened, cpu_seconds, .. } = entry;
     if shortened && !wanted.shortened {
-        return Ok(Err(Miss::because(SHORTENED)));
+        return Ok(Err(Some(SHORTENED.into())));
     }
-    let snapshot =
-        context.inputs.check(&*context.store, dependencies, action.dir(), &action.roots());
     if place.is_some_and(|place| place != action.place()) {
-        let miss = Miss::because("the cached result may name another folder");
-        return Ok(Err(Miss { elsewhere: snapshot.is_ok().then_some(header), ..miss }));
+        return Ok(Err(Some("the cached result may name another folder".into())));
     }
-    let snapshot = match snapshot {
+    if output.is_some_and(|output| context.rejected.contains(output)) {
+        return Ok(Err(Some("the cached result has failed a verification".into())));
+    }
+    let roots = action.roots();
+    let snapshot = match context.inputs.check(&*context.store, dependencies, action.dir(), &roots) {
         Ok(snapshot) => snapshot,
-        Err(why) => return Ok(Err(Miss::because(why))),
+        Err(why) => return Ok(Err(Some(why))),
     };
     let content = match (output, action) {
         (None, _) => Some(Content::Refused),
@@ -127,7 +113,7 @@ fn open(context: &Context, action: &Action, key: Digest, entry: Entry, wanted: W
             _ => None,
         },
     };
-    let Some(content) = content else { return Ok(Err(Miss::because(EVICTED))) };
+    let Some(content) = content else { return Ok(Err(Some(EVICTED.into()))) };
     let (digest, place) = (output.unwrap_or_default(), place.map(Digest::short));
     let receipt = Some(Receipt { key, dependencies, output: digest, shortened, place });
     Ok(Ok(Artifact { digest, content, text, snapshot, receipt, saved_seconds: cpu_seconds }))

@@ -205,7 +205,6 @@ impl Executor<'_, '_, '_> {
         }
         drop(graph);
         history.save();
-        context.preambles.read_files.save();
         // The uploads read the cache's files, so they come before its eviction.
         let cache = context.state.0.as_ref().filter(|_| self.pool.check().is_ok());
         if let Some(RemoteFailure { text, is_new }) = cache.and_then(|cache| cache.close_remote()) {

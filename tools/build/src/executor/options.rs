@@ -11,8 +11,6 @@ pub(crate) struct Options {
     pub verify: f64,
     /// The memory to expect of a job with no history, where its siblings ran in other processes.
     pub assumed_memory: Option<u64>,
-    /// Whether the rest of the build is out of sight, as it is for the launcher.
-    pub sees_one_source: bool,
     /// Only probes run, and the jobs that are released one by one.
     pub dry_run: bool,
     /// The `hipkiln` binary, if jobs are to run on Slurm's nodes.
@@ -37,7 +35,6 @@ impl Options {
             use_pch: variables.switch("HIPKILN_PCH")?.unwrap_or(true),
             verify,
             assumed_memory: None,
-            sees_one_source: false,
             dry_run: false,
             slurm: None,
         })

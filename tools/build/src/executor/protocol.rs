@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use hipkiln_jobs::{Cost, Runner};
 
-use super::cut_off::{self, Stages, Staging};
+use super::cut_off::{self, Stages};
 use super::keep::{Provenance, keep};
 use super::lookup::{self, Wanted};
 #[cfg(feature = "slurm")]
 use super::node::NodeCheck;
 use super::verify;
 use crate::action::{Action, Cause, Failure, Precompiled, Produced, Run};
-use crate::artifact::Artifact;
+use crate::artifact::{Artifact, Content};
+use crate::clock;
 use crate::context::Context;
 use crate::digest::Digest;
 use crate::graph::{Job, JobId};
@@ -28,7 +29,7 @@ pub(super) struct Task {
     /// The results of the job's inputs, each of them in a file.
     pub inputs: Vec<Arc<Artifact>>,
     pub header: Option<Precompiled>,
-    pub staging: Option<Staging>,
+    pub is_staged: bool,
     /// Whether a cached result that was compiled with a precompiled header will do.
     pub accepts_shortened: bool,
     /// Whether a cached result will do at all.
@@ -44,13 +45,34 @@ pub(super) type TaskResult = Result<Completed, Failure>;
 pub(super) struct Completed {
     pub artifact: Artifact,
     pub cached: bool,
-    /// How many includes the precompiled header had that it ran with.
-    pub header: Option<usize>,
+    /// Whether it ran with a precompiled header.
+    pub precompiled: bool,
     pub stages: Option<Stages>,
     /// Why the result was not stored.
     pub uncacheable: Option<String>,
     /// What the job had cost by the time that its verification began.
     pub before_verifying: Option<Cost>,
+}
+
+impl Completed {
+    fn hit(artifact: Artifact, before_verifying: Option<Cost>) -> Completed {
+        Completed {
+            artifact,
+            cached: true,
+            precompiled: false,
+            stages: None,
+            uncacheable: None,
+            before_verifying,
+        }
+    }
+}
+
+/// How a run differs from the plain one, which is the default.
+#[derive(Clone, Copy, Default)]
+struct Method<'a> {
+    header: Option<&'a Precompiled>,
+    is_staged: bool,
+    watches_clock: bool,
 }
 
 /// One run of the job's commands.
@@ -71,7 +93,8 @@ pub(super) fn execute(context: &Context, task: &Task, runner: &mut Runner) -> Ta
         }
         _ => None,
     };
-    let mut header = task.header.as_ref();
+    let mut method =
+        Method { header: task.header.as_ref(), is_staged: task.is_staged, watches_clock: true };
     // A generator may have effects that hipkiln cannot see, so it is not repeated.
     let mut repeats = if matches!(action, Action::Compile(_)) { ATTEMPTS - 1 } else { 0 };
     let mut completed = loop {
@@ -85,28 +108,31 @@ pub(super) fn execute(context: &Context, task: &Task, runner: &mut Runner) -> Ta
         if let Some(artifact) = found {
             let before_verifying = task.verify.then(|| runner.cost());
             if let Some(bytes) = artifact.bytes().filter(|_| task.verify) {
-                verify(
-                    context,
-                    task,
-                    &[key],
-                    (bytes, &artifact.snapshot),
-                    "cached result",
-                    runner,
-                )?;
+                let mut keys = vec![key];
+                keys.extend(context.store.entries(key).iter().filter_map(|entry| entry.back_end));
+                verify(context, task, &keys, (bytes, &artifact.snapshot), "cached result", runner)?;
             }
-            let (cached, header, stages, uncacheable) = (true, None, None, None);
-            break Completed { artifact, cached, header, stages, uncacheable, before_verifying };
+            break Completed::hit(artifact, before_verifying);
         }
 
-        let result = attempt(context, task, key, header, task.staging, runner);
-        if let Some(why) =
-            header.and_then(|header| why_header_is_unsafe(context, action, header, &result))
-        {
-            context.log.write(label, format_args!("compiling again without the header: {why}"));
-            header = None;
+        let result = attempt(context, task, key, method, runner);
+        if method.watches_clock && uses_clock(action, &result) {
+            context.log.write(label, "compiling again, as it uses the date or time");
+            method.watches_clock = false;
             continue;
         }
+        if let Some(header) = method.header {
+            if let Some(why) = why_header_is_unsafe(context, action, header, &result) {
+                context.log.write(label, format_args!("compiling again without the header: {why}"));
+                method.header = None;
+                continue;
+            }
+        }
         let Attempt { mut produced, stages, changed } = result?;
+        if !method.watches_clock {
+            let source = label.source.as_deref().unwrap_or(&label.module);
+            produced.uncacheable = Some(format!("{source} uses the date or time"));
+        }
         if let Some(change) = changed {
             if repeats > 0 {
                 context.log.write(label, format_args!("running again, as {change} meanwhile"));
@@ -116,10 +142,16 @@ pub(super) fn execute(context: &Context, task: &Task, runner: &mut Runner) -> Ta
             produced.uncacheable = Some(format!("{change} while the job ran"));
         }
         let mut before_verifying = None;
-        let shortcut = match (header, &stages) {
+        let shortcut = match (method.header, &stages) {
             (Some(_), _) => Some("result with a precompiled header"),
             (None, stages) => stages.as_ref().map(|_| "result in two stages"),
         };
+        let is_rejected = |bytes: &[u8]| context.rejected.contains(Digest::of(bytes));
+        if shortcut.is_some() && produced.output.as_deref().is_some_and(is_rejected) {
+            context.log.write(label, "compiling plainly, as this result has failed a verification");
+            method = Method { watches_clock: method.watches_clock, ..Method::default() };
+            continue;
+        }
         if let (true, Some(what), Some(bytes), None) =
             (task.verify, shortcut, &produced.output, &produced.uncacheable)
         {
@@ -128,24 +160,27 @@ pub(super) fn execute(context: &Context, task: &Task, runner: &mut Runner) -> Ta
             let keys: Vec<Digest> = [key].into_iter().chain(back_end).collect();
             verify(context, task, &keys, (bytes, &produced.snapshot), what, runner)?;
         }
-        if let Some(why) = action.why_not_relocatable(&produced, context) {
-            context.log.write(label, format_args!("tied to its folders, as {why}"));
-            produced.names_place = true;
-        }
-        let header = header.map(|used| used.header.includes.len());
+        let precompiled = method.header.is_some();
         let uncacheable = produced.uncacheable.clone();
         let spent = before_verifying.unwrap_or(runner.cost()).cpu_seconds;
         let provenance = Provenance {
-            header,
+            precompiled,
             cpu_seconds: spent + stages.as_ref().map_or(0.0, |stages| stages.saved_seconds),
             stages: stages.as_ref(),
         };
         let artifact = keep(context, action, key, produced, provenance);
         let cached = false;
-        break Completed { artifact, cached, header, stages, uncacheable, before_verifying };
+        break Completed { artifact, cached, precompiled, stages, uncacheable, before_verifying };
     };
     if let Some(bytes) = completed.artifact.bytes().filter(|_| task.is_intermediate) {
-        completed.artifact.content = lookup::to_file(context, label, bytes)?;
+        // A header that is chained to this one must name it by a path that outlasts the build.
+        let is_stored_header =
+            matches!(action, Action::Precompile(_)) && completed.artifact.receipt.is_some();
+        let stored = is_stored_header.then(|| context.store.file(completed.artifact.digest));
+        completed.artifact.content = match stored.flatten() {
+            Some(path) => Content::File { path, _owner: None },
+            None => lookup::to_file(context, label, bytes)?,
+        };
     }
     Ok(completed)
 }
@@ -161,8 +196,7 @@ fn attempt(
     context: &Context,
     task: &Task,
     key: Digest,
-    header: Option<&Precompiled>,
-    staging: Option<Staging>,
+    Method { header, is_staged, watches_clock }: Method,
     runner: &mut Runner,
 ) -> Result<Attempt, Failure> {
     let Job { label, action, .. } = &*task.job;
@@ -172,13 +206,20 @@ fn attempt(
 
     let inputs: Vec<String> =
         task.inputs.iter().filter_map(|input| input.path()).map(Into::into).collect();
-    let (files, text) = (context.scratch.files()?, String::new());
-    let mut run = Run { context, label, runner, dir, inputs: &inputs, files, text };
-    let result = match (action, staging) {
-        (Action::Compile(unit), Some(staging)) => cut_off::run(unit, header, staging, &mut run)
+    let files = context.scratch.files()?;
+    let text = String::new();
+    let mut run = Run { context, label, runner, dir, inputs: &inputs, files, watches_clock, text };
+    let mut result = match action {
+        Action::Compile(unit) if is_staged => cut_off::run(unit, header, &mut run)
             .map(|(produced, stages)| (produced, Some(stages))),
         _ => action.run(&mut run, header).map(|produced| (produced, None)),
     };
+    if let Ok((produced, _)) = &mut result {
+        if let Some(why) = action.why_not_relocatable(produced, &mut run) {
+            context.log.write(label, format_args!("tied to its folders, as {why}"));
+            produced.names_place = true;
+        }
+    }
     drop(run);
     #[cfg(feature = "slurm")]
     let result = result.map_err(|failure| node.explain(runner, failure));
@@ -199,9 +240,19 @@ fn attempt(
         // The recipe's key is fixed for this build, so running again would not help.
         let tools = context.inputs.changed(recipe.files.iter().map(|(path, _)| path), start);
         let tools = tools.or_else(|| recipe.outdated(&context.inputs.files));
+        let tools = tools.or_else(|| recipe.side_file());
         uncacheable = tools.or(recipe.pipeline.uncacheable.clone()).or(uncacheable);
     }
     Ok(Attempt { produced: Produced { uncacheable, ..produced }, stages, changed })
+}
+
+fn uses_clock(action: &Action, result: &Result<Attempt, Failure>) -> bool {
+    let printed = match result {
+        Ok(attempt) => &attempt.produced.text,
+        Err(Failure::Exit { text, .. }) => text,
+        Err(Failure::Fatal(_)) => return false,
+    };
+    matches!(action, Action::Compile(_)) && clock::has_tripped(printed)
 }
 
 /// Why the result of a compile with a precompiled header must not stand.
@@ -214,7 +265,7 @@ fn why_header_is_unsafe(
     match (result, action) {
         (Err(Failure::Exit { cause: Cause::OutOfMemory, .. } | Failure::Fatal(_)), _) => None,
         (Err(Failure::Exit { .. }), _) => {
-            Some("only a plain compile may say that a source is wrong".into())
+            Some("it has failed, and only a plain compile may say why".into())
         }
         (Ok(Attempt { changed: None, produced, .. }), Action::Compile(unit)) => {
             header.mismatch(unit, produced, context)
@@ -234,7 +285,7 @@ fn verify(
     runner: &mut Runner,
 ) -> Result<(), Failure> {
     let label = &task.job.label;
-    let (plain, changed) = match attempt(context, task, keys[0], None, None, runner) {
+    let (plain, changed) = match attempt(context, task, keys[0], Method::default(), runner) {
         Ok(Attempt { produced, changed, .. }) => (Ok(produced.output.unwrap_or_default()), changed),
         Err(Failure::Exit { text, cause: Cause::Rejected }) => (Err(text), None),
         Err(failure) => return Err(failure),
@@ -244,11 +295,12 @@ fn verify(
         context.log.write(label, format_args!("not verified, as {change} meanwhile"));
         return Ok(());
     }
-    if plain.as_ref().is_ok_and(|plain| verify::is_same_result(ours, plain)) {
+    if plain.as_ref().is_ok_and(|plain| plain == ours) {
         context.log.write(label, format_args!("verified: the {what} is the plain one"));
         return Ok(());
     }
     context.log.write(label, format_args!("verification failed: the {what} differs"));
+    context.rejected.add(Digest::of(ours));
     for &key in keys {
         context.store.share(key, None, &[]);
         if let Err(error) = context.store.put_entries(key, &[]) {

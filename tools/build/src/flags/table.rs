@@ -14,6 +14,8 @@ pub(crate) enum Property {
     ChoosesOutput,
     /// With it the driver does something else than make an object.
     OtherMode,
+    /// A driver option under which the driver itself writes or prints something that no step shows.
+    DriverWrites,
     Depfile,
     DeviceOnly,
     /// It leaves the device code to be linked with that of other sources.
@@ -33,6 +35,8 @@ pub(crate) enum Property {
     /// A front-end option that acts in the same way whether or not a header was precompiled.
     /// A line with any other option is compiled plainly.
     SafeWithPch,
+    /// A front-end option that gives a preprocessed text no other meaning.
+    BesideLanguage,
     /// A front-end option whose value, in the next word, only matters in making bitcode of a source.
     FrontEndInput,
     /// The same, for an option that the back end may also be given.
@@ -62,6 +66,11 @@ const TABLE: &[(Property, &str)] = &[
         "-E -S -M -MM -MG -v -### - -H -fsyntax-only --output* -save-temps* \
          --save-temps* -MJ* -Wp,-M* --version* --help* -print* --print* -fuse-cuid=random",
     ),
+    (
+        DriverWrites,
+        "-save-temps* --save-temps* -fproc-stat-report* -MJ* -gen-cdb-fragment-path \
+         -gen-reproducer* -time",
+    ),
     (Depfile, "-M -MM -MD -MMD -MF -MT"),
     (DeviceOnly, "--cuda-device-only --offload-device-only --genco"),
     (Relocatable, "-fgpu-rdc -fcuda-rdc"),
@@ -70,7 +79,8 @@ const TABLE: &[(Property, &str)] = &[
         Untracked,
         "@* -opt-record-file* -ftime-trace* -serialize-diagnostic-file* -stats-file* -fmodule* \
          -fimplicit-module* -fprebuilt-module* -ivfsoverlay* -iprefix* -iwith* -iframework* -F* \
-         -include-pch* -load* -fpass-plugin* --embed-dir* -remap-file* -working-directory*",
+         -include-pch* -load* -fpass-plugin* --embed-dir* -remap-file* -working-directory* \
+         -debug-info-macro -fembed-bitcode* -ftime-report*",
     ),
     (
         LinkerUntracked,
@@ -80,6 +90,14 @@ const TABLE: &[(Property, &str)] = &[
     (RecordsFolder, "-fcoverage-mapping -fprofile* -coverage* -ftest-coverage"),
     (FolderValue, "-I -isystem -iquote -idirafter -internal-isystem -internal-externc-isystem"),
     (FrontEndValue, "-D -U -mllvm -target-feature -aux-target-feature"),
+    (
+        BesideLanguage,
+        "-target-cpu -target-feature -mlink-builtin-bitcode -mllvm -D* -U* -I* -isystem* -iquote* \
+         -idirafter* -W* -w -pedantic* -ferror-limit -fcolor-diagnostics -fdiagnostics-* \
+         -fmessage-length=* -fdebug-* -fcoverage-compilation-dir=* -debug-info-* -dwarf-* \
+         -mrelocation-model -pic-level -pic-is-pie -fhalf-no-semantic-interposition \
+         -ffunction-sections -fdata-sections -mframe-pointer=*",
+    ),
     (FrontEndInput, "-x -include -mlink-builtin-bitcode -mlink-bitcode-file"),
     (Preprocessor, "-D -U -resource-dir -isysroot -cxx-isystem -c-isystem"),
     (MapsPaths, "-fmacro-prefix-map=* -fdebug-prefix-map=* -fcoverage-prefix-map=*"),
@@ -142,7 +160,7 @@ const TABLE: &[(Property, &str)] = &[
          -frounding-math -fno-signed-zeros -freciprocal-math -fapprox-func -fdenormal-fp-math* \
          -funsafe-math-optimizations -ffp-exception-behavior=* -complex-range=*",
     ),
-    // Debug sections, which are no part of the comparison with a plain compile.
+    // Debug sections. Only line tables get a precompiled header.
     (
         SafeWithPch,
         "-debug-info-* -debugger-tuning=* -dwarf-* -gno-column-info -ggnu-pubnames \

@@ -149,7 +149,7 @@ fn add_up(executor: &Executor) -> Result<Forecast> {
             continue;
         }
         let precompiled = executor.would_use_header(id);
-        let own = history.get(label).filter(|last| last.header.is_some() == precompiled);
+        let own = history.get(label).filter(|last| last.precompiled == precompiled);
         let guess = own.as_ref().map(Mean::of).or_else(|| model.guess(label, precompiled));
         let Mean { cpu, wall, memory, .. } = guess.unwrap_or_default();
         for row in [None, label.target] {

@@ -58,7 +58,7 @@ impl Model {
     pub fn fit(measured: &[(&Label, LastRun)]) -> Model {
         let mut modules: HashMap<Group, Mean> = HashMap::new();
         for (label, run) in measured {
-            let [module, ..] = groups_of(label, run.header.is_some());
+            let [module, ..] = groups_of(label, run.precompiled);
             modules.entry(module).or_default().add(Mean::of(run));
         }
         let mut model = Model { groups: modules.clone(), factors: HashMap::new() };
@@ -73,7 +73,7 @@ impl Model {
         // Only a module that was measured for most targets says how they compare.
         let widest = modules.values().map(|module| module.count).fold(0.0, f64::max);
         for (label, run) in measured {
-            let module = modules[&groups_of(label, run.header.is_some())[0]];
+            let module = modules[&groups_of(label, run.precompiled)[0]];
             if module.count * 2.0 > widest && module.cpu > 0.0 {
                 let factor =
                     Mean { cpu: f64::from(run.cpu_seconds) / module.cpu, ..Mean::default() };

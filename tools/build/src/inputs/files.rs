@@ -9,6 +9,7 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::entries::Entries;
+use super::mount;
 use crate::cache::LocalState;
 use crate::digest::{Digest, Key};
 use crate::lock;
@@ -36,6 +37,8 @@ pub(crate) struct Stamp {
     size: u64,
     modified: i64,
     changed: i64,
+    /// See [`mount::image`].
+    image: u64,
 }
 
 fn nanoseconds(seconds: i64, nanoseconds: i64) -> i64 {
@@ -49,7 +52,14 @@ impl Stamp {
             size: file.len(),
             modified: nanoseconds(file.mtime(), file.mtime_nsec()),
             changed: nanoseconds(file.ctime(), file.ctime_nsec()),
+            image: 0,
         }
+    }
+
+    /// The stamp of a file that hipkiln has not written, and that may therefore be in an image.
+    fn of_input(path: &str, file: &std::fs::Metadata) -> Stamp {
+        let image = if file.ctime_nsec() == 0 { mount::image(path, file.dev()) } else { 0 };
+        Stamp { image, ..Stamp::of(file) }
     }
 
     pub fn of_stat(file: &rustix::fs::Stat) -> Stamp {
@@ -58,6 +68,7 @@ impl Stamp {
             size: file.st_size as u64,
             modified: nanoseconds(file.st_mtime, file.st_mtime_nsec as i64),
             changed: nanoseconds(file.st_ctime, file.st_ctime_nsec as i64),
+            image: 0,
         }
     }
 
@@ -98,7 +109,7 @@ impl Seen {
         let (state, stamp) = match std::fs::symlink_metadata(path) {
             Ok(link) if link.is_symlink() => match std::fs::metadata(path) {
                 Ok(file) if !file.is_dir() => {
-                    let stamp = Stamp::of(&file);
+                    let stamp = Stamp::of_input(path, &file);
                     let changed = stamp.changed.max(Stamp::of(&link).changed);
                     (State::File, Some(Stamp { changed, ..stamp }))
                 }
@@ -106,7 +117,7 @@ impl Seen {
                 Err(_) => (State::Absent, None),
             },
             Ok(folder) if folder.is_dir() => (State::Folder, None),
-            Ok(file) => (State::File, Some(Stamp::of(&file))),
+            Ok(file) => (State::File, Some(Stamp::of_input(path, &file))),
             Err(_) => (State::Absent, None),
         };
         Seen { state, stamp, at, moved: false }
@@ -223,9 +234,10 @@ impl Files {
         let at = Moment::now();
         let folder = std::fs::metadata(path).ok().filter(|folder| folder.is_dir());
         let known = known.flatten().or_else(|| self.remembered.listings.get(path).cloned());
-        let entries = folder.map(|folder| match known {
-            Some(known) if known.match_stamp(Stamp::of(&folder)) => known,
-            _ => Arc::new(Entries::read(path, Stamp::of(&folder), at)),
+        let stamp = folder.map(|folder| Stamp::of_input(path, &folder));
+        let entries = stamp.map(|stamp| match known {
+            Some(known) if known.match_stamp(stamp) => known,
+            _ => Arc::new(Entries::read(path, stamp, at)),
         });
         lock(&self.folders).insert(path.to_owned(), entries.clone());
         entries

@@ -122,6 +122,7 @@ pub(super) fn is_query(word: &[u8]) -> bool {
 fn expects_header(before: &[Token]) -> bool {
     match before {
         [Token::Mark(b'#'), Token::Word(word)] => is_include(word),
+        [Token::Mark(b'#'), Token::Word(b"if" | b"elif"), .., Token::Mark(b'(')] => true,
         [.., Token::Word(word), Token::Mark(b'(')] => is_query(word),
         _ => false,
     }

@@ -8,6 +8,7 @@ mod files;
 mod guard;
 pub(crate) mod leading;
 mod lexer;
+mod mount;
 mod names;
 mod roots;
 pub(crate) mod scan;

@@ -12,6 +12,7 @@ use super::leading::{Leading, Preamble};
 use super::lexer::{self, Token, Token::*, string};
 
 const READS_FROM_ASSEMBLY: &str = "includes a file from inline assembly";
+const ANNOTATES_MACRO: &str = "has a pragma that warns of a macro's use";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Include {
@@ -51,10 +52,6 @@ pub(crate) struct Scan {
     pub only_leading: bool,
     /// It may have a pragma about a warning that the back end gives.
     pub names_back_end_warning: bool,
-    /// It has a name through which the path of a file can reach the code.
-    pub names_path: bool,
-    /// It has one that does so unless `NDEBUG` is defined.
-    pub asserts: bool,
 }
 
 impl Scan {
@@ -169,10 +166,25 @@ impl Reader {
             }
             _ => {}
         }
+        if matches!(directive, b"if" | b"elif") {
+            self.pasted_queries(rest);
+        }
         match leading {
             _ if part_of_guard && leading.is_none() => {}
             Some(leading) => self.preamble.add(leading),
             None => self.preamble.add_other(directive, rest),
+        }
+    }
+
+    /// In a condition, a header's name in brackets can only be for `__has_include`, however the
+    /// word before it was put together.
+    fn pasted_queries(&mut self, condition: &[Token]) {
+        for window in condition.windows(4) {
+            if let [before, Mark(b'('), name, Mark(b')')] = window {
+                if !matches!(before, Word(word) if word.starts_with(b"__has_")) {
+                    self.scan.includes.extend(include(b"", name));
+                }
+            }
         }
     }
 
@@ -188,6 +200,10 @@ impl Reader {
                         &[],
                         &[],
                     );
+                    let pragma = text.trim_ascii_start().strip_prefix(b"clang ");
+                    if pragma.is_some_and(|rest| annotates_macro(rest.trim_ascii_start())) {
+                        self.scan.unportable = Some(ANNOTATES_MACRO);
+                    }
                     self.literals.extend(text);
                 }
                 // A `#` may make the next literal of a macro's argument.
@@ -204,11 +220,11 @@ impl Reader {
             && word.eq_ignore_ascii_case(b"include");
         match word {
             b"push_macro" => self.scan.unportable = Some("pushes a macro from within another"),
+            _ if before.last() == Some(&Word(b"clang")) && annotates_macro(word) => {
+                self.scan.unportable = Some(ANNOTATES_MACRO)
+            }
             b"pop_macro" => self.scan.hides_pop = true,
             b"once" | b"import" => self.scan.once = true,
-            b"source_location" => self.scan.names_path = true,
-            b"NDEBUG" if before.last() == Some(&Word(b"undef")) => self.scan.names_path = true,
-            b"assert" | b"assert_perror" => self.scan.asserts = true,
             _ if is_directive || word.eq_ignore_ascii_case(b"incbin") => {
                 self.scan.uncacheable = Some(READS_FROM_ASSEMBLY)
             }
@@ -225,22 +241,9 @@ impl Reader {
 
     fn reserved(&mut self, word: &[u8], before: &[Token], after: &[Token]) {
         match word {
-            b"__DATE__" | b"__TIME__" | b"__TIMESTAMP__" => {
-                self.scan.uncacheable = Some("uses the date or time")
-            }
             b"__BASE_FILE__" | b"__INCLUDE_LEVEL__" => {
-                self.scan.unportable = Some("asks which file includes it");
-                self.scan.names_path = true;
+                self.scan.unportable = Some("asks which file includes it")
             }
-            // The name of a lambda or of an unnamed type holds the path of its file.
-            b"__FILE__"
-            | b"__builtin_FILE"
-            | b"__builtin_source_location"
-            | b"__PRETTY_FUNCTION__"
-            | b"__ASSERT_FUNCTION"
-            | b"__FUNCSIG__"
-            | b"__builtin_FUNCSIG"
-            | b"__builtin_dump_struct" => self.scan.names_path = true,
             _ if lexer::is_query(word) => {
                 match (before, after.get(1).and_then(|name| include(word, name))) {
                     (_, Some(include)) if after[0] == Mark(b'(') => {
@@ -273,6 +276,11 @@ impl Reader {
     }
 }
 
+/// Whether this follows `#pragma clang` in a pragma that warns of a macro's use.
+fn annotates_macro(text: &[u8]) -> bool {
+    ["deprecated", "final", "restrict_expansion"].iter().any(|verb| text.starts_with(verb.as_bytes()))
+}
+
 fn include(verb: &[u8], token: &Token) -> Option<Include> {
     let is_next = verb.ends_with(b"_next");
     match token {
@@ -303,7 +311,6 @@ mod tests {
         let is_uncacheable = |text: &str| scan(text.as_bytes()).uncacheable.is_some();
         assert!(is_uncacheable("#if __has_include(NAME)"));
         assert!(is_uncacheable("#define HAS __has_include"));
-        assert!(is_uncacheable("char t[] = __TIME__;"));
         assert!(is_uncacheable("asm(\".incbin \\\"x\\\"\");"));
         assert!(is_uncacheable("ASM(.incbin \"x\") ") && is_uncacheable("ASM(.include NAME)"));
         assert!(is_uncacheable("asm(\".incl\"\n\"ude \" #name);"));

@@ -164,7 +164,6 @@ fn run(
     }
 
     let largest = Key::new("largest job").with(dir).finish();
-    options.sees_one_source = true;
     options.assumed_memory = context.state.get(largest);
     let (outcome, report) =
         executor::run(&context, &pool, progress, start, &options, |executor| {

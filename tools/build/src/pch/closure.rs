@@ -1,10 +1,9 @@
-//! Works out from their text which files some includes may reach, and how large those are.
+//! Works out from their text which files some includes may reach.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::read_files::ReadFiles;
 use crate::cache::LocalState;
 use crate::digest::{Digest, Key};
 use crate::inputs::{Entries, Inputs, Search, State, words};
@@ -19,9 +18,6 @@ pub(super) struct Closure {
     pub files: HashSet<Path>,
     /// The folders of the search in which any of them is found.
     pub folders: HashSet<Path>,
-    /// Those of the files that a compile is likely to read, and their size.
-    likely: HashSet<Path>,
-    pub bytes: u64,
     /// The closure of the includes before the last, and the files that the last one adds.
     base: Option<Arc<Closure>>,
     pub added: Vec<Path>,
@@ -82,7 +78,6 @@ pub(super) struct Resolver<'a> {
     pub unit: &'a Unit,
     pub search: &'a Search,
     memos: &'a Memos,
-    read_files: &'a ReadFiles,
     /// Stands for the folders of the search.
     place: Digest,
 }
@@ -90,13 +85,12 @@ pub(super) struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     pub fn new(
         memos: &'a Memos,
-        read_files: &'a ReadFiles,
         inputs: &'a Inputs,
         unit: &'a Unit,
     ) -> Resolver<'a> {
         let search = &unit.recipe.pipeline.search;
         let place = Key::new("place").with(&*unit.dir).with_all(search.folders()).finish();
-        Resolver { inputs, unit, search, memos, read_files, place }
+        Resolver { inputs, unit, search, memos, place }
     }
 
     /// The closure of no include at all.
@@ -231,29 +225,8 @@ impl<'a> Resolver<'a> {
                     added.push(file);
                 }
             }
-            let likely = self.likely(base.likely.clone(), name);
-            let bytes = likely.iter().map(|file| self.inputs.files.size(file)).sum();
-            let (base, words) = (Some(base.clone()), OnceLock::new());
-            Arc::new(Closure { id, files, folders, likely, bytes, base, added, words })
+            let base = Some(base.clone());
+            Arc::new(Closure { id, files, folders, base, added, words: OnceLock::new() })
         })
-    }
-
-    /// Adds what an include is likely to read. For one that no compile has read, that is all.
-    fn likely(&self, mut files: HashSet<Path>, name: &str) -> HashSet<Path> {
-        let was_read = |file: &Path| {
-            self.inputs.files.digest(file).is_some_and(|it| self.read_files.contains(it))
-        };
-        let mut unread = self.candidates(name, None);
-        let is_known = unread.iter().any(|(file, _)| was_read(file));
-        // A project's header is new after every edit, but its libraries are still known.
-        let is_edited = !is_known && name.starts_with('/') && files.iter().any(was_read);
-        let is_guessed = |file: &Path| !(is_known || is_edited && self.search.is_system(file));
-        while let Some((file, _)) = unread.pop() {
-            if !files.contains(&file) && (is_guessed(&file) || was_read(&file)) {
-                unread.extend(self.children(&file).iter().cloned());
-                files.insert(file);
-            }
-        }
-        files
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::clock;
 use crate::digest::{Digest, Key};
 use crate::inputs::Search;
 use crate::paths::file_name;
@@ -11,14 +12,43 @@ use crate::recipe::{Recipe, Substitutions, WRAPPER, replace_action};
 /// A name, and a body that is empty or a number.
 pub(crate) type Macro = (String, String);
 
+/// What follows clang's wrapper in its precompiled header.
+///
+/// clang hands a precompiled header's definitions to the code generator in the order in which it has
+/// numbered them, which for the wrapper's two stubs is that of their names. Declaring them again
+/// numbers them as a plain compile would meet them.
+///
+/// The pair of overloads is for the trial. In C++20, clang 19 takes such a pair for one function.
+const AFTER_WRAPPER: &str = r#"#ifndef __HIPKILN_PRECOMPILED
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Weverything"
+#define __HIPKILN_PRECOMPILED
+__attribute__((device)) void __cxa_pure_virtual();
+__attribute__((device)) void __cxa_deleted_virtual();
+inline int __hipkiln_side() { return 0; }
+__attribute__((device)) inline int __hipkiln_side() { return 1; }
+#pragma clang diagnostic pop
+#endif
+"#;
+
+/// Why an include may be precompiled.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Listing {
+    /// It is on [the list](super::listed), and is a library or HIP's runtime.
+    Large,
+    /// It is any other header on that list.
+    Small,
+    /// The user has named it.
+    Named,
+}
+
 /// One `#include` of a precompiled header.
 #[derive(Clone, PartialEq)]
 pub(crate) struct LeadingInclude {
     pub name: String,
     /// The file that it finds.
     pub path: String,
-    /// Whether it came with the compiler, the system or HIP, rather than with the project.
-    pub is_from_toolchain: bool,
+    pub listing: Listing,
     /// The source's own macros that stand just before it, as far as the header may notice them.
     pub after: Vec<Macro>,
     /// How many of the includes just before it are its own leading ones, which it stands for.
@@ -35,8 +65,6 @@ pub(crate) struct Header {
     pub includes: Vec<LeadingInclude>,
     /// Macros that its users define before these includes, and that it must therefore never meet.
     pub unseen: BTreeSet<String>,
-    /// The size of the files that it is likely to read.
-    pub bytes: u64,
 }
 
 impl Header {
@@ -44,10 +72,21 @@ impl Header {
     pub fn key(&self) -> Digest {
         let dir = if self.recipe.pipeline.records_folder { &*self.dir } else { "" };
         let key = Key::new("pch").with(self.recipe.key).with(dir).with_all(&self.defines);
-        key.with(self.text()).with([u8::from(self.instantiates())]).finish()
+        key.with(self.text()).with([u8::from(self.is_named())]).finish()
+    }
+
+    /// The wrapper alone, to which this header is chained, unless it is that itself.
+    pub fn base(&self) -> Option<Header> {
+        if self.includes.is_empty() {
+            return None;
+        }
+        Some(Header { includes: Vec::new(), unseen: BTreeSet::new(), ..self.clone() })
     }
 
     pub fn text(&self) -> String {
+        if self.includes.is_empty() {
+            return AFTER_WRAPPER.into();
+        }
         let mut text = String::new();
         for include in self.outermost() {
             for (name, body) in &include.after {
@@ -74,9 +113,9 @@ impl Header {
         found
     }
 
-    /// Whether it ends with a header that the project includes in quotes.
-    pub fn ends_in_project(&self) -> bool {
-        self.includes.last().is_some_and(|include| include.name.starts_with('/'))
+    /// Whether it holds a header that the user has named, and so may read any file.
+    pub fn is_named(&self) -> bool {
+        self.includes.iter().any(|include| include.listing == Listing::Named)
     }
 
     /// The user's own forced headers come after it, and so are not among these.
@@ -87,19 +126,22 @@ impl Header {
     /// What reports call it.
     pub fn name(&self) -> String {
         let name = self.includes.last().map_or(WRAPPER, |include| &include.name);
-        if self.ends_in_project() {
+        if name.starts_with('/') {
             format!("\"{}\"", file_name(name))
         } else {
             format!("<{name}>")
         }
     }
 
-    /// Instantiating templates early halves a small compile. It would hide an overload that the
-    /// source declares later, so it is kept to the toolchain's headers, which expect none. It is
-    /// also kept to device code, as it reorders the strings of the host's C++ library.
+    /// The wrapper leaves hundreds of templates to instantiate, which is half of a small compile.
+    /// Their arguments are all built in or from `std`, so no later overload can change them, as it
+    /// could those of any other header. On the host, doing it early would reorder the C++ library.
     pub fn instantiates(&self) -> bool {
-        self.includes.iter().all(|include| include.is_from_toolchain)
-            && self.recipe.pipeline.is_device()
+        self.includes.is_empty() && self.recipe.pipeline.is_device()
+    }
+
+    pub fn program(&self) -> &str {
+        &self.recipe.pipeline.steps[0].program
     }
 
     /// The front end's arguments for `source`, with another action than compiling.
@@ -112,6 +154,7 @@ impl Header {
             args.drain(at..at + 2);
         }
         replace_action(&mut args, action);
+        args.extend(clock::tripwire(args.iter().map(String::as_str)));
         args
     }
 }

@@ -5,45 +5,57 @@ use std::sync::Arc;
 
 use super::closure::{Closure, Memo, Memos, Resolver, memo};
 use super::header::{Header, LeadingInclude};
-use super::read_files::ReadFiles;
-use super::walk::{Position, leading_includes};
+use super::walk::{Position, Walk};
 use crate::cache::LocalState;
 use crate::digest::Digest;
 use crate::flags::define_name;
 use crate::inputs::Inputs;
+use crate::paths::without_dot;
 use crate::recipe::{Recipe, Unit};
 
-/// What has been worked out about the headers that sources start with. It only guides the choice of
-/// a header, which is not used until the compiler has shown that it changes nothing.
+/// What has been worked out about the headers that sources start with.
 pub(crate) struct Preambles {
+    /// The headers that the user wants precompiled, each as the end of its path.
+    pub named: BTreeSet<String>,
     memos: Memos,
     /// By the whole recipe and the closure.
     front_ends: Memo<(Digest, Digest), Arc<Recipe>>,
-    pub read_files: ReadFiles,
+}
+
+/// The headers that a unit could use.
+pub(crate) struct Candidates {
+    /// The wrapper alone, and then with ever more includes.
+    pub headers: Vec<Header>,
+    /// Why a header that the user has named, and that the unit reaches, is not among them.
+    pub passed_over: Option<String>,
 }
 
 impl Preambles {
     pub fn new(state: LocalState) -> Preambles {
-        let read_files = ReadFiles::new(state.clone());
-        Preambles { memos: Memos::new(state), front_ends: Memo::default(), read_files }
+        Preambles { named: BTreeSet::new(), memos: Memos::new(state), front_ends: Memo::default() }
     }
 
-    /// The headers that `unit` could use: the wrapper alone, and then with ever more includes.
-    pub fn headers(&self, inputs: &Inputs, unit: &Unit) -> Vec<Header> {
-        let resolver = Resolver::new(&self.memos, &self.read_files, inputs, unit);
-        let (wrapper, positions) = leading_includes(&resolver);
+    /// Adds to the named headers those in a list with commas.
+    pub fn add_named(&mut self, list: &str) {
+        let names = list.split(',').map(|name| without_dot(name.trim()));
+        self.named.extend(names.filter(|name| !name.is_empty()).map(String::from));
+    }
+
+    pub fn candidates(&self, inputs: &Inputs, unit: &Unit) -> Candidates {
+        let resolver = Resolver::new(&self.memos, inputs, unit);
+        let walk = Walk::through_source(&resolver, &self.named);
         let mut includes = Vec::new();
-        let mut headers = vec![self.header(&resolver, &wrapper, Vec::new(), Vec::new())];
-        for Position { include, defined, closure } in positions {
+        let mut headers = vec![self.header(&resolver, &walk.wrapper, Vec::new(), Vec::new())];
+        for Position { include, defined, closure } in walk.positions {
             includes.push(include);
             headers.push(self.header(&resolver, &closure, includes.clone(), defined));
         }
-        headers
+        Candidates { headers, passed_over: walk.passed_over }
     }
 
     /// See [`Resolver::own_bytes`].
     pub fn own_bytes(&self, inputs: &Inputs, unit: &Unit) -> u64 {
-        Resolver::new(&self.memos, &self.read_files, inputs, unit).own_bytes()
+        Resolver::new(&self.memos, inputs, unit).own_bytes()
     }
 
     fn header(
@@ -65,7 +77,7 @@ impl Preambles {
             || Arc::new(unit.recipe.front_end(|folder| closure.folders.contains(folder)));
         let (recipe, dir) =
             (memo(&self.front_ends, (unit.recipe.key, closure.id), front_end), unit.dir.clone());
-        Header { recipe, dir, defines, includes, unseen, bytes: closure.bytes }
+        Header { recipe, dir, defines, includes, unseen }
     }
 }
 

@@ -1,14 +1,15 @@
 //! Finds the headers that a source includes before anything that could affect them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::closure::{Closure, Resolver};
-use super::header::{LeadingInclude, Macro};
-use super::proof;
+use super::header::{LeadingInclude, Listing, Macro};
+use super::{listed, trial};
 use crate::inputs::leading::Leading;
 use crate::inputs::scan::Include;
-use crate::inputs::{Inputs, Search, State};
-use crate::paths::{below, join, parent};
+use crate::inputs::{Inputs, Search};
+use crate::paths::{file_name, join, parent};
 use crate::recipe::{Unit, WRAPPER};
 
 /// Longer runs of includes are cut, which bounds the planner's work.
@@ -23,13 +24,18 @@ pub(super) struct Position {
     pub closure: Arc<Closure>,
 }
 
-struct Walk<'a> {
+pub(super) struct Walk<'a> {
     inputs: &'a Inputs,
     resolver: &'a Resolver<'a>,
     unit: &'a Unit,
     search: &'a Search,
-    wrapper: Arc<Closure>,
-    positions: Vec<Position>,
+    named: &'a BTreeSet<String>,
+    /// The closure of clang's HIP wrapper.
+    pub wrapper: Arc<Closure>,
+    /// One for each leading include after the wrapper that is listed or named.
+    pub positions: Vec<Position>,
+    /// Why a named header has no position.
+    pub passed_over: Option<String>,
     defined: Vec<String>,
     /// Those of them that a precompiled header can define too, and that no position has yet.
     simple: Vec<Macro>,
@@ -40,39 +46,31 @@ struct Walk<'a> {
     ignores_warning: bool,
 }
 
-/// The closure of clang's HIP wrapper, and a position for each leading include after it.
-pub(super) fn leading_includes(resolver: &Resolver) -> (Arc<Closure>, Vec<Position>) {
-    let Resolver { inputs, unit, search, .. } = *resolver;
-    let mut walk = Walk {
-        inputs,
-        resolver,
-        unit,
-        search,
-        wrapper: resolver.extend(&resolver.empty(), WRAPPER),
-        positions: Vec::new(),
-        defined: Vec::new(),
-        simple: Vec::new(),
-        entered: Vec::new(),
-        open: Vec::new(),
-        ignores_warning: false,
-    };
-    // Any other forced header comes before the source's includes, and could affect them.
-    if search.forced.len() == 1 {
-        walk.through(&unit.source);
+impl<'a> Walk<'a> {
+    pub fn through_source(resolver: &'a Resolver, named: &'a BTreeSet<String>) -> Walk<'a> {
+        let Resolver { inputs, unit, search, .. } = *resolver;
+        let mut walk = Walk {
+            inputs,
+            resolver,
+            unit,
+            search,
+            named,
+            wrapper: resolver.extend(&resolver.empty(), WRAPPER),
+            positions: Vec::new(),
+            passed_over: None,
+            defined: Vec::new(),
+            simple: Vec::new(),
+            entered: Vec::new(),
+            open: Vec::new(),
+            ignores_warning: false,
+        };
+        // Any other forced header comes before the source's includes, and could affect them.
+        if search.forced.len() == 1 {
+            walk.through(&unit.source);
+        }
+        walk
     }
-    (walk.wrapper, walk.positions)
-}
 
-/// Whether a header came with the compiler, the system or HIP, rather than with the project.
-pub(crate) fn is_from_toolchain(inputs: &Inputs, search: &Search, path: &str) -> bool {
-    let holds_it_and_hip = |folder: &String| {
-        below(folder, path).is_some()
-            && inputs.files.kind(&join(folder, "hip/hip_runtime.h")) == State::File
-    };
-    search.is_builtin(path) || search.system.iter().any(holds_it_and_hip)
-}
-
-impl Walk<'_> {
     /// Follows a file's leading lines, and says whether what comes after the file is leading too.
     fn through(&mut self, path: &str) -> bool {
         let Some(scan) = self.inputs.scan(&join(&self.unit.dir, path)) else { return false };
@@ -115,70 +113,110 @@ impl Walk<'_> {
         else {
             return false;
         };
-        let system = self.search.is_system(&path);
-        if library.as_ref() != Some(&path)
-            || !path.starts_with('/')
-            || *quoted && !system
-            || name.contains('>')
+        // What a system header includes counts as the system's too, but would not in ours.
+        if self.search.is_system(from) && !self.search.is_system(&path) {
+            return false;
+        }
+        // The name by which the precompiled header opens the very path that a plain compile would.
+        let is_found_by_name = library.as_ref() == Some(&path) && !name.contains('>');
+        let name = if is_found_by_name { name } else { &path };
+        let real = self.resolver.real(&path);
+        if self.positions.iter().any(|earlier| self.resolver.real(&earlier.include.path) == real) {
+            // A second `assert.h` would by then have met the headers after the first.
+            return self.is_guarded(&path);
+        }
+        let pipeline = &self.unit.recipe.pipeline;
+        if listed::is_listed_name(name) && listed::is_listed_file(&self.inputs.files, pipeline, &path)
         {
-            return self.own_header(&path);
+            self.listed_header(name, &path)
+        } else {
+            self.other_header(name, &path)
         }
-        if self.positions.iter().any(|earlier| earlier.include.path == path) {
-            // The source reads `assert.h` again, and would by then have met the headers after it.
-            return !proof::is_assert(&path);
-        }
-        let closure = self.resolver.extend(self.closure_of(self.positions.len()), name);
-        // The precompiled text is out of such a pragma's reach, but a system header is quiet anyway.
-        let usable = (system || !self.ignores_warning)
-            && self.positions.len() < MOST_INCLUDES
-            && (system && proof::is_assert(&path)
-                || self.inputs.scan(&path).is_some_and(|scan| scan.guarded))
-            && self.hides_macros_from(&closure, self.positions.len());
-        if usable {
-            self.add_position(name, path, closure, 0);
-        }
-        usable
     }
 
-    /// Follows one of the project's headers. If it has more than leading lines, it can only be
-    /// precompiled whole, by the very path that a plain compile would open.
-    fn own_header(&mut self, path: &str) -> bool {
-        let (first, entered) = (self.positions.len(), self.entered.len());
-        let before = (self.defined.clone(), self.simple.clone(), self.ignores_warning);
-        let real = |path: &str| self.resolver.real(path).unwrap_or_default();
-        if self.positions.iter().any(|earlier| real(&earlier.include.path) == real(path)) {
-            return self.inputs.scan(path).is_some_and(|scan| scan.guarded);
+    fn listed_header(&mut self, name: &str, path: &str) -> bool {
+        let first = self.positions.len();
+        let closure = self.resolver.extend(self.closure_of(first), name);
+        if self.obstacle(path, &closure, first).is_some() {
+            return false;
         }
+        let listing = if listed::is_large(name) { Listing::Large } else { Listing::Small };
+        self.add_position(name, path, listing, closure, 0);
+        true
+    }
+
+    /// Follows the leading lines of a header that is not listed. If it has more than those, the walk
+    /// ends there, unless the user has named it and it can be precompiled whole.
+    fn other_header(&mut self, name: &str, path: &str) -> bool {
+        let first = self.positions.len();
+        let entered = self.entered.len();
+        let before = (self.defined.clone(), self.simple.clone(), self.ignores_warning);
+        let real = self.resolver.real(path).unwrap_or_default();
         // An earlier header may have read it, and its leading lines then do not happen here.
-        let may_be_read = self.closure_of(first).files.contains(&*real(path));
-        let open: Vec<String> = self.open.iter().map(|path| real(path)).collect();
-        if !may_be_read && self.through(path) {
+        if !self.closure_of(first).files.contains(&*real) && self.through(path) {
             return true;
         }
-        let scan = self.inputs.scan(path).unwrap_or_default();
-        if proof::check_spelling(path).is_err()
-            || path.contains('>')
-            || self.search.is_system(path)
-            || !scan.guarded
-            || scan.includes.iter().any(|include| include.is_next)
-            || before.2
-            || first >= MOST_INCLUDES
-        {
+        let is_named = |end: &String| path == end || path.ends_with(&format!("/{end}"));
+        if !self.named.iter().any(is_named) {
             return false;
         }
         (self.defined, self.simple, self.ignores_warning) = before;
         self.entered.truncate(entered);
-        let closure = self.resolver.extend(self.closure_of(first), path);
-        // A plain compile would skip a file that is still open, and the precompiled header would not.
-        let may_reach_open = open.iter().any(|file| closure.files.contains(&**file))
-            || closure.added.iter().any(|file| {
-                !self.search.is_system(file) && self.inputs.scan(file).is_some_and(|it| it.computed)
-            });
-        let usable = !may_reach_open && self.hides_macros_from(&closure, first);
-        if usable {
-            self.add_position(path, path.into(), closure, self.positions.len() - first);
+        let closure = self.resolver.extend(self.closure_of(first), name);
+        let obstacle = self.obstacle(path, &closure, first);
+        if let Some(why) = obstacle.or_else(|| self.obstacle_to_named(name, path, &closure)) {
+            self.passed_over = Some(format!("{} is not precompiled, as {why}", file_name(path)));
+            return false;
         }
-        usable
+        self.add_position(name, path, Listing::Named, closure, self.positions.len() - first);
+        true
+    }
+
+    /// Why a header cannot follow the first `positions` in a precompiled one.
+    fn obstacle(&self, path: &str, closure: &Closure, positions: usize) -> Option<&'static str> {
+        let is_system = self.search.is_system(path);
+        if positions >= MOST_INCLUDES {
+            Some("too many includes come before it")
+        } else if trial::check_spelling(path).is_err() {
+            Some("the compiler does not reach it by an absolute path without `.` or `//`")
+        } else if self.ignores_warning && !is_system {
+            // The precompiled text is out of the pragma's reach, but a system header is quiet anyway.
+            Some("a pragma before it switches a warning off")
+        } else if !self.is_guarded(path) && !(is_system && trial::is_assert(path)) {
+            Some("it has neither an include guard nor `#pragma once`")
+        } else if !self.hides_macros_from(closure, positions) {
+            Some("it may use a macro that is defined before it")
+        } else {
+            None
+        }
+    }
+
+    /// As [`Walk::obstacle`], for what no listed header does.
+    fn obstacle_to_named(&self, name: &str, path: &str, closure: &Closure) -> Option<&'static str> {
+        let scan = self.inputs.scan(path).unwrap_or_default();
+        let needs_its_name = self.search.is_system(path)
+            || path.contains('>')
+            || scan.includes.iter().any(|include| include.is_next);
+        if name == path && needs_its_name {
+            return Some("its meaning depends on how it is found");
+        }
+        // A plain compile would skip a file that is still open, and the precompiled header would not.
+        for open in &self.open {
+            if self.resolver.real(open).is_some_and(|real| closure.files.contains(&*real)) {
+                return Some("it may include a file that includes it");
+            }
+        }
+        for file in closure.added.iter().filter(|file| !self.search.is_system(file)) {
+            let is_computed = self.inputs.scan(file).is_some_and(|scan| scan.computed);
+            if is_computed && self.open.len() > 1 {
+                return Some("it includes a file that a macro names");
+            }
+        }
+        None
+    }
+
+    fn is_guarded(&self, path: &str) -> bool {
+        self.inputs.scan(&join(&self.unit.dir, path)).is_some_and(|scan| scan.guarded)
     }
 
     fn closure_of(&self, positions: usize) -> &Arc<Closure> {
@@ -193,10 +231,9 @@ impl Walk<'_> {
             .all(|name| self.is_simple(name, positions) || !self.resolver.mentions(closure, name))
     }
 
-    fn add_position(&mut self, name: &str, path: String, closure: Arc<Closure>, holds: usize) {
-        let is_from_toolchain = is_from_toolchain(self.inputs, self.search, &path);
+    fn add_position(&mut self, name: &str, path: &str, listing: Listing, closure: Arc<Closure>, holds: usize) {
         let after = std::mem::take(&mut self.simple);
-        let include = LeadingInclude { name: name.into(), path, is_from_toolchain, after, holds };
+        let include = LeadingInclude { name: name.into(), path: path.into(), listing, after, holds };
         self.positions.push(Position { include, defined: self.defined.clone(), closure });
     }
 

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::step::{Arg, FileRef, Step, Substitutions, replace_action};
 use crate::digest::{Digest, Key};
 use crate::flags::Property;
-use crate::inputs::{Files, Roots, Search};
+use crate::inputs::{Files, Roots, Search, State};
 use crate::paths::{self, join};
 
 /// The header that the driver forces into every HIP compile.
@@ -92,6 +92,11 @@ impl Pipeline {
         self.steps[0].is_for_device()
     }
 
+    pub fn is_unoptimised_device_code(&self) -> bool {
+        let level = self.steps[0].texts().filter(|word| word.starts_with("-O")).last();
+        self.is_device() && level.is_none_or(|level| level == "-O0")
+    }
+
     pub fn has_debug_information(&self) -> bool {
         self.steps[0].texts().any(|word| word.starts_with("-debug-info-kind"))
     }
@@ -118,6 +123,8 @@ pub(crate) struct Recipe {
     pub key: Digest,
     /// The tools, and every file that a step names, such as the device libraries.
     pub files: Vec<(String, Digest)>,
+    /// Every part of an argument that could name a file, but named nothing.
+    absent: Vec<String>,
     /// The part of the key that covers the files and the variables.
     surroundings: Digest,
     /// The folders whose paths its compiles leave out of their keys.
@@ -139,10 +146,16 @@ impl Recipe {
                 }
             }
         }
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        let mut found = Vec::new();
+        let mut absent = Vec::new();
+        let mut seen = HashSet::new();
         for name in names.into_iter().filter(|name| seen.insert(*name)) {
             let path = join(dir, name);
-            found.extend(files.digest(&path).map(|digest| (path, digest)));
+            match files.content(&path) {
+                State::Content(digest) => found.push((path, digest)),
+                State::Absent => absent.push(path),
+                _ => {}
+            }
         }
         if let Some(tool) = pipeline.tools.iter().find(|t| files.digest(&join(dir, t)).is_none()) {
             pipeline.uncacheable = Some(format!("{tool} cannot be read"));
@@ -154,7 +167,7 @@ impl Recipe {
         let key = Key::new("surroundings")
             .with_all(variables)
             .with_all(found.iter().map(|(_, digest)| digest));
-        Recipe::with_key(pipeline, found, key.finish())
+        Recipe { absent, ..Recipe::with_key(pipeline, found, key.finish()) }
     }
 
     pub fn with_key(
@@ -167,7 +180,7 @@ impl Recipe {
             .with_value(&(steps, search, fingerprint))
             .with(surroundings)
             .finish();
-        Recipe { pipeline, key, files, surroundings, movable: Vec::new(), moves_source: false }
+        Recipe { pipeline, key, files, absent: Vec::new(), surroundings, movable: Vec::new(), moves_source: false }
     }
 
     /// Leaves folders out of its compiles' keys: all of them if the build `relocates`, and otherwise
@@ -204,6 +217,13 @@ impl Recipe {
         let search = Search::of_clang(&step.texts().map(String::from).collect::<Vec<_>>());
         let pipeline = Pipeline { steps: vec![step], search, ..self.pipeline.clone() };
         Recipe::with_key(pipeline, self.files.clone(), self.surroundings)
+    }
+
+    /// Names a file that an option may have made a step write, and that a hit would not bring back.
+    /// One that was there before is among [`Recipe::files`], and has changed.
+    pub fn side_file(&self) -> Option<String> {
+        let path = self.absent.iter().find(|path| std::fs::symlink_metadata(path).is_ok())?;
+        Some(format!("an option names {path}, which has appeared while the job ran"))
     }
 
     /// Names a tool or library that is no longer the one in the key.

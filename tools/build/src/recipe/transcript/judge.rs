@@ -27,7 +27,7 @@ pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipelin
     let search = Search::of_clang(first);
     let uncacheable = uncacheable(&steps[0], &search, untracked_link);
     let no_stages = uncacheable.clone().or_else(|| no_shortcut(&steps, &search));
-    let no_pch = no_stages.clone().or_else(|| unoptimised(&steps[0]));
+    let no_pch = no_stages.clone().or_else(|| describes_declarations(&steps[0]));
     let records_folder = steps.iter().any(records_folder);
     let pipeline = Pipeline { steps, search, uncacheable, no_pch, no_stages, ..Default::default() };
     Ok(Pipeline { records_folder, ..pipeline })
@@ -80,8 +80,12 @@ fn no_shortcut(steps: &[Step], search: &Search) -> Option<String> {
     None
 }
 
-fn unoptimised(front_end: &Step) -> Option<String> {
-    let level = front_end.texts().filter(|word| word.starts_with("-O")).last();
-    (front_end.is_for_device() && level.is_none_or(|level| level == "-O0"))
-        .then(|| "unoptimised device code would have its functions in another order".into())
+/// Debug information would lack a precompiled header's `using` declarations, among other things.
+fn describes_declarations(front_end: &Step) -> Option<String> {
+    const ONLY_LINES: [&str; 2] =
+        ["-debug-info-kind=line-tables-only", "-debug-info-kind=line-directives-only"];
+    let mut options = front_end.texts().filter(|word| word.starts_with("-debug-info-"));
+    options
+        .any(|option| !ONLY_LINES.contains(&option))
+        .then(|| "its debug information would lack some of the header's declarations".into())
 }

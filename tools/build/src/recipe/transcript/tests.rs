@@ -96,7 +96,8 @@ fn options_are_judged_as_the_driver_passes_them_on() {
     assert!(
         with("-fnever-heard-of").unwrap().no_pch.unwrap().starts_with("-fnever-heard-of is not")
     );
-    assert!(with("-O0").unwrap().no_pch.unwrap().starts_with("unoptimised"));
+    assert!(with("-debug-info-kind=constructor").unwrap().no_pch.unwrap().contains("debug"));
+    assert_eq!(with("-debug-info-kind=line-tables-only").unwrap().no_pch, None);
     assert!(with("-ivfsoverlay").unwrap().uncacheable.is_some());
     assert!(with("-debug-info-kind=full").unwrap().records_folder);
     assert_eq!(with("hipkiln-output.dwo").unwrap_err(), "clang is given a side file");

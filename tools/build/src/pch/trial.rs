@@ -1,8 +1,8 @@
-//! The tests by which clang itself shows that a precompiled header changes nothing.
+//! The trial: a source that is compiled to IR with a precompiled header and without it.
 //!
 //! A precompiled header keeps the syntax tree and the macros, but not all else that the compiler
-//! knew at that point. So a trial source is compiled to IR with the header and without it, and the
-//! two must agree. What such a trial cannot show must be on a short list of harmless things.
+//! knew at that point. The trial shows some such losses. It cannot show that there is none, so it is
+//! only one of the guards.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Write;
@@ -16,6 +16,7 @@ struct __hipkiln_layout { char __a; long long __b; int __c : 3; char __d : 2; };
 #define __HIPKILN_TRIAL(__side, __name) \
     __side float __name##_float(float __x, float __y) { return (__x * __y + __x) / __y + __x; } \
     __side int __name##_data[] = { __COUNTER__, sizeof(__hipkiln_layout) }; \
+    __side int __name##_overload() { return __hipkiln_side(); } \
     __side int __name##_zero; \
     extern __side const int __name##_constant = 1;
 __HIPKILN_TRIAL(, __hipkiln_host)
@@ -28,6 +29,9 @@ __HIPKILN_TRIAL(__attribute__((device)), __hipkiln_device)
 __HIPKILN_SHOW(asserts, assert(0) assert_perror(0) static_assert NDEBUG)
 "#;
 
+/// A function that every trial defines for the device.
+pub(crate) const DEVICE_FUNCTION: &str = "_Z25__hipkiln_device_overloadv";
+
 /// The standard's one header that has no guard. A source reads it again after the precompiled
 /// header, which is harmless if that defines its macros as they were. The trial shows them.
 pub(crate) fn is_assert(path: &str) -> bool {
@@ -35,7 +39,7 @@ pub(crate) fn is_assert(path: &str) -> bool {
 }
 
 /// The source of the trial. `pushed_macros` are all names that the headers may have pushed.
-pub(crate) fn trial_source(header: &Header, pushed_macros: &BTreeSet<String>) -> String {
+pub(crate) fn source(header: &Header, pushed_macros: &BTreeSet<String>) -> String {
     let mut source = format!("{}{TRIAL}", header.text());
     // A source defines these again, which would undo whatever the headers have made of them.
     for name in header.own_macros() {
@@ -102,7 +106,8 @@ pub(crate) fn check_spelling(path: &str) -> Result<(), String> {
 
 /// Compares the trial's unoptimised IR from a plain compile with that from a shortened one.
 pub(crate) fn compare_ir(plain: &str, shortened: &str) -> Result<(), String> {
-    let (plain, shortened) = (Module::parse(plain), Module::parse(shortened));
+    let plain = Module::parse(plain);
+    let shortened = Module::parse(shortened);
     if let Some(entity) = plain.entities.symmetric_difference(&shortened.entities).next() {
         return Err(format!("precompiling it changes `{}`", symbol(entity)));
     }
@@ -110,6 +115,12 @@ pub(crate) fn compare_ir(plain: &str, shortened: &str) -> Result<(), String> {
         Some((name, _)) => Err(format!("precompiling it moves `{name}`")),
         None => Ok(()),
     }
+}
+
+/// How many variables of a module have an initialiser that runs as the program starts.
+pub(crate) fn initialisers(ir: &str) -> usize {
+    let definitions = ir.lines().filter(|line| line.starts_with("define "));
+    definitions.filter(|line| symbol(line).starts_with("__cxx_global_var_init")).count()
 }
 
 /// A module of textual IR, without what depends only on the numbering of its parts.
@@ -137,9 +148,7 @@ impl Module {
                 for line in lines.by_ref().take_while(|line| *line != "}") {
                     entity += &without_numbers(line, &groups);
                 }
-                if !is_runtime_stub(symbol(line)) {
-                    module.order.push(symbol(line).to_owned());
-                }
+                module.order.push(symbol(line).to_owned());
             } else if line.starts_with('@') && !line.contains(" = external ") {
                 variables.push(symbol(line).to_owned());
             }
@@ -148,12 +157,6 @@ impl Module {
         module.order.extend(variables);
         module
     }
-}
-
-/// HIP's own headers define these in every source, and a precompiled header always reorders them.
-/// An optimising compile drops them, or places them by their callers.
-fn is_runtime_stub(name: &str) -> bool {
-    ["__cxa_pure_virtual", "__cxa_deleted_virtual", "__assert_fail", "__assertfail"].contains(&name)
 }
 
 /// Replaces `#3` by that group of attributes, and `!7`, a reference to metadata, by `!`.
@@ -204,10 +207,10 @@ mod tests {
             format!("define void @{name}() #{group} {{\n  ret void, !dbg !{group}\n}}\n")
         };
         let groups = |a, b| format!("attributes #{a} = {{ cold }}\nattributes #{b} = {{ hot }}\n");
-        let (f, g, stub) = (function("f", 0), function("g", 0), function("__cxa_pure_virtual", 1));
-        let plain = format!("@v = global i8 0\n{stub}{f}{g}{}", groups(0, 1));
-        let renumbered = [function("f", 1), function("g", 1), function("__cxa_pure_virtual", 0)];
-        let renumbered = format!("@v = global i8 0\n{}{}", renumbered.concat(), groups(1, 0));
+        let [f, g] = [function("f", 0), function("g", 0)];
+        let plain = format!("@v = global i8 0\n{f}{g}{}", groups(0, 1));
+        let renumbered = [function("f", 1), function("g", 1)].concat();
+        let renumbered = format!("@v = global i8 0\n{renumbered}{}", groups(1, 0));
         assert_eq!(compare_ir(&plain, &renumbered), Ok(()));
         for (other, why) in [
             (plain.replace("@v = global i8 0\n", ""), "changes `v`"),
