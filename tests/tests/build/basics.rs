@@ -12,7 +12,6 @@ fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
         cold.ran("compile"),
         ["a gfx1100", "a gfx90a:xnack-", "b gfx1100", "b gfx90a:xnack-"]
     );
-    assert_eq!((cold.ran("pch").len(), cold.precompiled()), (2, 4));
     assert!(project.read("kernels/a/gfx90a-xnack-.co") == project.plain("gfx90a:xnack-", "a.hip"));
     assert!(project.read("kernels/b/gfx1100.co") == project.plain("gfx1100", "src/b.hip"));
 
@@ -82,12 +81,13 @@ fn odd_paths_and_long_lines_work() {
     let mut project = Project::with(&[
         ("mes noyaux/größe $1.hip", &kernel("#include \"naïve #h.h\"", "NAME")),
         ("mes noyaux/b.hip", &kernel("", "b")),
+        ("mes noyaux/c.hip", &kernel("", "c")),
         ("en-têtes 1/naïve #h.h", "#define NAME first\n"),
         ("many", &(0..9000).map(|n| format!("-I/nowhere/{:020} ", n % 7)).collect::<String>()),
     ]);
     project.env.insert("HIPKILN_CACHE", project.path("my cäche").display().to_string());
     let arguments = "mes*/*.hip -t gfx90a -o 'sortie é' -- '-Ien-têtes 1' @many";
-    assert_eq!(project.build(arguments).precompiled(), 2);
+    assert_eq!(project.build(arguments).precompiled(), 3);
     assert!(project.build(arguments).all_cached());
     project.edit_slyly("en-têtes 1/naïve #h.h", "first", "again");
     project.build(arguments);

@@ -18,7 +18,7 @@ fn each_pass_is_a_job_and_the_object_is_the_compilers_own() {
         let project = Project::default().on(toolchain);
         let line =
             |name| format!("$CLANG {TWO_TARGETS} -DOWN_NAME={name} -cuid={name} -c {name}.hip");
-        for (name, headers, precompiled) in [("a", 0, 0), ("b", 3, 3), ("c", 0, 3)] {
+        for (name, headers, precompiled) in [("a", 0, 0), ("b", 0, 0), ("c", 6, 3)] {
             project.write(&format!("{name}.hip"), &kernel("", name));
             let ran = journalled(&project, &format!("hipkiln cc {}", line(name))).ok();
             let passes =
@@ -27,8 +27,7 @@ fn each_pass_is_a_job_and_the_object_is_the_compilers_own() {
             let found = (ran.ran("pch").len(), ran.precompiled(), &*ran.err);
             assert_eq!(found, (headers, precompiled, ""), "{toolchain:?}");
         }
-        // With a precompiled header, only the order of two stubs may differ.
-        project.sh(&format!("{} -o plain.o; cmp a.o plain.o", line("a"))).ok();
+        project.sh(&format!("{} -o plain.o; cmp c.o plain.o", line("c"))).ok();
         let again =
             journalled(&project, &format!("HIPKILN_VERIFY=1 hipkiln cc {}", line("c"))).ok();
         assert_eq!(
@@ -119,7 +118,8 @@ fn include_folders_that_a_header_never_meets_do_not_keep_it_from_being_shared() 
             );
         }
         assert_eq!(compile("a", ""), (0, 0, "a".into()));
-        assert_eq!(compile("b", "-DB_EXPORTS"), (1, 1, "b".into()));
+        assert_eq!(compile("a", "-DA_EXPORTS"), (0, 0, "a".into()));
+        assert_eq!(compile("b", "-DB_EXPORTS"), (2, 1, "b".into()));
         assert_eq!(
             compile("c", &format!("-isystem {}", project.path("a").display())),
             (0, 1, "c".into())

@@ -1,8 +1,11 @@
-//! Precompiled headers: used where they pay, and never visible in the output.
+//! Precompiled headers: made for the listed headers that several sources share, and never visible
+//! in the output.
 
 use hipkiln_tests::project::{Project, Ran, Toolchain};
 
-use crate::{kernel, kernels_in};
+use crate::{bare, kernel, kernels_in, without_hip};
+
+const WRAPPER: &str = "<__clang_hip_runtime_wrapper.h>";
 
 /// Each source must come out as it does from clang alone.
 #[track_caller]
@@ -13,35 +16,111 @@ fn same_as_plain(project: &Project, names: &[&str], flags: &str) {
     }
 }
 
-/// Large enough to be worth precompiling for three users.
-fn large_header(text: &str) -> String {
-    format!("#pragma once\n{text}\n// {}\n", "-".repeat(16 << 20))
+/// The precompiled header of each compile that had one, sorted.
+fn used(ran: &Ran) -> Vec<&str> {
+    let mut headers: Vec<&str> =
+        ran.jobs().iter().filter_map(|job| job["header"].as_str()).collect();
+    headers.sort();
+    headers
+}
+
+/// Adds `a.hip`, `b.hip` and `c.hip`, which are enough users for a header.
+fn with_three(project: Project, source: &str) -> Project {
+    for name in ["a.hip", "b.hip", "c.hip"] {
+        project.write(name, source);
+    }
+    project
+}
+
+/// As [`without_hip`], with a `<hip/hip_runtime.h>` of this text in the folder `prefix`.
+fn with_own_hip(text: &str) -> Project {
+    let mut project = without_hip(&[
+        ("prefix/hip/hip_version.h", ""),
+        ("prefix/hip/hip_runtime.h", &format!("#pragma once\n{text}\n")),
+    ]);
+    let quick = format!("{} -I{}", project.env["QUICK"], project.path("prefix").display());
+    project.env.insert("QUICK", quick);
+    project
 }
 
 #[test]
-fn rocprims_primitives_are_precompiled_and_unchanged() {
-    let source = "#include <hip/hip_runtime.h>\n#include <rocprim/rocprim.hpp>\n\
-                  __global__ void k(int *x) { rocprim::block_reduce<int, 64>().reduce(x[threadIdx.x], *x); }\n";
-    let project = Project::with(&[("a.hip", source), ("b.hip", source)]);
-    let ran = project.build("a.hip b.hip -t gfx90a");
-    assert_eq!(
-        (ran.ran("pch"), ran.precompiled()),
-        (vec!["<rocprim/rocprim.hpp> gfx90a".into()], 2)
-    );
+fn rocprims_primitives_are_precompiled_through_a_projects_first_header() {
+    let source = "#include \"common.h\"\n\
+                  __global__ void k(int *x) { Reduce().reduce(x[threadIdx.x], *x); }\n";
+    let common = "#pragma once\n#include <vector>\n#include <hip/hip_runtime.h>\n\
+                  #include <rocprim/rocprim.hpp>\nusing Reduce = rocprim::block_reduce<int, 64>;\n";
+    let project = with_three(Project::with(&[("common.h", common)]), source);
+    assert_eq!(used(&project.build("?.hip -t gfx90a")), ["<rocprim/rocprim.hpp>"; 3]);
     same_as_plain(&project, &["a"], "");
 }
 
 #[test]
+fn a_header_is_not_listed_for_lying_beside_hip() {
+    let library = "#pragma once\n#include <hip/hip_runtime.h>\n__device__ inline void own() {}\n";
+    for name in ["particles.h", "hip/particles.h", "rocprim/rocprim.hpp", "vector"] {
+        let project = with_own_hip("");
+        project.write(&format!("prefix/{name}"), library);
+        let project = with_three(project, &format!("#include <{name}>\n"));
+        let ran = project.build("?.hip -t gfx90a -- $QUICK");
+        assert_eq!(used(&ran), ["<hip/hip_runtime.h>"; 3], "{name}");
+    }
+}
+
+#[test]
+fn a_listed_header_that_reads_a_projects_file_is_refused() {
+    let project = with_own_hip("#include <features.h>");
+    project.write("inc/features.h", "");
+    let project = with_three(project, "#include <hip/hip_runtime.h>\n");
+    let ran = project.build("?.hip -t gfx90a -- $QUICK -I$PWD/inc");
+    assert_eq!(used(&ran), [WRAPPER; 3]);
+    ran.says(0, &["inc/features.h, which is not one of the examined headers"]);
+}
+
+#[test]
+fn one_examination_serves_every_target_and_set_of_flags() {
+    let mut project = with_three(with_own_hip(""), "#include <hip/hip_runtime.h>\n");
+    project.env.insert("HIPKILN_LOG", "../decisions".into());
+    assert_eq!(project.build("?.hip -t gfx90a,gfx1100 -- $QUICK").precompiled(), 6);
+    let flags = "-Wall -fPIC -ffunction-sections -DOTHER -Ielsewhere -gline-tables-only";
+    assert_eq!(project.build(&format!("?.hip -t gfx942 -- $QUICK {flags}")).precompiled(), 3);
+    // One dump is the wrapper's, and the other that of HIP's header.
+    assert_eq!(project.text("../decisions").matches(" -ast-dump ").count(), 2);
+}
+
+#[test]
+fn a_source_that_uses_a_template_which_the_wrapper_has_instantiated_goes_without() {
+    let project =
+        with_three(Project::default(), "__global__ void k(double *x) { *x = copysign(*x, x[1]); }");
+    project.write("c.hip", "__global__ void k(double *x, int n) { *x = copysign(n, x[1]); }");
+    for settings in ["HIPKILN_STAGES=0", "HIPKILN_BASE_DIR=$PWD"] {
+        let ran = project.sh(&format!("{settings} hipkiln build ?.hip -t gfx90a")).ok();
+        assert_eq!((ran.precompiled(), &*ran.ran("compile")[2]), (2, "c gfx90a"), "{settings}");
+        assert!(!ran.err.contains("IR Dump"), "{}", ran.err);
+    }
+    same_as_plain(&project, &["a", "c"], "");
+}
+
+#[test]
+fn an_unnamed_type_keeps_its_number_after_hips_own() {
+    let source = "#include <hip/hip_runtime.h>\nenum { ADD, SUBTRACT };\n\
+                  template <class Mode> __global__ void k(Mode mode, int *x) { *x += mode; }\n\
+                  void run(int *x) { k<<<1, 1>>>(SUBTRACT, x); }\n";
+    let project = with_three(Project::default().on(Toolchain::Clang23), source);
+    assert_eq!(project.build("?.hip -t gfx90a").ran("pch").len(), 2);
+    same_as_plain(&project, &["c"], "");
+}
+
+#[test]
 fn a_reused_header_does_not_count_as_a_cached_job() {
-    let project = Project::with(&[("a.hip", &kernel("", "a")), ("b.hip", &kernel("", "b"))]);
-    project.build("a.hip b.hip -t gfx90a").says(0, &["3 jobs, 0 cached; "]);
-    project.write("b.hip", &kernel("", "edited"));
-    let edited = project.build("a.hip b.hip -t gfx90a");
-    edited.says(0, &["3 jobs, 1 cached, 1 precompiled header reused; "]);
-    project.write("b.hip", &kernel("", "again"));
-    let table = project.sh("hipkiln build a.hip b.hip -t gfx90a && hipkiln report ../report.json");
+    let project = with_three(without_hip(&[]), "");
+    let build = "hipkiln build ?.hip -t gfx90a -- $QUICK";
+    project.sh(build).says(0, &["4 jobs, 0 cached; "]);
+    project.write("b.hip", "__global__ void edited() {}");
+    project.sh(build).says(0, &["4 jobs, 2 cached, 1 precompiled header reused; "]);
+    project.write("b.hip", "__global__ void again() {}");
+    let table = project.sh(&format!("{build} && hipkiln report ../report.json"));
     let words = table.ok().out.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(words.contains("jobs cached 1 of 3 headers reused 1"), "{words}");
+    assert!(words.contains("jobs cached 2 of 4 headers reused 1"), "{words}");
 }
 
 #[test]
@@ -73,18 +152,18 @@ fn what_stands_above_the_includes_is_respected() {
 
 #[test]
 fn a_library_header_is_watched_like_any_other() {
-    let mut project = Project::with(&[("../system/lib.h", &large_header("#define NAME aa"))]);
-    for name in ["a.hip", "b.hip", "c.hip"] {
-        project.write(name, &kernel("#include <lib.h>", "NAME"));
-    }
-    project.around_clang("[ ! -e armed ] || [[ $* != *-include-pch* ]] || { rm armed; sed -i s/bb/cc/ ../system/lib.h; }", "");
-    let arguments =
-        format!("*.hip -t gfx90a -j1 -- -isystem {}", project.path("../system").display());
+    let project = without_hip(&[("../system/lib.h", "#pragma once\n#define NAME aa\nint f();\n")]);
+    let mut project = with_three(project, &bare("#include <lib.h>"));
+    project.around_clang("[ ! -e armed ] || [[ $* != *-include-pch*?.hip* || $* = *scratch*.hip* ]] || { rm armed; sed -i s/bb/cc/ ../system/lib.h; }", "");
+    let arguments = format!(
+        "*.hip -t gfx90a -j1 --precompile lib.h -- $QUICK -isystem {}",
+        project.path("../system").display()
+    );
     let names = || {
         ["a", "b"]
             .map(|module| kernels_in(&project, &format!("kernels/{module}/gfx90a.co")).concat())
     };
-    assert_eq!(project.build(&arguments).ran("pch"), ["<lib.h> gfx90a"]);
+    assert_eq!(used(&project.build(&arguments)), ["<lib.h>"; 3]);
     project.edit_slyly("../system/lib.h", "aa", "bb");
     assert_eq!(project.build(&arguments).precompiled(), 3);
     assert_eq!(names(), ["bb", "bb"]);
@@ -96,25 +175,8 @@ fn a_library_header_is_watched_like_any_other() {
 }
 
 #[test]
-fn an_overload_declared_after_a_project_header_is_still_found() {
-    let header = "#pragma once\n#include <complex>\n#include <map>\n#include <regex>\nstruct S {};\n\
-                  template <class T> __device__ int pick(T, long) { return 1; }\n\
-                  template <class T> __device__ int call(T t) { return pick(t, 0); }\n\
-                  __device__ inline int use() { return call(S{}); }\n";
-    let source = "#include <hip/hip_runtime.h>\n#include <lib.h>\n__device__ int pick(S, int) { return 2; }\n\
-                  __global__ void k(int *x) { *x = use(); }\n";
-    let project = Project::with(&[("../lib/lib.h", header)]);
-    ('a'..='h').for_each(|name| project.write(&format!("{name}.hip"), source));
-    for option in ["-I", "-isystem "] {
-        let flag = format!("{option}{}", project.path("../lib").display());
-        assert_eq!(project.build(&format!("*.hip -t gfx90a -- {flag}")).precompiled(), 8);
-        same_as_plain(&project, &["a"], &flag);
-    }
-}
-
-#[test]
 fn variants_share_a_header_only_if_it_cannot_meet_their_names() {
-    let header = &large_header("#define GLUE(a, b) a##b\nenum { GLUE(PAS, TED) };");
+    let header = "#pragma once\n#define GLUE(a, b) a##b\nenum { GLUE(PAS, TED) };\n";
     let module = |name: &str| {
         format!("[[module]]\nsource = 'k.hip'\nvariants = {{ {name} = ['one', 'two', 'three'] }}\n")
     };
@@ -127,9 +189,10 @@ fn variants_share_a_header_only_if_it_cannot_meet_their_names() {
         ("../system/lib.h", header),
         ("kiln.toml", &module("OWN_NAME")),
     ]);
-    let arguments = format!("-t gfx90a -- -isystem {}", project.path("../system").display());
+    let arguments =
+        format!("-t gfx90a --precompile lib.h -- -isystem {}", project.path("../system").display());
     let shared = project.build(&arguments);
-    assert_eq!((shared.ran("pch").len(), shared.precompiled()), (1, 3));
+    assert_eq!((shared.ran("pch").len(), shared.precompiled()), (2, 3));
     assert_eq!(kernels_in(&project, "kernels/k_two/gfx90a.co"), ["two"]);
 
     project.write("kiln.toml", &module("PASTED"));
@@ -142,20 +205,22 @@ fn variants_share_a_header_only_if_it_cannot_meet_their_names() {
 }
 
 #[test]
-fn a_lone_source_gets_a_header_at_its_second_compile() {
-    let project = Project::default();
-    for (name, flag, headers, precompiled) in
-        [("a", "", 0, 0), ("b", "--no-pch", 0, 0), ("c", "", 1, 1), ("d", "", 0, 1)]
-    {
-        project.write("k.hip", &kernel("", name));
-        let ran = project.build(&format!("k.hip -t gfx90a {flag}"));
-        assert_eq!((ran.ran("pch").len(), ran.precompiled()), (headers, precompiled), "{name}");
-    }
+fn a_lone_source_gets_a_header_at_its_third_compile() {
+    let project = with_own_hip("");
+    let build = |name: &str, flag: &str| {
+        project.write(
+            "k.hip",
+            &format!("#include <hip/hip_runtime.h>\n__global__ void {name}() {{}}"),
+        );
+        let ran = project.build(&format!("k.hip -t gfx90a {flag} -- $QUICK"));
+        (ran.ran("pch").len(), ran.precompiled())
+    };
+    assert_eq!([build("a", ""), build("b", "--no-pch"), build("c", "")], [(0, 0); 3]);
+    assert_eq!([build("d", ""), build("e", "")], [(2, 1), (0, 1)]);
     // A damaged header is a miss like any other.
-    project.sh("for f in ../cache/*/files/*/*; do printf x | dd of=$f bs=1 seek=999999 conv=notrunc; done").ok();
-    project.write("k.hip", &kernel("", "e"));
-    assert_eq!(project.build("k.hip -t gfx90a").ran("pch").len(), 1);
-    same_as_plain(&project, &["k"], "");
+    project.sh("for f in ../cache/*/files/*/*; do printf x | dd of=$f bs=1 seek=9999 conv=notrunc; done").ok();
+    assert_eq!(build("f", ""), (2, 1));
+    same_as_plain(&project, &["k"], "$QUICK");
 }
 
 /// Stands in for clang's HIP wrapper, which makes a compile twenty times as quick.
@@ -163,7 +228,7 @@ const TINY_WRAPPER: &str = "#define __device__ __attribute__((device))\n\
                             #define __constant__ __attribute__((constant))\n\
                             #define __global__ extern \"C\" __attribute__((global))\n";
 
-/// Builds three sources that start with this header, and returns how many had it precompiled.
+/// Builds three sources that start with this named header, and returns how many had it precompiled.
 #[track_caller]
 fn users_of(header: &str, code: &str, folder: &str, flags: &str) -> usize {
     let [old, new] =
@@ -174,21 +239,20 @@ fn users_of(header: &str, code: &str, folder: &str, flags: &str) -> usize {
 
 #[track_caller]
 fn users_on(toolchain: Toolchain, header: &str, code: &str, folder: &str, flags: &str) -> usize {
-    build_three(
-        toolchain,
-        header,
-        &format!("#include <lib.h>\n{code}\n"),
-        &format!("-I{{}}{folder} {flags}"),
-    )
-    .precompiled()
+    let source = format!("#include <lib.h>\n{code}\n");
+    users(&build_three(toolchain, header, &source, &format!("-I{{}}{folder} {flags}")))
+}
+
+fn users(ran: &Ran) -> usize {
+    used(ran).iter().filter(|header| **header == "<lib.h>").count()
 }
 
 /// In `flags`, `{}` stands for the folder above the header's.
 #[track_caller]
 fn build_three(toolchain: Toolchain, header: &str, source: &str, flags: &str) -> Ran {
     let project = Project::with(&[
-        ("../tiny/__clang_hip_runtime_wrapper.h", TINY_WRAPPER),
-        ("../inc/lib.h", &format!("#pragma once\n{header}\n// {}\n", "-".repeat(1 << 16))),
+        ("../tiny/include/__clang_hip_runtime_wrapper.h", TINY_WRAPPER),
+        ("../inc/lib.h", &format!("#pragma once\n{header}\n")),
         ("a.hip", source),
         ("b.hip", source),
         ("c.hip", source),
@@ -196,10 +260,10 @@ fn build_three(toolchain: Toolchain, header: &str, source: &str, flags: &str) ->
     .on(toolchain);
     let root = project.path("..").display().to_string();
     let flags = format!(
-        "-nogpuinc -nobuiltininc -I{root}tiny -include __clang_hip_runtime_wrapper.h {}",
+        "-nogpuinc -resource-dir {root}tiny -include __clang_hip_runtime_wrapper.h {}",
         flags.replace("{}", &root)
     );
-    let ran = project.build(&format!("?.hip -t gfx90a -- {flags}"));
+    let ran = project.build(&format!("?.hip -t gfx90a --precompile lib.h -- {flags}"));
     same_as_plain(&project, &["a", "c"], &flags);
     ran
 }
@@ -213,8 +277,8 @@ fn a_pragma_that_silences_a_warning_still_reaches_the_headers_after_it() {
     for (option, header_is_precompiled) in [("-isystem ", true), ("-I", false)] {
         let flags = format!("{option}{{}}inc -Wsign-compare");
         let ran = build_three(Toolchain::Clang19, header, source, &flags);
-        assert_eq!(ran.ran("pch") == ["<lib.h> gfx90a"], header_is_precompiled, "{option}");
-        assert!(!ran.err.contains("warning"), "{}", ran.err);
+        assert_eq!(users(&ran) == 3, header_is_precompiled, "{option}");
+        assert!(!ran.err.contains("warning:"), "{}", ran.err);
     }
 }
 
@@ -227,18 +291,14 @@ fn a_sources_own_switch_is_precompiled_unless_the_header_changes_it() {
     {
         let header = format!("constexpr int width = WIDE;\n{rest}");
         let ran = build_three(Toolchain::Clang19, &header, source, "-I{}inc -w");
-        assert_eq!(
-            ran.precompiled() == 3 && ran.ran("pch") == ["<lib.h> gfx90a"],
-            is_used,
-            "{rest}"
-        );
+        assert_eq!(users(&ran) == 3, is_used, "{rest}");
     }
 }
 
 #[test]
 fn a_name_that_a_header_finds_beside_itself_is_free_for_a_project() {
     let project = Project::with(&[
-        ("../system/lib/lib.h", &large_header("#include \"version.h\"")),
+        ("../system/lib/lib.h", "#pragma once\n#include \"version.h\"\nint in_library();\n"),
         ("../system/lib/version.h", ""),
         ("k.hip", &kernel("#include <lib/lib.h>\n#include <version.h>", "OWN_NAME")),
     ]);
@@ -249,8 +309,8 @@ fn a_name_that_a_header_finds_beside_itself_is_free_for_a_project() {
             &format!("[[module]]\nsource = 'k.hip'\nname = '{name}'\nflags = ['-I{name}']\n");
     }
     project.write("kiln.toml", &manifest);
-    let ran = project.build("-t gfx90a");
-    assert_eq!((ran.ran("pch"), ran.precompiled()), (vec!["<lib/lib.h> gfx90a".into()], 3));
+    let ran = project.build("-t gfx90a --precompile lib/lib.h");
+    assert_eq!((ran.ran("pch").len(), used(&ran)), (2, vec!["<lib/lib.h>"; 3]));
     assert_eq!(kernels_in(&project, "kernels/c/gfx90a.co"), ["c"]);
 }
 
@@ -258,12 +318,9 @@ fn a_name_that_a_header_finds_beside_itself_is_free_for_a_project() {
 fn assert_h_is_read_again_only_if_that_changes_nothing() {
     let source = "#include <assert.h>\n#include <lib.h>\n\
                   __global__ void k(int *x) { assert(*x = 1); }\n";
-    for (header, users) in [("", 3), ("#undef assert\n#define assert(x) (x)", 0)] {
+    for (header, count) in [("int other();", 3), ("#undef assert\n#define assert(x) (x)", 0)] {
         let ran = build_three(Toolchain::Clang19, header, source, "-isystem {}inc -DNDEBUG");
-        assert_eq!(
-            ran.ran("pch").contains(&"<lib.h> gfx90a".into()) && ran.precompiled() == 3,
-            users == 3
-        );
+        assert_eq!(users(&ran), count, "{header}");
     }
 }
 
@@ -320,7 +377,7 @@ fn state_that_a_precompiled_header_would_lose_keeps_it_from_being_used() {
 fn flags_and_spellings_that_would_show_a_precompiled_header_do_without() {
     let header = "__device__ inline const char *here() { return __builtin_FILE(); }";
     let code = "#if 0\nskipped\n#endif\n__global__ void k(const char **x) { *x = here(); }";
-    for (folder, flags, users) in [("inc", "", 3), ("./inc", "", 0), ("inc", "-O0", 0)] {
+    for (folder, flags, users) in [("inc", "", 3), ("./inc", "", 0), ("inc", "-O0", 3)] {
         assert_eq!(users_of(header, code, folder, flags), users, "{folder} {flags}");
     }
     // clang 23 would need a profiling library for the device.

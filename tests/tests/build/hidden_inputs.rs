@@ -149,3 +149,75 @@ fn files_of_flags_that_multiply_are_refused() {
         project.sh(&line).says(2, &["the @files come to more than"]);
     }
 }
+
+#[test]
+fn a_question_about_a_header_that_is_pasted_together() {
+    let ask =
+        format!("#define GLUE(a, b) a##b\n{}", ASK.replace("HAS", "GLUE(__has_, include)(<o.h>)"));
+    let project = Project::with(&[("k.hip", &bare(&ask))]);
+    let arguments = "k.hip -t gfx90a -- -nogpuinc -I.";
+    project.build(arguments);
+    project.write("o.h", "");
+    project.build(arguments);
+    assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["yes"]);
+}
+
+#[test]
+fn another_build_of_an_image_whose_files_have_the_same_times() {
+    let project = Project::with(&[
+        ("k.hip", &bare("#include <config.h>")),
+        ("../aa/config.h", "#define NAME aa\n"),
+        ("../bb/config.h", "#define NAME bb\n"),
+        ("../sdk/unused", ""),
+    ]);
+    let line = format!(
+        "hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a --cuda-device-only \
+         --no-gpu-bundle-output -I{} -c k.hip -o k.co",
+        project.path("../sdk").display()
+    );
+    for name in ["aa", "bb"] {
+        let pack = format!("SOURCE_DATE_EPOCH=1000000000 mksquashfs ../{name} {name}.image -quiet");
+        let mount = format!("mount -o loop,ro {name}.image ../sdk");
+        project.sh(&format!("{pack} && unshare --mount sh -c '{mount} && {line}'")).ok();
+        assert_eq!(kernels_in(&project, "k.co"), [name]);
+    }
+}
+
+#[test]
+fn the_machines_gpu_wherever_it_is_asked_for() {
+    let project = Project::with(&[("k.hip", ""), ("etc/x86_64-pc-linux-gnu.cfg", "--offload-arch=native")]);
+    let tool = project.program("arch", "#!/bin/sh\ncat gpu\n");
+    let line = format!("hipkiln cc {CLANG} -nogpuinc -nogpulib --amdgpu-arch-tool={tool} -c k.hip");
+    for line in [
+        format!("{line} --offload-arch=native,gfx90a"),
+        format!("{line} --config-user-dir=$PWD/etc"),
+        format!("CCC_OVERRIDE_OPTIONS='#+--offload-arch=native' {line}"),
+    ] {
+        for gpu in ["gfx942", "gfx1100"] {
+            project.sh(&format!("echo {gpu} >gpu && {line} && grep -q amdhsa--{gpu} k.o")).ok();
+        }
+    }
+}
+
+#[test]
+fn a_file_that_an_option_has_the_compiler_write() {
+    let project = Project::with(&[("k.hip", &bare(""))]);
+    let cc =
+        format!("hipkiln cc {CLANG} -nogpulib --offload-arch=gfx90a --cuda-device-only -c k.hip");
+    for (variable, flags) in [
+        ("", "-Xclang -dependency-dot -Xclang side"),
+        ("", "-Xclang -header-include-file -Xclang side"),
+        ("", "-fproc-stat-report=side"),
+        ("", "-Xoffload-linker --reproduce=side"),
+        ("LLD_REPRODUCE=side", ""),
+        ("CC_PRINT_OPTIONS=1 CC_PRINT_OPTIONS_FILE=side", ""),
+    ] {
+        for command in [&*cc, "hipkiln build k.hip -t gfx90a --"] {
+            let line = format!("{variable} {command} -nogpuinc {flags}");
+            project.sh(&format!("{line} && rm side && {line} && {line} && rm side")).ok();
+        }
+    }
+    let thin =
+        format!("{cc} -nogpuinc -fgpu-rdc -Xclang -flto=thin -Xclang -fthin-link-bitcode=side");
+    project.sh(&format!("{thin} && rm side && {thin} && rm side")).ok();
+}

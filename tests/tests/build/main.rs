@@ -16,9 +16,10 @@ mod hidden_inputs;
 mod intercept;
 mod jobserver;
 mod launcher;
+mod lost_state;
 mod manifest;
 mod moved;
-mod own_headers;
+mod named_headers;
 mod plan;
 mod processes;
 mod relocatable;
@@ -50,10 +51,10 @@ fn bare(before: &str) -> String {
 /// the flags that choose it.
 fn without_hip(files: &[(&str, &str)]) -> Project {
     let (mut project, wrapper) = (Project::with(files), "__clang_hip_runtime_wrapper.h");
-    project.write(&format!("runtime/{wrapper}"), include_str!("generated/runtime.h"));
-    project.write("runtime/hip/hip_runtime.h", "");
+    project.write(&format!("runtime/include/{wrapper}"), include_str!("generated/runtime.h"));
+    project.write("runtime/include/hip/hip_runtime.h", "#pragma once\n");
     let folder = project.path("runtime").display().to_string();
-    let flags = format!("-nogpuinc -nogpulib -nobuiltininc -isystem {folder} -include {wrapper}");
+    let flags = format!("-nogpuinc -nogpulib -resource-dir {folder} -include {wrapper}");
     project.env.insert("QUICK", flags);
     project
 }

@@ -49,11 +49,18 @@ fn another_checkout_hits_unless_the_output_depends_on_its_path() {
         (in_host_code, "", "cut off"),
         (in_host_code, "-O0", "cut off"),
         ("#define VALUE 1", "-DDATA=$top/data", "cut off"),
+        ("#define VALUE 1\n#define UNUSED __FILE__", "", "hit"),
         ("#define VALUE sizeof(__FILE__)", "-ffile-prefix-map=$top=.", "cut off"),
         ("#define VALUE 1", "-g -ffile-prefix-map=$top=. -fdebug-compilation-dir=.", "cut off"),
         // None of these leaves the text of a path in the output.
         ("#define VALUE sizeof(__FILE__)", "", "compiled"),
         ("", "'-DVALUE=sizeof(__FILE__)'", "compiled"),
+        ("#define GLUE(a, b) a##b\n#define VALUE sizeof(GLUE(__FI, LE__))", "", "compiled"),
+        (
+            &lambda.replace("__PRETTY_FUNCTION__", "GLUE(__PRETTY, _FUNCTION__)"),
+            "'-DGLUE(a,b)=a##b'",
+            "compiled",
+        ),
         (lambda, "", "compiled"),
         ("#define VALUE 1", "-g", "compiled"),
     ] {
@@ -102,15 +109,21 @@ fn a_header_that_gcc_spells_in_its_own_way_is_not_taken_for_the_first_checkouts(
 }
 
 #[test]
-fn a_front_end_elsewhere_takes_the_header_that_the_first_one_had() {
+fn a_front_end_elsewhere_is_cut_off_whichever_had_a_precompiled_header() {
     for toolchain in Toolchain::ALL {
         let project = checkouts("#define VALUE N\nconst char *where = __FILE__;", toolchain);
-        let with_header = |ran: &Ran| ran.precompiled() > 0;
-        let before = ["-DN=1", "-DN=2", "-DN=3"].map(|n| with_header(&compile(&project, "a", n)));
-        assert!(!before[0] && before[2]);
-        for (n, had_header) in [("-DN=3", true), ("-DN=1", false)] {
-            let ran = compile(&project, "longer", n);
-            assert_eq!((fate(&ran), with_header(&ran)), ("cut off", had_header), "{toolchain:?}");
+        for (checkout, macros, expected) in [
+            ("a", ["-DN=1", "-DN=2", "-DN=3"], "compiled"),
+            ("longer", ["-DN=3", "-DN=2", "-DN=1"], "cut off"),
+        ] {
+            for (number, flag) in macros.into_iter().enumerate() {
+                let ran = compile(&project, checkout, flag);
+                assert_eq!(
+                    (fate(&ran), ran.precompiled() > 0),
+                    (expected, number == 2),
+                    "{toolchain:?}"
+                );
+            }
         }
     }
 }

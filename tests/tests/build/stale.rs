@@ -255,7 +255,9 @@ fn a_file_edited_during_the_compile() {
 #[test]
 fn the_time_and_inline_assembly_files_are_never_cached() {
     let project = Project::with(&[("data", "\0")]);
-    for text in ["const char *when = __TIME__;", "asm(\".incbin \\\"data\\\"\");"] {
+    let pasted = "#define GLUE(a, b) a##b\n#define TEXT(a) #a\n#define VALUE(a) TEXT(a)\n\
+                  const char *when = VALUE(GLUE(__TI, ME__));";
+    for text in ["const char *when = __TIME__;", pasted, "asm(\".incbin \\\"data\\\"\");"] {
         project.write("k.hip", &bare(text));
         project.build("k.hip -t gfx90a -- -nogpuinc");
         assert!(
@@ -323,11 +325,31 @@ fn a_folder_that_is_swapped_during_the_compile() {
 }
 
 #[test]
-fn the_time_in_a_macro_on_the_command_line() {
-    let project = Project::with(&[("k.hip", &bare(""))]);
-    for _ in 0..2 {
-        let ran = project.build("k.hip -t gfx90a -- -nogpuinc -DSTAMP=__TIME__");
-        assert!(!ran.says(0, &["the macro STAMP uses the date or time"]).all_cached());
+fn the_time_in_a_macro_counts_only_if_it_is_expanded() {
+    for target in ["gfx90a -- -nogpuinc", "host --"] {
+        let project = Project::with(&[("k.hip", "")]);
+        let arguments = format!("k.hip -t {target} -w -DSTAMP=__TIME__");
+        project.build(&arguments);
+        assert!(project.build(&arguments).all_cached());
+        project.write("k.hip", "const char *when = STAMP;");
+        for _ in 0..2 {
+            assert!(
+                !project.build(&arguments).says(0, &["k.hip uses the date or time"]).all_cached()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_date_that_is_pinned_is_cached_as_clang_would_write_it() {
+    let project =
+        Project::with(&[("k.hip", "__attribute__((device, used)) char day[] = __DATE__;")]);
+    let redefined = "-nogpuinc -Werror -Wno-builtin-macro-redefined -D__DATE__='\"none\"'";
+    for (variable, flags) in [("SOURCE_DATE_EPOCH=86400", "-nogpuinc"), ("", redefined)] {
+        let line = format!("{variable} hipkiln build k.hip -t gfx90a -- {flags}");
+        assert!(project.sh(&format!("{line} && {line}")).ok().all_cached());
+        let expected = if variable.is_empty() { "none" } else { "Jan  2 1970" };
+        assert!(project.text("kernels/k/gfx90a.co").contains(expected));
     }
 }
 

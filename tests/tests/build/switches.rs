@@ -2,10 +2,14 @@
 
 use hipkiln_tests::project::{CLANG, Project};
 
-use crate::{bare, kernel, kernels_in};
+use crate::{bare, kernel, kernels_in, without_hip};
 
-fn two_sources() -> Project {
-    Project::with(&[("a.hip", &kernel("", "a")), ("b.hip", &kernel("", "b"))])
+fn three_sources() -> Project {
+    let project = Project::default();
+    for name in ["a", "b", "c"] {
+        project.write(&format!("{name}.hip"), &kernel("", name));
+    }
+    project
 }
 
 /// The two files that a failed verification has kept.
@@ -16,15 +20,18 @@ fn kept(project: &Project) -> [Vec<String>; 2] {
 
 #[test]
 fn without_precompiled_headers_none_of_their_results_is_used() {
-    let project = two_sources();
+    let project = three_sources();
     let cc = format!(
         "HIPKILN_LOG=log hipkiln cc {CLANG} -O2 --offload-arch=gfx90a --cuda-device-only -c"
     );
-    assert_eq!(project.build("?.hip -t gfx90a").precompiled(), 2);
+    assert_eq!(project.build("?.hip -t gfx90a").precompiled(), 3);
     let ran = project.build("a.hip -t gfx90a --no-pch");
     assert_eq!((ran.ran("compile").len(), ran.precompiled()), (1, 0));
     let ran = project.sh("HIPKILN_PCH=0 hipkiln build ?.hip -t gfx90a").ok();
-    assert_eq!((ran.ran("compile"), ran.precompiled()), (vec!["b gfx90a".into()], 0));
+    assert_eq!(
+        (ran.ran("compile"), ran.precompiled()),
+        (vec!["b gfx90a".into(), "c gfx90a".into()], 0)
+    );
     // A plain result serves either way.
     assert!(project.build("?.hip -t gfx90a").all_cached());
 
@@ -40,13 +47,13 @@ fn without_precompiled_headers_none_of_their_results_is_used() {
 
 #[test]
 fn verification_passes_sound_results_and_counts_its_own_cost() {
-    let project = two_sources();
-    for (compiled, precompiled) in [(2, 2), (0, 0)] {
-        let ran = project.build("?.hip -t gfx90a --verify -- -g");
+    let project = three_sources();
+    for (compiled, precompiled) in [(3, 3), (0, 0)] {
+        let ran = project.build("?.hip -t gfx90a --verify -- -gline-tables-only");
         assert_eq!((ran.ran("compile").len(), ran.precompiled()), (compiled, precompiled));
-        assert_eq!(ran.ran("verify"), ["a gfx90a", "b gfx90a"]);
+        assert_eq!(ran.ran("verify"), ["a gfx90a", "b gfx90a", "c gfx90a"]);
     }
-    assert!(project.build("?.hip -t gfx90a --verify=0 -- -g").all_cached());
+    assert!(project.build("?.hip -t gfx90a --verify=0 -- -gline-tables-only").all_cached());
     project
         .sh("HIPKILN_VERIFY=5% hipkiln build a.hip -t gfx90a")
         .says(2, &["HIPKILN_VERIFY is `5%`"]);
@@ -80,20 +87,39 @@ fn a_stale_hit_fails_the_verification_which_keeps_both_files_and_drops_the_entry
 
 #[test]
 fn a_shortened_compile_that_differs_fails_the_verification_and_is_not_cached() {
-    let mut project = two_sources();
+    let mut project = three_sources();
     project.around_clang("[[ $* != *-include-pch*-emit-llvm* && $* = *-include-pch*a.hip* ]] && set -- \"$@\" -Da=wrong", "");
     project.env.insert("TMPDIR", project.path("..").display().to_string());
     project
         .sh("hipkiln build ?.hip -t gfx90a --verify -k")
         .says(1, &["the result with a precompiled header", "could not build a (gfx90a)"]);
     assert_eq!(kept(&project), [["wrong"], ["a"]]);
+    // The header would give the same again.
     assert_eq!(project.build("?.hip -t gfx90a").ran("compile"), ["a gfx90a"]);
+    assert_eq!(kernels_in(&project, "kernels/a/gfx90a.co"), ["a"]);
+}
+
+#[test]
+fn a_result_that_has_failed_its_verification_does_not_come_back_through_its_back_end() {
+    let mut project = without_hip(&[("k.hip", &bare("#define NAME right"))]);
+    let spoil = "[[ $* = *'-x ir'* && -e armed ]] && sed -i s/right/wrong/g \"$output\"";
+    project.around_clang("output=$(sed 's/.* -o \\([^ ]*\\).*/\\1/' <<<\"$*\")", spoil);
+    project.env.insert("TMPDIR", project.path("..").display().to_string());
+    let build = "hipkiln build k.hip -t gfx90a -- $QUICK";
+    project.sh(&format!("touch armed && {build} && echo >>k.hip && {build} && rm armed")).ok();
+    assert!(project.text("kernels/k/gfx90a.co").contains("wrong"));
+    project.sh(&format!("HIPKILN_VERIFY=1 {build}")).says(1, &["verification failed"]);
+    // The first text of the source has an entry of its own, with the same output.
+    for edit in ["true", "sed -i '$d' k.hip"] {
+        project.sh(&format!("{edit} && {build}")).ok();
+        assert!(!project.text("kernels/k/gfx90a.co").contains("wrong"), "{edit}");
+    }
 }
 
 #[test]
 fn the_log_has_a_reason_for_each_decision() {
-    let mut project = two_sources();
-    project.write("c.cpp", "");
+    let mut project = three_sources();
+    project.write("d.cpp", "");
     project.env.insert("HIPKILN_LOG", "../decisions".into());
     let cc = format!("hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a");
     for (line, pieces) in [
@@ -118,7 +144,7 @@ fn the_log_has_a_reason_for_each_decision() {
             &["miss: a.hip has changed", "does not start with clang's HIP header"],
         ),
         (&format!("{cc} -c a.hip -E"), &["-c a.hip -E: passed through: -E"]),
-        (&format!("{cc} -c c.cpp"), &["passed through: it is no HIP compile"]),
+        (&format!("{cc} -c d.cpp"), &["passed through: it is no HIP compile"]),
         (&format!("HIPKILN_DISABLE=1 {cc} -c a.hip"), &["passed through: HIPKILN_DISABLE is set"]),
     ] {
         project.sh(&format!("rm -f ../decisions; {line}")).ok();

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from .bench import CLANG, DEPS, ROCM, ROOT, Bench, Cost, compiled
-from .objects import without_stub_order
 
 HIPBLAS = DEPS / "hipblas/usr"
 NEWEST = DEPS / "newest"
@@ -134,10 +133,8 @@ def build_all(bench: Bench, what: str, most: float | None) -> None:
     bench.ratio(f"{what}: hipkiln", ours, plain, "plain", most)
     expected, found = objects(bench, "plain"), objects(bench, "hipkiln")
     pairs = [(found[name], code) for name, code in expected.items()]
-    identical = sum(one == other for one, other in pairs)
-    same = sum(without_stub_order(one) == without_stub_order(other) for one, other in pairs)
-    figure = f"{same} of {len(pairs)}, {identical} of them byte for byte"
-    bench.row(f"{what}: the same objects", figure, "all", same == len(pairs))
+    same = sum(one == other for one, other in pairs)
+    bench.row(f"{what}: identical objects", f"{same} of {len(pairs)}", "all", same == len(pairs))
 
 
 def objects(bench: Bench, tool: str) -> dict[str, bytes]:

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use fastrand::Rng;
+use hipkiln_tests::project::Toolchain;
 
 use super::fragments::{self, Fragment, expand, pick};
 use super::pragmas;
@@ -10,7 +11,7 @@ use super::pragmas;
 /// The name that makes hipkiln take a forced header for HIP's.
 const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
 
-/// The stems of the sources, which must be enough users to pay for a header.
+/// The stems of the sources, which are enough users for a header to be made.
 pub const MODULES: &[&str] = &["a", "b", "c"];
 
 /// The way into hipkiln.
@@ -23,6 +24,9 @@ pub enum Entry {
 
 pub struct Case {
     pub entry: Entry,
+    pub toolchain: Toolchain,
+    /// For hipkiln.
+    pub variables: Vec<(&'static str, String)>,
     pub target: &'static str,
     pub flags: Vec<String>,
     /// The text of each file, by its path from the folder of the sources.
@@ -34,7 +38,7 @@ pub struct Case {
 /// One flag of each row is given, with a chance of one in the row's number.
 const FLAGS: &[(u8, &str)] = &[
     (2, "`-O1|-O2|-O2|-O3|-Os|-Oz|-O0`"),
-    (8, "-g0"),
+    (4, "`-g|-g -gdwarf-4|-gline-tables-only|-gline-tables-only|-g0`"),
     (6, "-ffast-math"),
     (4, "-ffp-contract=`off|on|fast|fast-honor-pragmas`"),
     (16, "-fprofile-instr-generate -fcoverage-mapping"),
@@ -69,18 +73,20 @@ const GUARDS: &[(&str, &str, &str)] = &[
     ),
 ];
 
+const REAL_INCLUDES: &str = "`|#include <vector>\n|#include <iostream>\n#include <map>\n`\
+                             #include <hip/hip_runtime.h>\n`|#include <cassert>\n`";
+
 impl Case {
     /// `root` is the absolute folder in which `work`, the folder of the sources, lies.
     pub fn new(seed: u64, root: &Path) -> Case {
         let rng = &mut Rng::with_seed(seed);
-        // One case in a hundred has the real headers, and each entry has its turn with them.
-        let (entry, real_headers) = match seed % 200 {
-            0 => (Entry::Build, true),
-            1 => (Entry::Launcher, true),
-            _ => (pick(rng, &[Entry::Build, Entry::Build, Entry::Launcher]), false),
-        };
+        let toolchain = if seed % 4 == 3 { Toolchain::Clang23 } else { Toolchain::Clang19 };
+        // One case in 25 has the real headers, which gives each compiler its turn with them.
+        let real_headers = seed % 25 == 24;
         let mut case = Case {
-            entry,
+            entry: pick(rng, &[Entry::Build, Entry::Launcher]),
+            toolchain,
+            variables: Vec::new(),
             target: pick(rng, &["gfx90a", "gfx90a:xnack-", "gfx1030", "gfx1100"]),
             flags: Vec::new(),
             files: Vec::new(),
@@ -89,13 +95,17 @@ impl Case {
         if !real_headers {
             case.use_small_runtime(root);
         }
-        let is_rocms = rng.u8(..5) == 0;
-        case.choose_flags(rng, root, is_rocms);
-        let fragments = case.choose_fragments(rng, real_headers, is_rocms);
+        let is_named = rng.u8(..4) != 0;
+        if is_named {
+            case.variables.push(("HIPKILN_PRECOMPILE", "lib.h".into()));
+            case.traits.push("named".into());
+        }
+        case.choose_flags(rng, root);
+        let fragments = case.choose_fragments(rng, real_headers, is_named);
         case.add_library(rng, &fragments, real_headers);
         for module in MODULES {
             let mut text = source(rng, module, &fragments);
-            // In quotes, the header is precompiled as one of the project's own.
+            // In quotes, the header is sought beside the source first.
             if seed % 3 == 2 {
                 text = text.replace("<lib.h>", "\"lib.h\"");
             }
@@ -106,15 +116,15 @@ impl Case {
     }
 
     fn use_small_runtime(&mut self, root: &Path) {
-        self.files.push((format!("../runtime/{WRAPPER}"), include_str!("runtime.h").into()));
-        self.files.push(("../runtime/hip/hip_runtime.h".into(), "#pragma once\n".into()));
-        let folder = root.join("runtime").display().to_string();
-        // Without clang's own folder, hipkiln does not count the real wrapper's size either.
-        self.flags.extend(["-nogpuinc", "-nogpulib", "-nobuiltininc"].map(String::from));
-        self.flags.extend(["-isystem", &folder, "-include", WRAPPER].map(String::from));
+        let folder = "../runtime/include";
+        self.files.push((format!("{folder}/{WRAPPER}"), include_str!("runtime.h").into()));
+        self.files.push((format!("{folder}/hip/hip_runtime.h"), "#pragma once\n".into()));
+        let own = root.join("runtime").display().to_string();
+        let flags = ["-nogpuinc", "-nogpulib", "-resource-dir", &own, "-include", WRAPPER];
+        self.flags.extend(flags.map(String::from));
     }
 
-    fn choose_flags(&mut self, rng: &mut Rng, root: &Path, is_rocms: bool) {
+    fn choose_flags(&mut self, rng: &mut Rng, root: &Path) {
         for &(odds, flags) in FLAGS {
             if rng.u8(..odds) == 0 {
                 let flags = expand(rng, flags);
@@ -122,17 +132,24 @@ impl Case {
                 self.traits.push(flags);
             }
         }
-        if is_rocms {
-            // hipkiln takes a system folder that holds this file for ROCm's.
-            let forward = "#include_next <hip/hip_runtime.h>\n";
-            self.files.push(("../library/hip/hip_runtime.h".into(), forward.into()));
+        // Every compile then has two stages, even with debug information.
+        if rng.u8(..5) == 0 {
+            self.variables.push(("HIPKILN_BASE_DIR", root.display().to_string()));
+            self.flags.push(format!("-ffile-prefix-map={}=.", root.display()));
+            self.traits.push("base folder".into());
         }
         let mut folder = "/library";
         if rng.u8(..8) == 0 {
             folder = pick(rng, &["/./library", "//library", "/library/", "/work/../library"]);
             self.traits.push(format!("folder spelled {folder}"));
         }
-        let option = if is_rocms { "-isystem" } else { pick(rng, &["-I", "-I", "-isystem"]) };
+        let option = pick(rng, &["-I", "-I", "-isystem"]);
+        if rng.u8(..5) == 0 {
+            // The library then lies in the same prefix as HIP seems to.
+            let forward = "#include_next <hip/hip_runtime.h>\n";
+            self.files.push(("../library/hip/hip_runtime.h".into(), forward.into()));
+            self.traits.push("beside HIP".into());
+        }
         self.flags.extend([option.into(), format!("{}{folder}", root.display())]);
     }
 
@@ -140,7 +157,7 @@ impl Case {
         &mut self,
         rng: &mut Rng,
         real_headers: bool,
-        is_rocms: bool,
+        is_named: bool,
     ) -> Vec<Fragment> {
         let mut all = Vec::new();
         for _ in 0..rng.u8(2..7) {
@@ -151,12 +168,13 @@ impl Case {
         }
         // Most traits come alone, as one that makes hipkiln compile plainly would hide the others.
         for _ in 0..pick(rng, &[0, 0, 0, 1, 1, 1, 1, 1, 1, 2]) {
-            let risk = match rng.u8(..14) {
+            let risk = match rng.u8(..20) {
+                17.. if !is_named => fragments::limit_of_naming(rng),
+                14.. => fragments::lost(rng),
                 12.. => fragments::switch(rng),
                 0..3 => fragments::device_variable(rng),
                 3..5 => fragments::risky(rng),
-                // ROCm's templates are documented not to see an overload that is declared later.
-                5 if !is_rocms => fragments::late_overload(rng),
+                5 => fragments::late_overload(rng),
                 _ => pragmas::pragma(rng),
             };
             self.traits.push(risk.name.clone());
@@ -176,7 +194,7 @@ impl Case {
             guard = pick(rng, &GUARDS[3..]);
             self.traits.push(guard.0.into());
         }
-        let runtime = if real_headers { "#include <hip/hip_runtime.h>\n" } else { "" };
+        let runtime = if real_headers { &expand(rng, REAL_INCLUDES) } else { "" };
         let mut text = [guard.1, runtime, pragmas::HELPERS].concat();
         for (number, fragment) in fragments.iter().enumerate() {
             let code = expand(rng, &fragment.header) + "\n";
@@ -188,10 +206,6 @@ impl Case {
                 text += &code;
             }
         }
-        // hipkiln judges what a header costs by its size, and the library must outweigh HIP.
-        let padding = "-".repeat(if real_headers { 8 << 20 } else { 64 << 10 });
-        self.files.push(("../library/padding.h".into(), format!("// {padding}\n")));
-        text += "#include <padding.h>\n";
         self.files.push(("../library/lib.h".into(), text + guard.2));
     }
 }

@@ -5,16 +5,19 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hipkiln_tests::project::CLANG;
-use hipkiln_tests::{binary, command, deps};
+use hipkiln_tests::project::{CLANG, Toolchain};
+use hipkiln_tests::{binary, command, deps, newest_clang};
 use serde_json::Value;
 
 use super::case::{Case, Entry, MODULES};
 
 /// What came of one seed.
 pub struct Outcome {
-    /// Whether the library's header was precompiled, and a compile then used a header.
+    /// Whether a compile used a precompiled header.
     pub used_header: bool,
+    /// Whether that was the library's.
+    pub used_library: bool,
+    pub toolchain: Toolchain,
     /// Whether clang and hipkiln both refused a source.
     pub failed_on_both_sides: bool,
     /// What differs, and where the case is kept.
@@ -26,15 +29,19 @@ struct Folder<'a> {
     case: &'a Case,
     work: PathBuf,
     cache: &'a Path,
-    clang: String,
+    clang: PathBuf,
+    rocm: PathBuf,
 }
 
 /// Cases share `cache`, which spares each the hashing of the compiler.
 pub fn run(seed: u64, cache: &Path) -> Outcome {
     let root = tempfile::Builder::new().prefix(&format!("hipkiln-seed-{seed}-")).tempdir().unwrap();
     let case = Case::new(seed, root.path());
-    let clang = std::env::var("HIPKILN_TEST_CLANG").unwrap_or(CLANG.into());
-    let folder = Folder { case: &case, work: root.path().join("work"), cache, clang };
+    let (clang, rocm) = match case.toolchain {
+        Toolchain::Clang19 => (CLANG.into(), deps().join("rocm")),
+        Toolchain::Clang23 => (newest_clang(), deps().join("newest")),
+    };
+    let folder = Folder { case: &case, work: root.path().join("work"), cache, clang, rocm };
     folder.write();
 
     let ours = match case.entry {
@@ -43,7 +50,7 @@ pub fn run(seed: u64, cache: &Path) -> Outcome {
     };
     let mut differences = Vec::new();
     let mut failed_on_both_sides = false;
-    // The first source only makes the header pay, and starting clang is most of a case's cost.
+    // The first source only adds to the header's users, and starting clang is most of a case's cost.
     for (module, ours) in MODULES.iter().zip(ours).skip(1) {
         match (folder.plain(module), ours) {
             (None, None) => failed_on_both_sides = true,
@@ -53,12 +60,19 @@ pub fn run(seed: u64, cache: &Path) -> Outcome {
             (None, Some(_)) => differences.push(format!("{module} fails only with clang")),
         }
     }
-    let mut outcome =
-        Outcome { used_header: folder.used_header(), failed_on_both_sides, difference: None };
+    let headers = folder.used_headers();
+    let mut outcome = Outcome {
+        used_header: !headers.is_empty(),
+        used_library: headers.iter().any(|header| header.contains("lib.h")),
+        toolchain: case.toolchain,
+        failed_on_both_sides,
+        difference: None,
+    };
     if !differences.is_empty() {
         outcome.difference = Some(format!(
-            "seed {seed} ({:?}): {}\n  with {:?}\n  kept in {}, with the commands in work/log",
+            "seed {seed} ({:?}, {:?}): {}\n  with {:?}\n  kept in {}, with the commands in work/log",
             case.entry,
+            case.toolchain,
             differences.join(", "),
             case.traits,
             root.keep().display()
@@ -100,12 +114,13 @@ impl Folder<'_> {
         let mut hipkiln = command(binary());
         hipkiln.env("HIPKILN_CLANG", &self.clang).env("HIPKILN_JOURNAL", self.work.join("journal"));
         hipkiln.env("HIPKILN_CACHE", self.cache).env("HIPKILN_CACHE_SIZE", "1G");
+        hipkiln.env("ROCM_PATH", &self.rocm).envs(self.case.variables.clone());
         hipkiln
     }
 
     /// clang's arguments for one source. For `build`, they are the ones that it is documented to use.
     fn arguments(&self, module: &str, output: &str) -> Vec<String> {
-        let rocm = deps().join("rocm").display().to_string();
+        let rocm = self.rocm.display().to_string();
         let mut arguments =
             ["-x", "hip", "-c", "-O3", "-mcode-object-version=4"].map(String::from).to_vec();
         arguments.push(format!("--offload-arch={}", self.case.target));
@@ -141,7 +156,7 @@ impl Folder<'_> {
 
     fn launch(&self, module: &str) -> Option<Vec<u8>> {
         let mut launcher = self.hipkiln();
-        launcher.args(["cc", &self.clang]);
+        launcher.arg("cc").arg(&self.clang);
         self.compile(launcher, module, "ours")
     }
 
@@ -162,17 +177,13 @@ impl Folder<'_> {
         objects
     }
 
-    fn used_header(&self) -> bool {
+    fn used_headers(&self) -> Vec<String> {
         let journal = fs::read_to_string(self.work.join("journal")).unwrap_or_default();
-        let (mut made, mut used) = (false, false);
+        let mut headers = Vec::new();
         for line in journal.lines() {
             let line: Value = serde_json::from_str(line).unwrap();
-            let job = &line["job"];
-            if line["event"] == "finished" && job["failed"] == false {
-                made |= job["kind"] == "pch" && job["module"].to_string().contains("lib.h");
-                used |= job["precompiled"] == true;
-            }
+            headers.extend(line["job"]["header"].as_str().map(String::from));
         }
-        made && used
+        headers
     }
 }

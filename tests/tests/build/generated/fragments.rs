@@ -122,16 +122,76 @@ const RISKY: &[Row] = &[
     ("function defined after use",
      "static __device__ $T later@($T);\n__device__ inline $T sooner@($T a) { return later@(a) + $N; }",
      "static __device__ $T later@($T a) { return a * $N; }", "x[10] += sooner@(x[0]);", ""),
-    ("error on the device only",
-     "inline int on_host@() { return $N; }\n__host__ __device__ inline int either@() { return on_host@(); }\n\
-      `|__device__ inline int asks@() { return either@(); }|__global__ void uses@(int *n) { *n = either@(); }`",
-     "", "`|||n[8] += either@();`", "n[3] += either@();"),
     ("warning in the header",
      "`#warning mind this|static int unused@() { return 1; }|inline int narrow@() { int never; return 1; }`",
      "", "", ""),
     ("assembly and sections",
      "`asm(\".globl mark@; .set mark@, $N\");|__attribute__((used, section(\".notes@\"))) static const int note@ = $N;`",
      "", "", ""),
+];
+
+/// What a precompiled header is known to lose, and hipkiln guards against.
+#[rustfmt::skip]
+const LOST: &[Row] = &[
+    ("lambda outside a function",
+     "`constexpr auto twice@ = [](float a) { return 2 * a; };\
+      |namespace inner@ { constexpr auto f = [](float a) { return 2 * a; }; }\nusing namespace inner@;\n#define twice@ inner@::f\
+      |struct Holder@ { static constexpr auto f = [](float a) { return 2 * a; }; };\n#define twice@ Holder@::f\
+      |__host__ __device__ inline float twice@(float a, float b = [](float c) { return 2 * c; }(1)) { return a * b; }`",
+     "constexpr auto square@ = [](float a) { return a * a; };\n\
+      template <class F> __global__ void with@(float *x, F f) { *x = f(*x); }",
+     "x[14] = twice@(x[14]); x[15] = square@(x[15]);", "with@<<<1, 1>>>(x, square@);"),
+    ("initialisers",
+     "extern int radius@;\n`inline|static|static const` int width@ = 2 * radius@ + $N;\n\
+      `inline|static|template <class = void>` int cells@ = width@ * width@;",
+     "int radius@ = $N;", "", "n[4] += `width@|sizeof(int) * width@`;"),
+    ("initialisers that are used backwards",
+     "extern int radius@;\ninline int width@ = 2 * radius@ + $N;\ninline int cells@ = width@ * width@;",
+     "", "", "n[4] += cells@;"),
+    ("section",
+     "`static|inline` __device__ int calls@ __attribute__((section(\".data.own@\"))) = $N;",
+     "`|__attribute__((section(\".data.own@\"))) extern __device__ const int clash@ = 2;`", "n[14] = ++calls@;", ""),
+    ("function that becomes consteval",
+     "#ifdef __cpp_consteval\nconsteval\n#else\nconstexpr\n#endif\nint checked@(int k) { return k; }\n\
+      template <class T> constexpr int tile@(T k) { return checked@(k) * 2; }\nconstexpr int usual@ = tile@($N);",
+     "", "", "n[5] += tile@(16);"),
+    ("unnamed type",
+     "enum { ONE@ };\n`|__device__ inline int take@(decltype(ONE@)) { return 1; }|static struct { int a; } lone@;`",
+     "enum { ADD@, TAKE@ };\ntemplate <class M> __global__ void mode@(M m, int *n) { *n += m; }",
+     "", "mode@<<<1, 1>>>(TAKE@, n);"),
+    ("type tag",
+     "static const int tag@ __attribute__((type_tag_for_datatype(own, int))) = @;\n\
+      void send@(void *, int) __attribute__((pointer_with_type_tag(own, 1, 2)));",
+     "#pragma clang diagnostic error \"-Wtype-safety\"", "", "send@(`x|n`, @);"),
+    ("annotated macro",
+     "#define OLD@ $N\n#pragma clang `deprecated|final|restrict_expansion`(OLD@)",
+     "#pragma clang diagnostic error \"-Wdeprecated-pragma\"", "n[15] += OLD@;", ""),
+    ("what only debug information shows",
+     "namespace names@ { extern int steps; struct Kept { int a; }; }\n`using namespace names@;|using names@::Kept;`\n\
+      template <class T> struct Whole@ { T a; };\n`|template struct Whole@<$T>;`",
+     "", "", ""),
+    ("abstract class",
+     "struct Shape@ { __device__ virtual int area() = 0; __device__ virtual void copy() = delete; };\n\
+      struct Square@ : Shape@ { __device__ int area() override { return $N; } };",
+     "", "{ Square@ a; s[4] = (const char *)&a; n[16] += ((Shape@ *)s[n[0]])->area(); }", ""),
+];
+
+/// What it loses with no guard. The manual gives these as the limits of naming a header.
+#[rustfmt::skip]
+const LIMITS_OF_NAMING: &[Row] = &[
+    ("error on the device only",
+     "inline int on_host@() { return $N; }\n__host__ __device__ inline int either@() { return on_host@(); }\n\
+      `|__device__ inline int asks@() { return either@(); }|__global__ void uses@(int *n) { *n = either@(); }`",
+     "", "`|n[8] += either@();`", "n[3] += either@();"),
+    ("error on the host only",
+     "__device__ int lane@();\n__host__ __device__ inline int slot@() { return $N + lane@(); }",
+     "", "", "`|n[3] += slot@();`"),
+    ("constraint that has been checked",
+     "struct Mass@ { float a; };\n#ifdef __cpp_concepts\n\
+      template <class T> concept Heavy@ = requires(T t) { weight@(t); };\n\
+      template <class T> __device__ float weigh@(T t) { if constexpr (Heavy@<T>) return weight@(t); else return 1; }\n\
+      constexpr bool heavy@ = Heavy@<Mass@>;\n#else\n#define weigh@ weight@\n#endif",
+     "__device__ float weight@(Mass@ m) { return m.a; }", "x[16] += weigh@(Mass@{x[0]});", ""),
 ];
 
 /// Declarations that a template of the header can only see if it is instantiated late.
@@ -179,7 +239,8 @@ const LIBRARY: Row = (
     "template <class T> __device__ T wave@(T a) { return sinf(a) + __shfl_down(a, $N) + rsqrtf(a); }\n\
      __device__ inline float2 mix@(float2 a) { return a * a + make_float2(wave@(a.x), expf(a.y)); }",
     "",
-    "atomicAdd(x + threadIdx.x, mix@(make_float2(x[0], x[1])).x); __syncthreads(); `|printf(\"%d\", *n);`",
+    "atomicAdd(x + threadIdx.x, mix@(make_float2(x[0], x[1])).x); __syncthreads(); `|printf(\"%d\", *n);` \
+     `|x[1] += copysign(*n, x[2]);|x[1] += std::max(x[2], x[3]);`",
     "(void)hipDeviceSynchronize();",
 );
 
@@ -204,6 +265,14 @@ pub fn ordinary(rng: &mut Rng) -> Fragment {
 
 pub fn risky(rng: &mut Rng) -> Fragment {
     of_row(pick(rng, RISKY))
+}
+
+pub fn lost(rng: &mut Rng) -> Fragment {
+    of_row(pick(rng, LOST))
+}
+
+pub fn limit_of_naming(rng: &mut Rng) -> Fragment {
+    of_row(pick(rng, LIMITS_OF_NAMING))
 }
 
 pub fn late_overload(rng: &mut Rng) -> Fragment {

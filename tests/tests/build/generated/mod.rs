@@ -1,6 +1,6 @@
 //! Random headers and sources must come out of hipkiln as they do from clang alone.
 //!
-//! `HIPKILN_TEST_SEEDS=FROM..TO` chooses other cases, and `HIPKILN_TEST_CLANG` another compiler.
+//! `HIPKILN_TEST_SEEDS=FROM..TO` chooses other cases. One in four has clang 23.
 //! A seed always gives the same case, until the generator is changed.
 
 mod case;
@@ -13,6 +13,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
+
+use hipkiln_tests::project::Toolchain;
 
 use self::compare::Outcome;
 
@@ -35,9 +37,12 @@ fn tell(text: &str) {
 
 fn summary(outcomes: &[Outcome]) -> String {
     format!(
-        "{} cases: {} used a precompiled header, {} failed to compile on both sides, {} differ",
+        "{} cases, {} with clang 23: {} used a precompiled header and {} the library's, \
+         {} failed to compile on both sides, {} differ",
         outcomes.len(),
+        outcomes.iter().filter(|outcome| outcome.toolchain == Toolchain::Clang23).count(),
         outcomes.iter().filter(|outcome| outcome.used_header).count(),
+        outcomes.iter().filter(|outcome| outcome.used_library).count(),
         outcomes.iter().filter(|outcome| outcome.failed_on_both_sides).count(),
         outcomes.iter().filter(|outcome| outcome.difference.is_some()).count(),
     )

@@ -8,6 +8,11 @@
 #define __shared__ __attribute__((shared))
 #define HIP_SYMBOL(name) name
 
+extern "C" {
+__attribute__((visibility("default"), weak, noreturn)) __device__ void __cxa_pure_virtual() { __builtin_trap(); }
+__attribute__((visibility("default"), weak, noreturn)) __device__ void __cxa_deleted_virtual() { __builtin_trap(); }
+}
+
 struct dim3 {
     unsigned x, y, z;
     constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}

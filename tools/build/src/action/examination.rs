@@ -48,6 +48,7 @@ type Verdict = Result<Vec<String>, String>;
 
 pub(super) struct Examination<'a> {
     header: &'a Header,
+    snapshot: &'a Snapshot,
     trial_source: String,
     /// Whether the header can have made one of the wrapper's templates `consteval`.
     has_consteval: bool,
@@ -59,7 +60,7 @@ impl<'a> Examination<'a> {
     pub fn new(
         header: &'a Header,
         preprocessed: &str,
-        snapshot: &Snapshot,
+        snapshot: &'a Snapshot,
         pushed_macros: &BTreeSet<String>,
         run: &Run,
     ) -> Examination<'a> {
@@ -75,7 +76,13 @@ impl<'a> Examination<'a> {
         let start = preprocessed.find(&format!("/{WRAPPER}\" 1")).unwrap_or(0);
         let lines = preprocessed[start..].lines();
         let key = key.with_all(lines.filter(|line| !line.contains(PREFIX_FILE))).finish();
-        Examination { header, trial_source, has_consteval: preprocessed.contains("consteval "), key }
+        Examination {
+            header,
+            snapshot,
+            trial_source,
+            has_consteval: preprocessed.contains("consteval "),
+            key,
+        }
     }
 
     pub fn earlier_verdict(&self, run: &Run) -> Option<Verdict> {
@@ -98,7 +105,10 @@ impl<'a> Examination<'a> {
             Err(Stop::Refused(why)) => Err(why),
             Err(failed) => return Err(failed),
         };
-        run.context.state.put(self.key, &verdict);
+        // After an edit meanwhile, it may be the verdict on another text than the key's.
+        if run.context.inputs.changed_during(self.snapshot, &[], run.dir, run.start).is_none() {
+            run.context.state.put(self.key, &verdict);
+        }
         Ok(verdict?)
     }
 
@@ -157,7 +167,9 @@ impl<'a> Examination<'a> {
         args.extend(early_functions::watch_for(&[trial::DEVICE_FUNCTION]));
         run.step(self.header.program(), args)?;
         if !early_functions::were_seen(&std::mem::take(&mut run.text)) {
-            return Err(Stop::Refused("this clang does not say which functions it generates".into()));
+            return Err(Stop::Refused(
+                "this clang does not say which functions it generates".into(),
+            ));
         }
         Ok(symbols)
     }

@@ -77,7 +77,8 @@ impl Precompiled {
         if produced.text.contains("diagnostic pop could not pop") {
             return Some("it pops the warnings".into());
         }
-        let [base, own] = [&self.base, &self.file].map(|it| context.inputs.scans(&it.snapshot, &unit.dir));
+        let [base, own] =
+            [&self.base, &self.file].map(|it| context.inputs.scans(&it.snapshot, &unit.dir));
         // To the wrapper, the rest of a chained header is like the source.
         let abandoned = [macro_stack::abandoned(&base), macro_stack::abandoned(&own)];
         let abandoned: Vec<(&str, &str)> = abandoned.into_iter().flatten().collect();

@@ -99,7 +99,9 @@ impl Probe {
     }
 
     fn variables(&self, context: &Context) -> Vec<String> {
-        context.variables.settings(DRIVER_VARIABLES.iter().chain(&STEP_VARIABLES).chain(&LOG_VARIABLES))
+        context
+            .variables
+            .settings(DRIVER_VARIABLES.iter().chain(&STEP_VARIABLES).chain(&LOG_VARIABLES))
     }
 
     pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
@@ -189,7 +191,7 @@ impl Probe {
         for setting in self.variables(context) {
             let value = setting.split_once('=').map_or("", |(_, value)| value);
             // CCC_OVERRIDE_OPTIONS puts one of these before each option that it adds.
-            words.extend(value.split(' ').map(|word| word.trim_start_matches(['+', '^']).into()));
+            words.extend(value.split(' ').map(|word| word.trim_start_matches(['#', '+', '^']).into()));
         }
         for file in printed.lines().filter_map(|line| line.strip_prefix("Configuration file: ")) {
             words.extend(surroundings::neighbouring_settings(&paths::join(&self.dir, file)));

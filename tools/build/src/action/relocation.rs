@@ -63,7 +63,9 @@ pub(super) fn why_not_relocatable(
         }
     }
     match preprocess(unit, run) {
-        Some(text) => user_of_path(&text, &pipeline.search).map(|path| format!("{path} may use a path")),
+        Some(text) => {
+            user_of_path(&text, &pipeline.search).map(|path| format!("{path} may use a path"))
+        }
         None => Some("it needs `__FILE__` to be preprocessed".into()),
     }
 }
@@ -93,7 +95,9 @@ fn user_of_path<'a>(preprocessed: &'a str, search: &Search) -> Option<&'a str> {
     for line in preprocessed.lines() {
         if let Some(marker) = line.strip_prefix("# ") {
             file = marker.split('"').nth(1).unwrap_or_default();
-        } else if PATH_NAMES.iter().any(|name| line.contains(name)) && !only_prints_paths(search, file) {
+        } else if PATH_NAMES.iter().any(|name| line.contains(name))
+            && !only_prints_paths(search, file)
+        {
             return Some(file);
         }
     }

@@ -9,7 +9,7 @@ use hipkiln_jobs::{Output, Runner};
 
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
-use crate::inputs::Snapshot;
+use crate::inputs::{Moment, Snapshot};
 use crate::label::Label;
 use crate::log::Shell;
 use crate::recipe::Unit;
@@ -34,6 +34,7 @@ pub(crate) struct Run<'a, 'r> {
     /// The paths of the outputs of the job's inputs.
     pub inputs: &'a [String],
     pub files: scratch::Files,
+    pub start: Moment,
     /// Whether a compile has [the tripwire](crate::clock) for the date and time.
     pub watches_clock: bool,
     /// What the commands have printed so far.

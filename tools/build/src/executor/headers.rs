@@ -102,8 +102,18 @@ impl Headers {
         plain
     }
 
-    fn add_jobs(&mut self, graph: &mut Graph, header: Arc<Header>, target: Option<Target>) -> Assignment {
-        let label = |kind, header: &Header| Label { kind, module: header.name().into(), target, source: None };
+    fn add_jobs(
+        &mut self,
+        graph: &mut Graph,
+        header: Arc<Header>,
+        target: Option<Target>,
+    ) -> Assignment {
+        let label = |kind, header: &Header| Label {
+            kind,
+            module: header.name().into(),
+            target,
+            source: None,
+        };
         let mut macro_check = None;
         if !header.unseen.is_empty() {
             let action = Action::CheckMacros(header.clone());
@@ -123,7 +133,9 @@ impl Headers {
     fn known(&self, context: &Context, graph: &Graph, header: &Header) -> Known {
         let is_planned = self.jobs.contains_key(&(header.key(), header.dir.clone()));
         match self.result(context, graph, header) {
-            Some(made) if matches!(made.content, Content::Refused) => Known::Refused(made.text.clone()),
+            Some(made) if matches!(made.content, Content::Refused) => {
+                Known::Refused(made.text.clone())
+            }
             Some(_) => Known::Stored,
             None if is_planned => Known::Stored,
             // A header that cannot be stored would be made again for every single compile.

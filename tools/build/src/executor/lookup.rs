@@ -87,7 +87,8 @@ pub(super) fn remote(context: &Context, action: &Action, key: Digest, wanted: Wa
 }
 
 fn open(context: &Context, action: &Action, key: Digest, entry: Entry, wanted: Wanted) -> Found {
-    let Entry { dependencies, place, output, text, precompiled: shortened, cpu_seconds, .. } = entry;
+    let Entry { dependencies, place, output, text, precompiled: shortened, cpu_seconds, .. } =
+        entry;
     if shortened && !wanted.shortened {
         return Ok(Err(Some(SHORTENED.into())));
     }

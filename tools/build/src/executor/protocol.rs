@@ -208,10 +208,12 @@ fn attempt(
         task.inputs.iter().filter_map(|input| input.path()).map(Into::into).collect();
     let files = context.scratch.files()?;
     let text = String::new();
-    let mut run = Run { context, label, runner, dir, inputs: &inputs, files, watches_clock, text };
+    let mut run =
+        Run { context, label, runner, dir, inputs: &inputs, files, start, watches_clock, text };
     let mut result = match action {
-        Action::Compile(unit) if is_staged => cut_off::run(unit, header, &mut run)
-            .map(|(produced, stages)| (produced, Some(stages))),
+        Action::Compile(unit) if is_staged => {
+            cut_off::run(unit, header, &mut run).map(|(produced, stages)| (produced, Some(stages)))
+        }
         _ => action.run(&mut run, header).map(|produced| (produced, None)),
     };
     if let Ok((produced, _)) = &mut result {

@@ -278,7 +278,9 @@ impl Reader {
 
 /// Whether this follows `#pragma clang` in a pragma that warns of a macro's use.
 fn annotates_macro(text: &[u8]) -> bool {
-    ["deprecated", "final", "restrict_expansion"].iter().any(|verb| text.starts_with(verb.as_bytes()))
+    ["deprecated", "final", "restrict_expansion"]
+        .iter()
+        .any(|verb| text.starts_with(verb.as_bytes()))
 }
 
 fn include(verb: &[u8], token: &Token) -> Option<Include> {

@@ -83,11 +83,7 @@ pub(super) struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(
-        memos: &'a Memos,
-        inputs: &'a Inputs,
-        unit: &'a Unit,
-    ) -> Resolver<'a> {
+    pub fn new(memos: &'a Memos, inputs: &'a Inputs, unit: &'a Unit) -> Resolver<'a> {
         let search = &unit.recipe.pipeline.search;
         let place = Key::new("place").with(&*unit.dir).with_all(search.folders()).finish();
         Resolver { inputs, unit, search, memos, place }

@@ -173,7 +173,8 @@ mod tests {
 
     #[test]
     fn a_dump_that_does_not_show_the_controls_is_not_clean() {
-        let dump = "TranslationUnitDecl 0x1\n`-NamespaceDecl 0x2 <a.h:1:1> col:11 __hipkiln_control\n";
+        let dump =
+            "TranslationUnitDecl 0x1\n`-NamespaceDecl 0x2 <a.h:1:1> col:11 __hipkiln_control\n";
         assert!(check(dump).unwrap_err().contains("unfamiliar"));
     }
 }

@@ -126,11 +126,7 @@ impl Header {
     /// What reports call it.
     pub fn name(&self) -> String {
         let name = self.includes.last().map_or(WRAPPER, |include| &include.name);
-        if name.starts_with('/') {
-            format!("\"{}\"", file_name(name))
-        } else {
-            format!("<{name}>")
-        }
+        if name.starts_with('/') { format!("\"{}\"", file_name(name)) } else { format!("<{name}>") }
     }
 
     /// The wrapper leaves hundreds of templates to instantiate, which is half of a small compile.

@@ -45,7 +45,8 @@ const LIBRARIES: &[(&str, &[&str])] = &[
 ];
 
 /// The files by which the folders of libstdc++ and libc++ are known. They hold nothing else.
-const CXX_LIBRARIES: [&str; 4] = ["bits/stl_vector.h", "bits/c++config.h", "__config", "__config_site"];
+const CXX_LIBRARIES: [&str; 4] =
+    ["bits/stl_vector.h", "bits/c++config.h", "__config", "__config_site"];
 
 fn has(list: &str, name: &str) -> bool {
     list.split(' ').any(|entry| entry == name || entry.ends_with('/') && name.starts_with(entry))

@@ -126,7 +126,8 @@ impl<'a> Walk<'a> {
             return self.is_guarded(&path);
         }
         let pipeline = &self.unit.recipe.pipeline;
-        if listed::is_listed_name(name) && listed::is_listed_file(&self.inputs.files, pipeline, &path)
+        if listed::is_listed_name(name)
+            && listed::is_listed_file(&self.inputs.files, pipeline, &path)
         {
             self.listed_header(name, &path)
         } else {
@@ -231,9 +232,17 @@ impl<'a> Walk<'a> {
             .all(|name| self.is_simple(name, positions) || !self.resolver.mentions(closure, name))
     }
 
-    fn add_position(&mut self, name: &str, path: &str, listing: Listing, closure: Arc<Closure>, holds: usize) {
+    fn add_position(
+        &mut self,
+        name: &str,
+        path: &str,
+        listing: Listing,
+        closure: Arc<Closure>,
+        holds: usize,
+    ) {
         let after = std::mem::take(&mut self.simple);
-        let include = LeadingInclude { name: name.into(), path: path.into(), listing, after, holds };
+        let include =
+            LeadingInclude { name: name.into(), path: path.into(), listing, after, holds };
         self.positions.push(Position { include, defined: self.defined.clone(), closure });
     }
 

@@ -180,7 +180,15 @@ impl Recipe {
             .with_value(&(steps, search, fingerprint))
             .with(surroundings)
             .finish();
-        Recipe { pipeline, key, files, absent: Vec::new(), surroundings, movable: Vec::new(), moves_source: false }
+        Recipe {
+            pipeline,
+            key,
+            files,
+            absent: Vec::new(),
+            surroundings,
+            movable: Vec::new(),
+            moves_source: false,
+        }
     }
 
     /// Leaves folders out of its compiles' keys: all of them if the build `relocates`, and otherwise

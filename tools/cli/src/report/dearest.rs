@@ -1,6 +1,6 @@
 //! The source files that cost most, and which part of compiling them does.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use hipkiln_build::Job;
 
@@ -29,6 +29,11 @@ impl Parts {
     }
 }
 
+/// A precompiled header, and clang's wrapper, to which every other one is chained.
+fn with_wrapper(header: &str) -> BTreeSet<&str> {
+    BTreeSet::from([header, "<__clang_hip_runtime_wrapper.h>"])
+}
+
 /// The headings and at most `most` rows, or nothing if no compile ran in two stages.
 pub fn table(jobs: &[Job], most: usize) -> Option<Vec<Vec<String>>> {
     jobs.iter().find(|job| job.front_end_seconds.is_some())?;
@@ -38,14 +43,16 @@ pub fn table(jobs: &[Job], most: usize) -> Option<Vec<Vec<String>>> {
         if job.kind == "pch" {
             headers.entry((&job.module, &job.target)).or_default().0 += job.cpu_seconds;
         } else if let Some(header) = &job.header {
-            headers.entry((header, &job.target)).or_default().1 += 1.0;
+            for part in with_wrapper(header) {
+                headers.entry((part, &job.target)).or_default().1 += 1.0;
+            }
         }
     }
     let (sources, mut files) = (Sources::of(jobs), BTreeMap::<String, Parts>::new());
     for job in jobs.iter().filter(|job| names::kind(job) == "compile" && job.ran()) {
         let parts = files.entry(sources.name(job)).or_default();
-        if let Some(header) = &job.header {
-            let (seconds, users) = headers[&(&**header, &*job.target)];
+        for part in job.header.iter().flat_map(|header| with_wrapper(header)) {
+            let (seconds, users) = headers[&(part, &*job.target)];
             parts.headers += seconds / users;
         }
         match job.front_end_seconds.map(|seconds| seconds.max(0.0).min(job.cpu_seconds)) {
@@ -78,7 +85,8 @@ mod tests {
 
     #[test]
     fn a_file_has_its_stages_and_its_share_of_a_header() {
-        let jobs = r#"[{"kind": "pch", "module": "h", "cpu_seconds": 4},
+        let jobs = r#"[{"kind": "pch", "module": "h", "cpu_seconds": 1},
+            {"kind": "pch", "module": "<__clang_hip_runtime_wrapper.h>", "cpu_seconds": 3},
             {"kind": "compile", "module": "a", "header": "h", "cpu_seconds": 1},
             {"kind": "compile", "module": "b", "header": "h", "cpu_seconds": 9, "front_end_seconds": 3},
             {"kind": "compile", "module": "b", "cpu_seconds": 2, "front_end_seconds": 2, "cut_off": true}]"#;
@@ -86,6 +94,6 @@ mod tests {
         let rows = super::table(&jobs, 5).unwrap();
         assert_eq!(rows[1], ["b", "13.0 s", "2.00 s", "5.00 s", "6.00 s", "-", "1"]);
         assert_eq!(rows[2], ["a", "3.00 s", "2.00 s", "-", "-", "1.00 s", "-"]);
-        assert!(super::table(&jobs[..2], 5).is_none());
+        assert!(super::table(&jobs[..3], 5).is_none());
     }
 }

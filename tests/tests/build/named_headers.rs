@@ -1,21 +1,19 @@
-//! Precompiling the headers that a project includes in quotes.
+//! Precompiling a header that the user has named.
 
 use hipkiln_tests::project::{Project, Toolchain};
 
 use crate::without_hip;
 
-/// It is far larger than the substitute for clang's HIP header, so that it is worth precompiling.
 fn common(first: &str) -> String {
-    let filler: String = (0..4000).map(|n| format!("int declared_function_{n}(int);\n")).collect();
     format!(
         "#pragma once\n{first}\ninline const char *where() {{ return __FILE__; }}\n\
-         template <class T> __device__ T twice(T x) {{ return x + x; }}\n{filler}"
+         template <class T> __device__ T twice(T x) {{ return x + x; }}\n"
     )
 }
 
 fn project(common: &str) -> Project {
     let body = "__global__ void k(int *x) { *x = twice(*x); }\nauto name() { return where(); }\n";
-    let project = without_hip(&[
+    let mut project = without_hip(&[
         ("src/common.h", common),
         ("src/a.h", "#pragma once\n#include \"common.h\"\nint in_a();\n"),
         ("src/b.h", "#include \"common.h\"\nint in_b();\n"),
@@ -24,6 +22,7 @@ fn project(common: &str) -> Project {
         project.write(&format!("src/{name}.hip"), &format!("#include \"{header}\"\n{body}"));
         project.write(&format!("src/in/{name}.hip"), &format!("#include \"../{header}\"\n{body}"));
     }
+    project.env.insert("HIPKILN_PRECOMPILE", "common.h".into());
     project
 }
 
@@ -32,9 +31,7 @@ fn project(common: &str) -> Project {
 fn compile(project: &Project, source: &str) -> (Vec<String>, usize) {
     let line = format!("$CLANG $QUICK -O3 --offload-arch=gfx90a -cuid=1 -c {source} -o");
     project.sh(&format!("{line} plain.o")).ok();
-    let ran = project.sh(&format!("HIPKILN_VERIFY=1 hipkiln run -- hipkiln cc {line} k.o")).ok();
-    let names = |object| project.sh(&format!("strings {object} | grep common.h")).out;
-    assert_eq!(names("k.o"), names("plain.o"));
+    let ran = project.sh(&format!("hipkiln run -- hipkiln cc {line} k.o && cmp k.o plain.o")).ok();
     let headers = ran.jobs().iter().filter_map(|job| job["header"].as_str());
     (headers.filter(|name| name.starts_with('"')).map(String::from).collect(), ran.ran("pch").len())
 }
@@ -44,17 +41,12 @@ fn the_header_that_sources_share_is_made_once_for_each_spelling_of_its_path() {
     for toolchain in Toolchain::ALL {
         let project = project(&common("")).on(toolchain);
         let both = vec!["\"common.h\"".to_owned(); 2];
-        for (source, made) in [("a", 2), ("b", 0), ("c", 0), ("in/a", 2), ("in/b", 0)] {
-            let used = compile(&project, &format!("$PWD/src/{source}.hip"));
-            assert_eq!(used, (both.clone(), made), "{source}");
-        }
-        // `a.h` is now wanted often, but the header that all share is the one to make again.
-        for edit in ["// one", "// two"] {
-            project.write("src/a.hip", &(project.text("src/a.hip") + edit));
-            compile(&project, "$PWD/src/a.hip");
-            project.write("src/c.hip", &(project.text("src/c.hip") + edit));
-            compile(&project, "$PWD/src/c.hip");
-        }
+        assert_eq!(compile(&project, "$PWD/src/a.hip"), (Vec::new(), 0));
+        // The first pair is made together with the wrapper's.
+        assert_eq!(compile(&project, "$PWD/src/b.hip"), (both.clone(), 4));
+        assert_eq!(compile(&project, "$PWD/src/c.hip"), (both.clone(), 0));
+        assert_eq!(compile(&project, "$PWD/src/in/a.hip"), (Vec::new(), 0));
+        assert_eq!(compile(&project, "$PWD/src/in/b.hip"), (both.clone(), 2));
         project.edit_slyly("src/common.h", "x + x", "x * x");
         assert_eq!(compile(&project, "$PWD/src/a.hip"), (both, 2));
         // A precompiled header would spell a relative path in full.
@@ -68,19 +60,32 @@ fn a_header_is_left_alone_if_its_meaning_depends_on_who_includes_it() {
         void *used = at();";
     for first in ["#include \"a.h\"", "#define NEXT \"a.h\"\n#include NEXT", sets_constant] {
         let project = project(&common(first));
+        compile(&project, "$PWD/src/a.hip");
+        project.sh("echo >>src/a.hip").ok();
         assert!(compile(&project, "$PWD/src/a.hip").0.len() < 2, "{first}");
     }
     let project =
         project(&common("#ifdef WIDE\n#define twice(x) 7\n#define T U\n#endif\n#undef twice"));
     compile(&project, "$PWD/src/a.hip");
+    assert_eq!(compile(&project, "$PWD/src/c.hip").0.len(), 2);
     project.write("src/b.h", "#define WIDE (1)\n#include \"common.h\"\nint in_b();\n");
     assert!(compile(&project, "$PWD/src/b.hip").0.is_empty());
 }
 
 #[test]
-fn a_build_shares_the_projects_header_too() {
-    let project = project(&common(""));
-    let sources = "$PWD/src/a.hip $PWD/src/b.hip $PWD/src/c.hip";
-    let ran = project.build(&format!("{sources} -t gfx90a --verify -- $QUICK"));
-    assert_eq!((ran.ran("pch"), ran.precompiled()), (vec!["\"common.h\" gfx90a".into()], 3));
+fn a_build_takes_the_name_as_an_option() {
+    let mut project = project(&common(""));
+    project.env.remove("HIPKILN_PRECOMPILE");
+    let arguments = "$PWD/src/?.hip -t gfx90a --verify";
+    let ran = project.build(&format!("{arguments} --precompile src/common.h -- $QUICK"));
+    assert!(ran.ran("pch").contains(&"\"common.h\" gfx90a".into()) && ran.precompiled() == 3);
+    // A build that has not named it takes no result that was made with it.
+    let unnamed = project.build(&format!("{arguments} -- $QUICK"));
+    assert_eq!(unnamed.ran("compile").len(), 3);
+}
+
+#[test]
+fn a_named_header_that_cannot_be_precompiled_is_pointed_out() {
+    let ran = project(&common("")).build("src/a.hip -t gfx90a -- $QUICK");
+    ran.says(0, &["common.h is not precompiled, as the compiler does not reach it by an absolute"]);
 }
