@@ -154,7 +154,8 @@ fn a_run_and_the_cache_say_what_became_of_each_compile() {
     }
 
     project.write("heavy.hip", &kernel("", "k"));
-    let alone = project.sh("hipkiln run -- $CLANG --offload-arch=gfx90a -c heavy.hip");
+    let alone =
+        project.sh("hipkiln run --intercept=false -- $CLANG --offload-arch=gfx90a -c heavy.hip");
     assert_eq!(alone.says(0, &["did not go through the launcher"]).report["bypassed"], 1);
 }
 

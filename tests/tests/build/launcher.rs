@@ -145,6 +145,20 @@ fn what_is_not_understood_goes_to_the_compiler_untouched() {
 }
 
 #[test]
+fn a_wrapper_may_choose_flags_by_the_source_or_a_macro() {
+    let source = "extern \"C\" int hipLaunchKernel(...);\nint fast = FAST;\n";
+    let project = Project::with(&[("k.hip", source), ("hot.hip", source)]);
+    let choose = "case $* in *hot.hip* | *-DHOT*) fast=1;; *) fast=0;; esac";
+    project.program("wrapper", &format!("#!/bin/sh\n{choose}\nexec $CLANG -DFAST=$fast \"$@\"\n"));
+    for (words, symbol) in [("k.hip", "B"), ("hot.hip", "D"), ("-DHOT k.hip", "D")] {
+        let line = format!("./wrapper -nogpuinc -nogpulib --offload-arch=gfx90a -c {words} -o k.o");
+        let ran = journalled(&project, &format!("hipkiln cc {line} && nm k.o")).ok();
+        assert!(ran.out.contains(&format!("{symbol} fast")), "{words}: {}", ran.out);
+        assert_eq!(ran.ran("compile").len(), 2, "{words}");
+    }
+}
+
+#[test]
 fn hipcc_is_split_too() {
     let mut project = Project::with(&[("k.cpp", &kernel("", "NAME"))]);
     let hipcc = deps().join("hipcc").display().to_string();

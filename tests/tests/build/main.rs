@@ -29,6 +29,7 @@ mod stand_in;
 mod switches;
 mod target_flags;
 mod targets;
+mod unit_ids;
 
 use hipkiln_object::CodeObject;
 use hipkiln_tests::project::Project;

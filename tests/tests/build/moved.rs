@@ -141,8 +141,9 @@ fn a_units_id_follows_its_package_and_not_its_stage() {
     let project = without_hip(&[]);
     let object = |folder: &str, setting: &str, value: u32| {
         project.write(&format!("{folder}/src/k.hip"), &format!("static int v = {value};"));
+        let hash = if setting.starts_with("SPACK") { folder } else { "" };
         let ran = project.sh(&format!(
-            "top=$PWD/{folder}; mkdir $top/build-{folder}; cd $top/build-*; {setting} hipkiln run -- \
+            "top=$PWD/{folder}; mkdir $top/build-{hash}; cd $top/build-*; {setting} hipkiln run -- \
              hipkiln cc $CLANG $QUICK --offload-arch=gfx90a -I$PWD -c $top/src/k.hip -o $PWD/k.o && \
              nm k.o | grep -o '__hip_cuid_.*'"
         ));

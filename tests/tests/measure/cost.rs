@@ -55,7 +55,7 @@ fn each_compile_is_booked_once_to_its_target_and_source() {
         hipkiln run -- hipkiln build ours.hip -t gfx1100 --cache cache --report inner.json
         hipkiln build ours.hip -t gfx1100 --cache cache";
     let project = Project::with(&[("plain.hip", KERNEL), ("ours.hip", KERNEL)]);
-    exits(0, project.hipkiln("run --report r.json -- sh -c").arg(build));
+    exits(0, project.hipkiln("run --intercept=false --report r.json -- sh -c").arg(build));
     let (report, inner) = (project.json("r.json"), project.json("inner.json"));
     let jobs = &report["jobs"];
     for target in ["gfx90a:xnack+", "host"] {

@@ -3,10 +3,12 @@
 mod cost;
 mod limits;
 mod neighbours;
+mod only_targets;
 mod packages;
 mod passing;
 mod report;
 mod targets;
+mod unchanged;
 mod watch;
 
 use std::process::{Command, Output};

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::BARE;
 
 /// The AMDGPU targets in a file's bundle, sorted.
-fn targets_in(project: &Project, file: &str) -> Vec<String> {
+pub fn targets_in(project: &Project, file: &str) -> Vec<String> {
     let text = project.text(file);
     let is_id = |c: char| c.is_ascii_alphanumeric() || ":+-".contains(c);
     let mut ids: Vec<String> = Vec::new();
@@ -107,7 +107,7 @@ target_link_options(k PRIVATE --hip-link ${{MODE}})\n",
     project.sh(&format!("{configure} {fixed}")).ok();
     let built = project.sh(&format!("{run} --only-targets -- {cmake} --build build")).ok();
     assert_eq!(built.report["other_targets"], json!([]));
-    assert_eq!(targets_in(&project, "build/libk.so"), ["gfx90a:xnack-"]);
+    assert_eq!(targets_in(&project, "build/libk.so"), ["gfx90a"]);
 }
 
 #[test]
@@ -118,26 +118,15 @@ build k.o: cuda_compile k.hip\n";
     let mut project = Project::with(&[("rules", rules), ("k.hip", BARE)]);
     let tools = deps().display().to_string();
     project.env.extend([
-        ("ROCM_HOME", project.path("my rocm").display().to_string()),
         ("HIP_CLANG_PATH", format!("{tools}/hipcc/clang")),
         ("PERL5LIB", format!("{tools}/hipcc/usr/bin")),
         ("HIP_PATH", format!("{tools}/rocm")),
         ("HIP_PLATFORM", "amd".into()),
     ]);
-    let script = format!("#!/bin/sh\nexec {tools}/hipcc/usr/bin/hipcc \"$@\"\n");
-    project.program("my rocm/bin/hipcc", &script);
-    project.write(
-        "setup",
-        &format!(
-            "echo \"nvcc = $PYTORCH_NVCC\" | cat - rules >build.ninja; {tools}/peers/bin/ninja"
-        ),
-    );
+    let nvcc = format!("${{PYTORCH_NVCC:-{tools}/hipcc/usr/bin/hipcc}}");
+    let setup = format!("echo nvcc = {nvcc} | cat - rules >build.ninja; {tools}/peers/bin/ninja");
+    project.write("setup", &setup);
     let ran = project.sh("hipkiln run -t gfx90a --only-targets -- sh setup").ok();
     assert_eq!(targets_in(&project, "k.o"), ["gfx90a"]);
     assert!(ran.jobs().iter().any(|job| job["target"] == "gfx90a" && job["sampled"] == false));
-
-    // A build for NVIDIA GPUs keeps its nvcc, and a user's choice stands.
-    project.sh("hipkiln run -t sm_80 -- printenv PYTORCH_NVCC").says(1, &[]);
-    let chosen = project.sh("PYTORCH_NVCC=mine hipkiln run -t gfx90a -- printenv PYTORCH_NVCC");
-    assert_eq!(chosen.ok().out, "mine\n");
 }

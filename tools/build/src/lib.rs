@@ -40,6 +40,7 @@ mod headers;
 mod host;
 mod inputs;
 mod instantiate;
+mod intercept;
 mod journal;
 mod label;
 #[cfg(feature = "launcher")]
@@ -82,6 +83,8 @@ pub use error::{Error, Result};
 pub use executor::serve_node;
 pub use forecast::{Estimate, Forecast, Planned};
 pub use hipkiln_object::Target;
+#[doc(hidden)]
+pub use intercept::{INTERCEPT_LIBRARY, without_intercept};
 #[cfg(feature = "launcher")]
 pub use launcher::{Launched, launch};
 #[doc(hidden)]
@@ -90,8 +93,13 @@ pub use progress::{Event, Message, Progress, Status};
 pub use report::{Job, Report, format_seconds};
 #[cfg(feature = "launcher")]
 #[doc(hidden)]
-pub use rewrite::{Rewritten, is_configure_probe, rewrite};
+pub use rewrite::{
+    Finish, MARKER_DESCRIPTOR, Rewritten, is_configure_probe, marker_name, review_cut_outputs,
+    rewrite,
+};
 pub use targets::Merge;
+#[doc(hidden)]
+pub use targets::resolve_targets;
 
 /// A panic in a job ends the build anyway, so poisoning adds nothing.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

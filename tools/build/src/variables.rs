@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use crate::error::{Error, Result};
+use crate::intercept::without_intercept;
 use crate::lock;
 
 pub(crate) struct Variables {
@@ -14,7 +15,16 @@ pub(crate) struct Variables {
 impl Variables {
     pub fn of_process() -> Variables {
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        Variables::new(std::env::vars_os().map(|(name, value)| (text(name), text(value))))
+        let mut variables =
+            Variables::new(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
+        // A result has the same key below `hipkiln run` as without it.
+        if let Some(list) = variables.values.remove("LD_PRELOAD") {
+            let others = without_intercept(&list);
+            if !others.is_empty() {
+                variables.values.insert("LD_PRELOAD".into(), others);
+            }
+        }
+        variables
     }
 
     pub fn new(pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
@@ -78,6 +88,11 @@ impl Variables {
     }
 
     pub fn asked(&self) -> BTreeSet<String> {
-        lock(&self.asked).clone()
+        let mut asked = lock(&self.asked).clone();
+        // Cargo would otherwise build again at every change between `hipkiln run` and none.
+        if !self.values.contains_key("LD_PRELOAD") {
+            asked.remove("LD_PRELOAD");
+        }
+        asked
     }
 }

@@ -66,6 +66,15 @@ fn read(args: &Args) -> anyhow::Result<Contents> {
     }
     for bundle in bundles {
         for entry in bundle.entries {
+            if entry.is_empty() {
+                contents.unread.push(Unread {
+                    id: entry.target.to_string(),
+                    bytes: entry.code.len() as u64,
+                    cause: "it is empty: none of the linked objects had code for it".into(),
+                    is_failure: false,
+                });
+                continue;
+            }
             match CodeObject::parse(&entry.code) {
                 Ok(code) => contents.objects.push((code, entry.code.len())),
                 Err(cause) => contents.unread.push(Unread {

@@ -1,6 +1,6 @@
 //! Offload bundles: the code objects of one module, for several AMDGPU targets.
 
-use object::{Object, ObjectSection};
+use object::{FileFlags, Object, ObjectSection, ObjectSymbol};
 
 use crate::AmdTarget;
 use crate::code::intermediate::SPIRV;
@@ -21,6 +21,16 @@ pub struct Entry {
     pub target: AmdTarget,
     /// The code object.
     pub code: Vec<u8>,
+}
+
+impl Entry {
+    /// Whether it was linked from nothing, as happens with `-fgpu-rdc` if no object has code for
+    /// its target. Such a file's header names no processor.
+    pub fn is_empty(&self) -> bool {
+        let Ok(file) = object::File::parse(&*self.code) else { return false };
+        matches!(file.flags(), FileFlags::Elf { e_flags: 0, .. })
+            && file.dynamic_symbols().all(|symbol| !symbol.is_definition())
+    }
 }
 
 /// All that one bundle holds, but for its empty entry for the host.

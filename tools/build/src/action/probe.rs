@@ -362,6 +362,7 @@ fn libraries(tool: &str, run: &mut Run) -> Arc<[String]> {
         // A static program ignores the variable, and only prints its version.
         let mut command = Command::new(tool);
         command.arg("--version").current_dir("/").env("LD_TRACE_LOADED_OBJECTS", "1");
+        command.env("LD_PRELOAD", run.context.variables.get("LD_PRELOAD").unwrap_or_default());
         let printed = run.runner.run(&mut command).map(|output| output.text).unwrap_or_default();
         for line in String::from_utf8_lossy(&printed).lines() {
             let path =

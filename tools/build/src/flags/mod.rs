@@ -3,6 +3,8 @@
 mod response;
 mod table;
 
+#[cfg(feature = "launcher")]
+pub(crate) use self::response::expand_for_compiler;
 pub(crate) use self::response::{expand, quote, split};
 pub(crate) use self::table::Property;
 use crate::paths::join;

@@ -1,5 +1,7 @@
 //! Response files: the `@file` arguments that stand for further flags.
 
+use std::{fs, io};
+
 use crate::error::{Error, Result};
 use crate::paths::{join, read_settings};
 
@@ -11,6 +13,28 @@ const MOST_BYTES: usize = 128 << 20;
 
 /// Replaces each `@file` by its words, and adds the file to `read`.
 pub(crate) fn expand(flags: &[String], dir: &str, read: &mut Vec<String>) -> Result<Vec<String>> {
+    expand_with(flags, dir, |path| {
+        read.push(path.into());
+        read_settings(path)
+    })
+}
+
+/// As [`expand`], for a line that a compiler may yet read itself. A pipe can be read only once, so
+/// it is not even opened.
+pub(crate) fn expand_for_compiler(flags: &[String], dir: &str) -> Result<Vec<String>> {
+    expand_with(flags, dir, |path| {
+        if !fs::metadata(path)?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        read_settings(path)
+    })
+}
+
+fn expand_with(
+    flags: &[String],
+    dir: &str,
+    mut read: impl FnMut(&str) -> io::Result<String>,
+) -> Result<Vec<String>> {
     let (mut expanded, mut files, mut bytes) = (Vec::new(), 0, 0);
     let mut unread: Vec<(String, u32)> = flags.iter().rev().map(|flag| (flag.clone(), 0)).collect();
     while let Some((flag, depth)) = unread.pop() {
@@ -24,7 +48,7 @@ pub(crate) fn expand(flags: &[String], dir: &str, read: &mut Vec<String>) -> Res
         if depth == MOST_DEPTH {
             return Err(refuse("it includes itself"));
         }
-        let text = read_settings(&path).map_err(|error| refuse(&error.to_string()))?;
+        let text = read(&path).map_err(|error| refuse(&error.to_string()))?;
         let inner: Vec<String> = words(&text).take(MOST_WORDS + 1).collect();
         (files, bytes) = (files + 1, bytes + text.len());
         let count = expanded.len() + unread.len() + inner.len();
@@ -36,7 +60,6 @@ pub(crate) fn expand(flags: &[String], dir: &str, read: &mut Vec<String>) -> Res
             )));
         }
         unread.extend(inner.into_iter().rev().map(|flag| (flag, depth + 1)));
-        read.push(path);
     }
     Ok(expanded)
 }

@@ -2,10 +2,8 @@
 
 use super::depfile::Depfile;
 use super::reason::Reason;
-use crate::digest::{Digest, Key};
 use crate::flags::{self, Property};
 use crate::inputs::depfile::escape;
-use crate::origin::Origin;
 use crate::recipe::transcript::UNIT;
 use crate::{module, paths};
 
@@ -33,6 +31,31 @@ pub(super) struct CommandLine {
     pub id: UnitId,
     /// For a line that links with `-fgpu-rdc`. The other fields then only compile its sources.
     pub device_link: Option<DeviceLink>,
+}
+
+/// What a line's arguments are given to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Program {
+    Clang,
+    Hipcc,
+    /// Any other. It may choose flags by the source's name or by a macro, so it is shown both.
+    Wrapper,
+}
+
+impl Program {
+    pub fn at(path: &str) -> Program {
+        let real = paths::canonical(path).unwrap_or_default();
+        let name = paths::file_name(&real);
+        if paths::file_name(path).contains("hipcc") {
+            Program::Hipcc
+        } else if paths::starts_with(path, b"\x7fELF")
+            && (name.contains("clang") || name == "amdllvm")
+        {
+            Program::Clang
+        } else {
+            Program::Wrapper
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -66,7 +89,8 @@ struct Operand {
 }
 
 impl CommandLine {
-    pub fn parse(words: &[String], is_hipcc: bool) -> Result<CommandLine, Reason> {
+    pub fn parse(words: &[String], program: Program) -> Result<CommandLine, Reason> {
+        let is_hipcc = program == Program::Hipcc;
         let mut line = CommandLine::default();
         let (operands, other_mode) = line.read(words)?;
         let is_for_amd =
@@ -121,8 +145,12 @@ impl CommandLine {
             line.suffix = suffix(&line.source);
         }
         if line.suffix.is_some() {
-            line.args.remove(place);
             line.output.get_or_insert(format!("{}.o", module::stem(&line.source)));
+            if program == Program::Wrapper {
+                line.suffix = None;
+            } else {
+                line.args.remove(place);
+            }
         }
         line.complete_depfile()?;
         if !compiles_only && !is_device_only {
@@ -135,7 +163,7 @@ impl CommandLine {
                 define.bytes().all(|b| b.is_ascii_alphanumeric() || b"_=.+-".contains(&b))
             };
             let (rest, defines) = flags::take_defines(&line.args);
-            if !is_hipcc || defines.iter().all(is_plain) {
+            if program == Program::Clang || is_hipcc && defines.iter().all(is_plain) {
                 (line.args, line.defines) = (rest, defines);
             }
         }
@@ -184,6 +212,10 @@ impl CommandLine {
         if self.output.is_none() && self.args.iter().any(|arg| arg == "-emit-llvm") {
             other_mode.get_or_insert("-emit-llvm without -o".into());
         }
+        if !wants_depfile && depfile != Depfile::default() {
+            // The compiler warns of these, which `-Werror` makes a failure.
+            other_mode.get_or_insert("-MF without -MD".into());
+        }
         self.depfile = wants_depfile.then_some(depfile);
         Ok((operands, other_mode))
     }
@@ -215,48 +247,6 @@ impl CommandLine {
         self.args.push(UNIT.into());
         Ok(())
     }
-
-    /// The `-cuid=` option of every pass of `source`, as seen from `dir`. A derived one must differ
-    /// between the units of one program, but unlike clang's it ignores the targets, so that a new
-    /// one spoils no hit. `content` gives the hash of the file at a path.
-    pub fn unit_id(
-        &self,
-        source: &str,
-        dir: &str,
-        origin: &Origin,
-        content: impl Fn(&str) -> Option<Digest>,
-    ) -> Option<Box<str>> {
-        match &self.id {
-            UnitId::None => return None,
-            UnitId::Given(option) => return Some(option.as_str().into()),
-            UnitId::Derived => {}
-        }
-        let (path, mut output) = (paths::join(dir, source), self.output.clone());
-        let args = self.args.iter().filter(|arg| !Property::NamesTarget.of(arg));
-        let mut words: Vec<&String> = self.defines.iter().chain(args).collect();
-        let mut key = Key::new("unit");
-        if let Some(relative) = origin.relative(source, dir) {
-            // Two packages may each have a file by this name. Failing their names, its text tells them
-            // apart.
-            let text = origin.package.is_none().then(|| content(&path)).flatten();
-            key = key.with(relative).with_all(&origin.package).with_all(text);
-            if let Some(absolute) = output.as_ref().filter(|output| output.starts_with('/')) {
-                let in_dir = paths::below(dir, absolute).map(Into::into);
-                output = in_dir.or_else(|| origin.relative(absolute, dir)).or(output);
-            }
-            words.retain(|word| !has_absolute_path(word));
-        } else {
-            key = key.with(path);
-        }
-        Some(format!("-cuid={:016x}", key.with_all(output).with_all(words).finish().short()).into())
-    }
-}
-
-fn has_absolute_path(word: &str) -> bool {
-    let Some((before, _)) = word.split_once('/') else { return false };
-    before.is_empty()
-        || before.ends_with(['=', ',', '"'])
-        || Property::PathValue.names().chain(["-L", "-B"]).any(|option| before == option)
 }
 
 #[cfg(test)]
@@ -264,7 +254,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<CommandLine, Reason> {
-        CommandLine::parse(&flags::split(text), false)
+        CommandLine::parse(&flags::split(text), Program::Clang)
     }
 
     #[test]
@@ -341,7 +331,8 @@ mod tests {
             let words = flags::split(&String::from_utf8_lossy(bytes));
             assert_eq!(flags::split(&flags::quote(&words)), words);
             let _ = (flags::check(&words), flags::rebase(&words, "/none"));
-            let Ok(line) = CommandLine::parse(&words, bytes.len() % 2 == 0) else { return false };
+            let program = [Program::Clang, Program::Hipcc, Program::Wrapper][bytes.len() % 3];
+            let Ok(line) = CommandLine::parse(&words, program) else { return false };
             // It reads and writes the files that were named, and invents no argument.
             if let Some(link) = line.device_link {
                 assert_eq!(link.words, words);

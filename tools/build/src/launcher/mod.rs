@@ -6,6 +6,7 @@ mod line;
 mod plan;
 mod reason;
 mod remembered;
+mod unit_id;
 mod work;
 
 use std::ffi::OsString;
@@ -14,9 +15,10 @@ use std::sync::Arc;
 
 use hipkiln_jobs::Pool;
 
-use self::line::CommandLine;
+use self::line::{CommandLine, Program};
 use self::plan::Folder;
 use self::reason::Reason;
+use crate::action::INTERCEPT_VARIABLE;
 use crate::cache::Cache;
 use crate::counts::Counts;
 use crate::digest::Key;
@@ -26,7 +28,7 @@ use crate::journal::Journal;
 use crate::log::Log;
 use crate::progress::{Event, Progress};
 use crate::reporter::Start;
-use crate::rewrite::is_configure_probe;
+use crate::rewrite::{is_configure_probe_line, names_stream};
 use crate::variables::Variables;
 use crate::{flags, paths};
 
@@ -50,6 +52,8 @@ struct Request {
     program: String,
     line: CommandLine,
     folder: Folder,
+    /// Whether the build has started the compiler itself, and knows nothing of the launcher.
+    is_intercepted: bool,
 }
 
 /// Does what `command`, a compiler and its arguments, would do, through the cache.
@@ -59,7 +63,7 @@ pub fn launch(command: &[OsString], progress: &mut dyn Progress) -> Result<Launc
         Some(true) => Err(Reason::Disabled),
         _ => understand(command, &variables),
     };
-    if let Err(reason @ (Reason::Disabled | Reason::NotHip)) = &request {
+    if let Err(reason @ (Reason::Disabled | Reason::NotHip | Reason::ConfigureProbe)) = &request {
         return Ok(decline(command, &variables, reason));
     }
     let progress = &mut Journal::named(progress);
@@ -81,9 +85,7 @@ pub fn launch(command: &[OsString], progress: &mut dyn Progress) -> Result<Launc
             if let Reason::Trouble(cause) = &reason {
                 progress.event(Event::Note(&format!("compiling without the cache: {cause}")));
             }
-            // CMake runs some of its trials with `-v`, and nothing is lost on those.
-            let is_probe = command.iter().any(|word| is_configure_probe(&word.to_string_lossy()));
-            let is_counted = reason != Reason::NotHip && !is_probe;
+            let is_counted = reason != Reason::NotHip;
             let passed = is_counted.then(|| (reason.kind(), 1)).into_iter().collect();
             (decline(command, &variables, &reason), Counts { passed, ..Counts::default() })
         }
@@ -128,14 +130,23 @@ fn understand(command: &[OsString], variables: &Variables) -> std::result::Resul
     let (Some([name, args @ ..]), Ok(dir)) = (words.as_deref(), paths::current_dir()) else {
         return Err(unreadable());
     };
-    let args = flags::expand(args, &dir, &mut Vec::new()).map_err(|_| unreadable())?;
-    let line = CommandLine::parse(&args, paths::file_name(name).contains("hipcc"))?;
-    let program = paths::which(name, variables.path(), &dir).ok_or(Reason::Malformed)?;
+    let args = flags::expand_for_compiler(args, &dir).map_err(|_| unreadable())?;
+    if is_configure_probe_line(&args, &dir) {
+        return Err(Reason::ConfigureProbe);
+    }
+    // Whatever starts the line will say that there is no such program.
+    let program = paths::which(name, variables.path(), &dir).ok_or_else(unreadable)?;
+    let line = CommandLine::parse(&args, Program::at(&program))?;
+    if line.args.iter().any(|arg| names_stream(arg)) {
+        return Err(Reason::Option("a pipe for an input".into()));
+    }
     // Like the driver, it goes by `PWD` if that is one of this folder's names.
     let is_this_folder =
         |pwd: &&str| pwd.starts_with('/') && paths::canonical(pwd).as_ref() == Some(&dir);
     let logical = variables.get("PWD").filter(is_this_folder).unwrap_or(&dir).into();
-    Ok(Request { program, line, folder: Folder { logical, real: dir } })
+    // The library that intercepts clang leaves its variable empty.
+    let is_intercepted = std::env::var_os(INTERCEPT_VARIABLE).is_some_and(|value| value.is_empty());
+    Ok(Request { program, line, folder: Folder { logical, real: dir }, is_intercepted })
 }
 
 fn run(

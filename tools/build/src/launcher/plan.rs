@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use super::line::CommandLine;
+use super::line::{CommandLine, UnitId};
 use super::reason::Reason;
 use crate::action::{Action, Link, Remainder};
 use crate::graph::{Graph, Job, JobId};
 use crate::label::{Kind, Label};
-use crate::recipe::transcript::{OUTPUT, Plan};
+use crate::recipe::transcript::{OUTPUT, Pass, Plan};
 use crate::recipe::{Pipeline, Recipe, Unit};
 use crate::{module, paths};
 
@@ -92,6 +92,11 @@ fn check(line: &CommandLine, plan: &Plan) -> Result<(), Reason> {
     {
         return Err(Reason::Steps(format!("a pass is for {}", other.pipeline.triple())));
     }
+    // clang then names static variables after the source's inode, which no key covers.
+    let is_relocatable = |pass: &Pass| pass.pipeline.steps[0].texts().any(|arg| arg == "-fgpu-rdc");
+    if compiles().any(|pass| is_relocatable(pass) && (!pass.takes_id || line.id == UnitId::None)) {
+        return Err(Reason::Option("relocatable code without a unit id".into()));
+    }
     let mut others = plan.remainder.iter().flat_map(|remainder| &remainder.steps);
     let sources: BTreeSet<_> = compiles().map(|pass| &pass.source).collect();
     if line.depfile.is_some()
@@ -106,11 +111,12 @@ fn check(line: &CommandLine, plan: &Plan) -> Result<(), Reason> {
 mod tests {
     use super::*;
     use crate::flags;
+    use crate::launcher::line::Program;
     use crate::recipe::transcript::tests::saved;
 
     /// Each job, and after `<` the numbers of its inputs.
     fn planned(transcript: &str) -> Vec<String> {
-        let line = CommandLine::parse(&flags::split("-c k.hip"), false).unwrap();
+        let line = CommandLine::parse(&flags::split("-c k.hip"), Program::Clang).unwrap();
         let bind = |pipeline| Arc::new(Recipe::with_key(pipeline, Vec::new(), Default::default()));
         let mut graph = Graph::default();
         jobs(

@@ -7,6 +7,8 @@ pub(super) enum Reason {
     Disabled,
     /// It compiles no HIP and no AMDGPU assembly.
     NotHip,
+    /// It is a trial of CMake's or the like, which must get the compiler's own answer.
+    ConfigureProbe,
     /// It has this option.
     Option(String),
     /// hipkiln cannot make sense of it, and the compiler will say why.
@@ -41,6 +43,7 @@ impl fmt::Display for Reason {
         match self {
             Reason::Disabled => f.write_str("HIPKILN_DISABLE is set"),
             Reason::NotHip => f.write_str("it is no HIP compile"),
+            Reason::ConfigureProbe => f.write_str("it is a trial compile of the build system's"),
             Reason::Option(option) => f.write_str(option),
             Reason::Malformed => f.write_str("the line is not understood"),
             Reason::Steps(how) => write!(f, "unfamiliar steps: {how}"),

@@ -2,6 +2,7 @@
 
 use super::line::{CommandLine, DeviceLink};
 use super::reason::Reason;
+use super::unit_id::UnitIds;
 use super::{Outcome, Request, device_link, plan};
 use crate::action::{Action, Probe, Query};
 use crate::counts::Counts;
@@ -11,11 +12,14 @@ use crate::label::Kind;
 use crate::progress::Message;
 use crate::report::Job;
 use crate::reporter::Reporter;
-use crate::{atomic, module};
+use crate::{atomic, flags, module};
 
 /// Nothing is shown or written until it is certain that the compiler need not run after all.
 pub(super) fn work(executor: &mut Executor, request: &Request) -> Result<Outcome> {
     let line = &request.line;
+    if request.is_intercepted && line.jobs.is_some() {
+        require_parallel_jobs(executor, request)?;
+    }
     let Compiled { warnings, mut outputs, mut finished } = match &line.device_link {
         Some(DeviceLink { has_sources: false, .. }) => Compiled::default(),
         _ => match compile(executor, request)? {
@@ -42,10 +46,32 @@ pub(super) fn work(executor: &mut Executor, request: &Request) -> Result<Outcome
             }
         }
     }
+    for Finished { result, .. } in &finished {
+        if result.as_ref().is_err_and(|text| lacked_room(text)) {
+            return Ok(Err(Reason::Trouble("TMPDIR is full; name a larger one".into())));
+        }
+    }
     let module = module::stem(&line.source);
     executor.reporter.message(&Message { module, targets: &[], text: &warnings, failed: false });
     deliver(&mut executor.reporter, line, outputs, &finished, has_failed)?;
     Ok(Ok(count(&executor.reporter.jobs, has_failed)))
+}
+
+/// `-parallel-jobs` is an option of the launcher's too. But a build that has not asked for the
+/// launcher may be finding out whether its compiler has the option, which only AMD's clang does.
+fn require_parallel_jobs(executor: &mut Executor, request: &Request) -> Result<()> {
+    let args = flags::split("-parallel-jobs=1 -nogpuinc -nogpulib --offload-arch=gfx90a -c");
+    let query = Query::Line { suffix: Some("hip"), names_output: true };
+    let dir = request.folder.logical.to_string();
+    executor.ask(Probe { query, program: request.program.clone(), args, dir })?;
+    Ok(())
+}
+
+/// Whether a job may have failed for want of space. The launcher keeps more in `TMPDIR` than the
+/// compiler does, so that may still succeed. A tool that maps its output dies of `SIGBUS`.
+fn lacked_room(text: &str) -> bool {
+    let signs = ["No space left on device", "Disk quota exceeded", "SIGBUS"];
+    signs.iter().any(|sign| text.contains(sign))
 }
 
 #[derive(Default)]
@@ -59,7 +85,7 @@ struct Compiled {
 
 fn compile(
     executor: &mut Executor,
-    Request { program, line, folder }: &Request,
+    Request { program, line, folder, .. }: &Request,
 ) -> Result<std::result::Result<Compiled, Reason>> {
     let names_output = line.output.is_some() && line.device_link.is_none();
     let query = Query::Line { suffix: line.suffix, names_output };
@@ -81,7 +107,8 @@ fn compile(
     let context = executor.context;
     let bind = |pipeline| context.recipe(pipeline, &folder.logical);
     let content = |path: &str| context.inputs.files.digest(path);
-    let unit_id = |source: &str| line.unit_id(source, &folder.real, &context.origin, content);
+    let ids = UnitIds::new(line, &folder.real, &context.origin, &answer.plan);
+    let unit_id = |source: &str| ids.of(source, content);
     let outputs = match plan::jobs(&mut executor.graph, line, folder, answer.plan, bind, unit_id) {
         Ok(outputs) => outputs,
         Err(reason) => return Ok(Err(reason)),

@@ -1,5 +1,7 @@
 //! Tells a HIP line from the other lines that a build gives its compiler.
 
+use std::fs;
+
 use crate::flags::Property;
 
 /// The suffixes that hipcc compiles as HIP.
@@ -26,9 +28,14 @@ pub(super) fn items(mut args: &[String]) -> Vec<&[String]> {
     items
 }
 
-pub(super) fn of(args: &[String], is_hipcc: bool) -> Kind {
-    let (mut language, mut has_source) = ("none", false);
-    let (mut links_hip, mut stops_early) = (false, false);
+/// The words that are neither an option nor an option's value.
+pub(super) fn operands(args: &[String]) -> impl Iterator<Item = &String> {
+    items(args).into_iter().map(|item| &item[0]).filter(|word| !word.starts_with('-'))
+}
+
+pub(super) fn hip_sources(args: &[String], is_hipcc: bool) -> Vec<&str> {
+    let mut sources = Vec::new();
+    let mut language = "none";
     for item in items(args) {
         let word = item[0].as_str();
         if let Some(joined) = word.strip_prefix("-x") {
@@ -36,22 +43,37 @@ pub(super) fn of(args: &[String], is_hipcc: bool) -> Kind {
         } else if word == "-" || !word.starts_with('-') {
             let suffix = word.rsplit_once('.').map_or("", |(_, suffix)| suffix);
             let by_name = suffix == "hip" || is_hipcc && HIPCC_SUFFIXES.contains(&suffix);
-            has_source |= language == "hip" || language == "none" && by_name;
-            links_hip |= is_hipcc;
-        } else if word == "-cc1" {
-            return Kind::Other;
-        } else {
-            links_hip |= word == "--hip-link";
-            stops_early |= ["-c", "-S", "-E", "-M", "-MM"].contains(&word);
+            if language == "hip" || language == "none" && by_name {
+                sources.push(word);
+            }
         }
     }
-    if has_source {
-        Kind::Compile
-    } else if links_hip && !stops_early {
-        Kind::Link
-    } else {
-        Kind::Other
+    sources
+}
+
+pub(super) fn of(args: &[String], is_hipcc: bool) -> Kind {
+    let items = items(args);
+    let has = |option: &str| items.iter().any(|item| item[0] == option);
+    if has("-cc1") {
+        return Kind::Other;
     }
+    if !hip_sources(args, is_hipcc).is_empty() {
+        return Kind::Compile;
+    }
+    let links_hip = has("--hip-link") || is_hipcc && operands(args).next().is_some();
+    let stops_early = ["-c", "-S", "-E", "-M", "-MM"].into_iter().any(has);
+    if links_hip && !stops_early { Kind::Link } else { Kind::Other }
+}
+
+/// Whether a word names a pipe or the like, which can be read only once and may have to be waited
+/// for. The name may be joined to an option.
+pub(crate) fn names_stream(word: &str) -> bool {
+    let value = word.rsplit(['=', '@']).next().unwrap_or(word);
+    let from_root = word.find('/').map_or(word, |slash| &word[slash..]);
+    [value, from_root].into_iter().any(|path| {
+        let Ok(file) = fs::metadata(path) else { return false };
+        !file.is_file() && !file.is_dir() && path != "/dev/null"
+    })
 }
 
 #[cfg(test)]

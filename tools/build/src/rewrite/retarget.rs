@@ -1,6 +1,6 @@
 //! Holds the arguments of a HIP line to a list of targets.
-//!
-//! Ids are compared as text, so that one which is newer than hipkiln is treated like any other.
+
+use hipkiln_object::AmdTarget;
 
 use super::kind::{Kind, items};
 use crate::flags::Property;
@@ -16,34 +16,52 @@ pub(super) enum Outcome {
     Unchanged,
     /// These are the new arguments, which lack these ids of the old ones.
     Changed { args: Vec<String>, dropped: Vec<String> },
-    /// It stands, because it names only these ids of other processors. Its source may use
-    /// instructions that no other processor has.
-    OnlyOthers(Vec<String>),
-    /// It stands, because its output holds one target and the list would give it several.
-    OneOutput,
+    /// It must stay as it is for this reason, although it is not held to the list.
+    Stands(String),
 }
 
-/// Replaces each target by the entries of `list` for the same processor, and drops the others.
-pub(super) fn retarget(args: &[String], kind: Kind, list: &[String]) -> Outcome {
+/// Drops the targets whose code no GPU of `list` needs.
+pub(super) fn retarget(
+    args: &[String],
+    kind: Kind,
+    is_relocatable: bool,
+    list: &[String],
+) -> Outcome {
     let items = items(args);
     let has = |test: fn(&str) -> bool| items.iter().any(|item| test(&item[0]));
-    let named = named_targets(&items);
-    // Only relocatable code gives a link any work for a target.
-    let needs_targets = kind == Kind::Compile || has(|word| Property::Relocatable.of(word));
     // `--offload=` chooses another kind of device, such as SPIR-V.
     let is_not_amd = has(|word| word.starts_with("--offload="));
     // An option without its value would take a target that is added after it.
     let is_cut_short = matches!(items.last(), Some([word]) if Property::SeparateValue.of(word));
-    if kind == Kind::Other || is_not_amd || is_cut_short || named.is_empty() && !needs_targets {
+    if kind == Kind::Other || is_not_amd || is_cut_short {
         return Outcome::Unchanged;
     }
+    if has(|word| word.starts_with('@')) {
+        return Outcome::Stands("hipkiln cannot read one of its @files".into());
+    }
 
+    let named = named_targets(&items);
     // `native` is the build machine's GPU, which need not be the site's.
-    let takes_all = named.is_empty() || named.contains(&"native");
-    let mut kept: Vec<&str> = list.iter().map(String::as_str).collect();
-    kept.retain(|entry| takes_all || named.iter().any(|id| processor(id) == processor(entry)));
+    let is_open = named.is_empty() || named.contains(&"native");
+    // Compiles and links of relocatable code must agree on each id, and hipkiln may not see them
+    // all. So it only takes ids away, and judges each on its own.
+    let is_linked_by_id = is_relocatable || kind == Kind::Link;
+    if is_open && is_linked_by_id {
+        return Outcome::Stands("it has -fgpu-rdc and leaves its targets open".into());
+    }
+    // A generic entry stands for its members, which may have better code of their own.
+    let lists_generic = list.iter().any(|entry| processor(entry).ends_with("-generic"));
+    let mut kept: Vec<&str> = Vec::new();
+    if is_open {
+        kept.extend(list.iter().map(String::as_str));
+    } else if is_linked_by_id || lists_generic || depends_on_features(&items) {
+        kept.extend(named.iter().filter(|id| list.iter().any(|entry| serves(id, entry))));
+    } else {
+        kept = in_lists_spelling(&named, list);
+    }
     if kept.is_empty() {
-        return Outcome::OnlyOthers(named.into_iter().map(String::from).collect());
+        // Its source may use instructions that no other processor has.
+        return Outcome::Stands(format!("it names only {}", named.join(", ")));
     }
     let dropped: Vec<String> =
         named.iter().filter(|id| !kept.contains(id)).map(|id| id.to_string()).collect();
@@ -54,9 +72,57 @@ pub(super) fn retarget(args: &[String], kind: Kind, list: &[String]) -> Outcome 
         || has(|word| Property::DeviceOnly.of(word))
             && has(|word| ["-S", "-E", "-emit-llvm"].contains(&word));
     if is_unbundled && named.len() <= 1 && kept.len() > 1 {
-        return Outcome::OneOutput;
+        return Outcome::Stands("its output can hold only one target".into());
     }
     Outcome::Changed { args: replace(&items, &named, &kept), dropped }
+}
+
+/// Whether an id's features may matter beyond the GPUs that run its code. A build may file device
+/// code under its id, AddressSanitizer needs `xnack+`, and each mode may have flags of its own.
+fn depends_on_features(items: &[&[String]]) -> bool {
+    items.iter().any(|item| {
+        let word = &item[0];
+        Property::DeviceOnly.of(word)
+            || word.starts_with("-fsanitize=")
+            || word.starts_with(FOR_ONE_TARGET) && word.contains(':')
+    })
+}
+
+/// The list's entries for the processors that are named, and whichever ids serve its other entries.
+fn in_lists_spelling<'a>(named: &[&'a str], list: &'a [String]) -> Vec<&'a str> {
+    let mut kept = Vec::new();
+    for entry in list {
+        if named.iter().any(|id| processor(id) == processor(entry)) {
+            kept.push(entry.as_str());
+            continue;
+        }
+        for id in named {
+            if serves(id, entry) && !kept.contains(id) {
+                kept.push(id);
+            }
+        }
+    }
+    kept
+}
+
+/// Whether code for `id` may run on a GPU that the list's `entry` stands for.
+fn serves(id: &str, entry: &str) -> bool {
+    let (Ok(code), Ok(gpu)) = (id.parse::<AmdTarget>(), entry.parse::<AmdTarget>()) else {
+        // `amdgcnspirv` serves every GPU, and so may whatever else names no single processor.
+        return !id.starts_with("gfx") || id.contains("generic");
+    };
+    for modes in [(code.xnack, gpu.xnack), (code.sramecc, gpu.sramecc)] {
+        if matches!(modes, (Some(built), Some(running)) if built != running) {
+            return false;
+        }
+    }
+    let (code, gpu) = (code.processor, gpu.processor);
+    if code == gpu || gpu.generic() == Some(code) || code.generic() == Some(gpu) {
+        return true;
+    }
+    // hipkiln does not know which generic target a newer processor belongs to.
+    let is_new = !code.is_known() || !gpu.is_known();
+    is_new && code.is_generic() != gpu.is_generic() && code.major() == gpu.major()
 }
 
 fn processor(id: &str) -> &str {
@@ -133,7 +199,12 @@ mod tests {
     }
 
     fn hold(line: &str, list: &str) -> Outcome {
-        retarget(&words(line), kind::of(&words(line), false), &split(list))
+        let kind = kind::of(&words(line), false);
+        retarget(&words(line), kind, line.contains("-fgpu-rdc"), &split(list))
+    }
+
+    fn stands(outcome: Outcome) -> bool {
+        matches!(outcome, Outcome::Stands(_))
     }
 
     fn changed(line: &str, dropped: &str) -> Outcome {
@@ -166,11 +237,8 @@ mod tests {
 
     #[test]
     fn a_line_for_other_processors_stands() {
-        assert_eq!(hold("+gfx906 -c k.hip", "gfx90a"), Outcome::OnlyOthers(split("gfx906")));
-        assert_eq!(
-            hold("+gfx90a,gfx906 --no-offload-arch=gfx90a -c k.hip", "gfx90a"),
-            Outcome::OnlyOthers(split("gfx906"))
-        );
+        assert!(stands(hold("+gfx906 -c k.hip", "gfx90a")));
+        assert!(stands(hold("+gfx90a,gfx906 --no-offload-arch=gfx90a -c k.hip", "gfx90a")));
         assert_eq!(hold("--offload=spirv64 -c k.hip", "gfx90a"), Outcome::Unchanged);
         assert_eq!(hold("-fopenmp +gfx906,gfx90a -c k.c", "gfx90a"), Outcome::Unchanged);
     }
@@ -199,17 +267,57 @@ mod tests {
             hold("--hip-link +gfx90a,gfx942 a.o", "gfx90a"),
             changed("--hip-link +gfx90a a.o", "gfx942")
         );
+    }
+
+    #[test]
+    fn relocatable_code_keeps_the_builds_own_spelling() {
+        assert_eq!(hold("-fgpu-rdc +gfx90a -c k.hip", "gfx90a:xnack-"), Outcome::Unchanged);
         assert_eq!(
-            hold("--hip-link -fgpu-rdc a.o", "gfx90a"),
-            changed("--hip-link -fgpu-rdc a.o +gfx90a", "")
+            hold("-fgpu-rdc +gfx90a:xnack+,gfx90a:xnack-,gfx908 k.hip", "gfx90a:xnack-"),
+            changed("-fgpu-rdc +gfx90a:xnack- k.hip", "gfx90a:xnack+ gfx908")
         );
-        assert_eq!(hold("--hip-link a.o", "gfx90a"), Outcome::Unchanged);
+        for line in ["-fgpu-rdc -c k.hip", "-fgpu-rdc +native -c k.hip", "--hip-link a.o"] {
+            assert!(stands(hold(line, "gfx90a")), "{line}");
+        }
+    }
+
+    #[test]
+    fn features_stay_where_the_line_depends_on_them() {
+        for flag in ["-fsanitize=address", "-Xarch_gfx90a:xnack+ -DA", "--cuda-device-only"] {
+            let line = format!("+gfx90a:xnack+,gfx90a:xnack- {flag} -c k.hip");
+            assert_eq!(hold(&line, "gfx90a"), Outcome::Unchanged, "{flag}");
+        }
+    }
+
+    #[test]
+    fn code_for_several_processors_stays_while_a_listed_one_needs_it() {
+        for (id, entry) in [
+            ("gfx11-generic", "gfx1100"),
+            ("gfx9-4-generic:xnack-", "gfx942"),
+            ("gfx1100", "gfx11-generic"),
+            ("amdgcnspirv", "gfx1100"),
+            ("gfx14-generic", "gfx1400"),
+        ] {
+            assert_eq!(
+                hold(&format!("+gfx908,gfx90a,{id} k.hip"), &format!("gfx90a {entry}")),
+                changed(&format!("+gfx90a +{id} k.hip"), "gfx908")
+            );
+        }
+        assert_eq!(
+            hold("+gfx1100,gfx11-generic,amdgcnspirv k.hip", "gfx1100"),
+            changed("+gfx1100 k.hip", "gfx11-generic amdgcnspirv")
+        );
+    }
+
+    #[test]
+    fn a_line_with_an_unread_file_stands() {
+        assert!(stands(hold("@pipe -c k.hip", "gfx90a")));
     }
 
     #[test]
     fn an_output_for_one_target_never_gets_two() {
         let line = "--cuda-device-only -S k.hip -o k.s";
-        assert_eq!(hold(line, "gfx90a gfx942"), Outcome::OneOutput);
+        assert!(stands(hold(line, "gfx90a gfx942")));
         assert_eq!(hold(line, "gfx90a"), changed(&format!("{line} +gfx90a"), ""));
     }
 
@@ -222,11 +330,11 @@ mod tests {
         hipkiln_hostile::check(&samples, |bytes| {
             let list = split("gfx90a gfx942");
             let line = split(&String::from_utf8_lossy(bytes));
-            let Outcome::Changed { args, .. } = retarget(&line, Kind::Compile, &list) else {
+            let Outcome::Changed { args, .. } = retarget(&line, Kind::Compile, false, &list) else {
                 return false;
             };
             let named = named_targets(&items(&args));
-            assert!(named.iter().all(|id| list.iter().any(|entry| entry == id)), "{args:?}");
+            assert!(named.iter().all(|id| list.iter().any(|entry| serves(id, entry))), "{args:?}");
             true
         });
     }

@@ -208,6 +208,22 @@ impl List {
     }
 }
 
+/// The targets in a list for a compiler that cannot be asked, as the build has yet to choose it.
+/// So a processor that is newer than hipkiln is taken on trust. `origin` names the list in messages.
+pub fn resolve_targets(text: &str, origin: &str, notes: &mut Vec<String>) -> Result<Vec<Target>> {
+    let mut support = Support::assumed();
+    for word in words(text) {
+        let Ok(AmdTarget { processor, .. }) = word.parse() else { continue };
+        if !processor.is_known() {
+            let advice = suggest::advice(&processor.to_string());
+            notes.push(format!("warning: hipkiln does not know {processor}; {advice}"));
+            support.processors.push(processor);
+        }
+    }
+    let list = List { text: text.into(), origin: origin.into() };
+    list.resolve(&support, &Variables::of_process(), notes)
+}
+
 enum Word {
     One(Target),
     /// Those of these that the toolchain has.

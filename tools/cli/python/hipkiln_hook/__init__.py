@@ -1,4 +1,4 @@
-"""Adapts joblib and Tensile when they are imported. Until then it imports and changes nothing."""
+"""Adapts joblib, Spack and Tensile as they are imported. Until then it changes nothing."""
 
 import os
 import sys
@@ -62,6 +62,8 @@ def install() -> None:
     if _awaited:
         return
     _awaited["joblib._parallel_backends"] = "hipkiln_hook.pools"
+    if os.environ.get("HIPKILN_INTERCEPT"):
+        _awaited["spack.build_environment"] = "hipkiln_hook.spack"
     if os.environ.get("HIPKILN_TENSILE"):
         _awaited["Tensile"] = "hipkiln_hook.collector"
         _awaited[".TensileCreateLibrary"] = "hipkiln_hook.tensile"

@@ -1,5 +1,6 @@
 //! `hipkiln cc`.
 
+mod held_back;
 pub mod other_cache;
 
 use std::ffi::OsString;
@@ -11,6 +12,7 @@ use hipkiln_build::{Event, Launched, Rewritten};
 use hipkiln_jobs::Slots;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
+use self::held_back::HeldBack;
 use crate::output::tell;
 use crate::status::exit_like;
 
@@ -34,38 +36,59 @@ pub fn run(Args { command }: Args) -> anyhow::Result<()> {
         _ => {}
     };
     let (cache, command) = other_cache::split(&command);
-    let Rewritten { command, compiles_hip, .. } = hipkiln_build::rewrite(command, &mut show)?;
-    match hipkiln_build::launch(&command, &mut show)? {
-        Launched::Compiled => Ok(()),
+    let line = hipkiln_build::rewrite(command, &mut show)?;
+    match hipkiln_build::launch(&line.command, &mut show)? {
+        Launched::Compiled => {}
         Launched::Failed => exit(1),
-        _ => pass_through(other_cache::command(cache, &command), compiles_hip),
+        _ => pass_through(other_cache::command(cache, &line.command), &line),
     }
+    if let Some(finish) = &line.finish {
+        finish.run(&mut show)?;
+    }
+    Ok(())
 }
 
-/// Ends as the compiler does. Below a run, a HIP compile first waits for a slot.
-fn pass_through(mut compiler: Command, compiles_hip: bool) -> ! {
-    if compiles_hip {
+/// Returns only if the compiler has succeeded, and else ends as it does. Below a run, a HIP compile
+/// first waits for a slot.
+fn pass_through(mut compiler: Command, line: &Rewritten) {
+    let mut slots = None;
+    if line.compiles_hip && !line.names_pipe {
+        slots = Slots::inherited();
+    }
+    if line.compiles_hip || line.finish.is_some() {
         // Any other line may be a wrapper's, which only becomes HIP on its way to clang.
         compiler.env_remove(hipkiln_build::INTERCEPT_VARIABLE);
     }
-    let error = match Slots::inherited().filter(|_| compiles_hip) {
-        None => compiler.exec(),
-        Some(slots) => match run_on_slot(&mut compiler, &slots) {
-            Ok(status) => exit_like(status),
-            Err(error) => error,
-        },
+    let result = match slots {
+        Some(slots) => run_on_slot(&mut compiler, &slots),
+        None if line.finish.is_some() => run_as_child(&mut compiler),
+        None => Err(compiler.exec()),
     };
-    let name = compiler.get_program().to_string_lossy();
-    tell(format_args!("hipkiln: error: cannot run {name}: {error}"));
-    // As a shell reports it.
-    exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+    match result {
+        Ok(status) if status.success() => {}
+        Ok(status) => exit_like(status),
+        Err(error) => {
+            let name = compiler.get_program().to_string_lossy();
+            tell(format_args!("hipkiln: error: cannot run {name}: {error}"));
+            // As a shell reports it.
+            exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+        }
+    }
 }
 
 /// The launcher stays to hold the slot. If the compiler inherited it, so would a server that the
 /// compiler starts, such as sccache's, and that would never give it back.
 fn run_on_slot(compiler: &mut Command, slots: &Slots) -> io::Result<ExitStatus> {
-    let _slot = slots.wait();
+    let held_back = HeldBack::new(compiler)?;
     Slots::hide_from(compiler);
+    let slot = slots.wait();
+    let status = run_as_child(compiler)?;
+    drop(slot);
+    held_back.release();
+    Ok(status)
+}
+
+fn run_as_child(compiler: &mut Command) -> io::Result<ExitStatus> {
     let end_with_us = || Ok(set_parent_process_death_signal(Some(Signal::TERM))?);
     // SAFETY: the closure makes one system call, which is safe between fork and exec.
     unsafe { compiler.pre_exec(end_with_us) }.status()

@@ -24,6 +24,7 @@ pub const FILES: &[(&str, &str)] = embed![
     "hipkiln_hook/pools.py",
     "hipkiln_hook/records.py",
     "hipkiln_hook/scheduler.py",
+    "hipkiln_hook/spack.py",
     "hipkiln_hook/tensile/__init__.py",
     "hipkiln_hook/tensile/assembler.py",
     "hipkiln_hook/tensile/faster_loading.py",

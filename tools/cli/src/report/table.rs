@@ -102,7 +102,7 @@ pub fn launcher(saved: &Saved) -> impl Iterator<Item = String> {
     let (compiles, bypassed) = (&saved.outside.compiles, saved.outside.bypassed);
     let missed = format!(
         "at least {bypassed} of the compiles for a GPU did not go through the launcher, \
-         so nothing was saved on them; put `hipkiln cc` before the compiler, or add --intercept"
+         so nothing was saved on them; put `hipkiln cc` before the compiler"
     );
     let counted = (compiles.total() > 0).then(|| printable(&compiles.to_string()));
     let notes: Vec<String> = saved.outside.notes.iter().map(|note| printable(note)).collect();

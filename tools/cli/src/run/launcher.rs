@@ -1,26 +1,25 @@
-//! Leads the build systems below a run to `hipkiln cc`.
+//! Leads CMake to `hipkiln cc`.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use super::environment::{get, on_path};
 use super::jobs::is_gpu_compile;
 use crate::cc::other_cache::is_cache;
 use crate::output::tell;
 use crate::report::Saved;
 
 /// A link matters if it has `-fgpu-rdc`: it then generates the device code, for the targets it names.
-const CMAKE_LAUNCHERS: [&str; 4] = [
-    "CMAKE_HIP_COMPILER_LAUNCHER",
-    "CMAKE_CXX_COMPILER_LAUNCHER",
-    "CMAKE_HIP_LINKER_LAUNCHER",
-    "CMAKE_CXX_LINKER_LAUNCHER",
-];
+const FOR_HIP: [&str; 2] = ["CMAKE_HIP_COMPILER_LAUNCHER", "CMAKE_HIP_LINKER_LAUNCHER"];
 
-/// A ccache or sccache that the user has named stays, behind the launcher.
-pub fn offer_to_cmake(command: &mut Command, exe: &Path) {
-    for variable in CMAKE_LAUNCHERS {
+/// Projects act on these, also if they have no HIP at all. Kokkos refuses a launcher, and its script
+/// redirects only a line that starts with the C++ compiler.
+const FOR_CXX: [&str; 2] = ["CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CXX_LINKER_LAUNCHER"];
+
+/// A ccache or sccache that the user has named stays, behind the launcher. Otherwise C++ gets a
+/// launcher only if the user has switched interception off.
+pub fn offer_to_cmake(command: &mut Command, exe: &Path, intercepts: bool) {
+    for variable in FOR_HIP.into_iter().chain(FOR_CXX) {
         let mut launcher = exe.as_os_str().to_owned();
         launcher.push(";cc");
         if let Some(own) = env::var_os(variable) {
@@ -28,7 +27,7 @@ pub fn offer_to_cmake(command: &mut Command, exe: &Path) {
             let words: Vec<&str> = text.split(';').collect();
             if !is_cache(words[0].as_ref()) {
                 // Set and empty is how a user asks for no launcher.
-                if !own.is_empty() && !words.contains(&"cc") {
+                if !intercepts && !own.is_empty() && !words.contains(&"cc") {
                     tell(format_args!(
                         "hipkiln: {variable} is `{text}`, so its lines do not go through \
                          `hipkiln cc`; unset it if they should"
@@ -38,23 +37,10 @@ pub fn offer_to_cmake(command: &mut Command, exe: &Path) {
             }
             launcher.push(";");
             launcher.push(own);
+        } else if intercepts && FOR_CXX.contains(&variable) {
+            continue;
         }
         command.env(variable, launcher);
-    }
-}
-
-/// `torch.utils.cpp_extension` runs `PYTORCH_NVCC` in place of its own hipcc. It would also run it
-/// in place of nvcc, so this is only for a build that is known to be for AMD GPUs.
-pub fn offer_to_pytorch(command: &mut Command, exe: &Path) {
-    let compiler = match env::var_os("PYTORCH_NVCC") {
-        None => hipcc().as_deref().and_then(ninja_word),
-        Some(own) => {
-            let own = own.into_string().ok();
-            own.filter(|line| line.split(' ').next().is_some_and(|first| is_cache(first.as_ref())))
-        }
-    };
-    if let (Some(exe), Some(compiler)) = (ninja_word(exe), compiler) {
-        command.env("PYTORCH_NVCC", format!("{exe} cc {compiler}"));
     }
 }
 
@@ -70,24 +56,6 @@ pub fn displaced(saved: &Saved) -> Option<String> {
              as in '-DCMAKE_HIP_COMPILER_LAUNCHER=hipkiln;cc;{cache}', and likewise for CXX"
         )
     })
-}
-
-/// The hipcc of the ROCm that PyTorch would choose.
-fn hipcc() -> Option<PathBuf> {
-    let hipcc = match get("ROCM_HOME").or(get("ROCM_PATH")) {
-        Some(root) => Path::new(&root).join("bin/hipcc"),
-        None => on_path("hipcc").unwrap_or("/opt/rocm/bin/hipcc".into()),
-    };
-    std::path::absolute(hipcc).ok().filter(|hipcc| hipcc.is_file())
-}
-
-/// A path as one word of a command that first Ninja reads, and then a shell.
-fn ninja_word(path: &Path) -> Option<String> {
-    let text = path.to_str()?;
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._+-".contains(c)) {
-        return Some(text.into());
-    }
-    Some(format!("'{}'", text.replace('\'', r"'\''").replace('$', "$$")))
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod intercept;
 mod jobs;
 mod launcher;
 mod meter;
+mod only_targets;
 mod procfs;
 mod savings;
 mod targets;
@@ -21,7 +22,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::Context;
-use hipkiln_build::{Cache, Error, Target};
+use hipkiln_build::{Cache, Error};
 use hipkiln_jobs::{Form, Grant, Options, Pool, Slots, parse_size};
 use rustix::process::{Resource, Rlimit};
 
@@ -54,7 +55,7 @@ pub struct Args {
     /// Cache the work of Tensile, hipBLASLt's kernel generator, and make it reproducible
     #[arg(long)]
     tensile: bool,
-    /// Lead every start of clang for HIP to `hipkiln cc`, also without CMake [default: if the command is spack]
+    /// Lead every start of clang for HIP to `hipkiln cc`; false reaches only CMake's [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     intercept: Option<bool>,
     /// Give the command nothing, and only measure it: the baseline
@@ -127,8 +128,10 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     if !args.measure_only {
         targets::name(&mut command, &list);
     }
+    let mut enforced = Vec::new();
     if args.only_targets {
-        targets::enforce(&mut command, &list)?;
+        enforced = targets::amd_ids(&list);
+        only_targets::enforce(&mut command, &enforced)?;
     }
     if hipkiln_jobs::dry_run() {
         // There is nothing to measure, and the command must hear that make is only asking.
@@ -141,9 +144,16 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         .prefix("hipkiln-run-")
         .tempdir()
         .context("cannot make a temporary folder; name a writable place with TMPDIR")?;
+    let markers = folder.path().join(only_targets::FOLDER);
+    let _marker = if args.only_targets {
+        let marker = only_targets::Marker::create(&markers, &enforced);
+        Some(marker.with_context(|| format!("cannot write in {}", markers.display()))?)
+    } else {
+        None
+    };
     let (mut journal, mut tensile) = (None, None);
     if !args.measure_only {
-        serve(args, &mut command, &pool, &list, folder.path())?;
+        serve(args, &mut command, &pool, folder.path())?;
         journal = Some(folder.path().join(environment::JOURNAL));
         tensile = hook::offer(&mut command, folder.path(), args.tensile.then_some(choices))?;
     } else if args.jobs.is_some() || args.memory.is_some() || !list.is_empty() {
@@ -163,6 +173,12 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     saved.outside.exit_status = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
     if let Some(text) = launcher::displaced(&saved).filter(|_| !args.measure_only) {
         tell(format_args!("hipkiln: {text}"));
+    }
+    // Below another run, or a variable of the user's, this run does not know what was asked for.
+    if args.only_targets || environment::get(only_targets::VARIABLE).is_none() {
+        if let Some(warning) = hipkiln_build::review_cut_outputs(&markers, &enforced) {
+            tell(format_args!("hipkiln: {warning}"));
+        }
     }
     report::brief(&saved).iter().for_each(|line| tell(format_args!("hipkiln: {line}")));
     let json =
@@ -190,13 +206,7 @@ fn recorded(word: &OsString) -> String {
 }
 
 /// Gives the command the jobserver, the memory budget, the journal and the launcher.
-fn serve(
-    args: &Args,
-    command: &mut Command,
-    pool: &Pool,
-    list: &[Target],
-    folder: &Path,
-) -> anyhow::Result<()> {
+fn serve(args: &Args, command: &mut Command, pool: &Pool, folder: &Path) -> anyhow::Result<()> {
     pool.warning().inspect(|warning| tell(format_args!("hipkiln: {warning}")));
     if args.jobs.is_some() && pool.grant() == Grant::Jobserver {
         tell("hipkiln: the outer jobserver sets the limit, not -j");
@@ -210,12 +220,12 @@ fn serve(
         // Every launcher would otherwise go without any cache, and say so only in the build's log.
         Cache::locate(None)?;
     }
-    launcher::offer_to_cmake(command, &exe);
-    if args.intercept.unwrap_or(intercept::is_spack(&args.command)) {
-        intercept::offer(command, &exe, folder);
-    }
-    if list.iter().any(|target| target.amd().is_some()) {
-        launcher::offer_to_pytorch(command, &exe);
+    launcher::offer_to_cmake(command, &exe, args.intercept != Some(false));
+    if !args.intercept.unwrap_or(intercept::IS_SUPPORTED) {
+        // An outer run may have set it.
+        command.env_remove(hipkiln_build::INTERCEPT_VARIABLE);
+    } else if let Err(error) = intercept::offer(command, &exe, folder) {
+        tell(format_args!("hipkiln: clang is not intercepted: {error:#}"));
     }
     Ok(())
 }

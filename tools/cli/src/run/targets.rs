@@ -3,17 +3,24 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use hipkiln_build::{Build, Error, Job, Target};
+use hipkiln_build::{Build, Error, Job, Target, resolve_targets};
 
+use crate::output::tell;
 use crate::progress;
 use crate::report::{TargetCount, is_probe};
 
-/// The targets in these lists, checked against the compiler.
+/// The targets in these lists. No compiler is asked, as the build may bring its own.
 pub fn resolve(lists: &[String]) -> Result<Vec<Target>, Error> {
-    if lists.is_empty() {
-        return Ok(Vec::new());
+    let mut notes = Vec::new();
+    let targets = resolve_targets(&lists.join(";"), "the target list", &mut notes)?;
+    if targets.is_empty() && !lists.is_empty() {
+        // As for a build, an empty list leaves the choice to the variables.
+        return Build::new().target_list(&mut progress::tell_news);
     }
-    Build::new().targets(lists.join(";")).target_list(&mut progress::tell_news)
+    for note in notes {
+        tell(format_args!("hipkiln: {note}"));
+    }
+    Ok(targets)
 }
 
 pub fn amd_ids(targets: &[Target]) -> Vec<String> {
@@ -42,20 +49,11 @@ pub fn name(command: &mut Command, targets: &[Target]) {
     }
 }
 
-/// Has every launcher below the command hold its line to these targets.
-pub fn enforce(command: &mut Command, targets: &[Target]) -> Result<(), Error> {
-    let ids = amd_ids(targets);
-    if ids.is_empty() {
-        let cause = "--only-targets needs an AMD GPU in the list; add one, as in -t gfx90a";
-        return Err(Error::Usage(cause.into()));
-    }
-    command.env("HIPKILN_ONLY_TARGETS", ids.join(";"));
-    Ok(())
-}
-
-/// How many compiles, cached or not, were for each target whose processor is not in the list.
+/// How many compiles, cached or not, were for each target whose processor serves none in the list.
 pub fn others(jobs: &[Job], list: &[Target]) -> Vec<TargetCount> {
-    let wanted: Vec<_> = list.iter().filter_map(|target| Some(target.amd()?.processor)).collect();
+    let mut wanted: Vec<_> = list.iter().filter_map(|it| Some(it.amd()?.processor)).collect();
+    let generics: Vec<_> = wanted.iter().filter_map(|processor| processor.generic()).collect();
+    wanted.extend(generics);
     let mut counts = BTreeMap::new();
     for job in jobs.iter().filter(|job| job.kind == "compile") {
         let Ok(Target::Amd(target)) = job.target.parse() else { continue };
