@@ -185,7 +185,8 @@ fn another_build_of_an_image_whose_files_have_the_same_times() {
 
 #[test]
 fn the_machines_gpu_wherever_it_is_asked_for() {
-    let project = Project::with(&[("k.hip", ""), ("etc/x86_64-pc-linux-gnu.cfg", "--offload-arch=native")]);
+    let project =
+        Project::with(&[("k.hip", ""), ("etc/x86_64-pc-linux-gnu.cfg", "--offload-arch=native")]);
     let tool = project.program("arch", "#!/bin/sh\ncat gpu\n");
     let line = format!("hipkiln cc {CLANG} -nogpuinc -nogpulib --amdgpu-arch-tool={tool} -c k.hip");
     for line in [

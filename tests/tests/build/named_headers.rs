@@ -85,6 +85,18 @@ fn a_build_takes_the_name_as_an_option() {
 }
 
 #[test]
+fn a_run_hands_the_name_to_its_launchers() {
+    let mut project = project(&common(""));
+    project.env.remove("HIPKILN_PRECOMPILE");
+    project.write(
+        "build",
+        "for s in a b; do $CLANG $QUICK --offload-arch=gfx90a -c $PWD/src/$s.hip; done",
+    );
+    let ran = project.sh("hipkiln run --precompile common.h -- sh build").ok();
+    assert!(ran.ran("pch").contains(&"\"common.h\" host".into()));
+}
+
+#[test]
 fn a_named_header_that_cannot_be_precompiled_is_pointed_out() {
     let ran = project(&common("")).build("src/a.hip -t gfx90a -- $QUICK");
     ran.says(0, &["common.h is not precompiled, as the compiler does not reach it by an absolute"]);

@@ -191,7 +191,9 @@ impl Probe {
         for setting in self.variables(context) {
             let value = setting.split_once('=').map_or("", |(_, value)| value);
             // CCC_OVERRIDE_OPTIONS puts one of these before each option that it adds.
-            words.extend(value.split(' ').map(|word| word.trim_start_matches(['#', '+', '^']).into()));
+            words.extend(
+                value.split(' ').map(|word| word.trim_start_matches(['#', '+', '^']).into()),
+            );
         }
         for file in printed.lines().filter_map(|line| line.strip_prefix("Configuration file: ")) {
             words.extend(surroundings::neighbouring_settings(&paths::join(&self.dir, file)));
@@ -396,6 +398,7 @@ fn libraries(tool: &str, run: &mut Run) -> Arc<[String]> {
         // A static program ignores the variable, and only prints its version.
         let mut command = Command::new(tool);
         command.arg("--version").current_dir("/").env("LD_TRACE_LOADED_OBJECTS", "1");
+        command.env("LD_PRELOAD", run.context.variables.get("LD_PRELOAD").unwrap_or_default());
         let printed = run.runner.run(&mut command).map(|output| output.text).unwrap_or_default();
         for line in String::from_utf8_lossy(&printed).lines() {
             let path =
