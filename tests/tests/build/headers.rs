@@ -154,7 +154,7 @@ fn what_stands_above_the_includes_is_respected() {
 fn a_library_header_is_watched_like_any_other() {
     let project = without_hip(&[("../system/lib.h", "#pragma once\n#define NAME aa\nint f();\n")]);
     let mut project = with_three(project, &bare("#include <lib.h>"));
-    project.around_clang("[ ! -e armed ] || [[ $* != *-include-pch*?.hip* || $* = *scratch*.hip* ]] || { rm armed; sed -i s/bb/cc/ ../system/lib.h; }", "");
+    project.around_clang("[ ! -e armed ] || [[ $* != *-include-pch* ]] || { rm armed; sed -i s/bb/cc/ ../system/lib.h; }", "");
     let arguments = format!(
         "*.hip -t gfx90a -j1 --precompile lib.h -- $QUICK -isystem {}",
         project.path("../system").display()
