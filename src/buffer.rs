@@ -4,10 +4,9 @@ use std::marker::PhantomData;
 
 use crate::backend::Raw;
 use crate::memory::Memory;
-use crate::queue::Queue;
 use crate::slice::sliceable;
 use crate::uses::Access;
-use crate::{Backend, Device, Pod, Result, Slice, SliceMut, Stream, check, lock};
+use crate::{Backend, Device, Pod, Result, Slice, SliceMut, Stream, check};
 
 /// Elements in a device's memory.
 ///
@@ -35,6 +34,7 @@ impl Stream {
     ///
     /// Each element must be written before anything reads it. In a capture that holds for every launch
     /// of the graph, as temporaries share memory: allocate a graph's inputs outside it.
+    /// A write that has only been captured does not count until its graph is launched.
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.allocate(len)?;
         if self.device().backend() == Backend::Host && check::is_on() {
@@ -61,12 +61,11 @@ impl Device {
     /// A buffer that holds a copy of `values`. It waits for that copy, and for no stream.
     pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
         let buffer = Buffer::new(Memory::pooled::<T>(self, None, values.len())?, values.len());
-        let idle = lock(self.upload_queues()).pop();
-        let queue = idle.map_or_else(|| Queue::urgent(self.context()), Ok)?;
         let from = Raw(values.as_ptr().cast_mut().cast());
         // SAFETY: both ranges are that long, and no stream uses the new one.
-        unsafe { queue.copy_when_idle(from, buffer.memory.address, size_of_val(values))? };
-        lock(self.upload_queues()).push(queue);
+        self.with_idle_queue(|queue| unsafe {
+            queue.copy_when_idle(from, buffer.memory.address, size_of_val(values))
+        })?;
         Ok(buffer)
     }
 

@@ -186,8 +186,16 @@ impl Device {
         lock(&self.0.queues).iter().filter_map(Weak::upgrade).collect()
     }
 
-    pub(crate) fn upload_queues(&self) -> &Mutex<Vec<Arc<Queue>>> {
-        &self.0.upload_queues
+    /// Lends a stream that has no work, and waits behind no other. `work` must leave it idle.
+    pub(crate) fn with_idle_queue(
+        &self,
+        work: impl FnOnce(&Arc<Queue>) -> Result<()>,
+    ) -> Result<()> {
+        let idle = lock(&self.0.upload_queues).pop();
+        let queue = idle.map_or_else(|| Queue::urgent(self.context()), Ok)?;
+        work(&queue)?;
+        lock(&self.0.upload_queues).push(queue);
+        Ok(())
     }
 
     pub(crate) fn pool(&self) -> &Pool {

@@ -36,6 +36,15 @@ impl Kernel {
         self.function.max_block
     }
 
+    /// The same kernel, which gets ordinary launches although its code holds a barrier for the whole
+    /// grid, as code that synchronises any `thread_group` does.
+    ///
+    /// Its launches are then only sound if it never reaches that barrier.
+    pub fn assume_no_grid_sync(mut self) -> Kernel {
+        self.function.is_cooperative = false;
+        self
+    }
+
     /// Queues it on its device's main stream.
     ///
     /// The arguments' count, sizes, offsets, kinds and devices are checked, as is the grid.
@@ -117,13 +126,17 @@ impl Kernel {
             if shape.grid.contains(&0) {
                 return Ok(());
             }
+            // Some releases of HIP would run it at once, and others make an ordinary launch of it.
+            if self.function.is_cooperative && queue.is_captured_by_driver() {
+                fail!(Invalid, "it can synchronise its whole grid: launch it outside the capture");
+            }
             let given = passed.iter().enumerate();
             let given = given.filter_map(|(at, it)| Some(Span { argument: Some(at), ..it.span? }));
             #[allow(clippy::map_identity, reason = "it shortens the lifetime")]
             let spans = given.chain(held.map(|span| -> Span<'a> { span }));
             let is_checking = context.info.backend == Backend::Host && check::is_on();
             let checked = is_checking.then(|| self.checked(&spans.clone().collect::<Vec<_>>()));
-            let launch = Launch { function: self.function.raw, shape, values, layout, checked };
+            let launch = Launch { function: self.function, shape, values, layout, checked };
             let used = spans.map(|span| (&span.memory.block, span.access));
             // SAFETY: the launch was checked, and the module and the buffers wait for it.
             queue.submit(used, std::slice::from_ref(&self.module.loaded), || unsafe {

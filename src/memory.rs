@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::backend::{Place, Raw};
+use crate::backend::{Pattern, Place, Raw};
 use crate::device::Context;
 use crate::error::fail;
 use crate::pool::Spare;
@@ -42,8 +42,10 @@ pub(crate) enum Source {
 }
 
 impl Memory {
-    /// Uninitialised room for `len` elements on the device. Work on `queue` may still be using it,
-    /// but no other.
+    /// Room for `len` elements on the device. Work on `queue` may still be using it, but no other.
+    ///
+    /// It is uninitialised, except in a capture. There the work that is to write it may never run,
+    /// while its buffer can be read at once.
     pub(crate) fn pooled<T>(
         device: &Device,
         queue: Option<&Arc<Queue>>,
@@ -55,7 +57,7 @@ impl Memory {
                 Ok(Block::new(device, address, uses, Source::Pool { bytes }))
             };
             match queue.and_then(|queue| queue.capture.as_ref()) {
-                Some(capture) => capture.allocate(bytes, || take(None)),
+                Some(capture) => capture.allocate(bytes, || take(None).and_then(Block::zeroed)),
                 None => take(queue),
             }
         })
@@ -115,6 +117,19 @@ impl Drop for Memory {
 impl Block {
     fn new(device: &Device, address: Raw, uses: Uses, source: Source) -> Arc<Block> {
         Arc::new(Block { device: device.clone(), address, uses, source, exposed: false.into() })
+    }
+
+    /// Fills all of a block from the pool, since a capture may use it again for a longer buffer.
+    fn zeroed(self: Arc<Block>) -> Result<Arc<Block>> {
+        let Source::Pool { bytes } = self.source else { unreachable!("it is from the pool") };
+        self.device.with_idle_queue(|queue| {
+            // SAFETY: the range is the block's, which waits for the fill.
+            queue.submit([(&self, Access::Write)].into_iter(), &[], || unsafe {
+                queue.fill(self.address, bytes, Pattern::Byte(0))
+            })?;
+            queue.synchronize()
+        })?;
+        Ok(self)
     }
 
     /// Notes that the user has an address in it.

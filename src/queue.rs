@@ -192,6 +192,10 @@ impl Queue {
         self.synchronize().inspect_err(|_| _ = unsafe { self.context.driver.drain(self.raw) })
     }
 
+    pub fn is_captured_by_driver(&self) -> bool {
+        self.capture.as_ref().is_some_and(|capture| capture.calls().is_none())
+    }
+
     pub fn check_runs(&self) -> Result<()> {
         if self.capture.is_some() {
             fail!(

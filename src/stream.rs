@@ -40,7 +40,8 @@ impl Device {
     /// # Safety
     ///
     /// `raw` is a stream of this device, or null for the driver's default stream. It outlives
-    /// the result, the events recorded on it, and the buffers and modules used on it.
+    /// the result, the events recorded on it, and the buffers and modules used on it. No other
+    /// library captures it meanwhile, as hipkiln takes the work that it queues there to run.
     pub unsafe fn import_stream(&self, raw: *mut c_void) -> Result<Stream> {
         if self.backend() == Backend::Host {
             fail!(Invalid, "the host has no streams but hipkiln's own");

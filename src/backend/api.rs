@@ -77,6 +77,7 @@ functions!(Common {
     fill_words(to: Raw, word: u32, count: usize, stream: Raw) = hipMemsetD32Async | cuMemsetD32Async;
     new_stream(stream: &mut Raw, flags: c_uint, priority: c_int)
         = hipStreamCreateWithPriority | cuStreamCreateWithPriority;
+    drop_stream(stream: Raw) = hipStreamDestroy | cuStreamDestroy_v2;
     drain(stream: Raw) = hipStreamSynchronize | cuStreamSynchronize;
     order_after(stream: Raw, event: Raw, flags: c_uint) = hipStreamWaitEvent | cuStreamWaitEvent;
     begin_capture(stream: Raw, mode: c_int) = hipStreamBeginCapture | cuStreamBeginCapture_v2;

@@ -9,6 +9,7 @@ use hipkiln_object::Kernel;
 use super::api::{self, Common, Failure, Status};
 use super::{Driver, Function, Instance, Launch, Pattern, Place, Raw};
 use crate::check::Party;
+use crate::error::fail;
 use crate::{Error, ErrorKind, Result, lock};
 
 const LONGEST_NAP: Duration = Duration::from_millis(2);
@@ -31,6 +32,11 @@ pub(super) trait Vendor: Send + Sync {
     /// Copies between any two kinds of memory.
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Status;
 
+    /// Launches a kernel so that all its blocks run at once.
+    unsafe fn launch_cooperative(&self, _stream: Raw, _launch: &Launch) -> Result<()> {
+        fail!(Invalid, "it can synchronise its whole grid, which hipkiln offers only on AMD GPUs")
+    }
+
     /// Completes the limits that the code object does not state.
     unsafe fn prepare(&self, function: &mut Function) -> Status;
 
@@ -43,7 +49,7 @@ pub(super) trait Vendor: Send + Sync {
 
 pub(super) struct Gpu<V> {
     vendor: V,
-    /// Streams are used again, and never destroyed: HIP would wait for all the streams that share
+    /// Streams are used again rather than destroyed: HIP would wait for all the streams that share
     /// a hardware queue with one, and a dropped buffer may be the last to hold it.
     streams: Mutex<Vec<KeptStream>>,
 }
@@ -129,8 +135,10 @@ impl<V: Vendor> Driver for Gpu<V> {
     unsafe fn drop_stream(&self, stream: Raw) -> Result<()> {
         if let Some(kept) = lock(&self.streams).iter_mut().find(|kept| kept.raw == stream) {
             kept.is_in_use = false;
+            return Ok(());
         }
-        Ok(())
+        // SAFETY: the stream is live, and nothing else holds it.
+        self.run(|api| unsafe { api.drop_stream(stream) })
     }
 
     unsafe fn drain(&self, stream: Raw) -> Result<()> {
@@ -154,12 +162,15 @@ impl<V: Vendor> Driver for Gpu<V> {
     }
 
     unsafe fn launch(&self, stream: Raw, launch: &Launch, _: Option<Party>) -> Result<()> {
-        let Launch { function, shape, values, .. } = *launch;
+        let Launch { function, shape, .. } = *launch;
+        if function.is_cooperative {
+            // SAFETY: the contract is the same.
+            return unsafe { self.vendor.launch_cooperative(stream, launch) };
+        }
         let ([x, y, z], [u, v, w], shared) = (shape.grid, shape.block, shape.shared_bytes);
-        let values = if values.is_empty() { std::ptr::null() } else { values.as_ptr() };
         // SAFETY: there is one value of the right size for each argument, copied during the call.
         self.run(|api| unsafe {
-            api.launch(function, x, y, z, u, v, w, shared, stream, values, Raw::NULL)
+            api.launch(function.raw, x, y, z, u, v, w, shared, stream, launch.list(), Raw::NULL)
         })
     }
 
@@ -175,9 +186,14 @@ impl<V: Vendor> Driver for Gpu<V> {
 
     unsafe fn end_capture(&self, stream: Raw) -> Result<Instance> {
         let (mut graph, mut executable) = (Raw::NULL, Raw::NULL);
-        // SAFETY: the stream is live, and nothing else knows the new graph.
+        // SAFETY: the stream is live.
+        if let Err(error) = self.run(|api| unsafe { api.end_capture(stream, &mut graph) }) {
+            // HIP leaves the stream of a spoilt capture invalid for good, so it is not kept.
+            lock(&self.streams).retain(|kept| kept.raw != stream);
+            return Err(error);
+        }
+        // SAFETY: nothing else knows the new graph.
         self.run(|api| unsafe {
-            api.end_capture(stream, &mut graph)?;
             api.instantiate(&mut executable, graph, 0).inspect_err(|_| _ = api.drop_graph(graph))
         })?;
         Ok(Instance { graph, executable })

@@ -134,6 +134,8 @@ pub(crate) struct Function {
     pub raw: Raw,
     pub max_block: u32,
     pub shared_bytes: u32,
+    /// Whether all its blocks must run at once.
+    pub is_cooperative: bool,
 }
 
 impl Function {
@@ -143,13 +145,14 @@ impl Function {
             raw,
             max_block: kernel.max_block,
             shared_bytes: kernel.shared_bytes.unwrap_or(0),
+            is_cooperative: kernel.is_cooperative,
         }
     }
 }
 
 /// One launch, already checked.
 pub(crate) struct Launch<'a> {
-    pub function: Raw,
+    pub function: Function,
     pub shape: Shape,
     /// The address of each argument's value.
     pub values: &'a [Raw],
@@ -160,7 +163,7 @@ pub(crate) struct Launch<'a> {
 
 /// A launch with its own copy of the arguments.
 pub(crate) struct SavedLaunch {
-    function: Raw,
+    function: Function,
     shape: Shape,
     values: Vec<Vec<u8>>,
     layout: Vec<Argument>,
@@ -168,6 +171,12 @@ pub(crate) struct SavedLaunch {
 }
 
 impl Launch<'_> {
+    /// The values as a driver takes them.
+    #[inline]
+    fn list(&self) -> *const Raw {
+        if self.values.is_empty() { std::ptr::null() } else { self.values.as_ptr() }
+    }
+
     /// Each value must have the size that the layout gives it.
     pub unsafe fn save(&self) -> SavedLaunch {
         let mut values = Vec::new();

@@ -30,6 +30,7 @@ macro_rules! constants {
             $check!(SCHEDULE_BLOCKING_SYNC, hipDeviceScheduleBlockingSync),
             $check!(api::OUT_OF_MEMORY, hipError_t::hipErrorOutOfMemory),
             $check!(api::NOT_READY, hipError_t::hipErrorNotReady),
+            $check!(GRID_TOO_LARGE, hipError_t::hipErrorCooperativeLaunchTooLarge),
             $check!(COPY_BY_ADDRESS, hipMemcpyKind::hipMemcpyDefault),
         ]
     };
@@ -67,7 +68,7 @@ fn declarations_match_the_headers() {
     claims.extend(constants!(constant));
     claims.push(constant!(ATTRIBUTE_INTEGRATED, hipDeviceAttributeIntegrated));
     claims.push(constant!(api::CAPTURE_RELAXED, hipStreamCaptureModeRelaxed));
-    for (symbol, sizes) in [Common::DECLARED, Own::DECLARED].concat() {
+    for (symbol, sizes) in [Common::DECLARED, Own::DECLARED, Cooperative::DECLARED].concat() {
         let sizes: Vec<_> = sizes.iter().map(usize::to_string).collect();
         claims.push(format!("takes<{}>({symbol})", sizes.join(", ")));
     }

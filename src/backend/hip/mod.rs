@@ -14,7 +14,8 @@ use hipkiln_object::AmdTarget;
 
 use super::api::{self, Common, Status, functions};
 use super::gpu::{Gpu, Vendor};
-use super::{Backend, Found, Function, Info, Raw};
+use super::{Backend, Found, Function, Info, Launch, Raw};
+use crate::error::fail;
 use crate::{ErrorKind, Result, Target};
 
 functions!(Own {
@@ -27,9 +28,20 @@ functions!(Own {
     copy(to: Raw, from: Raw, bytes: usize, kind: c_int, stream: Raw) = hipMemcpyAsync;
 });
 
+// HIP 5.2 lacks this.
+functions!(Cooperative {
+    launch(
+        function: Raw,
+        grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint,
+        shared_bytes: c_uint, stream: Raw, values: *const Raw
+    ) = hipModuleLaunchCooperativeKernel;
+});
+
 type ErrorName = unsafe extern "C" fn(c_int) -> *const c_char;
 
 const ATTRIBUTE_INTEGRATED: c_int = 16;
+const GRID_TOO_LARGE: c_int = 720;
 const COPY_BY_ADDRESS: c_int = 4;
 const SCHEDULE_BLOCKING_SYNC: c_uint = 4;
 
@@ -51,7 +63,7 @@ pub(super) struct Properties {
 }
 
 struct Hip {
-    api: Arc<(Common, Own, ErrorName)>,
+    api: Arc<(Common, Own, ErrorName, Option<Cooperative>)>,
     device: c_int,
     /// Whether HIP has been told to sleep in its waits.
     sleeps: bool,
@@ -62,7 +74,8 @@ pub(crate) fn devices() -> Result<Found> {
     // SAFETY: this is AMD's library, and it stays open.
     let load = || unsafe {
         let error_name = *library.get(b"hipGetErrorName")?;
-        Ok((Common::load(library, 0)?, Own::load(library, 0)?, error_name))
+        let cooperative = Cooperative::load(library, 0).ok();
+        Ok((Common::load(library, 0)?, Own::load(library, 0)?, error_name, cooperative))
     };
     let api = Arc::new(load().map_err(|cause: libloading::Error| {
         ErrorKind::NoRuntime.error(format_args!("libamdhip64 is too old ({cause}): update ROCm"))
@@ -172,6 +185,30 @@ impl Vendor for Hip {
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Status {
         // SAFETY: the caller's ranges are valid.
         unsafe { self.api.1.copy(to, from, bytes, COPY_BY_ADDRESS, stream) }
+    }
+
+    unsafe fn launch_cooperative(&self, stream: Raw, launch: &Launch) -> Result<()> {
+        let cause = "it can synchronise its whole grid, and so needs a cooperative launch";
+        let otherwise = "if it never does, call `assume_no_grid_sync`";
+        let Some(api) = &self.api.3 else {
+            fail!(Invalid, "{cause}, which this HIP lacks: update ROCm, or, {otherwise}");
+        };
+        let Launch { function, shape, .. } = *launch;
+        let [x, y, z] = shape.grid;
+        let [u, v, w] = shape.block;
+        // SAFETY: there is one value of the right size for each argument, copied during the call.
+        let status = self.enter(|| unsafe {
+            api.launch(function.raw, x, y, z, u, v, w, shape.shared_bytes, stream, launch.list())
+        });
+        match status {
+            Ok(()) => Ok(()),
+            Err(failure) if failure.code == GRID_TOO_LARGE => fail!(
+                Invalid,
+                "{cause}, but the GPU cannot run so many blocks at once: launch fewer, or, \
+                 {otherwise}"
+            ),
+            Err(failure) => Err(self.error(failure).about(cause)),
+        }
     }
 
     unsafe fn prepare(&self, _: &mut Function) -> Status {

@@ -120,7 +120,7 @@ impl Run {
             });
         }
         // SAFETY: the function is the address of a module's entry point.
-        let entry = unsafe { std::mem::transmute::<Raw, Entry>(launch.function) };
+        let entry = unsafe { std::mem::transmute::<Raw, Entry>(launch.function.raw) };
         Run { entry, arguments, shape: launch.shape, wave_size, checked: launch.checked.clone() }
     }
 

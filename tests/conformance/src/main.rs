@@ -22,6 +22,7 @@ mod scale_fit;
 mod streams;
 mod support;
 mod typed;
+mod unlaunched;
 mod waves;
 
 use std::sync::RwLock;
@@ -47,7 +48,7 @@ fn main() -> Result<(), hipkiln::Error> {
         typed::CASES,
         waves::CASES,
     ];
-    let alone = [awaiting::CASES, pool::CASES].concat();
+    let alone = [awaiting::CASES, pool::CASES, unlaunched::CASES].concat();
     let cases = [groups.concat(), alone.clone()].concat();
     let named = Backend::from_env()?;
     let mut trials = Vec::new();

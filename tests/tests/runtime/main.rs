@@ -2,6 +2,7 @@
 //! mock driver.
 
 mod checking;
+mod cooperative;
 mod hip;
 mod inspect;
 mod library;

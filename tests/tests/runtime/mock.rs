@@ -62,7 +62,7 @@ pub fn built() -> PathBuf {
     static BUILT: OnceLock<()> = OnceLock::new();
     let (folder, mock) = (folder(), repo().join("tests/mock-gpu"));
     BUILT.get_or_init(|| {
-        let build = "build -p hipkiln-cli -p hipkiln-conformance -p saxpy -p decoder --bins --example load --example neighbour";
+        let build = "build -p hipkiln-cli -p hipkiln-conformance -p saxpy -p decoder --bins --example blocks --example load --example neighbour";
         let targets = "gfx90a:xnack-;gfx1030;gfx11-generic";
         let mut cargo = cargo();
         cargo.args(build.split(' ')).arg("--message-format=json-render-diagnostics");

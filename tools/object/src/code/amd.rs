@@ -6,7 +6,7 @@ use object::read::elf::SectionHeader;
 use object::{Object, ObjectSymbol, SymbolKind};
 use serde::Deserialize;
 
-use super::{Argument, ArgumentKind, CodeObject, Elf, Global, Kernel, Registers};
+use super::{Argument, ArgumentKind, CodeObject, Elf, Global, Kernel, Registers, cooperative};
 use crate::format::{Result, bad, bad_elf};
 use crate::{AmdTarget, Processor};
 
@@ -74,7 +74,8 @@ pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
         }
     }
     let kernels = notes.into_iter().flat_map(|note| note.kernels);
-    let kernels = kernels.map(|note| kernel(note, &code_bytes)).collect();
+    let mut kernels: Vec<_> = kernels.map(|note| kernel(note, &code_bytes)).collect();
+    cooperative::mark(file, &mut kernels);
     Ok(CodeObject { target: target.into(), version, kernels, globals })
 }
 
@@ -149,6 +150,7 @@ fn kernel(note: NoteKernel, code_bytes: &HashMap<&str, u64>) -> Kernel {
         name: note.name,
         arguments: declared.into_iter().map(argument).collect(),
         hidden_arguments: hidden.into_iter().map(|argument| argument.kind).collect(),
+        is_cooperative: false,
         max_block: note.max_block,
         wave_size: Some(note.wave_size),
         shared_bytes: Some(note.shared),

@@ -1,6 +1,7 @@
 //! What is in a built module: its target, kernels and globals.
 
 mod amd;
+mod cooperative;
 mod host;
 pub(crate) mod intermediate;
 pub(crate) mod name;
@@ -38,6 +39,9 @@ pub struct Kernel {
     pub arguments: Vec<Argument>,
     /// The kinds of the arguments that the runtime adds, such as `hidden_global_offset_x`.
     pub hidden_arguments: Vec<String>,
+    /// Whether it can reach a barrier for the whole grid, which needs a cooperative launch. Only
+    /// AMDGPU code is searched for one.
+    pub is_cooperative: bool,
     /// The most threads in a block.
     pub max_block: u32,
     /// Threads in a wave. On the host the device decides.
