@@ -113,3 +113,12 @@ np.save('nan.npy', np.full((2, 16), np.nan)); np.save('short.npy', np.ones((2, 1
     fails(&mut bench.on_host("good.npy -o out"), &["flags.npy: it is a folder"]);
     assert_eq!(std::fs::read_dir(bench.path("out")).unwrap().count(), 1);
 }
+
+#[test]
+fn an_input_in_the_output_folder_is_not_replaced() {
+    let bench = bench();
+    bench.python("np.save('in.npy', digis[:3]); np.save('ids.npy', np.arange(3))");
+    let ids = bench.read("ids.npy");
+    finish(&mut bench.on_host("in.npy --ids ids.npy -o ."), 2);
+    assert!(bench.read("ids.npy") == ids && !bench.path("flags.npy").exists());
+}

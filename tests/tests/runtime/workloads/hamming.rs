@@ -60,7 +60,7 @@ fn options_choose_rows_and_values_may_be_wide() {
     let bench = bench();
     bench.python(
         "save('long.txt', 'A' * 300 + '\\n' + 'a' * 300); save('empty.txt', '')
-save('t.csv', 'chain,productive,cdr3\\nTRB,True,CA\\nTRA,True,CC\\ntrb,None,CG\\nTRB,T,nan\\nTRB,T,none\\n')",
+save('t.csv', 'chain,productive,cdr3\\nTRB,True,CA\\nTRA,True,CC\\ntrb,None,CG\\nTRB,T,nan\\nTRB,T,NONE\\n')",
     );
     passes(&mut bench.on_host("long.txt -o long.npz --cutoff 300 --order verbatim"), &[]);
     passes(&mut bench.on_host("empty.txt long.txt -o empty.npz"), &["0 by 1", "gives no sequence"]);
@@ -169,4 +169,64 @@ fn a_matrix_too_large_for_memory_is_refused_with_its_size() {
     let mut run = bench.run(limited, "copies.txt --order input -o out.npz --backend host");
     fails(&mut run, &["196000000 entries would take 1.18 GB", "lower the cutoff"]);
     assert_eq!(std::fs::read_dir(&bench.folder).unwrap().count(), 2);
+}
+
+/// Runs the command on a file with this text, which must succeed, and gives the rows' labels.
+#[track_caller]
+fn rows_of(bench: &Bench, text: &str, options: &str) -> String {
+    std::fs::write(bench.path("input"), text).unwrap();
+    passes(&mut bench.on_host(&format!("input -o out.mtx --order input{options}")), &[]);
+    String::from_utf8(bench.read("out.rows.txt")).unwrap()
+}
+
+#[test]
+fn the_marks_of_trust4_are_missing_values() {
+    let bench = bench();
+    let report = "#count\tCDR3aa\n9\tCASSF\n7\tout_of_frame\n3\tout_of_frame\n1\tpartial\n";
+    assert_eq!(rows_of(&bench, report, " --column CDR3aa"), "CASSF\n");
+    assert_eq!(rows_of(&bench, "out_of_frame\nCASSF\n", ""), "CASSF\n");
+}
+
+#[test]
+fn a_word_among_the_sequences_is_refused() {
+    let bench = bench();
+    for (text, fault) in [
+        ("aaSeqCDR3\nCASSF\n", "line 1 has aaseqcdr3; name one with --column"),
+        ("cdr3b\n", "line 1 has cdr3b; name one with --column"),
+        ("aminoAcid\nCASSF\n", "line 1: `aminoAcid` looks like a word"),
+        ("\"x\"\n\"CASSF\"\n", "line 1: `x` looks like a word"),
+        ("aa\nCASSF\n", "line 1: `aa` looks like a word"),
+        ("chain1\nassf\n", "line 1: `chain1` looks like a word"),
+        ("CASSF\n-\n", "line 2: `-` looks like a word"),
+        ("id,cdr3\n1,CASSF\n2,failed\n3,failed\n", "line 3: `failed` looks like a word"),
+    ] {
+        std::fs::write(bench.path("input"), text).unwrap();
+        fails(&mut bench.on_host("input -o out.mtx"), &[fault]);
+    }
+}
+
+#[test]
+fn unusual_sequences_are_no_words() {
+    let bench = bench();
+    assert_eq!(rows_of(&bench, "aaSeqCDR3\nCASSF\n", " --column aaSeqCDR3"), "CASSF\n");
+    let many: String = (0..11).map(|number| format!("A{number}\n")).collect();
+    for text in
+        ["CASSF\ncassf\nCASg_ctYEQ\nCA*X\ntgtgcc\n", "assl\nasrq\n", &format!("CAS\n{many}")]
+    {
+        assert_eq!(rows_of(&bench, text, ""), text.to_uppercase());
+    }
+}
+
+#[test]
+fn labels_that_belong_to_something_else_are_not_replaced() {
+    let bench = bench();
+    rows_of(&bench, "CASSF\n", "");
+    // The same labels serve both formats.
+    passes(&mut bench.on_host("input -o out.npz"), &[]);
+    std::fs::write(bench.path("input"), "CATSF\n").unwrap();
+    std::fs::write(bench.path("mine.rows.txt"), "CAWSF\n").unwrap();
+    for (name, labels) in [("out", "CASSF\n"), ("mine", "CAWSF\n")] {
+        finish(&mut bench.on_host(&format!("input -o {name}.npz")), 2);
+        assert_eq!(bench.read(format!("{name}.rows.txt")), labels.as_bytes());
+    }
 }

@@ -54,7 +54,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let ids = hits.ids.as_ref().map(|ids| ("ids.npy", "<u4", bytemuck::cast_slice(ids)));
     let mut outputs = Outputs::default();
     for (name, descr, values) in columns.into_iter().chain(ids) {
-        outputs.add(&args.output.join(name), |out| npy::write(out, descr, &shape, values))?;
+        let path = args.output.join(name);
+        let inputs = [Some(&args.digis), args.ids.as_ref(), args.weights.as_ref()];
+        files::check_is_no_input(&path, &inputs)?;
+        outputs.add(&path, |out| npy::write(out, descr, &shape, values))?;
     }
     outputs.publish()?;
     let folder = args.output.display();

@@ -53,6 +53,15 @@ impl Read for Gzip {
     }
 }
 
+/// Fails if writing `output` would replace one of the inputs.
+pub fn check_is_no_input(output: &Path, inputs: &[Option<&PathBuf>]) -> anyhow::Result<()> {
+    let Ok(real) = output.canonicalize() else { return Ok(()) };
+    if inputs.iter().flatten().any(|input| input.canonicalize().is_ok_and(|path| path == real)) {
+        return Err(super::usage(format!("{} is an input: name another output", output.display())));
+    }
+    Ok(())
+}
+
 /// Files of which none appears until all are whole.
 #[derive(Default)]
 pub struct Outputs(Vec<(NamedTempFile, PathBuf)>);

@@ -3,6 +3,7 @@
 mod matrix;
 mod read;
 mod table;
+mod words;
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -68,11 +69,8 @@ fn ends_in(path: &Path, kind: &str) -> bool {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let labels = ["rows.txt", "columns.txt"].map(|end| args.output.with_extension(end));
-    let inputs: Vec<_> = args.b.iter().chain([&args.a]).flat_map(|it| it.canonicalize()).collect();
     for path in labels.iter().chain([&args.output]) {
-        if path.canonicalize().is_ok_and(|path| inputs.contains(&path)) {
-            return Err(usage(format!("{} is an input: name another output", path.display())));
-        }
+        files::check_is_no_input(path, &[Some(&args.a), args.b.as_ref()])?;
     }
     let list = |path: &Path, named: &Option<String>| -> anyhow::Result<Sequences> {
         let column = named.as_deref().or(args.column.as_deref());
@@ -95,6 +93,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     };
     let rows = list(&args.a, &args.column)?;
     let columns = args.b.as_ref().map(|path| list(path, &args.column_b)).transpose()?;
+    let lists = [&rows, columns.as_ref().unwrap_or(&rows)];
+    for (path, list) in labels.iter().zip(lists) {
+        check_replaceable(path, list, &args.output)?;
+    }
     let cutoff = if args.normalize { Cutoff::Percent } else { Cutoff::Mismatches }(args.cutoff);
     let hamming = Hamming::new(&args.placement.open()?, cutoff)?;
 
@@ -103,7 +105,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let matrix = hamming.run_with_progress(&rows, columns.as_ref(), progress())?;
 
     let mut outputs = Outputs::default();
-    for (path, list) in labels.iter().zip([&rows, columns.as_ref().unwrap_or(&rows)]) {
+    for (path, list) in labels.iter().zip(lists) {
         outputs.add(path, |out| {
             list.iter().try_for_each(|label| out.write_all(label).and(out.write_all(b"\n")))
         })?;
@@ -115,6 +117,28 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     outputs.publish()?;
     let ([rows, columns], entries) = (matrix.shape, matrix.data.len());
     Ok(print(format_args!("{rows} by {columns}, {entries} entries: {}", args.output.display()))?)
+}
+
+/// The user has named only the matrix. So a file of labels is replaced only if it has these very
+/// labels, or is a list that belongs to the matrix that is replaced with it, and to no other.
+fn check_replaceable(path: &Path, labels: &Sequences, matrix: &Path) -> anyhow::Result<()> {
+    if !path.is_file() {
+        return Ok(());
+    }
+    let old = files::read(path, |path| Ok(std::fs::read(path)?))?;
+    if old.iter().eq(labels.iter().flat_map(|label| label.iter().chain(b"\n"))) {
+        return Ok(());
+    }
+    let other = matrix.with_extension(if ends_in(matrix, "npz") { "mtx" } else { "npz" });
+    let is_list = old.iter().all(|&byte| byte == b'\n' || byte.is_ascii_graphic());
+    if is_list && matrix.exists() && !other.exists() {
+        return Ok(());
+    }
+    Err(usage(format!(
+        "{} would be replaced, and may not belong to {}: remove it, or name another output",
+        path.display(),
+        matrix.display()
+    )))
 }
 
 /// A bar on a terminal. Elsewhere a line after a second, and then ever more seldom.

@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use hipkiln::kernels::hamming::Sequences;
 
 use super::table::{self, ShortRows, Wanted};
+use super::words::Words;
 use crate::input;
 use crate::workloads::files;
 
@@ -19,6 +20,8 @@ pub const MOST_RECORD_MIB: u64 = 16;
 const MEMORY_FACTOR: usize = 8;
 /// What scirpy and pandas take for a missing value. Letter case counts: `NAN` could be a sequence.
 const MISSING: [&[u8]; 8] = [b"", b"None", b"nan", b"NaN", b"N/A", b"n/a", b"#N/A", b"<NA>"];
+/// What TRUST4 writes for a CDR3 that it cannot translate.
+const UNTRANSLATED: [&[u8]; 3] = [b"out_of_frame", b"Out_of_frame", b"partial"];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<(Sequences, Option<ShortRows>)> {
@@ -67,11 +70,17 @@ pub fn too_long(what: &str, line: u64) -> io::Error {
 
 fn list(lines: impl Iterator<Item = Line>) -> anyhow::Result<Sequences> {
     let mut all = Sequences::new();
+    let mut words = Words::default();
     for line in lines {
         let (number, line) = line?;
         let unquoted = clean(&line).strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\""));
-        add(&mut all, clean(unquoted.unwrap_or(&line)), number)?;
+        let value = clean(unquoted.unwrap_or(&line));
+        if !is_missing(value) {
+            add(&mut all, value, number)?;
+            words.note(value, number);
+        }
     }
+    words.refuse()?;
     Ok(all)
 }
 
@@ -105,7 +114,7 @@ fn fasta(lines: impl Iterator<Item = Line>) -> anyhow::Result<Sequences> {
 }
 
 pub fn is_missing(value: &[u8]) -> bool {
-    MISSING.contains(&value)
+    MISSING.contains(&value) || UNTRANSLATED.contains(&value)
 }
 
 /// Adds what is not missing.

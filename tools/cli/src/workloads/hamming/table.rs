@@ -7,13 +7,15 @@ use csv::{ByteRecord, Reader, ReaderBuilder};
 use hipkiln::kernels::hamming::Sequences;
 
 use super::read::{MOST_RECORD_MIB, add, clean, is_missing, shown, too_long};
+use super::words::{Words, is_placeholder};
 
 const DELIMITERS: [u8; 4] = *b"\t,;|";
 /// AIRR's name and 10x's. AIRR has a `cdr3` too, but of nucleotides.
 const AMINO_ACIDS: [&str; 2] = ["junction_aa", "cdr3"];
 const ONLY_IN_AIRR: [&str; 3] = ["junction", "sequence_id", "v_call"];
-/// A list that starts with one of these is a table of one column.
-const OTHER_NAMES: [&str; 5] = ["junction", "cdr3_nt", "cdr3_aa", "sequence", "sequence_aa"];
+/// With all that hold `cdr3`, the names of columns of sequences. A list that starts with one is a
+/// table of one column.
+const OTHER_NAMES: [&str; 4] = ["junction", "junction_aa", "sequence", "sequence_aa"];
 /// What R and databases write into an empty cell. Outside a table, these could be sequences.
 const EMPTY_CELLS: [&[u8]; 3] = [b"NA", b"NULL", b"null"];
 
@@ -96,6 +98,10 @@ impl Header {
     }
 }
 
+fn names_sequences(name: &str) -> bool {
+    name.contains("cdr3") || OTHER_NAMES.contains(&name)
+}
+
 fn plain(name: &[u8]) -> String {
     String::from_utf8_lossy(name).trim_matches('"').to_lowercase().replace([' ', '-'], "_")
 }
@@ -117,7 +123,7 @@ pub fn refuse_other_table(lines: &[&[u8]], wanted: &Wanted) -> anyhow::Result<()
     let (above, width) = (header.lines_above, header.names.len());
     let below = Header::candidates(&lines[above + 1..]);
     let is_regular = width > 1 && below.into_iter().any(|row| row.names.len() == width);
-    if is_regular || header.has(&OTHER_NAMES) || header.has(&AMINO_ACIDS) {
+    if is_regular || header.names.iter().any(|name| names_sequences(name)) {
         if let Err(error) = header.place(wanted.names()) {
             bail!("{error}; name one with --column or --column-b");
         }
@@ -146,7 +152,7 @@ pub fn read(
     let productive = productive.then(|| header.place(&["productive"])).transpose()?;
     let width = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     let name = &header.names[column];
-    let holds_letters = AMINO_ACIDS.contains(&&**name) || OTHER_NAMES.contains(&&**name);
+    let holds_letters = names_sequences(name);
 
     (0..=header.lines_above).try_for_each(|_| text.skip_until(b'\n').map(drop))?;
     let text = Counted { text, bytes: 0 };
@@ -154,6 +160,7 @@ pub fn read(
     let mut rows = reader(text.chain(&b"\n\0"[..]).take(MOST_RECORD_MIB << 20), header.delimiter);
     let (mut all, mut row) = (Sequences::new(), ByteRecord::new());
     let mut short_rows: Option<ShortRows> = None;
+    let mut words = Words::default();
     while rows.read_byte_record(&mut row)? && row.as_slice() != b"\0" {
         // The reader has passed the row's end, and counts from 1 below the header.
         let inner_ends = row.as_slice().iter().filter(|&&byte| byte == b'\n').count();
@@ -196,20 +203,20 @@ pub fn read(
         let value = field(column);
         let is_empty = is_missing(value) || EMPTY_CELLS.contains(&value);
         if is_productive && locus.is_none_or(is_named) && !is_empty {
-            // These are marks such as `-`, `0` and a spreadsheet's `#NAME?`.
-            let is_placeholder = value[0] == b'#' || !value.iter().any(u8::is_ascii_alphabetic);
             ensure!(
-                !(holds_letters && is_placeholder),
+                !(holds_letters && is_placeholder(value)),
                 "line {line}: `{name}` is `{}`, which is no sequence: correct it or leave it empty",
                 shown(value)
             );
             add(&mut all, value, line)?;
+            words.note(value, line);
         }
     }
     if rows.get_ref().limit() == 0 {
         let line = rows.position().line() + header.lines_above as u64;
         return Err(too_long("the run of empty lines up to line", line).into());
     }
+    words.refuse()?;
     Ok((all, short_rows))
 }
 
