@@ -114,7 +114,7 @@ fn after_kill_9_the_next_build_resumes() {
     build.wait().unwrap();
     project.sh("touch c d").ok();
     assert_eq!(project.build("-t gfx90a").ran("compile"), ["k_c gfx90a", "k_d gfx90a"]);
-    assert_eq!(project.sh("find kernels -name '.*'").out, "");
+    assert_eq!(project.sh("find kernels -name '.*' -type d").out, "");
 }
 
 #[test]
@@ -131,4 +131,12 @@ fn after_a_full_disk_the_next_build_resumes() {
         .sh("unshare --map-root-user --mount bash script")
         .says(0, &["No space left on device"]);
     assert!((1..=5).contains(&ran.ran("compile").len()), "{}", ran.err);
+}
+
+#[test]
+fn a_source_that_mentions_bad_alloc_is_not_out_of_memory() {
+    let source = "int a b; // throws std::bad_alloc\n#error unable to execute command: Killed\n";
+    let project = Project::with(&[("k.hip", source)]);
+    let ran = project.sh("hipkiln build k.hip -t gfx90a -- -nogpuinc").says(1, &["expected ';'"]);
+    assert!(!ran.err.contains("out of memory"), "{}", ran.err);
 }

@@ -8,6 +8,7 @@
 mod budget;
 mod capacity;
 mod cost;
+mod exhaustion;
 mod jobserver;
 mod limits;
 mod local;
@@ -23,6 +24,7 @@ mod runner;
 mod signals;
 mod slots;
 mod slurm;
+mod temporary;
 mod wakeup;
 mod watchdog;
 
@@ -38,6 +40,7 @@ pub use runner::Runner;
 pub use signals::die_of;
 pub use slots::{Slot, Slots};
 pub use slurm::{Allocation, serve};
+pub use temporary::TemporaryFolder;
 
 /// Why work could not go on.
 #[derive(Debug, thiserror::Error)]
@@ -63,4 +66,19 @@ impl From<rustix::io::Errno> for Error {
 /// Whether the calling make only wants to know what would be done, as with `make -n`.
 pub fn dry_run() -> bool {
     std::env::var_os("MAKEFLAGS").is_some_and(|flags| makeflags::parse(&flags).dry_run)
+}
+
+/// The paths through which this process can open the jobservers that its variables name.
+pub fn jobserver_paths() -> Vec<std::path::PathBuf> {
+    let mut paths = Vec::from_iter(std::env::var_os(jobserver::FIFO_VARIABLE).map(Into::into));
+    for flags in ["MAKEFLAGS", "CARGO_MAKEFLAGS"].into_iter().filter_map(std::env::var_os) {
+        match makeflags::parse(&flags).auth {
+            Some(makeflags::Auth::Pipe(end, _)) => {
+                paths.push(format!("/proc/self/fd/{end}").into())
+            }
+            Some(makeflags::Auth::Fifo(path)) => paths.push(path),
+            _ => {}
+        }
+    }
+    paths
 }

@@ -14,9 +14,9 @@ use rustix::process::{
 
 use crate::cost::Cost;
 use crate::peak::Peak;
-use crate::signals;
 use crate::wakeup::Wakeup;
 use crate::watchdog::Watchdog;
+use crate::{exhaustion, signals};
 
 /// How long children get to end after TERM, before KILL.
 pub(crate) const GRACE: Duration = Duration::from_secs(2);
@@ -37,18 +37,10 @@ pub struct Output {
 impl Output {
     /// Whether it was killed as the kernel kills for memory, or said that it had run out.
     pub fn out_of_memory(&self) -> bool {
-        let says = |line: &str| {
-            ["LLVM ERROR: out of memory", "MemoryError", "cc1plus: out of memory"]
-                .iter()
-                .any(|start| line.starts_with(start))
-                || ["command: Killed", "std::bad_alloc", "terminated program cc1plus"]
-                    .iter()
-                    .any(|end| line.ends_with(end))
-        };
         !self.status.success()
             && (self.status.signal() == Some(libc::SIGKILL)
                 || self.status.code() == Some(128 + libc::SIGKILL)
-                || String::from_utf8_lossy(&self.text).lines().any(says))
+                || exhaustion::is_reported_in(&String::from_utf8_lossy(&self.text)))
     }
 }
 

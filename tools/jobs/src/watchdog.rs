@@ -1,4 +1,5 @@
-//! Kills a queue's children if this process dies without doing so, as it does of KILL.
+//! Kills a queue's children, and removes a temporary folder, if this process dies without doing so,
+//! as it does of KILL.
 //!
 //! The kernel's own way, a parent-death signal, needs a `fork` for each command and does not reach
 //! the command's children. So one shell is started with the first command. It sleeps on a pipe that
@@ -12,6 +13,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -19,7 +21,10 @@ use rustix::fs::{MemfdFlags, memfd_create};
 const SHELL: &str = "/bin/sh";
 
 /// The file of ids is passed as standard output, as `Command` can pass no other descriptor.
-const SCRIPT: &str = "trap '' HUP INT QUIT TERM; read -r _; read -r ids <&1; kill -s KILL -- $ids";
+const SCRIPT: &str = "read -r ids <&1; kill -s KILL -- $ids";
+
+/// A command that has not been killed yet may add a file during the first try.
+const REMOVAL: &str = r#"[ ! -e "$1" ] || rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
 
 /// Any `i32` and a blank fit in a slot of the file.
 const SLOT_WIDTH: usize = 12;
@@ -32,16 +37,7 @@ pub(crate) struct Watchdog {
 impl Watchdog {
     pub fn start() -> io::Result<Watchdog> {
         let ids = File::from(memfd_create("children", MemfdFlags::CLOEXEC)?);
-        let mut shell = Command::new(SHELL);
-        shell.args(["-c", SCRIPT, "hipkiln-watchdog"]).env_clear().current_dir("/");
-        shell.stdin(Stdio::piped()).stdout(ids.try_clone()?).stderr(Stdio::null());
-        // In a process group of its own, it survives a KILL that is sent to the whole of ours.
-        let shell = shell.process_group(0).spawn().map_err(|error| {
-            io::Error::other(format!(
-                "cannot start {SHELL}, which ends the jobs if the build is killed: {error}; \
-                 check that it exists and that `ulimit -u` allows more processes"
-            ))
-        })?;
+        let shell = start(shell(SCRIPT).stdout(ids.try_clone()?))?;
         Ok(Watchdog { shell, ids })
     }
 
@@ -61,4 +57,42 @@ impl Drop for Watchdog {
         let _ = self.shell.kill();
         let _ = self.shell.wait();
     }
+}
+
+/// Removes a folder once this value or this process has gone.
+pub(crate) struct Remover(Child);
+
+impl Remover {
+    /// The folder's path must be absolute.
+    pub fn start(folder: &Path) -> io::Result<Remover> {
+        let mut shell = shell(REMOVAL);
+        shell.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        start(shell.arg(folder).stdout(Stdio::null())).map(Remover)
+    }
+}
+
+impl Drop for Remover {
+    fn drop(&mut self) {
+        // This closes the shell's input first.
+        let _ = self.0.wait();
+    }
+}
+
+/// A shell that runs `script` when its input ends.
+fn shell(script: &str) -> Command {
+    let mut shell = Command::new(SHELL);
+    let script = format!("trap '' HUP INT QUIT TERM; read -r _; {script}");
+    shell.args(["-c", &script, "hipkiln-watchdog"]).env_clear().current_dir("/");
+    // In a process group of its own, it survives a KILL that is sent to the whole of ours.
+    shell.stdin(Stdio::piped()).stderr(Stdio::null()).process_group(0);
+    shell
+}
+
+fn start(shell: &mut Command) -> io::Result<Child> {
+    shell.spawn().map_err(|error| {
+        io::Error::other(format!(
+            "cannot start {SHELL}, which cleans up if the build is killed: {error}; check that it \
+             exists and that `ulimit -u` allows more processes"
+        ))
+    })
 }
