@@ -8,6 +8,8 @@ mod code;
 mod commands;
 #[path = "released/jobs_api.rs"]
 mod jobs_api;
+#[path = "released/logic.rs"]
+mod logic;
 #[path = "released/projects.rs"]
 mod projects;
 #[path = "released/reports.rs"]

@@ -56,3 +56,20 @@ fn an_interrupted_run_leaves_nothing() {
     assert_eq!(child.wait().unwrap().code(), None);
     assert_eq!(project.sh("ls -A").out, "in\n");
 }
+
+#[test]
+fn an_edited_file_is_not_replaced() {
+    let project = project();
+    let prune = "hipkiln logic in --types bf16 -o site";
+    project.sh(&format!("{prune} && {prune} && echo '# tuned' >>site/a/plain.yaml")).ok();
+    project.sh(prune).says(1, &["a/plain.yaml has been edited"]);
+    assert!(project.text("site/a/plain.yaml").ends_with("# tuned\n"));
+}
+
+#[test]
+fn another_file_in_the_records_place_is_not_replaced() {
+    let project = project();
+    project.write("site.hipkiln.json", "{\"mine\": 1}");
+    project.sh("hipkiln logic in -o site").says(1, &["site.hipkiln.json is no record"]);
+    assert_eq!(project.text("site.hipkiln.json"), "{\"mine\": 1}");
+}

@@ -1,20 +1,36 @@
 //! The output folder, which appears whole or not at all, and the record beside it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use hipkiln_build::Error;
-use tempfile::TempDir;
+use hipkiln_jobs::TemporaryFolder;
+use serde::Deserialize;
 
 use super::summary::Summary;
 use super::tree;
 use crate::destination::Destination;
 
+const CURE: &str = "remove the folder, or name another";
+
+/// What is needed of the record of an earlier run.
+#[derive(Deserialize)]
+struct Record {
+    /// Only hipkiln's records have this.
+    #[serde(rename = "hipkiln")]
+    _release: String,
+    files: Vec<String>,
+    #[serde(default)]
+    blake3: BTreeMap<String, String>,
+}
+
 pub struct Staging {
+    input: PathBuf,
     out: PathBuf,
     /// Beside `out`, so that a rename can put the tree in place.
-    temporary: TempDir,
+    temporary: TemporaryFolder,
 }
 
 impl Staging {
@@ -27,13 +43,14 @@ impl Staging {
             let cause = format!("{out} overlaps the input {input}; name a folder outside it");
             return Err(Error::Usage(cause).into());
         }
-        check_replaceable(&real).with_context(cannot_write)?;
+        files_to_compare(&real).with_context(cannot_write)?;
         Destination::check(&record_path(&real))?;
-        let temporary = tempfile::Builder::new()
-            .prefix(".hipkiln-logic-")
-            .tempdir_in(real.with_file_name(""))
-            .with_context(cannot_write)?;
-        let staging = Staging { out: real, temporary };
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        let path = real.with_file_name(format!(".hipkiln-logic-{name}"));
+        let temporary = TemporaryFolder::at(&path).with_context(|| {
+            format!("cannot make {}; if it is there and no run uses it, remove it", path.display())
+        })?;
+        let staging = Staging { input: input.into(), out: real, temporary };
         fs::create_dir(staging.folder()).with_context(cannot_write)?;
         Ok(staging)
     }
@@ -52,7 +69,9 @@ impl Staging {
         let (record, new_record) = (record_path(&self.out), self.temporary.path().join("record"));
         let replace = || {
             fs::write(&new_record, serde_json::to_string_pretty(summary)? + "\n")?;
-            check_replaceable(&self.out)?;
+            for name in files_to_compare(&self.out)? {
+                self.check_has_twin(&name)?;
+            }
             if self.out.exists() {
                 fs::rename(&self.out, self.temporary.path().join("old"))?;
             }
@@ -60,6 +79,17 @@ impl Staging {
             anyhow::Ok(fs::rename(self.folder(), &self.out)?)
         };
         replace().with_context(|| format!("cannot write {}", self.out.display()))
+    }
+
+    /// Fails unless the new tree or the input has the same file, so that nothing is lost with it.
+    fn check_has_twin(&self, name: &Path) -> anyhow::Result<()> {
+        let old = tree::hash(&self.out.join(name))?;
+        for folder in [&self.folder(), &self.input] {
+            if tree::hash(&folder.join(name)).is_ok_and(|hash| hash == old) {
+                return Ok(());
+            }
+        }
+        bail!("its record has no hash to show that {} was not edited; {CURE}", name.display())
     }
 }
 
@@ -78,23 +108,42 @@ fn real_path(path: &Path) -> std::io::Result<PathBuf> {
     }
 }
 
-/// Only a folder in which hipkiln wrote every file is replaced.
-fn check_replaceable(out: &Path) -> anyhow::Result<()> {
+fn read_record(out: &Path) -> anyhow::Result<Option<Record>> {
+    let path = record_path(out);
+    if !path.exists() {
+        return Ok(None);
+    }
+    let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let foreign = || format!("{} is no record of `hipkiln logic`; move it away", path.display());
+    serde_json::from_slice(&bytes).map(Some).with_context(foreign)
+}
+
+/// Fails unless `out` holds only what hipkiln wrote there, as it wrote it. The result is the files
+/// that its record names, but without a hash.
+fn files_to_compare(out: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let record = read_record(out)?;
+    let mut unsure = Vec::new();
     if !out.exists() {
-        return Ok(());
+        return Ok(unsure);
     }
     ensure!(out.is_dir(), "it is a file; name a folder");
-    let record = fs::read(record_path(out)).unwrap_or_default();
-    let record: serde_json::Value = serde_json::from_slice(&record).unwrap_or_default();
-    let written = record["files"].as_array().map_or(&[][..], Vec::as_slice);
     let mut names = Vec::new();
     tree::list(out, Path::new(""), &mut Vec::new(), &mut names)?;
     for (name, _) in names {
-        let name = name.to_string_lossy();
-        ensure!(
-            written.iter().any(|written| *written == *name),
-            "it holds {name}, which `hipkiln logic` did not write; remove the folder, or name another"
-        );
+        let path = out.join(&name);
+        let text = name.display().to_string();
+        let is_linked = path.canonicalize()? != path;
+        let record = match &record {
+            Some(record) if record.files.contains(&text) && !is_linked => record,
+            _ => bail!("it holds {text}, which `hipkiln logic` did not write; {CURE}"),
+        };
+        match record.blake3.get(&text) {
+            Some(hash) => ensure!(
+                *hash == tree::hash(&path)?,
+                "{text} has been edited since `hipkiln logic` wrote it; save the edit and {CURE}"
+            ),
+            None => unsure.push(name),
+        }
     }
-    Ok(())
+    Ok(unsure)
 }

@@ -1,5 +1,6 @@
 //! What `hipkiln logic` found and did. It is printed as text or JSON, and saved as the record.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
@@ -29,6 +30,9 @@ pub struct Summary {
     /// The files of the output.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     files: Vec<String>,
+    /// The hash of each, by which a later run tells whether it has been edited.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    blake3: BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]
@@ -48,7 +52,14 @@ impl Summary {
         let text = |path: &Path| path.display().to_string();
         let logic: Vec<&Pruned> =
             files.iter().filter_map(|file| file.logic.as_ref().ok()).collect();
-        let written = files.iter().filter(|file| out.is_some() && file.is_kept());
+        let mut names = Vec::new();
+        let mut blake3 = BTreeMap::new();
+        for file in files {
+            if let Some(hash) = &file.written {
+                names.push(text(&file.name));
+                blake3.insert(text(&file.name), hash.clone());
+            }
+        }
         let mut notes = remarks::notes_on_files(files, selection);
         notes.extend(remarks::notes_on_choices(&logic, selection));
         let chosen = Chosen {
@@ -69,7 +80,8 @@ impl Summary {
             census: Census::of(&logic),
             losses: remarks::losses(&logic),
             notes,
-            files: written.map(|file| text(&file.name)).collect(),
+            files: names,
+            blake3,
         }
     }
 

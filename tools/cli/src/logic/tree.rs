@@ -19,6 +19,8 @@ pub struct File {
     pub name: PathBuf,
     /// What it holds, or why it is copied unread.
     pub logic: Result<Pruned, String>,
+    /// The [`hash`] of its copy, if one was written.
+    pub written: Option<String>,
 }
 
 impl File {
@@ -111,11 +113,19 @@ fn read_file(
             ),
         }
     };
-    if let Some(out) = out {
-        write(&path, &out.join(name), content)
-            .with_context(|| format!("cannot write the copy of {}", path.display()))?;
+    let mut file = File { name: name.into(), logic, written: None };
+    if let (Some(out), true) = (out, file.is_kept()) {
+        let copy = out.join(name);
+        let written = write(&path, &copy, content).and_then(|()| hash(&copy));
+        let cannot_write = || format!("cannot write the copy of {}", path.display());
+        file.written = Some(written.with_context(cannot_write)?);
     }
-    Ok(File { name: name.into(), logic })
+    Ok(file)
+}
+
+/// The BLAKE3 hash of a file's content.
+pub fn hash(path: &Path) -> std::io::Result<String> {
+    Ok(blake3::Hasher::new().update_reader(fs::File::open(path)?)?.finalize().to_string())
 }
 
 fn write(original: &Path, path: &Path, content: Content) -> std::io::Result<()> {

@@ -1,0 +1,10 @@
+- {MinimumRequiredVersion: 4.33.0}
+- schedule
+- gfx942
+- [Device 0050]
+- {DataType: 7, DestDataType: 7, TransposeA: true, TransposeB: false}
+- - {SolutionIndex: 0, MacroTile0: 16}
+- [2, 3, 0, 1]
+- - - [64, 64, 1, 64]
+    - [0, 1.5]
+- null
