@@ -68,3 +68,16 @@ fn an_installed_hook_reaches_a_python_whose_path_the_build_replaces() {
     project.sh("hipkiln install-hook --user venv/bin/python").says(1, &["leave --user out"]);
     project.sh("hipkiln install-hook ./none").says(1, &["name the build's Python"]);
 }
+
+#[test]
+fn another_file_with_the_hooks_name_is_left() {
+    let project = project();
+    let file = "venv/lib/*/site-packages/hipkiln.pth";
+    project.sh("$PYTHON -m venv --without-pip venv; hipkiln install-hook venv/bin/python").ok();
+    project.sh(&format!("echo /my/packages >>{file}")).ok();
+    for option in ["", "--remove"] {
+        let ran = project.sh(&format!("hipkiln install-hook {option} venv/bin/python"));
+        ran.says(1, &["is not as `hipkiln install-hook` writes it"]);
+    }
+    project.sh(&format!("grep /my/packages {file}")).ok();
+}

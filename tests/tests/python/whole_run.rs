@@ -31,8 +31,8 @@ fn generate(project: &Project, before: &str, script: &str) -> Ran {
 
 fn is_hit(ran: Ran) -> bool {
     let ran = ran.ok();
-    assert_eq!(ran.out.is_empty(), ran.err.contains("runs: 0 made, 1 cached"), "{ran:?}");
-    ran.out.is_empty()
+    assert!(ran.out.is_empty() || ran.out.starts_with("generating\n"), "{ran:?}");
+    ran.err.contains("runs: 0 made, 1 cached")
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_change_to_anything_that_the_run_touched_makes_it_run_again() {
         ("echo >>in/tool", "in/tool has changed"),
         (&format!("{native}=2"), "native.so has changed"),
         ("echo >>gen/tensilelite/TensileCreateLibrary/__init__.py", "__init__.py has changed"),
-        ("export ANYTHING=1", "no earlier run had this command, folder and variables"),
+        ("export ANYTHING=1", "no earlier run had this command, folder, variables and descriptors"),
     ] {
         assert!(!is_hit(generate(&project, change, script).says(0, &[reason])), "{change}");
     }
@@ -87,14 +87,18 @@ fn a_change_to_anything_that_the_run_touched_makes_it_run_again() {
 #[test]
 fn what_another_process_writes_is_not_taken_for_the_runs_own() {
     let project = project();
-    // The descriptor is opened outside the run, so the wait itself is not traced.
+    // The run waits by watching /proc, which is no input.
+    let name = format!("wait{}", std::process::id());
     let meanwhile = |action: &str| {
         format!(
-            "exec 7< <(for try in $(seq 600); do test -e out/k && break; sleep 0.1; done; \
-             {action}; echo)"
+            "(printf {name} >/proc/self/comm; \
+             for try in $(seq 600); do test -e out/k && break; sleep 0.1; done; {action}) &
+             until grep -q {name} /proc/$!/comm; do :; done"
         )
     };
-    let script = "cat in/a >out/j; touch out/k; read line <&7";
+    let script = &format!(
+        "cat in/a >out/j; touch out/k; while grep -qsx {name} /proc/[0-9]*/comm; do sleep 0.1; done"
+    );
     assert!(!is_hit(generate(&project, &meanwhile("echo theirs >out/other"), script)));
     assert!(is_hit(generate(&project, "", script)));
     assert!(!project.path("out/other").exists());
@@ -154,4 +158,74 @@ shutil.copytree(parser.parse_args().LogicPath, 'out')
     assert!(is_hit(run().says(0, &["logic for 1 of 1 kernels"])));
     project.write("logic/a.yaml", &logic.replace("16", "32"));
     assert!(!is_hit(run()) && project.text("out/a.yaml").contains("32"));
+}
+
+/// Runs the generator with this script, and with these redirections of the whole run.
+fn redirected(project: &Project, script: &str, redirections: &str) -> Ran {
+    let generator = "$PYTHON -m tensilelite.TensileCreateLibrary";
+    project.sh(&format!("rm -f k; hipkiln run --tensile -- {generator} '{script}' {redirections}"))
+}
+
+#[test]
+fn an_input_from_an_inherited_descriptor_gives_no_stale_hit() {
+    let project = project();
+    for (script, redirection, reason) in [
+        ("cat /dev/fd/7 >k", "7< <(cat in/FILE)", "the descriptor 7"),
+        ("cat /proc/self/fd/7 >k", "7<in/FILE", "the descriptor 7"),
+        ("cat <&7 >k", "7<in/FILE", "the descriptor 7"),
+        ("cat >k", "<in/FILE", "its standard input"),
+        ("cat /dev/stdin >k", "< <(cat in/FILE)", "its standard input"),
+    ] {
+        for (file, text) in [("a", "one\n"), ("b", "two\n")] {
+            redirected(&project, script, &redirection.replace("FILE", file)).says(0, &[reason]);
+            assert_eq!(project.text("k"), text, "{script}");
+        }
+    }
+}
+
+#[test]
+fn a_run_that_read_an_empty_input_is_no_hit_for_a_full_one() {
+    let project = project();
+    redirected(&project, "cat >k", "</dev/null").says(0, &["runs: 1 made"]);
+    redirected(&project, "cat >k", "<in/a").ok();
+    assert_eq!(project.text("k"), "one\n");
+}
+
+#[test]
+fn an_output_to_an_inherited_descriptor_is_written_every_time() {
+    let project = project();
+    for _ in 0..2 {
+        redirected(&project, "cat in/a >&7", "7>../seven").says(0, &["the descriptor 7"]);
+        assert_eq!(project.text("../seven"), "one\n");
+    }
+}
+
+#[test]
+fn a_descriptor_that_is_not_used_does_no_harm() {
+    let project = project();
+    let script = "cat in/a | cat /dev/stdin >k";
+    assert!(!is_hit(redirected(&project, script, "<in/a 7<in/a")));
+    assert!(is_hit(redirected(&project, script, "<in/b 7<in/b")));
+}
+
+#[test]
+fn a_hit_prints_what_the_run_printed() {
+    let project = project();
+    let script = "seq 50000; echo last >/dev/stdout; echo aside >&2";
+    for expects_hit in [false, true] {
+        let ran = redirected(&project, script, ">../printed").says(0, &["aside\n"]);
+        assert_eq!(is_hit(ran), expects_hit);
+        let printed = project.text("../printed");
+        assert!(printed.contains("\n49999\n50000\nlast\n") && printed.lines().count() == 50002);
+    }
+    redirected(&project, "echo k", ">/dev/full").says(1, &["cannot pass on"]);
+}
+
+#[test]
+fn a_replay_does_not_remove_a_link_that_the_run_would_follow() {
+    let project = project();
+    let script = "cat in/a >../k";
+    assert!(!is_hit(generate(&project, "", script)));
+    assert!(!is_hit(generate(&project, "ln -sf theirs ../k", script)));
+    assert!(project.path("../k").is_symlink() && project.text("../theirs") == "one\n");
 }

@@ -17,6 +17,12 @@ def record(event: str) -> None:
     _append("HIPKILN_TENSILE_TALLY", event)
 
 
+def run_folder() -> str | None:
+    """The run's temporary folder, which goes even if this process is killed."""
+    folder = os.path.dirname(os.environ.get("HIPKILN_TENSILE_TALLY", ""))
+    return folder if os.path.isdir(folder) else None
+
+
 @contextlib.contextmanager
 def job(name: str, kernel: Any) -> Iterator[None]:
     """Journals a kernel's generation, assembly and link as one job."""

@@ -32,6 +32,13 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let folder = packages(&args)?;
     let file = folder.join("hipkiln.pth");
+    if let Ok(content) = std::fs::read(&file) {
+        ensure!(
+            content == format!("{LINE}\n").as_bytes(),
+            "{} is not as `hipkiln install-hook` writes it; move it away or remove it yourself",
+            file.display()
+        );
+    }
     if args.remove {
         match std::fs::remove_file(&file) {
             Ok(()) => tell(format_args!("hipkiln: removed {}", file.display())),

@@ -3,8 +3,18 @@
 use std::fmt::Display;
 use std::fs::OpenOptions;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 pub const VARIABLE: &str = "HIPKILN_TENSILE_TALLY";
+
+/// The run's temporary folder, which holds the tally, and goes however its users end.
+pub fn folder() -> PathBuf {
+    let tally = std::env::var_os(VARIABLE).unwrap_or_default();
+    match Path::new(&tally).parent() {
+        Some(folder) if folder.is_dir() => folder.into(),
+        _ => std::env::temp_dir(),
+    }
+}
 
 /// Adds an event to the tally, if a run keeps one.
 pub fn record(event: impl Display) {

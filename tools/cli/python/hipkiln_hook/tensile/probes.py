@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ..records import run_folder
+
 PIPED: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
 _ERROR = re.compile(rb"^<stdin>:(\d+)(:\d+: error: .*\n)", re.MULTILINE)
@@ -60,7 +62,7 @@ class Probes:
 
 def _run(command: tuple[str, ...], text: bytes, *options: str) -> tuple[int, bytes, bool]:
     """The status, the output, and whether it was silent and left no relocation."""
-    with tempfile.TemporaryDirectory(prefix="hipkiln-probe-") as folder:
+    with tempfile.TemporaryDirectory(prefix="hipkiln-probe-", dir=run_folder()) as folder:
         output = Path(folder, "out")
         words = [*command, *options, "-o", str(output)]
         ran = subprocess.run(words, input=text, check=False, **PIPED)

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, O_CREAT, O_EXCL, O_TRUNC};
 
+use super::descriptors::Descriptors;
 use super::footprint::{Access, Footprint, Use};
 
 /// Every later call is traced, and keeps the run out of the cache, as it might name a file.
@@ -95,6 +96,8 @@ const CALLS: &[(i64, Effect)] = &[
     (libc::SYS_link, Link(Plain(0), Plain(1))),
     (libc::SYS_linkat, Link(At(1), At(3))),
     (libc::SYS_connect, Connect),
+    (libc::SYS_io_setup, Opaque("io_setup")),
+    (libc::SYS_pidfd_getfd, Opaque("pidfd_getfd")),
     (libc::SYS_io_uring_setup, Opaque("io_uring")),
     (libc::SYS_open_by_handle_at, Opaque("open_by_handle_at")),
     (libc::SYS_chroot, Opaque("chroot")),
@@ -102,6 +105,45 @@ const CALLS: &[(i64, Effect)] = &[
     (libc::SYS_mount, Opaque("mount")),
     (libc::SYS_move_mount, Opaque("move_mount")),
     (libc::SYS_setns, Opaque("setns")),
+];
+
+/// The calls that move data through a descriptor or copy one, with the argument that holds it. They
+/// are traced only for the numbers of inherited descriptors.
+pub const DESCRIPTOR_CALLS: &[(i64, usize)] = &[
+    (libc::SYS_read, 0),
+    (libc::SYS_readv, 0),
+    (libc::SYS_pread64, 0),
+    (libc::SYS_preadv, 0),
+    (libc::SYS_preadv2, 0),
+    (libc::SYS_write, 0),
+    (libc::SYS_writev, 0),
+    (libc::SYS_pwrite64, 0),
+    (libc::SYS_pwritev, 0),
+    (libc::SYS_pwritev2, 0),
+    (libc::SYS_mmap, 4),
+    (libc::SYS_sendfile, 0),
+    (libc::SYS_sendfile, 1),
+    (libc::SYS_splice, 0),
+    (libc::SYS_splice, 2),
+    (libc::SYS_tee, 0),
+    (libc::SYS_tee, 1),
+    (libc::SYS_vmsplice, 0),
+    (libc::SYS_copy_file_range, 0),
+    (libc::SYS_copy_file_range, 2),
+    (libc::SYS_accept, 0),
+    (libc::SYS_accept4, 0),
+    (libc::SYS_recvfrom, 0),
+    (libc::SYS_recvmsg, 0),
+    (libc::SYS_recvmmsg, 0),
+    (libc::SYS_sendto, 0),
+    (libc::SYS_sendmsg, 0),
+    (libc::SYS_sendmmsg, 0),
+    (libc::SYS_ftruncate, 0),
+    (libc::SYS_fallocate, 0),
+    (libc::SYS_dup, 0),
+    (libc::SYS_dup2, 0),
+    (libc::SYS_dup3, 0),
+    (libc::SYS_fcntl, 0),
 ];
 
 pub fn traced() -> impl ExactSizeIterator<Item = u32> {
@@ -118,6 +160,10 @@ pub struct Call {
 impl Call {
     /// An error means that the run's footprint is not known.
     pub fn note(&self, footprint: &mut Footprint) -> io::Result<()> {
+        if DESCRIPTOR_CALLS.iter().any(|(number, _)| *number == self.number) {
+            return self.check_descriptors(&footprint.descriptors);
+        }
+        footprint.thread = self.thread;
         let Some(&(_, effect)) = CALLS.iter().find(|(number, _)| *number == self.number) else {
             return Err(io::Error::other(format!(
                 "it made the unknown system call {}",
@@ -176,6 +222,22 @@ impl Call {
             }
             Opaque(name) => Err(io::Error::other(format!("it used {name}"))),
         }
+    }
+
+    fn check_descriptors(&self, descriptors: &Descriptors) -> io::Result<()> {
+        let is_used = match self.number {
+            libc::SYS_fcntl => {
+                matches!(self.arguments[1] as i32, libc::F_DUPFD | libc::F_DUPFD_CLOEXEC)
+            }
+            libc::SYS_mmap => self.arguments[3] as i32 & libc::MAP_ANONYMOUS == 0,
+            _ => true,
+        };
+        for &(number, place) in DESCRIPTOR_CALLS {
+            if is_used && number == self.number {
+                descriptors.check_use(self.thread, self.arguments[place] as i32)?;
+            }
+        }
+        Ok(())
     }
 
     fn open(&self, footprint: &mut Footprint, place: Place, flags: i32) -> io::Result<()> {

@@ -11,12 +11,12 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use super::descriptors::Descriptors;
 use super::record::Record;
 use super::state::{self, Hash, Kind, Stamp, State};
 
 /// What tells a program about the machine or the moment, and nothing about its task.
-const IGNORED: [&str; 13] = [
-    "/proc",
+const IGNORED: [&str; 12] = [
     "/sys/devices/system",
     "/sys/fs/cgroup",
     "/sys/kernel/mm",
@@ -65,21 +65,25 @@ pub struct Footprint {
     /// No folder in these paths is a link.
     entries: BTreeMap<PathBuf, Entry>,
     ignored: Vec<PathBuf>,
+    pub descriptors: Descriptors,
+    /// The thread whose call is being noted, for which `/proc/self` stands.
+    pub thread: libc::pid_t,
 }
 
 impl Footprint {
     /// `own` are the files and folders through which hipkiln serves the run.
-    pub fn new(own: Vec<PathBuf>) -> Footprint {
+    pub fn new(own: Vec<PathBuf>, descriptors: Descriptors) -> Footprint {
         let real: Vec<_> = own.iter().flat_map(fs::canonicalize).collect();
         let ignored = IGNORED.iter().map(PathBuf::from).chain(own).chain(real).collect();
-        Footprint { entries: BTreeMap::new(), ignored }
+        Footprint { entries: BTreeMap::new(), ignored, descriptors, thread: 0 }
     }
 
     /// Notes a use of an absolute path, and of every folder and link on the way. It gives the real
     /// path, if that is one that counts.
     pub fn touch(&mut self, path: &Path, access: Access) -> io::Result<Option<PathBuf>> {
         let mut rest = reversed(path);
-        if !rest.iter().any(|name| name == "..") && self.is_ignored(path, &rest)? {
+        let is_direct = !path.starts_with("/proc") && !rest.iter().any(|name| name == "..");
+        if is_direct && self.is_ignored(path) {
             return Ok(None);
         }
         let (mut real, mut links) = (PathBuf::from("/"), 0);
@@ -89,7 +93,10 @@ impl Footprint {
                 continue;
             }
             real.push(name);
-            if self.is_ignored(&real, &rest)? {
+            if real == Path::new("/proc") {
+                return self.check_below_proc(&rest, access).map(|()| None);
+            }
+            if self.is_ignored(&real) {
                 return Ok(None);
             }
             let kind = match self.entries.get(&real) {
@@ -150,13 +157,22 @@ impl Footprint {
         Ok(())
     }
 
-    fn is_ignored(&self, path: &Path, names: &[OsString]) -> io::Result<bool> {
-        // These lead out of /proc again.
-        let leads_out = |name: &OsString| name == "cwd" || name == "root";
-        if path.starts_with("/proc") && names.iter().skip(1).any(leads_out) {
-            return Err(io::Error::other("it reached a file through /proc"));
+    fn is_ignored(&self, path: &Path) -> bool {
+        self.ignored.iter().any(|ignored| path.starts_with(ignored))
+    }
+
+    /// What `/proc` says is ignored, but some of its links lead out again. The names are last first.
+    fn check_below_proc(&self, names: &[OsString], access: Access) -> io::Result<()> {
+        let leads_out = |name: &OsString| ["cwd", "root", "fd", ".."].iter().any(|it| name == it);
+        match names.iter().rposition(leads_out) {
+            None | Some(0) => Ok(()),
+            Some(1) if names[1] == "fd" && !access.follows => Ok(()),
+            Some(1) if names[1] == "fd" => {
+                let link = Path::new("/proc").join(PathBuf::from_iter(names.iter().rev()));
+                self.descriptors.check_link(self.thread, &link)
+            }
+            Some(_) => Err(io::Error::other("it reached a file through /proc")),
         }
-        Ok(self.ignored.iter().any(|ignored| path.starts_with(ignored)))
     }
 
     fn enter(&mut self, path: &Path, how: Use) -> io::Result<()> {

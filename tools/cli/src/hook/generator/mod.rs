@@ -1,11 +1,13 @@
 //! Caches the whole run of a generator that hipkiln does not know, as one job.
 //!
-//! The key is the command, its folder and its variables. Under it lie the records of earlier runs,
+//! The key is the command, its folder, its variables and its descriptors. Under it lie the records of earlier runs,
 //! and one of them is replayed if every file that its run touched is as that run found it.
 
 #[cfg(target_arch = "x86_64")]
 mod calls;
+mod descriptors;
 mod footprint;
+mod printing;
 mod record;
 mod state;
 #[cfg(target_arch = "x86_64")]
@@ -21,8 +23,11 @@ use std::{env, fs, io};
 
 use anyhow::Context;
 use hipkiln_build::{Cache, Job};
+use hipkiln_jobs::TemporaryFolder;
 
+use self::descriptors::Descriptors;
 use self::footprint::Footprint;
+use self::printing::Relay;
 use self::record::Record;
 use self::state::Hash;
 use super::tensile::is_drawn_for_verifying;
@@ -31,7 +36,7 @@ use crate::output::tell;
 use crate::status::exit_like;
 
 /// Any change to what a record holds, or to what a key covers, changes this.
-const FORMAT: &str = "hipkiln: a generator's whole run, format 1";
+const FORMAT: &str = "hipkiln: a generator's whole run, format 2";
 
 /// These say how many jobs may run, and where to report. They are not in the key. A `*` stands for
 /// any ending.
@@ -43,6 +48,8 @@ const LIMITS: &str = "MAKEFLAGS MFLAGS MAKELEVEL CARGO_MAKEFLAGS CMAKE_BUILD_PAR
 /// would lead its compiles to the cache, whose files would then count among its own.
 const WITHHELD: &str = "_ OLDPWD SHLVL COLUMNS LINES DISPLAY DBUS_* MAKE_TERM* SSH_* STY TERM* TMUX* \
     WINDOW WINDOWID XDG_SESSION_* AWS_* HIPKILN_REMOTE* HIPKILN_INTERCEPT";
+
+const CANNOT_PRINT: &str = "cannot pass on what the generator printed";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +66,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let cache = Cache::locate(env::var_os("HIPKILN_TENSILE").as_deref().map(Path::new))?;
     let variables: BTreeMap<_, _> =
         env::vars_os().filter(|(name, _)| !is_among(name.as_bytes(), WITHHELD)).collect();
-    let key = key(&args.command, &variables)?;
+    let descriptors = Descriptors::inherited().context("cannot list the open descriptors")?;
+    let key = key(&args.command, &variables, &descriptors)?;
     tally::record(format_args!("unknown: {}", args.reason));
 
     match replay(&cache, &key)? {
@@ -73,7 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         }
     }
 
-    let (status, record) = generate(&args.command, &variables)?;
+    let (status, record) = generate(&args.command, &variables, descriptors)?;
     journal(started, false, !status.success());
     if status.success() {
         match record.map(|record| record.store(&cache, &key)) {
@@ -99,11 +107,13 @@ fn replay(cache: &Cache, key: &Hash) -> anyhow::Result<Option<String>> {
         } else if let Err(error) = record.replay(cache) {
             return Ok(Some(format!("the cached files could not be written: {error}")));
         } else {
+            record.print(cache).context(CANNOT_PRINT)?;
             record.events.iter().for_each(tally::record);
             return Ok(None);
         }
     }
-    Ok(first_obstacle.or(Some("no earlier run had this command, folder and variables".into())))
+    Ok(first_obstacle
+        .or(Some("no earlier run had this command, folder, variables and descriptors".into())))
 }
 
 fn is_among(name: &[u8], list: &str) -> bool {
@@ -113,40 +123,64 @@ fn is_among(name: &[u8], list: &str) -> bool {
     })
 }
 
-fn key(command: &[OsString], variables: &BTreeMap<OsString, OsString>) -> anyhow::Result<Hash> {
+fn key(
+    command: &[OsString],
+    variables: &BTreeMap<OsString, OsString>,
+    descriptors: &Descriptors,
+) -> anyhow::Result<Hash> {
     let keyed: Vec<_> =
         variables.iter().filter(|(name, _)| !is_among(name.as_bytes(), LIMITS)).collect();
     let folder = env::current_dir().context("cannot find the working folder")?.into_os_string();
-    Ok(blake3::derive_key(FORMAT, &rmp_serde::to_vec(&(command, folder, keyed))?))
+    Ok(blake3::derive_key(
+        FORMAT,
+        &rmp_serde::to_vec(&(command, folder, keyed, &descriptors.roles))?,
+    ))
 }
 
 fn generate(
     words: &[OsString],
     variables: &BTreeMap<OsString, OsString>,
+    descriptors: Descriptors,
 ) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
-    let folder = tempfile::Builder::new().prefix("hipkiln-generator-").tempdir();
+    let folder = TemporaryFolder::new_in(&tally::folder(), "hipkiln-generator-");
     let folder = folder.context("cannot make a temporary folder; name another TMPDIR")?;
     let own_tally = std::path::absolute(folder.path().join("tally"))?;
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env_clear().envs(variables).stdin(std::process::Stdio::null());
+    command.args(&words[1..]).env_clear().envs(variables);
     command.env("HIPKILN_TENSILE", "").env(tally::VARIABLE, &own_tally);
     // Python then reads the sources, and not bytecode that holds their dates.
     command.env("PYTHONPYCACHEPREFIX", own_tally.with_file_name("bytecode"));
 
-    let mut footprint = Footprint::new(own_files(own_tally.with_file_name("")));
-    let (status, traced) = match launcher(variables) {
+    let footprint = Footprint::new(own_files(own_tally.with_file_name("")), descriptors);
+    let (status, record) = match launcher(variables) {
         // Such a program keeps state of its own, and may start a server that must outlive the run.
         Some(name) => (command.status()?, Err(io::Error::other(format!("{name} is set")))),
-        #[cfg(target_arch = "x86_64")]
-        None => trace::run(&mut command, &mut footprint)?,
-        #[cfg(not(target_arch = "x86_64"))]
-        None => (command.status()?, Err(io::Error::other("only x86-64 programs are traced"))),
+        None => run_traced(command, footprint)?,
     };
     let events = fs::read_to_string(&own_tally).unwrap_or_default();
     let events: Vec<String> = events.lines().map(String::from).collect();
     events.iter().for_each(tally::record);
-    let record = traced.and_then(|()| footprint.finish());
     Ok((status, record.map(|record| Record { events, ..record })))
+}
+
+#[cfg(target_arch = "x86_64")]
+fn run_traced(
+    mut command: Command,
+    mut footprint: Footprint,
+) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
+    let mut relay = Relay::new(&mut command, &footprint.descriptors)?;
+    let (status, traced) = trace::run(&mut command, &mut footprint, || relay.start())?;
+    let printed = relay.finish().context(CANNOT_PRINT)?;
+    let record = traced.and_then(|()| Ok(Record { printed: printed?, ..footprint.finish()? }));
+    Ok((status, record))
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn run_traced(
+    mut command: Command,
+    _: Footprint,
+) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
+    Ok((command.status()?, Err(io::Error::other("only x86-64 programs are traced"))))
 }
 
 fn launcher(variables: &BTreeMap<OsString, OsString>) -> Option<&'static str> {
@@ -159,12 +193,9 @@ fn launcher(variables: &BTreeMap<OsString, OsString>) -> Option<&'static str> {
 fn own_files(folder: PathBuf) -> Vec<PathBuf> {
     let named = ["HIPKILN_HOOK", "HIPKILN_BUDGET", "HIPKILN_SLOTS", "HIPKILN_JOURNAL"];
     let mut files: Vec<PathBuf> = named.iter().filter_map(env::var_os).map(PathBuf::from).collect();
-    for flags in
-        ["MAKEFLAGS", "CARGO_MAKEFLAGS", "HIPKILN_JOBSERVER"].into_iter().flat_map(env::var)
-    {
-        let fifos = flags.split(' ').filter_map(|word| word.split_once("fifo:"));
-        files.extend(fifos.map(|(_, path)| PathBuf::from(path)));
-    }
+    // One below /proc is a descriptor, whose number says nothing of what another process has there.
+    let jobservers = hipkiln_jobs::jobserver_paths();
+    files.extend(jobservers.into_iter().filter(|path| !path.starts_with("/proc")));
     files.push(folder);
     files.retain(|path| path.is_absolute());
     files

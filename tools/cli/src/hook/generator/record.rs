@@ -9,6 +9,7 @@ use anyhow::{Context, ensure};
 use hipkiln_build::Cache;
 use serde::{Deserialize, Serialize};
 
+use super::printing::Stream;
 use super::state::{self, Hash, State};
 
 /// One command has a record for each state of the files that it has met, up to this many.
@@ -20,6 +21,11 @@ pub struct Record {
     pub inputs: Vec<(PathBuf, State)>,
     pub listings: Vec<(PathBuf, Hash)>,
     pub outputs: Vec<(PathBuf, State)>,
+    /// Until the record is stored, what the run printed.
+    #[serde(skip)]
+    pub printed: Vec<(Stream, Vec<u8>)>,
+    /// From then on, the names of that text in the cache.
+    pub texts: Vec<(Stream, Hash)>,
     /// What the run told `hipkiln run`.
     pub events: Vec<String>,
 }
@@ -31,7 +37,7 @@ impl Record {
         stored.unwrap_or_default()
     }
 
-    pub fn store(self, cache: &Cache, key: &Hash) -> anyhow::Result<()> {
+    pub fn store(mut self, cache: &Cache, key: &Hash) -> anyhow::Result<()> {
         for (path, state) in &self.outputs {
             if let State::File { hash, .. } = state {
                 let content = fs::read(path).with_context(|| path.display().to_string())?;
@@ -39,6 +45,11 @@ impl Record {
                 ensure!(*hash == Some(read), "another process changed {}", path.display());
                 cache.put_hook_entry(&read, &content)?;
             }
+        }
+        for (stream, text) in self.printed.iter().filter(|(_, text)| !text.is_empty()) {
+            let hash = blake3::hash(text).into();
+            cache.put_hook_entry(&hash, text)?;
+            self.texts.push((*stream, hash));
         }
         let mut records = Record::load(cache, key);
         records.insert(0, self);
@@ -59,13 +70,38 @@ impl Record {
                 return Some(format!("{} has changed", path.display()));
             }
         }
+        if self.texts.iter().any(|(_, hash)| cache.hook_entry(hash).is_none()) {
+            return Some("the cache no longer has what it printed".into());
+        }
         for (path, state) in &self.outputs {
+            if self.is_in_the_way(path, state) {
+                return Some(format!("{} is no longer a plain file", path.display()));
+            }
             let State::File { hash, .. } = state else { continue };
             if hash.and_then(|hash| cache.hook_entry(&hash)).is_none() {
                 return Some(format!("the cache no longer has {}", path.display()));
             }
         }
         None
+    }
+
+    /// Whether there is a link, a folder or a device where the run wrote without looking. The run
+    /// would follow it or fail, and a replay would remove it.
+    fn is_in_the_way(&self, path: &Path, output: &State) -> bool {
+        let is_input = self.inputs.binary_search_by(|(input, _)| input.as_path().cmp(path)).is_ok();
+        if is_input || state::look(path).is_none_or(|found| found.is_file()) {
+            return false;
+        }
+        State::of(path).ok().as_ref() != Some(output)
+    }
+
+    /// Prints what the run printed.
+    pub fn print(&self, cache: &Cache) -> io::Result<()> {
+        for (stream, hash) in &self.texts {
+            let evicted = || io::Error::other("it has just been evicted from the cache");
+            stream.write(&cache.hook_entry(hash).ok_or_else(evicted)?)?;
+        }
+        Ok(())
     }
 
     /// Leaves the files as the run left them. Each is written whole or not at all.

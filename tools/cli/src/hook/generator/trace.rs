@@ -1,15 +1,19 @@
-//! Runs a command under ptrace, with a seccomp filter that stops it only at calls that name files.
+//! Runs a command under ptrace, with a seccomp filter that stops it only at calls that name files or
+//! use an inherited descriptor.
 
 use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Read, Write};
+use std::ops::RangeInclusive;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, c_int, pid_t, sock_filter};
+use libc::{
+    BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, c_int, pid_t, sock_filter,
+};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::calls::{self, Call};
@@ -26,13 +30,14 @@ static ROOT: AtomicI32 = AtomicI32::new(0);
 /// Runs the command to its end, even if it cannot be traced. The footprint is whole unless there
 /// is an error beside the status.
 ///
-/// The calling process must have no other thread and no other child.
+/// The calling process must have no other thread and no other child. `forked` may start threads.
 pub fn run(
     command: &mut Command,
     footprint: &mut Footprint,
+    forked: impl FnOnce() -> io::Result<()>,
 ) -> io::Result<(ExitStatus, io::Result<()>)> {
     let (mut ours, mut theirs) = UnixStream::pair()?;
-    let filter = filter();
+    let filter = filter(&footprint.descriptors.watched_ranges());
     // SAFETY: there is one thread, so the child may go on as this process could.
     let root = unsafe { libc::fork() };
     if root == 0 {
@@ -49,6 +54,7 @@ pub fn run(
     if root < 0 {
         return Err(io::Error::last_os_error());
     }
+    forked()?;
     ROOT.store(root, Ordering::Relaxed);
     handle_signals();
     let options = libc::PTRACE_O_TRACESECCOMP
@@ -195,7 +201,7 @@ fn request(kind: libc::c_uint, thread: pid_t, data: usize) -> io::Result<()> {
 }
 
 /// Stops at the listed calls and at unknown ones, and with the message 1 at another processor's.
-fn filter() -> Vec<sock_filter> {
+fn filter(watched: &[RangeInclusive<u32>]) -> Vec<sock_filter> {
     let step =
         |code: u32, k: u32, jt: usize| sock_filter { code: code as u16, jt: jt as u8, jf: 0, k };
     let numbers = calls::traced();
@@ -204,9 +210,25 @@ fn filter() -> Vec<sock_filter> {
         step(BPF_LD | BPF_ABS, std::mem::offset_of!(libc::seccomp_data, arch) as u32, 0),
         step(BPF_JMP | BPF_JEQ, AUDIT_ARCH_X86_64, 1),
         step(BPF_RET, libc::SECCOMP_RET_TRACE | 1, 0),
-        step(BPF_LD | BPF_ABS, std::mem::offset_of!(libc::seccomp_data, nr) as u32, 0),
-        step(BPF_JMP | BPF_JGT, calls::LAST_KNOWN, count + 1),
     ];
+    let load_number =
+        step(BPF_LD | BPF_ABS, std::mem::offset_of!(libc::seccomp_data, nr) as u32, 0);
+    for range in watched {
+        for &(number, place) in calls::DESCRIPTOR_CALLS {
+            let argument = std::mem::offset_of!(libc::seccomp_data, args) + 8 * place;
+            // Each test that fails jumps past these six steps.
+            program.extend([
+                load_number,
+                sock_filter { jf: 4, ..step(BPF_JMP | BPF_JEQ, number as u32, 0) },
+                step(BPF_LD | BPF_ABS, argument as u32, 0),
+                sock_filter { jf: 2, ..step(BPF_JMP | BPF_JGE, *range.start(), 0) },
+                step(BPF_JMP | BPF_JGT, *range.end(), 1),
+                step(BPF_RET, libc::SECCOMP_RET_TRACE, 0),
+            ]);
+        }
+    }
+    program.push(load_number);
+    program.push(step(BPF_JMP | BPF_JGT, calls::LAST_KNOWN, count + 1));
     for (index, number) in numbers.enumerate() {
         program.push(step(BPF_JMP | BPF_JEQ, number, count - index));
     }

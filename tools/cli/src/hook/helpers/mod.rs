@@ -11,8 +11,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{bail, ensure};
-use hipkiln_jobs::{Event, Form, Needs, Options, Pool};
+use anyhow::{anyhow, bail, ensure};
+use hipkiln_jobs::{Event, Form, Needs, Options, Pool, TemporaryFolder};
 use hipkiln_object::{AmdTarget, Target, bundle};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
@@ -83,11 +83,10 @@ impl<'a> Compile<'a> {
     /// that the source is to be compiled whole.
     fn in_parts(&self, parts: &[String]) -> anyhow::Result<()> {
         // A fixed place lets the next build's parts hit the cache.
-        let folder = self.output.with_extension("parts");
-        fs::create_dir_all(&folder)?;
-        let result = self.build_in(&folder, parts);
-        let _ = fs::remove_dir_all(&folder);
-        result
+        let path = self.output.with_extension("parts");
+        let folder = TemporaryFolder::at(&path)
+            .map_err(|error| anyhow!("{} cannot be made: {error}", path.display()))?;
+        self.build_in(folder.path(), parts)
     }
 
     fn build_in(&self, folder: &Path, parts: &[String]) -> anyhow::Result<()> {
