@@ -41,7 +41,7 @@ fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
     assert_eq!(changed.ran("compile"), ["a gfx942", "b gfx942"]);
     assert_eq!(
         project.sh("ls -A kernels kernels/a").out,
-        "kernels:\na\na.hipfb\nb\nb.hipfb\n\nkernels/a:\ngfx1100.co\ngfx942.co\n"
+        "kernels:\n.hipkiln-outputs\na\na.hipfb\nb\nb.hipfb\n\nkernels/a:\ngfx1100.co\ngfx942.co\n"
     );
     assert!(!project.sh(&format!("{bundler} --list")).out.contains("gfx90a"));
 }
@@ -60,7 +60,7 @@ fn an_error_shows_once_with_its_targets_and_leaves_no_old_kernel() {
         .sh(&format!("hipkiln build {arguments}"))
         .says(1, &["k failed for gfx90a, gfx942:", "2 failed"]);
     assert_eq!(ran.err.matches("error: not here").count(), 1);
-    assert_eq!(project.sh("find kernels -type f").out, "kernels/k/gfx1100.co\n");
+    assert_eq!(project.sh("find kernels/* -type f").out, "kernels/k/gfx1100.co\n");
 }
 
 #[test]

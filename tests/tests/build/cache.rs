@@ -61,7 +61,10 @@ fn no_cache_reads_and_leaves_none() {
     for _ in 0..2 {
         assert_eq!(project.build("-t gfx90a --no-cache").ran("compile").len(), 1);
     }
-    assert_eq!(project.sh("ls -A kernels ../cache").out, "kernels:\nk1\nk1.hipfb\n");
+    assert_eq!(
+        project.sh("ls -A kernels ../cache").out,
+        "kernels:\n.hipkiln-outputs\nk1\nk1.hipfb\n"
+    );
 }
 
 #[test]

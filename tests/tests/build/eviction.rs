@@ -77,16 +77,6 @@ fn a_full_or_read_only_cache_still_gives_its_hits() {
 }
 
 #[test]
-fn an_older_format_is_evicted_but_not_a_folder_that_only_has_its_name() {
-    for (file, stays) in [("CACHEDIR.TAG", false), ("mine.txt", true)] {
-        let project = Project::stand_in("N = [1]");
-        project.write(&format!("../cache/v1/{file}"), "");
-        project.build("-t gfx90a");
-        assert_eq!(project.path("../cache/v1").exists(), stays);
-    }
-}
-
-#[test]
 fn a_wait_for_a_stopped_builds_header_is_reported_and_ends_on_a_signal() {
     let mut project = Project::with(&[("a.hip", &kernel("", "a")), ("b.hip", &kernel("", "b"))]);
     project.around_clang("if mkdir once 2>/dev/null; then kill -STOP $PPID; touch stopped; fi", "");

@@ -9,6 +9,7 @@ mod doctor;
 mod drivers;
 mod eviction;
 mod faults;
+mod foreign_files;
 mod generated;
 mod generators;
 mod headers;
@@ -29,6 +30,7 @@ mod stand_in;
 mod switches;
 mod target_flags;
 mod targets;
+mod temporaries;
 
 use hipkiln_object::CodeObject;
 use hipkiln_tests::project::Project;

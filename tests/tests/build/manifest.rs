@@ -46,7 +46,7 @@ fn variants_flags_and_subsets() {
     let outside = project.sh("GPU_TARGETS=gfx1101 hipkiln build -f lib/kiln.toml").ok();
     assert_eq!(outside.ran("compile"), ["rdna gfx1101"]);
     assert_eq!(
-        project.sh("find kernels -type f | sort").out,
+        project.sh("find kernels -type f ! -name .hipkiln-outputs | sort").out,
         "kernels/rdna.hipfb\nkernels/rdna/gfx1101.co\n"
     );
     project.sh("hipkiln build lib/data.s -t host").says(2, &["is AMDGPU assembly"]);

@@ -1,5 +1,7 @@
 //! The remote tier of the cache, on real servers.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 use hipkiln_tests::binary;
@@ -216,4 +218,48 @@ fn a_bad_setting_is_named() {
         }
     }
     build_on(&project, "one", "HIPKILN_REMOTE=$PWD/none").says(0, &["check the folder"]);
+}
+
+/// A server that answers each request with this status, and with a body that never ends.
+fn endless_server(status: &'static str) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            std::thread::spawn(move || {
+                let _ = client.read(&mut [0; 4096]);
+                let _ = write!(client, "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n");
+                while client.write_all(&[0; 1 << 16]).is_ok() {}
+            });
+        }
+    });
+    port
+}
+
+#[test]
+fn an_endless_answer_takes_little_memory() {
+    for (status, cause) in [("200 OK", "for one file"), ("403 Forbidden", "403")] {
+        let project = project(&[("HIPKILN_REMOTE_TIMEOUT", "60".into())]);
+        let setting = format!("HIPKILN_REMOTE=http://127.0.0.1:{}", endless_server(status));
+        let ran = build_on(&project, "one", &setting).says(0, &[cause]);
+        assert!(ran.report["own_peak_rss_bytes"].as_u64().unwrap() < 100 << 20);
+    }
+}
+
+#[test]
+fn a_blob_that_is_huge_or_unpacks_hugely_takes_little_memory() {
+    let project = project(&[("HIPKILN_REMOTE_TIMEOUT", "60".into())]);
+    let remote = "HIPKILN_REMOTE=$PWD/remote";
+    build_on(&project, "one", &format!("mkdir remote; {remote} HIPKILN_REMOTE_WRITE=1"));
+    // After the byte that says how a blob is packed comes a frame of zstd: a head, and then blocks
+    // that each repeat one byte 131,072 times.
+    let mut packed = b"\x01\x28\xb5\x2f\xfd\x00\x38".to_vec();
+    packed.extend(b"\x02\x00\x10\x00".repeat(1600));
+    std::fs::write(project.path("packed"), packed).unwrap();
+    for (machine, damage) in [("two", "cp packed"), ("three", "truncate -s 200M")] {
+        let each = format!("find remote/*/blobs -type f -exec {damage} {{}} ';'");
+        project.sh(&format!("truncate -s 0 remote/*/blobs/*/*; {each}")).ok();
+        let ran = build_on(&project, machine, remote).says(0, &["damaged"]);
+        assert!(ran.report["own_peak_rss_bytes"].as_u64().unwrap() < 100 << 20);
+    }
 }

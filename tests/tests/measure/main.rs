@@ -6,6 +6,7 @@ mod neighbours;
 mod packages;
 mod passing;
 mod report;
+mod secrets;
 mod targets;
 mod watch;
 

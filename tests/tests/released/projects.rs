@@ -46,15 +46,14 @@ fn compile_beside_old_cache(project: &Project) -> String {
 }
 
 #[test]
-fn builds_work_beside_an_old_cache_and_it_can_be_cleared() {
+fn builds_work_beside_an_old_cache() {
     let project = copy_of("stale");
     assert_eq!(compile_beside_old_cache(&project), "without_option");
     let arguments = "k.hip -t gfx90a -- -nogpuinc -DHAS_OPTION=1";
     project.build(arguments);
     assert_eq!(only_kernel(&project, "kernels/k/gfx90a.co"), "with_option");
     assert!(project.build(arguments).all_cached());
-    project.sh("hipkiln cache verify && hipkiln cache clear").ok();
-    assert_eq!(project.sh("find ../cache -path '*/v1/blobs/*' -type f").ok().out, "");
+    project.sh("hipkiln cache verify").ok();
 }
 
 #[test]

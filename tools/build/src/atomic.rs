@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use tempfile::NamedTempFile;
+
 use crate::error::{Doing, Result};
 
 /// Writes `temporary` and renames it to `path`, making folders as needed.
@@ -23,22 +25,25 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     if fs::symlink_metadata(path).is_ok_and(|file| !file.is_file()) {
         return fs::write(path, bytes).doing("write", path);
     }
-    let mut temporary = path.as_os_str().to_owned();
-    temporary.push(format!(".{}.tmp", std::process::id()));
-    write(temporary.as_ref(), path, bytes)
+    let written = beside(path, bytes).and_then(|file| Ok(file.persist(path)?));
+    written.map(drop).doing("write", path)
 }
 
 /// Writes a file, unless another process has just done so.
 pub(crate) fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut builder = tempfile::Builder::new();
-    let mut file = builder.permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    match file.persist_noclobber(path) {
+    match beside(path, bytes)?.persist_noclobber(path) {
         Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
         _ => Ok(()),
     }
+}
+
+/// A file with these bytes and a name that no other has, in the folder of `path`.
+fn beside(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.permissions(PermissionsExt::from_mode(0o666));
+    let mut file = with_parent(path, || builder.tempfile_in(path.with_file_name("")))?;
+    file.as_file_mut().write_all(bytes)?;
+    Ok(file)
 }
 
 fn with_parent<T>(path: &Path, action: impl Fn() -> io::Result<T>) -> io::Result<T> {

@@ -72,8 +72,13 @@ fn shelf(dir: &Path, target: Target, mut parts: Vec<&Part>) -> io::Result<(Label
     let mut out = BufWriter::new(&mut file);
     write_shelf(&mut out, parts.iter().map(|part| Ok((&*part.module, fs::read(&part.path)?))))?;
     out.into_inner()?;
-    let name = format!("{}-{}.shelf", target.file_stem(), &hash(file.path())?.to_hex()[..32]);
+    let name = format!("{}{}", target.file_stem(), ending(file.path())?);
     Ok((Label { target, len: file.as_file().metadata()?.len(), file: name }, file))
+}
+
+/// How the name of a shelf with this file's content ends.
+fn ending(path: &Path) -> io::Result<String> {
+    Ok(format!("-{}.shelf", &hash(path)?.to_hex()[..32]))
 }
 
 /// A file that others may read, as it may be installed.
@@ -98,16 +103,24 @@ fn remove_unused(folder: &Path, contents: &Contents) -> io::Result<()> {
     if !folder.is_dir() {
         return Ok(());
     }
-    if contents.folder.is_empty() {
-        return fs::remove_dir_all(folder);
-    }
+    let is_embedded = contents.folder.is_empty();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if !contents.shelves.iter().any(|label| entry.file_name() == *label.file) {
+        let name = entry.file_name();
+        let is_used = !is_embedded && contents.shelves.iter().any(|label| name == *label.file);
+        if !is_used && is_shelf(&entry.path()) {
             fs::remove_file(entry.path())?;
         }
     }
+    if is_embedded {
+        // It stays if it holds anything else.
+        let _ = fs::remove_dir(folder);
+    }
     Ok(())
+}
+
+fn is_shelf(path: &Path) -> bool {
+    path.is_file() && ending(path).is_ok_and(|end| path.to_string_lossy().ends_with(&end))
 }
 
 #[cfg(test)]
@@ -154,5 +167,16 @@ mod tests {
         assert_eq!(Shelf::parse(&shelf).unwrap().module("b").unwrap().unwrap(), b"new");
         build(dir.path(), "new", u64::MAX);
         assert!(!folder.exists());
+    }
+
+    #[test]
+    fn another_file_among_the_shelves_stays() {
+        let dir = tempfile::tempdir().unwrap();
+        let theirs = dir.path().join("lib.kernels/tuned.shelf");
+        build(dir.path(), "old", 10);
+        fs::write(&theirs, "theirs").unwrap();
+        build(dir.path(), "new", 10);
+        build(dir.path(), "new", u64::MAX);
+        assert!(theirs.exists());
     }
 }

@@ -71,9 +71,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 #[doc(hidden)]
 pub use action::INTERCEPT_VARIABLE;
 pub use builder::Build;
-pub use cache::{Cache, CacheStats, Checked};
 #[doc(hidden)]
-pub use cache::{RemoteFailure, without_credentials};
+pub use cache::RemoteFailure;
+pub use cache::{Cache, CacheStats, Checked};
 pub use counts::Counts;
 pub use doctor::{Finding, Health};
 pub use error::{Error, Result};

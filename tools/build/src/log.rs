@@ -1,12 +1,15 @@
 //! The file that `HIPKILN_LOG` names: a line for each decision.
 
-use std::fmt::{self, Display};
+use std::ffi::OsStr;
+use std::fmt::Display;
 use std::fs::{File, OpenOptions};
 use std::io::Write;
+use std::path::Path;
 use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::error::{Doing, Result};
+use crate::flags::Property;
 use crate::variables::Variables;
 
 #[derive(Default)]
@@ -35,22 +38,30 @@ impl Log {
     }
 }
 
-/// A command as a shell would take it.
-pub(crate) struct Shell<'a>(pub &'a Command);
-
-impl Display for Shell<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words = [self.0.get_program()].into_iter().chain(self.0.get_args());
-        for (index, word) in words.enumerate() {
-            let word = word.to_string_lossy();
-            let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+=/.,:@".contains(c);
-            f.write_str(if index > 0 { " " } else { "" })?;
-            if !word.is_empty() && word.chars().all(is_plain) {
-                f.write_str(&word)?;
-            } else {
-                write!(f, "'{}'", word.replace('\'', r"'\''"))?;
-            }
+/// A command line as the log shows it.
+///
+/// Any argument may be a secret. So it has only the program, the names of files that exist, and the
+/// options of a closed list that say what a compiler is to do. A `…` stands for the rest.
+pub(crate) fn outline(program: &OsStr, args: &[impl AsRef<OsStr>], dir: &Path) -> String {
+    let mut text = program.to_string_lossy().into_owned();
+    for arg in args {
+        let word = arg.as_ref().to_string_lossy();
+        if is_mode(&word) || dir.join(arg.as_ref()).is_file() {
+            text += &format!(" {word}");
+        } else if !text.ends_with(" …") {
+            text += " …";
         }
-        Ok(())
     }
+    text
+}
+
+pub(crate) fn outline_of(command: &Command) -> String {
+    let args: Vec<_> = command.get_args().collect();
+    outline(command.get_program(), &args, command.get_current_dir().unwrap_or(Path::new("")))
+}
+
+fn is_mode(word: &str) -> bool {
+    let steps =
+        ["-###", "-cc1", "-cc1as", "-emit-obj", "-emit-llvm-bc", "-emit-pch", "-include-pch"];
+    steps.contains(&word) || Property::ChoosesOutput.names().any(|name| name == word)
 }

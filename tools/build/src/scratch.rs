@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::error::{Doing, Error, Result};
+use hipkiln_jobs::TemporaryFolder;
+
+use crate::error::{Doing, Result};
 use crate::paths;
 
 /// How the name of a scratch folder starts.
@@ -16,7 +18,7 @@ pub(crate) const PREFIX: &str = ".hipkiln-scratch-";
 /// A folder that is made when it is first needed, and removed when this is dropped.
 pub(crate) struct Scratch {
     parent: PathBuf,
-    folder: OnceLock<Result<String>>,
+    folder: OnceLock<Result<(String, TemporaryFolder)>>,
     numbers: AtomicU64,
 }
 
@@ -28,11 +30,19 @@ impl Scratch {
     /// Its absolute path.
     pub fn folder(&self) -> Result<&str> {
         let folder = self.folder.get_or_init(|| {
-            let parent = std::path::absolute(&self.parent).doing("find", &self.parent)?;
-            let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&parent);
-            paths::text(&folder.doing("write to", &parent)?.keep())
+            // In an output folder, the next build removes what a killed one has left.
+            let folder = if self.parent == std::env::temp_dir() {
+                TemporaryFolder::new(PREFIX)
+            } else {
+                TemporaryFolder::new_in(&self.parent, PREFIX)
+            };
+            let folder = folder.doing("write to", &self.parent)?;
+            Ok((paths::text(folder.path())?, folder))
         });
-        folder.as_deref().map_err(Error::clone)
+        match folder {
+            Ok((path, _)) => Ok(path),
+            Err(error) => Err(error.clone()),
+        }
     }
 
     /// A number that it gives out only once.
@@ -42,14 +52,6 @@ impl Scratch {
 
     pub fn files(&self) -> Result<Files> {
         Ok(Files { stem: format!("{}/{}", self.folder()?, self.number()), given: Vec::new() })
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if let Some(Ok(folder)) = self.folder.get() {
-            let _ = fs::remove_dir_all(folder);
-        }
     }
 }
 

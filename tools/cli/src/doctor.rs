@@ -27,7 +27,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if Path::new("kiln.toml").exists() {
         build.manifest("kiln.toml");
     }
-    let out = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
+    let out = hipkiln_jobs::TemporaryFolder::new("hipkiln-doctor-")
+        .context("cannot make a temporary folder; check TMPDIR")?;
     let mut findings = build.examine(out.path())?;
     findings.extend(amd_gpus(&out.path().join("trial.hipfb")));
     for device in Device::all(Backend::Cuda).unwrap_or_default() {

@@ -226,7 +226,7 @@ fn run_host(unit: &Unit, run: &mut Run) -> Result<Produced, Failure> {
     if uses_gcov && Path::new(out) != std::env::temp_dir() {
         folder = format!("{out}/.coverage/{}", run.label.module);
         // Old counts would not fit the new code.
-        let _ = std::fs::remove_dir_all(&folder);
+        let _ = std::fs::remove_file(format!("{folder}/module.gcda"));
     }
     std::fs::create_dir_all(&folder).doing("create", &folder)?;
     let mut flags: Vec<OsString> = step.texts().map(Into::into).collect();

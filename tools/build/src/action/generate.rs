@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use hipkiln_jobs::TemporaryFolder;
 use hipkiln_object::Target;
 
 use super::run::{Failure, Produced, Run};
@@ -112,9 +113,9 @@ impl Generate {
     /// one that has outlived a killed build cannot write into the next build's module.
     pub(super) fn run(&self, run: &mut Run) -> std::result::Result<Produced, Failure> {
         // The two paths have one length, so that either can replace the other even in a binary.
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(UNFINISHED).rand_bytes(GENERATED.len() - UNFINISHED.len());
-        let unfinished = builder.tempdir_in(&self.root).doing("write to", &self.root)?;
+        const { assert!(UNFINISHED.len() + TemporaryFolder::RANDOM_LETTERS == GENERATED.len()) };
+        let unfinished = TemporaryFolder::new_in(self.root.as_ref(), UNFINISHED);
+        let unfinished = unfinished.doing("write to", &self.root)?;
         let new_root = paths::text(unfinished.path())?;
         let (new, out) = (format!("{new_root}/{}", self.name), self.out());
         fs::create_dir_all(&new).doing("create", &new)?;

@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::error::{Doing, Error, Result};
 use crate::inputs::Snapshot;
 use crate::label::Label;
-use crate::log::Shell;
+use crate::log::outline_of;
 use crate::{flags, paths, scratch};
 
 /// Longer arguments go into a response file. Linux takes no single one over 128 KiB.
@@ -147,7 +147,7 @@ impl Run<'_, '_> {
         start: impl FnOnce(&mut Runner, &mut Command) -> io::Result<Output>,
     ) -> std::result::Result<(), Failure> {
         if self.context.log.is_on() {
-            self.context.log.write(self.label, format_args!("run {}", Shell(command)));
+            self.context.log.write(self.label, format_args!("run {}", outline_of(command)));
         }
         let result = start(self.runner, command);
         let program = command.get_program().to_string_lossy();

@@ -12,7 +12,7 @@ const MOST_BYTES: u64 = 256 << 10;
 
 impl Cache {
     pub(super) fn counts_file(&self) -> PathBuf {
-        self.root.join("counts")
+        self.own_file("counts")
     }
 
     /// It takes no lock, for which a compile could be left waiting. So a line that is appended

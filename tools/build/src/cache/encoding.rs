@@ -1,14 +1,17 @@
 //! The bytes of the cache's files.
 
-use std::io::Read;
+use std::io::{self, Read};
 
+use super::Area;
 use crate::digest::Digest;
 
 /// Below this a value takes one block or so either way.
 const COMPRESS_FROM: usize = 16 << 10;
 const TRUSTED_SIZE: u64 = 16 << 20;
 /// A few bytes of a damaged file can stand for any number of others.
-const LARGEST_VALUE: u64 = 2 << 30;
+pub(super) const LARGEST_VALUE: u64 = 1 << 30;
+/// A decoder takes two to the power of this in memory, at most. Our files ask for less.
+const LARGEST_WINDOW: u32 = 21;
 const PLAIN: u8 = 0;
 const ZSTD: u8 = 1;
 
@@ -22,25 +25,68 @@ pub(super) fn pack(value: &[u8]) -> Vec<u8> {
     [&[PLAIN], value].concat()
 }
 
-fn unpack(stored: &[u8]) -> Option<Vec<u8>> {
-    match stored.split_first()? {
-        (&PLAIN, value) => Some(value.to_vec()),
-        // In one step is quicker, but a damaged size must not be able to exhaust the memory.
-        (&ZSTD, packed) => match zstd::zstd_safe::get_frame_content_size(packed) {
-            Ok(Some(size @ ..TRUSTED_SIZE)) => zstd::bulk::decompress(packed, size as usize).ok(),
-            _ => {
-                let (decoder, mut value) = (zstd::Decoder::new(packed).ok()?, Vec::new());
-                let length = decoder.take(LARGEST_VALUE).read_to_end(&mut value).ok()?;
-                ((length as u64) < LARGEST_VALUE).then_some(value)
-            }
-        },
-        _ => None,
+/// Reads a packed value, and ends one byte after `most`.
+fn unpacking<'a>(mut stored: impl Read + 'a, most: u64) -> io::Result<impl Read + 'a> {
+    let mut form = [0];
+    stored.read_exact(&mut form)?;
+    let value: Box<dyn Read> = match form {
+        [PLAIN] => Box::new(stored),
+        [ZSTD] => {
+            let mut decoder = zstd::Decoder::new(stored)?;
+            decoder.window_log_max(LARGEST_WINDOW)?;
+            Box::new(decoder)
+        }
+        _ => return Err(io::ErrorKind::InvalidData.into()),
+    };
+    Ok(value.take(most + 1))
+}
+
+/// The value, if it has no more than `most` bytes.
+fn unpack(stored: &[u8], most: u64) -> Option<Vec<u8>> {
+    if let [ZSTD, packed @ ..] = stored {
+        // In one step is quicker.
+        let size = zstd::zstd_safe::get_frame_content_size(packed).ok()??;
+        if size > most {
+            return None;
+        }
+        return zstd::bulk::decompress(packed, size as usize).ok();
+    }
+    let value = stored.strip_prefix(&[PLAIN])?;
+    (value.len() as u64 <= most).then(|| value.to_vec())
+}
+
+/// Whether a file matches its name. It takes little memory, whatever the file holds.
+pub(super) fn is_sound(area: Area, name: Digest, mut stored: impl Read) -> io::Result<bool> {
+    let mut hasher = blake3::Hasher::new();
+    let mut expected = name.0;
+    let read = match area {
+        Area::Files => io::copy(&mut stored, &mut hasher),
+        Area::Blobs => {
+            unpacking(stored, LARGEST_VALUE).and_then(|mut value| io::copy(&mut value, &mut hasher))
+        }
+        Area::Records | Area::Hook | Area::State => {
+            hasher = blake3::Hasher::new_keyed(&name.0);
+            stored.read_exact(&mut expected).and_then(|()| io::copy(&mut stored, &mut hasher))
+        }
+    };
+    match read {
+        Ok(_) => Ok(hasher.finalize() == expected),
+        // Any other error comes from what the file holds.
+        Err(error) if error.raw_os_error().is_some() => Err(error),
+        Err(_) => Ok(false),
     }
 }
 
 /// A file that is named by the hash of its value.
 pub(super) fn open_blob(digest: Digest, stored: &[u8]) -> Option<Vec<u8>> {
-    unpack(stored).filter(|value| Digest::of(value) == digest)
+    if let Some(value) = unpack(stored, TRUSTED_SIZE) {
+        return (Digest::of(&value) == digest).then_some(value);
+    }
+    // A large value is checked before it is given any memory.
+    if !is_sound(Area::Blobs, digest, stored).ok()? {
+        return None;
+    }
+    unpack(stored, LARGEST_VALUE)
 }
 
 /// A file that is named by a key. Its checksum covers the key too, so that a file under another's
@@ -51,11 +97,15 @@ pub(super) fn keyed(key: Digest, value: &[u8]) -> Vec<u8> {
 }
 
 pub(super) fn open_keyed(key: Digest, stored: &[u8]) -> Option<Vec<u8>> {
+    open_keyed_within(key, stored, LARGEST_VALUE)
+}
+
+pub(super) fn open_keyed_within(key: Digest, stored: &[u8], most: u64) -> Option<Vec<u8>> {
     let (checksum, packed) = stored.split_first_chunk::<32>()?;
     if blake3::keyed_hash(&key.0, packed) != *checksum {
         return None;
     }
-    unpack(packed)
+    unpack(packed, most)
 }
 
 #[cfg(test)]
@@ -68,6 +118,20 @@ mod tests {
         let (dependencies, output) = (Digest::of(b"dependencies"), Some(Digest::of(b"output")));
         let (text, header, cpu_seconds) = ("warning".into(), None, 1.5);
         encode(&vec![Entry { dependencies, place: None, output, text, header, cpu_seconds }])
+    }
+
+    #[test]
+    fn a_large_value_comes_back() {
+        let value = vec![7; 2 * TRUSTED_SIZE as usize];
+        assert!(open_blob(Digest::of(&value), &pack(&value)) == Some(value));
+    }
+
+    #[test]
+    fn a_value_over_its_limit_is_not_unpacked() {
+        let key = Digest::of(b"key");
+        let stored = keyed(key, &[7; 100_000]);
+        assert!(open_keyed_within(key, &stored, 100_000).is_some());
+        assert!(open_keyed_within(key, &stored, 99_999).is_none());
     }
 
     #[test]

@@ -20,8 +20,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
 
+pub use self::remote::RemoteFailure;
 use self::remote::Tier;
-pub use self::remote::{RemoteFailure, without_credentials};
 pub(crate) use self::state::LocalState;
 pub use self::upkeep::{CacheStats, Checked};
 use crate::digest::{Digest, encode};
@@ -30,9 +30,14 @@ use crate::store::{Entry, Store};
 use crate::variables::Variables;
 use crate::{atomic, paths};
 
-/// The files are in the folder `v4`. Any change to what is stored, or to what a key covers, needs
+/// The files are in the folder `v5`. Any change to what is stored, or to what a key covers, needs
 /// a new number.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
+/// How the name of everything ends that hipkiln may remove or replace in a cache. The folder may be
+/// anyone's, and other tools name files by their hashes too.
+const OURS: &str = ".hipkiln-cache";
+/// It shows that the cache has been made, and bears the lock on the unpacked headers.
+const LOCK: &str = "lock";
 const DEFAULT_LIMIT: u64 = 20 << 30;
 
 /// The kinds of stored file. Each has a folder of its own.
@@ -65,7 +70,7 @@ impl Area {
 
     fn file(self, name: Digest) -> String {
         let name = name.to_string();
-        format!("{}/{}/{}", self.name(), &name[..2], &name[2..])
+        format!("{}/{}/{}{OURS}", self.name(), &name[..2], &name[2..])
     }
 }
 
@@ -135,8 +140,7 @@ impl Cache {
     /// Makes the folder. It fails only if there can be none by that name: a cache that is
     /// read-only or on a full disk still gives hits, and says so when it refuses a result.
     pub(crate) fn create(&self) -> Result<()> {
-        let tag = self.root.join("CACHEDIR.TAG");
-        if tag.exists() {
+        if self.own_file(LOCK).exists() {
             return Ok(());
         }
         if let Err(error) = fs::create_dir_all(self.folder()) {
@@ -144,8 +148,19 @@ impl Cache {
                 return Err(error).doing("create the cache folder", self.folder());
             }
         }
-        let _ = self.write(&tag, b"Signature: 8a477f597d28d172789f06886806bc55\n");
+        // The tag keeps a folder out of backups, so one that was there already gets none.
+        if fs::create_dir(&self.root).is_ok() {
+            let tag = b"Signature: 8a477f597d28d172789f06886806bc55\n";
+            let _ = self.write(&self.root.join("CACHEDIR.TAG"), tag);
+        }
+        let _ = fs::create_dir_all(self.temporaries());
+        let _ = File::create_new(self.own_file(LOCK));
         Ok(())
+    }
+
+    /// One of the few files that are not named by a hash.
+    fn own_file(&self, name: &str) -> PathBuf {
+        self.root.join(format!("{name}{OURS}"))
     }
 
     pub(crate) fn is_writable(&self) -> bool {
@@ -180,10 +195,14 @@ impl Cache {
         self.write(&self.path(area, key), &encoding::keyed(key, value))
     }
 
-    fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+    /// A path that nothing else uses.
+    fn temporary(&self) -> PathBuf {
         let number = self.written.fetch_add(1, Ordering::Relaxed);
-        let temporary = self.temporaries().join(format!("{}-{number}", self.stem));
-        atomic::write(&temporary, path, bytes)?;
+        self.temporaries().join(format!("{}-{number}{OURS}", self.stem))
+    }
+
+    fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        atomic::write(&self.temporary(), path, bytes)?;
         self.count(bytes.len() as u64);
         Ok(())
     }

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Area, Cache};
+use super::{Area, Cache, LOCK, OURS};
 use crate::digest::{Digest, Key, encode};
 use crate::error::{Doing, Error, Result};
 use crate::scratch::Scratch;
@@ -68,7 +68,7 @@ impl LocalState {
 
 fn folder_name(files: &[(&str, impl AsRef<[u8]>)]) -> String {
     let parts = files.iter().flat_map(|(name, content)| [name.as_bytes(), content.as_ref()]);
-    format!("{:.32}", Key::new("headers").with_all(parts).finish())
+    format!("{:.32}{OURS}", Key::new("headers").with_all(parts).finish())
 }
 
 impl Cache {
@@ -109,7 +109,7 @@ impl Cache {
 
     /// Takes the lock on the unpacked headers, unless another process is in the way.
     pub(super) fn lock(&self, how: FlockOperation) -> Option<File> {
-        let file = File::open(self.root.join("CACHEDIR.TAG")).ok()?;
+        let file = File::open(self.own_file(LOCK)).ok()?;
         // On a file system without locks, nobody is in the way.
         (flock(&file, how) != Err(Errno::WOULDBLOCK)).then_some(file)
     }

@@ -1,15 +1,15 @@
 //! Measures, checks and shrinks the cache.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::FlockOperation;
 use serde::Serialize;
 
-use super::{Area, Cache, FORMAT, encoding};
+use super::{Area, Cache, OURS, encoding};
 use crate::counts::Counts;
 use crate::digest::Digest;
 use crate::error::{Doing, Result};
@@ -61,11 +61,7 @@ struct StoredFile {
 impl StoredFile {
     fn is_damaged(&self) -> io::Result<bool> {
         let Some(name) = self.name else { return Ok(true) };
-        Ok(match self.area {
-            Area::Files => Digest::of_file(&self.path)? != name,
-            Area::Blobs => encoding::open_blob(name, &fs::read(&self.path)?).is_none(),
-            _ => encoding::open_keyed(name, &fs::read(&self.path)?).is_none(),
-        })
+        Ok(!encoding::is_sound(self.area, name, File::open(&self.path)?)?)
     }
 }
 
@@ -109,7 +105,11 @@ impl Cache {
         unless_gone(fs::remove_file(self.counts_file())).doing("remove", self.counts_file())?;
         if let Some(_unused) = self.lock(FlockOperation::NonBlockingLockExclusive) {
             let folder = self.root.join("include");
-            unless_gone(fs::remove_dir_all(&folder)).doing("remove", &folder)?;
+            for (_, headers) in ours_in(&folder) {
+                unless_gone(fs::remove_dir_all(&headers)).doing("remove", &headers)?;
+            }
+            // It stays if it holds anything else.
+            let _ = fs::remove_dir(folder);
         }
         Ok(())
     }
@@ -153,7 +153,7 @@ impl Cache {
     /// Appends to the size file, and returns its sum. It takes no lock, for which a build could be
     /// left waiting. The sum only says when to trim, and a trim corrects what a race has lost.
     fn add_size(&self, bytes: u64) -> io::Result<u64> {
-        let path = self.root.join("size");
+        let path = self.own_file("size");
         OpenOptions::new()
             .append(true)
             .create(true)
@@ -171,27 +171,17 @@ impl Cache {
     }
 
     fn set_size(&self, bytes: u64) {
-        if self.root.exists() {
-            let temporary = self.temporaries().join(format!("{}-size", self.stem));
-            let _ = atomic::write(&temporary, &self.root.join("size"), &bytes.to_le_bytes());
+        if self.own_file("size").exists() {
+            let _ = atomic::write(&self.temporary(), &self.own_file("size"), &bytes.to_le_bytes());
         }
     }
 
-    /// Removes the temporary files that killed builds left, and the folders of older formats.
+    /// Removes the temporary files that killed builds left.
     fn sweep(&self) {
-        for entry in fs::read_dir(self.temporaries()).into_iter().flatten().flatten() {
-            let Ok(file) = entry.metadata() else { continue };
-            let age = file.modified().ok().and_then(|time| time.elapsed().ok());
-            // An empty file is one on which locks are taken, and may be in use at any age.
-            if file.len() > 0 && age.is_some_and(|age| age > ABANDONED) {
-                let _ = fs::remove_file(entry.path());
-            }
-        }
-        for format in 1..FORMAT {
-            let folder = self.folder().join(format!("v{format}"));
-            // The tag shows that the folder is hipkiln's, and not a user's of the same name.
-            if folder.join("CACHEDIR.TAG").exists() {
-                let _ = fs::remove_dir_all(folder);
+        for (_, path) in ours_in(&self.temporaries()) {
+            let written = path.metadata().and_then(|file| file.modified());
+            if written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED)) {
+                let _ = fs::remove_file(path);
             }
         }
     }
@@ -201,8 +191,7 @@ impl Cache {
         for area in Area::ALL {
             let folder = self.root.join(area.name());
             for start in paths::names_in(&folder) {
-                for rest in paths::names_in(folder.join(&start)) {
-                    let path = folder.join(&start).join(&rest);
+                for (rest, path) in ours_in(&folder.join(&start)) {
                     let Ok(file) = path.metadata() else { continue };
                     let name = blake3::Hash::from_hex(format!("{start}{rest}")).ok();
                     stored.push(StoredFile {
@@ -217,6 +206,17 @@ impl Cache {
         }
         stored
     }
+}
+
+/// What hipkiln has written in a folder: each name without its ending, and its path.
+fn ours_in(folder: &Path) -> Vec<(String, PathBuf)> {
+    let mut ours = Vec::new();
+    for name in paths::names_in(folder) {
+        if let Some(stem) = name.strip_suffix(OURS) {
+            ours.push((stem.to_owned(), folder.join(&name)));
+        }
+    }
+    ours
 }
 
 /// Takes "not found" for success, as another process may be evicting too.

@@ -23,7 +23,7 @@ use crate::digest::Key;
 use crate::error::{Error, Result};
 use crate::executor::{self, Options};
 use crate::journal::Journal;
-use crate::log::Log;
+use crate::log::{Log, outline};
 use crate::progress::{Event, Progress};
 use crate::reporter::Start;
 use crate::rewrite::is_configure_probe;
@@ -108,9 +108,14 @@ pub(crate) fn try_line(command: &[OsString]) -> std::result::Result<(), String> 
 }
 
 fn decline(command: &[OsString], variables: &Variables, reason: &Reason) -> Launched {
-    if let Ok(log) = Log::open(variables) {
-        let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
-        log.write(format_args!("cc {}", words.join(" ")), format_args!("passed through: {reason}"));
+    if let (Ok(log), [program, args @ ..]) = (Log::open(variables), command) {
+        if !log.is_on() {
+            return Launched::Declined;
+        }
+        let line = outline(program, args, "".as_ref());
+        // An option's value may be a secret.
+        let why = if let Reason::Option(_) = reason { reason.kind() } else { reason.to_string() };
+        log.write(format_args!("cc {line}"), format_args!("passed through: {why}"));
     }
     Launched::Declined
 }

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 
+use hipkiln_jobs::TemporaryFolder;
 use rustix::fs::{FlockOperation, flock};
 
 use crate::action::UNFINISHED;
 use crate::error::{Doing, Error, Result};
-use crate::paths::{join, names_in};
 use crate::scratch;
 
 thread_local! {
@@ -41,10 +41,8 @@ impl Claim {
             let _ = rustix::io::retry_on_intr(|| flock(&lock, FlockOperation::LockExclusive));
         }
         // A killed build leaves these behind. No later build uses the same names.
-        for name in names_in(path) {
-            if name.starts_with(scratch::PREFIX) || name.starts_with(UNFINISHED) {
-                let _ = fs::remove_dir_all(join(path, &name));
-            }
+        for prefix in [scratch::PREFIX, UNFINISHED] {
+            TemporaryFolder::remove_abandoned(path.as_ref(), prefix);
         }
         CLAIMED.with_borrow_mut(|claimed| claimed.push(id));
         Ok(Claim { _lock: lock })

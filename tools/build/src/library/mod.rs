@@ -10,6 +10,7 @@ mod plan;
 mod results;
 mod slots;
 mod unity;
+mod written;
 
 use std::collections::HashMap;
 use std::sync::Arc;

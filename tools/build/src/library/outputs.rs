@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use hipkiln_object::{Target, bundle};
 use rustix::fs::AtFlags;
 
+use super::written::Written;
 use crate::artifact::Receipt;
 use crate::atomic;
 use crate::cache::LocalState;
@@ -29,6 +30,7 @@ pub(crate) struct Outputs<'a> {
     scratch: Option<&'a Scratch>,
     ledger: Ledger,
     changed: bool,
+    written: Written,
 }
 
 fn ledger_key(folder: &str) -> Digest {
@@ -61,7 +63,8 @@ impl<'a> Outputs<'a> {
     pub fn new(context: &'a Context, folder: String, dry_run: bool) -> Outputs<'a> {
         let ledger = context.state.get(ledger_key(&folder)).unwrap_or_default();
         let (handle, scratch) = (File::open(&folder).ok(), (!dry_run).then_some(&context.scratch));
-        Outputs { folder, handle, scratch, ledger, changed: false }
+        let written = Written::new(&folder);
+        Outputs { folder, handle, scratch, ledger, changed: false, written }
     }
 
     fn path(&self, name: &str) -> String {
@@ -98,16 +101,25 @@ impl<'a> Outputs<'a> {
         let name = code_name(module, target);
         if !self.holds(&name, bytes) {
             // However the build ends, the bundle must not be older than its parts.
-            self.remove(&bundle_name(module))?;
+            self.remove_bundle(module, target)?;
             self.write(&name, bytes)?;
         }
+        self.written.add(&name, bytes);
         self.enter(&name, receipt)
     }
 
     /// Removes what a failed job would otherwise leave looking current.
     pub(super) fn discard(&mut self, module: &str, target: Target) -> Result<()> {
-        self.remove(&bundle_name(module))?;
+        self.remove_bundle(module, target)?;
         self.remove(&code_name(module, target))
+    }
+
+    /// The bundle is an output of this build only if the module has an AMD target.
+    fn remove_bundle(&mut self, module: &str, target: Target) -> Result<()> {
+        match target.amd() {
+            Some(_) => self.remove(&bundle_name(module)),
+            None => self.remove_if_ours(&bundle_name(module)),
+        }
     }
 
     /// Bundles a module's code objects, and removes those of targets that it no longer has.
@@ -123,7 +135,7 @@ impl<'a> Outputs<'a> {
         for file in paths::names_in(self.path(module)) {
             let target = file.strip_suffix(".co").and_then(|stem| stem.parse::<Target>().ok());
             if target.is_some_and(|target| built.iter().all(|(kept, _)| *kept != target)) {
-                self.remove(&join(module, &file))?;
+                self.remove_if_ours(&join(module, &file))?;
             }
         }
         let mut codes = Vec::new();
@@ -132,13 +144,14 @@ impl<'a> Outputs<'a> {
             codes.push((amd, fs::read(&path).doing("read", &path)?));
         }
         if codes.is_empty() {
-            return self.remove(&name);
+            return self.remove_if_ours(&name);
         }
         let entries: Vec<_> = codes.iter().map(|(target, code)| (*target, &code[..])).collect();
         let bytes = bundle::write(&entries);
         if !self.holds(&name, &bytes) {
             self.write(&name, &bytes)?;
         }
+        self.written.add(&name, &bytes);
         let (dependencies, output, shortened, place) = Default::default();
         self.enter(&name, Some(Receipt { key, dependencies, output, shortened, place }))
     }
@@ -164,6 +177,14 @@ impl<'a> Outputs<'a> {
         Ok(())
     }
 
+    /// Removes a file that is no output of this build, if it is as an earlier build left it.
+    fn remove_if_ours(&mut self, name: &str) -> Result<()> {
+        match fs::read(self.path(name)) {
+            Ok(bytes) if self.written.has(name, &bytes) => self.remove(name),
+            _ => Ok(()),
+        }
+    }
+
     fn remove(&mut self, name: &str) -> Result<()> {
         self.enter(name, None)?;
         if self.scratch.is_none() {
@@ -177,6 +198,9 @@ impl<'a> Outputs<'a> {
 
     pub fn save(self, context: &Context) {
         let files = &context.inputs.files;
+        if self.scratch.is_some() {
+            self.written.save();
+        }
         if self.scratch.is_some() && self.changed {
             context.state.put(ledger_key(&self.folder), &self.ledger);
         }

@@ -11,7 +11,7 @@ use self::kind::Kind;
 use self::retarget::{Outcome, retarget};
 use crate::error::{Error, Result};
 use crate::journal::Journal;
-use crate::log::Log;
+use crate::log::{Log, outline};
 use crate::progress::{Event, Progress};
 use crate::targets::{List, Support};
 use crate::variables::Variables;
@@ -57,7 +57,7 @@ pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewr
         Outcome::Changed { args, dropped } => {
             if let Ok(log) = Log::open(&variables) {
                 let decision = format!("held to {ONLY_TARGETS}, without [{}]", dropped.join(" "));
-                log.write(format_args!("cc {}", args.join(" ")), decision);
+                log.write(format!("cc {}", outline(&command[0], &args, dir.as_ref())), decision);
             }
             line.command.truncate(1);
             line.command.extend(restore(&args, given, &expansions));

@@ -22,7 +22,9 @@ use serde::Serialize;
 
 pub use self::names::is_probe;
 pub use self::packages::Package;
-pub use self::saved::{Finding, Outside, Passed, Program, Sample, Saved, assign_lanes};
+pub use self::saved::{
+    Finding, Outside, Passed, Program, Sample, Saved, assign_lanes, recorded_command,
+};
 pub use self::table::brief;
 pub use self::targets::TargetCount;
 use crate::destination::Destination;

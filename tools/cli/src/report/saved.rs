@@ -1,5 +1,6 @@
 //! A saved report: what `build` writes, and what `run` adds to it.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -22,6 +23,7 @@ pub struct Saved {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outside {
+    /// See [`recorded_command`].
     pub command: Vec<String>,
     /// As a shell gives it: 128 plus the number of a signal.
     pub exit_status: i32,
@@ -45,6 +47,15 @@ pub struct Outside {
     pub packages: Vec<Package>,
     /// What the builds below the run had to say about the remote cache.
     pub notes: Vec<String>,
+}
+
+/// A command as a report keeps it. Any argument may be a secret, so that is only its program.
+pub fn recorded_command(command: &[OsString]) -> Vec<String> {
+    let mut words = vec![command[0].to_string_lossy().into_owned()];
+    if command.len() > 1 {
+        words.push("…".into());
+    }
+    words
 }
 
 /// Why some lines went to the compiler untouched.

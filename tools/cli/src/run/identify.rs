@@ -8,6 +8,11 @@ const SOURCES: [&str; 10] = ["hip", "cu", "c", "cc", "cpp", "cxx", "C", "s", "S"
 
 /// The name under which a program is listed: `python` for `/usr/bin/python3.11`.
 pub fn program(path: &str) -> &str {
+    // Some programs put a whole command line there, and its arguments may be secrets.
+    let path = match path.split_once(char::is_whitespace) {
+        Some((first, _)) if !Path::new(path).is_file() => first,
+        _ => path,
+    };
     let name = path.rsplit('/').next().unwrap_or(path);
     let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-".contains(c));
     match unversioned {

@@ -48,6 +48,11 @@ impl Meter {
         }
     }
 
+    /// Says that the command is about to start.
+    pub fn ignore_running(&mut self) {
+        self.tree.ignore_running();
+    }
+
     pub fn follow(&mut self, child: &mut Child, tokens: usize) -> ExitStatus {
         let mut due = Instant::now() + Duration::from_millis(10);
         let (mut spent, mut cost) = (own_seconds(), 0.0);

@@ -22,7 +22,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::Context;
 use hipkiln_build::{Cache, Error, Target};
-use hipkiln_jobs::{Form, Grant, Options, Pool, Slots, parse_size};
+use hipkiln_jobs::{Form, Grant, Options, Pool, Slots, TemporaryFolder, parse_size};
 use rustix::process::{Resource, Rlimit};
 
 use self::child::Child;
@@ -137,9 +137,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     let path = args.report.clone().or(environment::get("HIPKILN_REPORT").map(Into::into));
     let destination = path.as_deref().map(Destination::check).transpose()?;
     let pool = Pool::new(args.limits()?)?;
-    let folder = tempfile::Builder::new()
-        .prefix("hipkiln-run-")
-        .tempdir()
+    let folder = TemporaryFolder::new("hipkiln-run-")
         .context("cannot make a temporary folder; name a writable place with TMPDIR")?;
     let (mut journal, mut tensile) = (None, None);
     if !args.measure_only {
@@ -151,6 +149,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     }
 
     pool.check().map_err(Error::from)?;
+    meter.ignore_running();
     let mut child = match Child::start(command) {
         Ok(child) => child,
         Err(error) => return Ok(not_started(args, &error)),
@@ -159,7 +158,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     let mut saved = meter.report(child.cost, &pool, journal.as_deref());
     saved.outside.targets = targets::amd_ids(&list);
     saved.outside.other_targets = targets::others(&saved.report.jobs, &list);
-    saved.outside.command = args.command.iter().map(recorded).collect();
+    saved.outside.command = report::recorded_command(&args.command);
     saved.outside.exit_status = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
     if let Some(text) = launcher::displaced(&saved).filter(|_| !args.measure_only) {
         tell(format_args!("hipkiln: {text}"));
@@ -174,19 +173,6 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     }
     tensile.map(hook::Tensile::finish).transpose()?;
     Ok(status)
-}
-
-/// A word of the command as the report keeps it, with no credential for the remote cache.
-fn recorded(word: &OsString) -> String {
-    let word = word.to_string_lossy();
-    let parts = word.split(' ').map(|part| match part.split_once('=') {
-        Some((name, _)) if name == "HIPKILN_REMOTE_TOKEN" || name.starts_with("AWS_") => {
-            format!("{name}=…")
-        }
-        Some(("HIPKILN_REMOTE", _)) => hipkiln_build::without_credentials(part),
-        _ => part.into(),
-    });
-    parts.collect::<Vec<_>>().join(" ")
 }
 
 /// Gives the command the jobserver, the memory budget, the journal and the launcher.

@@ -97,6 +97,11 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// Leaves out the processes that are running now, among which is a child of ours.
+    pub fn ignore_running(&mut self) {
+        self.listed = procfs::ids().collect();
+    }
+
     /// `reaped` is the cost of the children that we have waited for.
     pub fn sample(&mut self, seconds: f64, reaped: Cost) -> Moment {
         let interval = seconds - self.last.seconds;

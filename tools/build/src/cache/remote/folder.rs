@@ -1,20 +1,22 @@
 //! A remote cache in a folder, which is most likely on a network file system.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use super::{Answer, LARGEST_FILE, Transport, too_slow};
-use crate::cache::touch;
+use tempfile::{NamedTempFile, SpooledTempFile};
+
+use super::{Answer, Download, Transport, too_slow};
+use crate::cache::{OURS, touch};
 
 pub(super) struct Folder(pub PathBuf);
 
 impl Transport for Folder {
-    fn get(&self, name: &str, limit: Duration) -> Answer<Option<Vec<u8>>> {
+    fn get(&self, name: &str, into: Download, limit: Duration) -> Answer<Option<SpooledTempFile>> {
         let (top, path) = (self.0.clone(), self.0.join(name));
         within(limit, move || {
             let file = match File::open(&path) {
@@ -23,10 +25,9 @@ impl Transport for Folder {
                 }
                 file => file?,
             };
-            let mut bytes = Vec::new();
-            file.take(LARGEST_FILE).read_to_end(&mut bytes)?;
+            let received = into.receive(file)?;
             touch(&path);
-            Ok(Some(bytes))
+            Ok(Some(received))
         })
     }
 
@@ -37,7 +38,7 @@ impl Transport for Folder {
         within(limit, move || {
             let (mode, folder) = (top.metadata()?.permissions().mode(), path.with_file_name(""));
             make_folder(&folder, mode)?;
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+            let mut file = NamedTempFile::with_suffix_in(OURS, &folder)?;
             file.write_all(&bytes)?;
             file.as_file().set_permissions(Permissions::from_mode(mode & 0o666))?;
             Ok(file.persist(&path).map(drop)?)

@@ -1,19 +1,38 @@
 //! A remote cache on a server that takes GET and PUT. S3 is one, whose addresses have to be signed.
 
+use std::io::{self, Read};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
+use tempfile::SpooledTempFile;
 use ureq::http::{Method, Request, Response, StatusCode, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, Body, Error};
 
-use super::{Answer, LARGEST_FILE, Transport, too_slow};
+use super::{Answer, Download, Transport, too_slow};
 use crate::variables::Variables;
 
 /// It is more than the number of requests that a build makes at once.
 const MOST_CONNECTIONS: usize = 128;
 const SIGNATURE_LIFE: Duration = Duration::from_secs(900);
+/// An answer that is of no use is read this far, so that its connection can serve again.
+const LONGEST_REFUSAL: u64 = 64 << 10;
+
+#[derive(Clone, Copy)]
+enum Transfer<'a> {
+    Get(&'a Download),
+    Put(&'a [u8]),
+}
+
+impl Transfer<'_> {
+    fn method(self) -> Method {
+        match self {
+            Transfer::Get(_) => Method::GET,
+            Transfer::Put(_) => Method::PUT,
+        }
+    }
+}
 
 enum Address {
     /// The client sends a user and password that are in the URL as basic authentication.
@@ -115,46 +134,55 @@ impl Server {
         config.build().new_agent()
     }
 
+    /// The answer's status, and the file if one was asked for and has come.
     fn send(
         &self,
-        method: &Method,
         name: &str,
-        body: Option<&[u8]>,
+        transfer: Transfer,
         limit: Duration,
-    ) -> Result<(StatusCode, Vec<u8>), Error> {
-        let url = self.url(method, name);
+    ) -> Result<(StatusCode, Option<SpooledTempFile>), Error> {
+        let method = transfer.method();
+        let url = self.url(&method, name);
         let agent = self.agent.get_or_init(|| self.new_agent(url.starts_with("https")));
         let mut request = Request::builder().method(method).uri(url);
         if let Address::Http { token: Some(token), .. } = &self.address {
             request = request.header("authorization", format!("Bearer {token}"));
         }
-        let mut response = match body {
-            Some(body) => run(agent, request.body(body)?, limit)?,
-            None => run(agent, request.body(())?, limit)?,
+        let response = match transfer {
+            Transfer::Put(body) => run(agent, request.body(body)?, limit)?,
+            Transfer::Get(_) => run(agent, request.body(())?, limit)?,
         };
-        let bytes = response.body_mut().with_config().limit(LARGEST_FILE).read_to_vec()?;
-        Ok((response.status(), bytes))
+        let status = response.status();
+        let body = response.into_body().into_reader();
+        match transfer {
+            Transfer::Get(into) if status.is_success() => Ok((status, Some(into.receive(body)?))),
+            _ => {
+                io::copy(&mut body.take(LONGEST_REFUSAL), &mut io::sink())?;
+                Ok((status, None))
+            }
+        }
     }
 
-    /// The body of the answer, or `None` if there is no such file.
+    /// The file that was asked for, or `None` if there is none.
     fn request(
         &self,
-        method: Method,
         name: &str,
-        body: Option<&[u8]>,
+        transfer: Transfer,
         limit: Duration,
-    ) -> Answer<Option<Vec<u8>>> {
-        let mut answer = self.send(&method, name, body, limit);
+    ) -> Answer<Option<SpooledTempFile>> {
+        let method = transfer.method();
+        let mut answer = self.send(name, transfer, limit);
         // A server may close an idle connection just as it is used, and S3 has passing errors.
         let is_passing = match &answer {
             Ok((status, _)) => status.is_server_error(),
-            Err(error) => matches!(error, Error::Io(_)),
+            Err(Error::Io(error)) => error.kind() != io::ErrorKind::FileTooLarge,
+            Err(_) => false,
         };
         if is_passing {
-            answer = self.send(&method, name, body, limit);
+            answer = self.send(name, transfer, limit);
         }
         match answer {
-            Ok((status, bytes)) if status.is_success() => Ok(Some(bytes)),
+            Ok((status, file)) if status.is_success() => Ok(file),
             Ok((StatusCode::NOT_FOUND, _)) if method == Method::GET => Ok(None),
             Ok((status, _)) => {
                 let cure = match status.as_u16() {
@@ -165,11 +193,20 @@ impl Server {
                 Err(format!("it answers {method} with {status}; {cure}"))
             }
             Err(Error::Timeout(_)) => Err(too_slow(self.timeout)),
-            // These would quote the URL, which may hold credentials.
-            Err(Error::BadUri(_) | Error::Http(_) | Error::RequireHttpsOnly(_)) => {
+            Err(Error::BadUri(_) | Error::Http(_)) => {
                 Err("its address or token cannot be sent; check them for odd characters".into())
             }
-            Err(error) => Err(format!("{error}; check the address and the server")),
+            // Only these are known never to quote the URL, which may hold credentials.
+            Err(
+                error @ (Error::Io(_)
+                | Error::HostNotFound
+                | Error::ConnectionFailed
+                | Error::Rustls(_)
+                | Error::Tls(_)),
+            ) => Err(format!("{error}; check the address and the server")),
+            Err(_) => {
+                Err("no answer in HTTP came; check the address, the server and any proxy".into())
+            }
         }
     }
 }
@@ -183,11 +220,11 @@ fn run(
 }
 
 impl Transport for Server {
-    fn get(&self, name: &str, limit: Duration) -> Answer<Option<Vec<u8>>> {
-        self.request(Method::GET, name, None, limit)
+    fn get(&self, name: &str, into: Download, limit: Duration) -> Answer<Option<SpooledTempFile>> {
+        self.request(name, Transfer::Get(&into), limit)
     }
 
     fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<()> {
-        self.request(Method::PUT, name, Some(&bytes), limit).map(drop)
+        self.request(name, Transfer::Put(&bytes), limit).map(drop)
     }
 }

@@ -4,6 +4,7 @@
 //! It can only ever cause a miss. The first request that fails or takes too long switches it off
 //! for the rest of this process.
 
+mod download;
 mod folder;
 #[cfg(feature = "remote")]
 mod http;
@@ -14,6 +15,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use tempfile::SpooledTempFile;
+
+use self::download::Download;
 pub use self::tier::RemoteFailure;
 pub(super) use self::tier::Tier;
 use crate::error::{Error, Result};
@@ -24,14 +28,13 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUTS_FOR_CONTENT: u32 = 12;
 /// A server is too slow if this many small files in a row each take a third of the timeout.
 const MOST_SLOW_ANSWERS: u32 = 3;
-const LARGEST_FILE: u64 = 1 << 30;
 
 /// A failure is its cause in words, which never hold a credential.
 type Answer<T> = std::result::Result<T, String>;
 
 /// A place that keeps files by name. Neither call may take longer than `limit`.
 trait Transport: Send + Sync {
-    fn get(&self, name: &str, limit: Duration) -> Answer<Option<Vec<u8>>>;
+    fn get(&self, name: &str, into: Download, limit: Duration) -> Answer<Option<SpooledTempFile>>;
     fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<()>;
 }
 
@@ -43,7 +46,7 @@ struct Health {
 }
 
 struct Remote {
-    /// The address without its credentials.
+    /// What a note calls it. That is never a URL, as any part of one may be a secret.
     name: String,
     transport: Box<dyn Transport>,
     timeout: Duration,
@@ -60,7 +63,7 @@ impl Remote {
                 Error::Usage(format!("HIPKILN_REMOTE_TIMEOUT is `{text}`; give seconds, such as 5"))
             })?);
         }
-        let name = without_credentials(address);
+        let name = if address.starts_with('/') { address } else { "of HIPKILN_REMOTE" }.into();
         let transport: Answer<Box<dyn Transport>> = match address.split_once("://") {
             _ if address.starts_with('/') => Ok(Box::new(folder::Folder(address.into()))),
             #[cfg(feature = "remote")]
@@ -77,8 +80,9 @@ impl Remote {
         Ok(Remote { name, transport, timeout, reading, writing })
     }
 
-    fn get(&self, name: &str, is_small: bool) -> Option<Vec<u8>> {
-        self.ask(&self.reading, is_small, |limit| self.transport.get(name, limit)).flatten()
+    fn get(&self, name: &str, into: Download) -> Option<SpooledTempFile> {
+        let is_small = into.is_small();
+        self.ask(&self.reading, is_small, |limit| self.transport.get(name, into, limit)).flatten()
     }
 
     fn put(&self, name: &str, bytes: Vec<u8>, is_small: bool) -> Option<()> {
@@ -114,25 +118,20 @@ fn too_slow(time: Duration) -> String {
     format!("a request took {time:.1?}; raise HIPKILN_REMOTE_TIMEOUT to wait longer")
 }
 
-/// A word with the user, password and query taken out of the address in it, if there is one.
-pub fn without_credentials(word: &str) -> String {
-    let Some((scheme, rest)) = word.split_once("://") else { return word.into() };
-    let rest = rest.rsplit('@').next().unwrap_or(rest);
-    format!("{scheme}://{}", rest.split('?').next().unwrap_or(rest))
-}
-
 #[cfg(not(feature = "remote"))]
 struct NoClient;
 
 #[cfg(not(feature = "remote"))]
+const NO_CLIENT: &str =
+    "this program has no HTTP client; enable the feature `remote` of hipkiln-build or hipkiln-cli";
+
+#[cfg(not(feature = "remote"))]
 impl Transport for NoClient {
-    fn get(&self, _: &str, _: Duration) -> Answer<Option<Vec<u8>>> {
-        Err("this program has no HTTP client; enable the feature `remote` of hipkiln-build or \
-             hipkiln-cli"
-            .into())
+    fn get(&self, _: &str, _: Download, _: Duration) -> Answer<Option<SpooledTempFile>> {
+        Err(NO_CLIENT.into())
     }
 
-    fn put(&self, name: &str, _: Vec<u8>, limit: Duration) -> Answer<()> {
-        self.get(name, limit).map(drop)
+    fn put(&self, _: &str, _: Vec<u8>, _: Duration) -> Answer<()> {
+        Err(NO_CLIENT.into())
     }
 }

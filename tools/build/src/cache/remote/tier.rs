@@ -1,12 +1,15 @@
 //! How the cache uses its remote: it fills itself from there, and copies what it stores to there.
 
 use std::collections::HashSet;
+use std::io::{Read, Seek};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 use std::{fmt, fs};
 
 use serde::{Deserialize, Serialize};
+use tempfile::SpooledTempFile;
 
+use super::download::{Download, LARGEST_RECORD, largest};
 use super::uploads::Uploads;
 use super::{Health, Remote, TIMEOUTS_FOR_CONTENT};
 use crate::cache::{Area, Cache, FORMAT, encoding};
@@ -66,7 +69,9 @@ impl Tier {
         let remote = Arc::new(Remote::new(address, variables)?);
         // Each `hipkiln run` has a journal of its own, and so tries afresh.
         let run = variables.undeclared("HIPKILN_JOURNAL").unwrap_or_default();
-        let record = Key::new("remote failure").with(&remote.name).with(run).finish();
+        // A password comes before an `@`, and not even its hash is to be stored.
+        let place = address.rsplit('@').next().unwrap_or_default();
+        let record = Key::new("remote failure").with(place).with(run).finish();
         Ok(Some(Tier {
             remote,
             uploads: (variables.switch("HIPKILN_REMOTE_WRITE")? == Some(true))
@@ -85,7 +90,17 @@ fn name(area: Area, digest: Digest) -> String {
 }
 
 fn entries(key: Digest, stored: &[u8]) -> Option<Vec<Entry>> {
-    rmp_serde::from_slice(&encoding::open_keyed(key, stored)?).ok()
+    rmp_serde::from_slice(&encoding::open_keyed_within(key, stored, LARGEST_RECORD)?).ok()
+}
+
+/// The bytes of a file that has arrived, if they match its name.
+fn checked(area: Area, digest: Digest, mut file: SpooledTempFile) -> Option<Vec<u8>> {
+    if !encoding::is_sound(area, digest, &mut file).ok()? {
+        return None;
+    }
+    let mut stored = Vec::new();
+    file.rewind().and_then(|()| file.read_to_end(&mut stored)).ok()?;
+    Some(stored)
 }
 
 impl Cache {
@@ -134,18 +149,24 @@ impl Cache {
         open: impl FnOnce(&[u8]) -> Option<T>,
     ) -> Option<T> {
         let (tier, name) = (self.tier()?, name(area, digest));
-        let stored = tier.remote.get(&name, area == Area::Records);
+        let file = tier.remote.get(&name, self.download(area));
         if tier.remote.reading.failure.get().is_some() {
             self.record_failure(tier);
         }
-        let stored = stored?;
-        let value = open(&stored);
-        if value.is_none() {
+        let stored = checked(area, digest, file?);
+        let (Some(value), Some(stored)) = (stored.as_deref().and_then(open), stored) else {
             let _ = tier.damaged.set(name);
-        } else if area != Area::Records {
+            return None;
+        };
+        if area != Area::Records {
             let _ = self.write(&self.path(area, digest), &stored);
         }
-        value
+        Some(value)
+    }
+
+    fn download(&self, area: Area) -> Download {
+        let folder = if self.is_writable() { self.temporaries() } else { std::env::temp_dir() };
+        Download { area, folder }
     }
 
     pub(in crate::cache) fn fetch_entries(&self, key: Digest) -> Vec<Entry> {
@@ -167,18 +188,28 @@ impl Cache {
             }
         }
         let remote = tier.remote.clone();
+        let download = self.download(Area::Records);
+        // What no reader would take is not sent.
         let upload = move || {
             for (name, path) in files {
+                if path.metadata().ok()?.len() > largest(area) {
+                    return None;
+                }
                 remote.put(&name, fs::read(path).ok()?, false)?;
             }
             // The key's entries get one more, or else are emptied.
             let (key, entry) = last?;
             let (name, mut all) = (name(Area::Records, key), Vec::new());
             if let Some(entry) = entry {
-                let older = remote.get(&name, true).and_then(|stored| entries(key, &stored));
+                let file = remote.get(&name, download);
+                let older = file.and_then(|file| entries(key, &checked(Area::Records, key, file)?));
                 all = with_entry(older.unwrap_or_default(), entry);
             }
-            remote.put(&name, encoding::keyed(key, &encode(&all)), true)
+            let stored = encoding::keyed(key, &encode(&all));
+            if stored.len() as u64 > LARGEST_RECORD || entries(key, &stored).is_none() {
+                return None;
+            }
+            remote.put(&name, stored, true)
         };
         uploads.add(move || _ = upload());
     }
