@@ -83,8 +83,8 @@ fn one_examination_serves_every_target_and_set_of_flags() {
     assert_eq!(project.build("?.hip -t gfx90a,gfx1100 -- $QUICK").precompiled(), 6);
     let flags = "-Wall -fPIC -ffunction-sections -DOTHER -Ielsewhere -gline-tables-only";
     assert_eq!(project.build(&format!("?.hip -t gfx942 -- $QUICK {flags}")).precompiled(), 3);
-    // One dump is the wrapper's, and the other that of HIP's header.
-    assert_eq!(project.text("../decisions").matches(" -ast-dump ").count(), 2);
+    // One is the wrapper's, and the other that of HIP's header.
+    assert_eq!(project.text("../decisions").matches("examining its text").count(), 2);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod doctor;
 mod drivers;
 mod eviction;
 mod faults;
+mod foreign_files;
 mod generated;
 mod generators;
 mod headers;
@@ -30,6 +31,7 @@ mod stand_in;
 mod switches;
 mod target_flags;
 mod targets;
+mod temporaries;
 mod unit_ids;
 
 use hipkiln_object::CodeObject;

@@ -7,6 +7,7 @@ mod only_targets;
 mod packages;
 mod passing;
 mod report;
+mod secrets;
 mod targets;
 mod unchanged;
 mod watch;

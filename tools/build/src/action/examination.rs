@@ -100,6 +100,7 @@ impl<'a> Examination<'a> {
             run.context.log.write(run.label, "its text has been examined before");
             return Ok(verdict?);
         }
+        run.context.log.write(run.label, "examining its text");
         let verdict: Verdict = match self.examine(file, run) {
             Ok(early) => Ok(early),
             Err(Stop::Refused(why)) => Err(why),

@@ -20,7 +20,7 @@ pub use self::unmarked::review_cut_outputs;
 use crate::error::{Error, Result};
 use crate::flags::Property;
 use crate::journal::Journal;
-use crate::log::Log;
+use crate::log::{Log, outline};
 use crate::progress::{Event, Progress};
 use crate::targets::resolve_targets;
 use crate::variables::Variables;
@@ -83,7 +83,7 @@ pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewr
         Outcome::Changed { args, dropped } => {
             if let Ok(log) = Log::open(&variables) {
                 let decision = format!("held to {ONLY_TARGETS}, without [{}]", dropped.join(" "));
-                log.write(format_args!("cc {}", args.join(" ")), decision);
+                log.write(format!("cc {}", outline(&command[0], &args, dir.as_ref())), decision);
             }
             line.command.truncate(1);
             line.command.extend(restore(&args, given, &expansions));
