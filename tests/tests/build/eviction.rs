@@ -78,10 +78,10 @@ fn a_full_or_read_only_cache_still_gives_its_hits() {
 
 #[test]
 fn a_wait_for_a_stopped_builds_header_is_reported_and_ends_on_a_signal() {
-    let mut project = Project::with(&[("a.hip", &kernel("", "a")), ("b.hip", &kernel("", "b"))]);
+    let mut project = Project::with(&[("a.hip", ""), ("b.hip", ""), ("c.hip", "")]);
     project.around_clang("if mkdir once 2>/dev/null; then kill -STOP $PPID; touch stopped; fi", "");
     let start = |out: &str| {
-        let line = format!("exec hipkiln build a.hip b.hip -t gfx90a -o {out} 2>{out}.said");
+        let line = format!("exec hipkiln build ?.hip -t gfx90a -o {out} 2>{out}.said");
         project.command("sh").args(["-c", &line]).stdout(Stdio::null()).spawn().unwrap()
     };
     let mut first = start("first");

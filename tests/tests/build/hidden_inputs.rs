@@ -126,7 +126,7 @@ fn only_a_code_object_for_the_target_is_delivered() {
     ] {
         project.sh(build).ok();
         project.sh(&format!("{build} {flags}")).says(1, &["not a code object for gfx90a", cause]);
-        assert_eq!(project.sh("find kernels -type f").out, "");
+        assert_eq!(project.sh("find kernels -type f ! -name .hipkiln-outputs").out, "");
     }
     for (fault, cause) in
         [("WRONG_TARGET = ['gfx90a:xnack+']", "it is for gfx90a:xnack+"), ("NO_ELF = [1]", "")]
@@ -193,7 +193,6 @@ fn the_machines_gpu_wherever_it_is_asked_for() {
     let line = format!("hipkiln cc {CLANG} -nogpuinc -nogpulib --amdgpu-arch-tool={tool} -c k.hip");
     for line in [
         format!("{line} --offload-arch=native,gfx90a"),
-        format!("{line} --offload-arch=gfx90a,"),
         format!("{line} --config-user-dir=$PWD/etc"),
         format!("CCC_OVERRIDE_OPTIONS='#+--offload-arch=native' {line}"),
     ] {

@@ -64,7 +64,8 @@ def ggml_newest(bench: Bench) -> None:
 def compare(bench: Bench, compiler: str, names: list[str]) -> None:
     subprocess.run([ROOT / "tools/setup", "ggml"], check=True)
     source = bench.folder / "source"
-    launchers = {"plain": "", "ccache": "ccache", "hipkiln": f"{bench.hipkiln} cc"}
+    launchers = {"plain": "", "ccache": "ccache"}
+    launchers |= {tool: f"{bench.hipkiln} cc" for tool in ("hipkiln", "named")}
     for tool, launcher in launchers.items():
         write_rules(bench, tool, f"{launcher} {compiler}", names)
 
@@ -118,21 +119,30 @@ def write_rules(bench: Bench, tool: str, compiler: str, names: list[str]) -> Non
 
 
 def build_all(bench: Bench, what: str, most: float | None) -> None:
-    """The three build at once, so that the machine's changes of speed hit each alike."""
+    """All build at once, so that the machine's changes of speed hit each alike.
+
+    `most` is the limit for the build that names ggml's common header.
+    """
 
     def build(tool: str) -> Cost:
         ninja = ["ninja", "-j1", "-f", f"{tool}.ninja"]
-        if tool != "hipkiln":
-            return bench.run(ninja)
-        return bench.run([bench.hipkiln, "run", "--report", "report.json", "--", *ninja])
+        if tool == "hipkiln":
+            return bench.run([bench.hipkiln, "run", "--report", "report.json", "--", *ninja])
+        if tool == "named":
+            run = [str(bench.hipkiln), "run", "--precompile", "common.cuh", "--"]
+            return bench.run(["env", f"HIPKILN_CACHE={bench.folder}/cache-named", *run, *ninja])
+        return bench.run(ninja)
 
-    with ThreadPoolExecutor(3) as threads:
-        plain, ccache, ours = threads.map(build, ("plain", "ccache", "hipkiln"))
+    with ThreadPoolExecutor(4) as threads:
+        plain, ccache, ours, named = threads.map(build, ("plain", "ccache", "hipkiln", "named"))
     bench.row(f"{what}: plain", f"{plain.cpu:.1f} CPU s")
     bench.ratio(f"{what}: ccache", ccache, plain, "plain")
-    bench.ratio(f"{what}: hipkiln", ours, plain, "plain", most)
-    expected, found = objects(bench, "plain"), objects(bench, "hipkiln")
-    pairs = [(found[name], code) for name, code in expected.items()]
+    bench.ratio(f"{what}: hipkiln", ours, plain, "plain")
+    bench.ratio(f"{what}: hipkiln, with common.cuh named", named, plain, "plain", most)
+    pairs = []
+    for tool in ("hipkiln", "named"):
+        found = objects(bench, tool)
+        pairs += [(found[name], code) for name, code in objects(bench, "plain").items()]
     same = sum(one == other for one, other in pairs)
     bench.row(f"{what}: identical objects", f"{same} of {len(pairs)}", "all", same == len(pairs))
 

@@ -381,10 +381,7 @@ fn warnings(printed: &str) -> String {
 
 /// Whether a word asks for this machine's processor or GPU, alone or in a list.
 fn names_native(word: &str) -> bool {
-    // The driver takes an empty target for `native` too.
-    let has_empty_target =
-        Property::NamesTarget.of(word) && word.split(['=', ',']).any(str::is_empty);
-    has_empty_target || word.split(['=', ',', '+', ':']).any(|part| part == "native")
+    word.split(['=', ',', '+', ':']).any(|part| part == "native")
 }
 
 fn is_elf(path: &str) -> bool {
