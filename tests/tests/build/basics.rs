@@ -28,7 +28,7 @@ fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
     assert!(jobs > 0.0 && cold.report["cpu_seconds"].as_f64().unwrap() > jobs);
     assert!(cold.jobs().iter().all(|job| job["peak_rss_bytes"].as_u64().unwrap() > 20 << 20));
     assert_eq!(cold.report["version"], 1);
-    cold.says(0, &["[4/4] compile ", "6 jobs, 0 cached; wall ", "CPU-hours), peak memory "]);
+    cold.says(0, &["[4/4] compile ", "4 jobs, 0 cached; wall ", "CPU-hours), peak memory "]);
 
     // A hit starts no process: the one program that strace sees is hipkiln.
     let warm = project.sh("rm -r kernels; strace -fo trace -e execve hipkiln build src/b.hip a.hip -t gfx90a:xnack-,gfx1100");

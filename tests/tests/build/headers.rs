@@ -47,7 +47,8 @@ fn with_own_hip(text: &str) -> Project {
 fn rocprims_primitives_are_precompiled_through_a_projects_first_header() {
     let source = "#include \"common.h\"\n\
                   __global__ void k(int *x) { Reduce().reduce(x[threadIdx.x], *x); }\n";
-    let common = "#pragma once\n#include <vector>\n#include <hip/hip_runtime.h>\n\
+    let common = "#pragma once\n#include <cstdio>\n#include <cmath>\n#include <cassert>\n#include <vector>\n\
+                  #include <cstdio>\n#include <hip/hip_runtime.h>\n\
                   #include <rocprim/rocprim.hpp>\nusing Reduce = rocprim::block_reduce<int, 64>;\n";
     let project = with_three(Project::with(&[("common.h", common)]), source);
     assert_eq!(used(&project.build("?.hip -t gfx90a")), ["<rocprim/rocprim.hpp>"; 3]);

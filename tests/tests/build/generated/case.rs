@@ -73,7 +73,7 @@ const GUARDS: &[(&str, &str, &str)] = &[
     ),
 ];
 
-const REAL_INCLUDES: &str = "`|#include <vector>\n|#include <iostream>\n#include <map>\n`\
+const REAL_INCLUDES: &str = "`|#include <vector>\n|#include <cstdio>\n#include <cmath>\n|#include <iostream>\n#include <map>\n`\
                              #include <hip/hip_runtime.h>\n`|#include <cassert>\n`";
 
 impl Case {

@@ -126,8 +126,8 @@ impl<'a> Examination<'a> {
         let entered = run.files.path("entered");
         let options = ["-header-include-file", &entered, "-sys-header-deps"];
         let shortened = self.ir(&source, Some(file), &options, run)?;
-        if let Some(path) = read(&entered)?.lines().find(|path| !trial::is_assert(path)) {
-            return Err(format!("{path} would be read a second time, as it has no guard").into());
+        if !read(&entered)?.is_empty() || header.has_own_macros() {
+            self.check_second_reading(run)?;
         }
         trial::compare_ir(&plain, &shortened)?;
 
@@ -144,6 +144,22 @@ impl<'a> Examination<'a> {
             return Ok(Vec::new());
         }
         self.early_functions(&templates, &source, file, run)
+    }
+
+    /// A source goes through the header's lines again, which reads any file without a guard once more,
+    /// as `<cstdio>` is. That must add no code, and leave every macro as it was.
+    fn check_second_reading(&self, run: &mut Run) -> Result<(), Stop> {
+        let text = self.header.text();
+        let once = run.files.write("once.hip", &text)?;
+        let twice = run.files.write("twice.hip", text.repeat(2))?;
+        for action in [["-E", "-P"], ["-E", "-dM"]] {
+            let first = self.print(&once, None, &action, run)?;
+            let second = self.print(&twice, None, &action, run)?;
+            if !first.split_whitespace().eq(second.split_whitespace()) {
+                return Err(Stop::Refused("including it a second time changes something".into()));
+            }
+        }
+        Ok(())
     }
 
     /// The symbols of these templates' instances, once it is certain that a compile can watch for them.

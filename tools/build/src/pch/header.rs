@@ -97,10 +97,9 @@ impl Header {
         text
     }
 
-    /// The macros that its text defines, and that its users therefore define once more.
-    pub fn own_macros(&self) -> impl Iterator<Item = &str> {
-        let macros = self.outermost().into_iter().flat_map(|include| &include.after);
-        macros.map(|(name, _)| name.as_str())
+    /// Whether its text defines macros, which its users then define once more.
+    pub fn has_own_macros(&self) -> bool {
+        self.outermost().iter().any(|include| !include.after.is_empty())
     }
 
     /// The includes that no later one holds.

@@ -26,25 +26,14 @@ __HIPKILN_TRIAL(__attribute__((device)), __hipkiln_device)
 #define __HIPKILN_SHOW(__name, ...) \
     char __hipkiln_host_##__name[] = __HIPKILN_VALUE(__VA_ARGS__); \
     __attribute__((device)) char __hipkiln_device_##__name[] = __HIPKILN_VALUE(__VA_ARGS__);
-__HIPKILN_SHOW(asserts, assert(0) assert_perror(0) static_assert NDEBUG)
 "#;
 
 /// A function that every trial defines for the device.
 pub(crate) const DEVICE_FUNCTION: &str = "_Z25__hipkiln_device_overloadv";
 
-/// The standard's one header that has no guard. A source reads it again after the precompiled
-/// header, which is harmless if that defines its macros as they were. The trial shows them.
-pub(crate) fn is_assert(path: &str) -> bool {
-    path.ends_with("/assert.h") || path.ends_with("/cassert")
-}
-
 /// The source of the trial. `pushed_macros` are all names that the headers may have pushed.
 pub(crate) fn source(header: &Header, pushed_macros: &BTreeSet<String>) -> String {
     let mut source = format!("{}{TRIAL}", header.text());
-    // A source defines these again, which would undo whatever the headers have made of them.
-    for name in header.own_macros() {
-        let _ = writeln!(source, "__HIPKILN_SHOW(own_{name}, {name})");
-    }
     // The stack of pushed macros is not kept. If one was left on it, only the plain compile can
     // pop it, and then only the other compile defines the variable.
     for (number, name) in pushed_macros.iter().enumerate() {

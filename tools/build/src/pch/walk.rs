@@ -121,9 +121,9 @@ impl<'a> Walk<'a> {
         let is_found_by_name = library.as_ref() == Some(&path) && !name.contains('>');
         let name = if is_found_by_name { name } else { &path };
         let real = self.resolver.real(&path);
-        if self.positions.iter().any(|earlier| self.resolver.real(&earlier.include.path) == real) {
-            // A second `assert.h` would by then have met the headers after the first.
-            return self.is_guarded(&path);
+        let is_same = |earlier: &Position| self.resolver.real(&earlier.include.path) == real;
+        if self.is_guarded(&path) && self.positions.iter().any(is_same) {
+            return true;
         }
         let pipeline = &self.unit.recipe.pipeline;
         if listed::is_listed_name(name)
@@ -175,16 +175,13 @@ impl<'a> Walk<'a> {
 
     /// Why a header cannot follow the first `positions` in a precompiled one.
     fn obstacle(&self, path: &str, closure: &Closure, positions: usize) -> Option<&'static str> {
-        let is_system = self.search.is_system(path);
         if positions >= MOST_INCLUDES {
             Some("too many includes come before it")
         } else if trial::check_spelling(path).is_err() {
             Some("the compiler does not reach it by an absolute path without `.` or `//`")
-        } else if self.ignores_warning && !is_system {
+        } else if self.ignores_warning && !self.search.is_system(path) {
             // The precompiled text is out of the pragma's reach, but a system header is quiet anyway.
             Some("a pragma before it switches a warning off")
-        } else if !self.is_guarded(path) && !(is_system && trial::is_assert(path)) {
-            Some("it has neither an include guard nor `#pragma once`")
         } else if !self.hides_macros_from(closure, positions) {
             Some("it may use a macro that is defined before it")
         } else {
@@ -195,6 +192,9 @@ impl<'a> Walk<'a> {
     /// As [`Walk::obstacle`], for what no listed header does.
     fn obstacle_to_named(&self, name: &str, path: &str, closure: &Closure) -> Option<&'static str> {
         let scan = self.inputs.scan(path).unwrap_or_default();
+        if !scan.guarded {
+            return Some("it has neither an include guard nor `#pragma once`");
+        }
         let needs_its_name = self.search.is_system(path)
             || path.contains('>')
             || scan.includes.iter().any(|include| include.is_next);
