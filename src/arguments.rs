@@ -71,7 +71,13 @@ mod sealed {
 impl<'a> Passed<'a> {
     fn new<T>(value: &'a T, kind: Kind, span: Option<Span<'a>>) -> Passed<'a> {
         let value = Raw(std::ptr::from_ref(value).cast_mut().cast());
-        Passed { value, kind, size: size_of::<T>(), align: align_of::<T>(), span }
+        Passed {
+            value,
+            kind,
+            size: size_of::<T>(),
+            align: align_of::<T>(),
+            span,
+        }
     }
 }
 
@@ -109,7 +115,11 @@ impl<T> sealed::Argument for Slice<'_, T> {
 
 impl<T> sealed::Argument for SliceMut<'_, T> {
     fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.0.address, Kind::Pointer, Some(self.0.span(Access::Write)))
+        Passed::new(
+            &self.0.address,
+            Kind::Pointer,
+            Some(self.0.span(Access::Write)),
+        )
     }
 }
 
@@ -150,7 +160,12 @@ tuples!(A B C D E F G H I J K L M N O P Q R S T U V W X);
 #[inline]
 pub(crate) fn check(passed: &[Passed], parameters: &[Parameter], on: &Context) -> Result<()> {
     if passed.len() != parameters.len() {
-        fail!(Invalid, "it takes {} arguments, but got {}", parameters.len(), passed.len());
+        fail!(
+            Invalid,
+            "it takes {} arguments, but got {}",
+            parameters.len(),
+            passed.len()
+        );
     }
     let mut end = 0usize;
     for (index, (passed, parameter)) in passed.iter().zip(parameters).enumerate() {
@@ -182,7 +197,12 @@ fn check_one(passed: &Passed, offset: usize, parameter: &Parameter, on: &Context
         span.memory.check_on(on)?;
     }
     if passed.size != parameter.size as usize {
-        fail!(Invalid, "it takes {} bytes, but got {}", parameter.size, passed.size);
+        fail!(
+            Invalid,
+            "it takes {} bytes, but got {}",
+            parameter.size,
+            passed.size
+        );
     }
     if offset != parameter.offset as usize {
         fail!(

@@ -141,8 +141,14 @@ impl<'a> Packer<'a, '_> {
     #[inline]
     fn put_pointer<T>(&mut self, at: usize, pointer: &Ptr<'a, T>) {
         self.put(at, &pointer.address.0.expose_provenance().to_ne_bytes());
-        let room = self.buffers.next().expect("the bindings have counted the pointers");
-        *room = pointer.span.map(|span| Span { argument: Some(self.argument), ..span });
+        let room = self
+            .buffers
+            .next()
+            .expect("the bindings have counted the pointers");
+        *room = pointer.span.map(|span| Span {
+            argument: Some(self.argument),
+            ..span
+        });
     }
 }
 
@@ -159,11 +165,16 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64);
+numbers!(
+    bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64
+);
 
 impl<T: Value, const N: usize> Value for [T; N] {
     fn shape(&self) -> (Kind, usize) {
-        (Kind::Generated, self.first().map_or(0, |element| N * element.shape().1))
+        (
+            Kind::Generated,
+            self.first().map_or(0, |element| N * element.shape().1),
+        )
     }
 
     fn pack<'a>(&'a self, at: usize, into: &mut Packer<'a, '_>) {
@@ -211,16 +222,27 @@ impl Table {
         symbols: &'static [&'static [&'static str]],
     ) -> Result<Table> {
         let kernels = symbols.iter().map(|_| OnceLock::new()).collect();
-        Ok(Table { module: device.load(library, module)?, symbols, kernels })
+        Ok(Table {
+            module: device.load(library, module)?,
+            symbols,
+            kernels,
+        })
     }
 
     #[cold]
     fn look_up(&self, index: usize) -> Result<&Kernel> {
         // Only the very symbol will do, as a kernel of the same name may take other types.
         let symbols = self.symbols[index];
-        let Some(symbol) = self.module.kernels().find(|symbol| symbols.contains(symbol)) else {
+        let Some(symbol) = self
+            .module
+            .kernels()
+            .find(|symbol| symbols.contains(symbol))
+        else {
             let (target, name) = (self.module.target(), hipkiln_object::demangle(symbols[0]));
-            fail!(NotFound, "cannot launch {name}: its source has no such kernel for {target}");
+            fail!(
+                NotFound,
+                "cannot launch {name}: its source has no such kernel for {target}"
+            );
         };
         let kernel = self.module.kernel(symbol)?;
         Ok(self.kernels[index].get_or_init(|| kernel))
@@ -243,9 +265,15 @@ impl Table {
         #[repr(align(16))]
         struct Aligned<const BYTES: usize>([u8; BYTES]);
 
-        let kernel = self.kernels[index].get().map_or_else(|| self.look_up(index), Ok)?;
+        let kernel = self.kernels[index]
+            .get()
+            .map_or_else(|| self.look_up(index), Ok)?;
         let (mut bytes, mut buffers, mut end) = (Aligned([0; BYTES]), [None; BUFFERS], 0);
-        let mut packer = Packer { bytes: &mut bytes.0, buffers: buffers.iter_mut(), argument: 0 };
+        let mut packer = Packer {
+            bytes: &mut bytes.0,
+            buffers: buffers.iter_mut(),
+            argument: 0,
+        };
         let places = arguments.map(|argument| {
             let (at, (kind, size)) = (end, argument.shape());
             argument.pack(at, &mut packer);
@@ -255,9 +283,18 @@ impl Table {
         });
         let passed = places.map(|(at, kind, size)| {
             let value = Raw(bytes.0[at..][..size].as_ptr().cast_mut().cast());
-            Passed { value, kind, size, align: size, span: None }
+            Passed {
+                value,
+                kind,
+                size,
+                align: size,
+                span: None,
+            }
         });
-        let (values, held) = (passed.each_ref().map(|it| it.value), buffers.iter().flatten());
+        let (values, held) = (
+            passed.each_ref().map(|it| it.value),
+            buffers.iter().flatten(),
+        );
         // SAFETY: the contract is the same, and the bytes outlive the call.
         unsafe { kernel.submit(&stream.queue, grid, &passed, &values, held.copied()) }
     }

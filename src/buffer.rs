@@ -40,15 +40,20 @@ impl Stream {
         if self.device().backend() == Backend::Host && check::is_on() {
             let (memory, bytes) = (&buffer.memory, len * size_of::<T>());
             // SAFETY: the range is the buffer's, which waits for this as for a write.
-            self.queue.submit([(&memory.block, Access::Write)].into_iter(), &[], || unsafe {
-                self.queue.discard(memory.address, bytes)
-            })?;
+            self.queue.submit(
+                [(&memory.block, Access::Write)].into_iter(),
+                &[],
+                || unsafe { self.queue.discard(memory.address, bytes) },
+            )?;
         }
         Ok(buffer)
     }
 
     fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Ok(Buffer::new(Memory::pooled::<T>(self.device(), Some(&self.queue), len)?, len))
+        Ok(Buffer::new(
+            Memory::pooled::<T>(self.device(), Some(&self.queue), len)?,
+            len,
+        ))
     }
 }
 
@@ -82,7 +87,11 @@ impl Device {
 
 impl<T: Pod> Buffer<T> {
     fn new(memory: Memory, len: usize) -> Buffer<T> {
-        Buffer { memory, len, element: PhantomData }
+        Buffer {
+            memory,
+            len,
+            element: PhantomData,
+        }
     }
 
     /// Waits for the work that writes it, and copies it to the host.

@@ -25,7 +25,9 @@ static MISTAKES: Mutex<Vec<Mistake>> = Mutex::new(Vec::new());
 pub(crate) fn is_on() -> bool {
     static IS_ASKED: OnceLock<bool> = OnceLock::new();
     let is_asked = || {
-        let value = std::env::var("HIPKILN_CHECK").unwrap_or_default().to_ascii_lowercase();
+        let value = std::env::var("HIPKILN_CHECK")
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         matches!(value.trim(), "1" | "true" | "yes" | "on")
     };
     IS_LOADED.load(Relaxed) || *IS_ASKED.get_or_init(is_asked)
@@ -55,8 +57,12 @@ impl Checked {
     pub fn new(kernel: Option<String>, spans: &[Span]) -> Checked {
         let mut buffers = Vec::new();
         for (at, span) in spans.iter().enumerate() {
-            let count =
-                |spans: &[Span]| spans.iter().filter(|it| it.argument == span.argument).count();
+            let count = |spans: &[Span]| {
+                spans
+                    .iter()
+                    .filter(|it| it.argument == span.argument)
+                    .count()
+            };
             let name = match (span.argument, count(&spans[..=at])) {
                 (None, number) => format!("held buffer {number}"),
                 (Some(argument), _) if count(spans) == 1 => format!("argument {}", argument + 1),
@@ -96,7 +102,11 @@ impl Party {
     pub fn new(stream: Option<&Arc<Queue>>) -> Party {
         let owns_stream = stream.is_some_and(|queue| !queue.is_main);
         let stream = stream.map_or_else(Weak::new, Arc::downgrade);
-        Party { thread: thread::current().id(), stream, owns_stream }
+        Party {
+            thread: thread::current().id(),
+            stream,
+            owns_stream,
+        }
     }
 
     /// Keeps a mistake that this party's launch has made.
@@ -105,8 +115,16 @@ impl Party {
         let message = format!("the kernel {kernel} has a mistake: {what}");
         // Nobody may ever wait for it.
         eprintln!("hipkiln: {message}");
-        let written = launch.buffers.iter().filter(|it| it.is_writable).map(|it| it.block.clone());
-        lock(&MISTAKES).push(Mistake { message, party: self.clone(), written: written.collect() });
+        let written = launch
+            .buffers
+            .iter()
+            .filter(|it| it.is_writable)
+            .map(|it| it.block.clone());
+        lock(&MISTAKES).push(Mistake {
+            message,
+            party: self.clone(),
+            written: written.collect(),
+        });
     }
 
     /// Takes the first mistake of this party's stream, or of a kernel that wrote `block`. Failing that

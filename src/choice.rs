@@ -32,12 +32,19 @@ impl Device {
                 Err(error) => errors.push((backend, error)),
             }
         }
-        let is_built = |backend| targets.iter().any(|&target| backend_of(target) == Some(backend));
+        let is_built = |backend| {
+            targets
+                .iter()
+                .any(|&target| backend_of(target) == Some(backend))
+        };
         errors.sort_by_key(|&(backend, _)| !is_built(backend));
         let in_sight = |kind| matches!(kind, ErrorKind::NoCode | ErrorKind::NoPermission);
         if let Some((_, error)) = errors.iter().find(|(_, error)| in_sight(error.kind())) {
-            let or_host =
-                if is_built(Backend::Host) { " (HIPKILN_BACKEND=host uses the CPU)" } else { "" };
+            let or_host = if is_built(Backend::Host) {
+                " (HIPKILN_BACKEND=host uses the CPU)"
+            } else {
+                ""
+            };
             return Err(error.kind().error(format_args!("{error}{or_host}")));
         }
         if !is_built(Backend::Host) {
@@ -104,7 +111,11 @@ impl Context {
     /// Those of `built` that suit this device, best first.
     pub fn suited(&self, built: &[Target]) -> Vec<Target> {
         let fit = |&code: &Target| fit(code, self.info.target);
-        let mut suited: Vec<_> = built.iter().copied().filter(|code| fit(code).is_some()).collect();
+        let mut suited: Vec<_> = built
+            .iter()
+            .copied()
+            .filter(|code| fit(code).is_some())
+            .collect();
         suited.sort_by_key(|code| Reverse(fit(code)));
         suited
     }
@@ -119,8 +130,15 @@ impl Context {
                 self.variables()
             )
         };
-        if best.amd().is_some_and(|target| target.processor.is_generic()) {
-            self.needs((6, 4), format_args!("the generic target {best}"), &self.rebuild())?;
+        if best
+            .amd()
+            .is_some_and(|target| target.processor.is_generic())
+        {
+            self.needs(
+                (6, 4),
+                format_args!("the generic target {best}"),
+                &self.rebuild(),
+            )?;
         }
         Ok(best)
     }
@@ -140,7 +158,10 @@ impl Context {
         let cure = "compile with -mcode-object-version=4";
         self.needs(release, format_args!("code object version {version}"), cure)?;
         // HIP 5.2 crashes when it launches such a kernel, and 5.7 is the first that is known not to.
-        let mut hidden = code.kernels.iter().flat_map(|kernel| &kernel.hidden_arguments);
+        let mut hidden = code
+            .kernels
+            .iter()
+            .flat_map(|kernel| &kernel.hidden_arguments);
         if hidden.any(|kind| kind == "hidden_completion_action") {
             let what = format_args!("a kernel that is not optimised, or that calls printf,");
             self.needs((5, 7), what, "compile with -O2 and without printf")?;
@@ -163,7 +184,9 @@ impl Context {
 
     fn rebuild(&self) -> String {
         let target = self.info.target;
-        let name = target.amd().map_or(target.to_string(), |target| target.processor.to_string());
+        let name = target
+            .amd()
+            .map_or(target.to_string(), |target| target.processor.to_string());
         format!("rebuild with `HIPKILN_TARGETS={name} cargo build`")
     }
 }

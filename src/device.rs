@@ -62,7 +62,10 @@ pub struct HostOptions {
 impl Default for HostOptions {
     fn default() -> HostOptions {
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-        HostOptions { wave_size: 64, threads }
+        HostOptions {
+            wave_size: 64,
+            threads,
+        }
     }
 }
 
@@ -85,7 +88,10 @@ impl Device {
             Some(device) => Ok(device.clone()),
             None => {
                 let (all, note) = (crate::error::list(&all), all[0].context().variables());
-                fail!(NoDevice, "there is no {backend} device {index}, only {all}{note}")
+                fail!(
+                    NoDevice,
+                    "there is no {backend} device {index}, only {all}{note}"
+                )
             }
         }
     }
@@ -93,7 +99,10 @@ impl Device {
     /// The CPU with other settings, and with streams, threads and modules of its own.
     pub fn host_with(HostOptions { wave_size, threads }: HostOptions) -> Result<Device> {
         if !matches!(wave_size, 32 | 64) {
-            fail!(Invalid, "the wave size is {wave_size}, but must be 32 or 64");
+            fail!(
+                Invalid,
+                "the wave size is {wave_size}, but must be 32 or 64"
+            );
         }
         if threads == 0 {
             fail!(Invalid, "the host needs at least one thread");
@@ -102,10 +111,21 @@ impl Device {
     }
 
     fn new((info, driver): (Info, Box<dyn Driver>)) -> Device {
-        let context = Arc::new(Context { info, driver, polls: false.into() });
+        let context = Arc::new(Context {
+            info,
+            driver,
+            polls: false.into(),
+        });
         let (main_queue, queues, upload_queues, modules) = Default::default();
         let pool = Pool::new(&context);
-        Device(Arc::new(Shared { context, main_queue, queues, upload_queues, pool, modules }))
+        Device(Arc::new(Shared {
+            context,
+            main_queue,
+            queues,
+            upload_queues,
+            pool,
+            modules,
+        }))
     }
 
     /// The back end that drives it.
@@ -183,7 +203,10 @@ impl Device {
 
     /// The streams on which the user may have queued work.
     pub(crate) fn queues(&self) -> Vec<Arc<Queue>> {
-        lock(&self.0.queues).iter().filter_map(Weak::upgrade).collect()
+        lock(&self.0.queues)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect()
     }
 
     /// Lends a stream that has no work, and waits behind no other. `work` must leave it idle.
@@ -210,7 +233,11 @@ impl Device {
 impl Context {
     /// The variables that may explain a surprise about this device, as the end of a sentence.
     pub fn variables(&self) -> String {
-        if self.info.backend == Backend::Hip { hip::variables() } else { String::new() }
+        if self.info.backend == Backend::Hip {
+            hip::variables()
+        } else {
+            String::new()
+        }
     }
 }
 
@@ -231,8 +258,18 @@ impl Eq for Device {}
 impl fmt::Display for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.info {
-            Info { backend: Backend::Host, name, .. } => write!(f, "host ({name})"),
-            Info { backend, index, name, target, .. } => {
+            Info {
+                backend: Backend::Host,
+                name,
+                ..
+            } => write!(f, "host ({name})"),
+            Info {
+                backend,
+                index,
+                name,
+                target,
+                ..
+            } => {
                 write!(f, "{backend} device {index} ({name}, {target})")
             }
         }

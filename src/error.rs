@@ -56,7 +56,10 @@ impl Error {
 impl ErrorKind {
     #[cold]
     pub(crate) fn error(self, message: impl Display) -> Error {
-        Error { kind: self, message: message.to_string().into() }
+        Error {
+            kind: self,
+            message: message.to_string().into(),
+        }
     }
 }
 
@@ -78,7 +81,11 @@ pub(crate) use fail;
 /// Names the first few items, for a message.
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(12).map(|item| item.to_string()).collect();
+    let shown: Vec<_> = items
+        .by_ref()
+        .take(12)
+        .map(|item| item.to_string())
+        .collect();
     match (shown.is_empty(), items.count()) {
         (true, _) => "none".into(),
         (false, 0) => shown.join(", "),

@@ -25,7 +25,11 @@ pub struct Event {
 
 impl Event {
     pub(crate) fn new(mark: Mark) -> Event {
-        Event { party: Party::new(Some(&mark.queue)), mark: Arc::new(mark), awaited: None }
+        Event {
+            party: Party::new(Some(&mark.queue)),
+            mark: Arc::new(mark),
+            awaited: None,
+        }
     }
 
     /// Whether the stream has reached it.
@@ -46,7 +50,10 @@ impl Event {
     pub fn since(&self, start: &Event) -> Result<Duration> {
         let (ours, theirs) = (&self.mark.queue.context, &start.mark.queue.context);
         if ours != theirs {
-            fail!(Invalid, "cannot time from an event of {theirs} to one of {ours}");
+            fail!(
+                Invalid,
+                "cannot time from an event of {theirs} to one of {ours}"
+            );
         }
         start.synchronize()?;
         self.synchronize()?;

@@ -107,8 +107,16 @@ impl Device {
     ) -> std::result::Result<(Graph, R), E> {
         let driver = &self.context().driver;
         let calls = (!self.info().has_graphs).then(Mutex::default);
-        let queue = Queue::capturing(self.context(), Capture { kept: Mutex::default(), calls })?;
-        let Some(capture) = &queue.capture else { unreachable!("it was made with one") };
+        let queue = Queue::capturing(
+            self.context(),
+            Capture {
+                kept: Mutex::default(),
+                calls,
+            },
+        )?;
+        let Some(capture) = &queue.capture else {
+            unreachable!("it was made with one")
+        };
         if capture.calls.is_none() {
             // SAFETY: the stream is new, and the capture is ended below whatever `work` does.
             unsafe { driver.begin_capture(queue.raw)? };
@@ -121,9 +129,17 @@ impl Device {
             None => unsafe { driver.end_capture(queue.raw) }.map(Work::Driver),
         }
         .map(|work| {
-            let Kept { blocks, modules, .. } = std::mem::take(&mut *lock(&capture.kept));
+            let Kept {
+                blocks, modules, ..
+            } = std::mem::take(&mut *lock(&capture.kept));
             let blocks = blocks.into_values().collect();
-            Graph { device: self.clone(), work, blocks, modules, launches: Uses::default() }
+            Graph {
+                device: self.clone(),
+                work,
+                blocks,
+                modules,
+                launches: Uses::default(),
+            }
         });
         let result = outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
         Ok((graph?, result))
@@ -141,14 +157,24 @@ impl Graph {
     pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
         let (queue, context) = (&stream.queue, self.device.context());
         if queue.context != *context {
-            fail!(Invalid, "the graph is on {context}, but the stream is on {}", queue.context);
+            fail!(
+                Invalid,
+                "the graph is on {context}, but the stream is on {}",
+                queue.context
+            );
         }
         if queue.capture.is_some() {
-            fail!(Invalid, "a graph cannot be launched in a capture: queue its work again");
+            fail!(
+                Invalid,
+                "a graph cannot be launched in a capture: queue its work again"
+            );
         }
         for (block, _) in &self.blocks {
             if matches!(&block.source, Source::Imported { is_gone } if is_gone.load(Relaxed)) {
-                fail!(Invalid, "the graph uses an imported buffer that has been dropped: keep it");
+                fail!(
+                    Invalid,
+                    "the graph uses an imported buffer that has been dropped: keep it"
+                );
             }
         }
         // A driver's graph does not run twice at once.
@@ -157,7 +183,9 @@ impl Graph {
         let result = queue.submit(blocks, &self.modules, || match &self.work {
             // SAFETY: the graph is live, and so is all that it uses.
             Work::Driver(graph) => unsafe { context.driver.launch_graph(queue.raw, graph) },
-            Work::Calls(calls) => calls.iter().try_for_each(|call| call(&*context.driver, queue)),
+            Work::Calls(calls) => calls
+                .iter()
+                .try_for_each(|call| call(&*context.driver, queue)),
         });
         result.and(self.launches.claim(queue, Access::Write))
     }

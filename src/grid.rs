@@ -37,22 +37,36 @@ impl Grid {
     ///
     /// With no elements, a launch does nothing.
     pub fn elements(count: impl TryInto<u64>) -> Grid {
-        Grid { extent: Extent::Elements(count.try_into().ok()), block: None, shared_bytes: 0 }
+        Grid {
+            extent: Extent::Elements(count.try_into().ok()),
+            block: None,
+            shared_bytes: 0,
+        }
     }
 
     /// So many blocks of so many threads, each on one to three axes.
     pub fn new<const N: usize, const M: usize>(blocks: [u32; N], threads: [u32; M]) -> Grid {
-        Grid { extent: Extent::Blocks(axes(blocks)), block: Some(axes(threads)), shared_bytes: 0 }
+        Grid {
+            extent: Extent::Blocks(axes(blocks)),
+            block: Some(axes(threads)),
+            shared_bytes: 0,
+        }
     }
 
     /// Sets the threads in a block, on one axis.
     pub fn block(self, threads: u32) -> Grid {
-        Grid { block: Some([threads, 1, 1]), ..self }
+        Grid {
+            block: Some([threads, 1, 1]),
+            ..self
+        }
     }
 
     /// Sets the size of each block's `extern __shared__` memory.
     pub fn shared_bytes(self, shared_bytes: usize) -> Grid {
-        Grid { shared_bytes, ..self }
+        Grid {
+            shared_bytes,
+            ..self
+        }
     }
 
     #[inline]
@@ -61,7 +75,10 @@ impl Grid {
         let threads: u128 = block.iter().map(|&side| u128::from(side)).product();
         if threads == 0 || threads > function.max_block.into() {
             let most = function.max_block;
-            fail!(Invalid, "a block has {threads} threads, but the kernel takes 1 to {most}");
+            fail!(
+                Invalid,
+                "a block has {threads} threads, but the kernel takes 1 to {most}"
+            );
         }
         let grid = match self.extent {
             Extent::Blocks(blocks) => blocks.map(u64::from),
@@ -72,7 +89,10 @@ impl Grid {
             let (blocks, side) = (grid[axis], block[axis]);
             let (most_blocks, longest) = (MAX_BLOCKS[axis], device.max_block[axis]);
             if side > longest {
-                fail!(Invalid, "a block has {side} threads in {name}, over the limit of {longest}");
+                fail!(
+                    Invalid,
+                    "a block has {side} threads in {name}, over the limit of {longest}"
+                );
             }
             if blocks > most_blocks {
                 fail!(
@@ -88,8 +108,11 @@ impl Grid {
                 );
             }
         }
-        let (dynamic, fixed, most) =
-            (self.shared_bytes, function.shared_bytes, device.shared_bytes);
+        let (dynamic, fixed, most) = (
+            self.shared_bytes,
+            function.shared_bytes,
+            device.shared_bytes,
+        );
         if dynamic.saturating_add(fixed as usize) > most as usize {
             fail!(
                 Invalid,
@@ -97,7 +120,11 @@ impl Grid {
                  the device has {most}"
             );
         }
-        Ok(Shape { grid: grid.map(|blocks| blocks as u32), block, shared_bytes: dynamic as u32 })
+        Ok(Shape {
+            grid: grid.map(|blocks| blocks as u32),
+            block,
+            shared_bytes: dynamic as u32,
+        })
     }
 }
 

@@ -28,7 +28,9 @@ impl Kernel {
 
     /// Threads in a wave.
     pub fn wave_size(&self) -> u32 {
-        self.description().wave_size.unwrap_or(self.module.device.wave_size())
+        self.description()
+            .wave_size
+            .unwrap_or(self.module.device.wave_size())
     }
 
     /// The most threads in a block.
@@ -118,25 +120,44 @@ impl Kernel {
         let (context, layout) = (self.module.device.context(), &self.description().arguments);
         let launch = || {
             if queue.context != *context {
-                fail!(Invalid, "it is loaded on {context}, but the stream is on {}", queue.context);
+                fail!(
+                    Invalid,
+                    "it is loaded on {context}, but the stream is on {}",
+                    queue.context
+                );
             }
             arguments::check(passed, layout, context)?;
-            held.clone().try_for_each(|span| span.memory.check_on(context))?;
+            held.clone()
+                .try_for_each(|span| span.memory.check_on(context))?;
             let shape = grid.check(&self.function, &context.info)?;
             if shape.grid.contains(&0) {
                 return Ok(());
             }
             // Some releases of HIP would run it at once, and others make an ordinary launch of it.
             if self.function.is_cooperative && queue.is_captured_by_driver() {
-                fail!(Invalid, "it can synchronise its whole grid: launch it outside the capture");
+                fail!(
+                    Invalid,
+                    "it can synchronise its whole grid: launch it outside the capture"
+                );
             }
             let given = passed.iter().enumerate();
-            let given = given.filter_map(|(at, it)| Some(Span { argument: Some(at), ..it.span? }));
+            let given = given.filter_map(|(at, it)| {
+                Some(Span {
+                    argument: Some(at),
+                    ..it.span?
+                })
+            });
             #[allow(clippy::map_identity, reason = "it shortens the lifetime")]
             let spans = given.chain(held.map(|span| -> Span<'a> { span }));
             let is_checking = context.info.backend == Backend::Host && check::is_on();
             let checked = is_checking.then(|| self.checked(&spans.clone().collect::<Vec<_>>()));
-            let launch = Launch { function: self.function, shape, values, layout, checked };
+            let launch = Launch {
+                function: self.function,
+                shape,
+                values,
+                layout,
+                checked,
+            };
             let used = spans.map(|span| (&span.memory.block, span.access));
             // SAFETY: the launch was checked, and the module and the buffers wait for it.
             queue.submit(used, std::slice::from_ref(&self.module.loaded), || unsafe {
@@ -144,14 +165,21 @@ impl Kernel {
             })
         };
         let about = |error: Error| {
-            error.about(format_args!("cannot launch {}", self.description().source_name()))
+            error.about(format_args!(
+                "cannot launch {}",
+                self.description().source_name()
+            ))
         };
         launch().map_err(about)
     }
 
     #[cold]
     fn checked(&self, spans: &[Span]) -> Arc<Checked> {
-        let name = self.module.loaded.is_checked().then(|| self.description().source_name());
+        let name = self
+            .module
+            .loaded
+            .is_checked()
+            .then(|| self.description().source_name());
         Arc::new(Checked::new(name, spans))
     }
 
@@ -162,6 +190,11 @@ impl Kernel {
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Kernel {} on {}", self.description().source_name(), self.module.device)
+        write!(
+            f,
+            "Kernel {} on {}",
+            self.description().source_name(),
+            self.module.device
+        )
     }
 }

@@ -51,17 +51,28 @@ impl Library {
     /// The bytes hold code that will be loaded, so `hipkiln-build` must have made them.
     #[doc(hidden)]
     pub const unsafe fn embedded(name: &'static str, bytes: &'static [u8]) -> Library {
-        Library { name, bytes, opened: OnceLock::new() }
+        Library {
+            name,
+            bytes,
+            opened: OnceLock::new(),
+        }
     }
 
     /// The targets that it was built for.
     pub fn targets(&self) -> Result<Vec<Target>> {
-        Ok(self.open()?.shelves.iter().map(|(label, _)| label.target).collect())
+        Ok(self
+            .open()?
+            .shelves
+            .iter()
+            .map(|(label, _)| label.target)
+            .collect())
     }
 
     /// The names of its modules for one target, in order.
     pub fn modules(&self, target: Target) -> Result<Vec<&str>> {
-        Ok(self.read(target, |shelf| shelf.names().collect())?.unwrap_or_default())
+        Ok(self
+            .read(target, |shelf| shelf.names().collect())?
+            .unwrap_or_default())
     }
 
     /// A module's code, if it was built for the target.
@@ -89,7 +100,10 @@ impl Library {
                 };
                 shelves.push((label, store));
             }
-            Ok(Opened { folder: contents.folder.into(), shelves })
+            Ok(Opened {
+                folder: contents.folder.into(),
+                shelves,
+            })
         };
         self.opened.get_or_init(open).as_ref().map_err(Error::clone)
     }
@@ -101,7 +115,11 @@ impl Library {
         read: impl FnOnce(Shelf<'a>) -> std::result::Result<R, FormatError>,
     ) -> Result<Option<R>> {
         let Opened { folder, shelves } = self.open()?;
-        let read = |bytes| Shelf::parse(bytes).and_then(read).map_err(|cause| cause.to_string());
+        let read = |bytes| {
+            Shelf::parse(bytes)
+                .and_then(read)
+                .map_err(|cause| cause.to_string())
+        };
         let found = match shelves.iter().find(|(label, _)| label.target == target) {
             None => return Ok(None),
             Some((_, Store::Embedded(bytes))) => read(bytes),
@@ -119,7 +137,10 @@ impl Library {
         let folder = format!("{}.kernels", self.name);
         let beside = std::env::current_exe().map(|program| program.with_file_name(&folder));
         let folders: Vec<_> = beside.into_iter().chain([built.into()]).collect();
-        let Some(path) = folders.iter().map(|folder| folder.join(file)).find(|path| path.exists())
+        let Some(path) = folders
+            .iter()
+            .map(|folder| folder.join(file))
+            .find(|path| path.exists())
         else {
             fail!(
                 BadCode,
@@ -139,6 +160,8 @@ impl Library {
 
 impl fmt::Debug for Library {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Library").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("Library")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }

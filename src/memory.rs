@@ -53,7 +53,11 @@ impl Memory {
     ) -> Result<Memory> {
         Memory::sized::<T>(device, len, |bytes| {
             let take = |queue| {
-                let Spare { address, bytes, uses } = device.pool().take(queue, bytes)?;
+                let Spare {
+                    address,
+                    bytes,
+                    uses,
+                } = device.pool().take(queue, bytes)?;
                 Ok(Block::new(device, address, uses, Source::Pool { bytes }))
             };
             match queue.and_then(|queue| queue.capture.as_ref()) {
@@ -73,8 +77,12 @@ impl Memory {
 
     /// Memory that someone else frees.
     pub(crate) fn imported(device: &Device, address: Raw) -> Memory {
-        let source = Source::Imported { is_gone: false.into() };
-        Memory { block: Block::new(device, address, Uses::default(), source) }
+        let source = Source::Imported {
+            is_gone: false.into(),
+        };
+        Memory {
+            block: Block::new(device, address, Uses::default(), source),
+        }
     }
 
     fn sized<T>(
@@ -116,12 +124,20 @@ impl Drop for Memory {
 
 impl Block {
     fn new(device: &Device, address: Raw, uses: Uses, source: Source) -> Arc<Block> {
-        Arc::new(Block { device: device.clone(), address, uses, source, exposed: false.into() })
+        Arc::new(Block {
+            device: device.clone(),
+            address,
+            uses,
+            source,
+            exposed: false.into(),
+        })
     }
 
     /// Fills all of a block from the pool, since a capture may use it again for a longer buffer.
     fn zeroed(self: Arc<Block>) -> Result<Arc<Block>> {
-        let Source::Pool { bytes } = self.source else { unreachable!("it is from the pool") };
+        let Source::Pool { bytes } = self.source else {
+            unreachable!("it is from the pool")
+        };
         self.device.with_idle_queue(|queue| {
             // SAFETY: the range is the block's, which waits for the fill.
             queue.submit([(&self, Access::Write)].into_iter(), &[], || unsafe {
@@ -141,7 +157,11 @@ impl Block {
     #[inline]
     pub(crate) fn check_on(&self, context: &Context) -> Result<()> {
         if **self.device.context() != *context {
-            fail!(Invalid, "the buffer is on {}, but is used on {context}", self.device);
+            fail!(
+                Invalid,
+                "the buffer is on {}, but is used on {context}",
+                self.device
+            );
         }
         Ok(())
     }
@@ -153,14 +173,26 @@ impl Drop for Block {
             Source::Pool { bytes } => {
                 let mut uses = std::mem::take(&mut self.uses);
                 if *self.exposed.get_mut() {
-                    self.device.queues().iter().for_each(|queue| uses.assume_read(queue));
+                    self.device
+                        .queues()
+                        .iter()
+                        .for_each(|queue| uses.assume_read(queue));
                 }
-                self.device.pool().put(Spare { address: self.address, bytes, uses });
+                self.device.pool().put(Spare {
+                    address: self.address,
+                    bytes,
+                    uses,
+                });
             }
             // After a failed wait the work may still be running, and a leak is the safe choice.
             Source::Pinned if self.uses.wait(Access::Write).is_ok() => {
                 // SAFETY: this driver pinned it, and nothing uses it any more.
-                _ = unsafe { self.device.context().driver.free(Place::Pinned, self.address) };
+                _ = unsafe {
+                    self.device
+                        .context()
+                        .driver
+                        .free(Place::Pinned, self.address)
+                };
             }
             _ => {}
         }

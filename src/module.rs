@@ -40,14 +40,22 @@ impl Device {
     pub fn load(&self, library: &Library, module: &str) -> Result<Module> {
         let key = (library.identity(), module.to_string());
         if let Some(loaded) = lock(self.modules()).get(&key) {
-            return Ok(Module { device: self.clone(), loaded: loaded.clone() });
+            return Ok(Module {
+                device: self.clone(),
+                loaded: loaded.clone(),
+            });
         }
         // SAFETY: a library holds what the program's own build compiled.
-        let loaded = self.find(library, module).and_then(|code| unsafe { Loaded::new(self, code) });
+        let loaded = self
+            .find(library, module)
+            .and_then(|code| unsafe { Loaded::new(self, code) });
         let loaded = loaded.map_err(|error| error.about(format_args!("module `{module}`")))?;
         // If another thread was faster, all use its copy, so that they share the globals.
         let loaded = lock(self.modules()).entry(key).or_insert(loaded).clone();
-        Ok(Module { device: self.clone(), loaded })
+        Ok(Module {
+            device: self.clone(),
+            loaded,
+        })
     }
 
     fn find(&self, library: &Library, module: &str) -> Result<Vec<u8>> {
@@ -80,24 +88,37 @@ impl Device {
         let mut bundles = bundle::read_all(bytes).map_err(bad_code)?;
         let code = match &mut bundles[..] {
             [] => bytes.to_vec(),
-            [Bundle { entries, unknown, .. }] => {
+            [
+                Bundle {
+                    entries, unknown, ..
+                },
+            ] => {
                 let targets: Vec<_> = entries.iter().map(|entry| entry.target.into()).collect();
                 let best =
-                    self.context().choose(&targets).map_err(|error| match unknown.first() {
-                        Some(entry) => error.kind().error(format_args!(
-                            "{error}; the entry `{}` was passed over, as {}",
-                            entry.id.escape_debug(),
-                            entry.cause()
-                        )),
-                        None => error,
-                    })?;
+                    self.context()
+                        .choose(&targets)
+                        .map_err(|error| match unknown.first() {
+                            Some(entry) => error.kind().error(format_args!(
+                                "{error}; the entry `{}` was passed over, as {}",
+                                entry.id.escape_debug(),
+                                entry.cause()
+                            )),
+                            None => error,
+                        })?;
                 entries.retain(|entry| Target::from(entry.target) == best);
                 entries.swap_remove(0).code
             }
-            all => fail!(BadCode, "it holds {} modules: load one source's object file", all.len()),
+            all => fail!(
+                BadCode,
+                "it holds {} modules: load one source's object file",
+                all.len()
+            ),
         };
         // SAFETY: the caller vouches for the code.
-        Ok(Module { device: self.clone(), loaded: unsafe { Loaded::new(self, code)? } })
+        Ok(Module {
+            device: self.clone(),
+            loaded: unsafe { Loaded::new(self, code)? },
+        })
     }
 
     /// Loads a file as [`Device::load_bytes`] does.
@@ -117,7 +138,10 @@ impl Device {
 fn by_source_name(kernels: &[hipkiln_object::Kernel], name: &str) -> Result<usize> {
     let wanted = name.trim_start_matches("::").replace(' ', "");
     // Every symbol holds its last word as it is, which spares demangling the others.
-    let word = wanted.split(['<', '(']).next().and_then(|path| path.rsplit(':').next());
+    let word = wanted
+        .split(['<', '('])
+        .next()
+        .and_then(|path| path.rsplit(':').next());
     let mut found = Vec::new();
     for (index, kernel) in kernels.iter().enumerate() {
         if !kernel.name.contains(word.unwrap_or_default()) {
@@ -139,7 +163,11 @@ fn by_source_name(kernels: &[hipkiln_object::Kernel], name: &str) -> Result<usiz
             let all = names((0..kernels.len()).collect());
             fail!(NotFound, "no one kernel is `{name}`: the module has {all}")
         }
-        _ => fail!(NotFound, "no one kernel is `{name}`: name one of {}", names(found)),
+        _ => fail!(
+            NotFound,
+            "no one kernel is `{name}`: name one of {}",
+            names(found)
+        ),
     }
 }
 
@@ -155,7 +183,11 @@ impl Module {
 
     /// The symbols of its kernels, in order.
     pub fn kernels(&self) -> impl Iterator<Item = &str> {
-        self.loaded.description.kernels.iter().map(|kernel| &*kernel.name)
+        self.loaded
+            .description
+            .kernels
+            .iter()
+            .map(|kernel| &*kernel.name)
     }
 
     /// A kernel, by its symbol or its C++ name, such as `ns::scale<float>`.
@@ -163,8 +195,13 @@ impl Module {
     /// A template's only instance needs no arguments. An overload needs its parameters, as the
     /// error lists them: `scale(float*, int)`.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let Loaded { context, raw, description: CodeObject { kernels, .. }, functions, .. } =
-            &*self.loaded;
+        let Loaded {
+            context,
+            raw,
+            description: CodeObject { kernels, .. },
+            functions,
+            ..
+        } = &*self.loaded;
         let index = kernels.binary_search_by(|kernel| (*kernel.name).cmp(name));
         let index = index.or_else(|_| by_source_name(kernels, name))?;
         let function = match functions[index].get() {
@@ -175,14 +212,19 @@ impl Module {
                 *functions[index].get_or_init(|| function)
             }
         };
-        Ok(Kernel { module: self.clone(), index, function })
+        Ok(Kernel {
+            module: self.clone(),
+            index,
+            function,
+        })
     }
 
     /// Waits for the module's kernels, and reads a `__device__` or `__constant__` variable.
     pub fn read_global<T: Pod>(&self, name: &str) -> Result<T> {
         let mut value = T::zeroed();
         let host = Raw(std::ptr::from_mut(&mut value).cast());
-        self.copy_global(name, size_of::<T>(), |global| (global, host)).map(|()| value)
+        self.copy_global(name, size_of::<T>(), |global| (global, host))
+            .map(|()| value)
     }
 
     /// Waits for the module's kernels, and sets a `__device__` or `__constant__` variable.
@@ -198,13 +240,22 @@ impl Module {
         bytes: usize,
         ends: impl Fn(Raw) -> (Raw, Raw),
     ) -> Result<()> {
-        let Loaded { context, raw, description: CodeObject { globals, .. }, .. } = &*self.loaded;
+        let Loaded {
+            context,
+            raw,
+            description: CodeObject { globals, .. },
+            ..
+        } = &*self.loaded;
         let Some(global) = globals.iter().find(|global| global.name == name) else {
             let others = list(globals.iter().map(|global| &global.name));
             fail!(NotFound, "the module has no global `{name}`, only {others}");
         };
         if global.size != bytes as u64 {
-            fail!(Invalid, "global `{name}` has {} bytes, but the Rust type {bytes}", global.size);
+            fail!(
+                Invalid,
+                "global `{name}` has {} bytes, but the Rust type {bytes}",
+                global.size
+            );
         }
         let _alone = lock(&self.loaded.globals);
         self.loaded.uses.wait(Access::Write)?;
@@ -226,9 +277,21 @@ impl Loaded {
         code.push(0);
         // SAFETY: the code suits the device, ends in a NUL, and stays with the module.
         let raw = unsafe { context.driver.load(&code)? };
-        let functions = description.kernels.iter().map(|_| OnceLock::new()).collect();
+        let functions = description
+            .kernels
+            .iter()
+            .map(|_| OnceLock::new())
+            .collect();
         let (uses, globals) = Default::default();
-        let loaded = Loaded { context, raw, code, description, functions, uses, globals };
+        let loaded = Loaded {
+            context,
+            raw,
+            code,
+            description,
+            functions,
+            uses,
+            globals,
+        };
         if loaded.is_checked() {
             check::turn_on();
         }

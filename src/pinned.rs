@@ -24,7 +24,11 @@ impl Device {
     /// Pinned memory of `len` zeros, for copies to and from this device.
     pub fn pinned<T: Pod>(&self, len: usize) -> Result<Pinned<T>> {
         let memory = Memory::pinned::<T>(self, len)?;
-        let pinned = Pinned { memory, len, element: PhantomData };
+        let pinned = Pinned {
+            memory,
+            len,
+            element: PhantomData,
+        };
         // SAFETY: the memory is new, and has room for `len` elements.
         unsafe { pinned.elements().cast::<T>().write_bytes(0, len) };
         Ok(pinned)

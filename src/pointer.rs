@@ -27,7 +27,11 @@ impl<'a, T> Ptr<'a, T> {
 
     /// An address on the device. hipkiln neither keeps that memory alive nor orders its uses.
     pub fn untracked(address: *const T) -> Ptr<'a, T> {
-        Ptr { address: Raw(address.cast_mut().cast()), span: None, element: PhantomData }
+        Ptr {
+            address: Raw(address.cast_mut().cast()),
+            span: None,
+            element: PhantomData,
+        }
     }
 }
 
@@ -45,13 +49,20 @@ impl<'a, T> PtrMut<'a, T> {
 
 impl<'a, T> From<Slice<'a, T>> for Ptr<'a, T> {
     fn from(slice: Slice<'a, T>) -> Self {
-        Ptr { address: slice.address, span: Some(slice.span(Access::Read)), element: PhantomData }
+        Ptr {
+            address: slice.address,
+            span: Some(slice.span(Access::Read)),
+            element: PhantomData,
+        }
     }
 }
 
 impl<'a, T> From<SliceMut<'a, T>> for PtrMut<'a, T> {
     fn from(slice: SliceMut<'a, T>) -> Self {
-        PtrMut(Ptr { span: Some(slice.0.span(Access::Write)), ..slice.0.into() })
+        PtrMut(Ptr {
+            span: Some(slice.0.span(Access::Write)),
+            ..slice.0.into()
+        })
     }
 }
 

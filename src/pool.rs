@@ -61,7 +61,10 @@ impl Device {
 
 impl Pool {
     pub fn new(context: &Arc<Context>) -> Pool {
-        Pool { context: context.clone(), state: Mutex::default() }
+        Pool {
+            context: context.clone(),
+            state: Mutex::default(),
+        }
     }
 
     /// At least `bytes` that no stream uses, except perhaps `queue`.
@@ -89,17 +92,27 @@ impl Pool {
         }
         let allocate = |bytes| {
             let address = self.context.driver.allocate(Place::Device, bytes)?;
-            Result::Ok(Spare { address, bytes, uses: Uses::default() })
+            Result::Ok(Spare {
+                address,
+                bytes,
+                uses: Uses::default(),
+            })
         };
         let is_full = |result: &Result<Spare>| {
-            result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory)
+            result
+                .as_ref()
+                .is_err_and(|error| error.kind() == ErrorKind::OutOfMemory)
         };
         let mut result = allocate(class);
         if is_full(&result) {
             _ = self.release(|_| true);
             result = allocate(class);
         }
-        if is_full(&result) && class > bytes { allocate(bytes) } else { result }
+        if is_full(&result) && class > bytes {
+            allocate(bytes)
+        } else {
+            result
+        }
     }
 
     /// Never waits.
@@ -161,10 +174,15 @@ impl State {
     /// Learns how far the streams have come that hold up memory of this size. It does not wait.
     fn poll(&mut self, class: usize) {
         let is_open = |mark: &Mark| !mark.queue.has_finished(mark.epoch);
-        self.marks.retain(|mark| is_open(mark) && matches!(mark.is_done(), Ok(false)));
+        self.marks
+            .retain(|mark| is_open(mark) && matches!(mark.is_done(), Ok(false)));
         for spare in self.by_size.get(&class).into_iter().flatten() {
             for queue in spare.uses.blocking(Access::Write) {
-                if !self.marks.iter().any(|mark| Arc::ptr_eq(&mark.queue, &queue)) {
+                if !self
+                    .marks
+                    .iter()
+                    .any(|mark| Arc::ptr_eq(&mark.queue, &queue))
+                {
                     self.marks.extend(queue.mark(false));
                 }
             }

@@ -39,7 +39,10 @@ fn new_epoch() -> u64 {
 
 impl Queue {
     pub fn new(context: &Arc<Context>) -> Result<Arc<Queue>> {
-        Ok(Arc::new(Queue::with(context, context.driver.new_stream(false)?)))
+        Ok(Arc::new(Queue::with(
+            context,
+            context.driver.new_stream(false)?,
+        )))
     }
 
     pub fn main(context: &Arc<Context>) -> Result<Arc<Queue>> {
@@ -56,7 +59,10 @@ impl Queue {
 
     /// A stream that does not wait behind those of the user.
     pub fn urgent(context: &Arc<Context>) -> Result<Arc<Queue>> {
-        Ok(Arc::new(Queue::with(context, context.driver.new_stream(true)?)))
+        Ok(Arc::new(Queue::with(
+            context,
+            context.driver.new_stream(true)?,
+        )))
     }
 
     pub fn imported(context: &Arc<Context>, raw: Raw) -> Arc<Queue> {
@@ -68,7 +74,16 @@ impl Queue {
     fn with(context: &Arc<Context>, raw: Raw) -> Queue {
         let (is_main, given_back, capture, waiters, done) = Default::default();
         let (context, epoch) = (context.clone(), new_epoch().into());
-        Queue { context, raw, is_main, given_back, capture, waiters, epoch, done }
+        Queue {
+            context,
+            raw,
+            is_main,
+            given_back,
+            capture,
+            waiters,
+            epoch,
+            done,
+        }
     }
 
     /// Stops all use of another library's stream, which the pool's memory may still remember.
@@ -101,7 +116,9 @@ impl Queue {
             return work();
         }
         let modules = modules.iter().map(|module| (&module.uses, Access::Read));
-        let all = blocks.map(|(block, access)| (&block.uses, access)).chain(modules);
+        let all = blocks
+            .map(|(block, access)| (&block.uses, access))
+            .chain(modules);
         for (uses, access) in all.clone() {
             uses.claim(self, access)?;
         }
@@ -189,11 +206,14 @@ impl Queue {
         unsafe { self.copy(from, to, bytes)? };
         // The copy must end before the caller's memory does, even if no event can be made for it.
         // SAFETY: the stream is live.
-        self.synchronize().inspect_err(|_| _ = unsafe { self.context.driver.drain(self.raw) })
+        self.synchronize()
+            .inspect_err(|_| _ = unsafe { self.context.driver.drain(self.raw) })
     }
 
     pub fn is_captured_by_driver(&self) -> bool {
-        self.capture.as_ref().is_some_and(|capture| capture.calls().is_none())
+        self.capture
+            .as_ref()
+            .is_some_and(|capture| capture.calls().is_none())
     }
 
     pub fn check_runs(&self) -> Result<()> {
@@ -212,14 +232,21 @@ impl Queue {
         self.check_runs()?;
         let given_back = self.given_back.as_ref().map(lock);
         if given_back.as_deref() == Some(&true) {
-            fail!(Driver, "an imported stream was dropped before its work was seen to end");
+            fail!(
+                Driver,
+                "an imported stream was dropped before its work was seen to end"
+            );
         }
         // Another thread may have begun a still later epoch, which this mark does not end.
         let next = new_epoch();
         let epoch = self.epoch.fetch_max(next, AcqRel).min(next - 1);
         // SAFETY: the stream lives as long as this queue, or until it is given back.
         let raw = unsafe { self.context.driver.record(self.raw, timed)? };
-        Ok(Mark { queue: self.clone(), epoch, raw })
+        Ok(Mark {
+            queue: self.clone(),
+            epoch,
+            raw,
+        })
     }
 
     /// Later work waits for `mark`, which must be of the same back end.

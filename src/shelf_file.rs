@@ -32,7 +32,15 @@ impl ShelfFile {
             let hash = blake3::Hasher::new().update_reader(&file)?.finalize();
             // SAFETY: a build never writes one in place, and `read` notices anyone else who does.
             let map = unsafe { Mmap::map(&file)? };
-            io::Result::Ok((hash, ShelfFile { path: path.clone(), file, map, stamp }))
+            io::Result::Ok((
+                hash,
+                ShelfFile {
+                    path: path.clone(),
+                    file,
+                    map,
+                    stamp,
+                },
+            ))
         };
         let (hash, shelf) = open().map_err(|cause| format!("{}: {cause}", path.display()))?;
         if shelf.map.len() as u64 != label.len {
@@ -43,7 +51,10 @@ impl ShelfFile {
                 label.len
             ));
         }
-        if !label.file.ends_with(&format!("-{}.shelf", &hash.to_hex()[..32])) {
+        if !label
+            .file
+            .ends_with(&format!("-{}.shelf", &hash.to_hex()[..32]))
+        {
             return Err(shelf.changed());
         }
         Ok(shelf)
@@ -64,7 +75,10 @@ impl ShelfFile {
     }
 
     fn changed(&self) -> String {
-        format!("{} is not what the build wrote: install it again", self.path.display())
+        format!(
+            "{} is not what the build wrote: install it again",
+            self.path.display()
+        )
     }
 }
 
@@ -77,14 +91,31 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let file = format!("host-{}.shelf", &blake3::hash(b"good").to_hex()[..32]);
         let path = dir.path().join(&file);
-        let label = Label { target: crate::Target::Host, len: 4, file };
+        let label = Label {
+            target: crate::Target::Host,
+            len: 4,
+            file,
+        };
         std::fs::write(&path, "good").unwrap();
-        File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        File::open(&path)
+            .unwrap()
+            .set_modified(std::time::UNIX_EPOCH)
+            .unwrap();
         let shelf = ShelfFile::open(path.clone(), &label).unwrap();
         assert_eq!(shelf.read(Ok), Ok(&b"good"[..]));
 
         std::fs::write(&path, "evil").unwrap();
-        assert!(shelf.read(Ok).unwrap_err().contains("not what the build wrote"));
-        assert!(ShelfFile::open(path, &label).err().unwrap().contains("not what the build wrote"));
+        assert!(
+            shelf
+                .read(Ok)
+                .unwrap_err()
+                .contains("not what the build wrote")
+        );
+        assert!(
+            ShelfFile::open(path, &label)
+                .err()
+                .unwrap()
+                .contains("not what the build wrote")
+        );
     }
 }

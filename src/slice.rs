@@ -25,7 +25,12 @@ pub struct SliceMut<'a, T>(pub(crate) Slice<'a, T>);
 impl<'a, T> Slice<'a, T> {
     /// All of `memory`, which holds `len` elements.
     pub(crate) fn whole(memory: &'a Memory, len: usize) -> Slice<'a, T> {
-        Slice { memory, address: memory.address, len, element: PhantomData }
+        Slice {
+            memory,
+            address: memory.address,
+            len,
+            element: PhantomData,
+        }
     }
 
     /// The number of elements.
@@ -57,29 +62,58 @@ impl<'a, T> Slice<'a, T> {
             Bound::Unbounded => self.len as u128,
         };
         if start > end || end > self.len as u128 {
-            fail!(Invalid, "the range {start}..{end} is not within the {} elements", self.len);
+            fail!(
+                Invalid,
+                "the range {start}..{end} is not within the {} elements",
+                self.len
+            );
         }
         let address = self.address.offset(start as usize * size_of::<T>());
-        Ok(Slice { address, len: (end - start) as usize, ..*self })
+        Ok(Slice {
+            address,
+            len: (end - start) as usize,
+            ..*self
+        })
     }
 
     /// The same bytes as elements of another type. They must be aligned for it, and fill whole ones.
     pub fn cast<U: Pod>(&self) -> Result<Slice<'a, U>> {
         let (bytes, size, name) = (self.bytes(), size_of::<U>(), std::any::type_name::<U>());
         if bytes.checked_rem(size) != Some(0) {
-            fail!(Invalid, "{bytes} bytes are no whole number of {name}, which has {size}");
+            fail!(
+                Invalid,
+                "{bytes} bytes are no whole number of {name}, which has {size}"
+            );
         }
         if self.address.0.addr() % align_of::<U>() != 0 {
-            fail!(Invalid, "a slice of {name} must start on a multiple of {}", align_of::<U>());
+            fail!(
+                Invalid,
+                "a slice of {name} must start on a multiple of {}",
+                align_of::<U>()
+            );
         }
-        let Slice { memory, address, .. } = *self;
-        Ok(Slice { memory, address, len: bytes / size, element: PhantomData })
+        let Slice {
+            memory, address, ..
+        } = *self;
+        Ok(Slice {
+            memory,
+            address,
+            len: bytes / size,
+            element: PhantomData,
+        })
     }
 
     #[inline]
     pub(crate) fn span(&self, access: Access) -> Span<'a> {
         let (memory, address, element_bytes) = (self.memory, self.address, size_of::<T>());
-        Span { memory, access, address, bytes: self.bytes(), element_bytes, argument: None }
+        Span {
+            memory,
+            access,
+            address,
+            bytes: self.bytes(),
+            element_bytes,
+            argument: None,
+        }
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -110,7 +144,10 @@ impl<'a, T> SliceMut<'a, T> {
 
     /// The elements before `middle`, and the rest. A place beyond the end is an error.
     pub fn split_at_mut(self, middle: usize) -> Result<(SliceMut<'a, T>, SliceMut<'a, T>)> {
-        Ok((SliceMut(self.0.slice(..middle)?), SliceMut(self.0.slice(middle..)?)))
+        Ok((
+            SliceMut(self.0.slice(..middle)?),
+            SliceMut(self.0.slice(middle..)?),
+        ))
     }
 
     /// As [`Slice::cast`].
@@ -174,7 +211,13 @@ macro_rules! sliceable {
 
         impl<T> std::fmt::Debug for $owner<T> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                write!(f, "{} of {} on {}", stringify!($owner), self.len, self.memory.device)
+                write!(
+                    f,
+                    "{} of {} on {}",
+                    stringify!($owner),
+                    self.len,
+                    self.memory.device
+                )
             }
         }
     };

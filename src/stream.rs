@@ -46,17 +46,28 @@ impl Device {
         if self.backend() == Backend::Host {
             fail!(Invalid, "the host has no streams but hipkiln's own");
         }
-        Ok(Stream::owning(self, Queue::imported(self.context(), Raw(raw))))
+        Ok(Stream::owning(
+            self,
+            Queue::imported(self.context(), Raw(raw)),
+        ))
     }
 }
 
 impl Stream {
     fn owning(device: &Device, queue: Arc<Queue>) -> Stream {
-        Stream { queue: device.register(queue), device: device.clone(), is_owner: true }
+        Stream {
+            queue: device.register(queue),
+            device: device.clone(),
+            is_owner: true,
+        }
     }
 
     pub(crate) fn borrowed(device: &Device, queue: Arc<Queue>) -> Stream {
-        Stream { queue, device: device.clone(), is_owner: false }
+        Stream {
+            queue,
+            device: device.clone(),
+            is_owner: false,
+        }
     }
 
     /// The device that it belongs to.
@@ -74,15 +85,21 @@ impl Stream {
     ) -> Result<()> {
         let (from, SliceMut(to)) = (from.into(), to.into());
         check_lengths(from.len(), to.len())?;
-        let (ours, other) =
-            if from.memory.device == self.device { (&from, &to) } else { (&to, &from) };
+        let (ours, other) = if from.memory.device == self.device {
+            (&from, &to)
+        } else {
+            (&to, &from)
+        };
         ours.memory.check_on(&self.queue.context)?;
         let is_peer = other.memory.device.backend() == self.device.backend()
             && !matches!(other.memory.source, Source::Pinned);
         if !is_peer {
             other.memory.check_on(&self.queue.context)?;
         }
-        let used = [(&from.memory.block, Access::Read), (&to.memory.block, Access::Write)];
+        let used = [
+            (&from.memory.block, Access::Read),
+            (&to.memory.block, Access::Write),
+        ];
         // SAFETY: both ranges are that long, and outlive the copy.
         self.queue.submit(used.into_iter(), &[], || unsafe {
             self.queue.copy(from.address, to.address, to.bytes())
@@ -105,7 +122,10 @@ impl Stream {
         check_lengths(from.len(), to.len())?;
         self.order(from.memory, Access::Read)?;
         // SAFETY: both ranges are that long, and stay borrowed until the copy is done.
-        unsafe { self.queue.copy_now(from.address, Raw(to.as_mut_ptr().cast()), from.bytes())? };
+        unsafe {
+            self.queue
+                .copy_now(from.address, Raw(to.as_mut_ptr().cast()), from.bytes())?
+        };
         Party::new(Some(&self.queue)).ask(Some(&from.memory.block))
     }
 
@@ -128,16 +148,21 @@ impl Stream {
             _ => {
                 let sample = vec![value; to.len().min((64usize << 10).div_ceil(size_of::<T>()))];
                 let (mut done, sample) = (size_of_val(&*sample), self.device.upload(&sample)?);
-                self.submit(&[(&sample.memory, Access::Read), (to.memory, Access::Write)], || {
-                    // SAFETY: the sample is no longer than the range, and both outlive the copy.
-                    unsafe { queue.copy(sample.memory.address, start, done)? };
-                    while done < bytes {
-                        // SAFETY: this doubles the filled part, within the range.
-                        unsafe { queue.copy(start, start.offset(done), done.min(bytes - done))? };
-                        done *= 2;
-                    }
-                    Ok(())
-                })
+                self.submit(
+                    &[(&sample.memory, Access::Read), (to.memory, Access::Write)],
+                    || {
+                        // SAFETY: the sample is no longer than the range, and both outlive the copy.
+                        unsafe { queue.copy(sample.memory.address, start, done)? };
+                        while done < bytes {
+                            // SAFETY: this doubles the filled part, within the range.
+                            unsafe {
+                                queue.copy(start, start.offset(done), done.min(bytes - done))?
+                            };
+                            done *= 2;
+                        }
+                        Ok(())
+                    },
+                )
             }
         }
     }
@@ -151,7 +176,10 @@ impl Stream {
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         let (ours, theirs) = (&self.queue.context, &event.mark.queue.context);
         if ours.info.backend != theirs.info.backend {
-            fail!(Invalid, "a stream of {ours} cannot wait for an event of {theirs}");
+            fail!(
+                Invalid,
+                "a stream of {ours} cannot wait for an event of {theirs}"
+            );
         }
         self.queue.order_after(&event.mark)
     }
@@ -176,17 +204,29 @@ impl Stream {
         buffers: impl Arguments,
         work: impl FnOnce(*mut c_void) -> R,
     ) -> Result<R> {
-        if self.queue.capture.as_ref().is_some_and(|capture| capture.calls().is_some()) {
-            fail!(Invalid, "{} cannot capture another library's calls", self.device);
+        if self
+            .queue
+            .capture
+            .as_ref()
+            .is_some_and(|capture| capture.calls().is_some())
+        {
+            fail!(
+                Invalid,
+                "{} cannot capture another library's calls",
+                self.device
+            );
         }
         let (mut work, mut result) = (Some(work), None);
         let mut run = || {
-            result =
-                work.take().map(|work| catch_unwind(AssertUnwindSafe(|| work(self.queue.raw.0))))
+            result = work
+                .take()
+                .map(|work| catch_unwind(AssertUnwindSafe(|| work(self.queue.raw.0))))
         };
         let queued = buffers.with(|passed, _| {
-            let memories: Vec<_> =
-                passed.iter().filter_map(|it| it.span.map(|it| (it.memory, it.access))).collect();
+            let memories: Vec<_> = passed
+                .iter()
+                .filter_map(|it| it.span.map(|it| (it.memory, it.access)))
+                .collect();
             self.submit(&memories, || self.queue.context.driver.enter(&mut run))
         });
         // A panic goes on only now that the buffers know of what was queued before it.
@@ -202,8 +242,13 @@ impl Stream {
     }
 
     fn submit<R>(&self, used: &[(&Memory, Access)], work: impl FnOnce() -> Result<R>) -> Result<R> {
-        used.iter().try_for_each(|(memory, _)| memory.check_on(&self.queue.context))?;
-        self.queue.submit(used.iter().map(|&(memory, access)| (&memory.block, access)), &[], work)
+        used.iter()
+            .try_for_each(|(memory, _)| memory.check_on(&self.queue.context))?;
+        self.queue.submit(
+            used.iter().map(|&(memory, access)| (&memory.block, access)),
+            &[],
+            work,
+        )
     }
 }
 
@@ -219,7 +264,10 @@ fn pattern(value: &[u8]) -> Option<Pattern> {
         return value.first().copied().map(Pattern::Byte);
     }
     let word = value.first_chunk::<4>()?;
-    value.chunks(4).all(|chunk| chunk == word).then(|| Pattern::Word(u32::from_ne_bytes(*word)))
+    value
+        .chunks(4)
+        .all(|chunk| chunk == word)
+        .then(|| Pattern::Word(u32::from_ne_bytes(*word)))
 }
 
 impl Drop for Stream {

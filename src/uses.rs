@@ -34,7 +34,11 @@ struct Use {
 impl Use {
     /// Whether it may still be running, and `access` may not overlap it.
     fn blocks(&self, access: Access) -> bool {
-        !self.queue.has_finished(if access == Access::Write { self.last } else { self.last_write })
+        !self.queue.has_finished(if access == Access::Write {
+            self.last
+        } else {
+            self.last_write
+        })
     }
 }
 
@@ -42,18 +46,25 @@ impl Uses {
     /// The streams whose work may still be running, and must not overlap `access`.
     pub fn blocking(&self, access: Access) -> Vec<Arc<Queue>> {
         let uses = lock(&self.all);
-        uses.iter().filter(|found| found.blocks(access)).map(|found| found.queue.clone()).collect()
+        uses.iter()
+            .filter(|found| found.blocks(access))
+            .map(|found| found.queue.clone())
+            .collect()
     }
 
     /// Whether no stream but `queue` may still be using the resource.
     pub fn is_idle_but_for(&self, queue: Option<&Arc<Queue>>) -> bool {
         let is_ours = |found: &Use| queue.is_some_and(|queue| Arc::ptr_eq(&found.queue, queue));
-        lock(&self.all).iter().all(|found| is_ours(found) || !found.blocks(Access::Write))
+        lock(&self.all)
+            .iter()
+            .all(|found| is_ours(found) || !found.blocks(Access::Write))
     }
 
     /// Waits until the calling thread may access the resource.
     pub fn wait(&self, access: Access) -> Result<()> {
-        self.blocking(access).iter().try_for_each(Queue::synchronize)
+        self.blocking(access)
+            .iter()
+            .try_for_each(Queue::synchronize)
     }
 
     /// Makes `queue` wait for the other streams' uses that `access` may not overlap, and notes its
@@ -76,7 +87,9 @@ impl Uses {
         let mut ordered = Ok(());
         // A write clears the list, so a stream that is on it already comes after the last write.
         if access == Access::Write || !uses.iter().any(is_ours) {
-            let mut others = uses.iter().filter(|found| !is_ours(found) && found.blocks(access));
+            let mut others = uses
+                .iter()
+                .filter(|found| !is_ours(found) && found.blocks(access));
             ordered = others.try_for_each(|found| queue.order_after(&found.queue.mark(false)?));
         }
         // A write comes after all other uses, so waiting for it covers them.
@@ -84,7 +97,8 @@ impl Uses {
         uses.retain(|found| is_ours(found) || !covers && found.blocks(Access::Write));
         let epoch = note(&mut uses, queue, access);
         let latest = epoch * 2 + u64::from(access == Access::Write);
-        self.latest.store(if ordered.is_ok() { latest } else { 0 }, Release);
+        self.latest
+            .store(if ordered.is_ok() { latest } else { 0 }, Release);
         ordered
     }
 
@@ -99,9 +113,16 @@ impl Uses {
 fn note(uses: &mut Vec<Use>, queue: &Arc<Queue>, access: Access) -> u64 {
     let last = queue.epoch();
     let last_write = if access == Access::Write { last } else { 0 };
-    match uses.iter_mut().find(|found| Arc::ptr_eq(&found.queue, queue)) {
+    match uses
+        .iter_mut()
+        .find(|found| Arc::ptr_eq(&found.queue, queue))
+    {
         Some(ours) => (ours.last, ours.last_write) = (last, ours.last_write.max(last_write)),
-        None => uses.push(Use { queue: queue.clone(), last, last_write }),
+        None => uses.push(Use {
+            queue: queue.clone(),
+            last,
+            last_write,
+        }),
     }
     last
 }

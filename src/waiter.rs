@@ -32,12 +32,16 @@ pub(crate) fn watch(mark: Arc<Mark>, awaited: Arc<Mutex<Awaited>>) -> Result<()>
     let (queue, epoch) = (mark.queue.clone(), mark.epoch);
     let mut state = lock(&queue.waiters.0);
     if state.served.iter().any(|&served| served < epoch) {
-        state.pending.insert((epoch, Arc::as_ptr(&mark).addr()), (mark, awaited));
+        state
+            .pending
+            .insert((epoch, Arc::as_ptr(&mark).addr()), (mark, awaited));
         return Ok(());
     }
     // Every thread that there is sleeps for a later event, and would wake this task too late.
-    let (thread, served) =
-        (std::thread::Builder::new().name("hipkiln-await".into()), queue.clone());
+    let (thread, served) = (
+        std::thread::Builder::new().name("hipkiln-await".into()),
+        queue.clone(),
+    );
     if let Err(cause) = thread.spawn(move || serve(served, (mark, awaited))) {
         return Err(ErrorKind::Driver.error(format_args!("cannot start a thread: {cause}")));
     }
@@ -54,7 +58,9 @@ fn serve(queue: Arc<Queue>, first: Waiter) {
             state.served.swap_remove(ours);
         }
         next = state.pending.pop_first().map(|(_, waiter)| waiter);
-        state.served.extend(next.as_ref().map(|(mark, _)| mark.epoch));
+        state
+            .served
+            .extend(next.as_ref().map(|(mark, _)| mark.epoch));
         drop(state);
         // The woken task may end the process, so this thread must be out of the driver by then.
         queue = next.is_some().then_some(held);

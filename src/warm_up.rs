@@ -16,8 +16,9 @@ impl Library {
     pub fn warm_up(&'static self) -> WarmUp {
         let everywhere = move || {
             let only = Backend::from_env()?;
-            let backends =
-                Backend::ALL.iter().filter(|&&found| only.is_none_or(|only| only == found));
+            let backends = Backend::ALL
+                .iter()
+                .filter(|&&found| only.is_none_or(|only| only == found));
             let devices = backends.flat_map(|&backend| Device::all(backend)).flatten();
             thread::scope(|scope| {
                 let suited = devices.filter(|device| device.code_in(self).is_ok());
@@ -25,10 +26,16 @@ impl Library {
                     thread::Builder::new().spawn_scoped(scope, move || device.warm_up(self))
                 };
                 let threads: Vec<_> = suited.map(start).collect();
-                threads.into_iter().try_for_each(|thread| outcome(thread.map(|it| it.join())))
+                threads
+                    .into_iter()
+                    .try_for_each(|thread| outcome(thread.map(|it| it.join())))
             })
         };
-        WarmUp(Some(thread::Builder::new().name("hipkiln-warm-up".into()).spawn(everywhere)))
+        WarmUp(Some(
+            thread::Builder::new()
+                .name("hipkiln-warm-up".into())
+                .spawn(everywhere),
+        ))
     }
 }
 
@@ -41,7 +48,9 @@ impl Device {
         for target in self.context().suited(&library.targets()?) {
             for name in library.modules(target)? {
                 let module = self.load(library, name)?;
-                module.kernels().try_for_each(|kernel| module.kernel(kernel).map(drop))?;
+                module
+                    .kernels()
+                    .try_for_each(|kernel| module.kernel(kernel).map(drop))?;
             }
         }
         // The drivers set up their queues, and their own fill and copy kernels, at first use.
@@ -56,7 +65,9 @@ impl WarmUp {
     }
 
     fn join(&mut self) -> Result<()> {
-        self.0.take().map_or(Ok(()), |thread| outcome(thread.map(JoinHandle::join)))
+        self.0
+            .take()
+            .map_or(Ok(()), |thread| outcome(thread.map(JoinHandle::join)))
     }
 }
 

@@ -1,3 +1,6 @@
 fn main() -> hipkiln_build::Result<()> {
-    hipkiln_build::Build::new().file("hip/saxpy.hip").host(true).compile("kernels")
+    hipkiln_build::Build::new()
+        .file("hip/saxpy.hip")
+        .host(true)
+        .compile("kernels")
 }

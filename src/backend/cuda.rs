@@ -46,32 +46,51 @@ struct Cuda {
 
 pub(crate) fn devices() -> Result<Found> {
     let missing = |cause| {
-        ErrorKind::NoRuntime.error(format_args!("cannot load NVIDIA's driver library ({cause})"))
+        ErrorKind::NoRuntime.error(format_args!(
+            "cannot load NVIDIA's driver library ({cause})"
+        ))
     };
     let library = api::open("libcuda.so.1").map_err(missing)?;
     // SAFETY: this is NVIDIA's library, and it stays open.
     let tables =
         unsafe { Common::load(library, 1).and_then(|all| Ok((all, Own::load(library, 0)?))) };
     let api = Arc::new(tables.map_err(|cause| missing(cause.to_string()))?);
-    let cuda = || Cuda { api: api.clone(), device: 0, shared_bytes: 0, context: OnceLock::new() };
+    let cuda = || Cuda {
+        api: api.clone(),
+        device: 0,
+        shared_bytes: 0,
+        context: OnceLock::new(),
+    };
 
     let mut count = 0;
     // SAFETY: these calls only write the count.
     match unsafe { api.0.init(0).and_then(|()| api.0.device_count(&mut count)) } {
-        Ok(()) | Err(Failure { code: NO_DEVICE, .. }) => {}
+        Ok(())
+        | Err(Failure {
+            code: NO_DEVICE, ..
+        }) => {}
         Err(failure) => {
-            fail!(NoDriver, "NVIDIA's driver does not start: {}", cuda().error(failure))
+            fail!(
+                NoDriver,
+                "NVIDIA's driver does not start: {}",
+                cuda().error(failure)
+            )
         }
     }
     match std::env::var("CUDA_VISIBLE_DEVICES") {
         _ if count > 0 => {}
-        Ok(value) => fail!(NoDevice, "CUDA_VISIBLE_DEVICES='{value}' hides every GPU: unset it"),
+        Ok(value) => fail!(
+            NoDevice,
+            "CUDA_VISIBLE_DEVICES='{value}' hides every GPU: unset it"
+        ),
         Err(_) => fail!(NoDevice, "NVIDIA's driver finds no GPU"),
     }
     let mut found = Found::new();
     for index in 0..count {
         let mut device = cuda();
-        let info = device.describe(index).map_err(|failure| device.error(failure))?;
+        let info = device
+            .describe(index)
+            .map_err(|failure| device.error(failure))?;
         found.push((info, Box::new(Gpu::new(device))));
     }
     Ok(found)
@@ -127,7 +146,10 @@ impl Vendor for Cuda {
 
     #[inline]
     fn enter(&self, calls: impl FnOnce() -> Status) -> Status {
-        let ours = self.context.get().map_or_else(|| self.retain(), |&context| Ok(context))?;
+        let ours = self
+            .context
+            .get()
+            .map_or_else(|| self.retain(), |&context| Ok(context))?;
         let (own, mut theirs) = (&self.api.1, Raw::NULL);
         // SAFETY: our context lives for good, and the caller's was current just now.
         unsafe {
@@ -137,7 +159,11 @@ impl Vendor for Cuda {
             }
             own.make_current(ours)?;
             let status = calls();
-            if theirs == Raw::NULL { status } else { status.and(own.make_current(theirs)) }
+            if theirs == Raw::NULL {
+                status
+            } else {
+                status.and(own.make_current(theirs))
+            }
         }
     }
 
@@ -146,7 +172,10 @@ impl Vendor for Cuda {
         // SAFETY: on success the name is a static C string.
         unsafe {
             let known = self.api.1.error_name(code, &mut name);
-            known.map_or(c"an unknown error", |()| CStr::from_ptr(name)).to_string_lossy().into()
+            known
+                .map_or(c"an unknown error", |()| CStr::from_ptr(name))
+                .to_string_lossy()
+                .into()
         }
     }
 
@@ -160,7 +189,11 @@ impl Vendor for Cuda {
         // SAFETY: the function is live, and its context is current.
         unsafe {
             own.limit(&mut function.max_block, FUNCTION_MAX_BLOCK, raw)?;
-            own.limit(&mut function.shared_bytes, FUNCTION_STATIC_SHARED_BYTES, raw)?;
+            own.limit(
+                &mut function.shared_bytes,
+                FUNCTION_STATIC_SHARED_BYTES,
+                raw,
+            )?;
             // A kernel gets more than 48 KiB only by asking.
             let dynamic = self.shared_bytes.saturating_sub(function.shared_bytes);
             own.set_limit(raw, FUNCTION_DYNAMIC_SHARED_BYTES, dynamic)

@@ -34,16 +34,25 @@ pub(super) trait Vendor: Send + Sync {
 
     /// Launches a kernel so that all its blocks run at once.
     unsafe fn launch_cooperative(&self, _stream: Raw, _launch: &Launch) -> Result<()> {
-        fail!(Invalid, "it can synchronise its whole grid, which hipkiln offers only on AMD GPUs")
+        fail!(
+            Invalid,
+            "it can synchronise its whole grid, which hipkiln offers only on AMD GPUs"
+        )
     }
 
     /// Completes the limits that the code object does not state.
     unsafe fn prepare(&self, function: &mut Function) -> Status;
 
     fn error(&self, Failure { call, code }: Failure) -> Error {
-        let kind =
-            if code == api::OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Driver };
-        kind.error(format_args!("{call} failed with {} ({code})", self.name_of(code)))
+        let kind = if code == api::OUT_OF_MEMORY {
+            ErrorKind::OutOfMemory
+        } else {
+            ErrorKind::Driver
+        };
+        kind.error(format_args!(
+            "{call} failed with {} ({code})",
+            self.name_of(code)
+        ))
     }
 }
 
@@ -62,7 +71,10 @@ struct KeptStream {
 
 impl<V: Vendor> Gpu<V> {
     pub(super) fn new(vendor: V) -> Gpu<V> {
-        Gpu { vendor, streams: Mutex::default() }
+        Gpu {
+            vendor,
+            streams: Mutex::default(),
+        }
     }
 
     #[inline]
@@ -115,7 +127,8 @@ impl<V: Vendor> Driver for Gpu<V> {
     fn free_bytes(&self) -> Result<u64> {
         let mut free = 0;
         // SAFETY: the call only writes the two numbers.
-        self.run(|api| unsafe { api.memory(&mut free, &mut 0) }).map(|()| free as u64)
+        self.run(|api| unsafe { api.memory(&mut free, &mut 0) })
+            .map(|()| free as u64)
     }
 
     fn new_stream(&self, is_urgent: bool) -> Result<Raw> {
@@ -128,12 +141,19 @@ impl<V: Vendor> Driver for Gpu<V> {
         let (flags, priority) = (api::STREAM_NON_BLOCKING, if is_urgent { -1 } else { 0 });
         // SAFETY: the call only writes the handle.
         let raw = self.make(|api, stream| unsafe { api.new_stream(stream, flags, priority) })?;
-        lock(&self.streams).push(KeptStream { raw, is_urgent, is_in_use: true });
+        lock(&self.streams).push(KeptStream {
+            raw,
+            is_urgent,
+            is_in_use: true,
+        });
         Ok(raw)
     }
 
     unsafe fn drop_stream(&self, stream: Raw) -> Result<()> {
-        if let Some(kept) = lock(&self.streams).iter_mut().find(|kept| kept.raw == stream) {
+        if let Some(kept) = lock(&self.streams)
+            .iter_mut()
+            .find(|kept| kept.raw == stream)
+        {
             kept.is_in_use = false;
             return Ok(());
         }
@@ -162,7 +182,9 @@ impl<V: Vendor> Driver for Gpu<V> {
     }
 
     unsafe fn launch(&self, stream: Raw, launch: &Launch, _: Option<Party>) -> Result<()> {
-        let Launch { function, shape, .. } = *launch;
+        let Launch {
+            function, shape, ..
+        } = *launch;
         if function.is_cooperative {
             // SAFETY: the contract is the same.
             return unsafe { self.vendor.launch_cooperative(stream, launch) };
@@ -170,7 +192,19 @@ impl<V: Vendor> Driver for Gpu<V> {
         let ([x, y, z], [u, v, w], shared) = (shape.grid, shape.block, shape.shared_bytes);
         // SAFETY: there is one value of the right size for each argument, copied during the call.
         self.run(|api| unsafe {
-            api.launch(function.raw, x, y, z, u, v, w, shared, stream, launch.list(), Raw::NULL)
+            api.launch(
+                function.raw,
+                x,
+                y,
+                z,
+                u,
+                v,
+                w,
+                shared,
+                stream,
+                launch.list(),
+                Raw::NULL,
+            )
         })
     }
 
@@ -194,7 +228,8 @@ impl<V: Vendor> Driver for Gpu<V> {
         }
         // SAFETY: nothing else knows the new graph.
         self.run(|api| unsafe {
-            api.instantiate(&mut executable, graph, 0).inspect_err(|_| _ = api.drop_graph(graph))
+            api.instantiate(&mut executable, graph, 0)
+                .inspect_err(|_| _ = api.drop_graph(graph))
         })?;
         Ok(Instance { graph, executable })
     }
@@ -207,7 +242,8 @@ impl<V: Vendor> Driver for Gpu<V> {
     unsafe fn drop_graph(&self, instance: &Instance) -> Result<()> {
         // SAFETY: the graph is live and idle.
         self.run(|api| unsafe {
-            api.drop_executable(instance.executable).and(api.drop_graph(instance.graph))
+            api.drop_executable(instance.executable)
+                .and(api.drop_graph(instance.graph))
         })
     }
 
@@ -216,7 +252,8 @@ impl<V: Vendor> Driver for Gpu<V> {
         // SAFETY: the stream is live, and nothing else knows the new event.
         self.make(|api, event| unsafe {
             api.new_event(event, flags)?;
-            api.record(*event, stream).inspect_err(|_| _ = api.drop_event(*event))
+            api.record(*event, stream)
+                .inspect_err(|_| _ = api.drop_event(*event))
         })
     }
 
@@ -227,9 +264,15 @@ impl<V: Vendor> Driver for Gpu<V> {
 
     unsafe fn is_done(&self, event: Raw) -> Result<bool> {
         // SAFETY: the event is live.
-        match self.vendor.enter(|| unsafe { self.vendor.common().query(event) }) {
+        match self
+            .vendor
+            .enter(|| unsafe { self.vendor.common().query(event) })
+        {
             Ok(()) => Ok(true),
-            Err(Failure { code: api::NOT_READY, .. }) => Ok(false),
+            Err(Failure {
+                code: api::NOT_READY,
+                ..
+            }) => Ok(false),
             Err(failure) => Err(self.vendor.error(failure)),
         }
     }

@@ -58,7 +58,10 @@ impl FromStr for Backend {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Backend> {
-        match Backend::ALL.iter().find(|known| known.to_string().eq_ignore_ascii_case(name)) {
+        match Backend::ALL
+            .iter()
+            .find(|known| known.to_string().eq_ignore_ascii_case(name))
+        {
             Some(&backend) => Ok(backend),
             None => fail!(Invalid, "`{name}` is not a back end: use hip, cuda or host"),
         }
@@ -174,7 +177,11 @@ impl Launch<'_> {
     /// The values as a driver takes them.
     #[inline]
     fn list(&self) -> *const Raw {
-        if self.values.is_empty() { std::ptr::null() } else { self.values.as_ptr() }
+        if self.values.is_empty() {
+            std::ptr::null()
+        } else {
+            self.values.as_ptr()
+        }
     }
 
     /// Each value must have the size that the layout gives it.
@@ -186,7 +193,9 @@ impl Launch<'_> {
             unsafe { std::ptr::copy(value.0.cast(), copy.as_mut_ptr(), copy.len()) };
             values.push(copy);
         }
-        let Launch { function, shape, .. } = *self;
+        let Launch {
+            function, shape, ..
+        } = *self;
         SavedLaunch {
             function,
             shape,
@@ -201,7 +210,9 @@ impl SavedLaunch {
     pub fn with<R>(&self, use_it: impl FnOnce(&Launch) -> R) -> R {
         let address = |value: &Vec<u8>| Raw(value.as_ptr().cast_mut().cast());
         let values: Vec<Raw> = self.values.iter().map(address).collect();
-        let SavedLaunch { function, shape, .. } = *self;
+        let SavedLaunch {
+            function, shape, ..
+        } = *self;
         use_it(&Launch {
             function,
             shape,

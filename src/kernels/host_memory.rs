@@ -15,10 +15,17 @@ const LARGE: usize = 16 << 20;
 
 /// Refuses what cannot fit. Linux would grant it, and kill the process later.
 pub(super) fn check(what: impl Display, bytes: u64) -> Result<()> {
-    let free = if bytes < LARGE as u64 { u64::MAX } else { available_memory() };
+    let free = if bytes < LARGE as u64 {
+        u64::MAX
+    } else {
+        available_memory()
+    };
     if bytes > free {
         let [bytes, free] = [bytes, free].map(|bytes| bytes as f64 / 1e9);
-        fail!(OutOfMemory, "{what} would take {bytes:.2} GB of memory, but {free:.2} GB are free");
+        fail!(
+            OutOfMemory,
+            "{what} would take {bytes:.2} GB of memory, but {free:.2} GB are free"
+        );
     }
     Ok(())
 }
@@ -32,7 +39,11 @@ pub(super) fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
         Err(_) => std::ptr::null_mut(),
     };
     if start.is_null() {
-        fail!(OutOfMemory, "cannot allocate {} bytes", len as u128 * size_of::<T>() as u128);
+        fail!(
+            OutOfMemory,
+            "cannot allocate {} bytes",
+            len as u128 * size_of::<T>() as u128
+        );
     }
     // SAFETY: the global allocator gave this layout, and zeros are valid for a `Pod`.
     let values = unsafe { Vec::from_raw_parts(start.cast(), len, len) };

@@ -23,7 +23,11 @@ impl<'a, T: Pod> Window<'a, T> {
             },
             _ => device.upload(values)?,
         };
-        Ok(Window { buffer, home: None, borrow: PhantomData })
+        Ok(Window {
+            buffer,
+            home: None,
+            borrow: PhantomData,
+        })
     }
 
     /// For kernels that write all of it, and read only what they wrote.
@@ -31,17 +35,26 @@ impl<'a, T: Pod> Window<'a, T> {
         // SAFETY: the values outlive the buffer and are only used through it, as said above.
         let (buffer, home) = unsafe {
             match device.backend() {
-                Backend::Host => (device.import_buffer(values.as_mut_ptr(), values.len()), None),
+                Backend::Host => (
+                    device.import_buffer(values.as_mut_ptr(), values.len()),
+                    None,
+                ),
                 _ => (device.stream()?.uninit(values.len())?, Some(values)),
             }
         };
-        Ok(Window { buffer, home, borrow: PhantomData })
+        Ok(Window {
+            buffer,
+            home,
+            borrow: PhantomData,
+        })
     }
 
     /// Waits until the values are in the ordinary memory.
     pub fn finish(mut self) -> Result<()> {
         let stream = self.buffer.device().stream()?;
-        let Some(home) = self.home.take() else { return stream.synchronize() };
+        let Some(home) = self.home.take() else {
+            return stream.synchronize();
+        };
         host_memory::populate(home);
         stream.read(&self.buffer, home)
     }

@@ -17,7 +17,10 @@ pub fn repo() -> &'static Path {
 /// The folder that `tools/setup` fills.
 pub fn deps() -> PathBuf {
     let deps = std::env::var_os("HIPKILN_DEPS").map_or(repo().join(".deps"), PathBuf::from);
-    assert!(deps.join("python/.installed").exists(), "tools are missing: run `tools/setup test`");
+    assert!(
+        deps.join("python/.installed").exists(),
+        "tools are missing: run `tools/setup test`"
+    );
     deps.canonicalize().unwrap()
 }
 
@@ -28,7 +31,12 @@ pub fn newest_clang() -> PathBuf {
 
 /// The folder in which cargo puts the binaries of this profile.
 pub fn binaries() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
+    std::env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .to_owned()
 }
 
 /// The `hipkiln` binary, brought up to date, as cargo only does that for its own crate's tests.
@@ -39,7 +47,9 @@ pub fn binary() -> &'static Path {
             return built.into();
         }
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(repo()).args(["build", "--quiet", "--workspace"]);
+        cargo
+            .current_dir(repo())
+            .args(["build", "--quiet", "--workspace"]);
         if !cfg!(debug_assertions) {
             cargo.arg("--release");
         }
@@ -55,7 +65,14 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command.env_clear().env("ROCM_PATH", deps().join("rocm"));
     command.env("XDG_CACHE_HOME", binaries().join("test-cache"));
     for (name, value) in std::env::vars_os() {
-        let kept = ["PATH", "HOME", "TMPDIR", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
+        let kept = [
+            "PATH",
+            "HOME",
+            "TMPDIR",
+            "CARGO_HOME",
+            "RUSTUP_HOME",
+            "RUSTUP_TOOLCHAIN",
+        ];
         if kept.iter().any(|kept| name == *kept) {
             command.env(name, value);
         }

@@ -57,8 +57,9 @@ impl Default for Project {
             ("HIPKILN_REPORT", "report.json"),
             ("STAND_IN_LOG", "log"),
         ];
-        let mut env: BTreeMap<_, _> =
-            env.map(|(name, file)| (name, root.path().join(file).display().to_string())).into();
+        let mut env: BTreeMap<_, _> = env
+            .map(|(name, file)| (name, root.path().join(file).display().to_string()))
+            .into();
         // For the tests' own lines of shell.
         env.insert("CLANG", CLANG.into());
         fs::create_dir(root.path().join("work")).unwrap();
@@ -70,7 +71,9 @@ impl Project {
     /// A project that holds these files.
     pub fn with(files: &[(&str, &str)]) -> Project {
         let project = Project::default();
-        files.iter().for_each(|(name, text)| project.write(name, text));
+        files
+            .iter()
+            .for_each(|(name, text)| project.write(name, text));
         project
     }
 
@@ -98,7 +101,13 @@ impl Project {
             );
             let source = repo().join("tests/stand-in/clang.c");
             assert!(
-                command("cc").args(["-O1", "-o"]).arg(&new).arg(source).status().unwrap().success()
+                command("cc")
+                    .args(["-O1", "-o"])
+                    .arg(&new)
+                    .arg(source)
+                    .status()
+                    .unwrap()
+                    .success()
             );
             fs::rename(new, &path).unwrap();
             path
@@ -106,7 +115,9 @@ impl Project {
         let manifest =
             format!("[[module]]\nsource = 'k.hip'\nname = 'k{{N}}'\nvariants = {{ {variants} }}\n");
         let mut project = Project::with(&[("k.hip", "text\n"), ("kiln.toml", &manifest)]);
-        project.env.insert("HIPKILN_CLANG", program.display().to_string());
+        project
+            .env
+            .insert("HIPKILN_CLANG", program.display().to_string());
         project
     }
 
@@ -118,7 +129,8 @@ impl Project {
              [ \"$1\" = -cc1 ] || exec {CLANG} \"$@\"\n\
              {before}\n{CLANG} \"$@\"\nstatus=$?\n{after}\nexit $status\n"
         );
-        self.env.insert("HIPKILN_CLANG", self.program("../shim", &script));
+        self.env
+            .insert("HIPKILN_CLANG", self.program("../shim", &script));
     }
 
     /// A path, as seen from the folder that commands run in.
@@ -139,7 +151,10 @@ impl Project {
     pub fn program(&self, name: &str, text: &str) -> String {
         // Written by a child, so that no other test's fork can hold it open when it is run.
         self.write("../script", text);
-        self.sh(&format!("mkdir -p \"$(dirname '{name}')\" && cp ../script '{name}'")).ok();
+        self.sh(&format!(
+            "mkdir -p \"$(dirname '{name}')\" && cp ../script '{name}'"
+        ))
+        .ok();
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
         self.path(name).display().to_string()
     }
@@ -166,17 +181,28 @@ impl Project {
 
     /// A command that runs in the project, with `hipkiln` on its `PATH`.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let path =
-            format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            binary().parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         let mut command = command(program);
-        command.current_dir(self.path("")).env("PATH", path).envs(&self.env);
+        command
+            .current_dir(self.path(""))
+            .env("PATH", path)
+            .envs(&self.env);
         command
     }
 
     /// Runs a line of shell.
     pub fn sh(&self, line: &str) -> Ran {
         let _ = fs::remove_file(self.path("../report.json"));
-        self.ended(self.command("/bin/bash").args(["-c", line]).output().unwrap())
+        self.ended(
+            self.command("/bin/bash")
+                .args(["-c", line])
+                .output()
+                .unwrap(),
+        )
     }
 
     /// Reads what a command of this project left.
@@ -184,7 +210,12 @@ impl Project {
         let [out, err] =
             [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text).into());
         let report = serde_json::from_str(&self.text("../report.json")).unwrap_or_default();
-        Ran { code: output.status.code(), out, err, report }
+        Ran {
+            code: output.status.code(),
+            out,
+            err,
+            report,
+        }
     }
 
     /// Runs `hipkiln build`, which must succeed.
@@ -221,7 +252,10 @@ impl Project {
 
     /// How many compiles the log shows as started.
     pub fn started(&self) -> usize {
-        self.text("../log").lines().filter(|line| line.starts_with('+')).count()
+        self.text("../log")
+            .lines()
+            .filter(|line| line.starts_with('+'))
+            .count()
     }
 }
 
@@ -245,14 +279,22 @@ impl Ran {
 
     /// The report's jobs.
     pub fn jobs(&self) -> &[Value] {
-        self.report["jobs"].as_array().unwrap_or_else(|| panic!("no report:\n{}", self.err))
+        self.report["jobs"]
+            .as_array()
+            .unwrap_or_else(|| panic!("no report:\n{}", self.err))
     }
 
     /// `MODULE TARGET` for each job of this kind that ran, if only as a front end, sorted.
     pub fn ran(&self, kind: &str) -> Vec<String> {
-        let jobs = self.jobs().iter().filter(|job| job["kind"] == kind && has_run(job));
-        let name =
-            |job: &Value| ["module", "target"].map(|key| job[key].as_str().unwrap()).join(" ");
+        let jobs = self
+            .jobs()
+            .iter()
+            .filter(|job| job["kind"] == kind && has_run(job));
+        let name = |job: &Value| {
+            ["module", "target"]
+                .map(|key| job[key].as_str().unwrap())
+                .join(" ")
+        };
         let mut names: Vec<String> = jobs.map(name).collect();
         names.sort();
         names
@@ -265,7 +307,10 @@ impl Ran {
 
     /// How many jobs used a precompiled header.
     pub fn precompiled(&self) -> usize {
-        self.jobs().iter().filter(|job| job["precompiled"] == true).count()
+        self.jobs()
+            .iter()
+            .filter(|job| job["precompiled"] == true)
+            .count()
     }
 }
 
@@ -278,7 +323,10 @@ fn has_run(job: &Value) -> bool {
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "it never happened"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -34,11 +34,18 @@ impl Server {
                 -out certificate -subj /CN=test -addext subjectAltName=IP:127.0.0.1 \
                 -addext basicConstraints=CA:FALSE";
             let mut openssl = command("openssl");
-            openssl.args(request.split_whitespace()).current_dir(&folder);
+            openssl
+                .args(request.split_whitespace())
+                .current_dir(&folder);
             assert!(openssl.output().unwrap().status.success());
-            listen =
-                listen.replace(';', " ssl; ssl_certificate certificate; ssl_certificate_key key;");
-            env.push(("SSL_CERT_FILE", folder.path().join("certificate").display().to_string()));
+            listen = listen.replace(
+                ';',
+                " ssl; ssl_certificate certificate; ssl_certificate_key key;",
+            );
+            env.push((
+                "SSL_CERT_FILE",
+                folder.path().join("certificate").display().to_string(),
+            ));
         }
         let temporaries = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|name| format!("{name}_temp_path temporary;"));
@@ -49,11 +56,20 @@ impl Server {
             temporaries.join(" ")
         );
         fs::write(folder.path().join("nginx.conf"), configuration).unwrap();
-        fs::write(folder.path().join("users"), format!("builder:{{PLAIN}}{SECRET}\n")).unwrap();
+        fs::write(
+            folder.path().join("users"),
+            format!("builder:{{PLAIN}}{SECRET}\n"),
+        )
+        .unwrap();
         let scheme = if uses_tls { "https" } else { "http" };
-        env.push(("HIPKILN_REMOTE", format!("{scheme}://builder:{SECRET}@127.0.0.1:{port}/cache")));
+        env.push((
+            "HIPKILN_REMOTE",
+            format!("{scheme}://builder:{SECRET}@127.0.0.1:{port}/cache"),
+        ));
         let mut nginx = command(deps().join("nginx/usr/sbin/nginx"));
-        nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder.path());
+        nginx
+            .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
+            .arg(folder.path());
         Server::start(&mut nginx, folder, port, env)
     }
 
@@ -68,7 +84,10 @@ impl Server {
             -master.peers=none -master.volumeSizeLimitMB=16 -volume.minFreeSpace=0 -s3 \
             -s3.config=users.json -s3.port.iceberg=0";
         weed.args(options.split_whitespace());
-        for (part, ports) in ["s3", "master", "volume", "filer"].iter().zip(ports.chunks(2)) {
+        for (part, ports) in ["s3", "master", "volume", "filer"]
+            .iter()
+            .zip(ports.chunks(2))
+        {
             weed.arg(format!("-{part}.port={}", ports[0]));
             weed.arg(format!("-{part}.port.grpc={}", ports[1]));
         }
@@ -82,8 +101,18 @@ impl Server {
         let mut shell = command("bash");
         let create = r#"echo s3.bucket.create -name kernels | "$0" shell -master="$1""#;
         let master = format!("127.0.0.1:{}.{}", ports[2], ports[3]);
-        shell.args(["-c", create]).arg(deps().join("s3/bin/weed")).arg(master);
-        assert!(shell.env("HOME", server.folder.path()).output().unwrap().status.success());
+        shell
+            .args(["-c", create])
+            .arg(deps().join("s3/bin/weed"))
+            .arg(master);
+        assert!(
+            shell
+                .env("HOME", server.folder.path())
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
         server
     }
 
@@ -96,12 +125,27 @@ impl Server {
         // No test is to depend on how busy the machine is.
         env.push(("HIPKILN_REMOTE_TIMEOUT", "60".into()));
         let log = File::create(folder.path().join("log")).unwrap();
-        program.current_dir(&folder).env("HOME", folder.path()).env("TMPDIR", folder.path());
-        let process = program.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-        let mut server = Server { process, folder, env };
+        program
+            .current_dir(&folder)
+            .env("HOME", folder.path())
+            .env("TMPDIR", folder.path());
+        let process = program
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn()
+            .unwrap();
+        let mut server = Server {
+            process,
+            folder,
+            env,
+        };
         wait_until(|| {
             let has_ended = server.process.try_wait().unwrap().is_some();
-            assert!(!has_ended, "{}", fs::read_to_string(server.path("log")).unwrap());
+            assert!(
+                !has_ended,
+                "{}",
+                fs::read_to_string(server.path("log")).unwrap()
+            );
             TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
         server

@@ -17,9 +17,17 @@ fn hostile_metadata() {
     // The header's flags say gfx1100, and still a mode of xnack.
     let mut contradictory = samples[0].clone();
     contradictory[48] = 0x41;
-    assert_eq!(CodeObject::parse(&contradictory).unwrap().target.to_string(), "gfx1100");
+    assert_eq!(
+        CodeObject::parse(&contradictory)
+            .unwrap()
+            .target
+            .to_string(),
+        "gfx1100"
+    );
     check(&samples, |bytes| {
-        let Ok(code) = CodeObject::parse(bytes) else { return false };
+        let Ok(code) = CodeObject::parse(bytes) else {
+            return false;
+        };
         // The runtime searches these lists, and shows the target as a cure.
         assert!(code.kernels.is_sorted_by_key(|kernel| &kernel.name));
         assert!(code.globals.is_sorted_by_key(|global| &global.name));
@@ -32,17 +40,28 @@ fn hostile_metadata() {
 fn hostile_bundles() {
     let project = Project::with(&[("k.hip", "__attribute__((device, used)) int variable = 1;\n")]);
     let line = format!("{CLANG} -nogpuinc --offload-arch=gfx90a --offload-arch=gfx1100 -c k.hip");
-    let samples =
-        ["--cuda-device-only", "--cuda-device-only --offload-compress", ""].map(|flags| {
-            project.sh(&format!("{line} {flags} -o out")).ok();
-            project.read("out")
-        });
+    let samples = [
+        "--cuda-device-only",
+        "--cuda-device-only --offload-compress",
+        "",
+    ]
+    .map(|flags| {
+        project.sh(&format!("{line} {flags} -o out")).ok();
+        project.read("out")
+    });
     check(&samples, |bytes| {
-        let Ok(bundles) = bundle::read(bytes) else { return false };
+        let Ok(bundles) = bundle::read(bytes) else {
+            return false;
+        };
         for entries in &bundles {
-            let objects: Vec<_> =
-                entries.iter().map(|entry| (entry.target, &*entry.code)).collect();
-            assert_eq!(&bundle::read(&bundle::write(&objects)).unwrap().concat(), entries);
+            let objects: Vec<_> = entries
+                .iter()
+                .map(|entry| (entry.target, &*entry.code))
+                .collect();
+            assert_eq!(
+                &bundle::read(&bundle::write(&objects)).unwrap().concat(),
+                entries
+            );
         }
         bundles.concat().len() == 2
     });
@@ -51,14 +70,32 @@ fn hostile_bundles() {
 #[test]
 fn hostile_libraries() {
     let mut shelf = Vec::new();
-    write_shelf(&mut shelf, ["a", "b"].map(|name| Ok((name, name.repeat(99).into())))).unwrap();
-    let label = Label { target: Target::Host, len: shelf.len() as u64, file: "f".into() };
-    let contents = Contents { folder: String::new(), shelves: vec![label] };
+    write_shelf(
+        &mut shelf,
+        ["a", "b"].map(|name| Ok((name, name.repeat(99).into()))),
+    )
+    .unwrap();
+    let label = Label {
+        target: Target::Host,
+        len: shelf.len() as u64,
+        file: "f".into(),
+    };
+    let contents = Contents {
+        folder: String::new(),
+        shelves: vec![label],
+    };
     check(&[[contents.to_bytes(), shelf].concat()], |bytes| {
-        let Ok((contents, rest)) = Contents::parse(bytes) else { return false };
+        let Ok((contents, rest)) = Contents::parse(bytes) else {
+            return false;
+        };
         assert_eq!(Contents::parse(&contents.to_bytes()).unwrap().0, contents);
-        let Ok(shelf) = Shelf::parse(rest) else { return false };
+        let Ok(shelf) = Shelf::parse(rest) else {
+            return false;
+        };
         let names = shelf.names().take(4).flatten();
-        names.filter(|name| matches!(shelf.module(name), Ok(Some(_)))).count() == 2
+        names
+            .filter(|name| matches!(shelf.module(name), Ok(Some(_))))
+            .count()
+            == 2
     });
 }

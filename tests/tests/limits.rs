@@ -44,8 +44,10 @@ fn a_small_manifest_that_expands_too_far_is_refused() {
     );
     load_manifest(&long_value).says(2, &["kiln.toml:1", "over the limit of 8.0 GiB"]);
 
-    let long_name =
-        format!("{MODULE}name = '{}'\nvariants = {{ A = ['{long}'] }}", "{A}".repeat(40_000));
+    let long_name = format!(
+        "{MODULE}name = '{}'\nvariants = {{ A = ['{long}'] }}",
+        "{A}".repeat(40_000)
+    );
     load_manifest(&long_name).says(2, &[NO_MEMORY]);
 
     let mut shared_flags = format!("flags = ['-DA={long}']\n");
@@ -54,7 +56,9 @@ fn a_small_manifest_that_expands_too_far_is_refused() {
     }
     load_manifest(&shared_flags).says(2, &[NO_MEMORY]);
 
-    let names: String = (0..2000).map(|number| format!("variants.N{number} = [1]\n")).collect();
+    let names: String = (0..2000)
+        .map(|number| format!("variants.N{number} = [1]\n"))
+        .collect();
     load_manifest(&format!("{MODULE}{names}")).says(2, &["kiln.toml:1003", "more than 1000 names"]);
 }
 
@@ -101,14 +105,37 @@ fn a_pipe_that_starts_well_and_never_ends_is_refused() {
         ("\\177ELF", "cat /dev/zero", "inspect", endless),
         ("MTZ ", "cat /dev/zero", "scale-fit", endless),
         ("\\377\\376", "cat /dev/zero", hamming, endless),
-        ("CAS\\n", "tr '\\0' A </dev/zero", hamming, "line 2 is over the limit of 16 MiB"),
-        (">a\\n", &letters, hamming, "the sequence after line 1 is over the limit"),
-        ("id,cdr3\\n1,CAS\\n2,\"", &letters, hamming, "the row at line 3 is over the limit"),
-        ("id,cdr3\\n1,CAS\\n", "yes ''", hamming, "the run of empty lines"),
+        (
+            "CAS\\n",
+            "tr '\\0' A </dev/zero",
+            hamming,
+            "line 2 is over the limit of 16 MiB",
+        ),
+        (
+            ">a\\n",
+            &letters,
+            hamming,
+            "the sequence after line 1 is over the limit",
+        ),
+        (
+            "id,cdr3\\n1,CAS\\n2,\"",
+            &letters,
+            hamming,
+            "the row at line 3 is over the limit",
+        ),
+        (
+            "id,cdr3\\n1,CAS\\n",
+            "yes ''",
+            hamming,
+            "the run of empty lines",
+        ),
         ("", &letters, hamming, NO_MEMORY),
     ] {
-        capped(&project, &format!("{{ printf '{start}'; {rest}; }} | $H {command} /dev/stdin"))
-            .says(1, &["cannot read /dev/stdin", cause]);
+        capped(
+            &project,
+            &format!("{{ printf '{start}'; {rest}; }} | $H {command} /dev/stdin"),
+        )
+        .says(1, &["cannot read /dev/stdin", cause]);
     }
 }
 
@@ -141,7 +168,12 @@ fn a_pipe_gives_what_the_file_does() {
         ("scale-fit --mode free", "\"$DATA\"/scale-fit/5e5z.mtz"),
     ] {
         let direct = capped(&project, &format!("$H {command} {file}")).ok().out;
-        let piped = capped(&project, &format!("cat {file} | $H {command} /dev/stdin")).ok().out;
-        assert!(!direct.is_empty() && piped == direct, "{command}:\n{direct}\n{piped}");
+        let piped = capped(&project, &format!("cat {file} | $H {command} /dev/stdin"))
+            .ok()
+            .out;
+        assert!(
+            !direct.is_empty() && piped == direct,
+            "{command}:\n{direct}\n{piped}"
+        );
     }
 }

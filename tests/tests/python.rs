@@ -47,7 +47,10 @@ impl Place {
 
     fn hipkiln(&self, args: &[&str]) -> Command {
         let mut command = hipkiln();
-        command.args(args).current_dir(self.path("")).env("HIPKILN_CACHE", self.path("cache"));
+        command
+            .args(args)
+            .current_dir(self.path(""))
+            .env("HIPKILN_CACHE", self.path("cache"));
         // joblib imports NumPy if it can, which takes most of a worker's start-up.
         command.env("PYTHONPATH", fixture("without_numpy"));
         // How many tasks run together must not depend on this machine's memory.
@@ -75,7 +78,12 @@ fn fixture(name: &str) -> PathBuf {
 fn ends(command: &mut Command, well: bool) -> String {
     let output = command.output().unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert_eq!(output.status.success(), well, "{command:?}: {}\n{text}", output.status);
+    assert_eq!(
+        output.status.success(),
+        well,
+        "{command:?}: {}\n{text}",
+        output.status
+    );
     text
 }
 
@@ -91,21 +99,33 @@ fn other_programs_see_their_own_sitecustomize_and_no_other_change() {
         print(sitecustomize.owner, sorted(set(sys.modules) - {'hipkiln_hook'}))\n\
         print(gc.get_threshold(), signal.getsignal(15), threading.active_count(), end='.')";
     let run = |command: &mut Command| {
-        command.args(["-c", script]).env("PYTHONPATH", place.path("theirs"));
+        command
+            .args(["-c", script])
+            .env("PYTHONPATH", place.path("theirs"));
         succeeds(command)
     };
     let plain = run(&mut hipkiln_tests::command(python()));
     let hooked = run(&mut place.python(&["--tensile"]));
-    assert!(plain.starts_with("theirs") && hooked.starts_with(&plain), "{plain}\n{hooked}");
+    assert!(
+        plain.starts_with("theirs") && hooked.starts_with(&plain),
+        "{plain}\n{hooked}"
+    );
     assert!(hooked.contains("--tensile met no generator"), "{hooked}");
 }
 
 #[test]
 fn a_run_within_a_run_still_reaches_the_hidden_sitecustomize() {
     let place = Place::new();
-    place.write("theirs/sitecustomize.py", "print('theirs ran')\nimport missing_module\n");
+    place.write(
+        "theirs/sitecustomize.py",
+        "print('theirs ran')\nimport missing_module\n",
+    );
     let mut command = place.hipkiln(&["run", "--"]);
-    command.arg(hipkiln_tests::binary()).args(["run", "--"]).arg(python()).args(["-c", "pass"]);
+    command
+        .arg(hipkiln_tests::binary())
+        .args(["run", "--"])
+        .arg(python())
+        .args(["-c", "pass"]);
     let text = succeeds(command.env("PYTHONPATH", place.path("theirs")));
     assert_eq!(text.matches("theirs ran").count(), 1, "{text}");
     assert!(text.contains("missing_module"), "{text}");
@@ -117,7 +137,11 @@ fn the_hook_keeps_its_place_between_runs_and_needs_no_cache() {
     let find = |cache: PathBuf| {
         let mut command = place.python(&[]);
         command.args(["-c", "import hipkiln_hook; print(hipkiln_hook.__file__)"]);
-        succeeds(command.env("HIPKILN_CACHE", cache)).lines().next().unwrap().to_owned()
+        succeeds(command.env("HIPKILN_CACHE", cache))
+            .lines()
+            .next()
+            .unwrap()
+            .to_owned()
     };
     assert_eq!(find(place.path("cache")), find(place.path("cache")));
     assert!(find("/proc/none".into()).ends_with("hipkiln_hook/__init__.py"));

@@ -31,8 +31,12 @@ fn fixture_text(name: &str) -> String {
 /// A project that holds a copy of this folder, and in which `$RELEASED` names the fixtures.
 fn copy_of(folder: &str) -> Project {
     let mut project = Project::default();
-    project.env.insert("RELEASED", fixture("").display().to_string());
+    project
+        .env
+        .insert("RELEASED", fixture("").display().to_string());
     project.env.insert("GENERATED_PREFIX", "made".into());
-    project.sh(&format!("cp -r \"$RELEASED\"/{folder}/. .")).ok();
+    project
+        .sh(&format!("cp -r \"$RELEASED\"/{folder}/. ."))
+        .ok();
     project
 }

@@ -20,7 +20,21 @@ fn link(name: &str, inputs: &[&str]) {
     }
     // It has no C library, so it must not get the flags that are meant for the project's other C.
     let mut compiler = Command::new(cc::Build::new().get_compiler().path());
-    compiler.args(["-shared", "-fPIC", "-Os", "-s", "-nostdlib", "-ffreestanding"]);
-    compiler.args(["-fno-stack-protector", "-Wl,-z,defs"]).args(inputs).arg("-o").arg(library);
-    assert!(compiler.status().is_ok_and(|status| status.success()), "{compiler:?} has failed");
+    compiler.args([
+        "-shared",
+        "-fPIC",
+        "-Os",
+        "-s",
+        "-nostdlib",
+        "-ffreestanding",
+    ]);
+    compiler
+        .args(["-fno-stack-protector", "-Wl,-z,defs"])
+        .args(inputs)
+        .arg("-o")
+        .arg(library);
+    assert!(
+        compiler.status().is_ok_and(|status| status.success()),
+        "{compiler:?} has failed"
+    );
 }

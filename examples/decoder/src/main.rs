@@ -45,7 +45,8 @@ impl Layer {
         // SAFETY: the kernel reads ROWS rows and the weights, and writes all of y.
         unsafe {
             let mut y = stream.uninit(x.len())?;
-            self.kernels.rmsnorm(stream, grid, x, weights, &mut y, WIDTH as u32)?;
+            self.kernels
+                .rmsnorm(stream, grid, x, weights, &mut y, WIDTH as u32)?;
             Ok(y)
         }
     }
@@ -59,11 +60,16 @@ impl Layer {
     ) -> Result<Buffer<f16>> {
         let inner = a.len() / ROWS;
         let columns = b.len() / inner;
-        let shape = Shape { rows: ROWS as u32, inner: inner as u32, columns: columns as u32 };
+        let shape = Shape {
+            rows: ROWS as u32,
+            inner: inner as u32,
+            columns: columns as u32,
+        };
         // SAFETY: the shape comes from the buffers' lengths, and the kernel writes all of c.
         unsafe {
             let mut c = stream.uninit(ROWS * columns)?;
-            self.kernels.matmul(stream, Grid::elements(c.len()), a, b, addend, &mut c, shape)?;
+            self.kernels
+                .matmul(stream, Grid::elements(c.len()), a, b, addend, &mut c, shape)?;
             Ok(c)
         }
     }
@@ -73,7 +79,8 @@ impl Layer {
         // SAFETY: the kernel reads ROWS rows, and writes all of y.
         unsafe {
             let mut y = stream.uninit(x.len())?;
-            self.kernels.softmax(stream, grid, x, &mut y, width as u32)?;
+            self.kernels
+                .softmax(stream, grid, x, &mut y, width as u32)?;
             Ok(y)
         }
     }
@@ -82,7 +89,9 @@ impl Layer {
 /// Numbers between `-size` and `size` that look random, and are the same on every run.
 fn numbers(count: usize, size: f32, seed: usize) -> Vec<f16> {
     let number = |i: usize| ((i * i * 31 + i * 17 + seed * 101) % 1009) as f32 / 504.0 - 1.0;
-    (0..count).map(|i| f16::from_f32(size * number(i))).collect()
+    (0..count)
+        .map(|i| f16::from_f32(size * number(i)))
+        .collect()
 }
 
 fn main() -> Result<()> {

@@ -12,6 +12,9 @@ fn main() -> hipkiln::Result<()> {
     // SAFETY: the kernel reads x and updates y, which both have n elements.
     unsafe { saxpy.launch(Grid::elements(n), (2.0f32, &x, &mut y, n))? };
 
-    println!("2x + 1 on {device} ends in {:?}", &y.to_vec()?[xs.len() - 2..]);
+    println!(
+        "2x + 1 on {device} ends in {:?}",
+        &y.to_vec()?[xs.len() - 2..]
+    );
     Ok(())
 }

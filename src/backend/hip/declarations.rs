@@ -30,7 +30,10 @@ macro_rules! constants {
             $check!(SCHEDULE_BLOCKING_SYNC, hipDeviceScheduleBlockingSync),
             $check!(api::OUT_OF_MEMORY, hipError_t::hipErrorOutOfMemory),
             $check!(api::NOT_READY, hipError_t::hipErrorNotReady),
-            $check!(GRID_TOO_LARGE, hipError_t::hipErrorCooperativeLaunchTooLarge),
+            $check!(
+                GRID_TOO_LARGE,
+                hipError_t::hipErrorCooperativeLaunchTooLarge
+            ),
             $check!(COPY_BY_ADDRESS, hipMemcpyKind::hipMemcpyDefault),
         ]
     };
@@ -63,24 +66,41 @@ fn declarations_match_the_headers() {
             format!("{} == {}", stringify!($theirs), $ours)
         };
     }
-    let mut claims = vec![format!("sizeof(hipDeviceProp_t) == {}", size_of::<Properties>())];
+    let mut claims = vec![format!(
+        "sizeof(hipDeviceProp_t) == {}",
+        size_of::<Properties>()
+    )];
     claims.extend(fields!(field));
     claims.extend(constants!(constant));
-    claims.push(constant!(ATTRIBUTE_INTEGRATED, hipDeviceAttributeIntegrated));
+    claims.push(constant!(
+        ATTRIBUTE_INTEGRATED,
+        hipDeviceAttributeIntegrated
+    ));
     claims.push(constant!(api::CAPTURE_RELAXED, hipStreamCaptureModeRelaxed));
     for (symbol, sizes) in [Common::DECLARED, Own::DECLARED, Cooperative::DECLARED].concat() {
         let sizes: Vec<_> = sizes.iter().map(usize::to_string).collect();
         claims.push(format!("takes<{}>({symbol})", sizes.join(", ")));
     }
-    let claims: Vec<_> = claims.iter().map(|claim| format!("static_assert({claim});\n")).collect();
+    let claims: Vec<_> = claims
+        .iter()
+        .map(|claim| format!("static_assert({claim});\n"))
+        .collect();
     let source = tempfile::NamedTempFile::with_suffix(".cpp").unwrap();
     std::fs::write(&source, PRELUDE.to_string() + &claims.concat()).unwrap();
 
-    let rocm = std::env::var_os("HIPKILN_DEPS").map_or(".deps".into(), PathBuf::from).join("rocm");
+    let rocm = std::env::var_os("HIPKILN_DEPS")
+        .map_or(".deps".into(), PathBuf::from)
+        .join("rocm");
     let mut compiler = Command::new("c++");
-    compiler.args(["-std=c++17", "-fsyntax-only", "-isystem"]).arg(rocm.join("include"));
+    compiler
+        .args(["-std=c++17", "-fsyntax-only", "-isystem"])
+        .arg(rocm.join("include"));
     let output = compiler.arg(source.path()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 #[cfg(feature = "hip-sys")]
@@ -89,7 +109,10 @@ fn declarations_match_hip_sys() {
     use hip_sys::hiprt::*;
     macro_rules! field {
         ($ours:ident, $theirs:ident) => {
-            assert_eq!(offset_of!(Properties, $ours), offset_of!(hipDeviceProp_t, $theirs))
+            assert_eq!(
+                offset_of!(Properties, $ours),
+                offset_of!(hipDeviceProp_t, $theirs)
+            )
         };
     }
     macro_rules! constant {

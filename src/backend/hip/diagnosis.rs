@@ -9,14 +9,22 @@ use hipkiln_object::kfd::{Gpu, NODES};
 use crate::error::list;
 use crate::{Error, ErrorKind};
 
-const HIDING: [&str; 4] =
-    ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
+const HIDING: [&str; 4] = [
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+];
 const RENAMING: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 pub(super) fn why_no_device() -> Error {
-    let Nodes { gpus, is_any_withheld } = Nodes::read();
-    let nodes =
-        gpus.iter().filter_map(|gpu| Some(format!("/dev/dri/renderD{}", gpu.render_minor?)));
+    let Nodes {
+        gpus,
+        is_any_withheld,
+    } = Nodes::read();
+    let nodes = gpus
+        .iter()
+        .filter_map(|gpu| Some(format!("/dev/dri/renderD{}", gpu.render_minor?)));
     let fault = |node: String| {
         let opened = File::options().read(true).write(true).open(&node);
         let cause = opened.err()?;
@@ -34,7 +42,13 @@ pub(super) fn why_no_device() -> Error {
         }
     };
     // A container may be given only some GPUs, so their nodes are to blame only if none opens.
-    let none_opens = || nodes.map(fault).collect::<Option<Vec<_>>>()?.into_iter().next();
+    let none_opens = || {
+        nodes
+            .map(fault)
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .next()
+    };
     if let Some(error) = fault("/dev/kfd".into()).or_else(none_opens) {
         return error;
     }
@@ -45,7 +59,10 @@ pub(super) fn why_no_device() -> Error {
     ErrorKind::NoDevice.error(match variables() {
         _ if gpus.is_empty() => "the amdgpu driver is loaded, but finds no GPU".into(),
         set if set.is_empty() => {
-            format!("this libamdhip64{} does not support {names}: update ROCm", library_in_use())
+            format!(
+                "this libamdhip64{} does not support {names}: update ROCm",
+                library_in_use()
+            )
         }
         set => format!("HIP offers no GPU, though the driver has {names}{set}"),
     })
@@ -62,8 +79,14 @@ fn withheld(what: &str) -> Error {
 fn group_of(path: &str) -> Option<String> {
     let id = fs::metadata(path).ok()?.gid().to_string();
     let groups = fs::read_to_string("/etc/group").unwrap_or_default();
-    let entry = groups.lines().find(|line| line.split(':').nth(2) == Some(&id));
-    Some(entry.and_then(|line| line.split(':').next()).map_or(id, String::from))
+    let entry = groups
+        .lines()
+        .find(|line| line.split(':').nth(2) == Some(&id));
+    Some(
+        entry
+            .and_then(|line| line.split(':').next())
+            .map_or(id, String::from),
+    )
 }
 
 /// Which file HIP was loaded from, in brackets.
@@ -73,11 +96,23 @@ pub(crate) fn library_in_use() -> String {
 
 /// The variables that change what HIP reports, as the end of a sentence. Empty if none is set.
 pub(crate) fn variables() -> String {
-    let set = |name| Some(format!("; {name}='{}'", env::var_os(name)?.to_string_lossy()));
+    let set = |name| {
+        Some(format!(
+            "; {name}='{}'",
+            env::var_os(name)?.to_string_lossy()
+        ))
+    };
     let hiding = HIDING.into_iter().filter_map(|name| {
         let is_second = name != HIDING[0] && env::var_os(HIDING[0]).is_some();
-        let among = if is_second { ", and counts only those that the first has left" } else { "" };
-        Some(format!("{} hides GPUs{among}: check or unset it", set(name)?))
+        let among = if is_second {
+            ", and counts only those that the first has left"
+        } else {
+            ""
+        };
+        Some(format!(
+            "{} hides GPUs{among}: check or unset it",
+            set(name)?
+        ))
     });
     let renaming = set(RENAMING).map(|set| {
         let names = list(Nodes::read().gpus.iter().map(|gpu| gpu.processor));
@@ -87,7 +122,10 @@ pub(crate) fn variables() -> String {
 }
 
 pub(crate) fn has_hardware() -> bool {
-    let Nodes { gpus, is_any_withheld } = Nodes::read();
+    let Nodes {
+        gpus,
+        is_any_withheld,
+    } = Nodes::read();
     is_any_withheld || !gpus.is_empty()
 }
 
@@ -100,7 +138,10 @@ struct Nodes {
 
 impl Nodes {
     fn read() -> Nodes {
-        let mut nodes = Nodes { gpus: Vec::new(), is_any_withheld: false };
+        let mut nodes = Nodes {
+            gpus: Vec::new(),
+            is_any_withheld: false,
+        };
         for number in 0.. {
             match fs::read_to_string(format!("{NODES}/{number}/properties")) {
                 Ok(text) => nodes.gpus.extend(Gpu::parse(&text)),

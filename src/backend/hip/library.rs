@@ -9,8 +9,12 @@ use crate::backend::api;
 use crate::error::fail;
 
 const FOLDERS: [&str; 2] = ["lib", "lib64"];
-const NAMES: [&str; 4] =
-    ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"];
+const NAMES: [&str; 4] = [
+    "libamdhip64.so.7",
+    "libamdhip64.so.6",
+    "libamdhip64.so.5",
+    "libamdhip64.so",
+];
 
 /// The library, and whether something else in this process had loaded it already.
 pub(super) fn open() -> Result<(&'static Library, bool)> {
@@ -23,9 +27,15 @@ pub(super) fn open() -> Result<(&'static Library, bool)> {
     // A copy that was chosen must load: passing over it would run another release unnoticed.
     let chosen = held.or_else(|| below(Path::new(&std::env::var_os("ROCM_PATH")?)));
     if let Some(path) = chosen {
-        return api::open(&path).map(|library| (library, is_shared)).or_else(|cause| {
-            fail!(NoRuntime, "cannot load {} ({cause}): check that ROCm is whole", path.display())
-        });
+        return api::open(&path)
+            .map(|library| (library, is_shared))
+            .or_else(|cause| {
+                fail!(
+                    NoRuntime,
+                    "cannot load {} ({cause}): check that ROCm is whole",
+                    path.display()
+                )
+            });
     }
     let mut causes = Vec::new();
     for name in candidates(Path::new("/opt/rocm")) {
@@ -48,7 +58,12 @@ fn candidates(rocm: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for name in NAMES {
         paths.push(name.into());
-        paths.extend(FOLDERS.iter().map(|lib| rocm.join(lib).join(name)).filter(|it| it.exists()));
+        paths.extend(
+            FOLDERS
+                .iter()
+                .map(|lib| rocm.join(lib).join(name))
+                .filter(|it| it.exists()),
+        );
     }
     paths
 }
@@ -57,14 +72,21 @@ fn candidates(rocm: &Path) -> Vec<PathBuf> {
 pub(super) fn held() -> Option<PathBuf> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
     let maps = String::from_utf8_lossy(&maps);
-    let mut files = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
+    let mut files = maps
+        .lines()
+        .filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
     let is_hip = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b"libamdhip64");
-    files.find(|file| file.file_name().is_some_and(is_hip)).map(PathBuf::from)
+    files
+        .find(|file| file.file_name().is_some_and(is_hip))
+        .map(PathBuf::from)
 }
 
 fn below(root: &Path) -> Option<PathBuf> {
     let paths = FOLDERS.map(|lib| NAMES.map(|name| root.join(lib).join(name)));
-    paths.into_iter().flatten().find(|path| root != Path::new("") && path.exists())
+    paths
+        .into_iter()
+        .flatten()
+        .find(|path| root != Path::new("") && path.exists())
 }
 
 #[cfg(test)]

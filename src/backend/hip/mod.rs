@@ -75,10 +75,17 @@ pub(crate) fn devices() -> Result<Found> {
     let load = || unsafe {
         let error_name = *library.get(b"hipGetErrorName")?;
         let cooperative = Cooperative::load(library, 0).ok();
-        Ok((Common::load(library, 0)?, Own::load(library, 0)?, error_name, cooperative))
+        Ok((
+            Common::load(library, 0)?,
+            Own::load(library, 0)?,
+            error_name,
+            cooperative,
+        ))
     };
     let api = Arc::new(load().map_err(|cause: libloading::Error| {
-        ErrorKind::NoRuntime.error(format_args!("libamdhip64 is too old ({cause}): update ROCm"))
+        ErrorKind::NoRuntime.error(format_args!(
+            "libamdhip64 is too old ({cause}): update ROCm"
+        ))
     })?);
 
     let (mut count, mut version) = (0, 0);
@@ -94,12 +101,18 @@ pub(crate) fn devices() -> Result<Found> {
     let runtime = (version as u32 / 10_000_000, version as u32 / 100_000 % 100);
     let mut found = Found::new();
     for device in 0..count {
-        let mut hip = Hip { api: api.clone(), device, sleeps: false };
+        let mut hip = Hip {
+            api: api.clone(),
+            device,
+            sleeps: false,
+        };
         // On HIP 7.2 this setting breaks the callbacks of every stream that exists already. So it is
         // only made now, and only if no other library can have made a stream.
         if !is_shared {
             // SAFETY: the call takes a plain number.
-            hip.sleeps = hip.enter(|| unsafe { api.1.set_flags(SCHEDULE_BLOCKING_SYNC) }).is_ok();
+            hip.sleeps = hip
+                .enter(|| unsafe { api.1.set_flags(SCHEDULE_BLOCKING_SYNC) })
+                .is_ok();
         }
         found.push((hip.describe(runtime)?, Box::new(Gpu::new(hip))));
     }
@@ -119,13 +132,18 @@ impl Hip {
         let (name, target) = (api::text(&found.name), api::text(&found.target));
         let unknown = || {
             let (device, variables) = (self.device, variables());
-            ErrorKind::NoDevice
-                .error(format_args!("HIP calls GPU {device} `{target}`, no target{variables}"))
+            ErrorKind::NoDevice.error(format_args!(
+                "HIP calls GPU {device} `{target}`, no target{variables}"
+            ))
         };
         Ok(Info {
             backend: Backend::Hip,
             index: self.device as usize,
-            name: if name.is_empty() { "AMD GPU".into() } else { name },
+            name: if name.is_empty() {
+                "AMD GPU".into()
+            } else {
+                name
+            },
             target: Target::Amd(device_target(&target).ok_or_else(unknown)?),
             wave_size: found.wave_size,
             memory_bytes: found.memory_bytes,
@@ -169,7 +187,11 @@ impl Vendor for Hip {
             if status.is_err_and(|failure| failure.code != api::NOT_READY) {
                 _ = own.forget_error();
             }
-            if theirs == self.device { status } else { status.and(own.make_current(theirs)) }
+            if theirs == self.device {
+                status
+            } else {
+                status.and(own.make_current(theirs))
+            }
         }
     }
 
@@ -179,7 +201,9 @@ impl Vendor for Hip {
 
     fn name_of(&self, code: c_int) -> String {
         // SAFETY: the function returns a static C string for any code.
-        unsafe { CStr::from_ptr(self.api.2(code)) }.to_string_lossy().into()
+        unsafe { CStr::from_ptr(self.api.2(code)) }
+            .to_string_lossy()
+            .into()
     }
 
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Status {
@@ -191,14 +215,30 @@ impl Vendor for Hip {
         let cause = "it can synchronise its whole grid, and so needs a cooperative launch";
         let otherwise = "if it never does, call `assume_no_grid_sync`";
         let Some(api) = &self.api.3 else {
-            fail!(Invalid, "{cause}, which this HIP lacks: update ROCm, or, {otherwise}");
+            fail!(
+                Invalid,
+                "{cause}, which this HIP lacks: update ROCm, or, {otherwise}"
+            );
         };
-        let Launch { function, shape, .. } = *launch;
+        let Launch {
+            function, shape, ..
+        } = *launch;
         let [x, y, z] = shape.grid;
         let [u, v, w] = shape.block;
         // SAFETY: there is one value of the right size for each argument, copied during the call.
         let status = self.enter(|| unsafe {
-            api.launch(function.raw, x, y, z, u, v, w, shape.shared_bytes, stream, launch.list())
+            api.launch(
+                function.raw,
+                x,
+                y,
+                z,
+                u,
+                v,
+                w,
+                shape.shared_bytes,
+                stream,
+                launch.list(),
+            )
         });
         match status {
             Ok(()) => Ok(()),

@@ -36,7 +36,10 @@ pub(crate) fn device(wave_size: u32, threads: usize) -> (Info, Box<dyn Driver>) 
     let info = Info {
         backend: Backend::Host,
         index: 0,
-        name: format!("CPU, {threads} thread{}", if threads == 1 { "" } else { "s" }),
+        name: format!(
+            "CPU, {threads} thread{}",
+            if threads == 1 { "" } else { "s" }
+        ),
         target: Target::Host,
         wave_size,
         memory_bytes: pages.iter().map(|&n| n.max(0) as u64).product(),
@@ -46,17 +49,28 @@ pub(crate) fn device(wave_size: u32, threads: usize) -> (Info, Box<dyn Driver>) 
         has_graphs: false,
         runtime: None,
     };
-    (info, Box::new(Host { wave_size, threads, pool: OnceLock::new() }))
+    (
+        info,
+        Box::new(Host {
+            wave_size,
+            threads,
+            pool: OnceLock::new(),
+        }),
+    )
 }
 
 impl Host {
     fn pool(&self) -> Result<Option<Arc<ThreadPool>>> {
         let start = || {
             let pool = ThreadPoolBuilder::new().num_threads(self.threads - 1);
-            let pool = pool.stack_size(STACK_BYTES).thread_name(|_| "hipkiln-host".into());
+            let pool = pool
+                .stack_size(STACK_BYTES)
+                .thread_name(|_| "hipkiln-host".into());
             pool.build().map(Arc::new).map_err(no_thread)
         };
-        self.pool.get_or_init(|| (self.threads > 1).then(start).transpose()).clone()
+        self.pool
+            .get_or_init(|| (self.threads > 1).then(start).transpose())
+            .clone()
     }
 }
 

@@ -40,17 +40,26 @@ impl Module {
         if let Some(Ok(file)) = has_debug.then(|| NamedTempFile::with_prefix("hipkiln-")) {
             // SAFETY: the contract is the same.
             if let Ok(library) = unsafe { open(file.as_file(), code) } {
-                return Ok(Module { library, _file: Some(file.into_file()) });
+                return Ok(Module {
+                    library,
+                    _file: Some(file.into_file()),
+                });
             }
         }
         let file = File::from(memfd_create("hipkiln", MemfdFlags::CLOEXEC).map_err(cannot_load)?);
         // SAFETY: the contract is the same.
-        Ok(Module { library: unsafe { open(&file, code)? }, _file: has_debug.then_some(file) })
+        Ok(Module {
+            library: unsafe { open(&file, code)? },
+            _file: has_debug.then_some(file),
+        })
     }
 
     pub(super) fn symbol(&self, kind: &str, name: &str) -> Result<Raw> {
         // SAFETY: only the symbol's address is taken.
-        let found = unsafe { self.library.get(format!("hipkiln_{kind}_{name}").as_bytes()) };
+        let found = unsafe {
+            self.library
+                .get(format!("hipkiln_{kind}_{name}").as_bytes())
+        };
         found.map(|address| Raw(*address)).map_err(cannot_load)
     }
 }
@@ -65,7 +74,11 @@ unsafe fn open(mut file: &File, code: &[u8]) -> Result<libloading::Library> {
     let spelling = serial.replace('0', "/").replace('1', "./");
     // A debugger opens the same path, and to it `self` would be itself.
     let process = std::fs::read_link("/proc/self").map_err(cannot_load)?;
-    let path = format!("/proc/{}/fd/{spelling}{}", process.display(), file.as_raw_fd());
+    let path = format!(
+        "/proc/{}/fd/{spelling}{}",
+        process.display(),
+        file.as_raw_fd()
+    );
     // SAFETY: the caller vouches for the code.
     let library = unsafe { libloading::os::unix::Library::open(Some(path), libc::RTLD_NOW) };
     Ok(library.map_err(cannot_load)?.into())
@@ -121,7 +134,13 @@ impl Run {
         }
         // SAFETY: the function is the address of a module's entry point.
         let entry = unsafe { std::mem::transmute::<Raw, Entry>(launch.function.raw) };
-        Run { entry, arguments, shape: launch.shape, wave_size, checked: launch.checked.clone() }
+        Run {
+            entry,
+            arguments,
+            shape: launch.shape,
+            wave_size,
+            checked: launch.checked.clone(),
+        }
     }
 
     fn call(&self, buffers: &[Buffer]) -> Call {
@@ -138,17 +157,34 @@ impl Run {
     }
 
     fn blocks(&self) -> u64 {
-        self.shape.grid.iter().map(|&side| u64::from(side)).product()
+        self.shape
+            .grid
+            .iter()
+            .map(|&side| u64::from(side))
+            .product()
     }
 
     /// Runs a checked kernel on this thread alone, so that its first mistake is always the same one.
     pub(super) fn check(&self, checked: &Checked) -> Option<String> {
         let mut buffers = Vec::new();
-        for &CheckedBuffer { ref name, start, bytes, element_bytes, is_writable, .. } in
-            &checked.buffers
+        for &CheckedBuffer {
+            ref name,
+            start,
+            bytes,
+            element_bytes,
+            is_writable,
+            ..
+        } in &checked.buffers
         {
             let (name, written) = (name.as_ptr(), shadow::of(start, bytes));
-            buffers.push(Buffer { name, start, bytes, element_bytes, written, is_writable });
+            buffers.push(Buffer {
+                name,
+                start,
+                bytes,
+                element_bytes,
+                written,
+                is_writable,
+            });
         }
         // SAFETY: `new`'s contract. The buffers outlive the call, and the message is a C string.
         unsafe {
@@ -166,9 +202,15 @@ impl Run {
             unsafe { shadow::mark(buffer.start, buffer.bytes, true) };
         }
         let (entry, blocks) = (self.entry, self.blocks());
-        let helpers = pool.map_or(0, |pool| pool.current_num_threads() as u64).min(blocks - 1);
+        let helpers = pool
+            .map_or(0, |pool| pool.current_num_threads() as u64)
+            .min(blocks - 1);
         // Many pieces for each thread even out blocks of unequal cost.
-        let piece = if helpers == 0 { blocks } else { blocks.div_ceil((helpers + 1) * 32) };
+        let piece = if helpers == 0 {
+            blocks
+        } else {
+            blocks.div_ceil((helpers + 1) * 32)
+        };
         let (next, fault) = (AtomicU64::new(0), OnceLock::new());
         let work = || {
             let call = self.call(&[]);

@@ -19,7 +19,9 @@ static BUFFERS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 /// `None` if the system refuses. An ordinary allocation then does, with fewer checks.
 pub(super) fn allocate(bytes: usize) -> Option<Raw> {
-    let bytes = bytes.checked_next_multiple_of(64 << 10).filter(|&bytes| bytes < 1 << 44)?;
+    let bytes = bytes
+        .checked_next_multiple_of(64 << 10)
+        .filter(|&bytes| bytes < 1 << 44)?;
     let (total, flags) = (2 * (GAP + bytes), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: the mapping is new, and both ranges lie in it.
     unsafe {
@@ -39,9 +41,15 @@ pub(super) fn allocate(bytes: usize) -> Option<Raw> {
 
 /// Frees the memory if it came from [`allocate`], and says whether it did. Nothing may be using it.
 pub(super) unsafe fn free(memory: Raw) -> bool {
-    let bytes = if check::is_on() { lock(&BUFFERS).remove(&memory.0.addr()) } else { None };
+    let bytes = if check::is_on() {
+        lock(&BUFFERS).remove(&memory.0.addr())
+    } else {
+        None
+    };
     // SAFETY: this is the whole of the mapping that `allocate` made.
-    bytes.map(|bytes| unsafe { libc::munmap(memory.0.sub(GAP), 2 * (GAP + bytes)) }).is_some()
+    bytes
+        .map(|bytes| unsafe { libc::munmap(memory.0.sub(GAP), 2 * (GAP + bytes)) })
+        .is_some()
 }
 
 /// The shadow of a range, or null if it has none.

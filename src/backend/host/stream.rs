@@ -28,7 +28,10 @@ impl Stream {
             }
         };
         let thread = std::thread::Builder::new().name("hipkiln-stream".into());
-        thread.stack_size(STACK_BYTES).spawn(work_through).map_err(no_thread)?;
+        thread
+            .stack_size(STACK_BYTES)
+            .spawn(work_through)
+            .map_err(no_thread)?;
         Ok(Stream(sender))
     }
 
@@ -42,7 +45,9 @@ impl Stream {
     }
 
     fn send(&self, step: Step) -> Result<()> {
-        self.0.send(step).map_err(|_| ErrorKind::Driver.error("the stream's thread has ended"))
+        self.0
+            .send(step)
+            .map_err(|_| ErrorKind::Driver.error("the stream's thread has ended"))
     }
 }
 
@@ -66,7 +71,11 @@ impl Event {
             if let Some(outcome) = &*outcome {
                 return outcome.clone();
             }
-            outcome = self.0.1.wait(outcome).unwrap_or_else(PoisonError::into_inner);
+            outcome = self
+                .0
+                .1
+                .wait(outcome)
+                .unwrap_or_else(PoisonError::into_inner);
         }
     }
 }

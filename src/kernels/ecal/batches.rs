@@ -38,9 +38,24 @@ struct Batch<'a> {
 
 /// Fills `hits`, which is as long as `channels`, but for the ids.
 pub(super) fn run(ecal: &Ecal, channels: &[Channel], hits: &mut Hits) -> Result<()> {
-    let Hits { amplitude, amplitude_error, jitter, flags, .. } = hits;
+    let Hits {
+        amplitude,
+        amplitude_error,
+        jitter,
+        flags,
+        ..
+    } = hits;
     if ecal.device.backend() == Backend::Host && channels.as_ptr().addr() % ALIGNMENT == 0 {
-        return in_place(ecal, Batch { channels, amplitude, amplitude_error, jitter, flags });
+        return in_place(
+            ecal,
+            Batch {
+                channels,
+                amplitude,
+                amplitude_error,
+                jitter,
+                flags,
+            },
+        );
     }
     let mut columns = (
         amplitude.chunks_mut(BATCH),
@@ -51,7 +66,13 @@ pub(super) fn run(ecal: &Ecal, channels: &[Channel], hits: &mut Hits) -> Result<
     let batches = Mutex::new(channels.chunks(BATCH).map_while(|channels| {
         let (amplitude, amplitude_error) = (columns.0.next()?, columns.1.next()?);
         let (jitter, flags) = (columns.2.next()?, columns.3.next()?);
-        Some(Batch { channels, amplitude, amplitude_error, jitter, flags })
+        Some(Batch {
+            channels,
+            amplitude,
+            amplitude_error,
+            jitter,
+            flags,
+        })
     }));
     let work = || {
         let idle = lock(&ecal.idle).pop();
@@ -67,7 +88,9 @@ pub(super) fn run(ecal: &Ecal, channels: &[Channel], hits: &mut Hits) -> Result<
         let others: Vec<_> = others.collect();
         let ours = if lanes > 0 { work() } else { Ok(()) };
         let ended = others.into_iter().map(|other| other.join());
-        ended.fold(ours, |all, one| all.and(one.unwrap_or_else(|it| std::panic::resume_unwind(it))))
+        ended.fold(ours, |all, one| {
+            all.and(one.unwrap_or_else(|it| std::panic::resume_unwind(it)))
+        })
     })
 }
 
@@ -95,17 +118,30 @@ impl Lane {
     }
 
     fn run(&mut self, ecal: &Ecal, batch: Batch) -> Result<()> {
-        let (Lane { stream, channels, amplitude, jitter, flags }, len) =
-            (self, batch.channels.len());
+        let (
+            Lane {
+                stream,
+                channels,
+                amplitude,
+                jitter,
+                flags,
+            },
+            len,
+        ) = (self, batch.channels.len());
         channels.host.write()?[..len].copy_from_slice(batch.channels);
-        stream.copy(channels.host.slice(..len)?, channels.device.slice_mut(..len)?)?;
+        stream.copy(
+            channels.host.slice(..len)?,
+            channels.device.slice_mut(..len)?,
+        )?;
         let outputs = (&mut amplitude.device, &mut jitter.device, &mut flags.device);
         ecal.launch(stream, channels.device.slice(..len)?, outputs)?;
         amplitude.download(stream, len)?;
         jitter.download(stream, len)?;
         flags.download(stream, len)?;
         batch.amplitude_error.fill(1.0);
-        batch.amplitude.copy_from_slice(&amplitude.host.read()?[..len]);
+        batch
+            .amplitude
+            .copy_from_slice(&amplitude.host.read()?[..len]);
         batch.jitter.copy_from_slice(&jitter.host.read()?[..len]);
         batch.flags.copy_from_slice(&flags.host.read()?[..len]);
         Ok(())
@@ -114,7 +150,10 @@ impl Lane {
 
 impl<T: Pod> Staged<T> {
     fn new(device: &Device) -> Result<Staged<T>> {
-        Ok(Staged { device: device.zeros(BATCH)?, host: device.pinned(BATCH)? })
+        Ok(Staged {
+            device: device.zeros(BATCH)?,
+            host: device.pinned(BATCH)?,
+        })
     }
 
     fn download(&mut self, stream: &Stream, len: usize) -> Result<()> {

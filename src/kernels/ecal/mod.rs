@@ -100,7 +100,13 @@ impl DeviceHits {
         device.stream()?.fill(&mut amplitude_error, 1.0)?;
         let (amplitude, jitter) = (device.zeros(len)?, device.zeros(len)?);
         let (flags, ids) = (device.zeros(len)?, device.zeros(len)?);
-        Ok(DeviceHits { amplitude, amplitude_error, jitter, flags, ids })
+        Ok(DeviceHits {
+            amplitude,
+            amplitude_error,
+            jitter,
+            flags,
+            ids,
+        })
     }
 }
 
@@ -117,14 +123,29 @@ pub struct Ecal {
 
 impl Ecal {
     /// Loads the kernel. A weight or gain that is not finite is an error.
-    pub fn new(device: &Device, Weights { amplitude, time, gains }: Weights) -> Result<Ecal> {
+    pub fn new(
+        device: &Device,
+        Weights {
+            amplitude,
+            time,
+            gains,
+        }: Weights,
+    ) -> Result<Ecal> {
         let all = [&amplitude[..], &time, &gains].concat();
         if let Some(bad) = all.iter().find(|value| !value.is_finite()) {
-            fail!(Invalid, "weights and gains must be finite, but one is {bad}");
+            fail!(
+                Invalid,
+                "weights and gains must be finite, but one is {bad}"
+            );
         }
         let kernel = device.load(&LIBRARY, "ecal")?.kernel("ecal")?;
         let weights = std::array::from_fn(|at| all[at]);
-        Ok(Ecal { device: device.clone(), kernel, weights, idle: Mutex::default() })
+        Ok(Ecal {
+            device: device.clone(),
+            kernel,
+            weights,
+            idle: Mutex::default(),
+        })
     }
 
     /// Reconstructs any number of channels, from one event or many.
@@ -134,7 +155,10 @@ impl Ecal {
         let len = channels.len();
         check_ids(len, ids.map(<[u32]>::len))?;
         let columns = 4 + usize::from(ids.is_some());
-        host_memory::check(format_args!("the hits of {len} channels"), 4 * (columns * len) as u64)?;
+        host_memory::check(
+            format_args!("the hits of {len} channels"),
+            4 * (columns * len) as u64,
+        )?;
         let mut hits = Hits {
             amplitude: host_memory::zeros(len)?,
             amplitude_error: host_memory::zeros(len)?,
@@ -155,12 +179,24 @@ impl Ecal {
         hits: &mut DeviceHits,
     ) -> Result<()> {
         let channels = channels.into();
-        let DeviceHits { amplitude, jitter, flags, .. } = hits;
+        let DeviceHits {
+            amplitude,
+            jitter,
+            flags,
+            ..
+        } = hits;
         let len = channels.len();
-        let room = amplitude.len().min(jitter.len()).min(flags.len()).min(hits.ids.len());
+        let room = amplitude
+            .len()
+            .min(jitter.len())
+            .min(flags.len())
+            .min(hits.ids.len());
         check_ids(len, ids.map(|ids| ids.len()))?;
         if len > room {
-            fail!(Invalid, "there are {len} channels, but the hits have room for {room}");
+            fail!(
+                Invalid,
+                "there are {len} channels, but the hits have room for {room}"
+            );
         }
         self.launch(stream, channels, (amplitude, jitter, flags))?;
         ids.map_or(Ok(()), |ids| stream.copy(ids, hits.ids.slice_mut(..len)?))
@@ -173,7 +209,10 @@ impl Ecal {
         (amplitude, jitter, flags): (&mut Buffer<f32>, &mut Buffer<f32>, &mut Buffer<u32>),
     ) -> Result<()> {
         if channels.as_ptr().addr() % ALIGNMENT != 0 {
-            fail!(Invalid, "the channels must start on a multiple of {ALIGNMENT} bytes");
+            fail!(
+                Invalid,
+                "the channels must start on a multiple of {ALIGNMENT} bytes"
+            );
         }
         let mut start = 0;
         while start < channels.len() {

@@ -73,7 +73,12 @@ impl Hamming {
     /// Loads the kernels.
     pub fn new(device: &Device, cutoff: Cutoff) -> Result<Hamming> {
         let kernels = Kernels::load(device)?;
-        Ok(Hamming { device: device.clone(), kernels, cutoff, most_bytes: u64::MAX })
+        Ok(Hamming {
+            device: device.clone(),
+            kernels,
+            cutoff,
+            most_bytes: u64::MAX,
+        })
     }
 
     /// Keeps [`Hamming::run`] to about this much of a device that others need too.
@@ -122,19 +127,28 @@ impl Hamming {
         let shape = [rows.len(), columns.unwrap_or(rows).len()];
         let mut search = Search::count(self, rows, columns, &mut |_| ())?;
         let mut entries = [0];
-        self.device.stream()?.read(search.indptr.slice(shape[0]..)?, &mut entries)?;
+        self.device
+            .stream()?
+            .read(search.indptr.slice(shape[0]..)?, &mut entries)?;
         let entries = entries[0] as usize;
         if self.device.backend() == Backend::Host {
             Matrix::check_size(entries as u64)?;
         }
         // SAFETY: the fill writes every entry, and there is room for all.
         let (indices, data) = unsafe {
-            let mut both =
-                (self.device.stream()?.uninit(entries)?, self.device.stream()?.uninit(entries)?);
+            let mut both = (
+                self.device.stream()?.uninit(entries)?,
+                self.device.stream()?.uninit(entries)?,
+            );
             search.fill(0..shape[0], (&mut both.0, &mut both.1), &mut |_| ())?;
             both
         };
-        Ok(DeviceMatrix { shape, indptr: search.indptr, indices, data })
+        Ok(DeviceMatrix {
+            shape,
+            indptr: search.indptr,
+            indices,
+            data,
+        })
     }
 }
 
@@ -144,7 +158,9 @@ impl Matrix {
     fn check_size(entries: u64) -> Result<()> {
         let what = format!("a matrix of {entries} entries");
         host_memory::check(what, entries.saturating_mul(Matrix::ENTRY_BYTES)).map_err(|error| {
-            error.kind().error(format_args!("{error}: lower the cutoff, or drop duplicates"))
+            error.kind().error(format_args!(
+                "{error}: lower the cutoff, or drop duplicates"
+            ))
         })
     }
 }

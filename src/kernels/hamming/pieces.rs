@@ -38,20 +38,43 @@ pub(super) fn run(
 ) -> Result<Result<Matrix>> {
     let lists = [rows, columns.unwrap_or(rows)];
     let parts = |list: &Sequences| {
-        let longest = list.offsets().windows(2).map(|it| it[1] - it[0]).max().unwrap_or(0);
+        let longest = list
+            .offsets()
+            .windows(2)
+            .map(|it| it[1] - it[0])
+            .max()
+            .unwrap_or(0);
         let each = Search::bytes_per_sequence(hamming.cutoff, longest);
-        split(list.len(), room / 4, |end| list.offsets()[end] + each * end as u64)
+        split(list.len(), room / 4, |end| {
+            list.offsets()[end] + each * end as u64
+        })
     };
     let (row_parts, other_parts) = (parts(rows), columns.map(parts));
     let column_parts = other_parts.as_ref().unwrap_or(&row_parts);
     let mut tiles = Vec::new();
     for rows in &row_parts {
-        tiles.extend(column_parts.iter().map(|columns| [rows.clone(), columns.clone()]));
+        tiles.extend(
+            column_parts
+                .iter()
+                .map(|columns| [rows.clone(), columns.clone()]),
+        );
     }
     let sweeps = if tiles.len() == 1 { 2 } else { 3 * tiles.len() } as f64;
-    let progress = Progress { tell, done: 0.0, sweeps };
-    let (mut job, shape) =
-        (Job { hamming, rows, columns, room, progress }, lists.map(Sequences::len));
+    let progress = Progress {
+        tell,
+        done: 0.0,
+        sweeps,
+    };
+    let (mut job, shape) = (
+        Job {
+            hamming,
+            rows,
+            columns,
+            room,
+            progress,
+        },
+        lists.map(Sequences::len),
+    );
 
     if let [tile] = &tiles[..] {
         return job.search(tile, |job, search, indptr| match allocate(shape, indptr) {
@@ -64,7 +87,10 @@ pub(super) fn run(
     let mut indptr = vec![0; rows.len() + 1];
     for tile in &tiles {
         let ends = job.search(tile, |_, _, ends| Ok(ends))?;
-        tile[0].clone().zip(ends.windows(2)).for_each(|(row, it)| indptr[row + 1] += it[1] - it[0]);
+        tile[0]
+            .clone()
+            .zip(ends.windows(2))
+            .for_each(|(row, it)| indptr[row + 1] += it[1] - it[0]);
     }
     (0..rows.len()).for_each(|row| indptr[row + 1] += indptr[row]);
     let mut next = indptr.clone();
@@ -99,7 +125,10 @@ impl Job<'_> {
         let columns = (!is_square).then(|| part(self.columns.unwrap_or(self.rows), columns));
         let rows = part(self.rows, rows);
         let rows = Uploaded::new(hamming, &rows)?;
-        let columns = columns.as_ref().map(|list| Uploaded::new(hamming, list)).transpose()?;
+        let columns = columns
+            .as_ref()
+            .map(|list| Uploaded::new(hamming, list))
+            .transpose()?;
         let (rows, columns) = (rows.list(), columns.as_ref().map(Uploaded::list));
         let mut search = Search::count(hamming, rows, columns, &mut self.progress.next(1.0))?;
         let indptr = search.indptr.to_vec()?;
@@ -108,8 +137,18 @@ impl Job<'_> {
 
     /// Fills a tile's own matrix, so many rows at a time as the device has room for.
     fn fill(&mut self, search: &mut Search, matrix: &mut Matrix) -> Result<()> {
-        let (device, Matrix { shape, indptr, indices, data }) = (&self.hamming.device, matrix);
-        for rows in split(shape[0], self.room / 2, |end| indptr[end] * Matrix::ENTRY_BYTES) {
+        let (
+            device,
+            Matrix {
+                shape,
+                indptr,
+                indices,
+                data,
+            },
+        ) = (&self.hamming.device, matrix);
+        for rows in split(shape[0], self.room / 2, |end| {
+            indptr[end] * Matrix::ENTRY_BYTES
+        }) {
             let entries = indptr[rows.start] as usize..indptr[rows.end] as usize;
             let mut indices = Window::writing(device, &mut indices[entries.clone()])?;
             let mut data = Window::writing(device, &mut data[entries])?;
@@ -157,7 +196,12 @@ fn allocate(shape: [usize; 2], indptr: Vec<u64>) -> Result<Matrix> {
     let entries = indptr[shape[0]];
     Matrix::check_size(entries)?;
     let indices = host_memory::zeros(entries as usize)?;
-    Ok(Matrix { shape, indptr, indices, data: host_memory::zeros(entries as usize)? })
+    Ok(Matrix {
+        shape,
+        indptr,
+        indices,
+        data: host_memory::zeros(entries as usize)?,
+    })
 }
 
 /// Cuts `0..len` into parts of at most `room` bytes, or of one element.

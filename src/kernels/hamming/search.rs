@@ -88,11 +88,16 @@ impl<'a> Search<'a> {
     ) -> Result<Search<'a>> {
         let device = &hamming.device;
         let of_rows = survey(hamming, rows, "row")?;
-        let other = columns.map(|columns| survey(hamming, columns, "column")).transpose()?;
+        let other = columns
+            .map(|columns| survey(hamming, columns, "column"))
+            .transpose()?;
         let (columns, of_columns) = (columns.unwrap_or(rows), other.as_ref().unwrap_or(&of_rows));
         let longest = of_rows.longest.min(of_columns.longest);
         if matches!(hamming.cutoff, Cutoff::Mismatches(most) if most.min(longest) >= 0xffff) {
-            fail!(Invalid, "distances from 65535 on do not fit the matrix: lower the cutoff");
+            fail!(
+                Invalid,
+                "distances from 65535 on do not fit the matrix: lower the cutoff"
+            );
         }
 
         let keys = columns.len().next_power_of_two().clamp(16, 1 << 30);
@@ -106,22 +111,52 @@ impl<'a> Search<'a> {
                 unsafe { hamming.kernels.keys.launch(Grid::elements(n), arguments)? };
                 sorter.sort(&mut items, keys.ilog2() + 1).map(|()| items)
             };
-            let row_items = other.as_ref().map(|_| sorted(&of_rows.packed)).transpose()?;
+            let row_items = other
+                .as_ref()
+                .map(|_| sorted(&of_rows.packed))
+                .transpose()?;
             let (column_items, n) = (sorted(&of_columns.packed)?, columns.len() as u32);
             let (mut columns, mut buckets) = (device.zeros(columns.len())?, device.zeros(keys)?);
-            let arguments =
-                (&column_items, n, rule, &of_columns.packed, &mut columns, &mut buckets);
+            let arguments = (
+                &column_items,
+                n,
+                rule,
+                &of_columns.packed,
+                &mut columns,
+                &mut buckets,
+            );
             // SAFETY: the items are sorted, so one thread writes each end of a key's bucket.
-            unsafe { hamming.kernels.buckets.launch(Grid::elements(n), arguments)? };
+            unsafe {
+                hamming
+                    .kernels
+                    .buckets
+                    .launch(Grid::elements(n), arguments)?
+            };
             let found = device.zeros(rows.len())?;
-            Ok(Group { rule, row_items, column_items, columns, buckets, found })
+            Ok(Group {
+                rule,
+                row_items,
+                column_items,
+                columns,
+                buckets,
+                found,
+            })
         };
-        let groups =
-            (0..of_rows.groups.min(of_columns.groups)).map(group).collect::<Result<_>>()?;
+        let groups = (0..of_rows.groups.min(of_columns.groups))
+            .map(group)
+            .collect::<Result<_>>()?;
 
         let (placed, indptr) = (device.zeros(rows.len())?, device.zeros(rows.len() + 1)?);
         let packed_rows = of_rows.packed;
-        let mut search = Search { hamming, rows, columns, packed_rows, groups, placed, indptr };
+        let mut search = Search {
+            hamming,
+            rows,
+            columns,
+            packed_rows,
+            groups,
+            placed,
+            indptr,
+        };
         let nothing = (&mut device.zeros(0)?, &mut device.zeros(0)?);
         // SAFETY: without entries, it only counts.
         unsafe { search.sweep(0..rows.len(), nothing, progress)? };
@@ -150,9 +185,18 @@ impl<'a> Search<'a> {
         (indices, data): Entries,
         progress: &mut dyn FnMut(f64),
     ) -> Result<()> {
-        let (Hamming { device, kernels, .. }, rows) = (self.hamming, self.rows.len());
+        let (
+            Hamming {
+                device, kernels, ..
+            },
+            rows,
+        ) = (self.hamming, self.rows.len());
         // A GPU needs many rows to be busy, and the CPU few to show progress.
-        let step = if device.backend() == Backend::Host { 1 << 14 } else { 1 << 20 };
+        let step = if device.backend() == Backend::Host {
+            1 << 14
+        } else {
+            1 << 20
+        };
         let total = (self.groups.len() * rows) as f64;
         for (number, group) in self.groups.iter_mut().enumerate() {
             for start in (0..rows).step_by(step) {
@@ -170,7 +214,11 @@ impl<'a> Search<'a> {
                 );
                 // SAFETY: the offsets were checked, each thread has a row of its own, and a fill
                 // finds exactly the entries that the count did.
-                unsafe { kernels.search.launch(Grid::elements(part.len()), arguments)? };
+                unsafe {
+                    kernels
+                        .search
+                        .launch(Grid::elements(part.len()), arguments)?
+                };
                 device.stream()?.synchronize()?;
                 progress((number * rows + part.end) as f64 / total);
             }
@@ -192,7 +240,15 @@ fn survey(hamming: &Hamming, list: DeviceSequences, side: &str) -> Result<Survey
     let (device, n, bytes) = (&hamming.device, list.len() as u32, list.bytes.len());
     let (mut packed, mut survey) = (device.zeros(list.len())?, device.zeros::<[u32; 4]>(1)?);
     let rule = rule(hamming.cutoff, 0, 0);
-    let arguments = (list.bytes, bytes as u64, list.offsets, n, rule, &mut packed, &mut survey);
+    let arguments = (
+        list.bytes,
+        bytes as u64,
+        list.offsets,
+        n,
+        rule,
+        &mut packed,
+        &mut survey,
+    );
     // SAFETY: the kernel checks the offsets before it follows them.
     unsafe { hamming.kernels.pack.launch(Grid::elements(n), arguments)? };
     let [groups, longest, bad_offsets, bad_symbol] = survey.to_vec()?[0];
@@ -206,5 +262,9 @@ fn survey(hamming: &Hamming, list: DeviceSequences, side: &str) -> Result<Survey
     if bad_symbol != 0 {
         not_ascii(side, !bad_symbol as usize)?;
     }
-    Ok(Surveyed { packed, groups, longest })
+    Ok(Surveyed {
+        packed,
+        groups,
+        longest,
+    })
 }

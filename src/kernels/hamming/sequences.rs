@@ -37,7 +37,10 @@ impl Sequences {
     fn with_room(count: usize, bytes: usize) -> Sequences {
         let mut offsets = with_capacity(count.saturating_add(1));
         offsets.push(0);
-        Sequences { bytes: with_capacity(bytes), offsets }
+        Sequences {
+            bytes: with_capacity(bytes),
+            offsets,
+        }
     }
 
     /// Adds a sequence at the end.
@@ -80,7 +83,10 @@ impl Sequences {
     pub fn unique(&self) -> Sequences {
         let mut keyed = with_capacity::<Keyed>(self.len());
         keyed.extend(self.iter().map(|sequence| (head(sequence), sequence)));
-        sort(&mut keyed, thread::available_parallelism().map_or(1, NonZero::get));
+        sort(
+            &mut keyed,
+            thread::available_parallelism().map_or(1, NonZero::get),
+        );
         keyed.dedup();
         let mut unique = Sequences::with_room(keyed.len(), self.bytes.len());
         for (head, sequence) in keyed {
@@ -135,13 +141,19 @@ fn sort(keyed: &mut [Keyed], threads: usize) {
 
 pub(super) fn check_count(count: usize, side: &str) -> Result<()> {
     if count > MOST {
-        fail!(Invalid, "there are {count} {side}s, over the limit of {MOST}: split the list");
+        fail!(
+            Invalid,
+            "there are {count} {side}s, over the limit of {MOST}: split the list"
+        );
     }
     Ok(())
 }
 
 pub(super) fn not_ascii(side: &str, index: usize) -> Result<()> {
-    fail!(Invalid, "the sequence of {side} {index} holds a symbol that is not ASCII")
+    fail!(
+        Invalid,
+        "the sequence of {side} {index} holds a symbol that is not ASCII"
+    )
 }
 
 impl Default for Sequences {
@@ -167,7 +179,10 @@ impl<'a> DeviceSequences<'a> {
         bytes: impl Into<Slice<'a, u8>>,
         offsets: impl Into<Slice<'a, u64>>,
     ) -> DeviceSequences<'a> {
-        DeviceSequences { bytes: bytes.into(), offsets: offsets.into() }
+        DeviceSequences {
+            bytes: bytes.into(),
+            offsets: offsets.into(),
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -177,6 +192,11 @@ impl<'a> DeviceSequences<'a> {
 
 impl std::fmt::Debug for DeviceSequences<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} sequences on {}", self.len(), self.bytes.memory.device)
+        write!(
+            f,
+            "{} sequences on {}",
+            self.len(),
+            self.bytes.memory.device
+        )
     }
 }

@@ -27,7 +27,12 @@ impl<'a> Sorter<'a> {
         let totals = std::iter::successors(runs(&places), runs).map(|len| device.zeros(len));
         let totals = totals.collect::<Result<_>>()?;
         let (spare, places) = (device.zeros(most)?, device.zeros(places)?);
-        Ok(Sorter { hamming, spare, places, totals })
+        Ok(Sorter {
+            hamming,
+            spare,
+            places,
+            totals,
+        })
     }
 
     /// Sorts by the low `bits` of the keys. Equal keys keep their order.
@@ -60,8 +65,14 @@ impl<'a> Sorter<'a> {
 }
 
 fn sum(hamming: &Hamming, mut values: SliceMut<u64>, totals: &mut [Buffer<u64>]) -> Result<()> {
-    let (ours, higher) = totals.split_first_mut().expect("the last level has room for one run");
-    let (n, run, runs) = (values.len() as u32, SUM_RUN as u32, values.len().div_ceil(SUM_RUN));
+    let (ours, higher) = totals
+        .split_first_mut()
+        .expect("the last level has room for one run");
+    let (n, run, runs) = (
+        values.len() as u32,
+        SUM_RUN as u32,
+        values.len().div_ceil(SUM_RUN),
+    );
     let (kernels, grid) = (&hamming.kernels, Grid::elements(runs));
     if runs > 1 {
         let arguments = (values.slice_mut(..)?, n, run, ours.slice_mut(..runs)?);
@@ -70,5 +81,9 @@ fn sum(hamming: &Hamming, mut values: SliceMut<u64>, totals: &mut [Buffer<u64>])
         sum(hamming, ours.slice_mut(..runs)?, higher)?;
     }
     // SAFETY: a thread changes its run of the values, and reads its own total.
-    unsafe { kernels.starts.launch(grid, (values, n, run, ours.slice(..runs)?)) }
+    unsafe {
+        kernels
+            .starts
+            .launch(grid, (values, n, run, ours.slice(..runs)?))
+    }
 }

@@ -43,7 +43,10 @@ impl Symmetry {
             75..=142 => Symmetry::Tetragonal,
             143..=194 => Symmetry::Hexagonal,
             195..=230 => Symmetry::Cubic,
-            _ => fail!(Invalid, "there is no space group {number}: they go from 1 to 230"),
+            _ => fail!(
+                Invalid,
+                "there is no space group {number}: they go from 1 to 230"
+            ),
         })
     }
 
@@ -84,8 +87,17 @@ impl Crystal {
     /// `cell` holds a, b and c in Å, and then α, β and γ in degrees.
     pub fn new(cell: [f64; 6], symmetry: Symmetry) -> Result<Crystal> {
         let [a, b, c, angles @ ..] = cell;
-        let [x, y, z] = angles.map(|it| if it == 90.0 { 0.0 } else { it.to_radians().cos() });
-        let (squared, sine) = (1.0 - x * x - y * y - z * z + 2.0 * x * y * z, (1.0 - z * z).sqrt());
+        let [x, y, z] = angles.map(|it| {
+            if it == 90.0 {
+                0.0
+            } else {
+                it.to_radians().cos()
+            }
+        });
+        let (squared, sine) = (
+            1.0 - x * x - y * y - z * z + 2.0 * x * y * z,
+            (1.0 - z * z).sqrt(),
+        );
         let possible = [a, b, c].iter().all(|side| (1e-6..1e9).contains(side))
             && angles.iter().all(|&angle| 0.0 < angle && angle < 180.0)
             && squared > 1e-12;
@@ -107,7 +119,11 @@ impl Crystal {
             [0.0, 0.0, 1.0 / c],
         ];
         let metric = transform(&inverse, &[1.0, 1.0, 1.0, 0.0, 0.0, 0.0]);
-        Ok(Crystal { symmetry, orthogonal, metric })
+        Ok(Crystal {
+            symmetry,
+            orthogonal,
+            metric,
+        })
     }
 
     pub(super) fn cartesian(&self, b_star: &Symmetric) -> Symmetric {

@@ -41,9 +41,13 @@ impl Descent {
 
     /// Takes the sums of the trial, and makes the next one unless it is done.
     pub fn advance(&mut self, sums: &[f64]) -> Result<()> {
-        let Some(trial) = self.trial.take() else { return Ok(()) };
-        let (before, after) =
-            (self.sums.first().map(|_| product(&self.sums, 0, 0)), product(sums, 0, 0));
+        let Some(trial) = self.trial.take() else {
+            return Ok(());
+        };
+        let (before, after) = (
+            self.sums.first().map(|_| product(&self.sums, 0, 0)),
+            product(sums, 0, 0),
+        );
         self.evaluations += 1;
         match before {
             None if !sums.iter().all(|sum| sum.is_finite()) => {
@@ -68,9 +72,15 @@ impl Descent {
         }
         if self.evaluations < MOST_EVALUATIONS {
             let mut trial = self.model;
-            self.fitted.iter().zip(self.step()?).for_each(|(&place, step)| trial[place] += step);
+            self.fitted
+                .iter()
+                .zip(self.step()?)
+                .for_each(|(&place, step)| trial[place] += step);
             // A step that single precision cannot see would be refused, as would each shorter one.
-            let moves = trial.iter().zip(self.model).any(|(&new, old)| new as f32 != old as f32);
+            let moves = trial
+                .iter()
+                .zip(self.model)
+                .any(|(&new, old)| new as f32 != old as f32);
             self.trial = moves.then_some(trial);
         }
         Ok(())
@@ -83,7 +93,11 @@ impl Descent {
             let columns = (1..=n).chain([0]);
             let mut row: Vec<_> = columns.map(|j| product(&self.sums, i + 1, j)).collect();
             let has_no_effect = row.iter().all(|&value| value == 0.0);
-            row[i] = if has_no_effect { 1.0 } else { row[i] * (1.0 + self.damping) };
+            row[i] = if has_no_effect {
+                1.0
+            } else {
+                row[i] * (1.0 + self.damping)
+            };
             row
         };
         let mut rows: Vec<_> = (0..n).map(row).collect();
@@ -91,12 +105,17 @@ impl Descent {
             let best = (i..n).max_by(|&a, &b| rows[a][i].abs().total_cmp(&rows[b][i].abs()));
             rows.swap(i, best.unwrap_or(i));
             if rows[i][i] == 0.0 {
-                fail!(Invalid, "the fit is singular: the reflections do not fix every parameter");
+                fail!(
+                    Invalid,
+                    "the fit is singular: the reflections do not fix every parameter"
+                );
             }
             let pivot: Vec<_> = rows[i].iter().map(|value| value / rows[i][i]).collect();
             for row in &mut rows {
                 let factor = row[i];
-                row.iter_mut().zip(&pivot).for_each(|(value, pivot)| *value -= factor * pivot);
+                row.iter_mut()
+                    .zip(&pivot)
+                    .for_each(|(value, pivot)| *value -= factor * pivot);
             }
             rows[i] = pivot;
         }

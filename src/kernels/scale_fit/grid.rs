@@ -25,7 +25,11 @@ pub struct GridOptions {
 
 impl Default for GridOptions {
     fn default() -> GridOptions {
-        GridOptions { b_max: 80.0, centre: None, robust: false }
+        GridOptions {
+            b_max: 80.0,
+            centre: None,
+            robust: false,
+        }
     }
 }
 
@@ -43,9 +47,19 @@ pub struct GridFit {
 
 impl ScaleFit {
     /// Makes a fixed fit for each pair of a coarse grid, and then of a fine one around its winner.
-    pub fn grid(&mut self, GridOptions { b_max, centre, robust }: GridOptions) -> Result<GridFit> {
+    pub fn grid(
+        &mut self,
+        GridOptions {
+            b_max,
+            centre,
+            robust,
+        }: GridOptions,
+    ) -> Result<GridFit> {
         if !(LEAST_B_SOL..=MOST_B_SOL).contains(&b_max) {
-            fail!(Invalid, "b_max is {b_max}, but must be from {LEAST_B_SOL} to {MOST_B_SOL}");
+            fail!(
+                Invalid,
+                "b_max is {b_max}, but must be from {LEAST_B_SOL} to {MOST_B_SOL}"
+            );
         }
         if self.strong_points() <= super::FEW_STRONG {
             let strong = self.strong_points();
@@ -75,7 +89,11 @@ impl ScaleFit {
             );
         }
         let fine = self.fixed_fits(&pairs, robust)?;
-        Ok(GridFit { best: winner(&fine), coarse, fine })
+        Ok(GridFit {
+            best: winner(&fine),
+            coarse,
+            fine,
+        })
     }
 }
 
@@ -86,12 +104,19 @@ fn pairs(
     b_max: f64,
 ) -> Vec<Solvent> {
     let round = |value: f64| (value * 1e9).round() / 1e9;
-    let b_sol = b_sol.map(round).filter(|b_sol| (LEAST_B_SOL..=b_max + 1e-9).contains(b_sol));
+    let b_sol = b_sol
+        .map(round)
+        .filter(|b_sol| (LEAST_B_SOL..=b_max + 1e-9).contains(b_sol));
     let k_sol = k_sol.map(round).filter(|k_sol| K_SOL.contains(k_sol));
-    k_sol.flat_map(|k_sol| b_sol.clone().map(move |b_sol| Solvent { k_sol, b_sol })).collect()
+    k_sol
+        .flat_map(|k_sol| b_sol.clone().map(move |b_sol| Solvent { k_sol, b_sol }))
+        .collect()
 }
 
 /// Of equals, the first.
 fn winner(fits: &[Fit]) -> Fit {
-    *fits.iter().min_by(|a, b| a.r.total_cmp(&b.r)).expect("a pass has a pair")
+    *fits
+        .iter()
+        .min_by(|a, b| a.r.total_cmp(&b.r))
+        .expect("a pass has a pair")
 }

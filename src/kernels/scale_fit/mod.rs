@@ -65,7 +65,10 @@ pub struct Solvent {
 
 impl Default for Solvent {
     fn default() -> Solvent {
-        Solvent { k_sol: 0.35, b_sol: 46.0 }
+        Solvent {
+            k_sol: 0.35,
+            b_sol: 46.0,
+        }
     }
 }
 
@@ -103,7 +106,9 @@ impl ScaleFit {
     /// Loads the kernels ahead of their first use. It changes no result.
     pub fn warm_up(device: &Device) -> Result<()> {
         let module = device.load(&LIBRARY, "scale_fit")?;
-        module.kernels().try_for_each(|kernel| module.kernel(kernel).map(drop))
+        module
+            .kernels()
+            .try_for_each(|kernel| module.kernel(kernel).map(drop))
     }
 
     /// The device memory that [`ScaleFit::new`] takes at its peak. No fit takes more.
@@ -125,17 +130,30 @@ impl ScaleFit {
         let reflections = reflections.into();
         let mut points = Points::new(&reflections.memory.device, crystal, reflections)?;
         let mut totals = [0.0; 3];
-        let sums = points.sum(Sums::Line, &[Trial::new(&Model::default())])?.flatten();
-        totals.iter_mut().zip(sums).for_each(|(total, sum)| *total = *sum);
+        let sums = points
+            .sum(Sums::Line, &[Trial::new(&Model::default())])?
+            .flatten();
+        totals
+            .iter_mut()
+            .zip(sums)
+            .for_each(|(total, sum)| *total = *sum);
         match totals {
             [0.0, ..] => fail!(Invalid, "there is no reflection that has all its values"),
             [.., sum] if sum <= 0.0 => {
-                fail!(Invalid, "the observed amplitudes sum to {sum}, but must sum to over 0")
+                fail!(
+                    Invalid,
+                    "the observed amplitudes sum to {sum}, but must sum to over 0"
+                )
             }
             _ => {}
         }
         let constraints = crystal.symmetry.constraints();
-        Ok(ScaleFit { crystal: *crystal, constraints, points, totals })
+        Ok(ScaleFit {
+            crystal: *crystal,
+            constraints,
+            points,
+            totals,
+        })
     }
 
     /// The reflections that have all their values.
@@ -151,7 +169,10 @@ impl ScaleFit {
     /// The isotropic estimate that every fit starts from.
     pub fn start(&mut self, solvent: Solvent) -> Result<Fit> {
         let model = self.starts(&[solvent])?[0];
-        let sums = self.points.sum(Sums::Fixed, &[Trial::new(&model)])?.flatten();
+        let sums = self
+            .points
+            .sum(Sums::Fixed, &[Trial::new(&model)])?
+            .flatten();
         let sums: Vec<_> = sums.copied().collect();
         let mut descent = Descent::new(model, 0, false);
         descent.advance(&sums)?;
@@ -170,7 +191,11 @@ impl ScaleFit {
 
     /// Fits the solvent too, from `start`. Nothing keeps it physical: see [`ScaleFit::grid`].
     pub fn free(&mut self, start: Solvent) -> Result<Fit> {
-        let mut descent = [Descent::new(self.starts(&[start])?[0], self.constraints.len(), true)];
+        let mut descent = [Descent::new(
+            self.starts(&[start])?[0],
+            self.constraints.len(),
+            true,
+        )];
         self.descend(&mut descent, Sums::Free, |_, trial| trial)?;
         Ok(self.describe(&descent[0], None))
     }
@@ -207,7 +232,10 @@ impl ScaleFit {
         let mut models = Vec::new();
         for &Solvent { k_sol, b_sol } in pairs {
             if !(k_sol as f32).is_finite() || !(b_sol as f32).is_finite() {
-                fail!(Invalid, "k_sol and b_sol must be finite, but are {k_sol} and {b_sol}");
+                fail!(
+                    Invalid,
+                    "k_sol and b_sol must be finite, but are {k_sol} and {b_sol}"
+                );
             }
             models.push([1.0, k_sol, b_sol, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]);
         }
@@ -251,9 +279,20 @@ impl ScaleFit {
         let ([k_overall, k_sol, b_sol, q @ ..], [absolute, wssr]) =
             (descent.model, descent.residuals());
         let b_star = std::array::from_fn(|element| {
-            self.constraints.iter().zip(q).fold(0.0, |sum, (row, q)| sum + q * row[element])
+            self.constraints
+                .iter()
+                .zip(q)
+                .fold(0.0, |sum, (row, q)| sum + q * row[element])
         });
         let (b_cart, r) = (self.crystal.cartesian(&b_star), absolute / self.totals[2]);
-        Fit { solvent: Solvent { k_sol, b_sol }, k_overall, b_star, b_cart, r, wssr, c }
+        Fit {
+            solvent: Solvent { k_sol, b_sol },
+            k_overall,
+            b_star,
+            b_cart,
+            r,
+            wssr,
+            c,
+        }
     }
 }

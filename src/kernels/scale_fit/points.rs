@@ -39,12 +39,19 @@ pub(super) struct Trial {
 
 impl Trial {
     pub fn new(model: &Model) -> Trial {
-        Trial { model: model.map(|value| value as f32), ..Trial::zeroed() }
+        Trial {
+            model: model.map(|value| value as f32),
+            ..Trial::zeroed()
+        }
     }
 
     /// With Cauchy weights of width `c`, from the residuals under `frozen`.
     pub fn weighted(self, frozen: &Model, c: f64) -> Trial {
-        Trial { frozen: Trial::new(frozen).model, c: c as f32, ..self }
+        Trial {
+            frozen: Trial::new(frozen).model,
+            c: c as f32,
+            ..self
+        }
     }
 }
 
@@ -69,7 +76,11 @@ struct Layout {
 impl Layout {
     fn new(len: usize, symmetry: Symmetry) -> Layout {
         let blocks = len.div_ceil(BLOCK * LEAST_RUN).clamp(1, MOST_BLOCKS);
-        Layout { len, blocks, terms: symmetry.constraints().len().next_multiple_of(2) }
+        Layout {
+            len,
+            blocks,
+            terms: symmetry.constraints().len().next_multiple_of(2),
+        }
     }
 
     fn count(&self, sums: Sums) -> usize {
@@ -112,7 +123,10 @@ impl Points {
     pub fn new(device: &Device, crystal: &Crystal, from: Slice<Reflection>) -> Result<Points> {
         let (len, module) = (from.len(), device.load(&LIBRARY, "scale_fit")?);
         if len > MOST_POINTS {
-            fail!(Invalid, "there are {len} reflections, over the limit of {MOST_POINTS}");
+            fail!(
+                Invalid,
+                "there are {len} reflections, over the limit of {MOST_POINTS}"
+            );
         }
         let mut geometry: Geometry = [[0.0; 6]; 7];
         geometry[0] = crystal.metric.map(|value| value / 4.0);
@@ -123,11 +137,17 @@ impl Points {
         let mut points = device.zeros(len.div_ceil(TILE))?;
         let arguments = (from, len as u32, &geometry, &mut points, &mut infinite);
         // SAFETY: a thread reads one reflection and writes one point.
-        unsafe { module.kernel("scale_prepare")?.launch(Grid::elements(len), arguments)? };
+        unsafe {
+            module
+                .kernel("scale_prepare")?
+                .launch(Grid::elements(len), arguments)?
+        };
         let infinite = infinite.to_vec()?[0];
         if infinite != u32::MAX {
             let mut found = [Reflection::zeroed()];
-            device.stream()?.read(from.slice(infinite as usize..)?.slice(..1)?, &mut found)?;
+            device
+                .stream()?
+                .read(from.slice(infinite as usize..)?.slice(..1)?, &mut found)?;
             let [h, k, l] = found[0].hkl;
             fail!(
                 Invalid,
@@ -147,7 +167,11 @@ impl Points {
             kernels: [line?, fixed?, free?, add?, count?, choose?],
             points,
             trials: (device.pinned(BATCH)?, device.zeros(BATCH)?),
-            tables: [device.zeros(threads)?, device.zeros(blocks)?, device.zeros(all)?],
+            tables: [
+                device.zeros(threads)?,
+                device.zeros(blocks)?,
+                device.zeros(all)?,
+            ],
             results: device.pinned(all)?,
             selections: device.zeros(BATCH)?,
         })
@@ -182,7 +206,14 @@ impl Points {
             unsafe {
                 count.launch(
                     grid,
-                    (&self.points, n, run, &self.trials.1, shift, &mut *selections),
+                    (
+                        &self.points,
+                        n,
+                        run,
+                        &self.trials.1,
+                        shift,
+                        &mut *selections,
+                    ),
                 )?;
                 let arguments = (&mut *selections, fits, rank as u32, &mut self.tables[2]);
                 choose.launch(Grid::elements(fits), arguments)?;
@@ -195,14 +226,18 @@ impl Points {
     fn send(&mut self, trials: &[Trial]) -> Result<(Grid, u32, u32)> {
         let ((host, device), Layout { len, blocks, .. }) = (&mut self.trials, self.layout);
         host.write()?[..trials.len()].copy_from_slice(trials);
-        self.stream.copy(host.slice(..trials.len())?, device.slice_mut(..trials.len())?)?;
+        self.stream.copy(
+            host.slice(..trials.len())?,
+            device.slice_mut(..trials.len())?,
+        )?;
         let grid = Grid::new([blocks as u32, trials.len() as u32], [BLOCK as u32]);
         let [n, run] = [len, len.div_ceil(blocks * BLOCK)].map(|it| it.next_multiple_of(TILE));
         Ok((grid, n as u32, run as u32))
     }
 
     fn receive(&mut self, len: usize) -> Result<&[f64]> {
-        self.stream.copy(self.tables[2].slice(..len)?, self.results.slice_mut(..len)?)?;
+        self.stream
+            .copy(self.tables[2].slice(..len)?, self.results.slice_mut(..len)?)?;
         // A GPU answers sooner than a thread wakes. The host needs the core for the kernel.
         if self.points.device().backend() != Backend::Host {
             let copied = self.stream.record()?;
@@ -223,8 +258,13 @@ mod tests {
         let device = Device::open(Backend::Host, 0)?;
         for (len, symmetry) in [(1, Symmetry::Cubic), (70_001, Symmetry::Triclinic)] {
             let crystal = Crystal::new([9.0, 9.0, 9.0, 90.0, 90.0, 90.0], symmetry)?;
-            let Points { points, trials, tables, selections, .. } =
-                Points::new(&device, &crystal, (&device.zeros(len)?).into())?;
+            let Points {
+                points,
+                trials,
+                tables,
+                selections,
+                ..
+            } = Points::new(&device, &crystal, (&device.zeros(len)?).into())?;
             let tables: usize = tables.iter().map(|table| Slice::from(table).bytes()).sum();
             let fits = Slice::from(&trials.1).bytes() + Slice::from(&selections).bytes();
             let held = (Slice::from(&points).bytes() + tables + fits) as u64;

@@ -68,9 +68,15 @@ fn launch_cost(device: &Device) -> Result<()> {
     let library = vendor_library(device);
     let (load, find, launch): (Load, Find, Launch) = unsafe {
         (
-            *library.get(b"hipModuleLoadData").or(library.get(b"cuModuleLoadData"))?,
-            *library.get(b"hipModuleGetFunction").or(library.get(b"cuModuleGetFunction"))?,
-            *library.get(b"hipModuleLaunchKernel").or(library.get(b"cuLaunchKernel"))?,
+            *library
+                .get(b"hipModuleLoadData")
+                .or(library.get(b"cuModuleLoadData"))?,
+            *library
+                .get(b"hipModuleGetFunction")
+                .or(library.get(b"cuModuleGetFunction"))?,
+            *library
+                .get(b"hipModuleLaunchKernel")
+                .or(library.get(b"cuLaunchKernel"))?,
         )
     };
     let (stream, saxpy) = (device.stream()?, kernel(device, "saxpy/saxpy")?);
@@ -90,9 +96,24 @@ fn launch_cost(device: &Device) -> Result<()> {
         stream.synchronize()?;
         stream.enqueue((), |stream| {
             per_call(BATCH, || unsafe {
-                let status =
-                    launch(function, 1, 1, 1, n, 1, 1, 0, stream, values.as_ptr(), null_mut());
-                if status == 0 { Ok(()) } else { Err("the raw launch failed".into()) }
+                let status = launch(
+                    function,
+                    1,
+                    1,
+                    1,
+                    n,
+                    1,
+                    1,
+                    0,
+                    stream,
+                    values.as_ptr(),
+                    null_mut(),
+                );
+                if status == 0 {
+                    Ok(())
+                } else {
+                    Err("the raw launch failed".into())
+                }
             })
         })?
     };
@@ -114,7 +135,10 @@ fn launch_cost(device: &Device) -> Result<()> {
     let [raw, checked, typed] = all.map(|seconds| seconds * 1e6);
     let done = [y.to_vec()?[255] / 2.0, z.to_vec()?[255]];
     assert_eq!(done, [(501 * BATCH) as f32; 2], "some launches did not run");
-    println!("launch: {raw:.3} µs raw, {checked:.3} µs checked, ratio {:.3}", checked / raw);
+    println!(
+        "launch: {raw:.3} µs raw, {checked:.3} µs checked, ratio {:.3}",
+        checked / raw
+    );
     println!("typed launch: {typed:.3} µs, ratio {:.3}", typed / raw);
     Ok(())
 }

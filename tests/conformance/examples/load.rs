@@ -10,7 +10,11 @@ fn main() -> hipkiln::Result<()> {
         let module = unsafe { device.load_file(&path)? };
         let (x, mut y) = (device.upload(&[3.0f32])?, device.upload(&[1.0f32])?);
         // SAFETY: saxpy keeps to the one element.
-        unsafe { module.kernel("saxpy")?.launch(Grid::elements(1), (2.0f32, &x, &mut y, 1u32))? };
+        unsafe {
+            module
+                .kernel("saxpy")?
+                .launch(Grid::elements(1), (2.0f32, &x, &mut y, 1u32))?
+        };
         println!("{} {:?}", module.target(), y.to_vec()?);
     }
     Ok(())

@@ -24,7 +24,9 @@ fn thread_time() -> Duration {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let name = std::env::args_os().nth(1).expect("usage: neighbour LIBRARY");
+    let name = std::env::args_os()
+        .nth(1)
+        .expect("usage: neighbour LIBRARY");
     // SAFETY: these are HIP's own functions, with their own types and with live arguments.
     unsafe {
         let hip = Box::leak(Box::new(libloading::Library::new(name)?));
@@ -41,16 +43,25 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         assert_eq!(device.upload(&[1u32, 2])?.to_vec()?, [1, 2]);
         assert_eq!((flags(&mut after), after), (0, before));
 
-        assert_eq!(device.zeros::<u8>(1 << 44).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        assert_eq!(
+            device.zeros::<u8>(1 << 44).unwrap_err().kind(),
+            ErrorKind::OutOfMemory
+        );
         assert_eq!(last_error(), 0);
 
         let (sender, called) = mpsc::channel::<()>();
-        assert_eq!(call_back(theirs, tell, Box::into_raw(Box::new(sender)).cast(), 0), 0);
+        assert_eq!(
+            call_back(theirs, tell, Box::into_raw(Box::new(sender)).cast(), 0),
+            0
+        );
         called.recv_timeout(Duration::from_secs(60))?;
 
         // hipkiln still sleeps while it waits.
         let stream = device.new_stream()?;
-        assert_eq!(call_back(stream.as_raw().unwrap(), dawdle, std::ptr::null_mut(), 0), 0);
+        assert_eq!(
+            call_back(stream.as_raw().unwrap(), dawdle, std::ptr::null_mut(), 0),
+            0
+        );
         let (start, used) = (Instant::now(), thread_time());
         stream.synchronize()?;
         assert!(thread_time() - used < start.elapsed() / 5);

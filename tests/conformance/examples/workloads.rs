@@ -34,7 +34,10 @@ fn main() -> Result<()> {
 }
 
 fn values<T: Pod>(file: &str) -> Result<Vec<T>> {
-    Ok(std::fs::read(file)?.chunks(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect())
+    Ok(std::fs::read(file)?
+        .chunks(size_of::<T>())
+        .map(bytemuck::pod_read_unaligned)
+        .collect())
 }
 
 /// The seconds of each run, up to 3 s in all, and the last result. Dropping one is not timed.
@@ -52,8 +55,11 @@ fn time<T>(runs: usize, mut work: impl FnMut() -> hipkiln::Result<T>) -> Result<
 
 fn ecal(device: &Device, sample: &[Channel]) -> Result<Value> {
     let event: Vec<_> = sample.iter().copied().cycle().take(EVENT).collect();
-    let (ecal, stream, all) =
-        (Ecal::new(device, Weights::default())?, device.stream()?, event.repeat(EVENTS));
+    let (ecal, stream, all) = (
+        Ecal::new(device, Weights::default())?,
+        device.stream()?,
+        event.repeat(EVENTS),
+    );
     let (channels, mut hits) = (device.upload(&all)?, DeviceHits::new(device, all.len())?);
     let mut twin = device.zeros::<Channel>(all.len())?;
     let (mut kernel, mut copy) = (Vec::new(), Vec::new());
@@ -78,18 +84,25 @@ fn ecal(device: &Device, sample: &[Channel]) -> Result<Value> {
 fn hamming(device: &Device, list: &str) -> Result<Value> {
     let hamming = Hamming::new(device, Cutoff::Mismatches(2))?;
     let mut strings: Vec<_> = list.lines().map(String::from).collect();
-    let (unique, _) = time(5, || hamming.run(&Sequences::from_iter(&strings).unique(), None))?;
+    let (unique, _) = time(5, || {
+        hamming.run(&Sequences::from_iter(&strings).unique(), None)
+    })?;
     strings.sort();
     // Laid out in memory as if they had been read in this order.
     let strings = strings.clone();
     let (sorted, matrix) = time(5, || hamming.run(&Sequences::from_iter(&strings), None))?;
 
     let sequences = Sequences::from_iter(&strings);
-    let (bytes, offsets) = (device.upload(sequences.bytes())?, device.upload(sequences.offsets())?);
+    let (bytes, offsets) = (
+        device.upload(sequences.bytes())?,
+        device.upload(sequences.offsets())?,
+    );
     let rows = DeviceSequences::new(&bytes, &offsets);
     let (resident, _) = time(5, || hamming.run_on_device(rows, None))?;
     let entries = matrix.indices.iter().zip(&matrix.data);
-    let sum: u64 = entries.map(|(&column, &value)| u64::from(column) * u64::from(value)).sum();
+    let sum: u64 = entries
+        .map(|(&column, &value)| u64::from(column) * u64::from(value))
+        .sum();
     Ok(json!({
         "sorted": sorted, "unique": unique, "resident": resident, "entries": matrix.data.len(), "sum": sum,
     }))
@@ -99,12 +112,16 @@ fn scale_fit(device: &Device, file: &str, cell: &[String]) -> Result<Value> {
     let cell: Vec<f64> = cell.iter().flat_map(|side| side.parse()).collect();
     let crystal = Crystal::new(cell[..].try_into()?, Symmetry::Hexagonal)?;
     let (reflections, mut options) = (values(file)?, GridOptions::default());
-    let (whole, _) = time(11, || ScaleFit::new(device, &crystal, &reflections)?.grid(options))?;
+    let (whole, _) = time(11, || {
+        ScaleFit::new(device, &crystal, &reflections)?.grid(options)
+    })?;
     let mut scale = ScaleFit::new(device, &crystal, &reflections)?;
     let (resident, grid) = time(11, || scale.grid(options))?;
     options.robust = true;
     let (robust, _) = time(5, || scale.grid(options))?;
     let fits = grid.coarse.iter().chain(&grid.fine);
-    let table: Vec<_> = fits.map(|fit| [fit.solvent.k_sol, fit.solvent.b_sol, fit.r]).collect();
+    let table: Vec<_> = fits
+        .map(|fit| [fit.solvent.k_sol, fit.solvent.b_sol, fit.r])
+        .collect();
     Ok(json!({ "whole": whole, "resident": resident, "robust": robust, "table": table }))
 }

@@ -24,7 +24,9 @@ fn each_awaited_event_wakes_its_task_once_and_in_time(device: &Device) -> Outcom
     let (stream, (sender, woken)) = (device.new_stream()?, mpsc::channel());
     let poll = |event: &mut Event, task| {
         let waker = Waker::from(Arc::new(Task(task, sender.clone())));
-        Pin::new(event).poll(&mut Context::from_waker(&waker)).map(Result::unwrap)
+        Pin::new(event)
+            .poll(&mut Context::from_waker(&waker))
+            .map(Result::unwrap)
     };
     let next = |seconds| woken.recv_timeout(Duration::from_secs_f64(seconds)).ok();
     let (first_gate, mut early) = (Gate::on(&stream)?, stream.record()?);
@@ -47,10 +49,16 @@ fn each_awaited_event_wakes_its_task_once_and_in_time(device: &Device) -> Outcom
     let mut rest = [next(20.0), next(20.0), next(20.0)];
     rest.sort();
     assert_eq!(rest, [Some("last"), Some("last"), Some("late")]);
-    assert_eq!([poll(&mut late, "late"), poll(&mut last, "last")], [Poll::Ready(()); 2]);
+    assert_eq!(
+        [poll(&mut late, "late"), poll(&mut last, "last")],
+        [Poll::Ready(()); 2]
+    );
 
     let mut done = stream.record()?;
     done.synchronize()?;
-    assert_eq!((poll(&mut done, "done"), next(0.05)), (Poll::Ready(()), None));
+    assert_eq!(
+        (poll(&mut done, "done"), next(0.05)),
+        (Poll::Ready(()), None)
+    );
     Ok(())
 }

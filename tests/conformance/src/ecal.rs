@@ -20,7 +20,10 @@ macro_rules! data {
 
 /// These files have a header of 128 bytes.
 fn values<T: Pod>(file: &[u8]) -> Vec<T> {
-    file[128..].chunks(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect()
+    file[128..]
+        .chunks(size_of::<T>())
+        .map(bytemuck::pod_read_unaligned)
+        .collect()
 }
 
 fn ecal_matches_the_reference(device: &Device) -> Outcome {
@@ -39,8 +42,10 @@ fn ecal_matches_the_reference(device: &Device) -> Outcome {
     for (channels, amplitude, jitter, flags) in cases {
         let hits = Ecal::new(device, weights)?.run(&channels, None)?;
         assert!(hits.flags == flags);
-        let sums =
-            [(hits.amplitude, amplitude, weights.amplitude), (hits.jitter, jitter, weights.time)];
+        let sums = [
+            (hits.amplitude, amplitude, weights.amplitude),
+            (hits.jitter, jitter, weights.time),
+        ];
         for (found, expected, weights) in sums {
             for (at, channel) in channels.iter().enumerate() {
                 // The sums cancel heavily, so the tolerance goes by their terms.
@@ -48,7 +53,10 @@ fn ecal_matches_the_reference(device: &Device) -> Outcome {
                     .map(|s| f32::from(s & 0xfff) * if s & 0x1000 == 0 { 10.0 } else { 1.0 });
                 let terms: f32 = trace.iter().zip(weights).map(|(t, w)| t * w.abs()).sum();
                 let error = (f64::from(found[at]) - expected[at]).abs();
-                assert!(error <= 2e-6 * f64::from(terms), "channel {at} is off by {error}");
+                assert!(
+                    error <= 2e-6 * f64::from(terms),
+                    "channel {at} is off by {error}"
+                );
             }
         }
     }
@@ -69,7 +77,11 @@ fn ecal_takes_any_number_of_channels(device: &Device) -> Outcome {
         assert!(many.jitter == one.jitter.repeat(times) && many.flags == one.flags.repeat(times));
         assert!(many.amplitude_error == vec![1.0; ids.len()] && many.ids.as_ref() == Some(&ids));
     }
-    refused(ecal.run(&event, Some(&[1, 2])), ErrorKind::Invalid, &["10007 channels", "2 ids"]);
+    refused(
+        ecal.run(&event, Some(&[1, 2])),
+        ErrorKind::Invalid,
+        &["10007 channels", "2 ids"],
+    );
     Ok(())
 }
 
@@ -101,7 +113,11 @@ fn ecal_takes_channels_on_the_device(device: &Device) -> Outcome {
         assert!(hits.amplitude_error.to_vec()? == [1.0; 1000]);
     }
     let too_many = ecal.run_on(&stream, &channels, None, &mut DeviceHits::new(device, 5)?);
-    refused(too_many, ErrorKind::Invalid, &["10007 channels", "room for 5"]);
+    refused(
+        too_many,
+        ErrorKind::Invalid,
+        &["10007 channels", "room for 5"],
+    );
     Ok(())
 }
 
@@ -109,7 +125,10 @@ fn ecal_takes_other_weights(device: &Device) -> Outcome {
     let mut weights = Weights::default();
     (weights.amplitude, weights.time, weights.gains) = ([1.0; 16], [-0.5; 16], [1.0, 10.0]);
     let hits = Ecal::new(device, weights)?.run(&[[3; 16], [0x1003; 16]], None)?;
-    assert_eq!((hits.amplitude, hits.jitter), (vec![48.0, 480.0], vec![-24.0, -240.0]));
+    assert_eq!(
+        (hits.amplitude, hits.jitter),
+        (vec![48.0, 480.0], vec![-24.0, -240.0])
+    );
     weights.time[3] = f32::NAN;
     refused(Ecal::new(device, weights), ErrorKind::Invalid, &["finite"]);
     Ok(())

@@ -28,7 +28,11 @@ impl Gate {
             _ = dropped.recv_timeout(Duration::from_secs(30));
             is_open.store(1, SeqCst);
         });
-        Ok(Gate { _opener: opener, passed: stream.record()?, word })
+        Ok(Gate {
+            _opener: opener,
+            passed: stream.record()?,
+            word,
+        })
     }
 
     /// Opens it without waiting. Gives the event that follows it, and memory that must outlive it.
@@ -38,6 +42,9 @@ impl Gate {
 
     #[track_caller]
     pub fn assert_closed(&self) {
-        assert!(!self.passed.is_done().unwrap(), "something has waited for the stream");
+        assert!(
+            !self.passed.is_done().unwrap(),
+            "something has waited for the stream"
+        );
     }
 }

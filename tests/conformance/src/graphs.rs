@@ -19,7 +19,10 @@ cases![
 
 fn a_graph_runs_only_when_launched_and_keeps_what_it_uses(device: &Device) -> Outcome {
     let saxpy = unsafe { device.load_bytes(&code(device, "saxpy"))? }.kernel("saxpy")?;
-    let (x, mut input) = (device.upload(&[1.0f32, 2.0, 3.0])?, device.pinned::<f32>(3)?);
+    let (x, mut input) = (
+        device.upload(&[1.0f32, 2.0, 3.0])?,
+        device.pinned::<f32>(3)?,
+    );
     let (mut sum, mut output) = (device.zeros::<f32>(3)?, device.pinned::<f32>(3)?);
     let (mut graph, ()) = device.capture(|stream| {
         let mut y = stream.zeros::<f32>(3)?;
@@ -82,7 +85,10 @@ fn a_graph_is_ordered_with_other_streams(device: &Device) -> Outcome {
     first.copy(&busy(device, &first)?, &mut state)?;
     unsafe { graph.launch(&second)? };
     first.fill(&mut state, 0)?;
-    assert_eq!((copy.to_vec()?, state.to_vec()?), (vec![after_slow(1)], vec![0]));
+    assert_eq!(
+        (copy.to_vec()?, state.to_vec()?),
+        (vec![after_slow(1)], vec![0])
+    );
     Ok(())
 }
 
@@ -92,13 +98,20 @@ fn another_librarys_calls_are_captured_or_refused(device: &Device) -> Outcome {
         || device.backend() == Backend::Hip && device.runtime_version() < Some((6, 0))
     {
         let captured = device.capture(|stream| stream.enqueue((&mut words,), |_| ()));
-        refused(captured, Invalid, &["cannot capture another library's calls"]);
+        refused(
+            captured,
+            Invalid,
+            &["cannot capture another library's calls"],
+        );
         return Ok(());
     }
     type Fill = unsafe extern "C" fn(*mut u32, u32, usize, *mut c_void) -> i32;
     let (library, address) = (vendor_library(device), words.as_ptr());
-    let fill: Fill =
-        unsafe { *library.get(b"hipMemsetD32Async").or(library.get(b"cuMemsetD32Async"))? };
+    let fill: Fill = unsafe {
+        *library
+            .get(b"hipMemsetD32Async")
+            .or(library.get(b"cuMemsetD32Async"))?
+    };
     let (mut graph, status) = device.capture(|stream| {
         stream.enqueue((&mut words,), |raw| unsafe { fill(address, 9, 2, raw) })
     })?;
@@ -122,7 +135,11 @@ fn what_cannot_be_captured_is_refused(device: &Device) -> Outcome {
         refused(unsafe { empty.launch(stream) }, Invalid, &["in a capture"]);
         stream.fill(&mut unsafe { device.import_buffer(buffer.as_ptr(), 2) }, 0)
     })?;
-    refused(unsafe { graph.launch(&main) }, Invalid, &["imported buffer that has been dropped"]);
+    refused(
+        unsafe { graph.launch(&main) },
+        Invalid,
+        &["imported buffer that has been dropped"],
+    );
 
     let fill_and_panic = |stream: &hipkiln::Stream| -> hipkiln::Result<()> {
         resume_unwind(Box::new(stream.fill(&mut buffer, 0)))

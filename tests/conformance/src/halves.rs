@@ -55,7 +55,11 @@ impl Half {
         let mut near = sum as f32;
         let lost = (sum - f64::from(near)) + ((a - (sum - part)) + (b - part));
         if near.is_finite() && lost != 0.0 && near.to_bits() % 2 == 0 {
-            let step = if (lost < 0.0) == near.is_sign_negative() { 1 } else { -1 };
+            let step = if (lost < 0.0) == near.is_sign_negative() {
+                1
+            } else {
+                -1
+            };
             near = f32::from_bits(near.to_bits().wrapping_add_signed(step));
         }
         self.value((self.narrow)(near))
@@ -76,8 +80,10 @@ impl Half {
     fn triples(&self) -> Vec<[u16; 3]> {
         let sizes = [0.0, 1.0, 1.015625, 1.03125, 1.0625, 2.5, f32::INFINITY].map(self.narrow);
         let sizes = sizes.into_iter().chain([1, sizes[6] - 1]);
-        let special: Vec<u16> =
-            sizes.flat_map(|bits| [bits, bits | 0x8000]).chain([0x7fff]).collect();
+        let special: Vec<u16> = sizes
+            .flat_map(|bits| [bits, bits | 0x8000])
+            .chain([0x7fff])
+            .collect();
         let count = special.len();
         let pick = |i: usize| [i, i / count, i / count / count].map(|i| special[i % count]);
         let mut triples: Vec<_> = (0..count.pow(3)).map(pick).collect();
@@ -104,7 +110,12 @@ fn compare<I: bytemuck::Pod, T: Copy + std::fmt::Debug>(
 ) -> Outcome {
     let n = inputs.len();
     let (input, mut out) = (device.upload(inputs)?, device.zeros::<f32>(rows.len() * n)?);
-    launch(device, kernel, Grid::elements(n), (&input, &mut out, n as u32))?;
+    launch(
+        device,
+        kernel,
+        Grid::elements(n),
+        (&input, &mut out, n as u32),
+    )?;
     let values: Vec<T> = inputs.iter().copied().map(value).collect();
     for ((name, row), results) in rows.iter().zip(out.to_vec()?.chunks(n)) {
         for (&x, &found) in values.iter().zip(results) {
@@ -122,7 +133,9 @@ fn compare<I: bytemuck::Pod, T: Copy + std::fmt::Debug>(
 }
 
 fn flags(all: &[bool]) -> f64 {
-    all.iter().rev().fold(0.0, |sum, &flag| 2.0 * sum + f64::from(u8::from(flag)))
+    all.iter()
+        .rev()
+        .fold(0.0, |sum, &flag| 2.0 * sum + f64::from(u8::from(flag)))
 }
 
 fn hips_half_types_round_to_nearest_even(device: &Device) -> Outcome {
@@ -141,10 +154,21 @@ fn hips_half_types_round_to_nearest_even(device: &Device) -> Outcome {
             ("add2", &|[a, b, _]| half.round_sum(a, b)),
             ("mul2", &|[_, b, c]| half.round(b * c)),
             ("tests", &|[a, b, _]| {
-                flags(&[a == b, a < b, a >= b || a.is_nan() || b.is_nan(), a.is_nan()])
+                flags(&[
+                    a == b,
+                    a < b,
+                    a >= b || a.is_nan() || b.is_nan(),
+                    a.is_nan(),
+                ])
             }),
         ];
-        compare(device, half.basics, &half.triples(), |all| all.map(|it| half.value(it)), rows)?;
+        compare(
+            device,
+            half.basics,
+            &half.triples(),
+            |all| all.map(|it| half.value(it)),
+            rows,
+        )?;
     }
     Ok(())
 }
@@ -154,7 +178,9 @@ fn halves_are_passed_by_value_and_shuffled(device: &Device) -> Outcome {
     let mut out = device.zeros::<[f16; 2]>(64)?;
     let kernel = "halves/_Z8by_valuec6__half7__half2PS0_";
     launch(device, kernel, Grid::new([1], [64]), (0u8, a, b, &mut out))?;
-    let expected: Vec<_> = (0..64u8).map(|i| [b[0] * a, b[1] * f16::from(i ^ 1)]).collect();
+    let expected: Vec<_> = (0..64u8)
+        .map(|i| [b[0] * a, b[1] * f16::from(i ^ 1)])
+        .collect();
     assert_eq!(out.to_vec()?, expected);
     Ok(())
 }
@@ -172,7 +198,9 @@ fn half_arithmetic_rounds_once(device: &Device) -> Outcome {
     };
     for half in &HALVES {
         let rows: &[Row<[f64; 3]>] = &[
-            ("a * b + c", &|[a, b, c]| half.round_sum(half.round(a * b), c)),
+            ("a * b + c", &|[a, b, c]| {
+                half.round_sum(half.round(a * b), c)
+            }),
             ("fma", &|[a, b, c]| half.round_sum(a * b, c)),
             ("fma2", &|[a, b, c]| half.round_sum(a * b, c)),
             ("sub2", &|[a, b, _]| half.round_sum(a, -b)),
@@ -180,9 +208,15 @@ fn half_arithmetic_rounds_once(device: &Device) -> Outcome {
             ("max", &|[a, b, _]| larger(a, b)),
             ("min", &|[a, b, _]| -larger(-a, -b)),
             ("max_nan", &|[a, b, _]| {
-                if a.is_nan() || b.is_nan() { f64::NAN } else { larger(a, b) }
+                if a.is_nan() || b.is_nan() {
+                    f64::NAN
+                } else {
+                    larger(a, b)
+                }
             }),
-            ("add_sat", &|[a, b, _]| larger(half.round_sum(a, b), 0.0).min(1.0)),
+            ("add_sat", &|[a, b, _]| {
+                larger(half.round_sum(a, b), 0.0).min(1.0)
+            }),
             ("sqrt", &|[a, _, _]| half.round(a.sqrt())),
             ("tests", &|[a, b, c]| {
                 let infinite = if a.is_infinite() { a.signum() } else { 0.0 };
@@ -196,7 +230,13 @@ fn half_arithmetic_rounds_once(device: &Device) -> Outcome {
             ("about log2", &|[a, _, _]| half.round(a.log2())),
         ];
         let kernel = format!("spelled/arithmetic_{}", half.name);
-        compare(device, &kernel, &half.triples(), |all| all.map(|it| half.value(it)), rows)?;
+        compare(
+            device,
+            &kernel,
+            &half.triples(),
+            |all| all.map(|it| half.value(it)),
+            rows,
+        )?;
     }
     Ok(())
 }
@@ -215,8 +255,13 @@ fn conversions_to_halves_round_once(device: &Device) -> Outcome {
     for half in &HALVES {
         let last = (half.narrow)(f32::INFINITY) - 1;
         let lows = (0..8).chain((8..last).step_by(13));
-        let overflow = [half.value(last), 2.0 * half.value(last) - half.value(last - 1)];
-        let pairs = lows.map(|bits| [half.value(bits), half.value(bits + 1)]).chain([overflow]);
+        let overflow = [
+            half.value(last),
+            2.0 * half.value(last) - half.value(last - 1),
+        ];
+        let pairs = lows
+            .map(|bits| [half.value(bits), half.value(bits + 1)])
+            .chain([overflow]);
         let rows: &[Row<f64>] = &[
             ("a double", &|x| half.round(x)),
             ("a float", &|x| half.value((half.narrow)(x as f32))),
@@ -224,7 +269,14 @@ fn conversions_to_halves_round_once(device: &Device) -> Outcome {
             ("rd", &|x| half.directed(x, x < 0.0)),
             ("ru", &|x| half.directed(x, x > 0.0)),
             ("an integer", &|x| {
-                half.round_sum(if x.abs() < 2f64.powi(62) { x.trunc() } else { 0.0 }, 1.0)
+                half.round_sum(
+                    if x.abs() < 2f64.powi(62) {
+                        x.trunc()
+                    } else {
+                        0.0
+                    },
+                    1.0,
+                )
             }),
         ];
         compare(
@@ -243,7 +295,11 @@ fn atomics_on_halves_lose_nothing(device: &Device) -> Outcome {
         let (mut counts, step) = (device.zeros::<u16>(4)?, (half.narrow)(1.0));
         let kernel = format!("spelled/count_{}", half.name);
         launch(device, &kernel, Grid::new([3], [64]), (&mut counts, step))?;
-        assert_eq!(counts.to_vec()?, [192.0, 96.0, 192.0, 96.0].map(half.narrow), "{kernel}");
+        assert_eq!(
+            counts.to_vec()?,
+            [192.0, 96.0, 192.0, 96.0].map(half.narrow),
+            "{kernel}"
+        );
     }
     Ok(())
 }
@@ -255,15 +311,24 @@ fn eight_bit_floats_saturate(device: &Device) -> Outcome {
         exponent => f64::from(8 + bits % 8) * 2f64.powi(exponent - 10),
     };
     let e4m3: Vec<f64> = (0..0x7f).map(e4m3).collect();
-    let e5m2: Vec<f64> = (0..0x7c).map(|bits| f16::from_bits(bits << 8).to_f64()).collect();
+    let e5m2: Vec<f64> = (0..0x7c)
+        .map(|bits| f16::from_bits(bits << 8).to_f64())
+        .collect();
     let nearest = |sizes: &[f64], x: f64| {
         let passes = |&i: &usize| {
             let tie = (sizes[i - 1] + sizes[i]) / 2.0;
             x.abs() > tie || x.abs() == tie && i % 2 == 0
         };
-        if x.is_nan() { x } else { sizes[(1..sizes.len()).take_while(passes).count()].copysign(x) }
+        if x.is_nan() {
+            x
+        } else {
+            sizes[(1..sizes.len()).take_while(passes).count()].copysign(x)
+        }
     };
-    let pairs = e4m3.windows(2).chain(e5m2.windows(2)).map(|pair| [pair[0], pair[1]]);
+    let pairs = e4m3
+        .windows(2)
+        .chain(e5m2.windows(2))
+        .map(|pair| [pair[0], pair[1]]);
     let rows: &[Row<f64>] = &[
         ("e4m3", &|x| nearest(&e4m3, x)),
         ("e5m2", &|x| nearest(&e5m2, x)),
@@ -277,9 +342,17 @@ fn cudas_operations_on_bytes(device: &Device) -> Outcome {
     let word = |bytes: [i8; 4]| bytemuck::cast::<_, i32>(bytes);
     let dot = |wide: fn(i8) -> i32| 7 + (0..4).map(|i| wide(a[i]) * wide(b[i])).sum::<i32>();
     let mut out = device.zeros::<i32>(6)?;
-    launch(device, "spelled/bytes", one_thread(), (word(a), word(b), &mut out))?;
+    launch(
+        device,
+        "spelled/bytes",
+        one_thread(),
+        (word(a), word(b), &mut out),
+    )?;
     let (signed, unsigned) = (dot(i32::from), dot(|byte| (byte as u8).into()));
     let (difference, swapped) = (word([127, -128, -2, 0]), word([100, -100, 5, 0]));
-    assert_eq!(out.to_vec()?, [signed, unsigned, difference, swapped, 0x8003, 1]);
+    assert_eq!(
+        out.to_vec()?,
+        [signed, unsigned, difference, swapped, 0x8003, 1]
+    );
     Ok(())
 }

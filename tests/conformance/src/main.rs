@@ -52,24 +52,34 @@ fn main() -> Result<(), hipkiln::Error> {
     let cases = [groups.concat(), alone.clone()].concat();
     let named = Backend::from_env()?;
     let mut trials = Vec::new();
-    for &backend in Backend::ALL.iter().filter(|&&found| named.is_none_or(|named| named == found)) {
+    for &backend in Backend::ALL
+        .iter()
+        .filter(|&&found| named.is_none_or(|named| named == found))
+    {
         let devices = match devices(backend) {
             Ok(devices) => devices,
             Err(error) if named.is_some() || backend == Backend::Host => return Err(error),
             Err(error) => {
                 eprintln!("skipping {backend}: {error}");
-                trials.extend(cases.iter().map(|(name, _)| skipped(format!("{backend}::{name}"))));
+                trials.extend(
+                    cases
+                        .iter()
+                        .map(|(name, _)| skipped(format!("{backend}::{name}"))),
+                );
                 continue;
             }
         };
         for (number, device) in devices.iter().enumerate() {
-            let runtime =
-                device.runtime_version().map(|(major, minor)| format!(", {major}.{minor}"));
+            let runtime = device
+                .runtime_version()
+                .map(|(major, minor)| format!(", {major}.{minor}"));
             let (wave, runtime) = (device.wave_size(), runtime.unwrap_or_default());
             eprintln!("{backend}{number} is {device}, waves of {wave}{runtime}");
             let on_device = |&(name, case): &Case| {
                 let (device, is_alone) = (device.clone(), alone.iter().any(|it| it.0 == name));
-                trial(format!("{backend}{number}::{name}"), is_alone, move || case(&device))
+                trial(format!("{backend}{number}::{name}"), is_alone, move || {
+                    case(&device)
+                })
             };
             trials.extend(cases.iter().map(on_device));
         }
@@ -80,12 +90,16 @@ fn main() -> Result<(), hipkiln::Error> {
             _ => trial(name, false, move || streams::several_devices(&devices)),
         });
         if backend == Backend::Host {
-            trials.push(Trial::test("host::lanes_that_diverge_are_a_fault", waves::divergence));
+            trials.push(Trial::test(
+                "host::lanes_that_diverge_are_a_fault",
+                waves::divergence,
+            ));
             for (number, device) in hosts.into_iter().enumerate() {
                 for &(name, case) in mistakes::CASES {
                     let device = device.clone();
-                    trials
-                        .push(trial(format!("host{number}::{name}"), false, move || case(&device)));
+                    trials.push(trial(format!("host{number}::{name}"), false, move || {
+                        case(&device)
+                    }));
                 }
             }
         }
@@ -98,7 +112,10 @@ fn devices(backend: Backend) -> Result<Vec<Device>, hipkiln::Error> {
     Device::best_of(backend, &KERNELS)?;
     let mut devices = Device::all(backend)?;
     devices.retain(|device| {
-        device.code_in(&KERNELS).inspect_err(|error| eprintln!("skipping: {error}")).is_ok()
+        device
+            .code_in(&KERNELS)
+            .inspect_err(|error| eprintln!("skipping: {error}"))
+            .is_ok()
     });
     if backend == Backend::Host {
         let mut options = HostOptions::default();
@@ -112,7 +129,10 @@ fn devices(backend: Backend) -> Result<Vec<Device>, hipkiln::Error> {
 fn trial(name: String, is_alone: bool, case: impl FnOnce() -> Outcome + Send + 'static) -> Trial {
     static TURNS: RwLock<()> = RwLock::new(());
     Trial::test(name, move || {
-        let _turn = (is_alone.then(|| TURNS.write()), (!is_alone).then(|| TURNS.read()));
+        let _turn = (
+            is_alone.then(|| TURNS.write()),
+            (!is_alone).then(|| TURNS.read()),
+        );
         case()
     })
 }

@@ -4,7 +4,11 @@ use hipkiln::{Device, Grid};
 
 use crate::support::{Outcome, cases, launch, one_thread};
 
-cases![maths_in_double_precision, maths_in_single_precision, fast_maths_is_near];
+cases![
+    maths_in_double_precision,
+    maths_in_single_precision,
+    fast_maths_is_near
+];
 
 type Function = (&'static str, fn(f64, f64) -> f64);
 
@@ -51,13 +55,34 @@ unsafe extern "C" {
 
 /// Every pair of special values, and pseudo-random pairs of many sizes.
 fn inputs() -> Vec<[f64; 2]> {
-    let sizes = [0.0, 1e-310, 1e-30, 0.5, 1.0, 2.0, 2.5, 3.0, 709.7, 745.0, 1e12, f64::INFINITY];
-    let special: Vec<_> = sizes.iter().flat_map(|&x| [x, -x]).chain([f64::NAN]).collect();
-    let mut pairs: Vec<_> =
-        special.iter().flat_map(|&x| special.iter().map(move |&y| [x, y])).collect();
+    let sizes = [
+        0.0,
+        1e-310,
+        1e-30,
+        0.5,
+        1.0,
+        2.0,
+        2.5,
+        3.0,
+        709.7,
+        745.0,
+        1e12,
+        f64::INFINITY,
+    ];
+    let special: Vec<_> = sizes
+        .iter()
+        .flat_map(|&x| [x, -x])
+        .chain([f64::NAN])
+        .collect();
+    let mut pairs: Vec<_> = special
+        .iter()
+        .flat_map(|&x| special.iter().map(move |&y| [x, y]))
+        .collect();
     let mut state = 1u64;
     let mut random = |exponents: u64| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        state = state
+            .wrapping_mul(6364136223846793005)
+            .wrapping_add(1442695040888963407);
         (state as i64 as f64 / 2f64.powi(63)) * 2f64.powi(((state >> 20) % exponents) as i32 - 8)
     };
     pairs.extend((0..20_000).map(|_| [random(20), random(14)]));
@@ -74,11 +99,23 @@ fn compare(
 ) -> Outcome {
     let pairs: Vec<_> = inputs().into_iter().map(|pair| pair.map(round)).collect();
     let n = pairs.len();
-    let (input, mut out) = (device.upload(&pairs)?, device.zeros::<f64>(FUNCTIONS.len() * n)?);
-    launch(device, kernel, Grid::elements(n), (&input, &mut out, n as u32))?;
+    let (input, mut out) = (
+        device.upload(&pairs)?,
+        device.zeros::<f64>(FUNCTIONS.len() * n)?,
+    );
+    launch(
+        device,
+        kernel,
+        Grid::elements(n),
+        (&input, &mut out, n as u32),
+    )?;
     for ((name, function), results) in FUNCTIONS.iter().zip(out.to_vec()?.chunks(n)) {
         // The error of a power grows with its exponent, and `erfc` is a difference below 1.
-        let units = if matches!(*name, "pow" | "erfc") { 16.0 } else { 6.0 };
+        let units = if matches!(*name, "pow" | "erfc") {
+            16.0
+        } else {
+            6.0
+        };
         for (&[x, y], &found) in pairs.iter().zip(results) {
             let expected = round(function(x, y));
             let near = (found - expected).abs() <= units * epsilon * expected.abs().max(least);
@@ -91,12 +128,24 @@ fn compare(
 }
 
 fn maths_in_double_precision(device: &Device) -> Outcome {
-    compare(device, "maths/in_double", |x| x, f64::EPSILON, f64::MIN_POSITIVE)
+    compare(
+        device,
+        "maths/in_double",
+        |x| x,
+        f64::EPSILON,
+        f64::MIN_POSITIVE,
+    )
 }
 
 fn maths_in_single_precision(device: &Device) -> Outcome {
     let (epsilon, least) = (f32::EPSILON.into(), f32::MIN_POSITIVE.into());
-    compare(device, "maths/in_float", |x| f64::from(x as f32), epsilon, least)
+    compare(
+        device,
+        "maths/in_float",
+        |x| f64::from(x as f32),
+        epsilon,
+        least,
+    )
 }
 
 fn fast_maths_is_near(device: &Device) -> Outcome {
@@ -106,8 +155,21 @@ fn fast_maths_is_near(device: &Device) -> Outcome {
     for (found, expected) in out.to_vec()?.into_iter().zip(expected) {
         assert!((found - expected).abs() < 1e-5, "{found} is not {expected}");
     }
-    let sizes =
-        [0.0, 1e-35, 0.01, 0.35, 0.7, 1.0, 1.42, 9.3, 87.0, 88.7, 89.0, 3e38, f32::INFINITY];
+    let sizes = [
+        0.0,
+        1e-35,
+        0.01,
+        0.35,
+        0.7,
+        1.0,
+        1.42,
+        9.3,
+        87.0,
+        88.7,
+        89.0,
+        3e38,
+        f32::INFINITY,
+    ];
     for x in sizes.into_iter().flat_map(|x| [x, -x]).chain([f32::NAN]) {
         launch(device, "maths/fast", one_thread(), (x, &mut out))?;
         let expected = [(x.exp(), 1e-37), (x.ln(), 1e-6)];

@@ -25,7 +25,10 @@ fn a_new_buffer_is_zero_even_in_used_memory(device: &Device) -> Outcome {
 }
 
 fn slices_bound_copies_and_kernels(device: &Device) -> Outcome {
-    let (x, mut y) = (device.upload(&[1.0f32, 2.0, 3.0, 4.0])?, device.zeros::<f32>(6)?);
+    let (x, mut y) = (
+        device.upload(&[1.0f32, 2.0, 3.0, 4.0])?,
+        device.zeros::<f32>(6)?,
+    );
     let stream = device.stream()?;
     let arguments = (10.0f32, x.slice(1..)?, y.slice_mut(2..4)?, 2u32);
     launch(device, "saxpy/saxpy", Grid::elements(2), arguments)?;
@@ -42,7 +45,9 @@ fn fills_of_any_type_touch_only_their_range(device: &Device) -> Outcome {
     fn fill<T: Pod + PartialEq + Debug>(device: &Device, value: T) -> Outcome {
         for range in [0..1, 0..3, 1..2, 1..3, 8..13, 3..150_001, 0..150_007] {
             let mut buffer = device.zeros::<T>(150_010)?;
-            device.stream()?.fill(buffer.slice_mut(range.clone())?, value)?;
+            device
+                .stream()?
+                .fill(buffer.slice_mut(range.clone())?, value)?;
             let mut expected = vec![T::zeroed(); buffer.len()];
             expected[range.clone()].fill(value);
             assert!(buffer.to_vec()? == expected, "{value:?} in {range:?}");
@@ -61,7 +66,10 @@ fn pinned_memory_copies_both_ways(device: &Device) -> Outcome {
     let n = 1 << 20;
     let (mut from, mut to) = (device.pinned::<u32>(n)?, device.pinned::<u32>(n)?);
     let (mut buffer, stream) = (device.zeros::<u32>(n)?, device.new_stream()?);
-    from.write()?.iter_mut().zip(0..).for_each(|(element, i)| *element = i);
+    from.write()?
+        .iter_mut()
+        .zip(0..)
+        .for_each(|(element, i)| *element = i);
     stream.copy(&from, &mut buffer)?;
     stream.copy(buffer.slice(1..)?, to.slice_mut(..n - 1)?)?;
     assert!(to.read()?.iter().copied().eq((1..n as u32).chain([0])));
@@ -82,7 +90,11 @@ fn slices_are_split_and_cast(device: &Device) -> Outcome {
     let cast = |range| bytes.slice(range)?.cast::<u32>().map(drop);
     refused(cast(0..13), ErrorKind::Invalid, &["13 bytes", "u32"]);
     refused(cast(1..13), ErrorKind::Invalid, &["u32", "multiple of 4"]);
-    refused(bytes.split_at_mut(14).map(drop), ErrorKind::Invalid, &["14", "13 elements"]);
+    refused(
+        bytes.split_at_mut(14).map(drop),
+        ErrorKind::Invalid,
+        &["14", "13 elements"],
+    );
     Ok(())
 }
 
@@ -96,10 +108,26 @@ fn empty_buffers_work(device: &Device) -> Outcome {
 
 fn wrong_ranges_and_sizes_are_refused(device: &Device) -> Outcome {
     let (small, mut large) = (device.zeros::<u8>(3)?, device.zeros::<u8>(4)?);
-    refused(small.slice(2..5).map(drop), ErrorKind::Invalid, &["2..5", "3 elements"]);
-    refused(device.stream()?.copy(&small, &mut large), ErrorKind::Invalid, &["3 elements into 4"]);
-    refused(device.zeros::<u8>(1 << 50), ErrorKind::OutOfMemory, &["1125899906842624 bytes"]);
-    refused(device.zeros::<u64>(usize::MAX), ErrorKind::OutOfMemory, &["no memory is that large"]);
+    refused(
+        small.slice(2..5).map(drop),
+        ErrorKind::Invalid,
+        &["2..5", "3 elements"],
+    );
+    refused(
+        device.stream()?.copy(&small, &mut large),
+        ErrorKind::Invalid,
+        &["3 elements into 4"],
+    );
+    refused(
+        device.zeros::<u8>(1 << 50),
+        ErrorKind::OutOfMemory,
+        &["1125899906842624 bytes"],
+    );
+    refused(
+        device.zeros::<u64>(usize::MAX),
+        ErrorKind::OutOfMemory,
+        &["no memory is that large"],
+    );
     assert_eq!(device.upload(&[1u8])?.to_vec()?, [1]);
     Ok(())
 }

@@ -15,11 +15,19 @@ static MISTAKES: Library = hipkiln::include_library!("mistakes");
 
 /// Launches the kernel of this name on the main stream, and waits for it.
 fn run(device: &Device, name: &str) -> hipkiln::Result<()> {
-    let (kernel, stream) = (device.load(&MISTAKES, "mistakes")?.kernel(name)?, device.stream()?);
+    let (kernel, stream) = (
+        device.load(&MISTAKES, "mistakes")?.kernel(name)?,
+        device.stream()?,
+    );
     let (input, mut out) = (device.upload(&[1i32; 256])?, device.upload(&[0i32; 256])?);
     let grid = Grid::new([2], [128]).shared_bytes(256);
     // The checker stops each mistake before it does harm.
-    unsafe { kernel.launch(grid, (&input, &mut out, &mut stream.uninit::<i32>(256)?, 0i32))? };
+    unsafe {
+        kernel.launch(
+            grid,
+            (&input, &mut out, &mut stream.uninit::<i32>(256)?, 0i32),
+        )?
+    };
     stream.synchronize()
 }
 
@@ -55,13 +63,23 @@ fn each_planted_mistake_is_found_at_its_line(device: &Device) -> Outcome {
             _ => faults.push(format!("{name}: {first:?}, and then {again:?}")),
         }
     }
-    assert!(faults.is_empty() && found >= 40, "{found} were found\n{}", faults.join("\n"));
+    assert!(
+        faults.is_empty() && found >= 40,
+        "{found} were found\n{}",
+        faults.join("\n")
+    );
     Ok(())
 }
 
 fn a_mistake_reaches_its_own_thread_stream_and_buffers_only(device: &Device) -> Outcome {
-    let faulty = device.load(&MISTAKES, "mistakes")?.kernel("write_past_the_end")?;
-    let (main, own, input) = (device.stream()?, device.new_stream()?, device.zeros::<i32>(1)?);
+    let faulty = device
+        .load(&MISTAKES, "mistakes")?
+        .kernel("write_past_the_end")?;
+    let (main, own, input) = (
+        device.stream()?,
+        device.new_stream()?,
+        device.zeros::<i32>(1)?,
+    );
     let elsewhere = |stream: &hipkiln::Stream| {
         let launch = || {
             let (mut out, mut fresh) = (device.zeros::<i32>(4)?, device.zeros::<i32>(1)?);
@@ -84,8 +102,11 @@ fn a_mistake_reaches_its_own_thread_stream_and_buffers_only(device: &Device) -> 
     own.synchronize()?;
 
     // Each of one thread's streams has its own mistake.
-    let (mut short, mut long, mut fresh) =
-        (own.zeros::<i32>(1)?, main.zeros::<i32>(4)?, own.zeros::<i32>(1)?);
+    let (mut short, mut long, mut fresh) = (
+        own.zeros::<i32>(1)?,
+        main.zeros::<i32>(4)?,
+        own.zeros::<i32>(1)?,
+    );
     unsafe {
         faulty.launch_on(&own, Grid::elements(4), (&input, &mut short, &mut fresh, 0))?;
         faulty.launch_on(&main, Grid::elements(4), (&input, &mut long, &mut fresh, 0))?;
@@ -96,9 +117,14 @@ fn a_mistake_reaches_its_own_thread_stream_and_buffers_only(device: &Device) -> 
 }
 
 fn copies_fills_and_graphs_keep_track_of_what_is_written(device: &Device) -> Outcome {
-    let sum = device.load(&MISTAKES, "mistakes")?.kernel("sum_into_an_unwritten_buffer")?;
-    let (stream, input, mut out) =
-        (device.new_stream()?, device.zeros::<i32>(8)?, device.zeros::<i32>(1)?);
+    let sum = device
+        .load(&MISTAKES, "mistakes")?
+        .kernel("sum_into_an_unwritten_buffer")?;
+    let (stream, input, mut out) = (
+        device.new_stream()?,
+        device.zeros::<i32>(8)?,
+        device.zeros::<i32>(1)?,
+    );
     let mut read = |stream: &hipkiln::Stream, buffer: hipkiln::SliceMut<i32>| unsafe {
         sum.launch_on(stream, Grid::new([1], [8]), (&input, &mut out, buffer, 0))
     };
@@ -107,7 +133,11 @@ fn copies_fills_and_graphs_keep_track_of_what_is_written(device: &Device) -> Out
     stream.write(&[1; 3], partly.slice_mut(2..5)?)?;
     stream.copy(&partly, &mut copy)?;
     read(&stream, (&mut copy).into())?;
-    refused(stream.synchronize(), Mistake, &["element 5 of argument 3, which nothing"]);
+    refused(
+        stream.synchronize(),
+        Mistake,
+        &["element 5 of argument 3, which nothing"],
+    );
 
     // A kernel writes the rest, whether it is checked or not.
     let (last, one) = (kernel(device, "basic/last_block")?, Grid::new([1], [1]));
@@ -121,7 +151,11 @@ fn copies_fills_and_graphs_keep_track_of_what_is_written(device: &Device) -> Out
         device.capture(|stream| read(stream, (&mut unsafe { stream.uninit(8)? }).into()))?;
     for _ in 0..2 {
         unsafe { graph.launch(&stream)? };
-        refused(stream.synchronize(), Mistake, &["element 0 of argument 3, which nothing"]);
+        refused(
+            stream.synchronize(),
+            Mistake,
+            &["element 0 of argument 3, which nothing"],
+        );
     }
     Ok(())
 }

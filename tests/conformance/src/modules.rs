@@ -26,15 +26,29 @@ fn globals_are_read_and_written_between_launches(device: &Device) -> Outcome {
     climb()?;
     module.write_global("steps", &[10, 20, 30, 40])?;
     climb()?;
-    assert_eq!((module.read_global("total")?, other.read_global("total")?), (210, 100));
-    refused(module.read_global::<i64>("total"), Invalid, &["4 bytes", "8"]);
-    refused(module.read_global::<i32>("sum"), NotFound, &["`sum`", "steps, total"]);
+    assert_eq!(
+        (module.read_global("total")?, other.read_global("total")?),
+        (210, 100)
+    );
+    refused(
+        module.read_global::<i64>("total"),
+        Invalid,
+        &["4 bytes", "8"],
+    );
+    refused(
+        module.read_global::<i32>("sum"),
+        NotFound,
+        &["`sum`", "steps, total"],
+    );
     Ok(())
 }
 
 fn code_loads_from_any_address(device: &Device) -> Outcome {
     let shifted = [&[0][..], &code(device, "globals")].concat();
-    assert_eq!(unsafe { device.load_bytes(&shifted[1..])? }.read_global::<i32>("total")?, 100);
+    assert_eq!(
+        unsafe { device.load_bytes(&shifted[1..])? }.read_global::<i32>("total")?,
+        100
+    );
     Ok(())
 }
 
@@ -62,15 +76,27 @@ fn a_kernel_and_its_work_keep_the_module_loaded(device: &Device) -> Outcome {
 }
 
 fn unknown_names_and_bad_code_are_refused(device: &Device) -> Outcome {
-    refused(device.load(&KERNELS, "daxpy"), NotFound, &["`daxpy`", "basic, blocks"]);
-    refused(kernel(device, "saxpy/daxpy"), NotFound, &["`daxpy`", "has saxpy"]);
+    refused(
+        device.load(&KERNELS, "daxpy"),
+        NotFound,
+        &["`daxpy`", "basic, blocks"],
+    );
+    refused(
+        kernel(device, "saxpy/daxpy"),
+        NotFound,
+        &["`daxpy`", "has saxpy"],
+    );
     let load = |bytes: &[u8]| unsafe { device.load_bytes(bytes) };
     let (good, foreign) = (code(device, "saxpy"), "gfx600".parse()?);
     refused(load(&good[..good.len() / 4]), BadCode, &[]);
     refused(load(b"int main() {}"), BadCode, &["not a code object"]);
     let words = [&device.to_string(), "only for gfx600", "HIPKILN_TARGETS="];
     refused(load(&bundle::write(&[(foreign, &good)])), NoCode, &words);
-    refused(unsafe { device.load_file("absent.co") }, BadCode, &["absent.co"]);
+    refused(
+        unsafe { device.load_file("absent.co") },
+        BadCode,
+        &["absent.co"],
+    );
     Ok(())
 }
 
@@ -81,6 +107,11 @@ fn warming_up_changes_no_result(device: &Device) -> Outcome {
     module.write_global("total", &7)?;
     warm_up.wait()?;
     device.warm_up(&KERNELS)?;
-    assert_eq!(device.load(&KERNELS, "globals")?.read_global::<i32>("total")?, 7);
+    assert_eq!(
+        device
+            .load(&KERNELS, "globals")?
+            .read_global::<i32>("total")?,
+        7
+    );
     shared_memory_sums_a_block(device)
 }

@@ -29,7 +29,10 @@ fn dropping_uploading_and_filling_wait_for_no_stream(device: &Device) -> Outcome
     main.fill(copy.slice_mut(2..)?, 0x0405)?;
     gate.assert_closed();
     drop(gate);
-    assert_eq!((copy.to_vec()?, other.to_vec()?), (vec![1, 2, 0x0405], vec![7, 8, 9]));
+    assert_eq!(
+        (copy.to_vec()?, other.to_vec()?),
+        (vec![1, 2, 0x0405], vec![7, 8, 9])
+    );
     Ok(())
 }
 
@@ -93,7 +96,11 @@ fn trimming_and_running_out_of_memory_empty_the_pool(device: &Device) -> Outcome
     assert!(device.backend() == Backend::Host || device.free_bytes()? > before);
 
     drop(device.zeros::<u8>(MIB)?);
-    refused(device.zeros::<u8>(1 << 50), ErrorKind::OutOfMemory, &["cannot allocate"]);
+    refused(
+        device.zeros::<u8>(1 << 50),
+        ErrorKind::OutOfMemory,
+        &["cannot allocate"],
+    );
     assert_eq!(device.pooled_bytes(), 0);
     if device.backend() != Backend::Host {
         // Each of these fits only once the pool has given up the one before.

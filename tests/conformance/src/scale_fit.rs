@@ -37,13 +37,29 @@ fn all_cases() -> impl Iterator<Item = Case> {
         let expected: Value = serde_json::from_slice(json).unwrap();
         let cell = serde_json::from_value(expected["cell"].clone()).unwrap();
         // These files have just the nine columns, in this order, from byte 80.
-        let rows = mtz[80..].chunks(36).take(number(&expected["n_rows"]) as usize).map(|row| {
-            let [h, k, l, fo, sigma, fc, fc_phase, fm, fm_phase]: [f32; 9] =
-                bytemuck::pod_read_unaligned(row);
-            Reflection { hkl: [h, k, l].map(|it| it as i32), fo, sigma, fc, fc_phase, fm, fm_phase }
-        });
+        let rows = mtz[80..]
+            .chunks(36)
+            .take(number(&expected["n_rows"]) as usize)
+            .map(|row| {
+                let [h, k, l, fo, sigma, fc, fc_phase, fm, fm_phase]: [f32; 9] =
+                    bytemuck::pod_read_unaligned(row);
+                Reflection {
+                    hkl: [h, k, l].map(|it| it as i32),
+                    fo,
+                    sigma,
+                    fc,
+                    fc_phase,
+                    fm,
+                    fm_phase,
+                }
+            });
         let crystal = Crystal::new(cell, symmetry).unwrap();
-        Case { name, crystal, reflections: rows.collect(), expected }
+        Case {
+            name,
+            crystal,
+            reflections: rows.collect(),
+            expected,
+        }
     })
 }
 
@@ -68,7 +84,12 @@ fn agrees(name: &str, fit: &Fit, expected: &Value) {
     near("r", fit.r, 1e-4, 0.0);
     for element in 0..6 {
         near(&format!("b_cart/{element}"), fit.b_cart[element], 0.05, 0.0);
-        near(&format!("b_star/{element}"), fit.b_star[element], 1e-4, 1e-2);
+        near(
+            &format!("b_star/{element}"),
+            fit.b_star[element],
+            1e-4,
+            1e-2,
+        );
     }
     assert_eq!(fit.c.is_some(), expected.get("c").is_some());
     if fit.r >= 1e-5 {
@@ -84,15 +105,30 @@ fn pass_agrees(name: &str, fits: &[Fit], winner: Solvent, expected: &Value) {
     let best = &expected["best"];
     for (fit, [k_sol, b_sol, r]) in fits.iter().zip(table) {
         assert_eq!(fit.solvent, Solvent { k_sol, b_sol }, "{name}");
-        assert!((fit.r - r).abs() <= 1e-4, "{name}: {fit:?} should have R = {r}");
-        assert!(fit.solvent != winner || r <= number(&best["r"]) + 5e-5, "{name}: {fit:?} won");
+        assert!(
+            (fit.r - r).abs() <= 1e-4,
+            "{name}: {fit:?} should have R = {r}"
+        );
+        assert!(
+            fit.solvent != winner || r <= number(&best["r"]) + 5e-5,
+            "{name}: {fit:?} won"
+        );
     }
-    agrees(name, fits.iter().find(|fit| fit.solvent == solvent(best)).unwrap(), best);
+    agrees(
+        name,
+        fits.iter()
+            .find(|fit| fit.solvent == solvent(best))
+            .unwrap(),
+        best,
+    );
 }
 
 fn solvent(fit: &Value) -> Solvent {
     let round = |key| (number(&fit[key]) * 1e6).round() / 1e6;
-    Solvent { k_sol: round("k_sol"), b_sol: round("b_sol") }
+    Solvent {
+        k_sol: round("k_sol"),
+        b_sol: round("b_sol"),
+    }
 }
 
 fn options(b_max: f64, centre: Option<Solvent>, robust: bool) -> GridOptions {
@@ -102,9 +138,17 @@ fn options(b_max: f64, centre: Option<Solvent>, robust: bool) -> GridOptions {
 }
 
 fn scale_fit_matches_gemmi(device: &Device) -> Outcome {
-    for Case { name, crystal, reflections, expected } in all_cases() {
-        let (mut scale, usual) =
-            (ScaleFit::new(device, &crystal, &reflections)?, Solvent::default());
+    for Case {
+        name,
+        crystal,
+        reflections,
+        expected,
+    } in all_cases()
+    {
+        let (mut scale, usual) = (
+            ScaleFit::new(device, &crystal, &reflections)?,
+            Solvent::default(),
+        );
         assert_eq!(expected["n_points"], scale.points());
         assert_eq!(expected["n_strong"], scale.strong_points());
         agrees(name, &scale.start(usual)?, &expected["start"]);
@@ -114,12 +158,24 @@ fn scale_fit_matches_gemmi(device: &Device) -> Outcome {
             refused(grid, ErrorKind::Invalid, &[error]);
             continue;
         }
-        agrees(name, &scale.fixed(Solvent { k_sol: 0.0, b_sol: 0.0 })?, &expected["no_solvent"]);
+        agrees(
+            name,
+            &scale.fixed(Solvent {
+                k_sol: 0.0,
+                b_sol: 0.0,
+            })?,
+            &expected["no_solvent"],
+        );
         agrees(name, &scale.robust(usual)?, &expected["fixed_robust"]);
         agrees(name, &scale.free(usual)?, &expected["free"]);
 
         let (mut grid, centre) = (grid?, solvent(&expected["coarse"]["best"]));
-        let winner = grid.coarse.iter().min_by(|a, b| a.r.total_cmp(&b.r)).unwrap().solvent;
+        let winner = grid
+            .coarse
+            .iter()
+            .min_by(|a, b| a.r.total_cmp(&b.r))
+            .unwrap()
+            .solvent;
         pass_agrees(name, &grid.coarse, winner, &expected["coarse"]);
         if winner == centre {
             assert_eq!(expected["n_grid"], grid.coarse.len() + grid.fine.len());
@@ -129,13 +185,25 @@ fn scale_fit_matches_gemmi(device: &Device) -> Outcome {
         pass_agrees(name, &grid.fine, grid.best.solvent, &expected["fine"]);
         let robust = scale.grid(options(80.0, Some(centre), true))?;
         assert!(robust.coarse.is_empty());
-        pass_agrees(name, &robust.fine, robust.best.solvent, &expected["fine_robust"]);
+        pass_agrees(
+            name,
+            &robust.fine,
+            robust.best.solvent,
+            &expected["fine_robust"],
+        );
     }
     Ok(())
 }
 
 fn scale_fit_repeats_bit_for_bit(device: &Device) -> Outcome {
-    let (Case { crystal, reflections, .. }, robust) = (first_case(), options(80.0, None, true));
+    let (
+        Case {
+            crystal,
+            reflections,
+            ..
+        },
+        robust,
+    ) = (first_case(), options(80.0, None, true));
     let first = ScaleFit::new(device, &crystal, &reflections)?.grid(robust)?;
     ScaleFit::warm_up(device)?;
     let mut again = ScaleFit::on_device(&crystal, &device.upload(&reflections)?)?;
@@ -149,20 +217,35 @@ fn cubic(
     device: &Device,
     rows: impl IntoIterator<Item = (i32, f32, f32)>,
 ) -> hipkiln::Result<ScaleFit> {
-    let row = |(h, fo, fc)| Reflection { hkl: [h, 0, 0], fo, fc, ..Default::default() };
+    let row = |(h, fo, fc)| Reflection {
+        hkl: [h, 0, 0],
+        fo,
+        fc,
+        ..Default::default()
+    };
     let crystal = Crystal::new([50.0, 50.0, 50.0, 90.0, 90.0, 90.0], Symmetry::Cubic)?;
-    ScaleFit::new(device, &crystal, &rows.into_iter().map(row).collect::<Vec<_>>())
+    ScaleFit::new(
+        device,
+        &crystal,
+        &rows.into_iter().map(row).collect::<Vec<_>>(),
+    )
 }
 
 fn scale_fit_finds_the_exact_median(device: &Device) -> Outcome {
     // With Fc = 0 the residuals are Fo. The larger number gives each thread a longer run.
     for count in [1, 2, 7, 70_000] {
-        let mut values: Vec<_> =
-            (0..count).map(|at| 0.1 + (at * 7919 % 10007) as f32 / 3.0).collect();
-        let rows = values.iter().flat_map(|&fo| [(1, fo, 0.0), (2, f32::NAN, 0.0)]);
+        let mut values: Vec<_> = (0..count)
+            .map(|at| 0.1 + (at * 7919 % 10007) as f32 / 3.0)
+            .collect();
+        let rows = values
+            .iter()
+            .flat_map(|&fo| [(1, fo, 0.0), (2, f32::NAN, 0.0)]);
         let fit = cubic(device, rows)?.robust(Solvent::default())?;
         let median = *values.select_nth_unstable_by(count / 2, f32::total_cmp).1;
-        assert_eq!((fit.c, fit.k_overall), (Some(3.536 * f64::from(median)), 1.0));
+        assert_eq!(
+            (fit.c, fit.k_overall),
+            (Some(3.536 * f64::from(median)), 1.0)
+        );
         assert!((fit.r - 1.0).abs() < 1e-12);
     }
     Ok(())
@@ -173,11 +256,28 @@ fn scale_fit_keeps_to_its_grid(device: &Device) -> Outcome {
     let mut scale = cubic(device, (1..30).map(|h| (h, 50.0 + h as f32 % 3.0, 10.0)))?;
     let grid = scale.grid(options(205.0, None, false))?;
     assert_eq!((grid.coarse.len(), grid.fine.len()), (220, 9));
-    assert_eq!(grid.best.solvent, Solvent { k_sol: 0.1, b_sol: 10.0 });
+    assert_eq!(
+        grid.best.solvent,
+        Solvent {
+            k_sol: 0.1,
+            b_sol: 10.0
+        }
+    );
     assert!(grid.coarse.iter().all(|fit| fit.r == grid.best.r));
-    let far = Some(Solvent { k_sol: 0.9, b_sol: 40.0 });
-    refused(scale.grid(options(80.0, far, false)), ErrorKind::Invalid, &["0.9, 40", "outside"]);
-    refused(scale.grid(options(5.0, None, false)), ErrorKind::Invalid, &["b_max is 5"]);
+    let far = Some(Solvent {
+        k_sol: 0.9,
+        b_sol: 40.0,
+    });
+    refused(
+        scale.grid(options(80.0, far, false)),
+        ErrorKind::Invalid,
+        &["0.9, 40", "outside"],
+    );
+    refused(
+        scale.grid(options(5.0, None, false)),
+        ErrorKind::Invalid,
+        &["b_max is 5"],
+    );
     Ok(())
 }
 
@@ -194,11 +294,22 @@ fn scale_fit_handles_degenerate_data(device: &Device) -> Outcome {
         (&[][..], "no reflection"),
         (&[(1, f32::NAN, f32::INFINITY)], "no reflection"),
         (&[(1, 0.0, 1.0)], "sum to 0"),
-        (&[(1, 1.0, 1.0), (7, 1.0, f32::INFINITY)], "reflection 7 0 0"),
+        (
+            &[(1, 1.0, 1.0), (7, 1.0, f32::INFINITY)],
+            "reflection 7 0 0",
+        ),
     ] {
-        refused(cubic(device, rows.iter().copied()), ErrorKind::Invalid, &[fault]);
+        refused(
+            cubic(device, rows.iter().copied()),
+            ErrorKind::Invalid,
+            &[fault],
+        );
     }
-    refused(cubic(device, [(1, 1.0, 1e30)])?.fixed(usual), ErrorKind::Invalid, &["overflows"]);
+    refused(
+        cubic(device, [(1, 1.0, 1e30)])?.fixed(usual),
+        ErrorKind::Invalid,
+        &["overflows"],
+    );
     let flat_cell = Crystal::new([9.0, 9.0, 9.0, 60.0, 60.0, 120.0], Symmetry::Triclinic);
     refused(flat_cell, ErrorKind::Invalid, &["impossible"]);
     Ok(())

@@ -57,7 +57,9 @@ fn a_write_follows_the_reads_of_every_thread(device: &Device) -> Outcome {
         Ok((copy, delay, stream))
     };
     let readers = std::thread::scope(|scope| {
-        [(); 3].map(|()| scope.spawn(read)).map(|thread| thread.join().unwrap())
+        [(); 3]
+            .map(|()| scope.spawn(read))
+            .map(|thread| thread.join().unwrap())
     });
     device.new_stream()?.fill(&mut source, 6)?;
     for reader in readers {
@@ -120,7 +122,10 @@ fn events_order_and_time_streams(device: &Device) -> Outcome {
     second.synchronize()?;
     assert!(end.is_done()?);
     // No processor does a round of `slow` in a tenth of a nanosecond.
-    let (least, taken) = (Duration::from_nanos(u64::from(SLOW) / 10), end.since(&start)?);
+    let (least, taken) = (
+        Duration::from_nanos(u64::from(SLOW) / 10),
+        end.since(&start)?,
+    );
     assert!(least < taken && taken < clock.elapsed() * 2, "{taken:?}");
     assert_eq!(start.since(&end)?, Duration::ZERO);
     Ok(())
@@ -142,17 +147,27 @@ fn raw_streams_and_pointers_go_out_and_in(device: &Device) -> Outcome {
     let mut tail = unsafe { device.import_buffer(buffer.as_ptr().add(2), 2) };
     assert_eq!(tail.to_vec()?, [3, 4]);
     let Some(raw) = owner.as_raw() else {
-        refused(owner.enqueue((&mut tail,), |_| ()), ErrorKind::Invalid, &["no raw streams"]);
+        refused(
+            owner.enqueue((&mut tail,), |_| ()),
+            ErrorKind::Invalid,
+            &["no raw streams"],
+        );
         return Ok(());
     };
     // The driver's own fill stands for a call of rocBLAS.
     type Fill = unsafe extern "C" fn(*mut u32, u32, usize, *mut c_void) -> i32;
     let library = vendor_library(device);
-    let fill: Fill =
-        unsafe { *library.get(b"hipMemsetD32Async").or(library.get(b"cuMemsetD32Async"))? };
+    let fill: Fill = unsafe {
+        *library
+            .get(b"hipMemsetD32Async")
+            .or(library.get(b"cuMemsetD32Async"))?
+    };
     let (stream, address) = (unsafe { device.import_stream(raw)? }, tail.as_ptr());
     let _delay = busy(device, &owner)?;
-    assert_eq!(stream.enqueue((&mut tail,), |raw| unsafe { fill(address, 9, 2, raw) })?, 0);
+    assert_eq!(
+        stream.enqueue((&mut tail,), |raw| unsafe { fill(address, 9, 2, raw) })?,
+        0
+    );
     assert_eq!(tail.to_vec()?, [9, 9]);
     assert_eq!(buffer.to_vec()?, [1, 2, 9, 9]);
 
@@ -169,13 +184,22 @@ fn raw_streams_and_pointers_go_out_and_in(device: &Device) -> Outcome {
 pub fn several_devices(devices: &[Device]) -> Outcome {
     std::thread::scope(|scope| {
         let work = |first| {
-            devices.iter().cycle().skip(first).take(2 * devices.len()).try_for_each(|device| {
-                saxpy_stops_at_the_last_element(device)?;
-                shared_memory_sums_a_block(device)
-            })
+            devices
+                .iter()
+                .cycle()
+                .skip(first)
+                .take(2 * devices.len())
+                .try_for_each(|device| {
+                    saxpy_stops_at_the_last_element(device)?;
+                    shared_memory_sums_a_block(device)
+                })
         };
-        let threads: Vec<_> = (0..4).map(|first| scope.spawn(move || work(first))).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+        let threads: Vec<_> = (0..4)
+            .map(|first| scope.spawn(move || work(first)))
+            .collect();
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap())
     })?;
     let (first, second) = (devices[0].new_stream()?, devices[1].new_stream()?);
     let _delay = busy(&devices[0], &first)?;

@@ -53,7 +53,10 @@ pub fn code(device: &Device, module: &str) -> Vec<u8> {
 
 pub fn code_in(library: &[u8], target: Target, module: &str) -> Vec<u8> {
     let (Contents { shelves, .. }, bytes) = Contents::parse(library).unwrap();
-    let at = shelves.iter().position(|label| label.target == target).unwrap();
+    let at = shelves
+        .iter()
+        .position(|label| label.target == target)
+        .unwrap();
     let start: u64 = shelves[..at].iter().map(|label| label.len).sum();
     let shelf = Shelf::parse(&bytes[start as usize..][..shelves[at].len as usize]).unwrap();
     shelf.module(module).unwrap().unwrap()
@@ -73,7 +76,10 @@ pub fn vendor_library(device: &Device) -> libloading::Library {
 pub fn refused<T: Debug>(result: hipkiln::Result<T>, kind: ErrorKind, words: &[&str]) {
     let error = result.unwrap_err();
     let message = error.to_string();
-    assert!(error.kind() == kind && words.iter().all(|word| message.contains(word)), "{error:?}");
+    assert!(
+        error.kind() == kind && words.iter().all(|word| message.contains(word)),
+        "{error:?}"
+    );
 }
 
 /// Rounds of the kernel `slow` that take some milliseconds.
@@ -81,5 +87,7 @@ pub const SLOW: u32 = 3_000_000;
 
 /// What `slow` makes of `state` in `SLOW` rounds.
 pub fn after_slow(state: u32) -> u32 {
-    (0..SLOW).fold(state, |value, _| value.wrapping_mul(1664525).wrapping_add(1013904223))
+    (0..SLOW).fold(state, |value, _| {
+        value.wrapping_mul(1664525).wrapping_add(1013904223)
+    })
 }

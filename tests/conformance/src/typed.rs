@@ -29,12 +29,20 @@ fn a_struct_arrives_whole_with_its_padding(device: &Device) -> Outcome {
         scale: 0.1,
         ranges: [Range { first: 1, end: 2 }, Range { first: 3, end: 4 }],
         mode: Mode::Negate,
-        shift: float4 { x: 5.0, y: 6.0, z: 7.0, w: 8.0 },
+        shift: float4 {
+            x: 5.0,
+            y: 6.0,
+            z: 7.0,
+            w: 8.0,
+        },
         tail: [9, 10, -11],
     };
     let (stream, mut out) = (device.stream()?, device.zeros::<f64>(10)?);
     unsafe { typed::load(device)?.unpack(&stream, one_thread(), 42, options, true, &mut out)? };
-    assert_eq!(out.to_vec()?, [42.0, 1.0, 0.1, 1.0, 4.0, -1.0, 5.0, 8.0, -11.0, 1.0]);
+    assert_eq!(
+        out.to_vec()?,
+        [42.0, 1.0, 0.1, 1.0, 4.0, -1.0, 5.0, 8.0, -11.0, 1.0]
+    );
     Ok(())
 }
 
@@ -60,7 +68,14 @@ fn a_template_is_generic_and_takes_null(device: &Device) -> Outcome {
     let bias = Ptr::optional(Some(x.slice(1..)?));
     unsafe {
         kernels.scale::<f32, 2>(&stream, grid, &x, None, &mut y, 0.5)?;
-        kernels.scale::<f32, 3>(&stream, grid, x.slice(1..)?, Some(&x), y.slice_mut(2..)?, 0.5)?;
+        kernels.scale::<f32, 3>(
+            &stream,
+            grid,
+            x.slice(1..)?,
+            Some(&x),
+            y.slice_mut(2..)?,
+            0.5,
+        )?;
         kernels.scale::<_, 3>(&stream, grid, &x, bias, y.slice_mut(4..)?, 0.5)?;
         kernels.scale::<i64, 2>(&stream, grid, &whole, None, &mut out, 1 << 40)?;
     }
@@ -69,7 +84,11 @@ fn a_template_is_generic_and_takes_null(device: &Device) -> Outcome {
 
     let huge = Grid::new([1], [2048]);
     let result = unsafe { kernels.scale::<f32, 2>(&stream, huge, &x, None, &mut y, 0.5) };
-    refused(result, Invalid, &["cannot launch scale<float, 2>: a block has 2048 threads"]);
+    refused(
+        result,
+        Invalid,
+        &["cannot launch scale<float, 2>: a block has 2048 threads"],
+    );
     if device.backend() != Backend::Host {
         let foreign = Device::open(Backend::Host, 0)?.zeros::<f32>(2)?;
         let result = unsafe { kernels.scale::<f32, 2>(&stream, grid, &foreign, None, &mut y, 0.5) };
@@ -80,10 +99,26 @@ fn a_template_is_generic_and_takes_null(device: &Device) -> Outcome {
 
 fn half_types_are_those_of_the_half_crate(device: &Device) -> Outcome {
     fn check<T: typed::Widen + Pod>(device: &Device, narrow: fn(f32) -> T) -> Outcome {
-        let (x, mut out) = (device.upload(&[0.0, 1.5].map(narrow))?, device.zeros::<f32>(3)?);
-        let (kernels, pair) = (typed::load(device)?, half2 { x: f16::ZERO, y: f16::MAX });
+        let (x, mut out) = (
+            device.upload(&[0.0, 1.5].map(narrow))?,
+            device.zeros::<f32>(3)?,
+        );
+        let (kernels, pair) = (
+            typed::load(device)?,
+            half2 {
+                x: f16::ZERO,
+                y: f16::MAX,
+            },
+        );
         unsafe {
-            kernels.widen(&device.stream()?, one_thread(), &x, narrow(-3.0), pair, &mut out)?
+            kernels.widen(
+                &device.stream()?,
+                one_thread(),
+                &x,
+                narrow(-3.0),
+                pair,
+                &mut out,
+            )?
         };
         assert_eq!(out.to_vec()?, [1.5, -3.0, 65504.0]);
         Ok(())
@@ -109,14 +144,22 @@ fn buffers_in_a_struct_are_ordered_between_streams(device: &Device) -> Outcome {
     let (x, mut late) = (device.upload(&[1u32])?, device.upload(&[10u32])?);
     let mut y = device.zeros::<u32>(1)?;
     let inputs = [(&x).into(), (&late).into()];
-    let operands = Operands_u32 { inputs, output: (&mut y).into(), rounds: SLOW };
+    let operands = Operands_u32 {
+        inputs,
+        output: (&mut y).into(),
+        rounds: SLOW,
+    };
     unsafe { kernels.slow_sum::<u32>(&side, one_thread(), operands)? };
     // The write must wait for the kernel's read, and the read for the kernel's write.
     device.stream()?.fill(&mut late, 0)?;
     assert_eq!(y.to_vec()?, [after_slow(1).wrapping_add(10)]);
 
     let inputs = [(&x).into(), None.into()];
-    let operands = Operands_u32 { inputs, output: (&mut y).into(), rounds: SLOW };
+    let operands = Operands_u32 {
+        inputs,
+        output: (&mut y).into(),
+        rounds: SLOW,
+    };
     unsafe { kernels.slow_sum::<u32>(&side, one_thread(), operands)? };
     assert_eq!(y.to_vec()?, [after_slow(1)]);
     Ok(())
@@ -126,7 +169,11 @@ fn a_graph_keeps_and_orders_the_buffers_in_a_struct(device: &Device) -> Outcome 
     let (kernels, side) = (typed::load(device)?, device.new_stream()?);
     let (x, mut y) = (device.upload(&[3u32])?, device.zeros::<u32>(1)?);
     let inputs = [(&x).into(), None.into()];
-    let operands = Operands_u32 { inputs, output: (&mut y).into(), rounds: SLOW };
+    let operands = Operands_u32 {
+        inputs,
+        output: (&mut y).into(),
+        rounds: SLOW,
+    };
     let (mut graph, ()) =
         device.capture(|on| unsafe { kernels.slow_sum::<u32>(on, one_thread(), operands) })?;
     // Were the input not kept, the pool would hand its memory to this buffer.
@@ -151,11 +198,26 @@ fn kernels_are_found_by_their_source_names(device: &Device) -> Outcome {
     let module = device.load(&bindings::LIBRARY, "typed")?;
     let (x, mut y) = (device.upload(&[5.0f32])?, device.zeros::<f32>(1)?);
     let arguments = (&x, Ptr::<f32>::from(None), PtrMut::from(&mut y), 0.5f32);
-    unsafe { module.kernel("scale<float,3>")?.launch(one_thread(), arguments)? };
+    unsafe {
+        module
+            .kernel("scale<float,3>")?
+            .launch(one_thread(), arguments)?
+    };
     assert_eq!(y.to_vec()?, [15.5]);
-    assert_eq!(module.kernel("ops::set(Handle, float)")?.name(), "_ZN3ops3setE6Handlef");
-    refused(module.kernel("ops::set"), NotFound, &["one of ops::set(Handle, float), ops::set(H"]);
-    refused(module.kernel("scale<double, 2>"), NotFound, &["scale<long, 2>(long const*"]);
+    assert_eq!(
+        module.kernel("ops::set(Handle, float)")?.name(),
+        "_ZN3ops3setE6Handlef"
+    );
+    refused(
+        module.kernel("ops::set"),
+        NotFound,
+        &["one of ops::set(Handle, float), ops::set(H"],
+    );
+    refused(
+        module.kernel("scale<double, 2>"),
+        NotFound,
+        &["scale<long, 2>(long const*"],
+    );
     refused(module.kernel("set"), NotFound, &["the module has"]);
     Ok(())
 }

@@ -49,10 +49,17 @@ fn streams_work_after_a_spoilt_capture(device: &Device) -> Outcome {
     }
     type Wait = unsafe extern "C" fn() -> i32;
     let library = vendor_library(device);
-    let wait: Wait =
-        unsafe { *library.get(b"hipDeviceSynchronize").or(library.get(b"cuCtxSynchronize"))? };
+    let wait: Wait = unsafe {
+        *library
+            .get(b"hipDeviceSynchronize")
+            .or(library.get(b"cuCtxSynchronize"))?
+    };
     let mut buffer = device.zeros::<u32>(2)?;
-    assert!(device.capture(|stream| stream.enqueue((), |_| unsafe { wait() })).is_err());
+    assert!(
+        device
+            .capture(|stream| stream.enqueue((), |_| unsafe { wait() }))
+            .is_err()
+    );
 
     let (mut graph, ()) = device.capture(|stream| stream.fill(&mut buffer, 3))?;
     unsafe { graph.launch(&device.new_stream()?)? };

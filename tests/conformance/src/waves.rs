@@ -16,12 +16,25 @@ fn ballots_count_the_lanes_that_are_left(device: &Device) -> Outcome {
     assert_eq!(wave, u64::from(device.wave_size()));
     for alive in [150u32, 71] {
         let mut out = device.zeros::<[u64; 4]>(alive as usize)?;
-        launch(device, "blocks/ballots", Grid::new([1], [30, 5]), (&mut out, alive))?;
+        launch(
+            device,
+            "blocks/ballots",
+            Grid::new([1], [30, 5]),
+            (&mut out, alive),
+        )?;
         for (found, i) in out.to_vec()?.into_iter().zip(0u64..) {
             let lanes = i / wave * wave..(i / wave * wave + wave).min(alive.into());
-            let ballot = lanes.clone().filter(|i| i % 3 == 0).map(|i| 1 << (i % wave)).sum();
+            let ballot = lanes
+                .clone()
+                .filter(|i| i % 3 == 0)
+                .map(|i| 1 << (i % wave))
+                .sum();
             let votes = u64::from(lanes.contains(&40)) + 2 * u64::from(!lanes.contains(&5));
-            assert_eq!(found, [ballot, votes, i % wave, wave], "thread {i} of {alive}");
+            assert_eq!(
+                found,
+                [ballot, votes, i % wave, wave],
+                "thread {i} of {alive}"
+            );
         }
     }
     Ok(())
@@ -31,7 +44,12 @@ fn shuffles_stay_within_their_width(device: &Device) -> Outcome {
     let wave = device.wave_size();
     let mut out = device.zeros::<[f64; 5]>(192)?;
     for width in [8, wave] {
-        launch(device, "blocks/shuffles", Grid::new([1], [192]), (&mut out, width))?;
+        launch(
+            device,
+            "blocks/shuffles",
+            Grid::new([1], [192]),
+            (&mut out, width),
+        )?;
         for (found, i) in out.to_vec()?.into_iter().zip(0u32..) {
             let up = if i % width >= 2 { i - 2 } else { i };
             let down = if i % width + 5 < width { i + 5 } else { i };
@@ -67,8 +85,18 @@ fn masks(device: &Device, kernel: &str, wave: u64) -> Outcome {
         }
         let up = if i % 8 >= 2 { i - 2 } else { i };
         let down = if i % 8 < 5 { i + 3 } else { i };
-        let rest = [lane / 8 * (i ^ 5), up, down, i ^ 7, (first..first + wave).sum()];
-        assert_eq!(found[..], [&[thirds][..], &branch, &rest].concat(), "thread {i}");
+        let rest = [
+            lane / 8 * (i ^ 5),
+            up,
+            down,
+            i ^ 7,
+            (first..first + wave).sum(),
+        ];
+        assert_eq!(
+            found[..],
+            [&[thirds][..], &branch, &rest].concat(),
+            "thread {i}"
+        );
     }
     Ok(())
 }
@@ -76,15 +104,31 @@ fn masks(device: &Device, kernel: &str, wave: u64) -> Outcome {
 /// On a device of its own, since a fault stays with the stream.
 pub fn divergence() -> Outcome {
     let is_checked = option_env!("HIPKILN_CHECK") == Some("1");
-    let kind = if is_checked { ErrorKind::Mistake } else { ErrorKind::Driver };
+    let kind = if is_checked {
+        ErrorKind::Mistake
+    } else {
+        ErrorKind::Driver
+    };
     let device = Device::host_with(HostOptions::default())?;
     let mut out = device.zeros::<u64>(2)?;
     launch(&device, "blocks/diverge", Grid::new([1], [64]), (&mut out,))?;
-    refused(out.to_vec(), kind, &["did not all reach the same wave operation"]);
-    for (mask, cause) in [(0b0111u64, "is not in the mask"), (0b1_1111, "did not all reach")] {
+    refused(
+        out.to_vec(),
+        kind,
+        &["did not all reach the same wave operation"],
+    );
+    for (mask, cause) in [
+        (0b0111u64, "is not in the mask"),
+        (0b1_1111, "did not all reach"),
+    ] {
         let device = Device::host_with(HostOptions::default())?;
         let mut out = device.zeros::<u64>(1)?;
-        launch(&device, "masks/wrong_mask", Grid::new([1], [64]), (&mut out, mask))?;
+        launch(
+            &device,
+            "masks/wrong_mask",
+            Grid::new([1], [64]),
+            (&mut out, mask),
+        )?;
         refused(out.to_vec(), kind, &[cause]);
     }
     Ok(())

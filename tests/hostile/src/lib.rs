@@ -15,8 +15,17 @@ pub type Property = fn(&[u8]) -> bool;
 const ROUNDS: usize = 4000;
 
 /// The sizes and offsets at which readers go wrong.
-const EDGES: [u64; 9] =
-    [0, 1, 0x7f, 0xff, 0xffff, 0x7fff_ffff, 0xffff_ffff, i64::MAX as u64, u64::MAX];
+const EDGES: [u64; 9] = [
+    0,
+    1,
+    0x7f,
+    0xff,
+    0xffff,
+    0x7fff_ffff,
+    0xffff_ffff,
+    i64::MAX as u64,
+    u64::MAX,
+];
 
 /// Holds `property` to the samples, which it must accept, and to damaged copies of them.
 pub fn check(samples: &[impl AsRef<[u8]>], property: Property) {
@@ -55,10 +64,17 @@ fn damage(bytes: &mut Vec<u8>, other: &[u8], random: &mut Rng) {
         1 => drop(bytes.drain(place)),
         2 => drop(bytes.splice(place, piece.iter().copied())),
         3 => drop(bytes.splice(place, edge.to_string().into_bytes())),
-        4 => bytes[place].iter_mut().zip(edge.to_le_bytes()).for_each(|(byte, new)| *byte = new),
-        5 => bytes[place].iter_mut().take(1).for_each(|byte| *byte ^= 1 << random.u8(..8)),
-        _ => {
-            drop(bytes.splice(place.start..place.start, "é\\\"\n".bytes().skip(random.usize(..5))))
-        }
+        4 => bytes[place]
+            .iter_mut()
+            .zip(edge.to_le_bytes())
+            .for_each(|(byte, new)| *byte = new),
+        5 => bytes[place]
+            .iter_mut()
+            .take(1)
+            .for_each(|byte| *byte ^= 1 << random.u8(..8)),
+        _ => drop(bytes.splice(
+            place.start..place.start,
+            "é\\\"\n".bytes().skip(random.usize(..5)),
+        )),
     }
 }

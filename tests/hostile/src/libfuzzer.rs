@@ -24,17 +24,24 @@ unsafe extern "C" fn each(bytes: *const u8, len: usize) -> c_int {
 
 /// Ends the process if `HIPKILN_FUZZ` holds libFuzzer's options; the corpus is `HIPKILN_CORPUS`.
 pub fn run(samples: &[&[u8]], property: Property) {
-    let Ok(options) = std::env::var("HIPKILN_FUZZ") else { return };
+    let Ok(options) = std::env::var("HIPKILN_FUZZ") else {
+        return;
+    };
     let corpus = std::env::var("HIPKILN_CORPUS").unwrap();
     for (number, sample) in samples.iter().enumerate() {
         std::fs::write(format!("{corpus}/sample-{number}"), sample).unwrap();
     }
     PROPERTY.get_or_init(|| property);
     let failures = format!("-artifact_prefix={corpus}-");
-    let words = ["fuzz", &corpus, &failures].into_iter().chain(options.split_whitespace());
+    let words = ["fuzz", &corpus, &failures]
+        .into_iter()
+        .chain(options.split_whitespace());
     let words: Vec<CString> = words.map(|word| CString::new(word).unwrap()).collect();
-    let pointers: Vec<_> =
-        words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+    let pointers: Vec<_> = words
+        .iter()
+        .map(|word| word.as_ptr())
+        .chain([std::ptr::null()])
+        .collect();
     let (mut count, mut arguments) = (words.len() as c_int, pointers.as_ptr());
     // SAFETY: the arguments are C strings that outlive the call.
     std::process::exit(unsafe { LLVMFuzzerRunDriver(&mut count, &mut arguments, each) });

@@ -10,7 +10,12 @@ fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
     let cold = project.build("a.hip src/b.hip -t 'gfx1100;gfx90a:xnack-'");
     assert_eq!(
         cold.ran("compile"),
-        ["a gfx1100", "a gfx90a:xnack-", "b gfx1100", "b gfx90a:xnack-"]
+        [
+            "a gfx1100",
+            "a gfx90a:xnack-",
+            "b gfx1100",
+            "b gfx90a:xnack-"
+        ]
     );
     assert!(project.read("kernels/a/gfx90a-xnack-.co") == project.plain("gfx90a:xnack-", "a.hip"));
     assert!(project.read("kernels/b/gfx1100.co") == project.plain("gfx1100", "src/b.hip"));
@@ -24,11 +29,26 @@ fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
     );
     project.sh(&format!("{bundler} --unbundle --targets=hipv4-amdgcn-amd-amdhsa--gfx1100 --output=x && cmp x kernels/a/gfx1100.co")).ok();
 
-    let jobs: f64 = cold.jobs().iter().map(|job| job["cpu_seconds"].as_f64().unwrap()).sum();
+    let jobs: f64 = cold
+        .jobs()
+        .iter()
+        .map(|job| job["cpu_seconds"].as_f64().unwrap())
+        .sum();
     assert!(jobs > 0.0 && cold.report["cpu_seconds"].as_f64().unwrap() > jobs);
-    assert!(cold.jobs().iter().all(|job| job["peak_rss_bytes"].as_u64().unwrap() > 20 << 20));
+    assert!(
+        cold.jobs()
+            .iter()
+            .all(|job| job["peak_rss_bytes"].as_u64().unwrap() > 20 << 20)
+    );
     assert_eq!(cold.report["version"], 1);
-    cold.says(0, &["[4/4] compile ", "4 jobs, 0 cached; wall ", "CPU-hours), peak memory "]);
+    cold.says(
+        0,
+        &[
+            "[4/4] compile ",
+            "4 jobs, 0 cached; wall ",
+            "CPU-hours), peak memory ",
+        ],
+    );
 
     // A hit starts no process: the one program that strace sees is hipkiln.
     let warm = project.sh("rm -r kernels; strace -fo trace -e execve hipkiln build src/b.hip a.hip -t gfx90a:xnack-,gfx1100");
@@ -42,7 +62,12 @@ fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
         project.sh("ls -A kernels kernels/a").out,
         "kernels:\n.hipkiln-outputs\na\na.hipfb\nb\nb.hipfb\n\nkernels/a:\ngfx1100.co\ngfx942.co\n"
     );
-    assert!(!project.sh(&format!("{bundler} --list")).out.contains("gfx90a"));
+    assert!(
+        !project
+            .sh(&format!("{bundler} --list"))
+            .out
+            .contains("gfx90a")
+    );
 }
 
 #[test]
@@ -50,16 +75,26 @@ fn an_error_shows_once_with_its_targets_and_leaves_no_old_kernel() {
     let project = Project::with(&[("k.hip", "#warning mind this\n")]);
     let arguments = "k.hip -t gfx90a,gfx942,gfx1100 -j1 -- -nogpuinc";
     for cached in [false, true, true] {
-        let ran =
-            project.build(arguments).says(0, &["k has messages for gfx90a, gfx942, gfx1100:"]);
-        assert_eq!((ran.err.matches("warning: mind this").count(), ran.all_cached()), (1, cached));
+        let ran = project
+            .build(arguments)
+            .says(0, &["k has messages for gfx90a, gfx942, gfx1100:"]);
+        assert_eq!(
+            (
+                ran.err.matches("warning: mind this").count(),
+                ran.all_cached()
+            ),
+            (1, cached)
+        );
     }
     project.write("k.hip", "#ifdef __GFX9__\n#error not here\n#endif\n");
     let ran = project
         .sh(&format!("hipkiln build {arguments}"))
         .says(1, &["k failed for gfx90a, gfx942:", "2 failed"]);
     assert_eq!(ran.err.matches("error: not here").count(), 1);
-    assert_eq!(project.sh("find kernels/* -type f").out, "kernels/k/gfx1100.co\n");
+    assert_eq!(
+        project.sh("find kernels/* -type f").out,
+        "kernels/k/gfx1100.co\n"
+    );
 }
 
 #[test]
@@ -79,19 +114,33 @@ fn a_terminal_gets_a_bar_with_an_eta() {
 #[test]
 fn odd_paths_and_long_lines_work() {
     let mut project = Project::with(&[
-        ("mes noyaux/größe $1.hip", &kernel("#include \"naïve #h.h\"", "NAME")),
+        (
+            "mes noyaux/größe $1.hip",
+            &kernel("#include \"naïve #h.h\"", "NAME"),
+        ),
         ("mes noyaux/b.hip", &kernel("", "b")),
         ("mes noyaux/c.hip", &kernel("", "c")),
         ("en-têtes 1/naïve #h.h", "#define NAME first\n"),
-        ("many", &(0..9000).map(|n| format!("-I/nowhere/{:020} ", n % 7)).collect::<String>()),
+        (
+            "many",
+            &(0..9000)
+                .map(|n| format!("-I/nowhere/{:020} ", n % 7))
+                .collect::<String>(),
+        ),
     ]);
-    project.env.insert("HIPKILN_CACHE", project.path("my cäche").display().to_string());
+    project.env.insert(
+        "HIPKILN_CACHE",
+        project.path("my cäche").display().to_string(),
+    );
     let arguments = "mes*/*.hip -t gfx90a -o 'sortie é' -- '-Ien-têtes 1' @many";
     assert_eq!(project.build(arguments).precompiled(), 3);
     assert!(project.build(arguments).all_cached());
     project.edit_slyly("en-têtes 1/naïve #h.h", "first", "again");
     project.build(arguments);
-    assert_eq!(kernels_in(&project, "sortie é/größe $1/gfx90a.co"), ["again"]);
+    assert_eq!(
+        kernels_in(&project, "sortie é/größe $1/gfx90a.co"),
+        ["again"]
+    );
 }
 
 #[test]
@@ -99,25 +148,77 @@ fn bad_arguments_name_the_cause() {
     let project = Project::with(&[("k.hip", ""), ("other/k.hip", "")]);
     for (line, code, message) in [
         ("hipkiln build -t gfx90a", 2, "nothing to build"),
-        ("hipkiln build gone.hip -t gfx90a", 2, "cannot read the source gone.hip"),
-        ("hipkiln build k.hip other/k.hip -t gfx90a", 2, "two modules are named `k`"),
+        (
+            "hipkiln build gone.hip -t gfx90a",
+            2,
+            "cannot read the source gone.hip",
+        ),
+        (
+            "hipkiln build k.hip other/k.hip -t gfx90a",
+            2,
+            "two modules are named `k`",
+        ),
         ("hipkiln build k.hip -t gfx90a -j0", 2, "--jobs"),
-        ("hipkiln build k.hip -t gfx90a -- --offload-arch=gfx942", 2, "name it in the target list"),
+        (
+            "hipkiln build k.hip -t gfx90a -- --offload-arch=gfx942",
+            2,
+            "name it in the target list",
+        ),
         (
             "HIPKILN_MEMORY=lots hipkiln build k.hip -t gfx90a",
             2,
             "HIPKILN_MEMORY: `lots` is not a size",
         ),
-        ("truncate -s 9G big; hipkiln build -f big", 2, "over the limit of 128 MiB"),
-        ("hipkiln build k.hip -t gfx90a -- @big", 2, "over the limit of 128 MiB"),
-        ("hipkiln build k.hip -t gfx90a -- -I", 2, "`-I`: its value is missing"),
-        ("hipkiln build k.hip -t gfx90a -- --assemble", 2, "hipkiln chooses the outputs"),
-        ("HIPCC_COMPILE_FLAGS_APPEND=-fgpu-rdc hipkiln build k.hip -t gfx90a", 2, "APPEND: drop"),
-        ("hipkiln build k.hip -t gfx90a -o k.hip", 1, "cannot create the output folder"),
-        ("hipkiln build k.hip -t gfx90a -- -fnonsense", 1, "unknown argument: '-fnonsense'"),
-        ("hipkiln build k.hip -t gfx90a -- -nostdinc++", 1, "libstdc++"),
-        ("HIPKILN_CLANG=true hipkiln build k.hip -t gfx90a", 1, "cannot compile for AMD GPUs"),
-        ("HIP_PATH=other hipkiln build k.hip -t gfx90a", 1, "HIP_PATH names"),
+        (
+            "truncate -s 9G big; hipkiln build -f big",
+            2,
+            "over the limit of 128 MiB",
+        ),
+        (
+            "hipkiln build k.hip -t gfx90a -- @big",
+            2,
+            "over the limit of 128 MiB",
+        ),
+        (
+            "hipkiln build k.hip -t gfx90a -- -I",
+            2,
+            "`-I`: its value is missing",
+        ),
+        (
+            "hipkiln build k.hip -t gfx90a -- --assemble",
+            2,
+            "hipkiln chooses the outputs",
+        ),
+        (
+            "HIPCC_COMPILE_FLAGS_APPEND=-fgpu-rdc hipkiln build k.hip -t gfx90a",
+            2,
+            "APPEND: drop",
+        ),
+        (
+            "hipkiln build k.hip -t gfx90a -o k.hip",
+            1,
+            "cannot create the output folder",
+        ),
+        (
+            "hipkiln build k.hip -t gfx90a -- -fnonsense",
+            1,
+            "unknown argument: '-fnonsense'",
+        ),
+        (
+            "hipkiln build k.hip -t gfx90a -- -nostdinc++",
+            1,
+            "libstdc++",
+        ),
+        (
+            "HIPKILN_CLANG=true hipkiln build k.hip -t gfx90a",
+            1,
+            "cannot compile for AMD GPUs",
+        ),
+        (
+            "HIP_PATH=other hipkiln build k.hip -t gfx90a",
+            1,
+            "HIP_PATH names",
+        ),
     ] {
         project.sh(line).says(code, &[message]);
     }
@@ -125,7 +226,10 @@ fn bad_arguments_name_the_cause() {
 
 #[test]
 fn flags_that_hide_inputs_compile_plainly_and_are_never_cached() {
-    let project = Project::with(&[("k.hip", "extern \"C\" __attribute__((global)) void k() {}\n")]);
+    let project = Project::with(&[(
+        "k.hip",
+        "extern \"C\" __attribute__((global)) void k() {}\n",
+    )]);
     for flag in ["-save-temps", "-iprefix . -iwithprefix x"] {
         for _ in 0..2 {
             let ran = project

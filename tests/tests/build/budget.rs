@@ -12,13 +12,19 @@ fn the_builds_of_a_run_share_its_budget() {
                   hipkiln build -t gfx942 -o b --memory 8G & b=$!
                   hipkiln run --memory 8G -- hipkiln build -t gfx908 -o c; wait $a; wait $b";
     project.write("builds", builds);
-    project.sh("hipkiln run -j9 --memory 250M -- sh builds").ok();
+    project
+        .sh("hipkiln run -j9 --memory 250M -- sh builds")
+        .ok();
     assert_eq!((project.busiest().1 <= 200, project.started()), (true, 9));
 
     // One build still uses all of it, unless it asks for less.
     for (option, most) in [("", 200), ("--memory 150M", 100)] {
         let build = format!("hipkiln build -t gfx90a --no-cache {option}");
-        project.sh(&format!("rm ../log; hipkiln run -j9 --memory 250M -- {build}")).ok();
+        project
+            .sh(&format!(
+                "rm ../log; hipkiln run -j9 --memory 250M -- {build}"
+            ))
+            .ok();
         assert_eq!(project.busiest().1, most, "{option}");
     }
 }
@@ -34,9 +40,14 @@ fn a_generator_that_holds_the_whole_budget_may_call_hipkiln() {
     );
     project.write("empty.hip", "");
     project.write("generate", &generator);
-    project.write("outer.toml", "[[module]]\nname = 'm'\ngenerate = ['sh', 'generate', '{out}']\n");
+    project.write(
+        "outer.toml",
+        "[[module]]\nname = 'm'\ngenerate = ['sh', 'generate', '{out}']\n",
+    );
     let build = "timeout 100 hipkiln build -f outer.toml -t gfx90a";
-    project.sh(&format!("hipkiln run -j4 --memory 250M -- {build}")).ok();
+    project
+        .sh(&format!("hipkiln run -j4 --memory 250M -- {build}"))
+        .ok();
     assert_eq!((project.busiest().0, project.started()), (1, 3));
     assert!(project.path("empty.o").exists());
 }

@@ -8,7 +8,13 @@ use serde_json::Value;
 use crate::jobserver::start;
 
 fn stats(project: &Project, action: &str) -> Value {
-    serde_json::from_str(&project.sh(&format!("hipkiln cache {action} --json")).ok().out).unwrap()
+    serde_json::from_str(
+        &project
+            .sh(&format!("hipkiln cache {action} --json"))
+            .ok()
+            .out,
+    )
+    .unwrap()
 }
 
 #[test]
@@ -26,13 +32,19 @@ fn damage_is_a_miss_and_verify_finds_it() {
                 "first=k.hip; for f in ../cache/*/{shelf}/*/*; do cp $f $f.old; {damage}; done; rm ../cache/*/*/*/*.old"
             );
             project.sh(&format!("{each}; rm -rf kernels")).ok();
-            assert_eq!(project.build("-t gfx90a").ran("compile").len(), 2, "{shelf}: {damage}");
+            assert_eq!(
+                project.build("-t gfx90a").ran("compile").len(),
+                2,
+                "{shelf}: {damage}"
+            );
             project.sh("diff -r good kernels && rm -r kernels").ok();
             assert!(project.build("-t gfx90a").all_cached());
         }
     }
     project.sh("truncate -s -1 ../cache/*/blobs/*/*").ok();
-    project.sh("hipkiln cache verify").says(1, &["the cache was damaged"]);
+    project
+        .sh("hipkiln cache verify")
+        .says(1, &["the cache was damaged"]);
     assert_eq!(stats(&project, "verify")["damaged"], serde_json::json!([]));
 }
 
@@ -42,8 +54,12 @@ fn what_was_used_longest_ago_is_evicted() {
     project.build("-t gfx90a");
     let one = stats(&project, "stats")["bytes"].as_u64().unwrap();
     project.build("-t gfx942");
-    project.sh("sleep 0.05; rm -r kernels; hipkiln build -t gfx90a").ok();
-    project.env.insert("HIPKILN_CACHE_SIZE", (one * 5 / 2).to_string());
+    project
+        .sh("sleep 0.05; rm -r kernels; hipkiln build -t gfx90a")
+        .ok();
+    project
+        .env
+        .insert("HIPKILN_CACHE_SIZE", (one * 5 / 2).to_string());
     project.build("-t gfx1100");
     assert!(stats(&project, "stats")["bytes"].as_u64().unwrap() <= one * 5 / 2);
     assert!(project.build("-t gfx90a,gfx1100").all_cached());
@@ -59,7 +75,10 @@ fn what_was_used_longest_ago_is_evicted() {
 fn no_cache_reads_and_leaves_none() {
     let project = Project::stand_in("N = [1]");
     for _ in 0..2 {
-        assert_eq!(project.build("-t gfx90a --no-cache").ran("compile").len(), 1);
+        assert_eq!(
+            project.build("-t gfx90a --no-cache").ran("compile").len(),
+            1
+        );
     }
     assert_eq!(
         project.sh("ls -A kernels ../cache").out,
@@ -79,12 +98,16 @@ fn builds_that_share_a_cache_agree_even_while_it_is_trimmed() {
             .unwrap()
     };
     let builds = ["a", "b", "c", "a"].map(start);
-    project.sh("for i in 1 2 3 4 5 6; do hipkiln cache trim 100K || exit; done").ok();
+    project
+        .sh("for i in 1 2 3 4 5 6; do hipkiln cache trim 100K || exit; done")
+        .ok();
     for build in builds {
         project.ended(build.wait_with_output().unwrap()).ok();
     }
     project.build("-t gfx90a,gfx942 -o d --no-cache");
-    project.sh("diff -r a d && diff -r b d && diff -r c d && hipkiln cache verify").ok();
+    project
+        .sh("diff -r a d && diff -r b d && diff -r c d && hipkiln cache verify")
+        .ok();
 }
 
 #[test]
@@ -92,8 +115,11 @@ fn a_second_build_into_one_folder_waits_its_turn() {
     let project = Project::stand_in("N = [1], GATE = ['open']");
     let first = start(&project);
     wait_until(|| project.started() == 1);
-    let mut second =
-        project.command("sh").args(["-c", "hipkiln build -t gfx90a 2>said"]).spawn().unwrap();
+    let mut second = project
+        .command("sh")
+        .args(["-c", "hipkiln build -t gfx90a 2>said"])
+        .spawn()
+        .unwrap();
     wait_until(|| project.text("said").contains("waiting for another build"));
     project.write("open", "");
     assert!(first.wait_with_output().unwrap().status.success() && second.wait().unwrap().success());
@@ -122,13 +148,20 @@ fn another_checkout_hits_unless_the_output_could_hold_its_path() {
     ] {
         let build = |checkout| {
             project
-                .sh(&format!("cd {checkout}; hipkiln build -t gfx90a {arguments} -nogpuinc"))
+                .sh(&format!(
+                    "cd {checkout}; hipkiln build -t gfx90a {arguments} -nogpuinc"
+                ))
                 .ok()
         };
         build("one");
         assert_eq!(build("two").all_cached(), hits, "{arguments}");
-        assert_eq!(project.text("two/kernels/k/gfx90a.co").contains("work/two"), !hits);
+        assert_eq!(
+            project.text("two/kernels/k/gfx90a.co").contains("work/two"),
+            !hits
+        );
     }
     project.write("two/inc/n.h", "#error only here");
-    project.sh("cd two; hipkiln build -t gfx90a k.hip -- -Iinc -nogpuinc").says(1, &["only here"]);
+    project
+        .sh("cd two; hipkiln build -t gfx90a k.hip -- -Iinc -nogpuinc")
+        .says(1, &["only here"]);
 }

@@ -27,17 +27,28 @@ fn a_build_script_reruns_when_it_must_and_only_then() {
     );
     let mut project = Project::with(&[
         ("Cargo.toml", &manifest),
-        ("Cargo.lock", &std::fs::read_to_string(repo().join("Cargo.lock")).unwrap()),
+        (
+            "Cargo.lock",
+            &std::fs::read_to_string(repo().join("Cargo.lock")).unwrap(),
+        ),
         ("build.rs", SCRIPT),
         ("src/main.rs", MAIN),
         ("kiln.toml", "[[module]]\nsource = 'hip/k.hip'\n"),
-        ("hip/k.hip", &kernel("#include \"n.h\"\n#warning mind this", "NAME")),
+        (
+            "hip/k.hip",
+            &kernel("#include \"n.h\"\n#warning mind this", "NAME"),
+        ),
         ("inc/n.h", "#define NAME first"),
     ]);
     // Kept between runs, since it holds all the dependencies.
     let target = binaries().join("user-crate");
-    project.env.insert("CARGO_TARGET_DIR", target.display().to_string());
-    project.env.insert("XDG_CACHE_HOME", project.path("../user-cache").display().to_string());
+    project
+        .env
+        .insert("CARGO_TARGET_DIR", target.display().to_string());
+    project.env.insert(
+        "XDG_CACHE_HOME",
+        project.path("../user-cache").display().to_string(),
+    );
     project.env.remove("HIPKILN_CACHE");
     project.sh("cargo clean --offline -p user").ok();
     let run = |project: &Project, settings: &str| {
@@ -51,7 +62,9 @@ fn a_build_script_reruns_when_it_must_and_only_then() {
     project
         .sh("ROCM_PATH=/none GPU_TARGETS=gfx90a cargo build --offline")
         .says(101, &["ROCM_PATH names /none"]);
-    project.sh("GPU_TARGETS=mi250 cargo build --offline").says(101, &["did you mean gfx90a?"]);
+    project
+        .sh("GPU_TARGETS=mi250 cargo build --offline")
+        .says(101, &["did you mean gfx90a?"]);
 
     // At -j1 there is no token but the implicit one.
     project.env.insert("GPU_TARGETS", "gfx90a".into());
@@ -60,12 +73,17 @@ fn a_build_script_reruns_when_it_must_and_only_then() {
         (&*both.out, both.ran("compile")),
         ("first for gfx90a host\n", vec!["k gfx90a".into()])
     );
-    assert!(run(&project, "").report.is_null(), "the script ran again for nothing");
+    assert!(
+        run(&project, "").report.is_null(),
+        "the script ran again for nothing"
+    );
     for (file, name) in [("inc/n.h", "edited"), ("hip/n.h", "shadow")] {
         project.write(file, &format!("#define NAME {name}"));
         assert_eq!(run(&project, "").out, format!("{name} for gfx90a host\n"));
     }
-    project.sh("DOCS_RS=1 HIPKILN_CLANG=/none cargo build --offline").ok();
+    project
+        .sh("DOCS_RS=1 HIPKILN_CLANG=/none cargo build --offline")
+        .ok();
     assert_eq!(
         project.sh("ls . ..").out,
         ".:\nCargo.lock\nCargo.toml\nbuild.rs\nhip\ninc\nkiln.toml\nsrc\n\n..:\nwork\n"

@@ -27,16 +27,28 @@ fn each_pass_is_a_job_and_the_object_is_the_compilers_own() {
             let found = (ran.ran("pch").len(), ran.precompiled(), &*ran.err);
             assert_eq!(found, (headers, precompiled, ""), "{toolchain:?}");
         }
-        project.sh(&format!("{} -o plain.o; cmp c.o plain.o", line("c"))).ok();
-        let again =
-            journalled(&project, &format!("HIPKILN_VERIFY=1 hipkiln cc {}", line("c"))).ok();
+        project
+            .sh(&format!("{} -o plain.o; cmp c.o plain.o", line("c")))
+            .ok();
+        let again = journalled(
+            &project,
+            &format!("HIPKILN_VERIFY=1 hipkiln cc {}", line("c")),
+        )
+        .ok();
         assert_eq!(
             (again.ran("compile").len(), again.ran("verify").len()),
             (0, 4),
             "{toolchain:?}"
         );
-        let more = journalled(&project, &format!("hipkiln cc {} --offload-arch=gfx942", line("c")));
-        assert_eq!(more.ok().ran("compile"), ["c gfx942", "c host"], "{toolchain:?}");
+        let more = journalled(
+            &project,
+            &format!("hipkiln cc {} --offload-arch=gfx942", line("c")),
+        );
+        assert_eq!(
+            more.ok().ran("compile"),
+            ["c gfx942", "c host"],
+            "{toolchain:?}"
+        );
     }
 }
 
@@ -51,9 +63,17 @@ fn every_shape_of_line_gives_the_compilers_own_files() {
         project.sh("cc -c main.c && ar rcs libmain.a main.o").ok();
         for (number, (arguments, files, passes)) in [
             ("-c a.hip b.hip", "a.o b.o", 6),
-            ("a.hip b.hip main.o -no-hip-rt -Wl,-zmuldefs -o app", "app", 6),
+            (
+                "a.hip b.hip main.o -no-hip-rt -Wl,-zmuldefs -o app",
+                "app",
+                6,
+            ),
             ("a.hip main.o -no-hip-rt", "a.out", 3),
-            ("a.hip --emit-static-lib -o lib.a; ar p lib.a >members", "members", 3),
+            (
+                "a.hip --emit-static-lib -o lib.a; ar p lib.a >members",
+                "members",
+                3,
+            ),
             ("-c a.hip --cuda-host-only", "a.o", 1),
             ("-c a.hip --cuda-device-only -o a.hipfb", "a.hipfb", 2),
             ("-c a.hip -fgpu-rdc", "a.o", 3),
@@ -67,10 +87,16 @@ fn every_shape_of_line_gives_the_compilers_own_files() {
         {
             let line = format!("$CLANG -nogpuinc -cuid=unit{number} {TWO_TARGETS} {arguments}");
             // Two sources cannot have one id, and the derived ids are hipkiln's own.
-            let line =
-                if passes == 6 { line.replace("-cuid=unit", "-fuse-cuid=none -DN") } else { line };
-            let plain =
-                project.sh(&format!("set -e; {line}; cat {files} >../plain; rm {files}")).ok();
+            let line = if passes == 6 {
+                line.replace("-cuid=unit", "-fuse-cuid=none -DN")
+            } else {
+                line
+            };
+            let plain = project
+                .sh(&format!(
+                    "set -e; {line}; cat {files} >../plain; rm {files}"
+                ))
+                .ok();
             for expected in [passes, 0] {
                 let script =
                     format!("set -e; hipkiln cc {line}; cat {files} | cmp - ../plain; rm {files}");
@@ -88,7 +114,12 @@ fn a_failed_link_is_reported_by_the_compiler_itself() {
         let project = Project::with(&[("a.hip", &variable("a"))]).on(toolchain);
         let line = "hipkiln cc $CLANG -nogpuinc -no-hip-rt --offload-arch=gfx90a a.hip -o app";
         let ran = project.sh(line).says(1, &["linker command failed"]);
-        assert_eq!(ran.err.matches("undefined reference to `main'").count(), 1, "{}", ran.err);
+        assert_eq!(
+            ran.err.matches("undefined reference to `main'").count(),
+            1,
+            "{}",
+            ran.err
+        );
         assert!(!project.path("app").exists());
     }
 }
@@ -98,13 +129,18 @@ fn include_folders_that_a_header_never_meets_do_not_keep_it_from_being_shared() 
     for toolchain in Toolchain::ALL {
         let project = Project::default().on(toolchain);
         let compile = |name: &str, flags: &str| {
-            project.write(&format!("{name}.hip"), &kernel("#include <own.h>", "OWN_NAME"));
+            project.write(
+                &format!("{name}.hip"),
+                &kernel("#include <own.h>", "OWN_NAME"),
+            );
             let line = format!(
                 "$CLANG -O2 --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -fuse-cuid=none \
                  -I{name} {flags} -c {name}.hip"
             );
             let ran = journalled(&project, &format!("hipkiln cc {line} -o {name}.co")).ok();
-            project.sh(&format!("{line} -o plain && cmp plain {name}.co")).ok();
+            project
+                .sh(&format!("{line} -o plain && cmp plain {name}.co"))
+                .ok();
             (
                 ran.ran("pch").len(),
                 ran.precompiled(),
@@ -126,7 +162,10 @@ fn include_folders_that_a_header_never_meets_do_not_keep_it_from_being_shared() 
         );
 
         // A folder that stands in for one of the header's own files must get its way.
-        project.write("d/cmath", "#define OWN_NAME shadowed\n#include_next <cmath>\n");
+        project.write(
+            "d/cmath",
+            "#define OWN_NAME shadowed\n#include_next <cmath>\n",
+        );
         assert_eq!(compile("d", ""), (0, 0, "shadowed".into()), "{toolchain:?}");
         project.sh("cp d/cmath c").ok();
         assert_eq!(compile("c", "").2, "shadowed", "{toolchain:?}");
@@ -137,18 +176,36 @@ fn include_folders_that_a_header_never_meets_do_not_keep_it_from_being_shared() 
 fn a_run_and_the_cache_say_what_became_of_each_compile() {
     let project = Project::with(&[("k.hip", &variable("k")), ("bad.hip", "?"), ("c.cpp", "")]);
     let hip = "$CLANG -nogpuinc --offload-arch=gfx90a -c";
-    let lines = ["k.hip", "k.hip", "bad.hip", "k.hip -save-temps", "k.hip -save-temps=obj"];
-    let lines = lines.map(|line| format!("hipkiln cc {hip} {line}\n")).concat();
+    let lines = [
+        "k.hip",
+        "k.hip",
+        "bad.hip",
+        "k.hip -save-temps",
+        "k.hip -save-temps=obj",
+    ];
+    let lines = lines
+        .map(|line| format!("hipkiln cc {hip} {line}\n"))
+        .concat();
     project.write("script", &format!("{lines}hipkiln cc $CLANG -c c.cpp\n"));
     let summary =
         "5 HIP compiles: 1 hit, 1 compiled in full, 1 failed, 2 passed through (-save-temps)";
     let ran = project.sh("hipkiln run -- sh script").ok();
-    assert!(ran.err.ends_with(&format!("hipkiln: {summary}\n")), "{}", ran.err);
+    assert!(
+        ran.err.ends_with(&format!("hipkiln: {summary}\n")),
+        "{}",
+        ran.err
+    );
     assert_eq!(
-        (&ran.report["compiles"]["passed"]["-save-temps"], &ran.report["bypassed"]),
+        (
+            &ran.report["compiles"]["passed"]["-save-temps"],
+            &ran.report["bypassed"]
+        ),
         (&2.into(), &0.into())
     );
-    for line in ["hipkiln run --report saved -- true; hipkiln cache stats", "hipkiln report kept"] {
+    for line in [
+        "hipkiln run --report saved -- true; hipkiln cache stats",
+        "hipkiln report kept",
+    ] {
         project.write("kept", &ran.report.to_string());
         assert!(project.sh(line).ok().out.contains(summary), "{line}");
     }
@@ -156,21 +213,34 @@ fn a_run_and_the_cache_say_what_became_of_each_compile() {
     project.write("heavy.hip", &kernel("", "k"));
     let alone =
         project.sh("hipkiln run --intercept=false -- $CLANG --offload-arch=gfx90a -c heavy.hip");
-    assert_eq!(alone.says(0, &["did not go through the launcher"]).report["bypassed"], 1);
+    assert_eq!(
+        alone.says(0, &["did not go through the launcher"]).report["bypassed"],
+        1
+    );
 }
 
 #[test]
 fn doctor_tries_the_launcher() {
     for toolchain in Toolchain::ALL {
-        let said = Project::default().on(toolchain).sh("hipkiln doctor -t gfx90a").ok().out;
-        assert!(said.contains("`hipkiln cc` takes this compiler's lines"), "{said}");
+        let said = Project::default()
+            .on(toolchain)
+            .sh("hipkiln doctor -t gfx90a")
+            .ok()
+            .out;
+        assert!(
+            said.contains("`hipkiln cc` takes this compiler's lines"),
+            "{said}"
+        );
     }
     let mut project = Project::default();
     let script = "#!/bin/sh\ncase \"$*\" in *device-only*) ;; *nogpulib*) set -- \"$@\" -save-temps;; esac\nexec $CLANG \"$@\"\n";
     let wrapper = project.program("../clang++", script);
     project.env.insert("HIPKILN_CLANG", wrapper);
     let said = project.sh("hipkiln doctor -t gfx90a").ok().out;
-    assert!(said.contains("would pass this compiler's lines through"), "{said}");
+    assert!(
+        said.contains("would pass this compiler's lines through"),
+        "{said}"
+    );
 }
 
 #[test]
@@ -198,11 +268,18 @@ fn the_working_folder_is_in_the_object_only_as_clang_would_put_it() {
     project.sh("ln -s real link; mkdir one two").ok();
     for (script, is_there) in [
         (format!("cd real; {line} k.hip"), true),
-        (format!("cd link; {line} k.hip -ffile-prefix-map=$PWD=."), false),
+        (
+            format!("cd link; {line} k.hip -ffile-prefix-map=$PWD=."),
+            false,
+        ),
         (format!("cd link; PWD=/proc/self/cwd {line} k.hip"), false),
     ] {
         project.sh(&script).ok();
-        assert_eq!(project.text("real/k.o").contains(&real), is_there, "{script}");
+        assert_eq!(
+            project.text("real/k.o").contains(&real),
+            is_there,
+            "{script}"
+        );
     }
     let from = |folder| format!("cd {folder}; {line} {real}/k.hip -fdebug-compilation-dir=.");
     project.sh(&from("one")).ok();
@@ -213,10 +290,15 @@ fn the_working_folder_is_in_the_object_only_as_clang_would_put_it() {
 fn assembly_for_the_newest_triple_is_cached() {
     let project = Project::with(&[("a.s", "s_nop 1\n")]).on(Toolchain::Clang23);
     let line = "$CLANG -x assembler -target amdgpu9.42-amd-amdhsa -mcpu=gfx942 -c a.s";
-    project.sh(&format!("{line} -o plain; hipkiln cc {line} -o ours")).ok();
+    project
+        .sh(&format!("{line} -o plain; hipkiln cc {line} -o ours"))
+        .ok();
     assert!(
-        journalled(&project, &format!("hipkiln cc {line} -o ours && cmp plain ours"))
-            .ok()
-            .all_cached()
+        journalled(
+            &project,
+            &format!("hipkiln cc {line} -o ours && cmp plain ours")
+        )
+        .ok()
+        .all_cached()
     );
 }

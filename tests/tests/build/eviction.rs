@@ -21,9 +21,14 @@ fn generated() -> Project {
 #[test]
 fn a_part_that_is_evicted_before_its_link_is_made_again() {
     let mut project = generated();
-    project.around_clang("[ ! -e ../../../../armed ] || hipkiln cache trim 0 >/dev/null", "");
+    project.around_clang(
+        "[ ! -e ../../../../armed ] || hipkiln cache trim 0 >/dev/null",
+        "",
+    );
     project.build("-t gfx90a -j1");
-    project.sh("touch armed; echo '#define NAME c' >late.h").ok();
+    project
+        .sh("touch armed; echo '#define NAME c' >late.h")
+        .ok();
     // The first file is a hit, and has gone by the time that the second has been compiled.
     let ran = project.build("-t gfx90a -j1");
     assert_eq!((ran.ran("compile").len(), ran.jobs().len()), (2, 4));
@@ -43,7 +48,9 @@ fn a_cache_that_is_cleared_again_and_again_fails_neither_side() {
     assert!(!ran.err.contains("without the cache"), "{}", ran.err);
     assert_eq!(kernels_in(&project, "kernels/m/gfx942.co"), ["a", "b"]);
     assert_eq!(kernels_in(&project, "host/k/host.co"), ["k"]);
-    project.sh("hipkiln cache clear && [ ! -e ../cache/*/include ]").ok();
+    project
+        .sh("hipkiln cache clear && [ ! -e ../cache/*/include ]")
+        .ok();
 }
 
 #[test]
@@ -79,16 +86,26 @@ fn a_full_or_read_only_cache_still_gives_its_hits() {
 #[test]
 fn a_wait_for_a_stopped_builds_header_is_reported_and_ends_on_a_signal() {
     let mut project = Project::with(&[("a.hip", ""), ("b.hip", ""), ("c.hip", "")]);
-    project.around_clang("if mkdir once 2>/dev/null; then kill -STOP $PPID; touch stopped; fi", "");
+    project.around_clang(
+        "if mkdir once 2>/dev/null; then kill -STOP $PPID; touch stopped; fi",
+        "",
+    );
     let start = |out: &str| {
         let line = format!("exec hipkiln build ?.hip -t gfx90a -o {out} 2>{out}.said");
-        project.command("sh").args(["-c", &line]).stdout(Stdio::null()).spawn().unwrap()
+        project
+            .command("sh")
+            .args(["-c", &line])
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap()
     };
     let mut first = start("first");
     wait_until(|| project.path("stopped").exists());
     let mut second = start("second");
     wait_until(|| {
-        project.text("second.said").contains("waiting for another build, which is precompiling")
+        project
+            .text("second.said")
+            .contains("waiting for another build, which is precompiling")
     });
     project.sh(&format!("kill -TERM {}", second.id())).ok();
     assert_eq!(second.wait().unwrap().signal(), Some(libc::SIGTERM));

@@ -8,21 +8,44 @@ use crate::jobserver::start;
 fn jobs_stay_inside_a_budget_that_plain_make_breaks() {
     let project = Project::stand_in("N = [1, 2, 3, 4, 5, 6, 7], HOLD = [100], SLEEP = [400]");
     let compile = "$(HIPKILN_CLANG) -cc1 k.hip -target-cpu gfx90a -D HOLD=100 -D SLEEP=1000 -o $@";
-    project.write("Makefile", &format!("all: 1 2 3 4 5 6 7\n1 2 3 4 5 6 7:\n\t{compile}\n"));
+    project.write(
+        "Makefile",
+        &format!("all: 1 2 3 4 5 6 7\n1 2 3 4 5 6 7:\n\t{compile}\n"),
+    );
     project.sh("make -j7").ok();
     assert_eq!(project.busiest(), (7, 700));
 
     // With no estimate, one job is measured first.
-    project.sh("rm ../log; hipkiln build -t gfx90a -j7 --memory 350M").ok();
+    project
+        .sh("rm ../log; hipkiln build -t gfx90a -j7 --memory 350M")
+        .ok();
     assert_eq!(project.busiest(), (3, 300));
-    assert!(project.text("../log").lines().nth(1).unwrap().starts_with('-'));
+    assert!(
+        project
+            .text("../log")
+            .lines()
+            .nth(1)
+            .unwrap()
+            .starts_with('-')
+    );
 
     // With a history, none need be. Slurm's limit counts as the budget.
-    project.sh("rm ../log; echo >>k.hip; SLURM_MEM_PER_NODE=250 hipkiln build -t gfx90a -j7").ok();
+    project
+        .sh("rm ../log; echo >>k.hip; SLURM_MEM_PER_NODE=250 hipkiln build -t gfx90a -j7")
+        .ok();
     assert_eq!(project.busiest(), (2, 200));
-    assert!(project.text("../log").lines().nth(1).unwrap().starts_with('+'));
+    assert!(
+        project
+            .text("../log")
+            .lines()
+            .nth(1)
+            .unwrap()
+            .starts_with('+')
+    );
 
-    project.sh("rm ../log; echo >>k.hip; HIPKILN_MEMORY=50M hipkiln build -t gfx90a -j7").ok();
+    project
+        .sh("rm ../log; echo >>k.hip; HIPKILN_MEMORY=50M hipkiln build -t gfx90a -j7")
+        .ok();
     assert_eq!((project.busiest().0, project.started()), (1, 7));
 }
 
@@ -36,17 +59,28 @@ fn a_job_killed_for_memory_is_retried_alone_once() {
         )
     };
     project.write("kiln.toml", &greedy(1));
-    project.build("-t gfx90a -j3").says(0, &["big (k.hip) for gfx90a ran out of memory at 4"]);
+    project
+        .build("-t gfx90a -j3")
+        .says(0, &["big (k.hip) for gfx90a ran out of memory at 4"]);
     let log = project.text("../log");
     let lines: Vec<&str> = log.lines().collect();
-    let retry =
-        lines.iter().rposition(|line| line.starts_with('+') && line.contains("KILL")).unwrap();
+    let retry = lines
+        .iter()
+        .rposition(|line| line.starts_with('+') && line.contains("KILL"))
+        .unwrap();
     assert_eq!(
-        lines[..retry].iter().filter(|line| line.starts_with('+')).count() * 2,
+        lines[..retry]
+            .iter()
+            .filter(|line| line.starts_with('+'))
+            .count()
+            * 2,
         retry,
         "{log}"
     );
-    assert!(lines[retry + 1].starts_with('-') && lines[retry + 1].contains("KILL"), "{log}");
+    assert!(
+        lines[retry + 1].starts_with('-') && lines[retry + 1].contains("KILL"),
+        "{log}"
+    );
 
     project.write("kiln.toml", &greedy(9));
     project.sh("rm ../log; hipkiln build -t gfx90a -j3").says(
@@ -59,8 +93,10 @@ fn a_job_killed_for_memory_is_retried_alone_once() {
 #[test]
 fn the_longest_jobs_go_first() {
     let project = Project::stand_in("");
-    project
-        .write("kiln.toml", "[[module]]\nsource = 'k.hip'\nvariants = { SLEEP = [1, 800, 400] }\n");
+    project.write(
+        "kiln.toml",
+        "[[module]]\nsource = 'k.hip'\nvariants = { SLEEP = [1, 800, 400] }\n",
+    );
     let order = || {
         let log = project.text("../log");
         log.lines()
@@ -71,7 +107,9 @@ fn the_longest_jobs_go_first() {
     };
     project.build("-t gfx90a,gfx942 -j1");
     assert_eq!(order(), "1 800 400 800 400 1");
-    project.sh("rm ../log; echo >>k.hip; hipkiln build -t gfx90a -j1").ok();
+    project
+        .sh("rm ../log; echo >>k.hip; hipkiln build -t gfx90a -j1")
+        .ok();
     assert_eq!(order(), "800 400 1");
 }
 
@@ -79,7 +117,10 @@ fn the_longest_jobs_go_first() {
 fn a_failure_stops_the_build_unless_it_keeps_going() {
     let project = Project::stand_in("N = [1, 2, 3]");
     let failing = "[[module]]\nsource = 'k.hip'\nname = 'bad'\nflags = ['-DFAIL=9']\n";
-    project.write("kiln.toml", &format!("{failing}{}", project.text("kiln.toml")));
+    project.write(
+        "kiln.toml",
+        &format!("{failing}{}", project.text("kiln.toml")),
+    );
     assert_eq!(
         project
             .sh("hipkiln build -t gfx90a -j1")
@@ -88,8 +129,13 @@ fn a_failure_stops_the_build_unless_it_keeps_going() {
             .len(),
         1
     );
-    project.sh("hipkiln build -t gfx90a -j1 -k").says(1, &["told to fail"]);
-    assert_eq!(project.sh("cd kernels; echo *.hipfb").out, "k1.hipfb k2.hipfb k3.hipfb\n");
+    project
+        .sh("hipkiln build -t gfx90a -j1 -k")
+        .says(1, &["told to fail"]);
+    assert_eq!(
+        project.sh("cd kernels; echo *.hipfb").out,
+        "k1.hipfb k2.hipfb k3.hipfb\n"
+    );
 }
 
 #[test]
@@ -113,7 +159,10 @@ fn after_kill_9_the_next_build_resumes() {
     build.kill().unwrap();
     build.wait().unwrap();
     project.sh("touch c d").ok();
-    assert_eq!(project.build("-t gfx90a").ran("compile"), ["k_c gfx90a", "k_d gfx90a"]);
+    assert_eq!(
+        project.build("-t gfx90a").ran("compile"),
+        ["k_c gfx90a", "k_d gfx90a"]
+    );
     assert_eq!(project.sh("find kernels -name '.*' -type d").out, "");
 }
 
@@ -137,6 +186,8 @@ fn after_a_full_disk_the_next_build_resumes() {
 fn a_source_that_mentions_bad_alloc_is_not_out_of_memory() {
     let source = "int a b; // throws std::bad_alloc\n#error unable to execute command: Killed\n";
     let project = Project::with(&[("k.hip", source)]);
-    let ran = project.sh("hipkiln build k.hip -t gfx90a -- -nogpuinc").says(1, &["expected ';'"]);
+    let ran = project
+        .sh("hipkiln build k.hip -t gfx90a -- -nogpuinc")
+        .says(1, &["expected ';'"]);
     assert!(!ran.err.contains("out of memory"), "{}", ran.err);
 }

@@ -32,14 +32,29 @@ fn the_caches_upkeep_leaves_other_files() {
     for name in theirs {
         project.write(&format!("../cache/{name}"), "theirs");
     }
-    project.sh("touch -d 2020-01-01 ../cache/v5/tmp/old.txt").ok();
-    project.sh("HIPKILN_CACHE_SIZE=1K hipkiln build k.hip -t host").ok();
+    project
+        .sh("touch -d 2020-01-01 ../cache/v5/tmp/old.txt")
+        .ok();
+    project
+        .sh("HIPKILN_CACHE_SIZE=1K hipkiln build k.hip -t host")
+        .ok();
     project.build("k.hip -t host");
-    project.sh("hipkiln cache verify && hipkiln cache trim 0 && hipkiln cache clear").ok();
+    project
+        .sh("hipkiln cache verify && hipkiln cache trim 0 && hipkiln cache clear")
+        .ok();
     for name in theirs {
-        assert_eq!(project.text(&format!("../cache/{name}")), "theirs", "{name}");
+        assert_eq!(
+            project.text(&format!("../cache/{name}")),
+            "theirs",
+            "{name}"
+        );
     }
-    assert_eq!(project.sh("find ../cache -mindepth 3 -name '*.hipkiln-cache'").out, "");
+    assert_eq!(
+        project
+            .sh("find ../cache -mindepth 3 -name '*.hipkiln-cache'")
+            .out,
+        ""
+    );
 }
 
 #[test]
@@ -49,7 +64,10 @@ fn only_a_folder_that_hipkiln_made_is_kept_out_of_backups() {
     for cache in ["theirs", "ours"] {
         project.build(&format!("k.hip -t gfx90a --cache {cache} -- -nogpuinc"));
     }
-    assert_eq!(project.sh("find . -name CACHEDIR.TAG").out, "./ours/v5/CACHEDIR.TAG\n");
+    assert_eq!(
+        project.sh("find . -name CACHEDIR.TAG").out,
+        "./ours/v5/CACHEDIR.TAG\n"
+    );
 }
 
 #[test]

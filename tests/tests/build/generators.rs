@@ -13,8 +13,11 @@ fn an_unrelated_source_does_not_wait_for_a_generator() {
     let script = format!(
         "for _ in $(seq 600); do [ -e kernels/k.hipfb ] && name=after && break; sleep 0.1; done\n{WRITE}"
     );
-    let project =
-        Project::with(&[("kiln.toml", manifest), ("gen.sh", &script), ("k.hip", &bare(""))]);
+    let project = Project::with(&[
+        ("kiln.toml", manifest),
+        ("gen.sh", &script),
+        ("k.hip", &bare("")),
+    ]);
     project.build("-t gfx90a -j4");
     assert_eq!(kernels_in(&project, "kernels/g/gfx90a.co"), ["after"]);
 }
@@ -35,11 +38,18 @@ fn a_generator_that_escapes_a_killed_build_cannot_write_into_the_next() {
         ),
         ("gen.sh", "setsid sh orphan.sh $1 & wait"),
     ]);
-    let mut build = project.command("hipkiln").args(["build", "-t", "gfx90a"]).spawn().unwrap();
+    let mut build = project
+        .command("hipkiln")
+        .args(["build", "-t", "gfx90a"])
+        .spawn()
+        .unwrap();
     wait_until(|| project.path("escaped").exists());
     build.kill().unwrap();
     build.wait().unwrap();
-    project.write("gen.sh", &format!("touch next; {}; name=young; {WRITE}", until("written")));
+    project.write(
+        "gen.sh",
+        &format!("touch next; {}; name=young; {WRITE}", until("written")),
+    );
     project.build("-t gfx90a");
     assert!(project.path("written").exists());
     assert_eq!(kernels_in(&project, "kernels/g/gfx90a.co"), ["young"]);
@@ -52,7 +62,17 @@ fn generated_files_may_name_their_own_folder() {
     let project = Project::with(&[("kiln.toml", manifest), ("gen.sh", script)]);
     for (out, runs) in [("one", 1), ("one", 0), ("two", 1)] {
         project.sh("rm -rf one two").ok();
-        assert_eq!(project.build(&format!("-t gfx90a -o {out}")).ran("generate").len(), runs);
-        assert!(project.text(&format!("{out}/g/gfx90a.co")).contains("content"));
+        assert_eq!(
+            project
+                .build(&format!("-t gfx90a -o {out}"))
+                .ran("generate")
+                .len(),
+            runs
+        );
+        assert!(
+            project
+                .text(&format!("{out}/g/gfx90a.co"))
+                .contains("content")
+        );
     }
 }

@@ -9,7 +9,10 @@ const ASK: &str = "#if HAS\n#define NAME yes\n#else\n#define NAME no\n#endif";
 
 #[test]
 fn a_file_that_a_linker_option_names_among_commas_and_equals_signs() {
-    let project = Project::with(&[("k.hip", &bare("")), ("label=a,b/v.map", "aa { global: *; };")]);
+    let project = Project::with(&[
+        ("k.hip", &bare("")),
+        ("label=a,b/v.map", "aa { global: *; };"),
+    ]);
     let map = project.path("label=a,b/v.map").display().to_string();
     let arguments = format!("k.hip -t gfx90a -- -nogpuinc -Xoffload-linker --version-script={map}");
     project.build(&arguments);
@@ -22,10 +25,15 @@ fn a_file_that_a_linker_option_names_among_commas_and_equals_signs() {
 #[test]
 fn a_question_about_a_header_in_a_macro_on_the_command_line() {
     // With a `-U`, the macro stays among the flags that the driver is asked about.
-    for flags in ["'-DHAS=__has_include(<o.h>)'", "-UHAS '-DHAS=__has_include(<o.h>)'"] {
+    for flags in [
+        "'-DHAS=__has_include(<o.h>)'",
+        "-UHAS '-DHAS=__has_include(<o.h>)'",
+    ] {
         let project = Project::with(&[("k.hip", &bare(ASK))]);
         let arguments = format!("k.hip -t gfx90a -- -nogpuinc -I. {flags}");
-        project.build(&arguments).says(0, &["the macro HAS uses __has_include"]);
+        project
+            .build(&arguments)
+            .says(0, &["the macro HAS uses __has_include"]);
         project.write("o.h", "");
         project.build(&arguments);
         assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["yes"]);
@@ -43,7 +51,10 @@ fn a_file_that_assembly_includes_by_way_of_macros() {
         for content in ["version1", "version2"] {
             project.write("d.bin", content);
             project.build("k.hip -t gfx90a -- -nogpuinc");
-            assert!(project.text("kernels/k/gfx90a.co").contains(content), "{code}");
+            assert!(
+                project.text("kernels/k/gfx90a.co").contains(content),
+                "{code}"
+            );
         }
     }
 }
@@ -53,9 +64,10 @@ fn a_link_to_a_header_that_is_read_once_becomes_a_copy() {
     let header = "#pragma once\n#ifdef NAME\n#undef NAME\n#define NAME twice\n#else\n#define NAME once\n#endif\n";
     let source = "#include \"a.h\"\n#include \"b.h\"\nextern \"C\" __global__ void NAME() {}\n";
     let project = Project::with(&[("k.hip", source), ("a.h", header)]);
-    for (change, name) in
-        [("ln -s a.h b.h", "once"), ("rm b.h; cp a.h b.h; touch -d 2001-01-01 b.h", "twice")]
-    {
+    for (change, name) in [
+        ("ln -s a.h b.h", "once"),
+        ("rm b.h; cp a.h b.h; touch -d 2001-01-01 b.h", "twice"),
+    ] {
         project.sh(change).ok();
         project.build("k.hip -t gfx90a -- -nogpuinc '-D__global__=__attribute__((global))'");
         project.build("k.hip -t host -o host");
@@ -67,9 +79,16 @@ fn a_link_to_a_header_that_is_read_once_becomes_a_copy() {
 #[test]
 fn a_debug_folder_that_the_user_names_is_not_taken_for_the_working_folder() {
     let project = Project::with(&[("one/k.hip", &bare("")), ("two/k.hip", &bare(""))]);
-    let flags = format!("-nogpuinc -g -fdebug-compilation-dir={}", project.path("one").display());
+    let flags = format!(
+        "-nogpuinc -g -fdebug-compilation-dir={}",
+        project.path("one").display()
+    );
     for checkout in ["one", "two"] {
-        project.sh(&format!("cd {checkout}; hipkiln build k.hip -t gfx90a -- {flags}")).ok();
+        project
+            .sh(&format!(
+                "cd {checkout}; hipkiln build k.hip -t gfx90a -- {flags}"
+            ))
+            .ok();
     }
     let code = project.text("two/kernels/k/gfx90a.co");
     assert!(code.contains("work/one") && !code.contains("work/two"));
@@ -82,10 +101,14 @@ fn a_header_whose_name_is_not_utf8_is_in_the_depfile_and_is_never_cached() {
         "hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -MMD -c k.hip -o k.co"
     );
     project.write("rest", &bare(""));
-    project.sh("printf '#include \"caf\\351.h\"\\n' | cat - rest >k.hip").ok();
+    project
+        .sh("printf '#include \"caf\\351.h\"\\n' | cat - rest >k.hip")
+        .ok();
     for name in ["aa", "bb"] {
         project
-            .sh(&format!("echo '#define NAME {name}' >$'caf\\351.h'; {line}"))
+            .sh(&format!(
+                "echo '#define NAME {name}' >$'caf\\351.h'; {line}"
+            ))
             .says(0, &["not UTF-8"]);
         assert_eq!(kernels_in(&project, "k.co"), [name]);
         assert_eq!(project.read("k.d"), b"k.co: k.hip \\\n  caf\xe9.h\n");
@@ -108,7 +131,9 @@ fn a_newer_rocm_that_appears_in_opt() {
         deps().display()
     );
     project.write("script", &script);
-    project.sh("unshare --map-root-user --mount bash script").ok();
+    project
+        .sh("unshare --map-root-user --mount bash script")
+        .ok();
     assert_eq!(
         [kernels_in(&project, "1.co"), kernels_in(&project, "2.co")],
         [["six_1"], ["six_2"]]
@@ -119,20 +144,35 @@ fn a_newer_rocm_that_appears_in_opt() {
 fn only_a_code_object_for_the_target_is_delivered() {
     let project = Project::with(&[("k.hip", &bare("")), ("rdc.cfg", "-fgpu-rdc")]);
     let build = "hipkiln build k.hip -t gfx90a -- -nogpuinc";
-    project.sh(&format!("{build} -fcuda-rdc")).says(2, &["drop the flag `-fcuda-rdc`"]);
+    project
+        .sh(&format!("{build} -fcuda-rdc"))
+        .says(2, &["drop the flag `-fcuda-rdc`"]);
     for (flags, cause) in [
         ("--config=./rdc.cfg", "it is LLVM bitcode"),
         ("-Xclang -target-cpu -Xclang gfx908", "it is for gfx908"),
     ] {
         project.sh(build).ok();
-        project.sh(&format!("{build} {flags}")).says(1, &["not a code object for gfx90a", cause]);
-        assert_eq!(project.sh("find kernels -type f ! -name .hipkiln-outputs").out, "");
+        project
+            .sh(&format!("{build} {flags}"))
+            .says(1, &["not a code object for gfx90a", cause]);
+        assert_eq!(
+            project
+                .sh("find kernels -type f ! -name .hipkiln-outputs")
+                .out,
+            ""
+        );
     }
-    for (fault, cause) in
-        [("WRONG_TARGET = ['gfx90a:xnack+']", "it is for gfx90a:xnack+"), ("NO_ELF = [1]", "")]
-    {
+    for (fault, cause) in [
+        (
+            "WRONG_TARGET = ['gfx90a:xnack+']",
+            "it is for gfx90a:xnack+",
+        ),
+        ("NO_ELF = [1]", ""),
+    ] {
         let project = Project::stand_in(&format!("N = [1], {fault}"));
-        project.sh("hipkiln build -t gfx90a").says(1, &["not a code object for gfx90a", cause]);
+        project
+            .sh("hipkiln build -t gfx90a")
+            .says(1, &["not a code object for gfx90a", cause]);
     }
 }
 
@@ -152,8 +192,10 @@ fn files_of_flags_that_multiply_are_refused() {
 
 #[test]
 fn a_question_about_a_header_that_is_pasted_together() {
-    let ask =
-        format!("#define GLUE(a, b) a##b\n{}", ASK.replace("HAS", "GLUE(__has_, include)(<o.h>)"));
+    let ask = format!(
+        "#define GLUE(a, b) a##b\n{}",
+        ASK.replace("HAS", "GLUE(__has_, include)(<o.h>)")
+    );
     let project = Project::with(&[("k.hip", &bare(&ask))]);
     let arguments = "k.hip -t gfx90a -- -nogpuinc -I.";
     project.build(arguments);
@@ -178,7 +220,11 @@ fn another_build_of_an_image_whose_files_have_the_same_times() {
     for name in ["aa", "bb"] {
         let pack = format!("SOURCE_DATE_EPOCH=1000000000 mksquashfs ../{name} {name}.image -quiet");
         let mount = format!("mount -o loop,ro {name}.image ../sdk");
-        project.sh(&format!("{pack} && unshare --mount sh -c '{mount} && {line}'")).ok();
+        project
+            .sh(&format!(
+                "{pack} && unshare --mount sh -c '{mount} && {line}'"
+            ))
+            .ok();
         assert_eq!(kernels_in(&project, "k.co"), [name]);
     }
 }
@@ -197,7 +243,11 @@ fn the_machines_gpu_wherever_it_is_asked_for() {
         format!("CCC_OVERRIDE_OPTIONS='#+--offload-arch=native' {line}"),
     ] {
         for gpu in ["gfx942", "gfx1100"] {
-            project.sh(&format!("echo {gpu} >gpu && {line} && grep -q amdhsa--{gpu} k.o")).ok();
+            project
+                .sh(&format!(
+                    "echo {gpu} >gpu && {line} && grep -q amdhsa--{gpu} k.o"
+                ))
+                .ok();
         }
     }
 }
@@ -217,10 +267,14 @@ fn a_file_that_an_option_has_the_compiler_write() {
     ] {
         for command in [&*cc, "hipkiln build k.hip -t gfx90a --"] {
             let line = format!("{variable} {command} -nogpuinc {flags}");
-            project.sh(&format!("{line} && rm side && {line} && {line} && rm side")).ok();
+            project
+                .sh(&format!("{line} && rm side && {line} && {line} && rm side"))
+                .ok();
         }
     }
     let thin =
         format!("{cc} -nogpuinc -fgpu-rdc -Xclang -flto=thin -Xclang -fthin-link-bitcode=side");
-    project.sh(&format!("{thin} && rm side && {thin} && rm side")).ok();
+    project
+        .sh(&format!("{thin} && rm side && {thin} && rm side"))
+        .ok();
 }

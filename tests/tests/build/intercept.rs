@@ -14,21 +14,32 @@ plain.o: ; $(CLANG) -c plain.cpp
 #[test]
 fn clang_is_reached_wherever_it_starts() {
     for toolchain in Toolchain::ALL {
-        let files =
-            [("k.hip", SOURCE), ("plain.cpp", "int f() { return 1; }"), ("Makefile", MAKEFILE)];
+        let files = [
+            ("k.hip", SOURCE),
+            ("plain.cpp", "int f() { return 1; }"),
+            ("Makefile", MAKEFILE),
+        ];
         let project = without_hip(&files).on(toolchain);
         project.sh("make && mv k.o expected.o").ok();
 
-        let ran = project.sh("hipkiln run -- make -B").says(0, &["1 HIP compile: 0 hits"]);
+        let ran = project
+            .sh("hipkiln run -- make -B")
+            .says(0, &["1 HIP compile: 0 hits"]);
         assert!(project.read("k.o") == project.read("expected.o") && !ran.err.contains("ld.so"));
-        project.sh("hipkiln run --intercept -- make -B").says(0, &["1 HIP compile: 1 hit"]);
+        project
+            .sh("hipkiln run --intercept -- make -B")
+            .says(0, &["1 HIP compile: 1 hit"]);
         let only = "hipkiln run -t gfx90a --only-targets -- make -B";
-        let ran = project.sh(only).says(0, &["dropped: gfx908", "dropping saved"]);
+        let ran = project
+            .sh(only)
+            .says(0, &["dropped: gfx908", "dropping saved"]);
         assert_eq!(ran.report["bypassed"], 0);
         let ran = project.sh("hipkiln run --intercept=false -- make -B").ok();
         assert_eq!(ran.report["compiles"]["hits"], 0);
         project.write("k.hip", "no code");
-        project.sh("hipkiln run -- make -B").says(2, &["k.hip:1:1: error", "1 failed"]);
+        project
+            .sh("hipkiln run -- make -B")
+            .says(2, &["k.hip:1:1: error", "1 failed"]);
     }
 }
 
@@ -44,7 +55,12 @@ fn an_intercepted_compile_shares_the_launchers_results() {
     let project = without_hip(&[("k.hip", SOURCE)]);
     let line = "$CLANG $QUICK --offload-arch=gfx90a -c k.hip";
     project.sh(&format!("hipkiln cc {line}")).ok();
-    assert!(project.sh(&format!("hipkiln run -- {line}")).ok().all_cached());
+    assert!(
+        project
+            .sh(&format!("hipkiln run -- {line}"))
+            .ok()
+            .all_cached()
+    );
 }
 
 /// Cleans a build's environment in the way that Spack does.
@@ -69,14 +85,21 @@ subprocess.run('printenv LD_PRELOAD; make k.o', shell=True, check=True)";
         ("install.py", install),
     ]);
     let ran = project.sh("LD_PRELOAD=libm.so.6 hipkiln run -- /usr/bin/python3 install.py");
-    assert!(!ran.says(0, &["1 HIP compile: 0 hits"]).out.contains("libm.so"));
+    assert!(
+        !ran.says(0, &["1 HIP compile: 0 hits"])
+            .out
+            .contains("libm.so")
+    );
 }
 
 /// Makes a program with `build`, and insists that `line` prints the same below a run as alone.
 #[track_caller]
 fn is_undisturbed(build: &str, line: &str) {
     let project = Project::with(&[
-        ("main.c", "int puts(const char *); int main(void) { puts(\"ran\"); }"),
+        (
+            "main.c",
+            "int puts(const char *); int main(void) { puts(\"ran\"); }",
+        ),
         ("line", &format!("exec 2>&1; {line}")),
     ]);
     project.sh(build).ok();
@@ -122,11 +145,22 @@ fn other_loaders_are_undisturbed() {
     is_undisturbed("musl-gcc main.c", "./a.out");
     let old = deps().join("old-glibc/x86_64-conda-linux-gnu/sysroot/lib64/ld-2.17.so");
     for (flag, loader, exit) in [
-        ("-m64", old.to_str().unwrap(), "mov $60, %eax; mov $0, %edi; syscall"),
-        ("-m32", "/lib/ld-linux.so.2", "mov $1, %eax; mov $0, %ebx; int $0x80"),
+        (
+            "-m64",
+            old.to_str().unwrap(),
+            "mov $60, %eax; mov $0, %edi; syscall",
+        ),
+        (
+            "-m32",
+            "/lib/ld-linux.so.2",
+            "mov $1, %eax; mov $0, %ebx; int $0x80",
+        ),
     ] {
         let link = format!("cc {flag} -nostdlib -pie -Wl,--dynamic-linker={loader} -x assembler -");
-        is_undisturbed(&format!("{link} <<<'.globl _start; _start: {exit}'"), "./a.out");
+        is_undisturbed(
+            &format!("{link} <<<'.globl _start; _start: {exit}'"),
+            "./a.out",
+        );
     }
 }
 
@@ -139,7 +173,10 @@ fn ldd_lists_only_a_programs_own_libraries() {
 fn a_chroot_need_not_hold_the_library() {
     let libraries = "$(ldd a.out | grep -o '/[^ ]*')";
     let build = format!("cc main.c && mkdir root && cp --parents a.out {libraries} root");
-    is_undisturbed(&build, "unshare --map-root-user /usr/sbin/chroot root /a.out");
+    is_undisturbed(
+        &build,
+        "unshare --map-root-user /usr/sbin/chroot root /a.out",
+    );
 }
 
 #[test]
@@ -172,9 +209,17 @@ fn hipcc_is_reached_through_the_clang_that_it_starts() {
     // Behind the launcher, it must not be taken a second time.
     for (start, hits) in [("", "0 hits"), ("", "1 hit"), ("hipkiln cc", "0 hits")] {
         let run = format!("hipkiln run --intercept -- {start} {line} && cmp k.o plain.o");
-        project.sh(&run).says(0, &[&format!("1 HIP compile: {hits}")]);
+        project
+            .sh(&run)
+            .says(0, &[&format!("1 HIP compile: {hits}")]);
     }
-    let passed =
-        project.sh(&format!("hipkiln run --intercept -- hipkiln cc {line} -save-temps")).ok();
-    assert_eq!(passed.report["passed"], serde_json::json!([{"reason": "-save-temps", "count": 1}]));
+    let passed = project
+        .sh(&format!(
+            "hipkiln run --intercept -- hipkiln cc {line} -save-temps"
+        ))
+        .ok();
+    assert_eq!(
+        passed.report["passed"],
+        serde_json::json!([{"reason": "-save-temps", "count": 1}])
+    );
 }

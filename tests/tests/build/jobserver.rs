@@ -13,10 +13,16 @@ const SIX: &str = "N = [1, 2, 3, 4, 5, 6], SLEEP = [300]";
 
 /// Make 4.3, which serves a pipe, and make 4.4, which serves a fifo.
 fn makes() -> [String; 2] {
-    let makes = ["/usr/bin/make".into(), format!("{}/peers/bin/make", deps().display())];
+    let makes = [
+        "/usr/bin/make".into(),
+        format!("{}/peers/bin/make", deps().display()),
+    ];
     for (make, version) in makes.iter().zip(["4.3", "4.4"]) {
         assert!(
-            Project::default().sh(&format!("{make} --version")).out.contains(version),
+            Project::default()
+                .sh(&format!("{make} --version"))
+                .out
+                .contains(version),
             "{make} is not {version}"
         );
     }
@@ -44,7 +50,10 @@ impl Fifo {
     pub fn new(project: &mut Project, tokens: &str) -> Fifo {
         project.sh("mkfifo ../fifo").ok();
         let path = project.path("../fifo");
-        project.env.insert("MAKEFLAGS", format!("-j --jobserver-auth=fifo:{}", path.display()));
+        project.env.insert(
+            "MAKEFLAGS",
+            format!("-j --jobserver-auth=fifo:{}", path.display()),
+        );
         let mut file = File::options()
             .read(true)
             .write(true)
@@ -76,7 +85,10 @@ pub fn start(project: &Project) -> Child {
 fn real_compilers_reach_j_and_never_pass_it() {
     for make in makes() {
         let mut project = Project::with(&[
-            ("Makefile", "all: x y\nx y:\n\t+hipkiln build k.hip -t all -o $@ -- -nogpuinc -D$@\n"),
+            (
+                "Makefile",
+                "all: x y\nx y:\n\t+hipkiln build k.hip -t all -o $@ -- -nogpuinc -D$@\n",
+            ),
             ("k.hip", ""),
         ]);
         project.around_clang("echo + >>../log; sleep 0.3", "echo - >>../log");
@@ -90,31 +102,55 @@ fn real_compilers_reach_j_and_never_pass_it() {
 fn a_make_without_a_jobserver_sets_the_limit() {
     for make in makes() {
         assert_eq!(busiest_under(&make, "+hipkiln build -t gfx90a", ""), 1);
-        assert_eq!(busiest_under(&format!("{make} -j1"), "+hipkiln build -t gfx90a", ""), 1);
-        assert_eq!(busiest_under(&format!("{make} -j"), "+hipkiln build -t gfx90a -j5", ""), 5);
+        assert_eq!(
+            busiest_under(&format!("{make} -j1"), "+hipkiln build -t gfx90a", ""),
+            1
+        );
+        assert_eq!(
+            busiest_under(&format!("{make} -j"), "+hipkiln build -t gfx90a -j5", ""),
+            5
+        );
         let cpus = std::thread::available_parallelism().unwrap().get().min(6) as i64;
-        assert_eq!(busiest_under(&format!("{make} -j"), "+hipkiln build -t gfx90a", ""), cpus);
+        assert_eq!(
+            busiest_under(&format!("{make} -j"), "+hipkiln build -t gfx90a", ""),
+            cpus
+        );
     }
 }
 
 #[test]
 fn j_can_only_lower_a_jobservers_limit() {
-    assert_eq!(busiest_under("make -j3", "+hipkiln build -t gfx90a -j6", ""), 3);
-    assert_eq!(busiest_under("make -j5", "+hipkiln build -t gfx90a -j2", ""), 2);
+    assert_eq!(
+        busiest_under("make -j3", "+hipkiln build -t gfx90a -j6", ""),
+        3
+    );
+    assert_eq!(
+        busiest_under("make -j5", "+hipkiln build -t gfx90a -j2", ""),
+        2
+    );
 }
 
 #[test]
 fn with_no_make_the_machine_sets_the_limit() {
-    assert_eq!(busiest_under("SLURM_CPUS_PER_TASK=1 hipkiln build -t gfx90a", "", ""), 1);
+    assert_eq!(
+        busiest_under("SLURM_CPUS_PER_TASK=1 hipkiln build -t gfx90a", "", ""),
+        1
+    );
     let one_cpu = "taskset -c $(grep -Po 'Cpus_allowed_list:\\s*\\K\\d+' /proc/self/status)";
-    assert_eq!(busiest_under(&format!("{one_cpu} hipkiln build -t gfx90a"), "", ""), 1);
+    assert_eq!(
+        busiest_under(&format!("{one_cpu} hipkiln build -t gfx90a"), "", ""),
+        1
+    );
     assert_eq!(busiest_under("hipkiln build -t gfx90a -j4", "", ""), 4);
 }
 
 #[test]
 fn a_jobserver_out_of_reach_gives_one_warning_and_one_job() {
     let said = "start the make recipe with `+`";
-    assert_eq!(busiest_under("/usr/bin/make -j4", "hipkiln build -t gfx90a", said), 1);
+    assert_eq!(
+        busiest_under("/usr/bin/make -j4", "hipkiln build -t gfx90a", said),
+        1
+    );
     // The advertised numbers are now other files, which must be left alone.
     let reused = "echo ++++ >three; hipkiln build -t gfx90a 3<three 4>four && [ ! -s four ]";
     assert_eq!(busiest_under("/usr/bin/make -j4", reused, said), 1);
@@ -141,7 +177,10 @@ fn make_n_builds_nothing() {
 fn under_ninja_the_outer_jobserver_still_rules() {
     let project = Project::stand_in(SIX);
     project.write("build.ninja", "rule kiln\n command = hipkiln build -t $out -o $out\nbuild gfx90a: kiln\nbuild gfx942: kiln\n");
-    project.write("Makefile", &format!("all:\n\t+{}/peers/bin/ninja\n", deps().display()));
+    project.write(
+        "Makefile",
+        &format!("all:\n\t+{}/peers/bin/ninja\n", deps().display()),
+    );
     let ran = project.sh(&format!("{} -j3", makes()[1])).ok();
     assert_eq!((project.busiest().0, project.started()), (3, 12));
     assert!(!ran.err.contains("jobserver"), "{}", ran.err);
@@ -158,7 +197,13 @@ fn tokens_are_held_only_while_jobs_run_and_waiting_is_sleep() {
     let build = start(&project);
     wait_until(|| project.started() == 1);
     let switches = || {
-        project.sh(&format!("cat /proc/{}/task/*/status | grep ctxt_switches", build.id())).ok().out
+        project
+            .sh(&format!(
+                "cat /proc/{}/task/*/status | grep ctxt_switches",
+                build.id()
+            ))
+            .ok()
+            .out
     };
     wait_until(|| {
         let before = switches();
@@ -197,7 +242,13 @@ fn a_signal_stops_the_children_returns_the_tokens_and_leaves_nothing() {
                 !std::fs::exists(format!("/proc/{}", line.split(' ').nth(1).unwrap())).unwrap()
             );
         }
-        assert_eq!(project.sh("find kernels ../cache/*/tmp -mindepth 1").ok().out, "");
+        assert_eq!(
+            project
+                .sh("find kernels ../cache/*/tmp -mindepth 1")
+                .ok()
+                .out,
+            ""
+        );
     }
 }
 
@@ -236,8 +287,11 @@ fn a_generator_may_be_any_make_or_ninja_and_shares_the_tokens() {
             ),
         ]);
         // Each child meets a server whose own form it could not use, or hipkiln's own.
-        let outer =
-            [format!("{new} -j3"), "hipkiln build -t gfx90a -j3".into(), format!("{old} -j3")];
+        let outer = [
+            format!("{new} -j3"),
+            "hipkiln build -t gfx90a -j3".into(),
+            format!("{old} -j3"),
+        ];
         let ran = project.sh(&outer[number % 3]).ok();
         assert_eq!(project.busiest().0, 3, "{child} {form}");
         assert!(!ran.err.contains("jobserver tokens"), "{}", ran.err);

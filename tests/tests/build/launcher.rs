@@ -15,15 +15,19 @@ const BARE: &str = "extern \"C\" int hipLaunchKernel(...);\n\
 /// Runs a line of shell, and gives the jobs in the launchers' journal as its report.
 #[track_caller]
 pub fn journalled(project: &Project, line: &str) -> Ran {
-    let mut ran =
-        project.sh(&format!("export HIPKILN_JOURNAL=$PWD/../journal; : >$HIPKILN_JOURNAL; {line}"));
+    let mut ran = project.sh(&format!(
+        "export HIPKILN_JOURNAL=$PWD/../journal; : >$HIPKILN_JOURNAL; {line}"
+    ));
     let lines: Vec<Value> = project
         .text("../journal")
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .collect();
-    let jobs: Vec<&Value> =
-        lines.iter().filter(|line| line["event"] == "finished").map(|line| &line["job"]).collect();
+    let jobs: Vec<&Value> = lines
+        .iter()
+        .filter(|line| line["event"] == "finished")
+        .map(|line| &line["job"])
+        .collect();
     ran.report = json!({ "jobs": jobs });
     ran
 }
@@ -52,7 +56,10 @@ fn the_target_list_the_depfile_and_the_unit_id() {
     );
     assert!(hit.ok().all_cached());
     assert_eq!(
-        (project.text("trace").matches("execve(").count(), project.text("deps")),
+        (
+            project.text("trace").matches("execve(").count(),
+            project.text("deps")
+        ),
         (1, rule.into())
     );
     assert_eq!(
@@ -61,11 +68,16 @@ fn the_target_list_the_depfile_and_the_unit_id() {
     );
 
     // Another unit of the same source must link beside it.
-    cc(&project, "@flags --offload-arch=gfx90a -Dvariable=other -o other.o");
+    cc(
+        &project,
+        "@flags --offload-arch=gfx90a -Dvariable=other -o other.o",
+    );
     project.sh("ld -r k.o other.o -o both.o").ok();
 
     project.write("my dir/device.h", "#error only the device\n");
-    let failed = project.sh(&format!("hipkiln cc {CLANG} {two}")).says(1, &[]);
+    let failed = project
+        .sh(&format!("hipkiln cc {CLANG} {two}"))
+        .says(1, &[]);
     assert!(
         failed.err.matches("error: only the device").count() == 1 && !project.path("k.o").exists(),
         "{}",
@@ -76,8 +88,14 @@ fn the_target_list_the_depfile_and_the_unit_id() {
 #[test]
 fn a_users_header_below_a_system_folder_is_in_the_depfile() {
     let project = Project::with(&[("k.hip", BARE), ("third/mine/device.h", "")]);
-    cc(&project, "-nogpuinc --offload-arch=gfx90a -isystem third -Ithird/mine -MMD -c k.hip");
-    assert_eq!(project.text("k.d"), "k.o: k.hip \\\n  third/mine/device.h\n");
+    cc(
+        &project,
+        "-nogpuinc --offload-arch=gfx90a -isystem third -Ithird/mine -MMD -c k.hip",
+    );
+    assert_eq!(
+        project.text("k.d"),
+        "k.o: k.hip \\\n  third/mine/device.h\n"
+    );
 }
 
 #[test]
@@ -105,12 +123,19 @@ fn device_only_compiles_and_assembly() {
         project.sh("cmp plain ours && cmp plain again").ok();
     }
     project.edit_slyly("b.s", "1", "2");
-    assert_eq!(cc(&project, &format!("{assembly} -o ours")).ran("assemble"), ["a gfx90a"]);
+    assert_eq!(
+        cc(&project, &format!("{assembly} -o ours")).ran("assemble"),
+        ["a gfx90a"]
+    );
 }
 
 #[test]
 fn what_is_not_understood_goes_to_the_compiler_untouched() {
-    let project = Project::with(&[("k.hip", BARE), ("device.h", ""), ("c.cpp", "int main() {}")]);
+    let project = Project::with(&[
+        ("k.hip", BARE),
+        ("device.h", ""),
+        ("c.cpp", "int main() {}"),
+    ]);
     let hip = "-nogpuinc --offload-arch=gfx90a k.hip";
     for line in [
         "--version",
@@ -138,9 +163,13 @@ fn what_is_not_understood_goes_to_the_compiler_untouched() {
     let unused = format!("{CLANG} {hip} -c -lm");
     let warned = project.sh(&unused).says(0, &["'linker' input unused"]).err;
     assert_eq!(cc(&project, &format!("{hip} -c -lm")).err, warned);
-    project.sh("hipkiln cc no-such-compiler -c k.hip").says(127, &["cannot run no-such-compiler"]);
     project
-        .sh(&format!("HIPKILN_CACHE=/proc/none hipkiln cc {CLANG} {hip} -c && test -s k.o"))
+        .sh("hipkiln cc no-such-compiler -c k.hip")
+        .says(127, &["cannot run no-such-compiler"]);
+    project
+        .sh(&format!(
+            "HIPKILN_CACHE=/proc/none hipkiln cc {CLANG} {hip} -c && test -s k.o"
+        ))
         .says(0, &["without the cache"]);
 }
 
@@ -149,11 +178,18 @@ fn a_wrapper_may_choose_flags_by_the_source_or_a_macro() {
     let source = "extern \"C\" int hipLaunchKernel(...);\nint fast = FAST;\n";
     let project = Project::with(&[("k.hip", source), ("hot.hip", source)]);
     let choose = "case $* in *hot.hip* | *-DHOT*) fast=1;; *) fast=0;; esac";
-    project.program("wrapper", &format!("#!/bin/sh\n{choose}\nexec $CLANG -DFAST=$fast \"$@\"\n"));
+    project.program(
+        "wrapper",
+        &format!("#!/bin/sh\n{choose}\nexec $CLANG -DFAST=$fast \"$@\"\n"),
+    );
     for (words, symbol) in [("k.hip", "B"), ("hot.hip", "D"), ("-DHOT k.hip", "D")] {
         let line = format!("./wrapper -nogpuinc -nogpulib --offload-arch=gfx90a -c {words} -o k.o");
         let ran = journalled(&project, &format!("hipkiln cc {line} && nm k.o")).ok();
-        assert!(ran.out.contains(&format!("{symbol} fast")), "{words}: {}", ran.out);
+        assert!(
+            ran.out.contains(&format!("{symbol} fast")),
+            "{words}: {}",
+            ran.out
+        );
         assert_eq!(ran.ran("compile").len(), 2, "{words}");
     }
 }
@@ -167,16 +203,25 @@ fn hipcc_is_split_too() {
         ("HIP_CLANG_PATH", format!("{hipcc}/clang")),
         ("PERL5LIB", format!("{hipcc}/usr/bin")),
     ]);
-    project.env.extend([("HIP_PATH", rocm), ("HIP_PLATFORM", "amd".into())]);
+    project
+        .env
+        .extend([("HIP_PATH", rocm), ("HIP_PLATFORM", "amd".into())]);
     let line = format!("{hipcc}/usr/bin/hipcc --offload-arch=gfx90a -cuid=1 -c k.cpp");
     for (flag, ran) in [("-DNAME=a", 2), ("-DNAME=a", 0), ("-DNAME=b", 2)] {
-        project.env.insert("HIPCC_COMPILE_FLAGS_APPEND", flag.into());
+        project
+            .env
+            .insert("HIPCC_COMPILE_FLAGS_APPEND", flag.into());
         assert_eq!(
-            journalled(&project, &format!("hipkiln cc {line}")).ok().ran("compile").len(),
+            journalled(&project, &format!("hipkiln cc {line}"))
+                .ok()
+                .ran("compile")
+                .len(),
             ran
         );
     }
-    project.sh(&format!("{line} -o plain.o && cmp k.o plain.o")).ok();
+    project
+        .sh(&format!("{line} -o plain.o && cmp k.o plain.o"))
+        .ok();
     // hipcc chooses the flags of a device link by whether the line has a source.
     let link = format!(
         "{hipcc}/usr/bin/hipcc --offload-arch=gfx90a -cuid=1 -fgpu-rdc k.cpp --emit-static-lib"
@@ -184,7 +229,11 @@ fn hipcc_is_split_too() {
     project.sh(&format!("{link} -o plain.a")).ok();
     let same = "cmp <(ar p ours.a) <(ar p plain.a)";
     let ran = journalled(&project, &format!("hipkiln cc {link} -o ours.a && {same}")).ok();
-    assert!(ran.ran("link").contains(&"ours.a gfx90a".into()), "{:?}", ran.jobs());
+    assert!(
+        ran.ran("link").contains(&"ours.a gfx90a".into()),
+        "{:?}",
+        ran.jobs()
+    );
     let genco = format!(
         "hipkiln cc {hipcc}/usr/bin/hipcc --genco --offload-arch=gfx90a --no-gpu-bundle-output k.cpp -o k.co"
     );
@@ -207,7 +256,10 @@ fn four_targets(pause: &str) -> (Project, String) {
     let targets = ["gfx908", "gfx90a", "gfx942", "gfx1100"]
         .map(|target| format!("--offload-arch={target}"))
         .join(" ");
-    (project, format!("hipkiln cc ../shim -nogpuinc {targets} -c k.hip"))
+    (
+        project,
+        format!("hipkiln cc ../shim -nogpuinc {targets} -c k.hip"),
+    )
 }
 
 #[test]
@@ -235,8 +287,11 @@ fn launchers_share_one_memory_budget_that_a_crash_cannot_hold() {
     project.sh(&both).ok();
     assert_eq!((project.busiest().0, project.started()), (1, 10));
 
-    let mut stuck =
-        project.command("sh").args(["-c", &format!("exec {line} -DSTUCK")]).spawn().unwrap();
+    let mut stuck = project
+        .command("sh")
+        .args(["-c", &format!("exec {line} -DSTUCK")])
+        .spawn()
+        .unwrap();
     wait_until(|| project.started() == 11);
     stuck.kill().unwrap();
     stuck.wait().unwrap();
@@ -247,8 +302,13 @@ fn launchers_share_one_memory_budget_that_a_crash_cannot_hold() {
 #[test]
 fn a_cmake_project_links_and_runs_through_the_real_runtime() {
     let mut project = Project::default();
-    let (tools, tests) = (deps().display().to_string(), repo().join("tests").display().to_string());
-    project.env.insert("LIBRARY_PATH", format!("{tools}/hipcc/lib"));
+    let (tools, tests) = (
+        deps().display().to_string(),
+        repo().join("tests").display().to_string(),
+    );
+    project
+        .env
+        .insert("LIBRARY_PATH", format!("{tools}/hipcc/lib"));
     let configure = |targets: &str| {
         format!(
             "export PATH=$PATH:{tools}/python/bin:{tools}/peers/bin; hipkiln run -j2 -- cmake -GNinja -S . -B build \
@@ -257,13 +317,24 @@ fn a_cmake_project_links_and_runs_through_the_real_runtime() {
         )
     };
     let build = format!("{tools}/peers/bin/ninja -C build");
-    project.sh(&format!("cp -r {tests}/cmake/* . && {}", configure("gfx90a"))).ok();
+    project
+        .sh(&format!(
+            "cp -r {tests}/cmake/* . && {}",
+            configure("gfx90a")
+        ))
+        .ok();
     assert_eq!(journalled(&project, &build).ok().ran("compile").len(), 6);
     assert!(project.sh(&build).ok().out.contains("no work to do"));
     project.sh(&configure("gfx90a;gfx1030")).ok();
     // The host pass of a source with no kernels has to embed its bundle all the same.
-    let again =
-        ["add gfx1030", "add host", "main gfx1030", "main host", "scale gfx1030", "scale host"];
+    let again = [
+        "add gfx1030",
+        "add host",
+        "main gfx1030",
+        "main host",
+        "scale gfx1030",
+        "scale host",
+    ];
     assert_eq!(journalled(&project, &build).ok().ran("compile"), again);
 
     project.build("add.hip scale.hip -t host");
@@ -274,7 +345,8 @@ fn a_cmake_project_links_and_runs_through_the_real_runtime() {
             "timeout 60 env LD_PRELOAD=./mock.so MOCK_GPU={gpu} {mock} build/example"
         ));
         assert_eq!(
-            ran.says(0, &["launch add_kernel device=0", "launch scale_kernel"]).out,
+            ran.says(0, &["launch add_kernel device=0", "launch scale_kernel"])
+                .out,
             "22 24 26\n"
         );
     }

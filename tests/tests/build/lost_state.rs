@@ -10,7 +10,10 @@ use crate::without_hip;
 fn project(toolchain: Toolchain, header: &str, code: &str) -> Project {
     let project = without_hip(&[("inc/lib.h", &format!("#pragma once\n{header}\n"))]);
     for name in ["a", "b", "c"] {
-        project.write(&format!("{name}.hip"), &format!("#include <lib.h>\n{code}\n"));
+        project.write(
+            &format!("{name}.hip"),
+            &format!("#include <lib.h>\n{code}\n"),
+        );
     }
     project.on(toolchain)
 }
@@ -25,12 +28,23 @@ fn compare(project: &Project, flags: &str) -> Vec<String> {
     let ours = journalled(project, &format!("hipkiln cc {line} c.hip -o c.o"));
     assert_eq!(ours.code, plain.code, "{}{}", plain.err, ours.err);
     if plain.code == Some(0) {
-        assert!(project.read("c.o") == project.read("plain.o"), "the objects differ");
+        assert!(
+            project.read("c.o") == project.read("plain.o"),
+            "the objects differ"
+        );
     } else {
-        let error = plain.err.lines().find(|line| line.contains("error: ")).unwrap();
+        let error = plain
+            .err
+            .lines()
+            .find(|line| line.contains("error: "))
+            .unwrap();
         assert!(ours.err.contains(error), "{}", ours.err);
     }
-    ours.jobs().iter().filter_map(|job| job["header"].as_str()).map(String::from).collect()
+    ours.jobs()
+        .iter()
+        .filter_map(|job| job["header"].as_str())
+        .map(String::from)
+        .collect()
 }
 
 #[track_caller]
@@ -55,7 +69,10 @@ fn is_guarded_on(toolchain: Toolchain, header: &str, code: &str, flags: &str, re
     project.env.insert("HIPKILN_LOG", "../decisions".into());
     compare(&project, flags);
     let log = project.text("../decisions");
-    assert!(log.contains(reason), "{toolchain:?} gave no `{reason}`:\n{log}");
+    assert!(
+        log.contains(reason),
+        "{toolchain:?} gave no `{reason}`:\n{log}"
+    );
 }
 
 #[test]
@@ -64,8 +81,13 @@ fn a_harmless_header_is_precompiled_only_if_it_is_named() {
     let code = "__global__ void k(int *x) { *x = twice(*x); }";
     for toolchain in Toolchain::ALL {
         let mut project = project(toolchain, header, code);
-        assert_eq!(compare(&project, ""), ["<__clang_hip_runtime_wrapper.h>"; 2]);
-        project.env.insert("HIPKILN_PRECOMPILE", "other.h, lib.h".into());
+        assert_eq!(
+            compare(&project, ""),
+            ["<__clang_hip_runtime_wrapper.h>"; 2]
+        );
+        project
+            .env
+            .insert("HIPKILN_PRECOMPILE", "other.h, lib.h".into());
         assert_eq!(compare(&project, ""), ["<lib.h>"; 2]);
     }
 }
@@ -84,7 +106,12 @@ fn a_sources_lambda_is_not_taken_for_the_headers() {
 fn initialisers_keep_their_order() {
     let header = "extern int radius;\ninline int width = 2 * radius + 1;\n\
                   inline int cells = width * width;";
-    is_guarded(header, "int radius = 1;\nint main() { return cells; }", "", "would run late");
+    is_guarded(
+        header,
+        "int radius = 1;\nint main() { return cells; }",
+        "",
+        "would run late",
+    );
 }
 
 #[test]
@@ -98,7 +125,12 @@ fn an_inline_device_variable_is_still_registered() {
 #[test]
 fn a_variable_in_a_section_stays_a_variable() {
     let header = "static __device__ int calls __attribute__((section(\".data.counters\"))) = 0;";
-    is_guarded(header, "__global__ void k(int *x) { *x = ++calls; }", "", "`section` attribute");
+    is_guarded(
+        header,
+        "__global__ void k(int *x) { *x = ++calls; }",
+        "",
+        "`section` attribute",
+    );
 }
 
 #[test]
@@ -122,10 +154,19 @@ fn a_type_tag_still_warns() {
 
 #[test]
 fn a_deprecated_macro_still_warns() {
-    for pragma in ["#pragma clang deprecated(OLD)", "_Pragma(\"clang restrict_expansion(OLD)\")"] {
+    for pragma in [
+        "#pragma clang deprecated(OLD)",
+        "_Pragma(\"clang restrict_expansion(OLD)\")",
+    ] {
         let header = format!("#define OLD 64\n{pragma}\n#define ALSO OLD");
         let flags = "--offload-host-only -Werror -Wpedantic-macros";
-        is_guarded_on(Toolchain::Clang19, &header, "int warp = OLD;", flags, "a macro's use");
+        is_guarded_on(
+            Toolchain::Clang19,
+            &header,
+            "int warp = OLD;",
+            flags,
+            "a macro's use",
+        );
     }
 }
 
@@ -136,7 +177,13 @@ fn a_function_that_has_become_consteval_is_not_called_at_run_time() {
                   constexpr int default_tile = tile(8);";
     let code = "int main() { return tile(16); }";
     is_safe_by_default(Toolchain::Clang23, header, code, "-std=c++20");
-    is_guarded_on(Toolchain::Clang23, header, code, "-std=c++20", "become consteval, `tile`");
+    is_guarded_on(
+        Toolchain::Clang23,
+        header,
+        code,
+        "-std=c++20",
+        "become consteval, `tile`",
+    );
 }
 
 #[test]
@@ -152,7 +199,12 @@ fn an_unnamed_type_keeps_its_number() {
 #[test]
 fn debug_information_keeps_the_headers_using_directives() {
     let header = "namespace physics { extern int steps; }\nusing namespace physics;";
-    is_guarded(header, "int next() { return steps + 1; }", "-g", "its debug information");
+    is_guarded(
+        header,
+        "int next() { return steps + 1; }",
+        "-g",
+        "its debug information",
+    );
 }
 
 #[test]
@@ -190,7 +242,10 @@ fn a_call_to_the_other_side_through_the_header_is_still_an_error() {
         __host__ __device__ inline float twice(float x, bool traced = false) {\n\
             if (traced) record(x); return 2 * x; }\n\
         __host__ __device__ inline int slot(int i) { return i + lane(); }";
-    for code in ["__global__ void k(float *x) { *x = twice(*x); }", "int f() { return slot(0); }"] {
+    for code in [
+        "__global__ void k(float *x) { *x = twice(*x); }",
+        "int f() { return slot(0); }",
+    ] {
         let project = project(Toolchain::Clang19, header, code);
         compare(&project, "");
         assert!(!project.path("c.o").exists());

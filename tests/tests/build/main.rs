@@ -54,7 +54,10 @@ fn bare(before: &str) -> String {
 /// the flags that choose it.
 fn without_hip(files: &[(&str, &str)]) -> Project {
     let (mut project, wrapper) = (Project::with(files), "__clang_hip_runtime_wrapper.h");
-    project.write(&format!("runtime/include/{wrapper}"), include_str!("generated/runtime.h"));
+    project.write(
+        &format!("runtime/include/{wrapper}"),
+        include_str!("generated/runtime.h"),
+    );
     project.write("runtime/include/hip/hip_runtime.h", "#pragma once\n");
     let folder = project.path("runtime").display().to_string();
     let flags = format!("-nogpuinc -nogpulib -resource-dir {folder} -include {wrapper}");

@@ -15,12 +15,21 @@ fn project(common: &str) -> Project {
     let body = "__global__ void k(int *x) { *x = twice(*x); }\nauto name() { return where(); }\n";
     let mut project = without_hip(&[
         ("src/common.h", common),
-        ("src/a.h", "#pragma once\n#include \"common.h\"\nint in_a();\n"),
+        (
+            "src/a.h",
+            "#pragma once\n#include \"common.h\"\nint in_a();\n",
+        ),
         ("src/b.h", "#include \"common.h\"\nint in_b();\n"),
     ]);
     for (name, header) in [("a", "a.h"), ("b", "b.h"), ("c", "common.h")] {
-        project.write(&format!("src/{name}.hip"), &format!("#include \"{header}\"\n{body}"));
-        project.write(&format!("src/in/{name}.hip"), &format!("#include \"../{header}\"\n{body}"));
+        project.write(
+            &format!("src/{name}.hip"),
+            &format!("#include \"{header}\"\n{body}"),
+        );
+        project.write(
+            &format!("src/in/{name}.hip"),
+            &format!("#include \"../{header}\"\n{body}"),
+        );
     }
     project.env.insert("HIPKILN_PRECOMPILE", "common.h".into());
     project
@@ -31,9 +40,19 @@ fn project(common: &str) -> Project {
 fn compile(project: &Project, source: &str) -> (Vec<String>, usize) {
     let line = format!("$CLANG $QUICK -O3 --offload-arch=gfx90a -cuid=1 -c {source} -o");
     project.sh(&format!("{line} plain.o")).ok();
-    let ran = project.sh(&format!("hipkiln run -- hipkiln cc {line} k.o && cmp k.o plain.o")).ok();
+    let ran = project
+        .sh(&format!(
+            "hipkiln run -- hipkiln cc {line} k.o && cmp k.o plain.o"
+        ))
+        .ok();
     let headers = ran.jobs().iter().filter_map(|job| job["header"].as_str());
-    (headers.filter(|name| name.starts_with('"')).map(String::from).collect(), ran.ran("pch").len())
+    (
+        headers
+            .filter(|name| name.starts_with('"'))
+            .map(String::from)
+            .collect(),
+        ran.ran("pch").len(),
+    )
 }
 
 #[test]
@@ -58,17 +77,25 @@ fn the_header_that_sources_share_is_made_once_for_each_spelling_of_its_path() {
 fn a_header_is_left_alone_if_its_meaning_depends_on_who_includes_it() {
     let sets_constant = "static __constant__ int factor;\ninline void *at() { return &factor; }\n\
         void *used = at();";
-    for first in ["#include \"a.h\"", "#define NEXT \"a.h\"\n#include NEXT", sets_constant] {
+    for first in [
+        "#include \"a.h\"",
+        "#define NEXT \"a.h\"\n#include NEXT",
+        sets_constant,
+    ] {
         let project = project(&common(first));
         compile(&project, "$PWD/src/a.hip");
         project.sh("echo >>src/a.hip").ok();
         assert!(compile(&project, "$PWD/src/a.hip").0.len() < 2, "{first}");
     }
-    let project =
-        project(&common("#ifdef WIDE\n#define twice(x) 7\n#define T U\n#endif\n#undef twice"));
+    let project = project(&common(
+        "#ifdef WIDE\n#define twice(x) 7\n#define T U\n#endif\n#undef twice",
+    ));
     compile(&project, "$PWD/src/a.hip");
     assert_eq!(compile(&project, "$PWD/src/c.hip").0.len(), 2);
-    project.write("src/b.h", "#define WIDE (1)\n#include \"common.h\"\nint in_b();\n");
+    project.write(
+        "src/b.h",
+        "#define WIDE (1)\n#include \"common.h\"\nint in_b();\n",
+    );
     assert!(compile(&project, "$PWD/src/b.hip").0.is_empty());
 }
 
@@ -92,12 +119,17 @@ fn a_run_hands_the_name_to_its_launchers() {
         "build",
         "for s in a b; do $CLANG $QUICK --offload-arch=gfx90a -c $PWD/src/$s.hip; done",
     );
-    let ran = project.sh("hipkiln run --precompile common.h -- sh build").ok();
+    let ran = project
+        .sh("hipkiln run --precompile common.h -- sh build")
+        .ok();
     assert!(ran.ran("pch").contains(&"\"common.h\" host".into()));
 }
 
 #[test]
 fn a_named_header_that_cannot_be_precompiled_is_pointed_out() {
     let ran = project(&common("")).build("src/a.hip -t gfx90a -- $QUICK");
-    ran.says(0, &["common.h is not precompiled, as the compiler does not reach it by an absolute"]);
+    ran.says(
+        0,
+        &["common.h is not precompiled, as the compiler does not reach it by an absolute"],
+    );
 }

@@ -4,7 +4,13 @@ use hipkiln_tests::project::Project;
 use serde_json::Value;
 
 fn plan(project: &Project, arguments: &str) -> Value {
-    serde_json::from_str(&project.sh(&format!("hipkiln plan --json {arguments}")).ok().out).unwrap()
+    serde_json::from_str(
+        &project
+            .sh(&format!("hipkiln plan --json {arguments}"))
+            .ok()
+            .out,
+    )
+    .unwrap()
 }
 
 #[test]
@@ -17,10 +23,21 @@ fn it_says_why_each_job_would_run() {
     assert_eq!(plan(&project, arguments)["unknown"], 1);
     assert!(!project.path("kernels").exists());
     project.build(&arguments.replace("--no-sample", ""));
-    assert!(project.sh(&format!("hipkiln plan {arguments}")).out.starts_with("nothing would run"));
-    assert_eq!(reason("-O1"), "the toolchain, flags or variables have changed");
+    assert!(
+        project
+            .sh(&format!("hipkiln plan {arguments}"))
+            .out
+            .starts_with("nothing would run")
+    );
+    assert_eq!(
+        reason("-O1"),
+        "the toolchain, flags or variables have changed"
+    );
     assert_eq!(reason("-DX"), "its macros have changed");
-    for (file, why) in [("early/n.h", "early/n.h has appeared"), ("k.hip", "k.hip has changed")] {
+    for (file, why) in [
+        ("early/n.h", "early/n.h has appeared"),
+        ("k.hip", "k.hip has changed"),
+    ] {
         project.write(file, "// new");
         assert_eq!(reason(""), why);
     }
@@ -28,7 +45,10 @@ fn it_says_why_each_job_would_run() {
 
 #[test]
 fn a_sample_is_small_is_not_wasted_and_forecasts_each_target() {
-    let project = Project::stand_in(&format!("N = {:?}, HOLD = [60]", (0..32).collect::<Vec<_>>()));
+    let project = Project::stand_in(&format!(
+        "N = {:?}, HOLD = [60]",
+        (0..32).collect::<Vec<_>>()
+    ));
     let forecast = plan(&project, "-t gfx90a,gfx942");
     let sampled = project.started();
     assert!(
@@ -38,15 +58,23 @@ fn a_sample_is_small_is_not_wasted_and_forecasts_each_target() {
     );
     let rows = forecast["targets"].as_array().unwrap();
     assert_eq!(
-        rows.iter().map(|row| row["target"].as_str().unwrap()).collect::<Vec<_>>(),
+        rows.iter()
+            .map(|row| row["target"].as_str().unwrap())
+            .collect::<Vec<_>>(),
         ["gfx90a", "gfx942"]
     );
-    let shares: f64 = rows.iter().map(|row| row["cpu_seconds"].as_f64().unwrap()).sum();
+    let shares: f64 = rows
+        .iter()
+        .map(|row| row["cpu_seconds"].as_f64().unwrap())
+        .sum();
     assert!(shares > 0.0 && (shares - forecast["cpu_seconds"].as_f64().unwrap()).abs() < 1e-6);
     assert!((60 << 20..70 << 20).contains(&forecast["peak_rss_bytes"].as_u64().unwrap()));
 
     let built = project.build("-t gfx90a,gfx942");
-    assert_eq!((built.ran("compile").len(), project.started()), (64 - sampled, 64));
+    assert_eq!(
+        (built.ran("compile").len(), project.started()),
+        (64 - sampled, 64)
+    );
 
     // Now the recorded costs are the forecast, and nothing needs to run.
     project.write("k.hip", "edited");

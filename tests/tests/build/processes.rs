@@ -12,17 +12,27 @@ fn is_running(pid: &str) -> bool {
 /// Sends a signal to a build, or with `-` to its group, and waits for the processes in the log.
 fn ends_with_the_build(project: &Project, children: usize, signal: i32, whom: &str) {
     let mut build = project.command("hipkiln");
-    let mut build = build.args(["build", "-qj2", "-tgfx90a"]).process_group(0).spawn().unwrap();
+    let mut build = build
+        .args(["build", "-qj2", "-tgfx90a"])
+        .process_group(0)
+        .spawn()
+        .unwrap();
     wait_until(|| project.started() == children);
-    project.sh(&format!("kill -{signal} -- {whom}{}", build.id())).ok();
+    project
+        .sh(&format!("kill -{signal} -- {whom}{}", build.id()))
+        .ok();
     assert_eq!(build.wait().unwrap().signal(), Some(signal));
     for line in project.text("../log").lines() {
         wait_until(|| !is_running(line.split(' ').nth(1).unwrap()));
     }
 }
 
-const ENDS: [(i32, &str); 4] =
-    [(libc::SIGKILL, ""), (libc::SIGKILL, "-"), (libc::SIGQUIT, ""), (libc::SIGQUIT, "-")];
+const ENDS: [(i32, &str); 4] = [
+    (libc::SIGKILL, ""),
+    (libc::SIGKILL, "-"),
+    (libc::SIGQUIT, ""),
+    (libc::SIGQUIT, "-"),
+];
 
 #[test]
 fn compilers_end_with_the_build() {
@@ -51,7 +61,10 @@ fn many_jobs_fit_the_limit_on_open_files() {
     let project = Project::stand_in(&variants);
     let build = "exec hipkiln build -t gfx90a -j100 --memory 1T";
     let mut running = project.command("sh");
-    let mut running = running.args(["-c", &format!("ulimit -Sn 90; {build} -q")]).spawn().unwrap();
+    let mut running = running
+        .args(["-c", &format!("ulimit -Sn 90; {build} -q")])
+        .spawn()
+        .unwrap();
     wait_until(|| project.started() == 100 || running.try_wait().unwrap().is_some());
     project.write("open", "");
     assert!(running.wait().unwrap().success());
@@ -59,5 +72,9 @@ fn many_jobs_fit_the_limit_on_open_files() {
     // The hard limit cannot be, so fewer do.
     let project = Project::stand_in(&format!("N = {numbers:?}, SLEEP = [200]"));
     project.sh(&format!("ulimit -n 130; {build}")).ok();
-    assert!((2..=11).contains(&project.busiest().0), "{:?}", project.busiest());
+    assert!(
+        (2..=11).contains(&project.busiest().0),
+        "{:?}",
+        project.busiest()
+    );
 }

@@ -18,16 +18,26 @@ const CALLEE: &str = "#ifndef __gfx1100__\n#undef STEP\n#define STEP 7\n#endif\n
                       __attribute__((device)) int step(int x) { return x + STEP; }\n";
 
 fn program(toolchain: Toolchain) -> Project {
-    let files = [("caller.hip", CALLER), ("callee.hip", CALLEE), ("stubs.c", STUBS)];
+    let files = [
+        ("caller.hip", CALLER),
+        ("callee.hip", CALLEE),
+        ("stubs.c", STUBS),
+    ];
     let project = Project::with(&files).on(toolchain);
-    project.sh(&format!("cc -c stubs.c && $CLANG {FLAGS} -cuid=1 -c caller.hip")).ok();
+    project
+        .sh(&format!(
+            "cc -c stubs.c && $CLANG {FLAGS} -cuid=1 -c caller.hip"
+        ))
+        .ok();
     library(&project, 1);
     project
 }
 
 fn library(project: &Project, step: u32) {
     let compile = format!("$CLANG {FLAGS} -cuid=2 -DSTEP={step} -c callee.hip");
-    project.sh(&format!("{compile} && ar rcsD libcallee.a callee.o")).ok();
+    project
+        .sh(&format!("{compile} && ar rcsD libcallee.a callee.o"))
+        .ok();
 }
 
 /// Links as the compiler does, and gives the targets whose device link ran.
@@ -35,10 +45,16 @@ fn library(project: &Project, step: u32) {
 fn link(project: &Project, inputs: &str) -> Vec<String> {
     let line = format!("$CLANG {FLAGS} -no-hip-rt stubs.o {inputs}");
     let plain = project.sh(&format!("{line} -o app && mv app plain")).ok();
-    let ran = journalled(project, &format!("hipkiln cc {line} -o app && cmp app plain")).ok();
+    let ran = journalled(
+        project,
+        &format!("hipkiln cc {line} -o app && cmp app plain"),
+    )
+    .ok();
     assert_eq!(ran.err, plain.err);
     let links = ran.ran("link").into_iter();
-    links.filter_map(|job| Some(format!("gfx{}", job.strip_prefix("app gfx")?))).collect()
+    links
+        .filter_map(|job| Some(format!("gfx{}", job.strip_prefix("app gfx")?)))
+        .collect()
 }
 
 #[test]
@@ -46,7 +62,11 @@ fn the_device_link_is_a_cached_job_for_each_target() {
     for toolchain in Toolchain::ALL {
         let project = program(toolchain);
         let objects = "--hip-link caller.o callee.o";
-        assert_eq!(link(&project, objects), ["gfx1100", "gfx90a:xnack-"], "{toolchain:?}");
+        assert_eq!(
+            link(&project, objects),
+            ["gfx1100", "gfx90a:xnack-"],
+            "{toolchain:?}"
+        );
         assert_eq!(link(&project, objects), [""; 0], "{toolchain:?}");
 
         // The driver finds this library itself, and a change in it counts for its own target only.
@@ -55,7 +75,10 @@ fn the_device_link_is_a_cached_job_for_each_target() {
         library(&project, 2);
         assert_eq!(link(&project, source), ["gfx1100"], "{toolchain:?}");
         let stats = project.sh("hipkiln cache stats").ok().out;
-        assert!(stats.contains("4 HIP compiles: 1 hit, 3 compiled in full"), "{stats}");
+        assert!(
+            stats.contains("4 HIP compiles: 1 hit, 3 compiled in full"),
+            "{stats}"
+        );
     }
 }
 
@@ -65,14 +88,19 @@ fn the_driver_does_not_generate_the_code_again() {
         let project = program(toolchain);
         let line = format!("hipkiln cc $CLANG {FLAGS} -no-hip-rt --hip-link *.o -o app");
         for links in [2, 0] {
-            project.sh(&format!("strace -fzo ../trace -e execve -s 999 {line}")).ok();
+            project
+                .sh(&format!("strace -fzo ../trace -e execve -s 999 {line}"))
+                .ok();
             let is_lld = |call: &&str| {
                 let program = call.split('"').nth(1).unwrap_or_default();
                 call.contains("-plugin-opt=mcpu=gfx")
                     && program.ends_with("lld")
                     && (!program.contains("-linker/") || program.contains("/real/"))
             };
-            assert_eq!(project.text("../trace").lines().filter(is_lld).count(), links);
+            assert_eq!(
+                project.text("../trace").lines().filter(is_lld).count(),
+                links
+            );
         }
     }
 }
@@ -81,9 +109,18 @@ fn the_driver_does_not_generate_the_code_again() {
 fn a_missing_device_function_is_reported_by_the_compiler_itself() {
     let project = program(Toolchain::Clang19);
     let line = format!("$CLANG {FLAGS} -no-hip-rt --hip-link caller.o stubs.o -o app");
-    let plain = project.sh(&line).says(1, &["undefined hidden symbol: step(int)"]);
-    let ours = project.sh(&format!("hipkiln cc {line}")).says(1, &["symbol: step(int)"]);
-    assert_eq!(ours.err.lines().count(), plain.err.lines().count(), "{}", ours.err);
+    let plain = project
+        .sh(&line)
+        .says(1, &["undefined hidden symbol: step(int)"]);
+    let ours = project
+        .sh(&format!("hipkiln cc {line}"))
+        .says(1, &["symbol: step(int)"]);
+    assert_eq!(
+        ours.err.lines().count(),
+        plain.err.lines().count(),
+        "{}",
+        ours.err
+    );
     assert!(!project.path("app").exists());
 }
 
@@ -95,14 +132,22 @@ fn the_sources_of_a_module_call_each_other() {
                   __device__ float step(float x) { return sinf(x); }\n\
                   extern \"C\" __global__ void second() {}\n";
     let manifest = "[[module]]\nname = 'both'\nsources = ['a.hip', 'b.hip']\n";
-    for (toolchain, targets) in
-        [(Toolchain::Clang19, "gfx90a,sm_80,host"), (Toolchain::Clang23, "gfx90a")]
-    {
-        let files = [("a.hip", kernel), ("b.hip", helper), ("kiln.toml", manifest)];
+    for (toolchain, targets) in [
+        (Toolchain::Clang19, "gfx90a,sm_80,host"),
+        (Toolchain::Clang23, "gfx90a"),
+    ] {
+        let files = [
+            ("a.hip", kernel),
+            ("b.hip", helper),
+            ("kiln.toml", manifest),
+        ];
         let project = Project::with(&files).on(toolchain);
         let check = |kernels: [&str; 2]| {
             for target in targets.split(',') {
-                assert_eq!(kernels_in(&project, &format!("kernels/both/{target}.co")), kernels);
+                assert_eq!(
+                    kernels_in(&project, &format!("kernels/both/{target}.co")),
+                    kernels
+                );
             }
         };
         project.build(&format!("-t {targets}"));
@@ -124,10 +169,18 @@ fn a_list_of_sources_is_checked() {
         ("sources = []", "at least one source"),
         ("sources = ['a.hip', './a.hip']", "name it once"),
         ("sources = ['a.hip', 'c.s']", "give it one of its own"),
-        ("sources = ['a.hip', 'd.hip']", "cannot read the source d.hip"),
-        ("sources = ['a.hip']\nsource = 'b.hip'", "one of `source`, `sources` and `generate`"),
+        (
+            "sources = ['a.hip', 'd.hip']",
+            "cannot read the source d.hip",
+        ),
+        (
+            "sources = ['a.hip']\nsource = 'b.hip'",
+            "one of `source`, `sources` and `generate`",
+        ),
     ] {
         project.write("kiln.toml", &format!("[[module]]\n{table}\n"));
-        project.sh("hipkiln build -t host").says(2, &["kiln.toml:", cure]);
+        project
+            .sh("hipkiln build -t host")
+            .says(2, &["kiln.toml:", cure]);
     }
 }

@@ -30,7 +30,10 @@ fn project(env: &[(&'static str, String)]) -> Project {
         ("name.h", "#define NAME first\n"),
     ]);
     project.env.extend(env.iter().cloned());
-    project.env.insert("HIPKILN_LOG", project.path("../decisions").display().to_string());
+    project.env.insert(
+        "HIPKILN_LOG",
+        project.path("../decisions").display().to_string(),
+    );
     project
 }
 
@@ -38,7 +41,9 @@ fn project(env: &[(&'static str, String)]) -> Project {
 #[track_caller]
 fn build_on(project: &Project, machine: &str, settings: &str) -> Ran {
     let line = format!("{settings} hipkiln build -t gfx90a -j2 --cache ../{machine}");
-    project.sh(&format!("rm -rf kernels ../decisions; {line}")).ok()
+    project
+        .sh(&format!("rm -rf kernels ../decisions; {line}"))
+        .ok()
 }
 
 fn outputs(project: &Project) -> String {
@@ -53,11 +58,20 @@ fn notes(ran: &Ran) -> usize {
 fn serves_and_dies(server: Server) {
     let project = project(&server.env);
     let first = build_on(&project, "one", "HIPKILN_REMOTE_WRITE=1");
-    assert_eq!((first.ran("compile").len(), notes(&first)), (4, 0), "{}", first.err);
+    assert_eq!(
+        (first.ran("compile").len(), notes(&first)),
+        (4, 0),
+        "{}",
+        first.err
+    );
     let expected = outputs(&project);
 
     let second = build_on(&project, "two", "");
-    assert!(second.jobs().iter().all(|job| job["remote"] == true), "{}", second.err);
+    assert!(
+        second.jobs().iter().all(|job| job["remote"] == true),
+        "{}",
+        second.err
+    );
     assert!(second.all_cached() && second.report["saved_cpu_seconds"].as_f64() > Some(0.0));
     assert_eq!(outputs(&project), expected);
     assert!(build_on(&project, "two", "HIPKILN_REMOTE=").all_cached());
@@ -66,8 +80,11 @@ fn serves_and_dies(server: Server) {
     assert_eq!(build_on(&project, "edited", "").ran("compile").len(), 3);
     project.write("name.h", "#define NAME first\n");
 
-    let third =
-        build_on(&project, "three", &format!("VICTIM={} HIPKILN_REMOTE_WRITE=1", server.id()));
+    let third = build_on(
+        &project,
+        "three",
+        &format!("VICTIM={} HIPKILN_REMOTE_WRITE=1", server.id()),
+    );
     assert_eq!(
         (third.ran("compile"), notes(&third)),
         (vec!["g gfx90a".into()], 1),
@@ -110,7 +127,10 @@ fn nothing_is_written_unless_that_is_asked_for() {
     let server = Server::nginx(false, "");
     build_on(&project(&server.env), "one", "");
     let requests = std::fs::read_to_string(server.path("requests")).unwrap();
-    assert!(requests.contains("GET") && !requests.contains("PUT"), "{requests}");
+    assert!(
+        requests.contains("GET") && !requests.contains("PUT"),
+        "{requests}"
+    );
 }
 
 #[test]
@@ -122,7 +142,10 @@ fn a_full_slow_or_corrupting_server_only_causes_misses() {
     let server = Server::nginx(false, "");
     let project = project(&server.env);
     build_on(&project, "one", "HIPKILN_REMOTE_WRITE=1");
-    let (expected, files) = (outputs(&project), server.path("files").display().to_string());
+    let (expected, files) = (
+        outputs(&project),
+        server.path("files").display().to_string(),
+    );
     for (machine, area) in [("two", "blobs"), ("three", "records")] {
         // Each file gets the sound content of another.
         let rotate = format!(
@@ -136,8 +159,15 @@ fn a_full_slow_or_corrupting_server_only_causes_misses() {
     assert!(build_on(&project, "mended", "").all_cached());
 
     project.sh(&format!("kill -STOP {}", server.id())).ok();
-    let ran = build_on(&project, "four", "HIPKILN_REMOTE_TIMEOUT=0.3 HIPKILN_REMOTE_WRITE=1");
-    assert_eq!((notes(&ran.says(0, &["a request took"])), outputs(&project)), (1, expected));
+    let ran = build_on(
+        &project,
+        "four",
+        "HIPKILN_REMOTE_TIMEOUT=0.3 HIPKILN_REMOTE_WRITE=1",
+    );
+    assert_eq!(
+        (notes(&ran.says(0, &["a request took"])), outputs(&project)),
+        (1, expected)
+    );
 }
 
 #[test]
@@ -146,20 +176,35 @@ fn launchers_share_results_and_one_note() {
     let project = project(&server.env);
     project.write("a.hip", "__attribute__((device, used)) int variable = N;\n");
     let line = "hipkiln cc $CLANG $QUICK -O3 --offload-arch=gfx90a -DN=$n -c a.hip -o $n.o";
-    project.write("make.sh", &format!("for n in 1 2; do {line}; done; cksum 1.o 2.o"));
+    project.write(
+        "make.sh",
+        &format!("for n in 1 2; do {line}; done; cksum 1.o 2.o"),
+    );
     let run = |machine: &str, settings: &str| {
         let env =
             format!("env HIPKILN_REMOTE=$HIPKILN_REMOTE {settings} HIPKILN_CACHE=$PWD/{machine}");
         project.sh(&format!("hipkiln run -- {env} sh make.sh")).ok()
     };
     let (first, second) = (run("one", "HIPKILN_REMOTE_WRITE=1"), run("two", ""));
-    assert!(second.all_cached() && second.out == first.out, "{}", second.err);
+    assert!(
+        second.all_cached() && second.out == first.out,
+        "{}",
+        second.err
+    );
     assert!(!second.report.to_string().contains(SECRET));
 
     drop(server);
     let third = run("three", "");
-    assert_eq!((notes(&third), &third.out), (1, &first.out), "{}", third.err);
-    assert_eq!(notes(&project.sh("HIPKILN_CACHE=$PWD/four sh make.sh").ok()), 1);
+    assert_eq!(
+        (notes(&third), &third.out),
+        (1, &first.out),
+        "{}",
+        third.err
+    );
+    assert_eq!(
+        notes(&project.sh("HIPKILN_CACHE=$PWD/four sh make.sh").ok()),
+        1
+    );
 }
 
 #[test]
@@ -167,8 +212,9 @@ fn the_system_compilers_results_do_not_depend_on_where_the_cache_is() {
     let project = Project::with(&[("k.hip", &crate::kernel("", "k")), ("../remote/.keep", "")]);
     let build = |machine: &str| {
         let remote = "HIPKILN_REMOTE=$(realpath ../remote) HIPKILN_REMOTE_WRITE=1";
-        project
-            .sh(&format!("{remote} hipkiln build k.hip -t host --cache ../{machine} -o {machine}"))
+        project.sh(&format!(
+            "{remote} hipkiln build k.hip -t host --cache ../{machine} -o {machine}"
+        ))
     };
     assert_eq!(build("one").ok().ran("compile"), ["k host"]);
     assert!(build("two").ok().all_cached());
@@ -191,7 +237,12 @@ fn several_users_share_one_folder_whatever_their_umask() {
         ))
     };
     project.write("a.s", ".text\ns_nop 1\n");
-    let build = |user| as_user(user, &format!("build a.s -t gfx90a --cache ../{user} -o {user}"));
+    let build = |user| {
+        as_user(
+            user,
+            &format!("build a.s -t gfx90a --cache ../{user} -o {user}"),
+        )
+    };
     build(4001).says(0, &["1 job, 0 cached"]);
     build(4002).says(0, &["1 cached (1 remote)"]);
     project.write("a.s", ".text\ns_nop 2\n");
@@ -206,14 +257,22 @@ fn a_bad_setting_is_named() {
     let project = project(&[]);
     for (setting, cure) in [
         ("HIPKILN_REMOTE=shared", "give an absolute folder"),
-        ("HIPKILN_REMOTE=ftp://me:secret@127.0.0.1", "http://HOST/PATH"),
+        (
+            "HIPKILN_REMOTE=ftp://me:secret@127.0.0.1",
+            "http://HOST/PATH",
+        ),
         ("HIPKILN_REMOTE='http://me:secret@a b'", "a URL with a host"),
         ("HIPKILN_REMOTE=s3://", "s3://BUCKET/PATH"),
-        ("HIPKILN_REMOTE=/x HIPKILN_REMOTE_TIMEOUT=-1", "give seconds"),
+        (
+            "HIPKILN_REMOTE=/x HIPKILN_REMOTE_TIMEOUT=-1",
+            "give seconds",
+        ),
         ("HIPKILN_REMOTE=/x HIPKILN_REMOTE_WRITE=please", "0 or 1"),
     ] {
         for command in ["build -t gfx90a", "run -- true"] {
-            let ran = project.sh(&format!("{setting} hipkiln {command}")).says(2, &[cure]);
+            let ran = project
+                .sh(&format!("{setting} hipkiln {command}"))
+                .says(2, &[cure]);
             assert!(!ran.err.contains("secret"));
         }
     }
@@ -250,7 +309,11 @@ fn an_endless_answer_takes_little_memory() {
 fn a_blob_that_is_huge_or_unpacks_hugely_takes_little_memory() {
     let project = project(&[("HIPKILN_REMOTE_TIMEOUT", "60".into())]);
     let remote = "HIPKILN_REMOTE=$PWD/remote";
-    build_on(&project, "one", &format!("mkdir remote; {remote} HIPKILN_REMOTE_WRITE=1"));
+    build_on(
+        &project,
+        "one",
+        &format!("mkdir remote; {remote} HIPKILN_REMOTE_WRITE=1"),
+    );
     // After the byte that says how a blob is packed comes a frame of zstd: a head, and then blocks
     // that each repeat one byte 131,072 times.
     let mut packed = b"\x01\x28\xb5\x2f\xfd\x00\x38".to_vec();
@@ -258,7 +321,9 @@ fn a_blob_that_is_huge_or_unpacks_hugely_takes_little_memory() {
     std::fs::write(project.path("packed"), packed).unwrap();
     for (machine, damage) in [("two", "cp packed"), ("three", "truncate -s 200M")] {
         let each = format!("find remote/*/blobs -type f -exec {damage} {{}} ';'");
-        project.sh(&format!("truncate -s 0 remote/*/blobs/*/*; {each}")).ok();
+        project
+            .sh(&format!("truncate -s 0 remote/*/blobs/*/*; {each}"))
+            .ok();
         let ran = build_on(&project, machine, remote).says(0, &["damaged"]);
         assert!(ran.report["own_peak_rss_bytes"].as_u64().unwrap() < 100 << 20);
     }

@@ -23,9 +23,16 @@ fn compile(project: &Project, flags: &str) -> Ran {
     let ours = project.sh(&format!("hipkiln run -- hipkiln cc {line} k.o"));
     let messages = |ran: &Ran| {
         let lines = ran.err.lines().filter(|line| line.starts_with("k.hip:"));
-        lines.map(String::from).collect::<std::collections::BTreeSet<_>>()
+        lines
+            .map(String::from)
+            .collect::<std::collections::BTreeSet<_>>()
     };
-    assert_eq!((ours.code, messages(&ours)), (plain.code, messages(&plain)), "{}", ours.err);
+    assert_eq!(
+        (ours.code, messages(&ours)),
+        (plain.code, messages(&plain)),
+        "{}",
+        ours.err
+    );
     assert!(plain.code != Some(0) || project.read("k.o") == project.read("plain.o"));
     ours
 }
@@ -54,18 +61,30 @@ fn an_edit_that_no_kernel_sees_costs_only_the_front_end() {
         let project = project(KERNEL, toolchain);
         assert!(cut_off(&compile(&project, "")).is_empty());
         // Each of these also moves the inline assembly.
-        for edit in ["// a comment\n", "int declared(int);\n", "#define UNUSED 1\n", "\n\n"] {
+        for edit in [
+            "// a comment\n",
+            "int declared(int);\n",
+            "#define UNUSED 1\n",
+            "\n\n",
+        ] {
             prepend(&project, "shared.h", edit);
             let ran = compile(&project, "");
             assert_eq!(cut_off(&ran), BOTH, "{edit}");
             assert_eq!(ran.ran("compile"), ["k gfx90a", "k host"]);
         }
         assert_eq!(cut_off(&compile(&project, "-DNEW=1")), BOTH);
-        prepend(&project, "shared.h", "int host_only(int x) { return x + 1; }\n");
+        prepend(
+            &project,
+            "shared.h",
+            "int host_only(int x) { return x + 1; }\n",
+        );
         assert_eq!(cut_off(&compile(&project, "")), ["gfx90a"]);
         project.write("r.json", &project.text("../report.json"));
         let table = project.sh("hipkiln report r.json").ok().out;
-        assert!(table.contains("front end") && table.contains("dearest files"), "{table}");
+        assert!(
+            table.contains("front end") && table.contains("dearest files"),
+            "{table}"
+        );
 
         for (old, new) in [("s_nop 1", "s_nop 2"), ("i + 1", "i + 2")] {
             project.edit_slyly("k.hip", old, new);
@@ -113,7 +132,10 @@ fn the_back_ends_messages_have_their_place_and_obey_pragmas() {
         assert!(!cut_off(&ran).contains(&"gfx90a"));
     }
     project.write("k.hip", &(project.text("k.hip") + "// a comment\n"));
-    assert_eq!(cut_off(&compile(&project, "").says(0, &["loop not unrolled"])), BOTH);
+    assert_eq!(
+        cut_off(&compile(&project, "").says(0, &["loop not unrolled"])),
+        BOTH
+    );
     compile(&project, "-Werror").says(1, &["loop not unrolled"]);
 
     let pragma = |verb: &str| format!("#pragma clang diagnostic {verb} \"-Wpass-failed\"\n");
@@ -124,7 +146,12 @@ fn the_back_ends_messages_have_their_place_and_obey_pragmas() {
     project.write("shared.h", "");
     compile(&project, "-Werror").says(1, &["loop not unrolled"]);
 
-    assert!(!compile(&project, "-Wno-pass-failed").ok().err.contains("unrolled"));
+    assert!(
+        !compile(&project, "-Wno-pass-failed")
+            .ok()
+            .err
+            .contains("unrolled")
+    );
     project.write("shared.h", &pragma("error"));
     compile(&project, "-Wno-pass-failed").says(1, &["loop not unrolled"]);
 }
@@ -134,7 +161,10 @@ fn errors_of_the_back_end_and_new_warnings_of_the_front_end_are_the_plain_ones()
     let project = project(KERNEL, Toolchain::Clang19);
     compile(&project, "");
     prepend(&project, "k.hip", "#warning new\n");
-    assert_eq!(cut_off(&compile(&project, "").says(0, &["warning: new"])), BOTH);
+    assert_eq!(
+        cut_off(&compile(&project, "").says(0, &["warning: new"])),
+        BOTH
+    );
     project.edit_slyly("k.hip", "s_nop", "s_nip");
     compile(&project, "").says(1, &["invalid instruction"]);
     let forbidden = "__attribute__((warning(\"never\"))) void f();\nvoid g() { f(); }\n";
@@ -151,7 +181,15 @@ fn a_build_is_cut_off_too_unless_stages_are_switched_off() {
     };
     build(&project);
     let again = build(&project).says(0, &["2 cut off"]);
-    assert_eq!((again.ran("compile").len(), again.ran("verify").len()), (2, 2));
+    assert_eq!(
+        (again.ran("compile").len(), again.ran("verify").len()),
+        (2, 2)
+    );
     project.env.insert("HIPKILN_STAGES", "0".into());
-    assert!(build(&project).jobs().iter().all(|job| job["front_end_seconds"].is_null()));
+    assert!(
+        build(&project)
+            .jobs()
+            .iter()
+            .all(|job| job["front_end_seconds"].is_null())
+    );
 }

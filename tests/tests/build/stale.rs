@@ -12,7 +12,11 @@ fn expect(project: &Project, flags: &str, name: &str) {
     let arguments = format!("src/k.hip -t gfx90a -- -nogpuinc {flags}");
     project.build(&arguments);
     assert_eq!(kernels_in(project, "kernels/k/gfx90a.co"), [name]);
-    assert!(project.text("kernels/k.hipfb").contains(&format!("{name}.kd")));
+    assert!(
+        project
+            .text("kernels/k.hipfb")
+            .contains(&format!("{name}.kd"))
+    );
     assert!(project.build(&arguments).all_cached());
 }
 
@@ -30,7 +34,9 @@ fn an_edit_that_keeps_size_and_time() {
         expect(&project, "", "bb");
         project.edit_slyly("src/a.h", "bb", "aa");
         assert!(
-            project.build("src/k.hip -t gfx90a -- -nogpuinc").all_cached(),
+            project
+                .build("src/k.hip -t gfx90a -- -nogpuinc")
+                .all_cached(),
             "the older state is remembered"
         );
         expect(&project, "", "aa");
@@ -50,7 +56,9 @@ fn a_header_that_only_one_device_reads() {
         project.build("k.hip -t gfx90a,gfx1100 -- -nogpuinc");
         project.edit_slyly("cdna.h", "aa", "bb");
         assert_eq!(
-            project.build("k.hip -t gfx90a,gfx1100 -- -nogpuinc").ran("compile"),
+            project
+                .build("k.hip -t gfx90a,gfx1100 -- -nogpuinc")
+                .ran("compile"),
             ["k gfx90a"]
         );
         assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["bb"]);
@@ -60,7 +68,10 @@ fn a_header_that_only_one_device_reads() {
 #[test]
 fn a_new_header_that_shadows_another() {
     for toolchain in Toolchain::ALL {
-        for include in ["#include \"sub/n.h\"", "#define WHICH \"sub/n.h\"\n#include WHICH"] {
+        for include in [
+            "#include \"sub/n.h\"",
+            "#define WHICH \"sub/n.h\"\n#include WHICH",
+        ] {
             let project = Project::with(&[
                 ("src/k.hip", &bare(include)),
                 ("last/sub/n.h", "#define NAME last"),
@@ -70,10 +81,15 @@ fn a_new_header_that_shadows_another() {
             project.write("middle/other.h", "");
             expect(&project, flags, "last");
             for folder in ["middle", "missing", "src"] {
-                project.write(&format!("{folder}/sub/n.h"), &format!("#define NAME {folder}"));
+                project.write(
+                    &format!("{folder}/sub/n.h"),
+                    &format!("#define NAME {folder}"),
+                );
                 expect(&project, flags, folder);
             }
-            project.sh("rm -r src/sub; ln -sfn ../../last/sub/n.h missing/sub/n.h").ok();
+            project
+                .sh("rm -r src/sub; ln -sfn ../../last/sub/n.h missing/sub/n.h")
+                .ok();
             expect(&project, flags, "last");
         }
     }
@@ -112,7 +128,10 @@ fn a_new_header_that_satisfies_has_include() {
 fn a_new_header_in_a_folder_whose_listing_the_launcher_remembers() {
     for toolchain in Toolchain::ALL {
         let source = "#include <sub/n.h>\nextern \"C\" int hipLaunchKernel(...);\n";
-        let files = [("../first/sub/other.h", ""), ("../last/sub/n.h", "#define NAME last")];
+        let files = [
+            ("../first/sub/other.h", ""),
+            ("../last/sub/n.h", "#define NAME last"),
+        ];
         let project = Project::with(&files).on(toolchain);
         project.write("k.hip", &bare(source));
         let root = project.path("..").display().to_string();
@@ -178,8 +197,10 @@ fn a_changed_flag_or_variable() {
 #[test]
 fn a_changed_compiler() {
     let mut project = Project::with(&[("src/k.hip", &bare("")), ("settings", "-DNAME=aa")]);
-    let wrapper =
-        project.program("../wrapper", &format!("#!/bin/sh\nexec {CLANG} $(cat settings) \"$@\"\n"));
+    let wrapper = project.program(
+        "../wrapper",
+        &format!("#!/bin/sh\nexec {CLANG} $(cat settings) \"$@\"\n"),
+    );
     project.env.insert("HIPKILN_CLANG", wrapper);
     expect(&project, "", "aa");
     project.edit_slyly("settings", "aa", "bb");
@@ -189,8 +210,13 @@ fn a_changed_compiler() {
     let llvm = "/usr/lib/llvm-19";
     project.sh(&format!("mkdir -p ../llvm/bin ../lib; cd ../llvm; cp {llvm}/bin/clang bin; ln -s {llvm}/lib .; ln -s {llvm}/bin/lld bin; \
                          cp $(ldd bin/clang | grep -o '/[^ ]*libz.so[^ ]*') ../lib")).ok();
-    project.env.insert("HIPKILN_CLANG", "../llvm/bin/clang".into());
-    project.env.insert("LD_LIBRARY_PATH", project.path("../lib").display().to_string());
+    project
+        .env
+        .insert("HIPKILN_CLANG", "../llvm/bin/clang".into());
+    project.env.insert(
+        "LD_LIBRARY_PATH",
+        project.path("../lib").display().to_string(),
+    );
     expect(&project, "", "NAME");
     project.write("../llvm/bin/clang.cfg", "-DNAME=cc");
     expect(&project, "", "cc");
@@ -199,7 +225,9 @@ fn a_changed_compiler() {
     for file in ["../llvm/bin/clang", "../lib/libz.so.1"] {
         project.sh(&format!("echo >> {file}")).ok();
         assert_eq!(
-            project.build("src/k.hip -t gfx90a -- -nogpuinc").ran("compile"),
+            project
+                .build("src/k.hip -t gfx90a -- -nogpuinc")
+                .ran("compile"),
             ["k gfx90a"],
             "{file}"
         );
@@ -211,13 +239,20 @@ fn changed_bitcode() {
     let source = "extern \"C\" __attribute__((device)) const char *answer();\n\
                   __attribute__((global)) void k(const char **x) { *x = answer(); }";
     let mut project = Project::with(&[("k.hip", source)]);
-    project.sh(&format!("cp -r {}/rocm/amdgcn/bitcode .", deps().display())).ok();
+    project
+        .sh(&format!("cp -r {}/rocm/amdgcn/bitcode .", deps().display()))
+        .ok();
     project.env.insert("HIP_DEVICE_LIB_PATH", "bitcode".into());
     for answer in ["the first", "the other"] {
-        project.write("own.c", &format!("const char *answer(void) {{ return \"{answer}\"; }}"));
+        project.write(
+            "own.c",
+            &format!("const char *answer(void) {{ return \"{answer}\"; }}"),
+        );
         let compile =
             "-x c --target=amdgcn-amd-amdhsa -nogpulib -mcode-object-version=4 -O2 -emit-llvm -c";
-        project.sh(&format!("{CLANG} {compile} own.c -o bitcode/hip.bc")).ok();
+        project
+            .sh(&format!("{CLANG} {compile} own.c -o bitcode/hip.bc"))
+            .ok();
         project.build("k.hip -t gfx90a -- -nogpuinc");
         assert!(project.text("kernels/k/gfx90a.co").contains(answer));
     }
@@ -226,7 +261,10 @@ fn changed_bitcode() {
 #[test]
 fn a_file_edited_during_the_compile() {
     for (edit, undo) in [
-        ("echo '#define NAME fresh' >inc/n.h", "echo '#define NAME old' >inc/n.h"),
+        (
+            "echo '#define NAME fresh' >inc/n.h",
+            "echo '#define NAME old' >inc/n.h",
+        ),
         ("echo '#define NAME fresh' >src/n.h", "rm src/n.h"),
         (
             "sed -i 's/void NAME/void fresh/' src/k.hip",
@@ -243,8 +281,10 @@ fn a_file_edited_during_the_compile() {
         expect(&project, "-Iinc", "old");
     }
     // Changed and changed back, so that only the compiler saw the other text.
-    let mut project =
-        Project::with(&[("src/k.hip", &bare("#include \"n.h\"")), ("src/n.h", "#define NAME old")]);
+    let mut project = Project::with(&[
+        ("src/k.hip", &bare("#include \"n.h\"")),
+        ("src/n.h", "#define NAME old"),
+    ]);
     project.around_clang(
         "[ -e once ] || { cp -p src/n.h kept; echo '#define NAME odd' >src/n.h; }",
         "mkdir once 2>/dev/null && cp -p kept src/n.h",
@@ -257,7 +297,11 @@ fn the_time_and_inline_assembly_files_are_never_cached() {
     let project = Project::with(&[("data", "\0")]);
     let pasted = "#define GLUE(a, b) a##b\n#define TEXT(a) #a\n#define VALUE(a) TEXT(a)\n\
                   const char *when = VALUE(GLUE(__TI, ME__));";
-    for text in ["const char *when = __TIME__;", pasted, "asm(\".incbin \\\"data\\\"\");"] {
+    for text in [
+        "const char *when = __TIME__;",
+        pasted,
+        "asm(\".incbin \\\"data\\\"\");",
+    ] {
         project.write("k.hip", &bare(text));
         project.build("k.hip -t gfx90a -- -nogpuinc");
         assert!(
@@ -300,10 +344,14 @@ fn flags_that_the_driver_reads_from_files() {
     project.edit_slyly("sub/more", "aa", "bb");
     expect(&project, "--config=./x.cfg", "bb");
     let elsewhere = "hipkiln build src/k.hip -t gfx90a -- -nogpuinc --config=./x.cfg";
-    project.sh(&format!("cp -r src other; cd other; {elsewhere}")).ok();
+    project
+        .sh(&format!("cp -r src other; cd other; {elsewhere}"))
+        .ok();
     assert_eq!(kernels_in(&project, "other/kernels/k/gfx90a.co"), ["other"]);
 
-    project.env.insert("HIPCC_COMPILE_FLAGS_APPEND", "@sub/more".into());
+    project
+        .env
+        .insert("HIPCC_COMPILE_FLAGS_APPEND", "@sub/more".into());
     expect(&project, "", "bb");
     project.edit_slyly("sub/more", "bb", "cc");
     expect(&project, "", "cc");
@@ -311,8 +359,10 @@ fn flags_that_the_driver_reads_from_files() {
 
 #[test]
 fn a_folder_that_is_swapped_during_the_compile() {
-    for (first, swap) in [("ln -s v1 inc", "ln -sfn v2 inc"), ("mv v1 inc", "mv inc v0; mv v2 inc")]
-    {
+    for (first, swap) in [
+        ("ln -s v1 inc", "ln -sfn v2 inc"),
+        ("mv v1 inc", "mv inc v0; mv v2 inc"),
+    ] {
         let mut project = Project::with(&[
             ("src/k.hip", &bare("#include \"n.h\"")),
             ("v1/n.h", "#define NAME aa"),
@@ -334,7 +384,10 @@ fn the_time_in_a_macro_counts_only_if_it_is_expanded() {
         project.write("k.hip", "const char *when = STAMP;");
         for _ in 0..2 {
             assert!(
-                !project.build(&arguments).says(0, &["k.hip uses the date or time"]).all_cached()
+                !project
+                    .build(&arguments)
+                    .says(0, &["k.hip uses the date or time"])
+                    .all_cached()
             );
         }
     }
@@ -342,13 +395,19 @@ fn the_time_in_a_macro_counts_only_if_it_is_expanded() {
 
 #[test]
 fn a_date_that_is_pinned_is_cached_as_clang_would_write_it() {
-    let project =
-        Project::with(&[("k.hip", "__attribute__((device, used)) char day[] = __DATE__;")]);
+    let project = Project::with(&[(
+        "k.hip",
+        "__attribute__((device, used)) char day[] = __DATE__;",
+    )]);
     let redefined = "-nogpuinc -Werror -Wno-builtin-macro-redefined -D__DATE__='\"none\"'";
     for (variable, flags) in [("SOURCE_DATE_EPOCH=86400", "-nogpuinc"), ("", redefined)] {
         let line = format!("{variable} hipkiln build k.hip -t gfx90a -- {flags}");
         assert!(project.sh(&format!("{line} && {line}")).ok().all_cached());
-        let expected = if variable.is_empty() { "none" } else { "Jan  2 1970" };
+        let expected = if variable.is_empty() {
+            "none"
+        } else {
+            "Jan  2 1970"
+        };
         assert!(project.text("kernels/k/gfx90a.co").contains(expected));
     }
 }
@@ -360,7 +419,11 @@ fn assembly_that_is_preprocessed_on_request() {
     for word in ["old", "new"] {
         project.edit_slyly("v.h", "old", word);
         project.build("k.s -t gfx90a -- -x assembler-with-cpp '-DW=\"er\"'");
-        assert!(project.text("kernels/k/gfx90a.co").contains(&format!("{word}er")));
+        assert!(
+            project
+                .text("kernels/k/gfx90a.co")
+                .contains(&format!("{word}er"))
+        );
     }
 }
 
@@ -368,15 +431,21 @@ fn assembly_that_is_preprocessed_on_request() {
 fn a_generators_arguments_and_variants() {
     let manifest = "[[module]]\nname = 'g{N}'\nvariants = { N = [1, 2] }\ninputs = ['loop']\n\
                     generate = ['cp', 'M=64.S', '{out}/a.S']\n";
-    let project =
-        Project::with(&[("kiln.toml", manifest), ("M=64.S", ".text\n.byte 'a', 'b', 48 + N\n")]);
-    project.sh("mkdir loop; touch loop/file; ln -s . loop/a; ln -s . loop/b").ok();
+    let project = Project::with(&[
+        ("kiln.toml", manifest),
+        ("M=64.S", ".text\n.byte 'a', 'b', 48 + N\n"),
+    ]);
+    project
+        .sh("mkdir loop; touch loop/file; ln -s . loop/a; ln -s . loop/b")
+        .ok();
     for letter in ["b", "c"] {
         project.edit_slyly("M=64.S", "'b'", &format!("'{letter}'"));
         project.sh("timeout 60 hipkiln build -t gfx90a").ok();
         for n in [1, 2] {
             assert!(
-                project.text(&format!("kernels/g{n}/gfx90a.co")).contains(&format!("a{letter}{n}"))
+                project
+                    .text(&format!("kernels/g{n}/gfx90a.co"))
+                    .contains(&format!("a{letter}{n}"))
             );
         }
     }

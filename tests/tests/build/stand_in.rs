@@ -21,12 +21,23 @@ fn output(project: &Project, target: &str, define: &str) -> Vec<u8> {
 fn its_header_is_clangs_for_every_target() {
     let project = Project::stand_in("");
     project.write("empty.hip", "");
-    let processors = project.sh("\"$HIPKILN_CLANG\" --print-supported-cpus").ok().out;
-    let with_features = ["gfx900:xnack+", "gfx90a:sramecc-:xnack+", "gfx942:sramecc+:xnack-"];
+    let processors = project
+        .sh("\"$HIPKILN_CLANG\" --print-supported-cpus")
+        .ok()
+        .out;
+    let with_features = [
+        "gfx900:xnack+",
+        "gfx90a:sramecc-:xnack+",
+        "gfx942:sramecc+:xnack-",
+    ];
     for target in processors.split_whitespace().chain(with_features) {
         let ours = output(&project, target, "N=1");
         let real = project.plain(target, "empty.hip -nogpuinc -nogpulib");
-        assert_eq!((&ours[KIND], &ours[FLAGS]), (&real[KIND], &real[FLAGS]), "{target}");
+        assert_eq!(
+            (&ours[KIND], &ours[FLAGS]),
+            (&real[KIND], &real[FLAGS]),
+            "{target}"
+        );
         assert_eq!(CodeObject::parse(&ours).unwrap().target.to_string(), target);
         assert_eq!(ours[64..], *format!("text\n{target} N=1\n").as_bytes());
     }
@@ -36,6 +47,12 @@ fn its_header_is_clangs_for_every_target() {
 fn it_can_write_code_for_another_target_or_no_code() {
     let project = Project::stand_in("");
     let wrong = output(&project, "gfx90a", "WRONG_TARGET=gfx906:xnack-");
-    assert_eq!(CodeObject::parse(&wrong).unwrap().target.to_string(), "gfx906:xnack-");
-    assert_eq!(output(&project, "gfx90a", "NO_ELF=1"), b"text\ngfx90a NO_ELF=1\n");
+    assert_eq!(
+        CodeObject::parse(&wrong).unwrap().target.to_string(),
+        "gfx906:xnack-"
+    );
+    assert_eq!(
+        output(&project, "gfx90a", "NO_ELF=1"),
+        b"text\ngfx90a NO_ELF=1\n"
+    );
 }

@@ -27,7 +27,9 @@ fn without_precompiled_headers_none_of_their_results_is_used() {
     assert_eq!(project.build("?.hip -t gfx90a").precompiled(), 3);
     let ran = project.build("a.hip -t gfx90a --no-pch");
     assert_eq!((ran.ran("compile").len(), ran.precompiled()), (1, 0));
-    let ran = project.sh("HIPKILN_PCH=0 hipkiln build ?.hip -t gfx90a").ok();
+    let ran = project
+        .sh("HIPKILN_PCH=0 hipkiln build ?.hip -t gfx90a")
+        .ok();
     assert_eq!(
         (ran.ran("compile"), ran.precompiled()),
         (vec!["b gfx90a".into(), "c gfx90a".into()], 0)
@@ -35,9 +37,16 @@ fn without_precompiled_headers_none_of_their_results_is_used() {
     // A plain result serves either way.
     assert!(project.build("?.hip -t gfx90a").all_cached());
 
-    project.sh(&format!("export HIPKILN_PCH=0; {cc} a.hip -o a && {cc} b.hip -o b")).ok();
+    project
+        .sh(&format!(
+            "export HIPKILN_PCH=0; {cc} a.hip -o a && {cc} b.hip -o b"
+        ))
+        .ok();
     assert_eq!(
-        project.text("log").matches("no precompiled header: they are switched off").count(),
+        project
+            .text("log")
+            .matches("no precompiled header: they are switched off")
+            .count(),
         2
     );
     project
@@ -50,14 +59,23 @@ fn verification_passes_sound_results_and_counts_its_own_cost() {
     let project = three_sources();
     for (compiled, precompiled) in [(3, 3), (0, 0)] {
         let ran = project.build("?.hip -t gfx90a --verify -- -gline-tables-only");
-        assert_eq!((ran.ran("compile").len(), ran.precompiled()), (compiled, precompiled));
+        assert_eq!(
+            (ran.ran("compile").len(), ran.precompiled()),
+            (compiled, precompiled)
+        );
         assert_eq!(ran.ran("verify"), ["a gfx90a", "b gfx90a", "c gfx90a"]);
     }
-    assert!(project.build("?.hip -t gfx90a --verify=0 -- -gline-tables-only").all_cached());
+    assert!(
+        project
+            .build("?.hip -t gfx90a --verify=0 -- -gline-tables-only")
+            .all_cached()
+    );
     project
         .sh("HIPKILN_VERIFY=5% hipkiln build a.hip -t gfx90a")
         .says(2, &["HIPKILN_VERIFY is `5%`"]);
-    project.sh("hipkiln build a.hip -t gfx90a --verify=2").says(2, &["from 0 to 1"]);
+    project
+        .sh("hipkiln build a.hip -t gfx90a --verify=2")
+        .says(2, &["from 0 to 1"]);
 
     let many = Project::stand_in(&format!("N = {:?}", (0..100).collect::<Vec<_>>()));
     assert_eq!(many.build("-t gfx90a --verify").ran("verify").len(), 0);
@@ -67,14 +85,22 @@ fn verification_passes_sound_results_and_counts_its_own_cost() {
 #[test]
 fn a_stale_hit_fails_the_verification_which_keeps_both_files_and_drops_the_entry() {
     let cc = "hipkiln cc ../shim -nogpuinc --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -c k.hip -o k.co";
-    for (line, output) in
-        [("hipkiln build k.hip -t gfx90a -- -nogpuinc", "kernels/k/gfx90a.co"), (cc, "k.co")]
-    {
+    for (line, output) in [
+        (
+            "hipkiln build k.hip -t gfx90a -- -nogpuinc",
+            "kernels/k/gfx90a.co",
+        ),
+        (cc, "k.co"),
+    ] {
         let mut project = Project::with(&[("k.hip", &bare(""))]);
         // The compiler reads a variable of which hipkiln cannot know.
         project.around_clang("set -- \"$@\" -DNAME=$UNSEEN", "");
-        project.env.insert("TMPDIR", project.path("..").display().to_string());
-        project.sh(&format!("UNSEEN=old {line} && UNSEEN=young {line}")).ok();
+        project
+            .env
+            .insert("TMPDIR", project.path("..").display().to_string());
+        project
+            .sh(&format!("UNSEEN=old {line} && UNSEEN=young {line}"))
+            .ok();
         assert_eq!(kernels_in(&project, output), ["old"]);
         project
             .sh(&format!("UNSEEN=young HIPKILN_VERIFY=1 {line}"))
@@ -89,13 +115,24 @@ fn a_stale_hit_fails_the_verification_which_keeps_both_files_and_drops_the_entry
 fn a_shortened_compile_that_differs_fails_the_verification_and_is_not_cached() {
     let mut project = three_sources();
     project.around_clang("[[ $* != *-include-pch*-emit-llvm* && $* = *-include-pch*a.hip* ]] && set -- \"$@\" -Da=wrong", "");
-    project.env.insert("TMPDIR", project.path("..").display().to_string());
+    project
+        .env
+        .insert("TMPDIR", project.path("..").display().to_string());
     project
         .sh("hipkiln build ?.hip -t gfx90a --verify -k")
-        .says(1, &["the result with a precompiled header", "could not build a (gfx90a)"]);
+        .says(
+            1,
+            &[
+                "the result with a precompiled header",
+                "could not build a (gfx90a)",
+            ],
+        );
     assert_eq!(kept(&project), [["wrong"], ["a"]]);
     // The header would give the same again.
-    assert_eq!(project.build("?.hip -t gfx90a").ran("compile"), ["a gfx90a"]);
+    assert_eq!(
+        project.build("?.hip -t gfx90a").ran("compile"),
+        ["a gfx90a"]
+    );
     assert_eq!(kernels_in(&project, "kernels/a/gfx90a.co"), ["a"]);
 }
 
@@ -103,16 +140,30 @@ fn a_shortened_compile_that_differs_fails_the_verification_and_is_not_cached() {
 fn a_result_that_has_failed_its_verification_does_not_come_back_through_its_back_end() {
     let mut project = without_hip(&[("k.hip", &bare("#define NAME right"))]);
     let spoil = "[[ $* = *'-x ir'* && -e armed ]] && sed -i s/right/wrong/g \"$output\"";
-    project.around_clang("output=$(sed 's/.* -o \\([^ ]*\\).*/\\1/' <<<\"$*\")", spoil);
-    project.env.insert("TMPDIR", project.path("..").display().to_string());
+    project.around_clang(
+        "output=$(sed 's/.* -o \\([^ ]*\\).*/\\1/' <<<\"$*\")",
+        spoil,
+    );
+    project
+        .env
+        .insert("TMPDIR", project.path("..").display().to_string());
     let build = "hipkiln build k.hip -t gfx90a -- $QUICK";
-    project.sh(&format!("touch armed && {build} && echo >>k.hip && {build} && rm armed")).ok();
+    project
+        .sh(&format!(
+            "touch armed && {build} && echo >>k.hip && {build} && rm armed"
+        ))
+        .ok();
     assert!(project.text("kernels/k/gfx90a.co").contains("wrong"));
-    project.sh(&format!("HIPKILN_VERIFY=1 {build}")).says(1, &["verification failed"]);
+    project
+        .sh(&format!("HIPKILN_VERIFY=1 {build}"))
+        .says(1, &["verification failed"]);
     // The first text of the source has an entry of its own, with the same output.
     for edit in ["true", "sed -i '$d' k.hip"] {
         project.sh(&format!("{edit} && {build}")).ok();
-        assert!(!project.text("kernels/k/gfx90a.co").contains("wrong"), "{edit}");
+        assert!(
+            !project.text("kernels/k/gfx90a.co").contains("wrong"),
+            "{edit}"
+        );
     }
 }
 
@@ -141,15 +192,30 @@ fn the_log_has_a_reason_for_each_decision() {
         ),
         (
             "echo >a.hip; hipkiln build a.hip -t gfx90a -- -nogpuinc",
-            &["miss: a.hip has changed", "does not start with clang's HIP header"],
+            &[
+                "miss: a.hip has changed",
+                "does not start with clang's HIP header",
+            ],
         ),
-        (&format!("{cc} -c a.hip -E"), &["-c a.hip -E: passed through: -E"]),
-        (&format!("{cc} -c d.cpp"), &["passed through: it is no HIP compile"]),
-        (&format!("HIPKILN_DISABLE=1 {cc} -c a.hip"), &["passed through: HIPKILN_DISABLE is set"]),
+        (
+            &format!("{cc} -c a.hip -E"),
+            &["-c a.hip -E: passed through: -E"],
+        ),
+        (
+            &format!("{cc} -c d.cpp"),
+            &["passed through: it is no HIP compile"],
+        ),
+        (
+            &format!("HIPKILN_DISABLE=1 {cc} -c a.hip"),
+            &["passed through: HIPKILN_DISABLE is set"],
+        ),
     ] {
         project.sh(&format!("rm -f ../decisions; {line}")).ok();
         let log = project.text("../decisions");
-        assert!(pieces.iter().all(|piece| log.contains(piece)), "{line}:\n{log}");
+        assert!(
+            pieces.iter().all(|piece| log.contains(piece)),
+            "{line}:\n{log}"
+        );
     }
     project
         .sh("HIPKILN_LOG=/none/log hipkiln build a.hip -t gfx90a")

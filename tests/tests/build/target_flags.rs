@@ -15,10 +15,16 @@ fn a_manifests_flags_reach_just_their_targets_in_order() {
     let project = Project::with(&[("kiln.toml", manifest), ("k.hip", &bare(""))]);
     let line = "-t gfx90a:xnack-,gfx1100,gfx1101,sm_90";
     project.build(line);
-    for (file, name) in
-        [("gfx90a-xnack-", "amd"), ("gfx1100", "rdna"), ("gfx1101", "own"), ("sm_90", "all")]
-    {
-        assert_eq!(kernels_in(&project, &format!("kernels/k/{file}.co")), [name]);
+    for (file, name) in [
+        ("gfx90a-xnack-", "amd"),
+        ("gfx1100", "rdna"),
+        ("gfx1101", "own"),
+        ("sm_90", "all"),
+    ] {
+        assert_eq!(
+            kernels_in(&project, &format!("kernels/k/{file}.co")),
+            [name]
+        );
     }
     project.write("kiln.toml", &manifest.replace("=own", "=other"));
     assert_eq!(project.build(line).ran("compile"), ["k gfx1101"]);
@@ -27,13 +33,19 @@ fn a_manifests_flags_reach_just_their_targets_in_order() {
     let merged =
         project.build("-t gfx1100,gfx1101,gfx90a:xnack+,gfx90a:xnack- --merge-targets=generic");
     merged.says(0, &["gfx11-generic is not built for k.hip"]);
-    assert_eq!(project.sh("ls kernels/k").out, "gfx1100.co\ngfx1101.co\ngfx90a.co\n");
+    assert_eq!(
+        project.sh("ls kernels/k").out,
+        "gfx1100.co\ngfx1101.co\ngfx90a.co\n"
+    );
 
-    for (old, new, cause) in
-        [("gfx1101", "gfz", "matches no target"), ("-DNAME=own", "-S", "drop the flag")]
-    {
+    for (old, new, cause) in [
+        ("gfx1101", "gfz", "matches no target"),
+        ("-DNAME=own", "-S", "drop the flag"),
+    ] {
         project.write("kiln.toml", &manifest.replace(old, new));
-        project.sh("hipkiln build -t host").says(2, &["kiln.toml:5", cause]);
+        project
+            .sh("hipkiln build -t host")
+            .says(2, &["kiln.toml:5", cause]);
     }
 }
 
@@ -65,8 +77,13 @@ fn the_listed_commands_run_after_a_build_that_failed_and_had_no_cache() {
         ("a b/cpu.hip", "#error unfinished"),
     ]);
     let line = "-f 'a b/kiln.toml' -t gfx90a,sm_90,host -k --no-cache --compile-commands";
-    project.sh(&format!("hipkiln build {line}")).says(1, &["unfinished"]);
-    project.write("a b/cpu.hip", &format!("#include <cuda_runtime.h>\n{PORTABLE}"));
+    project
+        .sh(&format!("hipkiln build {line}"))
+        .says(1, &["unfinished"]);
+    project.write(
+        "a b/cpu.hip",
+        &format!("#include <cuda_runtime.h>\n{PORTABLE}"),
+    );
 
     let commands: Vec<Value> =
         serde_json::from_str(&project.text("compile_commands.json")).unwrap();
@@ -77,12 +94,21 @@ fn the_listed_commands_run_after_a_build_that_failed_and_had_no_cache() {
         let words: Vec<String> = serde_json::from_value(entry["arguments"].clone()).unwrap();
         let mut command = project.command(&words[0]);
         project
-            .ended(command.args(&words[1..]).current_dir(text("directory")).output().unwrap())
+            .ended(
+                command
+                    .args(&words[1..])
+                    .current_dir(text("directory"))
+                    .output()
+                    .unwrap(),
+            )
             .ok();
         assert!(std::path::Path::new(text("file")).is_file());
         outputs.push(std::fs::read(text("output")).unwrap());
     }
     for target in ["gfx90a", "sm_90"] {
-        assert!(outputs.contains(&project.read(&format!("kernels/k_a/{target}.co"))), "{target}");
+        assert!(
+            outputs.contains(&project.read(&format!("kernels/k_a/{target}.co"))),
+            "{target}"
+        );
     }
 }

@@ -13,18 +13,42 @@ fn every_form_becomes_the_canonical_list() {
     for (typed, list, note) in [
         ("'gfx942;gfx908'", "gfx908 gfx942", ""),
         ("gfx906,gfx908 'gfx900 gfx906'", "gfx900 gfx906 gfx908", ""),
-        ("$'gfx942\\r\\ngfx1100\\n' gfx942,,gfx942", "gfx942 gfx1100", ""),
-        ("GFX908 '\"gfx1100\"' amdgcn-amd-amdhsa--gfx1101", "gfx908 gfx1100 gfx1101", ""),
-        ("gfx908-xnack+ gfx90a:xnack-:sramecc+", "gfx908:xnack+ gfx90a:sramecc+:xnack-", ""),
-        ("'gfx000;gfx1010'", "gfx1010", "gfx000 in the target list stands for the CPU"),
+        (
+            "$'gfx942\\r\\ngfx1100\\n' gfx942,,gfx942",
+            "gfx942 gfx1100",
+            "",
+        ),
+        (
+            "GFX908 '\"gfx1100\"' amdgcn-amd-amdhsa--gfx1101",
+            "gfx908 gfx1100 gfx1101",
+            "",
+        ),
+        (
+            "gfx908-xnack+ gfx90a:xnack-:sramecc+",
+            "gfx908:xnack+ gfx90a:sramecc+:xnack-",
+            "",
+        ),
+        (
+            "'gfx000;gfx1010'",
+            "gfx1010",
+            "gfx000 in the target list stands for the CPU",
+        ),
         ("all", nine, "`all` means gfx908:xnack+"),
-        ("gfx110X", "gfx1100 gfx1101 gfx1102 gfx1103", "`gfx110X` means gfx1100, gfx1101"),
+        (
+            "gfx110X",
+            "gfx1100 gfx1101 gfx1102 gfx1103",
+            "`gfx110X` means gfx1100, gfx1101",
+        ),
         (
             "gfx110X-dgpu gfx94X-dcgpu gfx120X-all",
             "gfx942 gfx1100 gfx1101 gfx1102 gfx1200 gfx1201",
             "",
         ),
-        ("gfx115X", "gfx1150 gfx1151 gfx1152", "does not know gfx1153"),
+        (
+            "gfx115X",
+            "gfx1150 gfx1151 gfx1152",
+            "does not know gfx1153",
+        ),
         ("host sm_90 gfx11-generic", "gfx11-generic sm_90 host", ""),
         (
             "all --merge-targets",
@@ -37,16 +61,24 @@ fn every_form_becomes_the_canonical_list() {
             "ROCm 6.4",
         ),
     ] {
-        let printed = project.sh(&format!("hipkiln targets {typed}")).says(0, &[note]).out;
+        let printed = project
+            .sh(&format!("hipkiln targets {typed}"))
+            .says(0, &[note])
+            .out;
         assert_eq!(printed, list.replace(' ', "\n") + "\n");
     }
-    assert_eq!(project.sh("hipkiln targets --json gfx90a").ok().out, "[\"gfx90a\"]\n");
+    assert_eq!(
+        project.sh("hipkiln targets --json gfx90a").ok().out,
+        "[\"gfx90a\"]\n"
+    );
 }
 
 /// A project whose toolchain is clang 23 with HIP 7.2.
 fn on_newest(files: &[(&str, &str)]) -> Project {
     let mut project = Project::with(files);
-    project.env.insert("ROCM_PATH", deps().join("newest").display().to_string());
+    project
+        .env
+        .insert("ROCM_PATH", deps().join("newest").display().to_string());
     project
 }
 
@@ -54,30 +86,54 @@ fn on_newest(files: &[(&str, &str)]) -> Project {
 fn the_newest_processors_are_named_merged_and_built() {
     let assembly = ".text\ns_endpgm\n";
     let project = on_newest(&[("k.hip", &kernel("", "k")), ("a.s", assembly)]);
-    project.build("k.hip -t gfx125X-dcgpu").says(0, &["means gfx1250, gfx1251"]);
+    project
+        .build("k.hip -t gfx125X-dcgpu")
+        .says(0, &["means gfx1250, gfx1251"]);
     assert_eq!(kernels_in(&project, "kernels/k/gfx1251.co"), ["k"]);
 
     // The device libraries are older than these processors, which matters to HIP sources only.
-    project.sh("hipkiln build k.hip -t gfx1154").says(2, &["device libraries", "lack gfx1154"]);
+    project
+        .sh("hipkiln build k.hip -t gfx1154")
+        .says(2, &["device libraries", "lack gfx1154"]);
     project.build("a.s -t gfx1154,gfx11-7-generic,gfx12-5-generic,gfx13-generic");
     let listed = project.sh("hipkiln inspect kernels/a.hipfb").ok().out;
-    for piece in ["gfx1154: version 4", "gfx11-7-generic: version 6", "gfx13-generic: version 6"] {
+    for piece in [
+        "gfx1154: version 4",
+        "gfx11-7-generic: version 6",
+        "gfx13-generic: version 6",
+    ] {
         assert!(listed.contains(piece), "{listed}");
     }
     let merge = "hipkiln targets gfx1100 gfx1154 gfx117X-igpu gfx125X --merge-targets=generic";
-    let merged = project.sh(&format!("HIP_DEVICE_LIB_PATH=/none {merge}")).ok().out;
+    let merged = project
+        .sh(&format!("HIP_DEVICE_LIB_PATH=/none {merge}"))
+        .ok()
+        .out;
     assert_eq!(merged, "gfx11-generic\ngfx11-7-generic\ngfx12-5-generic\n");
 }
 
 #[test]
 fn each_nvidia_architecture_gets_a_ptx_version_that_has_it() {
     let project = on_newest(&[("k.hip", &kernel("", "k"))]);
-    let versions =
-        [(88, "9.0"), (90, "8.0"), (103, "8.8"), (110, "9.0"), (120, "8.7"), (121, "8.8")];
-    project.build(&format!("k.hip -t {}", versions.map(|(sm, _)| format!("sm_{sm}")).join(",")));
+    let versions = [
+        (88, "9.0"),
+        (90, "8.0"),
+        (103, "8.8"),
+        (110, "9.0"),
+        (120, "8.7"),
+        (121, "8.8"),
+    ];
+    project.build(&format!(
+        "k.hip -t {}",
+        versions.map(|(sm, _)| format!("sm_{sm}")).join(",")
+    ));
     for (sm, version) in versions {
         let file = format!("kernels/k/sm_{sm}.co");
-        assert!(project.text(&file).contains(&format!(".version {version}\n.target sm_{sm}")));
+        assert!(
+            project
+                .text(&file)
+                .contains(&format!(".version {version}\n.target sm_{sm}"))
+        );
         assert_eq!(kernels_in(&project, &file), ["k"]);
     }
 }
@@ -85,10 +141,17 @@ fn each_nvidia_architecture_gets_a_ptx_version_that_has_it() {
 #[test]
 fn a_compiler_that_lacks_a_target_is_named_with_its_version() {
     let project = Project::with(&[("k.hip", "")]);
-    project.sh("hipkiln targets gfx1250").says(2, &["(clang 19.", ") does not know gfx1250"]);
-    let said = ["sm_103", "clang 19 does not know that NVIDIA architecture: name a newer clang"];
+    project
+        .sh("hipkiln targets gfx1250")
+        .says(2, &["(clang 19.", ") does not know gfx1250"]);
+    let said = [
+        "sm_103",
+        "clang 19 does not know that NVIDIA architecture: name a newer clang",
+    ];
     for command in ["build", "plan"] {
-        project.sh(&format!("hipkiln {command} k.hip -t sm_103")).says(1, &said);
+        project
+            .sh(&format!("hipkiln {command} k.hip -t sm_103"))
+            .says(1, &said);
     }
 }
 
@@ -97,21 +160,36 @@ fn a_generic_target_is_refused_with_an_older_code_object_version() {
     let project = Project::with(&[("k.hip", "")]);
     let build =
         "hipkiln build k.hip -t gfx90a,gfx1100,gfx1101 --merge-targets=generic -- -nogpuinc";
-    let said = ["gfx11-generic needs code object version 6", "-mcode-object-version=5; drop"];
-    project.sh(&format!("{build} -mcode-object-version=5")).says(2, &said);
+    let said = [
+        "gfx11-generic needs code object version 6",
+        "-mcode-object-version=5; drop",
+    ];
+    project
+        .sh(&format!("{build} -mcode-object-version=5"))
+        .says(2, &said);
     assert!(!project.path("kernels/k").exists());
-    project.sh(&format!("{build} -mcode-object-version=5 -mcode-object-version=6")).ok();
+    project
+        .sh(&format!(
+            "{build} -mcode-object-version=5 -mcode-object-version=6"
+        ))
+        .ok();
 }
 
 #[test]
 fn a_target_in_the_compilers_configuration_is_not_built() {
     let files = [("k.hip", ""), ("a.s", "s_endpgm\n")];
-    for (mut project, clang) in
-        [(Project::with(&files), CLANG.into()), (on_newest(&files), newest_clang())]
-    {
+    for (mut project, clang) in [
+        (Project::with(&files), CLANG.into()),
+        (on_newest(&files), newest_clang()),
+    ] {
         let (clang, config) = (clang.display(), project.path("site.cfg"));
-        let script = format!("#!/bin/sh\nexec {clang} --config={} \"$@\"\n", config.display());
-        project.env.insert("HIPKILN_CLANG", project.program("../clang++", &script));
+        let script = format!(
+            "#!/bin/sh\nexec {clang} --config={} \"$@\"\n",
+            config.display()
+        );
+        project
+            .env
+            .insert("HIPKILN_CLANG", project.program("../clang++", &script));
         for (configured, source, target) in [
             ("gfx942", "k.hip", "gfx90a"),
             ("gfx942", "a.s", "gfx90a"),
@@ -128,14 +206,33 @@ fn a_target_in_the_compilers_configuration_is_not_built() {
 #[test]
 fn native_is_what_hip_takes_a_renamed_gpu_for() {
     let mut project = Project::default();
-    project.sh(&format!("{}/tests/mock-gpu/build.sh mock.so -O0", repo().display())).ok();
+    project
+        .sh(&format!(
+            "{}/tests/mock-gpu/build.sh mock.so -O0",
+            repo().display()
+        ))
+        .ok();
     project.env.insert("MOCK_GPU", "gfx1031".into());
     let mock = "timeout 120 env LD_PRELOAD=$PWD/mock.so";
-    assert_eq!(project.sh(&format!("{mock} hipkiln targets native")).ok().out, "gfx1031\n");
-    project.env.insert("HSA_OVERRIDE_GFX_VERSION", "10.3.0".into());
-    let out = project.sh(&format!("{mock} hipkiln doctor -t native")).ok().out;
-    for piece in ["makes HIP take gfx1031 for gfx1030", "linked for gfx1030", "it loads the trial"]
-    {
+    assert_eq!(
+        project
+            .sh(&format!("{mock} hipkiln targets native"))
+            .ok()
+            .out,
+        "gfx1031\n"
+    );
+    project
+        .env
+        .insert("HSA_OVERRIDE_GFX_VERSION", "10.3.0".into());
+    let out = project
+        .sh(&format!("{mock} hipkiln doctor -t native"))
+        .ok()
+        .out;
+    for piece in [
+        "makes HIP take gfx1031 for gfx1030",
+        "linked for gfx1030",
+        "it loads the trial",
+    ] {
         assert!(out.contains(piece), "{out}");
     }
 }
@@ -143,8 +240,15 @@ fn native_is_what_hip_takes_a_renamed_gpu_for() {
 #[test]
 fn a_build_script_with_no_target_gets_a_cure_that_cargo_takes() {
     let project = Project::stand_in("N = [1]");
-    let ran = project.sh(&format!("OUT_DIR=$PWD {}", env!("CARGO_BIN_EXE_build-script")));
-    assert!(!ran.says(1, &["no target is named", "cargo build"]).err.contains("--targets"));
+    let ran = project.sh(&format!(
+        "OUT_DIR=$PWD {}",
+        env!("CARGO_BIN_EXE_build-script")
+    ));
+    assert!(
+        !ran.says(1, &["no target is named", "cargo build"])
+            .err
+            .contains("--targets")
+    );
 }
 
 #[test]
@@ -155,7 +259,11 @@ fn the_first_variable_that_is_set_wins_aloud() {
         "{unset} HCC_AMDGPU_TARGET=gfx908,gfx90a PYTORCH_ROCM_ARCH=gfx942 hipkiln targets"
     ));
     assert_eq!(
-        ran.says(0, &["HCC_AMDGPU_TARGET (gfx908,gfx90a) wins over PYTORCH_ROCM_ARCH"]).out,
+        ran.says(
+            0,
+            &["HCC_AMDGPU_TARGET (gfx908,gfx90a) wins over PYTORCH_ROCM_ARCH"]
+        )
+        .out,
         "gfx908\ngfx90a\n"
     );
     assert_eq!(
@@ -165,7 +273,13 @@ fn the_first_variable_that_is_set_wins_aloud() {
             .err,
         ""
     );
-    assert_eq!(project.sh("GPU_TARGETS=gfx908 hipkiln targets gfx942").ok().out, "gfx942\n");
+    assert_eq!(
+        project
+            .sh("GPU_TARGETS=gfx908 hipkiln targets gfx942")
+            .ok()
+            .out,
+        "gfx942\n"
+    );
     project
         .sh(&format!("{unset} hipkiln targets"))
         .says(2, &["no target is named", "HIPKILN_TARGETS="]);
@@ -183,8 +297,14 @@ fn a_mistake_is_refused_before_anything_compiles() {
         ("MI300X", "did you mean gfx942?"),
         ("90a", "did you mean gfx90a?"),
         ("gfx1110", "does not know gfx1110; did you mean gfx"),
-        ("gfx1100:xnack+", "gfx1100 has no xnack feature; did you mean gfx1100?"),
-        ("gfx90a:xnack+", "no bundle can hold both gfx90a and gfx90a:xnack+"),
+        (
+            "gfx1100:xnack+",
+            "gfx1100 has no xnack feature; did you mean gfx1100?",
+        ),
+        (
+            "gfx90a:xnack+",
+            "no bundle can hold both gfx90a and gfx90a:xnack+",
+        ),
         ("gfx950", "does not know gfx950; drop it"),
         ("gfx94X-dcpgu", "did you mean gfx94X-dcgpu?"),
         ("gfx11X", "did you mean gfx110X?"),

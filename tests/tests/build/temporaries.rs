@@ -11,7 +11,9 @@ use crate::bare;
 fn project() -> Project {
     let mut project = Project::with(&[("k.hip", &bare("#define NAME k")), ("../tmp/.keep", "")]);
     project.around_clang("[ -e go ] || { touch started; exec sleep 100; }", "");
-    project.env.insert("TMPDIR", project.path("../tmp").display().to_string());
+    project
+        .env
+        .insert("TMPDIR", project.path("../tmp").display().to_string());
     project
 }
 
@@ -20,13 +22,19 @@ const CC: &str = "hipkiln cc $HIPKILN_CLANG -nogpuinc -nogpulib --offload-arch=g
 
 fn start(project: &Project, line: &str) -> Child {
     let mut shell = project.command("sh");
-    let child = shell.args(["-c", &format!("exec {line}")]).process_group(0).spawn().unwrap();
+    let child = shell
+        .args(["-c", &format!("exec {line}")])
+        .process_group(0)
+        .spawn()
+        .unwrap();
     wait_until(|| project.path("started").exists());
     child
 }
 
 fn left_in(project: &Project, folder: &str) -> String {
-    project.sh(&format!("find {folder} -mindepth 1 -maxdepth 1 -type d")).out
+    project
+        .sh(&format!("find {folder} -mindepth 1 -maxdepth 1 -type d"))
+        .out
 }
 
 #[test]
@@ -49,7 +57,9 @@ fn the_next_compile_removes_what_the_death_of_every_process_left() {
     let mut child = start(&project, &line);
     child.kill().unwrap();
     child.wait().unwrap();
-    project.sh("flock ../tmp/.hipkiln-scratch-*/.hipkiln-temporary touch go").ok();
+    project
+        .sh("flock ../tmp/.hipkiln-scratch-*/.hipkiln-temporary touch go")
+        .ok();
     assert_ne!(left_in(&project, "../tmp"), "");
     project.sh(CC).ok();
     assert_eq!(left_in(&project, "../tmp"), "");

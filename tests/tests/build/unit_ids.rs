@@ -21,7 +21,10 @@ fn links_in_two_folders(project: &Project, line: &str) {
 fn objects_may_differ_only_in_their_target() {
     for toolchain in Toolchain::ALL {
         let project = Project::with(&[("k.hip", DEVICE_ONLY)]).on(toolchain);
-        links_in_two_folders(&project, &format!("{COMPILE} --offload-arch=$name -c $top/k.hip"));
+        links_in_two_folders(
+            &project,
+            &format!("{COMPILE} --offload-arch=$name -c $top/k.hip"),
+        );
     }
 }
 
@@ -30,13 +33,19 @@ fn objects_below_a_base_folder_may_differ_only_in_an_include_folder() {
     let project = Project::with(&[("k.hip", DEVICE_ONLY)]);
     let compile = format!("HIPKILN_BASE_DIR=$top {COMPILE} --offload-arch=gfx90a -c $top/k.hip");
     links_in_two_folders(&project, &format!("{compile} -I/opt/$name"));
-    links_in_two_folders(&project, &format!("cd ..; {compile} -I$top/$name; mv k.o $name"));
+    links_in_two_folders(
+        &project,
+        &format!("cd ..; {compile} -I$top/$name; mv k.o $name"),
+    );
 }
 
 #[test]
 fn an_older_clangs_sources_may_differ_only_in_their_folder() {
     let project = Project::with(&[("gfx90a/k.hip", DEVICE_ONLY), ("gfx942/k.hip", DEVICE_ONLY)]);
-    links_in_two_folders(&project, &format!("{COMPILE} --offload-arch=gfx90a -c k.hip"));
+    links_in_two_folders(
+        &project,
+        &format!("{COMPILE} --offload-arch=gfx90a -c k.hip"),
+    );
 }
 
 #[test]
@@ -44,7 +53,11 @@ fn a_newer_clangs_object_is_the_same_in_every_folder() {
     let files = [("one/k.hip", DEVICE_ONLY), ("two/k.hip", DEVICE_ONLY)];
     let project = Project::with(&files).on(Toolchain::Clang23);
     for folder in ["one", "two"] {
-        project.sh(&format!("cd {folder}; {COMPILE} --offload-arch=gfx942 -c k.hip")).ok();
+        project
+            .sh(&format!(
+                "cd {folder}; {COMPILE} --offload-arch=gfx942 -c k.hip"
+            ))
+            .ok();
     }
     assert!(project.read("one/k.o") == project.read("two/k.o"));
 }

@@ -10,7 +10,11 @@ use crate::site::{NAME, assert_works, offline, user};
 
 /// Installs the command, and runs the example as a new crate that has these two dependencies.
 fn install_and_depend(project: &Project, from: &str, dependency: &str) {
-    offline(project, &format!("cargo install --locked --root ../root {from} hipkiln-cli")).ok();
+    offline(
+        project,
+        &format!("cargo install --locked --root ../root {from} hipkiln-cli"),
+    )
+    .ok();
     assert_works(project, "../root/bin/hipkiln");
 
     let manifest = format!(
@@ -21,7 +25,11 @@ fn install_and_depend(project: &Project, from: &str, dependency: &str) {
     let script = "cp -r \"$REPO\"/examples/saxpy/{build.rs,hip,src} .
                   HIPKILN_TARGETS=gfx90a HIPKILN_BACKEND=host cargo run --release";
     let ran = offline(project, script).ok();
-    assert!(ran.out.ends_with("ends in [1999997.0, 1999999.0]\n"), "{}", ran.out);
+    assert!(
+        ran.out.ends_with("ends in [1999997.0, 1999999.0]\n"),
+        "{}",
+        ran.out
+    );
     assert_eq!(ran.ran("compile"), ["saxpy gfx90a", "saxpy host"]);
 }
 
@@ -29,7 +37,11 @@ fn install_and_depend(project: &Project, from: &str, dependency: &str) {
 fn from_a_git_url() {
     let (_site, project) = (site::enter(), user());
     let url = format!("file://{}/origin", site::folder().display());
-    install_and_depend(&project, &format!("--git '{url}'"), &format!("{{ git = '{url}' }}"));
+    install_and_depend(
+        &project,
+        &format!("--git '{url}'"),
+        &format!("{{ git = '{url}' }}"),
+    );
 }
 
 #[test]
@@ -46,7 +58,10 @@ fn from_the_packaged_crates() {
         done
         ls $NAME"#;
     let contents = project.sh(publish).ok().out;
-    assert!(contents.contains("hip\n") && !contents.contains("tests\n"), "{contents}");
+    assert!(
+        contents.contains("hip\n") && !contents.contains("tests\n"),
+        "{contents}"
+    );
     install_and_depend(&project, "", concat!("'=", env!("CARGO_PKG_VERSION"), "'"));
 }
 
@@ -56,16 +71,29 @@ fn a_release_is_the_last_commit_whoever_packs_it() {
     let script = "set -e; umask 077; git clone -q \"$SITE/origin\" .; echo stray >>Cargo.toml
                   tools/release; cd dist; sha256sum --check --quiet $NAME.tar.gz.sha256
                   diff -r . \"$SITE/dist\"; cut -c-64 $NAME.tar.gz.sha256";
-    let sum = project.sh(script).says(0, &["not committed are left out"]).out;
+    let sum = project
+        .sh(script)
+        .says(0, &["not committed are left out"])
+        .out;
     let recipe = project.text("dist/spack_repo/hipkiln/packages/hipkiln/package.py");
-    assert!(recipe.contains(&format!("sha256=\"{}\"", sum.lines().last().unwrap())), "{recipe}");
-    project.sh("\"$SITE/$NAME/tools/release\"").says(1, &["is no git checkout"]);
+    assert!(
+        recipe.contains(&format!("sha256=\"{}\"", sum.lines().last().unwrap())),
+        "{recipe}"
+    );
+    project
+        .sh("\"$SITE/$NAME/tools/release\"")
+        .says(1, &["is no git checkout"]);
 }
 
 #[test]
 fn every_locked_crate_is_within_the_oldest_rust() {
     let (project, oldest) = (user(), env!("CARGO_PKG_RUST_VERSION"));
-    assert!(offline(&project, "rustc --version").ok().out.starts_with(&format!("rustc {oldest}.")));
+    assert!(
+        offline(&project, "rustc --version")
+            .ok()
+            .out
+            .starts_with(&format!("rustc {oldest}."))
+    );
 
     // The other tests build the default features with it. This covers every other that a user can
     // choose. The benchmarks' peer is a feature of an unpublished crate, and needs a newer Rust.
@@ -76,20 +104,34 @@ fn every_locked_crate_is_within_the_oldest_rust() {
     };
     let mut features = Vec::new();
     for package in read("--no-deps")["packages"].as_array().unwrap() {
-        let (name, all) =
-            (package["name"].as_str().unwrap(), package["features"].as_object().unwrap());
+        let (name, all) = (
+            package["name"].as_str().unwrap(),
+            package["features"].as_object().unwrap(),
+        );
         if package["publish"].is_null() {
             features.extend(all.keys().map(|feature| format!("{name}/{feature}")));
         }
     }
     let metadata = read(&format!("--features {}", features.join(",")));
-    assert!(metadata["packages"].as_array().unwrap().iter().any(|it| it["name"] == "hip-sys"));
+    assert!(
+        metadata["packages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["name"] == "hip-sys")
+    );
     let minor = |version: &str| version.split('.').nth(1).unwrap().parse::<u32>().unwrap();
     for package in metadata["packages"].as_array().unwrap() {
         let (name, needs) = (&package["name"], package["rust_version"].as_str());
-        assert!(needs.is_none_or(|needs| minor(needs) <= minor(oldest)), "{name} needs {needs:?}");
+        assert!(
+            needs.is_none_or(|needs| minor(needs) <= minor(oldest)),
+            "{name} needs {needs:?}"
+        );
         let published = package["source"].is_null() && package["publish"].is_null();
-        assert!(!published || needs == Some(oldest), "{name} declares {needs:?}");
+        assert!(
+            !published || needs == Some(oldest),
+            "{name} declares {needs:?}"
+        );
     }
 }
 
@@ -103,19 +145,41 @@ fn bash_completes_commands_and_options() {
         );
         project.sh(&script).ok().out
     };
-    assert_eq!([complete("bu"), complete("build --sl")], ["build\n", "--slurm\n"]);
-    project.sh("hipkiln completions cmd").says(2, &["bash", "fish", "zsh"]);
+    assert_eq!(
+        [complete("bu"), complete("build --sl")],
+        ["build\n", "--slurm\n"]
+    );
+    project
+        .sh("hipkiln completions cmd")
+        .says(2, &["bash", "fish", "zsh"]);
 }
 
 #[test]
 fn man_reads_a_page_for_every_command() {
     let project = Project::default();
-    project.sh("hipkiln man -o man/man1 && hipkiln man | cmp - man/man1/hipkiln.1").ok();
-    let read = |page: &str| project.sh(&format!("MANWIDTH=200 man -M man {page}")).ok().out;
+    project
+        .sh("hipkiln man -o man/man1 && hipkiln man | cmp - man/man1/hipkiln.1")
+        .ok();
+    let read = |page: &str| {
+        project
+            .sh(&format!("MANWIDTH=200 man -M man {page}"))
+            .ok()
+            .out
+    };
     let top = read("hipkiln");
-    let pages: Vec<&str> = top.split_whitespace().filter_map(|w| w.strip_suffix("(1)")).collect();
-    assert!(pages.contains(&"hipkiln-build") && top.contains(&NAME.replace('-', " ")), "{top}");
-    pages.iter().for_each(|page| assert!(read(page).contains("SYNOPSIS"), "{page}"));
+    let pages: Vec<&str> = top
+        .split_whitespace()
+        .filter_map(|w| w.strip_suffix("(1)"))
+        .collect();
+    assert!(
+        pages.contains(&"hipkiln-build") && top.contains(&NAME.replace('-', " ")),
+        "{top}"
+    );
+    pages
+        .iter()
+        .for_each(|page| assert!(read(page).contains("SYNOPSIS"), "{page}"));
     assert!(read("hipkiln-build").contains("--slurm"));
-    project.sh("hipkiln man -o man/man1/hipkiln.1").says(1, &["cannot write"]);
+    project
+        .sh("hipkiln man -o man/man1/hipkiln.1")
+        .says(1, &["cannot write"]);
 }

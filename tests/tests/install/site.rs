@@ -33,8 +33,14 @@ pub fn folder() -> PathBuf {
 /// A user's folder, with `$SITE` and `$NAME` set.
 pub fn user() -> Project {
     let mut project = Project::default();
-    let paths = [("SITE", folder()), ("REPO", repo().into()), ("DEPS", deps())];
-    project.env.extend(paths.map(|(name, path)| (name, path.display().to_string())));
+    let paths = [
+        ("SITE", folder()),
+        ("REPO", repo().into()),
+        ("DEPS", deps()),
+    ];
+    project
+        .env
+        .extend(paths.map(|(name, path)| (name, path.display().to_string())));
     project.env.insert("NAME", NAME.into());
     project
 }
@@ -69,7 +75,13 @@ pub fn assert_works(project: &Project, hipkiln: &str) {
          {hipkiln} build saxpy.hip -t gfx90a,host
          {hipkiln} devices --json >devices.json"
     );
-    assert_eq!(offline(project, &script).ok().out.trim_end(), NAME.replace('-', " "));
-    assert_eq!(project.read("kernels/saxpy/gfx90a.co"), project.plain("gfx90a", "saxpy.hip"));
+    assert_eq!(
+        offline(project, &script).ok().out.trim_end(),
+        NAME.replace('-', " ")
+    );
+    assert_eq!(
+        project.read("kernels/saxpy/gfx90a.co"),
+        project.plain("gfx90a", "saxpy.hip")
+    );
     assert!(project.text("devices.json").contains(r#""code":"host""#));
 }

@@ -35,7 +35,10 @@ fn prefixes() -> (Project, File) {
         cp "$HIPKILN_CLANG" llvm/bin/clang++"#;
     project.sh(layout).ok();
     let mut options = File::options();
-    options.read(true).write(true).custom_flags(libc::O_NONBLOCK);
+    options
+        .read(true)
+        .write(true)
+        .custom_flags(libc::O_NONBLOCK);
     let fifo = options.open(project.path("../opt/fifo")).unwrap();
     (project, fifo)
 }
@@ -54,16 +57,28 @@ fn the_recipe_builds_offline_and_serves_another_package() {
     let install = format!("{ENVIRONMENT}cd \"$SITE/$NAME\"; spack gfx90a:xnack-,gfx1100 install");
     let ran = offline(&project, &install).says(0, &["external jobserver"]);
     assert_eq!(drain(&fifo), 2);
-    let mut targets: Vec<_> =
-        ran.jobs().iter().map(|job| job["target"].as_str().unwrap()).collect();
+    let mut targets: Vec<_> = ran
+        .jobs()
+        .iter()
+        .map(|job| job["target"].as_str().unwrap())
+        .collect();
     targets.sort();
     targets.dedup();
     assert_eq!(targets, ["gfx1100", "gfx90a:xnack-", "host"]);
     for part in ["opt/llvm/bin/clang++", "opt/hip", "opt/llvm/amdgcn/bitcode"] {
-        assert!(ran.out.contains(part), "doctor did not find {part}:\n{}", ran.out);
+        assert!(
+            ran.out.contains(part),
+            "doctor did not find {part}:\n{}",
+            ran.out
+        );
     }
     for file in ["man/man1/hipkiln.1", "zsh/site-functions/_hipkiln"] {
-        assert!(project.text(&format!("../opt/hipkiln/share/{file}")).contains("doctor"), "{file}");
+        assert!(
+            project
+                .text(&format!("../opt/hipkiln/share/{file}"))
+                .contains("doctor"),
+            "{file}"
+        );
     }
     assert_works(&project, "../opt/hipkiln/bin/hipkiln");
 
@@ -79,7 +94,10 @@ fn the_recipe_builds_offline_and_serves_another_package() {
 
 /// One compile has five device passes, and Spack's pool grows and shrinks under it.
 fn another_package_follows_the_jobserver(project: &Project, mut fifo: File) {
-    project.write("gated.cpp", "#include <hip/hip_runtime.h>\n__global__ void k() {}\n");
+    project.write(
+        "gated.cpp",
+        "#include <hip/hip_runtime.h>\n__global__ void k() {}\n",
+    );
     project.write(
         "CMakeLists.txt",
         "cmake_minimum_required(VERSION 3.20)\nproject(other CXX)\nadd_library(other gated.cpp)\n\
@@ -111,5 +129,8 @@ fn another_package_follows_the_jobserver(project: &Project, mut fifo: File) {
         });
         (build.join().unwrap(), seen)
     });
-    assert_eq!((ran.ok().ran("compile").len(), seen, drain(&fifo)), (6, [1, 3], 0));
+    assert_eq!(
+        (ran.ok().ran("compile").len(), seen, drain(&fifo)),
+        (6, [1, 3], 0)
+    );
 }

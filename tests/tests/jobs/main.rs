@@ -23,7 +23,9 @@ fn is_inside() -> bool {
 fn again(project: &Project, wrapper: &[&str], test: &str) -> Command {
     let mut command = project.command("env");
     command.args(wrapper).args(["timeout", "-s", "KILL", "200"]);
-    command.arg(std::env::current_exe().unwrap()).args(["--exact", "--nocapture", test]);
+    command
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", "--nocapture", test]);
     command.env(INSIDE, "1");
     command
 }

@@ -14,12 +14,19 @@ fn a_progress_callback_may_plan_another_build() {
             if let Event::Started(..) | Event::Finished(..) = event {
                 planned += 1;
                 let mut inner = Build::new();
-                inner.file("k.hip").define("SLEEP", 100 + planned).targets("gfx942");
+                inner
+                    .file("k.hip")
+                    .define("SLEEP", 100 + planned)
+                    .targets("gfx942");
                 inner.cache(format!("cache{planned}"));
                 inner.plan("inner", true, &mut |_: Event| ()).unwrap();
             }
         };
-        Build::new().manifest("kiln.toml").targets("gfx90a").run("outer", &mut progress).unwrap();
+        Build::new()
+            .manifest("kiln.toml")
+            .targets("gfx90a")
+            .run("outer", &mut progress)
+            .unwrap();
         return;
     }
     // Under the second, each job takes the whole budget until one has been measured.
@@ -29,6 +36,9 @@ fn a_progress_callback_may_plan_another_build() {
         let wrapper: Vec<&str> = wrapper.split(' ').collect();
         passes(&project, &mut again(&project, &wrapper, test));
         let log = project.text("../log");
-        assert!(log.contains("gfx942") && project.busiest().0 <= most, "{limits}:\n{log}");
+        assert!(
+            log.contains("gfx942") && project.busiest().0 <= most,
+            "{limits}:\n{log}"
+        );
     }
 }

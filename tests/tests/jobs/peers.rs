@@ -11,7 +11,10 @@ use crate::{again, is_inside, isolated, passes, pool};
 #[test]
 fn we_are_a_client_of_the_crates_server() {
     // The first sets only CARGO_MAKEFLAGS, as cargo does.
-    for configure in [jobserver::Client::configure, jobserver::Client::configure_make] {
+    for configure in [
+        jobserver::Client::configure,
+        jobserver::Client::configure_make,
+    ] {
         let project = Project::stand_in("N = [1, 2, 3, 4, 5, 6, 7], SLEEP = [400]");
         let server = jobserver::Client::new(2).unwrap();
         let mut build = project.command("hipkiln");
@@ -34,7 +37,9 @@ fn the_crate_is_a_client_of_our_server() {
         return;
     }
     // SAFETY: nothing in this process has opened or closed the descriptors that it inherited.
-    let client = unsafe { jobserver::Client::from_env_ext(true) }.client.unwrap();
+    let client = unsafe { jobserver::Client::from_env_ext(true) }
+        .client
+        .unwrap();
     let mut tokens: Vec<_> = (0..3).map(|_| client.acquire().unwrap()).collect();
     assert_eq!(client.available().unwrap(), 0);
 
@@ -48,20 +53,27 @@ fn the_crate_is_a_client_of_our_server() {
 
 #[test]
 fn a_stale_makeflags_does_not_lead_to_the_callers_own_pipe() {
-    isolated("peers::a_stale_makeflags_does_not_lead_to_the_callers_own_pipe", || {
-        let ends = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC).unwrap();
-        let [mut read, mut write] = [ends.0, ends.1].map(std::fs::File::from);
-        write.write_all(b"data").unwrap();
-        let flags = format!("-j4 --jobserver-auth={},{}", read.as_raw_fd(), write.as_raw_fd());
-        // SAFETY: this process runs one test, and no other thread reads the environment.
-        unsafe { std::env::set_var("MAKEFLAGS", flags) };
+    isolated(
+        "peers::a_stale_makeflags_does_not_lead_to_the_callers_own_pipe",
+        || {
+            let ends = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC).unwrap();
+            let [mut read, mut write] = [ends.0, ends.1].map(std::fs::File::from);
+            write.write_all(b"data").unwrap();
+            let flags = format!(
+                "-j4 --jobserver-auth={},{}",
+                read.as_raw_fd(),
+                write.as_raw_fd()
+            );
+            // SAFETY: this process runs one test, and no other thread reads the environment.
+            unsafe { std::env::set_var("MAKEFLAGS", flags) };
 
-        let pool = pool(2, 1 << 30);
-        assert_eq!(pool.grant(), Grant::Asked);
-        assert!(pool.warning().unwrap().contains("out of reach"));
-        drop(write);
-        let mut text = String::new();
-        read.read_to_string(&mut text).unwrap();
-        assert_eq!(text, "data");
-    });
+            let pool = pool(2, 1 << 30);
+            assert_eq!(pool.grant(), Grant::Asked);
+            assert!(pool.warning().unwrap().contains("out of reach"));
+            drop(write);
+            let mut text = String::new();
+            read.read_to_string(&mut text).unwrap();
+            assert_eq!(text, "data");
+        },
+    );
 }

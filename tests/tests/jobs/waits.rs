@@ -12,7 +12,9 @@ fn lock() -> Lock {
 }
 
 fn gets_lock(file: &&str, runner: &mut Runner) -> bool {
-    runner.wait_for_lock(Path::new(file), 1, "the header").is_some()
+    runner
+        .wait_for_lock(Path::new(file), 1, "the header")
+        .is_some()
 }
 
 /// The texts of the waits, and the task's result. `held` is dropped when a wait is reported.
@@ -35,18 +37,24 @@ fn follow(file: &str, mut held: Option<Lock>) -> (Vec<String>, bool) {
 
 #[test]
 fn a_wait_for_a_lock_is_reported_once_and_given_up() {
-    isolated("waits::a_wait_for_a_lock_is_reported_once_and_given_up", || {
-        assert_eq!(follow("locks", None), (vec![], true));
-        assert_eq!(follow("no/such/folder", None), (vec![], false));
-        let (texts, locked) = follow("locks", Some(lock()));
-        assert!(locked && texts[0].starts_with("waiting for the header"), "{texts:?}");
+    isolated(
+        "waits::a_wait_for_a_lock_is_reported_once_and_given_up",
+        || {
+            assert_eq!(follow("locks", None), (vec![], true));
+            assert_eq!(follow("no/such/folder", None), (vec![], false));
+            let (texts, locked) = follow("locks", Some(lock()));
+            assert!(
+                locked && texts[0].starts_with("waiting for the header"),
+                "{texts:?}"
+            );
 
-        let held = lock();
-        assert_eq!(follow("locks", None), (texts, false));
-        // The wait that was given up must not keep the lock when it gets it at last.
-        drop(held);
-        assert_eq!(follow("locks", None), (vec![], true));
-    });
+            let held = lock();
+            assert_eq!(follow("locks", None), (texts, false));
+            // The wait that was given up must not keep the lock when it gets it at last.
+            drop(held);
+            assert_eq!(follow("locks", None), (vec![], true));
+        },
+    );
 }
 
 #[test]
@@ -70,10 +78,16 @@ fn a_signal_or_a_stop_ends_a_wait_for_a_lock() {
                 // SAFETY: raising a signal touches no memory, and the pool catches it.
                 unsafe { libc::raise(libc::SIGTERM) };
                 let result = results.recv().unwrap();
-                assert!(matches!(queue.wait(), Err(Error::Interrupted(libc::SIGTERM))));
+                assert!(matches!(
+                    queue.wait(),
+                    Err(Error::Interrupted(libc::SIGTERM))
+                ));
                 Some(result)
             });
-            assert!(!early.unwrap_or_else(|| results.recv().unwrap()), "{by_signal}");
+            assert!(
+                !early.unwrap_or_else(|| results.recv().unwrap()),
+                "{by_signal}"
+            );
             drop(finished);
             holder.join().unwrap();
         }
@@ -82,18 +96,26 @@ fn a_signal_or_a_stop_ends_a_wait_for_a_lock() {
 
 #[test]
 fn a_wait_for_memory_that_others_hold_is_reported() {
-    isolated("waits::a_wait_for_memory_that_others_hold_is_reported", || {
-        let (held, mut pool) = (lock(), pool(1, 10 << 20));
-        pool.share_budget("locks".into());
-        pool.run(
-            |(), _| (),
-            |queue| {
-                queue.push((), Needs::default());
-                let Ok(Some(Event::Waiting(text))) = queue.wait() else { panic!("no report") };
-                assert!(text.contains("budget of 10.0 MiB") && text.contains("--memory"), "{text}");
-                drop(held);
-                assert!(matches!(queue.wait(), Ok(Some(Event::Started(())))));
-            },
-        );
-    });
+    isolated(
+        "waits::a_wait_for_memory_that_others_hold_is_reported",
+        || {
+            let (held, mut pool) = (lock(), pool(1, 10 << 20));
+            pool.share_budget("locks".into());
+            pool.run(
+                |(), _| (),
+                |queue| {
+                    queue.push((), Needs::default());
+                    let Ok(Some(Event::Waiting(text))) = queue.wait() else {
+                        panic!("no report")
+                    };
+                    assert!(
+                        text.contains("budget of 10.0 MiB") && text.contains("--memory"),
+                        "{text}"
+                    );
+                    drop(held);
+                    assert!(matches!(queue.wait(), Ok(Some(Event::Started(())))));
+                },
+            );
+        },
+    );
 }

@@ -40,7 +40,11 @@ fn list(
         text += if index == 0 { "- " } else { "  " };
         text += &format!("- - {size:?}\n    - [{solution}, 1.5]\n");
     }
-    text += if rows.is_empty() { "- null\n- null\n" } else { "- null\n" };
+    text += if rows.is_empty() {
+        "- null\n- null\n"
+    } else {
+        "- null\n"
+    };
     if !kind.is_empty() {
         text += &format!("- null\n- DeviceEfficiency\n- {kind}\n");
     }
@@ -50,7 +54,10 @@ fn list(
 /// A file whose solutions have these tiles, and a row each.
 fn simple(processor: &str, problem: &str, tiles: &[u32], kind: &str) -> String {
     let solutions: Vec<Solution> = tiles.iter().map(|&tile| (tile, "")).collect();
-    let rows = tiles.iter().zip(0..).map(|(&tile, index)| ([tile, tile, 1, tile], index));
+    let rows = tiles
+        .iter()
+        .zip(0..)
+        .map(|(&tile, index)| ([tile, tile, 1, tile], index));
     let rows: Vec<Row> = rows.filter(|_| kind != "FreeSize").collect();
     list(processor, problem, &solutions, &rows, kind)
 }
@@ -90,29 +97,67 @@ fn project() -> Project {
     let mixed = "DataType: 4\n  DataTypeA: 11\n  DataTypeB: 4";
     let stream_k = simple("gfx942", BF16, &[7], "GridBased");
     Project::with(&[
-        ("in/a/plain.yaml", &simple("gfx90a", BF16, &[1, 2, 3], "GridBased")),
+        (
+            "in/a/plain.yaml",
+            &simple("gfx90a", BF16, &[1, 2, 3], "GridBased"),
+        ),
         (
             "in/a/104.yaml",
-            &simple("{Architecture: gfx90a, CUCount: 104}", BF16, &[3, 4], "Equality"),
+            &simple(
+                "{Architecture: gfx90a, CUCount: 104}",
+                BF16,
+                &[3, 4],
+                "Equality",
+            ),
         ),
-        ("in/a/half.yaml", &simple("gfx90a", F16, &[1, 2], "GridBased")),
-        ("in/b/plain.yaml", &simple("gfx942", BF16, &[1, 2], "GridBased")),
-        ("in/b/80.yaml", &simple("'{Architecture: gfx942, CUCount: 80}'", BF16, &[5], "Equality")),
+        (
+            "in/a/half.yaml",
+            &simple("gfx90a", F16, &[1, 2], "GridBased"),
+        ),
+        (
+            "in/b/plain.yaml",
+            &simple("gfx942", BF16, &[1, 2], "GridBased"),
+        ),
+        (
+            "in/b/80.yaml",
+            &simple(
+                "'{Architecture: gfx942, CUCount: 80}'",
+                BF16,
+                &[5],
+                "Equality",
+            ),
+        ),
         ("in/b/228.yaml", MAP),
-        ("in/b/mixed.yaml", &simple("gfx942", mixed, &[1], "GridBased")),
-        ("in/b/free.yaml", &simple("gfx942", &grouped, &[1, 2, 3, 4], "FreeSize")),
-        ("in/b/stream.yaml", &stream_k.replace("DeviceEfficiency", "ExperimentalStreamK")),
+        (
+            "in/b/mixed.yaml",
+            &simple("gfx942", mixed, &[1], "GridBased"),
+        ),
+        (
+            "in/b/free.yaml",
+            &simple("gfx942", &grouped, &[1, 2, 3, 4], "FreeSize"),
+        ),
+        (
+            "in/b/stream.yaml",
+            &stream_k.replace("DeviceEfficiency", "ExperimentalStreamK"),
+        ),
     ])
 }
 
 #[track_caller]
 fn json(project: &Project, arguments: &str) -> Value {
-    serde_json::from_str(&project.sh(&format!("hipkiln logic {arguments} --json")).ok().out)
-        .unwrap()
+    serde_json::from_str(
+        &project
+            .sh(&format!("hipkiln logic {arguments} --json"))
+            .ok()
+            .out,
+    )
+    .unwrap()
 }
 
 /// The files below a folder, sorted and with spaces between them.
 fn names(project: &Project, folder: &str) -> String {
-    let listing = project.sh(&format!("find {folder} -type f -printf '%P\\n' | LC_ALL=C sort"));
+    let listing = project.sh(&format!(
+        "find {folder} -type f -printf '%P\\n' | LC_ALL=C sort"
+    ));
     listing.ok().out.trim().replace('\n', " ")
 }

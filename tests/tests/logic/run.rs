@@ -16,12 +16,21 @@ const GENERATE: &str = "generate.py logic out HIP";
 
 fn project() -> Project {
     let mut project = Project::with(&[
-        ("logic/bf16.yaml", &simple("gfx90a", BF16, &[16, 32], "GridBased")),
+        (
+            "logic/bf16.yaml",
+            &simple("gfx90a", BF16, &[16, 32], "GridBased"),
+        ),
         ("logic/f16.yaml", &simple("gfx90a", F16, &[16], "GridBased")),
-        ("logic/other.yaml", &simple("gfx942", BF16, &[16], "GridBased")),
+        (
+            "logic/other.yaml",
+            &simple("gfx942", BF16, &[16], "GridBased"),
+        ),
         ("generate.py", GENERATOR),
     ]);
-    project.env.insert("PYTHON", deps().join("python/bin/python").display().to_string());
+    project.env.insert(
+        "PYTHON",
+        deps().join("python/bin/python").display().to_string(),
+    );
     project
 }
 
@@ -29,17 +38,31 @@ fn project() -> Project {
 fn the_generator_gets_the_pruned_tree_only_if_a_choice_is_made() {
     let project = project();
     let run = |options: &str| project.sh(&format!("hipkiln run {options} -- $PYTHON {GENERATE}"));
-    assert_eq!(run("--tensile -t gfx90a").ok().out, "bf16.yaml f16.yaml other.yaml\n");
-    assert_eq!(run("--tensile --gpu mi210").ok().out, "bf16.yaml f16.yaml\n");
+    assert_eq!(
+        run("--tensile -t gfx90a").ok().out,
+        "bf16.yaml f16.yaml other.yaml\n"
+    );
+    assert_eq!(
+        run("--tensile --gpu mi210").ok().out,
+        "bf16.yaml f16.yaml\n"
+    );
     let said = [
         "logic for 2 of 4 kernels",
         "out-logic.hipkiln.json",
         "finds no solution",
         "was not cached",
     ];
-    assert_eq!(run("--tensile -t gfx90a --types bf16").says(0, &said).out, "bf16.yaml\n");
+    assert_eq!(
+        run("--tensile -t gfx90a --types bf16").says(0, &said).out,
+        "bf16.yaml\n"
+    );
 
-    assert_eq!(run("--tensile --types f64").says(1, &["the choices leave no logic"]).out, "");
+    assert_eq!(
+        run("--tensile --types f64")
+            .says(1, &["the choices leave no logic"])
+            .out,
+        ""
+    );
     run("--types bf16").says(2, &["add --tensile"]);
     run("--tensile --gpu mi210 -t gfx942").says(2, &["add it to -t"]);
     run("--tensile --shapes <(echo)").says(2, &["save the log in one"]);
@@ -52,7 +75,12 @@ fn an_installed_hook_reaches_a_python_whose_path_the_build_replaces() {
     let generate = format!("env PYTHONPATH=/none venv/bin/python {GENERATE}");
     let run = || project.sh(&format!("hipkiln run --tensile --types f16 -- {generate}"));
     let all = "bf16.yaml f16.yaml other.yaml\n";
-    assert_eq!(run().says(0, &["hipkiln install-hook", "no logic was pruned"]).out, all);
+    assert_eq!(
+        run()
+            .says(0, &["hipkiln install-hook", "no logic was pruned"])
+            .out,
+        all
+    );
 
     project.sh("hipkiln install-hook venv/bin/python").ok();
     assert_eq!(run().ok().out, "f16.yaml\n");
@@ -63,17 +91,25 @@ fn an_installed_hook_reaches_a_python_whose_path_the_build_replaces() {
     let line = format!("hipkiln run -- env PYTHONPATH={path} venv/bin/python -c \"{pools}\"");
     assert_eq!(project.sh(&line).ok().out, "True\n");
 
-    project.sh("hipkiln install-hook --remove venv/bin/python").says(0, &["removed"]);
+    project
+        .sh("hipkiln install-hook --remove venv/bin/python")
+        .says(0, &["removed"]);
     assert_eq!(run().ok().out, all);
-    project.sh("hipkiln install-hook --user venv/bin/python").says(1, &["leave --user out"]);
-    project.sh("hipkiln install-hook ./none").says(1, &["name the build's Python"]);
+    project
+        .sh("hipkiln install-hook --user venv/bin/python")
+        .says(1, &["leave --user out"]);
+    project
+        .sh("hipkiln install-hook ./none")
+        .says(1, &["name the build's Python"]);
 }
 
 #[test]
 fn another_file_with_the_hooks_name_is_left() {
     let project = project();
     let file = "venv/lib/*/site-packages/hipkiln.pth";
-    project.sh("$PYTHON -m venv --without-pip venv; hipkiln install-hook venv/bin/python").ok();
+    project
+        .sh("$PYTHON -m venv --without-pip venv; hipkiln install-hook venv/bin/python")
+        .ok();
     project.sh(&format!("echo /my/packages >>{file}")).ok();
     for option in ["", "--remove"] {
         let ran = project.sh(&format!("hipkiln install-hook {option} venv/bin/python"));

@@ -51,16 +51,29 @@ const ROWS: [Row; 9] = [
 
 #[test]
 fn a_grid_keeps_the_choices_and_one_solution_for_any_size_from_every_form_of_log() {
-    let project =
-        Project::with(&[("in/g.yaml", &list("gfx90a", BF16, &SOLUTIONS, &ROWS, "GridBased"))]);
+    let project = Project::with(&[(
+        "in/g.yaml",
+        &list("gfx90a", BF16, &SOLUTIONS, &ROWS, "GridBased"),
+    )]);
     let kept = [2, 3, 5, 6].map(|index| SOLUTIONS[index]);
     let rows = [(2, 0), (3, 1), (6, 2), (7, 2), (8, 3)].map(|(row, index)| (ROWS[row].0, index));
     for log in LOGS {
         project.write("log", log);
         let summary = json(&project, "in --shapes log -o out");
-        assert_eq!(project.text("out/g.yaml"), list("gfx90a", BF16, &kept, &rows, "GridBased"));
-        assert_eq!([&summary["before"]["kernels"], &summary["after"]["kernels"]], [6, 3]);
-        assert!(summary["losses"][0].as_str().unwrap().contains("may run much slower"));
+        assert_eq!(
+            project.text("out/g.yaml"),
+            list("gfx90a", BF16, &kept, &rows, "GridBased")
+        );
+        assert_eq!(
+            [&summary["before"]["kernels"], &summary["after"]["kernels"]],
+            [6, 3]
+        );
+        assert!(
+            summary["losses"][0]
+                .as_str()
+                .unwrap()
+                .contains("may run much slower")
+        );
     }
 }
 
@@ -92,12 +105,21 @@ fn the_map_format_is_thinned_with_its_defaults() {
 
 #[test]
 fn a_file_that_no_call_reaches_keeps_a_kernel_for_all_that_it_served() {
-    let solutions =
-        [(1, "AssertFree0ElementMultiple: 4"), (2, EVEN), (3, "AssertFree0ElementMultiple: 3")];
+    let solutions = [
+        (1, "AssertFree0ElementMultiple: 4"),
+        (2, EVEN),
+        (3, "AssertFree0ElementMultiple: 3"),
+    ];
     let rows = [([4, 4, 1, 4], 0), ([2, 2, 1, 2], 1), ([3, 3, 1, 3], 2)];
     let project = Project::with(&[
-        ("in/half.yaml", &list("gfx90a", F16, &solutions, &rows, "GridBased")),
-        ("in/exact.yaml", &simple("gfx90a", BF16, &[1, 2, 3], "Equality")),
+        (
+            "in/half.yaml",
+            &list("gfx90a", F16, &solutions, &rows, "GridBased"),
+        ),
+        (
+            "in/exact.yaml",
+            &simple("gfx90a", BF16, &[1, 2, 3], "Equality"),
+        ),
         ("in/free.yaml", &simple("gfx90a", BF16, &[4, 5], "FreeSize")),
         ("one", LOGS[0]),
         ("two", &LOGS[0].replace("4096", "2").replace("512", "2")),
@@ -111,11 +133,20 @@ fn a_file_that_no_call_reaches_keeps_a_kernel_for_all_that_it_served() {
         project.text("out/half.yaml"),
         list("gfx90a", F16, &solutions[1..], &rows, "GridBased")
     );
-    assert_eq!(project.text("out/exact.yaml"), simple("gfx90a", BF16, &[2], "Equality"));
-    assert_eq!(project.text("out/free.yaml"), simple("gfx90a", BF16, &[4], "FreeSize"));
+    assert_eq!(
+        project.text("out/exact.yaml"),
+        simple("gfx90a", BF16, &[2], "Equality")
+    );
+    assert_eq!(
+        project.text("out/free.yaml"),
+        simple("gfx90a", BF16, &[4], "FreeSize")
+    );
 
     let ran = project.sh("hipkiln logic in --types f16 --shapes one -o out");
-    ran.says(0, &["the logs have calls for which no logic is left: bf16 to bf16 (TN)"]);
+    ran.says(
+        0,
+        &["the logs have calls for which no logic is left: bf16 to bf16 (TN)"],
+    );
     assert_eq!(names(&project, "out"), "half.yaml");
 }
 
@@ -123,18 +154,25 @@ fn a_file_that_no_call_reaches_keeps_a_kernel_for_all_that_it_served() {
 fn other_lines_are_counted_and_a_bad_log_is_refused() {
     let project = Project::with(&[
         ("in/m.yaml", MAP),
-        ("mixed", &format!("epoch 1\n3: {}./rocblas-bench -f axpy -n 5\n", LOGS[0])),
+        (
+            "mixed",
+            &format!("epoch 1\n3: {}./rocblas-bench -f axpy -n 5\n", LOGS[0]),
+        ),
         ("cut", &format!("{}{}", LOGS[1], &LOGS[1][..60])),
         ("trace", "rocblas_sgemm,N,N,1,2,3\n"),
     ]);
-    project.sh("hipkiln logic in --shapes mixed").says(0, &["not multiplications: 2"]);
+    project
+        .sh("hipkiln logic in --shapes mixed")
+        .says(0, &["not multiplications: 2"]);
     for (log, said) in [
         ("cut", "log cut: line 2: the call has no closing brace"),
         ("trace", "ROCBLAS_LAYER=2 or 4"),
         ("missing", "log missing: No such file"),
         ("/dev/zero", "line 1 does not end"),
     ] {
-        project.sh(&format!("hipkiln logic in --shapes {log} -o out")).says(1, &[said]);
+        project
+            .sh(&format!("hipkiln logic in --shapes {log} -o out"))
+            .says(1, &[said]);
     }
     assert!(!project.path("out").exists());
 }

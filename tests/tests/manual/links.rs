@@ -11,8 +11,14 @@ fn prose(page: &str) -> impl Iterator<Item = &str> {
 
 /// The anchor that GitHub gives this line, if it is a heading.
 fn anchor(line: &str) -> Option<String> {
-    let heading = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase();
-    let kept = heading.chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+    let heading = line
+        .strip_prefix('#')?
+        .trim_start_matches('#')
+        .trim()
+        .to_lowercase();
+    let kept = heading
+        .chars()
+        .filter(|c| c.is_alphanumeric() || " -_".contains(*c));
     Some(kept.collect::<String>().replace(' ', "-"))
 }
 
@@ -28,8 +34,16 @@ fn every_link_leads_to_a_file_and_a_heading() {
                 continue;
             }
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
-            let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            let has_heading = || prose(&read(&path)).filter_map(anchor).any(|it| it == heading);
+            let path = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            let has_heading = || {
+                prose(&read(&path))
+                    .filter_map(anchor)
+                    .any(|it| it == heading)
+            };
             if !path.exists() || !(heading.is_empty() || has_heading()) {
                 broken.push(format!("{}: {link}", page.display()));
             }
@@ -37,5 +51,9 @@ fn every_link_leads_to_a_file_and_a_heading() {
         }
     }
     assert!(checked > pages.len());
-    assert!(broken.is_empty(), "these lead nowhere:\n{}", broken.join("\n"));
+    assert!(
+        broken.is_empty(),
+        "these lead nowhere:\n{}",
+        broken.join("\n")
+    );
 }

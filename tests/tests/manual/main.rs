@@ -14,7 +14,10 @@ fn files(folder: &Path, extensions: &[&str]) -> Vec<PathBuf> {
         let path = entry.unwrap().path();
         if path.is_dir() {
             found.extend(files(&path, extensions));
-        } else if path.extension().is_some_and(|end| extensions.iter().any(|it| end == *it)) {
+        } else if path
+            .extension()
+            .is_some_and(|end| extensions.iter().any(|it| end == *it))
+        {
             found.push(path);
         }
     }

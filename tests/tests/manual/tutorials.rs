@@ -19,15 +19,24 @@ fn follow(page: &str, project: &Project) {
             let body = body.replace("\"../hipkiln", &format!("\"{}", repo().display()));
             project.write(name, &format!("{body}\n"));
         } else if kind == "sh" {
-            printed = project.sh(&format!("set -eo pipefail; exec 2>&1\n{body}")).ok().out;
+            printed = project
+                .sh(&format!("set -eo pipefail; exec 2>&1\n{body}"))
+                .ok()
+                .out;
         } else if kind == "text" {
             for shown in body.lines().filter(|line| !line.is_empty()) {
                 let found = printed.lines().any(|line| is_shown_as(line, shown));
-                assert!(found, "{page} shows\n{shown}\nbut its commands printed\n{printed}");
+                assert!(
+                    found,
+                    "{page} shows\n{shown}\nbut its commands printed\n{printed}"
+                );
                 compared += 1;
             }
         } else {
-            assert_eq!(kind, "sh not-run", "{page} has a block that no test would try");
+            assert_eq!(
+                kind, "sh not-run",
+                "{page} has a block that no test would try"
+            );
         }
     }
     assert!(compared > 0, "{page} shows no output");
@@ -37,7 +46,9 @@ fn follow(page: &str, project: &Project) {
 /// a sampled time, the counts are sampled too.
 fn without_measurements(line: &str) -> String {
     let is_number = |word: &str| {
-        let digits = word.trim_start_matches(['~', '+', '-']).trim_end_matches('%');
+        let digits = word
+            .trim_start_matches(['~', '+', '-'])
+            .trim_end_matches('%');
         digits.parse::<f64>().is_ok()
     };
     let mut words = line.split_whitespace().peekable();
@@ -72,7 +83,10 @@ fn with_rocm() -> Project {
     project.write("../profile", &profile);
     project.env.extend([
         ("BASH_ENV", project.path("../profile").display().to_string()),
-        ("CMAKE_TOOLCHAIN_FILE", project.path("../toolchain.cmake").display().to_string()),
+        (
+            "CMAKE_TOOLCHAIN_FILE",
+            project.path("../toolchain.cmake").display().to_string(),
+        ),
         ("LIBRARY_PATH", format!("{tools}/hipcc/lib")),
         ("HIP_CLANG_PATH", format!("{tools}/hipcc/clang")),
         ("HIPKILN_CLANG", CLANG.into()),
@@ -90,7 +104,10 @@ fn a_rust_programmer_runs_a_kernel() {
     let mut project = Project::with(&[("Cargo.lock", &read(&repo().join("Cargo.lock")))]);
     // The folder and profile are those of the test of build scripts, so the dependencies are built once.
     project.env.extend([
-        ("CARGO_TARGET_DIR", binaries().join("user-crate").display().to_string()),
+        (
+            "CARGO_TARGET_DIR",
+            binaries().join("user-crate").display().to_string(),
+        ),
         ("CARGO_PROFILE_DEV_DEBUG", "false".into()),
         ("CARGO_NET_OFFLINE", "true".into()),
     ]);

@@ -23,19 +23,38 @@ fn quoted(text: &str, quote: char) -> BTreeSet<String> {
 }
 
 fn named_in(folders: &[&str]) -> BTreeSet<String> {
-    let sources = folders.iter().flat_map(|folder| files(&repo().join(folder), &["rs", "py", "c"]));
-    sources.flat_map(|source| quoted(&read(&source), '"')).collect()
+    let sources = folders
+        .iter()
+        .flat_map(|folder| files(&repo().join(folder), &["rs", "py", "c"]));
+    sources
+        .flat_map(|source| quoted(&read(&source), '"'))
+        .collect()
 }
 
 #[test]
 fn the_list_has_every_variable_and_no_other() {
     let listed = quoted(&read(&repo().join("docs/variables.md")), '`');
-    let product = named_in(&["src", "tools/build", "tools/cli", "tools/jobs", "tools/object"]);
+    let product = named_in(&[
+        "src",
+        "tools/build",
+        "tools/cli",
+        "tools/jobs",
+        "tools/object",
+    ]);
     assert!(product.contains("HIPKILN_CACHE"));
 
     let missing: Vec<_> = product.difference(&listed).collect();
-    assert!(missing.is_empty(), "add {missing:?} to docs/variables.md, or to MACROS");
+    assert!(
+        missing.is_empty(),
+        "add {missing:?} to docs/variables.md, or to MACROS"
+    );
     let tests = named_in(&["tests"]);
-    let stale: Vec<_> = listed.difference(&product).filter(|name| !tests.contains(*name)).collect();
-    assert!(stale.is_empty(), "docs/variables.md has {stale:?}, which nothing reads");
+    let stale: Vec<_> = listed
+        .difference(&product)
+        .filter(|name| !tests.contains(*name))
+        .collect();
+    assert!(
+        stale.is_empty(),
+        "docs/variables.md has {stale:?}, which nothing reads"
+    );
 }

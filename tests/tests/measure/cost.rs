@@ -24,17 +24,32 @@ _, status, used = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
 print(json.dumps([status, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024]))";
     let project = Project::with(&[("burn.py", BURN)]);
     let mut outer = project.command(PYTHON);
-    outer.args(["-c", kernel]).arg(hipkiln_tests::binary()).env("PYTHON", PYTHON);
-    let (said, told) = exits(0, outer.args(["run", "--report", "r.json", "--", "sh", "-c", build]));
+    outer
+        .args(["-c", kernel])
+        .arg(hipkiln_tests::binary())
+        .env("PYTHON", PYTHON);
+    let (said, told) = exits(
+        0,
+        outer.args(["run", "--report", "r.json", "--", "sh", "-c", build]),
+    );
     let [status, seconds, peak]: [f64; 3] = serde_json::from_str(&said).unwrap();
     let report = project.json("r.json");
     let total = number(&report, "cpu_seconds");
     assert!(status == 0.0 && total > 1.4, "{report}");
-    assert!((total / seconds - 1.0).abs() < 0.02, "{total} against the kernel's {seconds}");
+    assert!(
+        (total / seconds - 1.0).abs() < 0.02,
+        "{total} against the kernel's {seconds}"
+    );
     assert_eq!(number(&report, "peak_rss_bytes"), peak);
     assert!((cpu(report["programs"].as_array().unwrap()) - total).abs() < 1e-6);
-    assert!((1.1..1.6).contains(&cpu(having(&report["programs"], "name", "python"))), "{report}");
-    assert!(told.contains("by program: python") && told.contains("CPU-hours"), "{told}");
+    assert!(
+        (1.1..1.6).contains(&cpu(having(&report["programs"], "name", "python"))),
+        "{report}"
+    );
+    assert!(
+        told.contains("by program: python") && told.contains("CPU-hours"),
+        "{told}"
+    );
 }
 
 #[test]
@@ -42,7 +57,10 @@ fn a_daemon_left_behind_is_counted_and_not_waited_for() {
     let daemon = format!("{BURN}\nprint(flush=True); open('stop').read()");
     let project = Project::with(&[("daemon.py", &daemon)]);
     let build = "mkfifo stop; ($PYTHON daemon.py 0.4 0 2>&- &) | head -1";
-    let (_, told) = exits(0, project.hipkiln("run --report r.json -- sh -c").arg(build));
+    let (_, told) = exits(
+        0,
+        project.hipkiln("run --report r.json -- sh -c").arg(build),
+    );
     std::fs::write(project.path("stop"), "").unwrap();
     assert!(told.contains("still running"), "{told}");
     assert!(number(&project.json("r.json"), "cpu_seconds") > 0.37);
@@ -55,24 +73,38 @@ fn each_compile_is_booked_once_to_its_target_and_source() {
         hipkiln run -- hipkiln build ours.hip -t gfx1100 --cache cache --report inner.json
         hipkiln build ours.hip -t gfx1100 --cache cache";
     let project = Project::with(&[("plain.hip", KERNEL), ("ours.hip", KERNEL)]);
-    exits(0, project.hipkiln("run --intercept=false --report r.json -- sh -c").arg(build));
+    exits(
+        0,
+        project
+            .hipkiln("run --intercept=false --report r.json -- sh -c")
+            .arg(build),
+    );
     let (report, inner) = (project.json("r.json"), project.json("inner.json"));
     let jobs = &report["jobs"];
     for target in ["gfx90a:xnack+", "host"] {
         let found = having(jobs, "target", target);
-        assert!(found.iter().all(|job| job["source"] == "plain.hip" && job["sampled"] == true));
+        assert!(
+            found
+                .iter()
+                .all(|job| job["source"] == "plain.hip" && job["sampled"] == true)
+        );
         assert!(cpu(found) > 0.1, "{target}: {jobs}");
     }
     let ours = having(jobs, "target", "gfx1100");
-    let flags: Vec<String> =
-        ours.iter().map(|j| format!("{} {}", j["cached"], j["sampled"])).collect();
+    let flags: Vec<String> = ours
+        .iter()
+        .map(|j| format!("{} {}", j["cached"], j["sampled"]))
+        .collect();
     assert_eq!(flags, ["false false", "true false"]);
     assert!((cpu(ours) - cpu(inner["jobs"].as_array().unwrap())).abs() < 1e-6);
     assert!(cpu(jobs.as_array().unwrap()) < number(&report, "cpu_seconds"));
     assert_eq!(report["programs"][0]["name"], "clang");
 
     let (table, _) = exits(0, &mut project.hipkiln("report inner.json"));
-    assert!(table.contains("gfx1100") && table.contains("ours.hip"), "{table}");
+    assert!(
+        table.contains("gfx1100") && table.contains("ours.hip"),
+        "{table}"
+    );
 }
 
 #[test]
@@ -82,12 +114,17 @@ fn a_launchers_jobs_are_exact_and_what_it_declines_is_sampled() {
         "{compile} --offload-arch=gfx942 -o a.o && {compile} --offload-arch=gfx908 -gsplit-dwarf -g -o b.o"
     );
     let project = Project::with(&[("k.hip", KERNEL)]);
-    exits(0, project.hipkiln("run --report r.json -- sh -c").arg(build));
+    exits(
+        0,
+        project.hipkiln("run --report r.json -- sh -c").arg(build),
+    );
     let jobs = &project.json("r.json")["jobs"];
     for (target, sampled) in [("gfx942", false), ("gfx908", true)] {
         let found = having(jobs, "target", target);
         assert!(
-            found.iter().all(|job| job["sampled"] == sampled && job["module"] == "k"),
+            found
+                .iter()
+                .all(|job| job["sampled"] == sampled && job["module"] == "k"),
             "{jobs}"
         );
         assert!(cpu(found) > 0.1, "{jobs}");
@@ -101,9 +138,14 @@ fn a_damaged_journal_loses_only_its_damaged_lines() {
     let project = Project::with(&[("lines", &format!("{{\"vers\n{in_milliseconds}\n{line}\n"))]);
     let (_, told) = exits(
         0,
-        project.hipkiln("run --report r.json -- sh -c").arg("cat lines >>$HIPKILN_JOURNAL"),
+        project
+            .hipkiln("run --report r.json -- sh -c")
+            .arg("cat lines >>$HIPKILN_JOURNAL"),
     );
-    assert!(told.contains("2 lines of the journal are damaged"), "{told}");
+    assert!(
+        told.contains("2 lines of the journal are damaged"),
+        "{told}"
+    );
     exits(0, &mut project.hipkiln("report r.json"));
     assert_eq!(project.json("r.json")["jobs"][0]["module"], "kept");
 }
@@ -111,23 +153,35 @@ fn a_damaged_journal_loses_only_its_damaged_lines() {
 fn waste(options: &str, build: &str) -> Vec<String> {
     let spin = "import os, time\nwhile time.process_time() < 3.5: os.stat('.'); os.sched_yield()";
     let project = Project::with(&[("burn.py", BURN), ("spin.py", spin)]);
-    let (_, told) =
-        exits(0, project.hipkiln(&format!("run {options} --report r.json -- sh -c")).arg(build));
+    let (_, told) = exits(
+        0,
+        project
+            .hipkiln(&format!("run {options} --report r.json -- sh -c"))
+            .arg(build),
+    );
     let report = project.json("r.json");
     let found = report["waste"].as_array().unwrap().iter();
     let shown = found.inspect(|found| assert!(told.contains(found["text"].as_str().unwrap())));
-    shown.map(|found| found["kind"].as_str().unwrap().into()).collect()
+    shown
+        .map(|found| found["kind"].as_str().unwrap().into())
+        .collect()
 }
 
 #[test]
 fn workers_that_ignore_the_limits_are_named() {
     let build = "for _ in 1 2; do $PYTHON burn.py 1.6 30 & done; wait";
-    assert_eq!(waste("-j 1 --memory 50M", build), ["oversubscribed", "memory"]);
+    assert_eq!(
+        waste("-j 1 --memory 50M", build),
+        ["oversubscribed", "memory"]
+    );
 }
 
 #[test]
 fn one_process_that_polls_is_named() {
-    assert_eq!(waste("-j 2", "exec $PYTHON spin.py"), ["serial", "spinning"]);
+    assert_eq!(
+        waste("-j 2", "exec $PYTHON spin.py"),
+        ["serial", "spinning"]
+    );
 }
 
 #[test]

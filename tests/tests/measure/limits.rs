@@ -14,11 +14,19 @@ for _ in $(seq 200); do [ $(grep -c + log) -ge 3 ] && break; sleep 0.05; done
 sleep 0.1; echo - >>log";
 
 fn six_jobs() -> Project {
-    let edges: String = (1..=6).map(|number| format!("build {number}: job\n")).collect();
+    let edges: String = (1..=6)
+        .map(|number| format!("build {number}: job\n"))
+        .collect();
     Project::with(&[
         ("job", JOB),
-        ("Makefile", "all: 1 2 3 4 5 6\n1 2 3 4 5 6: ; @sh job; echo $(WORD)\n"),
-        ("build.ninja", &format!("rule job\n  command = sh job\n{edges}")),
+        (
+            "Makefile",
+            "all: 1 2 3 4 5 6\n1 2 3 4 5 6: ; @sh job; echo $(WORD)\n",
+        ),
+        (
+            "build.ninja",
+            &format!("rule job\n  command = sh job\n{edges}"),
+        ),
         ("outer", "all: ; +hipkiln run -j 6 -- $(MAKE) -f Makefile\n"),
     ])
 }
@@ -56,55 +64,101 @@ fn an_outer_make_keeps_its_limit_its_definitions_and_its_dry_run() {
     for make in ["make".into(), deps().join("peers/bin/make")] {
         let project = six_jobs();
         let (said, _) = exits(0, project.command(&make).args(["-n", "-j3", "-f", "outer"]));
-        assert!(said.contains("sh job") && !project.path("log").exists(), "{said}");
+        assert!(
+            said.contains("sh job") && !project.path("log").exists(),
+            "{said}"
+        );
 
-        let (said, told) = exits(0, project.command(&make).args(["-sj3", "-fouter", "WORD=a b"]));
+        let (said, told) = exits(
+            0,
+            project.command(&make).args(["-sj3", "-fouter", "WORD=a b"]),
+        );
         assert_eq!((most_at_once(&project), &*said), (3, &*"a b\n".repeat(6)));
-        assert!(told.contains("the outer jobserver sets the limit"), "{told}");
+        assert!(
+            told.contains("the outer jobserver sets the limit"),
+            "{told}"
+        );
     }
 }
 
 fn variables(command: &mut Command) -> HashMap<String, String> {
     let (said, _) = exits(0, command);
     let pairs = said.lines().filter_map(|line| line.split_once('='));
-    pairs.map(|(name, value)| (name.into(), value.into())).collect()
+    pairs
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }
 
 #[test]
 fn the_command_hears_of_targets_memory_and_the_launcher() {
     let project = Project::with(&[]);
     let mut run = project.hipkiln("run -t gfx90a,host,gfx1100 --memory 3G -- env");
-    run.env("HIPKILN_REPORT", "new/r.json").env("CMAKE_CXX_COMPILER_LAUNCHER", "ccache");
+    run.env("HIPKILN_REPORT", "new/r.json")
+        .env("CMAKE_CXX_COMPILER_LAUNCHER", "ccache");
     let got = variables(run.env("GPU_TARGETS", "gfx803"));
-    for name in ["GPU_TARGETS", "AMDGPU_TARGETS", "GPU_ARCHS", "PYTORCH_ROCM_ARCH"] {
+    for name in [
+        "GPU_TARGETS",
+        "AMDGPU_TARGETS",
+        "GPU_ARCHS",
+        "PYTORCH_ROCM_ARCH",
+    ] {
         assert_eq!(got[name], "gfx90a;gfx1100");
     }
     assert_eq!(got["HCC_AMDGPU_TARGET"], "gfx90a,gfx1100");
     assert!(got["HIPKILN_TARGETS"].split(';').any(|name| name == "host"));
     assert_eq!(got["HIPKILN_MEMORY"], (3u64 << 30).to_string());
-    assert_eq!(got["HIPKILN_EXE"], binary().canonicalize().unwrap().to_str().unwrap());
-    assert_eq!(got["CMAKE_HIP_COMPILER_LAUNCHER"], format!("{};cc", got["HIPKILN_EXE"]));
-    assert_eq!(got["CMAKE_CXX_COMPILER_LAUNCHER"], format!("{};cc;ccache", got["HIPKILN_EXE"]));
+    assert_eq!(
+        got["HIPKILN_EXE"],
+        binary().canonicalize().unwrap().to_str().unwrap()
+    );
+    assert_eq!(
+        got["CMAKE_HIP_COMPILER_LAUNCHER"],
+        format!("{};cc", got["HIPKILN_EXE"])
+    );
+    assert_eq!(
+        got["CMAKE_CXX_COMPILER_LAUNCHER"],
+        format!("{};cc;ccache", got["HIPKILN_EXE"])
+    );
     assert!(!got.contains_key("HIPKILN_REPORT"));
-    assert_eq!(project.json("new/r.json")["memory_budget_bytes"], 3u64 << 30);
-    assert!(!std::fs::exists(&got["HIPKILN_BUDGET"]).unwrap(), "the folder is left behind");
+    assert_eq!(
+        project.json("new/r.json")["memory_budget_bytes"],
+        3u64 << 30
+    );
+    assert!(
+        !std::fs::exists(&got["HIPKILN_BUDGET"]).unwrap(),
+        "the folder is left behind"
+    );
 
     let nested = "test -f $HIPKILN_BUDGET && echo OUTER=$HIPKILN_BUDGET && hipkiln run -- env";
     let got = variables(project.hipkiln("run --memory 1G -- sh -c").arg(nested));
-    assert_eq!((&got["HIPKILN_BUDGET"], &*got["HIPKILN_MEMORY"]), (&got["OUTER"], "1073741824"));
+    assert_eq!(
+        (&got["HIPKILN_BUDGET"], &*got["HIPKILN_MEMORY"]),
+        (&got["OUTER"], "1073741824")
+    );
 }
 
 #[test]
 fn measure_only_changes_nothing_and_still_reports() {
     let project = Project::with(&[]);
     let show = "env; ls /proc/self/fd | tr '\\n' ' ' | sed 's/^/DESCRIPTORS=/'";
-    let alone = variables(project.command("sh").args(["-c", show]).env("PYTHON", crate::PYTHON));
+    let alone = variables(
+        project
+            .command("sh")
+            .args(["-c", show])
+            .env("PYTHON", crate::PYTHON),
+    );
     let line = "run --measure-only -j 3 -t gfx90a --report r.json -- sh -c";
     assert_eq!(variables(project.hipkiln(line).arg(show)), alone);
     let report = project.json("r.json");
-    assert!(report["tokens"] == 3 && report["cpu_seconds"].as_f64() > Some(0.0), "{report}");
+    assert!(
+        report["tokens"] == 3 && report["cpu_seconds"].as_f64() > Some(0.0),
+        "{report}"
+    );
 
-    let (_, told) = exits(2, &mut project.hipkiln("run --measure-only --tensile -- true"));
+    let (_, told) = exits(
+        2,
+        &mut project.hipkiln("run --measure-only --tensile -- true"),
+    );
     assert!(told.contains("cannot be used with"), "{told}");
 }
 
@@ -113,9 +167,17 @@ fn bad_arguments_are_found_before_the_build_begins() {
     let project = Project::with(&[("file", "")]);
     let (_, told) = exits(2, &mut project.hipkiln("run -t gfx90z -- touch ran"));
     assert!(told.contains("gfx90z"), "{told}");
-    let (_, told) = exits(1, &mut project.hipkiln("run --report file/r.json -- touch ran"));
+    let (_, told) = exits(
+        1,
+        &mut project.hipkiln("run --report file/r.json -- touch ran"),
+    );
     assert!(told.contains("cannot write file/r.json"), "{told}");
-    let (_, told) = exits(2, project.hipkiln("run -- touch ran").env("HIPKILN_MEMORY", "lots"));
+    let (_, told) = exits(
+        2,
+        project
+            .hipkiln("run -- touch ran")
+            .env("HIPKILN_MEMORY", "lots"),
+    );
     assert!(told.contains("HIPKILN_MEMORY"), "{told}");
     assert!(!project.path("ran").exists());
 }

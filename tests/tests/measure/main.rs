@@ -48,7 +48,11 @@ impl Measuring for Project {
 /// Its stdout and stderr, having checked its exit status.
 #[track_caller]
 fn exits(code: i32, command: &mut Command) -> (String, String) {
-    let Output { status, stdout, stderr } = command.output().unwrap();
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = command.output().unwrap();
     let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!(status.code(), Some(code), "{stdout}\n{stderr}");
     (stdout, stderr)
@@ -56,9 +60,16 @@ fn exits(code: i32, command: &mut Command) -> (String, String) {
 
 /// The items of a list whose `key` has this value.
 fn having<'a>(list: &'a Value, key: &str, value: &str) -> Vec<&'a Value> {
-    list.as_array().unwrap().iter().filter(|item| item[key] == value).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .filter(|item| item[key] == value)
+        .collect()
 }
 
 fn cpu<'a>(items: impl IntoIterator<Item = &'a Value>) -> f64 {
-    items.into_iter().map(|item| item["cpu_seconds"].as_f64().unwrap()).sum()
+    items
+        .into_iter()
+        .map(|item| item["cpu_seconds"].as_f64().unwrap())
+        .sum()
 }

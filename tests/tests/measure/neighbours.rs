@@ -22,13 +22,24 @@ fn cargo_gives_a_build_scripts_old_make_a_jobserver_that_it_takes() {
     // Each job waits for the other, so the build ends only if make has got a second token.
     let makefile = "all: a b\na b: ; touch $@.on; timeout 60 sh -c 'until [ -e a.on -a -e b.on ]; do sleep 0.05; done'\n";
     let project = Project::with(&[
-        ("Cargo.toml", "[package]\nname = 'a'\nedition = '2021'\n[workspace]\n"),
+        (
+            "Cargo.toml",
+            "[package]\nname = 'a'\nedition = '2021'\n[workspace]\n",
+        ),
         ("src/lib.rs", ""),
         ("build.rs", script),
         ("Makefile", makefile),
     ]);
-    assert!(project.sh("make --version").ok().out.starts_with("GNU Make 4.3"));
-    project.sh("hipkiln run -j2 -- cargo build --offline -j2").ok();
+    assert!(
+        project
+            .sh("make --version")
+            .ok()
+            .out
+            .starts_with("GNU Make 4.3")
+    );
+    project
+        .sh("hipkiln run -j2 -- cargo build --offline -j2")
+        .ok();
 }
 
 /// A project whose front end logs its runs, and waits until `together` of them have begun.
@@ -46,7 +57,9 @@ const TWO_TARGETS: &str = "hipkiln cc ../shim -nogpuinc -nogpulib --cuda-device-
 
 #[test]
 fn hip_compiles_keep_to_the_limit_below_a_j_of_their_own() {
-    let edges: String = (1..=3).map(|number| format!("build {number}: hip\n")).collect();
+    let edges: String = (1..=3)
+        .map(|number| format!("build {number}: hip\n"))
+        .collect();
     let ninja = format!("rule hip\n  command = {TWO_TARGETS} -DN=$out -o $out\n{edges}");
     let makefile = format!("all: 1 2 3\n1 2 3: ; +{TWO_TARGETS} -DN=$@ -o $@\n");
     for (limit, build) in [
@@ -59,9 +72,18 @@ fn hip_compiles_keep_to_the_limit_below_a_j_of_their_own() {
         let project = logged(limit);
         project.write("Makefile", &makefile);
         project.write("build.ninja", &ninja);
-        project.write("outer", "all: a b\na: ; +$(MAKE) -j20 1 2\nb: ; +$(MAKE) -j20 3\n");
-        project.sh(&format!("timeout 120 hipkiln run -j{limit} -- {build}")).ok();
-        assert_eq!((project.busiest().0, project.started()), (limit as i64, 6), "{build}");
+        project.write(
+            "outer",
+            "all: a b\na: ; +$(MAKE) -j20 1 2\nb: ; +$(MAKE) -j20 3\n",
+        );
+        project
+            .sh(&format!("timeout 120 hipkiln run -j{limit} -- {build}"))
+            .ok();
+        assert_eq!(
+            (project.busiest().0, project.started()),
+            (limit as i64, 6),
+            "{build}"
+        );
     }
 }
 
@@ -73,11 +95,16 @@ fn a_line_that_is_passed_through_takes_a_slot_and_may_call_the_launcher() {
         "#!/bin/sh\necho + >>../log; sleep 0.3; hipkiln cc {CLANG} \"$@\"; status=$?\necho - >>../log; exit $status\n"
     );
     project.program("wrapper", &wrapper);
-    project.write("Makefile", &format!("all: 1 2 3\n1 2 3: ; hipkiln cc ./wrapper {line}\n"));
+    project.write(
+        "Makefile",
+        &format!("all: 1 2 3\n1 2 3: ; hipkiln cc ./wrapper {line}\n"),
+    );
     project.sh("timeout 120 hipkiln run -j1 -- make -j20").ok();
     assert_eq!((project.busiest().0, project.started()), (1, 3));
     project
-        .sh(&format!("hipkiln run -- hipkiln cc ./wrapper {line} -fnonsense"))
+        .sh(&format!(
+            "hipkiln run -- hipkiln cc ./wrapper {line} -fnonsense"
+        ))
         .says(1, &["-fnonsense"]);
 }
 
@@ -88,14 +115,19 @@ fn a_killed_launcher_frees_its_slot_and_ends_its_compiler() {
     project.program("stuck", stuck);
     let build = "hipkiln cc ./stuck -E k.hip & until [ -e begun ]; do sleep 0.05; done; \
                  kill -KILL $!; hipkiln cc true -E k.hip";
-    project.sh(&format!("timeout 60 hipkiln run -j1 -- sh -c '{build}'")).ok();
+    project
+        .sh(&format!("timeout 60 hipkiln run -j1 -- sh -c '{build}'"))
+        .ok();
     wait_until(|| project.path("ended").exists());
 }
 
 #[test]
 fn parallel_jobs_does_not_pass_the_limit_of_a_make_that_hides_its_jobserver() {
     let project = logged(1);
-    project.write("Makefile", &format!("k.o: ; {TWO_TARGETS} $(FLAGS) -o $@\n"));
+    project.write(
+        "Makefile",
+        &format!("k.o: ; {TWO_TARGETS} $(FLAGS) -o $@\n"),
+    );
     project
         .sh(&format!("{OLD_MAKE} -j2 FLAGS=-parallel-jobs=16"))
         .says(0, &["out of reach", "`+`", "hipkiln run"]);
@@ -117,10 +149,20 @@ set_source_files_properties(kernel.cpp PROPERTIES COMPILE_FLAGS \"-x hip -nogpui
         ("plain.cpp", "int f;\n"),
         ("kernel.cpp", BARE),
     ]);
-    for name in ["CCACHE_DIR", "SCCACHE_DIR", "SCCACHE_SERVER_UDS", "SCCACHE_CONF"] {
-        project.env.insert(name, project.path(format!("../{name}")).display().to_string());
+    for name in [
+        "CCACHE_DIR",
+        "SCCACHE_DIR",
+        "SCCACHE_SERVER_UDS",
+        "SCCACHE_CONF",
+    ] {
+        project.env.insert(
+            name,
+            project.path(format!("../{name}")).display().to_string(),
+        );
     }
-    project.env.extend([("SCCACHE_IDLE_TIMEOUT", "60".into()), ("CXX", CLANG.into())]);
+    project
+        .env
+        .extend([("SCCACHE_IDLE_TIMEOUT", "60".into()), ("CXX", CLANG.into())]);
     project
 }
 
@@ -147,7 +189,10 @@ fn a_projects_ccache_keeps_the_plain_sources() {
         (rule, "CCACHE_DISABLE=1", 0),
     ] {
         let counts = build_twice(&with_caches(setting), variables, "ccache --print-stats").out;
-        assert!(counts.contains(&format!("\ndirect_cache_hit\t{hits}\n")), "{variables}: {counts}");
+        assert!(
+            counts.contains(&format!("\ndirect_cache_hit\t{hits}\n")),
+            "{variables}: {counts}"
+        );
     }
 }
 

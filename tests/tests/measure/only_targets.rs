@@ -14,11 +14,24 @@ const BOTH: [&str; 2] = ["gfx90a", "gfx942"];
 fn project() -> Project {
     let mut project = Project::with(&[("k.hip", BARE)]);
     let tools = deps().display().to_string();
-    project.write("../paths", &format!("PATH=$PATH:{tools}/python/bin:{tools}/peers/bin"));
-    for name in ["CCACHE_DIR", "SCCACHE_DIR", "SCCACHE_SERVER_UDS", "SCCACHE_CONF"] {
-        project.env.insert(name, project.path(format!("../{name}")).display().to_string());
+    project.write(
+        "../paths",
+        &format!("PATH=$PATH:{tools}/python/bin:{tools}/peers/bin"),
+    );
+    for name in [
+        "CCACHE_DIR",
+        "SCCACHE_DIR",
+        "SCCACHE_SERVER_UDS",
+        "SCCACHE_CONF",
+    ] {
+        project.env.insert(
+            name,
+            project.path(format!("../{name}")).display().to_string(),
+        );
     }
-    project.env.insert("BASH_ENV", project.path("../paths").display().to_string());
+    project
+        .env
+        .insert("BASH_ENV", project.path("../paths").display().to_string());
     project.env.insert("SCCACHE_IDLE_TIMEOUT", "60".into());
     project
 }
@@ -27,7 +40,11 @@ fn project() -> Project {
 fn a_generic_target_stays_for_its_listed_member() {
     let project = project();
     let targets = "-mcode-object-version=6 --offload-arch=gfx908,gfx90a,gfx11-generic";
-    let ran = project.sh(&format!("{HOLD} gfx90a,gfx1100 -- {COMPILE} {targets} -c k.hip")).ok();
+    let ran = project
+        .sh(&format!(
+            "{HOLD} gfx90a,gfx1100 -- {COMPILE} {targets} -c k.hip"
+        ))
+        .ok();
     let object = project.text("k.o");
     assert!(object.contains("--gfx11-generic") && !object.contains("--gfx908"));
     assert!(!ran.err.contains("outside -t"), "{}", ran.err);
@@ -39,10 +56,17 @@ fn a_link_that_hipkiln_does_not_see_finds_its_code() {
         let project = project().on(toolchain);
         for targets in ["--offload-arch=gfx908,gfx90a", ""] {
             let line = format!("{COMPILE} -fgpu-rdc -fPIC {targets}");
-            project.sh(&format!("{HOLD} gfx90a:xnack- -- {line} -c k.hip")).ok();
-            project.sh(&format!("{line} --hip-link -no-hip-rt -shared k.o -o k.so")).ok();
+            project
+                .sh(&format!("{HOLD} gfx90a:xnack- -- {line} -c k.hip"))
+                .ok();
+            project
+                .sh(&format!("{line} --hip-link -no-hip-rt -shared k.o -o k.so"))
+                .ok();
             let contents = project.sh("hipkiln inspect k.so").ok().out;
-            assert!(contents.contains("global variable"), "{toolchain:?} {targets}: {contents}");
+            assert!(
+                contents.contains("global variable"),
+                "{toolchain:?} {targets}: {contents}"
+            );
         }
     }
 }
@@ -51,9 +75,13 @@ fn a_link_that_hipkiln_does_not_see_finds_its_code() {
 fn a_link_for_only_the_dropped_targets_fails() {
     let project = project();
     let line = format!("{COMPILE} -fgpu-rdc -fPIC --offload-arch=gfx908");
-    project.sh(&format!("{HOLD} gfx90a -- {line},gfx90a -c k.hip")).ok();
+    project
+        .sh(&format!("{HOLD} gfx90a -- {line},gfx90a -c k.hip"))
+        .ok();
     let link = format!("{line} --hip-link -no-hip-rt -shared k.o -o k.so");
-    project.sh(&format!("{HOLD} gfx90a -- {link}")).says(2, &["k.so would have no kernel"]);
+    project
+        .sh(&format!("{HOLD} gfx90a -- {link}"))
+        .says(2, &["k.so would have no kernel"]);
     assert!(!project.path("k.so").exists());
 }
 
@@ -62,7 +90,11 @@ fn inspect_says_that_an_entry_is_empty() {
     let project = project();
     let line = format!("{COMPILE} -fgpu-rdc -fPIC --offload-arch=gfx90a");
     let link = format!("{line},gfx908 --hip-link -no-hip-rt -shared k.o -o k.so");
-    let contents = project.sh(&format!("{line} -c k.hip && {link} && hipkiln inspect k.so")).ok();
+    let contents = project
+        .sh(&format!(
+            "{line} -c k.hip && {link} && hipkiln inspect k.so"
+        ))
+        .ok();
     let is_empty = |line: &str| line.starts_with("gfx908: ") && line.contains("it is empty");
     assert!(contents.out.lines().any(is_empty), "{}", contents.out);
 }
@@ -73,10 +105,15 @@ fn before_a_plain_build(project: &Project, compile: &str) -> [Vec<String>; 2] {
     ["ccache", "sccache"].map(|cache| {
         let flags = "-nogpuinc -nogpulib --offload-arch=gfx90a --offload-arch=gfx942";
         let line = format!("{cache} {compile} {flags}");
-        let stop = if cache == "sccache" { "sccache --stop-server" } else { "true" };
+        let stop = if cache == "sccache" {
+            "sccache --stop-server"
+        } else {
+            "true"
+        };
         let held = format!("{HOLD} gfx90a -- {line} -o k.o && mv k.o held.o");
-        let ran =
-            project.sh(&format!("{held} && {line} -o k.o 2>said; status=$?; {stop}; exit $status"));
+        let ran = project.sh(&format!(
+            "{held} && {line} -o k.o 2>said; status=$?; {stop}; exit $status"
+        ));
         ran.ok();
         assert_eq!(targets_in(project, "k.o"), BOTH, "{cache}");
         assert_eq!(project.text("said"), "", "{cache}");
@@ -100,7 +137,10 @@ fn a_cache_that_stays_before_the_launcher_gets_every_target() {
         "#!/bin/bash\n[[ $* = *k.cpp* ]] && set -- -x hip \"${@/#c++/hip}\"\nexec $CLANG \"$@\"\n";
     project.program("wrapper", wrapper);
     project.write("k.cpp", BARE);
-    assert_eq!(before_a_plain_build(&project, "./wrapper -c k.cpp"), [BOTH, BOTH]);
+    assert_eq!(
+        before_a_plain_build(&project, "./wrapper -c k.cpp"),
+        [BOTH, BOTH]
+    );
 }
 
 /// Insists that `build` makes `object` again whenever the list has changed, and only then.
@@ -146,8 +186,16 @@ target_compile_options(k PRIVATE -xhip -nogpuinc -nogpulib --offload-arch=gfx90a
     for generator in ["Ninja", "Unix Makefiles"] {
         let project = project();
         project.write("CMakeLists.txt", lists);
-        project.sh(&format!("mv k.hip k.cpp && CXX=$CLANG cmake -B build -G '{generator}'")).ok();
-        follows_the_list(&project, "cmake --build build", "build/CMakeFiles/k.dir/k.cpp.o");
+        project
+            .sh(&format!(
+                "mv k.hip k.cpp && CXX=$CLANG cmake -B build -G '{generator}'"
+            ))
+            .ok();
+        follows_the_list(
+            &project,
+            "cmake --build build",
+            "build/CMakeFiles/k.dir/k.cpp.o",
+        );
     }
 }
 
@@ -155,8 +203,13 @@ target_compile_options(k PRIVATE -xhip -nogpuinc -nogpulib --offload-arch=gfx90a
 fn a_build_below_python_is_up_to_date_for_the_rest_of_its_run() {
     let project = project();
     project.write("Makefile", &makefile("-MD"));
-    project.write("twice.py", "from subprocess import run\nrun('make'); run('make')");
-    project.sh(&format!("{HOLD} gfx90a -- /usr/bin/python3 twice.py")).says(0, &["1 HIP compile:"]);
+    project.write(
+        "twice.py",
+        "from subprocess import run\nrun('make'); run('make')",
+    );
+    project
+        .sh(&format!("{HOLD} gfx90a -- /usr/bin/python3 twice.py"))
+        .says(0, &["1 HIP compile:"]);
     project.sh("make").ok();
     assert_eq!(targets_in(&project, "k.o"), BOTH);
 }
@@ -165,9 +218,27 @@ fn a_build_below_python_is_up_to_date_for_the_rest_of_its_run() {
 fn without_a_depfile_a_later_run_warns() {
     let project = project();
     project.write("Makefile", &makefile(""));
-    project.sh(&format!("{HOLD} gfx90a -- make")).says(0, &["has no depfile"]);
-    assert!(!project.sh(&format!("{HOLD} gfx90a -- make")).ok().err.contains("warning"));
-    project.sh(&format!("{HOLD} gfx942 -- make")).says(0, &["k.o to gfx90a", "from clean"]);
-    project.sh("hipkiln run -- make").says(0, &["k.o to gfx90a"]);
-    assert!(!project.sh("hipkiln run -- make -B").ok().err.contains("warning"));
+    project
+        .sh(&format!("{HOLD} gfx90a -- make"))
+        .says(0, &["has no depfile"]);
+    assert!(
+        !project
+            .sh(&format!("{HOLD} gfx90a -- make"))
+            .ok()
+            .err
+            .contains("warning")
+    );
+    project
+        .sh(&format!("{HOLD} gfx942 -- make"))
+        .says(0, &["k.o to gfx90a", "from clean"]);
+    project
+        .sh("hipkiln run -- make")
+        .says(0, &["k.o to gfx90a"]);
+    assert!(
+        !project
+            .sh("hipkiln run -- make -B")
+            .ok()
+            .err
+            .contains("warning")
+    );
 }

@@ -24,23 +24,39 @@ os.wait(); os.wait()
 "#;
 
 fn tables(project: &Project, arguments: &str) -> Value {
-    serde_json::from_str(&exits(0, &mut project.hipkiln(&format!("report {arguments} --json"))).0)
-        .unwrap()
+    serde_json::from_str(
+        &exits(
+            0,
+            &mut project.hipkiln(&format!("report {arguments} --json")),
+        )
+        .0,
+    )
+    .unwrap()
 }
 
 fn names(rows: &Value) -> Vec<&str> {
-    rows.as_array().unwrap().iter().map(|row| row["name"].as_str().unwrap()).collect()
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row["name"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn packages_that_build_at_once_each_get_their_own_time() {
     let project = Project::with(&[("install.py", INSTALLER), ("main.hip", BARE)]);
-    exits(0, &mut project.hipkiln("run --report r.json -- /usr/bin/python3 install.py"));
+    exits(
+        0,
+        &mut project.hipkiln("run --report r.json -- /usr/bin/python3 install.py"),
+    );
     let (report, tables) = (project.json("r.json"), tables(&project, "r.json"));
     for name in ["small-lib", "large"] {
         let own: f64 = project.text(&format!("{name}/seconds")).parse().unwrap();
         let booked = cpu(having(&tables["package"], "name", name));
-        assert!((booked - own).abs() < 0.1 + own * 0.05, "{name}: {booked} and {own}");
+        assert!(
+            (booked - own).abs() < 0.1 + own * 0.05,
+            "{name}: {booked} and {own}"
+        );
         assert!(having(&report["jobs"], "package", name).len() >= 2);
         assert!(
             having(&tables["package_by_target"], "name", name)[0]["targets"]["gfx90a"].is_f64()
@@ -48,7 +64,10 @@ fn packages_that_build_at_once_each_get_their_own_time() {
         assert!(names(&tables["kernel"]).contains(&&*format!("{name}: main.hip")));
     }
     let (sum, total) = (cpu(tables["package"].as_array().unwrap()), cpu([&report]));
-    assert!((sum - total).abs() < 0.05 + total * 0.02, "{sum} and {total}");
+    assert!(
+        (sum - total).abs() < 0.05 + total * 0.02,
+        "{sum} and {total}"
+    );
 }
 
 fn save(project: &Project, name: &str, cpu_seconds: f64, jobs: Value) {
@@ -65,14 +84,24 @@ fn compile(folder: &str, source: &str, target: &str, cpu_seconds: f64) -> Value 
 fn files_of_one_name_stay_apart_and_probes_are_no_kernels() {
     let project = Project::default();
     let jobs = json!([
-        compile("/b/CMakeFiles/4.1/CompilerIdHIP", "CMakeHIPCompilerId.hip", "gfx906", 4.0),
+        compile(
+            "/b/CMakeFiles/4.1/CompilerIdHIP",
+            "CMakeHIPCompilerId.hip",
+            "gfx906",
+            4.0
+        ),
         compile("/one", "main.hip", "gfx90a", 3.0),
         compile("/two", "main.hip", "gfx90a", 2.0),
         compile("/two", "src/main.hip", "gfx90a", 0.5),
     ]);
     save(&project, "r.json", 10.0, jobs);
     let tables = tables(&project, "r.json");
-    let kernels = ["(configure probes)", "/one/main.hip", "/two/main.hip", "src/main.hip"];
+    let kernels = [
+        "(configure probes)",
+        "/one/main.hip",
+        "/two/main.hip",
+        "src/main.hip",
+    ];
     assert_eq!(names(&tables["kernel"]), kernels);
     assert_eq!(names(&tables["target"]), ["gfx90a", "(configure probes)"]);
     assert_eq!(names(&tables["kind"]), ["compile", "probe"]);
@@ -98,7 +127,10 @@ fn reports_are_added_up_and_compared() {
 
     let sum = tables(&project, "a.json b.json b.json");
     assert_eq!(names(&sum["package"]), ["two", "<b>"]);
-    assert_eq!([&sum["package"][0], &sum["target"][0]].map(|row| cpu([row])), [12.0, 13.0]);
+    assert_eq!(
+        [&sum["package"][0], &sum["target"][0]].map(|row| cpu([row])),
+        [12.0, 13.0]
+    );
     assert_eq!(sum["package_by_target"][0]["saved_cpu_seconds"], 2.0);
 
     let changes = tables(&project, "a.json b.json --against base.json");
@@ -107,11 +139,19 @@ fn reports_are_added_up_and_compared() {
         json!([{"name": "all", "cpu_seconds": 10.0, "baseline_cpu_seconds": 40.0}])
     );
     assert_eq!(names(&changes["target"]), ["gfx908", "gfx90a"]);
-    let (text, _) = exits(0, &mut project.hipkiln("report a.json b.json --against base.json"));
+    let (text, _) = exits(
+        0,
+        &mut project.hipkiln("report a.json b.json --against base.json"),
+    );
     assert!(text.contains("-30.0 s") && text.contains("0.25"), "{text}");
-    let (page, _) =
-        exits(0, &mut project.hipkiln("report a.json b.json --against base.json --html"));
+    let (page, _) = exits(
+        0,
+        &mut project.hipkiln("report a.json b.json --against base.json --html"),
+    );
     assert!(page.contains("Against the baseline") && page.contains("Packages and targets"));
     assert!(page.contains("&#60;b&#62;") && !page.contains("<b>:"));
-    exits(2, &mut project.hipkiln("report a.json --against base.json --html base.json"));
+    exits(
+        2,
+        &mut project.hipkiln("report a.json --against base.json --html base.json"),
+    );
 }

@@ -11,9 +11,16 @@ use crate::{Measuring, PYTHON, exits};
 #[test]
 fn the_status_is_the_commands() {
     let project = Project::with(&[("text", "")]);
-    let (said, _) =
-        exits(7, project.hipkiln("run --report r.json -- sh -c").arg("echo hi; exit 7"));
-    assert_eq!((&*said, &project.json("r.json")["exit_status"]), ("hi\n", &7.into()));
+    let (said, _) = exits(
+        7,
+        project
+            .hipkiln("run --report r.json -- sh -c")
+            .arg("echo hi; exit 7"),
+    );
+    assert_eq!(
+        (&*said, &project.json("r.json")["exit_status"]),
+        ("hi\n", &7.into())
+    );
     let (_, told) = exits(127, &mut project.hipkiln("run -- no-such-program"));
     assert!(told.contains("no-such-program"), "{told}");
     exits(126, &mut project.hipkiln("run -- ./text"));
@@ -31,9 +38,11 @@ fn the_status_is_the_commands() {
 #[test]
 fn a_signal_reaches_the_command_which_decides_what_follows() {
     let project = Project::with(&[]);
-    for (sent, heard, code) in
-        [("TERM", "TERM", Some(5)), ("USR1", "USR1", Some(5)), ("KILL", "TERM", None)]
-    {
+    for (sent, heard, code) in [
+        ("TERM", "TERM", Some(5)),
+        ("USR1", "USR1", Some(5)),
+        ("KILL", "TERM", None),
+    ] {
         let script = format!(
             "trap 'echo heard; exit 5' {heard}; echo ready; for _ in $(seq 300); do sleep 0.1; done"
         );
@@ -45,9 +54,18 @@ fn a_signal_reaches_the_command_which_decides_what_follows() {
         let mut run = run.spawn().unwrap();
         let (mut stdout, mut said) = (BufReader::new(run.stdout.take().unwrap()), String::new());
         stdout.read_line(&mut said).unwrap();
-        exits(0, project.command("sh").args(["-c", &format!("kill -{sent} {}", run.id())]));
+        exits(
+            0,
+            project
+                .command("sh")
+                .args(["-c", &format!("kill -{sent} {}", run.id())]),
+        );
         stdout.read_to_string(&mut said).unwrap();
-        assert_eq!((&*said, run.wait().unwrap().code()), ("ready\nheard\n", code), "{sent}");
+        assert_eq!(
+            (&*said, run.wait().unwrap().code()),
+            ("ready\nheard\n", code),
+            "{sent}"
+        );
     }
 }
 

@@ -34,8 +34,11 @@ fn the_table_sums_by_target_and_kernel() {
             .collect::<Vec<_>>()
     };
     let table = rows("report r.json");
-    for row in ["gfx90a 5.00 s 50.0% 2 - -", "gfx942 2.00 s 20.0% 2 1 -", "gemm 6.00 s 60.0% 2 - -"]
-    {
+    for row in [
+        "gfx90a 5.00 s 50.0% 2 - -",
+        "gfx942 2.00 s 20.0% 2 1 -",
+        "gemm 6.00 s 60.0% 2 - -",
+    ] {
         assert!(table.contains(&row.into()), "{table:#?}");
     }
     assert!(rows("report r.json --top 0").contains(&"(2 more) 7.00 s 70.0% 4 1 -".into()));
@@ -49,7 +52,9 @@ fn the_trace_has_a_slice_for_each_job_that_ran() {
     exits(0, &mut project.hipkiln("report r.json --trace t.json"));
     let trace = project.json("t.json");
     let slices = having(&trace["traceEvents"], "ph", "X").into_iter();
-    let slices: Vec<_> = slices.map(|e| json!([e["name"], e["tid"], e["ts"], e["dur"]])).collect();
+    let slices: Vec<_> = slices
+        .map(|e| json!([e["name"], e["tid"], e["ts"], e["dur"]]))
+        .collect();
     let expected = json!([
         ["gemm gfx90a", 1, 0, 4_000_000],
         ["gemm gfx942", 2, 1_000_000, 2_000_000],
@@ -57,7 +62,9 @@ fn the_trace_has_a_slice_for_each_job_that_ran() {
     ]);
     assert_eq!(Value::from(slices), expected);
     let counters = having(&trace["traceEvents"], "ph", "C").into_iter();
-    let most = counters.filter_map(|event| event["args"]["cores"].as_f64()).fold(0.0, f64::max);
+    let most = counters
+        .filter_map(|event| event["args"]["cores"].as_f64())
+        .fold(0.0, f64::max);
     assert!((most - 2.0).abs() < 1e-6, "{most}");
 }
 
@@ -72,7 +79,10 @@ fn names_stay_text() {
     report["waste"] = json!([{"kind": ODD, "text": ODD}]);
     let project = holding(&report);
     let (table, _) = exits(0, &mut project.hipkiln("report r.json"));
-    assert!(table.contains("<img src=x>") && !table.contains('\u{1b}'), "{table}");
+    assert!(
+        table.contains("<img src=x>") && !table.contains('\u{1b}'),
+        "{table}"
+    );
 
     exits(0, &mut project.hipkiln("report r.json --html page.html"));
     let parse = "import html.parser
@@ -82,11 +92,16 @@ class Page(html.parser.HTMLParser):
 Page().feed(open('page.html').read())";
     let (parts, _) = exits(0, project.command(PYTHON).args(["-c", parse]));
     let tags = || parts.lines().filter(|line| line.starts_with("tag "));
-    assert!(
-        !tags().any(|tag| ["img", "script", "src", "href"].iter().any(|bad| tag.contains(bad)))
-    );
+    assert!(!tags().any(|tag| {
+        ["img", "script", "src", "href"]
+            .iter()
+            .any(|bad| tag.contains(bad))
+    }));
     assert_eq!(tags().filter(|tag| tag.starts_with("tag rect")).count(), 3);
-    assert!(parts.matches("</title><img src=x>&amp;\"").count() >= 8, "{parts}");
+    assert!(
+        parts.matches("</title><img src=x>&amp;\"").count() >= 8,
+        "{parts}"
+    );
 }
 
 #[test]
@@ -95,14 +110,21 @@ fn a_large_build_makes_a_small_page() {
     let mut report = saved();
     report["jobs"] = (0..30_000).map(job).collect();
     let (page, _) = exits(0, &mut holding(&report).hipkiln("report r.json --html"));
-    assert!(page.len() < 1 << 20 && page.contains("(29980 more)"), "{}", page.len());
+    assert!(
+        page.len() < 1 << 20 && page.contains("(29980 more)"),
+        "{}",
+        page.len()
+    );
 }
 
 #[test]
 fn what_is_no_report_of_ours_is_refused_and_nothing_is_overwritten() {
     let whole = saved().to_string();
     for (text, cause) in [
-        (r#"{"version": 2, "jobs": 7}"#, "version 2, and this hipkiln reads up to version 1"),
+        (
+            r#"{"version": 2, "jobs": 7}"#,
+            "version 2, and this hipkiln reads up to version 1",
+        ),
         (r#"{"version": 1}"#, "it lacks"),
         ("{}", "not a report"),
         (&whole[..whole.len() / 2], "not a report"),

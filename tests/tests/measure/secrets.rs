@@ -19,8 +19,13 @@ fn a_report_keeps_only_the_commands_program() {
         // A program that shows its arguments in the place of its name.
         "bash -c 'exec -a \"npm login --token s3cret\" sleep 0.3'",
     ] {
-        let ran = project.sh(&format!("hipkiln run --report r -- {command}")).ok();
-        assert_eq!(project.json("r")["command"][0], command.split(' ').next().unwrap());
+        let ran = project
+            .sh(&format!("hipkiln run --report r -- {command}"))
+            .ok();
+        assert_eq!(
+            project.json("r")["command"][0],
+            command.split(' ').next().unwrap()
+        );
         let show = "hipkiln report r >text; hipkiln report r --html page; \
             hipkiln report r --trace trace";
         project.sh(show).ok();
@@ -41,8 +46,14 @@ fn the_log_keeps_only_programs_files_or_modes() {
         hipkiln build -t gfx90a";
     project.sh(script).ok();
     let log = project.text("log");
-    assert!(log.contains("… -c c.cpp: passed through") && log.contains("true …"), "{log}");
-    assert_eq!(project.sh("grep -l s3cret log journal ../report.json").out, "");
+    assert!(
+        log.contains("… -c c.cpp: passed through") && log.contains("true …"),
+        "{log}"
+    );
+    assert_eq!(
+        project.sh("grep -l s3cret log journal ../report.json").out,
+        ""
+    );
 }
 
 #[test]
@@ -52,7 +63,9 @@ fn a_note_quotes_no_part_of_the_remote_caches_address() {
     project.env.extend(server.env.iter().cloned());
     let line = "HIPKILN_REMOTE=$HIPKILN_REMOTE/s3cret/x hipkiln run -- \
         hipkiln cc $CLANG -nogpuinc -nogpulib --offload-arch=gfx90a -c k.hip";
-    let ran = project.sh(line).says(0, &["remote cache of HIPKILN_REMOTE", "500"]);
+    let ran = project
+        .sh(line)
+        .says(0, &["remote cache of HIPKILN_REMOTE", "500"]);
     assert!(!ran.err.contains("s3cret"));
     assert_eq!(leaks(&project), "");
 }

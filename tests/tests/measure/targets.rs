@@ -33,7 +33,11 @@ other.o: FLAGS = --offload-arch=gfx906
 passed.o: FLAGS = $(FIXED) -save-temps
 %.o: ; $(HIPCC) -Werror -nogpuinc -nogpulib $(FLAGS) -c k.hip -o $@\n";
     let targets = "--offload-arch=gfx908 --offload-arch=gfx942";
-    let project = Project::with(&[("Makefile", makefile), ("k.hip", BARE), ("targets", targets)]);
+    let project = Project::with(&[
+        ("Makefile", makefile),
+        ("k.hip", BARE),
+        ("targets", targets),
+    ]);
     let dropped = "dropped: gfx908 (3 compiles).";
     let ran = project
         .sh(&format!(
@@ -52,13 +56,21 @@ passed.o: FLAGS = $(FIXED) -save-temps
     let count = |target: &str, count: u64| json!({"target": target, "count": count});
     assert_eq!(
         ran.report["dropped"],
-        json!([count("gfx908", 3), count("gfx90a:xnack+", 2), count("gfx90a:xnack-", 2)])
+        json!([
+            count("gfx908", 3),
+            count("gfx90a:xnack+", 2),
+            count("gfx90a:xnack-", 2)
+        ])
     );
     assert_eq!(ran.report["other_targets"], json!([count("gfx906", 1)]));
     project.write("saved.json", &ran.report.to_string());
     for form in ["", "--html"] {
         assert!(
-            project.sh(&format!("hipkiln report saved.json {form}")).ok().out.contains(dropped)
+            project
+                .sh(&format!("hipkiln report saved.json {form}"))
+                .ok()
+                .out
+                .contains(dropped)
         );
     }
 }
@@ -68,15 +80,29 @@ fn the_variable_works_without_a_run_and_a_bad_list_is_refused() {
     let project = Project::with(&[("k.hip", BARE)]);
     let line =
         format!("hipkiln cc {CLANG} -nogpuinc -nogpulib --offload-arch=gfx908,gfx90a -c k.hip");
-    project.sh(&format!("HIPKILN_ONLY_TARGETS=gfx90a:xnack- {line}")).ok();
+    project
+        .sh(&format!("HIPKILN_ONLY_TARGETS=gfx90a:xnack- {line}"))
+        .ok();
     assert_eq!(targets_in(&project, "k.o"), ["gfx90a:xnack-"]);
-    project.sh(&format!("HIPKILN_ONLY_TARGETS=gfx90a HIPKILN_DISABLE=1 {line}")).ok();
+    project
+        .sh(&format!(
+            "HIPKILN_ONLY_TARGETS=gfx90a HIPKILN_DISABLE=1 {line}"
+        ))
+        .ok();
     assert_eq!(targets_in(&project, "k.o"), ["gfx908", "gfx90a"]);
 
-    project.sh(&format!("HIPKILN_ONLY_TARGETS=gxf90a {line}")).says(2, &["HIPKILN_ONLY_TARGETS: "]);
-    project.sh(&format!("HIPKILN_ONLY_TARGETS=host {line}")).says(2, &["names no AMD GPU"]);
-    project.sh("hipkiln run --only-targets -- true").says(2, &["--targets"]);
-    project.sh("hipkiln run -t host --only-targets -- true").says(2, &["needs an AMD GPU"]);
+    project
+        .sh(&format!("HIPKILN_ONLY_TARGETS=gxf90a {line}"))
+        .says(2, &["HIPKILN_ONLY_TARGETS: "]);
+    project
+        .sh(&format!("HIPKILN_ONLY_TARGETS=host {line}"))
+        .says(2, &["names no AMD GPU"]);
+    project
+        .sh("hipkiln run --only-targets -- true")
+        .says(2, &["--targets"]);
+    project
+        .sh("hipkiln run -t host --only-targets -- true")
+        .says(2, &["needs an AMD GPU"]);
 }
 
 #[test]
@@ -92,20 +118,33 @@ target_link_options(k PRIVATE --hip-link ${{MODE}})\n",
     );
     let mut project = Project::with(&[("CMakeLists.txt", &lists), ("k.hip", BARE)]);
     let tools = deps().display().to_string();
-    project.env.insert("LIBRARY_PATH", format!("{tools}/hipcc/lib"));
-    let (run, cmake) = ("hipkiln run -t gfx90a:xnack-", format!("{tools}/python/bin/cmake"));
+    project
+        .env
+        .insert("LIBRARY_PATH", format!("{tools}/hipcc/lib"));
+    let (run, cmake) = (
+        "hipkiln run -t gfx90a:xnack-",
+        format!("{tools}/python/bin/cmake"),
+    );
     let configure =
         format!("{run} --only-targets -- {cmake} -B build -DCMAKE_HIP_COMPILER={CLANG}");
-    let configured = project.sh(&format!("{configure} -DCMAKE_HIP_ARCHITECTURES=gfx906")).ok();
+    let configured = project
+        .sh(&format!("{configure} -DCMAKE_HIP_ARCHITECTURES=gfx906"))
+        .ok();
     assert!(!configured.err.contains("warning"), "{}", configured.err);
     project.sh(&format!("{configure} -DMODE=-nogpuinc")).ok();
-    project
-        .sh(&format!("{run} -- {cmake} --build build"))
-        .says(0, &["outside -t: gfx906 (1 compile)", "-DCMAKE_HIP_ARCHITECTURES=gfx90a:xnack-"]);
+    project.sh(&format!("{run} -- {cmake} --build build")).says(
+        0,
+        &[
+            "outside -t: gfx906 (1 compile)",
+            "-DCMAKE_HIP_ARCHITECTURES=gfx90a:xnack-",
+        ],
+    );
 
     let fixed = "'-DCMAKE_HIP_ARCHITECTURES=gfx906;gfx90a' '-DMODE=-nogpuinc;-fgpu-rdc'";
     project.sh(&format!("{configure} {fixed}")).ok();
-    let built = project.sh(&format!("{run} --only-targets -- {cmake} --build build")).ok();
+    let built = project
+        .sh(&format!("{run} --only-targets -- {cmake} --build build"))
+        .ok();
     assert_eq!(built.report["other_targets"], json!([]));
     assert_eq!(targets_in(&project, "build/libk.so"), ["gfx90a"]);
 }
@@ -126,7 +165,13 @@ build k.o: cuda_compile k.hip\n";
     let nvcc = format!("${{PYTORCH_NVCC:-{tools}/hipcc/usr/bin/hipcc}}");
     let setup = format!("echo nvcc = {nvcc} | cat - rules >build.ninja; {tools}/peers/bin/ninja");
     project.write("setup", &setup);
-    let ran = project.sh("hipkiln run -t gfx90a --only-targets -- sh setup").ok();
+    let ran = project
+        .sh("hipkiln run -t gfx90a --only-targets -- sh setup")
+        .ok();
     assert_eq!(targets_in(&project, "k.o"), ["gfx90a"]);
-    assert!(ran.jobs().iter().any(|job| job["target"] == "gfx90a" && job["sampled"] == false));
+    assert!(
+        ran.jobs()
+            .iter()
+            .any(|job| job["target"] == "gfx90a" && job["sampled"] == false)
+    );
 }

@@ -19,10 +19,19 @@ set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE "${CMAKE_SOURCE_DIR}/redirect $
 add_library(k OBJECT k.cpp)"#;
     let project = Project::with(&[("CMakeLists.txt", lists), ("k.cpp", BARE)]);
     let redirect = "#!/bin/sh\n[ $1 = $2 ] || { shift; exec \"$@\"; }\nshift 2\n";
-    project.program("redirect", &format!("{redirect}exec {COMPILE} -x hip \"$@\"\n"));
+    project.program(
+        "redirect",
+        &format!("{redirect}exec {COMPILE} -x hip \"$@\"\n"),
+    );
     let cmake = format!("hipkiln run -- {}/python/bin/cmake", deps().display());
-    project.sh(&format!("{cmake} -B build && {cmake} --build build")).says(0, &["1 HIP compile"]);
-    assert!(project.text("build/CMakeFiles/k.dir/k.cpp.o").contains("--gfx90a"));
+    project
+        .sh(&format!("{cmake} -B build && {cmake} --build build"))
+        .says(0, &["1 HIP compile"]);
+    assert!(
+        project
+            .text("build/CMakeFiles/k.dir/k.cpp.o")
+            .contains("--gfx90a")
+    );
 }
 
 #[test]
@@ -37,8 +46,12 @@ fn a_check_for_an_option_gets_the_compilers_answer() {
     let project = Project::with(&[("k.hip", BARE), (&format!("{trial}/k.hip"), BARE)]);
     for start in [&format!("cd {trial}; hipkiln cc"), "hipkiln run --"] {
         let check = format!("{start} {COMPILE} -Werror -c k.hip");
-        project.sh(&format!("{check} -parallel-jobs=1")).says(1, &["unknown argument"]);
-        project.sh(&format!("{check} -MF k.d")).says(1, &["argument unused"]);
+        project
+            .sh(&format!("{check} -parallel-jobs=1"))
+            .says(1, &["unknown argument"]);
+        project
+            .sh(&format!("{check} -MF k.d"))
+            .says(1, &["argument unused"]);
     }
 }
 
@@ -47,7 +60,13 @@ fn pytorch_chooses_its_own_hipcc() {
     let project = Project::default();
     project.program("bin/hipcc", "#!/bin/sh\n");
     let run = "ROCM_PATH= PATH=$PWD/bin:$PATH hipkiln run -t gfx90a --";
-    assert_eq!(project.sh(&format!("{run} sh -c 'echo $PYTORCH_NVCC'")).ok().out, "\n");
+    assert_eq!(
+        project
+            .sh(&format!("{run} sh -c 'echo $PYTORCH_NVCC'"))
+            .ok()
+            .out,
+        "\n"
+    );
 }
 
 #[test]
@@ -56,7 +75,11 @@ fn a_build_may_bring_a_compiler_that_knows_more_targets() {
     project.env.remove("HIPKILN_CLANG");
     project.env.remove("ROCM_PATH");
     let compile = "$CLANG -nogpuinc -nogpulib --offload-arch=gfx950 -c k.hip";
-    project.sh(&format!("hipkiln run -t gfx950 -- {compile} && test -s k.o")).ok();
+    project
+        .sh(&format!(
+            "hipkiln run -t gfx950 -- {compile} && test -s k.o"
+        ))
+        .ok();
 }
 
 #[test]
@@ -70,7 +93,9 @@ fn a_pipe_is_left_for_the_compiler_to_read() {
         format!("mkfifo flags; echo -DFAST=1 >flags & {start} @flags -c k.hip"),
         format!("{start} --offload-host-only -include <(echo '#define FAST 1') -c k.hip"),
     ] {
-        project.sh(&format!("rm -f k.o; {line} && nm k.o | grep 'D fast'")).ok();
+        project
+            .sh(&format!("rm -f k.o; {line} && nm k.o | grep 'D fast'"))
+            .ok();
     }
 }
 
@@ -80,8 +105,10 @@ fn two_compiles_may_feed_one_reader_with_one_slot() {
     project.sh("seq -f 'int v%g;' 30000 >k.hip").ok();
     for output in ["", "-o /dev/stdout"] {
         let compile = format!("{COMPILE} --offload-host-only -E k.hip {output}");
-        project
-            .write("build", &format!("cmp <({compile}) <({compile}) && {compile} | grep v30000"));
+        project.write(
+            "build",
+            &format!("cmp <({compile}) <({compile}) && {compile} | grep v30000"),
+        );
         project.sh("timeout 60 hipkiln run -j1 -- bash build").ok();
     }
 }
@@ -91,6 +118,8 @@ fn a_tmpdir_that_is_enough_for_clang_is_enough() {
     let project = Project::with(&[("k.hip", &format!("{BARE}char table[4 << 20] = {{1}};"))]);
     let build = format!("mount -t tmpfs -o size=1m none small && hipkiln cc {COMPILE} -c k.hip");
     project
-        .sh(&format!("mkdir small; TMPDIR=$PWD/small unshare -rm sh -c '{build}' && test -s k.o"))
+        .sh(&format!(
+            "mkdir small; TMPDIR=$PWD/small unshare -rm sh -c '{build}' && test -s k.o"
+        ))
         .says(0, &["TMPDIR is full"]);
 }

@@ -50,14 +50,21 @@ impl Drop for Running {
 
 fn cargo(project: &Project, options: &str) -> Command {
     let mut run = project.hipkiln(&format!("run {options} --report target/r.json --"));
-    run.args([env!("CARGO"), "build", "--offline"]).env("GATE", project.path("target/gate"));
+    run.args([env!("CARGO"), "build", "--offline"])
+        .env("GATE", project.path("target/gate"));
     run.stderr(Stdio::null());
     run
 }
 
 /// Waits for the generator, and gives the build script's process id.
 fn reach_gate(project: &Project) -> String {
-    exits(0, project.command("timeout").args(["120", "cat", "target/gate"])).0
+    exits(
+        0,
+        project
+            .command("timeout")
+            .args(["120", "cat", "target/gate"]),
+    )
+    .0
 }
 
 /// Returns once it is watching.
@@ -67,8 +74,16 @@ fn watch(project: &Project) -> (Running, Lines<BufReader<ChildStdout>>) {
 os.execlp('hipkiln', 'hipkiln', 'watch', '--once')";
     let mut watch = project.command(PYTHON);
     watch.args(["-c", start]);
-    let mut watch = watch.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let told = BufReader::new(watch.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    let mut watch = watch
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let told = BufReader::new(watch.stderr.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     assert!(told.contains("watching"), "{told}");
     let lines = BufReader::new(watch.stdout.take().unwrap()).lines();
     (Running(watch), lines)
@@ -83,13 +98,20 @@ fn kernels_are_shown_while_cargo_builds_them() {
     let mut watchers = [early, watch(&project)];
     for (_, lines) in &mut watchers {
         let line = lines.next().unwrap().unwrap();
-        assert!(line.starts_with("my-app/kernels: [0/1] generate slow gfx90a (started)"), "{line}");
+        assert!(
+            line.starts_with("my-app/kernels: [0/1] generate slow gfx90a (started)"),
+            "{line}"
+        );
     }
 
     let wakings = || {
         std::thread::sleep(Duration::from_millis(500));
         let status = fs::read_to_string(format!("/proc/{}/status", watchers[0].0.0.id())).unwrap();
-        status.lines().find(|line| line.starts_with("voluntary_ctxt")).unwrap().to_owned()
+        status
+            .lines()
+            .find(|line| line.starts_with("voluntary_ctxt"))
+            .unwrap()
+            .to_owned()
     };
     let counts = [wakings(), wakings(), wakings()];
     assert_eq!(counts[1], counts[2], "it wakes while nothing happens");
@@ -97,12 +119,20 @@ fn kernels_are_shown_while_cargo_builds_them() {
     fs::write(project.path("target/gate"), "").unwrap();
     for (mut watcher, lines) in watchers {
         let lines: Vec<String> = lines.map(Result::unwrap).collect();
-        assert!(lines.iter().any(|line| line.contains("compile slow gfx90a")), "{lines:#?}");
+        assert!(
+            lines
+                .iter()
+                .any(|line| line.contains("compile slow gfx90a")),
+            "{lines:#?}"
+        );
         assert!(lines.last().unwrap().contains("CPU-hours"), "{lines:#?}");
         assert!(watcher.0.wait().unwrap().success());
     }
     assert!(build.0.wait().unwrap().success());
-    assert_eq!(having(&project.json("target/r.json")["jobs"], "kind", "generate").len(), 1);
+    assert_eq!(
+        having(&project.json("target/r.json")["jobs"], "kind", "generate").len(),
+        1
+    );
 
     // Another run has another journal and budget, and neither is a reason to run the script.
     exits(0, &mut cargo(&project, "--memory 5G"));
@@ -116,8 +146,16 @@ fn a_killed_build_is_noticed() {
     let mut build = Running(cargo(&project, "-j 2").spawn().unwrap());
     let script = reach_gate(&project);
     lines.next().unwrap().unwrap();
-    exits(0, project.command("sh").args(["-c", &format!("kill -KILL {script}")]));
-    assert_eq!(lines.next().unwrap().unwrap(), "my-app/kernels: stopped before its end");
+    exits(
+        0,
+        project
+            .command("sh")
+            .args(["-c", &format!("kill -KILL {script}")]),
+    );
+    assert_eq!(
+        lines.next().unwrap().unwrap(),
+        "my-app/kernels: stopped before its end"
+    );
     assert!(lines.next().is_none());
     assert!(!build.0.wait().unwrap().success());
 }

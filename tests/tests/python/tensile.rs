@@ -14,9 +14,17 @@ const FIRST: &str = r#"{"name": "a", "value": 1, "delay": 0.3}"#;
 /// A copy of the generator, two kernels, and an assembler that logs its calls.
 fn project() -> Place {
     let place = Place::new();
-    succeeds(Command::new("cp").arg("-r").arg(fixture("generator")).arg(place.path("")));
+    succeeds(
+        Command::new("cp")
+            .arg("-r")
+            .arg(fixture("generator"))
+            .arg(place.path("")),
+    );
     place.write("logic/a.json", FIRST);
-    place.write("logic/b.json", r#"{"name": "bb", "value": 2, "ISA": [9, 0, 10]}"#);
+    place.write(
+        "logic/b.json",
+        r#"{"name": "bb", "value": 2, "ISA": [9, 0, 10]}"#,
+    );
     assembler(&place, "");
     place
 }
@@ -26,14 +34,20 @@ fn assembler(place: &Place, first_step: &str) {
     let script = format!("#!/bin/sh\n{first_step}\n{log}\nexec clang++-19 \"$@\"\n");
     // Were this process to open it, another test's fork could keep it busy.
     let mut write = Command::new("sh");
-    succeeds(write.args(["-c", r#"printf %s "$0" >"$1""#, &script]).arg(place.path("as")));
+    succeeds(
+        write
+            .args(["-c", r#"printf %s "$0" >"$1""#, &script])
+            .arg(place.path("as")),
+    );
     fs::set_permissions(place.path("as"), fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 /// Builds into `output`, checking no hits.
 fn generate(place: &Place, output: &str) -> Command {
     let mut command = place.python(&["-j2", "--tensile"]);
-    command.args(["generator/generate.py", output]).env("HIPKILN_TENSILE_SAMPLE", "0");
+    command
+        .args(["generator/generate.py", output])
+        .env("HIPKILN_TENSILE_SAMPLE", "0");
     command.arg(format!("AssemblerPath={}", place.path("as").display()));
     command
 }
@@ -43,16 +57,30 @@ fn work(place: &Place) -> (String, usize) {
     let log = place.take("generated");
     let mut names: Vec<&str> = log.lines().collect();
     names.sort();
-    (names.join(" "), place.take("calls").lines().filter(|call| !call.starts_with("-###")).count())
+    (
+        names.join(" "),
+        place
+            .take("calls")
+            .lines()
+            .filter(|call| !call.starts_with("-###"))
+            .count(),
+    )
 }
 
 fn outputs(place: &Place, folder: &str) -> Vec<Vec<u8>> {
     let names = ["list", "a.s", "a.o", "a.co", "bb.s", "bb.o", "bb.co"];
-    names.map(|name| fs::read(place.path(folder).join(name)).unwrap()).to_vec()
+    names
+        .map(|name| fs::read(place.path(folder).join(name)).unwrap())
+        .to_vec()
 }
 
 fn entries(place: &Place) -> Vec<PathBuf> {
-    let inside = |folder| fs::read_dir(folder).into_iter().flatten().map(|e| e.unwrap().path());
+    let inside = |folder| {
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .map(|e| e.unwrap().path())
+    };
     let folders = inside(place.path("cache")).map(|format| format.join("hook"));
     folders.flat_map(inside).flat_map(inside).collect()
 }
@@ -61,13 +89,20 @@ fn entries(place: &Place) -> Vec<PathBuf> {
 fn a_rebuild_elsewhere_makes_nothing_and_a_fresh_build_makes_the_same() {
     let place = project();
     let text = succeeds(&mut generate(&place, "cold"));
-    assert!(text.contains("kernels: 2 made, 0 cached") && !text.contains("warning"), "{text}");
+    assert!(
+        text.contains("kernels: 2 made, 0 cached") && !text.contains("warning"),
+        "{text}"
+    );
     assert_eq!(work(&place).0, "a bb");
     assert_eq!(place.read("cold/list"), "known, a 1, bb 2");
 
     let text = succeeds(generate(&place, "warm").env("HIPKILN_REPORT", "report.json"));
     assert!(text.contains("2 jobs, 2 cached"), "{text}");
-    assert!(place.read("report.json").contains(r#""module":"bb","target":"gfx90a""#));
+    assert!(
+        place
+            .read("report.json")
+            .contains(r#""module":"bb","target":"gfx90a""#)
+    );
     assert!(text.contains("kernels: 0 made, 2 cached"), "{text}");
     assert_eq!(work(&place), (String::new(), 0));
     assert!(outputs(&place, "warm") == outputs(&place, "cold"));
@@ -85,7 +120,9 @@ fn another_machine_gets_the_kernels_from_the_remote_cache() {
     for (machine, counts) in [("one", "2 made, 0 cached"), ("two", "0 made, 2 cached")] {
         let mut command = generate(&place, machine);
         command.env("HIPKILN_CACHE", place.path(&format!("cache-{machine}")));
-        command.env("HIPKILN_REMOTE", place.path("remote")).env("HIPKILN_REMOTE_WRITE", "1");
+        command
+            .env("HIPKILN_REMOTE", place.path("remote"))
+            .env("HIPKILN_REMOTE_WRITE", "1");
         let text = succeeds(&mut command);
         assert!(text.contains(&format!("kernels: {counts}")), "{text}");
     }
@@ -125,13 +162,26 @@ fn reading(expression: &str) -> String {
 #[test]
 fn no_way_of_reading_a_global_parameter_goes_unseen() {
     let place = project();
-    let copies = ["alias", "alias.copy()", "dict(alias)", "{**alias}", "dict(alias.items())"];
-    let others = ["alias.setdefault('WorkingPath')", "list(alias.values())", "str(alias)"];
+    let copies = [
+        "alias",
+        "alias.copy()",
+        "dict(alias)",
+        "{**alias}",
+        "dict(alias.items())",
+    ];
+    let others = [
+        "alias.setdefault('WorkingPath')",
+        "list(alias.values())",
+        "str(alias)",
+    ];
     let copies = copies.map(|copy| format!("{copy}['WorkingPath']"));
     for expression in copies.iter().map(String::as_str).chain(others) {
         place.write("logic/a.json", &reading(expression));
         let text = succeeds(&mut generate(&place, "out"));
-        assert!(text.contains("a is not cached, as its generation reads"), "{expression}: {text}");
+        assert!(
+            text.contains("a is not cached, as its generation reads"),
+            "{expression}: {text}"
+        );
     }
 }
 
@@ -140,7 +190,10 @@ fn a_hit_that_the_generator_would_now_reject_is_stale() {
     let place = project();
     succeeds(&mut generate(&place, "out"));
     let mut again = generate(&place, "out");
-    let text = ends(again.env("HIPKILN_TENSILE_SAMPLE", "1").env("UNSEEN", "-9"), false);
+    let text = ends(
+        again.env("HIPKILN_TENSILE_SAMPLE", "1").env("UNSEEN", "-9"),
+        false,
+    );
     assert!(text.contains("StaleCacheError"), "{text}");
 }
 
@@ -148,10 +201,16 @@ fn a_hit_that_the_generator_would_now_reject_is_stale() {
 fn work_that_reads_more_than_its_key_covers_is_not_stored() {
     let place = project();
     place.write("logic/a.json", &reading("globalParameters['WorkingPath']"));
-    place.write("logic/b.json", r#"{"name": "bb", "value": 2, "line": ".include \"../more.s\""}"#);
+    place.write(
+        "logic/b.json",
+        r#"{"name": "bb", "value": 2, "line": ".include \"../more.s\""}"#,
+    );
     place.write("more.s", "s_nop 1\n");
     let text = succeeds(&mut generate(&place, "one"));
-    assert!(text.contains("reads the global parameter WorkingPath"), "{text}");
+    assert!(
+        text.contains("reads the global parameter WorkingPath"),
+        "{text}"
+    );
     place.write("more.s", "s_nop 2\n");
     succeeds(&mut generate(&place, "three"));
     assert!(place.read("three/a.s").contains("s0, 5\n"));
@@ -164,16 +223,27 @@ fn a_stale_hit_fails_the_build_and_ends_caching_for_that_generator() {
     let place = project();
     succeeds(&mut generate(&place, "out"));
     let text = succeeds(generate(&place, "out").env("HIPKILN_TENSILE_SAMPLE", "1"));
-    assert!(text.contains("kernels: 0 made, 2 cached (2 of them checked)"), "{text}");
+    assert!(
+        text.contains("kernels: 0 made, 2 cached (2 of them checked)"),
+        "{text}"
+    );
 
     // This build ignores its generator's failure.
     let mut careless = place.hipkiln(&["run", "-j2", "--tensile", "--", "sh", "-c"]);
-    careless.args([r#""$@" || true"#, "sh"]).args(generate(&place, "out").get_args().skip(4));
+    careless
+        .args([r#""$@" || true"#, "sh"])
+        .args(generate(&place, "out").get_args().skip(4));
     let text = ends(careless.env("UNSEEN", "40"), false);
-    assert!(text.contains("StaleCacheError: hipkiln: the cached text of "), "{text}");
+    assert!(
+        text.contains("StaleCacheError: hipkiln: the cached text of "),
+        "{text}"
+    );
 
     let text = succeeds(generate(&place, "out").env("UNSEEN", "40"));
-    assert!(text.contains("--tensile caches nothing: the cached text of"), "{text}");
+    assert!(
+        text.contains("--tensile caches nothing: the cached text of"),
+        "{text}"
+    );
     assert!(place.read("out/a.s").contains("s0, 41\n"));
     assert!(place.read("out/bb.s").contains("s0, 42\n"));
 }
@@ -183,10 +253,20 @@ fn an_unknown_generator_in_another_program_gets_one_warning_and_no_cache() {
     let place = project();
     let text = place.read(WRITER);
     let later = "_getKernelSource(self, kernel: Kernel, debug: bool = False)";
-    place.write(WRITER, &text.replace("_getKernelSource(self, kernel: Kernel)", later));
+    place.write(
+        WRITER,
+        &text.replace("_getKernelSource(self, kernel: Kernel)", later),
+    );
     let text = succeeds(&mut generate(&place, "out"));
-    assert_eq!(text.matches("--tensile caches nothing").count(), 1, "{text}");
-    assert!(text.contains("_getKernelSource") && entries(&place).is_empty(), "{text}");
+    assert_eq!(
+        text.matches("--tensile caches nothing").count(),
+        1,
+        "{text}"
+    );
+    assert!(
+        text.contains("_getKernelSource") && entries(&place).is_empty(),
+        "{text}"
+    );
     assert_eq!(work(&place).0, "a bb");
 }
 
@@ -217,7 +297,11 @@ fn is_cached_whole(place: &Place) {
 #[test]
 fn a_generator_laid_out_as_in_february_2025_is_cached() {
     let place = project();
-    edit(&place, "Common.py", &[("\"list\",\n", "\"list\",\n    procs: None = None,\n")]);
+    edit(
+        &place,
+        "Common.py",
+        &[("\"list\",\n", "\"list\",\n    procs: None = None,\n")],
+    );
     let writer = [
         ("\"-target\", \"amdgcn", "\"--target=amdgcn"),
         ("subprocess.check_call([*clang, \"-o\"", "# "),
@@ -226,14 +310,23 @@ fn a_generator_laid_out_as_in_february_2025_is_cached() {
     edit(&place, "KernelWriter.py", &writer);
     let library = [
         ("from .", "from .."),
-        ("kernel: Kernel, kernelWriterAssembly", "kernelWriterAssembly"),
+        (
+            "kernel: Kernel, kernelWriterAssembly",
+            "kernelWriterAssembly",
+        ),
         ("ti: Instructions\n", "ti: Instructions, kernel: Kernel\n"),
-        ("(kernel, KernelWriter(), ti)", "(KernelWriter(), ti, kernel)"),
+        (
+            "(kernel, KernelWriter(), ti)",
+            "(KernelWriter(), ti, kernel)",
+        ),
     ];
     edit(&place, "TensileCreateLibrary.py", &library);
     let run = place.take("generator/Tensile/TensileCreateLibrary.py");
     place.write("generator/Tensile/TensileCreateLibrary/Run.py", &run);
-    place.write("generator/Tensile/TensileCreateLibrary/__init__.py", "from .Run import main\n");
+    place.write(
+        "generator/Tensile/TensileCreateLibrary/__init__.py",
+        "from .Run import main\n",
+    );
     is_cached_whole(&place);
 }
 
@@ -242,7 +335,10 @@ fn a_generator_laid_out_as_classic_tensile_is_cached() {
     let place = project();
     let writer = [
         ("_getKernelSource", "getKernelSource"),
-        ("self.states = SimpleNamespace()", "self.kernelMinNaming = self.kernelSerialNaming = {}"),
+        (
+            "self.states = SimpleNamespace()",
+            "self.kernelMinNaming = self.kernelSerialNaming = {}",
+        ),
         ("self.states = SimpleNamespace(", "vars(self).update("),
         ("self.states.", "self."),
         ("check_call", "check_output"),
@@ -265,15 +361,28 @@ fn a_generator_laid_out_as_classic_tensile_is_cached() {
 #[test]
 fn a_known_generator_can_be_cached_as_a_whole_run_instead() {
     let place = project();
-    place.write("generator/TensileCreateLibrary", &place.read("generator/generate.py"));
+    place.write(
+        "generator/TensileCreateLibrary",
+        &place.read("generator/generate.py"),
+    );
     for counts in ["runs: 1 made, 0 cached", "runs: 0 made, 1 cached"] {
         let mut command = place.python(&["-j2", "--tensile"]);
-        command.args(["generator/TensileCreateLibrary", "out", "AssemblerPath=clang++-19"]);
+        command.args([
+            "generator/TensileCreateLibrary",
+            "out",
+            "AssemblerPath=clang++-19",
+        ]);
         let text = succeeds(command.env("HIPKILN_TENSILE_WHOLE", "1"));
-        assert!(text.contains(counts) && !text.contains("kernels:"), "{text}");
+        assert!(
+            text.contains(counts) && !text.contains("kernels:"),
+            "{text}"
+        );
         // The generator is not patched, so its order is its own.
         let list = place.read("out/list");
-        assert!(["known, a 1, bb 2", "known, bb 2, a 1"].contains(&&*list), "{list}");
+        assert!(
+            ["known, a 1, bb 2", "known, bb 2, a 1"].contains(&&*list),
+            "{list}"
+        );
         succeeds(
             Command::new("rm")
                 .args(["-r", "out", "generated", "a.out"])
@@ -291,7 +400,10 @@ fn a_speed_up_needs_a_known_source_and_its_first_result_is_checked() {
     place.write(base, &(place.read(base) + item));
     let import = "from .TensileInstructions.Code import Item, Module\nKernel =";
     edit(&place, "KernelWriter.py", &[("Kernel =", import)]);
-    place.write("logic/a.json", &reading("'x' * Module(Item(), Module(Item())).countType(Item)"));
+    place.write(
+        "logic/a.json",
+        &reading("'x' * Module(Item(), Module(Item())).countType(Item)"),
+    );
     let write_module = |extra: u32, is_known: bool| {
         let code = format!(
             "from .Base import Item\nclass Module(Item):\n\
@@ -314,7 +426,10 @@ fn a_speed_up_needs_a_known_source_and_its_first_result_is_checked() {
     write_module(10, true);
     place.take("logic/b.json");
     let text = ends(&mut generate(&place, "out"), false);
-    assert!(text.contains("the text of a differed with hipkiln's speed-ups"), "{text}");
+    assert!(
+        text.contains("the text of a differed with hipkiln's speed-ups"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -340,7 +455,9 @@ for processor in 'gfx900', 'gfx90a', 'gfx1100', 'gfx1':
     let ask = ask.replace("./as", &place.path("as").display().to_string());
     for (sample, most) in [("0", 20), ("1", 30)] {
         let mut command = place.python(&["--tensile"]);
-        command.args(["-c", &ask]).current_dir(place.path("generator"));
+        command
+            .args(["-c", &ask])
+            .current_dir(place.path("generator"));
         let text = succeeds(command.env("HIPKILN_TENSILE_SAMPLE", sample));
         assert!(text.starts_with("10011100111010100000"), "{text}");
         assert!(work(&place).1 <= most);
@@ -351,7 +468,10 @@ for processor in 'gfx900', 'gfx90a', 'gfx1100', 'gfx1':
 fn a_resumed_build_keeps_its_kernels_but_not_a_probe_that_failed_by_accident() {
     let place = project();
     let full = place.path("full");
-    let fault = format!("test -e '{}' && echo 'No space left' && exit 1", full.display());
+    let fault = format!(
+        "test -e '{}' && echo 'No space left' && exit 1",
+        full.display()
+    );
     assembler(&place, &format!("case $* in *' - '*) {fault};; esac"));
     place.write("full", "");
     succeeds(&mut generate(&place, "out"));
@@ -373,7 +493,10 @@ fn entries_are_checked_counted_and_evicted_with_the_rest_of_the_cache() {
     succeeds(&mut generate(&place, "cold"));
     let count = entries(&place).len();
     let text = succeeds(&mut place.hipkiln(&["cache", "verify"]));
-    assert!(count >= 8 && text.contains(&format!("{count} files checked, 0 damaged")), "{text}");
+    assert!(
+        count >= 8 && text.contains(&format!("{count} files checked, 0 damaged")),
+        "{text}"
+    );
 
     // Each entry takes the next one's name: sound in itself, but the answer to another question.
     let swap = || {
@@ -413,9 +536,15 @@ fn the_larger_of_the_two_shares_is_checked() {
     succeeds(&mut generate(&place, "out"));
     for [verify, sample] in [["1", "0"], ["0", "1"]] {
         let mut again = generate(&place, "out");
-        let text =
-            succeeds(again.env("HIPKILN_VERIFY", verify).env("HIPKILN_TENSILE_SAMPLE", sample));
-        assert!(text.contains("kernels: 0 made, 2 cached (2 of them checked)"), "{text}");
+        let text = succeeds(
+            again
+                .env("HIPKILN_VERIFY", verify)
+                .env("HIPKILN_TENSILE_SAMPLE", sample),
+        );
+        assert!(
+            text.contains("kernels: 0 made, 2 cached (2 of them checked)"),
+            "{text}"
+        );
     }
 }
 
@@ -426,7 +555,10 @@ fn a_cache_that_cannot_be_written_to_costs_one_note() {
     // Unlike a folder without write permission, this one refuses root too.
     let text = succeeds(generate(&place, "unstored").env("HIPKILN_CACHE", "/proc/none"));
     assert_eq!(text.matches("/proc/none").count(), 1, "{text}");
-    assert!(text.contains("was not stored") && text.contains("kernels: 2 made"), "{text}");
+    assert!(
+        text.contains("was not stored") && text.contains("kernels: 2 made"),
+        "{text}"
+    );
     assert!(outputs(&place, "unstored") == outputs(&place, "stored"));
 }
 
@@ -435,14 +567,22 @@ fn a_generator_that_cannot_start_hipkiln_runs_without_the_cache() {
     let place = project();
     let mut command = place.hipkiln(&["run", "--tensile", "--", "env", "-u", "HIPKILN_EXE"]);
     let text = succeeds(command.args(generate(&place, "out").get_args().skip(4)));
-    assert_eq!(text.matches("caches nothing: HIPKILN_EXE is not set").count(), 1, "{text}");
+    assert_eq!(
+        text.matches("caches nothing: HIPKILN_EXE is not set")
+            .count(),
+        1,
+        "{text}"
+    );
     assert!(work(&place).0 == "a bb" && entries(&place).is_empty());
 }
 
 #[test]
 fn helper_kernels_are_compiled_once() {
     let place = project();
-    place.write("helper.hip", "__attribute__((global)) void helper(int *x) { *x = 1; }\n");
+    place.write(
+        "helper.hip",
+        "__attribute__((global)) void helper(int *x) { *x = 1; }\n",
+    );
     succeeds(&mut generate(&place, "out"));
     let cold = fs::read(place.path("helper.o")).unwrap();
     fs::remove_file(place.path("helper.o")).unwrap();
@@ -456,9 +596,15 @@ fn helper_kernels_are_compiled_once() {
 fn what_outdated_bytecode_generated_is_not_taken_for_the_sources_work() {
     let place = project();
     succeeds(&mut generate(&place, "out"));
-    let date = fs::metadata(place.path(WRITER)).unwrap().modified().unwrap();
+    let date = fs::metadata(place.path(WRITER))
+        .unwrap()
+        .modified()
+        .unwrap();
     place.write(WRITER, &place.read(WRITER).replace("s_nop 0", "s_nop 5"));
-    fs::File::open(place.path(WRITER)).unwrap().set_modified(date).unwrap();
+    fs::File::open(place.path(WRITER))
+        .unwrap()
+        .set_modified(date)
+        .unwrap();
     succeeds(&mut generate(&place, "out"));
     assert!(place.read("out/a.s").contains("s_nop 0"));
     fs::remove_dir_all(place.path("generator/Tensile/__pycache__")).unwrap();

@@ -17,7 +17,10 @@ fn project() -> Project {
         ("in/list/x", ""),
     ]);
     let path = format!("{}:gen", super::fixture("without_numpy").display());
-    project.env.extend([("PYTHON", super::python().display().to_string()), ("PYTHONPATH", path)]);
+    project.env.extend([
+        ("PYTHON", super::python().display().to_string()),
+        ("PYTHONPATH", path),
+    ]);
     project
 }
 
@@ -31,7 +34,10 @@ fn generate(project: &Project, before: &str, script: &str) -> Ran {
 
 fn is_hit(ran: Ran) -> bool {
     let ran = ran.ok();
-    assert!(ran.out.is_empty() || ran.out.starts_with("generating\n"), "{ran:?}");
+    assert!(
+        ran.out.is_empty() || ran.out.starts_with("generating\n"),
+        "{ran:?}"
+    );
     ran.err.contains("runs: 0 made, 1 cached")
 }
 
@@ -49,10 +55,18 @@ fn a_replay_leaves_the_files_as_the_run_did() {
     let expected = state().out;
     assert!(expected.contains("moved/inner/k f 750"), "{expected}");
 
-    let again = generate(&project, &format!("{restore}; touch in/a; export SSH_TTY=1"), script);
+    let again = generate(
+        &project,
+        &format!("{restore}; touch in/a; export SSH_TTY=1"),
+        script,
+    );
     assert!(again.all_cached() && is_hit(again));
     assert_eq!(state().out, expected);
-    assert!(!is_hit(generate(&project, &format!("{restore}; export HIPKILN_VERIFY=1"), script)));
+    assert!(!is_hit(generate(
+        &project,
+        &format!("{restore}; export HIPKILN_VERIFY=1"),
+        script
+    )));
 }
 
 #[test]
@@ -63,24 +77,42 @@ fn a_change_to_anything_that_the_run_touched_makes_it_run_again() {
     project.program("in/script", "#!/bin/sh\ntrue\n");
     let native = "cc -shared -o in/native.so in/native.c -DVALUE";
     project
-        .sh(&format!("{native}=1; ln -s a in/link; ln -s list in/folder; cp /bin/true in/tool"))
+        .sh(&format!(
+            "{native}=1; ln -s a in/link; ln -s list in/folder; cp /bin/true in/tool"
+        ))
         .ok();
     let script = "cd in; cat link folder/x >../out/k; test -e absent; ls list >/dev/null; \
         ./script; ./tool; cd ..; $PYTHON -IS in/load.py";
     assert!(!is_hit(generate(&project, "", script)));
-    assert!(is_hit(generate(&project, "echo 2 >in/b; touch in/unrelated", script)));
+    assert!(is_hit(generate(
+        &project,
+        "echo 2 >in/b; touch in/unrelated",
+        script
+    )));
     for (change, reason) in [
-        ("touch -r in/a ../date; echo eno >in/a; touch -r ../date in/a", "in/a has changed"),
+        (
+            "touch -r in/a ../date; echo eno >in/a; touch -r ../date in/a",
+            "in/a has changed",
+        ),
         ("ln -sf b in/link", "in/link has changed"),
         ("touch in/absent", "in/absent has changed"),
         ("touch in/list/y", "in/list have changed"),
         ("echo : >>in/script", "in/script has changed"),
         ("echo >>in/tool", "in/tool has changed"),
         (&format!("{native}=2"), "native.so has changed"),
-        ("echo >>gen/tensilelite/TensileCreateLibrary/__init__.py", "__init__.py has changed"),
-        ("export ANYTHING=1", "no earlier run had this command, folder, variables and descriptors"),
+        (
+            "echo >>gen/tensilelite/TensileCreateLibrary/__init__.py",
+            "__init__.py has changed",
+        ),
+        (
+            "export ANYTHING=1",
+            "no earlier run had this command, folder, variables and descriptors",
+        ),
     ] {
-        assert!(!is_hit(generate(&project, change, script).says(0, &[reason])), "{change}");
+        assert!(
+            !is_hit(generate(&project, change, script).says(0, &[reason])),
+            "{change}"
+        );
     }
 }
 
@@ -99,7 +131,11 @@ fn what_another_process_writes_is_not_taken_for_the_runs_own() {
     let script = &format!(
         "cat in/a >out/j; touch out/k; while grep -qsx {name} /proc/[0-9]*/comm; do sleep 0.1; done"
     );
-    assert!(!is_hit(generate(&project, &meanwhile("echo theirs >out/other"), script)));
+    assert!(!is_hit(generate(
+        &project,
+        &meanwhile("echo theirs >out/other"),
+        script
+    )));
     assert!(is_hit(generate(&project, "", script)));
     assert!(!project.path("out/other").exists());
 
@@ -114,16 +150,27 @@ fn a_run_that_cannot_be_known_whole_or_fails_is_not_stored() {
         socket.socket().connect(s.getsockname())\"";
     for (before, script, reason) in [
         ("", connect, "a network connection"),
-        ("mkfifo in/pipe", "test -e in/pipe", "in/pipe, which is no plain file"),
+        (
+            "mkfifo in/pipe",
+            "test -e in/pipe",
+            "in/pipe, which is no plain file",
+        ),
         ("", "cat /proc/self/cwd/in/a >out/k", "through /proc"),
         ("", "sleep 100 &", "left a process running"),
-        ("export Tensile_CXX_COMPILER_LAUNCHER=ccache", "true", "_LAUNCHER is set"),
+        (
+            "export Tensile_CXX_COMPILER_LAUNCHER=ccache",
+            "true",
+            "_LAUNCHER is set",
+        ),
     ] {
         let ran = generate(&project, before, script).says(0, &["was not cached", reason]);
         assert!(!ran.err.contains("runs: 1 made"), "{ran:?}");
     }
     for _ in 0..2 {
-        assert_eq!(generate(&project, "", "exit 3").says(1, &[]).out, "generating\n");
+        assert_eq!(
+            generate(&project, "", "exit 3").says(1, &[]).out,
+            "generating\n"
+        );
     }
 }
 
@@ -132,7 +179,9 @@ fn a_generator_that_cannot_be_traced_still_runs() {
     let project = project();
     let line = "strace -f -o /dev/null -e trace=none --seccomp-bpf \
         $PYTHON -m tensilelite.TensileCreateLibrary 'echo made >k'";
-    project.sh(&format!("hipkiln run --tensile -- {line}")).says(0, &["does not allow ptrace"]);
+    project
+        .sh(&format!("hipkiln run --tensile -- {line}"))
+        .says(0, &["does not allow ptrace"]);
     assert_eq!(project.text("k"), "made\n");
 }
 
@@ -163,7 +212,9 @@ shutil.copytree(parser.parse_args().LogicPath, 'out')
 /// Runs the generator with this script, and with these redirections of the whole run.
 fn redirected(project: &Project, script: &str, redirections: &str) -> Ran {
     let generator = "$PYTHON -m tensilelite.TensileCreateLibrary";
-    project.sh(&format!("rm -f k; hipkiln run --tensile -- {generator} '{script}' {redirections}"))
+    project.sh(&format!(
+        "rm -f k; hipkiln run --tensile -- {generator} '{script}' {redirections}"
+    ))
 }
 
 #[test]
@@ -174,7 +225,11 @@ fn an_input_from_an_inherited_descriptor_gives_no_stale_hit() {
         ("cat /proc/self/fd/7 >k", "7<in/FILE", "the descriptor 7"),
         ("cat <&7 >k", "7<in/FILE", "the descriptor 7"),
         ("cat >k", "<in/FILE", "its standard input"),
-        ("cat /dev/stdin >k", "< <(cat in/FILE)", "its standard input"),
+        (
+            "cat /dev/stdin >k",
+            "< <(cat in/FILE)",
+            "its standard input",
+        ),
     ] {
         for (file, text) in [("a", "one\n"), ("b", "two\n")] {
             redirected(&project, script, &redirection.replace("FILE", file)).says(0, &[reason]);

@@ -31,15 +31,28 @@ fn settings(
     is_value::<Build>();
     let _: [Build; 2] = [Build::new(), Build::default()];
     let _: &mut Build = build.file(path).files(paths).manifest(path).include(path);
-    let _: &mut Build = build.slurm(path).cache(path).report(path).define("NAME", value);
+    let _: &mut Build = build
+        .slurm(path)
+        .cache(path)
+        .report(path)
+        .define("NAME", value);
     let _: &mut Build = build.flag(text).targets(text).default_targets(text);
-    let _: [fn(&mut Build, bool) -> &mut Build; 4] =
-        [Build::host, Build::use_cache, Build::use_pch, Build::keep_going];
+    let _: [fn(&mut Build, bool) -> &mut Build; 4] = [
+        Build::host,
+        Build::use_cache,
+        Build::use_pch,
+        Build::keep_going,
+    ];
     let _: [fn(&mut Build, u64) -> &mut Build; 2] = [Build::memory, Build::embed_limit];
     let _: fn(&mut Build, usize) -> &mut Build = Build::jobs;
     let _: fn(&mut Build, Merge) -> &mut Build = Build::merge_targets;
     is_choice::<Merge>();
-    let _: [Merge; 4] = [Merge::default(), Merge::Off, Merge::Features, Merge::Generic];
+    let _: [Merge; 4] = [
+        Merge::default(),
+        Merge::Off,
+        Merge::Features,
+        Merge::Generic,
+    ];
 }
 
 fn actions(build: &Build, out: impl AsRef<Path> + Copy, progress: &mut dyn Progress) {

@@ -21,14 +21,21 @@ fn assert_computes_saxpy(device: &Device, module: &Module) {
     let mut y = device.upload(&[10.0f32; 3]).unwrap();
     let kernel = module.kernel("saxpy").unwrap();
     // SAFETY: the kernel reads x and updates y, which both have three elements.
-    unsafe { kernel.launch(Grid::elements(3u32), (2.0f32, &x, &mut y, 3u32)).unwrap() };
+    unsafe {
+        kernel
+            .launch(Grid::elements(3u32), (2.0f32, &x, &mut y, 3u32))
+            .unwrap()
+    };
     assert_eq!(y.to_vec().unwrap(), [12.0, 14.0, 16.0]);
 }
 
 #[track_caller]
 fn assert_is_whole(library: &Library) {
     let targets = library.targets().unwrap();
-    assert_eq!(targets, ["gfx90a".parse().unwrap(), "host".parse().unwrap()]);
+    assert_eq!(
+        targets,
+        ["gfx90a".parse().unwrap(), "host".parse().unwrap()]
+    );
     for target in targets {
         assert_eq!(library.modules(target).unwrap(), ["saxpy"]);
     }
@@ -44,7 +51,9 @@ fn an_embedded_library_is_loaded_and_launched() {
 
 #[test]
 fn a_library_in_a_folder_is_found_beside_the_program() {
-    let folder = std::env::current_exe().unwrap().with_file_name("external.kernels");
+    let folder = std::env::current_exe()
+        .unwrap()
+        .with_file_name("external.kernels");
     fs::create_dir_all(&folder).unwrap();
     for file in fs::read_dir(fixture("external.kernels")).unwrap() {
         let file = file.unwrap();
@@ -64,13 +73,21 @@ fn a_host_module_is_loaded_and_launched() {
 
 #[test]
 fn a_bundle_has_a_kernel_for_each_target_and_the_library_has_the_same() {
-    let entries = bundle::read(&fs::read(fixture("saxpy.hipfb")).unwrap()).unwrap().concat();
-    let targets: Vec<String> = entries.iter().map(|entry| entry.target.to_string()).collect();
+    let entries = bundle::read(&fs::read(fixture("saxpy.hipfb")).unwrap())
+        .unwrap()
+        .concat();
+    let targets: Vec<String> = entries
+        .iter()
+        .map(|entry| entry.target.to_string())
+        .collect();
     assert_eq!(targets, ["gfx90a", "gfx1100"]);
     for entry in &entries {
         let code = CodeObject::parse(&entry.code).unwrap();
         assert_eq!(code.target, entry.target.into());
-        assert_eq!((&*code.kernels[0].name, code.kernels[0].arguments.len()), ("saxpy", 4));
+        assert_eq!(
+            (&*code.kernels[0].name, code.kernels[0].arguments.len()),
+            ("saxpy", 4)
+        );
     }
 
     let (contents, rest) = Contents::parse(EMBEDDED).unwrap();

@@ -9,17 +9,33 @@ use crate::{copy_of, fixture_text};
 
 /// Arguments are read in order, so `--help` is reached only if all before it were understood.
 fn is_understood(line: &str) -> bool {
-    hipkiln().args(line.split(' ')).arg("--help").output().unwrap().status.success()
+    hipkiln()
+        .args(line.split(' '))
+        .arg("--help")
+        .output()
+        .unwrap()
+        .status
+        .success()
 }
 
 #[test]
 fn every_option_is_still_understood() {
-    for wrong in ["no-such-command", "build --no-such-option", "run --jobserver no-such-form"] {
-        assert!(!is_understood(wrong), "`{wrong}` passes, so this test shows nothing");
+    for wrong in [
+        "no-such-command",
+        "build --no-such-option",
+        "run --jobserver no-such-form",
+    ] {
+        assert!(
+            !is_understood(wrong),
+            "`{wrong}` passes, so this test shows nothing"
+        );
     }
     let lines = fixture_text("flags.txt");
     let refused: Vec<&str> = lines.lines().filter(|line| !is_understood(line)).collect();
-    assert!(refused.is_empty(), "these are no longer understood: {refused:#?}");
+    assert!(
+        refused.is_empty(),
+        "these are no longer understood: {refused:#?}"
+    );
 }
 
 fn collect_keys(value: &Value, path: &str, found: &mut BTreeSet<String>) {
@@ -48,7 +64,10 @@ fn every_json_key_is_still_written() {
         "__attribute__((device)) int g; __attribute__((global)) void k(int *x) { *x = g; }",
     );
     let commands = [
-        ("build", "HIPKILN_JOURNAL=$PWD/journal hipkiln build --report r.json && cat r.json"),
+        (
+            "build",
+            "HIPKILN_JOURNAL=$PWD/journal hipkiln build --report r.json && cat r.json",
+        ),
         ("journal", "echo \"[$(paste -sd, journal)]\""),
         // A budget that nothing fits gives the report a finding of waste.
         (

@@ -44,8 +44,13 @@ fn pools(options: Options) {
     let _: Option<usize> = options.jobs_alone;
     let _: Option<u64> = options.memory;
     let _: [Form; 3] = [Form::Both, Form::Pipe, Form::Fifo];
-    let _: [Grant; 5] =
-        [Grant::Jobserver, Grant::Asked, Grant::Make, Grant::Unreachable, Grant::Machine];
+    let _: [Grant; 5] = [
+        Grant::Jobserver,
+        Grant::Asked,
+        Grant::Make,
+        Grant::Unreachable,
+        Grant::Machine,
+    ];
     let _: &dyn Display = &Grant::Machine;
     let _: fn(Options) -> Result<Pool, Error> = Pool::new;
     let _: fn(&mut Pool, PathBuf) = Pool::share_budget;
@@ -97,7 +102,16 @@ fn events<T, R>(event: Event<T, R>) {
     let _: fn(T, Cost) -> Event<T, R> = Event::Retrying;
     let _: fn(usize) -> Event<T, R> = Event::Joined;
     let _: fn(String) -> Event<T, R> = Event::Left;
-    if let Event::Finished { task, result, cost, started, lane, node, .. } = event {
+    if let Event::Finished {
+        task,
+        result,
+        cost,
+        started,
+        lane,
+        node,
+        ..
+    } = event
+    {
         let _: (T, R, Cost, Instant, usize, Option<Arc<str>>) =
             (task, result, cost, started, lane, node);
     }

@@ -16,7 +16,9 @@ fn an_edit_to_the_tree_is_kept() {
     for file in ["a.yaml", "b.yaml"] {
         let project = copy_of("logic");
         let record = project.text("site.hipkiln.json");
-        project.sh(&format!("echo '# tuned' >>site/{file}; {PRUNE}")).says(1, &[file, "edited"]);
+        project
+            .sh(&format!("echo '# tuned' >>site/{file}; {PRUNE}"))
+            .says(1, &[file, "edited"]);
         assert!(project.text(&format!("site/{file}")).ends_with("# tuned\n"));
         assert_eq!(project.text("site.hipkiln.json"), record);
     }

@@ -20,7 +20,10 @@ fn every_key_of_a_manifest_has_its_effect() {
         project.sh("cd kernels; echo */*.co").out,
         "fill_float_2/gfx90a.co fill_int_2/gfx90a.co generated/gfx1100.co\n"
     );
-    assert_eq!(only_kernel(&project, "kernels/fill_int_2/gfx90a.co"), "fill_int_2_3");
+    assert_eq!(
+        only_kernel(&project, "kernels/fill_int_2/gfx90a.co"),
+        "fill_int_2_3"
+    );
     let generated = "kernels/generated/gfx1100.co";
     assert_eq!(only_kernel(&project, generated), "made_gfx1100_gfx1100_7");
 

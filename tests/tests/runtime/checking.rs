@@ -24,7 +24,9 @@ const SOURCE: &str =
 fn run(project: &Project, flags: &str, tool: &[&str]) -> Command {
     project.build(&format!("k.hip -t host -- {flags}"));
     let mut run = project.command("timeout");
-    run.args(["-s", "KILL", "300"]).args(tool).arg(mock::built().join("debug/examples/load"));
+    run.args(["-s", "KILL", "300"])
+        .args(tool)
+        .arg(mock::built().join("debug/examples/load"));
     run.arg("kernels/k/host.co").env("HIPKILN_BACKEND", "host");
     run
 }
@@ -35,17 +37,38 @@ fn project() -> Project {
 
 #[test]
 fn gdb_stops_in_a_kernel_and_shows_its_variables() {
-    let commands = ["set breakpoint pending on", "break k.hip:7", "run", "bt 1", "p own[0]", "c"];
+    let commands = [
+        "set breakpoint pending on",
+        "break k.hip:7",
+        "run",
+        "bt 1",
+        "p own[0]",
+        "c",
+    ];
     let mut gdb = vec!["gdb", "-nx", "-batch"];
-    gdb.extend(commands.into_iter().flat_map(|command| ["-ex", command]).chain(["--args"]));
-    let words = ["saxpy (a=2,", "k.hip:7", "$1 = 2", "host [7.0]", "exited normally"];
+    gdb.extend(
+        commands
+            .into_iter()
+            .flat_map(|command| ["-ex", command])
+            .chain(["--args"]),
+    );
+    let words = [
+        "saxpy (a=2,",
+        "k.hip:7",
+        "$1 = 2",
+        "host [7.0]",
+        "exited normally",
+    ];
     passes(&mut run(&project(), "-g -O0 -DLIMIT=1", &gdb), &words);
 }
 
 #[test]
 fn valgrind_names_the_line_of_an_overrun_and_nothing_else() {
     let (project, valgrind) = (project(), ["valgrind", "-q", "--error-exitcode=9"]);
-    passes(&mut run(&project, "-g -O0 -DLIMIT=1", &valgrind), &["host [7.0]"]);
+    passes(
+        &mut run(&project, "-g -O0 -DLIMIT=1", &valgrind),
+        &["host [7.0]"],
+    );
     let said = finish(&mut run(&project, "-g -O0 -DLIMIT=65", &valgrind), 9);
     contains(said, &["Invalid write of size 4", "saxpy (k.hip:7)"]);
 }
@@ -53,10 +76,20 @@ fn valgrind_names_the_line_of_an_overrun_and_nothing_else() {
 #[test]
 fn the_sanitizers_name_the_line_of_an_overrun_and_nothing_else() {
     let project = project();
-    let library = passes(project.command("g++").arg("-print-file-name=libasan.so"), &["/"]);
-    let preload = ["env", &format!("LD_PRELOAD={}", library.trim()), "ASAN_OPTIONS=detect_leaks=0"];
+    let library = passes(
+        project.command("g++").arg("-print-file-name=libasan.so"),
+        &["/"],
+    );
+    let preload = [
+        "env",
+        &format!("LD_PRELOAD={}", library.trim()),
+        "ASAN_OPTIONS=detect_leaks=0",
+    ];
     let flags = "-g -fsanitize=address,undefined -DLIMIT";
-    assert_eq!(passes(&mut run(&project, &format!("{flags}=1"), &preload), &[]), "host [7.0]\n");
+    assert_eq!(
+        passes(&mut run(&project, &format!("{flags}=1"), &preload), &[]),
+        "host [7.0]\n"
+    );
     let words = ["heap-buffer-overflow", "in saxpy", "k.hip:7"];
     fails(&mut run(&project, &format!("{flags}=65"), &preload), &words);
 }
@@ -64,8 +97,14 @@ fn the_sanitizers_name_the_line_of_an_overrun_and_nothing_else() {
 #[test]
 fn coverage_counts_each_thread() {
     let project = project();
-    passes(&mut run(&project, "--coverage -O0 -DLIMIT=1", &[]), &["host [7.0]"]);
-    let counts = project.sh("gcov -t kernels/.coverage/k/module.gcda | tr -d ' '").ok().out;
+    passes(
+        &mut run(&project, "--coverage -O0 -DLIMIT=1", &[]),
+        &["host [7.0]"],
+    );
+    let counts = project
+        .sh("gcov -t kernels/.coverage/k/module.gcda | tr -d ' '")
+        .ok()
+        .out;
     contains(counts, &["\n256:6:if(threadIdx.x<LIMIT)", "\n1:7:y["]);
 }
 
@@ -73,7 +112,11 @@ fn coverage_counts_each_thread() {
 fn the_variable_turns_the_checker_on_and_off_with_either_compiler() {
     let project = project();
     let build = |variables: &str| {
-        project.sh(&format!("{variables} hipkiln build k.hip -t host -- -DLIMIT=2")).ok();
+        project
+            .sh(&format!(
+                "{variables} hipkiln build k.hip -t host -- -DLIMIT=2"
+            ))
+            .ok();
         project.sh("cksum kernels/k/host.co").ok().out
     };
     let plain = build("");
@@ -82,7 +125,10 @@ fn the_variable_turns_the_checker_on_and_off_with_either_compiler() {
         build(&format!("CXX={compiler} HIPKILN_CHECK=1"));
         fails(
             &mut run,
-            &["kernel saxpy", " k.hip:7, thread 1 of block 0 reads element 1 of argument"],
+            &[
+                "kernel saxpy",
+                " k.hip:7, thread 1 of block 0 reads element 1 of argument",
+            ],
         );
     }
     assert_eq!(build("HIPKILN_CHECK=0"), plain);
@@ -95,9 +141,20 @@ fn the_suite_the_examples_and_the_workloads_run_clean_under_the_checker() {
     // Naming the target gives these programs a folder of their own, and shares the build scripts.
     let target = passes(command("rustc").args(["--print", "host-tuple"]), &[]);
     let build = "build -p hipkiln-conformance -p saxpy -p decoder --bins --target";
-    passes(mock::cargo().args(build.split(' ')).arg(target.trim()).env("HIPKILN_CHECK", "1"), &[]);
+    passes(
+        mock::cargo()
+            .args(build.split(' '))
+            .arg(target.trim())
+            .env("HIPKILN_CHECK", "1"),
+        &[],
+    );
     let run = |program: &str| {
-        let mut run = command(mock::folder().join(target.trim()).join("debug").join(program));
+        let mut run = command(
+            mock::folder()
+                .join(target.trim())
+                .join("debug")
+                .join(program),
+        );
         run.env("HIPKILN_BACKEND", "host").env("HIPKILN_CHECK", "1");
         run
     };
@@ -105,6 +162,11 @@ fn the_suite_the_examples_and_the_workloads_run_clean_under_the_checker() {
     passes(&mut run("decoder"), &["step 2 on host"]);
     // The two cases with whole data sets take minutes when checked. Others run the same kernels.
     let skipped = ["host1::", "matches_gemmi", "matches_scirpy"].map(|name| ["--skip", name]);
-    let words = ["host0::ecal_matches", "host0::hamming_matches", "host0::scale_fit", " 0 failed"];
+    let words = [
+        "host0::ecal_matches",
+        "host0::hamming_matches",
+        "host0::scale_fit",
+        " 0 failed",
+    ];
     passes(run("conformance").args(skipped.as_flattened()), &words);
 }

@@ -34,23 +34,41 @@ fn compile(dir: &Path, text: &str, flags: &str) -> PathBuf {
     let source = dir.join("k.hip");
     let code = dir.join("code");
     fs::write(&source, text).unwrap();
-    clang(&format!("--cuda-device-only --no-gpu-bundle-output {flags}"), &source, &code);
+    clang(
+        &format!("--cuda-device-only --no-gpu-bundle-output {flags}"),
+        &source,
+        &code,
+    );
     code
 }
 
 fn cooperative_kernels(code: &Path) -> Vec<String> {
     let kernels = CodeObject::parse(&fs::read(code).unwrap()).unwrap().kernels;
-    kernels.into_iter().filter(|kernel| kernel.is_cooperative).map(|kernel| kernel.name).collect()
+    kernels
+        .into_iter()
+        .filter(|kernel| kernel.is_cooperative)
+        .map(|kernel| kernel.name)
+        .collect()
 }
 
 /// Runs the example `blocks` on `dir/code`. The kernels' twins only mark their blocks.
 fn blocks(runtime: Runtime, gpu: &str, dir: &Path) -> Command {
     let twin =
         |name| format!("extern \"C\" __global__ void {name}(int *x) {{ x[blockIdx.x] = 1; }}\n");
-    fs::write(dir.join("twins.hip"), ["plain", "sync_itself"].map(twin).concat()).unwrap();
-    passes(hipkiln().args(["build", "twins.hip", "-t", "host"]).current_dir(dir), &[]);
+    fs::write(
+        dir.join("twins.hip"),
+        ["plain", "sync_itself"].map(twin).concat(),
+    )
+    .unwrap();
+    passes(
+        hipkiln()
+            .args(["build", "twins.hip", "-t", "host"])
+            .current_dir(dir),
+        &[],
+    );
     let mut run = runtime.run("examples/blocks", gpu);
-    run.env("MOCK_GPU_HOST_MODULES", dir.join("kernels/twins/host.co")).arg(dir.join("code"));
+    run.env("MOCK_GPU_HOST_MODULES", dir.join("kernels/twins/host.co"))
+        .arg(dir.join("code"));
     run
 }
 
@@ -62,7 +80,12 @@ fn just_the_kernels_that_reach_a_grid_barrier_are_cooperative() {
             let flags = format!("-nogpuinc --offload-arch={target} {options}");
             assert_eq!(
                 cooperative_kernels(&compile(dir.path(), SOURCE, &flags)),
-                ["sync_after_a_pointer", "sync_in_a_call", "sync_itself", "uses_many_grids"],
+                [
+                    "sync_after_a_pointer",
+                    "sync_in_a_call",
+                    "sync_itself",
+                    "uses_many_grids"
+                ],
                 "{flags}"
             );
         }
@@ -74,7 +97,11 @@ fn a_grid_barrier_behind_a_pointer_is_found() {
     let dir = tempfile::tempdir().unwrap();
     let text = SOURCE.replace("(*unknown)(int *);", "(*unknown)(int *) = outer;");
     for target in ["gfx90a", "gfx1100"] {
-        let code = compile(dir.path(), &text, &format!("-nogpuinc --offload-arch={target}"));
+        let code = compile(
+            dir.path(),
+            &text,
+            &format!("-nogpuinc --offload-arch={target}"),
+        );
         let found = cooperative_kernels(&code);
         assert!(found.contains(&"plain_pointer".into()) && !found.contains(&"plain".into()));
     }
@@ -88,8 +115,10 @@ fn a_kernel_that_synchronises_its_grid_gets_the_hidden_argument() {
     compile(dir.path(), text, "--offload-arch=gfx1100");
     for runtime in [Runtime::Hip57, Runtime::Hip63, Runtime::Hip72] {
         let mut run = blocks(runtime, "gfx1100", dir.path());
-        let said =
-            passes(run.args(["sync_itself", "4"]).env_remove("MOCK_GPU_LOG"), &["4 blocks ran"]);
+        let said = passes(
+            run.args(["sync_itself", "4"]).env_remove("MOCK_GPU_LOG"),
+            &["4 blocks ran"],
+        );
         // It follows the one pointer and six other hidden arguments, of 16 digits each.
         let (_, arguments) = said.split_once("kernarg=").unwrap();
         assert_ne!(&arguments[7 * 16..8 * 16], "0".repeat(16));
@@ -99,14 +128,21 @@ fn a_kernel_that_synchronises_its_grid_gets_the_hidden_argument() {
 #[test]
 fn a_cooperative_launch_that_cannot_be_had_is_refused() {
     let dir = tempfile::tempdir().unwrap();
-    compile(dir.path(), &SOURCE.replace("unknown(x);", ""), "-nogpuinc --offload-arch=gfx90a");
+    compile(
+        dir.path(),
+        &SOURCE.replace("unknown(x);", ""),
+        "-nogpuinc --offload-arch=gfx90a",
+    );
     for (runtime, arguments, cause) in [
         (Runtime::Hip52, &["4"][..], "which this HIP lacks"),
         (Runtime::Hip63, &[MANY], "cannot run so many blocks at once"),
         (Runtime::Hip63, &["4", "captured"], "outside the capture"),
     ] {
         let mut run = blocks(runtime, "gfx90a", dir.path());
-        fails(run.arg("sync_itself").args(arguments), &["synchronise its whole grid", cause]);
+        fails(
+            run.arg("sync_itself").args(arguments),
+            &["synchronise its whole grid", cause],
+        );
     }
 }
 

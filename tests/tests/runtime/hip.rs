@@ -10,8 +10,13 @@ fn conforms(runtime: Runtime, version: &str) {
     let mut suite = runtime.run("conformance", "gfx90a:xnack-,gfx1030");
     let first = format!("gfx90a:sramecc+:xnack-), waves of 64, {version}");
     let second = format!("gfx1030), waves of 32, {version}");
-    let words =
-        [&*first, &second, "hip::several_devices", "hip1::ecal_matches", "0 failed; 0 ignored"];
+    let words = [
+        &*first,
+        &second,
+        "hip::several_devices",
+        "hip1::ecal_matches",
+        "0 failed; 0 ignored",
+    ];
     // These two take most of the time, and the first GPU runs them.
     suite.args([
         "--skip",
@@ -45,23 +50,38 @@ fn the_suite_passes_on_hip_7_2() {
 #[test]
 fn the_decoder_example_matches_its_reference() {
     for runtime in [Runtime::Hip52, Runtime::Hip72] {
-        passes(&mut runtime.run("decoder", "gfx90a:xnack-"), &["step 2 on hip device 0"]);
+        passes(
+            &mut runtime.run("decoder", "gfx90a:xnack-"),
+            &["step 2 on hip device 0"],
+        );
     }
 }
 
 #[test]
 fn another_library_in_the_process_is_left_as_it_was() {
-    for (runtime, library) in
-        [(Runtime::Hip72, "libamdhip64.so.7"), (Runtime::Hip52, "libamdhip64.so.5")]
-    {
-        passes(runtime.run("examples/neighbour", "gfx90a").arg(library), &["undisturbed"]);
+    for (runtime, library) in [
+        (Runtime::Hip72, "libamdhip64.so.7"),
+        (Runtime::Hip52, "libamdhip64.so.5"),
+    ] {
+        passes(
+            runtime.run("examples/neighbour", "gfx90a").arg(library),
+            &["undisturbed"],
+        );
     }
 }
 
 #[test]
 fn the_suite_fails_if_the_named_hardware_is_missing_and_else_skips_it() {
-    fails(Runtime::Hip52.run("conformance", "").env("HIPKILN_BACKEND", "hip"), &["finds no GPU"]);
-    passes(Runtime::Hip52.run("conformance", "").arg("hip::"), &["skipping hip", "ok. 0 passed"]);
+    fails(
+        Runtime::Hip52
+            .run("conformance", "")
+            .env("HIPKILN_BACKEND", "hip"),
+        &["finds no GPU"],
+    );
+    passes(
+        Runtime::Hip52.run("conformance", "").arg("hip::"),
+        &["skipping hip", "ok. 0 passed"],
+    );
 }
 
 #[test]
@@ -76,57 +96,108 @@ fn the_best_device_is_the_first_that_has_code() {
 fn a_gpu_without_code_is_an_error_and_not_the_cpu() {
     for runtime in Runtime::BOTH {
         for (gpu, processor) in [("gfx908", "gfx908"), ("gfx90a:xnack+", "gfx90a")] {
-            let (name, cure) =
-                (format!("GPU, {processor}"), format!("HIPKILN_TARGETS={processor} cargo"));
+            let (name, cure) = (
+                format!("GPU, {processor}"),
+                format!("HIPKILN_TARGETS={processor} cargo"),
+            );
             let words = [&*name, "gfx90a:xnack-, gfx1030, gfx11-generic, host", &cure];
             fails(&mut runtime.run("saxpy", gpu), &words);
         }
-        passes(runtime.run("saxpy", "gfx908").env("HIPKILN_BACKEND", "host"), &["on host"]);
+        passes(
+            runtime
+                .run("saxpy", "gfx908")
+                .env("HIPKILN_BACKEND", "host"),
+            &["on host"],
+        );
     }
-    let words = ["gfx11-generic needs HIP 6.4", "runs on HIP 6.3", "HIPKILN_TARGETS=gfx1100"];
+    let words = [
+        "gfx11-generic needs HIP 6.4",
+        "runs on HIP 6.3",
+        "HIPKILN_TARGETS=gfx1100",
+    ];
     fails(&mut Runtime::Hip63.run("saxpy", "gfx1100"), &words);
 }
 
 #[test]
 fn with_no_gpu_the_cpu_steps_in_and_says_why() {
-    passes(&mut Runtime::Hip63.run("saxpy", ""), &["on host", "using the CPU, as", "finds no GPU"]);
+    passes(
+        &mut Runtime::Hip63.run("saxpy", ""),
+        &["on host", "using the CPU, as", "finds no GPU"],
+    );
     // This program has `host` code only.
     let mut unsupported = Runtime::Hip52.run(hipkiln_tests::binary().to_str().unwrap(), "gfx1100");
     let digis = hipkiln_tests::repo().join("tests/data/ecal/edges.digis.npy");
     let out = tempfile::tempdir().unwrap();
     unsupported.arg("ecal").arg(digis).arg("-o").arg(out.path());
-    passes(&mut unsupported, &["using the CPU, as", "does not support gfx1100"]);
+    passes(
+        &mut unsupported,
+        &["using the CPU, as", "does not support gfx1100"],
+    );
 }
 
 #[test]
 fn each_reason_for_no_device_has_its_own_message() {
-    let group =
-        format!("/dev/kfd: join its group, `{}`", passes(command("id").arg("-gn"), &[]).trim());
+    let group = format!(
+        "/dev/kfd: join its group, `{}`",
+        passes(command("id").arg("-gn"), &[]).trim()
+    );
     let cases = [
         ("MOCK_GPU", "", "is loaded, but finds no GPU"),
         ("MOCK_GPU_DENY", "/dev/kfd", &*group),
-        ("MOCK_GPU_DENY", "/dev/dri/renderD128", "may not open /dev/dri/renderD128"),
-        ("HIP_VISIBLE_DEVICES", "-1", "has gfx90a; HIP_VISIBLE_DEVICES='-1' hides"),
-        ("ROCR_VISIBLE_DEVICES", "7", "has gfx90a; ROCR_VISIBLE_DEVICES='7' hides"),
-        ("HSA_OVERRIDE_GFX_VERSION", "9.0.8", "HSA_OVERRIDE_GFX_VERSION='9.0.8' renames gfx90a"),
-        ("HSA_OVERRIDE_GFX_VERSION", "", "HSA_OVERRIDE_GFX_VERSION='' renames gfx90a"),
+        (
+            "MOCK_GPU_DENY",
+            "/dev/dri/renderD128",
+            "may not open /dev/dri/renderD128",
+        ),
+        (
+            "HIP_VISIBLE_DEVICES",
+            "-1",
+            "has gfx90a; HIP_VISIBLE_DEVICES='-1' hides",
+        ),
+        (
+            "ROCR_VISIBLE_DEVICES",
+            "7",
+            "has gfx90a; ROCR_VISIBLE_DEVICES='7' hides",
+        ),
+        (
+            "HSA_OVERRIDE_GFX_VERSION",
+            "9.0.8",
+            "HSA_OVERRIDE_GFX_VERSION='9.0.8' renames gfx90a",
+        ),
+        (
+            "HSA_OVERRIDE_GFX_VERSION",
+            "",
+            "HSA_OVERRIDE_GFX_VERSION='' renames gfx90a",
+        ),
     ];
     for runtime in Runtime::BOTH {
         for (name, value, message) in cases {
             let mut saxpy = runtime.run("saxpy", "gfx90a");
-            fails(saxpy.env("HIPKILN_BACKEND", "hip").env(name, value), &[message]);
+            fails(
+                saxpy.env("HIPKILN_BACKEND", "hip").env(name, value),
+                &[message],
+            );
         }
     }
     let mut in_container = Runtime::Hip63.run("saxpy", "gfx90a,gfx90a");
-    in_container.env("MOCK_GPU_HIDE", "/dev/dri/renderD129").env("HIP_VISIBLE_DEVICES", "1");
-    fails(in_container.env("HIPKILN_BACKEND", "hip"), &["HIP_VISIBLE_DEVICES='1' hides"]);
+    in_container
+        .env("MOCK_GPU_HIDE", "/dev/dri/renderD129")
+        .env("HIP_VISIBLE_DEVICES", "1");
+    fails(
+        in_container.env("HIPKILN_BACKEND", "hip"),
+        &["HIP_VISIBLE_DEVICES='1' hides"],
+    );
     let mut too_new = Runtime::Hip52.run("saxpy", "gfx1100");
     fails(
         too_new.env("HIPKILN_BACKEND", "hip"),
-        &["/libamdhip64.so.5.2", "does not support gfx1100: update ROCm"],
+        &[
+            "/libamdhip64.so.5.2",
+            "does not support gfx1100: update ROCm",
+        ],
     );
     let mut both = Runtime::Hip63.run("saxpy", "gfx90a,gfx90a");
-    both.env("ROCR_VISIBLE_DEVICES", "1").env("HIP_VISIBLE_DEVICES", "1");
+    both.env("ROCR_VISIBLE_DEVICES", "1")
+        .env("HIP_VISIBLE_DEVICES", "1");
     let words =
         ["HIP_VISIBLE_DEVICES='1' hides GPUs, and counts only those that the first has left"];
     fails(both.env("HIPKILN_BACKEND", "hip"), &words);
@@ -136,11 +207,19 @@ fn each_reason_for_no_device_has_its_own_message() {
 fn a_gpu_that_the_cgroup_withholds_is_not_called_missing() {
     let run = |gpus| {
         let mut saxpy = Runtime::Hip63.run("saxpy", gpus);
-        saxpy.env("MOCK_GPU_WITHHOLD_FIRST", "1").env("HIP_VISIBLE_DEVICES", "-1");
+        saxpy
+            .env("MOCK_GPU_WITHHOLD_FIRST", "1")
+            .env("HIP_VISIBLE_DEVICES", "-1");
         saxpy
     };
-    fails(&mut run("gfx90a"), &["cgroup may not use any GPU", "--gpus=1"]);
-    fails(run("gfx90a,gfx1030").env("HIPKILN_BACKEND", "hip"), &["the driver has gfx1030;"]);
+    fails(
+        &mut run("gfx90a"),
+        &["cgroup may not use any GPU", "--gpus=1"],
+    );
+    fails(
+        run("gfx90a,gfx1030").env("HIPKILN_BACKEND", "hip"),
+        &["the driver has gfx1030;"],
+    );
 }
 
 #[test]
@@ -148,7 +227,9 @@ fn a_missing_driver_and_a_missing_library_have_their_own_messages() {
     for runtime in Runtime::BOTH {
         let mut saxpy = runtime.run("saxpy", "gfx90a");
         fails(
-            saxpy.env("HIPKILN_BACKEND", "hip").env("MOCK_GPU_HIDE", "/dev/kfd"),
+            saxpy
+                .env("HIPKILN_BACKEND", "hip")
+                .env("MOCK_GPU_HIDE", "/dev/kfd"),
             &["no /dev/kfd"],
         );
     }
@@ -160,28 +241,52 @@ fn a_missing_driver_and_a_missing_library_have_their_own_messages() {
     }
     let mut saxpy = command(mock::built().join("debug/saxpy"));
     saxpy.env("HIPKILN_BACKEND", "hip");
-    fails(saxpy.env("LD_LIBRARY_PATH", &lib), &["cannot find libamdhip64", "set ROCM_PATH"]);
-    fails(saxpy.env("ROCM_PATH", rocm.path()), &["cannot load", "libamdhip64.so.7"]);
+    fails(
+        saxpy.env("LD_LIBRARY_PATH", &lib),
+        &["cannot find libamdhip64", "set ROCM_PATH"],
+    );
+    fails(
+        saxpy.env("ROCM_PATH", rocm.path()),
+        &["cannot load", "libamdhip64.so.7"],
+    );
 }
 
 #[test]
 fn a_runtime_that_the_process_holds_is_used_before_rocm_path() {
-    let preload = format!("{} libamdhip64.so.5", mock::built().join("mock.so").display());
+    let preload = format!(
+        "{} libamdhip64.so.5",
+        mock::built().join("mock.so").display()
+    );
     let mut devices = command(mock::built().join("debug/hipkiln"));
-    devices.env("LD_PRELOAD", preload).env("ROCM_PATH", deps().join("hip-6.3"));
+    devices
+        .env("LD_PRELOAD", preload)
+        .env("ROCM_PATH", deps().join("hip-6.3"));
     passes(devices.args(["devices", "--json"]), &[r#""runtime":"5.2""#]);
 }
 
 #[test]
 fn devices_says_which_have_code() {
     let mut devices = Runtime::Hip63.run("hipkiln", "gfx908,gfx90a");
-    passes(devices.arg("devices"), &["no code for hip device 0", "has code for it: gfx90a:xnack-"]);
+    passes(
+        devices.arg("devices"),
+        &["no code for hip device 0", "has code for it: gfx90a:xnack-"],
+    );
     let listed: Value = serde_json::from_str(&passes(devices.arg("--json"), &[])).unwrap();
-    let all = listed["devices"].as_array().unwrap().iter().filter(|it| it["backend"] != "cuda");
-    let found: Value = all.map(|it| json!([it["backend"], it["wave_size"], it["code"]])).collect();
+    let all = listed["devices"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["backend"] != "cuda");
+    let found: Value = all
+        .map(|it| json!([it["backend"], it["wave_size"], it["code"]]))
+        .collect();
     assert_eq!(
         found,
-        json!([["hip", 64, null], ["hip", 64, "gfx90a:xnack-"], ["host", 64, "host"]])
+        json!([
+            ["hip", 64, null],
+            ["hip", 64, "gfx90a:xnack-"],
+            ["host", 64, "host"]
+        ])
     );
 }
 
@@ -190,16 +295,36 @@ fn the_hip_sys_feature_links_and_agrees_with_our_declarations() {
     // hip-sys wants the headers and the library below one prefix.
     let prefix = mock::folder().join("hip-sys");
     std::fs::create_dir_all(prefix.join("lib")).unwrap();
-    let library = passes(command("cc").arg("-print-file-name=libamdhip64.so.5"), &["/"]);
-    passes(command("ln").args(["-sf", library.trim()]).arg(prefix.join("lib/libamdhip64.so")), &[]);
-    passes(command("ln").arg("-sf").arg(deps().join("rocm/include")).arg(&prefix), &[]);
+    let library = passes(
+        command("cc").arg("-print-file-name=libamdhip64.so.5"),
+        &["/"],
+    );
+    passes(
+        command("ln")
+            .args(["-sf", library.trim()])
+            .arg(prefix.join("lib/libamdhip64.so")),
+        &[],
+    );
+    passes(
+        command("ln")
+            .arg("-sf")
+            .arg(deps().join("rocm/include"))
+            .arg(&prefix),
+        &[],
+    );
     let mut test = mock::cargo();
     test.args("test -p hipkiln --lib --features hip-sys declarations".split(' '));
     let words = ["match_hip_sys ... ok", "the_one_used ... ok"];
-    passes(test.env("HIP_PATH", prefix).env("HIPKILN_DEPS", deps()), &words);
+    passes(
+        test.env("HIP_PATH", prefix).env("HIPKILN_DEPS", deps()),
+        &words,
+    );
 }
 
 #[test]
 fn the_mock_passes_its_own_check() {
-    passes(&mut command(repo().join("tests/mock-gpu/check.sh")), &["all passed"]);
+    passes(
+        &mut command(repo().join("tests/mock-gpu/check.sh")),
+        &["all passed"],
+    );
 }

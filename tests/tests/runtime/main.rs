@@ -52,16 +52,37 @@ fn saxpy() -> PathBuf {
 fn clang(flags: &str, source: &Path, output: &Path) {
     let rocm = deps().join("rocm");
     let mut clang = command("clang++-19");
-    clang.args(["-x", "hip", "-O3", "-fPIC", "-mcode-object-version=4", "-c", "-isystem"]);
-    clang.arg(rocm.join("include")).arg(format!("--rocm-path={}", rocm.display()));
-    passes(clang.args(flags.split(' ')).arg(source).arg("-o").arg(output), &[]);
+    clang.args([
+        "-x",
+        "hip",
+        "-O3",
+        "-fPIC",
+        "-mcode-object-version=4",
+        "-c",
+        "-isystem",
+    ]);
+    clang
+        .arg(rocm.join("include"))
+        .arg(format!("--rocm-path={}", rocm.display()));
+    passes(
+        clang
+            .args(flags.split(' '))
+            .arg(source)
+            .arg("-o")
+            .arg(output),
+        &[],
+    );
 }
 
 /// A bundle of saxpy for gfx90a, after entries that this release cannot know. LLVM's bundler
 /// refuses to write such ids, so a sound bundle is edited.
 fn bundle_with_unknown_ids(dir: &Path) -> PathBuf {
     let (code, file) = (dir.join("code"), dir.join("bundle"));
-    clang("--cuda-device-only --no-gpu-bundle-output --offload-arch=gfx90a", &saxpy(), &code);
+    clang(
+        "--cuda-device-only --no-gpu-bundle-output --offload-arch=gfx90a",
+        &saxpy(),
+        &code,
+    );
     let code = std::fs::read(code).unwrap();
     let ids = ["gfx1400", "gfx1400:xnack+", "gfx9-generic", "gfx90a"];
     let mut entries = ids.map(|id| (id.parse().unwrap(), &b"junk"[..]));
@@ -69,9 +90,15 @@ fn bundle_with_unknown_ids(dir: &Path) -> PathBuf {
     let mut bytes = hipkiln_object::bundle::write(&entries);
     for (old, new) in [
         ("gfx1400:xnack+", "gfx1400-future"),
-        ("amdgcn-amd-amdhsa--gfx9-generic", "spirv64-amd-amdhsa--amdgcnspirv"),
+        (
+            "amdgcn-amd-amdhsa--gfx9-generic",
+            "spirv64-amd-amdhsa--amdgcnspirv",
+        ),
     ] {
-        let at = bytes.windows(old.len()).position(|text| text == old.as_bytes()).unwrap();
+        let at = bytes
+            .windows(old.len())
+            .position(|text| text == old.as_bytes())
+            .unwrap();
         bytes[at..at + old.len()].copy_from_slice(new.as_bytes());
     }
     std::fs::write(&file, bytes).unwrap();

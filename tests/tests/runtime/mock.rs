@@ -33,11 +33,23 @@ impl Runtime {
             Runtime::Hip72 => Some(deps().join("newest/run")),
             Runtime::Hip52 | Runtime::Hip63 => None,
         };
-        let variable = if loader.is_some() { "PRELOAD" } else { "LD_PRELOAD" };
-        run.arg("900").arg("env").arg(format!("{variable}={}", folder.join("mock.so").display()));
-        run.args(loader).arg(folder.join("debug").join(program)).env("MOCK_GPU", gpus);
-        run.env("MOCK_GPU_TWINS", folder.join("twins.so")).env("MOCK_GPU_LOG", "/dev/null");
-        run.env("MOCK_GPU_HOST_MODULES", std::env::join_paths(modules).unwrap());
+        let variable = if loader.is_some() {
+            "PRELOAD"
+        } else {
+            "LD_PRELOAD"
+        };
+        run.arg("900")
+            .arg("env")
+            .arg(format!("{variable}={}", folder.join("mock.so").display()));
+        run.args(loader)
+            .arg(folder.join("debug").join(program))
+            .env("MOCK_GPU", gpus);
+        run.env("MOCK_GPU_TWINS", folder.join("twins.so"))
+            .env("MOCK_GPU_LOG", "/dev/null");
+        run.env(
+            "MOCK_GPU_HOST_MODULES",
+            std::env::join_paths(modules).unwrap(),
+        );
         // The usual ROCM_PATH has no runtime, so the system's is found.
         if self == Runtime::Hip63 {
             run.env("ROCM_PATH", deps().join("hip-6.3"));
@@ -54,7 +66,10 @@ pub fn folder() -> PathBuf {
 /// Cargo, building into [`folder`].
 pub fn cargo() -> Command {
     let mut cargo = command(env!("CARGO"));
-    cargo.current_dir(repo()).env("CARGO_TARGET_DIR", folder()).env("CARGO_PROFILE_DEV_DEBUG", "0");
+    cargo
+        .current_dir(repo())
+        .env("CARGO_TARGET_DIR", folder())
+        .env("CARGO_PROFILE_DEV_DEBUG", "0");
     cargo
 }
 

@@ -12,16 +12,34 @@ fn what_is_outside_the_subset_is_a_compile_error() {
     let dir = tempfile::tempdir().unwrap();
     let source = dir.path().join("outside.hip");
     for (text, name) in [
-        ("__global__ void k(int *x) { *x = __builtin_amdgcn_workitem_id_x(); }", "amdgcn"),
-        ("#include <hip/hip_cooperative_groups.h>", "only for AMD targets"),
-        ("__global__ void k(int *x) { *x = __shfl_sync(0xffffffff, *x, 0); }", "64 bits"),
-        ("__global__ void k(unsigned *x) { atomicInc(x, 5u); }", "atomicInc"),
-        ("__device__ int absent(); __global__ void k(int *x) { *x = absent(); }", "absent"),
+        (
+            "__global__ void k(int *x) { *x = __builtin_amdgcn_workitem_id_x(); }",
+            "amdgcn",
+        ),
+        (
+            "#include <hip/hip_cooperative_groups.h>",
+            "only for AMD targets",
+        ),
+        (
+            "__global__ void k(int *x) { *x = __shfl_sync(0xffffffff, *x, 0); }",
+            "64 bits",
+        ),
+        (
+            "__global__ void k(unsigned *x) { atomicInc(x, 5u); }",
+            "atomicInc",
+        ),
+        (
+            "__device__ int absent(); __global__ void k(int *x) { *x = absent(); }",
+            "absent",
+        ),
     ] {
         fs::write(&source, text).unwrap();
         for target in ["host", "sm_90"] {
             fails(
-                hipkiln().args(["build", "-t", target, "-o"]).arg(dir.path()).arg(&source),
+                hipkiln()
+                    .args(["build", "-t", target, "-o"])
+                    .arg(dir.path())
+                    .arg(&source),
                 &[name],
             );
         }
@@ -41,9 +59,17 @@ fn each_of_hips_headers_works_or_says_why_not() {
         }
     }
     let project = Project::with(&[("k.hip", &text)]);
-    let ran = project.sh("hipkiln build k.hip -t host").says(1, &["only for AMD targets"]);
+    let ran = project
+        .sh("hipkiln build k.hip -t host")
+        .says(1, &["only for AMD targets"]);
     let ours = |line: &&str| line.contains("only for AMD") || line.starts_with("hipkiln:");
-    assert_eq!(ran.err.lines().filter(|line| line.contains("error")).find(|it| !ours(it)), None);
+    assert_eq!(
+        ran.err
+            .lines()
+            .filter(|line| line.contains("error"))
+            .find(|it| !ours(it)),
+        None
+    );
 }
 
 #[test]
@@ -79,10 +105,14 @@ fn sanitizers_coverage_and_profiling_reach_the_hosts_link() {
         int own[2] = {one, one}; __syncthreads();\n\
         x[threadIdx.x] = own[threadIdx.x % 2];\n}\n";
     let project = Project::with(&[("k.hip", source), ("run.c", RUNNER)]);
-    project.sh("cc run.c -o run && cc run.c -fsanitize=address -o run-checked").ok();
+    project
+        .sh("cc run.c -o run && cc run.c -fsanitize=address -o run-checked")
+        .ok();
 
     project.build("k.hip -t host -- -g -fsanitize=address,undefined");
-    project.sh("ASAN_OPTIONS=detect_leaks=0 ./run-checked 4").ok();
+    project
+        .sh("ASAN_OPTIONS=detect_leaks=0 ./run-checked 4")
+        .ok();
     let overflow = project.sh("ASAN_OPTIONS=detect_leaks=0 ./run-checked 3");
     overflow.says(1, &["heap-buffer-overflow", "k.hip:4"]);
 
@@ -91,12 +121,24 @@ fn sanitizers_coverage_and_profiling_reach_the_hosts_link() {
         project.sh("rm -r kernels").ok();
         project.build("k.hip -t host -- --coverage -O0");
     }
-    let counts = project.sh("./run 4 && gcov -t kernels/.coverage/k/module.gcda").ok().out;
-    let line = counts.lines().find(|line| line.contains("x[threadIdx.x] = own")).unwrap();
+    let counts = project
+        .sh("./run 4 && gcov -t kernels/.coverage/k/module.gcda")
+        .ok()
+        .out;
+    let line = counts
+        .lines()
+        .find(|line| line.contains("x[threadIdx.x] = own"))
+        .unwrap();
     assert_eq!(line.split(':').next().unwrap().trim(), "4");
 
     project.build("k.hip -t host -- -fprofile-generate=profile");
-    assert!(project.sh("./run 4 && find profile -type f").ok().out.contains(".gcda"));
+    assert!(
+        project
+            .sh("./run 4 && find profile -type f")
+            .ok()
+            .out
+            .contains(".gcda")
+    );
 }
 
 #[test]
@@ -106,9 +148,15 @@ fn a_variants_macros_do_not_meet_our_headers() {
     let text = "#include <hip/hip_bf16.h>\n#include <hip/hip_fp16.h>\n\
         __global__ void k(float2 *x) { __syncthreads(); *x *= logf(N); }";
     fs::write(&source, text).unwrap();
-    let names = ('A'..='Z').map(String::from).chain(["BARRIER", "KERNEL", "LN2"].map(Into::into));
+    let names = ('A'..='Z')
+        .map(String::from)
+        .chain(["BARRIER", "KERNEL", "LN2"].map(Into::into));
     let mut build = hipkiln();
-    build.args(["build", "-t", "host,sm_90", "-o"]).arg(dir.path()).arg(&source).arg("--");
+    build
+        .args(["build", "-t", "host,sm_90", "-o"])
+        .arg(dir.path())
+        .arg(&source)
+        .arg("--");
     passes(build.args(names.map(|name| format!("-D{name}=1"))), &[]);
 }
 
@@ -116,11 +164,17 @@ fn a_variants_macros_do_not_meet_our_headers() {
 fn a_kernel_that_the_host_cannot_export_is_a_compile_error() {
     let dir = tempfile::tempdir().unwrap();
     let source = dir.path().join("local.hip");
-    for text in ["static __global__ void k() {}", "namespace { __global__ void k() {} }"] {
+    for text in [
+        "static __global__ void k() {}",
+        "namespace { __global__ void k() {} }",
+    ] {
         fs::write(&source, text).unwrap();
         let mut build = hipkiln();
         fails(
-            build.args(["build", "-t", "host", "-o"]).arg(dir.path()).arg(&source),
+            build
+                .args(["build", "-t", "host", "-o"])
+                .arg(dir.path())
+                .arg(&source),
             &["not be static"],
         );
     }
@@ -135,10 +189,17 @@ fn the_suites_kernels_compile_to_ptx() {
         .args(["build", "-t", "sm_70,sm_90", "-o"])
         .arg(dir.path())
         .arg(repo().join("hip/ecal.hip"));
-    build.arg("-f").arg(repo().join("tests/conformance/cuda/kiln.toml"));
+    build
+        .arg("-f")
+        .arg(repo().join("tests/conformance/cuda/kiln.toml"));
     passes(build.args(sources.map(|entry| entry.unwrap().path())), &[]);
     let mut inspect = hipkiln();
-    passes(inspect.arg("inspect").arg(dir.path().join("maths/sm_70.co")), &["sm_70", "in_double"]);
+    passes(
+        inspect
+            .arg("inspect")
+            .arg(dir.path().join("maths/sm_70.co")),
+        &["sm_70", "in_double"],
+    );
     let ptx = |target| fs::read_to_string(dir.path().join(format!("spelled/{target}.co"))).unwrap();
     for (instruction, on_sm_70) in [("fma.rn.f16x2", true), ("atom.add.noftz.bf16", false)] {
         let found = ["sm_70", "sm_90"].map(|target| ptx(target).contains(instruction));
@@ -151,7 +212,9 @@ fn a_host_module_has_the_same_bytes_every_time() {
     let codes = [0, 1].map(|_| {
         let dir = tempfile::tempdir().unwrap();
         let mut build = hipkiln();
-        build.args(["build", "--no-cache", "-t", "host", "-o"]).arg(dir.path());
+        build
+            .args(["build", "--no-cache", "-t", "host", "-o"])
+            .arg(dir.path());
         passes(build.arg(saxpy()).args(["--", "-g"]), &[]);
         fs::read(dir.path().join("saxpy/host.co")).unwrap()
     });
@@ -162,11 +225,30 @@ fn a_host_module_has_the_same_bytes_every_time() {
 #[test]
 fn a_plain_kernel_is_vectorised_in_one_copy_and_portable_in_the_other() {
     let dir = tempfile::tempdir().unwrap();
-    passes(hipkiln().args(["build", "-t", "host", "-o"]).arg(dir.path()).arg(saxpy()), &[]);
-    let listing = passes(command("objdump").arg("-dC").arg(dir.path().join("saxpy/host.co")), &[]);
-    let (vector, others): (Vec<_>, Vec<_>) = listing
-        .split("\n\n")
-        .partition(|function| function.lines().next().is_some_and(|it| it.contains("vector_unit")));
-    assert!(vector.concat().lines().any(|line| line.contains("vmulps") && line.contains("%ymm")));
+    passes(
+        hipkiln()
+            .args(["build", "-t", "host", "-o"])
+            .arg(dir.path())
+            .arg(saxpy()),
+        &[],
+    );
+    let listing = passes(
+        command("objdump")
+            .arg("-dC")
+            .arg(dir.path().join("saxpy/host.co")),
+        &[],
+    );
+    let (vector, others): (Vec<_>, Vec<_>) = listing.split("\n\n").partition(|function| {
+        function
+            .lines()
+            .next()
+            .is_some_and(|it| it.contains("vector_unit"))
+    });
+    assert!(
+        vector
+            .concat()
+            .lines()
+            .any(|line| line.contains("vmulps") && line.contains("%ymm"))
+    );
     assert!(others.concat().contains("mulss") && !others.concat().contains("\tv"));
 }

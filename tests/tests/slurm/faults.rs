@@ -15,8 +15,10 @@ const START: &str = "hipkiln build --slurm -t gfx90a & build=$!; soon started 4\
 #[test]
 fn the_jobs_of_a_node_that_dies_run_on_the_other() {
     let mut project = real_project();
-    project
-        .around_clang("if [ \"$SLURMD_NODENAME\" = n2 ]; then touch ../on-n2; sleep 100; fi", "");
+    project.around_clang(
+        "if [ \"$SLURMD_NODENAME\" = n2 ]; then touch ../on-n2; sleep 100; fi",
+        "",
+    );
     // Slurm would take SlurmdTimeout to notice, which is five minutes.
     let script = "hipkiln build --slurm -t gfx90a --no-pch & build=$!
                   soon [ -e ../on-n2 ]
@@ -25,14 +27,19 @@ fn the_jobs_of_a_node_that_dies_run_on_the_other() {
                   wait $build; ! steps | grep n1";
     let ran =
         allocated(&project, BOTH, script).says(0, &["n2 is lost, so its jobs will run again"]);
-    assert_eq!((nodes(&ran, "compile"), ran.ran("compile").len()), (vec!["n1".into()], 4));
+    assert_eq!(
+        (nodes(&ran, "compile"), ran.ran("compile").len()),
+        (vec!["n1".into()], 4)
+    );
     assert_as_if_local(&project, "-t gfx90a");
 }
 
 #[test]
 fn a_job_that_outlives_its_node_spoils_nothing() {
-    let mut project =
-        Project::with(&[("k.hip", "extern \"C\" __attribute__((global)) void k() {}\n")]);
+    let mut project = Project::with(&[(
+        "k.hip",
+        "extern \"C\" __attribute__((global)) void k() {}\n",
+    )]);
     project.write(
         "kiln.toml",
         "[[module]]\nsource = 'k.hip'\nvariants = { N = [1, 2] }\nflags = ['-nogpuinc']\n",
@@ -77,8 +84,12 @@ fn a_step_that_fails_is_replaced() {
 fn a_job_that_ends_every_step_is_not_tried_for_ever() {
     let mut project = Project::with(&[("k.hip", "")]);
     project.around_clang("echo + >>../log; kill -KILL $PPID; exit", "");
-    allocated(&project, BOTH, "hipkiln build --slurm k.hip -t gfx90a -- -nogpuinc")
-        .says(1, &["no node of the allocation is left", "Killed"]);
+    allocated(
+        &project,
+        BOTH,
+        "hipkiln build --slurm k.hip -t gfx90a -- -nogpuinc",
+    )
+    .says(1, &["no node of the allocation is left", "Killed"]);
     assert_eq!(project.started(), 6);
 }
 
@@ -103,5 +114,8 @@ fn cancelling_leaves_no_step_and_no_compiler() {
              {patience} '! compilers' || exit 8; soon '! steps >/dev/null'\n"
         );
     }
-    assert_eq!(allocated(&project, BOTH, &script).ok().out, "130\n143\n137\n");
+    assert_eq!(
+        allocated(&project, BOTH, &script).ok().out,
+        "130\n143\n137\n"
+    );
 }

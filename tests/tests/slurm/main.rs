@@ -35,8 +35,13 @@ const BOTH: &str = "--nodes=2 --ntasks=4 --no-kill";
 
 /// The nodes that ran jobs of this kind, with `here` for this machine.
 fn nodes(ran: &Ran, kind: &str) -> Vec<String> {
-    let jobs = ran.jobs().iter().filter(|job| job["kind"] == kind && job["cached"] == false);
-    let names: BTreeSet<_> = jobs.map(|job| job["node"].as_str().unwrap_or("here")).collect();
+    let jobs = ran
+        .jobs()
+        .iter()
+        .filter(|job| job["kind"] == kind && job["cached"] == false);
+    let names: BTreeSet<_> = jobs
+        .map(|job| job["node"].as_str().unwrap_or("here"))
+        .collect();
     names.into_iter().map(Into::into).collect()
 }
 
@@ -44,7 +49,9 @@ fn nodes(ran: &Ran, kind: &str) -> Vec<String> {
 #[track_caller]
 fn assert_as_if_local(project: &Project, arguments: &str) {
     project.build(&format!("-o local --no-cache -j4 {arguments}"));
-    project.sh("diff -r kernels local && hipkiln cache verify").ok();
+    project
+        .sh("diff -r kernels local && hipkiln cache verify")
+        .ok();
 }
 
 const MANIFEST: &str = r#"
@@ -59,13 +66,19 @@ extern "C" __global__ void k(float *x) { x[threadIdx.x] = SCALE * STEP * sinf(x[
 "#;
 
 fn real_project() -> Project {
-    Project::with(&[("kiln.toml", MANIFEST), ("k.hip", KERNEL), ("scale.h", "#define SCALE 2\n")])
+    Project::with(&[
+        ("kiln.toml", MANIFEST),
+        ("k.hip", KERNEL),
+        ("scale.h", "#define SCALE 2\n"),
+    ])
 }
 
 #[test]
 fn both_nodes_build_what_this_machine_would() {
     let project = real_project();
-    project.sh(&format!("cp -r '{}/examples/assembly' .", repo().display())).ok();
+    project
+        .sh(&format!("cp -r '{}/examples/assembly' .", repo().display()))
+        .ok();
     let arguments = "-f kiln.toml -f assembly/kiln.toml -t gfx90a,gfx942";
     let script = format!(
         "hipkiln build --slurm {arguments}
@@ -79,7 +92,12 @@ fn both_nodes_build_what_this_machine_would() {
     for kind in ["pch", "assemble", "link"] {
         assert!(nodes(&ran, kind)[0].starts_with('n'), "{kind}");
     }
-    assert_eq!((ran.precompiled(), &ran.report["tokens"]), (8, &4.into()), "{}", ran.err);
+    assert_eq!(
+        (ran.precompiled(), &ran.report["tokens"]),
+        (8, &4.into()),
+        "{}",
+        ran.err
+    );
     // One step on each node carried all its jobs, and the build with nothing to do started none.
     assert_eq!(ran.out, "2\n");
     assert!(!project.text("../again.json").contains(r#""cached":false"#));
@@ -95,8 +113,11 @@ fn host_code_and_compile_errors_come_back_from_a_node() {
     let script = "hipkiln build --slurm k.hip -t host -- -DSTEP=1
                   hipkiln build --slurm k.hip -t host -o native -- -DSTEP=1 -march=native || echo $?
                   hipkiln build --slurm bad.hip -t gfx90a -o bad";
-    let said =
-        ["-march=native depends on the node", "undeclared identifier 'missing'", "gfx90a on n"];
+    let said = [
+        "-march=native depends on the node",
+        "undeclared identifier 'missing'",
+        "gfx90a on n",
+    ];
     assert_eq!(allocated(&project, BOTH, script).says(1, &said).out, "2\n");
     assert_as_if_local(&project, "k.hip -t host -- -DSTEP=1");
 }
@@ -107,15 +128,26 @@ fn each_node_keeps_to_its_cpus_and_memory_and_measures_its_jobs() {
     for (options, arguments, most) in [
         ("--nodes=2 --ntasks=3", "", 3),
         ("--nodes=2 --ntasks=4 --mem=150", "", 2),
-        ("--nodes=2 --ntasks=2 --cpus-per-task=2 --mem-per-cpu=120", "", 4),
+        (
+            "--nodes=2 --ntasks=2 --cpus-per-task=2 --mem-per-cpu=120",
+            "",
+            4,
+        ),
         (BOTH, "--memory 150M", 2),
         (BOTH, "-j3", 3),
     ] {
         let project = Project::stand_in(hold);
-        let ran =
-            allocated(&project, options, &format!("hipkiln build --slurm -t gfx90a {arguments}"))
-                .ok();
-        assert_eq!((project.busiest().0, project.started()), (most, 8), "{options} {arguments}");
+        let ran = allocated(
+            &project,
+            options,
+            &format!("hipkiln build --slurm -t gfx90a {arguments}"),
+        )
+        .ok();
+        assert_eq!(
+            (project.busiest().0, project.started()),
+            (most, 8),
+            "{options} {arguments}"
+        );
         for job in ran.jobs() {
             assert!(job["peak_rss_bytes"].as_u64().unwrap() > 100 << 20, "{job}");
             assert!(job["cpu_seconds"].as_f64().unwrap() > 0.0, "{job}");
@@ -126,7 +158,10 @@ fn each_node_keeps_to_its_cpus_and_memory_and_measures_its_jobs() {
 #[test]
 fn neither_make_nor_an_outer_step_gets_in_the_way() {
     let mut project = Project::with(&[("k.hip", ""), ("Makefile", "all:\n\t+$(BUILD)\n")]);
-    project.around_clang("env | grep 'MAKE\\|FLAGS\\|JOBSERVER\\|^OWN=' >>../seen", "");
+    project.around_clang(
+        "env | grep 'MAKE\\|FLAGS\\|JOBSERVER\\|^OWN=' >>../seen",
+        "",
+    );
     let script = "export BUILD='hipkiln build --slurm k.hip -t gfx90a -- -nogpuinc' OWN=1
                   srun --nodes=1 --ntasks=1 --cpus-per-task=2 --label make -j2 -s --no-print-directory";
     let ran = allocated(&project, BOTH, script).ok();
@@ -148,26 +183,40 @@ exec "$REAL_SRUN" ${SRUN_INPUT:+--input=$SRUN_INPUT} ${SRUN_OUTPUT:+--output=$SR
                   hipkiln build --slurm -t gfx90a";
     let ran = allocated(&project, BOTH, script).ok();
     assert!(nodes(&ran, "compile")[0].starts_with('n'));
-    assert!(["out", "err", "old"].iter().all(|file| !project.path(file).exists()));
+    assert!(
+        ["out", "err", "old"]
+            .iter()
+            .all(|file| !project.path(file).exists())
+    );
 }
 
 #[test]
 fn outside_an_allocation_it_says_what_is_missing() {
     let project = Project::stand_in("N = [1]");
-    project.sh("hipkiln build --slurm -t gfx90a").says(2, &["run it under salloc or sbatch"]);
+    project
+        .sh("hipkiln build --slurm -t gfx90a")
+        .says(2, &["run it under salloc or sbatch"]);
     let pretend =
         "SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 PATH=/none $(which hipkiln) build --slurm -t gfx90a";
-    project.sh(pretend).says(1, &["cannot run scontrol", "on PATH"]);
+    project
+        .sh(pretend)
+        .says(1, &["cannot run scontrol", "on PATH"]);
     assert_eq!(project.started(), 0);
 }
 
 #[test]
 fn a_batch_script_uses_the_node_that_it_runs_on_too() {
     let project = Project::stand_in("N = [1, 2, 3, 4, 5, 6], SLEEP = [1000]");
-    project.write("batch", "#!/bin/sh\nhipkiln build --slurm -t gfx90a; echo $? >../status\n");
+    project.write(
+        "batch",
+        "#!/bin/sh\nhipkiln build --slurm -t gfx90a; echo $? >../status\n",
+    );
     let script =
         "sbatch --quiet --nodes=2 --ntasks-per-node=1 --cpus-per-task=2 --output=../output batch
                   soon [ -s ../status ]; cat ../output >&2; exit $(cat ../status)";
     let ran = on_cluster(&project, "", script).ok();
-    assert_eq!((nodes(&ran, "compile"), project.busiest().0), (vec!["n1".into(), "n2".into()], 4));
+    assert_eq!(
+        (nodes(&ran, "compile"), project.busiest().0),
+        (vec!["n1".into(), "n2".into()], 4)
+    );
 }

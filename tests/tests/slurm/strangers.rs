@@ -6,8 +6,15 @@ use crate::{BOTH, allocated, assert_as_if_local, nodes, real_project};
 
 /// Builds on a cluster in which these nodes have run `mount` with these arguments.
 fn with_mount(project: &mut Project, pattern: &str, mount: &str, arguments: &str) -> Ran {
-    project.env.insert("NODE_SETUP", format!("case $node in {pattern}) mount {mount};; esac"));
-    allocated(project, BOTH, &format!("hipkiln build --slurm -t gfx90a {arguments}"))
+    project.env.insert(
+        "NODE_SETUP",
+        format!("case $node in {pattern}) mount {mount};; esac"),
+    );
+    allocated(
+        project,
+        BOTH,
+        &format!("hipkiln build --slurm -t gfx90a {arguments}"),
+    )
 }
 
 #[test]
@@ -16,7 +23,10 @@ fn a_node_with_another_header_is_left_out() {
     project.write("../other.h", "#define SCALE 3\n");
     let ran = with_mount(&mut project, "n2", "--bind ../other.h scale.h", "");
     assert_eq!(
-        nodes(&ran.says(0, &["n2 is left out", "scale.h has changed there"]), "compile"),
+        nodes(
+            &ran.says(0, &["n2 is left out", "scale.h has changed there"]),
+            "compile"
+        ),
         ["n1"]
     );
     assert_as_if_local(&project, "-t gfx90a");
@@ -25,10 +35,23 @@ fn a_node_with_another_header_is_left_out() {
 #[test]
 fn a_header_that_only_a_node_has_counts_too() {
     let mut project = real_project();
-    project.sh("mkdir first second ../other; mv scale.h second").ok();
+    project
+        .sh("mkdir first second ../other; mv scale.h second")
+        .ok();
     project.write("../other/scale.h", "#define SCALE 3\n");
-    with_mount(&mut project, "n*", "--bind ../other first", "--no-pch -j1 -- -Ifirst -Isecond")
-        .says(1, &["no node of the allocation is left", "first/scale.h has appeared there"]);
+    with_mount(
+        &mut project,
+        "n*",
+        "--bind ../other first",
+        "--no-pch -j1 -- -Ifirst -Isecond",
+    )
+    .says(
+        1,
+        &[
+            "no node of the allocation is left",
+            "first/scale.h has appeared there",
+        ],
+    );
     assert_eq!(project.sh("find kernels -name '*.co'").out, "");
 }
 
@@ -38,7 +61,10 @@ fn a_node_with_another_compiler_runs_nothing() {
     let mount = format!("--bind /bin/false '{}'", project.env["HIPKILN_CLANG"]);
     let ran = with_mount(&mut project, "n1", &mount, "");
     assert_eq!(
-        nodes(&ran.says(0, &["n1 is left out", "stand-in has changed there"]), "compile"),
+        nodes(
+            &ran.says(0, &["n1 is left out", "stand-in has changed there"]),
+            "compile"
+        ),
         ["n2"]
     );
 }
@@ -46,7 +72,9 @@ fn a_node_with_another_compiler_runs_nothing() {
 #[test]
 fn a_node_that_lacks_a_folder_of_headers_is_not_a_compile_error() {
     let mut project = real_project();
-    project.sh("mkdir -p opt/include; mv scale.h opt/include").ok();
+    project
+        .sh("mkdir -p opt/include; mv scale.h opt/include")
+        .ok();
     let ran = with_mount(&mut project, "n2", "-t tmpfs none opt", "-- -Iopt/include");
     let ran = ran.says(0, &["n2 is left out", "opt/include has gone there"]);
     assert_eq!(nodes(&ran, "compile"), ["n1"]);
@@ -57,8 +85,13 @@ fn folders_that_are_not_shared_are_named() {
     for (folder, said) in [("kernels", "the output folder"), ("../cache", "the cache")] {
         let mut project = Project::stand_in("N = [1]");
         project.sh(&format!("mkdir {folder}")).ok();
-        with_mount(&mut project, "n*", &format!("-t tmpfs none {folder}"), "")
-            .says(1, &[&format!("n2 is left out: it does not see {said}"), "the nodes share"]);
+        with_mount(&mut project, "n*", &format!("-t tmpfs none {folder}"), "").says(
+            1,
+            &[
+                &format!("n2 is left out: it does not see {said}"),
+                "the nodes share",
+            ],
+        );
         assert_eq!(project.started(), 0);
     }
 }
@@ -66,8 +99,10 @@ fn folders_that_are_not_shared_are_named() {
 #[test]
 fn an_edit_during_a_compile_is_not_blamed_on_the_node() {
     let mut project = real_project();
-    project
-        .around_clang("", "if mkdir ../once 2>/dev/null; then echo '#define SCALE 3' >scale.h; fi");
+    project.around_clang(
+        "",
+        "if mkdir ../once 2>/dev/null; then echo '#define SCALE 3' >scale.h; fi",
+    );
     let ran = allocated(&project, BOTH, "hipkiln build --slurm -t gfx90a").ok();
     assert!(!ran.err.contains("left out"), "{}", ran.err);
     assert_as_if_local(&project, "-t gfx90a");
@@ -81,7 +116,13 @@ fn a_header_that_was_different_only_during_the_compile_is_noticed() {
         "",
         "if grep -q 3 scale.h; then echo '#define SCALE 2' >scale.h; echo + >>../log; fi",
     );
-    with_mount(&mut project, "n*", "--bind ../other.h scale.h", "k.hip --no-pch -- -DSTEP=1").ok();
+    with_mount(
+        &mut project,
+        "n*",
+        "--bind ../other.h scale.h",
+        "k.hip --no-pch -- -DSTEP=1",
+    )
+    .ok();
     assert_eq!(project.started(), 1);
     assert_as_if_local(&project, "-t gfx90a k.hip -- -DSTEP=1");
 }

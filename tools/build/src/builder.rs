@@ -53,7 +53,8 @@ impl Build {
     /// Add it again to give it a further pattern.
     pub fn file_for(&mut self, pattern: impl Into<String>, path: impl AsRef<Path>) -> &mut Build {
         self.last_source = Some(path.as_ref().into());
-        self.files.push((Some(pattern.into()), path.as_ref().into()));
+        self.files
+            .push((Some(pattern.into()), path.as_ref().into()));
         self
     }
 
@@ -72,7 +73,10 @@ impl Build {
         name: impl Into<String>,
         sources: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> &mut Build {
-        let sources: Vec<PathBuf> = sources.into_iter().map(|path| path.as_ref().into()).collect();
+        let sources: Vec<PathBuf> = sources
+            .into_iter()
+            .map(|path| path.as_ref().into())
+            .collect();
         self.last_source = sources.last().cloned();
         self.modules.push((name.into(), sources));
         self
@@ -94,7 +98,10 @@ impl Build {
     ) -> &mut Build {
         for list in arguments {
             let name = format!("{template}<{list}>");
-            self.instances.push(Instance { source: self.last_source.clone(), name });
+            self.instances.push(Instance {
+                source: self.last_source.clone(),
+                name,
+            });
         }
         self
     }

@@ -18,8 +18,15 @@ pub(crate) fn tripwire<'a>(words: impl Iterator<Item = &'a str>) -> Vec<String> 
         }
         macros.retain(|name| *name != define_name(word.trim_start_matches("-D")));
     }
-    let mut options = vec!["-Wno-builtin-macro-redefined".into(), format!("-D{TRIPWIRE}()=")];
-    options.extend(macros.iter().map(|name| format!("-D{name}={TRIPWIRE}(0,0)")));
+    let mut options = vec![
+        "-Wno-builtin-macro-redefined".into(),
+        format!("-D{TRIPWIRE}()="),
+    ];
+    options.extend(
+        macros
+            .iter()
+            .map(|name| format!("-D{name}={TRIPWIRE}(0,0)")),
+    );
     options
 }
 

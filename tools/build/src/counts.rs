@@ -63,7 +63,10 @@ impl Counts {
             return only.clone();
         }
         reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
-        let named = reasons.iter().take(MOST_REASONS).map(|(why, count)| format!("{why}: {count}"));
+        let named = reasons
+            .iter()
+            .take(MOST_REASONS)
+            .map(|(why, count)| format!("{why}: {count}"));
         let rest = (reasons.len() > MOST_REASONS).then(|| "and others".into());
         named.chain(rest).collect::<Vec<_>>().join("; ")
     }
@@ -78,13 +81,21 @@ impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plural = |count| if count == 1 { "" } else { "s" };
         let (total, hits) = (self.total(), self.hits);
-        write!(f, "{total} HIP compile{}: {hits} hit{}", plural(total), plural(hits))?;
+        write!(
+            f,
+            "{total} HIP compile{}: {hits} hit{}",
+            plural(total),
+            plural(hits)
+        )?;
         for (count, how) in [
             (self.cut_off, "cut off after the front end"),
             (self.precompiled, "with precompiled headers"),
             (self.plain, "compiled in full"),
             (self.failed, "failed"),
-            (self.total_passed(), &format!("passed through ({})", self.reasons())),
+            (
+                self.total_passed(),
+                &format!("passed through ({})", self.reasons()),
+            ),
         ] {
             if count > 0 {
                 write!(f, ", {count} {how}")?;
@@ -100,9 +111,15 @@ mod tests {
 
     #[test]
     fn the_summary_names_the_commonest_reasons() {
-        let passed =
-            |why: &str, count| Counts { passed: [(why.into(), count)].into(), ..Counts::default() };
-        let mut counts = Counts { hits: 3, precompiled: 11, ..passed("-save-temps", 2) };
+        let passed = |why: &str, count| Counts {
+            passed: [(why.into(), count)].into(),
+            ..Counts::default()
+        };
+        let mut counts = Counts {
+            hits: 3,
+            precompiled: 11,
+            ..passed("-save-temps", 2)
+        };
         assert_eq!(
             counts.to_string(),
             "16 HIP compiles: 3 hits, 11 with precompiled headers, 2 passed through (-save-temps)"

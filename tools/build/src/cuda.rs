@@ -32,6 +32,13 @@ pub(crate) fn flags(sm: u16, include: &Path) -> Vec<OsString> {
 pub(crate) fn unresolved(code: &[u8]) -> Option<String> {
     let text = String::from_utf8_lossy(code.strip_prefix(b"//")?);
     let is_open = |line: &&str| line.starts_with(".extern ") && !line.contains(".shared ");
-    let name = text.lines().find(is_open)?.split_whitespace().next_back()?.trim_end_matches(';');
-    Some(format!("error: undefined symbol {name}: PTX has no library to link with\n"))
+    let name = text
+        .lines()
+        .find(is_open)?
+        .split_whitespace()
+        .next_back()?
+        .trim_end_matches(';');
+    Some(format!(
+        "error: undefined symbol {name}: PTX has no library to link with\n"
+    ))
 }

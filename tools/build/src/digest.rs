@@ -59,9 +59,14 @@ impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Digest, D::Error> {
         if deserializer.is_human_readable() {
             let hash = blake3::Hash::from_hex(String::deserialize(deserializer)?);
-            return hash.map(|hash| Digest(hash.into())).map_err(de::Error::custom);
+            return hash
+                .map(|hash| Digest(hash.into()))
+                .map_err(de::Error::custom);
         }
-        <&[u8]>::deserialize(deserializer)?.try_into().map(Digest).map_err(de::Error::custom)
+        <&[u8]>::deserialize(deserializer)?
+            .try_into()
+            .map(Digest)
+            .map_err(de::Error::custom)
     }
 }
 

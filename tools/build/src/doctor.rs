@@ -56,15 +56,27 @@ impl Finding {
         otherwise: Health,
     ) -> Finding {
         match found {
-            Ok(text) => Finding { part, health: Health::Ok, text },
-            Err(error) => Finding { part, health: otherwise, text: error.to_string() },
+            Ok(text) => Finding {
+                part,
+                health: Health::Ok,
+                text,
+            },
+            Err(error) => Finding {
+                part,
+                health: otherwise,
+                text: error.to_string(),
+            },
         }
     }
 
     /// Turns the finding into a note that ends with the warning, if there is one.
     fn with_warning(self, warning: Option<String>) -> Finding {
         let Some(warning) = warning else { return self };
-        Finding { health: Health::Note, text: format!("{}; {warning}", self.text), ..self }
+        Finding {
+            health: Health::Note,
+            text: format!("{}; {warning}", self.text),
+            ..self
+        }
     }
 }
 
@@ -89,8 +101,15 @@ impl Build {
         });
         findings.extend(self.grants(&variables));
         findings.push(self.cache_finding());
-        if findings.iter().all(|finding| finding.health != Health::Failed) {
-            findings.push(Finding::new("trial", self.trial(out.as_ref(), &trial), Health::Failed));
+        if findings
+            .iter()
+            .all(|finding| finding.health != Health::Failed)
+        {
+            findings.push(Finding::new(
+                "trial",
+                self.trial(out.as_ref(), &trial),
+                Health::Failed,
+            ));
             #[cfg(feature = "launcher")]
             findings.extend(launcher(&variables, &dir, out.as_ref(), &trial));
         }
@@ -106,7 +125,9 @@ impl Build {
             }
         };
         let setup = Setup::new(self, Mode::Plan);
-        let Some(list) = setup.request(&mut listen)?.list else { return Ok(None) };
+        let Some(list) = setup.request(&mut listen)?.list else {
+            return Ok(None);
+        };
         let toolchain = Toolchain::find(&setup.variables, &current_dir()?);
         let targets = setup.target_list(&list, toolchain, &mut listen)?;
         notes.insert(0, list.origin);
@@ -114,7 +135,10 @@ impl Build {
     }
 
     fn grants(&self, variables: &Variables) -> Vec<Finding> {
-        let pool = match variables.limits(self.limits).and_then(|limits| Ok(Pool::new(limits)?)) {
+        let pool = match variables
+            .limits(self.limits)
+            .and_then(|limits| Ok(Pool::new(limits)?))
+        {
             Ok(pool) => pool,
             Err(error) => return vec![Finding::new("limits", Err(error), Health::Failed)],
         };
@@ -126,7 +150,11 @@ impl Build {
         let memory = format!("{}, set by {origin}", format_size(pool.memory()));
         vec![
             Finding::new("jobs", pool.warning().map_or(Ok(jobs), Err), Health::Note),
-            Finding { part: "memory", health: Health::Ok, text: memory },
+            Finding {
+                part: "memory",
+                health: Health::Ok,
+                text: memory,
+            },
         ]
     }
 
@@ -158,8 +186,15 @@ impl Build {
         std::fs::create_dir_all(out)
             .and_then(|()| std::fs::write(&source, TRIAL))
             .doing("write", &source)?;
-        let mut build = Build { flags: self.flags.clone(), ..Build::new() };
-        build.file(source).targets(&targets).use_cache(false).report(out.join("report.json"));
+        let mut build = Build {
+            flags: self.flags.clone(),
+            ..Build::new()
+        };
+        build
+            .file(source)
+            .targets(&targets)
+            .use_cache(false)
+            .report(out.join("report.json"));
         let mut errors = String::new();
         let built = build.run(out, &mut |event: Event| match event {
             Event::Message(message) if message.failed && errors.is_empty() => {
@@ -175,13 +210,20 @@ impl Build {
 
 /// What to try when no target is named: this machine's GPUs, or else a common one.
 fn stand_in_targets() -> Vec<Target> {
-    let native = Build::new().targets("native").target_list(&mut |_: Event| {});
+    let native = Build::new()
+        .targets("native")
+        .target_list(&mut |_: Event| {});
     native.unwrap_or_else(|_| "gfx90a".parse().into_iter().collect())
 }
 
 fn toolchain(variables: &Variables, dir: &str, targets: &[Target]) -> Vec<Finding> {
-    let Toolchain { clang, hip, bitcode, hip_warning, bitcode_warning } =
-        Toolchain::find(variables, dir);
+    let Toolchain {
+        clang,
+        hip,
+        bitcode,
+        hip_warning,
+        bitcode_warning,
+    } = Toolchain::find(variables, dir);
     let needed = |by: fn(&Target) -> bool| match targets.iter().any(by) {
         true => Health::Failed,
         false => Health::Note,
@@ -192,54 +234,93 @@ fn toolchain(variables: &Variables, dir: &str, targets: &[Target]) -> Vec<Findin
             let folder = variables.get(name);
             folder.is_some_and(|f| **name == names[0] || Path::new(path).starts_with(join(dir, f)))
         };
-        let origin = names.iter().find(holds).map_or("found".into(), |n| format!("named by {n}"));
-        format!("{path}: {} ({origin})", version.unwrap_or("version unknown".into()))
+        let origin = names
+            .iter()
+            .find(holds)
+            .map_or("found".into(), |n| format!("named by {n}"));
+        format!(
+            "{path}: {} ({origin})",
+            version.unwrap_or("version unknown".into())
+        )
     };
     let prefixes = ["HIPKILN_CLANG", "HIP_CLANG_PATH", "ROCM_PATH", "HIP_PATH"];
     let program = |path: &str, names: &[&str]| {
         let version = first_line(path, &["--version"]).map_err(|cause| {
-            Error::Toolchain(format!("{cause}; repair it, or name another with {}", names[0]))
+            Error::Toolchain(format!(
+                "{cause}; repair it, or name another with {}",
+                names[0]
+            ))
         })?;
         Ok(describe(path, version, names))
     };
     let compiler = clang.clone().and_then(|clang| program(&clang, &prefixes));
-    let linker =
-        clang.ok().filter(|_| compiler.is_ok()).map(|clang| linker(&clang, variables, dir));
-    let headers = hip
-        .map(|hip| describe(&join(&hip, "include"), hip_version(&hip), &["HIP_PATH", "ROCM_PATH"]));
+    let linker = clang
+        .ok()
+        .filter(|_| compiler.is_ok())
+        .map(|clang| linker(&clang, variables, dir));
+    let headers = hip.map(|hip| {
+        describe(
+            &join(&hip, "include"),
+            hip_version(&hip),
+            &["HIP_PATH", "ROCM_PATH"],
+        )
+    });
     let libraries = bitcode.map(|folder| {
         let version = llvm_version(&join(&folder, "ocml.bc")).map(|v| format!("of LLVM {v}"));
-        describe(&folder, version, &["HIP_DEVICE_LIB_PATH", "ROCM_PATH", "HIP_PATH"])
+        describe(
+            &folder,
+            version,
+            &["HIP_DEVICE_LIB_PATH", "ROCM_PATH", "HIP_PATH"],
+        )
     });
     let host = host_compiler(variables, &LocalState::default(), dir)
         .and_then(|words| program(&words[0], &["CXX"]));
 
     let for_amd = needed(|target| target.amd().is_some());
-    let mut findings = vec![Finding::new("compiler", compiler, needed(|t| *t != Target::Host))];
+    let mut findings = vec![Finding::new(
+        "compiler",
+        compiler,
+        needed(|t| *t != Target::Host),
+    )];
     // A wrapper may know of a linker that it does not name, so the trial has the last word.
     findings.extend(linker.map(|linker| Finding::new("linker", linker, Health::Note)));
     findings.extend([
         Finding::new("HIP headers", headers, for_amd).with_warning(hip_warning),
         Finding::new("device libraries", libraries, for_amd).with_warning(bitcode_warning),
-        Finding::new("host compiler", host, needed(|target| *target == Target::Host)),
+        Finding::new(
+            "host compiler",
+            host,
+            needed(|target| *target == Target::Host),
+        ),
     ]);
     findings
 }
 
 /// The lld that `clang` would run, and its version.
 fn linker(clang: &str, variables: &Variables, dir: &str) -> std::result::Result<String, String> {
-    let name = first_line(clang, &["-print-prog-name=lld"]).ok().flatten().unwrap_or("lld".into());
+    let name = first_line(clang, &["-print-prog-name=lld"])
+        .ok()
+        .flatten()
+        .unwrap_or("lld".into());
     let Some(lld) = which(&name, variables.path(), dir) else {
         return Err(Fault::NoLinker.cure(clang, &[], dir));
     };
     let version = first_line(&lld, &["-flavor", "gnu", "--version"])
         .map_err(|cause| format!("{cause}; install it again"))?;
-    Ok(format!("{lld}: {}", version.unwrap_or("version unknown".into())))
+    Ok(format!(
+        "{lld}: {}",
+        version.unwrap_or("version unknown".into())
+    ))
 }
 
 /// The first line that a program prints, or else why it does not run.
 fn first_line(program: &str, args: &[&str]) -> std::result::Result<Option<String>, String> {
-    let first = |bytes: &[u8]| String::from_utf8_lossy(bytes).lines().next().map(String::from);
+    let first = |bytes: &[u8]| {
+        String::from_utf8_lossy(bytes)
+            .lines()
+            .next()
+            .map(String::from)
+    };
     let cause = match Command::new(program).args(args).output() {
         Ok(output) if output.status.success() => return Ok(first(&output.stdout)),
         Ok(output) => first(&output.stderr).unwrap_or(output.status.to_string()),
@@ -259,7 +340,14 @@ fn launcher(variables: &Variables, dir: &str, out: &Path, targets: &[Target]) ->
     let target = targets.iter().find(|target| target.amd().is_some())?;
     let source = out.join("launcher.hip");
     std::fs::write(&source, "__attribute__((device, used)) int trial;\n").ok()?;
-    let words = [&clang, "-nogpuinc", "-nogpulib", &format!("--offload-arch={target}"), "-c", "-o"];
+    let words = [
+        &clang,
+        "-nogpuinc",
+        "-nogpulib",
+        &format!("--offload-arch={target}"),
+        "-c",
+        "-o",
+    ];
     let files = [source.with_extension("o").into(), source.into()];
     let found = match crate::launcher::try_line(&[&words.map(Into::into)[..], &files].concat()) {
         Ok(()) => Ok("`hipkiln cc` takes this compiler's lines".into()),
@@ -274,7 +362,14 @@ fn hip_version(prefix: &str) -> Option<String> {
     let text = std::fs::read_to_string(join(prefix, "include/hip/hip_version.h")).ok()?;
     let number = |part| {
         let start = format!("#define HIP_VERSION_{part} ");
-        text.lines().find_map(|line| line.strip_prefix(&start)).map(str::trim)
+        text.lines()
+            .find_map(|line| line.strip_prefix(&start))
+            .map(str::trim)
     };
-    Some(format!("HIP {}.{}.{}", number("MAJOR")?, number("MINOR")?, number("PATCH")?))
+    Some(format!(
+        "HIP {}.{}.{}",
+        number("MAJOR")?,
+        number("MINOR")?,
+        number("PATCH")?
+    ))
 }

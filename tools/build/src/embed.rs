@@ -31,12 +31,17 @@ pub(crate) fn write(
     for part in parts {
         by_target.entry(part.target).or_default().push(part);
     }
-    let shelves = by_target.into_iter().map(|(target, parts)| shelf(out_dir, target, parts));
+    let shelves = by_target
+        .into_iter()
+        .map(|(target, parts)| shelf(out_dir, target, parts));
     let (shelves, files): (Vec<_>, Vec<_>) = shelves.collect::<io::Result<_>>()?;
     let total: u64 = shelves.iter().map(|label| label.len).sum();
     let folder = std::path::absolute(out_dir.join(format!("{name}.kernels")))?;
 
-    let mut contents = Contents { folder: String::new(), shelves };
+    let mut contents = Contents {
+        folder: String::new(),
+        shelves,
+    };
     let mut library = temporary(out_dir)?;
     let mut warnings = Vec::new();
     if total <= limit {
@@ -70,10 +75,22 @@ fn shelf(dir: &Path, target: Target, mut parts: Vec<&Part>) -> io::Result<(Label
     parts.sort_by_key(|part| &part.module);
     let mut file = temporary(dir)?;
     let mut out = BufWriter::new(&mut file);
-    write_shelf(&mut out, parts.iter().map(|part| Ok((&*part.module, fs::read(&part.path)?))))?;
+    write_shelf(
+        &mut out,
+        parts
+            .iter()
+            .map(|part| Ok((&*part.module, fs::read(&part.path)?))),
+    )?;
     out.into_inner()?;
     let name = format!("{}{}", target.file_stem(), ending(file.path())?);
-    Ok((Label { target, len: file.as_file().metadata()?.len(), file: name }, file))
+    Ok((
+        Label {
+            target,
+            len: file.as_file().metadata()?.len(),
+            file: name,
+        },
+        file,
+    ))
 }
 
 /// How the name of a shelf with this file's content ends.
@@ -83,11 +100,15 @@ fn ending(path: &Path) -> io::Result<String> {
 
 /// A file that others may read, as it may be installed.
 fn temporary(dir: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(dir)
+    tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(dir)
 }
 
 fn hash(path: &Path) -> io::Result<blake3::Hash> {
-    Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize())
+    Ok(blake3::Hasher::new()
+        .update_reader(File::open(path)?)?
+        .finalize())
 }
 
 /// An unchanged file keeps its time, so that nothing is compiled again for it.
@@ -134,8 +155,11 @@ mod tests {
     fn build(dir: &Path, code: &str, limit: u64) -> (Vec<String>, Vec<u8>) {
         let path = dir.join("code");
         fs::write(&path, code).unwrap();
-        let part =
-            |module: &str| Part { module: module.into(), target: Target::Host, path: path.clone() };
+        let part = |module: &str| Part {
+            module: module.into(),
+            target: Target::Host,
+            path: path.clone(),
+        };
         let warnings = write(dir, "lib", &[part("b"), part("a")], limit).unwrap();
         (warnings, fs::read(dir.join("lib.hipkiln")).unwrap())
     }
@@ -150,7 +174,10 @@ mod tests {
         assert_eq!(inode(), first);
         let (warnings, library) = build(dir.path(), "new", u64::MAX);
         let shelf = Shelf::parse(Contents::parse(&library).unwrap().1).unwrap();
-        assert_eq!((warnings, shelf.module("a").unwrap()), (vec![], Some(b"new".to_vec())));
+        assert_eq!(
+            (warnings, shelf.module("a").unwrap()),
+            (vec![], Some(b"new".to_vec()))
+        );
     }
 
     #[test]
@@ -159,12 +186,24 @@ mod tests {
         let folder = dir.path().join("lib.kernels");
         build(dir.path(), "old", 10);
         let (warnings, library) = build(dir.path(), "new", 10);
-        assert!(warnings[0].contains(folder.to_str().unwrap()), "{warnings:?}");
+        assert!(
+            warnings[0].contains(folder.to_str().unwrap()),
+            "{warnings:?}"
+        );
         let (contents, embedded) = Contents::parse(&library).unwrap();
-        assert_eq!((embedded.len(), fs::read_dir(&folder).unwrap().count()), (0, 1));
+        assert_eq!(
+            (embedded.len(), fs::read_dir(&folder).unwrap().count()),
+            (0, 1)
+        );
         let shelf = fs::read(folder.join(&contents.shelves[0].file)).unwrap();
-        assert!(warnings[0].contains(&format!("(host {} B)", shelf.len())), "{warnings:?}");
-        assert_eq!(Shelf::parse(&shelf).unwrap().module("b").unwrap().unwrap(), b"new");
+        assert!(
+            warnings[0].contains(&format!("(host {} B)", shelf.len())),
+            "{warnings:?}"
+        );
+        assert_eq!(
+            Shelf::parse(&shelf).unwrap().module("b").unwrap().unwrap(),
+            b"new"
+        );
         build(dir.path(), "new", u64::MAX);
         assert!(!folder.exists());
     }

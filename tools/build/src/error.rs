@@ -57,7 +57,10 @@ impl<T> Doing<T> for io::Result<T> {
                 }
                 _ => "",
             };
-            Error::Io(format!("cannot {verb} {}: {error}{cure}", path.as_ref().display()))
+            Error::Io(format!(
+                "cannot {verb} {}: {error}{cure}",
+                path.as_ref().display()
+            ))
         })
     }
 }

@@ -24,12 +24,23 @@ pub(crate) struct Job {
 
 impl Job {
     pub fn new(label: Label, action: Action) -> Job {
-        Job { label, action, inputs: Vec::new(), owner: 0, delivered: None }
+        Job {
+            label,
+            action,
+            inputs: Vec::new(),
+            owner: 0,
+            delivered: None,
+        }
     }
 
     pub fn probe(probe: Probe) -> Job {
         let module = file_name(&probe.program).into();
-        let label = Label { kind: Kind::Probe, module, target: None, source: None };
+        let label = Label {
+            kind: Kind::Probe,
+            module,
+            target: None,
+            source: None,
+        };
         Job::new(label, Action::Probe(Box::new(probe)))
     }
 }
@@ -73,8 +84,12 @@ impl Graph {
     /// A job must be added before its inputs are looked at, so that their outputs are kept.
     pub fn add(&mut self, job: Job) -> JobId {
         let (id, job) = (JobId(self.nodes.len() as u32), Arc::new(job));
-        let node =
-            Node { job: job.clone(), state: State::Active, dependents: Vec::new(), artifact: None };
+        let node = Node {
+            job: job.clone(),
+            state: State::Active,
+            dependents: Vec::new(),
+            artifact: None,
+        };
         self.nodes.push(node);
         self.wait_for(id, &job.inputs);
         id
@@ -164,7 +179,9 @@ impl Graph {
             }
         }
         for dependent in dependents {
-            let State::Blocked(unfinished) = self.state(dependent) else { continue };
+            let State::Blocked(unfinished) = self.state(dependent) else {
+                continue;
+            };
             if artifact.is_none() && self.job(dependent).inputs.contains(&id) {
                 self.finish(dependent, Outcome::Skipped, None);
             } else if unfinished == 1 {
@@ -184,8 +201,16 @@ mod tests {
 
     fn add(graph: &mut Graph, inputs: &[JobId]) -> JobId {
         let (program, args, dir) = Default::default();
-        let job = Job::probe(Probe { query: Query::Steps, program, args, dir });
-        graph.add(Job { inputs: inputs.into(), ..job })
+        let job = Job::probe(Probe {
+            query: Query::Steps,
+            program,
+            args,
+            dir,
+        });
+        graph.add(Job {
+            inputs: inputs.into(),
+            ..job
+        })
     }
 
     fn succeed(graph: &mut Graph, id: JobId) {
@@ -236,6 +261,9 @@ mod tests {
         graph.finish(header, Outcome::Failed, None);
         assert_eq!(ready(graph), [compile]);
         graph.finish(compile, Outcome::Failed, None);
-        assert_eq!((ready(graph), graph.state(host)), (vec![], State::Done(Outcome::Skipped)));
+        assert_eq!(
+            (ready(graph), graph.state(host)),
+            (vec![], State::Done(Outcome::Skipped))
+        );
     }
 }

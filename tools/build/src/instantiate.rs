@@ -29,7 +29,11 @@ pub(crate) fn apply(
     let mut wanted = Vec::new();
     for Instance { source, name } in instances {
         let source = source.as_deref().map(paths::text).transpose()?;
-        wanted.push((source.and_then(|source| canonical(&join(cwd, &source))), &**name, false));
+        wanted.push((
+            source.and_then(|source| canonical(&join(cwd, &source))),
+            &**name,
+            false,
+        ));
     }
     for module in modules {
         let sources = match &mut module.origin {
@@ -38,7 +42,10 @@ pub(crate) fn apply(
             Origin::Generator(_) => continue,
         };
         let has_neighbours = sources.len() > 1;
-        for source in sources.iter_mut().filter(|source| Language::of(source) == Language::Hip) {
+        for source in sources
+            .iter_mut()
+            .filter(|source| Language::of(source) == Language::Hip)
+        {
             let path = join(&module.settings.dir, source);
             let (real, mut names) = (canonical(&path), Vec::new());
             for (_, name, found) in wanted.iter_mut().filter(|(source, ..)| *source == real) {
@@ -46,7 +53,10 @@ pub(crate) fn apply(
                 names.extend((!names.contains(name)).then_some(*name));
             }
             if !names.is_empty() {
-                let (file, text) = (paths::file_name(source), text(&path, &names, has_neighbours)?);
+                let (file, text) = (
+                    paths::file_name(source),
+                    text(&path, &names, has_neighbours)?,
+                );
                 let file = format!("instances-of-{file}");
                 let folder = context.state.unpack(&[(&file, &text)], &context.scratch)?;
                 let path = join(&folder, &file);
@@ -56,7 +66,9 @@ pub(crate) fn apply(
             }
         }
     }
-    let Some(at) = wanted.iter().position(|(.., found)| !found) else { return Ok(()) };
+    let Some(at) = wanted.iter().position(|(.., found)| !found) else {
+        return Ok(());
+    };
     let Instance { source, name } = &instances[at];
     Err(Error::Usage(match source {
         Some(source) => format!(
@@ -72,7 +84,9 @@ pub(crate) fn apply(
 
 fn text(path: &str, names: &[&str], has_neighbours: bool) -> Result<String> {
     if path.contains(['"', '\n', '\r']) {
-        return Err(Error::Usage(format!("no #include can name {path:?}; rename it")));
+        return Err(Error::Usage(format!(
+            "no #include can name {path:?}; rename it"
+        )));
     }
     let mut text = format!("#include \"{path}\"\n");
     for name in names {

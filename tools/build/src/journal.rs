@@ -56,7 +56,11 @@ impl<'a> Journal<'a> {
         // Cargo is not told of this variable: it changes no output, and differs in every run.
         match std::env::var_os("HIPKILN_JOURNAL").filter(|path| !path.is_empty()) {
             Some(path) => Journal::open(path.as_ref(), inner),
-            None => Journal { inner, file: None, folder: None },
+            None => Journal {
+                inner,
+                file: None,
+                folder: None,
+            },
         }
     }
 
@@ -71,10 +75,17 @@ impl<'a> Journal<'a> {
     fn open(path: &Path, inner: &'a mut dyn Progress) -> Journal<'a> {
         let file = OpenOptions::new().append(true).create(true).open(path);
         if let Err(error) = &file {
-            let note = format!("no journal is kept: cannot write {}: {error}", path.display());
+            let note = format!(
+                "no journal is kept: cannot write {}: {error}",
+                path.display()
+            );
             inner.event(Event::Note(&note));
         }
-        Journal { inner, file: file.ok(), folder: crate::paths::current_dir().ok() }
+        Journal {
+            inner,
+            file: file.ok(),
+            folder: crate::paths::current_dir().ok(),
+        }
     }
 }
 
@@ -84,17 +95,29 @@ impl Progress for Journal<'_> {
         let append = |file: &mut File| file.write_all(&lines(&event, self.folder.as_deref()));
         if let Some(Err(error)) = self.file.as_mut().map(append) {
             self.file = None;
-            self.inner.event(Event::Note(&format!("the journal ends here: {error}")));
+            self.inner
+                .event(Event::Note(&format!("the journal ends here: {error}")));
         }
         self.inner.event(event);
     }
 }
 
 fn lines(event: &Event, folder: Option<&str>) -> Vec<u8> {
-    let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+    let time = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs_f64();
     let pid = std::process::id();
-    let compiles = if let Event::Counted(counts) = event { Some(*counts) } else { None };
-    let dropped = if let Event::Dropped(targets) = event { Some(*targets) } else { None };
+    let compiles = if let Event::Counted(counts) = event {
+        Some(*counts)
+    } else {
+        None
+    };
+    let dropped = if let Event::Dropped(targets) = event {
+        Some(*targets)
+    } else {
+        None
+    };
     let mut text = Vec::new();
     let mut add = |event, job: Option<&Job>, status: Option<&Status>, summary| {
         let status = status.map(|status| Steps {
@@ -103,8 +126,18 @@ fn lines(event: &Event, folder: Option<&str>) -> Vec<u8> {
             seconds_left: status.left.map(|left| left.as_secs_f64()),
         });
         let (version, folder) = (VERSION, folder.filter(|_| event == "finished"));
-        let line =
-            Record { version, event, pid, time, job, status, summary, compiles, dropped, folder };
+        let line = Record {
+            version,
+            event,
+            pid,
+            time,
+            job,
+            status,
+            summary,
+            compiles,
+            dropped,
+            folder,
+        };
         serde_json::to_writer(&mut text, &line).expect("a line holds only text and numbers");
         text.push(b'\n');
     };

@@ -17,7 +17,9 @@ pub(crate) struct Log(Option<File>);
 
 impl Log {
     pub fn open(variables: &Variables) -> Result<Log> {
-        let Some(path) = variables.undeclared("HIPKILN_LOG") else { return Ok(Log(None)) };
+        let Some(path) = variables.undeclared("HIPKILN_LOG") else {
+            return Ok(Log(None));
+        };
         let file = OpenOptions::new().append(true).create(true).open(path);
         Ok(Log(Some(file.doing("append to HIPKILN_LOG,", path)?)))
     }
@@ -29,9 +31,16 @@ impl Log {
 
     /// Appends `TIME PID SUBJECT: DECISION`.
     pub fn write(&self, subject: impl Display, decision: impl Display) {
-        let Some(mut file) = self.0.as_ref() else { return };
-        let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-        let text = format!("{subject}: {decision}").trim_end().replace('\n', "\\n");
+        let Some(mut file) = self.0.as_ref() else {
+            return;
+        };
+        let time = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs_f64();
+        let text = format!("{subject}: {decision}")
+            .trim_end()
+            .replace('\n', "\\n");
         // One write to a file opened for appending is never mixed with another process's. A log
         // on a full disk is no reason to fail a build.
         let _ = file.write_all(format!("{time:.3} {} {text}\n", std::process::id()).as_bytes());
@@ -57,11 +66,22 @@ pub(crate) fn outline(program: &OsStr, args: &[impl AsRef<OsStr>], dir: &Path) -
 
 pub(crate) fn outline_of(command: &Command) -> String {
     let args: Vec<_> = command.get_args().collect();
-    outline(command.get_program(), &args, command.get_current_dir().unwrap_or(Path::new("")))
+    outline(
+        command.get_program(),
+        &args,
+        command.get_current_dir().unwrap_or(Path::new("")),
+    )
 }
 
 fn is_mode(word: &str) -> bool {
-    let steps =
-        ["-###", "-cc1", "-cc1as", "-emit-obj", "-emit-llvm-bc", "-emit-pch", "-include-pch"];
+    let steps = [
+        "-###",
+        "-cc1",
+        "-cc1as",
+        "-emit-obj",
+        "-emit-llvm-bc",
+        "-emit-pch",
+        "-include-pch",
+    ];
     steps.contains(&word) || Property::ChoosesOutput.names().any(|name| name == word)
 }

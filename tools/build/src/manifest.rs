@@ -95,15 +95,28 @@ pub(crate) fn read(path: &str, outer: &Settings) -> Result<Manifest> {
             *words = flags::rebase(words, cwd);
         }
     }
-    let manifest = Manifest { read: vec![file], ..Manifest::default() };
+    let manifest = Manifest {
+        read: vec![file],
+        ..Manifest::default()
+    };
     let (names, budget) = Default::default();
-    let mut reader =
-        Reader { path, text: &text, dir, extra, cuda_spellings, manifest, names, budget };
+    let mut reader = Reader {
+        path,
+        text: &text,
+        dir,
+        extra,
+        cuda_spellings,
+        manifest,
+        names,
+        budget,
+    };
     match reader.document() {
         Ok(()) => Ok(reader.manifest),
-        Err((span, text)) => {
-            Err(Error::Usage(format!("{}: {}", reader.place(span), text.trim_end())))
-        }
+        Err((span, text)) => Err(Error::Usage(format!(
+            "{}: {}",
+            reader.place(span),
+            text.trim_end()
+        ))),
     }
 }
 
@@ -122,7 +135,11 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn place(&self, span: Range<usize>) -> String {
         let before = self.text.bytes().take(span.start);
-        format!("{}:{}", self.path, 1 + before.filter(|&byte| byte == b'\n').count())
+        format!(
+            "{}:{}",
+            self.path,
+            1 + before.filter(|&byte| byte == b'\n').count()
+        )
     }
 
     fn document(&mut self) -> std::result::Result<(), Mistake> {
@@ -137,11 +154,16 @@ impl Reader<'_> {
             let words: Option<Vec<&str>> = words.iter().map(Value::as_str).collect();
             let words =
                 words.ok_or_else(|| at(targets)("write `targets` as [\"gfx90a\", …]".into()))?;
-            self.manifest.targets =
-                Some(List { text: words.join(";"), origin: self.place(targets.span()) });
+            self.manifest.targets = Some(List {
+                text: words.join(";"),
+                origin: self.place(targets.span()),
+            });
         }
         if document.module.is_empty() {
-            return Err((0..0, "there is no [[module]]; add one with a `source`".into()));
+            return Err((
+                0..0,
+                "there is no [[module]]; add one with a `source`".into(),
+            ));
         }
         let common = self.flags(&document.flags, &document.flags_for)?;
         for table in &document.module {
@@ -156,12 +178,18 @@ impl Reader<'_> {
         for_all: &Option<Spanned<Vec<String>>>,
         for_some: &FlagsFor,
     ) -> std::result::Result<Vec<Flags>, Mistake> {
-        let mut lists: Vec<_> = for_some.iter().map(|(only, list)| (Some(only), list)).collect();
+        let mut lists: Vec<_> = for_some
+            .iter()
+            .map(|(only, list)| (Some(only), list))
+            .collect();
         lists.extend(for_all.iter().map(|list| (None, list)));
         lists.sort_by_key(|(only, list)| (only.is_some(), list.span().start));
         let mut groups = Vec::new();
         for (only, list) in lists {
-            let only = only.map(|text| module::pattern(text)).transpose().map_err(at(list))?;
+            let only = only
+                .map(|text| module::pattern(text))
+                .transpose()
+                .map_err(at(list))?;
             let words = flags::expand(list.get_ref(), &self.dir, &mut self.manifest.read);
             let words = words.map_err(|error| at(list)(error.to_string()))?;
             flags::check(&words).map_err(at(list))?;
@@ -177,15 +205,20 @@ impl Reader<'_> {
         cuda_spellings: bool,
     ) -> std::result::Result<(), Mistake> {
         let table = spanned.get_ref();
-        let only = table
-            .only
-            .as_ref()
-            .map(|only| only.iter().map(|p| module::pattern(p.get_ref()).map_err(at(p))).collect());
+        let only = table.only.as_ref().map(|only| {
+            only.iter()
+                .map(|p| module::pattern(p.get_ref()).map_err(at(p)))
+                .collect()
+        });
         let own = self.flags(&table.flags, &table.flags_for)?;
         for Flags { only, words } in common.iter().chain(&own).chain(&self.extra) {
             // A parsed pattern takes a token for each character.
-            let pattern = only.as_ref().map_or(0, |only| 128 + 40 * only.as_str().len() as u64);
-            self.budget.spend(pattern + memory::of_strings(words)).map_err(at(spanned))?;
+            let pattern = only
+                .as_ref()
+                .map_or(0, |only| 128 + 40 * only.as_str().len() as u64);
+            self.budget
+                .spend(pattern + memory::of_strings(words))
+                .map_err(at(spanned))?;
         }
         let settings = Arc::new(Settings {
             dir: self.dir.as_str().into(),
@@ -195,11 +228,14 @@ impl Reader<'_> {
         });
         let origin = self.origin(spanned)?;
         let axes = axes(table)?;
-        let count =
-            axes.iter().try_fold(1usize, |count, (_, values)| count.checked_mul(values.len()));
+        let count = axes
+            .iter()
+            .try_fold(1usize, |count, (_, values)| count.checked_mul(values.len()));
         let count = count.filter(|&count| count <= MOST_MODULES - self.manifest.modules.len());
         let count = count.ok_or_else(|| {
-            at(spanned)(format!("the variants make more than {MOST_MODULES} modules"))
+            at(spanned)(format!(
+                "the variants make more than {MOST_MODULES} modules"
+            ))
         })?;
 
         let span = table.name.as_ref().map_or(spanned.span(), Spanned::span);
@@ -207,7 +243,8 @@ impl Reader<'_> {
             (Some(name), _) => name.get_ref().clone(),
             (None, Origin::Source(source)) => {
                 let stem = module::stem(source).replace('{', "{{").replace('}', "}}");
-                axes.iter().fold(stem, |name, (axis, _)| format!("{name}_{{{axis}}}"))
+                axes.iter()
+                    .fold(stem, |name, (axis, _)| format!("{name}_{{{axis}}}"))
             }
             (None, Origin::Sources(_)) => {
                 return Err((span, "a module with several sources needs a `name`".into()));
@@ -217,7 +254,9 @@ impl Reader<'_> {
             }
         };
         let each = module_bytes(&template, &origin, &axes);
-        self.budget.spend(each.saturating_mul(count as u64)).map_err(at(spanned))?;
+        self.budget
+            .spend(each.saturating_mul(count as u64))
+            .map_err(at(spanned))?;
         for mut number in 0..count {
             let mut chosen = Vec::new();
             for (axis, values) in axes.iter().rev() {
@@ -227,10 +266,13 @@ impl Reader<'_> {
             let name = fill(&template, &chosen, &[]).and_then(|name| self.claim(name, &axes));
             let origin = match (&origin, &table.generate) {
                 (Origin::Generator(generator), Some(command)) => {
-                    let words =
-                        generator.command.iter().map(|word| fill(word, &chosen, &PLACEHOLDERS));
-                    let command =
-                        words.collect::<std::result::Result<_, _>>().map_err(at(command))?;
+                    let words = generator
+                        .command
+                        .iter()
+                        .map(|word| fill(word, &chosen, &PLACEHOLDERS));
+                    let command = words
+                        .collect::<std::result::Result<_, _>>()
+                        .map_err(at(command))?;
                     Origin::Generator(Box::new(Generator {
                         command,
                         ..Generator::clone(generator)
@@ -242,7 +284,10 @@ impl Reader<'_> {
                 name: name.map_err(|text| (span.clone(), text))?.into(),
                 origin,
                 settings: settings.clone(),
-                variant: chosen.iter().map(|(axis, value)| format!("{axis}={value}")).collect(),
+                variant: chosen
+                    .iter()
+                    .map(|(axis, value)| format!("{axis}={value}"))
+                    .collect(),
             });
         }
         Ok(())
@@ -257,15 +302,20 @@ impl Reader<'_> {
         Err(match all.is_empty() {
             true => format!("two modules are named `{name}`; give this one another `name`"),
             false => {
-                format!("two modules are named `{name}`; tell them apart with {}", all.join(", "))
+                format!(
+                    "two modules are named `{name}`; tell them apart with {}",
+                    all.join(", ")
+                )
             }
         })
     }
 
     fn origin(&mut self, spanned: &Spanned<Table>) -> std::result::Result<Origin, Mistake> {
         let table = spanned.get_ref();
-        let one =
-            table.source.as_ref().map(|one| Spanned::new(one.span(), vec![one.get_ref().clone()]));
+        let one = table
+            .source
+            .as_ref()
+            .map(|one| Spanned::new(one.span(), vec![one.get_ref().clone()]));
         let command = match (&one, &table.sources, &table.generate) {
             (None, None, Some(command)) => command,
             (Some(sources), None, None) | (None, Some(sources), None) => {
@@ -292,7 +342,12 @@ impl Reader<'_> {
                 ));
             }
         };
-        if !command.get_ref().iter().skip(1).any(|word| word.contains("{out}")) {
+        if !command
+            .get_ref()
+            .iter()
+            .skip(1)
+            .any(|word| word.contains("{out}"))
+        {
             return Err(at(command)(
                 "`generate` needs a program, and `{out}` for the folder that it writes to".into(),
             ));
@@ -300,13 +355,20 @@ impl Reader<'_> {
         let mut inputs = Vec::new();
         for pattern in table.inputs.iter().flat_map(Spanned::get_ref) {
             let files = self.matches(pattern.get_ref()).map_err(at(pattern))?;
-            self.budget.spend(2 * memory::of_strings(&files)).map_err(at(pattern))?;
+            self.budget
+                .spend(2 * memory::of_strings(&files))
+                .map_err(at(pattern))?;
             inputs.extend(files);
         }
         Ok(Origin::Generator(Box::new(Generator {
             command: command.get_ref().clone(),
             inputs: inputs.into(),
-            env: table.env.iter().flat_map(Spanned::get_ref).cloned().collect(),
+            env: table
+                .env
+                .iter()
+                .flat_map(Spanned::get_ref)
+                .cloned()
+                .collect(),
             jobserver: match table.jobserver.as_ref().map(Spanned::get_ref) {
                 None => Form::Both,
                 Some(Jobserver::Pipe) => Form::Pipe,
@@ -319,7 +381,9 @@ impl Reader<'_> {
     fn matches(&mut self, pattern: &str) -> std::result::Result<Vec<String>, String> {
         let mut unread = vec![paths::join(&glob::Pattern::escape(&self.dir), pattern)];
         if let Some(wild) = pattern.find(['*', '?', '[']) {
-            self.manifest.read.push(paths::join(&self.dir, paths::parent(&pattern[..wild])));
+            self.manifest
+                .read
+                .push(paths::join(&self.dir, paths::parent(&pattern[..wild])));
         }
         let (mut files, mut entered) = (Vec::new(), HashSet::new());
         while let Some(next) = unread.pop() {
@@ -338,7 +402,10 @@ impl Reader<'_> {
             }
         }
         if files.is_empty() {
-            return Err(format!("the input `{pattern}` matches no file in {}", self.dir));
+            return Err(format!(
+                "the input `{pattern}` matches no file in {}",
+                self.dir
+            ));
         }
         Ok(files)
     }
@@ -391,9 +458,16 @@ fn axes(table: &Table) -> std::result::Result<Vec<Axis<'_>>, Mistake> {
         }
         let texts: Option<Vec<String>> = values.get_ref().iter().map(text).collect();
         let mistake = || {
-            at(values)(format!("`{name}` needs a list of numbers, one-line strings or booleans"))
+            at(values)(format!(
+                "`{name}` needs a list of numbers, one-line strings or booleans"
+            ))
         };
-        axes.push((name.as_str(), texts.filter(|texts| !texts.is_empty()).ok_or_else(mistake)?));
+        axes.push((
+            name.as_str(),
+            texts
+                .filter(|texts| !texts.is_empty())
+                .ok_or_else(mistake)?,
+        ));
     }
     Ok(axes)
 }
@@ -419,7 +493,9 @@ pub(crate) fn fill(
             continue;
         }
         let end = rest.find('}').map_or(rest.len(), |close| close + 1);
-        let name = rest[..end].strip_prefix('{').and_then(|name| name.strip_suffix('}'));
+        let name = rest[..end]
+            .strip_prefix('{')
+            .and_then(|name| name.strip_suffix('}'));
         match values.iter().find(|(known, _)| Some(*known) == name) {
             Some((_, value)) => filled += &literal(value),
             None if name.is_some_and(|name| later.contains(&name)) => filled += &rest[..end],
@@ -470,10 +546,16 @@ mod tests {
             let result = reader.document().map_err(|(span, _)| reader.place(span));
             for Module { name, origin, .. } in &reader.manifest.modules {
                 let path = std::path::Path::new(&**name);
-                assert!(path.file_name() == Some(path.as_os_str()), "{name} leaves the folder");
+                assert!(
+                    path.file_name() == Some(path.as_os_str()),
+                    "{name} leaves the folder"
+                );
                 if let Origin::Generator(generator) = origin {
                     let values = PLACEHOLDERS.map(|name| (name, "{"));
-                    generator.command.iter().for_each(|word| _ = fill(word, &values, &[]).unwrap());
+                    generator
+                        .command
+                        .iter()
+                        .for_each(|word| _ = fill(word, &values, &[]).unwrap());
                 }
             }
             result.is_ok()

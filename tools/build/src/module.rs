@@ -57,33 +57,46 @@ pub(crate) struct Generator {
 
 impl Settings {
     pub fn suits(&self, target: Target) -> bool {
-        self.only.as_ref().is_none_or(|patterns| patterns.iter().any(|it| matches(it, target)))
+        self.only
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(|it| matches(it, target)))
     }
 
     /// The user's flags for one target, in order.
     pub fn flags_for(&self, target: Target) -> Vec<String> {
         let applies = |flags: &&Flags| flags.only.as_ref().is_none_or(|it| matches(it, target));
-        self.flags.iter().filter(applies).flat_map(|flags| flags.words.clone()).collect()
+        self.flags
+            .iter()
+            .filter(applies)
+            .flat_map(|flags| flags.words.clone())
+            .collect()
     }
 }
 
 /// A processor's name also stands for that processor with any features.
 fn matches(pattern: &glob::Pattern, target: Target) -> bool {
     pattern.matches(&target.to_string())
-        || target.amd().is_some_and(|amd| pattern.matches(&amd.processor.to_string()))
+        || target
+            .amd()
+            .is_some_and(|amd| pattern.matches(&amd.processor.to_string()))
 }
 
 /// A pattern of targets. One that could never match is a mistake, as it would drop a module or flag.
 pub(crate) fn pattern(text: &str) -> std::result::Result<glob::Pattern, String> {
-    let text = text.parse().map_or(text.to_ascii_lowercase(), |target: Target| target.to_string());
+    let text = text
+        .parse()
+        .map_or(text.to_ascii_lowercase(), |target: Target| {
+            target.to_string()
+        });
     let pattern = glob::Pattern::new(&text)
         .map_err(|error| format!("`{text}` is not a pattern: {}", error.msg))?;
     let known = Processor::known().into_iter().flat_map(|processor| {
         ["", ":xnack+", ":xnack-", ":sramecc+", ":sramecc-"]
             .map(|feature| format!("{processor}{feature}"))
     });
-    let mut names =
-        known.chain((50..130).map(|version| format!("sm_{version}"))).chain(["host".into()]);
+    let mut names = known
+        .chain((50..130).map(|version| format!("sm_{version}")))
+        .chain(["host".into()]);
     if text.parse::<Target>().is_ok() || names.any(|name| pattern.matches(&name)) {
         return Ok(pattern);
     }
@@ -103,7 +116,8 @@ impl Module {
     }
 
     pub fn is_assembly(&self) -> bool {
-        self.source().is_some_and(|source| Language::of(source) != Language::Hip)
+        self.source()
+            .is_some_and(|source| Language::of(source) != Language::Hip)
     }
 }
 
@@ -168,7 +182,9 @@ pub(crate) fn check_sources(paths: &[String], dir: &str) -> std::result::Result<
             ));
         }
         if !seen.insert(paths::canonical(&paths::join(dir, path))) {
-            return Err(format!("the source {path} is named twice in one module; name it once"));
+            return Err(format!(
+                "the source {path} is named twice in one module; name it once"
+            ));
         }
     }
     match sources.len() {
@@ -183,9 +199,13 @@ pub(crate) fn check_unique(modules: &[Module]) -> Result<()> {
     let Some(second) = modules.iter().find(|module| !names.insert(&module.name)) else {
         return Ok(());
     };
-    let sources = modules.iter().filter(|module| module.name == second.name).take(2);
-    let sources: Vec<&str> =
-        sources.map(|module| module.source().map_or("a generator", |s| s)).collect();
+    let sources = modules
+        .iter()
+        .filter(|module| module.name == second.name)
+        .take(2);
+    let sources: Vec<&str> = sources
+        .map(|module| module.source().map_or("a generator", |s| s))
+        .collect();
     Err(Error::Usage(format!(
         "two modules are named `{}`, from {}; rename a source, or give it a `name` in a manifest",
         second.name,

@@ -12,7 +12,9 @@ const SPACK_ID: &str = "SPACK_DEBUG_LOG_ID";
 /// The package that a process is building, given a way to read its variables.
 pub fn package_of<'a>(get: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
     let of_spack = || Some(get(SPACK_ID)?.rsplit_once('-')?.0);
-    get("HIPKILN_PACKAGE").or_else(of_spack).or_else(|| get("CARGO_PKG_NAME"))
+    get("HIPKILN_PACKAGE")
+        .or_else(of_spack)
+        .or_else(|| get("CARGO_PKG_NAME"))
 }
 
 #[derive(Default)]
@@ -37,11 +39,15 @@ impl Origin {
             bases.push(base.to_owned());
             bases.extend(paths::canonical(base));
         }
-        let id = variables.undeclared(SPACK_ID).and_then(|id| id.rsplit_once('-'));
+        let id = variables
+            .undeclared(SPACK_ID)
+            .and_then(|id| id.rsplit_once('-'));
         Ok(Origin {
             package: package_of(|name| variables.undeclared(name)).map(Into::into),
             bases,
-            spec_hash: id.map(|(_, hash)| hash.to_owned()).filter(|hash| !hash.is_empty()),
+            spec_hash: id
+                .map(|(_, hash)| hash.to_owned())
+                .filter(|hash| !hash.is_empty()),
         })
     }
 
@@ -58,11 +64,17 @@ impl Origin {
         if let Some(hash) = &self.spec_hash {
             // The stage and the build folder in it both have the hash in their names.
             let stage = Path::new(&path).ancestors().filter_map(Path::to_str);
-            if let Some(stage) = stage.filter(|it| paths::file_name(it).contains(hash)).last() {
+            if let Some(stage) = stage
+                .filter(|it| paths::file_name(it).contains(hash))
+                .last()
+            {
                 return Some(below(stage, &path)?.replace(hash, ""));
             }
         }
-        self.bases.iter().find_map(|base| below(base, &path)).map(Into::into)
+        self.bases
+            .iter()
+            .find_map(|base| below(base, &path))
+            .map(Into::into)
     }
 }
 
@@ -73,14 +85,19 @@ mod tests {
     #[test]
     fn a_file_has_one_name_in_every_checkout_and_stage() {
         let relative = |name: &str, value: &str, path: &str, dir: &str| {
-            Origin::of(&Variables::new([(name, value)])).unwrap().relative(path, dir)
+            Origin::of(&Variables::new([(name, value)]))
+                .unwrap()
+                .relative(path, dir)
         };
         let base = |path| relative("HIPKILN_BASE_DIR", "/a", path, "/a/build-2");
         assert_eq!(base("/a/src/k.hip").unwrap(), "src/k.hip");
         assert_eq!(base("k.hip").unwrap(), "build-2/k.hip");
         assert_eq!(base("/ab/k.hip"), None);
         let dir = "/t/spack-stage-my-lib-1.0-abcdefgxyz/spack-build-abcdefg";
-        assert_eq!(relative(SPACK_ID, "my-lib-abcdefg", "k.o", dir).unwrap(), "spack-build-/k.o");
+        assert_eq!(
+            relative(SPACK_ID, "my-lib-abcdefg", "k.o", dir).unwrap(),
+            "spack-build-/k.o"
+        );
         assert_eq!(relative("OTHER", "1", "k.o", dir), None);
     }
 

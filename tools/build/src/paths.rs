@@ -8,7 +8,10 @@ use crate::error::{Doing, Error, Result};
 
 pub(crate) fn text(path: &Path) -> Result<String> {
     path.to_str().map(str::to_owned).ok_or_else(|| {
-        Error::Usage(format!("the path {} is not valid UTF-8: rename it", path.display()))
+        Error::Usage(format!(
+            "the path {} is not valid UTF-8: rename it",
+            path.display()
+        ))
     })
 }
 
@@ -22,7 +25,9 @@ pub(crate) fn read_settings(path: &str) -> std::io::Result<String> {
     let mut file = std::fs::File::open(path)?.take(MOST_MIB << 20);
     let text = std::io::read_to_string(&mut file);
     match file.limit() {
-        0 => Err(std::io::Error::other(format!("it is over the limit of {MOST_MIB} MiB"))),
+        0 => Err(std::io::Error::other(format!(
+            "it is over the limit of {MOST_MIB} MiB"
+        ))),
         _ => text,
     }
 }
@@ -52,7 +57,9 @@ pub(crate) fn file_name(path: &str) -> &str {
 pub(crate) fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     match without_dot(folder) {
         "" | "." => Some(path).filter(|path| !path.starts_with('/')),
-        folder => path.strip_prefix(folder.trim_end_matches('/'))?.strip_prefix('/'),
+        folder => path
+            .strip_prefix(folder.trim_end_matches('/'))?
+            .strip_prefix('/'),
     }
 }
 
@@ -65,13 +72,19 @@ pub(crate) fn without_dot(mut path: &str) -> &str {
 }
 
 pub(crate) fn canonical(path: &str) -> Option<String> {
-    std::fs::canonicalize(path).ok()?.into_os_string().into_string().ok()
+    std::fs::canonicalize(path)
+        .ok()?
+        .into_os_string()
+        .into_string()
+        .ok()
 }
 
 /// The sorted names in a folder; none if it cannot be read.
 pub(crate) fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries.map(|e| e.file_name().to_string_lossy().into()).collect();
+    let mut names: Vec<String> = entries
+        .map(|e| e.file_name().to_string_lossy().into())
+        .collect();
     names.sort();
     names
 }
@@ -80,7 +93,9 @@ pub(crate) fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
 pub(crate) fn starts_with(path: &str, magic: &[u8]) -> bool {
     let mut start = vec![0; magic.len()];
     Path::new(path).is_file()
-        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && std::fs::File::open(path)
+            .and_then(|mut file| file.read_exact(&mut start))
+            .is_ok()
         && start == magic
 }
 
@@ -92,7 +107,10 @@ pub(crate) fn is_program(path: &str) -> bool {
 /// The file that a shell in `dir` would run for `program`, given this `PATH`.
 pub(crate) fn which(program: &str, path: &str, dir: &str) -> Option<String> {
     let folders = if program.contains('/') { "" } else { path };
-    folders.split(':').map(|folder| join(dir, &join(folder, program))).find(|file| is_program(file))
+    folders
+        .split(':')
+        .map(|folder| join(dir, &join(folder, program)))
+        .find(|file| is_program(file))
 }
 
 pub(crate) fn contains(haystack: &[u8], needle: &str) -> bool {

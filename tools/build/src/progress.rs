@@ -69,7 +69,11 @@ pub struct Message<'a> {
 
 impl std::fmt::Display for Message<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let verb = if self.failed { "failed" } else { "has messages" };
+        let verb = if self.failed {
+            "failed"
+        } else {
+            "has messages"
+        };
         write!(
             f,
             "{} {verb} for {}:\n{}",

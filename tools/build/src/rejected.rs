@@ -19,7 +19,10 @@ pub(crate) struct Rejected {
 
 impl Rejected {
     pub fn new(state: LocalState) -> Rejected {
-        Rejected { state, outputs: OnceLock::new() }
+        Rejected {
+            state,
+            outputs: OnceLock::new(),
+        }
     }
 
     fn stored(&self) -> HashSet<Digest> {

@@ -51,7 +51,10 @@ impl Label {
         Job {
             kind: self.kind.name().into(),
             module: self.module.to_string(),
-            target: self.target.map(|target| target.to_string()).unwrap_or_default(),
+            target: self
+                .target
+                .map(|target| target.to_string())
+                .unwrap_or_default(),
             source: self.source.as_deref().map(Into::into),
             ..Job::default()
         }
@@ -82,7 +85,10 @@ impl<'a> Reporter<'a> {
 
     /// A job's entry in this report, with no cost yet.
     pub fn job(&self, label: &Label) -> Job {
-        Job { package: self.package.clone(), ..label.job() }
+        Job {
+            package: self.package.clone(),
+            ..label.job()
+        }
     }
 
     fn is_new(&mut self, text: &str) -> bool {
@@ -120,7 +126,8 @@ impl<'a> Reporter<'a> {
 
     pub fn started(&mut self, label: &Label) {
         if label.kind != Kind::Probe {
-            self.progress.event(Event::Started(&label.job(), self.status()));
+            self.progress
+                .event(Event::Started(&label.job(), self.status()));
         }
     }
 
@@ -152,7 +159,11 @@ impl<'a> Reporter<'a> {
     }
 
     fn status(&self) -> Status {
-        Status { done: self.done, total: self.total, left: self.time_left() }
+        Status {
+            done: self.done,
+            total: self.total,
+            left: self.time_left(),
+        }
     }
 
     /// A job without history is expected to take as long as the others of its kind so far, or

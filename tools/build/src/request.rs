@@ -30,18 +30,34 @@ impl Request {
         let mut flags = read_flags(build, cwd, &mut read)?;
         if build.check_host.or(variables.switch("HIPKILN_CHECK")?) == Some(true) {
             let only = pattern(&Some("host".into()))?;
-            flags.push(Flags { only, words: vec![host::CHECKED.into()] });
+            flags.push(Flags {
+                only,
+                words: vec![host::CHECKED.into()],
+            });
         }
         let cuda_spellings = build.cuda_spellings;
-        let settings = Arc::new(Settings { dir: cwd.into(), flags, cuda_spellings, only: None });
+        let settings = Arc::new(Settings {
+            dir: cwd.into(),
+            flags,
+            cuda_spellings,
+            only: None,
+        });
         let mut modules = Vec::new();
         let mut add = |name: &str, origin, only: Only| {
             module::check_name(name).map_err(Error::Usage)?;
             let settings = match only {
                 None => settings.clone(),
-                only => Arc::new(Settings { only, ..Settings::clone(&settings) }),
+                only => Arc::new(Settings {
+                    only,
+                    ..Settings::clone(&settings)
+                }),
             };
-            modules.push(Module { name: name.into(), origin, settings, variant: Vec::new() });
+            modules.push(Module {
+                name: name.into(),
+                origin,
+                settings,
+                variant: Vec::new(),
+            });
             Ok::<(), Error>(())
         };
         for (file, only) in files_with_patterns(build)? {
@@ -49,7 +65,10 @@ impl Request {
             add(module::stem(&source), Origin::Source(source.clone()), only)?;
         }
         for (name, files) in &build.modules {
-            let files = files.iter().map(|file| paths::text(file)).collect::<Result<Vec<_>>>()?;
+            let files = files
+                .iter()
+                .map(|file| paths::text(file))
+                .collect::<Result<Vec<_>>>()?;
             let origin = module::check_sources(&files, cwd);
             let named = |why| Error::Usage(format!("the module `{name}`: {why}"));
             add(name, origin.map_err(named)?, None)?;
@@ -64,7 +83,10 @@ impl Request {
         module::check_unique(&modules)?;
 
         let given = |text: &Option<String>, origin: &str| {
-            text.clone().map(|text| List { text, origin: origin.into() })
+            text.clone().map(|text| List {
+                text,
+                origin: origin.into(),
+            })
         };
         fallbacks.extend(given(&build.default_targets, "the default targets"));
         let mut notes = Vec::new();
@@ -74,7 +96,11 @@ impl Request {
             progress.event(Event::Note(&note));
         }
         let list = list.or(fallbacks.into_iter().find(|list| !list.is_unset()));
-        Ok(Request { modules, list, read })
+        Ok(Request {
+            modules,
+            list,
+            read,
+        })
     }
 }
 
@@ -82,7 +108,10 @@ impl Request {
 type Only = Option<Vec<glob::Pattern>>;
 
 fn pattern(text: &Option<String>) -> Result<Option<glob::Pattern>> {
-    text.as_deref().map(module::pattern).transpose().map_err(Error::Usage)
+    text.as_deref()
+        .map(module::pattern)
+        .transpose()
+        .map_err(Error::Usage)
 }
 
 /// Neighbours with one pattern are checked together, as an option's value may be the next flag.
@@ -92,7 +121,10 @@ fn read_flags(build: &Build, cwd: &str, read: &mut Vec<String>) -> Result<Vec<Fl
         let words: Vec<String> = group.iter().map(|(_, flag)| flag.clone()).collect();
         let words = flags::expand(&words, cwd, read)?;
         flags::check(&words).map_err(Error::Usage)?;
-        groups.push(Flags { only: pattern(&group[0].0)?, words });
+        groups.push(Flags {
+            only: pattern(&group[0].0)?,
+            words,
+        });
     }
     Ok(groups)
 }
@@ -125,20 +157,34 @@ mod tests {
     #[test]
     fn files_and_flags_go_to_the_targets_that_match() {
         let mut build = Build::new();
-        build.file_for("gfx9*", "src/lib.rs").file("src/log.rs").file_for("host", "src/lib.rs");
-        build.flag("-O1").flag_for("sm_*", "-D").flag_for("sm_*", "A").flag("-g");
-        let [some, all] = &modules(&build).unwrap()[..] else { panic!() };
+        build
+            .file_for("gfx9*", "src/lib.rs")
+            .file("src/log.rs")
+            .file_for("host", "src/lib.rs");
+        build
+            .flag("-O1")
+            .flag_for("sm_*", "-D")
+            .flag_for("sm_*", "A")
+            .flag("-g");
+        let [some, all] = &modules(&build).unwrap()[..] else {
+            panic!()
+        };
         for (target, suits, flags) in [
             ("gfx90a:xnack-", true, "-O1 -g"),
             ("host", true, "-O1 -g"),
             ("sm_90", false, "-O1 -D A -g"),
         ] {
             let target = target.parse().unwrap();
-            assert_eq!((some.settings.suits(target), all.settings.suits(target)), (suits, true));
+            assert_eq!(
+                (some.settings.suits(target), all.settings.suits(target)),
+                (suits, true)
+            );
             assert_eq!(all.settings.flags_for(target).join(" "), flags);
         }
         for (pattern, flag, cause) in [("gfz*", "-g", "no target"), ("host", "-I", "is missing")] {
-            let error = modules(build.clone().flag_for(pattern, flag).flag("-w")).err().unwrap();
+            let error = modules(build.clone().flag_for(pattern, flag).flag("-w"))
+                .err()
+                .unwrap();
             assert!(error.to_string().contains(cause), "{error}");
         }
     }

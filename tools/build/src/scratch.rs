@@ -24,7 +24,11 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     pub fn new(parent: PathBuf) -> Scratch {
-        Scratch { parent, folder: OnceLock::new(), numbers: AtomicU64::new(0) }
+        Scratch {
+            parent,
+            folder: OnceLock::new(),
+            numbers: AtomicU64::new(0),
+        }
     }
 
     /// Its absolute path.
@@ -51,7 +55,10 @@ impl Scratch {
     }
 
     pub fn files(&self) -> Result<Files> {
-        Ok(Files { stem: format!("{}/{}", self.folder()?, self.number()), given: Vec::new() })
+        Ok(Files {
+            stem: format!("{}/{}", self.folder()?, self.number()),
+            given: Vec::new(),
+        })
     }
 }
 
@@ -71,7 +78,9 @@ impl Files {
 
     /// A path for the output of each of `count` steps.
     pub fn numbered(&mut self, count: usize, suffix: &str) -> Vec<String> {
-        (0..count).map(|number| self.path(&format!("{number}.{suffix}"))).collect()
+        (0..count)
+            .map(|number| self.path(&format!("{number}.{suffix}")))
+            .collect()
     }
 
     pub fn write(&mut self, name: &str, bytes: impl AsRef<[u8]>) -> Result<String> {

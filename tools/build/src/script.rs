@@ -27,16 +27,25 @@ impl Build {
 }
 
 fn compile(build: &Build, name: &str) -> Result<()> {
-    let out_dir = std::env::var_os("OUT_DIR").map(PathBuf::from).ok_or_else(|| {
-        Error::Usage(
-            "OUT_DIR is not set: `compile` is for build scripts, and `run` for other programs"
-                .into(),
-        )
-    })?;
+    let out_dir = std::env::var_os("OUT_DIR")
+        .map(PathBuf::from)
+        .ok_or_else(|| {
+            Error::Usage(
+                "OUT_DIR is not set: `compile` is for build scripts, and `run` for other programs"
+                    .into(),
+            )
+        })?;
     module::check_name(name).map_err(Error::Usage)?;
     let cache = out_dir.join(".hipkiln-cache");
     let mut setup = Setup::new(build, Mode::Script(cache.clone()));
-    let (script, mut for_docs) = (Script { build, name, out_dir: &out_dir }, build.clone());
+    let (script, mut for_docs) = (
+        Script {
+            build,
+            name,
+            out_dir: &out_dir,
+        },
+        build.clone(),
+    );
     let result = match setup.variables.get("DOCS_RS") {
         Some(_) => {
             for_docs.targets("host").keep_going(true).compile_commands = None;
@@ -70,8 +79,10 @@ impl Script<'_> {
             let modules = &request.modules;
             // The probes were built too, but are no part of the library.
             let own: HashSet<&str> = modules.iter().map(|module| &*module.name).collect();
-            let (built, probes): (Vec<_>, Vec<_>) =
-                library.results.built().partition(|(module, _)| own.contains(module));
+            let (built, probes): (Vec<_>, Vec<_>) = library
+                .results
+                .built()
+                .partition(|(module, _)| own.contains(module));
             let part = |(module, target): (&str, _)| embed::Part {
                 module: module.into(),
                 target,
@@ -115,7 +126,10 @@ impl Script<'_> {
     fn embed(&self, parts: &[embed::Part]) -> Result<()> {
         let limit = self.build.embed_limit.unwrap_or(EMBED_LIMIT);
         let warnings = embed::write(self.out_dir, self.name, parts, limit);
-        warnings.doing("write the library to", self.out_dir)?.iter().for_each(|text| warn(text));
+        warnings
+            .doing("write the library to", self.out_dir)?
+            .iter()
+            .for_each(|text| warn(text));
         Ok(())
     }
 
@@ -125,17 +139,23 @@ impl Script<'_> {
         let text: String = match self.build.bindings {
             #[cfg(feature = "bindings")]
             true => {
-                let files = probes.iter().map(|&(name, target)| (name, self.code(name, target)));
+                let files = probes
+                    .iter()
+                    .map(|&(name, target)| (name, self.code(name, target)));
                 crate::bindings::text(modules, &files.collect(), &self.build.without_binding)?
             }
             _ => "compile_error!(\"the build script must call `bindings(true)`\");\n".into(),
         };
-        atomic::replace(&self.out_dir.join(format!("{}.hipkiln.rs", self.name)), text.as_bytes())
+        atomic::replace(
+            &self.out_dir.join(format!("{}.hipkiln.rs", self.name)),
+            text.as_bytes(),
+        )
     }
 }
 
 fn warn(text: &str) {
-    text.lines().for_each(|line| println!("cargo:warning={line}"));
+    text.lines()
+        .for_each(|line| println!("cargo:warning={line}"));
 }
 
 /// Cargo shows stderr when the script fails, and under `-vv`.
@@ -162,13 +182,29 @@ fn watch(
 ) -> Result<()> {
     let cwd = current_dir()?;
     let real = |path: &Path| canonical(&path.to_string_lossy()).map(PathBuf::from);
-    let cache = executor.context.state.0.as_ref().map(|cache| cache.folder());
-    let written: Vec<PathBuf> = [out_dir].into_iter().chain(cache).filter_map(real).collect();
+    let cache = executor
+        .context
+        .state
+        .0
+        .as_ref()
+        .map(|cache| cache.folder());
+    let written: Vec<PathBuf> = [out_dir]
+        .into_iter()
+        .chain(cache)
+        .filter_map(real)
+        .collect();
     let mut paths: BTreeSet<String> = executor.context.inputs.files.read().into_iter().collect();
-    let own = paths.iter().filter(|path| Path::new(path).starts_with(&cwd));
+    let own = paths
+        .iter()
+        .filter(|path| Path::new(path).starts_with(&cwd));
     let mut folders: BTreeSet<String> = own.map(|path| parent(path).to_owned()).collect();
     for (dir, recipe) in library.recipes() {
-        for folder in recipe.pipeline.search.folders().map(|folder| join(dir, folder)) {
+        for folder in recipe
+            .pipeline
+            .search
+            .folders()
+            .map(|folder| join(dir, folder))
+        {
             // A folder of the package that is missing today shows up as a change in its parent.
             let above = Path::new(&folder)
                 .ancestors()
@@ -180,15 +216,22 @@ fn watch(
     paths.extend(folders.into_iter().chain(settings.iter().cloned()));
     for path in paths {
         // Cargo would rerun the script every time for a missing path, or for one that it writes to.
-        let Some(real) = real(path.as_ref()) else { continue };
-        if !written.iter().any(|written| written.starts_with(&real) || real.starts_with(written))
+        let Some(real) = real(path.as_ref()) else {
+            continue;
+        };
+        if !written
+            .iter()
+            .any(|written| written.starts_with(&real) || real.starts_with(written))
             && !path.contains('\n')
         {
             println!("cargo:rerun-if-changed={path}");
         }
     }
     if executor.any_uncacheable {
-        println!("cargo:rerun-if-changed={}", out_dir.join("never-written").display());
+        println!(
+            "cargo:rerun-if-changed={}",
+            out_dir.join("never-written").display()
+        );
     }
     Ok(())
 }

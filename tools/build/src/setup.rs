@@ -53,10 +53,15 @@ impl Build {
     /// The canonical list of targets, checked against the toolchain if there is one.
     pub fn target_list(&self, progress: &mut dyn Progress) -> Result<Vec<Target>> {
         let setup = Setup::new(self, Mode::Plan);
-        let list = setup.request(progress)?.list.ok_or_else(targets::none_named)?;
+        let list = setup
+            .request(progress)?
+            .list
+            .ok_or_else(targets::none_named)?;
         let toolchain = Toolchain::find(&setup.variables, &current_dir()?);
         if let (true, Err(error)) = (list.names_amd()?, &toolchain.clang) {
-            progress.event(Event::Note(&format!("not checked against a compiler: {error}")));
+            progress.event(Event::Note(&format!(
+                "not checked against a compiler: {error}"
+            )));
         }
         setup.target_list(&list, toolchain, progress)
     }
@@ -82,7 +87,12 @@ pub(crate) struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub fn new(build: &'a Build, mode: Mode) -> Setup<'a> {
-        Setup { build, mode, start: Start::now(), variables: Variables::of_process() }
+        Setup {
+            build,
+            mode,
+            start: Start::now(),
+            variables: Variables::of_process(),
+        }
     }
 
     pub fn request(&self, progress: &mut dyn Progress) -> Result<Request> {
@@ -98,11 +108,16 @@ impl<'a> Setup<'a> {
     ) -> Result<Report> {
         let progress = &mut Journal::named(progress);
         let (result, report) = self.with_library(out, progress, |library, executor, request| {
-            Ok(library.work(executor).and_then(|()| then(library, executor, request)))
+            Ok(library
+                .work(executor)
+                .and_then(|()| then(library, executor, request)))
         })?;
         progress.event(Event::Done(&report));
-        let path =
-            self.build.report.clone().or(self.variables.get("HIPKILN_REPORT").map(Into::into));
+        let path = self
+            .build
+            .report
+            .clone()
+            .or(self.variables.get("HIPKILN_REPORT").map(Into::into));
         let saved = path.map_or(Ok(()), |path| report.save(path));
         result.and(saved).map(|()| report)
     }
@@ -124,7 +139,10 @@ impl<'a> Setup<'a> {
             None if self.build.host => {
                 let note = "no GPU target is named, so only `host` is built; name yours with HIPKILN_TARGETS";
                 progress.event(Event::Note(note));
-                List { text: String::new(), origin: String::new() }
+                List {
+                    text: String::new(),
+                    origin: String::new(),
+                }
             }
             None if matches!(self.mode, Mode::Script(_)) => {
                 return Err(targets::none_named_under_cargo());
@@ -133,21 +151,37 @@ impl<'a> Setup<'a> {
         };
         let (amd, toolchain) = (list.names_amd()?, Toolchain::find(&self.variables, &cwd));
         let out = paths::text(&std::path::absolute(out).doing("find", out)?)?;
-        let waiting =
-            || progress.event(Event::Note(&format!("waiting for another build into {out}")));
-        let _claim = if self.mode == Mode::Plan { None } else { Some(Claim::new(&out, waiting)?) };
+        let waiting = || {
+            progress.event(Event::Note(&format!(
+                "waiting for another build into {out}"
+            )))
+        };
+        let _claim = if self.mode == Mode::Plan {
+            None
+        } else {
+            Some(Claim::new(&out, waiting)?)
+        };
 
         self.with_executor(&out, &modules[0].settings.dir, progress, |executor| {
             let mut support = Support::assumed();
             if amd {
                 // Headers and device libraries matter only to HIP sources.
                 let is_hip = |module: &Module| module.source().is_some() && !module.is_assembly();
-                let bitcode = toolchain.bitcode.clone().ok().filter(|_| modules.iter().any(is_hip));
+                let bitcode = toolchain
+                    .bitcode
+                    .clone()
+                    .ok()
+                    .filter(|_| modules.iter().any(is_hip));
                 support = ask_support(executor, toolchain.clang.clone()?, bitcode, &cwd)?;
             }
             let named = resolve(&list, &support, executor)?;
             let implied_host = self.build.host && !named.contains(&Target::Host);
-            let targets = Targets { named, implied_host, merge: self.build.merge, support };
+            let targets = Targets {
+                named,
+                implied_host,
+                merge: self.build.merge,
+                support,
+            };
             let outputs = Outputs::new(executor.context, out.clone(), self.mode == Mode::Plan);
             let compiled = self.compiled(modules, &targets, &cwd, executor.context)?;
             let mut library = Library::start(
@@ -209,8 +243,11 @@ impl<'a> Setup<'a> {
                 Ok(clang) if amd => ask_support(executor, clang, toolchain.bitcode.ok(), &cwd)?,
                 _ => Support::assumed(),
             };
-            let merged =
-                targets::merge(&resolve(list, &support, executor)?, self.build.merge, &support);
+            let merged = targets::merge(
+                &resolve(list, &support, executor)?,
+                self.build.merge,
+                &support,
+            );
             for text in targets::describe_merges(&merged) {
                 executor.reporter.note(&text);
             }
@@ -228,7 +265,11 @@ impl<'a> Setup<'a> {
     ) -> Result<(T, Report)> {
         let mut options = Options::new(&self.variables, project, self.build.verify)?;
         options.use_pch &= !self.build.no_pch;
-        options.slurm = self.build.slurm.clone().filter(|_| self.mode == Mode::Build);
+        options.slurm = self
+            .build
+            .slurm
+            .clone()
+            .filter(|_| self.mode == Mode::Build);
         // Outputs are renamed into place, and Slurm's nodes must see the scratch folder too.
         let mut scratch_parent = PathBuf::from(out);
         if self.mode == Mode::Plan {

@@ -28,8 +28,14 @@ impl Variables {
     }
 
     pub fn new(pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
-        let values = pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Variables { values, asked: Mutex::default() }
+        let values = pairs
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
+        Variables {
+            values,
+            asked: Mutex::default(),
+        }
     }
 
     /// An empty variable counts as unset.
@@ -39,16 +45,23 @@ impl Variables {
 
     /// As [`Variables::get`], for one whose change is no reason to build again.
     pub fn undeclared(&self, name: &str) -> Option<&str> {
-        self.values.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.values
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     /// A variable that is on or off, if it is set.
     pub fn switch(&self, name: &str) -> Result<Option<bool>> {
-        let Some(value) = self.get(name) else { return Ok(None) };
+        let Some(value) = self.get(name) else {
+            return Ok(None);
+        };
         match value.trim().to_ascii_lowercase().as_str() {
             "1" | "true" | "yes" | "on" => Ok(Some(true)),
             "0" | "false" | "no" | "off" => Ok(Some(false)),
-            _ => Err(Error::Usage(format!("{name} is `{value}`; set it to 0 or 1"))),
+            _ => Err(Error::Usage(format!(
+                "{name} is `{value}`; set it to 0 or 1"
+            ))),
         }
     }
 
@@ -63,12 +76,19 @@ impl Variables {
         for name in names {
             let name = name.as_ref();
             let found: Vec<&str> = match name.strip_suffix('*') {
-                Some(start) => {
-                    self.values.keys().map(|n| &**n).filter(|n| n.starts_with(start)).collect()
-                }
+                Some(start) => self
+                    .values
+                    .keys()
+                    .map(|n| &**n)
+                    .filter(|n| n.starts_with(start))
+                    .collect(),
                 None => vec![name],
             };
-            settings.extend(found.iter().filter_map(|n| Some(format!("{n}={}", self.exact(n)?))));
+            settings.extend(
+                found
+                    .iter()
+                    .filter_map(|n| Some(format!("{n}={}", self.exact(n)?))),
+            );
         }
         settings
     }

@@ -109,7 +109,10 @@ impl Args {
             .files(&self.sources)
             .targets(self.targets.join(";"))
             .merge_targets(self.merge.level());
-        build.use_cache(!self.no_cache).use_pch(!self.no_pch).keep_going(self.keep_going);
+        build
+            .use_cache(!self.no_cache)
+            .use_pch(!self.no_pch)
+            .keep_going(self.keep_going);
         build.cuda_spellings(self.cuda_spellings);
         let default = Path::new("kiln.toml");
         if self.sources.is_empty() && self.manifests.is_empty() && default.exists() {
@@ -143,7 +146,13 @@ impl Args {
     }
 }
 
-pub fn run(Command { args, slurm, compile_commands }: Command) -> anyhow::Result<()> {
+pub fn run(
+    Command {
+        args,
+        slurm,
+        compile_commands,
+    }: Command,
+) -> anyhow::Result<()> {
     if hipkiln_jobs::dry_run() {
         output::tell("hipkiln: make is only asking what would be done, so nothing is built");
         return Ok(());

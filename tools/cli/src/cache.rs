@@ -47,7 +47,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return print_json(&stats);
     }
     let (size, limit) = (format_size(stats.bytes), format_size(stats.limit_bytes));
-    print(format_args!("{}: {} files, {size} of {limit}", stats.folder, stats.files))?;
+    print(format_args!(
+        "{}: {} files, {size} of {limit}",
+        stats.folder, stats.files
+    ))?;
     if stats.compiles.total() > 0 {
         print(printable(&stats.compiles.to_string()))?;
     }
@@ -60,8 +63,14 @@ fn verify(cache: &Cache, json: bool) -> anyhow::Result<()> {
     if json {
         print_json(&checked)?;
     } else {
-        checked.damaged.iter().try_for_each(|path| print(format_args!("damaged: {path}")))?;
-        print(format_args!("{} files checked, {count} damaged", checked.files))?;
+        checked
+            .damaged
+            .iter()
+            .try_for_each(|path| print(format_args!("damaged: {path}")))?;
+        print(format_args!(
+            "{} files checked, {count} damaged",
+            checked.files
+        ))?;
     }
     anyhow::ensure!(
         count == 0,

@@ -40,7 +40,10 @@ impl Destination {
         let folder = std::path::absolute(&self.0)?.with_file_name("");
         fs::create_dir_all(&folder)?;
         let mode = Permissions::from_mode(0o666);
-        tempfile::Builder::new().permissions(mode).tempfile_in(folder).map(Some)
+        tempfile::Builder::new()
+            .permissions(mode)
+            .tempfile_in(folder)
+            .map(Some)
     }
 
     fn explain(&self, result: io::Result<()>) -> anyhow::Result<()> {

@@ -50,7 +50,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 #[cfg(feature = "kernels")]
 fn code(device: &Device) -> Result<Target, String> {
-    device.code_in(&hipkiln::kernels::LIBRARY).map_err(|error| error.to_string())
+    device
+        .code_in(&hipkiln::kernels::LIBRARY)
+        .map_err(|error| error.to_string())
 }
 
 #[cfg(not(feature = "kernels"))]

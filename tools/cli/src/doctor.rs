@@ -23,7 +23,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut build = Build::new();
-    args.flags.iter().fold(build.targets(args.targets.join(";")), Build::flag);
+    args.flags
+        .iter()
+        .fold(build.targets(args.targets.join(";")), Build::flag);
     if Path::new("kiln.toml").exists() {
         build.manifest("kiln.toml");
     }
@@ -35,11 +37,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         findings.push(note("NVIDIA GPU", Ok(device.to_string())));
     }
 
-    let ok = findings.iter().all(|finding| finding.health != Health::Failed);
+    let ok = findings
+        .iter()
+        .all(|finding| finding.health != Health::Failed);
     if args.json {
         print_json(&serde_json::json!({ "ok": ok, "findings": findings }))?;
     } else {
-        findings.iter().try_for_each(|finding| print(line(finding)))?;
+        findings
+            .iter()
+            .try_for_each(|finding| print(line(finding)))?;
     }
     anyhow::ensure!(ok, "a build would fail; the cure is given above");
     Ok(())
@@ -62,21 +68,30 @@ fn amd_gpus(trial: &Path) -> Vec<Finding> {
         let loaded = trial.exists().then(|| unsafe { device.load_file(trial) });
         match loaded {
             None => Ok(format!("{device}: this user may use it")),
-            Some(Ok(_)) => Ok(format!("{device}: this user may use it, and it loads the trial")),
-            Some(Err(error)) => {
-                Err(error.to_string().replace(&format!("{}: ", trial.display()), ""))
-            }
+            Some(Ok(_)) => Ok(format!(
+                "{device}: this user may use it, and it loads the trial"
+            )),
+            Some(Err(error)) => Err(error
+                .to_string()
+                .replace(&format!("{}: ", trial.display()), "")),
         }
     };
     let amd = devices.iter().map(|device| note("AMD GPU", gpu(device)));
     runtime.into_iter().chain(amd).collect()
 }
 
-fn line(Finding { part, health, text, .. }: &Finding) -> String {
+fn line(
+    Finding {
+        part, health, text, ..
+    }: &Finding,
+) -> String {
     let mark = match health {
         Health::Ok => "ok",
         Health::Failed => "FAILED",
         _ => "note",
     };
-    format!("{mark:<7}{part:<17}{}", text.replace('\n', &format!("\n{:24}", "")))
+    format!(
+        "{mark:<7}{part:<17}{}",
+        text.replace('\n', &format!("\n{:24}", ""))
+    )
 }

@@ -22,7 +22,11 @@ pub fn read(
     let mut bytes = Vec::new();
     file.by_ref().take(HEAD_BYTES).read_to_end(&mut bytes)?;
     check_head(&bytes)?;
-    read_rest(file, metadata.is_file().then_some(metadata.len()), &mut bytes)?;
+    read_rest(
+        file,
+        metadata.is_file().then_some(metadata.len()),
+        &mut bytes,
+    )?;
     Ok(bytes)
 }
 
@@ -48,7 +52,11 @@ pub fn read_rest(
             format_size(most as u64)
         );
         if needed > bytes.capacity() {
-            let room = if needed <= length { length } else { most.min(2 * needed) };
+            let room = if needed <= length {
+                length
+            } else {
+                most.min(2 * needed)
+            };
             if bytes.try_reserve_exact(room - bytes.len()).is_err() {
                 return too_large(room);
             }

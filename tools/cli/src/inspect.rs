@@ -42,14 +42,30 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let cannot_read = || format!("cannot read {}", args.file.display());
     let Contents { objects, unread } = read(&args).with_context(cannot_read)?;
     if args.json {
-        let objects: Vec<_> = objects.iter().map(|(code, bytes)| to_json(code, *bytes)).collect();
+        let objects: Vec<_> = objects
+            .iter()
+            .map(|(code, bytes)| to_json(code, *bytes))
+            .collect();
         print_json(&json!({ "objects": objects, "unread": unread }))?;
     } else {
-        let mut texts: Vec<_> = objects.iter().map(|(code, bytes)| to_text(code, *bytes)).collect();
-        for Unread { id, bytes, cause, .. } in &unread {
-            texts.push(format!("{}: {bytes} bytes, not read, as {cause}", printable(id)));
+        let mut texts: Vec<_> = objects
+            .iter()
+            .map(|(code, bytes)| to_text(code, *bytes))
+            .collect();
+        for Unread {
+            id, bytes, cause, ..
+        } in &unread
+        {
+            texts.push(format!(
+                "{}: {bytes} bytes, not read, as {cause}",
+                printable(id)
+            ));
         }
-        print(if texts.is_empty() { "no AMDGPU code".into() } else { texts.join("\n\n") })?;
+        print(if texts.is_empty() {
+            "no AMDGPU code".into()
+        } else {
+            texts.join("\n\n")
+        })?;
     }
     match unread.iter().find(|entry| entry.is_failure) {
         Some(Unread { id, cause, .. }) => bail!("{}: its entry for {id}: {cause}", cannot_read()),
@@ -62,7 +78,9 @@ fn read(args: &Args) -> anyhow::Result<Contents> {
     let bundles = bundle::read_all(&file)?;
     let mut contents = Contents::default();
     if bundles.is_empty() {
-        contents.objects.push((CodeObject::parse(&file)?, file.len()));
+        contents
+            .objects
+            .push((CodeObject::parse(&file)?, file.len()));
     }
     for bundle in bundles {
         for entry in bundle.entries {
@@ -102,8 +120,10 @@ fn read(args: &Args) -> anyhow::Result<Contents> {
 /// Bitcode and the like are let through, as the reader has more to say about them.
 fn check_head(head: &[u8]) -> anyhow::Result<()> {
     let signatures = [&b"\x7fELF"[..], b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
-    let is_binary =
-        signatures.iter().chain(&INTERMEDIATE_MAGICS).any(|signature| head.starts_with(signature));
+    let is_binary = signatures
+        .iter()
+        .chain(&INTERMEDIATE_MAGICS)
+        .any(|signature| head.starts_with(signature));
     ensure!(
         is_binary || String::from_utf8_lossy(head).contains(".version"),
         "it is not a code object or a bundle: name a .co or .hipfb file, or a file made by hipcc"
@@ -142,7 +162,10 @@ fn to_json(code: &CodeObject, bytes: usize) -> Value {
             "vgpr_spills": kernel.registers.map(|registers| registers.vector_spills),
         })
     };
-    let globals = code.globals.iter().map(|it| json!({ "name": it.name, "size": it.size }));
+    let globals = code
+        .globals
+        .iter()
+        .map(|it| json!({ "name": it.name, "size": it.size }));
     json!({
         "target": code.target.to_string(),
         "version": code.version,
@@ -166,7 +189,11 @@ fn to_text(code: &CodeObject, bytes: usize) -> String {
         });
         let (name, registers) = (kernel.source_name(), kernel.registers);
         // Only their parameters tell overloads apart.
-        let name = if names[&name] > 1 { demangle(&kernel.name) } else { name };
+        let name = if names[&name] > 1 {
+            demangle(&kernel.name)
+        } else {
+            name
+        };
         let numbers = [
             Some(kernel.max_block),
             kernel.wave_size,
@@ -177,14 +204,22 @@ fn to_text(code: &CodeObject, bytes: usize) -> String {
             kernel.shared_bytes,
             kernel.scratch_bytes,
         ];
-        let numbers = numbers.into_iter().map(|n| n.map(u64::from)).chain([kernel.code_bytes]);
-        let mut row =
-            vec![format!("  {}", printable(&name)), arguments.collect::<Vec<_>>().join(" ")];
+        let numbers = numbers
+            .into_iter()
+            .map(|n| n.map(u64::from))
+            .chain([kernel.code_bytes]);
+        let mut row = vec![
+            format!("  {}", printable(&name)),
+            arguments.collect::<Vec<_>>().join(" "),
+        ];
         row.extend(numbers.map(|number| number.map_or("-".into(), |number| number.to_string())));
         rows.push(row);
     }
     let (target, version, table) = (code.target, code.version, table(&rows, 2));
-    let globals = code.globals.iter().map(|it| format!("\nglobal {}: {} bytes", it.name, it.size));
+    let globals = code
+        .globals
+        .iter()
+        .map(|it| format!("\nglobal {}: {} bytes", it.name, it.size));
     format!("{target}: version {version}, {bytes} bytes\n{table}")
         + &globals.collect::<Vec<_>>().concat()
 }

@@ -50,7 +50,9 @@ impl Line {
             .iter()
             .flat_map(|job| [job.cpu_seconds, job.saved_cpu_seconds, job.wall_seconds]);
         // A report with such a time could not be read again.
-        let possible = costs.chain([line.time]).all(|time| (0.0..1e11).contains(&time));
+        let possible = costs
+            .chain([line.time])
+            .all(|time| (0.0..1e11).contains(&time));
         (line.version == 1 && possible).then_some(line)
     }
 }

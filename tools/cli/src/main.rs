@@ -95,7 +95,9 @@ fn main() -> ExitCode {
         #[cfg(feature = "kernels")]
         Command::Workload(command) => command.run(),
     };
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
     // As with `| head`: the reader has all that it wants.
     if error
         .downcast_ref()

@@ -48,6 +48,8 @@ fn page(command: &Command) -> Man {
 fn write_all(command: &Command, folder: &Path) -> anyhow::Result<()> {
     let page = page(command);
     Destination::check(&folder.join(page.get_filename()))?.write(|out| page.render(out))?;
-    let mut shown = command.get_subcommands().filter(|command| !command.is_hide_set());
+    let mut shown = command
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set());
     shown.try_for_each(|command| write_all(command, folder))
 }

@@ -35,29 +35,58 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.json {
         return print_json(&forecast);
     }
-    Ok(print(describe(&forecast, if args.all { usize::MAX } else { MOST_LISTED }))?)
+    Ok(print(describe(
+        &forecast,
+        if args.all { usize::MAX } else { MOST_LISTED },
+    ))?)
 }
 
 fn describe(forecast: &Forecast, most: usize) -> String {
-    let Forecast { total, targets, tokens, sampled, jobs, .. } = forecast;
-    let listed = jobs
-        .iter()
-        .take(most)
-        .map(|job| [&job.kind, &job.module, &job.target, &job.reason].map(String::clone).into());
+    let Forecast {
+        total,
+        targets,
+        tokens,
+        sampled,
+        jobs,
+        ..
+    } = forecast;
+    let listed = jobs.iter().take(most).map(|job| {
+        [&job.kind, &job.module, &job.target, &job.reason]
+            .map(String::clone)
+            .into()
+    });
     let mut lines = vec![table(&listed.collect::<Vec<_>>(), 4)];
     if jobs.is_empty() {
         lines[0] = "nothing would run".into();
     } else if jobs.len() > most {
-        lines.push(format!("… and {} more (--all lists them)", jobs.len() - most));
+        lines.push(format!(
+            "… and {} more (--all lists them)",
+            jobs.len() - most
+        ));
     }
-    let header = ["target", "to run", "cached", "CPU", "CPU-hours", "wall", "largest job"]
-        .map(String::from)
-        .into();
-    let rows: Vec<Vec<String>> =
-        [header].into_iter().chain(targets.iter().chain([total]).map(row)).collect();
-    lines.push(format!("\n{}\n\nWall times are for -j{tokens}.", table(&rows, 1)));
+    let header = [
+        "target",
+        "to run",
+        "cached",
+        "CPU",
+        "CPU-hours",
+        "wall",
+        "largest job",
+    ]
+    .map(String::from)
+    .into();
+    let rows: Vec<Vec<String>> = [header]
+        .into_iter()
+        .chain(targets.iter().chain([total]).map(row))
+        .collect();
+    lines.push(format!(
+        "\n{}\n\nWall times are for -j{tokens}.",
+        table(&rows, 1)
+    ));
     if *sampled > 0 {
-        lines.push(format!("{sampled} jobs were run as a sample, and count as cached."));
+        lines.push(format!(
+            "{sampled} jobs were run as a sample, and count as cached."
+        ));
     }
     if total.unknown > 0 {
         lines.push(format!(

@@ -30,18 +30,33 @@ pub fn tell_news(event: Event) {
 }
 
 fn name(job: &Job) -> String {
-    let node = job.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+    let node = job
+        .node
+        .as_ref()
+        .map(|node| format!(" on {node}"))
+        .unwrap_or_default();
     format!("{} {} {}{node}", job.kind, job.module, job.target)
 }
 
 fn lines(event: Event) {
-    let Event::Finished(job, status) = event else { return tell_news(event) };
+    let Event::Finished(job, status) = event else {
+        return tell_news(event);
+    };
     if job.failed
         || status.done == status.total
         || status.done % status.total.div_ceil(MOST_LINES) == 0
     {
-        let outcome = if job.failed { "failed".into() } else { format_seconds(job.wall_seconds) };
-        tell(format_args!("[{}/{}] {} ({outcome})", status.done, status.total, name(job)));
+        let outcome = if job.failed {
+            "failed".into()
+        } else {
+            format_seconds(job.wall_seconds)
+        };
+        tell(format_args!(
+            "[{}/{}] {} ({outcome})",
+            status.done,
+            status.total,
+            name(job)
+        ));
     }
 }
 
@@ -57,7 +72,9 @@ impl Progress for Bar {
                     ProgressBar::new(0)
                         .with_style(style.expect("the template is sound").progress_chars("=> "))
                 });
-                let eta = status.left.map_or("?".into(), |left| format_seconds(left.as_secs_f64()));
+                let eta = status
+                    .left
+                    .map_or("?".into(), |left| format_seconds(left.as_secs_f64()));
                 bar.update(|state| {
                     state.set_len(status.total as u64);
                     state.set_pos(status.done as u64);

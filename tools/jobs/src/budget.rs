@@ -47,8 +47,13 @@ impl Budget {
     /// The budget of the `hipkiln run` above us. Its size is `otherwise` if that is not stated.
     pub fn inherited(otherwise: impl FnOnce() -> u64) -> Option<Budget> {
         let file = env::var_os(FILE_VARIABLE).filter(|file| !file.is_empty())?;
-        let bytes = env::var(SIZE_VARIABLE).ok().and_then(|text| parse_size(&text).ok());
-        Some(Budget { file: file.into(), bytes: bytes.unwrap_or_else(otherwise) })
+        let bytes = env::var(SIZE_VARIABLE)
+            .ok()
+            .and_then(|text| parse_size(&text).ok());
+        Some(Budget {
+            file: file.into(),
+            bytes: bytes.unwrap_or_else(otherwise),
+        })
     }
 }
 
@@ -81,9 +86,21 @@ pub(crate) struct Share {
 
 impl Share {
     pub fn new(budget: Option<Budget>, caller_holds: bool) -> Share {
-        let total = budget.as_ref().map_or(0, |budget| budget.bytes >> 20).max(1) as i64;
-        let (file, borrowed) = (budget.map(|budget| budget.file), caller_holds.then(Arc::default));
-        Share { file, total, borrowed, granted: None, pending: None }
+        let total = budget
+            .as_ref()
+            .map_or(0, |budget| budget.bytes >> 20)
+            .max(1) as i64;
+        let (file, borrowed) = (
+            budget.map(|budget| budget.file),
+            caller_holds.then(Arc::default),
+        );
+        Share {
+            file,
+            total,
+            borrowed,
+            granted: None,
+            pending: None,
+        }
     }
 
     pub fn total_bytes(&self) -> u64 {
@@ -92,17 +109,31 @@ impl Share {
 
     /// Whether `bytes` are reserved for [`Share::take`]. If not, the queue is woken to ask again.
     pub fn reserve(&mut self, bytes: u64) -> io::Result<bool> {
-        let Some(file) = self.file.clone() else { return Ok(true) };
-        let (need, total) = ((bytes.div_ceil(1 << 20) as i64).clamp(1, self.total), self.total);
+        let Some(file) = self.file.clone() else {
+            return Ok(true);
+        };
+        let (need, total) = (
+            (bytes.div_ceil(1 << 20) as i64).clamp(1, self.total),
+            self.total,
+        );
         // Like the implicit token, the caller's reservation carries one task at a time. Without
         // that, a caller that holds the whole budget would wait for us while we wait for it.
-        if let Some(borrowed) = self.borrowed.as_ref().filter(|it| Arc::strong_count(it) == 1) {
-            let reservation = Reservation { _lock: None, _borrowed: Some(borrowed.clone()) };
+        if let Some(borrowed) = self
+            .borrowed
+            .as_ref()
+            .filter(|it| Arc::strong_count(it) == 1)
+        {
+            let reservation = Reservation {
+                _lock: None,
+                _borrowed: Some(borrowed.clone()),
+            };
             self.granted = Some((total, reservation));
             return Ok(true);
         }
         if let Some(pending) = &self.pending {
-            let Ok(granted) = pending.try_recv() else { return Ok(false) };
+            let Ok(granted) = pending.try_recv() else {
+                return Ok(false);
+            };
             (self.granted, self.pending) = (Some(granted), None);
         }
         self.granted.take_if(|(size, _)| *size < need);
@@ -110,8 +141,15 @@ impl Share {
             return Ok(true);
         }
         let reserve = move |contended| lock_range(&file, need, total, contended);
-        let grant =
-            move |lock: io::Result<Lock>| (need, Reservation { _lock: lock.ok(), _borrowed: None });
+        let grant = move |lock: io::Result<Lock>| {
+            (
+                need,
+                Reservation {
+                    _lock: lock.ok(),
+                    _borrowed: None,
+                },
+            )
+        };
         match reserve(Contended::Fail) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             result => {
@@ -135,7 +173,10 @@ impl Share {
 
     /// The reservation, for the task that starts now to hold.
     pub fn take(&mut self) -> Reservation {
-        self.granted.take().map(|(_, reservation)| reservation).unwrap_or_default()
+        self.granted
+            .take()
+            .map(|(_, reservation)| reservation)
+            .unwrap_or_default()
     }
 
     /// Frees what was granted, or will be, to a task that is not going to start soon.

@@ -10,7 +10,12 @@ pub(crate) struct Capacity {
 
 impl Capacity {
     pub fn new(slots: usize, budget: u64) -> Capacity {
-        Capacity { slots, budget, running: 0, reserved: 0 }
+        Capacity {
+            slots,
+            budget,
+            running: 0,
+            reserved: 0,
+        }
     }
 
     pub fn resize(&mut self, slots: usize, budget: u64) {
@@ -36,7 +41,10 @@ impl Capacity {
 
     /// A task that is larger than the budget fits when nothing else runs, or it would never start.
     pub fn fits(&self, memory: u64) -> bool {
-        let fits = self.reserved.checked_add(memory).is_some_and(|total| total <= self.budget);
+        let fits = self
+            .reserved
+            .checked_add(memory)
+            .is_some_and(|total| total <= self.budget);
         self.running < self.slots && (self.running == 0 || fits)
     }
 

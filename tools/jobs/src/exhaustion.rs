@@ -33,11 +33,16 @@ pub(crate) fn is_reported_in(text: &str) -> bool {
 
 fn is_report(line: &str) -> bool {
     for words in LAST_WORDS {
-        if line.strip_prefix(words).is_some_and(|rest| rest.is_empty() || rest.starts_with(": ")) {
+        if line
+            .strip_prefix(words)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(": "))
+        {
             return true;
         }
     }
-    let Some((name, message)) = line.split_once(": ") else { return false };
+    let Some((name, message)) = line.split_once(": ") else {
+        return false;
+    };
     !name.contains([':', ' ']) && AFTER_A_NAME.iter().any(|words| message.starts_with(words))
 }
 

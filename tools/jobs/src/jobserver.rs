@@ -77,15 +77,24 @@ impl Jobserver {
     pub fn join(auth: &Auth) -> Option<Jobserver> {
         match *auth {
             Auth::Fifo(ref path) => {
-                path.metadata().ok().filter(|file| file.file_type().is_fifo())?;
+                path.metadata()
+                    .ok()
+                    .filter(|file| file.file_type().is_fifo())?;
                 let read = open(path).ok()?;
                 let write = read.try_clone().ok()?;
-                Some(Jobserver { read, write, private: true, path: path.clone() })
+                Some(Jobserver {
+                    read,
+                    write,
+                    private: true,
+                    path: path.clone(),
+                })
             }
             Auth::Pipe(read, write) => {
                 // Both are checked before either is copied, as a copy could take the other's number.
-                let (read, write) =
-                    (inherited(read, OFlags::WRONLY)?, inherited(write, OFlags::RDONLY)?);
+                let (read, write) = (
+                    inherited(read, OFlags::WRONLY)?,
+                    inherited(write, OFlags::RDONLY)?,
+                );
                 let [read, write] = [read, write].map(|fd| fd.try_clone_to_owned().map(File::from));
                 let (read, write) = (read.ok()?, write.ok()?);
                 let (a, b) = (read.metadata().ok()?, write.metadata().ok()?);
@@ -102,7 +111,12 @@ impl Jobserver {
         let private = reopened.is_some();
         let read = reopened.unwrap_or(read.into());
         let path = format!("/proc/{}/fd/{}", std::process::id(), read.as_raw_fd()).into();
-        Jobserver { read, write: write.into(), private, path }
+        Jobserver {
+            read,
+            write: write.into(),
+            private,
+            path,
+        }
     }
 
     /// What to `poll` for the next token.
@@ -120,7 +134,10 @@ impl Jobserver {
         match result {
             Ok(1) => {
                 TOKENS_HELD.fetch_add(1, Ordering::SeqCst);
-                Ok(Some(Token { server: self, byte: byte[0] }))
+                Ok(Some(Token {
+                    server: self,
+                    byte: byte[0],
+                }))
             }
             Ok(_) => Err(io::Error::other("the jobserver's pipe was closed")),
             Err(Errno::AGAIN | Errno::INTR) => Ok(None),
@@ -158,7 +175,11 @@ impl Jobserver {
                 Ok(file) => [file.try_clone()?, file],
                 Err(_) => [self.read.try_clone()?, self.write.try_clone()?],
             };
-            flags += &format!("--jobserver-auth={},{}", ends[0].as_raw_fd(), ends[1].as_raw_fd());
+            flags += &format!(
+                "--jobserver-auth={},{}",
+                ends[0].as_raw_fd(),
+                ends[1].as_raw_fd()
+            );
             let inherit = move || {
                 Ok(ends
                     .iter()
@@ -175,7 +196,9 @@ impl Jobserver {
                 flags += &format!(" -- {fifo}");
             }
         }
-        command.env("MAKEFLAGS", flags).env(FIFO_VARIABLE, &self.path);
+        command
+            .env("MAKEFLAGS", flags)
+            .env(FIFO_VARIABLE, &self.path);
         Ok(())
     }
 }
@@ -185,17 +208,29 @@ fn make_lacks_fifos() -> bool {
     static LACKS: OnceLock<bool> = OnceLock::new();
     *LACKS.get_or_init(|| {
         let mut make = Command::new("make");
-        make.arg("--version").env_remove("MAKEFLAGS").env_remove("MFLAGS");
-        let Ok(output) = make.output() else { return false };
+        make.arg("--version")
+            .env_remove("MAKEFLAGS")
+            .env_remove("MFLAGS");
+        let Ok(output) = make.output() else {
+            return false;
+        };
         let text = String::from_utf8_lossy(&output.stdout);
-        let Some(version) = text.strip_prefix("GNU Make ") else { return false };
-        let numbers = version.split(['.', '\n']).map_while(|number| number.parse::<u32>().ok());
+        let Some(version) = text.strip_prefix("GNU Make ") else {
+            return false;
+        };
+        let numbers = version
+            .split(['.', '\n'])
+            .map_while(|number| number.parse::<u32>().ok());
         numbers.lt([4, 4])
     })
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path)
+    OpenOptions::new()
+        .read(true)
+        .write(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
 }
 
 /// The descriptor with this number, if it was inherited and is not in the `wrong` mode.
@@ -205,7 +240,12 @@ fn open(path: &Path) -> io::Result<File> {
 /// number from a stale `MAKEFLAGS`, and reading from it would steal that code's data.
 fn inherited(fd: i32, wrong: OFlags) -> Option<BorrowedFd<'static>> {
     // SAFETY: both commands only inspect the number, and fail if nothing is open under it.
-    let (mode, flags) = unsafe { (libc::fcntl(fd, libc::F_GETFL), libc::fcntl(fd, libc::F_GETFD)) };
+    let (mode, flags) = unsafe {
+        (
+            libc::fcntl(fd, libc::F_GETFL),
+            libc::fcntl(fd, libc::F_GETFD),
+        )
+    };
     let survived_exec = flags >= 0 && flags & libc::FD_CLOEXEC == 0;
     let usable = fd > 2 && survived_exec && (mode & libc::O_ACCMODE) as u32 != wrong.bits();
     // SAFETY: it is open, and the caller copies it at once.

@@ -71,7 +71,10 @@ pub fn dry_run() -> bool {
 /// The paths through which this process can open the jobservers that its variables name.
 pub fn jobserver_paths() -> Vec<std::path::PathBuf> {
     let mut paths = Vec::from_iter(std::env::var_os(jobserver::FIFO_VARIABLE).map(Into::into));
-    for flags in ["MAKEFLAGS", "CARGO_MAKEFLAGS"].into_iter().filter_map(std::env::var_os) {
+    for flags in ["MAKEFLAGS", "CARGO_MAKEFLAGS"]
+        .into_iter()
+        .filter_map(std::env::var_os)
+    {
         match makeflags::parse(&flags).auth {
             Some(makeflags::Auth::Pipe(end, _)) => {
                 paths.push(format!("/proc/self/fd/{end}").into())

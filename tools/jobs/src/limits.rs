@@ -39,7 +39,10 @@ pub(crate) struct Machine<'a> {
 
 impl Machine<'static> {
     pub fn real() -> Machine<'static> {
-        Machine { root: Path::new("/"), variable: &|name| std::env::var(name).ok() }
+        Machine {
+            root: Path::new("/"),
+            variable: &|name| std::env::var(name).ok(),
+        }
     }
 }
 
@@ -47,8 +50,12 @@ impl Machine<'_> {
     /// The least of the affinity mask, every cgroup quota above us, and Slurm's allocation.
     pub fn cpus(&self) -> usize {
         let quota = |folder: PathBuf| {
-            let v1 =
-                || Some([read(&folder, "cpu.cfs_quota_us")?, read(&folder, "cpu.cfs_period_us")?]);
+            let v1 = || {
+                Some([
+                    read(&folder, "cpu.cfs_quota_us")?,
+                    read(&folder, "cpu.cfs_period_us")?,
+                ])
+            };
             let text = read(&folder, "cpu.max").or_else(|| Some(v1()?.join(" ")))?;
             let mut numbers = text.split_whitespace().map(|word| word.parse::<u64>().ok());
             let (quota, period) = (numbers.next()??, numbers.next()??);
@@ -57,12 +64,16 @@ impl Machine<'_> {
         // `num_cpus` knows the affinity mask and our own cgroup, but not its parents or Slurm.
         let mask = num_cpus::get() as u64;
         let limits = self.cgroups("cpu").into_iter().filter_map(quota);
-        limits.chain(self.number("SLURM_CPUS_PER_TASK")).fold(mask, u64::min).max(1) as usize
+        limits
+            .chain(self.number("SLURM_CPUS_PER_TASK"))
+            .fold(mask, u64::min)
+            .max(1) as usize
     }
 
     /// The CPUs that Slurm has given this step.
     pub fn step_cpus(&self) -> usize {
-        self.number("SLURM_CPUS_ON_NODE").map_or_else(|| self.cpus(), |cpus| cpus as usize)
+        self.number("SLURM_CPUS_ON_NODE")
+            .map_or_else(|| self.cpus(), |cpus| cpus as usize)
     }
 
     /// The size of [`Machine::memory_limit`].
@@ -74,21 +85,32 @@ impl Machine<'_> {
     pub fn memory_limit(&self) -> (u64, MemoryGrant) {
         let room = |folder: PathBuf| {
             let names = ["memory.max", "memory.high", "memory.limit_in_bytes"];
-            let limits = names.iter().filter_map(|name| read(&folder, name)?.trim().parse().ok());
+            let limits = names
+                .iter()
+                .filter_map(|name| read(&folder, name)?.trim().parse().ok());
             // Page cache gives way under pressure, so only anonymous memory counts as taken.
             let stat = read(&folder, "memory.stat").unwrap_or_default();
-            let taken = field(&stat, "anon").or(field(&stat, "total_rss")).unwrap_or(0);
+            let taken = field(&stat, "anon")
+                .or(field(&stat, "total_rss"))
+                .unwrap_or(0);
             limits.min().map(|limit: u64| limit.saturating_sub(taken))
         };
         let meminfo = read(self.root, "proc/meminfo").unwrap_or_default();
         let available = field(&meminfo, "MemAvailable:").map(|kib| kib.saturating_mul(1024));
-        let cpus = self.number("SLURM_CPUS_ON_NODE").or(self.number("SLURM_CPUS_PER_TASK"));
-        let per_cpu = self.number("SLURM_MEM_PER_CPU").map(|m| m.saturating_mul(cpus.unwrap_or(1)));
+        let cpus = self
+            .number("SLURM_CPUS_ON_NODE")
+            .or(self.number("SLURM_CPUS_PER_TASK"));
+        let per_cpu = self
+            .number("SLURM_MEM_PER_CPU")
+            .map(|m| m.saturating_mul(cpus.unwrap_or(1)));
         let slurm = self.number("SLURM_MEM_PER_NODE").or(per_cpu);
         let cgroup = self.cgroups("memory").into_iter().filter_map(room).min();
         let mut least = (available.unwrap_or(u64::MAX), MemoryGrant::Available);
         for (limit, grant) in [
-            (slurm.map(|mib| mib.saturating_mul(1 << 20)), MemoryGrant::Slurm),
+            (
+                slurm.map(|mib| mib.saturating_mul(1 << 20)),
+                MemoryGrant::Slurm,
+            ),
             (cgroup, MemoryGrant::Cgroup),
         ] {
             if let Some(limit) = limit.filter(|&limit| limit < least.0) {
@@ -100,13 +122,20 @@ impl Machine<'_> {
 
     /// Slurm writes 0 for "no limit".
     fn number(&self, variable: &str) -> Option<u64> {
-        (self.variable)(variable)?.trim().parse().ok().filter(|&number| number > 0)
+        (self.variable)(variable)?
+            .trim()
+            .parse()
+            .ok()
+            .filter(|&number| number > 0)
     }
 
     /// The folders of our cgroup and its parents, in version 2 and for a version 1 controller.
     fn cgroups(&self, controller: &str) -> Vec<PathBuf> {
         let mut folders = Vec::new();
-        for line in read(self.root, "proc/self/cgroup").unwrap_or_default().lines() {
+        for line in read(self.root, "proc/self/cgroup")
+            .unwrap_or_default()
+            .lines()
+        {
             let [_, controllers, path] = line.splitn(3, ':').collect::<Vec<_>>()[..] else {
                 continue;
             };
@@ -134,13 +163,19 @@ pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let lower = text.trim().to_ascii_lowercase();
     let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let spells = |letter: &&str| ["", "b", "ib"].iter().any(|end| unit == format!("{letter}{end}"));
+    let spells = |letter: &&str| {
+        ["", "b", "ib"]
+            .iter()
+            .any(|end| unit == format!("{letter}{end}"))
+    };
     let power = ["", "k", "m", "g", "t"].iter().position(spells);
     match (number.trim().parse::<f64>(), power) {
         (Ok(number), Some(power)) if number >= 0.0 => {
             Ok((number * 1024f64.powi(power as i32)) as u64)
         }
-        _ => Err(format!("`{text}` is not a size: write it as 512M, 16G or 1.5T")),
+        _ => Err(format!(
+            "`{text}` is not a size: write it as 512M, 16G or 1.5T"
+        )),
     }
 }
 
@@ -149,7 +184,10 @@ pub fn format_size(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10).min(4) as usize;
     let value = bytes as f64 / (1u64 << (10 * power)) as f64;
     let decimals = usize::from(power > 0 && value < 100.0);
-    format!("{value:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB"][power])
+    format!(
+        "{value:.decimals$} {}",
+        ["B", "KiB", "MiB", "GiB", "TiB"][power]
+    )
 }
 
 #[cfg(test)]
@@ -158,13 +196,19 @@ mod tests {
 
     fn limits(files: &[(&str, &str)], variables: &[(&str, &str)]) -> (usize, u64, MemoryGrant) {
         let root = tempfile::tempdir().unwrap();
-        for (name, text) in [("proc/meminfo", "MemAvailable: 8388608 kB\n")].iter().chain(files) {
+        for (name, text) in [("proc/meminfo", "MemAvailable: 8388608 kB\n")]
+            .iter()
+            .chain(files)
+        {
             let path = root.path().join(name);
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
         }
         let variable = |name: &str| Some(variables.iter().find(|v| v.0 == name)?.1.to_owned());
-        let machine = Machine { root: root.path(), variable: &variable };
+        let machine = Machine {
+            root: root.path(),
+            variable: &variable,
+        };
         let (memory, grant) = machine.memory_limit();
         (machine.cpus(), memory, grant)
     }
@@ -190,11 +234,23 @@ mod tests {
         ];
         assert_eq!(limits(&v2, &[]), (1, 2500, MemoryGrant::Cgroup));
         let v1 = [
-            ("proc/self/cgroup", "4:memory:/job/step\n3:cpu,cpuacct:/job/step\n"),
-            ("sys/fs/cgroup/cpu,cpuacct/job/step/cpu.cfs_quota_us", "-1\n"),
-            ("sys/fs/cgroup/cpu,cpuacct/job/step/cpu.cfs_period_us", "100000\n"),
+            (
+                "proc/self/cgroup",
+                "4:memory:/job/step\n3:cpu,cpuacct:/job/step\n",
+            ),
+            (
+                "sys/fs/cgroup/cpu,cpuacct/job/step/cpu.cfs_quota_us",
+                "-1\n",
+            ),
+            (
+                "sys/fs/cgroup/cpu,cpuacct/job/step/cpu.cfs_period_us",
+                "100000\n",
+            ),
             ("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "100000\n"),
-            ("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n"),
+            (
+                "sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us",
+                "100000\n",
+            ),
             ("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "4096\n"),
         ];
         assert_eq!(limits(&v1, &[]), (1, 4096, MemoryGrant::Cgroup));
@@ -210,13 +266,20 @@ mod tests {
 
     #[test]
     fn sizes_are_read_and_written() {
-        for (text, bytes) in [("512M", 512 << 20), ("1.5GiB", 3 << 29), ("8 gb", 8 << 30), ("7", 7)]
-        {
+        for (text, bytes) in [
+            ("512M", 512 << 20),
+            ("1.5GiB", 3 << 29),
+            ("8 gb", 8 << 30),
+            ("7", 7),
+        ] {
             assert_eq!(parse_size(text), Ok(bytes));
         }
         for text in ["", "G", "-1G", "lots", "1X", "nan", "1,5G"] {
             assert!(parse_size(text).is_err(), "{text}");
         }
-        assert_eq!([0, 3 << 29, 200 << 20].map(format_size), ["0 B", "1.5 GiB", "200 MiB"]);
+        assert_eq!(
+            [0, 3 << 29, 200 << 20].map(format_size),
+            ["0 B", "1.5 GiB", "200 MiB"]
+        );
     }
 }

@@ -41,7 +41,10 @@ pub(crate) struct Permit {
 impl Permit {
     fn new(memory: Reservation, slot: Slot) -> Permit {
         WORKING.fetch_add(1, Ordering::SeqCst);
-        Permit { _memory: memory, _slot: slot }
+        Permit {
+            _memory: memory,
+            _slot: slot,
+        }
     }
 }
 
@@ -68,7 +71,13 @@ impl<'a> Local<'a> {
         share: Share,
         slots: Option<Slots>,
     ) -> Local<'a> {
-        Local { server, capacity, share, slot: SlotRequest::new(slots), tokens: Vec::new() }
+        Local {
+            server,
+            capacity,
+            share,
+            slot: SlotRequest::new(slots),
+            tokens: Vec::new(),
+        }
     }
 
     pub fn running(&self) -> usize {
@@ -109,7 +118,9 @@ impl<'a> Local<'a> {
             }
         }
         // The slot comes last, so that whoever holds one is running, and will give it back.
-        let Some(slot) = self.slot.take()? else { return Ok(Admission::NeedsSlot) };
+        let Some(slot) = self.slot.take()? else {
+            return Ok(Admission::NeedsSlot);
+        };
         self.tokens.extend(token);
         self.capacity.enter(memory);
         Ok(Admission::Granted(Permit::new(self.share.take(), slot)))

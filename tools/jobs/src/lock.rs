@@ -30,7 +30,12 @@ impl Lock {
 
     /// A lock that holds no bytes yet.
     pub(crate) fn open(path: &Path) -> io::Result<Lock> {
-        OpenOptions::new().write(true).create(true).truncate(false).open(path).map(Lock)
+        OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
+            .map(Lock)
     }
 
     pub(crate) fn acquire(&self, start: i64, length: i64, contended: Contended) -> io::Result<()> {
@@ -38,11 +43,13 @@ impl Lock {
             Contended::Wait => libc::F_OFD_SETLKW,
             Contended::Fail => libc::F_OFD_SETLK,
         };
-        self.control(command, libc::F_WRLCK, start, length).map(drop)
+        self.control(command, libc::F_WRLCK, start, length)
+            .map(drop)
     }
 
     pub(crate) fn release(&self, start: i64, length: i64) -> io::Result<()> {
-        self.control(libc::F_OFD_SETLK, libc::F_UNLCK, start, length).map(drop)
+        self.control(libc::F_OFD_SETLK, libc::F_UNLCK, start, length)
+            .map(drop)
     }
 
     /// If another holds some of these bytes, the first place after that lock.

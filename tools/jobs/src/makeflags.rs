@@ -30,7 +30,11 @@ pub(crate) fn parse(text: &OsStr) -> MakeFlags {
             flags.auth = Some(parse_auth(value));
         } else if let Some(count) = word.strip_prefix(b"--jobs=").or(word.strip_prefix(b"-j")) {
             let next = || number(words.get(index + 1)?);
-            let count = if count.is_empty() { next().or(Some(usize::MAX)) } else { number(count) };
+            let count = if count.is_empty() {
+                next().or(Some(usize::MAX))
+            } else {
+                number(count)
+            };
             flags.jobs = count.filter(|&count| count > 0);
         } else if index == 0 && word.iter().all(u8::is_ascii_alphabetic) {
             flags.dry_run = word.iter().any(|letter| b"nqt".contains(letter));
@@ -80,16 +84,28 @@ mod tests {
 
     #[test]
     fn every_form_of_jobserver_is_found() {
-        assert_eq!(read(" -j4 --jobserver-auth=3,4").auth, Some(Auth::Pipe(3, 4)));
+        assert_eq!(
+            read(" -j4 --jobserver-auth=3,4").auth,
+            Some(Auth::Pipe(3, 4))
+        );
         assert_eq!(read("--jobserver-fds=5,6 -j").auth, Some(Auth::Pipe(5, 6)));
-        assert_eq!(read(r"--jobserver-auth=fifo:/a\ b").auth, Some(Auth::Fifo("/a b".into())));
-        assert_eq!(read("--jobserver-auth=3,4 --jobserver-auth=5,6").auth, Some(Auth::Pipe(5, 6)));
+        assert_eq!(
+            read(r"--jobserver-auth=fifo:/a\ b").auth,
+            Some(Auth::Fifo("/a b".into()))
+        );
+        assert_eq!(
+            read("--jobserver-auth=3,4 --jobserver-auth=5,6").auth,
+            Some(Auth::Pipe(5, 6))
+        );
         assert_eq!(read("--jobserver-auth=3").auth, Some(Auth::Unreadable));
     }
 
     #[test]
     fn variable_definitions_are_not_flags() {
-        assert_eq!(read(r" -- X=a\ -j9 --jobserver-auth=3,4"), MakeFlags::default());
+        assert_eq!(
+            read(r" -- X=a\ -j9 --jobserver-auth=3,4"),
+            MakeFlags::default()
+        );
         assert_eq!(read("CC=clang"), MakeFlags::default());
     }
 
@@ -105,14 +121,19 @@ mod tests {
 
     #[test]
     fn hostile_makeflags() {
-        let samples =
-            [r"kn -j4 --jobserver-auth=3,4 -- X=a\ b", r"-j 2 --jobserver-auth=fifo:/a\ b"];
+        let samples = [
+            r"kn -j4 --jobserver-auth=3,4 -- X=a\ b",
+            r"-j 2 --jobserver-auth=fifo:/a\ b",
+        ];
         hipkiln_hostile::check(&samples, |bytes| {
             let flags = parse(OsStr::from_bytes(bytes));
             assert_ne!(flags.jobs, Some(0));
             // No definition, whatever it holds, is taken for a flag.
             let defined = [b"-j3 -- ", bytes].concat();
-            let only_jobs = MakeFlags { jobs: Some(3), ..MakeFlags::default() };
+            let only_jobs = MakeFlags {
+                jobs: Some(3),
+                ..MakeFlags::default()
+            };
             assert_eq!(parse(OsStr::from_bytes(&defined)), only_jobs);
             flags.auth.is_some()
         });

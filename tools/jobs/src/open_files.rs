@@ -16,10 +16,14 @@ pub(crate) fn allow(tasks: usize) -> Result<(), u64> {
     let needed = RESERVED + PER_TASK * tasks as u64;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     match current {
-        Some(current) if current < needed => {
-            setrlimit(Resource::Nofile, Rlimit { current: Some(needed), maximum })
-                .map_err(|_| maximum.unwrap_or(current))
-        }
+        Some(current) if current < needed => setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(needed),
+                maximum,
+            },
+        )
+        .map_err(|_| maximum.unwrap_or(current)),
         _ => Ok(()),
     }
 }

@@ -39,12 +39,20 @@ impl Peak {
     pub fn observe(pid: Pid) -> Peak {
         let own = own_high_water_mark();
         if own < NEGLIGIBLE {
-            return Peak { inherited: 0, sampled: 0 };
+            return Peak {
+                inherited: 0,
+                sampled: 0,
+            };
         }
         // The kernel's counters are approximate, so two readings of our size differ a little.
-        let mut peak = Peak { inherited: own + own / 16, sampled: 0 };
+        let mut peak = Peak {
+            inherited: own + own / 16,
+            sampled: 0,
+        };
         // Before Linux 5.3 this fails, and the faults alone have to do.
-        let Ok(exit) = pidfd_open(pid, PidfdFlags::empty()) else { return peak };
+        let Ok(exit) = pidfd_open(pid, PidfdFlags::empty()) else {
+            return peak;
+        };
         let start = Instant::now();
         while peak.sampled <= peak.inherited {
             let next = Instant::now() + SHORTEST_INTERVAL.max(start.elapsed() / 2);

@@ -149,8 +149,15 @@ impl Pool {
     /// Shares the memory budget with every other process that names this file.
     pub fn share_budget(&mut self, file: PathBuf) {
         // The budget that was inherited keeps its size, which may be more than this pool's part.
-        if self.shared_budget.as_ref().is_none_or(|budget| budget.file != file) {
-            self.shared_budget = Some(Budget { file, bytes: self.memory });
+        if self
+            .shared_budget
+            .as_ref()
+            .is_none_or(|budget| budget.file != file)
+        {
+            self.shared_budget = Some(Budget {
+                file,
+                bytes: self.memory,
+            });
         }
     }
 
@@ -227,16 +234,29 @@ impl Pool {
         let (server, signals, jobs) = (&self.server, &self.signals, self.jobs);
         let (children, shares_budget) = (Children::default(), self.shared_budget.is_some());
         let holds_slots = self.slots.is_some();
-        let context =
-            Context { children, server, signals, jobs, shares_budget, holds_slots, waits };
+        let context = Context {
+            children,
+            server,
+            signals,
+            jobs,
+            shares_budget,
+            holds_slots,
+            waits,
+        };
         // An outer pool of this thread may hold memory for its next task until we have finished.
         let caller_holds = budget::ancestor_holds() || signals.nested;
         let share = Share::new(self.shared_budget.clone(), caller_holds);
-        let local =
-            Local::new(server, Capacity::new(self.most, self.memory), share, self.slots.clone());
+        let local = Local::new(
+            server,
+            Capacity::new(self.most, self.memory),
+            share,
+            self.slots.clone(),
+        );
         let nodes = allocation.map(|found| Nodes::new(found, self.most, self.asked_memory));
         thread::scope(|scope| {
-            drive(&mut Queue::new(&context, wait_texts, local, nodes, scope, &work))
+            drive(&mut Queue::new(
+                &context, wait_texts, local, nodes, scope, &work,
+            ))
         })
     }
 }

@@ -70,7 +70,11 @@ struct Running {
 impl Running {
     /// Returns the slot.
     fn add(&mut self, id: i32) -> usize {
-        let slot = self.ids.iter().position(Option::is_none).unwrap_or(self.ids.len());
+        let slot = self
+            .ids
+            .iter()
+            .position(Option::is_none)
+            .unwrap_or(self.ids.len());
         if slot == self.ids.len() {
             self.ids.push(None);
         }
@@ -139,7 +143,9 @@ impl Children {
         let start = Instant::now();
         let pid = spawn(command, reach, &log)?;
         let id = pid.as_raw_nonzero().get();
-        let slot = self.lock().add(if reach == Reach::Group { -id } else { id });
+        let slot = self
+            .lock()
+            .add(if reach == Reach::Group { -id } else { id });
         let peak = Peak::observe(pid);
         let (status, usage) = self.wait(pid, slot, reach)?;
         let mut cost = Cost::from_usage(&usage);
@@ -177,7 +183,10 @@ fn spawn(command: &mut Command, reach: Reach, log: &File) -> io::Result<Pid> {
     if reach == Reach::Group {
         command.process_group(0);
     }
-    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    command
+        .stdin(Stdio::null())
+        .stdout(log.try_clone()?)
+        .stderr(log.try_clone()?);
     let child = command.spawn();
     // The command would otherwise keep both copies open for as long as its owner keeps it.
     command.stdout(Stdio::null()).stderr(Stdio::null());
@@ -218,7 +227,10 @@ pub(crate) fn reap(pid: Pid) -> io::Result<(ExitStatus, libc::rusage)> {
     // SAFETY: all zeroes is a valid rusage, and wait4 writes only into it and `status`.
     let (result, usage) = unsafe {
         let mut usage = std::mem::zeroed();
-        (libc::wait4(pid.as_raw_nonzero().get(), &mut status, 0, &mut usage), usage)
+        (
+            libc::wait4(pid.as_raw_nonzero().get(), &mut status, 0, &mut usage),
+            usage,
+        )
     };
     if result < 0 {
         return Err(io::Error::last_os_error());

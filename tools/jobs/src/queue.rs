@@ -125,7 +125,11 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
 
     /// Adds a task that is ready to run.
     pub fn push(&mut self, task: T, needs: Needs) {
-        let site = if needs.local || self.nodes.is_none() { Site::Local } else { Site::Nodes };
+        let site = if needs.local || self.nodes.is_none() {
+            Site::Local
+        } else {
+            Site::Nodes
+        };
         self.ready.push(task, needs, site);
     }
 
@@ -195,14 +199,18 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
     fn advance_nodes(&mut self) -> Result<Option<Event<T, R>>, Error> {
         let need = self.ready.next_need(Site::Nodes);
         let has_work = need.is_some() || self.running() > self.local.running();
-        let Some(nodes) = self.nodes.as_mut().filter(|_| has_work) else { return Ok(None) };
+        let Some(nodes) = self.nodes.as_mut().filter(|_| has_work) else {
+            return Ok(None);
+        };
         match nodes.update()? {
             Some(NodeEvent::Joined) => return Ok(Some(Event::Joined(nodes.slots()))),
             Some(NodeEvent::Left(text)) => return Ok(Some(Event::Left(text))),
             None => {}
         }
         let Some(need) = need else { return Ok(None) };
-        let Some(node) = nodes.place(need) else { return Ok(None) };
+        let Some(node) = nodes.place(need) else {
+            return Ok(None);
+        };
         nodes.capacity(node.0).enter(need);
         self.start(need, None, Some(node)).map(Some)
     }
@@ -210,7 +218,10 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
     fn sleep(&self, for_token: bool) -> Result<(), Error> {
         let woken = self.context.signals.wakeup();
         let sources = [woken.as_fd(), self.context.server.readable()];
-        wakeup::sleep(&sources[..1 + usize::from(for_token)], self.memory_wait.deadline())?;
+        wakeup::sleep(
+            &sources[..1 + usize::from(for_token)],
+            self.memory_wait.deadline(),
+        )?;
         woken.clear();
         Ok(())
     }
@@ -222,12 +233,24 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
         node: Option<Placement>,
     ) -> Result<Event<T, R>, Error> {
         let lane = self.idle.pop().map_or_else(|| self.open_lane(), Ok)?;
-        let site = if node.is_some() { Site::Nodes } else { Site::Local };
+        let site = if node.is_some() {
+            Site::Nodes
+        } else {
+            Site::Local
+        };
         let entry = self.ready.start(site).expect("a task was admitted");
         let task = entry.task.clone();
-        let assignment =
-            Assignment { entry, reserved, permit, started: Instant::now(), lane, node };
-        self.lanes[lane].send(assignment).expect("a lane lives as long as its sender");
+        let assignment = Assignment {
+            entry,
+            reserved,
+            permit,
+            started: Instant::now(),
+            lane,
+            node,
+        };
+        self.lanes[lane]
+            .send(assignment)
+            .expect("a lane lives as long as its sender");
         self.memory_wait.update(false, &self.local);
         Ok(Event::Started(task))
     }
@@ -245,7 +268,11 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
                 let result = catch_unwind(AssertUnwindSafe(|| work(task, &mut runner)));
                 // This cannot be left to the queue, whose thread may be busy in a nested one.
                 assignment.permit = None;
-                let _ = report.send(Done { assignment, result, outcome: runner.outcome });
+                let _ = report.send(Done {
+                    assignment,
+                    result,
+                    outcome: runner.outcome,
+                });
                 signals::wake();
             }
         })?;
@@ -255,9 +282,20 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
 
     fn finish(&mut self, done: Done<T, R>) -> Option<Event<T, R>> {
         self.release(&done.assignment);
-        let Assignment { mut entry, started, lane, node, .. } = done.assignment;
-        let Outcome { cost, out_of_memory, cut_off } = done.outcome;
-        self.ready.finish(&entry.needs, if cut_off { Cost::default() } else { cost });
+        let Assignment {
+            mut entry,
+            started,
+            lane,
+            node,
+            ..
+        } = done.assignment;
+        let Outcome {
+            cost,
+            out_of_memory,
+            cut_off,
+        } = done.outcome;
+        self.ready
+            .finish(&entry.needs, if cut_off { Cost::default() } else { cost });
         let result = done.result.unwrap_or_else(|panic| resume_unwind(panic));
         entry.spent.add(cost);
         if cut_off {
@@ -271,7 +309,14 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
             return Some(Event::Retrying(task, cost));
         }
         let node = node.map(|(_, channel)| channel.node.clone());
-        Some(Event::Finished { task: entry.task, result, cost: entry.spent, started, lane, node })
+        Some(Event::Finished {
+            task: entry.task,
+            result,
+            cost: entry.spent,
+            started,
+            lane,
+            node,
+        })
     }
 }
 
@@ -300,7 +345,9 @@ impl<T, R> Drop for Queue<'_, '_, T, R> {
         for (signal, timeout) in [(libc::SIGTERM, GRACE), (libc::SIGKILL, Duration::MAX)] {
             self.context.children.stop(signal);
             while self.running() > 0 {
-                let Ok(done) = self.reports.recv_timeout(timeout) else { break };
+                let Ok(done) = self.reports.recv_timeout(timeout) else {
+                    break;
+                };
                 self.release(&done.assignment);
             }
         }

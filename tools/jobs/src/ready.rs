@@ -93,7 +93,11 @@ pub(crate) struct Ready<T> {
 impl<T> Ready<T> {
     pub fn new() -> Ready<T> {
         let (heaps, groups) = Default::default();
-        Ready { heaps, groups, pushed: 0 }
+        Ready {
+            heaps,
+            groups,
+            pushed: 0,
+        }
     }
 
     pub fn push(&mut self, task: T, needs: Needs, site: Site) {
@@ -101,7 +105,15 @@ impl<T> Ready<T> {
         self.pushed += 1;
         let length = needs.seconds.map_or(u64::MAX, microseconds);
         let (spent, number) = (Cost::default(), self.pushed);
-        self.push_again(Entry { task, needs, site, spent, alone: false, length, number });
+        self.push_again(Entry {
+            task,
+            needs,
+            site,
+            spent,
+            alone: false,
+            length,
+            number,
+        });
     }
 
     pub fn push_again(&mut self, entry: Entry<T>) {
@@ -139,7 +151,11 @@ impl<T> Ready<T> {
     fn reorder(&mut self, site: Site) {
         let heap = &mut self.heaps[site as usize];
         while let Some(mut first) = heap.peek_mut().filter(|first| first.length == u64::MAX) {
-            match self.groups.get(&(0, first.needs.groups[0])).and_then(|group| group.seconds) {
+            match self
+                .groups
+                .get(&(0, first.needs.groups[0]))
+                .and_then(|group| group.seconds)
+            {
                 Some(seconds) => first.length = microseconds(seconds),
                 None => break,
             }
@@ -149,7 +165,10 @@ impl<T> Ready<T> {
     /// Takes the task that [`Ready::next_need`] has just spoken of.
     pub fn start(&mut self, site: Site) -> Option<Entry<T>> {
         let entry = self.heaps[site as usize].pop()?;
-        self.groups.entry((1, entry.needs.groups[1])).or_default().running += 1;
+        self.groups
+            .entry((1, entry.needs.groups[1]))
+            .or_default()
+            .running += 1;
         Some(entry)
     }
 
@@ -183,17 +202,29 @@ mod tests {
     use crate::capacity::Capacity;
 
     fn needs(group: u32, seconds: Option<f64>, memory: Option<u64>) -> Needs {
-        Needs { seconds, memory, groups: [group, group, 0], ..Needs::default() }
+        Needs {
+            seconds,
+            memory,
+            groups: [group, group, 0],
+            ..Needs::default()
+        }
     }
 
     fn cost(wall_seconds: f64, peak_rss_bytes: u64) -> Cost {
-        Cost { wall_seconds, peak_rss_bytes, ..Cost::default() }
+        Cost {
+            wall_seconds,
+            peak_rss_bytes,
+            ..Cost::default()
+        }
     }
 
     /// Starts all that fits an empty machine with this much memory.
     fn start_all(ready: &mut Ready<char>, budget: u64) -> String {
         let (mut capacity, mut started) = (Capacity::new(99, budget), String::new());
-        while let Some(need) = ready.next_need(Site::Local).filter(|&need| capacity.fits(need)) {
+        while let Some(need) = ready
+            .next_need(Site::Local)
+            .filter(|&need| capacity.fits(need))
+        {
             capacity.enter(need);
             started.extend(ready.start(Site::Local).map(|entry| entry.task));
         }
@@ -208,14 +239,23 @@ mod tests {
         ready.push('m', needs(3, Some(5.0), None), Site::Local);
         ready.push('M', needs(3, None, None), Site::Local);
         ready.push('?', needs(4, None, None), Site::Local);
-        ready.push('!', Needs { urgent: true, ..needs(5, Some(0.1), None) }, Site::Local);
+        ready.push(
+            '!',
+            Needs {
+                urgent: true,
+                ..needs(5, Some(0.1), None)
+            },
+            Site::Local,
+        );
         assert_eq!(start_all(&mut ready, u64::MAX), "!?lmMs");
     }
 
     #[test]
     fn a_tight_budget_measures_one_task_first() {
         let mut ready = Ready::new();
-        "abcde".chars().for_each(|task| ready.push(task, needs(1, None, None), Site::Local));
+        "abcde"
+            .chars()
+            .for_each(|task| ready.push(task, needs(1, None, None), Site::Local));
         assert_eq!(start_all(&mut ready, 1000), "a");
         ready.finish(&needs(1, None, None), cost(1.0, 300));
         assert_eq!(start_all(&mut ready, 1000), "bcd");
@@ -225,7 +265,9 @@ mod tests {
     fn a_small_task_of_another_group_admits_only_one() {
         let mut ready = Ready::new();
         ready.push('a', needs(1, Some(1.0), Some(10)), Site::Local);
-        "xyz".chars().for_each(|task| ready.push(task, needs(2, None, None), Site::Local));
+        "xyz"
+            .chars()
+            .for_each(|task| ready.push(task, needs(2, None, None), Site::Local));
         assert_eq!(start_all(&mut ready, 1000), "x");
     }
 

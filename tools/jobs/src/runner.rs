@@ -57,7 +57,11 @@ pub(crate) struct Outcome {
 
 impl<'a> Runner<'a> {
     pub(crate) fn new(context: &'a Context<'a>, channel: Option<Arc<Channel>>) -> Runner<'a> {
-        Runner { context, channel, outcome: Outcome::default() }
+        Runner {
+            context,
+            channel,
+            outcome: Outcome::default(),
+        }
     }
 
     /// The cost of this task's commands so far.
@@ -76,7 +80,12 @@ impl<'a> Runner<'a> {
     /// and after 30 s. After 5 s the queue yields [`Event::Waiting`](crate::Event::Waiting), whose
     /// text names `what`.
     pub fn wait_for_lock(&mut self, path: &Path, place: i64, what: &str) -> Option<Lock> {
-        let Context { children, signals, waits, .. } = self.context;
+        let Context {
+            children,
+            signals,
+            waits,
+            ..
+        } = self.context;
         match Lock::byte(path, place, Contended::Fail) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             result => return result.ok(),
@@ -127,7 +136,9 @@ impl<'a> Runner<'a> {
     /// As [`Runner::run_tree`], and on this machine the command may take further tokens.
     pub fn run_served(&mut self, command: &mut Command, form: Form) -> io::Result<Output> {
         if self.channel.is_none() {
-            self.context.server.offer(command, form, self.context.jobs)?;
+            self.context
+                .server
+                .offer(command, form, self.context.jobs)?;
         }
         self.run_tree(command)
     }

@@ -67,9 +67,14 @@ impl Signals {
         let thread = thread::current().id();
         let mut owner = OWNER.lock().unwrap_or_else(PoisonError::into_inner);
         while owner.as_ref().is_some_and(|owner| owner.thread != thread) {
-            owner = OWNER_LEFT.wait(owner).unwrap_or_else(PoisonError::into_inner);
+            owner = OWNER_LEFT
+                .wait(owner)
+                .unwrap_or_else(PoisonError::into_inner);
         }
-        let fresh = Wakeups { queue: Wakeup::new()?, interrupted: Wakeup::new()? };
+        let fresh = Wakeups {
+            queue: Wakeup::new()?,
+            interrupted: Wakeup::new()?,
+        };
         let wakeups = WAKEUPS.get_or_init(|| fresh);
         let nested = owner.is_some();
         match &mut *owner {
@@ -77,10 +82,18 @@ impl Signals {
             None => {
                 CAUGHT.store(0, Ordering::SeqCst);
                 wakeups.interrupted.clear();
-                *owner = Some(Owner { thread, count: 1, previous: install_handlers() });
+                *owner = Some(Owner {
+                    thread,
+                    count: 1,
+                    previous: install_handlers(),
+                });
             }
         }
-        Ok(Signals { wakeups, nested, _not_send: PhantomData })
+        Ok(Signals {
+            wakeups,
+            nested,
+            _not_send: PhantomData,
+        })
     }
 
     /// Set after a signal or a call of [`wake`].

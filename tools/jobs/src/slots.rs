@@ -104,14 +104,21 @@ pub(crate) struct SlotRequest {
 
 impl SlotRequest {
     pub fn new(slots: Option<Slots>) -> SlotRequest {
-        SlotRequest { slots, pending: None }
+        SlotRequest {
+            slots,
+            pending: None,
+        }
     }
 
     /// A slot, if one can be had without waiting. If not, the queue is woken to ask again.
     pub fn take(&mut self) -> io::Result<Option<Slot>> {
-        let Some(slots) = self.slots.clone() else { return Ok(Some(Slot::default())) };
+        let Some(slots) = self.slots.clone() else {
+            return Ok(Some(Slot::default()));
+        };
         if let Some(pending) = &self.pending {
-            let Ok(slot) = pending.try_recv() else { return Ok(None) };
+            let Ok(slot) = pending.try_recv() else {
+                return Ok(None);
+            };
             self.pending = None;
             return Ok(Some(slot));
         }

@@ -43,7 +43,9 @@ impl TemporaryFolder {
     /// [`TemporaryFolder::remove_abandoned`] finds it.
     pub fn new_in(parent: &Path, prefix: &str) -> io::Result<TemporaryFolder> {
         let mut builder = tempfile::Builder::new();
-        builder.prefix(prefix).rand_bytes(TemporaryFolder::RANDOM_LETTERS);
+        builder
+            .prefix(prefix)
+            .rand_bytes(TemporaryFolder::RANDOM_LETTERS);
         TemporaryFolder::adopt(builder.tempdir_in(parent)?.keep())
     }
 
@@ -55,7 +57,11 @@ impl TemporaryFolder {
     }
 
     fn adopt(path: PathBuf) -> io::Result<TemporaryFolder> {
-        let mut folder = TemporaryFolder { path, mark: None, remover: None };
+        let mut folder = TemporaryFolder {
+            path,
+            mark: None,
+            remover: None,
+        };
         let mut mark = File::create_new(folder.path.join(MARK))?;
         // The mark counts only once it has its text, so it is never seen before it is locked. On a
         // file system without locks it gets none.
@@ -74,7 +80,11 @@ impl TemporaryFolder {
     /// Removes the folders of this prefix that killed processes of this user have left in `parent`.
     pub fn remove_abandoned(parent: &Path, prefix: &str) {
         for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-            if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            if entry
+                .file_name()
+                .as_encoded_bytes()
+                .starts_with(prefix.as_bytes())
+            {
                 remove_if_abandoned(&entry.path());
             }
         }

@@ -12,7 +12,10 @@ pub(crate) struct Wakeup(OwnedFd);
 
 impl Wakeup {
     pub fn new() -> io::Result<Wakeup> {
-        Ok(Wakeup(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+        Ok(Wakeup(eventfd(
+            0,
+            EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK,
+        )?))
     }
 
     /// This is a single `write`, so a signal handler may call it.
@@ -34,7 +37,10 @@ impl AsFd for Wakeup {
 
 /// Sleeps until one of `sources` is readable, and returns false if the deadline comes first.
 pub(crate) fn sleep(sources: &[BorrowedFd], deadline: Option<Instant>) -> io::Result<bool> {
-    let mut watched: Vec<_> = sources.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    let mut watched: Vec<_> = sources
+        .iter()
+        .map(|fd| PollFd::new(fd, PollFlags::IN))
+        .collect();
     loop {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let timeout = left.and_then(|left| Timespec::try_from(left).ok());

@@ -47,7 +47,9 @@ impl Watchdog {
         let text = format!("{id:SLOT_WIDTH$}");
         // A positioned write leaves the shared offset at 0, where the shell will start to read. It
         // can only fail for a new slot when memory has run out, and the command is good all the same.
-        let _ = self.ids.write_all_at(text.as_bytes(), (slot * SLOT_WIDTH) as u64);
+        let _ = self
+            .ids
+            .write_all_at(text.as_bytes(), (slot * SLOT_WIDTH) as u64);
     }
 }
 
@@ -82,9 +84,15 @@ impl Drop for Remover {
 fn shell(script: &str) -> Command {
     let mut shell = Command::new(SHELL);
     let script = format!("trap '' HUP INT QUIT TERM; read -r _; {script}");
-    shell.args(["-c", &script, "hipkiln-watchdog"]).env_clear().current_dir("/");
+    shell
+        .args(["-c", &script, "hipkiln-watchdog"])
+        .env_clear()
+        .current_dir("/");
     // In a process group of its own, it survives a KILL that is sent to the whole of ours.
-    shell.stdin(Stdio::piped()).stderr(Stdio::null()).process_group(0);
+    shell
+        .stdin(Stdio::piped())
+        .stderr(Stdio::null())
+        .process_group(0);
     shell
 }
 

@@ -27,7 +27,9 @@ impl Entry {
     /// Whether it was linked from nothing, as happens with `-fgpu-rdc` if no object has code for
     /// its target. Such a file's header names no processor.
     pub fn is_empty(&self) -> bool {
-        let Ok(file) = object::File::parse(&*self.code) else { return false };
+        let Ok(file) = object::File::parse(&*self.code) else {
+            return false;
+        };
         matches!(file.flags(), FileFlags::Elf { e_flags: 0, .. })
             && file.dynamic_symbols().all(|symbol| !symbol.is_definition())
     }
@@ -73,7 +75,11 @@ pub fn write(objects: &[(AmdTarget, &[u8])]) -> Vec<u8> {
     let mut end = bundle.len() + entries.iter().map(|(id, _)| 24 + id.len()).sum::<usize>();
     for (id, code) in &entries {
         let start = end.next_multiple_of(ALIGNMENT);
-        bundle.extend([start, code.len(), id.len()].iter().flat_map(|&n| (n as u64).to_le_bytes()));
+        bundle.extend(
+            [start, code.len(), id.len()]
+                .iter()
+                .flat_map(|&n| (n as u64).to_le_bytes()),
+        );
         bundle.extend(id.as_bytes());
         end = start + code.len();
     }
@@ -89,7 +95,10 @@ pub fn write(objects: &[(AmdTarget, &[u8])]) -> Vec<u8> {
 /// The file may be a bundle, compressed or not, or an object, library or executable made by
 /// hipcc, which holds one bundle for each source. Any other file has none.
 pub fn read(file: &[u8]) -> std::result::Result<Vec<Vec<Entry>>, FormatError> {
-    Ok(read_all(file)?.into_iter().map(|bundle| bundle.entries).collect())
+    Ok(read_all(file)?
+        .into_iter()
+        .map(|bundle| bundle.entries)
+        .collect())
 }
 
 /// As [`read`], but it also lists the entries that are not for an AMDGPU target.
@@ -97,7 +106,9 @@ pub fn read_all(file: &[u8]) -> std::result::Result<Vec<Bundle>, FormatError> {
     let mut rest = file;
     if file.starts_with(&object::elf::ELFMAG) {
         let elf = object::File::parse(file).map_err(bad_elf)?;
-        let Some(section) = elf.section_by_name(".hip_fatbin") else { return Ok(Vec::new()) };
+        let Some(section) = elf.section_by_name(".hip_fatbin") else {
+            return Ok(Vec::new());
+        };
         rest = section.data().map_err(bad_elf)?;
     }
     let mut bundles = Vec::new();
@@ -134,10 +145,16 @@ fn read_plain(bytes: &[u8]) -> Result<(Bundle, usize)> {
         }
         match id.parse() {
             Ok(target) if id.contains("-amd-amdhsa-") => {
-                bundle.entries.push(Entry { target, code: code.to_vec() });
+                bundle.entries.push(Entry {
+                    target,
+                    code: code.to_vec(),
+                });
             }
             _ if id.starts_with("host-") => {}
-            _ => bundle.unknown.push(UnknownEntry { id: id.into(), bytes: len }),
+            _ => bundle.unknown.push(UnknownEntry {
+                id: id.into(),
+                bytes: len,
+            }),
         }
     }
     Ok((bundle, end.max(table.at) as usize))
@@ -152,14 +169,23 @@ fn decompress(bytes: &[u8]) -> Result<(Vec<u8>, usize)> {
         1 => (0, 4),
         2 => (4, 4),
         3 => (8, 8),
-        _ => return Err(bad(format_args!("compressed bundle format {format} is unknown"))),
+        _ => {
+            return Err(bad(format_args!(
+                "compressed bundle format {format} is unknown"
+            )));
+        }
     };
     header.take(skipped)?;
     let (len, _hash) = (header.number(width)?, header.u64()?);
     let mut rest = &bytes[header.at as usize..];
     let plain = match method {
         0 => unpack(flate2::bufread::ZlibDecoder::new(&mut rest), len)?,
-        1 => unpack(zstd::Decoder::with_buffer(&mut rest).map_err(bad)?.single_frame(), len)?,
+        1 => unpack(
+            zstd::Decoder::with_buffer(&mut rest)
+                .map_err(bad)?
+                .single_frame(),
+            len,
+        )?,
         _ => return Err(bad(format_args!("compression method {method} is unknown"))),
     };
     Ok((plain, bytes.len() - rest.len()))
@@ -172,9 +198,17 @@ mod tests {
     use super::*;
 
     fn sample() -> (Vec<u8>, Vec<Entry>) {
-        let entries = [("gfx90a:xnack-", vec![7; 5000]), ("gfx1100", vec![9; 3])]
-            .map(|(target, code)| Entry { target: target.parse().unwrap(), code });
-        let objects: Vec<_> = entries.iter().map(|entry| (entry.target, &*entry.code)).collect();
+        let entries =
+            [("gfx90a:xnack-", vec![7; 5000]), ("gfx1100", vec![9; 3])].map(|(target, code)| {
+                Entry {
+                    target: target.parse().unwrap(),
+                    code,
+                }
+            });
+        let objects: Vec<_> = entries
+            .iter()
+            .map(|entry| (entry.target, &*entry.code))
+            .collect();
         (write(&objects), entries.to_vec())
     }
 
@@ -188,7 +222,15 @@ mod tests {
         };
         let (len, zeros) = ((plain.len() as u64).to_le_bytes(), [0; 8]);
         let (total, width) = [(0, 4), (4, 4), (8, 8)][usize::from(format) - 1];
-        [b"CCOB", &[format, 0, method, 0], &zeros[..total], &len[..width], &zeros, &packed].concat()
+        [
+            b"CCOB",
+            &[format, 0, method, 0],
+            &zeros[..total],
+            &len[..width],
+            &zeros,
+            &packed,
+        ]
+        .concat()
     }
 
     #[test]
@@ -214,6 +256,11 @@ mod tests {
     fn a_false_length_is_refused() {
         let mut file = compressed(3, 1, &sample().0);
         file[22] = 1;
-        assert!(read(&file).unwrap_err().to_string().contains("over the limit"));
+        assert!(
+            read(&file)
+                .unwrap_err()
+                .to_string()
+                .contains("over the limit")
+        );
     }
 }

@@ -18,15 +18,22 @@ pub(crate) fn bad(cause: impl Display) -> FormatError {
 }
 
 pub(crate) fn bad_elf(cause: object::Error) -> FormatError {
-    bad(format_args!("the ELF file is damaged or cut short ({cause})"))
+    bad(format_args!(
+        "the ELF file is damaged or cut short ({cause})"
+    ))
 }
 
 /// The `len` bytes from `start` on.
 pub(crate) fn range(bytes: &[u8], start: u64, len: u64) -> Result<&[u8]> {
     let end = start.saturating_add(len);
-    let found = usize::try_from(end).ok().and_then(|end| bytes.get(start as usize..end));
+    let found = usize::try_from(end)
+        .ok()
+        .and_then(|end| bytes.get(start as usize..end));
     found.ok_or_else(|| {
-        bad(format_args!("it is cut short: {end} bytes are needed and {} are there", bytes.len()))
+        bad(format_args!(
+            "it is cut short: {end} bytes are needed and {} are there",
+            bytes.len()
+        ))
     })
 }
 
@@ -49,7 +56,11 @@ impl<'a> Reader<'a> {
 
     /// An unsigned number that is `width` bytes wide.
     pub(crate) fn number(&mut self, width: u64) -> Result<u64> {
-        Ok(self.take(width)?.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
+        Ok(self
+            .take(width)?
+            .iter()
+            .rev()
+            .fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
     }
 
     pub(crate) fn u32(&mut self) -> Result<u32> {
@@ -70,12 +81,18 @@ impl<'a> Reader<'a> {
 /// Unpacks to exactly `len` bytes. Memory grows with the real data, not with what `len` claims.
 pub(crate) fn unpack(decoder: impl Read, len: u64) -> Result<Vec<u8>> {
     if len > MAX_UNPACKED {
-        return Err(bad(format_args!("it claims {len} bytes, over the limit of {MAX_UNPACKED}")));
+        return Err(bad(format_args!(
+            "it claims {len} bytes, over the limit of {MAX_UNPACKED}"
+        )));
     }
     let mut bytes = Vec::new();
     match decoder.take(len + 1).read_to_end(&mut bytes) {
         Ok(got) if got as u64 == len => Ok(bytes),
-        Ok(_) => Err(bad(format_args!("it does not unpack to the {len} bytes that it claims"))),
-        Err(cause) => Err(bad(format_args!("its compressed data are damaged ({cause})"))),
+        Ok(_) => Err(bad(format_args!(
+            "it does not unpack to the {len} bytes that it claims"
+        ))),
+        Err(cause) => Err(bad(format_args!(
+            "its compressed data are damaged ({cause})"
+        ))),
     }
 }

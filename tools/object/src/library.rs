@@ -51,7 +51,12 @@ impl Contents {
         let number = |n: u64| n.to_le_bytes().to_vec();
         let text = |text: &str| [number(text.len() as u64), text.into()].concat();
         let count = self.shelves.len() as u64;
-        let mut fields = vec![MAGIC.into(), number(VERSION), text(&self.folder), number(count)];
+        let mut fields = vec![
+            MAGIC.into(),
+            number(VERSION),
+            text(&self.folder),
+            number(count),
+        ];
         for Label { target, len, file } in &self.shelves {
             fields.extend([text(&target.to_string()), number(*len), text(file)]);
         }
@@ -71,7 +76,10 @@ impl Contents {
                  use the same release of hipkiln and hipkiln-build"
             )));
         }
-        let mut contents = Contents { folder: reader.text()?.into(), shelves: Vec::new() };
+        let mut contents = Contents {
+            folder: reader.text()?.into(),
+            shelves: Vec::new(),
+        };
         for _ in 0..reader.u64()? {
             let target = reader.text()?.parse().map_err(bad)?;
             contents.shelves.push(Label {
@@ -97,7 +105,9 @@ pub fn write_shelf<'a>(
     while let Some(module) = modules.next() {
         let (name, code) = module?;
         if previous.replace(name) >= Some(name) {
-            return Err(io::Error::other(format!("module {name} is repeated or out of order")));
+            return Err(io::Error::other(format!(
+                "module {name} is repeated or out of order"
+            )));
         }
         entries.push([names.len(), name.len(), 0, 0, 0, chunk.len(), code.len()]);
         names.push_str(name);
@@ -115,7 +125,11 @@ pub fn write_shelf<'a>(
     entries.iter_mut().for_each(|entry| entry[0] += written);
     let numbers = entries.iter().flatten().copied().chain([entries.len()]);
     out.write_all(names.as_bytes())?;
-    out.write_all(&numbers.flat_map(|n| (n as u64).to_le_bytes()).collect::<Vec<_>>())
+    out.write_all(
+        &numbers
+            .flat_map(|n| (n as u64).to_le_bytes())
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// The modules of a library for one target.
@@ -131,8 +145,14 @@ impl<'a> Shelf<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Shelf<'a>, FormatError> {
         let end = (bytes.len() as u64).saturating_sub(8);
         let count = Reader::new(bytes, end).u64()?;
-        let entries = count.checked_mul(ENTRY_BYTES).and_then(|len| end.checked_sub(len));
-        Ok(Shelf { bytes, entries: entries.ok_or_else(|| bad("its index is damaged"))?, count })
+        let entries = count
+            .checked_mul(ENTRY_BYTES)
+            .and_then(|len| end.checked_sub(len));
+        Ok(Shelf {
+            bytes,
+            entries: entries.ok_or_else(|| bad("its index is damaged"))?,
+            count,
+        })
     }
 
     /// The names of the modules, in order.
@@ -164,7 +184,10 @@ impl<'a> Shelf<'a> {
     fn entry(self, index: u64) -> Result<(&'a str, Reader<'a>), FormatError> {
         let mut entry = Reader::new(self.bytes, self.entries + index * ENTRY_BYTES);
         let name = range(self.bytes, entry.u64()?, entry.u64()?)?;
-        Ok((std::str::from_utf8(name).map_err(|_| bad("its index is damaged"))?, entry))
+        Ok((
+            std::str::from_utf8(name).map_err(|_| bad("its index is damaged"))?,
+            entry,
+        ))
     }
 }
 
@@ -174,7 +197,12 @@ mod tests {
 
     fn shelf(names: &[String]) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        write_shelf(&mut bytes, names.iter().map(|name| Ok((&**name, name.repeat(9).into()))))?;
+        write_shelf(
+            &mut bytes,
+            names
+                .iter()
+                .map(|name| Ok((&**name, name.repeat(9).into()))),
+        )?;
         Ok(bytes)
     }
 
@@ -209,12 +237,22 @@ mod tests {
 
     #[test]
     fn another_version_is_refused_with_both_numbers() {
-        let label = Label { target: Target::Cuda(90), len: 3, file: "x".into() };
-        let contents = Contents { folder: "/f".into(), shelves: vec![label] };
+        let label = Label {
+            target: Target::Cuda(90),
+            len: 3,
+            file: "x".into(),
+        };
+        let contents = Contents {
+            folder: "/f".into(),
+            shelves: vec![label],
+        };
         let mut bytes = contents.to_bytes();
         assert_eq!(Contents::parse(&bytes), Ok((contents, &[][..])));
         bytes[8] = 2;
         let message = Contents::parse(&bytes).unwrap_err().to_string();
-        assert!(message.contains("version 2, and this hipkiln reads 1"), "{message}");
+        assert!(
+            message.contains("version 2, and this hipkiln reads 1"),
+            "{message}"
+        );
     }
 }

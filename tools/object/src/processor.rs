@@ -22,8 +22,14 @@ const GENERICS: [(&str, &str); 9] = [
     ("gfx9-generic", "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c"),
     ("gfx9-4-generic", "gfx940 gfx941 gfx942 gfx950"),
     ("gfx10-1-generic", "gfx1010 gfx1011 gfx1012 gfx1013"),
-    ("gfx10-3-generic", "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036"),
-    ("gfx11-generic", "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1154"),
+    (
+        "gfx10-3-generic",
+        "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
+    ),
+    (
+        "gfx11-generic",
+        "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1154",
+    ),
     ("gfx11-7-generic", "gfx1170 gfx1171 gfx1172"),
     ("gfx12-generic", "gfx1200 gfx1201"),
     ("gfx12-5-generic", "gfx1250 gfx1250-strict gfx1251"),
@@ -35,7 +41,9 @@ const OTHERS: &str = "gfx600 gfx601 gfx602 gfx700 gfx701 gfx702 gfx703 gfx704 gf
                       gfx801 gfx802 gfx803 gfx805 gfx810 gfx908 gfx90a";
 
 static KNOWN: LazyLock<Vec<Processor>> = LazyLock::new(|| {
-    let names = GENERICS.iter().flat_map(|&(generic, members)| [generic, members]);
+    let names = GENERICS
+        .iter()
+        .flat_map(|&(generic, members)| [generic, members]);
     let mut all: Vec<_> = names.chain([OTHERS]).flat_map(parse_names).collect();
     all.sort();
     all
@@ -43,11 +51,26 @@ static KNOWN: LazyLock<Vec<Processor>> = LazyLock::new(|| {
 
 /// The machine numbers in an ELF header's flags. Each row counts up from its first, and `-` is a gap.
 const MACHINES: [(u32, &str); 7] = [
-    (0x20, "600 601 700 701 702 703 704 - 801 802 803 810 900 902 904 906"),
-    (0x30, "908 909 90c 1010 1011 1012 1030 1031 1032 1033 602 705 805 1035 1034 90a"),
-    (0x40, "940 1100 1013 1150 1103 1036 1101 1102 1200 1250 1151 941 942 - 1201 950"),
-    (0x50, "1310 9-generic 10-1-generic 10-3-generic 11-generic 1152 - 1154"),
-    (0x58, "1153 12-generic 1251 12-5-generic 1172 1170 1171 9-4-generic"),
+    (
+        0x20,
+        "600 601 700 701 702 703 704 - 801 802 803 810 900 902 904 906",
+    ),
+    (
+        0x30,
+        "908 909 90c 1010 1011 1012 1030 1031 1032 1033 602 705 805 1035 1034 90a",
+    ),
+    (
+        0x40,
+        "940 1100 1013 1150 1103 1036 1101 1102 1200 1250 1151 941 942 - 1201 950",
+    ),
+    (
+        0x50,
+        "1310 9-generic 10-1-generic 10-3-generic 11-generic 1152 - 1154",
+    ),
+    (
+        0x58,
+        "1153 12-generic 1251 12-5-generic 1172 1170 1171 9-4-generic",
+    ),
     (0x62, "11-7-generic 13-generic"),
     (0xeb, "1250-strict"),
 ];
@@ -56,7 +79,11 @@ impl Processor {
     /// Reads a canonical name: lower case, with no features.
     pub fn from_name(name: &str) -> Option<Processor> {
         let digits = name.strip_prefix("gfx").filter(|rest| rest.is_ascii())?;
-        let hex = |digit: &str| u8::from_str_radix(digit, 16).ok().filter(|_| digit.len() == 1);
+        let hex = |digit: &str| {
+            u8::from_str_radix(digit, 16)
+                .ok()
+                .filter(|_| digit.len() == 1)
+        };
         let processor = if let Some(version) = digits.strip_suffix("-generic") {
             let (major, minor) = match version.split_once('-') {
                 Some((major, minor)) => (major, Some(hex(minor)?)),
@@ -118,7 +145,9 @@ impl Processor {
 
     /// The generic target whose code also runs on this processor.
     pub fn generic(self) -> Option<Processor> {
-        let (name, _) = GENERICS.iter().find(|(_, all)| parse_names(all).any(|p| p == self))?;
+        let (name, _) = GENERICS
+            .iter()
+            .find(|(_, all)| parse_names(all).any(|p| p == self))?;
         Processor::from_name(name)
     }
 

@@ -70,7 +70,11 @@ impl Target {
 impl AmdTarget {
     /// The target that runs on `processor` in every mode.
     pub fn new(processor: Processor) -> AmdTarget {
-        AmdTarget { processor, sramecc: None, xnack: None }
+        AmdTarget {
+            processor,
+            sramecc: None,
+            xnack: None,
+        }
     }
 
     /// How well code for this target suits `device`: higher is better, `None` cannot run.
@@ -105,7 +109,9 @@ impl AmdTarget {
     fn set_features(&mut self, mut text: &str) -> Result<(), String> {
         let processor = self.processor;
         while let Some(rest) = text.strip_prefix([':', '-']) {
-            let end = rest.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(rest.len());
+            let end = rest
+                .find(|c: char| !c.is_ascii_alphabetic())
+                .unwrap_or(rest.len());
             let (name, rest) = rest.split_at(end);
             let (slot, exists) = match name {
                 "xnack" => (&mut self.xnack, processor.has_xnack()),
@@ -119,7 +125,9 @@ impl AmdTarget {
                 return Err(format!("it names {name} twice"));
             }
             *slot = Some(!rest.starts_with('-'));
-            text = rest.strip_prefix(['+', '-']).ok_or(format!("{name} needs a + or a -"))?;
+            text = rest
+                .strip_prefix(['+', '-'])
+                .ok_or(format!("{name} needs a + or a -"))?;
         }
         match text {
             "" => Ok(()),
@@ -160,13 +168,19 @@ impl FromStr for AmdTarget {
             _ => &lower,
         };
         let id = id.trim_start_matches("unknown").trim_start_matches('-');
-        let starts = [":", "-xnack", "-sramecc"].into_iter().filter_map(|start| id.find(start));
+        let starts = [":", "-xnack", "-sramecc"]
+            .into_iter()
+            .filter_map(|start| id.find(start));
         let (name, features) = id.split_at(starts.min().unwrap_or(id.len()));
         let processor = Processor::from_name(name).ok_or(TargetError::Name(text.into()))?;
         let mut target = AmdTarget::new(processor);
         match target.set_features(features) {
             Ok(()) => Ok(target),
-            Err(cause) => Err(TargetError::Feature { text: text.into(), cause, likely: target }),
+            Err(cause) => Err(TargetError::Feature {
+                text: text.into(),
+                cause,
+                likely: target,
+            }),
         }
     }
 }
@@ -238,7 +252,9 @@ mod tests {
 
     #[test]
     fn malformed_ids_are_refused() {
-        for text in ["", "gfx", "gfx11", "gfx0130", "gfx9010", "gfx9é", "gfx+900", "sm_", "sm_9"] {
+        for text in [
+            "", "gfx", "gfx11", "gfx0130", "gfx9010", "gfx9é", "gfx+900", "sm_", "sm_9",
+        ] {
             assert_eq!(text.parse::<Target>(), Err(TargetError::Name(text.into())));
         }
         for (text, meant) in [
@@ -257,8 +273,13 @@ mod tests {
     #[test]
     fn the_most_specific_code_fits_best() {
         let device = amd("gfx906:sramecc+:xnack-");
-        let fits = ["gfx906:sramecc+:xnack-", "gfx906:xnack-", "gfx906", "gfx9-generic"]
-            .map(|code| amd(code).fit(device).unwrap());
+        let fits = [
+            "gfx906:sramecc+:xnack-",
+            "gfx906:xnack-",
+            "gfx906",
+            "gfx9-generic",
+        ]
+        .map(|code| amd(code).fit(device).unwrap());
         assert!(fits.is_sorted_by(|a, b| a > b));
         for code in ["gfx906:xnack+", "gfx908", "gfx11-generic"] {
             assert_eq!(amd(code).fit(device), None);
@@ -288,8 +309,14 @@ mod tests {
 
     #[test]
     fn kfd_versions_name_processors() {
-        assert_eq!(Processor::from_kfd_version(90010), Some(amd("gfx90a").processor));
-        assert_eq!(Processor::from_kfd_version(110501), Some(amd("gfx1151").processor));
+        assert_eq!(
+            Processor::from_kfd_version(90010),
+            Some(amd("gfx90a").processor)
+        );
+        assert_eq!(
+            Processor::from_kfd_version(110501),
+            Some(amd("gfx1151").processor)
+        );
         assert_eq!(Processor::from_kfd_version(0), None);
     }
 }

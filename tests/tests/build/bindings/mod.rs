@@ -13,11 +13,16 @@ fn user(name: &str, calls: &str, files: &[(&str, &str)]) -> Project {
     );
     let mut project = Project::with(files);
     project.write("Cargo.toml", &manifest);
-    project.write("Cargo.lock", &std::fs::read_to_string(repo().join("Cargo.lock")).unwrap());
+    project.write(
+        "Cargo.lock",
+        &std::fs::read_to_string(repo().join("Cargo.lock")).unwrap(),
+    );
     script(&project, calls);
     // Shared with the other crates of users, since it holds all the dependencies.
     let target = binaries().join("user-crate");
-    project.env.insert("CARGO_TARGET_DIR", target.display().to_string());
+    project
+        .env
+        .insert("CARGO_TARGET_DIR", target.display().to_string());
     project.env.insert("CARGO_NET_OFFLINE", "true".into());
     project.sh(&format!("cargo clean -p {name}")).ok();
     project
@@ -57,16 +62,33 @@ fn awkward_names_and_types_give_code_that_runs_and_that_clippy_accepts() {
             ("hip/type.hip", include_str!("awkward.hip")),
             ("hip/shared.h", &format!("#pragma once\n{part}")),
             ("hip/first.hip", &format!("#include \"shared.h\"\n{first}")),
-            ("hip/second.hip", &format!("#include \"shared.h\"\n{second}")),
+            (
+                "hip/second.hip",
+                &format!("#include \"shared.h\"\n{second}"),
+            ),
             ("hip/tile.hip", &format!("#include \"shared.h\"\n{tile}")),
-            ("kiln.toml", "[[module]]\nsource = 'hip/tile.hip'\nvariants = { TILE = [2, 40] }\n"),
+            (
+                "kiln.toml",
+                "[[module]]\nsource = 'hip/tile.hip'\nvariants = { TILE = [2, 40] }\n",
+            ),
         ],
     );
     // This lints the user's crate alone, and needs no second build of its dependencies.
-    project.env.insert("RUSTC_WORKSPACE_WRAPPER", "clippy-driver".into());
-    assert_eq!(project.sh(&format!("{HOST_ONLY} cargo run")).ok().out, "right\n");
+    project
+        .env
+        .insert("RUSTC_WORKSPACE_WRAPPER", "clippy-driver".into());
+    assert_eq!(
+        project.sh(&format!("{HOST_ONLY} cargo run")).ok().out,
+        "right\n"
+    );
     // The build fails unless g++ and clang, for both kinds of GPU, are read alike.
-    assert_eq!(project.sh("HIPKILN_TARGETS='gfx90a;sm_80' cargo run").ok().out, "right\n");
+    assert_eq!(
+        project
+            .sh("HIPKILN_TARGETS='gfx90a;sm_80' cargo run")
+            .ok()
+            .out,
+        "right\n"
+    );
 }
 
 const NORM: &str = "#include \"params.h\"\n\
@@ -77,18 +99,37 @@ const NORM: &str = "#include \"params.h\"\n\
 fn swapped_and_mistyped_arguments_do_not_compile() {
     let right = "k.norm::<f32>(s, g, &x, None, &mut y, kernels::Params { n: 1 })";
     let wrong = [
-        ("k.norm::<f32>(s, g, &mut y, None, &x, kernels::Params { n: 1 })", "E0277"),
-        ("k.norm::<f32>(s, g, &x, None, &y, kernels::Params { n: 1 })", "E0277"),
-        ("k.norm::<f32>(s, g, &x, Some(&n), &mut y, kernels::Params { n: 1 })", "E0277"),
+        (
+            "k.norm::<f32>(s, g, &mut y, None, &x, kernels::Params { n: 1 })",
+            "E0277",
+        ),
+        (
+            "k.norm::<f32>(s, g, &x, None, &y, kernels::Params { n: 1 })",
+            "E0277",
+        ),
+        (
+            "k.norm::<f32>(s, g, &x, Some(&n), &mut y, kernels::Params { n: 1 })",
+            "E0277",
+        ),
         ("k.norm::<f32>(s, g, &x, None, &mut y, 1u32)", "E0308"),
-        ("k.norm::<u32>(s, g, &n, None, None, kernels::Params { n: 1 })", "not instantiated"),
+        (
+            "k.norm::<u32>(s, g, &n, None, None, kernels::Params { n: 1 })",
+            "not instantiated",
+        ),
         ("k.count(s, g, &n, &mut y, true)", "E0277"),
         ("k.count(s, g, &x, &mut n, 1)", "E0308"),
         ("k.count(s, g, &x, &mut n)", "E0061"),
-        ("k.norm::<f32>(s, g, &y, None, &mut y, kernels::Params { n: 1 })", "E0502"),
+        (
+            "k.norm::<f32>(s, g, &y, None, &mut y, kernels::Params { n: 1 })",
+            "E0502",
+        ),
     ];
     let mut main = format!("#![allow(unused)]\n{INCLUDE}use hipkiln::*;\nfn main() {{}}\n");
-    for (number, call) in [right].into_iter().chain(wrong.map(|(call, _)| call)).enumerate() {
+    for (number, call) in [right]
+        .into_iter()
+        .chain(wrong.map(|(call, _)| call))
+        .enumerate()
+    {
         main += &format!(
             "unsafe fn f{number}(k: kernels::norm::Kernels, s: &Stream, g: Grid, x: Buffer<f32>, \
              mut y: Buffer<f32>, mut n: Buffer<u32>) {{ {call}; }}\n"
@@ -100,11 +141,15 @@ fn swapped_and_mistyped_arguments_do_not_compile() {
         ("hip/params.h", "struct Params { unsigned n; };"),
     ];
     let calls = r#".file("hip/norm.hip").instantiate("norm", ["float", "double"])"#;
-    let ran =
-        user("mistyped", calls, &files).sh("cargo build --message-format=short").says(101, &[]);
+    let ran = user("mistyped", calls, &files)
+        .sh("cargo build --message-format=short")
+        .says(101, &[]);
     let errors = |line: usize| {
         let start = format!("src/main.rs:{line}:");
-        ran.err.lines().filter(|it| it.starts_with(&start)).collect::<String>()
+        ran.err
+            .lines()
+            .filter(|it| it.starts_with(&start))
+            .collect::<String>()
     };
     assert_eq!(errors(5), "", "{}", ran.err);
     for (line, (call, error)) in (6..).zip(wrong) {
@@ -125,7 +170,11 @@ fn bindings_follow_the_sources_and_are_there_on_docs_rs() {
     ];
     let calls = r#".file("hip/norm.hip").instantiate("norm", ["float"])"#;
     let project = user("fresh", calls, &files);
-    let run = |settings: &str| project.sh(&format!("{HOST_ONLY} {settings} cargo run")).ok();
+    let run = |settings: &str| {
+        project
+            .sh(&format!("{HOST_ONLY} {settings} cargo run"))
+            .ok()
+    };
     let first = run("");
     assert_eq!(first.out, "Params { n: 0 } [\"norm\"]\n");
     assert_eq!(first.ran("compile"), ["norm host", "norm.host-types host"]);
@@ -136,13 +185,21 @@ fn bindings_follow_the_sources_and_are_there_on_docs_rs() {
     assert_eq!(run("").out, "Params { epsilon: 0.0 } [\"norm\"]\n");
 
     // A source that the host cannot compile must not cost the others their bindings.
-    project.write("hip/amd.hip", "__global__ void k(int* x) { *x = __builtin_amdgcn_s_getpc(); }");
-    script(&project, &format!("{calls}.file_for(\"gfx*\", \"hip/amd.hip\")"));
+    project.write(
+        "hip/amd.hip",
+        "__global__ void k(int* x) { *x = __builtin_amdgcn_s_getpc(); }",
+    );
+    script(
+        &project,
+        &format!("{calls}.file_for(\"gfx*\", \"hip/amd.hip\")"),
+    );
     let docs = run("DOCS_RS=1 HIPKILN_TARGETS=gfx90a").says(0, &["no typed functions", "amd.host"]);
     assert_eq!(docs.out, "Params { epsilon: 0.0 } []\n");
 
     script(&project, &format!("{calls}.bindings(false)"));
-    project.sh("cargo build").says(101, &["must call `bindings(true)`"]);
+    project
+        .sh("cargo build")
+        .says(101, &["must call `bindings(true)`"]);
 }
 
 #[test]
@@ -167,35 +224,89 @@ fn a_source_for_amd_alone_has_bindings_with_each_clang() {
 #[test]
 fn what_cannot_be_bound_is_an_error_that_names_it() {
     let main = format!("{INCLUDE}fn main() {{}}");
-    let project = user("refused", r#".file("hip/m.hip")"#, &[("src/main.rs", &main)]);
+    let project = user(
+        "refused",
+        r#".file("hip/m.hip")"#,
+        &[("src/main.rs", &main)],
+    );
     let refuses = |source: &str, settings: &str, words: &[&str]| {
-        project.write("hip/m.hip", &format!("#include <hip/hip_runtime.h>\n{source}"));
-        project.sh(&format!("{settings} cargo build")).says(101, words);
+        project.write(
+            "hip/m.hip",
+            &format!("#include <hip/hip_runtime.h>\n{source}"),
+        );
+        project
+            .sh(&format!("{settings} cargo build"))
+            .says(101, words);
     };
     for (types, parameter, why) in [
         ("union U { int a; };", "U value", "`U` is a union"),
-        ("struct S { int a : 3; };", "S value", "`S::a` is a bit field"),
-        ("struct S { S* next; };", "S* value", "in `S::next`, `S*` is a pointer inside a buffer"),
+        (
+            "struct S { int a : 3; };",
+            "S value",
+            "`S::a` is a bit field",
+        ),
+        (
+            "struct S { S* next; };",
+            "S* value",
+            "in `S::next`, `S*` is a pointer inside a buffer",
+        ),
         ("struct S;", "S* value", "`S` is only declared"),
-        ("struct S { virtual void f() {} };", "S* value", "virtual function"),
-        ("struct S { int n, rest[]; };", "S* value", "`int[]` is of no fixed length"),
-        ("#pragma pack(1)\nstruct S { char a; int2 b; };", "S value", "`S` is packed but"),
-        ("", "long double value", "`long double` is a number that Rust lacks"),
+        (
+            "struct S { virtual void f() {} };",
+            "S* value",
+            "virtual function",
+        ),
+        (
+            "struct S { int n, rest[]; };",
+            "S* value",
+            "`int[]` is of no fixed length",
+        ),
+        (
+            "#pragma pack(1)\nstruct S { char a; int2 b; };",
+            "S value",
+            "`S` is packed but",
+        ),
+        (
+            "",
+            "long double value",
+            "`long double` is a number that Rust lacks",
+        ),
     ] {
         let source = format!("{types}\n__global__ void k(int, {parameter}) {{}}");
         let start = format!("module `m`: the kernel `k` takes `{parameter}`");
         refuses(&source, "", &[&start, why, "without_binding(\"k\")"]);
     }
     let overloads = "__global__ void k(long) {}\n__global__ void k(long long) {}";
-    refuses(overloads, "", &["`k(long)` and `k(long long)` would both be `k`"]);
+    refuses(
+        overloads,
+        "",
+        &["`k(long)` and `k(long long)` would both be `k`"],
+    );
     let differs = "struct S {\n#ifdef HIPKILN_HOST\nint a, b;\n#else\nint b, a;\n#endif\n};\n\
         __global__ void k(S value) {}";
-    refuses(differs, "HIPKILN_TARGETS=sm_80", &["another type or layout of `value` on sm_80"]);
+    refuses(
+        differs,
+        "HIPKILN_TARGETS=sm_80",
+        &["another type or layout of `value` on sm_80"],
+    );
 
-    script(&project, r#".file("hip/m.hip").without_binding("k").instantiate("t", ["int"])"#);
+    script(
+        &project,
+        r#".file("hip/m.hip").without_binding("k").instantiate("t", ["int"])"#,
+    );
     refuses(overloads, "", &["instances-of-m.hip", "t<int>"]);
-    project.write("hip/m.hip", &format!("{overloads}\ntemplate <class> __global__ void t() {{}}"));
+    project.write(
+        "hip/m.hip",
+        &format!("{overloads}\ntemplate <class> __global__ void t() {{}}"),
+    );
     project.sh("cargo build").ok();
-    script(&project, r#".file("hip/m.hip").instantiate_in("hip/n.hip", "t", ["int"])"#);
-    refuses("", "", &["`t<int>`, as hip/n.hip is not a HIP source of this build"]);
+    script(
+        &project,
+        r#".file("hip/m.hip").instantiate_in("hip/n.hip", "t", ["int"])"#,
+    );
+    refuses(
+        "",
+        "",
+        &["`t<int>`, as hip/n.hip is not a HIP source of this build"],
+    );
 }

@@ -38,14 +38,20 @@ pub struct Case {
 /// One flag of each row is given, with a chance of one in the row's number.
 const FLAGS: &[(u8, &str)] = &[
     (2, "`-O1|-O2|-O2|-O3|-Os|-Oz|-O0`"),
-    (4, "`-g|-g -gdwarf-4|-gline-tables-only|-gline-tables-only|-g0`"),
+    (
+        4,
+        "`-g|-g -gdwarf-4|-gline-tables-only|-gline-tables-only|-g0`",
+    ),
     (6, "-ffast-math"),
     (4, "-ffp-contract=`off|on|fast|fast-honor-pragmas`"),
     (16, "-fprofile-instr-generate -fcoverage-mapping"),
     (3, "-DNDEBUG"),
     (3, "-std=`c++17|gnu++17|c++20`"),
     (16, "-Wall`| -Werror`"),
-    (6, "`-fPIC|-ffunction-sections -fdata-sections|-fvisibility=hidden|-fno-exceptions`"),
+    (
+        6,
+        "`-fPIC|-ffunction-sections -fdata-sections|-fvisibility=hidden|-fno-exceptions`",
+    ),
 ];
 
 /// What surrounds a header's text. The first three are the usual guards.
@@ -59,8 +65,16 @@ const GUARDS: &[(&str, &str, &str)] = &[
     ),
     ("no guard", "", ""),
     ("guard by _Pragma", "_Pragma(\"once\")\n", ""),
-    ("guard that is defined last", "#ifndef LIB_H\n", "#define LIB_H\n#endif\n"),
-    ("guard that is undefined", "#ifndef LIB_H\n#define LIB_H\n", "#undef LIB_H\n#endif\n"),
+    (
+        "guard that is defined last",
+        "#ifndef LIB_H\n",
+        "#define LIB_H\n#endif\n",
+    ),
+    (
+        "guard that is undefined",
+        "#ifndef LIB_H\n#define LIB_H\n",
+        "#undef LIB_H\n#endif\n",
+    ),
     (
         "guard with an else",
         "#ifndef LIB_H\n#define LIB_H\n",
@@ -80,7 +94,11 @@ impl Case {
     /// `root` is the absolute folder in which `work`, the folder of the sources, lies.
     pub fn new(seed: u64, root: &Path) -> Case {
         let rng = &mut Rng::with_seed(seed);
-        let toolchain = if seed % 4 == 3 { Toolchain::Clang23 } else { Toolchain::Clang19 };
+        let toolchain = if seed % 4 == 3 {
+            Toolchain::Clang23
+        } else {
+            Toolchain::Clang19
+        };
         // One case in 25 has the real headers, which gives each compiler its turn with them.
         let real_headers = seed % 25 == 24;
         let mut case = Case {
@@ -111,16 +129,30 @@ impl Case {
             }
             case.files.push((format!("{module}.hip"), text));
         }
-        case.files.push(("own.h".into(), "#pragma once\n#include <lib.h>\n".into()));
+        case.files
+            .push(("own.h".into(), "#pragma once\n#include <lib.h>\n".into()));
         case
     }
 
     fn use_small_runtime(&mut self, root: &Path) {
         let folder = "../runtime/include";
-        self.files.push((format!("{folder}/{WRAPPER}"), include_str!("runtime.h").into()));
-        self.files.push((format!("{folder}/hip/hip_runtime.h"), "#pragma once\n".into()));
+        self.files.push((
+            format!("{folder}/{WRAPPER}"),
+            include_str!("runtime.h").into(),
+        ));
+        self.files.push((
+            format!("{folder}/hip/hip_runtime.h"),
+            "#pragma once\n".into(),
+        ));
         let own = root.join("runtime").display().to_string();
-        let flags = ["-nogpuinc", "-nogpulib", "-resource-dir", &own, "-include", WRAPPER];
+        let flags = [
+            "-nogpuinc",
+            "-nogpulib",
+            "-resource-dir",
+            &own,
+            "-include",
+            WRAPPER,
+        ];
         self.flags.extend(flags.map(String::from));
     }
 
@@ -134,23 +166,30 @@ impl Case {
         }
         // Every compile then has two stages, even with debug information.
         if rng.u8(..5) == 0 {
-            self.variables.push(("HIPKILN_BASE_DIR", root.display().to_string()));
-            self.flags.push(format!("-ffile-prefix-map={}=.", root.display()));
+            self.variables
+                .push(("HIPKILN_BASE_DIR", root.display().to_string()));
+            self.flags
+                .push(format!("-ffile-prefix-map={}=.", root.display()));
             self.traits.push("base folder".into());
         }
         let mut folder = "/library";
         if rng.u8(..8) == 0 {
-            folder = pick(rng, &["/./library", "//library", "/library/", "/work/../library"]);
+            folder = pick(
+                rng,
+                &["/./library", "//library", "/library/", "/work/../library"],
+            );
             self.traits.push(format!("folder spelled {folder}"));
         }
         let option = pick(rng, &["-I", "-I", "-isystem"]);
         if rng.u8(..5) == 0 {
             // The library then lies in the same prefix as HIP seems to.
             let forward = "#include_next <hip/hip_runtime.h>\n";
-            self.files.push(("../library/hip/hip_runtime.h".into(), forward.into()));
+            self.files
+                .push(("../library/hip/hip_runtime.h".into(), forward.into()));
             self.traits.push("beside HIP".into());
         }
-        self.flags.extend([option.into(), format!("{}{folder}", root.display())]);
+        self.flags
+            .extend([option.into(), format!("{}{folder}", root.display())]);
     }
 
     fn choose_fragments(
@@ -194,13 +233,20 @@ impl Case {
             guard = pick(rng, &GUARDS[3..]);
             self.traits.push(guard.0.into());
         }
-        let runtime = if real_headers { &expand(rng, REAL_INCLUDES) } else { "" };
+        let runtime = if real_headers {
+            &expand(rng, REAL_INCLUDES)
+        } else {
+            ""
+        };
         let mut text = [guard.1, runtime, pragmas::HELPERS].concat();
         for (number, fragment) in fragments.iter().enumerate() {
             let code = expand(rng, &fragment.header) + "\n";
             if rng.u8(..4) == 0 {
                 let name = format!("detail/{number}.h");
-                text += &expand(rng, &format!("#include `<{name}>|\"{name}\"|\"./{name}\"`\n"));
+                text += &expand(
+                    rng,
+                    &format!("#include `<{name}>|\"{name}\"|\"./{name}\"`\n"),
+                );
                 self.files.push((format!("../library/{name}"), code));
             } else {
                 text += &code;
@@ -225,7 +271,11 @@ fn source(rng: &mut Rng, module: &str, fragments: &[Fragment]) -> String {
     }
     let start = pick(rng, &["", "", "// A kernel.\n\n", "#define OWN_MACRO 1\n"]);
     let include = pick(rng, &["<lib.h>", "<lib.h>", "<lib.h>", "\"own.h\""]);
-    let again = if rng.u8(..12) == 0 { "#include <lib.h>\n" } else { "" };
+    let again = if rng.u8(..12) == 0 {
+        "#include <lib.h>\n"
+    } else {
+        ""
+    };
     let parameters = "float *x, int *n, const char **s";
     let text = format!(
         "{start}{above}#include {include}\n{again}{below}\
@@ -236,5 +286,9 @@ fn source(rng: &mut Rng, module: &str, fragments: &[Fragment]) -> String {
 }
 
 fn line(text: &str) -> String {
-    if text.is_empty() { String::new() } else { format!("{text}\n") }
+    if text.is_empty() {
+        String::new()
+    } else {
+        format!("{text}\n")
+    }
 }

@@ -35,13 +35,22 @@ struct Folder<'a> {
 
 /// Cases share `cache`, which spares each the hashing of the compiler.
 pub fn run(seed: u64, cache: &Path) -> Outcome {
-    let root = tempfile::Builder::new().prefix(&format!("hipkiln-seed-{seed}-")).tempdir().unwrap();
+    let root = tempfile::Builder::new()
+        .prefix(&format!("hipkiln-seed-{seed}-"))
+        .tempdir()
+        .unwrap();
     let case = Case::new(seed, root.path());
     let (clang, rocm) = match case.toolchain {
         Toolchain::Clang19 => (CLANG.into(), deps().join("rocm")),
         Toolchain::Clang23 => (newest_clang(), deps().join("newest")),
     };
-    let folder = Folder { case: &case, work: root.path().join("work"), cache, clang, rocm };
+    let folder = Folder {
+        case: &case,
+        work: root.path().join("work"),
+        cache,
+        clang,
+        rocm,
+    };
     folder.write();
 
     let ours = match case.entry {
@@ -96,12 +105,21 @@ impl Folder<'_> {
     /// Whether the command succeeded. Anything but that or a refusal fails the test.
     fn succeeds(&self, command: &mut Command) -> bool {
         let path = self.work.join("log");
-        let mut log = fs::File::options().append(true).create(true).open(&path).unwrap();
+        let mut log = fs::File::options()
+            .append(true)
+            .create(true)
+            .open(&path)
+            .unwrap();
         writeln!(log, "{command:?}").unwrap();
         // Strict floating point crashes clang for AMDGPU, and it then leaves files in TMPDIR.
         command.env("TMPDIR", &self.work);
-        command.current_dir(&self.work).stdout(log.try_clone().unwrap()).stderr(log);
-        let status = command.status().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        command
+            .current_dir(&self.work)
+            .stdout(log.try_clone().unwrap())
+            .stderr(log);
+        let status = command
+            .status()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
         assert!(
             matches!(status.code(), Some(0 | 1)),
             "{status}:\n{}",
@@ -112,17 +130,24 @@ impl Folder<'_> {
 
     fn hipkiln(&self) -> Command {
         let mut hipkiln = command(binary());
-        hipkiln.env("HIPKILN_CLANG", &self.clang).env("HIPKILN_JOURNAL", self.work.join("journal"));
-        hipkiln.env("HIPKILN_CACHE", self.cache).env("HIPKILN_CACHE_SIZE", "1G");
-        hipkiln.env("ROCM_PATH", &self.rocm).envs(self.case.variables.clone());
+        hipkiln
+            .env("HIPKILN_CLANG", &self.clang)
+            .env("HIPKILN_JOURNAL", self.work.join("journal"));
+        hipkiln
+            .env("HIPKILN_CACHE", self.cache)
+            .env("HIPKILN_CACHE_SIZE", "1G");
+        hipkiln
+            .env("ROCM_PATH", &self.rocm)
+            .envs(self.case.variables.clone());
         hipkiln
     }
 
     /// clang's arguments for one source. For `build`, they are the ones that it is documented to use.
     fn arguments(&self, module: &str, output: &str) -> Vec<String> {
         let rocm = self.rocm.display().to_string();
-        let mut arguments =
-            ["-x", "hip", "-c", "-O3", "-mcode-object-version=4"].map(String::from).to_vec();
+        let mut arguments = ["-x", "hip", "-c", "-O3", "-mcode-object-version=4"]
+            .map(String::from)
+            .to_vec();
         arguments.push(format!("--offload-arch={}", self.case.target));
         arguments.push(format!("--rocm-path={rocm}"));
         match self.case.entry {
@@ -164,7 +189,10 @@ impl Folder<'_> {
         let Case { target, flags, .. } = self.case;
         let mut build = self.hipkiln();
         build.args(["build", "-j1", "-k", "-o", "ours", "-t", target]);
-        build.args(MODULES.iter().map(|module| format!("{module}.hip"))).arg("--").args(flags);
+        build
+            .args(MODULES.iter().map(|module| format!("{module}.hip")))
+            .arg("--")
+            .args(flags);
         let succeeded = self.succeeds(&mut build);
 
         let mut objects = Vec::new();
@@ -173,7 +201,12 @@ impl Folder<'_> {
             objects.push(fs::read(self.work.join(file)).ok());
         }
         let is_whole = objects.iter().all(Option::is_some);
-        assert_eq!(succeeded, is_whole, "the status belies the files in {}", self.work.display());
+        assert_eq!(
+            succeeded,
+            is_whole,
+            "the status belies the files in {}",
+            self.work.display()
+        );
         objects
     }
 

@@ -24,7 +24,13 @@ pub struct Fragment {
 }
 
 /// A name, and the text for `header`, `below`, `device` and `host`.
-type Row = (&'static str, &'static str, &'static str, &'static str, &'static str);
+type Row = (
+    &'static str,
+    &'static str,
+    &'static str,
+    &'static str,
+    &'static str,
+);
 
 /// What any library has. None of it is a reason to go without a precompiled header.
 #[rustfmt::skip]
@@ -285,7 +291,15 @@ pub fn library_calls() -> Fragment {
 
 /// A switch that a source sets for the header, which the header may take away again.
 pub fn switch(rng: &mut Rng) -> Fragment {
-    let then = pick(rng, &["", "", "#undef SWITCH@", "#undef SWITCH@\n#define SWITCH@ 9"]);
+    let then = pick(
+        rng,
+        &[
+            "",
+            "",
+            "#undef SWITCH@",
+            "#undef SWITCH@\n#define SWITCH@ 9",
+        ],
+    );
     Fragment {
         name: format!("a source's switch, and then `{then}`"),
         header: format!(
@@ -314,7 +328,15 @@ impl Fragment {
     /// Makes the choices that the header and all sources must agree on.
     pub fn bind(mut self, rng: &mut Rng, number: usize) -> Fragment {
         let kind = pick(rng, &["float", "double", "int", "unsigned"]);
-        let Fragment { name: _, header, above, below, device, host, end } = &mut self;
+        let Fragment {
+            name: _,
+            header,
+            above,
+            below,
+            device,
+            host,
+            end,
+        } = &mut self;
         for text in [header, above, below, device, host, end] {
             *text = text.replace('@', &number.to_string()).replace("$T", kind);
         }

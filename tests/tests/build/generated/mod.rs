@@ -23,8 +23,13 @@ const USUAL_SEEDS: Range<u64> = 0..36;
 const FEWEST_FOR_A_SHARE: usize = 30;
 
 fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("HIPKILN_TEST_SEEDS") else { return USUAL_SEEDS };
-    match text.split_once("..").map(|(from, to)| (from.parse(), to.parse())) {
+    let Ok(text) = std::env::var("HIPKILN_TEST_SEEDS") else {
+        return USUAL_SEEDS;
+    };
+    match text
+        .split_once("..")
+        .map(|(from, to)| (from.parse(), to.parse()))
+    {
         Some((Ok(from), Ok(to))) if from < to => from..to,
         _ => panic!("HIPKILN_TEST_SEEDS is `{text}`, which names no seed; write it as 0..2000"),
     }
@@ -32,7 +37,9 @@ fn seeds() -> Range<u64> {
 
 /// Unlike `eprintln!`, this is not held back by the test harness until a long run has ended.
 fn tell(text: &str) {
-    std::io::stderr().write_all(format!("{text}\n").as_bytes()).unwrap();
+    std::io::stderr()
+        .write_all(format!("{text}\n").as_bytes())
+        .unwrap();
 }
 
 fn summary(outcomes: &[Outcome]) -> String {
@@ -40,11 +47,26 @@ fn summary(outcomes: &[Outcome]) -> String {
         "{} cases, {} with clang 23: {} used a precompiled header and {} the library's, \
          {} failed to compile on both sides, {} differ",
         outcomes.len(),
-        outcomes.iter().filter(|outcome| outcome.toolchain == Toolchain::Clang23).count(),
-        outcomes.iter().filter(|outcome| outcome.used_header).count(),
-        outcomes.iter().filter(|outcome| outcome.used_library).count(),
-        outcomes.iter().filter(|outcome| outcome.failed_on_both_sides).count(),
-        outcomes.iter().filter(|outcome| outcome.difference.is_some()).count(),
+        outcomes
+            .iter()
+            .filter(|outcome| outcome.toolchain == Toolchain::Clang23)
+            .count(),
+        outcomes
+            .iter()
+            .filter(|outcome| outcome.used_header)
+            .count(),
+        outcomes
+            .iter()
+            .filter(|outcome| outcome.used_library)
+            .count(),
+        outcomes
+            .iter()
+            .filter(|outcome| outcome.failed_on_both_sides)
+            .count(),
+        outcomes
+            .iter()
+            .filter(|outcome| outcome.difference.is_some())
+            .count(),
     )
 }
 
@@ -80,8 +102,14 @@ fn random_sources_give_what_clang_alone_gives() {
     let outcomes = outcomes.into_inner().unwrap();
     let summary = summary(&outcomes);
     tell(&summary);
-    assert!(outcomes.iter().all(|outcome| outcome.difference.is_none()), "{summary}");
-    let used = outcomes.iter().filter(|outcome| outcome.used_header).count();
+    assert!(
+        outcomes.iter().all(|outcome| outcome.difference.is_none()),
+        "{summary}"
+    );
+    let used = outcomes
+        .iter()
+        .filter(|outcome| outcome.used_header)
+        .count();
     assert!(
         outcomes.len() < FEWEST_FOR_A_SHARE || 3 * used >= outcomes.len(),
         "under a third of the cases used a precompiled header, so little was compared: {summary}"

@@ -6,11 +6,26 @@ use super::fragments::{Fragment, expand, pick};
 
 /// A pragma, and the one that ends its effect, if there is one.
 const PRAGMAS: &[(&str, &str)] = &[
-    ("clang fp contract(`off|on|fast`)", "clang fp contract(fast)"),
-    ("clang fp eval_method(`double|extended`)", "clang fp eval_method(source)"),
-    ("clang fp `reassociate|reciprocal`(`on|off`)", "clang fp reassociate(off) reciprocal(off)"),
-    ("clang fp exceptions(`maytrap|strict`)", "clang fp exceptions(ignore)"),
-    ("float_control(precise, `on|off`, push)", "float_control(pop)"),
+    (
+        "clang fp contract(`off|on|fast`)",
+        "clang fp contract(fast)",
+    ),
+    (
+        "clang fp eval_method(`double|extended`)",
+        "clang fp eval_method(source)",
+    ),
+    (
+        "clang fp `reassociate|reciprocal`(`on|off`)",
+        "clang fp reassociate(off) reciprocal(off)",
+    ),
+    (
+        "clang fp exceptions(`maytrap|strict`)",
+        "clang fp exceptions(ignore)",
+    ),
+    (
+        "float_control(precise, `on|off`, push)",
+        "float_control(pop)",
+    ),
     ("STDC FP_CONTRACT `ON|OFF`", "STDC FP_CONTRACT DEFAULT"),
     ("STDC FENV_ACCESS ON", "STDC FENV_ACCESS OFF"),
     ("STDC FENV_ROUND FE_UPWARD", "STDC FENV_ROUND FE_DYNAMIC"),
@@ -19,7 +34,10 @@ const PRAGMAS: &[(&str, &str)] = &[
     ("pack(`1|2`)", "pack()"),
     ("options align=packed", "options align=reset"),
     ("ms_struct on", "ms_struct off"),
-    ("GCC visibility push(`hidden|protected|default`)", "GCC visibility pop"),
+    (
+        "GCC visibility push(`hidden|protected|default`)",
+        "GCC visibility pop",
+    ),
     ("push_macro(\"SAVED\")", "pop_macro(\"SAVED\")"),
     (
         "clang attribute push(__attribute__((`noinline|cold|minsize`)), apply_to = function)",
@@ -30,7 +48,10 @@ const PRAGMAS: &[(&str, &str)] = &[
         "clang section text = \".text.own\" data = \".data.own\"",
         "clang section text = \"\" data = \"\"",
     ),
-    ("clang force_cuda_host_device begin", "clang force_cuda_host_device end"),
+    (
+        "clang force_cuda_host_device begin",
+        "clang force_cuda_host_device end",
+    ),
     ("redefine_extname renamed_s other_name", ""),
     ("weak renamed_s", ""),
     ("clang diagnostic push", "clang diagnostic pop"),
@@ -86,8 +107,14 @@ fn spell(rng: &mut Rng, pragma: &str, role: &str) -> (String, String) {
     match rng.u8(..8) {
         0 => (format!("_Pragma({quoted})"), String::new()),
         1 => (name.clone(), format!("#define {name} _Pragma({quoted})\n")),
-        2 => (format!("{name}({pragma})"), format!("#define {name}(...) _Pragma(#__VA_ARGS__)\n")),
-        3 => (format!("{name}(_Pra, gma)({quoted})"), format!("#define {name}(a, b) a##b\n")),
+        2 => (
+            format!("{name}({pragma})"),
+            format!("#define {name}(...) _Pragma(#__VA_ARGS__)\n"),
+        ),
+        3 => (
+            format!("{name}(_Pra, gma)({quoted})"),
+            format!("#define {name}(a, b) a##b\n"),
+        ),
         _ => (format!("#pragma {pragma}"), String::new()),
     }
 }
@@ -97,7 +124,10 @@ pub fn pragma(rng: &mut Rng) -> Fragment {
     let opening = expand(rng, opening);
     let (mut open, open_macro) = spell(rng, &opening, "OPEN");
     let (close, close_macro) = spell(rng, closing, "CLOSE");
-    let mut fragment = Fragment { device: "x[13] += sense_h@(x);".into(), ..Fragment::default() };
+    let mut fragment = Fragment {
+        device: "x[13] += sense_h@(x);".into(),
+        ..Fragment::default()
+    };
     if opening.starts_with("push_macro") {
         open += "\n#undef SAVED\n#define SAVED 2";
     }

@@ -16,7 +16,10 @@ fn outputs(bench: &Bench, folder: &str) -> [Vec<u8>; 3] {
 fn it_matches_the_reference_on_the_host_and_on_hip() {
     let bench = bench();
     bench.python("np.save('in.npy', digis)");
-    passes(&mut bench.on_host("in.npy -o host"), &["running on host", "10007 channels"]);
+    passes(
+        &mut bench.on_host("in.npy -o host"),
+        &["running on host", "10007 channels"],
+    );
     bench.python(
         "trace = (digis & 4095) * np.where(digis & 4096, 1.0, 10.0)
 for name, kind, least in ('amplitude', '<f4', 0.023), ('jitter', '<f4', 0.072), ('flags', '<u4', 0):
@@ -27,7 +30,10 @@ for name, kind, least in ('amplitude', '<f4', 0.023), ('jitter', '<f4', 0.072), 
     for runtime in Runtime::BOTH {
         for (arguments, device) in [("", "device 1"), (" --backend hip --device 2", "device 2")] {
             let hipkiln = runtime.run("hipkiln", "gfx908,gfx90a,gfx1030");
-            passes(&mut bench.run(hipkiln, &format!("in.npy -o hip{arguments}")), &[device]);
+            passes(
+                &mut bench.run(hipkiln, &format!("in.npy -o hip{arguments}")),
+                &[device],
+            );
             assert!(outputs(&bench, "hip") == outputs(&bench, "host"));
         }
         let hipkiln = runtime.run("hipkiln", "gfx90a");
@@ -49,7 +55,10 @@ np.lib.format.write_array(open('v3.npy', 'wb'), events, (3, 0))
 with gzip.open('gzip.npy', 'wb') as file: np.save(file, events)",
     );
     for name in ["clean", "fortran", "u2", "i4", "i8", "u8", "v3", "gzip"] {
-        passes(&mut bench.on_host(&format!("{name}.npy -o {name}")), &["600 channels"]);
+        passes(
+            &mut bench.on_host(&format!("{name}.npy -o {name}")),
+            &["600 channels"],
+        );
         assert!(outputs(&bench, name) == outputs(&bench, "clean"), "{name}");
     }
     bench.python("assert np.load('clean/flags.npy').shape == (3, 200)");
@@ -62,9 +71,15 @@ fn weights_gains_ids_and_an_empty_input_are_taken() {
 np.save('events.npy', digis[:6].reshape(3, 2, 16)); np.save('ids.npy', [2**32 - 1, 5])
 np.save('w.npy', np.asfortranarray([[1.0] * 16, [-0.5] * 16]))";
     bench.python(inputs);
-    passes(&mut bench.on_host("in.npy -o out --weights w.npy --gains 1,10"), &[]);
+    passes(
+        &mut bench.on_host("in.npy -o out --weights w.npy --gains 1,10"),
+        &[],
+    );
     passes(&mut bench.on_host("none.npy -o none"), &["0 channels"]);
-    passes(&mut bench.on_host("events.npy -o events --ids ids.npy"), &[]);
+    passes(
+        &mut bench.on_host("events.npy -o events --ids ids.npy"),
+        &[],
+    );
     let checks = "assert np.load('events/ids.npy').tolist() == [[2**32 - 1, 5]] * 3
 assert np.load('out/amplitude_error.npy').tolist() == [1, 1]
 assert np.load('out/amplitude.npy').tolist() == [48, 480]
@@ -104,13 +119,19 @@ np.save('nan.npy', np.full((2, 16), np.nan)); np.save('short.npy', np.ones((2, 1
         ("good.npy --ids negative.npy", "the channels' is (10007,)"),
     ] {
         let file = input.rsplit(' ').next().unwrap();
-        fails(&mut bench.on_host(&format!("{input} -o out")), &[file, fault]);
+        fails(
+            &mut bench.on_host(&format!("{input} -o out")),
+            &[file, fault],
+        );
     }
     finish(&mut bench.on_host("good.npy -o out --gains 1"), 2);
     assert!(!bench.path("out").exists());
 
     std::fs::create_dir_all(bench.path("out/flags.npy")).unwrap();
-    fails(&mut bench.on_host("good.npy -o out"), &["flags.npy: it is a folder"]);
+    fails(
+        &mut bench.on_host("good.npy -o out"),
+        &["flags.npy: it is a folder"],
+    );
     assert_eq!(std::fs::read_dir(bench.path("out")).unwrap().count(), 1);
 }
 

@@ -24,7 +24,11 @@ fn scipy_loads_scirpys_matrix_in_every_case() {
     for case in serde_json::from_slice::<Vec<Value>>(&bench.read("data/cases.json")).unwrap() {
         let text = |key: &str, before: &str| case[key].as_str().map(|it| format!("{before}{it}"));
         let words = [
-            if case["first"] == 20000 { Some("first.txt".into()) } else { text("a", "data/") },
+            if case["first"] == 20000 {
+                Some("first.txt".into())
+            } else {
+                text("a", "data/")
+            },
             text("b", "data/"),
             text("column", "--column "),
             text("column_b", "--column-b "),
@@ -34,7 +38,10 @@ fn scipy_loads_scirpys_matrix_in_every_case() {
         ];
         let arguments = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
         let entries = format!("{} entries", case["nnz"]);
-        passes(&mut bench.on_host(&arguments), &["running on host", &entries]);
+        passes(
+            &mut bench.on_host(&arguments),
+            &["running on host", &entries],
+        );
     }
     passes(&mut bench.on_host("data/wu3k.txt -o market.mtx"), &[]);
     bench.python(
@@ -62,9 +69,18 @@ fn options_choose_rows_and_values_may_be_wide() {
         "save('long.txt', 'A' * 300 + '\\n' + 'a' * 300); save('empty.txt', '')
 save('t.csv', 'chain,productive,cdr3\\nTRB,True,CA\\nTRA,True,CC\\ntrb,None,CG\\nTRB,T,nan\\nTRB,T,NONE\\n')",
     );
-    passes(&mut bench.on_host("long.txt -o long.npz --cutoff 300 --order verbatim"), &[]);
-    passes(&mut bench.on_host("empty.txt long.txt -o empty.npz"), &["0 by 1", "gives no sequence"]);
-    passes(&mut bench.on_host("t.csv -o t.npz --locus TRB --productive"), &[]);
+    passes(
+        &mut bench.on_host("long.txt -o long.npz --cutoff 300 --order verbatim"),
+        &[],
+    );
+    passes(
+        &mut bench.on_host("empty.txt long.txt -o empty.npz"),
+        &["0 by 1", "gives no sequence"],
+    );
+    passes(
+        &mut bench.on_host("t.csv -o t.npz --locus TRB --productive"),
+        &[],
+    );
     assert_eq!(bench.read("t.rows.txt"), b"CA\nNONE\n");
     bench.python(
         "from scipy.sparse import load_npz
@@ -90,7 +106,10 @@ for number, text in enumerate([
 save('15', airr, 'utf-16'); open('16', 'wb').write(gzip.compress(airr.encode()))"#,
     );
     for number in 0..17 {
-        passes(&mut bench.on_host(&format!("{number} -o {number}.npz --order input")), &[]);
+        passes(
+            &mut bench.on_host(&format!("{number} -o {number}.npz --order input")),
+            &[],
+        );
         for end in ["npz", "rows.txt"] {
             let [found, clean] = [number, 0].map(|number| bench.read(format!("{number}.{end}")));
             assert!(found == clean && clean.len() > 2000, "{number}");
@@ -108,14 +127,26 @@ save('many.tsv', head + 'a\tCASSF\tT\n# a remark\nb\nc\tCAT\nd\tCASTF\tT')
 save('r.csv', 'cdr3,region\nNA,\nCASSF,CDR3\n#N/A,\nNULL,\n<NA>,\nCASTF,\n')",
     );
     for (input, said) in [
-        ("last.tsv", "1 of the rows, first at line 3, had fewer fields"),
-        ("many.tsv --productive", "4 of the rows, first at line 2, had fewer fields"),
+        (
+            "last.tsv",
+            "1 of the rows, first at line 3, had fewer fields",
+        ),
+        (
+            "many.tsv --productive",
+            "4 of the rows, first at line 2, had fewer fields",
+        ),
         ("r.csv", "2 by 2"),
     ] {
-        passes(&mut bench.on_host(&format!("{input} -o out.npz")), &[said, "4 entries"]);
+        passes(
+            &mut bench.on_host(&format!("{input} -o out.npz")),
+            &[said, "4 entries"],
+        );
         assert_eq!(bench.read("out.rows.txt"), b"CASSF\nCASTF\n", "{input}");
     }
-    passes(&mut bench.on_host("none.tsv -o out.npz"), &["none.tsv gives no sequence", "0 by 0"]);
+    passes(
+        &mut bench.on_host("none.tsv -o out.npz"),
+        &["none.tsv gives no sequence", "0 by 0"],
+    );
 }
 
 #[test]
@@ -153,7 +184,10 @@ save('words.txt', 'Our list\nCASS\n'); save('out.rows.txt', 'CASS\n')"#,
         ("data/edges.fasta --productive", "no table"),
     ] {
         let file = input.split(' ').next().unwrap();
-        fails(&mut bench.on_host(&format!("{input} -o new/out.npz")), &[file, fault]);
+        fails(
+            &mut bench.on_host(&format!("{input} -o new/out.npz")),
+            &[file, fault],
+        );
     }
     finish(&mut bench.on_host("good.tsv -o new/out.csv"), 2);
     finish(&mut bench.on_host("out.rows.txt -o out.npz"), 2);
@@ -165,9 +199,18 @@ fn a_matrix_too_large_for_memory_is_refused_with_its_size() {
     let bench = bench();
     std::fs::write(bench.path("copies.txt"), "CASS\n".repeat(14_000)).unwrap();
     let mut limited = command("prlimit");
-    limited.arg("--as=1100000000").arg(binary()).env("MALLOC_ARENA_MAX", "1");
-    let mut run = bench.run(limited, "copies.txt --order input -o out.npz --backend host");
-    fails(&mut run, &["196000000 entries would take 1.18 GB", "lower the cutoff"]);
+    limited
+        .arg("--as=1100000000")
+        .arg(binary())
+        .env("MALLOC_ARENA_MAX", "1");
+    let mut run = bench.run(
+        limited,
+        "copies.txt --order input -o out.npz --backend host",
+    );
+    fails(
+        &mut run,
+        &["196000000 entries would take 1.18 GB", "lower the cutoff"],
+    );
     assert_eq!(std::fs::read_dir(&bench.folder).unwrap().count(), 2);
 }
 
@@ -175,7 +218,10 @@ fn a_matrix_too_large_for_memory_is_refused_with_its_size() {
 #[track_caller]
 fn rows_of(bench: &Bench, text: &str, options: &str) -> String {
     std::fs::write(bench.path("input"), text).unwrap();
-    passes(&mut bench.on_host(&format!("input -o out.mtx --order input{options}")), &[]);
+    passes(
+        &mut bench.on_host(&format!("input -o out.mtx --order input{options}")),
+        &[],
+    );
     String::from_utf8(bench.read("out.rows.txt")).unwrap()
 }
 
@@ -191,14 +237,23 @@ fn the_marks_of_trust4_are_missing_values() {
 fn a_word_among_the_sequences_is_refused() {
     let bench = bench();
     for (text, fault) in [
-        ("aaSeqCDR3\nCASSF\n", "line 1 has aaseqcdr3; name one with --column"),
+        (
+            "aaSeqCDR3\nCASSF\n",
+            "line 1 has aaseqcdr3; name one with --column",
+        ),
         ("cdr3b\n", "line 1 has cdr3b; name one with --column"),
-        ("aminoAcid\nCASSF\n", "line 1: `aminoAcid` looks like a word"),
+        (
+            "aminoAcid\nCASSF\n",
+            "line 1: `aminoAcid` looks like a word",
+        ),
         ("\"x\"\n\"CASSF\"\n", "line 1: `x` looks like a word"),
         ("aa\nCASSF\n", "line 1: `aa` looks like a word"),
         ("chain1\nassf\n", "line 1: `chain1` looks like a word"),
         ("CASSF\n-\n", "line 2: `-` looks like a word"),
-        ("id,cdr3\n1,CASSF\n2,failed\n3,failed\n", "line 3: `failed` looks like a word"),
+        (
+            "id,cdr3\n1,CASSF\n2,failed\n3,failed\n",
+            "line 3: `failed` looks like a word",
+        ),
     ] {
         std::fs::write(bench.path("input"), text).unwrap();
         fails(&mut bench.on_host("input -o out.mtx"), &[fault]);
@@ -208,11 +263,16 @@ fn a_word_among_the_sequences_is_refused() {
 #[test]
 fn unusual_sequences_are_no_words() {
     let bench = bench();
-    assert_eq!(rows_of(&bench, "aaSeqCDR3\nCASSF\n", " --column aaSeqCDR3"), "CASSF\n");
+    assert_eq!(
+        rows_of(&bench, "aaSeqCDR3\nCASSF\n", " --column aaSeqCDR3"),
+        "CASSF\n"
+    );
     let many: String = (0..11).map(|number| format!("A{number}\n")).collect();
-    for text in
-        ["CASSF\ncassf\nCASg_ctYEQ\nCA*X\ntgtgcc\n", "assl\nasrq\n", &format!("CAS\n{many}")]
-    {
+    for text in [
+        "CASSF\ncassf\nCASg_ctYEQ\nCA*X\ntgtgcc\n",
+        "assl\nasrq\n",
+        &format!("CAS\n{many}"),
+    ] {
         assert_eq!(rows_of(&bench, text, ""), text.to_uppercase());
     }
 }

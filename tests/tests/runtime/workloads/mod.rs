@@ -22,7 +22,11 @@ struct Bench {
 
 impl Bench {
     fn new(workload: &'static str, prelude: &'static str) -> Bench {
-        let bench = Bench { workload, folder: tempfile::tempdir().unwrap(), prelude };
+        let bench = Bench {
+            workload,
+            folder: tempfile::tempdir().unwrap(),
+            prelude,
+        };
         let data = repo().join("tests/data").join(workload);
         std::os::unix::fs::symlink(data, bench.path("data")).unwrap();
         bench
@@ -45,7 +49,10 @@ impl Bench {
 
     /// Completes a command that starts `hipkiln`.
     fn run(&self, mut hipkiln: Command, arguments: &str) -> Command {
-        hipkiln.current_dir(&self.folder).arg(self.workload).args(arguments.split_whitespace());
+        hipkiln
+            .current_dir(&self.folder)
+            .arg(self.workload)
+            .args(arguments.split_whitespace());
         hipkiln
     }
 
@@ -56,21 +63,41 @@ impl Bench {
 
 #[test]
 fn no_kernel_spills_or_uses_scratch_on_the_nine_targets() {
-    let (out, modules) = (tempfile::tempdir().unwrap(), ["ecal", "hamming", "scale_fit"]);
+    let (out, modules) = (
+        tempfile::tempdir().unwrap(),
+        ["ecal", "hamming", "scale_fit"],
+    );
     let mut build = hipkiln();
-    build.args(["build", "-t", "all,sm_90", "-o"]).arg(out.path());
-    passes(build.args(modules.map(|module| repo().join(format!("hip/{module}.hip")))), &[]);
+    build
+        .args(["build", "-t", "all,sm_90", "-o"])
+        .arg(out.path());
+    passes(
+        build.args(modules.map(|module| repo().join(format!("hip/{module}.hip")))),
+        &[],
+    );
     for module in modules {
         let file = std::fs::read(out.path().join(format!("{module}.hipfb"))).unwrap();
         let entries = bundle::read(&file).unwrap().into_iter().flatten();
-        let codes: Vec<_> = entries.map(|entry| CodeObject::parse(&entry.code).unwrap()).collect();
+        let codes: Vec<_> = entries
+            .map(|entry| CodeObject::parse(&entry.code).unwrap())
+            .collect();
         assert_eq!(codes.len(), 9);
-        for CodeObject { target, kernels, .. } in codes {
+        for CodeObject {
+            target, kernels, ..
+        } in codes
+        {
             assert!(!kernels.is_empty());
             for kernel in kernels {
-                let spills = kernel.registers.map(|it| (it.scalar_spills, it.vector_spills));
+                let spills = kernel
+                    .registers
+                    .map(|it| (it.scalar_spills, it.vector_spills));
                 let found = (kernel.scratch_bytes, spills);
-                assert_eq!(found, (Some(0), Some((0, 0))), "{} on {target}", kernel.name);
+                assert_eq!(
+                    found,
+                    (Some(0), Some((0, 0))),
+                    "{} on {target}",
+                    kernel.name
+                );
             }
         }
     }

@@ -28,14 +28,27 @@ fn fit(mut command: Command) -> Value {
 
 #[track_caller]
 fn agrees(found: &Value, expected: &Value) {
-    for (key, most) in
-        [("/r", 1e-4), ("/k_sol", 1e-3), ("/b_sol", 0.5), ("/b_cart/0", 0.05), ("/b_cart/4", 0.05)]
-    {
+    for (key, most) in [
+        ("/r", 1e-4),
+        ("/k_sol", 1e-3),
+        ("/b_sol", 0.5),
+        ("/b_cart/0", 0.05),
+        ("/b_cart/4", 0.05),
+    ] {
         let [found, expected] =
             [found, expected].map(|it| it.pointer(key).unwrap().as_f64().unwrap());
-        assert!((found - expected).abs() <= most, "{key} is {found}, not {expected}");
+        assert!(
+            (found - expected).abs() <= most,
+            "{key} is {found}, not {expected}"
+        );
     }
-    assert!(expected.as_object().unwrap().keys().all(|key| found.get(key).is_some()));
+    assert!(
+        expected
+            .as_object()
+            .unwrap()
+            .keys()
+            .all(|key| found.get(key).is_some())
+    );
 }
 
 #[test]
@@ -45,8 +58,10 @@ fn every_file_and_mode_gives_gemmis_fit() {
         |name| serde_json::from_slice::<Value>(&bench.read(format!("data/{name}.json"))).unwrap();
     let names = "5e5z 5wkd 1dur 1rx2 1g8a 5orl thaumatin synth-p1 synth-r3 synth-p213 synth-weak";
     for name in names.split(' ') {
-        let (found, expected) =
-            (fit(bench.on_host(&format!("data/{name}.mtz --mode fixed"))), json(name));
+        let (found, expected) = (
+            fit(bench.on_host(&format!("data/{name}.mtz --mode fixed"))),
+            json(name),
+        );
         agrees(&found, &expected["fixed"]);
         assert_eq!(found["n_points"], expected["n_points"]);
     }
@@ -64,11 +79,19 @@ fn every_file_and_mode_gives_gemmis_fit() {
             expected.pointer(key).unwrap(),
         );
     }
-    assert_eq!(fit(bench.on_host("data/1dur.mtz --b-max 30"))["b_sol"], 30.0);
-    passes(&mut bench.on_host("data/1dur.mtz"), &["3197 of 3253 rows", "pairs fitted  103"]);
+    assert_eq!(
+        fit(bench.on_host("data/1dur.mtz --b-max 30"))["b_sol"],
+        30.0
+    );
+    passes(
+        &mut bench.on_host("data/1dur.mtz"),
+        &["3197 of 3253 rows", "pairs fitted  103"],
+    );
     for runtime in Runtime::BOTH {
-        let found =
-            fit(bench.run(runtime.run("hipkiln", "gfx1030"), "data/1dur.mtz --backend hip"));
+        let found = fit(bench.run(
+            runtime.run("hipkiln", "gfx1030"),
+            "data/1dur.mtz --backend hip",
+        ));
         agrees(&found, &expected["fine"]["best"]);
         assert_eq!(found["n_grid"], expected["n_grid"]);
     }
@@ -94,8 +117,10 @@ for name, turn, operator in ('a', [1, 2, 0], 'X,-Y,1/2-Z'), ('c', [2, 0, 1], '-x
     save(name, ('CELL', 'CELL ' + sides), ('DCELL', ''), ('SYMM', 'SYMM ' + operator), rows=rows[:, turn + [*range(3, 9)]])",
     );
     let fixed = |arguments: &str| fit(bench.on_host(&format!("{arguments} --mode fixed")));
-    let (clean, named) =
-        (fixed("data/5wkd.mtz"), "named --columns F-obs,SIGFP,FC,PHIC,FMASK,PHIMASK");
+    let (clean, named) = (
+        fixed("data/5wkd.mtz"),
+        "named --columns F-obs,SIGFP,FC,PHIC,FMASK,PHIMASK",
+    );
     let plain = "big long marked lower own unset dummy gzip rare unstamped padded".split(' ');
     for input in plain.chain([named, "bare --space-group 5"]) {
         assert_eq!(fixed(input), clean, "{input}");
@@ -116,7 +141,14 @@ for name, turn, operator in ('a', [1, 2, 0], 'X,-Y,1/2-Z'), ('c', [2, 0, 1], '-x
 #[test]
 fn a_space_group_needs_only_its_operators_or_only_its_number() {
     let bench = bench();
-    let names = ["synth-p1", "1dur", "thaumatin", "5orl", "synth-r3", "synth-p213"];
+    let names = [
+        "synth-p1",
+        "1dur",
+        "thaumatin",
+        "5orl",
+        "synth-r3",
+        "synth-p213",
+    ];
     bench.python(&format!(
         "for name in {names:?}:
     whole = open(f'data/{{name}}.mtz', 'rb').read()
@@ -127,7 +159,10 @@ fn a_space_group_needs_only_its_operators_or_only_its_number() {
         let expected: Value =
             serde_json::from_slice(&bench.read(format!("data/{name}.json"))).unwrap();
         for input in [name, &format!("{name}.numbered")] {
-            agrees(&fit(bench.on_host(&format!("{input} --mode fixed"))), &expected["fixed"]);
+            agrees(
+                &fit(bench.on_host(&format!("{input} --mode fixed"))),
+                &expected["fixed"],
+            );
         }
     }
 }
@@ -161,7 +196,10 @@ for name, column, value in ('index', 1, 0.5), ('infinite', 5, np.inf):
         ("twice", "several columns FC"),
         ("intensity", "type J"),
         ("bare", "--space-group"),
-        ("dummy", "cell [1.0, 1.0, 1.0, 90.0, 90.0, 90.0] is a placeholder"),
+        (
+            "dummy",
+            "cell [1.0, 1.0, 1.0, 90.0, 90.0, 90.0] is a placeholder",
+        ),
         ("tiny", "finer than 0.1 Å"),
         ("marked", "has FP = -999, which cannot be negative"),
         ("no-model", "column FC is zero throughout"),
@@ -174,7 +212,10 @@ for name, column, value in ('index', 1, 0.5), ('infinite', 5, np.inf):
     ] {
         fails(&mut bench.on_host(input), &[input, fault]);
     }
-    fails(&mut bench.on_host("data/5wkd.mtz --space-group 19"), &["needs right angles"]);
+    fails(
+        &mut bench.on_host("data/5wkd.mtz --space-group 19"),
+        &["needs right angles"],
+    );
     for arguments in [
         "--mode free --robust",
         "--k-sol 0.3",

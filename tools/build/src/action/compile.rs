@@ -20,19 +20,43 @@ use crate::{cuda, host};
 pub(super) fn key(unit: &Unit, context: &Context, inputs: &[Digest]) -> crate::Result<Digest> {
     let path = unit.path();
     let Some(content) = context.inputs.files.digest(&path) else {
-        let cause = std::fs::metadata(&path).err().map(|error| error.to_string());
-        let cause = cause.as_deref().unwrap_or("it is not a file that may be read");
+        let cause = std::fs::metadata(&path)
+            .err()
+            .map(|error| error.to_string());
+        let cause = cause
+            .as_deref()
+            .unwrap_or("it is not a file that may be read");
         return Err(Error::Io(format!("cannot read the source {path}: {cause}")));
     };
-    let dir = if unit.recipe.pipeline.records_folder { &*unit.dir } else { "" };
+    let dir = if unit.recipe.pipeline.records_folder {
+        &*unit.dir
+    } else {
+        ""
+    };
     // Whoever switches stages off must not get what they have made.
-    let key = Key::new(if context.uses_stages { "compile" } else { "compile whole" });
+    let key = Key::new(if context.uses_stages {
+        "compile"
+    } else {
+        "compile whole"
+    });
     let roots = unit.roots();
-    let recipe = if roots.is_empty() { unit.recipe.key } else { unit.recipe.key_without(&roots) };
-    let key = key.with(recipe).with(dir).with(&*roots.hide(&unit.source)).with(content);
+    let recipe = if roots.is_empty() {
+        unit.recipe.key
+    } else {
+        unit.recipe.key_without(&roots)
+    };
+    let key = key
+        .with(recipe)
+        .with(dir)
+        .with(&*roots.hide(&unit.source))
+        .with(content);
     // Only a build that names a header takes the risk of precompiling it.
     let key = key.with_all(&context.preambles.named);
-    Ok(key.with_all(&*unit.defines).with_all(unit.id.as_deref()).with_all(inputs).finish())
+    Ok(key
+        .with_all(&*unit.defines)
+        .with_all(unit.id.as_deref())
+        .with_all(inputs)
+        .finish())
 }
 
 pub(crate) fn run(
@@ -45,14 +69,19 @@ pub(crate) fn run(
         Style::Replay | Style::Driver => run_steps(unit, header, run)?,
     };
     if let Some(error) = produced.output.as_deref().and_then(cuda::unresolved) {
-        return Err(Failure::Exit { text: produced.text + &error, cause: Cause::Rejected });
+        return Err(Failure::Exit {
+            text: produced.text + &error,
+            cause: Cause::Rejected,
+        });
     }
     produced.uncacheable = produced.uncacheable.or_else(|| uncacheable_define(unit));
     Ok(produced)
 }
 
 pub(crate) fn uncacheable_define(unit: &Unit) -> Option<String> {
-    unit.defines.iter().find_map(|define| scan::uncacheable_macro(define))
+    unit.defines
+        .iter()
+        .find_map(|define| scan::uncacheable_macro(define))
 }
 
 /// A file for the output of each step.
@@ -121,9 +150,15 @@ fn run_steps(
     }
     let snapshot = match depfile {
         Some(depfile) => snapshot(unit, header, &depfile, run.context)?,
-        None => run.context.inputs.of_assembly(dir, source, &pipeline.search),
+        None => run
+            .context
+            .inputs
+            .of_assembly(dir, source, &pipeline.search),
     };
-    Ok(Produced { uncacheable, ..run.produced(&outputs[outputs.len() - 1], snapshot)? })
+    Ok(Produced {
+        uncacheable,
+        ..run.produced(&outputs[outputs.len() - 1], snapshot)?
+    })
 }
 
 /// A message in a precompiled header would name the file from which that was made, which is gone.
@@ -148,7 +183,11 @@ fn run_host(unit: &Unit, run: &mut Run) -> Result<Produced, Failure> {
     }
     std::fs::create_dir_all(&folder).doing("create", &folder)?;
     let mut flags: Vec<OsString> = step.texts().map(Into::into).collect();
-    flags.extend(unit.defines.iter().map(|define| format!("-D{define}").into()));
+    flags.extend(
+        unit.defines
+            .iter()
+            .map(|define| format!("-D{define}").into()),
+    );
     flags.extend(run.clock_options(unit).into_iter().map(OsString::from));
     let source = host::Source {
         flags: &flags,
@@ -159,12 +198,18 @@ fn run_host(unit: &Unit, run: &mut Run) -> Result<Produced, Failure> {
         output: Path::new(&output),
     };
     host::compile(&source, &mut |args: Vec<OsString>| {
-        let args = args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+        let args = args
+            .iter()
+            .map(|arg| arg.to_string_lossy().into_owned())
+            .collect();
         run.driver(&step.program, args, &[])
     })?;
     let snapshot = snapshot(unit, None, &depfile, run.context)?;
     let uncacheable = uses_gcov.then(|| "gcov needs the files of this very compile".into());
-    Ok(Produced { uncacheable, ..run.produced(&output, snapshot)? })
+    Ok(Produced {
+        uncacheable,
+        ..run.produced(&output, snapshot)?
+    })
 }
 
 /// What a plain compile would have read, given this compile's depfile.
@@ -175,13 +220,24 @@ pub(super) fn snapshot(
     context: &Context,
 ) -> crate::Result<Arc<Snapshot>> {
     let mut listed = depfile::read(depfile)?;
-    listed.names.retain(|name| name != without_dot(&unit.source));
+    listed
+        .names
+        .retain(|name| name != without_dot(&unit.source));
     if let Some(Precompiled { file, base, .. }) = header {
         let ours = [file.path(), base.path()];
-        listed.names.retain(|name| !name.ends_with(PREFIX_FILE) && !ours.contains(&Some(name)));
-        listed.names.extend(file.snapshot.dependencies.read_paths().map(String::from));
+        listed
+            .names
+            .retain(|name| !name.ends_with(PREFIX_FILE) && !ours.contains(&Some(name)));
+        listed
+            .names
+            .extend(file.snapshot.dependencies.read_paths().map(String::from));
         listed.names.sort();
         listed.names.dedup();
     }
-    Ok(context.inputs.of_headers(&unit.dir, &unit.source, &unit.recipe.pipeline.search, listed))
+    Ok(context.inputs.of_headers(
+        &unit.dir,
+        &unit.source,
+        &unit.recipe.pipeline.search,
+        listed,
+    ))
 }

@@ -11,7 +11,12 @@ pub(super) fn watch_for(symbols: &[&str]) -> Vec<String> {
         return Vec::new();
     }
     let filter = format!("-filter-print-funcs={}", symbols.join(","));
-    let options = ["-mllvm", "-print-before=annotation2metadata,always-inline", "-mllvm", &filter];
+    let options = [
+        "-mllvm",
+        "-print-before=annotation2metadata,always-inline",
+        "-mllvm",
+        &filter,
+    ];
     options.map(String::from).into()
 }
 

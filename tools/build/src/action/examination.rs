@@ -31,7 +31,10 @@ impl From<String> for Stop {
 impl From<Failure> for Stop {
     fn from(failure: Failure) -> Stop {
         match failure {
-            Failure::Exit { text, cause: Cause::Rejected } => Stop::Refused(text),
+            Failure::Exit {
+                text,
+                cause: Cause::Rejected,
+            } => Stop::Refused(text),
             other => Stop::Failed(other),
         }
     }
@@ -75,7 +78,9 @@ impl<'a> Examination<'a> {
         // The predefined macros come before the wrapper. They name the target and the flags.
         let start = preprocessed.find(&format!("/{WRAPPER}\" 1")).unwrap_or(0);
         let lines = preprocessed[start..].lines();
-        let key = key.with_all(lines.filter(|line| !line.contains(PREFIX_FILE))).finish();
+        let key = key
+            .with_all(lines.filter(|line| !line.contains(PREFIX_FILE)))
+            .finish();
         Examination {
             header,
             snapshot,
@@ -94,10 +99,14 @@ impl<'a> Examination<'a> {
         let mut _turn = None;
         if let Some(locks) = run.context.state.lock_file("locks") {
             let what = format!("the examination of {}", self.header.name());
-            _turn = run.runner.wait_for_lock(&locks, (self.key.short() >> 2) as i64, &what);
+            _turn = run
+                .runner
+                .wait_for_lock(&locks, (self.key.short() >> 2) as i64, &what);
         }
         if let Some(verdict) = self.earlier_verdict(run) {
-            run.context.log.write(run.label, "its text has been examined before");
+            run.context
+                .log
+                .write(run.label, "its text has been examined before");
             return Ok(verdict?);
         }
         run.context.log.write(run.label, "examining its text");
@@ -107,7 +116,12 @@ impl<'a> Examination<'a> {
             Err(failed) => return Err(failed),
         };
         // After an edit meanwhile, it may be the verdict on another text than the key's.
-        if run.context.inputs.changed_during(self.snapshot, &[], run.dir, run.start).is_none() {
+        if run
+            .context
+            .inputs
+            .changed_during(self.snapshot, &[], run.dir, run.start)
+            .is_none()
+        {
             run.context.state.put(self.key, &verdict);
         }
         Ok(verdict?)
@@ -117,7 +131,9 @@ impl<'a> Examination<'a> {
         let header = self.header;
         // The wrapper has had an examination of its own, and need not be parsed again.
         let base = run.inputs.first().map(String::as_str);
-        let source = run.files.write("dumped.hip", header.text() + dump::CONTROL)?;
+        let source = run
+            .files
+            .write("dumped.hip", header.text() + dump::CONTROL)?;
         let dump_base = if self.has_consteval { None } else { base };
         let templates = dump::check(&self.print(&source, dump_base, &["-ast-dump"], run)?)?;
 
@@ -156,7 +172,9 @@ impl<'a> Examination<'a> {
             let first = self.print(&once, None, &action, run)?;
             let second = self.print(&twice, None, &action, run)?;
             if !first.split_whitespace().eq(second.split_whitespace()) {
-                return Err(Stop::Refused("including it a second time changes something".into()));
+                return Err(Stop::Refused(
+                    "including it a second time changes something".into(),
+                ));
             }
         }
         Ok(())
@@ -201,7 +219,10 @@ impl<'a> Examination<'a> {
     ) -> Result<String, Stop> {
         let output = run.files.path("ll");
         let action = [&["-emit-llvm", "-disable-llvm-passes"], options].concat();
-        run.step(self.header.program(), self.arguments(source, precompiled, &output, &action))?;
+        run.step(
+            self.header.program(),
+            self.arguments(source, precompiled, &output, &action),
+        )?;
         Ok(read(&output)?)
     }
 

@@ -45,14 +45,21 @@ impl Generate {
 
     /// The names of the files in an output.
     pub fn names(output: &[u8]) -> impl Iterator<Item = String> {
-        rmp_serde::from_slice::<Listing>(output).unwrap_or_default().into_keys()
+        rmp_serde::from_slice::<Listing>(output)
+            .unwrap_or_default()
+            .into_keys()
     }
 
     fn command(&self, out: &str) -> Vec<String> {
         let target = self.target.to_string();
-        let processor = self.target.amd().map_or(target.clone(), |amd| amd.processor.to_string());
-        let values: Vec<_> =
-            manifest::PLACEHOLDERS.into_iter().zip([&*target, &processor, out]).collect();
+        let processor = self
+            .target
+            .amd()
+            .map_or(target.clone(), |amd| amd.processor.to_string());
+        let values: Vec<_> = manifest::PLACEHOLDERS
+            .into_iter()
+            .zip([&*target, &processor, out])
+            .collect();
         let fill =
             |word: &String| manifest::fill(word, &values, &[]).expect("the manifest was checked");
         self.generator.command.iter().map(fill).collect()
@@ -68,28 +75,46 @@ impl Generate {
             )));
         };
         let mut inputs = vec![program];
-        inputs.extend(self.generator.inputs.iter().map(|file| join(&self.dir, file)));
+        inputs.extend(
+            self.generator
+                .inputs
+                .iter()
+                .map(|file| join(&self.dir, file)),
+        );
         for word in &command[1..] {
-            inputs.extend(word.match_indices('=').map(|(at, _)| join(&self.dir, &word[at + 1..])));
+            inputs.extend(
+                word.match_indices('=')
+                    .map(|(at, _)| join(&self.dir, &word[at + 1..])),
+            );
             inputs.push(join(&self.dir, word));
         }
         Ok(inputs)
     }
 
     pub(super) fn key(&self, context: &Context) -> Result<Digest> {
-        let variables = self.generator.env.iter().map(String::as_str).chain(VARIABLES);
+        let variables = self
+            .generator
+            .env
+            .iter()
+            .map(String::as_str)
+            .chain(VARIABLES);
         let inputs = self.inputs(context)?;
-        let contents: Vec<_> =
-            inputs.iter().map(|path| context.inputs.files.digest(path)).collect();
-        let key =
-            Key::new("generate").with_all(self.command("{out}")).with(self.target.to_string());
+        let contents: Vec<_> = inputs
+            .iter()
+            .map(|path| context.inputs.files.digest(path))
+            .collect();
+        let key = Key::new("generate")
+            .with_all(self.command("{out}"))
+            .with(self.target.to_string());
         let key = key.with_all(&*self.generator.inputs).with_value(&contents);
         Ok(key.with_all(context.variables.settings(variables)).finish())
     }
 
     /// Fills the folder from the store, writing only the files that differ.
     pub(super) fn restore(&self, context: &Context, output: &[u8]) -> Result<bool> {
-        let Ok(listing) = rmp_serde::from_slice::<Listing>(output) else { return Ok(false) };
+        let Ok(listing) = rmp_serde::from_slice::<Listing>(output) else {
+            return Ok(false);
+        };
         let (out, files) = (self.out(), &context.inputs.files);
         for name in files_below(&out)? {
             if !listing.contains_key(&name) {
@@ -100,7 +125,9 @@ impl Generate {
             let path = join(&out, name);
             if files.digest(&path) != Some(digest) {
                 files.forget(&path);
-                let Some(bytes) = context.store.blob(digest) else { return Ok(false) };
+                let Some(bytes) = context.store.blob(digest) else {
+                    return Ok(false);
+                };
                 let mut temporary = context.scratch.files()?;
                 atomic::write(temporary.path("generated").as_ref(), path.as_ref(), &bytes)?;
                 files.digest(&path);
@@ -121,15 +148,23 @@ impl Generate {
         fs::create_dir_all(&new).doing("create", &new)?;
 
         let mut command = Command::new(&self.inputs(run.context)?[0]);
-        command.args(&self.command(&new)[1..]).current_dir(&self.dir).env("PWD", &self.dir);
+        command
+            .args(&self.command(&new)[1..])
+            .current_dir(&self.dir)
+            .env("PWD", &self.dir);
         // Python's own cache goes by size and time, and would be written among the sources.
         command.env("PYTHONDONTWRITEBYTECODE", "1");
         // Its whole cost is booked as this job, so a build inside it must not be booked again.
         command.env_remove("HIPKILN_JOURNAL");
         let form = self.generator.jobserver;
-        run.execute(&mut command, |runner, command| runner.run_served(command, form))?;
+        run.execute(&mut command, |runner, command| {
+            runner.run_served(command, form)
+        })?;
 
-        let mut produced = Produced { text: run.text.replace(&new, &out), ..Produced::default() };
+        let mut produced = Produced {
+            text: run.text.replace(&new, &out),
+            ..Produced::default()
+        };
         let mut listing = Listing::new();
         for name in files_below(&new)? {
             let path = join(&new, &name);
@@ -152,7 +187,10 @@ impl Generate {
             run.context.inputs.files.forget(path);
             run.context.inputs.files.digest(path);
         }
-        Ok(Produced { output: Some(encode(&listing)), ..produced })
+        Ok(Produced {
+            output: Some(encode(&listing)),
+            ..produced
+        })
     }
 }
 

@@ -59,13 +59,18 @@ impl Action {
             Action::Generate(generate) => generate.key(context)?,
             Action::Precompile(header) => {
                 // A chained header holds the path of the wrapper's, which is in the cache.
-                let cache = context.state.0.iter().map(|cache| cache.folder().as_os_str());
+                let cache = context
+                    .state
+                    .0
+                    .iter()
+                    .map(|cache| cache.folder().as_os_str());
                 let key = Key::new("header").with(header.key()).with_all(inputs);
                 key.with_all(cache.map(OsStr::as_encoded_bytes)).finish()
             }
-            Action::CheckMacros(header) => {
-                Key::new("macros").with(header.key()).with_all(&header.unseen).finish()
-            }
+            Action::CheckMacros(header) => Key::new("macros")
+                .with(header.key())
+                .with_all(&header.unseen)
+                .finish(),
             Action::Compile(unit) => compile::key(unit, context, inputs)?,
             Action::Link(link) => link.key(context, inputs)?,
             Action::Remainder(_) => Digest::default(),
@@ -113,13 +118,18 @@ impl Action {
 
     /// Why a compile's result only holds in its present [place](Action::place), if it does.
     pub fn why_not_relocatable(&self, produced: &Produced, run: &mut Run) -> Option<String> {
-        let Action::Compile(unit) = self else { return None };
+        let Action::Compile(unit) = self else {
+            return None;
+        };
         relocation::why_not_relocatable(unit, produced, run)
     }
 
     /// Whether its result is of use on another machine, and dearer to make than to fetch.
     pub fn is_shared(&self) -> bool {
-        matches!(self, Action::Generate(_) | Action::Compile(_) | Action::Link(_))
+        matches!(
+            self,
+            Action::Generate(_) | Action::Compile(_) | Action::Link(_)
+        )
     }
 
     pub fn recipe(&self) -> Option<&Recipe> {

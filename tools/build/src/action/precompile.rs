@@ -21,19 +21,40 @@ pub(super) fn run(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
     let prefix = run.files.write(PREFIX_FILE, header.text())?;
     let [preprocessed, depfile] = ["i", "d"].map(|name| run.files.path(name));
     let action = [&["-E", "-dD"], &depfile_options(&depfile)[..]].concat();
-    match run.step(header.program(), header.arguments(&prefix, &preprocessed, &action)) {
+    match run.step(
+        header.program(),
+        header.arguments(&prefix, &preprocessed, &action),
+    ) {
         Err(Failure::Exit { text, .. }) if clock::has_tripped(&text) => {
             let snapshot = snapshot(header, &prefix, &depfile, run)?;
             let text = "it uses the date or time".into();
-            return Ok(Produced { text, snapshot, ..Produced::default() });
+            return Ok(Produced {
+                text,
+                snapshot,
+                ..Produced::default()
+            });
         }
         result => result?,
     }
     let snapshot = snapshot(header, &prefix, &depfile, run)?;
     let file = run.files.path("pch");
-    match make(header, &prefix, &read(&preprocessed)?, &snapshot, &file, run) {
-        Ok(early) => Ok(Produced { text: early.join("\n"), ..run.produced(&file, snapshot)? }),
-        Err(Stop::Refused(text)) => Ok(Produced { text, snapshot, ..Produced::default() }),
+    match make(
+        header,
+        &prefix,
+        &read(&preprocessed)?,
+        &snapshot,
+        &file,
+        run,
+    ) {
+        Ok(early) => Ok(Produced {
+            text: early.join("\n"),
+            ..run.produced(&file, snapshot)?
+        }),
+        Err(Stop::Refused(text)) => Ok(Produced {
+            text,
+            snapshot,
+            ..Produced::default()
+        }),
         Err(Stop::Failed(failure)) => Err(failure),
     }
 }
@@ -49,7 +70,9 @@ fn make(
 ) -> Result<Vec<String>, Stop> {
     let base = run.inputs.first();
     if base.is_none() && header.base().is_some() {
-        return Err(Stop::Refused("clang's wrapper cannot be precompiled".into()));
+        return Err(Stop::Refused(
+            "clang's wrapper cannot be precompiled".into(),
+        ));
     }
     let pushed_macros = check_texts(header, snapshot, run)?;
     trial::check_pragmas(preprocessed)?;
@@ -91,16 +114,22 @@ fn check_texts(
     let mut pushed_macros = BTreeSet::new();
     let mut check = |name: &str, scan: &Scan| {
         pushed_macros.extend(scan.pushed_macros.iter().cloned());
-        scan.unportable.map_or(Ok(()), |why| Err(format!("{name} {why}")))
+        scan.unportable
+            .map_or(Ok(()), |why| Err(format!("{name} {why}")))
     };
-    for word in pipeline.steps[0].texts().chain(header.defines.iter().map(String::as_str)) {
+    for word in pipeline.steps[0]
+        .texts()
+        .chain(header.defines.iter().map(String::as_str))
+    {
         check("a macro on the command line", &scan::scan(word.as_bytes()))?;
     }
     let files = inputs.scans(snapshot, &header.dir);
     for (path, scan) in &files {
         trial::check_spelling(path)?;
         if !header.is_named() && !listed::is_listed_file(&inputs.files, pipeline, path) {
-            return Err(format!("it reads {path}, which is not one of the examined headers"));
+            return Err(format!(
+                "it reads {path}, which is not one of the examined headers"
+            ));
         }
         check(path, scan)?;
     }
@@ -126,13 +155,19 @@ pub(super) fn check_macros(header: &Header, run: &mut Run) -> Result<Produced, F
     args.splice(1..1, ["-include".into(), poison]);
     let (output, text) = match run.step(header.program(), args) {
         Ok(()) => (Some(Vec::new()), String::new()),
-        Err(Failure::Exit { cause: Cause::Rejected, .. }) => {
-            (None, "it meets a macro in which its users differ".into())
-        }
+        Err(Failure::Exit {
+            cause: Cause::Rejected,
+            ..
+        }) => (None, "it meets a macro in which its users differ".into()),
         Err(failure) => return Err(failure),
     };
     let snapshot = snapshot(header, &prefix, &depfile, run)?;
-    Ok(Produced { output, text, snapshot, ..Produced::default() })
+    Ok(Produced {
+        output,
+        text,
+        snapshot,
+        ..Produced::default()
+    })
 }
 
 fn snapshot(
@@ -142,9 +177,14 @@ fn snapshot(
     run: &Run,
 ) -> Result<Arc<Snapshot>, Failure> {
     // The preprocessor writes no list if a header is missing. The users will say which.
-    let unlisted =
-        |error: crate::Error| Failure::Exit { text: error.to_string(), cause: Cause::Accident };
+    let unlisted = |error: crate::Error| Failure::Exit {
+        text: error.to_string(),
+        cause: Cause::Accident,
+    };
     let mut listed = depfile::read(depfile).map_err(unlisted)?;
     listed.names.retain(|name| !name.ends_with(PREFIX_FILE));
-    Ok(run.context.inputs.of_headers(&header.dir, prefix, &header.search(), listed))
+    Ok(run
+        .context
+        .inputs
+        .of_headers(&header.dir, prefix, &header.search(), listed))
 }

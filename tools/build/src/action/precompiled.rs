@@ -37,8 +37,14 @@ impl Precompiled {
         if produced.output.as_deref().is_some_and(names_unnamed_type) {
             return Some("one of its symbols has the number of an unnamed type".into());
         }
-        for part in [&self.base, &self.file].into_iter().chain(&self.macro_check) {
-            let change = part.snapshot.dependencies.outdated(&context.inputs.files, &unit.dir);
+        for part in [&self.base, &self.file]
+            .into_iter()
+            .chain(&self.macro_check)
+        {
+            let change = part
+                .snapshot
+                .dependencies
+                .outdated(&context.inputs.files, &unit.dir);
             if change.is_some() {
                 return change;
             }
@@ -61,9 +67,11 @@ impl Precompiled {
             return Some(format!("there is a warning in {path}"));
         }
         let possible = context.preambles.candidates(&context.inputs, unit).headers;
-        let suits = possible.get(self.header.includes.len()).is_some_and(|wanted| {
-            wanted.key() == self.header.key() && wanted.unseen.is_subset(&self.header.unseen)
-        });
+        let suits = possible
+            .get(self.header.includes.len())
+            .is_some_and(|wanted| {
+                wanted.key() == self.header.key() && wanted.unseen.is_subset(&self.header.unseen)
+            });
         (!suits).then(|| format!("{} no longer starts with those includes", unit.source))
     }
 
@@ -86,9 +94,13 @@ impl Precompiled {
             return None;
         }
         let mut read = context.inputs.scans(&produced.snapshot, &unit.dir);
-        read.push((&unit.source, context.inputs.scan(&unit.path()).unwrap_or_default()));
+        read.push((
+            &unit.source,
+            context.inputs.scan(&unit.path()).unwrap_or_default(),
+        ));
         read.extend(
-            unit.words().map(|word| ("the command line", Arc::new(scan::scan(word.as_bytes())))),
+            unit.words()
+                .map(|word| ("the command line", Arc::new(scan::scan(word.as_bytes())))),
         );
         abandoned.into_iter().find_map(|(name, pusher)| {
             let (path, _) = read
@@ -109,7 +121,12 @@ impl Precompiled {
         }
         let headers = self.file.snapshot.dependencies.read_paths();
         let mut names = context.inputs.names_sought(&unit.dir, own, headers);
-        names.extend(self.header.includes.iter().map(|include| include.name.clone()));
+        names.extend(
+            self.header
+                .includes
+                .iter()
+                .map(|include| include.name.clone()),
+        );
         names.retain(|name| !name.starts_with('/'));
         let (mut found, files) = (Dependencies::default(), &context.inputs.files);
         found.add_searches(files, &unit.dir, &others, &names);

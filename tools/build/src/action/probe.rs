@@ -48,7 +48,10 @@ pub(crate) enum Query {
     Steps,
     /// What a compiler does with a whole command line. With a suffix, a stand-in for the one source
     /// is added to it. With `names_output`, so is one for the output.
-    Line { suffix: Option<&'static str>, names_output: bool },
+    Line {
+        suffix: Option<&'static str>,
+        names_output: bool,
+    },
     /// Where the system's C++ compiler looks for headers, and which macros it defines.
     Host,
     /// Which AMDGPU processors clang knows.
@@ -84,42 +87,73 @@ impl Answer {
     }
 
     fn one(pipeline: Pipeline, text: String) -> Answer {
-        let plan = Plan { passes: vec![Pass { pipeline, ..Pass::default() }], remainder: None };
-        Answer { plan, unfamiliar: None, text }
+        let plan = Plan {
+            passes: vec![Pass {
+                pipeline,
+                ..Pass::default()
+            }],
+            remainder: None,
+        };
+        Answer {
+            plan,
+            unfamiliar: None,
+            text,
+        }
     }
 }
 
 impl Probe {
     /// The folder is left out, so that another checkout finds the answer too.
     pub(super) fn key(&self, context: &Context) -> Digest {
-        let question = (self.query, &self.program, &self.args, self.variables(context));
+        let question = (
+            self.query,
+            &self.program,
+            &self.args,
+            self.variables(context),
+        );
         // The answer for the host holds a hash of our own recipe, which another version may change.
-        let purpose = if matches!(self.query, Query::Host) { host::RECIPE } else { "probe" };
+        let purpose = if matches!(self.query, Query::Host) {
+            host::RECIPE
+        } else {
+            "probe"
+        };
         Key::new(purpose).with_value(&question).finish()
     }
 
     fn variables(&self, context: &Context) -> Vec<String> {
-        context
-            .variables
-            .settings(DRIVER_VARIABLES.iter().chain(&STEP_VARIABLES).chain(&LOG_VARIABLES))
+        context.variables.settings(
+            DRIVER_VARIABLES
+                .iter()
+                .chain(&STEP_VARIABLES)
+                .chain(&LOG_VARIABLES),
+        )
     }
 
     pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
         let context = run.context;
         // Where no flag names the language, the driver goes by the suffix.
         let source = match self.query {
-            Query::Line { suffix: Some(suffix), .. } => {
-                Some(run.files.write(&format!("source.{suffix}"), "")?)
-            }
+            Query::Line {
+                suffix: Some(suffix),
+                ..
+            } => Some(run.files.write(&format!("source.{suffix}"), "")?),
             Query::Line { suffix: None, .. } => None,
             _ => Some("/dev/null".into()),
         };
         let printed = self.ask(source.as_deref(), run)?;
         let commands = transcript::commands(&printed);
-        let stand_ins = StandIns { source: source.as_deref(), dir: &self.dir };
+        let stand_ins = StandIns {
+            source: source.as_deref(),
+            dir: &self.dir,
+        };
         let given = self.given(context, &printed);
         let mut writes = context.variables.settings(LOG_VARIABLES);
-        writes.extend(given.iter().filter(|word| Property::DriverWrites.of(word)).cloned());
+        writes.extend(
+            given
+                .iter()
+                .filter(|word| Property::DriverWrites.of(word))
+                .cloned(),
+        );
         let mut answer = match self.query {
             Query::Steps => {
                 let pipeline = self.steps(&commands, stand_ins, writes.is_empty());
@@ -127,27 +161,58 @@ impl Probe {
             }
             Query::Line { .. } if !writes.is_empty() => {
                 let unfamiliar = Some(format!("{} makes the driver write more", writes[0]));
-                Answer { unfamiliar, ..Answer::default() }
+                Answer {
+                    unfamiliar,
+                    ..Answer::default()
+                }
             }
             Query::Line { .. } => match self.plan(commands.clone(), stand_ins, run)? {
-                Ok(plan) => Answer { plan, unfamiliar: None, text: warnings(&printed) },
-                Err(why) => Answer { unfamiliar: Some(why), ..Answer::default() },
+                Ok(plan) => Answer {
+                    plan,
+                    unfamiliar: None,
+                    text: warnings(&printed),
+                },
+                Err(why) => Answer {
+                    unfamiliar: Some(why),
+                    ..Answer::default()
+                },
             },
             Query::Host => Answer::one(self.host(context, &commands, &printed), String::new()),
             Query::Tool => {
-                let steps = vec![Step { program: self.program.clone(), args: Vec::new() }];
-                Answer::one(Pipeline { steps, ..Pipeline::default() }, String::new())
+                let steps = vec![Step {
+                    program: self.program.clone(),
+                    args: Vec::new(),
+                }];
+                Answer::one(
+                    Pipeline {
+                        steps,
+                        ..Pipeline::default()
+                    },
+                    String::new(),
+                )
             }
-            Query::Processors => Answer { text: printed.clone(), ..Answer::default() },
+            Query::Processors => Answer {
+                text: printed.clone(),
+                ..Answer::default()
+            },
         };
 
         let tools = self.tools(&answer, run);
         let searches = answer.plan.passes.iter().map(|pass| &pass.pipeline.search);
         let searches: Vec<&Search> = searches.collect();
-        let mut dependencies =
-            surroundings::of(context, &self.program, &self.args, &self.dir, &searches, &printed);
+        let mut dependencies = surroundings::of(
+            context,
+            &self.program,
+            &self.args,
+            &self.dir,
+            &searches,
+            &printed,
+        );
         // The new driver's packer and wrapper have a say in the plan, though they are not in it.
-        for tool in tools.iter().chain(commands.iter().filter_map(|words| words.first())) {
+        for tool in tools
+            .iter()
+            .chain(commands.iter().filter_map(|words| words.first()))
+        {
             dependencies.add_content(&context.inputs.files, &self.dir, tool);
         }
         for pass in &mut answer.plan.passes {
@@ -156,7 +221,10 @@ impl Probe {
 
         let settings = surroundings::settings(&dependencies, &self.dir);
         let uncacheable = if self.is_wrapper(&commands) {
-            Some(format!("{} is a wrapper, which can consult anything", self.program))
+            Some(format!(
+                "{} is a wrapper, which can consult anything",
+                self.program
+            ))
         } else if answer.plan.remainder.is_some() {
             Some("the driver looks for libraries, and for other files that it links".into())
         } else if given.iter().any(|word| names_native(word)) {
@@ -171,7 +239,12 @@ impl Probe {
         // The driver's own mention of the folder has become a placeholder. If the user has spelled
         // the folder out too, that may have been taken for the driver's.
         let output = encode(&answer);
-        let mut spelled = self.args.iter().cloned().chain(settings).chain(self.variables(context));
+        let mut spelled = self
+            .args
+            .iter()
+            .cloned()
+            .chain(settings)
+            .chain(self.variables(context));
         let names_place =
             paths::contains(&output, &self.dir) || spelled.any(|word| word.contains(&self.dir));
         let snapshot = Snapshot::new(dependencies);
@@ -192,11 +265,18 @@ impl Probe {
             let value = setting.split_once('=').map_or("", |(_, value)| value);
             // CCC_OVERRIDE_OPTIONS puts one of these before each option that it adds.
             words.extend(
-                value.split(' ').map(|word| word.trim_start_matches(['#', '+', '^']).into()),
+                value
+                    .split(' ')
+                    .map(|word| word.trim_start_matches(['#', '+', '^']).into()),
             );
         }
-        for file in printed.lines().filter_map(|line| line.strip_prefix("Configuration file: ")) {
-            words.extend(surroundings::neighbouring_settings(&paths::join(&self.dir, file)));
+        for file in printed
+            .lines()
+            .filter_map(|line| line.strip_prefix("Configuration file: "))
+        {
+            words.extend(surroundings::neighbouring_settings(&paths::join(
+                &self.dir, file,
+            )));
         }
         words
     }
@@ -213,8 +293,16 @@ impl Probe {
             }
         };
         args.extend(question.split(' ').map(String::from));
-        args.extend(source.filter(|_| self.query != Query::Processors).map(String::from));
-        if let Query::Steps | Query::Line { names_output: true, .. } = self.query {
+        args.extend(
+            source
+                .filter(|_| self.query != Query::Processors)
+                .map(String::from),
+        );
+        if let Query::Steps
+        | Query::Line {
+            names_output: true, ..
+        } = self.query
+        {
             args.extend(["-o".into(), OUTPUT.into()]);
         }
         if let Query::Steps | Query::Line { .. } = self.query {
@@ -225,10 +313,15 @@ impl Probe {
         match run.driver(&self.program, args, &[("LC_ALL", "C")]) {
             Ok(()) => Ok(std::mem::take(&mut run.text)),
             Err(Failure::Exit { text, .. }) => {
-                let errors: Vec<&str> =
-                    text.lines().filter(|line| line.contains("error:")).collect();
-                let said =
-                    if errors.is_empty() { text.trim_end().into() } else { errors.join("\n") };
+                let errors: Vec<&str> = text
+                    .lines()
+                    .filter(|line| line.contains("error:"))
+                    .collect();
+                let said = if errors.is_empty() {
+                    text.trim_end().into()
+                } else {
+                    errors.join("\n")
+                };
                 let message = format!("{} refuses these flags or targets:\n{said}", self.program);
                 Err(Error::Toolchain(message).into())
             }
@@ -238,8 +331,13 @@ impl Probe {
 
     /// The driver's steps if they `suffice` and are familiar, or else the driver itself.
     fn steps(&self, commands: &[Vec<String>], stand_ins: StandIns, suffice: bool) -> Pipeline {
-        if let (Ok(Plan { passes, remainder: None }), true) =
-            (transcript::plan(commands, stand_ins), suffice)
+        if let (
+            Ok(Plan {
+                passes,
+                remainder: None,
+            }),
+            true,
+        ) = (transcript::plan(commands, stand_ins), suffice)
         {
             if let [pass @ Pass { source: None, .. }] = &passes[..] {
                 if pass.output.as_deref() == Some(OUTPUT) {
@@ -250,11 +348,20 @@ impl Probe {
         let mut args: Vec<Arg> = self.args.iter().cloned().map(Arg::Text).collect();
         args.extend([Arg::Defines("-D".into()), Arg::Source]);
         args.extend([Arg::Text("-o".into()), Arg::file(FileRef::Step(0))]);
-        let why = Some(format!("{} takes unfamiliar steps with these flags", self.program));
+        let why = Some(format!(
+            "{} takes unfamiliar steps with these flags",
+            self.program
+        ));
         Pipeline {
             style: Style::Driver,
-            steps: vec![Step { program: self.program.clone(), args }],
-            search: commands.first().map(|first| Search::of_clang(first)).unwrap_or_default(),
+            steps: vec![Step {
+                program: self.program.clone(),
+                args,
+            }],
+            search: commands
+                .first()
+                .map(|first| Search::of_clang(first))
+                .unwrap_or_default(),
             uncacheable: why.clone(),
             no_stages: why.clone(),
             no_pch: why,
@@ -270,7 +377,11 @@ impl Probe {
         run: &mut Run,
     ) -> Result<Result<Plan, String>, Failure> {
         // Such an id may have been derived from the stand-ins.
-        if commands.iter().flatten().any(|word| word.starts_with("-cuid=") && word != UNIT) {
+        if commands
+            .iter()
+            .flatten()
+            .any(|word| word.starts_with("-cuid=") && word != UNIT)
+        {
             return Ok(Err("it sets the unit's id itself".into()));
         }
         while let Some((packer, linker)) = wrapper::find(&commands) {
@@ -279,7 +390,10 @@ impl Probe {
             let [packer_words, linker_words] = [&commands[packer], &commands[linker]];
             // The wrapper fails in the end, as it has linked nothing that it could bundle.
             let result = run
-                .step(&packer_words[0], wrapper::packer_arguments(packer_words, &empty, &packed))
+                .step(
+                    &packer_words[0],
+                    wrapper::packer_arguments(packer_words, &empty, &packed),
+                )
                 .and_then(|()| {
                     run.driver(
                         &linker_words[0],
@@ -289,7 +403,10 @@ impl Probe {
                 });
             let printed = match result {
                 Ok(()) => std::mem::take(&mut run.text),
-                Err(Failure::Exit { text, cause: Cause::Rejected }) => text,
+                Err(Failure::Exit {
+                    text,
+                    cause: Cause::Rejected,
+                }) => text,
                 Err(Failure::Exit { text, .. }) => return Err(Error::Toolchain(text).into()),
                 Err(failure) => return Err(failure),
             };
@@ -306,25 +423,46 @@ impl Probe {
     }
 
     fn host(&self, context: &Context, commands: &[Vec<String>], printed: &str) -> Pipeline {
-        let mut tools: Vec<String> =
-            commands.iter().filter_map(|words| words.first().cloned()).collect();
-        let first_words = printed.lines().filter_map(|line| line.split_whitespace().next());
-        tools.extend(first_words.filter(|word| word.ends_with("/cc1plus")).map(String::from));
+        let mut tools: Vec<String> = commands
+            .iter()
+            .filter_map(|words| words.first().cloned())
+            .collect();
+        let first_words = printed
+            .lines()
+            .filter_map(|line| line.split_whitespace().next());
         tools.extend(
-            ["as", "ld"].iter().filter_map(|tool| which(tool, context.variables.path(), &self.dir)),
+            first_words
+                .filter(|word| word.ends_with("/cc1plus"))
+                .map(String::from),
         );
-        let mut macros: Vec<&str> =
-            printed.lines().filter(|line| line.starts_with("#define ")).collect();
+        tools.extend(
+            ["as", "ld"]
+                .iter()
+                .filter_map(|tool| which(tool, context.variables.path(), &self.dir)),
+        );
+        let mut macros: Vec<&str> = printed
+            .lines()
+            .filter(|line| line.starts_with("#define "))
+            .collect();
         macros.sort();
         let search = Search::of_listing(printed);
         let uncacheable = match search {
-            Some(_) => self.args.iter().find_map(|arg| scan::uncacheable_macro(arg)),
-            None => Some(format!("{} does not list its include folders", self.program)),
+            Some(_) => self
+                .args
+                .iter()
+                .find_map(|arg| scan::uncacheable_macro(arg)),
+            None => Some(format!(
+                "{} does not list its include folders",
+                self.program
+            )),
         };
         let args = self.args.iter().cloned().map(Arg::Text).collect();
         Pipeline {
             style: Style::Host,
-            steps: vec![Step { program: self.program.clone(), args }],
+            steps: vec![Step {
+                program: self.program.clone(),
+                args,
+            }],
             search: Search {
                 forced: Search::of_clang(&self.args).forced,
                 ..search.unwrap_or_default()
@@ -345,7 +483,13 @@ impl Probe {
     fn tools(&self, answer: &Answer, run: &mut Run) -> Vec<String> {
         let mut programs = vec![&self.program];
         for Pass { pipeline, .. } in &answer.plan.passes {
-            programs.extend(pipeline.steps.iter().map(|step| &step.program).chain(&pipeline.tools));
+            programs.extend(
+                pipeline
+                    .steps
+                    .iter()
+                    .map(|step| &step.program)
+                    .chain(&pipeline.tools),
+            );
         }
         let mut tools = Vec::new();
         for program in programs {
@@ -361,7 +505,9 @@ impl Probe {
 
     fn is_wrapper(&self, commands: &[Vec<String>]) -> bool {
         let home = |program: &str| canonical(program).map(|path| parent(&path).to_owned());
-        commands.first().is_some_and(|first| home(&first[0]) != home(&self.program))
+        commands
+            .first()
+            .is_some_and(|first| home(&first[0]) != home(&self.program))
             || file_name(&self.program).contains("hipcc")
             || !is_elf(&self.program)
     }
@@ -381,7 +527,8 @@ fn warnings(printed: &str) -> String {
 
 /// Whether a word asks for this machine's processor or GPU, alone or in a list.
 fn names_native(word: &str) -> bool {
-    word.split(['=', ',', '+', ':']).any(|part| part == "native")
+    word.split(['=', ',', '+', ':'])
+        .any(|part| part == "native")
 }
 
 fn is_elf(path: &str) -> bool {
@@ -397,15 +544,32 @@ fn libraries(tool: &str, run: &mut Run) -> Arc<[String]> {
     if is_elf(tool) {
         // A static program ignores the variable, and only prints its version.
         let mut command = Command::new(tool);
-        command.arg("--version").current_dir("/").env("LD_TRACE_LOADED_OBJECTS", "1");
-        command.env("LD_PRELOAD", run.context.variables.get("LD_PRELOAD").unwrap_or_default());
-        let printed = run.runner.run(&mut command).map(|output| output.text).unwrap_or_default();
+        command
+            .arg("--version")
+            .current_dir("/")
+            .env("LD_TRACE_LOADED_OBJECTS", "1");
+        command.env(
+            "LD_PRELOAD",
+            run.context.variables.get("LD_PRELOAD").unwrap_or_default(),
+        );
+        let printed = run
+            .runner
+            .run(&mut command)
+            .map(|output| output.text)
+            .unwrap_or_default();
         for line in String::from_utf8_lossy(&printed).lines() {
-            let path =
-                line.rsplit("=> ").next().and_then(|end| end.trim_start().rsplit_once(" (0x"));
-            found
-                .extend(path.map(|(path, _)| path.to_owned()).filter(|path| path.starts_with('/')));
+            let path = line
+                .rsplit("=> ")
+                .next()
+                .and_then(|end| end.trim_start().rsplit_once(" (0x"));
+            found.extend(
+                path.map(|(path, _)| path.to_owned())
+                    .filter(|path| path.starts_with('/')),
+            );
         }
     }
-    lock(&run.context.libraries).entry(tool.to_owned()).or_insert(found.into()).clone()
+    lock(&run.context.libraries)
+        .entry(tool.to_owned())
+        .or_insert(found.into())
+        .clone()
 }

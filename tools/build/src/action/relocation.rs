@@ -46,7 +46,12 @@ pub(super) fn why_not_relocatable(
         return None;
     }
     if pipeline.steps[0].is_assembler() {
-        return produced.snapshot.dependencies.paths().next().map(|it| format!("it reads {it}"));
+        return produced
+            .snapshot
+            .dependencies
+            .paths()
+            .next()
+            .map(|it| format!("it reads {it}"));
     }
 
     let headers = produced.snapshot.dependencies.read_paths();
@@ -56,7 +61,10 @@ pub(super) fn why_not_relocatable(
         };
         // A file that is included by its absolute path does not move with its root. Nor would the
         // record of one whose path the compiler has spelled in its own way.
-        let is_pinned = scan.includes.iter().any(|include| include.name.starts_with('/'))
+        let is_pinned = scan
+            .includes
+            .iter()
+            .any(|include| include.name.starts_with('/'))
             || roots.hide(path).starts_with('/');
         if is_pinned || scan.computed && !only_prints_paths(&pipeline.search, path) {
             return Some(format!("{path} may use a path"));
@@ -74,7 +82,12 @@ pub(super) fn why_not_relocatable(
 fn preprocess(unit: &Unit, run: &mut Run) -> Option<String> {
     let step = &unit.recipe.pipeline.steps[0];
     let outputs = [run.files.path("i")];
-    let action = ["-E", "-w", "-D__FILE__=__hipkiln_path", "-D__BASE_FILE__=__hipkiln_path"];
+    let action = [
+        "-E",
+        "-w",
+        "-D__FILE__=__hipkiln_path",
+        "-D__BASE_FILE__=__hipkiln_path",
+    ];
     let result = if unit.recipe.pipeline.style == Style::Host {
         let mut args: Vec<String> = step.texts().chain(action).map(String::from).collect();
         args.extend(unit.defines.iter().map(|define| format!("-D{define}")));
@@ -107,7 +120,12 @@ fn user_of_path<'a>(preprocessed: &'a str, search: &Search) -> Option<&'a str> {
 /// Whether this is a header of HIP, the compiler or the standard library. These use a path only in
 /// the message of an assertion, which the search of the output finds.
 fn only_prints_paths(search: &Search, path: &str) -> bool {
-    const NAMES: [&str; 4] = ["assert.h", "sys/cdefs.h", "hip/amd_detail/", "hip/hip_runtime"];
+    const NAMES: [&str; 4] = [
+        "assert.h",
+        "sys/cdefs.h",
+        "hip/amd_detail/",
+        "hip/hip_runtime",
+    ];
     const FOLDERS: [&str; 4] = ["/include/c++/", "-gnu/c++/", "/lib/clang/", "/lib/gcc/"];
     search.folders().any(|folder| {
         below(folder, path).is_some_and(|name| {

@@ -21,13 +21,24 @@ impl Remainder {
         let mut outputs = run.files.numbered(self.steps.len(), "o");
         outputs.push(self.output.clone());
         let (dir, defines) = (&*self.dir, &*self.defines);
-        let with =
-            Substitutions { dir, source: "", defines, inputs: run.inputs, outputs: &outputs };
-        let variables: Vec<_> =
-            self.variables.iter().map(|(name, value)| (*name, &**value)).collect();
+        let with = Substitutions {
+            dir,
+            source: "",
+            defines,
+            inputs: run.inputs,
+            outputs: &outputs,
+        };
+        let variables: Vec<_> = self
+            .variables
+            .iter()
+            .map(|(name, value)| (*name, &**value))
+            .collect();
         for step in &self.steps {
             // The driver does this too, as an archiver would add to the members that are there.
-            if step.texts().next().is_some_and(|mode| mode.starts_with("rcs"))
+            if step
+                .texts()
+                .next()
+                .is_some_and(|mode| mode.starts_with("rcs"))
                 && file_name(&step.program).contains("ar")
             {
                 let _ = std::fs::remove_file(join(dir, &self.output));

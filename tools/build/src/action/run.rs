@@ -125,7 +125,12 @@ impl Run<'_, '_> {
 
     fn tool(&mut self, program: &str, args: Vec<String>) -> Result<Command> {
         let mut command = self.command(program, args)?;
-        if self.context.variables.undeclared("GLIBC_TUNABLES").is_none() {
+        if self
+            .context
+            .variables
+            .undeclared("GLIBC_TUNABLES")
+            .is_none()
+        {
             command.env("GLIBC_TUNABLES", MALLOC_SETTINGS);
         }
         Ok(command)
@@ -140,8 +145,12 @@ impl Run<'_, '_> {
         variables: &[(&str, &str)],
     ) -> std::result::Result<(), Failure> {
         let mut command = self.command(program, args)?;
-        command.env("TMPDIR", self.context.scratch.folder()?).env("PWD", self.dir);
-        command.env_remove(INTERCEPT_VARIABLE).envs(variables.iter().copied());
+        command
+            .env("TMPDIR", self.context.scratch.folder()?)
+            .env("PWD", self.dir);
+        command
+            .env_remove(INTERCEPT_VARIABLE)
+            .envs(variables.iter().copied());
         self.execute(&mut command, |runner, command| runner.run_tree(command))
     }
 
@@ -154,8 +163,11 @@ impl Run<'_, '_> {
     fn shortened(&mut self, mut args: Vec<String>) -> Result<Vec<String>> {
         if args.iter().map(|arg| arg.len() + 9).sum::<usize>() > LONGEST_LINE {
             // What selects the tool must stay on the line.
-            let kept =
-                if args[0] == "-flavor" { 2 } else { usize::from(args[0].starts_with("-cc1")) };
+            let kept = if args[0] == "-flavor" {
+                2
+            } else {
+                usize::from(args[0].starts_with("-cc1"))
+            };
             let text = flags::quote(&args.split_off(kept));
             args.push(format!("@{}", self.files.write("arguments", text)?));
         }
@@ -169,7 +181,9 @@ impl Run<'_, '_> {
         start: impl FnOnce(&mut Runner, &mut Command) -> io::Result<Output>,
     ) -> std::result::Result<(), Failure> {
         if self.context.log.is_on() {
-            self.context.log.write(self.label, format_args!("run {}", outline_of(command)));
+            self.context
+                .log
+                .write(self.label, format_args!("run {}", outline_of(command)));
         }
         let result = start(self.runner, command);
         let program = command.get_program().to_string_lossy();
@@ -206,11 +220,18 @@ impl Run<'_, '_> {
 
     /// The options for that tripwire, if this run has it.
     pub fn clock_options(&self, unit: &Unit) -> Vec<String> {
-        if self.watches_clock { clock::tripwire(unit.words()) } else { Vec::new() }
+        if self.watches_clock {
+            clock::tripwire(unit.words())
+        } else {
+            Vec::new()
+        }
     }
 
     pub fn failure(&mut self, cause: Cause) -> Failure {
-        Failure::Exit { text: std::mem::take(&mut self.text), cause }
+        Failure::Exit {
+            text: std::mem::take(&mut self.text),
+            cause,
+        }
     }
 
     /// The result of a run whose last command wrote `output`.

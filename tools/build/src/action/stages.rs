@@ -44,7 +44,10 @@ impl FrontEnd {
         if !early.is_empty() {
             // No pass has run that could print one, but bitcode holds its symbols as plain text.
             let content = std::fs::read(&bitcode).doing("read", &bitcode)?;
-            if early.iter().any(|symbol| crate::paths::contains(&content, symbol)) {
+            if early
+                .iter()
+                .any(|symbol| crate::paths::contains(&content, symbol))
+            {
                 return Err(run.failure(Cause::Rejected));
             }
         }
@@ -54,14 +57,31 @@ impl FrontEnd {
         let mut pragmas = Vec::new();
         for path in snapshot.dependencies.read_paths().chain([&*unit.source]) {
             let path = crate::paths::join(&unit.dir, path);
-            if inputs.scan(&path).is_some_and(|scan| scan.names_back_end_warning) {
+            if inputs
+                .scan(&path)
+                .is_some_and(|scan| scan.names_back_end_warning)
+            {
                 pragmas.extend(inputs.files.digest(&path));
             }
         }
         let on_line = unit.recipe.pipeline.steps[0].values_of("-D");
-        let defines = unit.defines.iter().map(String::as_str).chain(on_line).map(str::as_bytes);
-        pragmas.extend(defines.filter(|it| scan::names_back_end_warning(it)).map(Digest::of));
-        Ok(FrontEnd { bitcode, text: std::mem::take(&mut run.text), snapshot, pragmas })
+        let defines = unit
+            .defines
+            .iter()
+            .map(String::as_str)
+            .chain(on_line)
+            .map(str::as_bytes);
+        pragmas.extend(
+            defines
+                .filter(|it| scan::names_back_end_warning(it))
+                .map(Digest::of),
+        );
+        Ok(FrontEnd {
+            bitcode,
+            text: std::mem::take(&mut run.text),
+            snapshot,
+            pragmas,
+        })
     }
 
     /// Whether a back end that reads only the bitcode acts as that of a plain compile.
@@ -83,8 +103,15 @@ impl FrontEnd {
             run.step(&unit.recipe.pipeline.steps[0].program, args)?;
             content = without_places(&std::fs::read(&path).doing("read", &path)?);
         }
-        let source = if has_moving_path { file_name(&unit.source) } else { &unit.source };
-        let key = Key::new("back end").with(unit.recipe.back_end_key()).with(source).with(content);
+        let source = if has_moving_path {
+            file_name(&unit.source)
+        } else {
+            &unit.source
+        };
+        let key = Key::new("back end")
+            .with(unit.recipe.back_end_key())
+            .with(source)
+            .with(content);
         Ok(key.with_all(&self.pragmas).finish())
     }
 
@@ -123,7 +150,10 @@ impl FrontEnd {
 
 /// The order of a value's uses can change the code, so the output has to keep it.
 fn emit_unoptimised(args: &mut Vec<String>, action: &str) {
-    replace_action(args, &[action, "-disable-llvm-passes", "-emit-llvm-uselists"]);
+    replace_action(
+        args,
+        &[action, "-disable-llvm-passes", "-emit-llvm-uselists"],
+    );
 }
 
 /// Inline assembly carries its offset in the source, as metadata of the kind `srcloc`. Bitcode names

@@ -29,18 +29,32 @@ pub(super) fn of(
     searches: &[&Search],
     printed: &str,
 ) -> Dependencies {
-    let mut finder =
-        Finder { dependencies: Dependencies::default(), files: &context.inputs.files, dir };
+    let mut finder = Finder {
+        dependencies: Dependencies::default(),
+        files: &context.inputs.files,
+        dir,
+    };
     let mut homes = vec![parent(program).to_owned()];
     homes.extend(canonical(program).map(|real| parent(&real).to_owned()));
     homes.extend(
-        printed.lines().filter_map(|line| line.strip_prefix("InstalledDir: ")).map(String::from),
+        printed
+            .lines()
+            .filter_map(|line| line.strip_prefix("InstalledDir: "))
+            .map(String::from),
     );
 
     let mut folders = homes.clone();
     folders.push("/etc/clang".into());
-    folders.extend(context.variables.get("HOME").map(|home| join(home, ".config/clang")));
-    for file in printed.lines().filter_map(|line| line.strip_prefix("Configuration file: ")) {
+    folders.extend(
+        context
+            .variables
+            .get("HOME")
+            .map(|home| join(home, ".config/clang")),
+    );
+    for file in printed
+        .lines()
+        .filter_map(|line| line.strip_prefix("Configuration file: "))
+    {
         finder.content(file);
         folders.push(parent(file).into());
     }
@@ -65,8 +79,11 @@ pub(super) fn of(
             sysroot = value;
         }
     }
-    for folder in
-        context.variables.get("HIP_DEVICE_LIB_PATH").into_iter().flat_map(|list| list.split(':'))
+    for folder in context
+        .variables
+        .get("HIP_DEVICE_LIB_PATH")
+        .into_iter()
+        .flat_map(|list| list.split(':'))
     {
         finder.listing(folder);
     }
@@ -74,10 +91,15 @@ pub(super) fn of(
     finder.gccs(searches);
 
     // `-include x.h` becomes `-include-pch` once such a file exists.
-    for header in searches.iter().flat_map(|search| &search.forced).filter(|name| *name != WRAPPER)
+    for header in searches
+        .iter()
+        .flat_map(|search| &search.forced)
+        .filter(|name| *name != WRAPPER)
     {
         for suffix in ["pch", "gch"] {
-            finder.dependencies.add_search(finder.files, dir, "", &format!("{header}.{suffix}"));
+            finder
+                .dependencies
+                .add_search(finder.files, dir, "", &format!("{header}.{suffix}"));
         }
     }
     finder.dependencies
@@ -94,7 +116,10 @@ impl Finder<'_> {
 
     fn configurations(&mut self, folder: &str) {
         self.listing(folder);
-        for name in names_in(join(self.dir, folder)).iter().filter(|name| name.ends_with(".cfg")) {
+        for name in names_in(join(self.dir, folder))
+            .iter()
+            .filter(|name| name.ends_with(".cfg"))
+        {
             self.content(&join(folder, name));
         }
     }
@@ -103,7 +128,12 @@ impl Finder<'_> {
     /// in a Spack tree, the newest in `/opt`, or the system's.
     fn rocms(&mut self, mut prefixes: Vec<String>, homes: &[String], sysroot: &str) {
         for home in homes {
-            for above in Path::new(home).ancestors().skip(1).take(3).filter_map(Path::to_str) {
+            for above in Path::new(home)
+                .ancestors()
+                .skip(1)
+                .take(3)
+                .filter_map(Path::to_str)
+            {
                 if file_name(above).starts_with("llvm-amdgpu-") {
                     self.listing(parent(above));
                 }
@@ -112,8 +142,9 @@ impl Finder<'_> {
         }
         let opt = format!("{sysroot}/opt");
         self.listing(&opt);
-        let installed =
-            names_in(join(self.dir, &opt)).into_iter().filter(|name| name.starts_with("rocm"));
+        let installed = names_in(join(self.dir, &opt))
+            .into_iter()
+            .filter(|name| name.starts_with("rocm"));
         prefixes.extend(installed.map(|name| join(&opt, &name)));
         prefixes.extend(["/usr/local", "/usr"].map(|prefix| format!("{sysroot}{prefix}")));
         for prefix in prefixes {
@@ -127,14 +158,19 @@ impl Finder<'_> {
     }
 
     fn gccs(&mut self, searches: &[&Search]) {
-        let mut folders: Vec<String> =
-            ["/usr/lib/gcc", "/usr/include/c++", "/opt/rh"].map(Into::into).into();
+        let mut folders: Vec<String> = ["/usr/lib/gcc", "/usr/include/c++", "/opt/rh"]
+            .map(Into::into)
+            .into();
         for folder in searches.iter().flat_map(|search| search.folders()) {
-            let Some((prefix, rest)) = folder.split_once("/gcc/") else { continue };
+            let Some((prefix, rest)) = folder.split_once("/gcc/") else {
+                continue;
+            };
             let triple = format!("{prefix}/gcc/{}", rest.split('/').next().unwrap_or(rest));
             if !folders.contains(&triple) {
                 folders.extend(
-                    names_in(join(self.dir, &triple)).iter().map(|name| join(&triple, name)),
+                    names_in(join(self.dir, &triple))
+                        .iter()
+                        .map(|name| join(&triple, name)),
                 );
                 folders.extend([format!("{prefix}/gcc"), triple]);
             }
@@ -148,8 +184,13 @@ impl Finder<'_> {
 /// The words of the configuration files among these dependencies.
 pub(super) fn settings(dependencies: &Dependencies, dir: &str) -> Vec<String> {
     let mut words = Vec::new();
-    for path in dependencies.read_paths().filter(|path| path.ends_with(".cfg")) {
-        words.extend(flags::split(&std::fs::read_to_string(join(dir, path)).unwrap_or_default()));
+    for path in dependencies
+        .read_paths()
+        .filter(|path| path.ends_with(".cfg"))
+    {
+        words.extend(flags::split(
+            &std::fs::read_to_string(join(dir, path)).unwrap_or_default(),
+        ));
     }
     words
 }

@@ -72,7 +72,10 @@ impl Tree {
             while let Some((step, raw)) = cursor.next_dfs()? {
                 depth += step;
                 above.truncate(depth as usize);
-                let entry = Entry { parent: above.last().copied(), ..entry(&dwarf, &unit, raw)? };
+                let entry = Entry {
+                    parent: above.last().copied(),
+                    ..entry(&dwarf, &unit, raw)?
+                };
                 if let Some(parent) = entry.parent.and_then(|id| tree.entries.get_mut(&id)) {
                     parent.children.push(entry.id);
                 }
@@ -141,7 +144,10 @@ impl Tree {
     /// The namespaces and classes around it, outermost first.
     pub fn scopes<'a>(&'a self, entry: &'a Entry) -> Vec<&'a Entry> {
         let (mut scopes, mut parent) = (Vec::new(), self.declared(entry).parent);
-        while let Some(scope) = parent.map(|id| self.get(id)).filter(|it| it.parent.is_some()) {
+        while let Some(scope) = parent
+            .map(|id| self.get(id))
+            .filter(|it| it.parent.is_some())
+        {
             scopes.insert(0, scope);
             parent = self.declared(scope).parent;
         }
@@ -154,12 +160,24 @@ fn entry(
     unit: &gimli::Unit<Bytes>,
     raw: &gimli::DebuggingInformationEntry<Bytes>,
 ) -> Result<Entry> {
-    let start = unit.header.offset().as_debug_info_offset().map_or(0, |offset| offset.0);
-    let mut entry = Entry { id: start + raw.offset().0, tag: raw.tag().0, ..Entry::default() };
+    let start = unit
+        .header
+        .offset()
+        .as_debug_info_offset()
+        .map_or(0, |offset| offset.0);
+    let mut entry = Entry {
+        id: start + raw.offset().0,
+        tag: raw.tag().0,
+        ..Entry::default()
+    };
     let mut attributes = raw.attrs();
     while let Some(attribute) = attributes.next()? {
         let (value, number) = (attribute.value(), attribute.udata_value());
-        let text = || dwarf.attr_string(unit, value).map(|text| text.to_string_lossy().into());
+        let text = || {
+            dwarf
+                .attr_string(unit, value)
+                .map(|text| text.to_string_lossy().into())
+        };
         let reference = match value {
             AttributeValue::UnitRef(offset) => Some(start + offset.0),
             AttributeValue::DebugInfoRef(offset) => Some(offset.0),
@@ -201,7 +219,9 @@ fn entry(
 
 fn elf_section(code: &[u8], name: &str) -> Result<Vec<u8>> {
     let file = object::File::parse(code)?;
-    let Some(section) = file.section_by_name(name) else { return Ok(Vec::new()) };
+    let Some(section) = file.section_by_name(name) else {
+        return Ok(Vec::new());
+    };
     let contents = section.compressed_data()?;
     if contents.format != CompressionFormat::None {
         return Err("the linker has compressed it; tell it --compress-debug-sections=none".into());
@@ -224,11 +244,17 @@ fn ptx_section(text: &str, name: &str) -> Vec<u8> {
             break;
         }
         let (width, values) = line.split_once(char::is_whitespace).unwrap_or_default();
-        let Some(width) = [".b8", ".b16", ".b32", ".b64"].iter().position(|it| *it == width) else {
+        let Some(width) = [".b8", ".b16", ".b32", ".b64"]
+            .iter()
+            .position(|it| *it == width)
+        else {
             continue;
         };
         for value in values.split(',') {
-            let sum: i128 = value.split('+').filter_map(|it| it.trim().parse::<i128>().ok()).sum();
+            let sum: i128 = value
+                .split('+')
+                .filter_map(|it| it.trim().parse::<i128>().ok())
+                .sum();
             bytes.extend(&sum.to_le_bytes()[..1 << width]);
         }
     }

@@ -24,21 +24,35 @@ pub(super) fn plan<'a>(
 ) -> Result<Vec<Function<'a>>, String> {
     let mut groups: BTreeMap<&str, Vec<Instance>> = BTreeMap::new();
     for (index, kernel) in kernels.iter().enumerate() {
-        groups.entry(&kernel.name).or_default().push((index, kernel));
+        groups
+            .entry(&kernel.name)
+            .or_default()
+            .push((index, kernel));
     }
     let mut functions = Vec::new();
     for (name, instances) in groups {
         if can_be_generic(&instances, types) {
-            functions.push(Function { name: identifier(name), instances, is_generic: true });
+            functions.push(Function {
+                name: identifier(name),
+                instances,
+                is_generic: true,
+            });
             continue;
         }
         for &instance in &instances {
             let name = plain_name(instance.1, &instances);
-            functions.push(Function { name, instances: vec![instance], is_generic: false });
+            functions.push(Function {
+                name,
+                instances: vec![instance],
+                is_generic: false,
+            });
         }
     }
     functions.sort_by(|a, b| a.name.cmp(&b.name));
-    if let Some(pair) = functions.windows(2).find(|pair| pair[0].name == pair[1].name) {
+    if let Some(pair) = functions
+        .windows(2)
+        .find(|pair| pair[0].name == pair[1].name)
+    {
         let [a, b] = [0, 1].map(|at| hipkiln_object::demangle(&pair[at].instances[0].1.symbols[0]));
         return Err(format!(
             "the kernels `{a}` and `{b}` would both be `{}`; rename one, or leave them out with \
@@ -53,7 +67,9 @@ pub(super) fn plan<'a>(
 fn plain_name(kernel: &Kernel, group: &[Instance]) -> String {
     let mut name = kernel.full_name.replace('-', "minus");
     for (at, of) in kernel.types().enumerate() {
-        let mut overloads = group.iter().filter(|(_, it)| it.full_name == kernel.full_name);
+        let mut overloads = group
+            .iter()
+            .filter(|(_, it)| it.full_name == kernel.full_name);
         if overloads.any(|(_, other)| other.types().nth(at) != Some(of)) {
             name = format!("{name} {}", of.word());
         }
@@ -69,17 +85,25 @@ fn can_be_generic(instances: &[Instance], types: &Definitions) -> bool {
             Generic::Constant(of, _) => Some(of.clone()),
             Generic::Other => None,
         });
-        let generics = generics.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())?;
+        let generics = generics
+            .collect::<Option<Vec<_>>>()
+            .filter(|all| !all.is_empty())?;
         Some((generics, kernel.types().map(writes).collect::<Vec<_>>()))
     };
     let (first, mut seen) = (shape(instances[0].1), HashSet::new());
     first.is_some()
-        && instances.iter().all(|(_, it)| shape(it) == first && seen.insert(arguments(it, types)))
+        && instances
+            .iter()
+            .all(|(_, it)| shape(it) == first && seen.insert(arguments(it, types)))
 }
 
 /// Whether a pointer writes. Any other type gives `None`.
 fn writes(of: &Type) -> Option<bool> {
-    if let Type::Pointer { writes, .. } = of { Some(*writes) } else { None }
+    if let Type::Pointer { writes, .. } = of {
+        Some(*writes)
+    } else {
+        None
+    }
 }
 
 /// An instance's generic arguments in Rust.
@@ -122,8 +146,14 @@ impl Instances {
             name,
             parameters,
             declarations,
-            own: generics.iter().position(|(_, generic)| matches!(generic, Generic::Type(_))),
-            arguments: function.instances.iter().map(|(_, it)| arguments(it, types)).collect(),
+            own: generics
+                .iter()
+                .position(|(_, generic)| matches!(generic, Generic::Type(_))),
+            arguments: function
+                .instances
+                .iter()
+                .map(|(_, it)| arguments(it, types))
+                .collect(),
             associated: Vec::new(),
             scope: Scope::default(),
         }
@@ -164,14 +194,25 @@ impl Instances {
 
     fn write(&self, out: &mut String, function: &Function) -> std::fmt::Result {
         let template = &function.instances[0].1.name;
-        writeln!(out, "/// The arguments for which the template `{template}` is instantiated.")?;
+        writeln!(
+            out,
+            "/// The arguments for which the template `{template}` is instantiated."
+        )?;
         writeln!(
             out,
             "#[diagnostic::on_unimplemented(message = \"`{template}` is not instantiated for these \
              arguments\", note = \"name them with `Build::instantiate` in the build script\")]"
         )?;
-        let base = if self.own.is_some() { ": hipkiln::Value" } else { "" };
-        writeln!(out, "pub trait {}{base} {{", self.split(&self.declarations).1)?;
+        let base = if self.own.is_some() {
+            ": hipkiln::Value"
+        } else {
+            ""
+        };
+        writeln!(
+            out,
+            "pub trait {}{base} {{",
+            self.split(&self.declarations).1
+        )?;
         writeln!(out, "    #[doc(hidden)]\n    const __INDEX: usize;")?;
         for (name, _) in &self.associated {
             writeln!(out, "    type {name}: hipkiln::Value;")?;
@@ -179,7 +220,10 @@ impl Instances {
         writeln!(out, "}}")?;
         for (number, (index, _)) in function.instances.iter().enumerate() {
             let (own, bound) = self.split(&self.arguments[number]);
-            writeln!(out, "impl {bound} for {own} {{\n    const __INDEX: usize = {index};")?;
+            writeln!(
+                out,
+                "impl {bound} for {own} {{\n    const __INDEX: usize = {index};"
+            )?;
             for (name, spellings) in &self.associated {
                 writeln!(out, "    type {name} = {};", spellings[number])?;
             }
@@ -198,7 +242,9 @@ impl Function<'_> {
         module: &mut Scope,
     ) -> std::fmt::Result {
         let (index, first) = self.instances[0];
-        let name = self.is_generic.then(|| module.add(&capitalised(&first.name)));
+        let name = self
+            .is_generic
+            .then(|| module.add(&capitalised(&first.name)));
         let mut scope = module.clone();
         let mut generic = name.map(|name| Instances::new(self, types, name, &mut scope));
 
@@ -238,11 +284,17 @@ impl Function<'_> {
             false => format!("<{}>", declarations.join(", ")),
         };
         let most = |measure: fn(&Type) -> u64| {
-            let sums = self.instances.iter().map(|(_, it)| it.types().map(measure).sum::<u64>());
+            let sums = self
+                .instances
+                .iter()
+                .map(|(_, it)| it.types().map(measure).sum::<u64>());
             sums.max().unwrap_or_default()
         };
         // The runtime starts each argument on a multiple of 16 bytes.
-        let (bytes, buffers) = (most(|of| of.size().next_multiple_of(16)), most(Type::pointers));
+        let (bytes, buffers) = (
+            most(|of| of.size().next_multiple_of(16)),
+            most(Type::pointers),
+        );
         let (name, stream, grid) = (&self.name, scope.add("stream"), scope.add("grid"));
         let (count, values) = (values.len(), values.join(", "));
         writeln!(

@@ -22,7 +22,10 @@ pub(super) fn add(
         // The demangler does not know every form, but the compiler has recorded the name too.
         if let (true, Some(entry)) = (full_name.starts_with("_Z"), entry) {
             let parts = tree.scopes(entry).into_iter().chain([entry]);
-            full_name = parts.filter_map(|part| tree.name(part)).collect::<Vec<_>>().join("::");
+            full_name = parts
+                .filter_map(|part| tree.name(part))
+                .collect::<Vec<_>>()
+                .join("::");
         }
         let name = full_name.split('<').next().unwrap_or_default();
         if left_out.iter().any(|it| it == name || *it == full_name) {
@@ -35,7 +38,10 @@ pub(super) fn add(
             )
         };
         let Some(entry) = entry else {
-            return Err(refuse(format!("has no debug information for {}", object.target)));
+            return Err(refuse(format!(
+                "has no debug information for {}",
+                object.target
+            )));
         };
         let kernel = Kernel {
             name: name.into(),
@@ -45,10 +51,15 @@ pub(super) fn add(
             parameters: Vec::new(),
         };
         let kernel = with_parameters(kernel, &tree, entry).map_err(refuse)?;
-        let sizes = described.arguments.iter().map(|argument| u64::from(argument.size));
+        let sizes = described
+            .arguments
+            .iter()
+            .map(|argument| u64::from(argument.size));
         if !sizes.eq(kernel.types().map(|of| of.size())) {
             let target = object.target;
-            return Err(refuse(format!("takes other sizes on {target} than its types have")));
+            return Err(refuse(format!(
+                "takes other sizes on {target} than its types have"
+            )));
         }
         new.extend(merge(kernels, kernel, object.target).map_err(refuse)?);
     }
@@ -60,11 +71,16 @@ fn with_parameters(mut kernel: Kernel, tree: &Tree, entry: &Entry) -> Result<Ker
     let mut children = tree.children(entry);
     children.retain(|child| child.tag() == gimli::DW_TAG_formal_parameter);
     for (index, child) in children.into_iter().enumerate() {
-        let name = child.name.clone().unwrap_or_else(|| format!("argument_{}", index + 1));
-        let of = tree.parameter(child.of, &format!("{}_{name}", kernel.name)).map_err(|why| {
-            let spelled = tree.spell(child.of);
-            format!("takes `{spelled} {name}`, which has no Rust type, as {why}")
-        })?;
+        let name = child
+            .name
+            .clone()
+            .unwrap_or_else(|| format!("argument_{}", index + 1));
+        let of = tree
+            .parameter(child.of, &format!("{}_{name}", kernel.name))
+            .map_err(|why| {
+                let spelled = tree.spell(child.of);
+                format!("takes `{spelled} {name}`, which has no Rust type, as {why}")
+            })?;
         kernel.parameters.push((name, of));
     }
     Ok(kernel)
@@ -72,7 +88,10 @@ fn with_parameters(mut kernel: Kernel, tree: &Tree, entry: &Entry) -> Result<Ker
 
 /// Returns the kernel if no earlier target has it.
 fn merge(known: &mut [Kernel], kernel: Kernel, target: Target) -> Result<Option<Kernel>, String> {
-    if let Some(same) = known.iter().find(|it| it.symbols.contains(&kernel.symbols[0])) {
+    if let Some(same) = known
+        .iter()
+        .find(|it| it.symbols.contains(&kernel.symbols[0]))
+    {
         if same.types().eq(kernel.types()) {
             return Ok(None);
         }
@@ -81,7 +100,9 @@ fn merge(known: &mut [Kernel], kernel: Kernel, target: Target) -> Result<Option<
             Some(((name, _), _)) => format!("another type or layout of `{name}`"),
             None => "another number of arguments".into(),
         };
-        return Err(format!("takes {which} on {target} than on the other targets"));
+        return Err(format!(
+            "takes {which} on {target} than on the other targets"
+        ));
     }
     let is_same =
         |it: &&mut Kernel| it.full_name == kernel.full_name && it.types().eq(kernel.types());

@@ -36,27 +36,41 @@ pub(crate) fn text(
     left_out: &[String],
 ) -> Result<String> {
     let refuse = |module: &Module, why: String| {
-        Error::Usage(format!("cannot write the bindings of the module `{}`: {why}", module.name))
+        Error::Usage(format!(
+            "cannot write the bindings of the module `{}`: {why}",
+            module.name
+        ))
     };
     let (mut types, mut all, mut names) = (Definitions::default(), Vec::new(), Vec::new());
     let mut taken = HashMap::new();
     for (number, module) in modules.iter().enumerate() {
         let name = names::of_module(&module.name);
         if let Some(other) = taken.insert(name.clone(), &module.name) {
-            return Err(refuse(module, format!("it and `{other}` would be `{name}`; rename one")));
+            return Err(refuse(
+                module,
+                format!("it and `{other}` would be `{name}`; rename one"),
+            ));
         }
         let mut kernels = Vec::new();
-        for file in probe::names(&module.name).iter().filter_map(|name| probes.get(&**name)) {
+        for file in probe::names(&module.name)
+            .iter()
+            .filter_map(|name| probes.get(&**name))
+        {
             let code = std::fs::read(file).doing("read", file)?;
             kernels::add(&mut kernels, &code, left_out).map_err(|why| refuse(module, why))?;
         }
-        types.add(number, &kernels).map_err(|why| refuse(module, why))?;
+        types
+            .add(number, &kernels)
+            .map_err(|why| refuse(module, why))?;
         all.push(kernels);
         names.push(name);
     }
 
     let mut out = String::from("// Written by hipkiln-build from the kernels' sources.\n");
-    for (name, module) in types.unambiguous().filter(|(name, _)| !taken.contains_key(*name)) {
+    for (name, module) in types
+        .unambiguous()
+        .filter(|(name, _)| !taken.contains_key(*name))
+    {
         let _ = writeln!(out, "#[allow(unreachable_pub, unused_imports)]");
         let _ = writeln!(out, "pub use self::{}::{name};", names[module]);
     }
@@ -83,12 +97,18 @@ fn write_head(
             "///\n/// It has no typed functions. Only a C++ source that is compiled gives any."
         )?;
     }
-    writeln!(out, "{ALLOW}\npub mod {name} {{\nuse super::__hipkiln as hipkiln;\n")?;
+    writeln!(
+        out,
+        "{ALLOW}\npub mod {name} {{\nuse super::__hipkiln as hipkiln;\n"
+    )?;
     writeln!(out, "static SYMBOLS: &[&[&::core::primitive::str]] = &[")?;
     for kernel in kernels {
         writeln!(out, "    &{:?},", kernel.symbols)?;
     }
-    writeln!(out, "];\nhipkiln::kernels!({own:?}, super::LIBRARY, SYMBOLS);\n")
+    writeln!(
+        out,
+        "];\nhipkiln::kernels!({own:?}, super::LIBRARY, SYMBOLS);\n"
+    )
 }
 
 fn write_functions(

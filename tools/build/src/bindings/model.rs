@@ -82,12 +82,19 @@ impl PartialEq for Struct {
 impl Struct {
     /// The alignment that its fields alone would give it.
     pub fn natural_align(&self) -> u64 {
-        self.fields.iter().map(|field| field.of.align()).max().unwrap_or(1)
+        self.fields
+            .iter()
+            .map(|field| field.of.align())
+            .max()
+            .unwrap_or(1)
     }
 }
 
 impl Number {
-    pub const BYTE: Number = Number { family: "u", size: 1 };
+    pub const BYTE: Number = Number {
+        family: "u",
+        size: 1,
+    };
 
     pub fn name(self) -> String {
         format!("{}{}", self.family, self.size * 8)
@@ -157,7 +164,10 @@ impl Type {
         match self {
             Type::Pointer { to, .. } => to.walk(true, visit),
             Type::Array(element, _) => element.walk(is_stored, visit),
-            Type::Struct(it) => it.fields.iter().for_each(|field| field.of.walk(is_stored, visit)),
+            Type::Struct(it) => it
+                .fields
+                .iter()
+                .for_each(|field| field.of.walk(is_stored, visit)),
             _ => {}
         }
     }

@@ -16,7 +16,10 @@ const RESERVED: &str = "hipkiln Kernels SYMBOLS LIBRARY load Into Ok Err Some No
 /// Joins the words of a name with underscores, so that `ns::add<float>` gives `ns_add_float`.
 pub(super) fn identifier(name: &str) -> String {
     let words = name.split(|c: char| !c.is_alphanumeric() && c != '_');
-    let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+    let name = words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("_");
     if KEYWORDS.split(' ').any(|keyword| keyword == name) {
         format!("r#{name}")
     } else if NEVER.contains(&&*name) {
@@ -38,7 +41,13 @@ pub(super) fn capitalised(name: &str) -> String {
     let mut result = String::new();
     for word in name.split(|c: char| !c.is_alphanumeric()) {
         let mut letters = word.chars();
-        result.extend(letters.next().into_iter().flat_map(char::to_uppercase).chain(letters));
+        result.extend(
+            letters
+                .next()
+                .into_iter()
+                .flat_map(char::to_uppercase)
+                .chain(letters),
+        );
     }
     result
 }

@@ -31,7 +31,10 @@ pub(crate) fn add(modules: &mut Vec<Module>, targets: &[Target]) -> Result<()> {
     let mut probes = Vec::new();
     for module in modules.iter().filter(|module| has_types(module)) {
         let mut kinds = Vec::new();
-        for &target in targets.iter().filter(|&&target| module.settings.suits(target)) {
+        for &target in targets
+            .iter()
+            .filter(|&&target| module.settings.suits(target))
+        {
             if !kinds.contains(&discriminant(&target)) {
                 kinds.push(discriminant(&target));
                 probes.push(of(module, target));
@@ -44,7 +47,11 @@ pub(crate) fn add(modules: &mut Vec<Module>, targets: &[Target]) -> Result<()> {
 
 /// A probe of each module for `host`, whatever it is built for.
 pub(crate) fn on_host(modules: &[Module]) -> Vec<Module> {
-    modules.iter().filter(|it| has_types(it)).map(|module| of(module, Target::Host)).collect()
+    modules
+        .iter()
+        .filter(|it| has_types(it))
+        .map(|module| of(module, Target::Host))
+        .collect()
 }
 
 fn of(module: &Module, target: Target) -> Module {
@@ -55,10 +62,20 @@ fn of(module: &Module, target: Target) -> Module {
         Target::Amd(_) => (amd, "-fstandalone-debug"),
         _ => (cuda, "-fstandalone-debug --cuda-noopt-device-debug"),
     };
-    let only = glob::Pattern::new(&target.to_string()).into_iter().collect();
-    let mut settings = Settings { only: Some(only), ..Settings::clone(&module.settings) };
-    settings.flags.retain(|flags| flags.words != [crate::host::CHECKED]);
-    settings.flags.push(Flags { only: None, words: flags::split(&format!("{DEBUG} {whole}")) });
+    let only = glob::Pattern::new(&target.to_string())
+        .into_iter()
+        .collect();
+    let mut settings = Settings {
+        only: Some(only),
+        ..Settings::clone(&module.settings)
+    };
+    settings
+        .flags
+        .retain(|flags| flags.words != [crate::host::CHECKED]);
+    settings.flags.push(Flags {
+        only: None,
+        words: flags::split(&format!("{DEBUG} {whole}")),
+    });
     Module {
         name: name.into(),
         origin: module.origin.clone(),

@@ -8,8 +8,14 @@ use super::model::{Enum, Field, Generic, Number, Struct, Type};
 /// The error completes the sentence "it has no Rust type, as …".
 type Mapped<T> = Result<T, String>;
 
-const HALF: Number = Number { family: "f", size: 2 };
-const BFLOAT: Number = Number { family: "bf", size: 2 };
+const HALF: Number = Number {
+    family: "f",
+    size: 2,
+};
+const BFLOAT: Number = Number {
+    family: "bf",
+    size: 2,
+};
 
 /// Where a type is used.
 #[derive(Clone, Copy)]
@@ -23,7 +29,13 @@ struct Place<'a> {
 impl Tree {
     /// The type of a parameter with this name.
     pub(super) fn parameter(&self, of: Option<Id>, name: &str) -> Mapped<Type> {
-        self.map(of, Place { is_stored: false, name })
+        self.map(
+            of,
+            Place {
+                is_stored: false,
+                name,
+            },
+        )
     }
 
     /// The arguments of a template, by the names of its parameters.
@@ -32,7 +44,15 @@ impl Tree {
         for child in self.children(template) {
             let name = child.name.as_deref().unwrap_or("T");
             // A type that holds pointers borrows, which the argument of a Rust generic must not.
-            let of = || self.map(child.of, Place { is_stored: true, name });
+            let of = || {
+                self.map(
+                    child.of,
+                    Place {
+                        is_stored: true,
+                        name,
+                    },
+                )
+            };
             let generic = match (child.tag(), child.value) {
                 (gimli::DW_TAG_template_type_parameter, _) => {
                     of().map_or(Generic::Other, Generic::Type)
@@ -52,7 +72,9 @@ impl Tree {
 
     /// The type as C++ writes it, near enough for a message.
     pub(super) fn spell(&self, of: Option<Id>) -> String {
-        let Some(entry) = of.map(|id| self.get(id)) else { return "void".into() };
+        let Some(entry) = of.map(|id| self.get(id)) else {
+            return "void".into();
+        };
         match entry.tag() {
             gimli::DW_TAG_pointer_type => self.spell(entry.of) + "*",
             gimli::DW_TAG_reference_type => self.spell(entry.of) + "&",
@@ -85,7 +107,9 @@ impl Tree {
 
     fn map(&self, of: Option<Id>, place: Place) -> Mapped<Type> {
         let refuse = |what: &str| Err(format!("`{}` is {what}", self.spell(of)));
-        let Some(entry) = self.bare(of).0 else { return refuse("no value") };
+        let Some(entry) = self.bare(of).0 else {
+            return refuse("no value");
+        };
         match entry.tag() {
             gimli::DW_TAG_base_type => {
                 base(entry).map_or_else(|| refuse("a number that Rust lacks"), Ok)
@@ -97,17 +121,32 @@ impl Tree {
                 let (target, is_const) = self.bare(entry.of);
                 let to = match target {
                     None => Type::Number(Number::BYTE),
-                    Some(_) => self.map(entry.of, Place { is_stored: true, ..place })?,
+                    Some(_) => self.map(
+                        entry.of,
+                        Place {
+                            is_stored: true,
+                            ..place
+                        },
+                    )?,
                 };
-                Ok(Type::Pointer { to: to.into(), writes: !is_const })
+                Ok(Type::Pointer {
+                    to: to.into(),
+                    writes: !is_const,
+                })
             }
             gimli::DW_TAG_array_type => {
                 let mut array = self.map(entry.of, place)?;
                 for axis in self.children(entry).iter().rev() {
-                    let Some(count @ 1..) = axis.count else { return refuse("of no fixed length") };
+                    let Some(count @ 1..) = axis.count else {
+                        return refuse("of no fixed length");
+                    };
                     array = Type::Array(array.into(), count);
                 }
-                Ok(if entry.is_vector { native_vector(array) } else { array })
+                Ok(if entry.is_vector {
+                    native_vector(array)
+                } else {
+                    array
+                })
             }
             // g++ describes a class with virtual functions only beside its table of them.
             _ if entry.is_declaration => refuse("only declared, or has virtual functions"),
@@ -132,7 +171,11 @@ impl Tree {
         }
         let mut words = Vec::new();
         for part in self.scopes(entry).into_iter().chain([entry]) {
-            words.extend(self.name(part).and_then(|name| name.split('<').next()).map(Into::into));
+            words.extend(
+                self.name(part)
+                    .and_then(|name| name.split('<').next())
+                    .map(Into::into),
+            );
             for child in self.children(part) {
                 words.extend(self.argument_word(child, place));
             }
@@ -161,9 +204,19 @@ impl Tree {
         let word = match (entry.tag(), self.built_in(entry).or_else(|| base(entry))) {
             (_, Some(known)) => known.word(),
             (gimli::DW_TAG_pointer_type, _) => self.type_word(entry.of, place)? + "_ptr",
-            _ => self.type_name(entry, Place { name: "unnamed", ..place }),
+            _ => self.type_name(
+                entry,
+                Place {
+                    name: "unnamed",
+                    ..place
+                },
+            ),
         };
-        Some(if is_const { format!("const_{word}") } else { word })
+        Some(if is_const {
+            format!("const_{word}")
+        } else {
+            word
+        })
     }
 
     fn enumeration(&self, entry: &Entry, place: Place) -> Mapped<Type> {
@@ -171,14 +224,24 @@ impl Tree {
         let has_sign = enumerators.iter().any(|it| it.value < Some(0));
         let number = match (self.bare(entry.of).0.and_then(base), entry.size) {
             (Some(Type::Number(number)), _) => number,
-            (_, Some(size @ (1 | 2 | 4 | 8))) => {
-                Number { family: if has_sign { "i" } else { "u" }, size }
+            (_, Some(size @ (1 | 2 | 4 | 8))) => Number {
+                family: if has_sign { "i" } else { "u" },
+                size,
+            },
+            _ => {
+                return Err(format!(
+                    "`{}` is too wide an enum",
+                    self.spell(Some(entry.id))
+                ));
             }
-            _ => return Err(format!("`{}` is too wide an enum", self.spell(Some(entry.id)))),
         };
         let value = |it: &&Entry| Some((it.name.clone()?, number.bits(it.value?)));
         let values = enumerators.iter().filter_map(value).collect();
-        Ok(Type::Enum(Rc::new(Enum { name: self.type_name(entry, place), number, values })))
+        Ok(Type::Enum(Rc::new(Enum {
+            name: self.type_name(entry, place),
+            number,
+            values,
+        })))
     }
 
     /// HIP's half and vector types, whose insides differ from target to target.
@@ -189,9 +252,13 @@ impl Tree {
             "__half2" => (HALF, 2),
             "__hip_bfloat162" => (BFLOAT, 2),
             "HIP_vector_type" => match &self.generics(entry)[..] {
-                [(_, Generic::Type(Type::Number(element))), (_, Generic::Constant(_, count))] => {
-                    (*element, count.parse().ok().filter(|count| (1..=4).contains(count))?)
-                }
+                [
+                    (_, Generic::Type(Type::Number(element))),
+                    (_, Generic::Constant(_, count)),
+                ] => (
+                    *element,
+                    count.parse().ok().filter(|count| (1..=4).contains(count))?,
+                ),
                 _ => return None,
             },
             _ => return None,
@@ -208,14 +275,32 @@ impl Tree {
             (sign, width) => sign.replace('i', "") + ["char", "short", "int", "long"][width],
         };
         let (name, size) = (format!("{stem}{count}"), entry.size?);
-        let align = if size.is_power_of_two() { size } else { element.size };
-        Some(Type::Struct(Rc::new(Struct { name, size, align, is_packed: false, fields })))
+        let align = if size.is_power_of_two() {
+            size
+        } else {
+            element.size
+        };
+        Some(Type::Struct(Rc::new(Struct {
+            name,
+            size,
+            align,
+            is_packed: false,
+            fields,
+        })))
     }
 
     fn structure(&self, entry: &Entry, place: Place) -> Mapped<Type> {
         let (name, size) = (self.type_name(entry, place), entry.size.unwrap_or_default());
         let mut fields = Vec::new();
-        let stated = self.add_fields(entry, 0, Place { name: &name, ..place }, &mut fields)?;
+        let stated = self.add_fields(
+            entry,
+            0,
+            Place {
+                name: &name,
+                ..place
+            },
+            &mut fields,
+        )?;
         fields.sort_by_key(|field| field.offset);
         let refuse = |what: &str| Err(format!("`{}` {what}", self.spell(Some(entry.id))));
         let mut end = 0;
@@ -228,9 +313,18 @@ impl Tree {
         if end > size || size == 0 {
             return refuse("is smaller than its members");
         }
-        let mut it = Struct { name, size, align: 1, is_packed: false, fields };
+        let mut it = Struct {
+            name,
+            size,
+            align: 1,
+            is_packed: false,
+            fields,
+        };
         it.is_packed = size % it.natural_align() != 0
-            || it.fields.iter().any(|field| field.offset % field.of.align() != 0);
+            || it
+                .fields
+                .iter()
+                .any(|field| field.offset % field.of.align() != 0);
         if !it.is_packed {
             it.align = it.natural_align().max(stated);
         } else if it.fields.iter().any(|field| has_stated_align(&field.of)) {
@@ -252,8 +346,10 @@ impl Tree {
             if member.is_virtual {
                 return Err(format!("`{outer}` has a virtual function or base"));
             }
-            if !matches!(member.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance)
-                || member.is_declaration
+            if !matches!(
+                member.tag(),
+                gimli::DW_TAG_member | gimli::DW_TAG_inheritance
+            ) || member.is_declaration
             {
                 continue;
             }
@@ -262,15 +358,27 @@ impl Tree {
                 return Err(format!("`{outer}::{name}` is a bit field"));
             };
             align = align.max(member.align.unwrap_or(1));
-            let inner = self.bare(member.of).0.filter(|it| it.tag() != gimli::DW_TAG_union_type);
+            let inner = self
+                .bare(member.of)
+                .0
+                .filter(|it| it.tag() != gimli::DW_TAG_union_type);
             if let (Some(inner), "") = (inner.filter(|it| !it.is_declaration), name) {
                 align = align.max(self.add_fields(inner, start + offset, place, fields)?);
                 continue;
             }
-            let of =
-                self.map(member.of, Place { name: &format!("{}_{name}", place.name), ..place });
+            let of = self.map(
+                member.of,
+                Place {
+                    name: &format!("{}_{name}", place.name),
+                    ..place
+                },
+            );
             let of = of.map_err(|why| format!("in `{outer}::{name}`, {why}"))?;
-            fields.push(Field { name: name.into(), offset: start + offset, of });
+            fields.push(Field {
+                name: name.into(),
+                offset: start + offset,
+                of,
+            });
         }
         Ok(align)
     }
@@ -313,6 +421,16 @@ fn constant(of: Mapped<Type>, value: i128) -> Generic {
 /// A type with `vector_size` or `ext_vector_type`, which is an array aligned to its whole size.
 fn native_vector(lanes: Type) -> Type {
     let (name, size) = (lanes.word(), lanes.size().next_power_of_two());
-    let fields = vec![Field { name: "lanes".into(), offset: 0, of: lanes }];
-    Type::Struct(Rc::new(Struct { name, size, align: size, is_packed: false, fields }))
+    let fields = vec![Field {
+        name: "lanes".into(),
+        offset: 0,
+        of: lanes,
+    }];
+    Type::Struct(Rc::new(Struct {
+        name,
+        size,
+        align: size,
+        is_packed: false,
+        fields,
+    }))
 }

@@ -18,17 +18,24 @@ impl Cache {
     /// It takes no lock, for which a compile could be left waiting. So a line that is appended
     /// while the file is being added up can be lost.
     pub(crate) fn add_counts(&self, counts: &Counts) -> io::Result<()> {
-        let mut file = OpenOptions::new().append(true).create(true).open(self.counts_file())?;
+        let mut file = OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(self.counts_file())?;
         file.write_all(&line(counts))?;
         if file.metadata()?.len() > MOST_BYTES {
-            self.write(&self.counts_file(), &line(&self.counts())).map_err(io::Error::other)?;
+            self.write(&self.counts_file(), &line(&self.counts()))
+                .map_err(io::Error::other)?;
         }
         Ok(())
     }
 
     pub(super) fn counts(&self) -> Counts {
         let mut total = Counts::default();
-        for line in fs::read(self.counts_file()).unwrap_or_default().split(|&byte| byte == b'\n') {
+        for line in fs::read(self.counts_file())
+            .unwrap_or_default()
+            .split(|&byte| byte == b'\n')
+        {
             total.add(serde_json::from_slice(line).unwrap_or_default());
         }
         total
@@ -51,7 +58,12 @@ mod tests {
         let cache = Cache::locate(Some(folder.path())).unwrap();
         cache.create().unwrap();
         for _ in 0..10_000 {
-            cache.add_counts(&Counts { hits: 1, ..Counts::default() }).unwrap();
+            cache
+                .add_counts(&Counts {
+                    hits: 1,
+                    ..Counts::default()
+                })
+                .unwrap();
         }
         assert!(cache.counts_file().metadata().unwrap().len() <= MOST_BYTES);
         assert_eq!(cache.stats().compiles.hits, 10_000);

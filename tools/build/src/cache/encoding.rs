@@ -66,7 +66,9 @@ pub(super) fn is_sound(area: Area, name: Digest, mut stored: impl Read) -> io::R
         }
         Area::Records | Area::Hook | Area::State => {
             hasher = blake3::Hasher::new_keyed(&name.0);
-            stored.read_exact(&mut expected).and_then(|()| io::copy(&mut stored, &mut hasher))
+            stored
+                .read_exact(&mut expected)
+                .and_then(|()| io::copy(&mut stored, &mut hasher))
         }
     };
     match read {
@@ -116,7 +118,12 @@ mod tests {
 
     fn value() -> Vec<u8> {
         let (dependencies, output) = (Digest::of(b"dependencies"), Some(Digest::of(b"output")));
-        encode(&vec![Entry { dependencies, output, text: "warning".into(), ..Entry::default() }])
+        encode(&vec![Entry {
+            dependencies,
+            output,
+            text: "warning".into(),
+            ..Entry::default()
+        }])
     }
 
     #[test]
@@ -136,7 +143,11 @@ mod tests {
     #[test]
     fn hostile_cache_entries() {
         let compressed = [vec![ZSTD], zstd::bulk::compress(&value(), 1).unwrap()].concat();
-        let samples = [keyed(Digest::of(b"key"), &value()), pack(&value()), compressed];
+        let samples = [
+            keyed(Digest::of(b"key"), &value()),
+            pack(&value()),
+            compressed,
+        ];
         hipkiln_hostile::check(&samples, |bytes| {
             let found = open_keyed(Digest::of(b"key"), bytes);
             let found = found.or(open_blob(Digest::of(&value()), bytes));

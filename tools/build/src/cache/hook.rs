@@ -10,7 +10,8 @@ impl Cache {
     pub fn hook_entry(&self, key: &[u8; 32]) -> Option<Vec<u8>> {
         let key = Digest(*key);
         let open = |stored: &[u8]| encoding::open_keyed(key, stored);
-        self.get(Area::Hook, key).or_else(|| self.fetch(Area::Hook, key, open))
+        self.get(Area::Hook, key)
+            .or_else(|| self.fetch(Area::Hook, key, open))
     }
 
     /// Stores a value for the hook.

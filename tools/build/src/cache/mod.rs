@@ -56,7 +56,13 @@ enum Area {
 }
 
 impl Area {
-    const ALL: [Area; 5] = [Area::Records, Area::Blobs, Area::Files, Area::Hook, Area::State];
+    const ALL: [Area; 5] = [
+        Area::Records,
+        Area::Blobs,
+        Area::Files,
+        Area::Hook,
+        Area::State,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -104,7 +110,9 @@ impl Cache {
 
     /// The folder that the user has asked for, if any.
     pub(crate) fn named(folder: Option<&Path>, variables: &Variables) -> Option<PathBuf> {
-        folder.map(Path::to_owned).or_else(|| variables.get("HIPKILN_CACHE").map(Into::into))
+        folder
+            .map(Path::to_owned)
+            .or_else(|| variables.get("HIPKILN_CACHE").map(Into::into))
     }
 
     pub(crate) fn user_folder(variables: &Variables) -> Option<PathBuf> {
@@ -117,12 +125,17 @@ impl Cache {
 
     /// A process that `is_whole_build` learns nothing of the remote tier from others.
     pub(crate) fn at(folder: &Path, variables: &Variables, is_whole_build: bool) -> Result<Cache> {
-        let limit = variables.get("HIPKILN_CACHE_SIZE").map(hipkiln_jobs::parse_size).transpose();
+        let limit = variables
+            .get("HIPKILN_CACHE_SIZE")
+            .map(hipkiln_jobs::parse_size)
+            .transpose();
         let limit = limit.map_err(|cause| Error::Usage(format!("HIPKILN_CACHE_SIZE: {cause}")))?;
         // Process ids repeat across the machines that share a cache, but the hasher's seed does not.
         let random = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0);
         Ok(Cache {
-            root: std::path::absolute(folder).doing("find", folder)?.join(format!("v{FORMAT}")),
+            root: std::path::absolute(folder)
+                .doing("find", folder)?
+                .join(format!("v{FORMAT}")),
             limit: limit.unwrap_or(DEFAULT_LIMIT),
             stem: format!("{random:016x}"),
             written: AtomicU64::new(0),
@@ -144,7 +157,10 @@ impl Cache {
             return Ok(());
         }
         if let Err(error) = fs::create_dir_all(self.folder()) {
-            if !matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) {
+            if !matches!(
+                error.kind(),
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+            ) {
                 return Err(error).doing("create the cache folder", self.folder());
             }
         }
@@ -198,7 +214,8 @@ impl Cache {
     /// A path that nothing else uses.
     fn temporary(&self) -> PathBuf {
         let number = self.written.fetch_add(1, Ordering::Relaxed);
-        self.temporaries().join(format!("{}-{number}{OURS}", self.stem))
+        self.temporaries()
+            .join(format!("{}-{number}{OURS}", self.stem))
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
@@ -210,7 +227,9 @@ impl Cache {
 
 impl Store for Cache {
     fn entries(&self, key: Digest) -> Vec<Entry> {
-        let Some(bytes) = self.get(Area::Records, key) else { return Vec::new() };
+        let Some(bytes) = self.get(Area::Records, key) else {
+            return Vec::new();
+        };
         rmp_serde::from_slice(&bytes).unwrap_or_default()
     }
 
@@ -220,7 +239,8 @@ impl Store for Cache {
 
     fn blob(&self, digest: Digest) -> Option<Vec<u8>> {
         let open = |stored: &[u8]| encoding::open_blob(digest, stored);
-        self.local_blob(digest).or_else(|| self.fetch(Area::Blobs, digest, open))
+        self.local_blob(digest)
+            .or_else(|| self.fetch(Area::Blobs, digest, open))
     }
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
@@ -258,8 +278,14 @@ impl Store for Cache {
 
 /// Marks a file as used, which is what eviction goes by.
 fn touch(path: &Path) {
-    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-    let times = Timestamps { last_access: now, last_modification: now };
+    let now = Timespec {
+        tv_sec: 0,
+        tv_nsec: UTIME_NOW,
+    };
+    let times = Timestamps {
+        last_access: now,
+        last_modification: now,
+    };
     // Another user's file cannot be marked, which only makes it go sooner.
     let _ = rustix::fs::utimensat(CWD, path, &times, AtFlags::empty());
 }

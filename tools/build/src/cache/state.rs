@@ -67,7 +67,9 @@ impl LocalState {
 }
 
 fn folder_name(files: &[(&str, impl AsRef<[u8]>)]) -> String {
-    let parts = files.iter().flat_map(|(name, content)| [name.as_bytes(), content.as_ref()]);
+    let parts = files
+        .iter()
+        .flat_map(|(name, content)| [name.as_bytes(), content.as_ref()]);
     format!("{:.32}{OURS}", Key::new("headers").with_all(parts).finish())
 }
 
@@ -87,10 +89,14 @@ impl Cache {
     }
 
     pub(super) fn unpack(&self, files: &[(&str, impl AsRef<[u8]>)]) -> Result<String> {
-        let lock =
-            self.headers_in_use.get_or_init(|| self.lock(FlockOperation::NonBlockingLockShared));
+        let lock = self
+            .headers_in_use
+            .get_or_init(|| self.lock(FlockOperation::NonBlockingLockShared));
         if lock.is_none() {
-            return Err(Error::Io(format!("{} is being cleared", self.folder().display())));
+            return Err(Error::Io(format!(
+                "{} is being cleared",
+                self.folder().display()
+            )));
         }
         let folder = self.root.join("include").join(folder_name(files));
         for (name, content) in files {

@@ -60,8 +60,14 @@ struct StoredFile {
 
 impl StoredFile {
     fn is_damaged(&self) -> io::Result<bool> {
-        let Some(name) = self.name else { return Ok(true) };
-        Ok(!encoding::is_sound(self.area, name, File::open(&self.path)?)?)
+        let Some(name) = self.name else {
+            return Ok(true);
+        };
+        Ok(!encoding::is_sound(
+            self.area,
+            name,
+            File::open(&self.path)?,
+        )?)
     }
 }
 
@@ -124,7 +130,10 @@ impl Cache {
                 damaged.push(file.path.display().to_string());
             }
         }
-        Ok(Checked { files: stored.len() as u64, damaged })
+        Ok(Checked {
+            files: stored.len() as u64,
+            damaged,
+        })
     }
 
     /// Ends a build: adds up what it stored, and evicts if that passed the limit.
@@ -145,7 +154,10 @@ impl Cache {
     pub(super) fn count(&self, bytes: u64) {
         let bytes = bytes.next_multiple_of(BLOCK);
         if self.uncounted.fetch_add(bytes, Ordering::Relaxed) > COUNT_EVERY {
-            let earlier = self.uncounted.swap(bytes, Ordering::Relaxed).saturating_sub(bytes);
+            let earlier = self
+                .uncounted
+                .swap(bytes, Ordering::Relaxed)
+                .saturating_sub(bytes);
             let _ = self.add_size(earlier);
         }
     }
@@ -172,7 +184,11 @@ impl Cache {
 
     fn set_size(&self, bytes: u64) {
         if self.own_file("size").exists() {
-            let _ = atomic::write(&self.temporary(), &self.own_file("size"), &bytes.to_le_bytes());
+            let _ = atomic::write(
+                &self.temporary(),
+                &self.own_file("size"),
+                &bytes.to_le_bytes(),
+            );
         }
     }
 

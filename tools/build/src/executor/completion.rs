@@ -26,12 +26,21 @@ impl Executor<'_, '_, '_> {
             Event::Started(task) => self.reporter.started(&task.job.label),
             Event::Retrying(task, cost) => {
                 let (job, peak) = (&task.job.label, format_size(cost.peak_rss_bytes));
-                self.reporter
-                    .note(&format!("{job} ran out of memory at {peak}; it will run again alone"));
+                self.reporter.note(&format!(
+                    "{job} ran out of memory at {peak}; it will run again alone"
+                ));
             }
             Event::Joined(lanes) => self.reporter.lanes = lanes,
             Event::Left(text) | Event::Waiting(text) => self.reporter.note(&text),
-            Event::Finished { task, result, cost, started, lane, node, .. } => {
+            Event::Finished {
+                task,
+                result,
+                cost,
+                started,
+                lane,
+                node,
+                ..
+            } => {
                 // A terminal's Ctrl-C reaches the compiler too, and that is no compile error.
                 self.pool.check()?;
                 let label = &task.job.label;
@@ -39,11 +48,17 @@ impl Executor<'_, '_, '_> {
                     self.reporter.overhead.add(cost);
                 } else {
                     let node = node.as_deref().map(Into::into);
-                    let entry =
-                        report::Job { lane, node, ..self.reporter.measured(label, cost, started) };
-                    let expected =
-                        self.missed.get(&task.id).and_then(|missed| missed.expected_seconds);
-                    self.reporter.finished(label.kind, expected, entries(entry, &task, &result));
+                    let entry = report::Job {
+                        lane,
+                        node,
+                        ..self.reporter.measured(label, cost, started)
+                    };
+                    let expected = self
+                        .missed
+                        .get(&task.id)
+                        .and_then(|missed| missed.expected_seconds);
+                    self.reporter
+                        .finished(label.kind, expected, entries(entry, &task, &result));
                 }
                 return self.complete(&task, result, cost).map(Some);
             }
@@ -75,7 +90,13 @@ impl Executor<'_, '_, '_> {
                 log.write(label, "hit after all, as another build has stored it");
             }
             let cpu_seconds = completed.artifact.saved_seconds;
-            self.savings.insert(task.id, Saving { cpu_seconds, is_remote: false });
+            self.savings.insert(
+                task.id,
+                Saving {
+                    cpu_seconds,
+                    is_remote: false,
+                },
+            );
             return Ok(self.finish(task.id, Outcome::Hit, Ok(completed.artifact)));
         }
         if let Some(why) = &completed.uncacheable {
@@ -89,8 +110,11 @@ impl Executor<'_, '_, '_> {
             self.note_lost_header(&task.job, &completed.artifact.text);
         }
         if label.kind != Kind::Probe {
-            let run =
-                self.last_run(&task.job, &completed, completed.before_verifying.unwrap_or(cost));
+            let run = self.last_run(
+                &task.job,
+                &completed,
+                completed.before_verifying.unwrap_or(cost),
+            );
             self.history.record(label, run);
         }
         Ok(self.finish(task.id, Outcome::Ran, Ok(completed.artifact)))
@@ -100,7 +124,8 @@ impl Executor<'_, '_, '_> {
     fn note_lost_header(&mut self, job: &Job, text: &str) {
         if job.label.kind == Kind::Precompile {
             let (name, cause) = (&job.label.module, first_cause(text));
-            self.reporter.note(&format!("compiling without a precompiled {name}: {cause}"));
+            self.reporter
+                .note(&format!("compiling without a precompiled {name}: {cause}"));
         }
     }
 
@@ -110,14 +135,26 @@ impl Executor<'_, '_, '_> {
             cpu_seconds: cost.cpu_seconds as f32,
             peak_rss_bytes: cost.peak_rss_bytes,
             precompiled: completed.precompiled,
-            key: completed.artifact.receipt.map_or(0, |receipt| receipt.key.short()),
+            key: completed
+                .artifact
+                .receipt
+                .map_or(0, |receipt| receipt.key.short()),
             ..LastRun::default()
         };
         if let Action::Compile(unit) = &job.action {
-            run.source = self.context.inputs.files.digest(&unit.path()).unwrap_or_default().short();
+            run.source = self
+                .context
+                .inputs
+                .files
+                .digest(&unit.path())
+                .unwrap_or_default()
+                .short();
             run.recipe = unit.recipe.key.short();
         }
-        let earlier = self.history.get(&job.label).and_then(|last| last.back_end_seconds);
+        let earlier = self
+            .history
+            .get(&job.label)
+            .and_then(|last| last.back_end_seconds);
         run.back_end_seconds = earlier;
         if let Some(stages) = &completed.stages {
             if let Some(seconds) = stages.back_end_seconds {
@@ -137,11 +174,21 @@ impl Executor<'_, '_, '_> {
 /// its own, so that it does not look like the cost of compiling.
 fn entries(mut whole: report::Job, task: &Task, result: &TaskResult) -> Vec<report::Job> {
     let Ok(completed) = result else {
-        return vec![report::Job { failed: task.job.label.kind != Kind::Precompile, ..whole }];
+        return vec![report::Job {
+            failed: task.job.label.kind != Kind::Precompile,
+            ..whole
+        }];
     };
     let mut entries = Vec::new();
-    let mut own = report::Job { precompiled: completed.precompiled, ..whole.clone() };
-    own.header = task.header.as_ref().filter(|_| own.precompiled).map(|used| used.header.name());
+    let mut own = report::Job {
+        precompiled: completed.precompiled,
+        ..whole.clone()
+    };
+    own.header = task
+        .header
+        .as_ref()
+        .filter(|_| own.precompiled)
+        .map(|used| used.header.name());
     if let Some(stages) = &completed.stages {
         own.front_end_seconds = Some(stages.front_end_seconds);
         own.cut_off = stages.back_end_seconds.is_none();

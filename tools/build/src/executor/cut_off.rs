@@ -48,7 +48,9 @@ pub(super) fn choose<'a>(
     } else if let Some(why) = &pipeline.no_stages {
         return Err(why);
     }
-    let maps_paths = pipeline.steps[0].texts().any(|word| word.starts_with("-fdebug-prefix-map"));
+    let maps_paths = pipeline.steps[0]
+        .texts()
+        .any(|word| word.starts_with("-fdebug-prefix-map"));
     if pipeline.has_debug_information() && !(unit.recipe.moves_source && maps_paths) {
         return Err("debug information changes with every edit");
     } else if unit.recipe.moves_source {
@@ -84,7 +86,11 @@ pub(super) fn run(
     let key = front.key(unit, run)?;
     let output = stored(run.context, unit, key);
     let middle = run.runner.cost().cpu_seconds;
-    let mut stages = Stages { front_end_seconds: middle - start, key, ..Stages::default() };
+    let mut stages = Stages {
+        front_end_seconds: middle - start,
+        key,
+        ..Stages::default()
+    };
     let with_output = |output: Vec<u8>, messages: &str| Produced {
         output: Some(output),
         text: front.text.clone() + messages,
@@ -92,11 +98,30 @@ pub(super) fn run(
         uncacheable: action::uncacheable_define(unit),
         ..Produced::default()
     };
-    if let Some((output, Entry { text, place, cpu_seconds, .. })) = output {
-        log.write(label, "cut off, as its front end has made the same as before");
+    if let Some((
+        output,
+        Entry {
+            text,
+            place,
+            cpu_seconds,
+            ..
+        },
+    )) = output
+    {
+        log.write(
+            label,
+            "cut off, as its front end has made the same as before",
+        );
         let (produced, saved_seconds) = (with_output(output, &text), cpu_seconds.into());
         let messages = place.map(|places| (text, places));
-        return Ok((produced, Stages { messages, saved_seconds, ..stages }));
+        return Ok((
+            produced,
+            Stages {
+                messages,
+                saved_seconds,
+                ..stages
+            },
+        ));
     }
 
     // Only a back end that shares a process with its front end gives a message its place.
@@ -106,8 +131,14 @@ pub(super) fn run(
     if front.bitcode_suffices(unit) && !expects_messages {
         match front.finish(unit, run) {
             Ok(output) => produced = Some(with_output(output, &std::mem::take(&mut run.text))),
-            Err(Failure::Exit { cause: Cause::Rejected | Cause::Accident, .. }) => {
-                log.write(label, "compiling in one stage after all, as its back end has messages");
+            Err(Failure::Exit {
+                cause: Cause::Rejected | Cause::Accident,
+                ..
+            }) => {
+                log.write(
+                    label,
+                    "compiling in one stage after all, as its back end has messages",
+                );
                 has_stopped = true;
             }
             Err(failure) => return Err(failure),
@@ -130,7 +161,9 @@ pub(super) fn run(
 fn stored(context: &Context, unit: &Unit, key: Digest) -> Option<(Vec<u8>, Entry)> {
     let open = |entry: Entry| {
         places::hash(&entry.text, &unit.dir).filter(|now| Some(*now) == entry.place)?;
-        let output = entry.output.filter(|&output| !context.rejected.contains(output))?;
+        let output = entry
+            .output
+            .filter(|&output| !context.rejected.contains(output))?;
         Some((context.store.blob(output)?, entry))
     };
     let local = context.store.entries(key).into_iter().find_map(open);
@@ -146,5 +179,9 @@ fn family(context: &Context, unit: &Unit) -> Digest {
         Some(Leading::Include(include)) if include.quoted => &include.name,
         _ => &path,
     };
-    Key::new("has messages").with(unit.recipe.key).with(parent(&path)).with(name).finish()
+    Key::new("has messages")
+        .with(unit.recipe.key)
+        .with(parent(&path))
+        .with(name)
+        .finish()
 }

@@ -59,7 +59,13 @@ impl Executor<'_, '_, '_> {
                     && self.context.store.has_remote()
                     && self.lookups.can_ask() =>
             {
-                let question = Question { id, job, key, wanted, local_miss };
+                let question = Question {
+                    id,
+                    job,
+                    key,
+                    wanted,
+                    local_miss,
+                };
                 self.lookups.ask(question, self.queue.errand());
                 Ok(None)
             }
@@ -77,10 +83,22 @@ impl Executor<'_, '_, '_> {
         let (job, log) = (self.graph.job(id).clone(), &self.context.log);
         let miss = match found? {
             Ok(artifact) if !self.is_to_be_verified(id) => {
-                log.write(&job.label, if is_remote { "hit in the remote cache" } else { "hit" });
+                log.write(
+                    &job.label,
+                    if is_remote {
+                        "hit in the remote cache"
+                    } else {
+                        "hit"
+                    },
+                );
                 if artifact.saved_seconds > 0.0 || is_remote {
-                    self.savings
-                        .insert(id, Saving { cpu_seconds: artifact.saved_seconds, is_remote });
+                    self.savings.insert(
+                        id,
+                        Saving {
+                            cpu_seconds: artifact.saved_seconds,
+                            is_remote,
+                        },
+                    );
                 }
                 return Ok(Some(self.finish(id, Outcome::Hit, Ok(artifact))));
             }
@@ -92,7 +110,10 @@ impl Executor<'_, '_, '_> {
             Err(miss) => miss,
         };
         if log.is_on() {
-            log.write(&job.label, format_args!("miss: {}", self.explain(&job, miss)));
+            log.write(
+                &job.label,
+                format_args!("miss: {}", self.explain(&job, miss)),
+            );
         }
         self.missed.insert(id, Missed::default());
         if let (Action::Compile(unit), Kind::Compile) = (&job.action, job.label.kind) {
@@ -110,11 +131,17 @@ impl Executor<'_, '_, '_> {
 
     fn query(&self, id: JobId) -> Result<(Digest, Wanted)> {
         let job = self.graph.job(id);
-        let inputs = job.inputs.iter().filter_map(|&input| self.graph.artifact(input));
+        let inputs = job
+            .inputs
+            .iter()
+            .filter_map(|&input| self.graph.artifact(input));
         let inputs: Vec<Digest> = inputs.map(|input| input.digest).collect();
         // A header is only looked up for compiles that are about to read it.
         let content = self.graph.dependents(id).is_empty() || job.label.kind == Kind::Precompile;
-        let wanted = Wanted { shortened: self.options.use_pch, content };
+        let wanted = Wanted {
+            shortened: self.options.use_pch,
+            content,
+        };
         Ok((job.action.key(self.context, &inputs)?, wanted))
     }
 
@@ -138,7 +165,10 @@ impl Executor<'_, '_, '_> {
         let draw = self.random.hash_one(id) as f64 / u64::MAX as f64;
         self.options.verify > 0.0
             && draw <= self.options.verify
-            && matches!(self.graph.job(id).action, Action::Compile(_) | Action::Link(_))
+            && matches!(
+                self.graph.job(id).action,
+                Action::Compile(_) | Action::Link(_)
+            )
     }
 
     /// Why a job has to run: the store's reason if it has one, and else what history suggests.
@@ -151,7 +181,12 @@ impl Executor<'_, '_, '_> {
         };
         let why = match &job.action {
             Action::Compile(unit) => {
-                if self.context.inputs.files.digest(&unit.path()).map(Digest::short)
+                if self
+                    .context
+                    .inputs
+                    .files
+                    .digest(&unit.path())
+                    .map(Digest::short)
                     != Some(last.source)
                 {
                     return format!("{} has changed", unit.source);
@@ -200,7 +235,9 @@ impl Executor<'_, '_, '_> {
         compiles.retain(|&id| self.is_still_wanted(id));
         self.headers.undecided = compiles.clone();
         let dry_run = self.options.dry_run;
-        let plain = self.headers.choose(self.context, &mut self.graph, &mut self.reporter, dry_run);
+        let plain = self
+            .headers
+            .choose(self.context, &mut self.graph, &mut self.reporter, dry_run);
         for id in compiles {
             if self.is_held(id) {
                 continue;
@@ -240,14 +277,20 @@ impl Executor<'_, '_, '_> {
     pub fn stop_after(&mut self, failed: &Label) {
         if self.failed.is_none() {
             self.failed = Some(failed.clone());
-            let unwanted = self.missed.keys().copied().filter(|&id| !self.is_still_wanted(id));
+            let unwanted = self
+                .missed
+                .keys()
+                .copied()
+                .filter(|&id| !self.is_still_wanted(id));
             let unwanted: std::collections::HashSet<JobId> = unwanted.collect();
             self.queue.retain(|task| !unwanted.contains(&task.id));
         }
     }
 
     fn is_still_wanted(&self, id: JobId) -> bool {
-        let Some(failed) = &self.failed else { return true };
+        let Some(failed) = &self.failed else {
+            return true;
+        };
         let is_sibling = |&other: &JobId| self.graph.job(other).label.is_sibling(failed);
         match self.graph.job(id).action {
             Action::Probe(_) => true,
@@ -259,7 +302,10 @@ impl Executor<'_, '_, '_> {
     }
 
     fn count(&mut self, id: JobId) {
-        let (label, missed) = (&self.graph.job(id).label, self.missed.entry(id).or_default());
+        let (label, missed) = (
+            &self.graph.job(id).label,
+            self.missed.entry(id).or_default(),
+        );
         if !missed.counted {
             missed.counted = true;
             missed.expected_seconds = self.history.get(label).map(|last| last.wall_seconds.into());
@@ -271,7 +317,9 @@ impl Executor<'_, '_, '_> {
         if self.is_held(id) || !self.is_still_wanted(id) {
             return Ok(());
         }
-        let Some(inputs) = self.fetch_inputs(id)? else { return Ok(()) };
+        let Some(inputs) = self.fetch_inputs(id)? else {
+            return Ok(());
+        };
         self.count(id);
         let job = self.graph.job(id).clone();
         if matches!(job.action, Action::Probe(_)) {
@@ -283,7 +331,10 @@ impl Executor<'_, '_, '_> {
             let last = self.history.get(&job.label);
             match cut_off::choose(self.context, unit, header.is_some(), last) {
                 Ok(()) => is_staged = true,
-                Err(why) => self.context.log.write(&job.label, format_args!("no stages: {why}")),
+                Err(why) => self
+                    .context
+                    .log
+                    .write(&job.label, format_args!("no stages: {why}")),
             }
         }
         let task = Task {
@@ -309,8 +360,9 @@ impl Executor<'_, '_, '_> {
         for &input in &job.inputs {
             let label = &self.graph.job(input).label;
             let mut artifact = self.graph.artifact(input).cloned();
-            if let Some(stored) =
-                artifact.as_ref().filter(|it| matches!(it.content, Content::InStore))
+            if let Some(stored) = artifact
+                .as_ref()
+                .filter(|it| matches!(it.content, Content::InStore))
             {
                 artifact = lookup::fetch(self.context, label, stored)?;
             }
@@ -320,7 +372,9 @@ impl Executor<'_, '_, '_> {
                     inputs.push(artifact);
                 }
                 None => {
-                    self.context.log.write(label, format_args!("miss after all: {EVICTED}"));
+                    self.context
+                        .log
+                        .write(label, format_args!("miss after all: {EVICTED}"));
                     self.missed.insert(input, Missed::default());
                     self.savings.remove(&input);
                     self.graph.reopen(input);
@@ -344,7 +398,9 @@ impl Executor<'_, '_, '_> {
         needs.seconds = last.map(|last| last.wall_seconds.into());
         needs.memory = match label.kind {
             Kind::Probe => Some(PROBE_MEMORY),
-            _ => last.map(|last| last.peak_rss_bytes).or(self.options.assumed_memory),
+            _ => last
+                .map(|last| last.peak_rss_bytes)
+                .or(self.options.assumed_memory),
         };
         needs.groups = [
             kind ^ module ^ source.unwrap_or(0).rotate_left(16),

@@ -68,7 +68,9 @@ impl Headers {
         let compiles = std::mem::take(&mut self.undecided);
         let mut candidates = Vec::new();
         for &id in &compiles {
-            let Action::Compile(unit) = &graph.job(id).action else { unreachable!() };
+            let Action::Compile(unit) = &graph.job(id).action else {
+                unreachable!()
+            };
             let found = context.preambles.candidates(&context.inputs, unit);
             if let Some(why) = &found.passed_over {
                 reporter.note(why);
@@ -96,7 +98,10 @@ impl Headers {
         let mut plain = Vec::new();
         for (number, why) in choice.plain {
             let label = &graph.job(compiles[number]).label;
-            context.log.write(label, format_args!("no precompiled header: {}", first_cause(&why)));
+            context.log.write(
+                label,
+                format_args!("no precompiled header: {}", first_cause(&why)),
+            );
             plain.push(compiles[number]);
         }
         plain
@@ -120,14 +125,23 @@ impl Headers {
             macro_check = Some(graph.add(Job::new(label(Kind::Probe, &header), action)));
         }
         let mut job_of = |header: Arc<Header>, inputs: Vec<JobId>| {
-            *self.jobs.entry((header.key(), header.dir.clone())).or_insert_with(|| {
-                let job = Job::new(label(Kind::Precompile, &header), Action::Precompile(header));
-                graph.add(Job { inputs, ..job })
-            })
+            *self
+                .jobs
+                .entry((header.key(), header.dir.clone()))
+                .or_insert_with(|| {
+                    let job =
+                        Job::new(label(Kind::Precompile, &header), Action::Precompile(header));
+                    graph.add(Job { inputs, ..job })
+                })
         };
         let base = header.base().map(|base| job_of(Arc::new(base), Vec::new()));
         let precompile = job_of(header.clone(), base.into_iter().collect());
-        Assignment { header, base: base.unwrap_or(precompile), precompile, macro_check }
+        Assignment {
+            header,
+            base: base.unwrap_or(precompile),
+            precompile,
+            macro_check,
+        }
     }
 
     fn known(&self, context: &Context, graph: &Graph, header: &Header) -> Known {
@@ -139,7 +153,12 @@ impl Headers {
             Some(_) => Known::Stored,
             None if is_planned => Known::Stored,
             // A header that cannot be stored would be made again for every single compile.
-            None if !context.state.0.as_ref().is_some_and(|cache| cache.is_writable()) => {
+            None if !context
+                .state
+                .0
+                .as_ref()
+                .is_some_and(|cache| cache.is_writable()) =>
+            {
                 Known::Wanted(0)
             }
             None => Known::Wanted(context.state.get(demand_key(header.key())).unwrap_or(0)),
@@ -157,13 +176,22 @@ impl Headers {
         }
         let action = Action::Precompile(Arc::new(header.clone()));
         let key = action.key(context, &inputs).ok()?;
-        let wanted = Wanted { shortened: true, content: false };
-        lookup::stored(context, &action, key, wanted).ok()?.ok().map(Arc::new)
+        let wanted = Wanted {
+            shortened: true,
+            content: false,
+        };
+        lookup::stored(context, &action, key, wanted)
+            .ok()?
+            .ok()
+            .map(Arc::new)
     }
 
     /// The jobs that a compile waits for, if it has been given a header.
     pub fn jobs_of(&self, compile: JobId) -> Vec<JobId> {
-        self.assignments.get(&compile).map(|assignment| assignment.jobs()).unwrap_or_default()
+        self.assignments
+            .get(&compile)
+            .map(|assignment| assignment.jobs())
+            .unwrap_or_default()
     }
 
     /// To be called when a compile is ready to run.
@@ -182,12 +210,22 @@ impl Headers {
                 Some(refused) => (first_cause(&refused.text), Verdict::Plain),
                 None => ("it could not be made", Verdict::Plain),
             };
-            context.log.write(label, format_args!("not using the precompiled {name}: {why}"));
+            context.log.write(
+                label,
+                format_args!("not using the precompiled {name}: {why}"),
+            );
             self.assignments.remove(&compile);
             return verdict;
         }
-        context.log.write(label, format_args!("using the precompiled {name}"));
-        let made = |job| graph.artifact(job).expect("each was looked at above").clone();
+        context
+            .log
+            .write(label, format_args!("using the precompiled {name}"));
+        let made = |job| {
+            graph
+                .artifact(job)
+                .expect("each was looked at above")
+                .clone()
+        };
         Verdict::Use(Precompiled {
             header: assignment.header.clone(),
             file: made(assignment.precompile),
@@ -199,6 +237,8 @@ impl Headers {
 
 /// The line of a tool's messages that says most.
 pub(super) fn first_cause(text: &str) -> &str {
-    let line = text.lines().find(|line| line.contains("error: ") || line.contains("warning: "));
+    let line = text
+        .lines()
+        .find(|line| line.contains("error: ") || line.contains("warning: "));
     line.or(text.lines().next()).unwrap_or_default()
 }

@@ -35,22 +35,36 @@ pub(crate) struct History {
 }
 
 fn id(label: &Label) -> u64 {
-    let target = label.target.map(|target| target.to_string()).unwrap_or_default();
-    let key = Key::new(label.kind.name()).with(&*label.module).with(target);
-    key.with(label.source.as_deref().unwrap_or("")).finish().short()
+    let target = label
+        .target
+        .map(|target| target.to_string())
+        .unwrap_or_default();
+    let key = Key::new(label.kind.name())
+        .with(&*label.module)
+        .with(target);
+    key.with(label.source.as_deref().unwrap_or(""))
+        .finish()
+        .short()
 }
 
 impl History {
     pub(super) fn new(state: LocalState, project: &str) -> History {
         let key = Key::new("history").with(project).finish();
-        History { state, key, old: OnceCell::new(), new: HashMap::new() }
+        History {
+            state,
+            key,
+            old: OnceCell::new(),
+            new: HashMap::new(),
+        }
     }
 
     pub fn get(&self, label: &Label) -> Option<LastRun> {
         if label.kind == Kind::Probe {
             return None;
         }
-        let old = self.old.get_or_init(|| self.state.get(self.key).unwrap_or_default());
+        let old = self
+            .old
+            .get_or_init(|| self.state.get(self.key).unwrap_or_default());
         let id = id(label);
         self.new.get(&id).or(old.get(&id)).copied()
     }

@@ -31,10 +31,24 @@ pub(super) fn keep(
             Err(error) => _ = context.store_failure.set(error),
         }
     }
-    let Produced { output, text, snapshot, .. } = produced;
-    let (digest, content) =
-        (digest.unwrap_or_default(), output.map_or(Content::Refused, Content::Bytes));
-    Artifact { digest, content, text, snapshot, receipt, saved_seconds: 0.0 }
+    let Produced {
+        output,
+        text,
+        snapshot,
+        ..
+    } = produced;
+    let (digest, content) = (
+        digest.unwrap_or_default(),
+        output.map_or(Content::Refused, Content::Bytes),
+    );
+    Artifact {
+        digest,
+        content,
+        text,
+        snapshot,
+        receipt,
+        saved_seconds: 0.0,
+    }
 }
 
 /// The entry is written last, so that whoever finds it finds the rest too, unless that was evicted.
@@ -44,7 +58,11 @@ fn store(
     key: Digest,
     produced: &Produced,
     output: Option<Digest>,
-    Provenance { precompiled, cpu_seconds, stages }: Provenance,
+    Provenance {
+        precompiled,
+        cpu_seconds,
+        stages,
+    }: Provenance,
 ) -> Result<Receipt> {
     let (store, mut blobs) = (&*context.store, Vec::new());
     for path in &produced.attachments {
@@ -59,7 +77,10 @@ fn store(
         (None, _) => {}
     }
     let dependencies = produced.snapshot.store(store, &action.roots())?;
-    let (place, text) = (produced.names_place.then(|| action.place()), produced.text.clone());
+    let (place, text) = (
+        produced.names_place.then(|| action.place()),
+        produced.text.clone(),
+    );
     let entry = Entry {
         dependencies,
         place,
@@ -76,9 +97,20 @@ fn store(
     }
 
     // This lets a later front end that makes the same bitcode find the output.
-    if let Some(stages @ Stages { messages: Some((text, places)), .. }) = stages {
+    if let Some(
+        stages @ Stages {
+            messages: Some((text, places)),
+            ..
+        },
+    ) = stages
+    {
         let cpu_seconds = stages.back_end_seconds.unwrap_or(stages.saved_seconds) as f32;
-        let entry = Entry { place: Some(*places), text: text.clone(), cpu_seconds, ..entry };
+        let entry = Entry {
+            place: Some(*places),
+            text: text.clone(),
+            cpu_seconds,
+            ..entry
+        };
         store.put_entries(stages.key, std::slice::from_ref(&entry))?;
         store.share(stages.key, Some(entry), &[]);
     }

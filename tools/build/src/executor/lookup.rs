@@ -39,22 +39,36 @@ pub(super) fn delivered(
 ) -> Option<Artifact> {
     let receipt = **job.delivered.as_ref()?;
     let (action, store) = (&job.action, &*context.store);
-    let has_moved = receipt.place.is_some_and(|place| place != action.place().short());
+    let has_moved = receipt
+        .place
+        .is_some_and(|place| place != action.place().short());
     if receipt.key != key || receipt.shortened && !shortened || has_moved {
         return None;
     }
     if context.rejected.contains(receipt.output) {
         return None;
     }
-    let snapshot =
-        context.inputs.check(store, receipt.dependencies, action.dir(), &action.roots()).ok()?;
+    let snapshot = context
+        .inputs
+        .check(store, receipt.dependencies, action.dir(), &action.roots())
+        .ok()?;
     let (digest, content, text) = (receipt.output, Content::Delivered, String::new());
-    Some(Artifact { digest, content, text, snapshot, receipt: Some(receipt), saved_seconds: 0.0 })
+    Some(Artifact {
+        digest,
+        content,
+        text,
+        snapshot,
+        receipt: Some(receipt),
+        saved_seconds: 0.0,
+    })
 }
 
 /// The stored result whose dependencies hold, or else why the newest one will not do.
 pub(super) fn stored(context: &Context, action: &Action, key: Digest, wanted: Wanted) -> Found {
-    if let Some(why) = action.recipe().and_then(|recipe| recipe.pipeline.uncacheable.as_ref()) {
+    if let Some(why) = action
+        .recipe()
+        .and_then(|recipe| recipe.pipeline.uncacheable.as_ref())
+    {
         return Ok(Err(Some(why.into())));
     }
     let mut miss = None;
@@ -87,45 +101,81 @@ pub(super) fn remote(context: &Context, action: &Action, key: Digest, wanted: Wa
 }
 
 fn open(context: &Context, action: &Action, key: Digest, entry: Entry, wanted: Wanted) -> Found {
-    let Entry { dependencies, place, output, text, precompiled: shortened, cpu_seconds, .. } =
-        entry;
+    let Entry {
+        dependencies,
+        place,
+        output,
+        text,
+        precompiled: shortened,
+        cpu_seconds,
+        ..
+    } = entry;
     if shortened && !wanted.shortened {
         return Ok(Err(Some(SHORTENED.into())));
     }
     if place.is_some_and(|place| place != action.place()) {
-        return Ok(Err(Some("the cached result may name another folder".into())));
+        return Ok(Err(Some(
+            "the cached result may name another folder".into(),
+        )));
     }
     if output.is_some_and(|output| context.rejected.contains(output)) {
-        return Ok(Err(Some("the cached result has failed a verification".into())));
+        return Ok(Err(Some(
+            "the cached result has failed a verification".into(),
+        )));
     }
     let roots = action.roots();
-    let snapshot = match context.inputs.check(&*context.store, dependencies, action.dir(), &roots) {
+    let snapshot = match context
+        .inputs
+        .check(&*context.store, dependencies, action.dir(), &roots)
+    {
         Ok(snapshot) => snapshot,
         Err(why) => return Ok(Err(Some(why))),
     };
     let content = match (output, action) {
         (None, _) => Some(Content::Refused),
         (Some(_), _) if !wanted.content => Some(Content::InStore),
-        (Some(digest), Action::Precompile(_)) => {
-            context.store.file(digest).map(|path| Content::File { path, _owner: None })
-        }
+        (Some(digest), Action::Precompile(_)) => context
+            .store
+            .file(digest)
+            .map(|path| Content::File { path, _owner: None }),
         (Some(digest), _) => match context.store.blob(digest) {
             Some(bytes) if action.restore(context, &bytes)? => Some(Content::Bytes(bytes)),
             _ => None,
         },
     };
-    let Some(content) = content else { return Ok(Err(Some(EVICTED.into()))) };
+    let Some(content) = content else {
+        return Ok(Err(Some(EVICTED.into())));
+    };
     let (digest, place) = (output.unwrap_or_default(), place.map(Digest::short));
-    let receipt = Some(Receipt { key, dependencies, output: digest, shortened, place });
-    Ok(Ok(Artifact { digest, content, text, snapshot, receipt, saved_seconds: cpu_seconds }))
+    let receipt = Some(Receipt {
+        key,
+        dependencies,
+        output: digest,
+        shortened,
+        place,
+    });
+    Ok(Ok(Artifact {
+        digest,
+        content,
+        text,
+        snapshot,
+        receipt,
+        saved_seconds: cpu_seconds,
+    }))
 }
 
 /// Puts an output into the scratch folder, for other jobs to read.
 pub(super) fn to_file(context: &Context, label: &Label, bytes: &[u8]) -> Result<Content> {
     let mut files = context.scratch.files()?;
     // The name shows in the linker's messages.
-    let name = format!("{:.50}.o", label.source.as_deref().map_or("output", file_name));
-    Ok(Content::File { path: files.write(&name, bytes)?, _owner: Some(files) })
+    let name = format!(
+        "{:.50}.o",
+        label.source.as_deref().map_or("output", file_name)
+    );
+    Ok(Content::File {
+        path: files.write(&name, bytes)?,
+        _owner: Some(files),
+    })
 }
 
 /// Fetches an output that was left in the store, unless it has been evicted since.
@@ -134,7 +184,14 @@ pub(super) fn fetch(
     label: &Label,
     artifact: &Artifact,
 ) -> Result<Option<Arc<Artifact>>> {
-    let Some(bytes) = context.store.blob(artifact.digest) else { return Ok(None) };
+    let Some(bytes) = context.store.blob(artifact.digest) else {
+        return Ok(None);
+    };
     let (content, snapshot) = (to_file(context, label, &bytes)?, artifact.snapshot.clone());
-    Ok(Some(Arc::new(Artifact { content, snapshot, text: String::new(), ..*artifact })))
+    Ok(Some(Arc::new(Artifact {
+        content,
+        snapshot,
+        text: String::new(),
+        ..*artifact
+    })))
 }

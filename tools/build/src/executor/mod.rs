@@ -92,8 +92,11 @@ pub(crate) fn run<T>(
         progress.event(Event::Note(&warning));
     }
     #[cfg(feature = "slurm")]
-    let cluster =
-        options.slurm.as_ref().map(|program| node::Cluster::new(context, program)).transpose()?;
+    let cluster = options
+        .slurm
+        .as_ref()
+        .map(|program| node::Cluster::new(context, program))
+        .transpose()?;
     #[cfg(feature = "slurm")]
     let allocation = cluster.as_ref().map(|cluster| &cluster.allocation);
     #[cfg(not(feature = "slurm"))]
@@ -145,11 +148,16 @@ impl Executor<'_, '_, '_> {
                 self.choose_headers()?;
                 None
             } else {
-                let Some(event) = self.queue.wait()? else { return Ok(None) };
+                let Some(event) = self.queue.wait()? else {
+                    return Ok(None);
+                };
                 self.handle(event)?
             };
             let is_planners = |done: &Finished| {
-                !matches!(done.job.action, Action::Precompile(_) | Action::CheckMacros(_))
+                !matches!(
+                    done.job.action,
+                    Action::Precompile(_) | Action::CheckMacros(_)
+                )
             };
             if let Some(finished) = finished.filter(is_planners) {
                 return Ok(Some(finished));
@@ -160,7 +168,11 @@ impl Executor<'_, '_, '_> {
     /// The more compiles have missed, the better the choice. But a long run of look-ups must not keep
     /// them all from starting.
     fn is_time_to_choose_headers(&self) -> bool {
-        let enough = if self.lookups.pending > 0 { remote::MOST_AT_ONCE } else { 1 };
+        let enough = if self.lookups.pending > 0 {
+            remote::MOST_AT_ONCE
+        } else {
+            1
+        };
         self.headers.undecided.len() >= enough && self.probes.is_empty()
     }
 
@@ -181,15 +193,30 @@ impl Executor<'_, '_, '_> {
         self.missed.remove(&id);
         self.probes.remove(&id);
         self.graph.finish(id, outcome, result.as_ref().ok());
-        Finished { job: self.graph.job(id).clone(), result }
+        Finished {
+            job: self.graph.job(id).clone(),
+            result,
+        }
     }
 
     /// Stores what this build has learnt, and keeps the cache within its limit.
     fn close(self) -> Report {
-        let Executor { context, graph, mut reporter, history, queue, lookups, savings, .. } = self;
+        let Executor {
+            context,
+            graph,
+            mut reporter,
+            history,
+            queue,
+            lookups,
+            savings,
+            ..
+        } = self;
         drop(lookups);
         reporter.overhead.cpu_seconds += queue.end_steps();
-        for id in graph.ids().filter(|&id| graph.state(id) == State::Done(Outcome::Hit)) {
+        for id in graph
+            .ids()
+            .filter(|&id| graph.state(id) == State::Done(Outcome::Hit))
+        {
             let label = &graph.job(id).label;
             if label.kind != Kind::Probe {
                 // A plain build would not have made a header, so finding one saves it nothing.
@@ -206,7 +233,11 @@ impl Executor<'_, '_, '_> {
         drop(graph);
         history.save();
         // The uploads read the cache's files, so they come before its eviction.
-        let cache = context.state.0.as_ref().filter(|_| self.pool.check().is_ok());
+        let cache = context
+            .state
+            .0
+            .as_ref()
+            .filter(|_| self.pool.check().is_ok());
         if let Some(RemoteFailure { text, is_new }) = cache.and_then(|cache| cache.close_remote()) {
             // A run says it once for all its builds, and where no build system hides it.
             let is_set = |name| context.variables.undeclared(name).is_some();
@@ -216,7 +247,11 @@ impl Executor<'_, '_, '_> {
                 reporter.note(&text);
             }
         }
-        let flushed = context.state.0.as_ref().map_or(Ok(()), |cache| cache.flush());
+        let flushed = context
+            .state
+            .0
+            .as_ref()
+            .map_or(Ok(()), |cache| cache.flush());
         if let Some(error) = context.store_failure.get().or(flushed.as_ref().err()) {
             reporter.note(&format!("some results were not cached: {error}"));
         }

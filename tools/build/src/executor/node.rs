@@ -64,7 +64,10 @@ impl Cluster {
             ));
         };
         let scratch = context.scratch.folder()?;
-        allocation.require(scratch.into(), format!("the output folder {}", parent(scratch)));
+        allocation.require(
+            scratch.into(),
+            format!("the output folder {}", parent(scratch)),
+        );
         let mut mark = None;
         if let Some(cache) = &context.state.0 {
             // In a read-only cache, the folder's presence has to do.
@@ -74,7 +77,10 @@ impl Cluster {
             let path = paths::text(mark.as_deref().unwrap_or(cache.folder()))?;
             allocation.require(path, format!("the cache {}", cache.folder().display()));
         }
-        Ok(Cluster { allocation, _mark: mark })
+        Ok(Cluster {
+            allocation,
+            _mark: mark,
+        })
     }
 }
 
@@ -98,18 +104,31 @@ impl<'a> NodeCheck<'a> {
     ) -> std::result::Result<NodeCheck<'a>, Failure> {
         let (job, start, (tools, source)) =
             (context.scratch.number(), Moment::now(), Default::default());
-        let mut check = NodeCheck { context, action, job, start, tools, source };
-        let (Some(_), Some(recipe)) = (runner.node(), action.recipe()) else { return Ok(check) };
+        let mut check = NodeCheck {
+            context,
+            action,
+            job,
+            start,
+            tools,
+            source,
+        };
+        let (Some(_), Some(recipe)) = (runner.node(), action.recipe()) else {
+            return Ok(check);
+        };
         let mut flags = recipe.pipeline.steps.iter().flat_map(|step| step.texts());
         if let Some(flag) = flags.find(|flag| flag.starts_with("-m") && flag.ends_with("=native")) {
             let cure = "name the processor, or build without --slurm";
             return Err(Error::Usage(format!("{flag} depends on the node: {cure}")).into());
         }
         for (path, _) in &recipe.files {
-            check.tools.add_content(&context.inputs.files, action.dir(), path);
+            check
+                .tools
+                .add_content(&context.inputs.files, action.dir(), path);
         }
         for path in keyed_files {
-            check.source.add_content(&context.inputs.files, action.dir(), path);
+            check
+                .source
+                .add_content(&context.inputs.files, action.dir(), path);
         }
         check.ask(runner, false, None)?;
         Ok(check)
@@ -129,14 +148,18 @@ impl<'a> NodeCheck<'a> {
 
     /// After a command has failed, perhaps only because the node lacks a folder of headers.
     pub fn explain(&self, runner: &mut Runner, failure: Failure) -> Failure {
-        let (Some(_), Some(recipe)) = (runner.node(), self.action.recipe()) else { return failure };
+        let (Some(_), Some(recipe)) = (runner.node(), self.action.recipe()) else {
+            return failure;
+        };
         let (mut folders, dir) = (Dependencies::default(), self.action.dir());
         for folder in recipe.pipeline.search.folders() {
             if Path::new(&join(dir, folder)).is_dir() {
                 folders.add_search(&self.context.inputs.files, dir, "", folder);
             }
         }
-        self.ask(runner, true, Some(&folders)).err().unwrap_or(failure)
+        self.ask(runner, true, Some(&folders))
+            .err()
+            .unwrap_or(failure)
     }
 
     fn ask(
@@ -147,8 +170,9 @@ impl<'a> NodeCheck<'a> {
     ) -> std::result::Result<Option<String>, Failure> {
         let sets = || [&self.tools].into_iter().chain(dependencies);
         let mut ask = |in_full: bool| {
-            let sets =
-                sets().map(|set| (Digest::of(&encode(set)), in_full.then_some(set))).collect();
+            let sets = sets()
+                .map(|set| (Digest::of(&encode(set)), in_full.then_some(set)))
+                .collect();
             runner.ask(&Question {
                 job: self.job,
                 last,
@@ -198,21 +222,36 @@ struct Node {
 /// Serves a build with [`Build::slurm`](crate::Build::slurm) on one of its nodes.
 pub fn serve_node() -> Result<()> {
     let (starts, sets) = Default::default();
-    let node =
-        Node { files: Files::new(LocalState::default(), Remembered::default()), starts, sets };
+    let node = Node {
+        files: Files::new(LocalState::default(), Remembered::default()),
+        starts,
+        sets,
+    };
     Ok(hipkiln_jobs::serve(|question| node.answer(question))?)
 }
 
 impl Node {
     fn answer(&self, question: Question<String, Dependencies>) -> Answer {
-        let Question { job, last, dir, own, sets } = question;
+        let Question {
+            job,
+            last,
+            dir,
+            own,
+            sets,
+        } = question;
         let sets = sets.into_iter().map(|(name, set)| self.recall(name, set));
-        let Some(mut sets) = sets.collect::<Option<Vec<_>>>() else { return Answer::SendInFull };
+        let Some(mut sets) = sets.collect::<Option<Vec<_>>>() else {
+            return Answer::SendInFull;
+        };
         sets.push(Arc::new(own));
 
         let start = lock(&self.starts).remove(&job).unwrap_or_else(Moment::now);
         let mut changed = None;
-        for path in sets.iter().flat_map(|set| set.paths()).map(|path| join(&dir, path)) {
+        for path in sets
+            .iter()
+            .flat_map(|set| set.paths())
+            .map(|path| join(&dir, path))
+        {
             // It is read first and looked at afterwards, so that no edit falls between the two.
             self.files.content(&path);
             if !self.files.refresh(&path, start) {
@@ -234,7 +273,9 @@ impl Node {
 
     fn recall(&self, name: Digest, set: Option<Dependencies>) -> Option<Arc<Dependencies>> {
         let mut known = lock(&self.sets);
-        let Some(set) = set.map(Arc::new) else { return known.get(&name).cloned() };
+        let Some(set) = set.map(Arc::new) else {
+            return known.get(&name).cloned();
+        };
         if known.len() == SETS_KEPT {
             known.clear();
         }

@@ -22,9 +22,16 @@ impl Options {
     pub fn new(variables: &Variables, project: &str, verify: Option<f64>) -> Result<Options> {
         let (name, text) = match verify {
             Some(share) => ("the share to verify", share.to_string()),
-            None => ("HIPKILN_VERIFY", variables.get("HIPKILN_VERIFY").unwrap_or("0").into()),
+            None => (
+                "HIPKILN_VERIFY",
+                variables.get("HIPKILN_VERIFY").unwrap_or("0").into(),
+            ),
         };
-        let Some(verify) = text.trim().parse().ok().filter(|share| (0.0..=1.0).contains(share))
+        let Some(verify) = text
+            .trim()
+            .parse()
+            .ok()
+            .filter(|share| (0.0..=1.0).contains(share))
         else {
             return Err(Error::Usage(format!(
                 "{name} is `{text}`; give a share from 0 to 1, such as 0.05"

@@ -24,7 +24,9 @@ pub(super) fn hash(messages: &str, dir: &str) -> Option<Digest> {
     let mut key = Key::new("places");
     for (path, last) in last_lines {
         let text = std::fs::read(join(dir, path)).ok()?;
-        key = key.with(path).with_all(text.split(|&byte| byte == b'\n').take(last));
+        key = key
+            .with(path)
+            .with_all(text.split(|&byte| byte == b'\n').take(last));
     }
     Some(key.finish())
 }
@@ -33,7 +35,11 @@ pub(super) fn hash(messages: &str, dir: &str) -> Option<Digest> {
 fn place(line: &str) -> Option<(&str, usize)> {
     let (path, number) = match line.strip_prefix("In file included from ") {
         Some(rest) => rest.strip_suffix(':')?.rsplit_once(':')?,
-        None => before_kind(line)?.strip_suffix(": ")?.rsplit_once(':')?.0.rsplit_once(':')?,
+        None => before_kind(line)?
+            .strip_suffix(": ")?
+            .rsplit_once(':')?
+            .0
+            .rsplit_once(':')?,
     };
     // An assembler's messages also quote its own text, under such a name.
     (!path.starts_with('<')).then_some((path, number.parse().ok()?))
@@ -59,13 +65,19 @@ mod tests {
 
     #[test]
     fn places_are_found_in_messages_and_nowhere_else() {
-        assert_eq!(place("In file included from /a b/k.hip:12:"), Some(("/a b/k.hip", 12)));
+        assert_eq!(
+            place("In file included from /a b/k.hip:12:"),
+            Some(("/a b/k.hip", 12))
+        );
         assert_eq!(
             place("c:d.h:440:21: warning: a: note: b [-Wpass-failed]"),
             Some(("c:d.h", 440))
         );
-        for other in ["  440 |  f(\"x: warning: \");", "<inline asm>:1:2: note: here", "warning: x"]
-        {
+        for other in [
+            "  440 |  f(\"x: warning: \");",
+            "<inline asm>:1:2: note: here",
+            "warning: x",
+        ] {
             assert_eq!(place(other), None, "{other}");
         }
     }
@@ -73,7 +85,10 @@ mod tests {
     #[test]
     fn a_message_whose_place_cannot_be_read_is_not_reused() {
         assert!(hash("ld.lld: warning: <unknown>:0:0: loop not unrolled\n", "/").is_some());
-        for message in ["k.hip(3,1): warning: x", "\x1b[1mk.hip:3:1: \x1b[35mwarning: x"] {
+        for message in [
+            "k.hip(3,1): warning: x",
+            "\x1b[1mk.hip:3:1: \x1b[35mwarning: x",
+        ] {
             assert!(hash(message, "/").is_none(), "{message}");
         }
     }

@@ -93,13 +93,23 @@ pub(super) fn execute(context: &Context, task: &Task, runner: &mut Runner) -> Ta
         }
         _ => None,
     };
-    let mut method =
-        Method { header: task.header.as_ref(), is_staged: task.is_staged, watches_clock: true };
+    let mut method = Method {
+        header: task.header.as_ref(),
+        is_staged: task.is_staged,
+        watches_clock: true,
+    };
     // A generator may have effects that hipkiln cannot see, so it is not repeated.
-    let mut repeats = if matches!(action, Action::Compile(_)) { ATTEMPTS - 1 } else { 0 };
+    let mut repeats = if matches!(action, Action::Compile(_)) {
+        ATTEMPTS - 1
+    } else {
+        0
+    };
     let mut completed = loop {
         let key = task.key(context)?;
-        let wanted = Wanted { shortened: task.accepts_shortened, content: true };
+        let wanted = Wanted {
+            shortened: task.accepts_shortened,
+            content: true,
+        };
         let found = if task.accepts_cached {
             lookup::stored(context, action, key, wanted)?.ok()
         } else {
@@ -109,33 +119,57 @@ pub(super) fn execute(context: &Context, task: &Task, runner: &mut Runner) -> Ta
             let before_verifying = task.verify.then(|| runner.cost());
             if let Some(bytes) = artifact.bytes().filter(|_| task.verify) {
                 let mut keys = vec![key];
-                keys.extend(context.store.entries(key).iter().filter_map(|entry| entry.back_end));
-                verify(context, task, &keys, (bytes, &artifact.snapshot), "cached result", runner)?;
+                keys.extend(
+                    context
+                        .store
+                        .entries(key)
+                        .iter()
+                        .filter_map(|entry| entry.back_end),
+                );
+                verify(
+                    context,
+                    task,
+                    &keys,
+                    (bytes, &artifact.snapshot),
+                    "cached result",
+                    runner,
+                )?;
             }
             break Completed::hit(artifact, before_verifying);
         }
 
         let result = attempt(context, task, key, method, runner);
         if method.watches_clock && uses_clock(action, &result) {
-            context.log.write(label, "compiling again, as it uses the date or time");
+            context
+                .log
+                .write(label, "compiling again, as it uses the date or time");
             method.watches_clock = false;
             continue;
         }
         if let Some(header) = method.header {
             if let Some(why) = why_header_is_unsafe(context, action, header, &result) {
-                context.log.write(label, format_args!("compiling again without the header: {why}"));
+                context.log.write(
+                    label,
+                    format_args!("compiling again without the header: {why}"),
+                );
                 method.header = None;
                 continue;
             }
         }
-        let Attempt { mut produced, stages, changed } = result?;
+        let Attempt {
+            mut produced,
+            stages,
+            changed,
+        } = result?;
         if !method.watches_clock {
             let source = label.source.as_deref().unwrap_or(&label.module);
             produced.uncacheable = Some(format!("{source} uses the date or time"));
         }
         if let Some(change) = changed {
             if repeats > 0 {
-                context.log.write(label, format_args!("running again, as {change} meanwhile"));
+                context
+                    .log
+                    .write(label, format_args!("running again, as {change} meanwhile"));
                 repeats -= 1;
                 continue;
             }
@@ -148,17 +182,33 @@ pub(super) fn execute(context: &Context, task: &Task, runner: &mut Runner) -> Ta
         };
         let is_rejected = |bytes: &[u8]| context.rejected.contains(Digest::of(bytes));
         if shortcut.is_some() && produced.output.as_deref().is_some_and(is_rejected) {
-            context.log.write(label, "compiling plainly, as this result has failed a verification");
-            method = Method { watches_clock: method.watches_clock, ..Method::default() };
+            context.log.write(
+                label,
+                "compiling plainly, as this result has failed a verification",
+            );
+            method = Method {
+                watches_clock: method.watches_clock,
+                ..Method::default()
+            };
             continue;
         }
-        if let (true, Some(what), Some(bytes), None) =
-            (task.verify, shortcut, &produced.output, &produced.uncacheable)
-        {
+        if let (true, Some(what), Some(bytes), None) = (
+            task.verify,
+            shortcut,
+            &produced.output,
+            &produced.uncacheable,
+        ) {
             before_verifying = Some(runner.cost());
             let back_end = stages.as_ref().map(|stages| stages.key);
             let keys: Vec<Digest> = [key].into_iter().chain(back_end).collect();
-            verify(context, task, &keys, (bytes, &produced.snapshot), what, runner)?;
+            verify(
+                context,
+                task,
+                &keys,
+                (bytes, &produced.snapshot),
+                what,
+                runner,
+            )?;
         }
         let precompiled = method.header.is_some();
         let uncacheable = produced.uncacheable.clone();
@@ -170,7 +220,14 @@ pub(super) fn execute(context: &Context, task: &Task, runner: &mut Runner) -> Ta
         };
         let artifact = keep(context, action, key, produced, provenance);
         let cached = false;
-        break Completed { artifact, cached, precompiled, stages, uncacheable, before_verifying };
+        break Completed {
+            artifact,
+            cached,
+            precompiled,
+            stages,
+            uncacheable,
+            before_verifying,
+        };
     };
     if let Some(bytes) = completed.artifact.bytes().filter(|_| task.is_intermediate) {
         // A header that is chained to this one must name it by a path that outlasts the build.
@@ -196,7 +253,11 @@ fn attempt(
     context: &Context,
     task: &Task,
     key: Digest,
-    Method { header, is_staged, watches_clock }: Method,
+    Method {
+        header,
+        is_staged,
+        watches_clock,
+    }: Method,
     runner: &mut Runner,
 ) -> Result<Attempt, Failure> {
     let Job { label, action, .. } = &*task.job;
@@ -204,21 +265,38 @@ fn attempt(
     #[cfg(feature = "slurm")]
     let node = NodeCheck::begin(context, action, &keyed_files, runner)?;
 
-    let inputs: Vec<String> =
-        task.inputs.iter().filter_map(|input| input.path()).map(Into::into).collect();
+    let inputs: Vec<String> = task
+        .inputs
+        .iter()
+        .filter_map(|input| input.path())
+        .map(Into::into)
+        .collect();
     let files = context.scratch.files()?;
     let text = String::new();
-    let mut run =
-        Run { context, label, runner, dir, inputs: &inputs, files, start, watches_clock, text };
+    let mut run = Run {
+        context,
+        label,
+        runner,
+        dir,
+        inputs: &inputs,
+        files,
+        start,
+        watches_clock,
+        text,
+    };
     let mut result = match action {
         Action::Compile(unit) if is_staged => {
             cut_off::run(unit, header, &mut run).map(|(produced, stages)| (produced, Some(stages)))
         }
-        _ => action.run(&mut run, header).map(|produced| (produced, None)),
+        _ => action
+            .run(&mut run, header)
+            .map(|produced| (produced, None)),
     };
     if let Ok((produced, _)) = &mut result {
         if let Some(why) = action.why_not_relocatable(produced, &mut run) {
-            context.log.write(label, format_args!("tied to its folders, as {why}"));
+            context
+                .log
+                .write(label, format_args!("tied to its folders, as {why}"));
             produced.names_place = true;
         }
     }
@@ -227,7 +305,9 @@ fn attempt(
     let result = result.map_err(|failure| node.explain(runner, failure));
     let (mut produced, stages) = result?;
 
-    let mut changed = context.inputs.changed_during(&produced.snapshot, &keyed_files, dir, start);
+    let mut changed = context
+        .inputs
+        .changed_during(&produced.snapshot, &keyed_files, dir, start);
     if changed.is_none() && task.key(context).ok() != Some(key) {
         changed = Some("an input has changed".into());
     }
@@ -237,15 +317,29 @@ fn attempt(
         node.confirm(runner, dependencies)?.or(changed)
     };
 
-    let mut uncacheable = produced.uncacheable.take().or(produced.snapshot.uncacheable.clone());
+    let mut uncacheable = produced
+        .uncacheable
+        .take()
+        .or(produced.snapshot.uncacheable.clone());
     if let Some(recipe) = action.recipe() {
         // The recipe's key is fixed for this build, so running again would not help.
-        let tools = context.inputs.changed(recipe.files.iter().map(|(path, _)| path), start);
+        let tools = context
+            .inputs
+            .changed(recipe.files.iter().map(|(path, _)| path), start);
         let tools = tools.or_else(|| recipe.outdated(&context.inputs.files));
         let tools = tools.or_else(|| recipe.side_file());
-        uncacheable = tools.or(recipe.pipeline.uncacheable.clone()).or(uncacheable);
+        uncacheable = tools
+            .or(recipe.pipeline.uncacheable.clone())
+            .or(uncacheable);
     }
-    Ok(Attempt { produced: Produced { uncacheable, ..produced }, stages, changed })
+    Ok(Attempt {
+        produced: Produced {
+            uncacheable,
+            ..produced
+        },
+        stages,
+        changed,
+    })
 }
 
 fn uses_clock(action: &Action, result: &Result<Attempt, Failure>) -> bool {
@@ -265,13 +359,27 @@ fn why_header_is_unsafe(
     result: &Result<Attempt, Failure>,
 ) -> Option<String> {
     match (result, action) {
-        (Err(Failure::Exit { cause: Cause::OutOfMemory, .. } | Failure::Fatal(_)), _) => None,
+        (
+            Err(
+                Failure::Exit {
+                    cause: Cause::OutOfMemory,
+                    ..
+                }
+                | Failure::Fatal(_),
+            ),
+            _,
+        ) => None,
         (Err(Failure::Exit { .. }), _) => {
             Some("it has failed, and only a plain compile may say why".into())
         }
-        (Ok(Attempt { changed: None, produced, .. }), Action::Compile(unit)) => {
-            header.mismatch(unit, produced, context)
-        }
+        (
+            Ok(Attempt {
+                changed: None,
+                produced,
+                ..
+            }),
+            Action::Compile(unit),
+        ) => header.mismatch(unit, produced, context),
         (Ok(Attempt { changed, .. }), _) => changed.clone(),
     }
 }
@@ -288,20 +396,36 @@ fn verify(
 ) -> Result<(), Failure> {
     let label = &task.job.label;
     let (plain, changed) = match attempt(context, task, keys[0], Method::default(), runner) {
-        Ok(Attempt { produced, changed, .. }) => (Ok(produced.output.unwrap_or_default()), changed),
-        Err(Failure::Exit { text, cause: Cause::Rejected }) => (Err(text), None),
+        Ok(Attempt {
+            produced, changed, ..
+        }) => (Ok(produced.output.unwrap_or_default()), changed),
+        Err(Failure::Exit {
+            text,
+            cause: Cause::Rejected,
+        }) => (Err(text), None),
         Err(failure) => return Err(failure),
     };
-    let outdated = || snapshot.dependencies.outdated(&context.inputs.files, task.job.action.dir());
+    let outdated = || {
+        snapshot
+            .dependencies
+            .outdated(&context.inputs.files, task.job.action.dir())
+    };
     if let Some(change) = changed.or_else(outdated) {
-        context.log.write(label, format_args!("not verified, as {change} meanwhile"));
+        context
+            .log
+            .write(label, format_args!("not verified, as {change} meanwhile"));
         return Ok(());
     }
     if plain.as_ref().is_ok_and(|plain| plain == ours) {
-        context.log.write(label, format_args!("verified: the {what} is the plain one"));
+        context
+            .log
+            .write(label, format_args!("verified: the {what} is the plain one"));
         return Ok(());
     }
-    context.log.write(label, format_args!("verification failed: the {what} differs"));
+    context.log.write(
+        label,
+        format_args!("verification failed: the {what} differs"),
+    );
     context.rejected.add(Digest::of(ours));
     for &key in keys {
         context.store.share(key, None, &[]);

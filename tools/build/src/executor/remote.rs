@@ -50,7 +50,13 @@ impl<'a> Lookups<'a> {
                     let next = lock(&unasked).recv();
                     // The errand ends after the answer is sent, and so wakes the executor for it.
                     let Ok((question, _errand)) = next else { break };
-                    let Question { id, job, key, wanted, local_miss } = question;
+                    let Question {
+                        id,
+                        job,
+                        key,
+                        wanted,
+                        local_miss,
+                    } = question;
                     let found = lookup::remote(context, &job.action, key, wanted);
                     let found = found.map(|found| found.map_err(|miss| local_miss.or(miss)));
                     let _ = answer.send((id, found));
@@ -59,7 +65,14 @@ impl<'a> Lookups<'a> {
             thread::Builder::new().spawn_scoped(scope, work).is_ok()
         };
         let (add_thread, questions) = (Box::new(add_thread), Some(questions));
-        Lookups { add_thread, threads: 0, questions, unasked, answers, pending: 0 }
+        Lookups {
+            add_thread,
+            threads: 0,
+            questions,
+            unasked,
+            answers,
+            pending: 0,
+        }
     }
 
     /// Whether there is a thread for one more question, now or once it is free.

@@ -15,15 +15,23 @@ pub(super) fn keep_difference(
     let folder = folder.doing("write to", std::env::temp_dir())?.keep();
     let keep = |name: &str, bytes: &[u8]| {
         let path = folder.join(name);
-        std::fs::write(&path, bytes).doing("write", &path).map(|()| path.display().to_string())
+        std::fs::write(&path, bytes)
+            .doing("write", &path)
+            .map(|()| path.display().to_string())
     };
     let ours = keep("hipkiln", ours)?;
     let finding = match plain {
         Ok(plain) => {
-            format!("the {what}, {ours}, differs from a plain run's, {}", keep("plain", &plain)?)
+            format!(
+                "the {what}, {ours}, differs from a plain run's, {}",
+                keep("plain", &plain)?
+            )
         }
         Err(text) => {
-            format!("a plain run rejects the input of the {what}, {ours}:\n{}", text.trim_end())
+            format!(
+                "a plain run rejects the input of the {what}, {ours}:\n{}",
+                text.trim_end()
+            )
         }
     };
     Ok(format!(

@@ -58,7 +58,10 @@ pub(crate) fn rebase(flags: &[String], dir: &str) -> Vec<String> {
     let mut rebased = Vec::new();
     let mut flags = flags.iter();
     while let Some(mut flag) = flags.next() {
-        let Some(option) = Property::PathValue.names().find(|name| flag.starts_with(name)) else {
+        let Some(option) = Property::PathValue
+            .names()
+            .find(|name| flag.starts_with(name))
+        else {
             rebased.push(flag.clone());
             continue;
         };
@@ -87,7 +90,10 @@ mod tests {
 
     #[test]
     fn defines_move_only_where_order_cannot_matter() {
-        assert_eq!(take_defines(&split("-DA=1 -O2 -D B")), (split("-O2"), split("A=1 B")));
+        assert_eq!(
+            take_defines(&split("-DA=1 -O2 -D B")),
+            (split("-O2"), split("A=1 B"))
+        );
         assert_eq!(take_defines(&split("-DA -UA")), (split("-DA -UA"), vec![]));
     }
 

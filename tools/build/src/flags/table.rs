@@ -54,8 +54,14 @@ const TABLE: &[(Property, &str)] = &[
         "-D -U -I -x -o -MF -MT -MQ -isystem -iquote -idirafter -include -imacros -isysroot \
          --sysroot -resource-dir -B -L -l -z -u -T --param --include --config -target -mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -Xoffload* -Xarch_*",
     ),
-    (PathValue, "-I -isystem -iquote -idirafter -include -imacros --sysroot="),
-    (NamesTarget, "--offload-arch* --amdgpu-target* --cuda-gpu-arch*"),
+    (
+        PathValue,
+        "-I -isystem -iquote -idirafter -include -imacros --sysroot=",
+    ),
+    (
+        NamesTarget,
+        "--offload-arch* --amdgpu-target* --cuda-gpu-arch*",
+    ),
     (
         ChoosesOutput,
         "-o -c -S -E -emit-llvm -fsyntax-only --gpu-bundle-output --output --output=* --compile \
@@ -72,7 +78,10 @@ const TABLE: &[(Property, &str)] = &[
          -gen-reproducer* -time",
     ),
     (Depfile, "-M -MM -MD -MMD -MF -MT"),
-    (DeviceOnly, "--cuda-device-only --offload-device-only --genco"),
+    (
+        DeviceOnly,
+        "--cuda-device-only --offload-device-only --genco",
+    ),
     (Relocatable, "-fgpu-rdc -fcuda-rdc"),
     (OrdersMacros, "-U* -Wp,* -X* --define* --undefine*"),
     (
@@ -87,9 +96,18 @@ const TABLE: &[(Property, &str)] = &[
         "@* -l* --library* -T* --script* -Map* --Map* --dependency-file* --save-temps* \
          -save-temps* --opt-remarks* -plugin-opt=opt-remarks* -plugin-opt=dwo_dir=* --time-trace*",
     ),
-    (RecordsFolder, "-fcoverage-mapping -fprofile* -coverage* -ftest-coverage"),
-    (FolderValue, "-I -isystem -iquote -idirafter -internal-isystem -internal-externc-isystem"),
-    (FrontEndValue, "-D -U -mllvm -target-feature -aux-target-feature"),
+    (
+        RecordsFolder,
+        "-fcoverage-mapping -fprofile* -coverage* -ftest-coverage",
+    ),
+    (
+        FolderValue,
+        "-I -isystem -iquote -idirafter -internal-isystem -internal-externc-isystem",
+    ),
+    (
+        FrontEndValue,
+        "-D -U -mllvm -target-feature -aux-target-feature",
+    ),
     (
         BesideLanguage,
         "-target-cpu -target-feature -mlink-builtin-bitcode -mllvm -D* -U* -I* -isystem* -iquote* \
@@ -98,9 +116,18 @@ const TABLE: &[(Property, &str)] = &[
          -mrelocation-model -pic-level -pic-is-pie -fhalf-no-semantic-interposition \
          -ffunction-sections -fdata-sections -mframe-pointer=*",
     ),
-    (FrontEndInput, "-x -include -mlink-builtin-bitcode -mlink-bitcode-file"),
-    (Preprocessor, "-D -U -resource-dir -isysroot -cxx-isystem -c-isystem"),
-    (MapsPaths, "-fmacro-prefix-map=* -fdebug-prefix-map=* -fcoverage-prefix-map=*"),
+    (
+        FrontEndInput,
+        "-x -include -mlink-builtin-bitcode -mlink-bitcode-file",
+    ),
+    (
+        Preprocessor,
+        "-D -U -resource-dir -isysroot -cxx-isystem -c-isystem",
+    ),
+    (
+        MapsPaths,
+        "-fmacro-prefix-map=* -fdebug-prefix-map=* -fcoverage-prefix-map=*",
+    ),
     (
         NeedsSource,
         "-ffp-contract=fast -ffast-math -ffinite-math-only -funsafe-math-optimizations \

@@ -103,7 +103,10 @@ pub(crate) fn forecast(
 /// The jobs of one kind that would run and have no history, in the order of their modules.
 fn unmeasured(executor: &Executor, kind: Kind) -> Vec<JobId> {
     let (graph, mut found) = (&executor.graph, Vec::new());
-    for id in graph.ids().filter(|&id| !matches!(graph.state(id), State::Done(_))) {
+    for id in graph
+        .ids()
+        .filter(|&id| !matches!(graph.state(id), State::Done(_)))
+    {
         let label = &graph.job(id).label;
         if label.kind == kind && executor.history.get(label).is_none() {
             found.push(id);
@@ -115,10 +118,15 @@ fn unmeasured(executor: &Executor, kind: Kind) -> Vec<JobId> {
 
 /// One module for every target, and others spread evenly.
 fn choose_sample(executor: &Executor, jobs: &[JobId]) -> Vec<JobId> {
-    let Some(&middle) = jobs.get(jobs.len() / 2) else { return Vec::new() };
+    let Some(&middle) = jobs.get(jobs.len() / 2) else {
+        return Vec::new();
+    };
     let label = |id: JobId| &executor.graph.job(id).label;
-    let mut sample: Vec<JobId> =
-        jobs.iter().copied().filter(|&id| label(id).is_sibling(label(middle))).collect();
+    let mut sample: Vec<JobId> = jobs
+        .iter()
+        .copied()
+        .filter(|&id| label(id).is_sibling(label(middle)))
+        .collect();
     for step in 1..=SAMPLE.min(jobs.len() / SAMPLE_SHARE) {
         // Steps of the golden ratio keep clear of the periods in a grid of variants.
         let place = (step as f64 * 0.618_033_988_75).fract() * jobs.len() as f64;
@@ -128,15 +136,32 @@ fn choose_sample(executor: &Executor, jobs: &[JobId]) -> Vec<JobId> {
 }
 
 fn add_up(executor: &Executor) -> Result<Forecast> {
-    let Executor { graph, history, pool, .. } = executor;
-    let mut jobs: Vec<JobId> =
-        graph.ids().filter(|&id| graph.job(id).label.kind != Kind::Probe).collect();
-    jobs.sort_by_key(|&id| (graph.job(id).label.kind == Kind::Precompile, graph.job(id).owner));
+    let Executor {
+        graph,
+        history,
+        pool,
+        ..
+    } = executor;
+    let mut jobs: Vec<JobId> = graph
+        .ids()
+        .filter(|&id| graph.job(id).label.kind != Kind::Probe)
+        .collect();
+    jobs.sort_by_key(|&id| {
+        (
+            graph.job(id).label.kind == Kind::Precompile,
+            graph.job(id).owner,
+        )
+    });
     let labels = jobs.iter().map(|&id| &graph.job(id).label);
-    let measured: Vec<_> = labels.filter_map(|label| Some((label, history.get(label)?))).collect();
+    let measured: Vec<_> = labels
+        .filter_map(|label| Some((label, history.get(label)?)))
+        .collect();
     let model = Model::fit(&measured);
 
-    let mut forecast = Forecast { tokens: pool.jobs(), ..Forecast::default() };
+    let mut forecast = Forecast {
+        tokens: pool.jobs(),
+        ..Forecast::default()
+    };
     // The total and each target's estimate, with the wall time of its longest job.
     let mut rows: BTreeMap<Option<Target>, (Estimate, f64)> = BTreeMap::new();
     for id in jobs {
@@ -149,9 +174,16 @@ fn add_up(executor: &Executor) -> Result<Forecast> {
             continue;
         }
         let precompiled = executor.would_use_header(id);
-        let own = history.get(label).filter(|last| last.precompiled == precompiled);
-        let guess = own.as_ref().map(Mean::of).or_else(|| model.guess(label, precompiled));
-        let Mean { cpu, wall, memory, .. } = guess.unwrap_or_default();
+        let own = history
+            .get(label)
+            .filter(|last| last.precompiled == precompiled);
+        let guess = own
+            .as_ref()
+            .map(Mean::of)
+            .or_else(|| model.guess(label, precompiled));
+        let Mean {
+            cpu, wall, memory, ..
+        } = guess.unwrap_or_default();
         for row in [None, label.target] {
             let (estimate, longest) = rows.entry(row).or_default();
             estimate.to_run += 1;
@@ -161,7 +193,13 @@ fn add_up(executor: &Executor) -> Result<Forecast> {
             estimate.peak_rss_bytes = estimate.peak_rss_bytes.max(memory);
             *longest = longest.max(wall);
         }
-        let crate::report::Job { kind, module, target, source, .. } = label.job();
+        let crate::report::Job {
+            kind,
+            module,
+            target,
+            source,
+            ..
+        } = label.job();
         let (cpu_seconds, peak_rss_bytes) = guess.map(|guess| (guess.cpu, guess.memory)).unzip();
         let reason = executor.reason(id)?;
         forecast.jobs.push(Planned {

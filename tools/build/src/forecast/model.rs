@@ -42,7 +42,12 @@ type Group = (Kind, bool, Option<Arc<str>>, Option<Arc<str>>);
 fn groups_of(label: &Label, precompiled: bool) -> [Group; 3] {
     let (kind, source) = (label.kind, label.source.clone());
     [
-        (kind, precompiled, source.clone(), Some(label.module.clone())),
+        (
+            kind,
+            precompiled,
+            source.clone(),
+            Some(label.module.clone()),
+        ),
         (kind, precompiled, source, None),
         (kind, precompiled, None, None),
     ]
@@ -61,32 +66,59 @@ impl Model {
             let [module, ..] = groups_of(label, run.precompiled);
             modules.entry(module).or_default().add(Mean::of(run));
         }
-        let mut model = Model { groups: modules.clone(), factors: HashMap::new() };
+        let mut model = Model {
+            groups: modules.clone(),
+            factors: HashMap::new(),
+        };
         // Each module counts once, for however many targets it was measured.
         for ((kind, precompiled, source, _), mean) in modules.clone() {
-            let wider =
-                HashSet::from([(kind, precompiled, source, None), (kind, precompiled, None, None)]);
+            let wider = HashSet::from([
+                (kind, precompiled, source, None),
+                (kind, precompiled, None, None),
+            ]);
             for group in wider {
                 model.groups.entry(group).or_default().add(mean);
             }
         }
         // Only a module that was measured for most targets says how they compare.
-        let widest = modules.values().map(|module| module.count).fold(0.0, f64::max);
+        let widest = modules
+            .values()
+            .map(|module| module.count)
+            .fold(0.0, f64::max);
         for (label, run) in measured {
             let module = modules[&groups_of(label, run.precompiled)[0]];
             if module.count * 2.0 > widest && module.cpu > 0.0 {
-                let factor =
-                    Mean { cpu: f64::from(run.cpu_seconds) / module.cpu, ..Mean::default() };
-                model.factors.entry((label.kind, label.target)).or_default().add(factor);
+                let factor = Mean {
+                    cpu: f64::from(run.cpu_seconds) / module.cpu,
+                    ..Mean::default()
+                };
+                model
+                    .factors
+                    .entry((label.kind, label.target))
+                    .or_default()
+                    .add(factor);
             }
         }
         model
     }
 
     pub fn guess(&self, label: &Label, precompiled: bool) -> Option<Mean> {
-        let groups = [groups_of(label, precompiled), groups_of(label, !precompiled)];
-        let mean = groups.iter().flatten().find_map(|group| self.groups.get(group))?;
-        let factor = self.factors.get(&(label.kind, label.target)).map_or(1.0, |factor| factor.cpu);
-        Some(Mean { cpu: mean.cpu * factor, wall: mean.wall * factor, ..*mean })
+        let groups = [
+            groups_of(label, precompiled),
+            groups_of(label, !precompiled),
+        ];
+        let mean = groups
+            .iter()
+            .flatten()
+            .find_map(|group| self.groups.get(group))?;
+        let factor = self
+            .factors
+            .get(&(label.kind, label.target))
+            .map_or(1.0, |factor| factor.cpu);
+        Some(Mean {
+            cpu: mean.cpu * factor,
+            wall: mean.wall * factor,
+            ..*mean
+        })
     }
 }

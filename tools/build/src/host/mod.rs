@@ -58,7 +58,13 @@ pub(crate) fn flags(include: &Path) -> Vec<OsString> {
 
 /// Keeps a folder's path, which varies from build to build, out of the debug sections.
 fn hide(folder: &Path, instead: &str) -> OsString {
-    ["-ffile-prefix-map=".as_ref(), folder.as_os_str(), instead.as_ref()].into_iter().collect()
+    [
+        "-ffile-prefix-map=".as_ref(),
+        folder.as_os_str(),
+        instead.as_ref(),
+    ]
+    .into_iter()
+    .collect()
 }
 
 /// Makes a shared object that describes itself.
@@ -71,12 +77,22 @@ pub(crate) fn compile<E: From<io::Error>>(unit: &Source, run: &mut Run<E>) -> Re
     let first = "-DHIPKILN_PROBE -O0 -g0 -w -fno-lto -ffunction-sections -fdata-sections -pipe -c";
     // It is not instrumented, which would add variables and calls that are not the source's.
     let (mut instrumenting, plain) = split_instrumenting(unit.flags);
-    run(arguments(&plain, first, &[source, word("-o"), probed.as_ref()]))?;
+    run(arguments(
+        &plain,
+        first,
+        &[source, word("-o"), probed.as_ref()],
+    ))?;
     let found = probe::read(&fs::read(&probed)?)?;
     fs::write(&glue, &found.glue)?;
 
     let hide_scratch = hide(unit.scratch, "=.");
-    let files = [unit.depfile.as_ref(), &*hide_scratch, word("-include"), source, glue.as_ref()];
+    let files = [
+        unit.depfile.as_ref(),
+        &*hide_scratch,
+        word("-include"),
+        source,
+        glue.as_ref(),
+    ];
     let files = [&["-MD", "-MT", "module", "-MF"].map(word), &files[..]].concat();
     let linked = if unit.flags.iter().any(|flag| flag == CHECKED) {
         // The checker takes the place of any sanitizer.
@@ -93,10 +109,17 @@ pub(crate) fn compile<E: From<io::Error>>(unit: &Source, run: &mut Run<E>) -> Re
     // With no other flags of the user's: -ffast-math would link code that changes the process's
     // rounding. A sanitizer's symbols may stay undefined, as clang leaves them to the program.
     let mut link = String::from("-shared -Wl,--as-needed,-Bsymbolic");
-    if !instrumenting.iter().any(|flag| flag.to_string_lossy().starts_with("-fsanitize")) {
+    if !instrumenting
+        .iter()
+        .any(|flag| flag.to_string_lossy().starts_with("-fsanitize"))
+    {
         link += ",--no-undefined";
     }
-    run([arguments(&instrumenting, &link, &[word("-o"), unit.output.as_ref()]), linked].concat())
+    run([
+        arguments(&instrumenting, &link, &[word("-o"), unit.output.as_ref()]),
+        linked,
+    ]
+    .concat())
 }
 
 /// The flags that instrument the code, and the others. An option's value stays with its option.
@@ -112,10 +135,23 @@ fn split_instrumenting(flags: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
 /// Whether a flag is for sanitizers, coverage or profiling, whose code needs a library to run.
 fn instruments(flag: &str) -> bool {
     let kind = flag.trim_start_matches('-').replacen("fno-", "f", 1);
-    let kinds = ["fsanitize", "fprofile", "fcs-profile", "fcoverage", "fmemory-profile", "fxray"];
+    let kinds = [
+        "fsanitize",
+        "fprofile",
+        "fcs-profile",
+        "fcoverage",
+        "fmemory-profile",
+        "fxray",
+    ];
     let is_runtime =
         kind.ends_with("san") && (kind.starts_with("shared-lib") || kind.starts_with("static-lib"));
-    let others = ["coverage", "ftest-coverage", "fcondition-coverage", "p", "pg"];
+    let others = [
+        "coverage",
+        "ftest-coverage",
+        "fcondition-coverage",
+        "p",
+        "pg",
+    ];
     flag.starts_with('-')
         && (kinds.iter().any(|start| kind.starts_with(start))
             || is_runtime
@@ -132,13 +168,19 @@ pub(crate) fn keeps_files(flag: &str) -> bool {
 
 fn arguments(flags: &[OsString], words: &str, rest: &[&OsStr]) -> Vec<OsString> {
     let added = words.split(' ').map(OsStr::new).chain(rest.iter().copied());
-    flags.iter().cloned().chain(added.map(OsString::from)).collect()
+    flags
+        .iter()
+        .cloned()
+        .chain(added.map(OsString::from))
+        .collect()
 }
 
 /// Drops a depfile's first input, which is the generated file.
 fn without_main_file(depfile: &[u8]) -> io::Result<Vec<u8>> {
     let name = b"/module.cpp ";
-    let at = depfile.windows(name.len()).position(|window| window == name);
+    let at = depfile
+        .windows(name.len())
+        .position(|window| window == name);
     let at =
         at.ok_or_else(|| io::Error::other("the C++ compiler's depfile lacks its main file"))?;
     Ok([b"module: ", &depfile[at + name.len()..]].concat())

@@ -35,12 +35,19 @@ pub(super) fn read(object: &[u8]) -> io::Result<Found> {
 fn find(object: &[u8]) -> Result<Found> {
     let file = File::parse(object)?;
     // A launch bound is the number of no-op instructions before the kernel.
-    let no_op_bytes = if file.architecture() == object::Architecture::X86_64 { 1 } else { 4 };
+    let no_op_bytes = if file.architecture() == object::Architecture::X86_64 {
+        1
+    } else {
+        4
+    };
     let (mut lines, mut shared_arrays) = (BTreeSet::new(), Vec::new());
     for symbol in file.symbols() {
         let name = symbol.name()?;
         if is_shared(&symbol) && !symbol.is_undefined() {
-            shared_arrays.push(SharedArray { symbol: name.into(), bytes: symbol.size() });
+            shared_arrays.push(SharedArray {
+                symbol: name.into(),
+                bytes: symbol.size(),
+            });
         }
         lines.insert(match symbol.kind() {
             SymbolKind::Text if symbol.is_local() && is_retained(&file, &symbol) => {
@@ -50,7 +57,10 @@ fn find(object: &[u8]) -> Result<Found> {
             SymbolKind::Tls if symbol.is_undefined() => format!("HIPKILN_SHARED({name})"),
             SymbolKind::Data if is_variable(&file, &symbol) => format!("HIPKILN_GLOBAL({name})"),
             SymbolKind::Text if is_kernel(&symbol) => {
-                let Reach { meets, shared_bytes } = reach(&file, &symbol)?;
+                let Reach {
+                    meets,
+                    shared_bytes,
+                } = reach(&file, &symbol)?;
                 let bound = Some(symbol.address() / no_op_bytes).filter(|&threads| threads > 0);
                 let (max_block, address) = (bound.unwrap_or(1024).min(1024), address_of(name)?);
                 format!("HIPKILN_KERNEL({name}, {meets}, {max_block}, {shared_bytes}, {address})")
@@ -66,9 +76,15 @@ fn find(object: &[u8]) -> Result<Found> {
     for line in lines {
         writeln!(glue, "{line}")?;
     }
-    let compiler = file.section_by_name(".comment").and_then(|section| section.data().ok());
+    let compiler = file
+        .section_by_name(".comment")
+        .and_then(|section| section.data().ok());
     let is_clang = compiler.is_some_and(|text| text.windows(5).any(|word| word == b"clang"));
-    Ok(Found { glue, shared_arrays, is_clang })
+    Ok(Found {
+        glue,
+        shared_arrays,
+        is_clang,
+    })
 }
 
 /// Whether it is the flag by which the compiler constructs a shared array of structs only once.
@@ -78,14 +94,20 @@ pub(super) fn is_guard(symbol: &str) -> bool {
 
 fn is_shared(symbol: &Symbol) -> bool {
     symbol.kind() == SymbolKind::Tls
-        && symbol.name().is_ok_and(|it| !it.contains("hipkiln_builtin"))
+        && symbol
+            .name()
+            .is_ok_and(|it| !it.contains("hipkiln_builtin"))
 }
 
 /// The identifiers in the headers that follow the source, which its macros must not replace.
 fn words_after_the_source() -> BTreeSet<&'static str> {
-    let late =
-        PORTABLE.iter().filter(|(name, _)| name.starts_with("hipkiln/host_")).map(|(_, text)| text);
-    let code = late.flat_map(|text| text.lines()).filter_map(|line| line.split("//").next());
+    let late = PORTABLE
+        .iter()
+        .filter(|(name, _)| name.starts_with("hipkiln/host_"))
+        .map(|(_, text)| text);
+    let code = late
+        .flat_map(|text| text.lines())
+        .filter_map(|line| line.split("//").next());
     code.flat_map(|line| line.split('"').step_by(2))
         .flat_map(|code| code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
         .filter(|word| word.starts_with(|c: char| c.is_ascii_alphabetic()))
@@ -95,15 +117,21 @@ fn words_after_the_source() -> BTreeSet<&'static str> {
 
 /// Whether it can be written, and is sure to be there: the optimiser may drop a weak one.
 fn is_variable(file: &File, symbol: &Symbol) -> bool {
-    let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
-    let name = section.and_then(|section| section.name().ok()).unwrap_or_default();
+    let section = symbol
+        .section_index()
+        .and_then(|index| file.section_by_index(index).ok());
+    let name = section
+        .and_then(|section| section.name().ok())
+        .unwrap_or_default();
     let strong = |info: u8| info >> 4 == object::elf::STB_GLOBAL;
     (name.starts_with(".bss") || name.starts_with(".data") && !name.starts_with(".data.rel.ro"))
         && matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if strong(st_info))
 }
 
 fn is_retained(file: &File, symbol: &Symbol) -> bool {
-    let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
+    let section = symbol
+        .section_index()
+        .and_then(|index| file.section_by_index(index).ok());
     let retained = |flags: u64| flags & u64::from(object::elf::SHF_GNU_RETAIN) != 0;
     matches!(section.map(|it| it.flags()), Some(SectionFlags::Elf { sh_flags }) if retained(sh_flags))
 }
@@ -131,10 +159,14 @@ fn reach(file: &File, kernel: &Symbol) -> Result<Reach> {
     let mut pending: Vec<_> = seen.iter().copied().collect();
     while let Some(section) = pending.pop() {
         for (_, relocation) in file.section_by_index(section)?.relocations() {
-            let RelocationTarget::Symbol(index) = relocation.target() else { continue };
+            let RelocationTarget::Symbol(index) = relocation.target() else {
+                continue;
+            };
             let symbol = file.symbol_by_index(index)?;
             reach.meets |= symbol.name()? == "hipkiln_meet";
-            let Some(section) = symbol.section_index().filter(|&section| seen.insert(section))
+            let Some(section) = symbol
+                .section_index()
+                .filter(|&section| seen.insert(section))
             else {
                 continue;
             };

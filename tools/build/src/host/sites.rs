@@ -41,11 +41,19 @@ pub(super) fn add(assembly: &str, is_users: impl Fn(&str) -> bool) -> String {
                 paths.insert(number, path.trim_start_matches("./").into());
             }
             (".loc", number) if paths.get(number).is_some_and(|path| is_users(path)) => {
-                place = words.next().filter(|&line| line != "0").map(|it| (number, it)).or(place);
+                place = words
+                    .next()
+                    .filter(|&line| line != "0")
+                    .map(|it| (number, it))
+                    .or(place);
             }
             (".cfi_endproc", _) => place = None,
             ("call" | "callq" | "bl", callee) => {
-                let callee = callee.trim_start_matches('*').split('@').next().unwrap_or(callee);
+                let callee = callee
+                    .trim_start_matches('*')
+                    .split('@')
+                    .next()
+                    .unwrap_or(callee);
                 match REDIRECTED.iter().find(|(name, _)| *name == callee) {
                     Some((name, hook)) => out += &line.replacen(name, hook, 1),
                     None => out += line,
@@ -105,9 +113,15 @@ mod tests {
             .loc 2 91 1
             call memcpy_of_mine@PLT"#;
         let out = super::add(assembly, |path| !path.starts_with("/usr/include/"));
-        assert!(out.contains("call hipkiln_check_memmove@PLT\n.Lsite6:\n"), "{out}");
+        assert!(
+            out.contains("call hipkiln_check_memmove@PLT\n.Lsite6:\n"),
+            "{out}"
+        );
         assert!(out.contains("call memcpy_of_mine@PLT\n.section"), "{out}");
         assert!(out.contains(r#".Lpath1: .string "a \"b\".hip""#), "{out}");
-        assert!(out.ends_with(", 0\n.quad .Lsite6, .Lpath1, 7\nhipkiln_sites_end:\n"), "{out}");
+        assert!(
+            out.ends_with(", 0\n.quad .Lsite6, .Lpath1, 7\nhipkiln_sites_end:\n"),
+            "{out}"
+        );
     }
 }

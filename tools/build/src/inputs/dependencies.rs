@@ -32,9 +32,17 @@ impl Dependencies {
     pub fn moved(&self, change: impl Fn(&str) -> Cow<str>) -> Dependencies {
         let all = |paths: &[String]| paths.iter().map(|path| change(path).into()).collect();
         Dependencies {
-            paths: self.paths.iter().map(|(path, state)| (change(path).into(), *state)).collect(),
+            paths: self
+                .paths
+                .iter()
+                .map(|(path, state)| (change(path).into(), *state))
+                .collect(),
             searched: (all(&self.searched.0), self.searched.1.clone()),
-            twins: self.twins.iter().map(|(group, links)| (all(group), links.clone())).collect(),
+            twins: self
+                .twins
+                .iter()
+                .map(|(group, links)| (all(group), links.clone()))
+                .collect(),
         }
     }
 
@@ -52,18 +60,23 @@ impl Dependencies {
 
     /// Notes a file's content, or that it is not there.
     pub fn add_content(&mut self, files: &Files, dir: &str, path: &str) {
-        self.paths.insert(path.to_owned(), files.content(&join(dir, path)));
+        self.paths
+            .insert(path.to_owned(), files.content(&join(dir, path)));
     }
 
     pub fn add_listing(&mut self, files: &Files, dir: &str, path: &str) {
-        self.paths.insert(path.to_owned(), files.listing(&join(dir, path)));
+        self.paths
+            .insert(path.to_owned(), files.listing(&join(dir, path)));
     }
 
     /// Notes whether `folder` has `name`. One missing folder stands for all that it would hold.
     pub fn add_search(&mut self, files: &Files, dir: &str, folder: &str, name: &str) -> bool {
         let path = join(folder, name);
         let from = path.len().saturating_sub(name.len() + 1);
-        let slashes = path.match_indices('/').map(|(at, _)| at).filter(|&at| at >= from && at > 0);
+        let slashes = path
+            .match_indices('/')
+            .map(|(at, _)| at)
+            .filter(|&at| at >= from && at > 0);
         for end in slashes.chain([path.len()]) {
             let state = files.kind(&join(dir, &path[..end]));
             if state != State::Folder || end == path.len() {
@@ -108,8 +121,10 @@ impl Dependencies {
 
     /// Looks again at the folders that were searched, for [`Dependencies::outdated`] to go by.
     pub fn refresh_folders(&self, files: &Files, dir: &str) {
-        for path in
-            self.find(files, dir, true).iter().filter(|path| !self.paths.contains_key(*path))
+        for path in self
+            .find(files, dir, true)
+            .iter()
+            .filter(|path| !self.paths.contains_key(*path))
         {
             files.refresh(&join(dir, path), Moment::now());
         }
@@ -120,7 +135,10 @@ impl Dependencies {
     pub fn add_twins(&mut self, files: &Files, dir: &str, headers: &[&str]) {
         let mut by_size: BTreeMap<u64, Vec<Digest>> = BTreeMap::new();
         for path in headers.iter().map(|header| join(dir, header)) {
-            by_size.entry(files.size(&path)).or_default().extend(files.digest(&path));
+            by_size
+                .entry(files.size(&path))
+                .or_default()
+                .extend(files.digest(&path));
         }
         let mut groups: BTreeMap<Digest, Vec<String>> = BTreeMap::new();
         for (path, state) in &mut self.paths {
@@ -129,7 +147,10 @@ impl Dependencies {
             let Some(digests) = by_size.get(&files.size(&full)).filter(|_| is_file) else {
                 continue;
             };
-            if let Some(digest) = files.digest(&full).filter(|digest| digests.contains(digest)) {
+            if let Some(digest) = files
+                .digest(&full)
+                .filter(|digest| digests.contains(digest))
+            {
                 *state = State::Content(digest);
                 groups.entry(digest).or_default().push(path.clone());
             }
@@ -161,17 +182,24 @@ impl Dependencies {
                 return Some(format!("{path} has appeared"));
             }
         }
-        let (group, _) =
-            self.twins.iter().find(|(group, then)| identities(files, dir, group) != *then)?;
-        Some(format!("one of {} has become a link, or a copy", group.join(" and ")))
+        let (group, _) = self
+            .twins
+            .iter()
+            .find(|(group, then)| identities(files, dir, group) != *then)?;
+        Some(format!(
+            "one of {} has become a link, or a copy",
+            group.join(" and ")
+        ))
     }
 }
 
 /// For each path, the first one with its inode, which is what clang goes by, and the first one
 /// with its modification time, which is what GCC goes by.
 fn identities(files: &Files, dir: &str, paths: &[String]) -> Vec<[usize; 2]> {
-    let all: Vec<_> =
-        paths.iter().map(|p| files.identity(&join(dir, p)).unwrap_or_default()).collect();
+    let all: Vec<_> = paths
+        .iter()
+        .map(|p| files.identity(&join(dir, p)).unwrap_or_default())
+        .collect();
     let mut firsts = Vec::new();
     for (inode, time) in &all {
         let same_inode = all.iter().position(|other| other.0 == *inode);

@@ -15,7 +15,9 @@ pub(crate) struct Listed {
 pub(crate) fn read(path: &str) -> Result<Listed> {
     let text = std::fs::read(path).doing("read the compiler's list of inputs", path)?;
     let Some(names) = parse(&text) else {
-        return Err(Error::Toolchain("the compiler did not list its inputs".into()));
+        return Err(Error::Toolchain(
+            "the compiler did not list its inputs".into(),
+        ));
     };
     let mut listed = Listed::default();
     for name in names {
@@ -79,7 +81,11 @@ fn parse(text: &[u8]) -> Option<Vec<Vec<u8>>> {
 pub(crate) fn escape(name: &[u8]) -> Vec<u8> {
     let mut escaped = Vec::new();
     for &byte in name {
-        let slashes = escaped.iter().rev().take_while(|&&byte| byte == b'\\').count();
+        let slashes = escaped
+            .iter()
+            .rev()
+            .take_while(|&&byte| byte == b'\\')
+            .count();
         match byte {
             b' ' | b'\t' => escaped.extend(std::iter::repeat_n(b'\\', slashes + 1)),
             b'#' => escaped.push(b'\\'),
@@ -107,7 +113,14 @@ mod tests {
     fn escapes_and_continuations_are_undone() {
         let text =
             "out\\ put: a.hip my\\ dir/é.h \\\n  cost$$.h \\#1.h c:d.h back\\slash.h\nb.h:\n";
-        let names = ["a.hip", "my dir/é.h", "cost$.h", "#1.h", "c:d.h", "back\\slash.h"];
+        let names = [
+            "a.hip",
+            "my dir/é.h",
+            "cost$.h",
+            "#1.h",
+            "c:d.h",
+            "back\\slash.h",
+        ];
         let names = names.map(Vec::from);
         assert_eq!(parse(text.as_bytes()).unwrap(), names);
         assert_eq!(parse(&rule(&names)).unwrap(), names);
@@ -125,7 +138,9 @@ mod tests {
         let samples =
             ["a\\ b.o: a.hip my\\ dir/é.h \\\n  cost$$.h \\#1.h c:d.h back\\slash.h\nb.h:\n"];
         hipkiln_hostile::check(&samples, |bytes| {
-            let Some(mut names) = parse(bytes) else { return false };
+            let Some(mut names) = parse(bytes) else {
+                return false;
+            };
             // Make itself has no spelling for a name that ends in a backslash.
             names.retain(|name| !name.ends_with(b"\\"));
             assert_eq!(parse(&rule(&names)), Some(names));

@@ -25,16 +25,23 @@ impl Entries {
     pub(super) fn read(path: &str, stamp: Stamp, at: Moment) -> Entries {
         let names = std::fs::read_dir(path).and_then(|all| {
             let name = |entry: DirEntry| entry.file_name().to_string_lossy().into_owned();
-            all.map(|entry| entry.map(name)).collect::<std::io::Result<BTreeSet<String>>>()
+            all.map(|entry| entry.map(name))
+                .collect::<std::io::Result<BTreeSet<String>>>()
         });
         let digest = Key::new("names").with_all(names.iter().flatten()).finish();
         let hashes = names.ok().map(|names| {
-            let mut hashes: Vec<u32> =
-                names.iter().filter_map(|name| Entries::hash(name)).collect();
+            let mut hashes: Vec<u32> = names
+                .iter()
+                .filter_map(|name| Entries::hash(name))
+                .collect();
             hashes.sort_unstable();
             hashes
         });
-        Entries { hashes, digest, stamp: stamp.is_before(at).then_some(stamp) }
+        Entries {
+            hashes,
+            digest,
+            stamp: stamp.is_before(at).then_some(stamp),
+        }
     }
 
     /// Whether these are surely the entries of a folder that has this stamp now.

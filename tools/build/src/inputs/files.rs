@@ -58,8 +58,15 @@ impl Stamp {
 
     /// The stamp of a file that hipkiln has not written, and that may therefore be in an image.
     fn of_input(path: &str, file: &std::fs::Metadata) -> Stamp {
-        let image = if file.ctime_nsec() == 0 { mount::image(path, file.dev()) } else { 0 };
-        Stamp { image, ..Stamp::of(file) }
+        let image = if file.ctime_nsec() == 0 {
+            mount::image(path, file.dev())
+        } else {
+            0
+        };
+        Stamp {
+            image,
+            ..Stamp::of(file)
+        }
     }
 
     pub fn of_stat(file: &rustix::fs::Stat) -> Stamp {
@@ -74,7 +81,11 @@ impl Stamp {
 
     pub(super) fn is_before(self, moment: Moment) -> bool {
         // A file system that keeps whole seconds may have rounded the time down.
-        let rounding = if self.changed % SECOND == 0 { 2 * SECOND } else { 0 };
+        let rounding = if self.changed % SECOND == 0 {
+            2 * SECOND
+        } else {
+            0
+        };
         self.changed.saturating_add(rounding) < moment.clock
     }
 }
@@ -89,7 +100,10 @@ pub(crate) struct Moment {
 impl Moment {
     pub fn now() -> Moment {
         let time = clock_gettime(ClockId::RealtimeCoarse);
-        Moment { instant: Instant::now(), clock: time.tv_sec * SECOND + time.tv_nsec }
+        Moment {
+            instant: Instant::now(),
+            clock: time.tv_sec * SECOND + time.tv_nsec,
+        }
     }
 }
 
@@ -120,11 +134,20 @@ impl Seen {
             Ok(file) => (State::File, Some(Stamp::of_input(path, &file))),
             Err(_) => (State::Absent, None),
         };
-        Seen { state, stamp, at, moved: false }
+        Seen {
+            state,
+            stamp,
+            at,
+            moved: false,
+        }
     }
 
     fn kind(self) -> State {
-        if self.stamp.is_some() { State::File } else { self.state }
+        if self.stamp.is_some() {
+            State::File
+        } else {
+            self.state
+        }
     }
 
     /// Whether the file was so new that a second edit could have left its stamp as it was.
@@ -169,7 +192,12 @@ pub(crate) struct Files {
 impl Files {
     pub fn new(state: LocalState, remembered: Remembered) -> Files {
         let seen = Mutex::new(HashMap::with_capacity(remembered.hashes.len() * 3 / 2));
-        Files { seen, folders: Mutex::default(), remembered, state }
+        Files {
+            seen,
+            folders: Mutex::default(),
+            remembered,
+            state,
+        }
     }
 
     fn seen(&self, path: &str) -> Seen {
@@ -191,7 +219,9 @@ impl Files {
 
     /// What compilers go by to tell whether two paths name one file: its inode, and its time.
     pub fn identity(&self, path: &str) -> Option<(u64, i64)> {
-        self.seen(path).stamp.map(|stamp| (stamp.inode, stamp.modified / SECOND))
+        self.seen(path)
+            .stamp
+            .map(|stamp| (stamp.inode, stamp.modified / SECOND))
     }
 
     /// `Content` for a file that can be read.
@@ -201,8 +231,9 @@ impl Files {
             return seen.state;
         }
         let state = self.hash(path, seen);
-        if let Some(now) =
-            lock(&self.seen).get_mut(path).filter(|now| now.at.instant == seen.at.instant)
+        if let Some(now) = lock(&self.seen)
+            .get_mut(path)
+            .filter(|now| now.at.instant == seen.at.instant)
         {
             now.state = state;
         }
@@ -218,9 +249,9 @@ impl Files {
 
     pub fn listing(&self, path: &str) -> State {
         match self.kind(path) {
-            State::Folder => {
-                self.entries(path, true).map_or(State::Absent, |it| State::Listing(it.digest))
-            }
+            State::Folder => self
+                .entries(path, true)
+                .map_or(State::Absent, |it| State::Listing(it.digest)),
             other => other,
         }
     }
@@ -232,8 +263,12 @@ impl Files {
             return known.clone();
         }
         let at = Moment::now();
-        let folder = std::fs::metadata(path).ok().filter(|folder| folder.is_dir());
-        let known = known.flatten().or_else(|| self.remembered.listings.get(path).cloned());
+        let folder = std::fs::metadata(path)
+            .ok()
+            .filter(|folder| folder.is_dir());
+        let known = known
+            .flatten()
+            .or_else(|| self.remembered.listings.get(path).cloned());
         let stamp = folder.map(|folder| Stamp::of_input(path, &folder));
         let entries = stamp.map(|stamp| match known {
             Some(known) if known.match_stamp(stamp) => known,
@@ -245,8 +280,11 @@ impl Files {
 
     fn hash(&self, path: &str, seen: Seen) -> State {
         let stamp = seen.stamp.filter(|_| !seen.is_racy());
-        if let Some(&(_, digest)) =
-            self.remembered.hashes.get(path).filter(|old| Some(old.0) == stamp)
+        if let Some(&(_, digest)) = self
+            .remembered
+            .hashes
+            .get(path)
+            .filter(|old| Some(old.0) == stamp)
         {
             return State::Content(digest);
         }
@@ -259,7 +297,9 @@ impl Files {
         if path != "/dev/null" && !std::fs::metadata(path).is_ok_and(|file| file.is_file()) {
             return State::File;
         }
-        let Ok(digest) = Digest::of_file(path) else { return State::File };
+        let Ok(digest) = Digest::of_file(path) else {
+            return State::File;
+        };
         if let Some(key) = key {
             self.state.put(key, &digest);
         }
@@ -305,7 +345,9 @@ impl Files {
     /// The files whose content has been asked for.
     pub fn read(&self) -> Vec<String> {
         let seen = lock(&self.seen);
-        let read = seen.iter().filter(|(_, seen)| matches!(seen.state, State::Content(_)));
+        let read = seen
+            .iter()
+            .filter(|(_, seen)| matches!(seen.state, State::Content(_)));
         read.map(|(path, _)| path.clone()).collect()
     }
 
@@ -318,14 +360,23 @@ impl Files {
     pub fn has_news(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
         let Remembered { hashes, listings } = &self.remembered;
         for (path, seen) in lock(&self.seen).iter() {
-            if seen.lasting().is_some_and(|hash| hashes.get(path) != Some(&hash)) && is_wanted(path)
+            if seen
+                .lasting()
+                .is_some_and(|hash| hashes.get(path) != Some(&hash))
+                && is_wanted(path)
             {
                 return true;
             }
         }
         for (path, entries) in lock(&self.folders).iter() {
-            let Some(entries) = entries.as_ref().filter(|it| it.are_lasting()) else { continue };
-            if listings.get(path).is_none_or(|old| !Arc::ptr_eq(old, entries)) && is_wanted(path) {
+            let Some(entries) = entries.as_ref().filter(|it| it.are_lasting()) else {
+                continue;
+            };
+            if listings
+                .get(path)
+                .is_none_or(|old| !Arc::ptr_eq(old, entries))
+                && is_wanted(path)
+            {
                 return true;
             }
         }
@@ -336,11 +387,16 @@ impl Files {
     pub fn to_remember(&self, is_wanted: impl Fn(&str) -> bool) -> Remembered {
         let mut kept = Remembered::default();
         for (path, seen) in lock(&self.seen).iter().filter(|(path, _)| is_wanted(path)) {
-            kept.hashes.extend(seen.lasting().map(|hash| (path.clone(), hash)));
+            kept.hashes
+                .extend(seen.lasting().map(|hash| (path.clone(), hash)));
         }
-        for (path, entries) in lock(&self.folders).iter().filter(|(path, _)| is_wanted(path)) {
+        for (path, entries) in lock(&self.folders)
+            .iter()
+            .filter(|(path, _)| is_wanted(path))
+        {
             let entries = entries.clone().filter(|entries| entries.are_lasting());
-            kept.listings.extend(entries.map(|entries| (path.clone(), entries)));
+            kept.listings
+                .extend(entries.map(|entries| (path.clone(), entries)));
         }
         kept
     }

@@ -37,9 +37,16 @@ impl Guard {
         let tested = match (directive, rest) {
             (b"ifndef", [Word(name)])
             | (b"if", [Mark(b'!'), Word(b"defined"), Word(name)])
-            | (b"if", [Mark(b'!'), Word(b"defined"), Mark(b'('), Word(name), Mark(b')')]) => {
-                Some(name)
-            }
+            | (
+                b"if",
+                [
+                    Mark(b'!'),
+                    Word(b"defined"),
+                    Mark(b'('),
+                    Word(name),
+                    Mark(b')'),
+                ],
+            ) => Some(name),
             _ => None,
         };
         let (state, part_of_it) = match (std::mem::take(&mut self.state), tested) {
@@ -82,7 +89,9 @@ mod tests {
     fn guards_must_cover_the_whole_file() {
         let guarded = |text: &str| scan(text.as_bytes()).guarded;
         assert!(guarded("// c\n#pragma once\nint a;"));
-        assert!(guarded("#ifndef A\n#define A\n#if B\n#else\n#endif\n#endif\n"));
+        assert!(guarded(
+            "#ifndef A\n#define A\n#if B\n#else\n#endif\n#endif\n"
+        ));
         assert!(guarded("#if !defined(A)\n#define A 1\n#endif\n"));
         assert!(!guarded("#ifndef A\n#define A\n#endif\nint a;"));
         assert!(!guarded("#ifndef A\n#define A\n#else\nint a;\n#endif"));

@@ -43,10 +43,22 @@ impl Preamble {
             (b"elif" | b"else", _) if self.depth > 0 && is_predefined(rest) => {}
             (b"endif", _) if self.depth > 0 => self.depth -= 1,
             // These are for nvcc and MSVC.
-            (b"pragma", [Word(b"nv_diag_suppress" | b"diag_suppress" | b"warning"), ..]) => {}
-            (b"pragma", [Word(b"clang" | b"GCC"), Word(b"diagnostic"), Word(b"ignored"), ..]) => {
-                self.add(Leading::IgnoreWarning)
-            }
+            (
+                b"pragma",
+                [
+                    Word(b"nv_diag_suppress" | b"diag_suppress" | b"warning"),
+                    ..,
+                ],
+            ) => {}
+            (
+                b"pragma",
+                [
+                    Word(b"clang" | b"GCC"),
+                    Word(b"diagnostic"),
+                    Word(b"ignored"),
+                    ..,
+                ],
+            ) => self.add(Leading::IgnoreWarning),
             _ => self.has_ended = true,
         }
     }
@@ -69,7 +81,10 @@ mod tests {
     #[test]
     fn leading_lines_end_at_code_conditions_and_pragmas() {
         let count = |text: &str| scan(text.as_bytes()).leading.len();
-        assert_eq!(count("#define N 1\n#include <a>\n#include \"b\"\nint x;\n#include <c>"), 3);
+        assert_eq!(
+            count("#define N 1\n#include <a>\n#include \"b\"\nint x;\n#include <c>"),
+            3
+        );
         assert_eq!(count("#ifndef G\n#define G\n#include <a>\n#endif"), 2);
         assert_eq!(count("#ifndef G\n#include <a>\n#endif"), 0);
         assert_eq!(count("#pragma clang fp contract(off)\n#include <a>"), 0);
@@ -78,8 +93,15 @@ mod tests {
 
     #[test]
     fn leading_lines_go_on_past_what_only_silences_some_compiler() {
-        let count = |text: &str| scan(format!("{text}\n#include <z>").as_bytes()).leading.len();
-        assert_eq!(count("#if defined(_WIN32) && __NVCC__\n#pragma nv_diag_suppress 1\n#endif"), 1);
+        let count = |text: &str| {
+            scan(format!("{text}\n#include <z>").as_bytes())
+                .leading
+                .len()
+        };
+        assert_eq!(
+            count("#if defined(_WIN32) && __NVCC__\n#pragma nv_diag_suppress 1\n#endif"),
+            1
+        );
         assert_eq!(
             count("#ifdef __clang__\n#pragma GCC diagnostic ignored \"-Wa\"\n#else\n#endif"),
             2

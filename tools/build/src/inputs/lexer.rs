@@ -19,7 +19,10 @@ pub(super) fn splice(text: &[u8]) -> Cow<'_, [u8]> {
     let mut joined = Vec::new();
     let mut copied = 0;
     for slash in memchr::memchr_iter(b'\\', text) {
-        let blanks = text[slash + 1..].iter().take_while(|byte| b" \t\r".contains(byte)).count();
+        let blanks = text[slash + 1..]
+            .iter()
+            .take_while(|byte| b" \t\r".contains(byte))
+            .count();
         if text.get(slash + 1 + blanks) == Some(&b'\n') {
             joined.extend_from_slice(&text[copied..slash]);
             copied = slash + blanks + 2;
@@ -105,7 +108,11 @@ fn token<'a>(text: &'a [u8], before: &[Token]) -> (Token<'a>, usize) {
 }
 
 fn raw_string(text: &[u8], start: usize) -> Option<(Token<'_>, usize)> {
-    let open = start + text[start..].iter().take(17).position(|&byte| byte == b'(')?;
+    let open = start
+        + text[start..]
+            .iter()
+            .take(17)
+            .position(|&byte| byte == b'(')?;
     let close = [b")", &text[start..open], b"\""].concat();
     let end = open + memchr::memmem::find(&text[open..], &close)?;
     Some((Token::Text(&text[open + 1..end]), end + close.len()))
@@ -116,13 +123,21 @@ pub(super) fn is_include(word: &[u8]) -> bool {
 }
 
 pub(super) fn is_query(word: &[u8]) -> bool {
-    matches!(word, b"__has_include" | b"__has_include_next" | b"__has_embed")
+    matches!(
+        word,
+        b"__has_include" | b"__has_include_next" | b"__has_embed"
+    )
 }
 
 fn expects_header(before: &[Token]) -> bool {
     match before {
         [Token::Mark(b'#'), Token::Word(word)] => is_include(word),
-        [Token::Mark(b'#'), Token::Word(b"if" | b"elif"), .., Token::Mark(b'(')] => true,
+        [
+            Token::Mark(b'#'),
+            Token::Word(b"if" | b"elif"),
+            ..,
+            Token::Mark(b'('),
+        ] => true,
         [.., Token::Word(word), Token::Mark(b'(')] => is_query(word),
         _ => false,
     }

@@ -52,7 +52,10 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     pub fn new(dependencies: Dependencies) -> Arc<Snapshot> {
-        Arc::new(Snapshot { dependencies, ..Snapshot::default() })
+        Arc::new(Snapshot {
+            dependencies,
+            ..Snapshot::default()
+        })
     }
 
     /// Stores the dependencies as a blob. Many jobs share one, which is stored only once.
@@ -94,7 +97,12 @@ fn remember<K: Eq + std::hash::Hash, V>(table: &Mutex<HashMap<K, V>>, key: K, va
 impl Inputs {
     pub fn new(files: Files) -> Inputs {
         let (scans, snapshots, verdicts) = Default::default();
-        Inputs { files, scans, snapshots, verdicts }
+        Inputs {
+            files,
+            scans,
+            snapshots,
+            verdicts,
+        }
     }
 
     pub fn scan(&self, path: &str) -> Option<Arc<Scan>> {
@@ -104,7 +112,9 @@ impl Inputs {
     /// Each file that a job in `dir` has read, with its scan.
     pub fn scans<'a>(&self, snapshot: &'a Snapshot, dir: &str) -> Vec<(&'a str, Arc<Scan>)> {
         let paths = snapshot.dependencies.read_paths();
-        paths.map(|path| (path, self.scan(&join(dir, path)).unwrap_or_default())).collect()
+        paths
+            .map(|path| (path, self.scan(&join(dir, path)).unwrap_or_default()))
+            .collect()
     }
 
     /// Checks the dependencies in this blob against the files, as seen from `dir`.
@@ -136,7 +146,10 @@ impl Inputs {
         dir: &str,
         start: Moment,
     ) -> Option<String> {
-        let paths = snapshot.dependencies.paths().chain(others.iter().map(String::as_str));
+        let paths = snapshot
+            .dependencies
+            .paths()
+            .chain(others.iter().map(String::as_str));
         let changed = self.changed(paths.map(|path| join(dir, path)), start);
         snapshot.dependencies.refresh_folders(&self.files, dir);
         let changed = changed.or_else(|| snapshot.dependencies.outdated(&self.files, dir));
@@ -164,8 +177,14 @@ impl Inputs {
                 folders.insert(path.to_owned());
             }
         }
-        let swapped = || folders.into_iter().find(|folder| files::was_swapped(folder, start));
-        changed.or_else(swapped).map(|path| format!("{path} has changed"))
+        let swapped = || {
+            folders
+                .into_iter()
+                .find(|folder| files::was_swapped(folder, start))
+        };
+        changed
+            .or_else(swapped)
+            .map(|path| format!("{path} has changed"))
     }
 
     /// What a compile of `source` depended on, given the headers in its depfile.
@@ -177,11 +196,24 @@ impl Inputs {
         listed: Listed,
     ) -> Arc<Snapshot> {
         let own = self.scan(&join(dir, source)).unwrap_or_default();
-        let names: Vec<_> = own.includes.iter().map(|it| (&it.name, it.quoted)).collect();
-        let traits =
-            (own.computed, &own.queries_in_macros, own.uncacheable.map(|why| (why, source)));
-        let key = Key::new("snapshot").with(dir).with(parent(source)).with_all(&listed.names);
-        let key = key.with_all(&listed.raw_names).with_value(&(search, names, traits)).finish();
+        let names: Vec<_> = own
+            .includes
+            .iter()
+            .map(|it| (&it.name, it.quoted))
+            .collect();
+        let traits = (
+            own.computed,
+            &own.queries_in_macros,
+            own.uncacheable.map(|why| (why, source)),
+        );
+        let key = Key::new("snapshot")
+            .with(dir)
+            .with(parent(source))
+            .with_all(&listed.names);
+        let key = key
+            .with_all(&listed.raw_names)
+            .with_value(&(search, names, traits))
+            .finish();
         if let Some(snapshot) = lock(&self.snapshots).get(&key) {
             return snapshot.clone();
         }
@@ -208,7 +240,10 @@ impl Inputs {
             let name = String::from_utf8_lossy(name);
             snapshot.uncacheable = Some(format!("the name of {name} is not UTF-8"));
         }
-        let snapshot = Arc::new(Snapshot { raw_names: listed.raw_names, ..snapshot });
+        let snapshot = Arc::new(Snapshot {
+            raw_names: listed.raw_names,
+            ..snapshot
+        });
         remember(&self.snapshots, key, snapshot.clone());
         snapshot
     }
@@ -244,7 +279,13 @@ impl Inputs {
         }
         let mut names =
             self.names_sought(dir, search, scans[1..].iter().map(|(header, _)| *header));
-        names.extend(scans[0].1.includes.iter().map(|include| include.name.clone()));
+        names.extend(
+            scans[0]
+                .1
+                .includes
+                .iter()
+                .map(|include| include.name.clone()),
+        );
         dependencies.add_searches(&self.files, dir, &folders, &names);
     }
 
@@ -259,7 +300,10 @@ impl Inputs {
         for header in headers {
             // The header's own path supplies a name that a macro or the command line gave.
             names.extend(
-                search.folders().filter_map(|folder| below(folder, header)).map(String::from),
+                search
+                    .folders()
+                    .filter_map(|folder| below(folder, header))
+                    .map(String::from),
             );
             let scan = self.scan(&join(dir, header)).unwrap_or_default();
             let searched = scan.includes.iter().filter(|include| {
@@ -296,7 +340,9 @@ impl Inputs {
                 let mut folders = [""].into_iter().chain(search.folders());
                 let found =
                     folders.find(|folder| dependencies.add_search(&self.files, dir, folder, &name));
-                let Some(found) = found.map(|folder| join(folder, &name)) else { continue };
+                let Some(found) = found.map(|folder| join(folder, &name)) else {
+                    continue;
+                };
                 dependencies.add_content(&self.files, dir, &found);
                 if !directive.binary && known.insert(found.clone()) {
                     unread.push(found);

@@ -35,7 +35,9 @@ pub(super) fn image(path: &str, device: u64) -> u64 {
 }
 
 fn is_live(path: &str) -> bool {
-    let Ok(found) = rustix::fs::statfs(path) else { return false };
+    let Ok(found) = rustix::fs::statfs(path) else {
+        return false;
+    };
     let kind = u64::from(found.f_type as u32);
     let is_writable = found.f_flags as u64 & StatVfsMountFlags::RDONLY.bits() == 0;
     SERVED.contains(&kind) || LOCAL.contains(&kind) && is_writable
@@ -47,5 +49,11 @@ fn this_mount(path: &str) -> Option<u64> {
         return None;
     }
     let boot = std::fs::read("/proc/sys/kernel/random/boot_id").ok()?;
-    Some(Key::new("mount").with(boot).with(found.stx_mnt_id.to_le_bytes()).finish().short())
+    Some(
+        Key::new("mount")
+            .with(boot)
+            .with(found.stx_mnt_id.to_le_bytes())
+            .finish()
+            .short(),
+    )
 }

@@ -45,13 +45,16 @@ impl Names {
         afresh: bool,
         found: &mut Vec<String>,
     ) {
-        let Some(entries) =
-            files.entries(&join(dir, if folder.is_empty() { "." } else { folder }), afresh)
-        else {
+        let Some(entries) = files.entries(
+            &join(dir, if folder.is_empty() { "." } else { folder }),
+            afresh,
+        ) else {
             return;
         };
-        for (component, node) in
-            self.below.iter().filter(|(component, _)| entries.may_hold(component))
+        for (component, node) in self
+            .below
+            .iter()
+            .filter(|(component, _)| entries.may_hold(component))
         {
             let path = join(folder, component);
             if !node.below.is_empty() {

@@ -17,7 +17,10 @@ pub(crate) struct Roots(Vec<String>);
 
 /// The starts of a path that are folders, or all of it, from the shortest on.
 fn starts(path: &str) -> impl Iterator<Item = &str> {
-    let slashes = path.match_indices('/').map(|(at, _)| at).filter(|&at| at > 0);
+    let slashes = path
+        .match_indices('/')
+        .map(|(at, _)| at)
+        .filter(|&at| at > 0);
     slashes.chain([path.len()]).map(|end| &path[..end])
 }
 
@@ -30,7 +33,9 @@ impl Roots {
         let all: HashSet<&str> = folders.iter().copied().collect();
         let (mut roots, mut seen) = (Vec::new(), HashSet::new());
         for folder in folders {
-            let outermost = starts(folder).find(|start| all.contains(start)).unwrap_or(folder);
+            let outermost = starts(folder)
+                .find(|start| all.contains(start))
+                .unwrap_or(folder);
             if seen.insert(outermost) {
                 roots.push(outermost.to_owned());
             }
@@ -61,7 +66,10 @@ impl Roots {
     pub fn reveal<'a>(&self, path: &'a str) -> Cow<'a, str> {
         let revealed = || {
             let (number, rest) = path.strip_prefix(MARK)?.split_once(MARK)?;
-            Some(format!("{}{rest}", self.0.get(number.parse::<usize>().ok()?)?))
+            Some(format!(
+                "{}{rest}",
+                self.0.get(number.parse::<usize>().ok()?)?
+            ))
         };
         revealed().map_or(path.into(), Cow::Owned)
     }

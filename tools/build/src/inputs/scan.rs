@@ -65,7 +65,10 @@ pub(crate) fn scan(text: &[u8]) -> Scan {
     let text = lexer::splice(text);
     let mut reader = Reader::default();
     lexer::lines(&text, |line| reader.line(line));
-    Scan { names_back_end_warning: names_back_end_warning(&text), ..reader.finish() }
+    Scan {
+        names_back_end_warning: names_back_end_warning(&text),
+        ..reader.finish()
+    }
 }
 
 pub(crate) fn names_back_end_warning(text: &[u8]) -> bool {
@@ -78,10 +81,15 @@ pub(crate) fn names_back_end_warning(text: &[u8]) -> bool {
         "frame-larger-than",
     ];
     memchr::memmem::find_iter(text, "-W").any(|at| {
-        let (line, name) = (text[..at].rsplit(|&byte| byte == b'\n').next(), &text[at + 2..]);
+        let (line, name) = (
+            text[..at].rsplit(|&byte| byte == b'\n').next(),
+            &text[at + 2..],
+        );
         // Headers often silence everything, which cannot make a silent back end speak.
         let silences = || line.is_some_and(|line| crate::paths::contains(line, "ignored"));
-        WARNINGS.iter().any(|warning| name.starts_with(warning.as_bytes()))
+        WARNINGS
+            .iter()
+            .any(|warning| name.starts_with(warning.as_bytes()))
             || name.starts_with(b"everything") && !silences()
     })
 }
@@ -90,7 +98,9 @@ pub(crate) fn names_back_end_warning(text: &[u8]) -> bool {
 pub(crate) fn uncacheable_macro(define: &str) -> Option<String> {
     let (name, body) = define.split_once('=')?;
     let scan = scan(body.as_bytes());
-    let why = scan.uncacheable.or((!scan.includes.is_empty()).then_some("uses __has_include"))?;
+    let why = scan
+        .uncacheable
+        .or((!scan.includes.is_empty()).then_some("uses __has_include"))?;
     Some(format!("the macro {} {why}", name.trim_start_matches("-D")))
 }
 
@@ -125,9 +135,17 @@ impl Reader {
                 Text(name),
                 Mark(b')'),
             ] => {
-                let Scan { pushed_macros, popped_macros, .. } = &mut self.scan;
-                if *verb == b"push_macro" { pushed_macros } else { popped_macros }
-                    .push(string(name));
+                let Scan {
+                    pushed_macros,
+                    popped_macros,
+                    ..
+                } = &mut self.scan;
+                if *verb == b"push_macro" {
+                    pushed_macros
+                } else {
+                    popped_macros
+                }
+                .push(string(name));
             }
             _ => self.tokens(line),
         }
@@ -196,7 +214,10 @@ impl Reader {
                 Word(word) => self.word(word, before, after),
                 Text(text) => {
                     self.word(
-                        text.trim_ascii_start().split(|b| b" (".contains(b)).next().unwrap_or(text),
+                        text.trim_ascii_start()
+                            .split(|b| b" (".contains(b))
+                            .next()
+                            .unwrap_or(text),
                         &[],
                         &[],
                     );
@@ -253,7 +274,10 @@ impl Reader {
                         self.scan.includes.push(include);
                     }
                     (
-                        [Mark(b'#'), Word(b"define" | b"undef" | b"ifdef" | b"ifndef" | b"endif")],
+                        [
+                            Mark(b'#'),
+                            Word(b"define" | b"undef" | b"ifdef" | b"ifndef" | b"endif"),
+                        ],
                         _,
                     )
                     | ([.., Word(b"defined")] | [.., Word(b"defined"), Mark(b'(')], _) => {}
@@ -266,7 +290,12 @@ impl Reader {
 
     fn finish(mut self) -> Scan {
         self.end_literals();
-        if self.scan.includes.iter().any(|include| include.name.contains('\u{fffd}')) {
+        if self
+            .scan
+            .includes
+            .iter()
+            .any(|include| include.name.contains('\u{fffd}'))
+        {
             self.scan.uncacheable = Some("names a header that is not UTF-8");
         }
         self.scan.guarded |= self.guard.is_closed();
@@ -286,8 +315,16 @@ fn annotates_macro(text: &[u8]) -> bool {
 fn include(verb: &[u8], token: &Token) -> Option<Include> {
     let is_next = verb.ends_with(b"_next");
     match token {
-        Text(name) => Some(Include { name: string(name), quoted: true, is_next }),
-        Angled(name) => Some(Include { name: string(name), quoted: false, is_next }),
+        Text(name) => Some(Include {
+            name: string(name),
+            quoted: true,
+            is_next,
+        }),
+        Angled(name) => Some(Include {
+            name: string(name),
+            quoted: false,
+            is_next,
+        }),
         _ => None,
     }
 }
@@ -297,7 +334,11 @@ mod tests {
     use super::*;
 
     fn names(text: &str) -> Vec<String> {
-        scan(text.as_bytes()).includes.into_iter().map(|include| include.name).collect()
+        scan(text.as_bytes())
+            .includes
+            .into_iter()
+            .map(|include| include.name)
+            .collect()
     }
 
     #[test]
@@ -329,9 +370,20 @@ mod tests {
     #[test]
     fn a_pushed_macro_is_either_named_or_refused() {
         let plain = scan(b"#pragma push_macro(\"A\")");
-        assert_eq!((plain.pushed_macros, plain.unportable), (vec!["A".into()], None));
-        assert!(scan(br#"_Pragma("push_macro(\"A\")")"#).unportable.is_some());
-        assert!(scan(b"#define SAVE(x) PRAGMA(push_macro(#x))").unportable.is_some());
+        assert_eq!(
+            (plain.pushed_macros, plain.unportable),
+            (vec!["A".into()], None)
+        );
+        assert!(
+            scan(br#"_Pragma("push_macro(\"A\")")"#)
+                .unportable
+                .is_some()
+        );
+        assert!(
+            scan(b"#define SAVE(x) PRAGMA(push_macro(#x))")
+                .unportable
+                .is_some()
+        );
     }
 
     #[test]

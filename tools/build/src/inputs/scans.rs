@@ -28,11 +28,18 @@ pub(crate) struct Scans {
 
 impl Scans {
     pub fn kept_in(state: LocalState, key: Digest) -> Scans {
-        Scans { record: Some((state, key)), ..Scans::default() }
+        Scans {
+            record: Some((state, key)),
+            ..Scans::default()
+        }
     }
 
     fn saved(&self) -> &Table {
-        let load = || self.record.as_ref().and_then(|(state, key)| state.get(*key));
+        let load = || {
+            self.record
+                .as_ref()
+                .and_then(|(state, key)| state.get(*key))
+        };
         self.saved.get_or_init(|| load().unwrap_or_default())
     }
 
@@ -56,11 +63,19 @@ impl Scans {
     }
 
     pub fn save(&self) {
-        let Some((state, key)) = &self.record else { return };
+        let Some((state, key)) = &self.record else {
+            return;
+        };
         if self.bytes_scanned.load(Ordering::Relaxed) >= WORTH_SAVING {
             let used = lock(&self.used);
-            let older = self.saved().iter().filter(|(digest, _)| !used.contains_key(digest));
-            let storable = used.iter().chain(older).filter(|(_, scan)| scan.can_be_stored());
+            let older = self
+                .saved()
+                .iter()
+                .filter(|(digest, _)| !used.contains_key(digest));
+            let storable = used
+                .iter()
+                .chain(older)
+                .filter(|(_, scan)| scan.can_be_stored());
             state.put(*key, &storable.take(MOST_SAVED).collect::<HashMap<_, _>>());
         }
     }

@@ -40,7 +40,12 @@ impl Search {
         Search {
             quoted: values(args, &["-iquote"]),
             user: values(args, &["-I"]),
-            system: [values(args, &["-isystem", "-cxx-isystem"]), builtin.clone(), last].concat(),
+            system: [
+                values(args, &["-isystem", "-cxx-isystem"]),
+                builtin.clone(),
+                last,
+            ]
+            .concat(),
             builtin,
             forced: values(args, &["-include", "-imacros"]),
         }
@@ -51,7 +56,8 @@ impl Search {
         let (before, list) = text.split_once("#include \"...\" search starts here:")?;
         let (list, _) = list.split_once("End of search list.")?;
         let missing = before.lines().filter_map(|line| {
-            line.strip_prefix("ignoring nonexistent directory \"")?.strip_suffix('"')
+            line.strip_prefix("ignoring nonexistent directory \"")?
+                .strip_suffix('"')
         });
         let found = list.lines().filter_map(|line| line.strip_prefix(' '));
         Some(Search {
@@ -61,14 +67,22 @@ impl Search {
     }
 
     pub fn folders(&self) -> impl Iterator<Item = &str> {
-        self.quoted.iter().chain(&self.user).chain(&self.system).map(String::as_str)
+        self.quoted
+            .iter()
+            .chain(&self.user)
+            .chain(&self.system)
+            .map(String::as_str)
     }
 
     pub fn is_system(&self, path: &str) -> bool {
-        self.system.iter().any(|folder| paths::below(folder, path).is_some())
+        self.system
+            .iter()
+            .any(|folder| paths::below(folder, path).is_some())
     }
 
     pub fn is_builtin(&self, path: &str) -> bool {
-        self.builtin.iter().any(|folder| paths::below(folder, path).is_some())
+        self.builtin
+            .iter()
+            .any(|folder| paths::below(folder, path).is_some())
     }
 }

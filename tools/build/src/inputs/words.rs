@@ -17,5 +17,7 @@ pub(crate) fn add_words(text: &[u8], words: &mut HashSet<u32>) {
 
 /// FNV-1a. A collision makes a name look used, which is the safe side.
 pub(crate) fn word_hash(word: impl Iterator<Item = u8>) -> u32 {
-    word.fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    word.fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
 }

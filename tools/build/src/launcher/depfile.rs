@@ -21,14 +21,20 @@ pub(super) struct Depfile {
 impl Depfile {
     pub fn add(&mut self, unit: &Unit, snapshot: &Snapshot) {
         let search = &unit.recipe.pipeline.search;
-        let mut own: Vec<&str> =
-            search.user.iter().chain(&search.quoted).map(String::as_str).collect();
+        let mut own: Vec<&str> = search
+            .user
+            .iter()
+            .chain(&search.quoted)
+            .map(String::as_str)
+            .collect();
         own.push(paths::parent(&unit.source));
         for path in snapshot.dependencies.read_paths() {
             // A path does not show how it was reached, and to list too many is harmless.
             let is_system = || {
                 search.is_builtin(path)
-                    && own.iter().all(|folder| paths::below(folder, path).is_none())
+                    && own
+                        .iter()
+                        .all(|folder| paths::below(folder, path).is_none())
             };
             if self.system_headers || !is_system() {
                 self.headers.insert(path.into());
@@ -38,7 +44,12 @@ impl Depfile {
     }
 
     pub fn rule(&self, source: &str) -> Vec<u8> {
-        let mut rule = [&self.targets.join(&b' ')[..], b": ", &escape(source.as_bytes())].concat();
+        let mut rule = [
+            &self.targets.join(&b' ')[..],
+            b": ",
+            &escape(source.as_bytes()),
+        ]
+        .concat();
         let headers: Vec<Vec<u8>> = self.headers.iter().map(|header| escape(header)).collect();
         for header in &headers {
             rule.extend([b" \\\n  ", &header[..]].concat());

@@ -36,13 +36,19 @@ pub(super) fn link(
     let mut files = executor.context.scratch.files()?;
     let args = with_objects(words, objects, &mut files)?;
     let folder = files.path("linker");
-    let mut driver = Driver { executor, request, folder: &folder };
+    let mut driver = Driver {
+        executor,
+        request,
+        folder: &folder,
+    };
 
     let steps = driver.steps(&args)?;
     let scratch = driver.executor.context.scratch.folder()?;
     // A wrapper such as hipcc may give a line with sources other flags than one with objects.
     if !objects.is_empty() && links(&driver.steps(words)?, scratch) != links(&steps, scratch) {
-        return Ok(Err(Reason::Steps("its sources change the flags of its link".into())));
+        return Ok(Err(Reason::Steps(
+            "its sources change the flags of its link".into(),
+        )));
     }
     driver.install_script(&steps)?;
     let elsewhere = ["-o".into(), files.path("unwanted")];
@@ -109,7 +115,12 @@ struct Driver<'d, 'a, 's, 'e> {
 impl Driver<'_, '_, '_, '_> {
     fn label(&self, kind: Kind) -> Label {
         let module = file_name(self.request.line.output.as_deref().unwrap_or_default()).into();
-        Label { kind, module, target: Some(hipkiln_object::Target::Host), source: None }
+        Label {
+            kind,
+            module,
+            target: Some(hipkiln_object::Target::Host),
+            source: None,
+        }
     }
 
     /// Runs the driver. Unless `mode` is empty it finds the script, which acts by that mode.
@@ -118,16 +129,25 @@ impl Driver<'_, '_, '_, '_> {
         if !mode.is_empty() {
             let users = self.executor.context.variables.get("COMPILER_PATH");
             let folders: Vec<&str> = users.into_iter().chain([self.folder]).collect();
-            variables = vec![("COMPILER_PATH", folders.join(":")), ("HIPKILN_LINKS", mode.into())];
+            variables = vec![
+                ("COMPILER_PATH", folders.join(":")),
+                ("HIPKILN_LINKS", mode.into()),
+            ];
         }
         let args = args.into_iter().map(Arg::Text).collect();
         let action = Remainder {
-            steps: vec![Step { program: self.request.program.clone(), args }],
+            steps: vec![Step {
+                program: self.request.program.clone(),
+                args,
+            }],
             dir: self.request.folder.logical.clone(),
             variables,
             ..Remainder::default()
         };
-        self.executor.graph.add(Job::new(self.label(kind), Action::Remainder(Box::new(action))));
+        self.executor.graph.add(Job::new(
+            self.label(kind),
+            Action::Remainder(Box::new(action)),
+        ));
         Ok(self.executor.next()?.expect("it waits for no other job"))
     }
 
@@ -139,8 +159,14 @@ impl Driver<'_, '_, '_, '_> {
     /// The old driver calls the linker by one name, and the new one by the other. Both look in
     /// `COMPILER_PATH` first, then beside themselves, and then in `PATH`.
     fn install_script(&self, transcript: &str) -> Result<()> {
-        let home = transcript.lines().find_map(|line| line.strip_prefix("InstalledDir: "));
-        let search = format!("{}:{}", home.unwrap_or("/"), self.executor.context.variables.path());
+        let home = transcript
+            .lines()
+            .find_map(|line| line.strip_prefix("InstalledDir: "));
+        let search = format!(
+            "{}:{}",
+            home.unwrap_or("/"),
+            self.executor.context.variables.path()
+        );
         let install = || {
             fs::create_dir_all(join(self.folder, "real"))?;
             fs::create_dir(join(self.folder, "results"))?;
@@ -163,7 +189,9 @@ impl Driver<'_, '_, '_, '_> {
     fn run_recorded_links(&mut self) -> Result<Linked> {
         let names = paths::names_in(join(self.folder, "recorded"));
         if names.is_empty() {
-            return Ok(Err(Reason::Option("a link with -fgpu-rdc and no device link".into())));
+            return Ok(Err(Reason::Option(
+                "a link with -fgpu-rdc and no device link".into(),
+            )));
         }
         let mut jobs = Vec::new();
         for (owner, name) in names.iter().enumerate() {
@@ -177,7 +205,12 @@ impl Driver<'_, '_, '_, '_> {
         }
         let mut finished = Vec::new();
         while let Some(link) = self.executor.next()? {
-            let Some(code) = link.result.as_ref().ok().and_then(|artifact| artifact.bytes()) else {
+            let Some(code) = link
+                .result
+                .as_ref()
+                .ok()
+                .and_then(|artifact| artifact.bytes())
+            else {
                 return Ok(Err(Reason::LaterStepFailed));
             };
             let path = format!("{}/results/{}", self.folder, names[link.job.owner]);
@@ -205,16 +238,36 @@ impl Driver<'_, '_, '_, '_> {
                 args.push(Arg::Text(word.into()));
             }
         }
-        let mut step = Step { program: program.clone(), args };
+        let mut step = Step {
+            program: program.clone(),
+            args,
+        };
         if let Some(why) = judge::linker(&mut step) {
             return Ok(Err(Reason::Uncacheable(why)));
         }
         let dir = self.request.folder.logical.clone();
-        let probe = Probe { query: Query::Tool, program, args: Vec::new(), dir: dir.to_string() };
-        let mut pipeline = self.executor.ask(probe)?.plan.passes.swap_remove(0).pipeline;
+        let probe = Probe {
+            query: Query::Tool,
+            program,
+            args: Vec::new(),
+            dir: dir.to_string(),
+        };
+        let mut pipeline = self
+            .executor
+            .ask(probe)?
+            .plan
+            .passes
+            .swap_remove(0)
+            .pipeline;
         pipeline.steps = vec![step];
-        let label = Label { target: pipeline.target(), ..self.label(Kind::Link) };
+        let label = Label {
+            target: pipeline.target(),
+            ..self.label(Kind::Link)
+        };
         let recipe = self.executor.context.recipe(pipeline, &dir);
-        Ok(Ok(Job::new(label, Action::Link(Link { recipe, dir, files }))))
+        Ok(Ok(Job::new(
+            label,
+            Action::Link(Link { recipe, dir, files }),
+        )))
     }
 }

@@ -93,8 +93,10 @@ impl CommandLine {
         let is_hipcc = program == Program::Hipcc;
         let mut line = CommandLine::default();
         let (operands, other_mode) = line.read(words)?;
-        let is_for_amd =
-            line.args.iter().any(|arg| arg.contains("amdgcn") || arg.contains("amdgpu"));
+        let is_for_amd = line
+            .args
+            .iter()
+            .any(|arg| arg.contains("amdgcn") || arg.contains("amdgpu"));
         let mut sources = Vec::new();
         for Operand { place, language } in &operands {
             let is_hip = match (
@@ -121,14 +123,19 @@ impl CommandLine {
                 return Err(Reason::Option("a depfile for a link with -fgpu-rdc".into()));
             }
             let has_sources = !sources.is_empty();
-            line.device_link = Some(DeviceLink { words: words.to_vec(), has_sources });
+            line.device_link = Some(DeviceLink {
+                words: words.to_vec(),
+                has_sources,
+            });
             line.args.extend(COMPILE_ONLY.map(String::from));
             if !has_sources {
                 line.source = line.output.get_or_insert("a.out".into()).clone();
                 return Ok(line);
             }
         }
-        let likely = sources.iter().find(|(place, _)| suffix(&line.args[*place]).is_some());
+        let likely = sources
+            .iter()
+            .find(|(place, _)| suffix(&line.args[*place]).is_some());
         let &(place, _) = likely.or(sources.first()).ok_or(Reason::NotHip)?;
         if let Some(option) = other_mode {
             return Err(Reason::Option(option));
@@ -145,7 +152,8 @@ impl CommandLine {
             line.suffix = suffix(&line.source);
         }
         if line.suffix.is_some() {
-            line.output.get_or_insert(format!("{}.o", module::stem(&line.source)));
+            line.output
+                .get_or_insert(format!("{}.o", module::stem(&line.source)));
             if program == Program::Wrapper {
                 line.suffix = None;
             } else {
@@ -160,7 +168,9 @@ impl CommandLine {
             line.take_unit_id(is_relocatable || !is_device_only)?;
             // hipcc passes its arguments through a shell, which must see what it would change.
             let is_plain = |define: &String| {
-                define.bytes().all(|b| b.is_ascii_alphanumeric() || b"_=.+-".contains(&b))
+                define
+                    .bytes()
+                    .all(|b| b.is_ascii_alphanumeric() || b"_=.+-".contains(&b))
             };
             let (rest, defines) = flags::take_defines(&line.args);
             if program == Program::Clang || is_hipcc && defines.iter().all(is_plain) {
@@ -201,8 +211,10 @@ impl CommandLine {
                     if option == "-x" {
                         language = Some(value.to_owned());
                     } else if !word.starts_with('-') || word == "-" {
-                        operands
-                            .push(Operand { place: self.args.len(), language: language.clone() });
+                        operands.push(Operand {
+                            place: self.args.len(),
+                            language: language.clone(),
+                        });
                     }
                     self.args.push(word.into());
                     self.args.extend(separate.then(|| value.into()));
@@ -222,10 +234,18 @@ impl CommandLine {
 
     /// Gives the depfile the compiler's defaults, which follow from the output.
     fn complete_depfile(&mut self) -> Result<(), Reason> {
-        let Some(depfile) = &mut self.depfile else { return Ok(()) };
-        let output = self.output.as_ref().ok_or(Reason::Option("a depfile without -o".into()))?;
+        let Some(depfile) = &mut self.depfile else {
+            return Ok(());
+        };
+        let output = self
+            .output
+            .as_ref()
+            .ok_or(Reason::Option("a depfile without -o".into()))?;
         if depfile.path.is_empty() {
-            depfile.path = std::path::Path::new(output).with_extension("d").display().to_string();
+            depfile.path = std::path::Path::new(output)
+                .with_extension("d")
+                .display()
+                .to_string();
         }
         if depfile.targets.is_empty() {
             depfile.targets.push(escape(output.as_bytes()));
@@ -235,7 +255,11 @@ impl CommandLine {
 
     /// Replaces the unit's id by its stand-in. A code object on its own needs no id.
     fn take_unit_id(&mut self, is_needed: bool) -> Result<(), Reason> {
-        let given = self.args.iter().rfind(|arg| arg.starts_with("-cuid=")).cloned();
+        let given = self
+            .args
+            .iter()
+            .rfind(|arg| arg.starts_with("-cuid="))
+            .cloned();
         self.args.retain(|arg| !arg.starts_with("-cuid="));
         self.id = match given {
             Some(option) if option == "-cuid=" => return Err(Reason::Malformed),
@@ -297,7 +321,10 @@ mod tests {
             "-c k.hip -x c++",
         ] {
             let line = parse(text).unwrap();
-            assert!(line.suffix.is_none() && line.args.contains(&line.source), "{text}");
+            assert!(
+                line.suffix.is_none() && line.args.contains(&line.source),
+                "{text}"
+            );
         }
     }
 
@@ -310,7 +337,10 @@ mod tests {
             ("a.o b.o -o app", "it is no HIP compile"),
             ("--version", "it is no HIP compile"),
             ("", "it is no HIP compile"),
-            ("k.hip -MD -fgpu-rdc -o app", "a depfile for a link with -fgpu-rdc"),
+            (
+                "k.hip -MD -fgpu-rdc -o app",
+                "a depfile for a link with -fgpu-rdc",
+            ),
             ("-c k.hip -E", "-E"),
             ("-c k.hip -o", "the line is not understood"),
             ("-c k.hip -o -", "-o -"),
@@ -332,14 +362,20 @@ mod tests {
             assert_eq!(flags::split(&flags::quote(&words)), words);
             let _ = (flags::check(&words), flags::rebase(&words, "/none"));
             let program = [Program::Clang, Program::Hipcc, Program::Wrapper][bytes.len() % 3];
-            let Ok(line) = CommandLine::parse(&words, program) else { return false };
+            let Ok(line) = CommandLine::parse(&words, program) else {
+                return false;
+            };
             // It reads and writes the files that were named, and invents no argument.
             if let Some(link) = line.device_link {
                 assert_eq!(link.words, words);
                 return true;
             }
             assert!(words.contains(&line.source) && line.output.as_deref() != Some("-"));
-            assert!(line.args.iter().all(|arg| arg == UNIT || words.contains(arg)));
+            assert!(
+                line.args
+                    .iter()
+                    .all(|arg| arg == UNIT || words.contains(arg))
+            );
             true
         });
     }

@@ -83,11 +83,19 @@ pub fn launch(command: &[OsString], progress: &mut dyn Progress) -> Result<Launc
         Ok(counts) => (Launched::Compiled, counts),
         Err(reason) => {
             if let Reason::Trouble(cause) = &reason {
-                progress.event(Event::Note(&format!("compiling without the cache: {cause}")));
+                progress.event(Event::Note(&format!(
+                    "compiling without the cache: {cause}"
+                )));
             }
             let is_counted = reason != Reason::NotHip;
             let passed = is_counted.then(|| (reason.kind(), 1)).into_iter().collect();
-            (decline(command, &variables, &reason), Counts { passed, ..Counts::default() })
+            (
+                decline(command, &variables, &reason),
+                Counts {
+                    passed,
+                    ..Counts::default()
+                },
+            )
         }
     };
     if counts.total() > 0 {
@@ -116,8 +124,15 @@ fn decline(command: &[OsString], variables: &Variables, reason: &Reason) -> Laun
         }
         let line = outline(program, args, "".as_ref());
         // An option's value may be a secret.
-        let why = if let Reason::Option(_) = reason { reason.kind() } else { reason.to_string() };
-        log.write(format_args!("cc {line}"), format_args!("passed through: {why}"));
+        let why = if let Reason::Option(_) = reason {
+            reason.kind()
+        } else {
+            reason.to_string()
+        };
+        log.write(
+            format_args!("cc {line}"),
+            format_args!("passed through: {why}"),
+        );
     }
     Launched::Declined
 }
@@ -126,12 +141,20 @@ fn understand(command: &[OsString], variables: &Variables) -> std::result::Resul
     // A line that cannot be read may still be plain C++, which is not counted.
     let unreadable = || {
         let is_hip = |word: &OsString| {
-            ["hip", "offload-arch"].iter().any(|sign| word.to_string_lossy().contains(sign))
+            ["hip", "offload-arch"]
+                .iter()
+                .any(|sign| word.to_string_lossy().contains(sign))
         };
-        if command.iter().any(is_hip) { Reason::Malformed } else { Reason::NotHip }
+        if command.iter().any(is_hip) {
+            Reason::Malformed
+        } else {
+            Reason::NotHip
+        }
     };
-    let words: Option<Vec<String>> =
-        command.iter().map(|word| word.to_str().map(Into::into)).collect();
+    let words: Option<Vec<String>> = command
+        .iter()
+        .map(|word| word.to_str().map(Into::into))
+        .collect();
     let (Some([name, args @ ..]), Ok(dir)) = (words.as_deref(), paths::current_dir()) else {
         return Err(unreadable());
     };
@@ -148,10 +171,19 @@ fn understand(command: &[OsString], variables: &Variables) -> std::result::Resul
     // Like the driver, it goes by `PWD` if that is one of this folder's names.
     let is_this_folder =
         |pwd: &&str| pwd.starts_with('/') && paths::canonical(pwd).as_ref() == Some(&dir);
-    let logical = variables.get("PWD").filter(is_this_folder).unwrap_or(&dir).into();
+    let logical = variables
+        .get("PWD")
+        .filter(is_this_folder)
+        .unwrap_or(&dir)
+        .into();
     // The library that intercepts clang leaves its variable empty.
     let is_intercepted = std::env::var_os(INTERCEPT_VARIABLE).is_some_and(|value| value.is_empty());
-    Ok(Request { program, line, folder: Folder { logical, real: dir }, is_intercepted })
+    Ok(Request {
+        program,
+        line,
+        folder: Folder { logical, real: dir },
+        is_intercepted,
+    })
 }
 
 fn run(
@@ -170,10 +202,15 @@ fn run(
     let mut pool = Pool::new(variables.limits(limits)?)?;
     pool.use_slots();
     if let Some(text) = pool.warning() {
-        progress.event(Event::Note(&format!("{text}, or start the build with `hipkiln run`")));
+        progress.event(Event::Note(&format!(
+            "{text}, or start the build with `hipkiln run`"
+        )));
     }
     let context = remembered::load(variables, cache, &request.program)?;
-    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let machine = rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned();
     let budget = variables.get("HIPKILN_BUDGET").map(PathBuf::from);
     if let Some(file) = budget.or_else(|| context.state.lock_file(&format!("budget-{machine}"))) {
         pool.share_budget(file);
@@ -184,8 +221,13 @@ fn run(
     let (outcome, report) =
         executor::run(&context, &pool, progress, start, &options, |executor| {
             let outcome = work::work(executor, request);
-            let peak =
-                executor.reporter.jobs.iter().map(|job| job.peak_rss_bytes).max().unwrap_or(0);
+            let peak = executor
+                .reporter
+                .jobs
+                .iter()
+                .map(|job| job.peak_rss_bytes)
+                .max()
+                .unwrap_or(0);
             // It is read again, as another launcher may have raised it meanwhile.
             if peak > 0 && peak > context.state.get(largest).unwrap_or(0) {
                 context.state.put(largest, &peak);

@@ -49,14 +49,42 @@ pub(super) fn jobs(
         let (kind, action) = if compiles {
             let is_assembly = recipe.pipeline.steps.iter().any(|step| step.is_assembler());
             let id = unit_id(&source).filter(|_| pass.takes_id);
-            let unit = Unit { recipe, dir, source: source.clone(), defines: defines.clone(), id };
-            (if is_assembly { Kind::Assemble } else { Kind::Compile }, Action::Compile(unit))
+            let unit = Unit {
+                recipe,
+                dir,
+                source: source.clone(),
+                defines: defines.clone(),
+                id,
+            };
+            (
+                if is_assembly {
+                    Kind::Assemble
+                } else {
+                    Kind::Compile
+                },
+                Action::Compile(unit),
+            )
         } else {
-            (Kind::Link, Action::Link(Link { recipe, dir, files: Vec::new() }))
+            (
+                Kind::Link,
+                Action::Link(Link {
+                    recipe,
+                    dir,
+                    files: Vec::new(),
+                }),
+            )
         };
         let (module, target) = (module::stem(&source).into(), target.or(Some(Target::Host)));
         planned.push((
-            Job::new(Label { kind, module, target, source: Some(source) }, action),
+            Job::new(
+                Label {
+                    kind,
+                    module,
+                    target,
+                    source: Some(source),
+                },
+                action,
+            ),
             pass.inputs,
         ));
         outputs.push(if pass.output.as_deref() == Some(OUTPUT) {
@@ -68,16 +96,34 @@ pub(super) fn jobs(
     if let Some(remainder) = plan.remainder {
         let output = line.output.clone().unwrap_or_default();
         let module = paths::file_name(line.output.as_ref().unwrap_or(&line.source)).into();
-        let label = Label { kind: Kind::Link, module, target: Some(Target::Host), source: None };
+        let label = Label {
+            kind: Kind::Link,
+            module,
+            target: Some(Target::Host),
+            source: None,
+        };
         let (steps, variables) = (remainder.steps, Vec::new());
-        let action = Remainder { steps, dir: dir.clone(), defines, output, variables };
-        planned.push((Job::new(label, Action::Remainder(Box::new(action))), remainder.inputs));
+        let action = Remainder {
+            steps,
+            dir: dir.clone(),
+            defines,
+            output,
+            variables,
+        };
+        planned.push((
+            Job::new(label, Action::Remainder(Box::new(action))),
+            remainder.inputs,
+        ));
     }
     // Nothing is added until every pass has been accepted.
     let mut ids: Vec<JobId> = Vec::new();
     for (owner, (job, inputs)) in planned.into_iter().enumerate() {
         let inputs = inputs.into_iter().map(|pass| ids[pass]).collect();
-        ids.push(graph.add(Job { inputs, owner, ..job }));
+        ids.push(graph.add(Job {
+            inputs,
+            owner,
+            ..job
+        }));
     }
     Ok(outputs)
 }
@@ -90,7 +136,10 @@ fn check(line: &CommandLine, plan: &Plan) -> Result<(), Reason> {
     if let Some(other) = compiles()
         .find(|pass| pass.pipeline.is_device() && !pass.pipeline.triple().starts_with("amdg"))
     {
-        return Err(Reason::Steps(format!("a pass is for {}", other.pipeline.triple())));
+        return Err(Reason::Steps(format!(
+            "a pass is for {}",
+            other.pipeline.triple()
+        )));
     }
     // clang then names static variables after the source's inode, which no key covers.
     let is_relocatable = |pass: &Pass| pass.pipeline.steps[0].texts().any(|arg| arg == "-fgpu-rdc");
@@ -122,7 +171,10 @@ mod tests {
         jobs(
             &mut graph,
             &line,
-            &Folder { logical: "/project".into(), real: "/project".into() },
+            &Folder {
+                logical: "/project".into(),
+                real: "/project".into(),
+            },
             saved(transcript),
             bind,
             |_| None,
@@ -130,9 +182,16 @@ mod tests {
         .unwrap();
         let describe = |id| {
             let job = graph.job(id);
-            let inputs: Vec<usize> =
-                job.inputs.iter().map(|&input| graph.job(input).owner).collect();
-            format!("{} {} < {inputs:?}", job.label.kind.name(), job.label.target.unwrap())
+            let inputs: Vec<usize> = job
+                .inputs
+                .iter()
+                .map(|&input| graph.job(input).owner)
+                .collect();
+            format!(
+                "{} {} < {inputs:?}",
+                job.label.kind.name(),
+                job.label.target.unwrap()
+            )
         };
         graph.ids().map(describe).collect()
     }
@@ -147,7 +206,10 @@ mod tests {
         ];
         assert_eq!(planned("clang-19-two-targets"), jobs);
         // The new driver bundles them in another order.
-        assert_eq!(planned("clang-23-two-targets"), jobs.map(|job| job.replace("0, 1", "1, 0")));
+        assert_eq!(
+            planned("clang-23-two-targets"),
+            jobs.map(|job| job.replace("0, 1", "1, 0"))
+        );
     }
 
     #[test]

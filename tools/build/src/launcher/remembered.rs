@@ -26,7 +26,9 @@ pub(super) fn load<'a>(
     cache: Option<Arc<Cache>>,
     program: &str,
 ) -> Result<Context<'a>> {
-    let remembered = LocalState(cache.clone()).get(key("files", program)).unwrap_or_default();
+    let remembered = LocalState(cache.clone())
+        .get(key("files", program))
+        .unwrap_or_default();
     // Like the compiler itself, it keeps its temporary files in `TMPDIR`.
     let mut context = Context::new(variables, cache, std::env::temp_dir(), remembered)?;
     context.inputs.scans = Scans::kept_in(context.state.clone(), key("scans", program));
@@ -44,7 +46,11 @@ pub(super) fn save(context: &Context, program: &str, own: &[&str]) {
     if files.has_news(is_shared) {
         let mut kept = files.to_remember(is_shared);
         fill(&mut kept.hashes, &files.remembered().hashes, MOST_HASHES);
-        fill(&mut kept.listings, &files.remembered().listings, MOST_LISTINGS);
+        fill(
+            &mut kept.listings,
+            &files.remembered().listings,
+            MOST_LISTINGS,
+        );
         context.state.put(key("files", program), &kept);
     }
 }

@@ -27,7 +27,12 @@ pub(super) struct UnitIds<'a> {
 impl<'a> UnitIds<'a> {
     pub fn new(line: &'a CommandLine, dir: &'a str, origin: &'a Origin, plan: &Plan) -> Self {
         let hashes_spelling = clang_version(plan).is_some_and(|major| major >= HASHES_SPELLING);
-        UnitIds { line, dir, origin, hashes_spelling }
+        UnitIds {
+            line,
+            dir,
+            origin,
+            hashes_spelling,
+        }
     }
 
     /// The `-cuid=` option of every pass of `source`. `content` gives the hash of the file at a path.
@@ -39,7 +44,13 @@ impl<'a> UnitIds<'a> {
         }
         let path = paths::join(self.dir, source);
         let mut words = self.line.defines.clone();
-        words.extend(self.line.args.iter().filter(|arg| !Property::NamesTarget.of(arg)).cloned());
+        words.extend(
+            self.line
+                .args
+                .iter()
+                .filter(|arg| !Property::NamesTarget.of(arg))
+                .cloned(),
+        );
         let mut key = Key::new("unit").with(self.output_from(&path));
         if let Some(relative) = self.origin.relative(source, self.dir) {
             key = key.with(relative);
@@ -49,7 +60,10 @@ impl<'a> UnitIds<'a> {
                 Some(package) => key.with(package),
                 None => key.with_all(content(&path)),
             };
-            words = words.iter().filter_map(|word| self.portable(word)).collect();
+            words = words
+                .iter()
+                .filter_map(|word| self.portable(word))
+                .collect();
         } else if self.hashes_spelling {
             key = key.with(source);
         } else {
@@ -67,16 +81,23 @@ impl<'a> UnitIds<'a> {
             return relative;
         }
         let source = with_real_folder(source);
-        path_from(Path::new(paths::parent(&source)), Path::new(&output)).display().to_string()
+        path_from(Path::new(paths::parent(&source)), Path::new(&output))
+            .display()
+            .to_string()
     }
 
     /// A word as it is in every checkout. One with a path from elsewhere has no such form.
     fn portable(&self, word: &str) -> Option<String> {
-        let Some(slash) = word.find('/') else { return Some(word.into()) };
+        let Some(slash) = word.find('/') else {
+            return Some(word.into());
+        };
         let (before, path) = word.split_at(slash);
         let is_absolute = before.is_empty()
             || before.ends_with(['=', ',', '"'])
-            || Property::PathValue.names().chain(["-L", "-B"]).any(|option| before == option);
+            || Property::PathValue
+                .names()
+                .chain(["-L", "-B"])
+                .any(|option| before == option);
         if !is_absolute {
             return Some(word.into());
         }
@@ -90,8 +111,16 @@ impl<'a> UnitIds<'a> {
 
 /// The major version, after which clang's resource folder is named.
 fn clang_version(plan: &Plan) -> Option<u32> {
-    let front_end = &plan.passes.iter().find(|pass| pass.compiles())?.pipeline.steps[0];
-    let folder = front_end.texts().skip_while(|word| *word != "-resource-dir").nth(1)?;
+    let front_end = &plan
+        .passes
+        .iter()
+        .find(|pass| pass.compiles())?
+        .pipeline
+        .steps[0];
+    let folder = front_end
+        .texts()
+        .skip_while(|word| *word != "-resource-dir")
+        .nth(1)?;
     paths::file_name(folder).split('.').next()?.parse().ok()
 }
 
@@ -104,7 +133,14 @@ fn with_real_folder(path: &str) -> String {
 
 /// The relative path that leads from `folder` to `file`.
 fn path_from(folder: &Path, file: &Path) -> PathBuf {
-    let shared = folder.components().zip(file.components()).take_while(|(a, b)| a == b).count();
-    let up = folder.components().skip(shared).map(|_| Component::ParentDir);
+    let shared = folder
+        .components()
+        .zip(file.components())
+        .take_while(|(a, b)| a == b)
+        .count();
+    let up = folder
+        .components()
+        .skip(shared)
+        .map(|_| Component::ParentDir);
     up.chain(file.components().skip(shared)).collect()
 }

@@ -20,8 +20,14 @@ pub(super) fn work(executor: &mut Executor, request: &Request) -> Result<Outcome
     if request.is_intercepted && line.jobs.is_some() {
         require_parallel_jobs(executor, request)?;
     }
-    let Compiled { warnings, mut outputs, mut finished } = match &line.device_link {
-        Some(DeviceLink { has_sources: false, .. }) => Compiled::default(),
+    let Compiled {
+        warnings,
+        mut outputs,
+        mut finished,
+    } = match &line.device_link {
+        Some(DeviceLink {
+            has_sources: false, ..
+        }) => Compiled::default(),
         _ => match compile(executor, request)? {
             Ok(compiled) => compiled,
             Err(reason) => return Ok(Err(reason)),
@@ -48,11 +54,18 @@ pub(super) fn work(executor: &mut Executor, request: &Request) -> Result<Outcome
     }
     for Finished { result, .. } in &finished {
         if result.as_ref().is_err_and(|text| lacked_room(text)) {
-            return Ok(Err(Reason::Trouble("TMPDIR is full; name a larger one".into())));
+            return Ok(Err(Reason::Trouble(
+                "TMPDIR is full; name a larger one".into(),
+            )));
         }
     }
     let module = module::stem(&line.source);
-    executor.reporter.message(&Message { module, targets: &[], text: &warnings, failed: false });
+    executor.reporter.message(&Message {
+        module,
+        targets: &[],
+        text: &warnings,
+        failed: false,
+    });
     deliver(&mut executor.reporter, line, outputs, &finished, has_failed)?;
     Ok(Ok(count(&executor.reporter.jobs, has_failed)))
 }
@@ -61,9 +74,17 @@ pub(super) fn work(executor: &mut Executor, request: &Request) -> Result<Outcome
 /// launcher may be finding out whether its compiler has the option, which only AMD's clang does.
 fn require_parallel_jobs(executor: &mut Executor, request: &Request) -> Result<()> {
     let args = flags::split("-parallel-jobs=1 -nogpuinc -nogpulib --offload-arch=gfx90a -c");
-    let query = Query::Line { suffix: Some("hip"), names_output: true };
+    let query = Query::Line {
+        suffix: Some("hip"),
+        names_output: true,
+    };
     let dir = request.folder.logical.to_string();
-    executor.ask(Probe { query, program: request.program.clone(), args, dir })?;
+    executor.ask(Probe {
+        query,
+        program: request.program.clone(),
+        args,
+        dir,
+    })?;
     Ok(())
 }
 
@@ -85,18 +106,39 @@ struct Compiled {
 
 fn compile(
     executor: &mut Executor,
-    Request { program, line, folder, .. }: &Request,
+    Request {
+        program,
+        line,
+        folder,
+        ..
+    }: &Request,
 ) -> Result<std::result::Result<Compiled, Reason>> {
     let names_output = line.output.is_some() && line.device_link.is_none();
-    let query = Query::Line { suffix: line.suffix, names_output };
-    let (program, args, dir) = (program.clone(), line.args.clone(), folder.logical.to_string());
-    let mut answer = executor.ask(Probe { query, program, args, dir })?;
+    let query = Query::Line {
+        suffix: line.suffix,
+        names_output,
+    };
+    let (program, args, dir) = (
+        program.clone(),
+        line.args.clone(),
+        folder.logical.to_string(),
+    );
+    let mut answer = executor.ask(Probe {
+        query,
+        program,
+        args,
+        dir,
+    })?;
     if let Some(how) = answer.unfamiliar {
         return Ok(Err(Reason::Steps(how)));
     }
     let is_file = |path: &String| std::fs::metadata(path).is_ok_and(|source| source.is_file());
-    let mut sources =
-        answer.plan.passes.iter().filter(|pass| pass.compiles()).map(|pass| &pass.source);
+    let mut sources = answer
+        .plan
+        .passes
+        .iter()
+        .filter(|pass| pass.compiles())
+        .map(|pass| &pass.source);
     if !sources.all(|source| is_file(source.as_ref().unwrap_or(&line.source))) {
         return Ok(Err(Reason::Malformed));
     }
@@ -109,7 +151,14 @@ fn compile(
     let content = |path: &str| context.inputs.files.digest(path);
     let ids = UnitIds::new(line, &folder.real, &context.origin, &answer.plan);
     let unit_id = |source: &str| ids.of(source, content);
-    let outputs = match plan::jobs(&mut executor.graph, line, folder, answer.plan, bind, unit_id) {
+    let outputs = match plan::jobs(
+        &mut executor.graph,
+        line,
+        folder,
+        answer.plan,
+        bind,
+        unit_id,
+    ) {
         Ok(outputs) => outputs,
         Err(reason) => return Ok(Err(reason)),
     };
@@ -120,16 +169,26 @@ fn compile(
         }
         finished.push(job);
     }
-    Ok(Ok(Compiled { warnings: answer.text, outputs, finished }))
+    Ok(Ok(Compiled {
+        warnings: answer.text,
+        outputs,
+        finished,
+    }))
 }
 
 fn count(jobs: &[Job], has_failed: bool) -> Counts {
     // Relocatable device code is only generated as it is linked.
     let is_compile = |job: &&Job| {
-        [Kind::Compile, Kind::Assemble].iter().any(|kind| kind.name() == job.kind)
+        [Kind::Compile, Kind::Assemble]
+            .iter()
+            .any(|kind| kind.name() == job.kind)
             || job.kind == Kind::Link.name() && job.target.starts_with("gfx")
     };
-    let ran: Vec<&Job> = jobs.iter().filter(is_compile).filter(|job| job.ran()).collect();
+    let ran: Vec<&Job> = jobs
+        .iter()
+        .filter(is_compile)
+        .filter(|job| job.ran())
+        .collect();
     let mut counts = Counts::default();
     if has_failed {
         counts.failed = 1;
@@ -155,9 +214,16 @@ fn deliver(
 ) -> Result<()> {
     let (mut depfile, mut source) = (line.depfile.clone(), line.source.as_str());
     for Finished { job, result } in finished {
-        let text = result.as_ref().map_or_else(|text| text, |artifact| &artifact.text);
+        let text = result
+            .as_ref()
+            .map_or_else(|text| text, |artifact| &artifact.text);
         let (module, targets) = (&job.label.module, job.label.target.as_slice());
-        reporter.message(&Message { module, targets, text, failed: result.is_err() });
+        reporter.message(&Message {
+            module,
+            targets,
+            text,
+            failed: result.is_err(),
+        });
         if let (Action::Compile(unit), Some(depfile), Ok(artifact)) =
             (&job.action, &mut depfile, result)
         {

@@ -53,7 +53,9 @@ impl Library<'_> {
         };
         let (mut commands, mut starts) = (Vec::new(), HashMap::new());
         for &Slot { module, target } in &self.slots {
-            let Some(module) = modules.get(module) else { continue };
+            let Some(module) = modules.get(module) else {
+                continue;
+            };
             let sources = match &module.origin {
                 Origin::Source(source) if !module.is_assembly() => std::slice::from_ref(source),
                 Origin::Sources(sources) => sources,
@@ -86,7 +88,12 @@ impl Library<'_> {
                 arguments.extend(module.variant.iter().map(|define| format!("-D{define}")));
                 arguments.extend([source.to_string(), "-o".into(), output.clone()]);
                 let file = join(&settings.dir, source);
-                commands.push(Command { directory: &settings.dir, file, arguments, output });
+                commands.push(Command {
+                    directory: &settings.dir,
+                    file,
+                    arguments,
+                    output,
+                });
             }
         }
         fs::create_dir_all(&folder).doing("create", &folder)?;

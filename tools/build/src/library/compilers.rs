@@ -67,7 +67,12 @@ pub(super) struct Compilers<'a> {
 impl<'a> Compilers<'a> {
     pub fn new(toolchain: &'a Toolchain) -> Compilers<'a> {
         let (questions, numbers, needs) = Default::default();
-        Compilers { toolchain, questions, numbers, needs }
+        Compilers {
+            toolchain,
+            questions,
+            numbers,
+            needs,
+        }
     }
 
     /// The recipe for a need. If its probe has yet to answer, [`Compilers::learn`] will return `slot`.
@@ -96,11 +101,18 @@ impl<'a> Compilers<'a> {
                     .uncacheable
                     .as_deref()
                     .unwrap_or("the compiler has no link step");
-                return Err(Error::Toolchain(format!("cannot link the parts of a module: {why}")));
+                return Err(Error::Toolchain(format!(
+                    "cannot link the parts of a module: {why}"
+                )));
             };
-            recipe = executor
-                .context
-                .recipe(if purpose == Purpose::Part { compile } else { link }, &settings.dir);
+            recipe = executor.context.recipe(
+                if purpose == Purpose::Part {
+                    compile
+                } else {
+                    link
+                },
+                &settings.dir,
+            );
         }
         let choice = Choice { recipe, defines };
         self.needs.insert(key, Progress::Chosen(choice.clone()));
@@ -115,8 +127,9 @@ impl<'a> Compilers<'a> {
         (purpose, language, target): Need,
     ) -> Result<(usize, Arc<[String]>)> {
         let context = executor.context;
-        let (query, mut words) =
-            self.command(context, settings, language, target, &|files| unpack(context, files))?;
+        let (query, mut words) = self.command(context, settings, language, target, &|files| {
+            unpack(context, files)
+        })?;
         let own = settings.flags_for(target);
         match purpose {
             Purpose::Source => words.extend(own),
@@ -125,8 +138,9 @@ impl<'a> Compilers<'a> {
         }
         targets::check_code_object_version(target, &words)?;
         if language == Language::Hip && target.amd().is_some() {
-            for warning in
-                [&self.toolchain.hip_warning, &self.toolchain.bitcode_warning].into_iter().flatten()
+            for warning in [&self.toolchain.hip_warning, &self.toolchain.bitcode_warning]
+                .into_iter()
+                .flatten()
             {
                 executor.reporter.note(warning);
             }
@@ -138,8 +152,12 @@ impl<'a> Compilers<'a> {
         {
             defines.clear();
         }
-        let probe =
-            Probe { query, program: words.swap_remove(0), args, dir: settings.dir.to_string() };
+        let probe = Probe {
+            query,
+            program: words.swap_remove(0),
+            args,
+            dir: settings.dir.to_string(),
+        };
         let fresh = self.questions.len();
         let number = *self.numbers.entry(probe.clone()).or_insert(fresh);
         if number == fresh {
@@ -148,7 +166,10 @@ impl<'a> Compilers<'a> {
                 recipe: None,
                 waiting: Vec::new(),
             });
-            executor.graph.add(Job { owner: number, ..Job::probe(probe) });
+            executor.graph.add(Job {
+                owner: number,
+                ..Job::probe(probe)
+            });
         }
         Ok((number, defines.into()))
     }
@@ -189,10 +210,13 @@ impl<'a> Compilers<'a> {
         let fault = Fault::in_output(output)?;
         // Assembly needs no HIP headers, so there may be no command for HIP.
         let command = |language| {
-            self.command(context, settings, language, target, &|files| unpack(context, files))
+            self.command(context, settings, language, target, &|files| {
+                unpack(context, files)
+            })
         };
-        let (_, mut words) =
-            command(Language::Hip).or_else(|_| command(Language::Assembly)).ok()?;
+        let (_, mut words) = command(Language::Hip)
+            .or_else(|_| command(Language::Assembly))
+            .ok()?;
         words.extend(settings.flags_for(target));
         Some(fault.cure(&words[0], &words[1..], &settings.dir))
     }
@@ -222,7 +246,10 @@ impl<'a> Compilers<'a> {
             self.for_target(context, &settings.dir, language, target, unpack)?;
         if settings.cuda_spellings && language == Language::Hip {
             // The folder comes before HIP's, as it replaces two of its headers.
-            let at = words.iter().position(|word| word == "-isystem").unwrap_or(words.len());
+            let at = words
+                .iter()
+                .position(|word| word == "-isystem")
+                .unwrap_or(words.len());
             words.splice(at..at, ["-isystem".into(), unpack(CUDA_SPELLINGS)?]);
             // nvcc also includes this header before every source.
             words.extend(["-include", "cuda_runtime.h"].map(Into::into));
@@ -240,7 +267,9 @@ impl<'a> Compilers<'a> {
     ) -> Result<(Query, Vec<String>)> {
         let variables = context.variables;
         let text = |flags: Vec<std::ffi::OsString>| {
-            flags.into_iter().map(|flag| flag.to_string_lossy().into_owned())
+            flags
+                .into_iter()
+                .map(|flag| flag.to_string_lossy().into_owned())
         };
         if target == Target::Host {
             let mut words = host_compiler(variables, &context.state, dir)?;
@@ -248,8 +277,11 @@ impl<'a> Compilers<'a> {
             return Ok((Query::Host, words));
         }
         let mut words = vec![self.toolchain.clang.clone()?];
-        let version =
-            if target.amd().is_some_and(|amd| amd.processor.is_generic()) { 6 } else { 4 };
+        let version = if target.amd().is_some_and(|amd| amd.processor.is_generic()) {
+            6
+        } else {
+            4
+        };
         let version = format!("-mcode-object-version={version}");
         match (target, language) {
             (Target::Cuda(sm), _) => {
@@ -273,8 +305,11 @@ impl<'a> Compilers<'a> {
                 words.extend(appended);
             }
             _ => {
-                let language =
-                    if language == Language::Macros { "assembler-with-cpp" } else { "assembler" };
+                let language = if language == Language::Macros {
+                    "assembler-with-cpp"
+                } else {
+                    "assembler"
+                };
                 words.extend(
                     ["-x", language, "--target=amdgcn-amd-amdhsa", "-nogpulib"].map(Into::into),
                 );

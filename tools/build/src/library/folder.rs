@@ -26,7 +26,10 @@ impl Claim {
     pub fn new(path: &str, waiting: impl FnOnce()) -> Result<Claim> {
         fs::create_dir_all(path).doing("create the output folder", path)?;
         let lock = File::open(path).doing("open", path)?;
-        let id = lock.metadata().map(|folder| (folder.dev(), folder.ino())).doing("open", path)?;
+        let id = lock
+            .metadata()
+            .map(|folder| (folder.dev(), folder.ino()))
+            .doing("open", path)?;
         if CLAIMED.with_borrow(|claimed| claimed.contains(&id)) {
             return Err(Error::Usage(format!(
                 "a build into {path} was started from the progress callback of another, for which \

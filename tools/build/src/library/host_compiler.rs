@@ -14,21 +14,33 @@ pub(crate) fn host_compiler(
     dir: &str,
 ) -> Result<Vec<String>> {
     // Outside a build script, `TARGET` and `HOST` mean other things.
-    let triple =
-        |name| match (variables.undeclared("CARGO_CFG_TARGET_ARCH"), variables.undeclared(name)) {
-            (Some(_), Some(triple)) => triple.to_owned(),
-            _ => format!("{}-unknown-linux-gnu", std::env::consts::ARCH),
-        };
+    let triple = |name| match (
+        variables.undeclared("CARGO_CFG_TARGET_ARCH"),
+        variables.undeclared(name),
+    ) {
+        (Some(_), Some(triple)) => triple.to_owned(),
+        _ => format!("{}-unknown-linux-gnu", std::env::consts::ARCH),
+    };
     let (target, host) = (triple("TARGET"), triple("HOST"));
-    let mut names = ["PATH", "CROSS_COMPILE", "RUSTC_LINKER", "CC_*", "CARGO_TRIM_PATHS_*"]
-        .map(String::from)
-        .to_vec();
+    let mut names = [
+        "PATH",
+        "CROSS_COMPILE",
+        "RUSTC_LINKER",
+        "CC_*",
+        "CARGO_TRIM_PATHS_*",
+    ]
+    .map(String::from)
+    .to_vec();
     for stem in ["CXX", "CXXFLAGS", "CPPFLAGS"] {
         names.extend([
             format!("{stem}_{target}"),
             format!("{stem}_{}", target.replace(['-', '.'], "_")),
         ]);
-        names.extend([format!("TARGET_{stem}"), format!("HOST_{stem}"), stem.into()]);
+        names.extend([
+            format!("TARGET_{stem}"),
+            format!("HOST_{stem}"),
+            stem.into(),
+        ]);
     }
     // The crate starts the compiler to learn its family, and a hit must start no process.
     let key = Key::new("host compiler")
@@ -44,7 +56,11 @@ pub(crate) fn host_compiler(
             words
         }
     };
-    let others: &[&str] = if words[0] == "c++" { &["g++", "clang++"] } else { &[] };
+    let others: &[&str] = if words[0] == "c++" {
+        &["g++", "clang++"]
+    } else {
+        &[]
+    };
     let find = |name: &str| which(name, variables.path(), dir);
     let Some(program) = find(&words[0]).or_else(|| others.iter().copied().find_map(find)) else {
         return Err(missing(&format!("`{}` is not a program", words[0])));
@@ -55,15 +71,32 @@ pub(crate) fn host_compiler(
 
 fn ask_cc(target: &str, host: &str) -> Result<Vec<String>> {
     let mut build = cc::Build::new();
-    build.cpp(true).target(target).host(host).opt_level(3).debug(false);
-    build.no_default_flags(true).inherit_rustflags(false).extra_warnings(false);
-    build.cargo_metadata(false).cargo_warnings(false).emit_rerun_if_env_changed(false);
-    let tool = build.try_get_compiler().map_err(|error| missing(&error.to_string()))?;
+    build
+        .cpp(true)
+        .target(target)
+        .host(host)
+        .opt_level(3)
+        .debug(false);
+    build
+        .no_default_flags(true)
+        .inherit_rustflags(false)
+        .extra_warnings(false);
+    build
+        .cargo_metadata(false)
+        .cargo_warnings(false)
+        .emit_rerun_if_env_changed(false);
+    let tool = build
+        .try_get_compiler()
+        .map_err(|error| missing(&error.to_string()))?;
     let command = tool.to_command();
-    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let words = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args());
     // A cache in front of the compiler would hide which compiler it is.
     let words = words.skip_while(|word| *word != tool.path());
-    let mut words: Vec<String> = words.map(|word| word.to_string_lossy().into_owned()).collect();
+    let mut words: Vec<String> = words
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
     // The crate adds this by itself, but a kernel should warn on the host only as it does on a GPU.
     words.retain(|word| word != "-Wall");
     Ok(words)

@@ -72,8 +72,15 @@ impl<'a> Library<'a> {
         let results = Results::new(modules, &slots, outputs);
         let (compilers, generated) = (Compilers::new(toolchain), HashMap::new());
         let implied_host = targets.implied_host;
-        let mut library =
-            Library { modules, slots, implied_host, keep_going, compilers, generated, results };
+        let mut library = Library {
+            modules,
+            slots,
+            implied_host,
+            keep_going,
+            compilers,
+            generated,
+            results,
+        };
         for slot in 0..library.slots.len() {
             library.plan(executor, slot)?;
         }
@@ -82,7 +89,8 @@ impl<'a> Library<'a> {
 
     /// Takes the executor's results until it has no more, and fails if any module has.
     pub fn work(&mut self, executor: &mut Executor) -> Result<()> {
-        self.take_results(executor).map_err(|error| self.compilers.explain(error))?;
+        self.take_results(executor)
+            .map_err(|error| self.compilers.explain(error))?;
         self.results.conclude(&mut executor.reporter)
     }
 
@@ -134,9 +142,12 @@ impl<'a> Library<'a> {
         if self.results.cure.is_none() {
             let Slot { module, target } = self.slots[slot];
             let settings = &self.modules[module].settings;
-            self.results.cure = self.compilers.cure(executor.context, settings, target, &text);
+            self.results.cure = self
+                .compilers
+                .cure(executor.context, settings, target, &text);
         }
-        self.results.fail(&mut executor.reporter, self.slots[slot], text)
+        self.results
+            .fail(&mut executor.reporter, self.slots[slot], text)
     }
 
     /// Every recipe that was found, and the folder in which it was asked for.
@@ -161,9 +172,11 @@ impl<'a> Library<'a> {
         };
         let joined;
         let (dir, sources, purpose) = match (&module.origin, self.generated.get(&slot)) {
-            (Origin::Source(source), _) => {
-                (&module.settings.dir, std::slice::from_ref(source), Purpose::Source)
-            }
+            (Origin::Source(source), _) => (
+                &module.settings.dir,
+                std::slice::from_ref(source),
+                Purpose::Source,
+            ),
             (Origin::Sources(sources), _) if target.amd().is_some() => {
                 (&module.settings.dir, &sources[..], Purpose::Relocatable)
             }
@@ -182,7 +195,11 @@ impl<'a> Library<'a> {
                     generator: (**generator).clone(),
                     target,
                     dir: module.settings.dir.to_string(),
-                    root: self.results.outputs.generated_root(executor.context)?.into(),
+                    root: self
+                        .results
+                        .outputs
+                        .generated_root(executor.context)?
+                        .into(),
                     name: format!("{}/{}", module.name, target.file_stem()),
                 };
                 executor.graph.add(Job {
@@ -193,10 +210,14 @@ impl<'a> Library<'a> {
             }
         };
         if sources.is_empty() {
-            let note =
-                format!("the generator of {} wrote nothing to build for {target}", module.name);
+            let note = format!(
+                "the generator of {} wrote nothing to build for {target}",
+                module.name
+            );
             executor.reporter.note(&note);
-            return self.results.settle(&mut executor.reporter, self.slots[slot], None);
+            return self
+                .results
+                .settle(&mut executor.reporter, self.slots[slot], None);
         }
 
         let mut units = Vec::new();
@@ -225,10 +246,17 @@ impl<'a> Library<'a> {
                 id: None,
             });
         }
-        let goal =
-            Goal { label, slot, delivered: self.results.outputs.delivered(&module.name, target) };
+        let goal = Goal {
+            label,
+            slot,
+            delivered: self.results.outputs.delivered(&module.name, target),
+        };
         // Only the link of a HIP source tells lld how to generate code.
-        let link_like = if purpose == Purpose::Part { Language::Assembly } else { Language::Hip };
+        let link_like = if purpose == Purpose::Part {
+            Language::Assembly
+        } else {
+            Language::Hip
+        };
         if matches!(purpose, Purpose::Source | Purpose::Generated) {
             plan::whole(&mut executor.graph, goal, units.swap_remove(0));
         } else if let Some(link) = self.compilers.choose(
@@ -237,8 +265,11 @@ impl<'a> Library<'a> {
             &module.settings,
             (Purpose::Link, link_like, target),
         )? {
-            let link =
-                Link { recipe: link.recipe, dir: module.settings.dir.clone(), files: Vec::new() };
+            let link = Link {
+                recipe: link.recipe,
+                dir: module.settings.dir.clone(),
+                files: Vec::new(),
+            };
             plan::linked(&mut executor.graph, goal, units, link);
         }
         Ok(())
@@ -254,7 +285,10 @@ impl<'a> Library<'a> {
         self.results.say(self.slots[slot], &artifact.text);
         let mut sources =
             plan::sources_among(Generate::names(artifact.bytes().unwrap_or_default()));
-        if target.amd().is_none() && sources.iter().any(|name| Language::of(name) != Language::Hip)
+        if target.amd().is_none()
+            && sources
+                .iter()
+                .any(|name| Language::of(name) != Language::Hip)
         {
             if !(self.implied_host && target == Target::Host) {
                 return Err(not_for_assembly(&self.modules[module].name, target));
@@ -266,7 +300,13 @@ impl<'a> Library<'a> {
             atomic::replace(join(&generate.out(), UNITY).as_ref(), text.as_bytes())?;
             sources = vec![UNITY.into()];
         }
-        self.generated.insert(slot, Generated { dir: generate.out().into(), sources });
+        self.generated.insert(
+            slot,
+            Generated {
+                dir: generate.out().into(),
+                sources,
+            },
+        );
         Ok(())
     }
 }

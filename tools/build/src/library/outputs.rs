@@ -62,9 +62,19 @@ fn ledger_id(name: &str) -> u64 {
 impl<'a> Outputs<'a> {
     pub fn new(context: &'a Context, folder: String, dry_run: bool) -> Outputs<'a> {
         let ledger = context.state.get(ledger_key(&folder)).unwrap_or_default();
-        let (handle, scratch) = (File::open(&folder).ok(), (!dry_run).then_some(&context.scratch));
+        let (handle, scratch) = (
+            File::open(&folder).ok(),
+            (!dry_run).then_some(&context.scratch),
+        );
         let written = Written::new(&folder);
-        Outputs { folder, handle, scratch, ledger, changed: false, written }
+        Outputs {
+            folder,
+            handle,
+            scratch,
+            ledger,
+            changed: false,
+            written,
+        }
     }
 
     fn path(&self, name: &str) -> String {
@@ -129,11 +139,17 @@ impl<'a> Outputs<'a> {
             key = key.with(target.to_string()).with(code);
         }
         let key = key.finish();
-        if self.scratch.is_none() || self.receipt(&name).is_some_and(|receipt| receipt.key == key) {
+        if self.scratch.is_none()
+            || self
+                .receipt(&name)
+                .is_some_and(|receipt| receipt.key == key)
+        {
             return Ok(());
         }
         for file in paths::names_in(self.path(module)) {
-            let target = file.strip_suffix(".co").and_then(|stem| stem.parse::<Target>().ok());
+            let target = file
+                .strip_suffix(".co")
+                .and_then(|stem| stem.parse::<Target>().ok());
             if target.is_some_and(|target| built.iter().all(|(kept, _)| *kept != target)) {
                 self.remove_if_ours(&join(module, &file))?;
             }
@@ -146,14 +162,26 @@ impl<'a> Outputs<'a> {
         if codes.is_empty() {
             return self.remove_if_ours(&name);
         }
-        let entries: Vec<_> = codes.iter().map(|(target, code)| (*target, &code[..])).collect();
+        let entries: Vec<_> = codes
+            .iter()
+            .map(|(target, code)| (*target, &code[..]))
+            .collect();
         let bytes = bundle::write(&entries);
         if !self.holds(&name, &bytes) {
             self.write(&name, &bytes)?;
         }
         self.written.add(&name, &bytes);
         let (dependencies, output, shortened, place) = Default::default();
-        self.enter(&name, Some(Receipt { key, dependencies, output, shortened, place }))
+        self.enter(
+            &name,
+            Some(Receipt {
+                key,
+                dependencies,
+                output,
+                shortened,
+                place,
+            }),
+        )
     }
 
     /// A file that is right already keeps its time, which spares whatever depends on it.
@@ -162,8 +190,14 @@ impl<'a> Outputs<'a> {
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let Some(scratch) = self.scratch else { return Ok(()) };
-        atomic::write(join(scratch.folder()?, "output").as_ref(), self.path(name).as_ref(), bytes)
+        let Some(scratch) = self.scratch else {
+            return Ok(());
+        };
+        atomic::write(
+            join(scratch.folder()?, "output").as_ref(),
+            self.path(name).as_ref(),
+            bytes,
+        )
     }
 
     fn enter(&mut self, name: &str, receipt: Option<Receipt>) -> Result<()> {
@@ -205,7 +239,9 @@ impl<'a> Outputs<'a> {
             context.state.put(ledger_key(&self.folder), &self.ledger);
         }
         if self.scratch.is_some() && files.has_news(|_| true) {
-            context.state.put(inputs_key(&self.folder), &files.to_remember(|_| true));
+            context
+                .state
+                .put(inputs_key(&self.folder), &files.to_remember(|_| true));
         }
     }
 }

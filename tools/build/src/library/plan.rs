@@ -25,15 +25,25 @@ impl Goal {
         } else {
             Kind::Assemble
         };
-        let label = Label { kind, source: Some(unit.source.clone()), ..self.label.clone() };
-        Job { owner: self.slot, ..Job::new(label, Action::Compile(unit)) }
+        let label = Label {
+            kind,
+            source: Some(unit.source.clone()),
+            ..self.label.clone()
+        };
+        Job {
+            owner: self.slot,
+            ..Job::new(label, Action::Compile(unit))
+        }
     }
 }
 
 /// One source, whose own recipe ends in the code object.
 pub(super) fn whole(graph: &mut Graph, goal: Goal, unit: Unit) {
     let job = goal.compile(unit);
-    graph.add(Job { delivered: goal.delivered, ..job });
+    graph.add(Job {
+        delivered: goal.delivered,
+        ..job
+    });
 }
 
 /// Several sources whose recipes end in objects, and the link that joins those.
@@ -47,8 +57,19 @@ pub(super) fn linked(graph: &mut Graph, goal: Goal, parts: Vec<Unit>, link: Link
         }
         inputs.push(graph.add(goal.compile(unit)));
     }
-    let job = Job::new(Label { kind: Kind::Link, ..goal.label }, Action::Link(link));
-    graph.add(Job { inputs, owner: goal.slot, delivered: goal.delivered, ..job });
+    let job = Job::new(
+        Label {
+            kind: Kind::Link,
+            ..goal.label
+        },
+        Action::Link(link),
+    );
+    graph.add(Job {
+        inputs,
+        owner: goal.slot,
+        delivered: goal.delivered,
+        ..job
+    });
 }
 
 /// What to compile of the files that a generator wrote.
@@ -56,7 +77,14 @@ pub(super) fn sources_among(names: impl Iterator<Item = String>) -> Vec<Arc<str>
     let mut sources = Vec::new();
     for name in names.filter(|name| name.ends_with(".hip") || Language::of(name) != Language::Hip) {
         // A name must not look like an option.
-        sources.push(if name.starts_with(['-', '@']) { format!("./{name}") } else { name }.into());
+        sources.push(
+            if name.starts_with(['-', '@']) {
+                format!("./{name}")
+            } else {
+                name
+            }
+            .into(),
+        );
     }
     sources.sort();
     sources
@@ -70,11 +98,17 @@ mod tests {
 
     #[test]
     fn generated_files_are_compiled_apart_and_linked_once() {
-        let (compile, link) = saved("clang-19-assembly").passes[0].pipeline.split_link().unwrap();
+        let (compile, link) = saved("clang-19-assembly").passes[0]
+            .pipeline
+            .split_link()
+            .unwrap();
         let [compile, link] = [compile, link]
             .map(|pipeline| Arc::new(Recipe::with_key(pipeline, Vec::new(), Digest::default())));
-        let sources =
-            sources_among(["b.hip", "notes.txt", "-a.s", "c.hip"].map(String::from).into_iter());
+        let sources = sources_among(
+            ["b.hip", "notes.txt", "-a.s", "c.hip"]
+                .map(String::from)
+                .into_iter(),
+        );
         let unit = |source| Unit {
             recipe: compile.clone(),
             dir: "/".into(),
@@ -82,12 +116,25 @@ mod tests {
             defines: [].into(),
             id: None,
         };
-        let label = Label { kind: Kind::Compile, module: "m".into(), target: None, source: None };
+        let label = Label {
+            kind: Kind::Compile,
+            module: "m".into(),
+            target: None,
+            source: None,
+        };
         let mut graph = Graph::default();
-        let link = Link { recipe: link, dir: "/".into(), files: Vec::new() };
+        let link = Link {
+            recipe: link,
+            dir: "/".into(),
+            files: Vec::new(),
+        };
         linked(
             &mut graph,
-            Goal { label, slot: 7, delivered: None },
+            Goal {
+                label,
+                slot: 7,
+                delivered: None,
+            },
             sources.into_iter().map(unit).collect(),
             link,
         );
@@ -96,7 +143,12 @@ mod tests {
         let names: Vec<String> = jobs.iter().map(|job| job.label.to_string()).collect();
         assert_eq!(
             names,
-            ["assemble m (./-a.s)", "compile m (b.hip)", "compile m (c.hip)", "link m"]
+            [
+                "assemble m (./-a.s)",
+                "compile m (b.hip)",
+                "compile m (c.hip)",
+                "link m"
+            ]
         );
         assert!(jobs[3].inputs.len() == 3 && jobs.iter().all(|job| job.owner == 7));
         let [Action::Compile(b), Action::Compile(c)] = [&jobs[1].action, &jobs[2].action] else {

@@ -43,7 +43,12 @@ impl<'a> Results<'a> {
         for slot in slots {
             states[slot.module].open += 1;
         }
-        Results { modules, states, outputs, cure: None }
+        Results {
+            modules,
+            states,
+            outputs,
+            cure: None,
+        }
     }
 
     pub(super) fn say(&mut self, slot: Slot, text: &str) {
@@ -52,7 +57,10 @@ impl<'a> Results<'a> {
 
     fn add_text(&mut self, slot: Slot, text: &str, failed: bool) {
         let diagnostics = &mut self.states[slot.module].diagnostics;
-        match diagnostics.iter_mut().find(|known| known.failed == failed && known.text == text) {
+        match diagnostics
+            .iter_mut()
+            .find(|known| known.failed == failed && known.text == text)
+        {
             Some(known) if known.targets.contains(&slot.target) => {}
             Some(known) => known.targets.push(slot.target),
             None if text.is_empty() => {}
@@ -73,7 +81,8 @@ impl<'a> Results<'a> {
         if let Some(bytes) = code.bytes() {
             // The ledger holds no text, so a result with warnings is fetched, and shown, every time.
             let receipt = code.receipt.filter(|_| code.text.is_empty());
-            self.outputs.put_code(&self.modules[slot.module].name, slot.target, bytes, receipt)?;
+            self.outputs
+                .put_code(&self.modules[slot.module].name, slot.target, bytes, receipt)?;
         }
         self.say(slot, &code.text);
         self.settle(reporter, slot, Some(code.digest))
@@ -86,7 +95,8 @@ impl<'a> Results<'a> {
             return Ok(());
         }
         failed.push(slot.target);
-        self.outputs.discard(&self.modules[slot.module].name, slot.target)?;
+        self.outputs
+            .discard(&self.modules[slot.module].name, slot.target)?;
         self.settle(reporter, slot, None)
     }
 
@@ -106,19 +116,28 @@ impl<'a> Results<'a> {
         }
         state.built.sort();
         if state.failed.is_empty() {
-            self.outputs.complete(&self.modules[slot.module].name, &state.built)?;
+            self.outputs
+                .complete(&self.modules[slot.module].name, &state.built)?;
         }
         self.show(reporter, slot.module);
         Ok(())
     }
 
     fn show(&mut self, reporter: &mut Reporter, module: usize) {
-        for Diagnostic { text, failed, mut targets } in
-            std::mem::take(&mut self.states[module].diagnostics)
+        for Diagnostic {
+            text,
+            failed,
+            mut targets,
+        } in std::mem::take(&mut self.states[module].diagnostics)
         {
             targets.sort();
             let module = &self.modules[module].name;
-            reporter.message(&Message { module, targets: &targets, text: &text, failed });
+            reporter.message(&Message {
+                module,
+                targets: &targets,
+                text: &text,
+                failed,
+            });
         }
     }
 
@@ -130,7 +149,11 @@ impl<'a> Results<'a> {
             let state = &mut self.states[number];
             state.failed.sort();
             if !state.failed.is_empty() {
-                failed.push(format!("{} ({})", module.name, crate::targets::join(&state.failed)));
+                failed.push(format!(
+                    "{} ({})",
+                    module.name,
+                    crate::targets::join(&state.failed)
+                ));
             } else if state.open == 0 && state.built.is_empty() {
                 self.outputs.complete(&module.name, &[])?;
             }
@@ -142,15 +165,24 @@ impl<'a> Results<'a> {
             let more = failed.drain(MOST_NAMED..).count();
             failed.push(format!("and {more} more"));
         }
-        let cure = self.cure.as_ref().map_or(String::new(), |cure| format!("\n{cure}"));
-        Err(Error::Failed(format!("could not build {}{cure}", failed.join("; "))))
+        let cure = self
+            .cure
+            .as_ref()
+            .map_or(String::new(), |cure| format!("\n{cure}"));
+        Err(Error::Failed(format!(
+            "could not build {}{cure}",
+            failed.join("; ")
+        )))
     }
 
     /// Every code object that was made.
     pub fn built(&self) -> impl Iterator<Item = (&str, Target)> {
         let states = self.modules.iter().zip(&self.states);
         states.flat_map(|(module, state)| {
-            state.built.iter().map(|(target, _)| (&*module.name, *target))
+            state
+                .built
+                .iter()
+                .map(|(target, _)| (&*module.name, *target))
         })
     }
 }

@@ -36,7 +36,10 @@ impl Targets {
             if !is_variant {
                 list = self.of(module, reporter)?;
             }
-            slots.extend(list.iter().map(|&target| Slot { module: number, target }));
+            slots.extend(list.iter().map(|&target| Slot {
+                module: number,
+                target,
+            }));
         }
         Ok(slots)
     }
@@ -48,23 +51,32 @@ impl Targets {
             suited.push(Target::Host);
         }
         suited.retain(|&target| module.settings.suits(target));
-        if let Some(other) =
-            suited.iter().find(|target| module.is_assembly() && target.amd().is_none())
+        if let Some(other) = suited
+            .iter()
+            .find(|target| module.is_assembly() && target.amd().is_none())
         {
             return Err(not_for_assembly(&module.name, *other));
         }
         if suited.is_empty() {
             let name = module.source().unwrap_or(&module.name);
-            reporter.note(&format!("{name} suits none of the targets, so it is left out"));
+            reporter.note(&format!(
+                "{name} suits none of the targets, so it is left out"
+            ));
         }
         // Written assembly names its exact target, which a merged one would contradict.
-        let merge = if module.is_assembly() { Merge::Off } else { self.merge };
+        let merge = if module.is_assembly() {
+            Merge::Off
+        } else {
+            self.merge
+        };
         let mut merged = targets::merge(&suited, merge, &self.support);
         // A merged target has one set of flags, so it can only stand for targets with just those.
         for less in [Merge::Features, Merge::Off] {
             let flags = |target: &Target| module.settings.flags_for(*target);
             let differs = merged.iter().find(|(target, members)| {
-                members.iter().any(|member| member != *target && flags(member) != flags(target))
+                members
+                    .iter()
+                    .any(|member| member != *target && flags(member) != flags(target))
             });
             let Some((target, _)) = differs else { break };
             reporter.note(&format!(

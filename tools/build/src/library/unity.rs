@@ -15,7 +15,9 @@ pub(super) fn text(dir: &str, sources: &[Arc<str>], dir_from_text: &str) -> Resu
     for source in sources {
         let (path, name) = (join(dir, source), join(dir_from_text, source));
         if name.contains(['"', '\n', '\r']) {
-            return Err(Error::Usage(format!("no #include can name {name:?}; rename it")));
+            return Err(Error::Usage(format!(
+                "no #include can name {name:?}; rename it"
+            )));
         }
         let macros = scan::changed_macros(&std::fs::read(&path).doing("read", &path)?);
         for name in &macros {

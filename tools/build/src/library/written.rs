@@ -23,7 +23,11 @@ fn hash(bytes: &[u8]) -> u64 {
 
 impl Written {
     pub fn new(folder: &str) -> Written {
-        Written { path: Path::new(folder).join(NAME), files: None, changed: false }
+        Written {
+            path: Path::new(folder).join(NAME),
+            files: None,
+            changed: false,
+        }
     }
 
     fn files(&mut self) -> &mut BTreeMap<u64, u64> {

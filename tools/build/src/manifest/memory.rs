@@ -59,7 +59,10 @@ fn can_allocate(bytes: u64) -> bool {
 
 /// What a copy of these strings takes.
 pub(super) fn of_strings<'a>(strings: impl IntoIterator<Item = &'a String>) -> u64 {
-    strings.into_iter().map(|text| text.len() as u64 + STRING_BYTES).sum()
+    strings
+        .into_iter()
+        .map(|text| text.len() as u64 + STRING_BYTES)
+        .sum()
 }
 
 /// Fails if this text is too large to parse. The lexer itself allocates nothing.

@@ -44,7 +44,9 @@ pub(crate) fn choose(
 ) -> Choice {
     let mut memo: HashMap<(Digest, Arc<str>), Known> = HashMap::new();
     let mut known = |header: &Header| {
-        memo.entry((header.key(), header.dir.clone())).or_insert_with(|| look_up(header)).clone()
+        memo.entry((header.key(), header.dir.clone()))
+            .or_insert_with(|| look_up(header))
+            .clone()
     };
 
     let mut refusals = HashMap::new();
@@ -79,7 +81,10 @@ pub(crate) fn choose(
     }
     for compile in (0..served.len()).filter(|&compile| !served[compile]) {
         let why = refusals.remove(&compile);
-        choice.plain.push((compile, why.unwrap_or("too few compiles would share one".into())));
+        choice.plain.push((
+            compile,
+            why.unwrap_or("too few compiles would share one".into()),
+        ));
     }
     choice
 }
@@ -93,7 +98,9 @@ fn take_longest(candidates: &mut [Vec<Header>], length: usize) -> Vec<(Header, V
             continue;
         }
         let header = headers.remove(length - 1);
-        let place = *places.entry((header.key(), header.dir.clone())).or_insert(groups.len());
+        let place = *places
+            .entry((header.key(), header.dir.clone()))
+            .or_insert(groups.len());
         match groups.get_mut(place) {
             Some((shared, users)) => {
                 shared.unseen.extend(header.unseen);
@@ -113,8 +120,14 @@ mod tests {
 
     /// Each compile is a list of includes of one letter. A capital is a large header, and `n` is named.
     fn chosen(compiles: &[&str], known: impl Fn(&str) -> Known) -> Vec<String> {
-        let steps = vec![Step { program: "clang".into(), args: Vec::new() }];
-        let pipeline = Pipeline { steps, ..Pipeline::default() };
+        let steps = vec![Step {
+            program: "clang".into(),
+            args: Vec::new(),
+        }];
+        let pipeline = Pipeline {
+            steps,
+            ..Pipeline::default()
+        };
         let wrapper = Header {
             recipe: Arc::new(Recipe::with_key(pipeline, Vec::new(), Digest::default())),
             dir: "/".into(),
@@ -146,7 +159,11 @@ mod tests {
         let letters = |header: &Header| header.includes.iter().map(|it| &*it.name).collect();
         let letters: &dyn Fn(&Header) -> String = &letters;
         let choice = choose(candidates, |header| known(&letters(header)));
-        choice.headers.iter().map(|(it, users)| format!("{}: {users:?}", letters(it))).collect()
+        choice
+            .headers
+            .iter()
+            .map(|(it, users)| format!("{}: {users:?}", letters(it)))
+            .collect()
     }
 
     #[test]
@@ -166,7 +183,13 @@ mod tests {
 
     #[test]
     fn a_stored_header_serves_a_lone_compile() {
-        let known = |letters: &str| if letters == "A" { Known::Stored } else { Known::Wanted(0) };
+        let known = |letters: &str| {
+            if letters == "A" {
+                Known::Stored
+            } else {
+                Known::Wanted(0)
+            }
+        };
         assert_eq!(chosen(&["AB"], known), ["A: [0]"]);
     }
 

@@ -68,7 +68,10 @@ pub(super) struct Memos {
 
 impl Memos {
     pub fn new(state: LocalState) -> Memos {
-        Memos { state, ..Memos::default() }
+        Memos {
+            state,
+            ..Memos::default()
+        }
     }
 }
 
@@ -85,13 +88,25 @@ pub(super) struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     pub fn new(memos: &'a Memos, inputs: &'a Inputs, unit: &'a Unit) -> Resolver<'a> {
         let search = &unit.recipe.pipeline.search;
-        let place = Key::new("place").with(&*unit.dir).with_all(search.folders()).finish();
-        Resolver { inputs, unit, search, memos, place }
+        let place = Key::new("place")
+            .with(&*unit.dir)
+            .with_all(search.folders())
+            .finish();
+        Resolver {
+            inputs,
+            unit,
+            search,
+            memos,
+            place,
+        }
     }
 
     /// The closure of no include at all.
     pub fn empty(&self) -> Arc<Closure> {
-        Arc::new(Closure { id: self.place, ..Closure::default() })
+        Arc::new(Closure {
+            id: self.place,
+            ..Closure::default()
+        })
     }
 
     /// The size of the source, and of the project's headers that it may include.
@@ -113,15 +128,20 @@ impl<'a> Resolver<'a> {
     pub fn mentions(&self, closure: &Closure, name: &str) -> bool {
         let words = closure.words.get_or_init(|| self.words(&closure.added));
         words.binary_search(&words::word_hash(name.bytes())).is_ok()
-            || closure.base.as_ref().is_some_and(|base| self.mentions(base, name))
+            || closure
+                .base
+                .as_ref()
+                .is_some_and(|base| self.mentions(base, name))
     }
 
     fn words(&self, files: &[Path]) -> Vec<u32> {
         if files.is_empty() {
             return Vec::new();
         }
-        let contents: BTreeSet<Digest> =
-            files.iter().filter_map(|file| self.inputs.files.digest(file)).collect();
+        let contents: BTreeSet<Digest> = files
+            .iter()
+            .filter_map(|file| self.inputs.files.digest(file))
+            .collect();
         let key = Key::new("words").with_all(contents).finish();
         if let Some(words) = self.memos.state.get(key) {
             return words;
@@ -149,8 +169,10 @@ impl<'a> Resolver<'a> {
         memo(&self.memos.indexes, self.place, || {
             let mut index = Index::default();
             for folder in self.search.folders().map(Path::from) {
-                let Some(entries) =
-                    self.inputs.files.entries(&join(&self.unit.dir, &folder), false)
+                let Some(entries) = self
+                    .inputs
+                    .files
+                    .entries(&join(&self.unit.dir, &folder), false)
                 else {
                     continue;
                 };
@@ -181,7 +203,9 @@ impl<'a> Resolver<'a> {
             Some(hash) => folders.extend(index.by_entry.get(&hash).into_iter().flatten()),
             None => folders.extend(&index.all),
         }
-        let places = folders.into_iter().map(|folder| (&**folder, Some(folder.clone())));
+        let places = folders
+            .into_iter()
+            .map(|folder| (&**folder, Some(folder.clone())));
         let mut found = Vec::new();
         for (folder, searched) in places.chain(beside.map(|folder| (folder, None))) {
             let path = join(&self.unit.dir, &join(folder, name));
@@ -222,7 +246,14 @@ impl<'a> Resolver<'a> {
                 }
             }
             let base = Some(base.clone());
-            Arc::new(Closure { id, files, folders, base, added, words: OnceLock::new() })
+            Arc::new(Closure {
+                id,
+                files,
+                folders,
+                base,
+                added,
+                words: OnceLock::new(),
+            })
         })
     }
 }

@@ -75,12 +75,24 @@ impl<'a> Node<'a> {
     /// Whether this word comes before a declaration's name, or after its type.
     fn is(self, word: &str) -> bool {
         let tail = self.line.rsplit('\'').next().unwrap_or_default().split(' ');
-        self.head().rev().skip(1).chain(tail).any(|other| other == word)
+        self.head()
+            .rev()
+            .skip(1)
+            .chain(tail)
+            .any(|other| other == word)
     }
 
     fn is_function(self) -> bool {
-        let kinds = ["CXXMethod", "CXXConstructor", "CXXDestructor", "CXXConversion", "Function"];
-        self.kind.strip_suffix("Decl").is_some_and(|kind| kinds.contains(&kind))
+        let kinds = [
+            "CXXMethod",
+            "CXXConstructor",
+            "CXXDestructor",
+            "CXXConversion",
+            "Function",
+        ];
+        self.kind
+            .strip_suffix("Decl")
+            .is_some_and(|kind| kinds.contains(&kind))
     }
 }
 
@@ -125,7 +137,11 @@ pub(crate) fn check(dump: &str) -> Result<BTreeSet<String>, String> {
         }
         if let Some(hazard) = hazard(node, &above) {
             if !in_control {
-                return Err(format!("it has {}{}", hazard.describe(), place(node, &above)));
+                return Err(format!(
+                    "it has {}{}",
+                    hazard.describe(),
+                    place(node, &above)
+                ));
             }
             controls.insert(hazard);
         }
@@ -137,7 +153,11 @@ pub(crate) fn check(dump: &str) -> Result<BTreeSet<String>, String> {
         }
         above.push(node);
     }
-    let expected = if dump.contains(" __hipkiln_escalated ") { 5 } else { 4 };
+    let expected = if dump.contains(" __hipkiln_escalated ") {
+        5
+    } else {
+        4
+    };
     if controls.len() < expected || !templates.remove("__hipkiln_early") {
         return Err("this clang dumps its syntax tree in an unfamiliar way".into());
     }
@@ -158,7 +178,9 @@ pub(crate) fn instances(json: &str, template: &str) -> Vec<String> {
     let with_arguments = format!("{}{template}I", template.len());
     let mut symbols = Vec::new();
     for line in json.lines() {
-        let Some(rest) = line.trim_start().strip_prefix("\"mangledName\": \"") else { continue };
+        let Some(rest) = line.trim_start().strip_prefix("\"mangledName\": \"") else {
+            continue;
+        };
         let symbol = rest.trim_end_matches([',', '"']);
         if symbol.contains(&with_arguments) {
             symbols.push(symbol.to_owned());

@@ -70,9 +70,18 @@ pub(crate) struct Header {
 impl Header {
     /// It leaves out [`Header::unseen`], so that users with different macros share one file.
     pub fn key(&self) -> Digest {
-        let dir = if self.recipe.pipeline.records_folder { &*self.dir } else { "" };
-        let key = Key::new("pch").with(self.recipe.key).with(dir).with_all(&self.defines);
-        key.with(self.text()).with([u8::from(self.is_named())]).finish()
+        let dir = if self.recipe.pipeline.records_folder {
+            &*self.dir
+        } else {
+            ""
+        };
+        let key = Key::new("pch")
+            .with(self.recipe.key)
+            .with(dir)
+            .with_all(&self.defines);
+        key.with(self.text())
+            .with([u8::from(self.is_named())])
+            .finish()
     }
 
     /// The wrapper alone, to which this header is chained, unless it is that itself.
@@ -80,7 +89,11 @@ impl Header {
         if self.includes.is_empty() {
             return None;
         }
-        Some(Header { includes: Vec::new(), unseen: BTreeSet::new(), ..self.clone() })
+        Some(Header {
+            includes: Vec::new(),
+            unseen: BTreeSet::new(),
+            ..self.clone()
+        })
     }
 
     pub fn text(&self) -> String {
@@ -99,7 +112,9 @@ impl Header {
 
     /// Whether its text defines macros, which its users then define once more.
     pub fn has_own_macros(&self) -> bool {
-        self.outermost().iter().any(|include| !include.after.is_empty())
+        self.outermost()
+            .iter()
+            .any(|include| !include.after.is_empty())
     }
 
     /// The includes that no later one holds.
@@ -114,18 +129,30 @@ impl Header {
 
     /// Whether it holds a header that the user has named, and so may read any file.
     pub fn is_named(&self) -> bool {
-        self.includes.iter().any(|include| include.listing == Listing::Named)
+        self.includes
+            .iter()
+            .any(|include| include.listing == Listing::Named)
     }
 
     /// The user's own forced headers come after it, and so are not among these.
     pub fn search(&self) -> Search {
-        Search { forced: vec![WRAPPER.into()], ..self.recipe.pipeline.search.clone() }
+        Search {
+            forced: vec![WRAPPER.into()],
+            ..self.recipe.pipeline.search.clone()
+        }
     }
 
     /// What reports call it.
     pub fn name(&self) -> String {
-        let name = self.includes.last().map_or(WRAPPER, |include| &include.name);
-        if name.starts_with('/') { format!("\"{}\"", file_name(name)) } else { format!("<{name}>") }
+        let name = self
+            .includes
+            .last()
+            .map_or(WRAPPER, |include| &include.name);
+        if name.starts_with('/') {
+            format!("\"{}\"", file_name(name))
+        } else {
+            format!("<{name}>")
+        }
     }
 
     /// The wrapper leaves hundreds of templates to instantiate, which is half of a small compile.
@@ -142,10 +169,19 @@ impl Header {
     /// The front end's arguments for `source`, with another action than compiling.
     pub fn arguments(&self, source: &str, output: &str, action: &[&str]) -> Vec<String> {
         let (dir, defines, outputs) = (&*self.dir, &*self.defines, &[output.to_owned()]);
-        let with = Substitutions { dir, source, defines, outputs, inputs: &[] };
+        let with = Substitutions {
+            dir,
+            source,
+            defines,
+            outputs,
+            inputs: &[],
+        };
         let mut args = self.recipe.pipeline.steps[0].arguments(&with);
         // The user's own forced headers come after the precompiled one.
-        while let Some(at) = args.windows(2).position(|w| w[0] == "-include" && w[1] != WRAPPER) {
+        while let Some(at) = args
+            .windows(2)
+            .position(|w| w[0] == "-include" && w[1] != WRAPPER)
+        {
             args.drain(at..at + 2);
         }
         replace_action(&mut args, action);
@@ -156,7 +192,10 @@ impl Header {
 
 /// Makes a front-end line read the precompiled header at `path` in place of the wrapper.
 pub(crate) fn use_file(args: &mut Vec<String>, path: &str) {
-    if let Some(at) = args.windows(2).position(|pair| pair == ["-include", WRAPPER]) {
+    if let Some(at) = args
+        .windows(2)
+        .position(|pair| pair == ["-include", WRAPPER])
+    {
         args.splice(at..at + 2, ["-include-pch".into(), path.into()]);
     }
 }

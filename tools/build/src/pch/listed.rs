@@ -45,11 +45,16 @@ const LIBRARIES: &[(&str, &[&str])] = &[
 ];
 
 /// The files by which the folders of libstdc++ and libc++ are known. They hold nothing else.
-const CXX_LIBRARIES: [&str; 4] =
-    ["bits/stl_vector.h", "bits/c++config.h", "__config", "__config_site"];
+const CXX_LIBRARIES: [&str; 4] = [
+    "bits/stl_vector.h",
+    "bits/c++config.h",
+    "__config",
+    "__config_site",
+];
 
 fn has(list: &str, name: &str) -> bool {
-    list.split(' ').any(|entry| entry == name || entry.ends_with('/') && name.starts_with(entry))
+    list.split(' ')
+        .any(|entry| entry == name || entry.ends_with('/') && name.starts_with(entry))
 }
 
 /// Whether `#include <name>` may be precompiled, if it finds a [listed file](is_listed_file).
@@ -71,7 +76,9 @@ pub(crate) fn is_listed_file(files: &Files, pipeline: &Pipeline, path: &str) -> 
         return true;
     }
     for folder in pipeline.search.folders() {
-        let Some(name) = below(folder, path) else { continue };
+        let Some(name) = below(folder, path) else {
+            continue;
+        };
         let holds = |mark: &str| files.kind(&join(folder, mark)) == State::File;
         for (mark, lists) in LIBRARIES {
             if lists.iter().any(|list| has(list, name)) && holds(mark) {

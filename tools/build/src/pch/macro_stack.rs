@@ -16,7 +16,9 @@ pub(crate) fn abandoned<'a>(files: &'a [(&'a str, Arc<Scan>)]) -> BTreeMap<&'a s
         for name in &scan.pushed_macros {
             let count = |names: &[String]| names.iter().filter(|other| *other == name).count();
             if count(&scan.pushed_macros) > count(&scan.popped_macros)
-                && files.iter().all(|(other, scan)| other == path || !may_pop(scan, name))
+                && files
+                    .iter()
+                    .all(|(other, scan)| other == path || !may_pop(scan, name))
             {
                 abandoned.insert(name.as_str(), *path);
             }

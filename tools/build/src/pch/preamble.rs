@@ -32,13 +32,18 @@ pub(crate) struct Candidates {
 
 impl Preambles {
     pub fn new(state: LocalState) -> Preambles {
-        Preambles { named: BTreeSet::new(), memos: Memos::new(state), front_ends: Memo::default() }
+        Preambles {
+            named: BTreeSet::new(),
+            memos: Memos::new(state),
+            front_ends: Memo::default(),
+        }
     }
 
     /// Adds to the named headers those in a list with commas.
     pub fn add_named(&mut self, list: &str) {
         let names = list.split(',').map(|name| without_dot(name.trim()));
-        self.named.extend(names.filter(|name| !name.is_empty()).map(String::from));
+        self.named
+            .extend(names.filter(|name| !name.is_empty()).map(String::from));
     }
 
     pub fn candidates(&self, inputs: &Inputs, unit: &Unit) -> Candidates {
@@ -46,11 +51,19 @@ impl Preambles {
         let walk = Walk::through_source(&resolver, &self.named);
         let mut includes = Vec::new();
         let mut headers = vec![self.header(&resolver, &walk.wrapper, Vec::new(), Vec::new())];
-        for Position { include, defined, closure } in walk.positions {
+        for Position {
+            include,
+            defined,
+            closure,
+        } in walk.positions
+        {
             includes.push(include);
             headers.push(self.header(&resolver, &closure, includes.clone(), defined));
         }
-        Candidates { headers, passed_over: walk.passed_over }
+        Candidates {
+            headers,
+            passed_over: walk.passed_over,
+        }
     }
 
     /// See [`Resolver::own_bytes`].
@@ -73,11 +86,23 @@ impl Preambles {
         let (defines, dropped) = split_defines(resolver, closure);
         let unseen: BTreeSet<String> = dropped.into_iter().chain(defined).collect();
         // Without the folders that it has no use for, units whose `-I`s differ can share it.
-        let front_end =
-            || Arc::new(unit.recipe.front_end(|folder| closure.folders.contains(folder)));
-        let (recipe, dir) =
-            (memo(&self.front_ends, (unit.recipe.key, closure.id), front_end), unit.dir.clone());
-        Header { recipe, dir, defines, includes, unseen }
+        let front_end = || {
+            Arc::new(
+                unit.recipe
+                    .front_end(|folder| closure.folders.contains(folder)),
+            )
+        };
+        let (recipe, dir) = (
+            memo(&self.front_ends, (unit.recipe.key, closure.id), front_end),
+            unit.dir.clone(),
+        );
+        Header {
+            recipe,
+            dir,
+            defines,
+            includes,
+            unseen,
+        }
     }
 }
 
@@ -87,11 +112,19 @@ fn split_defines(resolver: &Resolver, closure: &Closure) -> (Vec<String>, Vec<St
     let (mut kept, mut dropped) = (Vec::new(), Vec::new());
     // A macro that is defined before a name is poisoned may use that name unnoticed.
     let mut bodies: Vec<&str> = unit.recipe.pipeline.steps[0].values_of("-D").collect();
-    bodies.extend(unit.defines.iter().map(|define| &define[define_name(define).len()..]));
+    bodies.extend(
+        unit.defines
+            .iter()
+            .map(|define| &define[define_name(define).len()..]),
+    );
     for define in unit.defines.iter() {
         let name = define_name(define);
-        let is_noticed = !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            || bodies.iter().any(|body| body.contains(name) || body.contains("##"))
+        let is_noticed = !name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            || bodies
+                .iter()
+                .any(|body| body.contains(name) || body.contains("##"))
             || resolver.mentions(closure, name);
         if is_noticed {
             kept.push(define.clone());

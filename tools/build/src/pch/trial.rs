@@ -50,7 +50,9 @@ pub(crate) fn source(header: &Header, pushed_macros: &BTreeSet<String>) -> Strin
 pub(crate) fn check_pragmas(preprocessed: &str) -> Result<(), String> {
     let mut depths: BTreeMap<&str, i32> = BTreeMap::new();
     for line in preprocessed.lines() {
-        let Some(pragma) = line.trim_start().strip_prefix("#pragma ") else { continue };
+        let Some(pragma) = line.trim_start().strip_prefix("#pragma ") else {
+            continue;
+        };
         let words = pragma.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
         match words.as_slice() {
@@ -64,8 +66,16 @@ pub(crate) fn check_pragmas(preprocessed: &str) -> Result<(), String> {
             ["STDC", "FP_CONTRACT", ..] => {}
             // The trial shows the top of these stacks, but not what a later pop would uncover.
             [stack @ ("pack" | "float_control"), rest @ ..]
-            | ["clang" | "GCC", stack @ ("diagnostic" | "visibility"), rest @ ..]
-            | ["clang", stack @ ("attribute" | "force_cuda_host_device"), rest @ ..] => {
+            | [
+                "clang" | "GCC",
+                stack @ ("diagnostic" | "visibility"),
+                rest @ ..,
+            ]
+            | [
+                "clang",
+                stack @ ("attribute" | "force_cuda_host_device"),
+                rest @ ..,
+            ] => {
                 let depth = depths.entry(stack).or_default();
                 if rest.contains(&"push") || rest.contains(&"begin") {
                     *depth += 1;
@@ -88,7 +98,9 @@ pub(crate) fn check_pragmas(preprocessed: &str) -> Result<(), String> {
 /// and the names of lambdas can show. clang stores it absolute, and without `.` or `//`.
 pub(crate) fn check_spelling(path: &str) -> Result<(), String> {
     if !path.starts_with('/') || path.contains("/./") || path.contains("//") {
-        return Err(format!("a precompiled header would spell {path} in another way"));
+        return Err(format!(
+            "a precompiled header would spell {path} in another way"
+        ));
     }
     Ok(())
 }
@@ -97,10 +109,19 @@ pub(crate) fn check_spelling(path: &str) -> Result<(), String> {
 pub(crate) fn compare_ir(plain: &str, shortened: &str) -> Result<(), String> {
     let plain = Module::parse(plain);
     let shortened = Module::parse(shortened);
-    if let Some(entity) = plain.entities.symmetric_difference(&shortened.entities).next() {
+    if let Some(entity) = plain
+        .entities
+        .symmetric_difference(&shortened.entities)
+        .next()
+    {
         return Err(format!("precompiling it changes `{}`", symbol(entity)));
     }
-    match plain.order.iter().zip(&shortened.order).find(|(a, b)| a != b) {
+    match plain
+        .order
+        .iter()
+        .zip(&shortened.order)
+        .find(|(a, b)| a != b)
+    {
         Some((name, _)) => Err(format!("precompiling it moves `{name}`")),
         None => Ok(()),
     }
@@ -109,7 +130,9 @@ pub(crate) fn compare_ir(plain: &str, shortened: &str) -> Result<(), String> {
 /// How many variables of a module have an initialiser that runs as the program starts.
 pub(crate) fn initialisers(ir: &str) -> usize {
     let definitions = ir.lines().filter(|line| line.starts_with("define "));
-    definitions.filter(|line| symbol(line).starts_with("__cxx_global_var_init")).count()
+    definitions
+        .filter(|line| symbol(line).starts_with("__cxx_global_var_init"))
+        .count()
 }
 
 /// A module of textual IR, without what depends only on the numbering of its parts.
@@ -124,9 +147,15 @@ impl Module {
     fn parse(text: &str) -> Module {
         let mut groups = HashMap::new();
         for line in text.lines() {
-            groups.extend(line.strip_prefix("attributes ").and_then(|rest| rest.split_once(" = ")));
+            groups.extend(
+                line.strip_prefix("attributes ")
+                    .and_then(|rest| rest.split_once(" = ")),
+            );
         }
-        let mut module = Module { entities: BTreeSet::new(), order: Vec::new() };
+        let mut module = Module {
+            entities: BTreeSet::new(),
+            order: Vec::new(),
+        };
         let (mut variables, mut lines) = (Vec::new(), text.lines());
         while let Some(line) = lines.next() {
             if line.is_empty() || line.starts_with([';', '!']) || line.starts_with("attributes ") {
@@ -160,7 +189,11 @@ fn without_numbers(line: &str, groups: &HashMap<&str, &str>) -> String {
             _ => after.bytes().take_while(u8::is_ascii_digit).count(),
         };
         let token = &rest[at..=at + length];
-        result += if token.starts_with('!') { "!" } else { groups.get(token).unwrap_or(&token) };
+        result += if token.starts_with('!') {
+            "!"
+        } else {
+            groups.get(token).unwrap_or(&token)
+        };
         rest = &after[length..];
     }
     result + rest + "\n"
@@ -180,12 +213,23 @@ mod tests {
     fn only_listed_and_balanced_pragmas_pass() {
         let push = "#pragma GCC visibility push(hidden)\n";
         assert!(
-            check_pragmas(&format!("{push} #pragma unroll\n#pragma GCC visibility pop")).is_ok()
+            check_pragmas(&format!(
+                "{push} #pragma unroll\n#pragma GCC visibility pop"
+            ))
+            .is_ok()
         );
         assert!(check_pragmas("#pragma pack(push, 1)\n#pragma pack(pop)\n#pragma pack(2)").is_ok());
-        let (renaming, method) =
-            ("#pragma redefine_extname a b", "#pragma clang fp eval_method(double)");
-        for text in [push, "#pragma pack(push, 1)", renaming, method, "#pragma new"] {
+        let (renaming, method) = (
+            "#pragma redefine_extname a b",
+            "#pragma clang fp eval_method(double)",
+        );
+        for text in [
+            push,
+            "#pragma pack(push, 1)",
+            renaming,
+            method,
+            "#pragma new",
+        ] {
             assert!(check_pragmas(text).is_err(), "{text}");
         }
     }
@@ -204,9 +248,15 @@ mod tests {
         for (other, why) in [
             (plain.replace("@v = global i8 0\n", ""), "changes `v`"),
             (plain.replace("cold", "noinline"), "changes `f`"),
-            (plain.replace(&format!("{f}{g}"), &format!("{g}{f}")), "moves `f`"),
+            (
+                plain.replace(&format!("{f}{g}"), &format!("{g}{f}")),
+                "moves `f`",
+            ),
         ] {
-            assert_eq!(compare_ir(&plain, &other), Err(format!("precompiling it {why}")));
+            assert_eq!(
+                compare_ir(&plain, &other),
+                Err(format!("precompiling it {why}"))
+            );
         }
     }
 }

@@ -48,7 +48,12 @@ pub(super) struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn through_source(resolver: &'a Resolver, named: &'a BTreeSet<String>) -> Walk<'a> {
-        let Resolver { inputs, unit, search, .. } = *resolver;
+        let Resolver {
+            inputs,
+            unit,
+            search,
+            ..
+        } = *resolver;
         let mut walk = Walk {
             inputs,
             resolver,
@@ -73,7 +78,9 @@ impl<'a> Walk<'a> {
 
     /// Follows a file's leading lines, and says whether what comes after the file is leading too.
     fn through(&mut self, path: &str) -> bool {
-        let Some(scan) = self.inputs.scan(&join(&self.unit.dir, path)) else { return false };
+        let Some(scan) = self.inputs.scan(&join(&self.unit.dir, path)) else {
+            return false;
+        };
         if self.entered.iter().any(|other| other == path) {
             return scan.guarded;
         }
@@ -88,7 +95,8 @@ impl<'a> Walk<'a> {
                 // A source would not see its macro being used, if that happened in the header.
                 let mut texts = self.unit.recipe.pipeline.steps[0].texts();
                 if !texts.any(|text| text.ends_with("unused-macros") || text == "-Weverything") {
-                    self.simple.extend(body.clone().map(|body| (name.clone(), body)));
+                    self.simple
+                        .extend(body.clone().map(|body| (name.clone(), body)));
                 }
                 !known
             }
@@ -107,9 +115,13 @@ impl<'a> Walk<'a> {
     fn include(&mut self, include: &Include, from: &str) -> bool {
         let Include { name, quoted, .. } = include;
         let library = self.find(self.angled(), name);
-        let beside =
-            [parent(from)].into_iter().chain(self.search.quoted.iter().map(|folder| &**folder));
-        let Some(path) = quoted.then(|| self.find(beside, name)).flatten().or(library.clone())
+        let beside = [parent(from)]
+            .into_iter()
+            .chain(self.search.quoted.iter().map(|folder| &**folder));
+        let Some(path) = quoted
+            .then(|| self.find(beside, name))
+            .flatten()
+            .or(library.clone())
         else {
             return false;
         };
@@ -141,7 +153,11 @@ impl<'a> Walk<'a> {
         if self.obstacle(path, &closure, first).is_some() {
             return false;
         }
-        let listing = if listed::is_large(name) { Listing::Large } else { Listing::Small };
+        let listing = if listed::is_large(name) {
+            Listing::Large
+        } else {
+            Listing::Small
+        };
         self.add_position(name, path, listing, closure, 0);
         true
     }
@@ -151,7 +167,11 @@ impl<'a> Walk<'a> {
     fn other_header(&mut self, name: &str, path: &str) -> bool {
         let first = self.positions.len();
         let entered = self.entered.len();
-        let before = (self.defined.clone(), self.simple.clone(), self.ignores_warning);
+        let before = (
+            self.defined.clone(),
+            self.simple.clone(),
+            self.ignores_warning,
+        );
         let real = self.resolver.real(path).unwrap_or_default();
         // An earlier header may have read it, and its leading lines then do not happen here.
         if !self.closure_of(first).files.contains(&*real) && self.through(path) {
@@ -169,7 +189,13 @@ impl<'a> Walk<'a> {
             self.passed_over = Some(format!("{} is not precompiled, as {why}", file_name(path)));
             return false;
         }
-        self.add_position(name, path, Listing::Named, closure, self.positions.len() - first);
+        self.add_position(
+            name,
+            path,
+            Listing::Named,
+            closure,
+            self.positions.len() - first,
+        );
         true
     }
 
@@ -203,11 +229,19 @@ impl<'a> Walk<'a> {
         }
         // A plain compile would skip a file that is still open, and the precompiled header would not.
         for open in &self.open {
-            if self.resolver.real(open).is_some_and(|real| closure.files.contains(&*real)) {
+            if self
+                .resolver
+                .real(open)
+                .is_some_and(|real| closure.files.contains(&*real))
+            {
                 return Some("it may include a file that includes it");
             }
         }
-        for file in closure.added.iter().filter(|file| !self.search.is_system(file)) {
+        for file in closure
+            .added
+            .iter()
+            .filter(|file| !self.search.is_system(file))
+        {
             let is_computed = self.inputs.scan(file).is_some_and(|scan| scan.computed);
             if is_computed && self.open.len() > 1 {
                 return Some("it includes a file that a macro names");
@@ -217,11 +251,15 @@ impl<'a> Walk<'a> {
     }
 
     fn is_guarded(&self, path: &str) -> bool {
-        self.inputs.scan(&join(&self.unit.dir, path)).is_some_and(|scan| scan.guarded)
+        self.inputs
+            .scan(&join(&self.unit.dir, path))
+            .is_some_and(|scan| scan.guarded)
     }
 
     fn closure_of(&self, positions: usize) -> &Arc<Closure> {
-        self.positions[..positions].last().map_or(&self.wrapper, |last| &last.closure)
+        self.positions[..positions]
+            .last()
+            .map_or(&self.wrapper, |last| &last.closure)
     }
 
     /// Whether these files meet no macro of the source's that the header, which extends the first
@@ -241,14 +279,27 @@ impl<'a> Walk<'a> {
         holds: usize,
     ) {
         let after = std::mem::take(&mut self.simple);
-        let include =
-            LeadingInclude { name: name.into(), path: path.into(), listing, after, holds };
-        self.positions.push(Position { include, defined: self.defined.clone(), closure });
+        let include = LeadingInclude {
+            name: name.into(),
+            path: path.into(),
+            listing,
+            after,
+            holds,
+        };
+        self.positions.push(Position {
+            include,
+            defined: self.defined.clone(),
+            closure,
+        });
     }
 
     fn is_simple(&self, name: &str, positions: usize) -> bool {
-        let earlier = self.positions[..positions].iter().flat_map(|it| &it.include.after);
-        earlier.chain(&self.simple).any(|(simple, _)| simple == name)
+        let earlier = self.positions[..positions]
+            .iter()
+            .flat_map(|it| &it.include.after);
+        earlier
+            .chain(&self.simple)
+            .any(|(simple, _)| simple == name)
     }
 
     /// clang drops an `-I` folder that is also a system folder.
@@ -268,6 +319,8 @@ impl<'a> Walk<'a> {
     }
 
     fn find<'f>(&self, folders: impl Iterator<Item = &'f str>, name: &str) -> Option<String> {
-        folders.map(|folder| join(folder, name)).find(|path| self.resolver.exists(path))
+        folders
+            .map(|folder| join(folder, name))
+            .find(|path| self.resolver.exists(path))
     }
 }

@@ -68,13 +68,24 @@ impl Pipeline {
     /// The AMDGPU target of the first step.
     pub fn target(&self) -> Option<Target> {
         let step = self.steps.first()?;
-        let for_linker = |option| step.texts().filter_map(move |text| text.strip_prefix(option));
-        let mut id =
-            match step.values_of("-target-cpu").chain(for_linker("-plugin-opt=mcpu=")).next() {
-                Some(processor) => processor.to_owned(),
-                // The triple may name the processor instead, as `amdgpu9.42-amd-amdhsa` does.
-                None => self.triple().split('-').next()?.replace("amdgpu", "gfx").replace('.', ""),
-            };
+        let for_linker = |option| {
+            step.texts()
+                .filter_map(move |text| text.strip_prefix(option))
+        };
+        let mut id = match step
+            .values_of("-target-cpu")
+            .chain(for_linker("-plugin-opt=mcpu="))
+            .next()
+        {
+            Some(processor) => processor.to_owned(),
+            // The triple may name the processor instead, as `amdgpu9.42-amd-amdhsa` does.
+            None => self
+                .triple()
+                .split('-')
+                .next()?
+                .replace("amdgpu", "gfx")
+                .replace('.', ""),
+        };
         let linkers = for_linker("-plugin-opt=-mattr=").flat_map(|list| list.split(','));
         for feature in step.values_of("-target-feature").chain(linkers) {
             if let Some((sign, name @ ("xnack" | "sramecc"))) = feature.split_at_checked(1) {
@@ -85,7 +96,10 @@ impl Pipeline {
     }
 
     pub fn triple(&self) -> &str {
-        self.steps[0].values_of("-triple").next().unwrap_or_default()
+        self.steps[0]
+            .values_of("-triple")
+            .next()
+            .unwrap_or_default()
     }
 
     pub fn is_device(&self) -> bool {
@@ -93,26 +107,48 @@ impl Pipeline {
     }
 
     pub fn is_unoptimised_device_code(&self) -> bool {
-        let level = self.steps[0].texts().filter(|word| word.starts_with("-O")).last();
+        let level = self.steps[0]
+            .texts()
+            .filter(|word| word.starts_with("-O"))
+            .last();
         self.is_device() && level.is_none_or(|level| level == "-O0")
     }
 
     pub fn has_debug_information(&self) -> bool {
-        self.steps[0].texts().any(|word| word.starts_with("-debug-info-kind"))
+        self.steps[0]
+            .texts()
+            .any(|word| word.starts_with("-debug-info-kind"))
     }
 
     /// The steps that make an object, and the step that links any number of such objects.
     pub fn split_link(&self) -> Option<(Pipeline, Pipeline)> {
-        let (link, compile) = self.steps.split_last().filter(|(_, compile)| !compile.is_empty())?;
+        let (link, compile) = self
+            .steps
+            .split_last()
+            .filter(|(_, compile)| !compile.is_empty())?;
         let mut link = link.clone();
         for arg in &mut link.args {
             if let Arg::File { file, .. } = arg {
                 let is_output = *file == FileRef::Step(compile.len());
-                *file = if is_output { FileRef::Step(0) } else { FileRef::AllInputs };
+                *file = if is_output {
+                    FileRef::Step(0)
+                } else {
+                    FileRef::AllInputs
+                };
             }
         }
-        let compile = Pipeline { steps: compile.to_vec(), ..self.clone() };
-        Some((compile, Pipeline { steps: vec![link], records_folder: false, ..self.clone() }))
+        let compile = Pipeline {
+            steps: compile.to_vec(),
+            ..self.clone()
+        };
+        Some((
+            compile,
+            Pipeline {
+                steps: vec![link],
+                records_folder: false,
+                ..self.clone()
+            },
+        ))
     }
 }
 
@@ -157,17 +193,29 @@ impl Recipe {
                 _ => {}
             }
         }
-        if let Some(tool) = pipeline.tools.iter().find(|t| files.digest(&join(dir, t)).is_none()) {
+        if let Some(tool) = pipeline
+            .tools
+            .iter()
+            .find(|t| files.digest(&join(dir, t)).is_none())
+        {
             pipeline.uncacheable = Some(format!("{tool} cannot be read"));
         }
-        let inputs = pipeline.steps[0].texts().filter_map(|text| text.strip_prefix("-input="));
-        if inputs.map(|name| join(dir, name)).any(|path| paths::starts_with(&path, b"!<thin>")) {
+        let inputs = pipeline.steps[0]
+            .texts()
+            .filter_map(|text| text.strip_prefix("-input="));
+        if inputs
+            .map(|name| join(dir, name))
+            .any(|path| paths::starts_with(&path, b"!<thin>"))
+        {
             pipeline.uncacheable = Some("a thin archive does not hold its members".into());
         }
         let key = Key::new("surroundings")
             .with_all(variables)
             .with_all(found.iter().map(|(_, digest)| digest));
-        Recipe { absent, ..Recipe::with_key(pipeline, found, key.finish()) }
+        Recipe {
+            absent,
+            ..Recipe::with_key(pipeline, found, key.finish())
+        }
     }
 
     pub fn with_key(
@@ -175,7 +223,12 @@ impl Recipe {
         files: Vec<(String, Digest)>,
         surroundings: Digest,
     ) -> Recipe {
-        let Pipeline { steps, search, fingerprint, .. } = &pipeline;
+        let Pipeline {
+            steps,
+            search,
+            fingerprint,
+            ..
+        } = &pipeline;
         let key = Key::new("recipe")
             .with_value(&(steps, search, fingerprint))
             .with(surroundings)
@@ -221,23 +274,37 @@ impl Recipe {
                 _ => args.push(arg.clone()),
             }
         }
-        let step = Step { program: whole.program.clone(), args };
+        let step = Step {
+            program: whole.program.clone(),
+            args,
+        };
         let search = Search::of_clang(&step.texts().map(String::from).collect::<Vec<_>>());
-        let pipeline = Pipeline { steps: vec![step], search, ..self.pipeline.clone() };
+        let pipeline = Pipeline {
+            steps: vec![step],
+            search,
+            ..self.pipeline.clone()
+        };
         Recipe::with_key(pipeline, self.files.clone(), self.surroundings)
     }
 
     /// Names a file that an option may have made a step write, and that a hit would not bring back.
     /// One that was there before is among [`Recipe::files`], and has changed.
     pub fn side_file(&self) -> Option<String> {
-        let path = self.absent.iter().find(|path| std::fs::symlink_metadata(path).is_ok())?;
-        Some(format!("an option names {path}, which has appeared while the job ran"))
+        let path = self
+            .absent
+            .iter()
+            .find(|path| std::fs::symlink_metadata(path).is_ok())?;
+        Some(format!(
+            "an option names {path}, which has appeared while the job ran"
+        ))
     }
 
     /// Names a tool or library that is no longer the one in the key.
     pub fn outdated(&self, files: &Files) -> Option<String> {
-        let (path, _) =
-            self.files.iter().find(|(path, digest)| files.digest(path) != Some(*digest))?;
+        let (path, _) = self
+            .files
+            .iter()
+            .find(|(path, digest)| files.digest(path) != Some(*digest))?;
         Some(format!("{path} has changed"))
     }
 }
@@ -254,7 +321,11 @@ fn possible_paths(text: &str) -> Vec<&str> {
         if rest.is_empty() || rest.starts_with('-') {
             continue;
         }
-        paths.extend(rest.match_indices(',').take(MOST_PIECES).map(|(end, _)| &rest[..end]));
+        paths.extend(
+            rest.match_indices(',')
+                .take(MOST_PIECES)
+                .map(|(end, _)| &rest[..end]),
+        );
         paths.push(rest);
     }
     paths
@@ -278,11 +349,16 @@ impl Unit {
 
     /// The front end's arguments other than placeholders, and the unit's macros.
     pub fn words(&self) -> impl Iterator<Item = &str> {
-        self.recipe.pipeline.steps[0].texts().chain(self.defines.iter().map(String::as_str))
+        self.recipe.pipeline.steps[0]
+            .texts()
+            .chain(self.defines.iter().map(String::as_str))
     }
 
     pub fn roots(&self) -> Roots {
-        let own = self.recipe.moves_source.then(|| paths::parent(&self.source));
+        let own = self
+            .recipe
+            .moves_source
+            .then(|| paths::parent(&self.source));
         Roots::new(self.recipe.movable.iter().map(String::as_str).chain(own))
     }
 
@@ -292,7 +368,13 @@ impl Unit {
         outputs: &'a [String],
     ) -> Substitutions<'a> {
         let (dir, source, defines) = (&*self.dir, &*self.source, &*self.defines);
-        Substitutions { dir, source, defines, inputs, outputs }
+        Substitutions {
+            dir,
+            source,
+            defines,
+            inputs,
+            outputs,
+        }
     }
 }
 

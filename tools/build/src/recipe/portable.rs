@@ -26,7 +26,10 @@ impl Pipeline {
         let step = &self.steps[0];
         let files = self.search.forced.iter().map(String::as_str);
         let files = files.chain(step.values_of("-mlink-builtin-bitcode"));
-        self.search.folders().chain(step.values_of("-resource-dir")).chain(files.map(parent))
+        self.search
+            .folders()
+            .chain(step.values_of("-resource-dir"))
+            .chain(files.map(parent))
     }
 }
 
@@ -45,19 +48,33 @@ impl Recipe {
             key = key.with_all([""; 0]);
         }
         // The system's compiler has folders that are on no line.
-        let folders = self.pipeline.search.folders().map(|folder| roots.hide(folder).into_owned());
-        key.with_all(folders).with(&self.pipeline.fingerprint).finish()
+        let folders = self
+            .pipeline
+            .search
+            .folders()
+            .map(|folder| roots.hide(folder).into_owned());
+        key.with_all(folders)
+            .with(&self.pipeline.fingerprint)
+            .finish()
     }
 
     /// Covers what is left of the steps once the source has become bitcode.
     pub fn back_end_key(&self) -> Digest {
-        let mut pipeline = Pipeline { steps: self.pipeline.steps.clone(), ..Pipeline::default() };
+        let mut pipeline = Pipeline {
+            steps: self.pipeline.steps.clone(),
+            ..Pipeline::default()
+        };
         let mut is_value = false;
         pipeline.steps[0].args.retain(|arg| {
             let was_value = std::mem::take(&mut is_value);
-            let Arg::Text(text) = arg else { return !was_value };
-            let has_value =
-                [Property::FrontEndInput, Property::FolderValue, Property::Preprocessor];
+            let Arg::Text(text) = arg else {
+                return !was_value;
+            };
+            let has_value = [
+                Property::FrontEndInput,
+                Property::FolderValue,
+                Property::Preprocessor,
+            ];
             is_value = !was_value && has_value.iter().any(|property| property.of(text));
             !was_value && !is_value && !Property::MapsPaths.of(text)
         });
@@ -71,7 +88,9 @@ fn without(roots: &Roots, word: &str) -> String {
         let (from, to) = map.split_once('=').unwrap_or((map, ""));
         return format!("{option}-prefix-map={}={to}", roots.hide(from));
     }
-    let joined = Property::PathValue.names().find(|option| word.starts_with(option));
+    let joined = Property::PathValue
+        .names()
+        .find(|option| word.starts_with(option));
     let (option, path) = word.split_at(joined.map_or(0, str::len));
     [option, &roots.hide(path)].concat()
 }

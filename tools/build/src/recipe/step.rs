@@ -34,7 +34,11 @@ pub(crate) enum Arg {
 
 impl Arg {
     pub fn file(file: FileRef) -> Arg {
-        Arg::File { before: String::new(), file, after: String::new() }
+        Arg::File {
+            before: String::new(),
+            file,
+            after: String::new(),
+        }
     }
 }
 
@@ -66,7 +70,9 @@ impl Step {
     /// The word after each use of `option`.
     pub fn values_of(&self, option: &str) -> impl Iterator<Item = &str> {
         let pairs = self.texts().zip(self.texts().skip(1));
-        pairs.filter(move |(first, _)| *first == option).map(|(_, value)| value)
+        pairs
+            .filter(move |(first, _)| *first == option)
+            .map(|(_, value)| value)
     }
 
     pub fn is_assembler(&self) -> bool {
@@ -95,10 +101,18 @@ impl Step {
                     }
                 }
                 Arg::Folder(option) => args.push(format!("{option}{}", with.dir)),
-                Arg::File { before, file: FileRef::Input(_), .. } if with.inputs.is_empty() => {
+                Arg::File {
+                    before,
+                    file: FileRef::Input(_),
+                    ..
+                } if with.inputs.is_empty() => {
                     args.truncate(args.len() - usize::from(before.is_empty()));
                 }
-                Arg::File { before, file, after } => {
+                Arg::File {
+                    before,
+                    file,
+                    after,
+                } => {
                     let paths = match *file {
                         FileRef::Step(number) => &with.outputs[number..=number],
                         FileRef::Input(number) => &with.inputs[number..=number],

@@ -10,14 +10,21 @@ const CACHES: [&str; 3] = ["ccache", "sccache", "buildcache"];
 pub(super) fn ids() -> impl Iterator<Item = u32> {
     std::iter::successors(Some(parent_id()), |id| {
         let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix("PPid:"))?
+            .trim()
+            .parse()
+            .ok()
     })
 }
 
 /// The name of a compiler cache that is waiting to store this process's output.
 pub(super) fn storing_cache() -> Option<&'static str> {
     for id in ids() {
-        let Ok(program) = fs::read_link(format!("/proc/{id}/exe")) else { continue };
+        let Ok(program) = fs::read_link(format!("/proc/{id}/exe")) else {
+            continue;
+        };
         let Some(cache) = CACHES.into_iter().find(|cache| program.ends_with(cache)) else {
             continue;
         };

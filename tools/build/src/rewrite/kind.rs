@@ -20,7 +20,11 @@ pub(super) enum Kind {
 pub(super) fn items(mut args: &[String]) -> Vec<&[String]> {
     let mut items = Vec::new();
     while let Some(first) = args.first() {
-        let length = if Property::SeparateValue.of(first) { args.len().min(2) } else { 1 };
+        let length = if Property::SeparateValue.of(first) {
+            args.len().min(2)
+        } else {
+            1
+        };
         let (item, rest) = args.split_at(length);
         items.push(item);
         args = rest;
@@ -30,7 +34,10 @@ pub(super) fn items(mut args: &[String]) -> Vec<&[String]> {
 
 /// The words that are neither an option nor an option's value.
 pub(super) fn operands(args: &[String]) -> impl Iterator<Item = &String> {
-    items(args).into_iter().map(|item| &item[0]).filter(|word| !word.starts_with('-'))
+    items(args)
+        .into_iter()
+        .map(|item| &item[0])
+        .filter(|word| !word.starts_with('-'))
 }
 
 pub(super) fn hip_sources(args: &[String], is_hipcc: bool) -> Vec<&str> {
@@ -62,7 +69,11 @@ pub(super) fn of(args: &[String], is_hipcc: bool) -> Kind {
     }
     let links_hip = has("--hip-link") || is_hipcc && operands(args).next().is_some();
     let stops_early = ["-c", "-S", "-E", "-M", "-MM"].into_iter().any(has);
-    if links_hip && !stops_early { Kind::Link } else { Kind::Other }
+    if links_hip && !stops_early {
+        Kind::Link
+    } else {
+        Kind::Other
+    }
 }
 
 /// Whether a word names a pipe or the like, which can be read only once and may have to be waited
@@ -71,7 +82,9 @@ pub(crate) fn names_stream(word: &str) -> bool {
     let value = word.rsplit(['=', '@']).next().unwrap_or(word);
     let from_root = word.find('/').map_or(word, |slash| &word[slash..]);
     [value, from_root].into_iter().any(|path| {
-        let Ok(file) = fs::metadata(path) else { return false };
+        let Ok(file) = fs::metadata(path) else {
+            return false;
+        };
         !file.is_file() && !file.is_dir() && path != "/dev/null"
     })
 }
@@ -90,7 +103,11 @@ mod tests {
             ("-x c++ -c k.hip", Kind::Other, Kind::Other),
             ("-x hip -x none -c k.c", Kind::Other, Kind::Other),
             ("-c k.c -o k.hip -include a.hip", Kind::Other, Kind::Other),
-            ("-fopenmp --offload-arch=gfx90a -c k.c", Kind::Other, Kind::Other),
+            (
+                "-fopenmp --offload-arch=gfx90a -c k.c",
+                Kind::Other,
+                Kind::Other,
+            ),
             ("a.o b.o -o app", Kind::Other, Kind::Link),
             ("--hip-link a.o", Kind::Link, Kind::Link),
             ("--version", Kind::Other, Kind::Other),

@@ -19,7 +19,10 @@ pub const MARKER_DESCRIPTOR: i32 = 253;
 
 /// The name of the marker for these ids.
 pub fn marker_name(list: &[String]) -> String {
-    format!("hipkiln-only-targets-{:016x}", Digest::of(list.join(";").as_bytes()).short())
+    format!(
+        "hipkiln-only-targets-{:016x}",
+        Digest::of(list.join(";").as_bytes()).short()
+    )
 }
 
 pub(super) struct Marker {
@@ -38,12 +41,18 @@ impl Marker {
         };
         let path = PathBuf::from(format!("/proc/self/fd/{MARKER_DESCRIPTOR}/{name}"));
         if let Some(folder) = folder_of("self") {
-            return Marker { path, folder: Some(folder) };
+            return Marker {
+                path,
+                folder: Some(folder),
+            };
         }
         // Python closes the descriptor for its children. The marker's own path lasts for this run,
         // so that a `make install` after `make` still has nothing to do.
         match ancestors::ids().find_map(|id| folder_of(&id.to_string())) {
-            Some(folder) => Marker { path: folder.join(&name), folder: Some(folder) },
+            Some(folder) => Marker {
+                path: folder.join(&name),
+                folder: Some(folder),
+            },
             None => Marker { path, folder: None },
         }
     }
@@ -55,7 +64,9 @@ impl Marker {
         }
         let rules = fs::read(depfile).doing("read", depfile)?;
         let marker = escape(self.path.as_os_str().as_encoded_bytes());
-        let Some(rules) = with_prerequisite(&rules, &marker) else { return Ok(false) };
+        let Some(rules) = with_prerequisite(&rules, &marker) else {
+            return Ok(false);
+        };
         atomic::replace(depfile.as_ref(), &rules)?;
         Ok(true)
     }
@@ -72,7 +83,10 @@ fn with_prerequisite(rules: &[u8], marker: &[u8]) -> Option<Vec<u8>> {
     }
     let mut marked = if targets == all {
         // CMake reads only the first rule.
-        let end = rules.windows(2).position(|pair| pair[0] != b'\\' && pair[1] == b'\n')? + 1;
+        let end = rules
+            .windows(2)
+            .position(|pair| pair[0] != b'\\' && pair[1] == b'\n')?
+            + 1;
         [&rules[..end], b" \\\n  ", marker, &rules[end..]].concat()
     } else {
         [rules, &targets.join(&b' '), b": ", marker, b"\n"].concat()
@@ -96,7 +110,10 @@ mod tests {
 
     #[test]
     fn a_depfile_never_depends_on_the_marker() {
-        assert_eq!(marked("k.o k.d: k.hip\n").unwrap(), "k.o k.d: k.hip\nk.o: M\nM:\n");
+        assert_eq!(
+            marked("k.o k.d: k.hip\n").unwrap(),
+            "k.o k.d: k.hip\nk.o: M\nM:\n"
+        );
         assert_eq!(marked("k.d: k.hip\n"), None);
     }
 }

@@ -45,7 +45,10 @@ pub struct Rewritten {
 
 /// Holds `command`, a compiler and its arguments, to `HIPKILN_ONLY_TARGETS`.
 pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewritten> {
-    let mut line = Rewritten { command: command.to_vec(), ..Rewritten::default() };
+    let mut line = Rewritten {
+        command: command.to_vec(),
+        ..Rewritten::default()
+    };
     let variables = Variables::of_process();
     let (Some((compiler, given)), Ok(dir)) = (command.split_first(), paths::current_dir()) else {
         return Ok(line);
@@ -67,7 +70,9 @@ pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewr
     if kind == Kind::Other || is_configure_probe_line(&args, &dir) {
         return Ok(line);
     }
-    let Some(list) = only_targets(&variables)? else { return Ok(line) };
+    let Some(list) = only_targets(&variables)? else {
+        return Ok(line);
+    };
     if let Some(cache) = ancestors::storing_cache() {
         let warning = format!(
             "warning: some lines keep all their targets, because {cache} stands before hipkiln and \
@@ -83,17 +88,28 @@ pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewr
         Outcome::Changed { args, dropped } => {
             if let Ok(log) = Log::open(&variables) {
                 let decision = format!("held to {ONLY_TARGETS}, without [{}]", dropped.join(" "));
-                log.write(format!("cc {}", outline(&command[0], &args, dir.as_ref())), decision);
+                log.write(
+                    format!("cc {}", outline(&command[0], &args, dir.as_ref())),
+                    decision,
+                );
             }
             line.command.truncate(1);
             line.command.extend(restore(&args, given, &expansions));
             if kind == Kind::Compile {
-                line.finish = Some(Finish { list, outputs, task: Task::MarkCompile });
+                line.finish = Some(Finish {
+                    list,
+                    outputs,
+                    task: Task::MarkCompile,
+                });
                 if !dropped.is_empty() {
                     Journal::named(progress).event(Event::Dropped(&dropped));
                 }
             } else if is_relocatable {
-                line.finish = Some(Finish { list, outputs, task: Task::MarkLink });
+                line.finish = Some(Finish {
+                    list,
+                    outputs,
+                    task: Task::MarkLink,
+                });
             }
         }
         Outcome::Stands(why) => {
@@ -106,7 +122,11 @@ pub fn rewrite(command: &[OsString], progress: &mut dyn Progress) -> Result<Rewr
             }
             if is_relocatable && !args.iter().any(|arg| arg == "-c") {
                 let task = Task::CheckLink(kind::operands(&args).cloned().collect());
-                line.finish = Some(Finish { list, outputs, task });
+                line.finish = Some(Finish {
+                    list,
+                    outputs,
+                    task,
+                });
             }
         }
     }
@@ -139,7 +159,11 @@ pub(crate) fn is_configure_probe_line(args: &[String], dir: &str) -> bool {
 
 /// Whether a file or folder belongs to a trial compile of CMake, Meson or a `configure` script.
 pub fn is_configure_probe(path: &str) -> bool {
-    const FOLDERS: [&str; 3] = ["CMakeFiles/CMakeScratch", "CMakeFiles/CMakeTmp", "meson-private"];
+    const FOLDERS: [&str; 3] = [
+        "CMakeFiles/CMakeScratch",
+        "CMakeFiles/CMakeTmp",
+        "meson-private",
+    ];
     let name = paths::file_name(path);
     FOLDERS.iter().any(|folder| path.contains(folder))
         || name.starts_with("CMake") && name.contains("Compiler")
@@ -148,9 +172,14 @@ pub fn is_configure_probe(path: &str) -> bool {
 
 /// The AMDGPU ids in the variable, if it is set.
 fn only_targets(variables: &Variables) -> Result<Option<Vec<String>>> {
-    let Some(text) = variables.get(ONLY_TARGETS) else { return Ok(None) };
+    let Some(text) = variables.get(ONLY_TARGETS) else {
+        return Ok(None);
+    };
     let targets = resolve_targets(text, ONLY_TARGETS, &mut Vec::new())?;
-    let ids: Vec<String> = targets.iter().filter_map(|t| Some(t.amd()?.to_string())).collect();
+    let ids: Vec<String> = targets
+        .iter()
+        .filter_map(|t| Some(t.amd()?.to_string()))
+        .collect();
     if ids.is_empty() {
         return Err(Error::Usage(format!(
             "{ONLY_TARGETS} is `{text}`, which names no AMD GPU; name one, such as gfx90a, or unset it"
@@ -174,7 +203,10 @@ fn restore(mut args: &[String], given: &[OsString], expansions: &[Vec<String>]) 
         if is_itself || expansion.is_empty() {
             continue;
         }
-        if let Some(start) = args.windows(expansion.len()).position(|part| part == expansion) {
+        if let Some(start) = args
+            .windows(expansion.len())
+            .position(|part| part == expansion)
+        {
             restored.extend(args[..start].iter().map(OsString::from));
             restored.push(word.clone());
             args = &args[start + expansion.len()..];

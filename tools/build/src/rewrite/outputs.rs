@@ -28,7 +28,9 @@ pub(super) fn of(args: &[String], sources: &[&str]) -> Vec<Output> {
             suffix = Some("o");
         } else if word == "-S" {
             suffix = Some("s");
-        } else if let Some(path) = word.strip_prefix("-Wp,-MD,").or(word.strip_prefix("-Wp,-MMD,"))
+        } else if let Some(path) = word
+            .strip_prefix("-Wp,-MD,")
+            .or(word.strip_prefix("-Wp,-MMD,"))
         {
             wants_depfile = true;
             named_depfile = Some(path.into());
@@ -42,7 +44,11 @@ pub(super) fn of(args: &[String], sources: &[&str]) -> Vec<Output> {
     if let Some(path) = named_output {
         paths.push(path);
     } else if let Some(suffix) = suffix {
-        paths.extend(sources.iter().map(|source| format!("{}.{suffix}", module::stem(source))));
+        paths.extend(
+            sources
+                .iter()
+                .map(|source| format!("{}.{suffix}", module::stem(source))),
+        );
     } else if !args.iter().any(|arg| arg == "-E") {
         paths.push("a.out".into());
     }
@@ -75,7 +81,10 @@ mod tests {
             ("-MM a/k.hip -o k.d", &[]),
         ] {
             let outputs = of(&split(line), &["a/k.hip"]);
-            let found: Vec<_> = outputs.iter().map(|o| (&*o.path, o.depfile.as_deref())).collect();
+            let found: Vec<_> = outputs
+                .iter()
+                .map(|o| (&*o.path, o.depfile.as_deref()))
+                .collect();
             assert_eq!(found, expected, "{line}");
         }
     }

@@ -15,7 +15,10 @@ pub(super) enum Outcome {
     /// There is nothing to change.
     Unchanged,
     /// These are the new arguments, which lack these ids of the old ones.
-    Changed { args: Vec<String>, dropped: Vec<String> },
+    Changed {
+        args: Vec<String>,
+        dropped: Vec<String>,
+    },
     /// It must stay as it is for this reason, although it is not held to the list.
     Stands(String),
 }
@@ -50,12 +53,18 @@ pub(super) fn retarget(
         return Outcome::Stands("it has -fgpu-rdc and leaves its targets open".into());
     }
     // A generic entry stands for its members, which may have better code of their own.
-    let lists_generic = list.iter().any(|entry| processor(entry).ends_with("-generic"));
+    let lists_generic = list
+        .iter()
+        .any(|entry| processor(entry).ends_with("-generic"));
     let mut kept: Vec<&str> = Vec::new();
     if is_open {
         kept.extend(list.iter().map(String::as_str));
     } else if is_linked_by_id || lists_generic || depends_on_features(&items) {
-        kept.extend(named.iter().filter(|id| list.iter().any(|entry| serves(id, entry))));
+        kept.extend(
+            named
+                .iter()
+                .filter(|id| list.iter().any(|entry| serves(id, entry))),
+        );
     } else {
         kept = in_lists_spelling(&named, list);
     }
@@ -63,8 +72,11 @@ pub(super) fn retarget(
         // Its source may use instructions that no other processor has.
         return Outcome::Stands(format!("it names only {}", named.join(", ")));
     }
-    let dropped: Vec<String> =
-        named.iter().filter(|id| !kept.contains(id)).map(|id| id.to_string()).collect();
+    let dropped: Vec<String> = named
+        .iter()
+        .filter(|id| !kept.contains(id))
+        .map(|id| id.to_string())
+        .collect();
     if dropped.is_empty() && named.len() == kept.len() {
         return Outcome::Unchanged;
     }
@@ -74,7 +86,10 @@ pub(super) fn retarget(
     if is_unbundled && named.len() <= 1 && kept.len() > 1 {
         return Outcome::Stands("its output can hold only one target".into());
     }
-    Outcome::Changed { args: replace(&items, &named, &kept), dropped }
+    Outcome::Changed {
+        args: replace(&items, &named, &kept),
+        dropped,
+    }
 }
 
 /// Whether an id's features may matter beyond the GPUs that run its code. A build may file device
@@ -144,7 +159,10 @@ fn named_targets<'a>(items: &[&'a [String]]) -> Vec<&'a str> {
                 }
             }
         } else if let Some(ids) = value(&item[0], &REMOVES) {
-            named.retain(|id| !ids.split(',').any(|removed| removed == "all" || removed == *id));
+            named.retain(|id| {
+                !ids.split(',')
+                    .any(|removed| removed == "all" || removed == *id)
+            });
         }
     }
     named
@@ -162,10 +180,16 @@ fn replace(items: &[&[String]], named: &[&str], kept: &[&str]) -> Vec<String> {
                 args.push(word.clone());
             }
             place = Some(args.len());
-        } else if let Some(id) = word.strip_prefix(FOR_ONE_TARGET).filter(|id| named.contains(id)) {
+        } else if let Some(id) = word
+            .strip_prefix(FOR_ONE_TARGET)
+            .filter(|id| named.contains(id))
+        {
             // An entry inherits the flags of the id that it replaces. Those of a dropped id must
             // go too, as the driver would warn that they are unused.
-            for entry in kept.iter().filter(|entry| replaced_by(entry, named) == Some(id)) {
+            for entry in kept
+                .iter()
+                .filter(|entry| replaced_by(entry, named) == Some(id))
+            {
                 args.push(format!("{FOR_ONE_TARGET}{entry}"));
                 args.extend_from_slice(&item[1..]);
             }
@@ -177,14 +201,18 @@ fn replace(items: &[&[String]], named: &[&str], kept: &[&str]) -> Vec<String> {
         }
     }
     let place = place.unwrap_or(args.len());
-    args.splice(place..place, kept.iter().map(|entry| format!("--offload-arch={entry}")));
+    args.splice(
+        place..place,
+        kept.iter().map(|entry| format!("--offload-arch={entry}")),
+    );
     args
 }
 
 /// The id whose place an entry takes: itself, or else the first of the same processor.
 fn replaced_by<'a>(entry: &str, named: &[&'a str]) -> Option<&'a str> {
     let same = named.iter().find(|id| **id == entry);
-    same.or(named.iter().find(|id| processor(id) == processor(entry))).copied()
+    same.or(named.iter().find(|id| processor(id) == processor(entry)))
+        .copied()
 }
 
 #[cfg(test)]
@@ -208,14 +236,23 @@ mod tests {
     }
 
     fn changed(line: &str, dropped: &str) -> Outcome {
-        Outcome::Changed { args: words(line), dropped: split(dropped) }
+        Outcome::Changed {
+            args: words(line),
+            dropped: split(dropped),
+        }
     }
 
     #[test]
     fn targets_match_by_processor_and_become_the_lists_entries() {
         assert_eq!(
-            hold("+gfx908 +gfx90a:xnack+,gfx90a:xnack- -O2 +gfx9999 -c k.hip", "gfx90a gfx942"),
-            changed("-O2 +gfx90a -c k.hip", "gfx908 gfx90a:xnack+ gfx90a:xnack- gfx9999")
+            hold(
+                "+gfx908 +gfx90a:xnack+,gfx90a:xnack- -O2 +gfx9999 -c k.hip",
+                "gfx90a gfx942"
+            ),
+            changed(
+                "-O2 +gfx90a -c k.hip",
+                "gfx908 gfx90a:xnack+ gfx90a:xnack- gfx9999"
+            )
         );
         assert_eq!(
             hold(
@@ -224,30 +261,54 @@ mod tests {
             ),
             changed("+gfx90a:xnack+ +gfx90a:xnack- k.hip", "gfx90a gfx906")
         );
-        assert_eq!(hold("+gfx942 -c k.hip +gfx90a", "gfx90a gfx942 gfx1100"), Outcome::Unchanged);
+        assert_eq!(
+            hold("+gfx942 -c k.hip +gfx90a", "gfx90a gfx942 gfx1100"),
+            Outcome::Unchanged
+        );
     }
 
     #[test]
     fn a_line_that_names_none_gets_the_list() {
-        assert_eq!(hold("-c k.hip", "gfx90a gfx942"), changed("-c k.hip +gfx90a +gfx942", ""));
-        assert_eq!(hold("-c -- k.hip", "gfx90a"), changed("-c +gfx90a -- k.hip", ""));
+        assert_eq!(
+            hold("-c k.hip", "gfx90a gfx942"),
+            changed("-c k.hip +gfx90a +gfx942", "")
+        );
+        assert_eq!(
+            hold("-c -- k.hip", "gfx90a"),
+            changed("-c +gfx90a -- k.hip", "")
+        );
         assert_eq!(hold("-c k.hip -o", "gfx90a"), Outcome::Unchanged);
-        assert_eq!(hold("+native -c k.hip", "gfx90a"), changed("+gfx90a -c k.hip", "native"));
+        assert_eq!(
+            hold("+native -c k.hip", "gfx90a"),
+            changed("+gfx90a -c k.hip", "native")
+        );
     }
 
     #[test]
     fn a_line_for_other_processors_stands() {
         assert!(stands(hold("+gfx906 -c k.hip", "gfx90a")));
-        assert!(stands(hold("+gfx90a,gfx906 --no-offload-arch=gfx90a -c k.hip", "gfx90a")));
-        assert_eq!(hold("--offload=spirv64 -c k.hip", "gfx90a"), Outcome::Unchanged);
-        assert_eq!(hold("-fopenmp +gfx906,gfx90a -c k.c", "gfx90a"), Outcome::Unchanged);
+        assert!(stands(hold(
+            "+gfx90a,gfx906 --no-offload-arch=gfx90a -c k.hip",
+            "gfx90a"
+        )));
+        assert_eq!(
+            hold("--offload=spirv64 -c k.hip", "gfx90a"),
+            Outcome::Unchanged
+        );
+        assert_eq!(
+            hold("-fopenmp +gfx906,gfx90a -c k.c", "gfx90a"),
+            Outcome::Unchanged
+        );
     }
 
     #[test]
     fn only_options_for_targets_are_touched() {
         let rest = "--offload-arch-tool=x -Xclang +gfx906 -Xarch_device -O1 -c k.hip";
         assert_eq!(
-            hold(&format!("+gfx908 --no-offload-arch=all +gfx90a,gfx942 {rest}"), "gfx90a"),
+            hold(
+                &format!("+gfx908 --no-offload-arch=all +gfx90a,gfx942 {rest}"),
+                "gfx90a"
+            ),
             changed(&format!("--no-offload-arch=all +gfx90a {rest}"), "gfx942")
         );
     }
@@ -257,7 +318,10 @@ mod tests {
         let line = "+gfx90a,gfx942 -Xarch_gfx90a -DA -Xarch_gfx942 -DB k.hip";
         assert_eq!(
             hold(line, "gfx90a:xnack-"),
-            changed("+gfx90a:xnack- -Xarch_gfx90a:xnack- -DA k.hip", "gfx90a gfx942")
+            changed(
+                "+gfx90a:xnack- -Xarch_gfx90a:xnack- -DA k.hip",
+                "gfx90a gfx942"
+            )
         );
     }
 
@@ -271,19 +335,33 @@ mod tests {
 
     #[test]
     fn relocatable_code_keeps_the_builds_own_spelling() {
-        assert_eq!(hold("-fgpu-rdc +gfx90a -c k.hip", "gfx90a:xnack-"), Outcome::Unchanged);
         assert_eq!(
-            hold("-fgpu-rdc +gfx90a:xnack+,gfx90a:xnack-,gfx908 k.hip", "gfx90a:xnack-"),
+            hold("-fgpu-rdc +gfx90a -c k.hip", "gfx90a:xnack-"),
+            Outcome::Unchanged
+        );
+        assert_eq!(
+            hold(
+                "-fgpu-rdc +gfx90a:xnack+,gfx90a:xnack-,gfx908 k.hip",
+                "gfx90a:xnack-"
+            ),
             changed("-fgpu-rdc +gfx90a:xnack- k.hip", "gfx90a:xnack+ gfx908")
         );
-        for line in ["-fgpu-rdc -c k.hip", "-fgpu-rdc +native -c k.hip", "--hip-link a.o"] {
+        for line in [
+            "-fgpu-rdc -c k.hip",
+            "-fgpu-rdc +native -c k.hip",
+            "--hip-link a.o",
+        ] {
             assert!(stands(hold(line, "gfx90a")), "{line}");
         }
     }
 
     #[test]
     fn features_stay_where_the_line_depends_on_them() {
-        for flag in ["-fsanitize=address", "-Xarch_gfx90a:xnack+ -DA", "--cuda-device-only"] {
+        for flag in [
+            "-fsanitize=address",
+            "-Xarch_gfx90a:xnack+ -DA",
+            "--cuda-device-only",
+        ] {
             let line = format!("+gfx90a:xnack+,gfx90a:xnack- {flag} -c k.hip");
             assert_eq!(hold(&line, "gfx90a"), Outcome::Unchanged, "{flag}");
         }
@@ -299,7 +377,10 @@ mod tests {
             ("gfx14-generic", "gfx1400"),
         ] {
             assert_eq!(
-                hold(&format!("+gfx908,gfx90a,{id} k.hip"), &format!("gfx90a {entry}")),
+                hold(
+                    &format!("+gfx908,gfx90a,{id} k.hip"),
+                    &format!("gfx90a {entry}")
+                ),
                 changed(&format!("+gfx90a +{id} k.hip"), "gfx908")
             );
         }
@@ -318,7 +399,10 @@ mod tests {
     fn an_output_for_one_target_never_gets_two() {
         let line = "--cuda-device-only -S k.hip -o k.s";
         assert!(stands(hold(line, "gfx90a gfx942")));
-        assert_eq!(hold(line, "gfx90a"), changed(&format!("{line} +gfx90a"), ""));
+        assert_eq!(
+            hold(line, "gfx90a"),
+            changed(&format!("{line} +gfx90a"), "")
+        );
     }
 
     #[test]
@@ -334,7 +418,12 @@ mod tests {
                 return false;
             };
             let named = named_targets(&items(&args));
-            assert!(named.iter().all(|id| list.iter().any(|entry| serves(id, entry))), "{args:?}");
+            assert!(
+                named
+                    .iter()
+                    .all(|id| list.iter().any(|entry| serves(id, entry))),
+                "{args:?}"
+            );
             true
         });
     }

@@ -28,15 +28,22 @@ struct Unmarked {
 /// Tells the run whose marker is in `folder` of the output at this absolute path.
 pub(super) fn add(folder: &Path, output: &str) -> Result<()> {
     let path = folder.join(FILE);
-    let mut file = File::options().append(true).create(true).open(&path).doing("write", &path)?;
-    file.write_all(format!("{output}\0").as_bytes()).doing("write", &path)
+    let mut file = File::options()
+        .append(true)
+        .create(true)
+        .open(&path)
+        .doing("write", &path)?;
+    file.write_all(format!("{output}\0").as_bytes())
+        .doing("write", &path)
 }
 
 /// Ends a run that has enforced `list`, or none if that is empty, with its marker in `folder`.
 /// Returns a warning if outputs are left that an earlier run here has cut down to another list.
 pub fn review_cut_outputs(folder: &Path, list: &[String]) -> Option<String> {
     let state = LocalState(Some(Arc::new(Cache::locate(None).ok()?)));
-    let key = Key::new("cut outputs").with(paths::current_dir().ok()?).finish();
+    let key = Key::new("cut outputs")
+        .with(paths::current_dir().ok()?)
+        .finish();
     let mut outputs: Vec<Unmarked> = state.get(key).unwrap_or_default();
     let added = fs::read_to_string(folder.join(FILE)).unwrap_or_default();
     if outputs.is_empty() && added.is_empty() {
@@ -45,7 +52,11 @@ pub fn review_cut_outputs(folder: &Path, list: &[String]) -> Option<String> {
     outputs.retain(|output| modified(&output.path) == Some(output.modified));
     for path in added.split_terminator('\0') {
         if let Some(modified) = modified(path) {
-            outputs.push(Unmarked { path: path.into(), modified, list: list.to_vec() });
+            outputs.push(Unmarked {
+                path: path.into(),
+                modified,
+                list: list.to_vec(),
+            });
         }
     }
     state.put(key, &outputs);

@@ -44,10 +44,14 @@ pub(super) fn members(word: &str) -> Option<Vec<AmdTarget>> {
 pub(super) static NAMES: LazyLock<Vec<String>> = LazyLock::new(names);
 
 fn names() -> Vec<String> {
-    let processors = Processor::known().into_iter().map(|processor| processor.to_string());
+    let processors = Processor::known()
+        .into_iter()
+        .map(|processor| processor.to_string());
     let processors: Vec<String> = processors.filter(|name| !name.contains('-')).collect();
-    let mut stems: Vec<String> =
-        processors.iter().map(|name| format!("{}X", &name[..name.len() - 1])).collect();
+    let mut stems: Vec<String> = processors
+        .iter()
+        .map(|name| format!("{}X", &name[..name.len() - 1]))
+        .collect();
     stems.dedup();
     let mut names = stems.clone();
     for stem in stems.iter().chain(&processors) {

@@ -23,7 +23,10 @@ pub enum Merge {
 pub(crate) type Merged = BTreeMap<Target, BTreeSet<Target>>;
 
 pub(crate) fn merge(targets: &[Target], level: Merge, support: &Support) -> Merged {
-    let mut merged: Merged = targets.iter().map(|&target| (target, [target].into())).collect();
+    let mut merged: Merged = targets
+        .iter()
+        .map(|&target| (target, [target].into()))
+        .collect();
     if level == Merge::Off {
         return merged;
     }
@@ -36,7 +39,11 @@ pub(crate) fn merge(targets: &[Target], level: Merge, support: &Support) -> Merg
                 *feature(&mut other) = feature(&mut other).map(|on| !on);
                 all.contains(&other)
             };
-            if all.iter().filter(|other| other.processor == target.processor).all(has_twin) {
+            if all
+                .iter()
+                .filter(|other| other.processor == target.processor)
+                .all(has_twin)
+            {
                 *feature(&mut target) = None;
             }
             target
@@ -44,13 +51,20 @@ pub(crate) fn merge(targets: &[Target], level: Merge, support: &Support) -> Merg
     }
     if level == Merge::Generic {
         merged = regroup(merged, |target, all| {
-            let generic = target.processor.generic().filter(|&g| support.lack(g).is_none());
+            let generic = target
+                .processor
+                .generic()
+                .filter(|&g| support.lack(g).is_none());
             let generic = generic.unwrap_or(target.processor);
             let kin = all
                 .iter()
                 .filter(|t| t.processor == generic || t.processor.generic() == Some(generic));
             let several = kin.map(|kin| kin.processor).collect::<BTreeSet<_>>().len() > 1;
-            if several { AmdTarget::new(generic) } else { target }
+            if several {
+                AmdTarget::new(generic)
+            } else {
+                target
+            }
         });
     }
     merged
@@ -67,13 +81,19 @@ fn regroup(merged: Merged, into: impl Fn(AmdTarget, &[AmdTarget]) -> AmdTarget) 
 }
 
 pub(crate) fn describe(merged: &Merged) -> impl Iterator<Item = String> {
-    merged.iter().filter(|(_, members)| members.len() > 1).map(|(target, members)| {
-        let needs = match target.amd().is_some_and(|amd| amd.processor.is_generic()) {
-            true => "needs ROCm 6.4 or later",
-            false => "needs no newer ROCm",
-        };
-        format!("merged {} into {target}, which {needs}", super::join(members))
-    })
+    merged
+        .iter()
+        .filter(|(_, members)| members.len() > 1)
+        .map(|(target, members)| {
+            let needs = match target.amd().is_some_and(|amd| amd.processor.is_generic()) {
+                true => "needs ROCm 6.4 or later",
+                false => "needs no newer ROCm",
+            };
+            format!(
+                "merged {} into {target}, which {needs}",
+                super::join(members)
+            )
+        })
 }
 
 #[cfg(test)]
@@ -81,7 +101,10 @@ mod tests {
     use super::*;
 
     fn merged(list: &str, level: Merge) -> String {
-        let targets: Vec<Target> = list.split_whitespace().map(|t| t.parse().unwrap()).collect();
+        let targets: Vec<Target> = list
+            .split_whitespace()
+            .map(|t| t.parse().unwrap())
+            .collect();
         crate::targets::join(merge(&targets, level, &Support::assumed()).keys())
     }
 

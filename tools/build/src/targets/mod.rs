@@ -16,8 +16,13 @@ use crate::variables::Variables;
 use crate::{Error, Result, paths};
 
 /// In order of precedence.
-const VARIABLES: [&str; 5] =
-    ["HIPKILN_TARGETS", "GPU_TARGETS", "AMDGPU_TARGETS", "HCC_AMDGPU_TARGET", "PYTORCH_ROCM_ARCH"];
+const VARIABLES: [&str; 5] = [
+    "HIPKILN_TARGETS",
+    "GPU_TARGETS",
+    "AMDGPU_TARGETS",
+    "HCC_AMDGPU_TARGET",
+    "PYTORCH_ROCM_ARCH",
+];
 
 /// What `all` means: hipBLASLt's default list.
 const NINE: &str = "gfx908:xnack+ gfx908:xnack- gfx90a:xnack+ gfx90a:xnack- gfx942 \
@@ -35,13 +40,19 @@ pub(crate) struct Support {
 impl Support {
     /// For when there is no compiler to ask.
     pub fn assumed() -> Support {
-        Support { compiler: "hipkiln".into(), processors: Processor::known(), libraries: None }
+        Support {
+            compiler: "hipkiln".into(),
+            processors: Processor::known(),
+            libraries: None,
+        }
     }
 
     /// What `clang` can build, going by its answer to `--print-supported-cpus`.
     pub fn of_compiler(clang: &str, answer: &str, bitcode: Option<String>) -> Result<Support> {
-        let processors: Vec<Processor> =
-            answer.split_whitespace().filter_map(Processor::from_name).collect();
+        let processors: Vec<Processor> = answer
+            .split_whitespace()
+            .filter_map(Processor::from_name)
+            .collect();
         let version = answer.split_once("clang version ").map(|(_, rest)| rest);
         let compiler = match version.and_then(|rest| rest.split_whitespace().next()) {
             Some(version) => format!("{clang} (clang {version})"),
@@ -54,7 +65,11 @@ impl Support {
             )));
         }
         let libraries = bitcode.map(|folder| (folder.clone(), paths::names_in(folder)));
-        Ok(Support { compiler, processors, libraries })
+        Ok(Support {
+            compiler,
+            processors,
+            libraries,
+        })
     }
 
     pub fn lack(&self, processor: Processor) -> Option<String> {
@@ -62,7 +77,10 @@ impl Support {
             return Some(format!("{} does not know {processor}", self.compiler));
         }
         let (folder, names) = self.libraries.as_ref()?;
-        let library = format!("oclc_isa_version_{}.bc", &processor.to_string()["gfx".len()..]);
+        let library = format!(
+            "oclc_isa_version_{}.bc",
+            &processor.to_string()["gfx".len()..]
+        );
         (!names.contains(&library))
             .then(|| format!("the device libraries in {folder} lack {processor}"))
     }
@@ -95,18 +113,29 @@ impl List {
     /// The list in the first variable that has one.
     pub fn from_variables(variables: &Variables, notes: &mut Vec<String>) -> Option<List> {
         let list = |name: &&str| {
-            Some(List { text: variables.get(name)?.into(), origin: name.to_string() })
+            Some(List {
+                text: variables.get(name)?.into(),
+                origin: name.to_string(),
+            })
         };
         let mut lists: Vec<List> = VARIABLES.iter().filter_map(list).collect();
         lists.retain(|list| !list.is_unset());
         let meaning = |list: &List| {
             let canonical =
                 |word: &str| word.parse().map_or(word.into(), |t: Target| t.to_string());
-            words(&list.text).map(canonical).collect::<std::collections::BTreeSet<String>>()
+            words(&list.text)
+                .map(canonical)
+                .collect::<std::collections::BTreeSet<String>>()
         };
         let first = lists.first()?;
-        for List { text, origin } in lists.iter().filter(|other| meaning(other) != meaning(first)) {
-            notes.push(format!("{} ({}) wins over {origin} ({text})", first.origin, first.text));
+        for List { text, origin } in lists
+            .iter()
+            .filter(|other| meaning(other) != meaning(first))
+        {
+            notes.push(format!(
+                "{} ({}) wins over {origin} ({text})",
+                first.origin, first.text
+            ));
         }
         Some(first.clone())
     }
@@ -130,12 +159,18 @@ impl List {
         let mut targets = Vec::new();
         for word in words(&self.text) {
             if is_cpu_agent(word) {
-                notes.push(format!("gfx000 in {} stands for the CPU, and is dropped", self.origin));
+                notes.push(format!(
+                    "gfx000 in {} stands for the CPU, and is dropped",
+                    self.origin
+                ));
                 continue;
             }
             let (mut meant, optional) = match self.word(word)? {
                 Word::One(target) => {
-                    target.amd().map(|amd| self.require(amd, support)).transpose()?;
+                    target
+                        .amd()
+                        .map(|amd| self.require(amd, support))
+                        .transpose()?;
                     targets.push(target);
                     continue;
                 }
@@ -145,14 +180,22 @@ impl List {
                 }
                 Word::Any(members) => (members, true),
             };
-            let lacks: Vec<String> =
-                meant.iter().filter_map(|t| support.lack(t.processor)).collect();
+            let lacks: Vec<String> = meant
+                .iter()
+                .filter_map(|t| support.lack(t.processor))
+                .collect();
             if optional && lacks.len() < meant.len() {
                 meant.retain(|target| support.lack(target.processor).is_none());
             }
-            meant.iter().try_for_each(|&target| self.require(target, support))?;
+            meant
+                .iter()
+                .try_for_each(|&target| self.require(target, support))?;
             notes.push(format!("`{word}` means {}", join(&meant)));
-            notes.extend(lacks.iter().map(|lack| format!("left out of `{word}`: {lack}")));
+            notes.extend(
+                lacks
+                    .iter()
+                    .map(|lack| format!("left out of `{word}`: {lack}")),
+            );
             targets.extend(meant.into_iter().map(Target::Amd));
         }
         targets.sort();
@@ -164,7 +207,11 @@ impl List {
     fn word(&self, word: &str) -> Result<Word> {
         let lower = word.to_ascii_lowercase();
         if lower == "all" {
-            return Ok(Word::Any(NINE.split_whitespace().filter_map(|t| t.parse().ok()).collect()));
+            return Ok(Word::Any(
+                NINE.split_whitespace()
+                    .filter_map(|t| t.parse().ok())
+                    .collect(),
+            ));
         }
         if lower == "native" || lower == "auto" {
             return Ok(Word::Native);
@@ -181,13 +228,18 @@ impl List {
     }
 
     fn require(&self, target: AmdTarget, support: &Support) -> Result<()> {
-        let Some(lack) = support.lack(target.processor) else { return Ok(()) };
+        let Some(lack) = support.lack(target.processor) else {
+            return Ok(());
+        };
         if target.processor.is_known() || support.processors.contains(&target.processor) {
             let cure = "drop it, or name a toolchain that has it with ROCM_PATH, HIPKILN_CLANG \
                         or HIP_DEVICE_LIB_PATH";
             return Err(self.mistake(format!("{lack}; {cure}")));
         }
-        Err(self.mistake(format!("{lack}; {}", suggest::advice(&target.processor.to_string()))))
+        Err(self.mistake(format!(
+            "{lack}; {}",
+            suggest::advice(&target.processor.to_string())
+        )))
     }
 
     fn refuse_conflicts(&self, targets: &[Target]) -> Result<()> {
@@ -213,14 +265,21 @@ impl List {
 pub fn resolve_targets(text: &str, origin: &str, notes: &mut Vec<String>) -> Result<Vec<Target>> {
     let mut support = Support::assumed();
     for word in words(text) {
-        let Ok(AmdTarget { processor, .. }) = word.parse() else { continue };
+        let Ok(AmdTarget { processor, .. }) = word.parse() else {
+            continue;
+        };
         if !processor.is_known() {
             let advice = suggest::advice(&processor.to_string());
-            notes.push(format!("warning: hipkiln does not know {processor}; {advice}"));
+            notes.push(format!(
+                "warning: hipkiln does not know {processor}; {advice}"
+            ));
             support.processors.push(processor);
         }
     }
-    let list = List { text: text.into(), origin: origin.into() };
+    let list = List {
+        text: text.into(),
+        origin: origin.into(),
+    };
     list.resolve(&support, &Variables::of_process(), notes)
 }
 
@@ -232,7 +291,11 @@ enum Word {
 }
 
 pub(crate) fn join(targets: impl IntoIterator<Item = impl ToString>) -> String {
-    targets.into_iter().map(|target| target.to_string()).collect::<Vec<_>>().join(", ")
+    targets
+        .into_iter()
+        .map(|target| target.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub(crate) fn none_named() -> Error {
@@ -258,7 +321,10 @@ pub(crate) fn check_code_object_version(target: Target, args: &[String]) -> Resu
         return Ok(());
     }
     // The compiler goes by the last one.
-    let asked = args.iter().rev().find_map(|arg| arg.strip_prefix("-mcode-object-version="));
+    let asked = args
+        .iter()
+        .rev()
+        .find_map(|arg| arg.strip_prefix("-mcode-object-version="));
     match asked.and_then(|version| version.parse::<u32>().ok()) {
         Some(version @ ..6) => Err(Error::Usage(format!(
             "the generic target {target} needs code object version 6, but the flags have \
@@ -274,7 +340,10 @@ mod tests {
     use super::*;
 
     fn list(text: &str) -> List {
-        List { text: text.into(), origin: "the list".into() }
+        List {
+            text: text.into(),
+            origin: "the list".into(),
+        }
     }
 
     fn unset() -> Variables {
@@ -285,13 +354,32 @@ mod tests {
     fn all_leaves_out_what_the_libraries_lack_but_a_named_target_is_an_error() {
         let names =
             ["908", "90a", "942", "1100", "1101"].map(|n| format!("oclc_isa_version_{n}.bc"));
-        let support =
-            Support { libraries: Some(("/old".into(), names.into())), ..Support::assumed() };
+        let support = Support {
+            libraries: Some(("/old".into(), names.into())),
+            ..Support::assumed()
+        };
         let mut notes = Vec::new();
-        assert_eq!(list("all").resolve(&support, &unset(), &mut notes).unwrap().len(), 7);
-        assert_eq!(notes[1], "left out of `all`: the device libraries in /old lack gfx1200");
-        assert!(list("gfx1200").resolve(&support, &unset(), &mut notes).is_err());
-        assert!(list("gfx120X").resolve(&support, &unset(), &mut notes).is_err());
+        assert_eq!(
+            list("all")
+                .resolve(&support, &unset(), &mut notes)
+                .unwrap()
+                .len(),
+            7
+        );
+        assert_eq!(
+            notes[1],
+            "left out of `all`: the device libraries in /old lack gfx1200"
+        );
+        assert!(
+            list("gfx1200")
+                .resolve(&support, &unset(), &mut notes)
+                .is_err()
+        );
+        assert!(
+            list("gfx120X")
+                .resolve(&support, &unset(), &mut notes)
+                .is_err()
+        );
     }
 
     #[test]
@@ -303,10 +391,15 @@ mod tests {
         hipkiln_hostile::check(&samples, |bytes| {
             let resolve =
                 |text: &str| list(text).resolve(&Support::assumed(), &unset(), &mut Vec::new());
-            let Ok(targets) = resolve(&String::from_utf8_lossy(bytes)) else { return false };
+            let Ok(targets) = resolve(&String::from_utf8_lossy(bytes)) else {
+                return false;
+            };
             assert_eq!(resolve(&join(targets.iter().rev())).unwrap(), targets);
             let merged = merge(&targets, Merge::Generic, &Support::assumed());
-            assert_eq!(merged.values().map(|members| members.len()).sum::<usize>(), targets.len());
+            assert_eq!(
+                merged.values().map(|members| members.len()).sum::<usize>(),
+                targets.len()
+            );
             let merged: Vec<Target> = merged.into_keys().collect();
             list("").refuse_conflicts(&merged).unwrap();
             true

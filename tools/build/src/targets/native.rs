@@ -20,17 +20,24 @@ pub(super) fn targets(
     let mut targets = Vec::new();
     for node in names_in(nodes) {
         let properties = std::fs::read_to_string(nodes.join(&node).join("properties"));
-        let Some(gpu) = Gpu::parse(&properties.unwrap_or_default()) else { continue };
+        let Some(gpu) = Gpu::parse(&properties.unwrap_or_default()) else {
+            continue;
+        };
         let mut processor = gpu.processor;
         for name in [&format!("{OVERRIDE}_{node}"), OVERRIDE] {
-            let Some(value) = variables.get(name) else { continue };
+            let Some(value) = variables.get(name) else {
+                continue;
+            };
             processor = parse_version(value).ok_or_else(|| {
                 format!(
                     "`native` follows {name}, but `{value}` names no processor; write it as \
                      11.0.0 for gfx1100, or unset it"
                 )
             })?;
-            let note = format!("{name}={value} makes HIP take {} for {processor}", gpu.processor);
+            let note = format!(
+                "{name}={value} makes HIP take {} for {processor}",
+                gpu.processor
+            );
             if processor != gpu.processor && !notes.contains(&note) {
                 notes.push(note);
             }
@@ -57,9 +64,16 @@ pub(super) fn targets(
 
 /// Reads three decimal numbers, of which `9.0.10` is gfx90a.
 fn parse_version(text: &str) -> Option<Processor> {
-    let number = |part: &str| part.trim_start().parse::<u32>().ok().filter(|&number| number < 100);
+    let number = |part: &str| {
+        part.trim_start()
+            .parse::<u32>()
+            .ok()
+            .filter(|&number| number < 100)
+    };
     let numbers: Vec<u32> = text.split('.').map(number).collect::<Option<_>>()?;
-    let [major, minor, stepping] = numbers[..] else { return None };
+    let [major, minor, stepping] = numbers[..] else {
+        return None;
+    };
     Processor::from_kfd_version(major * 10_000 + minor * 100 + stepping)
 }
 
@@ -86,21 +100,33 @@ mod tests {
     #[test]
     fn native_means_the_gpus_in_the_topology() {
         assert!(native(&[(0, 0)], &[(OVERRIDE, "11.0.0")]).contains("shows none"));
-        assert_eq!(native(&[(0, 0), (110000, 0), (90010, 1), (90010, 1)], &[]), "gfx90a, gfx1100");
+        assert_eq!(
+            native(&[(0, 0), (110000, 0), (90010, 1), (90010, 1)], &[]),
+            "gfx90a, gfx1100"
+        );
     }
 
     #[test]
     fn the_variables_that_rename_a_gpu_are_followed() {
         let nodes = [(0, 0), (100301, 0), (110003, 0)];
         assert_eq!(native(&nodes, &[(OVERRIDE, "9.0.10")]), "gfx90a");
-        let both = [(OVERRIDE, "10.3.0"), ("HSA_OVERRIDE_GFX_VERSION_2", "11.0.0")];
+        let both = [
+            (OVERRIDE, "10.3.0"),
+            ("HSA_OVERRIDE_GFX_VERSION_2", "11.0.0"),
+        ];
         assert_eq!(native(&nodes, &both), "gfx1030, gfx1100");
         assert_eq!(native(&nodes, &both[1..]), "gfx1031, gfx1100");
         for wrong in ["gfx1030", "10.3", "10.3.0.0", "10.2.100"] {
-            assert!(native(&nodes, &[(OVERRIDE, wrong)]).contains("names no processor"), "{wrong}");
+            assert!(
+                native(&nodes, &[(OVERRIDE, wrong)]).contains("names no processor"),
+                "{wrong}"
+            );
         }
         let nodes = [(120500, 0), (120500, 1)];
         assert_eq!(native(&nodes, &[]), "gfx1250");
-        assert_eq!(native(&nodes, &[("HSA_DISABLE_GFX12_STRICT", "0")]), "gfx1250, gfx1250-strict");
+        assert_eq!(
+            native(&nodes, &[("HSA_DISABLE_GFX12_STRICT", "0")]),
+            "gfx1250, gfx1250-strict"
+        );
     }
 }

@@ -31,25 +31,45 @@ pub(super) fn advice(word: &str) -> String {
 /// The nearest name of a family, if `word` looks like one: it has an X, or ends as their kinds do.
 fn likely_family(word: &str) -> Option<String> {
     let (name, kind) = word.split_once(['-', '_']).unwrap_or((word, ""));
-    let has_wildcard = name.strip_prefix("gfx").is_some_and(|digits| digits.ends_with('x'));
+    let has_wildcard = name
+        .strip_prefix("gfx")
+        .is_some_and(|digits| digits.ends_with('x'));
     if !(has_wildcard || word.ends_with("gpu") || kind == "all") {
         return None;
     }
     // Of equally near names, the one that starts most like the word is of the same generation.
     let rank = |name: &'static String| {
         let lower = name.to_ascii_lowercase();
-        let shared = lower.bytes().zip(word.bytes()).take_while(|(a, b)| a == b).count();
-        (strsim::damerau_levenshtein(&lower, word), Reverse(shared), name)
+        let shared = lower
+            .bytes()
+            .zip(word.bytes())
+            .take_while(|(a, b)| a == b)
+            .count();
+        (
+            strsim::damerau_levenshtein(&lower, word),
+            Reverse(shared),
+            name,
+        )
     };
-    let near = family::NAMES.iter().filter(|name| name.len().abs_diff(word.len()) <= 3);
+    let near = family::NAMES
+        .iter()
+        .filter(|name| name.len().abs_diff(word.len()) <= 3);
     let (distance, _, name) = near.map(rank).min()?;
     (distance <= 3).then(|| name.clone())
 }
 
 fn likely(word: &str) -> Option<String> {
-    let word = word.rsplit('=').next()?.split(':').next()?.replace(['-', '_', '.'], "");
-    let strip =
-        |word, starts: &[&str]| starts.iter().fold(word, |w: &str, s| w.trim_start_matches(s));
+    let word = word
+        .rsplit('=')
+        .next()?
+        .split(':')
+        .next()?
+        .replace(['-', '_', '.'], "");
+    let strip = |word, starts: &[&str]| {
+        starts
+            .iter()
+            .fold(word, |w: &str, s| w.trim_start_matches(s))
+    };
     let product = strip(&word, &["amd", "instinct", "radeon", "rx"]);
     let is_product = |names: &str| names.split(' ').any(|name| product.starts_with(name));
     if let Some((target, _)) = PRODUCTS.iter().find(|(_, names)| is_product(names)) {
@@ -58,7 +78,11 @@ fn likely(word: &str) -> Option<String> {
     if let Some(version) = word.strip_prefix("sm").or(word.strip_prefix("compute")) {
         return Some(format!(
             "sm_{}",
-            version.trim_end_matches('a').parse::<u16>().ok().filter(|v| *v >= 50)?
+            version
+                .trim_end_matches('a')
+                .parse::<u16>()
+                .ok()
+                .filter(|v| *v >= 50)?
         ));
     }
     if word == "cpu" {
@@ -74,18 +98,28 @@ fn likely(word: &str) -> Option<String> {
     if let Some(processor) = decimal.filter(|processor| processor.is_known()) {
         return Some(processor.to_string());
     }
-    let names: Vec<String> = Processor::known().iter().map(Processor::to_string).collect();
+    let names: Vec<String> = Processor::known()
+        .iter()
+        .map(Processor::to_string)
+        .collect();
     let typed = format!("gfx{digits}");
     if (1..=2).contains(&digits.len()) {
-        let members: Vec<_> = names.iter().filter(|name| name.starts_with(&typed)).collect();
+        let members: Vec<_> = names
+            .iter()
+            .filter(|name| name.starts_with(&typed))
+            .collect();
         let generic = members.iter().find(|name| name.ends_with("-generic"));
-        let family =
-            generic.map_or(String::new(), |generic| format!(", or {generic} for the family"));
+        let family = generic.map_or(String::new(), |generic| {
+            format!(", or {generic} for the family")
+        });
         return Some(format!("{}{family}", members.first()?));
     }
     let distance = |name: &str| {
         let name = name.replace('-', "");
-        [&typed, &word].map(|typed| strsim::damerau_levenshtein(&name, typed)).into_iter().min()
+        [&typed, &word]
+            .map(|typed| strsim::damerau_levenshtein(&name, typed))
+            .into_iter()
+            .min()
     };
     let words = ["host", "native"].map(String::from);
     names

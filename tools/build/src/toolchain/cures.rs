@@ -22,17 +22,26 @@ const SIGNS: [(&str, Fault); 10] = [
     ("'cstdlib' file not found", Fault::NoCxxHeaders),
     ("(Producer: 'LLVM", Fault::LibrariesTooNew),
     ("symbol: __atomic_work_item_fence", Fault::HeadersTooOld),
-    ("undeclared identifier '__AMDGCN_WAVEFRONT_SIZE", Fault::CompilerTooNew),
+    (
+        "undeclared identifier '__AMDGCN_WAVEFRONT_SIZE",
+        Fault::CompilerTooNew,
+    ),
     ("Executable \"lld\" doesn't exist", Fault::NoLinker),
     ("cannot run lld", Fault::NoLinker),
     ("cannot run ld.lld", Fault::NoLinker),
-    ("unsupported CUDA gpu architecture: sm_", Fault::UnknownArchitecture),
+    (
+        "unsupported CUDA gpu architecture: sm_",
+        Fault::UnknownArchitecture,
+    ),
 ];
 
 impl Fault {
     /// The fault that a compiler's output shows, if any.
     pub fn in_output(output: &str) -> Option<Fault> {
-        SIGNS.iter().find(|(sign, _)| output.contains(sign)).map(|(_, fault)| *fault)
+        SIGNS
+            .iter()
+            .find(|(sign, _)| output.contains(sign))
+            .map(|(_, fault)| *fault)
     }
 
     /// What to do about it, given the compiler and the arguments that it had in `dir`.
@@ -88,8 +97,14 @@ impl Fault {
 /// explaining a failure.
 fn selected_gcc(clang: &str, args: &[String], dir: &str) -> Option<String> {
     let mut driver = Command::new(clang);
-    driver.args(["-v", "-###"]).args(args).current_dir(dir).stdin(Stdio::null());
+    driver
+        .args(["-v", "-###"])
+        .args(args)
+        .current_dir(dir)
+        .stdin(Stdio::null());
     let output = driver.output().ok()?;
     let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-    text.lines().find_map(|line| line.strip_prefix("Selected GCC installation: ")).map(Into::into)
+    text.lines()
+        .find_map(|line| line.strip_prefix("Selected GCC installation: "))
+        .map(Into::into)
 }

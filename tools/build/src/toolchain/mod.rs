@@ -46,14 +46,21 @@ struct Finder<'a> {
 impl Toolchain {
     /// Relative paths in the variables are taken from `dir`.
     pub fn find(variables: &Variables, dir: &str) -> Toolchain {
-        Finder { variables, dir, root: "" }.find()
+        Finder {
+            variables,
+            dir,
+            root: "",
+        }
+        .find()
     }
 
     /// The flags that point clang at these headers and libraries.
     pub fn hip_flags(&self) -> Result<Vec<String>> {
         let (hip, bitcode) = (self.hip.clone()?, self.bitcode.clone()?);
-        let mut flags =
-            vec![format!("--rocm-path={hip}"), format!("--rocm-device-lib-path={bitcode}")];
+        let mut flags = vec![
+            format!("--rocm-path={hip}"),
+            format!("--rocm-device-lib-path={bitcode}"),
+        ];
         // `--rocm-path` alone would let a system HIP win. The system's own folders must keep their
         // place, as the C++ library's `#include_next` relies on it.
         if !matches!(canonical(&hip).as_deref(), Some("/usr" | "/usr/local")) {
@@ -94,8 +101,16 @@ impl Finder<'_> {
         let prefixes = [&named[..], &installed, &system].concat();
         let clang = self.clang(&named, &installed, self.bitcode(&prefixes).ok());
         let mut prefixes = named.clone();
-        for path in clang.iter().cloned().chain(clang.iter().filter_map(|path| canonical(path))) {
-            let above = Path::new(&path).ancestors().skip(2).take(3).filter_map(Path::to_str);
+        for path in clang
+            .iter()
+            .cloned()
+            .chain(clang.iter().filter_map(|path| canonical(path)))
+        {
+            let above = Path::new(&path)
+                .ancestors()
+                .skip(2)
+                .take(3)
+                .filter_map(Path::to_str);
             let own = above.filter(|prefix| !system.iter().any(|s| s == prefix));
             prefixes.extend(with_pip_roots(own.map(String::from).collect()));
         }
@@ -121,7 +136,13 @@ impl Finder<'_> {
         };
         let hip_warning = warning(&hip, "HIP headers", "HIP_PATH");
         let bitcode_warning = warning(&bitcode, "device libraries", "HIP_DEVICE_LIB_PATH");
-        Toolchain { clang, hip, bitcode, hip_warning, bitcode_warning }
+        Toolchain {
+            clang,
+            hip,
+            bitcode,
+            hip_warning,
+            bitcode_warning,
+        }
     }
 
     fn named(&self, variable: &str) -> Option<String> {
@@ -143,8 +164,12 @@ impl Finder<'_> {
             let found = which(program, self.variables.path(), self.dir);
             return found.ok_or_else(|| wrong("HIPKILN_CLANG", program, "is not a program"));
         }
-        let inside =
-            |folder: &str| COMPILERS.iter().map(|name| join(folder, name)).find(|p| is_program(p));
+        let inside = |folder: &str| {
+            COMPILERS
+                .iter()
+                .map(|name| join(folder, name))
+                .find(|p| is_program(p))
+        };
         if let Some(folder) = self.named("HIP_CLANG_PATH") {
             return inside(&folder)
                 .ok_or_else(|| wrong("HIP_CLANG_PATH", &folder, "holds no clang"));
@@ -161,9 +186,18 @@ impl Finder<'_> {
         }
 
         let mut found = Vec::new();
-        for folder in self.variables.path().split(':').filter(|folder| folder.starts_with('/')) {
+        for folder in self
+            .variables
+            .path()
+            .split(':')
+            .filter(|folder| folder.starts_with('/'))
+        {
             found.extend(inside(folder));
-            found.extend(versions(folder, "clang++-").into_iter().filter(|path| is_program(path)));
+            found.extend(
+                versions(folder, "clang++-")
+                    .into_iter()
+                    .filter(|path| is_program(path)),
+            );
         }
         // A compiler cannot read newer bitcode, and a much newer one rejects the headers.
         let wanted = bitcode.and_then(|folder| llvm_version(&join(&folder, "ocml.bc")));
@@ -183,8 +217,11 @@ impl Finder<'_> {
     }
 
     fn hip(&self, prefixes: &[String]) -> Result<String> {
-        let has_headers =
-            |prefix: &str| Path::new(prefix).join("include/hip/hip_runtime.h").is_file();
+        let has_headers = |prefix: &str| {
+            Path::new(prefix)
+                .join("include/hip/hip_runtime.h")
+                .is_file()
+        };
         match self.named("HIP_PATH") {
             Some(prefix) if has_headers(&prefix) => Ok(prefix),
             Some(prefix) => Err(wrong("HIP_PATH", &prefix, "holds no include/hip/hip_runtime.h")),
@@ -201,20 +238,26 @@ impl Finder<'_> {
     fn bitcode(&self, prefixes: &[String]) -> Result<String> {
         let has_libraries = |folder: &str| Path::new(folder).join("ocml.bc").is_file();
         if let Some(list) = self.variables.get("HIP_DEVICE_LIB_PATH") {
-            let found =
-                list.split(':').map(|folder| join(self.dir, folder)).find(|f| has_libraries(f));
+            let found = list
+                .split(':')
+                .map(|folder| join(self.dir, folder))
+                .find(|f| has_libraries(f));
             return found.ok_or_else(|| wrong("HIP_DEVICE_LIB_PATH", list, "holds no ocml.bc"));
         }
         let inside = |prefix: &String| {
             // Fedora and Debian 13 keep them in a compiler's resource folder.
-            let mut compilers =
-                vec![prefix.clone(), join(prefix, "llvm"), join(prefix, "lib/llvm")];
+            let mut compilers = vec![
+                prefix.clone(),
+                join(prefix, "llvm"),
+                join(prefix, "lib/llvm"),
+            ];
             compilers.extend(versions(&join(prefix, "lib"), "llvm-"));
             let resources = compilers
                 .iter()
                 .flat_map(|llvm| ["lib/clang", "lib64/clang"].map(|f| join(llvm, f)));
-            let bases =
-                [prefix.clone()].into_iter().chain(resources.flat_map(|f| versions(&f, "")));
+            let bases = [prefix.clone()]
+                .into_iter()
+                .chain(resources.flat_map(|f| versions(&f, "")));
             bases
                 .flat_map(|base| BITCODE_FOLDERS.map(|f| join(&base, f)))
                 .find(|f| has_libraries(f))
@@ -241,11 +284,15 @@ fn with_pip_roots(prefixes: Vec<String>) -> Vec<String> {
 }
 
 fn wrong(variable: &str, value: &str, fault: &str) -> Error {
-    Error::Toolchain(format!("{variable} names {value}, which {fault}; correct it or unset it"))
+    Error::Toolchain(format!(
+        "{variable} names {value}, which {fault}; correct it or unset it"
+    ))
 }
 
 fn numbers(text: &str) -> Vec<u32> {
-    text.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect()
+    text.split(|c: char| !c.is_ascii_digit())
+        .filter_map(|number| number.parse().ok())
+        .collect()
 }
 
 fn versions(folder: &str, stem: &str) -> Vec<String> {
@@ -259,10 +306,15 @@ fn versions(folder: &str, stem: &str) -> Vec<String> {
 /// From its name, or else from its resource folder.
 fn major_version(clang: &str) -> Option<u32> {
     // A triple before the name has numbers too.
-    let suffix = file_name(clang).rsplit_once("clang").map_or("", |(_, suffix)| suffix);
+    let suffix = file_name(clang)
+        .rsplit_once("clang")
+        .map_or("", |(_, suffix)| suffix);
     numbers(suffix).first().copied().or_else(|| {
         let resources = names_in(join(parent(parent(&canonical(clang)?)), "lib/clang"));
-        resources.iter().filter_map(|name| numbers(name).first().copied()).max()
+        resources
+            .iter()
+            .filter_map(|name| numbers(name).first().copied())
+            .max()
     })
 }
 
@@ -291,22 +343,42 @@ mod tests {
         let variables = [("PATH", "@/usr/bin")].iter().chain(variables);
         let variables =
             Variables::new(variables.map(|(name, value)| (*name, value.replace('@', root))));
-        let Toolchain { clang, hip, bitcode, hip_warning, bitcode_warning } =
-            Finder { variables: &variables, dir: root, root }.find();
+        let Toolchain {
+            clang,
+            hip,
+            bitcode,
+            hip_warning,
+            bitcode_warning,
+        } = Finder {
+            variables: &variables,
+            dir: root,
+            root,
+        }
+        .find();
         let text = |part: Result<String>| part.unwrap_or_else(|e| e.to_string()).replace(root, "@");
-        ([clang, hip, bitcode].map(text), [hip_warning.is_some(), bitcode_warning.is_some()])
+        (
+            [clang, hip, bitcode].map(text),
+            [hip_warning.is_some(), bitcode_warning.is_some()],
+        )
     }
 
     #[test]
     fn the_newest_of_amds_packages_beats_the_system() {
         let mut files = vec!["usr/bin/clang++".to_owned(), "usr/HEADER".into()];
         for version in ["6.2.0", "6.10.1"] {
-            let parts = ["lib/llvm/bin/amdclang++", "HEADER", "amdgcn/bitcode/ocml.bc"];
+            let parts = [
+                "lib/llvm/bin/amdclang++",
+                "HEADER",
+                "amdgcn/bitcode/ocml.bc",
+            ];
             files.extend(parts.map(|part| format!("opt/rocm-{version}/{part}")));
         }
         let parts = ["/lib/llvm/bin/amdclang++", "", "/amdgcn/bitcode"];
         let files: Vec<&str> = files.iter().map(String::as_str).collect();
-        assert_eq!(found(&files, &[]), parts.map(|part| format!("@/opt/rocm-6.10.1{part}")));
+        assert_eq!(
+            found(&files, &[]),
+            parts.map(|part| format!("@/opt/rocm-6.10.1{part}"))
+        );
         let older = found(&files, &[("ROCM_PATH", "@/opt/rocm-6.2.0")]);
         assert_eq!(older, parts.map(|part| format!("@/opt/rocm-6.2.0{part}")));
     }
@@ -320,7 +392,11 @@ mod tests {
             "usr/lib64/amdgcn/bitcode",
             "usr/lib64/rocm/llvm/lib/clang/19/lib/amdgcn/bitcode",
         ] {
-            let files = ["usr/bin/clang++-19", "usr/HEADER", &format!("{bitcode}/ocml.bc")];
+            let files = [
+                "usr/bin/clang++-19",
+                "usr/HEADER",
+                &format!("{bitcode}/ocml.bc"),
+            ];
             assert_eq!(
                 found(&files, &[]),
                 ["@/usr/bin/clang++-19", "@/usr", &format!("@/{bitcode}")]
@@ -328,7 +404,11 @@ mod tests {
         }
     }
 
-    const SYSTEM: [&str; 3] = ["usr/bin/clang++", "usr/HEADER", "usr/amdgcn/bitcode/ocml.bc"];
+    const SYSTEM: [&str; 3] = [
+        "usr/bin/clang++",
+        "usr/HEADER",
+        "usr/amdgcn/bitcode/ocml.bc",
+    ];
 
     #[test]
     fn a_named_rocm_keeps_its_libraries_when_the_compiler_is_elsewhere() {
@@ -345,13 +425,20 @@ mod tests {
     #[test]
     fn pips_rocm_is_found_whole_however_it_is_named() {
         let site = "venv/lib/python3.12/site-packages";
-        let (core, devel) = (format!("{site}/_rocm_sdk_core"), format!("{site}/_rocm_sdk_devel"));
+        let (core, devel) = (
+            format!("{site}/_rocm_sdk_core"),
+            format!("{site}/_rocm_sdk_devel"),
+        );
         let own = [
             format!("{core}/lib/llvm/bin/amdclang++"),
             format!("{devel}/HEADER"),
             format!("{core}/lib/llvm/amdgcn/bitcode/ocml.bc"),
         ];
-        let mut files = vec!["venv/bin/rocm-sdk", "venv/bin/amdclang++", "opt/rocm/HEADER"];
+        let mut files = vec![
+            "venv/bin/rocm-sdk",
+            "venv/bin/amdclang++",
+            "opt/rocm/HEADER",
+        ];
         files.extend(SYSTEM);
         files.extend(own.iter().map(String::as_str));
         let (core, devel) = (format!("@/{core}"), format!("@/{devel}"));
@@ -363,11 +450,21 @@ mod tests {
             ("ROCM_PATH", &core),
             ("HIPKILN_CLANG", &clang),
         ] {
-            assert_eq!(found(&files, &[variable]), [&*clang, &devel, &bitcode], "{variable:?}");
+            assert_eq!(
+                found(&files, &[variable]),
+                [&*clang, &devel, &bitcode],
+                "{variable:?}"
+            );
         }
         // pip puts a script of the compiler's name into the environment's `bin`.
-        for variable in [("HIPKILN_CLANG", "@/venv/bin/amdclang++"), ("ROCM_PATH", "@/venv")] {
-            assert_eq!(found(&files, &[variable]), ["@/venv/bin/amdclang++", &devel, &bitcode]);
+        for variable in [
+            ("HIPKILN_CLANG", "@/venv/bin/amdclang++"),
+            ("ROCM_PATH", "@/venv"),
+        ] {
+            assert_eq!(
+                found(&files, &[variable]),
+                ["@/venv/bin/amdclang++", &devel, &bitcode]
+            );
         }
     }
 
@@ -380,29 +477,48 @@ mod tests {
             (&[][..], [false, false]),
             (&[("ROCM_PATH", "@/usr")], [false, false]),
             (&[rocm], [false, true]),
-            (&[rocm, ("HIP_DEVICE_LIB_PATH", "@/usr/amdgcn/bitcode")], [false, false]),
+            (
+                &[rocm, ("HIP_DEVICE_LIB_PATH", "@/usr/amdgcn/bitcode")],
+                [false, false],
+            ),
             (&[("PATH", "@/venv/bin:@/usr/bin")], [true, true]),
         ] {
-            assert_eq!(found_with_warnings(&files, variables).1, warnings, "{variables:?}");
+            assert_eq!(
+                found_with_warnings(&files, variables).1,
+                warnings,
+                "{variables:?}"
+            );
         }
     }
 
     #[test]
     fn spack_names_a_prefix_for_each_part() {
-        let files =
-            ["llvm/bin/clang++", "hip/HEADER", "libs/bc/ocml.bc", "opt/rocm/bin/amdclang++"];
+        let files = [
+            "llvm/bin/clang++",
+            "hip/HEADER",
+            "libs/bc/ocml.bc",
+            "opt/rocm/bin/amdclang++",
+        ];
         let variables = [
             ("ROCM_PATH", "@/opt/rocm"),
             ("HIP_PATH", "@/hip"),
             ("HIP_CLANG_PATH", "@/llvm/bin"),
             ("HIP_DEVICE_LIB_PATH", "@/libs/bc"),
         ];
-        assert_eq!(found(&files, &variables), ["@/llvm/bin/clang++", "@/hip", "@/libs/bc"]);
+        assert_eq!(
+            found(&files, &variables),
+            ["@/llvm/bin/clang++", "@/hip", "@/libs/bc"]
+        );
     }
 
     #[test]
     fn a_wrong_name_is_an_error_rather_than_a_search() {
-        let files = ["usr/bin/clang++", "usr/HEADER", "usr/amdgcn/bitcode/ocml.bc", "empty/x"];
+        let files = [
+            "usr/bin/clang++",
+            "usr/HEADER",
+            "usr/amdgcn/bitcode/ocml.bc",
+            "empty/x",
+        ];
         for (part, variable) in [
             (0, "HIPKILN_CLANG"),
             (0, "HIP_CLANG_PATH"),
@@ -410,7 +526,10 @@ mod tests {
             (2, "HIP_DEVICE_LIB_PATH"),
         ] {
             let message = &found(&files, &[(variable, "@/empty")])[part];
-            assert!(message.starts_with(&format!("{variable} names @/empty, which")), "{message}");
+            assert!(
+                message.starts_with(&format!("{variable} names @/empty, which")),
+                "{message}"
+            );
         }
         assert!(found(&files, &[("ROCM_PATH", "@/gone")])[1].starts_with("ROCM_PATH names"));
     }

@@ -39,7 +39,9 @@ pub(super) fn roots(prefix: &str) -> Vec<String> {
 /// The ROCm folders of the first environment on `path` that has any.
 pub(super) fn roots_on(path: &str) -> Vec<String> {
     for folder in path.split(':').filter(|folder| folder.starts_with('/')) {
-        let Some(prefix) = folder.trim_end_matches('/').strip_suffix("/bin") else { continue };
+        let Some(prefix) = folder.trim_end_matches('/').strip_suffix("/bin") else {
+            continue;
+        };
         let roots = roots(prefix);
         if !roots.is_empty() {
             return roots;

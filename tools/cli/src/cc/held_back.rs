@@ -45,7 +45,9 @@ impl HeldBack {
     pub fn release(self) {
         for (mut pipe, mut memory) in self.0 {
             // This fails only if the reader has gone.
-            let _ = memory.rewind().and_then(|()| io::copy(&mut memory, &mut pipe));
+            let _ = memory
+                .rewind()
+                .and_then(|()| io::copy(&mut memory, &mut pipe));
         }
     }
 }

@@ -71,7 +71,11 @@ fn pass_through(mut compiler: Command, line: &Rewritten) {
             let name = compiler.get_program().to_string_lossy();
             tell(format_args!("hipkiln: error: cannot run {name}: {error}"));
             // As a shell reports it.
-            exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+            exit(if error.kind() == io::ErrorKind::NotFound {
+                127
+            } else {
+                126
+            })
         }
     }
 }

@@ -15,16 +15,24 @@ use std::{env, fs};
 const CALLED_AGAIN: &str = "HIPKILN_CALLED_CACHE";
 
 pub fn is_cache(program: &OsStr) -> bool {
-    Path::new(program).file_name().is_some_and(|name| name == "ccache" || name == "sccache")
+    Path::new(program)
+        .file_name()
+        .is_some_and(|name| name == "ccache" || name == "sccache")
 }
 
 /// The caches at the start of a line, with ccache's `KEY=VALUE` settings, and the rest of it.
 pub fn split(command: &[OsString]) -> (&[OsString], &[OsString]) {
     let is_setting = |word: &OsStr| {
-        let key = word.as_bytes().split(|&byte| byte == b'=').next().unwrap_or_default();
+        let key = word
+            .as_bytes()
+            .split(|&byte| byte == b'=')
+            .next()
+            .unwrap_or_default();
         key.len() < word.len() && !key.contains(&b'/') && !key.starts_with(b"-")
     };
-    let compiler = command.iter().position(|word| !is_cache(word) && !is_setting(word));
+    let compiler = command
+        .iter()
+        .position(|word| !is_cache(word) && !is_setting(word));
     match compiler {
         Some(at) if is_cache(&command[0]) && !command[at].as_bytes().starts_with(b"-") => {
             command.split_at(at)
@@ -35,7 +43,11 @@ pub fn split(command: &[OsString]) -> (&[OsString], &[OsString]) {
 
 /// The command that runs a compiler's `line` through the project's cache, if it has one.
 pub fn command(given: &[OsString], line: &[OsString]) -> Command {
-    let before = if env::var_os(CALLED_AGAIN).is_none() { cache_before(line) } else { None };
+    let before = if env::var_os(CALLED_AGAIN).is_none() {
+        cache_before(line)
+    } else {
+        None
+    };
     let mut words: Vec<&OsStr> = given.iter().chain(line).map(OsString::as_os_str).collect();
     if let (Some(cache), []) = (&before, given) {
         words.insert(0, cache.as_os_str());
@@ -61,8 +73,12 @@ fn cache_before(line: &[OsString]) -> Option<PathBuf> {
     // ccache replaces itself with the launcher. Its only trace is this variable, which it sets for
     // whatever it runs, and which a user who meant it would have given to the parent as well.
     env::var_os("CCACHE_DISABLE")?;
-    let is_users = of_parent("environ")?.iter().any(|entry| entry.starts_with(b"CCACHE_DISABLE="));
-    let is_cmakes = line.iter().any(|word| word.to_string_lossy().contains("CMakeFiles/"));
+    let is_users = of_parent("environ")?
+        .iter()
+        .any(|entry| entry.starts_with(b"CCACHE_DISABLE="));
+    let is_cmakes = line
+        .iter()
+        .any(|word| word.to_string_lossy().contains("CMakeFiles/"));
     if is_users || !is_cmakes || parent.ends_with("ccache") {
         return None;
     }

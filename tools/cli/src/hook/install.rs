@@ -54,9 +54,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Destination::check(&file)?.write(|out: &mut dyn Write| writeln!(out, "{LINE}"))
     };
     write().with_context(|| {
-        format!("cannot install in {}; try --user, or a virtual environment", folder.display())
+        format!(
+            "cannot install in {}; try --user, or a virtual environment",
+            folder.display()
+        )
     })?;
-    tell(format_args!("hipkiln: wrote {}, which acts only below `hipkiln run`", file.display()));
+    tell(format_args!(
+        "hipkiln: wrote {}, which acts only below `hipkiln run`",
+        file.display()
+    ));
     Ok(())
 }
 
@@ -68,7 +74,10 @@ fn packages(args: &Args) -> anyhow::Result<PathBuf> {
     };
     let script = format!("import os, site, sysconfig; os.write(1, os.fsencode({folder}))");
     let name = Path::new(&args.python).display();
-    let answer = Command::new(&args.python).args(["-c", &script]).stderr(Stdio::inherit()).output();
+    let answer = Command::new(&args.python)
+        .args(["-c", &script])
+        .stderr(Stdio::inherit())
+        .output();
     let answer = answer.with_context(|| format!("cannot run {name}; name the build's Python"))?;
     let folder = Path::new(OsStr::from_bytes(&answer.stdout));
     ensure!(

@@ -31,14 +31,19 @@ pub fn offer(
 ) -> anyhow::Result<Option<Tensile>> {
     let hook = package::unpack(package::FILES, &folder.join("python"))?;
     let mut path = std::env::join_paths([&hook]).with_context(|| {
-        format!("{} cannot go on PYTHONPATH; name a TMPDIR with no colon", hook.display())
+        format!(
+            "{} cannot go on PYTHONPATH; name a TMPDIR with no colon",
+            hook.display()
+        )
     })?;
     if let Some(inherited) = std::env::var_os("PYTHONPATH").filter(|path| !path.is_empty()) {
         path.push(":");
         path.push(inherited);
     }
     command.env("PYTHONPATH", path).env("HIPKILN_HOOK", hook);
-    tensile.map(|choices| Tensile::enable(command, folder, &choices)).transpose()
+    tensile
+        .map(|choices| Tensile::enable(command, folder, &choices))
+        .transpose()
 }
 
 #[derive(clap::Args)]

@@ -132,10 +132,16 @@ fn read_requests(
                 let (release, released) = mpsc::channel();
                 number += 1;
                 open_slots.insert(number, release);
-                let slot = Slot { number, released: Mutex::new(released) };
+                let slot = Slot {
+                    number,
+                    released: Mutex::new(released),
+                };
                 let _ = changes.send(Change::Requested(Arc::new(slot)));
             }
-            Request::Release { slot, peak_rss_bytes } => {
+            Request::Release {
+                slot,
+                peak_rss_bytes,
+            } => {
                 let release = open_slots.remove(&slot).ok_or_else(unexpected_request)?;
                 let _ = release.send(peak_rss_bytes);
                 let _ = changes.send(Change::Released);

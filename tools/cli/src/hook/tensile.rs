@@ -80,10 +80,14 @@ impl Tensile {
                 }
                 Some(("missed", why)) => _ = remarks.insert(format!("the generator ran, as {why}")),
                 Some(("split", parts)) => {
-                    remarks.insert(format!("Tensile's helper kernels were built in {parts} parts"));
+                    remarks.insert(format!(
+                        "Tensile's helper kernels were built in {parts} parts"
+                    ));
                 }
                 Some(("not split", why)) => {
-                    remarks.insert(format!("Tensile's helper kernels were built whole, as {why}"));
+                    remarks.insert(format!(
+                        "Tensile's helper kernels were built whole, as {why}"
+                    ));
                 }
                 Some(("pruned", tree)) => trees.extend(serde_json::from_str::<String>(tree)),
                 _ => *counts.entry(event).or_insert(0u64) += 1,
@@ -114,14 +118,23 @@ impl Tensile {
         }
         let [made, cached] = ["run made", "run cached"].map(|it| counts.get(it).unwrap_or(&0));
         if made + cached > 0 {
-            tell(format_args!("hipkiln: Tensile runs: {made} made, {cached} cached"));
+            tell(format_args!(
+                "hipkiln: Tensile runs: {made} made, {cached} cached"
+            ));
         }
         let has_kernels = counts.keys().any(|event| event.starts_with("text "));
-        for (kind, label) in
-            [("probe", "probes"), ("text", "kernels"), ("assembly", "objects"), ("link", "links")]
-        {
-            let [made, cached, checked] = ["made", "cached", "checked"]
-                .map(|how| counts.get(format!("{kind} {how}").as_str()).copied().unwrap_or(0));
+        for (kind, label) in [
+            ("probe", "probes"),
+            ("text", "kernels"),
+            ("assembly", "objects"),
+            ("link", "links"),
+        ] {
+            let [made, cached, checked] = ["made", "cached", "checked"].map(|how| {
+                counts
+                    .get(format!("{kind} {how}").as_str())
+                    .copied()
+                    .unwrap_or(0)
+            });
             if made + cached + checked > 0 {
                 let hits = cached + checked;
                 tell(format_args!(
@@ -152,7 +165,9 @@ impl Tensile {
 /// Repeats from a tree's record what the library will lack, as a build's own output is seldom read.
 fn describe_pruning(tree: &str) {
     let path = record_path(Path::new(tree)).display().to_string();
-    let record = fs::read(&path).ok().and_then(|text| serde_json::from_slice(&text).ok());
+    let record = fs::read(&path)
+        .ok()
+        .and_then(|text| serde_json::from_slice(&text).ok());
     let Some(record): Option<serde_json::Value> = record else {
         return tell(format_args!(
             "hipkiln: Tensile was given pruned logic, in {}",
@@ -164,7 +179,12 @@ fn describe_pruning(tree: &str) {
         "hipkiln: Tensile was given logic for {after} of {before} kernels; the record is {}",
         printable(&path)
     ));
-    for loss in record["losses"].as_array().into_iter().flatten().filter_map(|loss| loss.as_str()) {
+    for loss in record["losses"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|loss| loss.as_str())
+    {
         tell(format_args!("hipkiln: {}", printable(loss)));
     }
 }

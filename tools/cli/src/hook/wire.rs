@@ -47,7 +47,9 @@ impl Request {
                 _ => return Err(error),
             },
         };
-        Request::decode(kind, &body).map(Some).ok_or_else(unexpected_request)
+        Request::decode(kind, &body)
+            .map(Some)
+            .ok_or_else(unexpected_request)
     }
 
     fn decode(kind: u8, body: &[u8]) -> Option<Request> {
@@ -56,12 +58,20 @@ impl Request {
             b'r' => {
                 let (slot, peak) = body.split_first_chunk()?;
                 let peak_rss_bytes = u64::from_le_bytes(peak.try_into().ok()?);
-                Some(Request::Release { slot: u64::from_le_bytes(*slot), peak_rss_bytes })
+                Some(Request::Release {
+                    slot: u64::from_le_bytes(*slot),
+                    peak_rss_bytes,
+                })
             }
-            b'g' => Some(Request::Get { key: body.try_into().ok()? }),
+            b'g' => Some(Request::Get {
+                key: body.try_into().ok()?,
+            }),
             b'p' => {
                 let (key, value) = body.split_first_chunk()?;
-                Some(Request::Put { key: *key, value: value.to_vec() })
+                Some(Request::Put {
+                    key: *key,
+                    value: value.to_vec(),
+                })
             }
             _ => None,
         }
@@ -118,7 +128,10 @@ mod tests {
     #[test]
     fn a_value_that_is_cut_short_is_never_stored() {
         let whole = message(b'p', &[7; 40]);
-        let put = Request::Put { key: [7; 32], value: vec![7; 8] };
+        let put = Request::Put {
+            key: [7; 32],
+            value: vec![7; 8],
+        };
         assert_eq!(Request::read(&mut &whole[..]).unwrap(), Some(put));
         for length in 0..whole.len() {
             assert_eq!(Request::read(&mut &whole[..length]).unwrap(), None);
@@ -127,7 +140,11 @@ mod tests {
 
     #[test]
     fn hostile_hook_requests() {
-        let samples = [message(b'a', &[]), message(b'r', &[1; 16]), message(b'g', &[2; 32])];
+        let samples = [
+            message(b'a', &[]),
+            message(b'r', &[1; 16]),
+            message(b'g', &[2; 32]),
+        ];
         hipkiln_hostile::check(&samples, |mut bytes| {
             matches!(Request::read(&mut bytes), Ok(Some(_)))
         });

@@ -12,8 +12,9 @@ const SECONDS_PER_SOLUTION: f64 = 0.037;
 
 /// Generating, assembling and linking one kernel. `docs/logic.md` says where these come from.
 fn seconds_per_kernel(header: &Header) -> f64 {
-    let is_mi300_or_later =
-        ["gfx94", "gfx95"].iter().any(|name| header.processor.starts_with(name));
+    let is_mi300_or_later = ["gfx94", "gfx95"]
+        .iter()
+        .any(|name| header.processor.starts_with(name));
     match (header.classic, is_mi300_or_later) {
         (true, _) => 1.01,
         (false, true) => 2.68,
@@ -61,7 +62,10 @@ impl Census {
             }),
             by_type: groups(files, |header| header.operation.input_names()),
             by_kind: groups(files, |header| {
-                header.experiment.clone().unwrap_or_else(|| header.kind.to_string())
+                header
+                    .experiment
+                    .clone()
+                    .unwrap_or_else(|| header.kind.to_string())
             }),
         }
     }
@@ -72,17 +76,29 @@ fn groups(files: &[&Pruned], name: impl Fn(&Header) -> String) -> Vec<Group> {
     for file in files {
         members.entry(name(&file.header)).or_default().push(file);
     }
-    members.into_iter().map(|(name, files)| group(name, &files)).collect()
+    members
+        .into_iter()
+        .map(|(name, files)| group(name, &files))
+        .collect()
 }
 
 fn group(name: String, files: &[&Pruned]) -> Group {
     let before = count(files.iter().map(|file| (&file.header, &file.before[..])));
     let kept = files.iter().filter(|file| file.dropped.is_none());
-    Group { name, before, after: count(kept.map(|file| (&file.header, &file.after[..]))) }
+    Group {
+        name,
+        before,
+        after: count(kept.map(|file| (&file.header, &file.after[..]))),
+    }
 }
 
 fn count<'a>(files: impl Iterator<Item = (&'a Header, &'a [u64])>) -> Count {
-    let mut count = Count { files: 0, solutions: 0, kernels: 0, cpu_hours: 0.0 };
+    let mut count = Count {
+        files: 0,
+        solutions: 0,
+        kernels: 0,
+        cpu_hours: 0.0,
+    };
     let mut kernels = HashSet::new();
     for (header, ids) in files {
         kernels.extend(ids.iter().copied());

@@ -95,7 +95,10 @@ impl Choices {
         let mut options = Vec::new();
         let gpu = self.gpu.and_then(|gpu| gpu.to_possible_value());
         options.extend(gpu.map(|gpu| format!("--gpu={}", gpu.get_name())));
-        options.extend(self.compute_units.map(|count| format!("--compute-units={count}")));
+        options.extend(
+            self.compute_units
+                .map(|count| format!("--compute-units={count}")),
+        );
         options.extend(self.types.iter().map(|name| format!("--types={name}")));
         options.extend(self.ranked_only.then(|| "--ranked-only".into()));
         for log in &self.shapes {
@@ -110,8 +113,11 @@ impl Choices {
         if !options.is_empty() {
             // A mistake is better refused now than when the build reaches its generator.
             self.select(targets)?;
-            options
-                .extend(targets.iter().filter_map(|it| Some(format!("--targets={}", it.amd()?))));
+            options.extend(
+                targets
+                    .iter()
+                    .filter_map(|it| Some(format!("--targets={}", it.amd()?))),
+            );
         }
         Ok(options)
     }
@@ -162,7 +168,8 @@ impl Selection {
 
     /// The chosen count of compute units. That of a model says nothing of other processors.
     pub fn compute_units_of(&self, processor: &str) -> Option<u32> {
-        self.compute_units.filter(|_| self.gpu.is_none_or(|gpu| gpu.device().0 == processor))
+        self.compute_units
+            .filter(|_| self.gpu.is_none_or(|gpu| gpu.device().0 == processor))
     }
 
     /// Whatever hipkiln cannot judge stays: logic for no one processor, and types without a name.
@@ -170,7 +177,10 @@ impl Selection {
         let is_other_processor = !self.processors.is_empty()
             && Processor::from_name(&header.processor).is_some()
             && !self.processors.contains(&header.processor);
-        let counts = (header.compute_units, self.compute_units_of(&header.processor));
+        let counts = (
+            header.compute_units,
+            self.compute_units_of(&header.processor),
+        );
         let is_other_type = |input: &DataType| input.is_known() && !self.types.contains(input);
         if is_other_processor {
             Some(Dropped::Processor)

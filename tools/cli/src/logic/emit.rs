@@ -28,12 +28,15 @@ struct Emitter<'a> {
 impl<'a> Emitter<'a> {
     fn items<'n>(&self, list: Node<'n>) -> impl Iterator<Item = Node<'n>> + use<'a, 'n> {
         let dropped = &self.edits.dropped;
-        list.children().filter(move |item| !dropped.contains(&item.id()))
+        list.children()
+            .filter(move |item| !dropped.contains(&item.id()))
     }
 
     fn is_block(&self, node: Node) -> bool {
-        matches!(node.form(), Form::List { flow: false } | Form::Map { flow: false })
-            && self.items(node).next().is_some()
+        matches!(
+            node.form(),
+            Form::List { flow: false } | Form::Map { flow: false }
+        ) && self.items(node).next().is_some()
     }
 
     fn indent(&mut self, columns: usize) {
@@ -98,12 +101,15 @@ impl<'a> Emitter<'a> {
         // An alias can bring a scalar between brackets that was written outside any.
         let breaks_flow = in_flow && text.contains([',', '[', ']', '{', '}']);
         if node.form() == Form::Plain && !has_control && !breaks_flow {
-            self.out.push_str(if text.is_empty() { "null" } else { text });
+            self.out
+                .push_str(if text.is_empty() { "null" } else { text });
         } else if has_control {
             // A JSON string is also a YAML one.
-            self.out.push_str(&serde_json::Value::from(text).to_string());
+            self.out
+                .push_str(&serde_json::Value::from(text).to_string());
         } else {
-            self.out.push_str(&format!("'{}'", text.replace('\'', "''")));
+            self.out
+                .push_str(&format!("'{}'", text.replace('\'', "''")));
         }
     }
 }
@@ -133,7 +139,10 @@ mod tests {
         let out = again(text, |root| {
             let items: Vec<Node> = root.children().collect();
             let index = items[1].get("Index").unwrap();
-            Edits { dropped: [items[0].id()].into(), numbers: [(index.id(), 0)].into() }
+            Edits {
+                dropped: [items[0].id()].into(),
+                numbers: [(index.id(), 0)].into(),
+            }
         });
         assert_eq!(out, "- Tile: [4, 4]\n  Index: 0\n");
     }

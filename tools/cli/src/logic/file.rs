@@ -86,7 +86,9 @@ impl<'a> Logic<'a> {
         } else if root.get("ArchitectureName").is_some() {
             map_parts(document)?
         } else {
-            return Err(Unread::Unknown("it is not a logic file in a known format".into()));
+            return Err(Unread::Unknown(
+                "it is not a logic file in a known format".into(),
+            ));
         };
         let (processor, compute_units) = read_processor(parts.processor, parts.compute_units)?;
         let kind = match parts.kind {
@@ -99,7 +101,9 @@ impl<'a> Logic<'a> {
             other => Kind::Other(other.into()),
         };
         let metric = parts.metric.map(Node::text);
-        let experiment = metric.filter(|name| name.starts_with("Experimental")).map(Into::into);
+        let experiment = metric
+            .filter(|name| name.starts_with("Experimental"))
+            .map(Into::into);
         let operation = read_operation(parts.problem)?;
 
         if !parts.solutions.is_list() {
@@ -123,22 +127,46 @@ impl<'a> Logic<'a> {
             _ => None,
         };
         let classic = parts.classic;
-        let header = Header { processor, compute_units, operation, kind, experiment, classic };
-        Ok(Logic { header, problem: parts.problem, defaults: parts.defaults, solutions, rows })
+        let header = Header {
+            processor,
+            compute_units,
+            operation,
+            kind,
+            experiment,
+            classic,
+        };
+        Ok(Logic {
+            header,
+            problem: parts.problem,
+            defaults: parts.defaults,
+            solutions,
+            rows,
+        })
     }
 }
 
 fn cut_short(document: &Document, lack: impl fmt::Display) -> Unread {
-    Unread::Damaged { line: document.last_line(), cause: format!("the file ends with {lack}") }
+    Unread::Damaged {
+        line: document.last_line(),
+        cause: format!("the file ends with {lack}"),
+    }
 }
 
 fn list_parts(document: &Document) -> Result<Parts<'_>, Unread> {
     let items: Vec<Node> = document.root().children().take(13).collect();
     if items.len() < 9 {
-        return Err(cut_short(document, format!("only {} of logic's 9 entries", items.len())));
+        return Err(cut_short(
+            document,
+            format!("only {} of logic's 9 entries", items.len()),
+        ));
     }
     // hipBLASLt has its kind where classic Tensile has a flag, and classic's follows that.
-    let name = |index: usize| items.get(index).filter(|item| item.is_set()).map(|item| item.text());
+    let name = |index: usize| {
+        items
+            .get(index)
+            .filter(|item| item.is_set())
+            .map(|item| item.text())
+    };
     let lite_kind = name(11).filter(|&name| name != "Fp16AltImpl");
     Ok(Parts {
         processor: items[2],
@@ -156,7 +184,10 @@ fn list_parts(document: &Document) -> Result<Parts<'_>, Unread> {
 
 fn map_parts(document: &Document) -> Result<Parts<'_>, Unread> {
     let root = document.root();
-    let required = |key| root.get(key).ok_or_else(|| cut_short(document, format!("no `{key}`")));
+    let required = |key| {
+        root.get(key)
+            .ok_or_else(|| cut_short(document, format!("no `{key}`")))
+    };
     let kind = required("LibraryType")?.text();
     Ok(Parts {
         processor: required("ArchitectureName")?,
@@ -183,7 +214,11 @@ fn read_processor(node: Node, count: Option<Node>) -> Result<(String, Option<u32
     };
     let inner = quoted.as_ref().map_or(node, Document::root);
     let name = inner.get("Architecture").unwrap_or(inner);
-    let count = match inner.get("CUCount").or(count).filter(|count| count.is_set()) {
+    let count = match inner
+        .get("CUCount")
+        .or(count)
+        .filter(|count| count.is_set())
+    {
         Some(count) => Some(count.number().ok_or_else(wrong)?),
         None => None,
     };
@@ -221,12 +256,18 @@ fn read_row(node: Node, solutions: usize) -> Result<Row, Unread> {
     for extent in &mut size {
         *extent = numbers.next().and_then(Node::number).ok_or_else(wrong)?;
     }
-    let solution: usize = solution_node(node).and_then(Node::number).ok_or_else(wrong)?;
+    let solution: usize = solution_node(node)
+        .and_then(Node::number)
+        .ok_or_else(wrong)?;
     if solution >= solutions {
         let cause = format!("the row names solution {solution}, but the file has only {solutions}");
         return Err(node.damaged(cause));
     }
-    Ok(Row { size, solution, node })
+    Ok(Row {
+        size,
+        solution,
+        node,
+    })
 }
 
 /// The scalar in which a row names its solution.

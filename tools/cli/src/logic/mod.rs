@@ -68,7 +68,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     for note in &summary.notes {
         tell(format_args!("hipkiln: note: {}", printable(note)));
     }
-    if args.json { print_json(&summary) } else { Ok(print(summary)?) }
+    if args.json {
+        print_json(&summary)
+    } else {
+        Ok(print(summary)?)
+    }
 }
 
 /// Counts the logic below `folder`, and with `out` writes the pruned tree and its record.
@@ -81,17 +85,34 @@ pub fn prune_tree(
     pool: &Pool,
 ) -> anyhow::Result<Summary> {
     let shown = folder.display();
-    let input = folder.canonicalize().with_context(|| format!("cannot read {shown}"))?;
-    ensure!(input.is_dir(), "{shown} is not a folder; name the folder that holds the logic files");
+    let input = folder
+        .canonicalize()
+        .with_context(|| format!("cannot read {shown}"))?;
+    ensure!(
+        input.is_dir(),
+        "{shown} is not a folder; name the folder that holds the logic files"
+    );
     let staging = out.map(|out| Staging::new(&input, out)).transpose()?;
-    let files =
-        tree::read(folder, selection, staging.as_ref().map(Staging::folder).as_deref(), pool)?;
-    let summary = Summary::new(&input, staging.as_ref().map(Staging::out), selection, &files);
+    let files = tree::read(
+        folder,
+        selection,
+        staging.as_ref().map(Staging::folder).as_deref(),
+        pool,
+    )?;
+    let summary = Summary::new(
+        &input,
+        staging.as_ref().map(Staging::out),
+        selection,
+        &files,
+    );
     ensure!(
         summary.census.before.files > 0,
         "{shown} has no logic files; name a folder such as hipBLASLt's \
          library/src/amd_detail/rocblaslt/src/Tensile/Logic/asm_full{}",
-        summary.notes.first().map_or(String::new(), |note| format!(" ({})", printable(note)))
+        summary
+            .notes
+            .first()
+            .map_or(String::new(), |note| format!(" ({})", printable(note)))
     );
     ensure!(
         summary.census.after.files > 0,
@@ -111,12 +132,16 @@ fn read_targets(lists: &[String]) -> Result<Vec<Target>, Error> {
         let words = list.split([';', ',', ' ']).filter(|word| !word.is_empty());
         match words.map(str::parse).collect::<Result<Vec<Target>, _>>() {
             Ok(ids) if ids.is_empty() => {
-                return Err(Error::Usage("-t names no target; name one, as in -t gfx90a".into()));
+                return Err(Error::Usage(
+                    "-t names no target; name one, as in -t gfx90a".into(),
+                ));
             }
             Ok(ids) => targets.extend(ids),
-            Err(_) => {
-                targets.extend(Build::new().targets(list).target_list(&mut progress::tell_news)?)
-            }
+            Err(_) => targets.extend(
+                Build::new()
+                    .targets(list)
+                    .target_list(&mut progress::tell_news)?,
+            ),
         }
     }
     Ok(targets)

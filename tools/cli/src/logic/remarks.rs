@@ -13,20 +13,34 @@ use super::types::Operation;
 const MOST_NAMES: usize = 3;
 
 pub fn join(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// Such as `f16 to f32 (NN, TN), bf16 to bf16 (NT)`.
 fn describe(operations: impl IntoIterator<Item = Operation>) -> String {
     let mut families: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for operation in operations {
-        families.entry(operation.family()).or_default().insert(operation.transposes());
+        families
+            .entry(operation.family())
+            .or_default()
+            .insert(operation.transposes());
     }
-    join(families.iter().map(|(family, transposes)| format!("{family} ({})", join(transposes))))
+    join(
+        families
+            .iter()
+            .map(|(family, transposes)| format!("{family} ({})", join(transposes))),
+    )
 }
 
 fn headers<'a>(files: &'a [&Pruned], dropped: Option<Dropped>) -> impl Iterator<Item = &'a Header> {
-    files.iter().filter(move |file| file.dropped == dropped).map(|file| &file.header)
+    files
+        .iter()
+        .filter(move |file| file.dropped == dropped)
+        .map(|file| &file.header)
 }
 
 /// What a library that is built from the pruned tree will no longer do.
@@ -47,13 +61,16 @@ pub fn losses(files: &[&Pruned]) -> Vec<String> {
         ));
     }
     if let Some(types) = names(Dropped::Type, |header| header.operation.input_names()) {
-        losses.push(format!("A call with inputs of {types} finds no solution, and fails."));
+        losses.push(format!(
+            "A call with inputs of {types} finds no solution, and fails."
+        ));
     }
     if headers(files, Some(Dropped::Unranked)).next().is_some() {
         let mut text =
             "Tuning has fewer candidates, and no experimental search is left.".to_owned();
-        let kept: BTreeSet<_> =
-            headers(files, None).map(|header| (&header.processor, header.operation)).collect();
+        let kept: BTreeSet<_> = headers(files, None)
+            .map(|header| (&header.processor, header.operation))
+            .collect();
         let mut lost = headers(files, Some(Dropped::Unranked))
             .filter(|header| !kept.contains(&(&header.processor, header.operation)))
             .peekable();
@@ -63,7 +80,10 @@ pub fn losses(files: &[&Pruned]) -> Vec<String> {
         }
         losses.push(text);
     }
-    if files.iter().any(|file| file.dropped.is_none() && file.after.len() < file.before.len()) {
+    if files
+        .iter()
+        .any(|file| file.dropped.is_none() && file.after.len() < file.before.len())
+    {
         losses.push(
             "A shape that is not in the logs still finds a kernel, but may run much slower. Only \
              the first choice for a logged shape is kept, so tuning has little to choose from."
@@ -94,16 +114,30 @@ pub fn notes_on_files(files: &[File], selection: &Selection) -> Vec<String> {
         };
         if file.is_kept() && !logic.is_searchable {
             let kind = &logic.header.kind;
-            add(format!("kept whole, as hipkiln does not know how this {kind} logic is searched"));
+            add(format!(
+                "kept whole, as hipkiln does not know how this {kind} logic is searched"
+            ));
         }
-        let unknown = logic.header.operation.inputs.into_iter().find(|input| !input.is_known());
+        let unknown = logic
+            .header
+            .operation
+            .inputs
+            .into_iter()
+            .find(|input| !input.is_known());
         if let Some(input) = unknown.filter(|_| file.is_kept() && !selection.types.is_empty()) {
-            add(format!("kept in spite of --types, as hipkiln has no name for {input}"));
+            add(format!(
+                "kept in spite of --types, as hipkiln has no name for {input}"
+            ));
         }
     }
     let mut notes = Vec::new();
     for (remark, files) in by_remark {
-        let mut names = join(files.iter().take(MOST_NAMES).map(|file| file.name.display()));
+        let mut names = join(
+            files
+                .iter()
+                .take(MOST_NAMES)
+                .map(|file| file.name.display()),
+        );
         if files.len() > MOST_NAMES {
             names += &format!(" and {} more", files.len() - MOST_NAMES);
         }
@@ -122,19 +156,26 @@ pub fn notes_on_choices(files: &[&Pruned], selection: &Selection) -> Vec<String>
         }
     }
     for input in &selection.types {
-        if !kept.iter().any(|header| header.operation.inputs.contains(input)) {
+        if !kept
+            .iter()
+            .any(|header| header.operation.inputs.contains(input))
+        {
             notes.push(format!("no logic for {input} is left"));
         }
     }
     for (path, lines) in selection.logs.iter().filter(|(_, lines)| lines.others > 0) {
         let (path, others) = (path.display(), lines.others);
-        notes.push(format!("{path}: lines passed over, as they are not multiplications: {others}"));
+        notes.push(format!(
+            "{path}: lines passed over, as they are not multiplications: {others}"
+        ));
     }
     let mut unserved = selection.shapes.keys().copied().collect::<Vec<_>>();
     unserved.retain(|operation| !kept.iter().any(|header| header.operation == *operation));
     if !unserved.is_empty() {
         let calls = describe(unserved);
-        notes.push(format!("the logs have calls for which no logic is left: {calls}"));
+        notes.push(format!(
+            "the logs have calls for which no logic is left: {calls}"
+        ));
     }
     notes
 }

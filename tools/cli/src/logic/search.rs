@@ -35,7 +35,12 @@ impl<'a> Table<'a> {
     pub fn new(kind: &'a Kind, mut entries: Vec<Entry>, demands: &'a [Demands]) -> Table<'a> {
         entries.sort_unstable();
         let has_batches = entries.iter().any(|(size, _)| size[BATCH] != 1);
-        Table { kind, entries, demands, has_batches }
+        Table {
+            kind,
+            entries,
+            demands,
+            has_batches,
+        }
     }
 
     /// A size can have several choices, because a log does not say all that the library asks, such
@@ -44,8 +49,11 @@ impl<'a> Table<'a> {
     pub fn find(&self, size: Size) -> Found {
         let mut found = Found::default();
         for key in self.keys(size) {
-            let mut usable: Vec<bool> =
-                self.demands.iter().map(|demands| demands.accepts(size)).collect();
+            let mut usable: Vec<bool> = self
+                .demands
+                .iter()
+                .map(|demands| demands.accepts(size))
+                .collect();
             while usable.contains(&true) {
                 let best = self.search(key, &usable, &mut found.passed);
                 found.chosen.extend(&best);
@@ -53,7 +61,9 @@ impl<'a> Table<'a> {
                     break;
                 }
                 for (usable, demands) in usable.iter_mut().zip(self.demands) {
-                    *usable &= !best.iter().any(|&one| self.demands[one].is_as_easy_as(demands));
+                    *usable &= !best
+                        .iter()
+                        .any(|&one| self.demands[one].is_as_easy_as(demands));
                 }
             }
         }
@@ -69,7 +79,11 @@ impl<'a> Table<'a> {
         let mut folded = size;
         let larger = if size[M] > size[N] { M } else { N };
         (folded[larger], folded[BATCH]) = (size[larger].saturating_mul(size[BATCH]), 1);
-        if self.has_batches { vec![size, folded] } else { vec![folded] }
+        if self.has_batches {
+            vec![size, folded]
+        } else {
+            vec![folded]
+        }
     }
 
     /// The solutions of the best usable row, and of those that tie with it.
@@ -87,14 +101,23 @@ impl<'a> Table<'a> {
 
     fn with_size(&self, key: Size, usable: &[bool]) -> Vec<usize> {
         let first = self.entries.partition_point(|(size, _)| *size < key);
-        let equal = self.entries[first..].iter().take_while(|(size, _)| *size == key);
-        equal.map(|&(_, solution)| solution).filter(|&solution| usable[solution]).collect()
+        let equal = self.entries[first..]
+            .iter()
+            .take_while(|(size, _)| *size == key);
+        equal
+            .map(|&(_, solution)| solution)
+            .filter(|&solution| usable[solution])
+            .collect()
     }
 
     /// The distance leaves out the batches.
     fn nearest(&self, key: Size, usable: &[bool]) -> Vec<usize> {
         let (mut least, mut best) = (f64::INFINITY, Vec::new());
-        for &(size, solution) in self.entries.iter().filter(|(_, solution)| usable[*solution]) {
+        for &(size, solution) in self
+            .entries
+            .iter()
+            .filter(|(_, solution)| usable[*solution])
+        {
             let square = |index: usize| (size[index] as f64 - key[index] as f64).powi(2);
             let distance = square(M) + square(N) + square(K);
             if distance < least {
@@ -116,13 +139,18 @@ impl<'a> Table<'a> {
             let same_n = self.next_larger(same_m, N, key);
             let cell = self.next_larger(same_n.clone(), BATCH, key);
             (start, last_cell) = (same_n.end, cell.start);
-            let rows = self.entries[cell].iter().rev().filter(|(_, solution)| usable[*solution]);
+            let rows = self.entries[cell]
+                .iter()
+                .rev()
+                .filter(|(_, solution)| usable[*solution]);
             if let Some((size, _)) = rows.min_by_key(|(size, _)| size[K].abs_diff(key[K])) {
                 return Some(*size);
             }
             passed.insert(self.entries[last_cell].1);
         }
-        let earlier = self.entries[..last_cell].iter().rfind(|(_, solution)| usable[*solution]);
+        let earlier = self.entries[..last_cell]
+            .iter()
+            .rfind(|(_, solution)| usable[*solution]);
         earlier.map(|(size, _)| *size)
     }
 
@@ -149,7 +177,10 @@ mod tests {
     }
 
     fn plain(sizes: &[Size]) -> Vec<(Size, Demands)> {
-        sizes.iter().map(|&size| (size, Demands::default())).collect()
+        sizes
+            .iter()
+            .map(|&size| (size, Demands::default()))
+            .collect()
     }
 
     #[test]

@@ -37,11 +37,17 @@ fn read_from(mut log: impl BufRead, shapes: &mut Shapes) -> anyhow::Result<Lines
     let (mut lines, mut bytes) = (Lines::default(), Vec::new());
     for number in 1.. {
         bytes.clear();
-        let length = log.by_ref().take(MOST_LINE_BYTES).read_until(b'\n', &mut bytes)?;
+        let length = log
+            .by_ref()
+            .take(MOST_LINE_BYTES)
+            .read_until(b'\n', &mut bytes)?;
         if length == 0 {
             break;
         }
-        ensure!((length as u64) < MOST_LINE_BYTES, "line {number} does not end; {HOW_TO_LOG}");
+        ensure!(
+            (length as u64) < MOST_LINE_BYTES,
+            "line {number} does not end; {HOW_TO_LOG}"
+        );
         for line in String::from_utf8_lossy(&bytes).split('\r') {
             let calls = read_line(line, shapes).map_err(|cause| {
                 anyhow!("line {number}: {cause}; if the line was cut off or garbled, delete it")
@@ -50,7 +56,10 @@ fn read_from(mut log: impl BufRead, shapes: &mut Shapes) -> anyhow::Result<Lines
             lines.others += u64::from(calls == 0 && !line.trim().is_empty());
         }
     }
-    ensure!(lines.calls > 0, "it has no matrix multiplication; {HOW_TO_LOG}");
+    ensure!(
+        lines.calls > 0,
+        "it has no matrix multiplication; {HOW_TO_LOG}"
+    );
     Ok(lines)
 }
 
@@ -60,9 +69,14 @@ fn read_from(mut log: impl BufRead, shapes: &mut Shapes) -> anyhow::Result<Lines
 fn read_line(line: &str, shapes: &mut Shapes) -> anyhow::Result<u64> {
     let mut calls = 0;
     let mut add = |fields: Fields| {
-        let Some((operation, sizes)) = fields.call()? else { return anyhow::Ok(()) };
+        let Some((operation, sizes)) = fields.call()? else {
+            return anyhow::Ok(());
+        };
         // The library launches nothing for an empty product.
-        shapes.entry(operation).or_default().extend(sizes.iter().filter(|size| !size.contains(&0)));
+        shapes
+            .entry(operation)
+            .or_default()
+            .extend(sizes.iter().filter(|size| !size.contains(&0)));
         calls += 1;
         Ok(())
     };
@@ -79,12 +93,18 @@ fn read_line(line: &str, shapes: &mut Shapes) -> anyhow::Result<u64> {
         if !first_key.starts_with("function") && !first_key.starts_with("rocblas_function") {
             continue;
         }
-        let (inner, _) = rest.split_once('}').context("the call has no closing brace")?;
+        let (inner, _) = rest
+            .split_once('}')
+            .context("the call has no closing brace")?;
         let Ok(document) = Document::parse(&format!("{{{inner}}}")) else {
             bail!("the call is not valid YAML");
         };
         add(Fields(
-            document.root().pairs().map(|(key, value)| (key.text(), value.text())).collect(),
+            document
+                .root()
+                .pairs()
+                .map(|(key, value)| (key.text(), value.text()))
+                .collect(),
         ))?;
     }
     Ok(calls)
@@ -100,13 +120,20 @@ impl<'a> Fields<'a> {
         for (index, word) in words.iter().enumerate().filter(|(_, word)| is_option(word)) {
             let value = words.get(index + 1).filter(|next| !is_option(next));
             let name = word.trim_start_matches('-');
-            fields.push(name.split_once('=').unwrap_or((name, value.copied().unwrap_or("true"))));
+            fields.push(
+                name.split_once('=')
+                    .unwrap_or((name, value.copied().unwrap_or("true"))),
+            );
         }
         Fields(fields)
     }
 
     fn all(&self, names: &[&str]) -> Vec<&'a str> {
-        self.0.iter().filter(|(name, _)| names.contains(name)).map(|(_, value)| *value).collect()
+        self.0
+            .iter()
+            .filter(|(name, _)| names.contains(name))
+            .map(|(_, value)| *value)
+            .collect()
     }
 
     fn first(&self, names: &[&str]) -> Option<&'a str> {
@@ -115,14 +142,17 @@ impl<'a> Fields<'a> {
 
     fn numbers(&self, names: &[&str]) -> anyhow::Result<Vec<u64>> {
         let read = |text: &str| {
-            text.parse().map_err(|_| anyhow!("{} is `{text}`, not a whole number", names[0]))
+            text.parse()
+                .map_err(|_| anyhow!("{} is `{text}`, not a whole number", names[0]))
         };
         self.all(names).into_iter().map(read).collect()
     }
 
     /// None for a function that is not a matrix multiplication.
     fn call(&self) -> anyhow::Result<Option<(Operation, Vec<Size>)>> {
-        let function = self.first(&["f", "function", "rocblas_function"]).unwrap_or("matmul");
+        let function = self
+            .first(&["f", "function", "rocblas_function"])
+            .unwrap_or("matmul");
         let name = function.strip_prefix("rocblas_").unwrap_or(function);
         // rocBLAS's profile has the type in the name, as in `rocblas_sgemm_batched`.
         let named_type = match name.split('_').next().unwrap_or(name) {
@@ -135,7 +165,10 @@ impl<'a> Fields<'a> {
             _ => return Ok(None),
         };
         let data_type = |key: &str| {
-            let name = self.first(&[key]).or(self.first(&["r", "precision"])).or(named_type);
+            let name = self
+                .first(&[key])
+                .or(self.first(&["r", "precision"]))
+                .or(named_type);
             let name = name.with_context(|| format!("the call has no {key}"))?;
             name.parse::<DataType>().map_err(|cause| anyhow!(cause))
         };
@@ -145,14 +178,23 @@ impl<'a> Fields<'a> {
             Some(other) => bail!("{} is `{other}`, not N, T or C", names[0]),
             None => bail!("the call has no {}", names[0]),
         };
-        let flag = |name| self.first(&[name]).is_some_and(|value| !["false", "0"].contains(&value));
+        let flag = |name| {
+            self.first(&[name])
+                .is_some_and(|value| !["false", "0"].contains(&value))
+        };
 
         let [m, n, k] = [["m", "M"], ["n", "N"], ["k", "K"]].map(|names| self.numbers(&names));
         let (m, n, k) = (m?, n?, k?);
         let is_whole = !m.is_empty() && m.len() == n.len() && m.len() == k.len();
         ensure!(is_whole, "the call lacks one of its sizes m, n and k");
-        let batches = self.numbers(&["batch_count"])?.first().copied().unwrap_or(1);
-        let sizes = (0..m.len()).map(|index| [m[index], n[index], batches, k[index]]).collect();
+        let batches = self
+            .numbers(&["batch_count"])?
+            .first()
+            .copied()
+            .unwrap_or(1);
+        let sizes = (0..m.len())
+            .map(|index| [m[index], n[index], batches, k[index]])
+            .collect();
         let operation = Operation {
             inputs: [data_type("a_type")?, data_type("b_type")?],
             output: data_type("d_type")?,
@@ -178,7 +220,11 @@ mod tests {
         let mut shapes = Shapes::new();
         read_from(log.as_bytes(), &mut shapes).map_err(|error| error.to_string())?;
         let describe = |(operation, sizes): (&Operation, _)| {
-            format!("{} {} {sizes:?}", operation.family(), operation.transposes())
+            format!(
+                "{} {} {sizes:?}",
+                operation.family(),
+                operation.transposes()
+            )
         };
         Ok(shapes.iter().map(describe).collect::<Vec<_>>().join("; "))
     }
@@ -222,10 +268,19 @@ mod tests {
     #[test]
     fn a_broken_call_is_an_error_with_its_line() {
         for (log, cause) in [
-            ("noise\nhipblaslt-bench -m 1 -n 2", "line 2: the call lacks one of its sizes"),
+            (
+                "noise\nhipblaslt-bench -m 1 -n 2",
+                "line 2: the call lacks one of its sizes",
+            ),
             ("hipblaslt-bench -m 1 -n 2 -k 3.5", "line 1: k is `3.5`"),
-            ("hipblaslt-bench -m 1 -n 2 -k 3 --a_type bf", "line 1: `bf` is not a type"),
-            ("\n\n- { function: matmul, M: 1", "line 3: the call has no closing brace"),
+            (
+                "hipblaslt-bench -m 1 -n 2 -k 3 --a_type bf",
+                "line 1: `bf` is not a type",
+            ),
+            (
+                "\n\n- { function: matmul, M: 1",
+                "line 3: the call has no closing brace",
+            ),
             ("rocblas_sgemm,N,N,1,2,3", "it has no matrix multiplication"),
         ] {
             let error = described(log).unwrap_err();

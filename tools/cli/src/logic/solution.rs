@@ -56,21 +56,29 @@ pub fn kernel_ids(logic: &Logic) -> Vec<u64> {
     logic.header.processor.hash(&mut hasher);
     let mut common = hasher.finish();
     // One kernel serves both grouped and single calls.
-    for (key, value) in logic.problem.pairs().filter(|(key, _)| key.text() != "GroupedGemm") {
+    for (key, value) in logic
+        .problem
+        .pairs()
+        .filter(|(key, _)| key.text() != "GroupedGemm")
+    {
         common = common.wrapping_add(hash_pair(key.text(), value));
     }
     let mut defaults = HashMap::new();
     for (key, value) in logic.defaults.iter().flat_map(|defaults| defaults.pairs()) {
         defaults.insert(key.text(), part(key.text(), value));
     }
-    common = defaults.values().fold(common, |sum, part| sum.wrapping_add(*part));
+    common = defaults
+        .values()
+        .fold(common, |sum, part| sum.wrapping_add(*part));
 
     let mut ids = Vec::new();
     for solution in &logic.solutions {
         let mut id = common;
         for (key, value) in solution.pairs() {
             let replaced = defaults.get(key.text()).copied().unwrap_or(0);
-            id = id.wrapping_add(part(key.text(), value)).wrapping_sub(replaced);
+            id = id
+                .wrapping_add(part(key.text(), value))
+                .wrapping_sub(replaced);
         }
         ids.push(id);
     }
@@ -93,14 +101,24 @@ pub struct Demands {
 impl Default for Demands {
     fn default() -> Demands {
         let conditions = BTreeSet::new();
-        Demands { multiple_of: [1; 4], least: [1; 4], most: [u64::MAX; 4], split: 1, conditions }
+        Demands {
+            multiple_of: [1; 4],
+            least: [1; 4],
+            most: [u64::MAX; 4],
+            split: 1,
+            conditions,
+        }
     }
 }
 
 impl Demands {
     /// `compute_units` is the GPU's count, if that is known.
     pub fn read(logic: &Logic, solution: Node, compute_units: Option<u32>) -> Demands {
-        let pairs = logic.defaults.into_iter().chain([solution]).flat_map(Node::pairs);
+        let pairs = logic
+            .defaults
+            .into_iter()
+            .chain([solution])
+            .flat_map(Node::pairs);
         let parameters: HashMap<&str, Node> =
             pairs.map(|(key, value)| (key.text(), value)).collect();
         let number = |key: &str| parameters.get(key).and_then(|value| value.number::<i64>());
@@ -140,7 +158,12 @@ impl Demands {
             }
             _ => conditions.push("a split that is chosen at launch".into()),
         }
-        for key in ["StreamK", "StreamKAtomic", "PersistentKernel", "CustomKernelName"] {
+        for key in [
+            "StreamK",
+            "StreamKAtomic",
+            "PersistentKernel",
+            "CustomKernelName",
+        ] {
             if is_set(key) {
                 conditions.push(format!("{key} {}", text(key)));
             }
@@ -172,11 +195,21 @@ impl Demands {
         let by_index = || {
             let pairs = value.pairs().filter(|(_, limit)| limit.text() != "-1");
             let read = |(index, limit): (Node, Node)| {
-                Some((index.number::<usize>().filter(|&index| index < 4)?, limit.number::<u64>()?))
+                Some((
+                    index.number::<usize>().filter(|&index| index < 4)?,
+                    limit.number::<u64>()?,
+                ))
             };
-            pairs.map(read).collect::<Option<Vec<_>>>().filter(|_| value.is_map())
+            pairs
+                .map(read)
+                .collect::<Option<Vec<_>>>()
+                .filter(|_| value.is_map())
         };
-        let multiple = |index: usize| value.number::<u64>().map(|multiple| vec![(index, multiple)]);
+        let multiple = |index: usize| {
+            value
+                .number::<u64>()
+                .map(|multiple| vec![(index, multiple)])
+        };
         let limits = match key {
             // The library does not check the first, and no call breaks the second.
             "AssertMinApproxSize" => return,
@@ -192,7 +225,8 @@ impl Demands {
             _ => None,
         };
         let Some(limits) = limits else {
-            self.conditions.insert(format!("{key} {:?}", value.scalars().collect::<Vec<_>>()));
+            self.conditions
+                .insert(format!("{key} {:?}", value.scalars().collect::<Vec<_>>()));
             return;
         };
         for (index, limit) in limits {

@@ -48,9 +48,16 @@ impl Staging {
         let name = real.file_name().unwrap_or_default().to_string_lossy();
         let path = real.with_file_name(format!(".hipkiln-logic-{name}"));
         let temporary = TemporaryFolder::at(&path).with_context(|| {
-            format!("cannot make {}; if it is there and no run uses it, remove it", path.display())
+            format!(
+                "cannot make {}; if it is there and no run uses it, remove it",
+                path.display()
+            )
         })?;
-        let staging = Staging { input: input.into(), out: real, temporary };
+        let staging = Staging {
+            input: input.into(),
+            out: real,
+            temporary,
+        };
         fs::create_dir(staging.folder()).with_context(cannot_write)?;
         Ok(staging)
     }
@@ -89,7 +96,10 @@ impl Staging {
                 return Ok(());
             }
         }
-        bail!("its record has no hash to show that {} was not edited; {CURE}", name.display())
+        bail!(
+            "its record has no hash to show that {} was not edited; {CURE}",
+            name.display()
+        )
     }
 }
 
@@ -114,8 +124,15 @@ fn read_record(out: &Path) -> anyhow::Result<Option<Record>> {
         return Ok(None);
     }
     let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let foreign = || format!("{} is no record of `hipkiln logic`; move it away", path.display());
-    serde_json::from_slice(&bytes).map(Some).with_context(foreign)
+    let foreign = || {
+        format!(
+            "{} is no record of `hipkiln logic`; move it away",
+            path.display()
+        )
+    };
+    serde_json::from_slice(&bytes)
+        .map(Some)
+        .with_context(foreign)
 }
 
 /// Fails unless `out` holds only what hipkiln wrote there, as it wrote it. The result is the files

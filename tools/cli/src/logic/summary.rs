@@ -50,8 +50,10 @@ struct Chosen {
 impl Summary {
     pub fn new(input: &Path, out: Option<&Path>, selection: &Selection, files: &[File]) -> Summary {
         let text = |path: &Path| path.display().to_string();
-        let logic: Vec<&Pruned> =
-            files.iter().filter_map(|file| file.logic.as_ref().ok()).collect();
+        let logic: Vec<&Pruned> = files
+            .iter()
+            .filter_map(|file| file.logic.as_ref().ok())
+            .collect();
         let mut names = Vec::new();
         let mut blake3 = BTreeMap::new();
         for file in files {
@@ -113,24 +115,36 @@ impl fmt::Display for Summary {
             }
             rows.push(headings.into_iter().map(Into::into).collect());
             rows.extend(
-                groups.iter().map(|group| self.row(&group.name, &group.before, &group.after)),
+                groups
+                    .iter()
+                    .map(|group| self.row(&group.name, &group.before, &group.after)),
             );
             rows.push(Vec::new());
         }
         rows.push(self.row("all", &census.before, &census.after));
         writeln!(out, "{}\n", table(&rows, 1))?;
         write!(out, "The hours are a forecast, for the generator alone.")?;
-        if let Some(chosen) = self.choices.as_ref().filter(|chosen| !chosen.logs.is_empty()) {
+        if let Some(chosen) = self
+            .choices
+            .as_ref()
+            .filter(|chosen| !chosen.logs.is_empty())
+        {
             write!(out, " Distinct shapes in the logs: {}.", chosen.shapes)?;
         }
         if !self.losses.is_empty() {
             write!(out, "\n\nA library built from the pruned logic does less:")?;
-            self.losses.iter().try_for_each(|loss| write!(out, "\n- {}", printable(loss)))?;
+            self.losses
+                .iter()
+                .try_for_each(|loss| write!(out, "\n- {}", printable(loss)))?;
         }
         match (&self.output, &self.choices) {
             (Some(folder), _) => {
                 let record = record_path(Path::new(folder));
-                write!(out, "\n\nWrote {folder}, and the record {}.", record.display())
+                write!(
+                    out,
+                    "\n\nWrote {folder}, and the record {}.",
+                    record.display()
+                )
             }
             (None, Some(_)) => write!(out, "\n\nNothing was written; -o FOLDER writes the tree."),
             (None, None) => Ok(()),

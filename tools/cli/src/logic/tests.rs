@@ -60,7 +60,9 @@ fn logged(sizes: &[Size]) -> Selection {
     let mut selection = Line::parse_from(["hipkiln"]).choices.select(&[]).unwrap();
     let document = Document::parse(LIST).unwrap();
     let operation = Logic::read(&document).unwrap().header.operation;
-    selection.shapes.insert(operation, sizes.iter().copied().collect());
+    selection
+        .shapes
+        .insert(operation, sizes.iter().copied().collect());
     selection.logs.push(("log".into(), Lines::default()));
     selection
 }
@@ -102,8 +104,16 @@ fn a_default_counts_as_if_it_were_written_out() {
 #[test]
 fn assertions_limit_the_sizes() {
     for (parameters, accepted, refused) in [
-        ("AssertFree0ElementMultiple: 8", [16, 1, 1, 1], [12, 8, 1, 8]),
-        ("AssertFree1ElementMultiple: 8", [1, 16, 1, 1], [8, 12, 1, 8]),
+        (
+            "AssertFree0ElementMultiple: 8",
+            [16, 1, 1, 1],
+            [12, 8, 1, 8],
+        ),
+        (
+            "AssertFree1ElementMultiple: 8",
+            [1, 16, 1, 1],
+            [8, 12, 1, 8],
+        ),
         (
             "AssertSummationElementMultiple: 4, AssertSizeMultiple: {3: 6}",
             [1, 1, 1, 12],
@@ -112,11 +122,18 @@ fn assertions_limit_the_sizes() {
         ("AssertSizeGreaterThan: {1: 5}", [1, 6, 1, 1], [9, 5, 1, 1]),
         ("AssertSizeLessThan: {3: 5}", [9, 9, 9, 4], [1, 1, 1, 5]),
         ("AssertSizeEqual: {2: 3, 0: -1}", [1, 1, 3, 1], [1, 1, 4, 1]),
-        ("GlobalReadVectorWidthA: 4, GlobalReadVectorWidthB: 4", [4, 1, 1, 1], [3, 4, 1, 1]),
+        (
+            "GlobalReadVectorWidthA: 4, GlobalReadVectorWidthB: 4",
+            [4, 1, 1, 1],
+            [3, 4, 1, 1],
+        ),
         ("GlobalSplitU: 3", [1, 1, 1, 96], [1, 1, 1, 95]),
     ] {
         let demands = demands(parameters, None);
-        assert!(demands.accepts(accepted) && !demands.accepts(refused), "{parameters}");
+        assert!(
+            demands.accepts(accepted) && !demands.accepts(refused),
+            "{parameters}"
+        );
     }
 }
 
@@ -135,7 +152,10 @@ fn what_is_not_judged_is_a_condition() {
         "GlobalSplitU: -1",
         "WorkGroupMappingXCC: 8",
     ] {
-        assert!(!demands(parameters, Some(228)).is_unconditional(), "{parameters}");
+        assert!(
+            !demands(parameters, Some(228)).is_unconditional(),
+            "{parameters}"
+        );
     }
 }
 
@@ -145,17 +165,27 @@ fn chosen_names(text: &str, sizes: &[Size]) -> Vec<BTreeSet<String>> {
     let logic = Logic::read(&document).unwrap();
     let read = |solution: &_| Demands::read(&logic, *solution, None);
     let demands: Vec<Demands> = logic.solutions.iter().map(read).collect();
-    let entries = logic.rows.iter().flatten().map(|row| (row.size, row.solution)).collect();
+    let entries = logic
+        .rows
+        .iter()
+        .flatten()
+        .map(|row| (row.size, row.solution))
+        .collect();
     let table = Table::new(&logic.header.kind, entries, &demands);
     let name = |index: usize| logic.solutions[index].get("Name").unwrap().text().into();
-    sizes.iter().map(|&size| table.find(size).chosen.into_iter().map(name).collect()).collect()
+    sizes
+        .iter()
+        .map(|&size| table.find(size).chosen.into_iter().map(name).collect())
+        .collect()
 }
 
 #[test]
 fn random_tables_keep_their_choices_and_serve_the_same_sizes() {
     let mut state = 1u64;
     let mut below = |limit: u64| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        state = state
+            .wrapping_mul(6364136223846793005)
+            .wrapping_add(1442695040888963407);
         (state >> 33) % limit
     };
     let mut thinned = 0;
@@ -170,21 +200,36 @@ fn random_tables_keep_their_choices_and_serve_the_same_sizes() {
                 1 + below(3)
             );
         }
-        let mut size = || [1 + below(8), 1 + below(8), 1 + below(5) / 4, 1 + 16 * below(12)];
+        let mut size = || {
+            [
+                1 + below(8),
+                1 + below(8),
+                1 + below(5) / 4,
+                1 + 16 * below(12),
+            ]
+        };
         let sizes: Vec<Size> = (0..60).map(|_| size()).collect();
-        let rows =
-            sizes[..30].iter().zip(0..).map(|(size, row)| format!("[{size:?}, [{}, 0]]", row % 12));
+        let rows = sizes[..30]
+            .iter()
+            .zip(0..)
+            .map(|(size, row)| format!("[{size:?}, [{}, 0]]", row % 12));
         let kind = ["GridBased", "null"][round % 2];
         let text = list(&solutions, &rows.collect::<Vec<_>>().join(","), kind);
         let (_, content) = prune(text.as_bytes(), &logged(&sizes[30..32])).unwrap();
-        let Content::Thinned(pruned) = content else { continue };
+        let Content::Thinned(pruned) = content else {
+            continue;
+        };
         thinned += 1;
         let [after, before] = [&pruned, &text].map(|text| chosen_names(text, &sizes[30..]));
         for (index, size) in sizes[30..].iter().enumerate() {
             let (after, before) = (&after[index], &before[index]);
             assert_eq!(after.is_empty(), before.is_empty(), "{size:?} {text}");
             // A batch is searched in two ways only while the grid has rows for batches.
-            let is_same = if size[2] == 1 { after == before } else { after.is_subset(before) };
+            let is_same = if size[2] == 1 {
+                after == before
+            } else {
+                after.is_subset(before)
+            };
             assert!(is_same || index >= 2, "{size:?} {text}");
         }
     }
@@ -195,10 +240,15 @@ fn random_tables_keep_their_choices_and_serve_the_same_sizes() {
 fn hostile_logic() {
     static SELECTION: LazyLock<Selection> = LazyLock::new(|| logged(&[[512, 512, 1, 512]]));
     hipkiln_hostile::check(&[LIST, MAP], |bytes| {
-        let Ok((pruned, Content::Thinned(text))) = prune(bytes, &SELECTION) else { return false };
+        let Ok((pruned, Content::Thinned(text))) = prune(bytes, &SELECTION) else {
+            return false;
+        };
         // What is written reads back as the solutions that were said to stay.
         let (again, _) = prune(text.as_bytes(), &SELECTION).unwrap();
-        assert_eq!((again.header, again.before.len()), (pruned.header, pruned.after.len()));
+        assert_eq!(
+            (again.header, again.before.len()),
+            (pruned.header, pruned.after.len())
+        );
         true
     });
 }

@@ -21,31 +21,49 @@ pub fn select(
     let read = |solution: &_| Demands::read(logic, *solution, compute_units);
     let demands: Vec<Demands> = logic.solutions.iter().map(read).collect();
     let table_of = |rows: &mut dyn Iterator<Item = &Row>| {
-        Table::new(&logic.header.kind, rows.map(|row| (row.size, row.solution)).collect(), &demands)
+        Table::new(
+            &logic.header.kind,
+            rows.map(|row| (row.size, row.solution)).collect(),
+            &demands,
+        )
     };
     let whole = table_of(&mut rows.iter());
     let mut kept = HashSet::new();
     for &size in sizes {
-        kept.extend(whole.find(size).chosen.into_iter().map(|solution| kernels[solution]));
+        kept.extend(
+            whole
+                .find(size)
+                .chosen
+                .into_iter()
+                .map(|solution| kernels[solution]),
+        );
     }
 
     // Among equally general solutions, the best costs no further kernel, or wins most rows.
     let mut wins = vec![0; kernels.len()];
     rows.iter().for_each(|row| wins[row.solution] += 1);
     // The library cannot reach a solution that its table does not name.
-    let mut candidates: Vec<usize> =
-        (0..kernels.len()).filter(|&solution| rows.is_empty() || wins[solution] > 0).collect();
+    let mut candidates: Vec<usize> = (0..kernels.len())
+        .filter(|&solution| rows.is_empty() || wins[solution] > 0)
+        .collect();
     candidates
         .sort_by_key(|&solution| Reverse((kept.contains(&kernels[solution]), wins[solution])));
-    kept.extend(most_general(&candidates, &demands).into_iter().map(|solution| kernels[solution]));
+    kept.extend(
+        most_general(&candidates, &demands)
+            .into_iter()
+            .map(|solution| kernels[solution]),
+    );
 
     // Without the other rows, a row that won before still wins, with one exception. Where a grid's
     // search passed over a cell that has now gone, it can come to a cell that it did not see before.
     // Then the cells that it passed are kept too, which restores its whole path.
     let mut may_differ = logic.header.kind == Kind::GridBased;
     while may_differ {
-        let thinned =
-            table_of(&mut rows.iter().filter(|row| kept.contains(&kernels[row.solution])));
+        let thinned = table_of(
+            &mut rows
+                .iter()
+                .filter(|row| kept.contains(&kernels[row.solution])),
+        );
         let count = kept.len();
         for &size in sizes {
             let before = whole.find(size);
@@ -64,7 +82,10 @@ pub fn select(
 fn most_general(candidates: &[usize], demands: &[Demands]) -> Vec<usize> {
     let mut general: Vec<usize> = Vec::new();
     for &candidate in candidates {
-        if !general.iter().any(|&other| demands[other].covers(&demands[candidate])) {
+        if !general
+            .iter()
+            .any(|&other| demands[other].covers(&demands[candidate]))
+        {
             general.retain(|&other| !demands[candidate].covers(&demands[other]));
             general.push(candidate);
         }
@@ -79,7 +100,11 @@ pub fn edits(logic: &Logic, rows: &[Row], stays: &[bool]) -> Edits {
     for (solution, &stays) in logic.solutions.iter().zip(stays) {
         positions.push(next);
         if stays {
-            edits.numbers.extend(solution.get("SolutionIndex").map(|index| (index.id(), next)));
+            edits.numbers.extend(
+                solution
+                    .get("SolutionIndex")
+                    .map(|index| (index.id(), next)),
+            );
             next += 1;
         } else {
             edits.dropped.insert(solution.id());
@@ -88,7 +113,9 @@ pub fn edits(logic: &Logic, rows: &[Row], stays: &[bool]) -> Edits {
     for row in rows {
         if stays[row.solution] {
             let position = positions[row.solution];
-            edits.numbers.extend(solution_node(row.node).map(|index| (index.id(), position)));
+            edits
+                .numbers
+                .extend(solution_node(row.node).map(|index| (index.id(), position)));
         } else {
             edits.dropped.insert(row.node.id());
         }

@@ -25,7 +25,10 @@ pub struct File {
 
 impl File {
     pub fn is_kept(&self) -> bool {
-        !self.logic.as_ref().is_ok_and(|logic| logic.dropped.is_some())
+        !self
+            .logic
+            .as_ref()
+            .is_ok_and(|logic| logic.dropped.is_some())
     }
 }
 
@@ -70,8 +73,14 @@ pub fn list(
 ) -> anyhow::Result<()> {
     let folder = root.join(name);
     let cannot_read = |path: &Path| format!("cannot read {}", path.display());
-    let real = folder.canonicalize().with_context(|| cannot_read(&folder))?;
-    ensure!(!above.contains(&real), "{} links to a folder above it; remove it", folder.display());
+    let real = folder
+        .canonicalize()
+        .with_context(|| cannot_read(&folder))?;
+    ensure!(
+        !above.contains(&real),
+        "{} links to a folder above it; remove it",
+        folder.display()
+    );
     above.push(real);
     for entry in fs::read_dir(&folder).with_context(|| cannot_read(&folder))? {
         let entry = entry.with_context(|| cannot_read(&folder))?;
@@ -80,7 +89,11 @@ pub fn list(
         if metadata.is_dir() {
             list(root, &name, above, names)?;
         } else {
-            ensure!(metadata.is_file(), "{} is not a plain file; move it away", path.display());
+            ensure!(
+                metadata.is_file(),
+                "{} is not a plain file; move it away",
+                path.display()
+            );
             names.push((name, metadata.len()));
         }
     }
@@ -96,10 +109,17 @@ fn read_file(
 ) -> anyhow::Result<File> {
     let path = folder.join(name);
     let cannot_read = || format!("cannot read {}", path.display());
-    let is_yaml = name.extension().is_some_and(|end| end == "yaml" || end == "yml");
-    let is_hidden = name.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+    let is_yaml = name
+        .extension()
+        .is_some_and(|end| end == "yaml" || end == "yml");
+    let is_hidden = name
+        .iter()
+        .any(|part| part.as_encoded_bytes().starts_with(b"."));
     let (logic, content) = if is_hidden || !is_yaml {
-        (Err("the generators do not read a file of that name".into()), Content::Unchanged)
+        (
+            Err("the generators do not read a file of that name".into()),
+            Content::Unchanged,
+        )
     } else {
         let bytes = input::read(&path, |_| Ok(())).with_context(cannot_read)?;
         input::ensure_memory(bytes.len() * MEMORY_PER_BYTE as usize).with_context(cannot_read)?;
@@ -113,7 +133,11 @@ fn read_file(
             ),
         }
     };
-    let mut file = File { name: name.into(), logic, written: None };
+    let mut file = File {
+        name: name.into(),
+        logic,
+        written: None,
+    };
     if let (Some(out), true) = (out, file.is_kept()) {
         let copy = out.join(name);
         let written = write(&path, &copy, content).and_then(|()| hash(&copy));
@@ -125,7 +149,10 @@ fn read_file(
 
 /// The BLAKE3 hash of a file's content.
 pub fn hash(path: &Path) -> std::io::Result<String> {
-    Ok(blake3::Hasher::new().update_reader(fs::File::open(path)?)?.finalize().to_string())
+    Ok(blake3::Hasher::new()
+        .update_reader(fs::File::open(path)?)?
+        .finalize()
+        .to_string())
 }
 
 fn write(original: &Path, path: &Path, content: Content) -> std::io::Result<()> {

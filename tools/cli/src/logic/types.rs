@@ -63,9 +63,14 @@ impl FromStr for DataType {
             name => name.strip_suffix("_r").unwrap_or(name),
         };
         ValueEnum::from_str(short, true).map_err(|_| {
-            let names: Vec<String> =
-                DataType::value_variants().iter().map(ToString::to_string).collect();
-            format!("`{name}` is not a type that hipkiln knows; they are {}", names.join(", "))
+            let names: Vec<String> = DataType::value_variants()
+                .iter()
+                .map(ToString::to_string)
+                .collect();
+            format!(
+                "`{name}` is not a type that hipkiln knows; they are {}",
+                names.join(", ")
+            )
         })
     }
 }
@@ -107,9 +112,11 @@ impl Operation {
     /// Its description, but for the transposes.
     pub fn family(&self) -> String {
         let mut text = String::new();
-        for (is, word) in
-            [(self.grouped, "grouped "), (self.gradient, "gradient "), (self.auxiliary, "aux ")]
-        {
+        for (is, word) in [
+            (self.grouped, "grouped "),
+            (self.gradient, "gradient "),
+            (self.auxiliary, "aux "),
+        ] {
             text += if is { word } else { "" };
         }
         text + &format!("{} to {}", self.input_names(), self.output)
@@ -117,6 +124,9 @@ impl Operation {
 
     /// As BLAS writes them, such as `TN`.
     pub fn transposes(&self) -> String {
-        self.transposed.iter().map(|&is| if is { 'T' } else { 'N' }).collect()
+        self.transposed
+            .iter()
+            .map(|&is| if is { 'T' } else { 'N' })
+            .collect()
     }
 }

@@ -56,7 +56,10 @@ impl Document {
         if text.len() > u32::MAX as usize / (2 * ALIAS_NODES_PER_BYTE) {
             return unknown("it is larger than 256 MiB");
         }
-        let mut document = Document { entries: Vec::new(), scalars: String::new() };
+        let mut document = Document {
+            entries: Vec::new(),
+            scalars: String::new(),
+        };
         // The collections that have not ended, each with its anchor.
         let mut open: Vec<(usize, usize)> = Vec::new();
         let mut anchors = HashMap::new();
@@ -78,11 +81,20 @@ impl Document {
                     return unknown("it uses YAML's merge keys");
                 }
                 Event::Scalar(value, style, anchor, None) => {
-                    let form = if style == ScalarStyle::Plain { Form::Plain } else { Form::Quoted };
+                    let form = if style == ScalarStyle::Plain {
+                        Form::Plain
+                    } else {
+                        Form::Quoted
+                    };
                     let start = document.scalars.len() as u32;
                     document.scalars.push_str(&value);
                     let end = document.scalars.len() as u32;
-                    document.entries.push(Entry { form, line, start, end });
+                    document.entries.push(Entry {
+                        form,
+                        line,
+                        start,
+                        end,
+                    });
                     if anchor != 0 {
                         anchors.insert(anchor, index);
                     }
@@ -92,14 +104,21 @@ impl Document {
                         Event::SequenceStart(..) => Form::List { flow: false },
                         _ => Form::Map { flow: false },
                     };
-                    document.entries.push(Entry { form, line, start: 0, end: 0 });
+                    document.entries.push(Entry {
+                        form,
+                        line,
+                        start: 0,
+                        end: 0,
+                    });
                     open.push((index, anchor));
                     if open.len() > MOST_DEPTH {
                         return unknown("it nests too deeply");
                     }
                 }
                 Event::SequenceEnd | Event::MappingEnd => {
-                    let Some((first, anchor)) = open.pop() else { continue };
+                    let Some((first, anchor)) = open.pop() else {
+                        continue;
+                    };
                     let entry = &mut document.entries[first];
                     entry.end = (index - first - 1) as u32;
                     // Only a closing bracket takes up room in the text.
@@ -114,7 +133,10 @@ impl Document {
                     let Some(&first) = anchors.get(&anchor) else {
                         return unknown("it has an alias inside its own anchor");
                     };
-                    let named = Node { document: &document, index: first };
+                    let named = Node {
+                        document: &document,
+                        index: first,
+                    };
                     let after = named.after();
                     let Some(room) = alias_room.checked_sub(after - first) else {
                         return unknown("its aliases expand to too much");
@@ -135,7 +157,10 @@ impl Document {
     }
 
     pub fn root(&self) -> Node<'_> {
-        Node { document: self, index: 0 }
+        Node {
+            document: self,
+            index: 0,
+        }
     }
 
     /// The line of the last node.
@@ -152,13 +177,19 @@ impl<'a> Node<'a> {
     /// The index of the first entry that is not part of this node.
     fn after(self) -> usize {
         match self.entry() {
-            Entry { form: Form::Plain | Form::Quoted, .. } => self.index + 1,
+            Entry {
+                form: Form::Plain | Form::Quoted,
+                ..
+            } => self.index + 1,
             Entry { end, .. } => self.index + 1 + end as usize,
         }
     }
 
     fn depth(self) -> usize {
-        self.children().map(|child| child.depth() + 1).max().unwrap_or(0)
+        self.children()
+            .map(|child| child.depth() + 1)
+            .max()
+            .unwrap_or(0)
     }
 
     /// A number that no other node of the document has.
@@ -181,9 +212,12 @@ impl<'a> Node<'a> {
     /// A scalar's text. A collection has none.
     pub fn text(self) -> &'a str {
         match self.entry() {
-            Entry { form: Form::Plain | Form::Quoted, start, end, .. } => {
-                &self.document.scalars[start as usize..end as usize]
-            }
+            Entry {
+                form: Form::Plain | Form::Quoted,
+                start,
+                end,
+                ..
+            } => &self.document.scalars[start as usize..end as usize],
             _ => "",
         }
     }
@@ -196,14 +230,19 @@ impl<'a> Node<'a> {
     pub fn is_set(self) -> bool {
         let unset = ["", "0", "~", "null", "false", "no"];
         self.children().next().is_some()
-            || !unset.iter().any(|word| self.text().eq_ignore_ascii_case(word))
+            || !unset
+                .iter()
+                .any(|word| self.text().eq_ignore_ascii_case(word))
     }
 
     /// A list's items, or a map's keys and values in turn.
     pub fn children(self) -> impl Iterator<Item = Node<'a>> {
         let (mut index, after) = (self.index + 1, self.after());
         std::iter::from_fn(move || {
-            let child = (index < after).then_some(Node { document: self.document, index })?;
+            let child = (index < after).then_some(Node {
+                document: self.document,
+                index,
+            })?;
             index = child.after();
             Some(child)
         })
@@ -211,13 +250,18 @@ impl<'a> Node<'a> {
 
     /// A map's keys, each with its value. Any other node has none.
     pub fn pairs(self) -> impl Iterator<Item = (Node<'a>, Node<'a>)> {
-        let mut children = self.children().take(if self.is_map() { usize::MAX } else { 0 });
+        let mut children = self
+            .children()
+            .take(if self.is_map() { usize::MAX } else { 0 });
         std::iter::from_fn(move || Some((children.next()?, children.next()?)))
     }
 
     /// The value of a key. As in Python, the last of a repeated key counts.
     pub fn get(self, name: &str) -> Option<Node<'a>> {
-        self.pairs().filter(|(key, _)| key.text() == name).last().map(|(_, value)| value)
+        self.pairs()
+            .filter(|(key, _)| key.text() == name)
+            .last()
+            .map(|(_, value)| value)
     }
 
     /// The text of every scalar in this node, in order.
@@ -226,7 +270,10 @@ impl<'a> Node<'a> {
     }
 
     pub fn damaged(self, cause: impl fmt::Display) -> Unread {
-        Unread::Damaged { line: self.entry().line, cause: cause.to_string() }
+        Unread::Damaged {
+            line: self.entry().line,
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -250,7 +297,10 @@ mod tests {
             deep += &format!("- &{} [*{level}]\n", level + 1);
         }
         for text in [wide, deep, "- ".repeat(100), "&a [*a]".into()] {
-            assert!(matches!(Document::parse(&text), Err(Unread::Unknown(_))), "{text}");
+            assert!(
+                matches!(Document::parse(&text), Err(Unread::Unknown(_))),
+                "{text}"
+            );
         }
     }
 

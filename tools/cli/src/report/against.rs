@@ -21,12 +21,25 @@ impl Change {
     }
 
     fn cells(self) -> Vec<String> {
-        let (difference, now, then) =
-            (self.difference(), self.cpu_seconds, self.baseline_cpu_seconds);
+        let (difference, now, then) = (
+            self.difference(),
+            self.cpu_seconds,
+            self.baseline_cpu_seconds,
+        );
         let sign = if difference < 0.0 { '-' } else { '+' };
-        let ratio = if then < 0.005 { "-".into() } else { format!("{:.2}", now / then) };
+        let ratio = if then < 0.005 {
+            "-".into()
+        } else {
+            format!("{:.2}", now / then)
+        };
         let change = format!("{sign}{}", format_seconds(difference.abs()));
-        vec![self.name, format_seconds(now), format_seconds(then), change, ratio]
+        vec![
+            self.name,
+            format_seconds(now),
+            format_seconds(then),
+            change,
+            ratio,
+        ]
     }
 }
 
@@ -34,20 +47,34 @@ impl Change {
 pub fn compare(saved: &Saved, baseline: &Saved) -> Vec<(&'static str, Vec<Change>)> {
     let (cpu_seconds, baseline_cpu_seconds) =
         (saved.report.cpu_seconds, baseline.report.cpu_seconds);
-    let total = Change { name: "all".into(), cpu_seconds, baseline_cpu_seconds };
-    let (ours, theirs, mut tables) =
-        (splits(saved), splits(baseline), vec![("total", vec![total])]);
+    let total = Change {
+        name: "all".into(),
+        cpu_seconds,
+        baseline_cpu_seconds,
+    };
+    let (ours, theirs, mut tables) = (
+        splits(saved),
+        splits(baseline),
+        vec![("total", vec![total])],
+    );
     for split in ours {
-        let Some(other) = theirs.iter().find(|other| other.by == split.by) else { continue };
+        let Some(other) = theirs.iter().find(|other| other.by == split.by) else {
+            continue;
+        };
         let mut changes: BTreeMap<String, Change> = BTreeMap::new();
         for row in split.rows {
             changes.entry(row.name).or_default().cpu_seconds += row.cpu_seconds;
         }
         for row in &other.rows {
-            changes.entry(row.name.clone()).or_default().baseline_cpu_seconds += row.cpu_seconds;
+            changes
+                .entry(row.name.clone())
+                .or_default()
+                .baseline_cpu_seconds += row.cpu_seconds;
         }
-        let mut changes: Vec<Change> =
-            changes.into_iter().map(|(name, change)| Change { name, ..change }).collect();
+        let mut changes: Vec<Change> = changes
+            .into_iter()
+            .map(|(name, change)| Change { name, ..change })
+            .collect();
         changes.sort_by(|a, b| b.difference().abs().total_cmp(&a.difference().abs()));
         tables.push((split.by, changes));
     }
@@ -66,8 +93,15 @@ pub fn tables(saved: &Saved, baseline: &Saved, most: usize) -> Vec<Vec<Vec<Strin
                 baseline_cpu_seconds: rest.iter().map(|change| change.baseline_cpu_seconds).sum(),
             });
         }
-        let headings = [by, "CPU", "baseline", "change", "ratio"].map(String::from).to_vec();
-        tables.push([headings].into_iter().chain(changes.into_iter().map(Change::cells)).collect());
+        let headings = [by, "CPU", "baseline", "change", "ratio"]
+            .map(String::from)
+            .to_vec();
+        tables.push(
+            [headings]
+                .into_iter()
+                .chain(changes.into_iter().map(Change::cells))
+                .collect(),
+        );
     }
     tables
 }

@@ -41,7 +41,11 @@ impl Axis {
         };
         let rough = self.0 / unit / 10.0;
         let power = 10f64.powf(rough.log10().floor());
-        let step = power * [1.0, 2.0, 5.0].into_iter().find(|n| n * power >= rough).unwrap_or(10.0);
+        let step = power
+            * [1.0, 2.0, 5.0]
+                .into_iter()
+                .find(|n| n * power >= rough)
+                .unwrap_or(10.0);
         let decimals = (-step.log10()).ceil().max(0.0) as usize;
         for tick in (0..=(self.0 / unit / step) as usize).map(|count| count as f64 * step) {
             let x = self.x(tick * unit);
@@ -67,7 +71,11 @@ struct Bar<'a> {
 
 fn bars(saved: &Saved, lanes: usize) -> Vec<Vec<Bar<'_>>> {
     let crowded = saved.ran().count() as f64 > MOST_BARS;
-    let least = if crowded { saved.span() * lanes as f64 / MOST_BARS } else { 0.0 };
+    let least = if crowded {
+        saved.span() * lanes as f64 / MOST_BARS
+    } else {
+        0.0
+    };
     let mut bars: Vec<Vec<Bar>> = (0..lanes).map(|_| Vec::new()).collect();
     for job in saved.ran() {
         let (start, end) = (job.start_seconds, job.start_seconds + job.wall_seconds);
@@ -78,7 +86,12 @@ fn bars(saved: &Saved, lanes: usize) -> Vec<Vec<Bar<'_>>> {
                     bar.chief = job;
                 }
             }
-            _ => bars[job.lane].push(Bar { start, end, count: 1, chief: job }),
+            _ => bars[job.lane].push(Bar {
+                start,
+                end,
+                count: 1,
+                chief: job,
+            }),
         }
     }
     bars
@@ -86,7 +99,9 @@ fn bars(saved: &Saved, lanes: usize) -> Vec<Vec<Bar<'_>>> {
 
 /// `targets` has the costliest first.
 pub fn timeline(saved: &Saved, targets: &[&str], out: &mut dyn Write) -> io::Result<()> {
-    let Some(lanes) = saved.ran().map(|job| job.lane + 1).max() else { return Ok(()) };
+    let Some(lanes) = saved.ran().map(|job| job.lane + 1).max() else {
+        return Ok(());
+    };
     let coloured = &targets[..targets.len().min(COLOURS - 1)];
     let others = (targets.len() > coloured.len()).then_some(&"others");
     write!(out, "<h2>Timeline <small>")?;
@@ -96,15 +111,28 @@ pub fn timeline(saved: &Saved, targets: &[&str], out: &mut dyn Write) -> io::Res
     writeln!(out, "</small></h2>")?;
     let (axis, row) = (Axis(saved.span()), (400.0 / lanes as f64).min(20.0));
     axis.open(row * lanes as f64, "timeline", out)?;
-    for Bar { start, end, count, chief: job } in bars(saved, lanes).into_iter().flatten() {
+    for Bar {
+        start,
+        end,
+        count,
+        chief: job,
+    } in bars(saved, lanes).into_iter().flatten()
+    {
         let colour = coloured.iter().position(|name| *name == names::target(job));
         let mut title = format!(
             "{}{} {} {}: {}, CPU {}, {}",
-            job.package.as_ref().map(|package| format!("{package}: ")).unwrap_or_default(),
+            job.package
+                .as_ref()
+                .map(|package| format!("{package}: "))
+                .unwrap_or_default(),
             job.kind,
             job.module,
             job.target,
-            if job.failed { "failed".into() } else { format_seconds(job.wall_seconds) },
+            if job.failed {
+                "failed".into()
+            } else {
+                format_seconds(job.wall_seconds)
+            },
             format_seconds(job.cpu_seconds),
             format_size(job.peak_rss_bytes)
         );
@@ -135,18 +163,34 @@ pub fn usage(saved: &Saved, samples: &[Sample], out: &mut dyn Write) -> io::Resu
     };
     let y = |value: f64, top: f64| TOP + PLOT * (1.0 - (value / top).clamp(0.0, 1.0));
     let steps = |class: &str, top: f64, value: fn(&Sample) -> f64| {
-        let step = |sample| format!("V{:.1}H{:.1}", y(value(sample), top), axis.x(sample.seconds));
+        let step = |sample| {
+            format!(
+                "V{:.1}H{:.1}",
+                y(value(sample), top),
+                axis.x(sample.seconds)
+            )
+        };
         let (floor, path) = (TOP + PLOT, samples.iter().map(step).collect::<String>());
         format!("<path class=\"{class}\" d=\"M{LEFT} {floor}{path}V{floor}\" />")
     };
     let label = |y: f64, text: &str| {
-        format!("<text x={} y={:.1} text-anchor=end>{text}</text>", LEFT - 6.0, y + 4.0)
+        format!(
+            "<text x={} y={:.1} text-anchor=end>{text}</text>",
+            LEFT - 6.0,
+            y + 4.0
+        )
     };
 
     let tokens = saved.report.tokens as f64;
-    let top =
-        samples.iter().map(|s| s.cores.max(s.busy as f64)).fold(tokens.max(1.0), f64::max).ceil();
-    writeln!(out, "<h2>Cores <small>area: in use; line: {busy}; dashed: tokens</small></h2>")?;
+    let top = samples
+        .iter()
+        .map(|s| s.cores.max(s.busy as f64))
+        .fold(tokens.max(1.0), f64::max)
+        .ceil();
+    writeln!(
+        out,
+        "<h2>Cores <small>area: in use; line: {busy}; dashed: tokens</small></h2>"
+    )?;
     axis.open(PLOT, "cores", out)?;
     writeln!(
         out,
@@ -155,12 +199,32 @@ pub fn usage(saved: &Saved, samples: &[Sample], out: &mut dyn Write) -> io::Resu
         steps("busy", top, |s| s.busy as f64)
     )?;
     let (limit, right) = (y(tokens, top), LEFT + WIDTH);
-    writeln!(out, "<line class=limit x1={LEFT} x2={right} y1={limit:.1} y2={limit:.1} />")?;
-    writeln!(out, "{}{}</svg>", label(TOP, &top.to_string()), label(TOP + PLOT, "0"))?;
+    writeln!(
+        out,
+        "<line class=limit x1={LEFT} x2={right} y1={limit:.1} y2={limit:.1} />"
+    )?;
+    writeln!(
+        out,
+        "{}{}</svg>",
+        label(TOP, &top.to_string()),
+        label(TOP + PLOT, "0")
+    )?;
 
-    let top = samples.iter().map(|sample| sample.rss_bytes).fold(1, u64::max);
+    let top = samples
+        .iter()
+        .map(|sample| sample.rss_bytes)
+        .fold(1, u64::max);
     writeln!(out, "<h2>Memory <small>{memory}</small></h2>")?;
     axis.open(PLOT, "memory", out)?;
-    writeln!(out, "{}", steps("area c2", top as f64, |sample| sample.rss_bytes as f64))?;
-    writeln!(out, "{}{}</svg>", label(TOP, &format_size(top)), label(TOP + PLOT, "0"))
+    writeln!(
+        out,
+        "{}",
+        steps("area c2", top as f64, |sample| sample.rss_bytes as f64)
+    )?;
+    writeln!(
+        out,
+        "{}{}</svg>",
+        label(TOP, &format_size(top)),
+        label(TOP + PLOT, "0")
+    )
 }

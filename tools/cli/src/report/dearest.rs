@@ -49,13 +49,19 @@ pub fn table(jobs: &[Job], most: usize) -> Option<Vec<Vec<String>>> {
         }
     }
     let (sources, mut files) = (Sources::of(jobs), BTreeMap::<String, Parts>::new());
-    for job in jobs.iter().filter(|job| names::kind(job) == "compile" && job.ran()) {
+    for job in jobs
+        .iter()
+        .filter(|job| names::kind(job) == "compile" && job.ran())
+    {
         let parts = files.entry(sources.name(job)).or_default();
         for part in job.header.iter().flat_map(|header| with_wrapper(header)) {
             let (seconds, users) = headers[&(part, &*job.target)];
             parts.headers += seconds / users;
         }
-        match job.front_end_seconds.map(|seconds| seconds.max(0.0).min(job.cpu_seconds)) {
+        match job
+            .front_end_seconds
+            .map(|seconds| seconds.max(0.0).min(job.cpu_seconds))
+        {
             Some(front_end) => {
                 parts.front_end += front_end;
                 parts.back_end += job.cpu_seconds - front_end;
@@ -67,13 +73,24 @@ pub fn table(jobs: &[Job], most: usize) -> Option<Vec<Vec<String>>> {
     let mut files = Vec::from_iter(files);
     files.sort_by(|(_, first), (_, second)| second.total().total_cmp(&first.total()));
 
-    let headings =
-        ["dearest files", "CPU", "headers", "front end", "back end", "in one stage", "cut off"];
+    let headings = [
+        "dearest files",
+        "CPU",
+        "headers",
+        "front end",
+        "back end",
+        "in one stage",
+        "cut off",
+    ];
     let mut rows = vec![headings.map(String::from).to_vec()];
     for (name, parts) in files.into_iter().take(most) {
         let mut row = vec![name, time_cell(parts.total())];
         row.extend(parts.seconds().map(time_cell));
-        row.push(if parts.cut_off == 0 { "-".into() } else { parts.cut_off.to_string() });
+        row.push(if parts.cut_off == 0 {
+            "-".into()
+        } else {
+            parts.cut_off.to_string()
+        });
         rows.push(row);
     }
     Some(rows)
@@ -92,7 +109,10 @@ mod tests {
             {"kind": "compile", "module": "b", "cpu_seconds": 2, "front_end_seconds": 2, "cut_off": true}]"#;
         let jobs: Vec<Job> = serde_json::from_str(jobs).unwrap();
         let rows = super::table(&jobs, 5).unwrap();
-        assert_eq!(rows[1], ["b", "13.0 s", "2.00 s", "5.00 s", "6.00 s", "-", "1"]);
+        assert_eq!(
+            rows[1],
+            ["b", "13.0 s", "2.00 s", "5.00 s", "6.00 s", "-", "1"]
+        );
         assert_eq!(rows[2], ["a", "3.00 s", "2.00 s", "-", "-", "1.00 s", "-"]);
         assert!(super::table(&jobs[..3], 5).is_none());
     }

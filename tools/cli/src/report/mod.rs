@@ -54,21 +54,32 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let same = |a: &Path, b: &Path| {
-        a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+        a == b
+            || a.canonicalize()
+                .is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
     };
     let outputs: Vec<&PathBuf> = args.html.iter().chain(&args.trace).collect();
     for (index, output) in outputs.iter().enumerate() {
-        let mut others =
-            args.files.iter().chain(&args.against).chain(outputs[..index].iter().copied());
+        let mut others = args
+            .files
+            .iter()
+            .chain(&args.against)
+            .chain(outputs[..index].iter().copied());
         if others.any(|other| same(other, output)) {
             let cause = "the report, the page and the trace each need a file of their own";
             return Err(Error::Usage(cause.into()).into());
         }
     }
     let saved = read(&args.files)?;
-    let baseline = if args.against.is_empty() { None } else { Some(read(&args.against)?) };
+    let baseline = if args.against.is_empty() {
+        None
+    } else {
+        Some(read(&args.against)?)
+    };
     if let Some(path) = &args.html {
-        write(path, |out| page::write(&saved, baseline.as_ref(), args.top, out))?;
+        write(path, |out| {
+            page::write(&saved, baseline.as_ref(), args.top, out)
+        })?;
     }
     if let Some(path) = &args.trace {
         write(path, |out| trace::write(&saved, out))?;
@@ -96,13 +107,23 @@ struct Tables {
 
 impl Tables {
     fn of(saved: &Saved) -> Tables {
-        let splits = split::splits(saved).into_iter().map(|split| (split.by, split.rows));
-        Tables { splits: splits.collect(), package_by_target: packages::by_target(saved) }
+        let splits = split::splits(saved)
+            .into_iter()
+            .map(|split| (split.by, split.rows));
+        Tables {
+            splits: splits.collect(),
+            package_by_target: packages::by_target(saved),
+        }
     }
 }
 
 fn read(paths: &[PathBuf]) -> anyhow::Result<Saved> {
-    Ok(sum::sum(paths.iter().map(|path| Saved::read(path)).collect::<Result<_, _>>()?))
+    Ok(sum::sum(
+        paths
+            .iter()
+            .map(|path| Saved::read(path))
+            .collect::<Result<_, _>>()?,
+    ))
 }
 
 fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {

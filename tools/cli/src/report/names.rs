@@ -11,7 +11,10 @@ pub const NO_PACKAGE: &str = "(no package)";
 
 /// Whether a build system ran it only to try the compiler.
 pub fn is_probe(job: &Job) -> bool {
-    job.source.iter().chain(&job.folder).any(|path| is_configure_probe(path))
+    job.source
+        .iter()
+        .chain(&job.folder)
+        .any(|path| is_configure_probe(path))
 }
 
 pub fn package(job: &Job) -> &str {
@@ -49,7 +52,10 @@ impl<'a> Sources<'a> {
             }
         }
         let packages: HashSet<&String> = jobs.iter().flat_map(|job| &job.package).collect();
-        Sources { ambiguous, has_several_packages: packages.len() > 1 }
+        Sources {
+            ambiguous,
+            has_several_packages: packages.len() > 1,
+        }
     }
 
     pub fn name(&self, job: &Job) -> String {

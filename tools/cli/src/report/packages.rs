@@ -24,14 +24,21 @@ pub struct Package {
 
 impl Package {
     fn row_name(&self) -> &str {
-        if self.name.is_empty() { names::NO_PACKAGE } else { &self.name }
+        if self.name.is_empty() {
+            names::NO_PACKAGE
+        } else {
+            &self.name
+        }
     }
 }
 
 /// One row for each package, unless the report knows of none.
 pub fn rows(saved: &Saved) -> Vec<Row> {
     let mut rows = split::sum(&saved.report.jobs, |job| names::package(job).into());
-    for row in rows.values_mut().filter(|_| !saved.outside.packages.is_empty()) {
+    for row in rows
+        .values_mut()
+        .filter(|_| !saved.outside.packages.is_empty())
+    {
         row.cpu_seconds = 0.0;
     }
     for package in &saved.outside.packages {
@@ -58,13 +65,27 @@ pub struct ByTarget {
 /// The costliest comes first.
 pub fn by_target(saved: &Saved) -> Vec<ByTarget> {
     let (mut lines, mut places) = (Vec::new(), BTreeMap::new());
-    for Row { name, cpu_seconds, saved_cpu_seconds, .. } in rows(saved) {
+    for Row {
+        name,
+        cpu_seconds,
+        saved_cpu_seconds,
+        ..
+    } in rows(saved)
+    {
         places.insert(name.clone(), lines.len());
-        lines.push(ByTarget { name, cpu_seconds, saved_cpu_seconds, ..ByTarget::default() });
+        lines.push(ByTarget {
+            name,
+            cpu_seconds,
+            saved_cpu_seconds,
+            ..ByTarget::default()
+        });
     }
     for job in &saved.report.jobs {
         if let Some(&place) = places.get(names::package(job)) {
-            *lines[place].targets.entry(names::target(job).into()).or_default() += job.cpu_seconds;
+            *lines[place]
+                .targets
+                .entry(names::target(job).into())
+                .or_default() += job.cpu_seconds;
         }
     }
     for package in &saved.outside.packages {
@@ -81,7 +102,10 @@ pub fn table(saved: &Saved, most: usize) -> Option<Vec<Vec<String>>> {
     lines.first()?;
     if lines.len() - 1 > most {
         let rest = lines.split_off(most);
-        let mut others = ByTarget { name: format!("({} more)", rest.len()), ..ByTarget::default() };
+        let mut others = ByTarget {
+            name: format!("({} more)", rest.len()),
+            ..ByTarget::default()
+        };
         for line in rest {
             others.cpu_seconds += line.cpu_seconds;
             others.saved_cpu_seconds += line.saved_cpu_seconds;
@@ -92,8 +116,13 @@ pub fn table(saved: &Saved, most: usize) -> Option<Vec<Vec<String>>> {
         }
         lines.push(others);
     }
-    let targets = split::sorted(split::sum(&saved.report.jobs, |job| names::target(job).into()));
-    let targets = targets.into_iter().map(|row| row.name).filter(|name| !name.starts_with('('));
+    let targets = split::sorted(split::sum(&saved.report.jobs, |job| {
+        names::target(job).into()
+    }));
+    let targets = targets
+        .into_iter()
+        .map(|row| row.name)
+        .filter(|name| !name.starts_with('('));
     let targets: Vec<String> = targets.take(MOST_TARGETS).collect();
 
     let mut headings = vec!["package by target".into(), "CPU".into()];
@@ -101,8 +130,10 @@ pub fn table(saved: &Saved, most: usize) -> Option<Vec<Vec<String>>> {
     headings.extend(["rest", "cache saved", "dropping saved"].map(String::from));
     let mut table = vec![headings];
     for line in lines {
-        let parts: Vec<f64> =
-            targets.iter().map(|name| line.targets.get(name).copied().unwrap_or(0.0)).collect();
+        let parts: Vec<f64> = targets
+            .iter()
+            .map(|name| line.targets.get(name).copied().unwrap_or(0.0))
+            .collect();
         let rest = line.cpu_seconds - parts.iter().sum::<f64>();
         let mut row = vec![line.name, time_cell(line.cpu_seconds)];
         row.extend(parts.into_iter().map(time_cell));

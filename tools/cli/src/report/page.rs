@@ -11,10 +11,12 @@ pub struct Text<'a>(pub &'a str);
 
 impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        crate::output::printable(self.0).chars().try_for_each(|c| match c {
-            '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", c as u32),
-            _ => write!(f, "{c}"),
-        })
+        crate::output::printable(self.0)
+            .chars()
+            .try_for_each(|c| match c {
+                '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", c as u32),
+                _ => write!(f, "{c}"),
+            })
     }
 }
 
@@ -55,10 +57,19 @@ pub fn write(
         write_table("Packages and targets", &rows, out)?;
     }
     let splits = splits(saved);
-    let targets = splits.iter().filter(|split| split.by == "target").flat_map(|split| &split.rows);
-    charts::timeline(saved, &targets.map(|row| &*row.name).collect::<Vec<_>>(), out)?;
+    let targets = splits
+        .iter()
+        .filter(|split| split.by == "target")
+        .flat_map(|split| &split.rows);
+    charts::timeline(
+        saved,
+        &targets.map(|row| &*row.name).collect::<Vec<_>>(),
+        out,
+    )?;
     charts::usage(saved, &over_time(saved), out)?;
-    splits.into_iter().try_for_each(|split| write_split(saved, &split.shortened(most), out))?;
+    splits
+        .into_iter()
+        .try_for_each(|split| write_split(saved, &split.shortened(most), out))?;
     if let Some(rows) = dearest::table(&saved.report.jobs, most) {
         write_table("What to cut", &rows, out)?;
     }
@@ -71,7 +82,12 @@ fn write_table(title: &str, rows: &[Vec<String>], out: &mut dyn Write) -> io::Re
     for (number, row) in rows.iter().enumerate() {
         write!(out, "<tr>")?;
         for cell in row {
-            write!(out, "<{}>{}", if number == 0 { "th" } else { "td" }, Text(cell))?;
+            write!(
+                out,
+                "<{}>{}",
+                if number == 0 { "th" } else { "td" },
+                Text(cell)
+            )?;
         }
         writeln!(out)?;
     }
@@ -81,10 +97,20 @@ fn write_table(title: &str, rows: &[Vec<String>], out: &mut dyn Write) -> io::Re
 fn write_split(saved: &Saved, split: &Split, out: &mut dyn Write) -> io::Result<()> {
     let table = split.table(saved);
     let headings = table[0].join("<th>");
-    writeln!(out, "<section><h2>By {}</h2><table><tr><th>{headings}", split.by)?;
+    writeln!(
+        out,
+        "<section><h2>By {}</h2><table><tr><th>{headings}",
+        split.by
+    )?;
     for (row, cells) in split.rows.iter().zip(&table[1..]) {
-        write!(out, "<tr style=\"--share:{:.1}%\">", 100.0 * row.share(saved))?;
-        cells.iter().try_for_each(|cell| write!(out, "<td>{}", Text(cell)))?;
+        write!(
+            out,
+            "<tr style=\"--share:{:.1}%\">",
+            100.0 * row.share(saved)
+        )?;
+        cells
+            .iter()
+            .try_for_each(|cell| write!(out, "<td>{}", Text(cell)))?;
         writeln!(out)?;
     }
     writeln!(out, "</table></section>")

@@ -67,7 +67,10 @@ pub struct Passed {
 
 impl Passed {
     pub fn list(counts: &Counts) -> Vec<Passed> {
-        let each = |(reason, &count): (&String, _)| Passed { reason: reason.clone(), count };
+        let each = |(reason, &count): (&String, _)| Passed {
+            reason: reason.clone(),
+            count,
+        };
         counts.passed.iter().map(each).collect()
     }
 }
@@ -176,8 +179,16 @@ impl Saved {
                 head.version
             );
         }
-        if head.wall_seconds.and(head.cpu_seconds).and(head.jobs).is_none() {
-            bail!("{}: it lacks `wall_seconds`, `cpu_seconds` or `jobs`", foreign());
+        if head
+            .wall_seconds
+            .and(head.cpu_seconds)
+            .and(head.jobs)
+            .is_none()
+        {
+            bail!(
+                "{}: it lacks `wall_seconds`, `cpu_seconds` or `jobs`",
+                foreign()
+            );
         }
         let lengths: Lengths = serde_json::from_slice(json).with_context(foreign)?;
         input::ensure_memory(lengths.bytes_to_read() + json.len()).with_context(unreadable)?;
@@ -198,8 +209,17 @@ impl Saved {
         let jobs = report.jobs.iter();
         (jobs.flat_map(|job| [job.cpu_seconds, job.start_seconds, job.wall_seconds]))
             .chain(report.jobs.iter().map(|job| job.saved_cpu_seconds))
-            .chain([report.cpu_seconds, report.saved_cpu_seconds, report.wall_seconds])
-            .chain(outside.packages.iter().flat_map(|it| [it.cpu_seconds, it.dropped_cpu_seconds]))
+            .chain([
+                report.cpu_seconds,
+                report.saved_cpu_seconds,
+                report.wall_seconds,
+            ])
+            .chain(
+                outside
+                    .packages
+                    .iter()
+                    .flat_map(|it| [it.cpu_seconds, it.dropped_cpu_seconds]),
+            )
             .chain(outside.programs.iter().map(|program| program.cpu_seconds))
             .chain(outside.samples.iter().map(|sample| sample.seconds))
     }
@@ -221,7 +241,10 @@ pub fn assign_lanes(jobs: &mut [Job]) {
     jobs.sort_by(|a, b| a.start_seconds.total_cmp(&b.start_seconds));
     let mut free_at: Vec<f64> = Vec::new();
     for job in jobs.iter_mut().filter(|job| job.ran()) {
-        job.lane = free_at.iter().position(|&at| at <= job.start_seconds).unwrap_or(free_at.len());
+        job.lane = free_at
+            .iter()
+            .position(|&at| at <= job.start_seconds)
+            .unwrap_or(free_at.len());
         free_at.resize(free_at.len().max(job.lane + 1), 0.0);
         free_at[job.lane] = job.start_seconds + job.wall_seconds;
     }

@@ -48,7 +48,11 @@ impl Row {
         let unless_zero = |zero: bool, text: String| if zero { "-".into() } else { text };
         vec![
             self.name.clone(),
-            format!("{}{}", if self.sampled { "~" } else { "" }, format_seconds(self.cpu_seconds)),
+            format!(
+                "{}{}",
+                if self.sampled { "~" } else { "" },
+                format_seconds(self.cpu_seconds)
+            ),
             format!("{:.1}%", 100.0 * self.share(saved)),
             unless_zero(self.count == 0, self.count.to_string()),
             unless_zero(self.cached == 0, self.cached.to_string()),
@@ -62,7 +66,15 @@ impl Split {
     /// The headings, and the cells of each row. There is a column of savings only if there are any.
     pub fn table(&self, saved: &Saved) -> Vec<Vec<String>> {
         const SAVINGS: usize = 5;
-        let headings = [self.by, "CPU", "share", self.unit, "cached", "saved", "peak memory"];
+        let headings = [
+            self.by,
+            "CPU",
+            "share",
+            self.unit,
+            "cached",
+            "saved",
+            "peak memory",
+        ];
         let mut table = vec![headings.map(String::from).to_vec()];
         table.extend(self.rows.iter().map(|row| row.cells(saved)));
         if self.rows.iter().all(|row| row.saved_cpu_seconds == 0.0) {
@@ -75,7 +87,10 @@ impl Split {
     pub fn shortened(mut self, most: usize) -> Split {
         if self.rows.len() - 1 > most {
             let rest = self.rows.split_off(most);
-            let mut others = Row { name: format!("({} more)", rest.len()), ..Row::default() };
+            let mut others = Row {
+                name: format!("({} more)", rest.len()),
+                ..Row::default()
+            };
             rest.into_iter().for_each(|row| others.add(row));
             self.rows.push(others);
         }
@@ -85,7 +100,11 @@ impl Split {
 
 /// A time for a table, or a dash if it would round to zero.
 pub fn time_cell(seconds: f64) -> String {
-    if seconds < 0.005 { "-".into() } else { format_seconds(seconds) }
+    if seconds < 0.005 {
+        "-".into()
+    } else {
+        format_seconds(seconds)
+    }
 }
 
 /// Those of the splits that have rows.
@@ -100,10 +119,18 @@ pub fn splits(saved: &Saved) -> Vec<Split> {
     });
     let programs = sorted(programs.map(|row| (row.name.clone(), row)));
     let (jobs, sources) = (&saved.report.jobs, Sources::of(&saved.report.jobs));
-    let of_jobs = |by, rows| Split { by, unit: "jobs", rows };
+    let of_jobs = |by, rows| Split {
+        by,
+        unit: "jobs",
+        rows,
+    };
     let mut splits = vec![
         of_jobs("package", packages::rows(saved)),
-        Split { by: "program", unit: "processes", rows: programs },
+        Split {
+            by: "program",
+            unit: "processes",
+            rows: programs,
+        },
         of_jobs("target", sorted(sum(jobs, |job| names::target(job).into()))),
         of_jobs("kind", sorted(sum(jobs, |job| names::kind(job).into()))),
         of_jobs("kernel", sorted(sum(jobs, |job| sources.name(job)))),
@@ -132,7 +159,10 @@ pub fn sum(jobs: &[Job], name: impl Fn(&Job) -> String) -> BTreeMap<String, Row>
 
 /// Gives the rows their names, and puts the costliest first.
 pub fn sorted(rows: impl IntoIterator<Item = (String, Row)>) -> Vec<Row> {
-    let mut rows: Vec<Row> = rows.into_iter().map(|(name, row)| Row { name, ..row }).collect();
+    let mut rows: Vec<Row> = rows
+        .into_iter()
+        .map(|(name, row)| Row { name, ..row })
+        .collect();
     rows.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
     rows
 }
@@ -144,11 +174,21 @@ pub fn over_time(saved: &Saved) -> Vec<Sample> {
         return saved.outside.samples.clone();
     }
     let step = saved.span() / STEPS as f64;
-    let empty = |index| Sample { seconds: (index + 1) as f64 * step, ..Sample::default() };
+    let empty = |index| Sample {
+        seconds: (index + 1) as f64 * step,
+        ..Sample::default()
+    };
     let mut samples: Vec<Sample> = (0..STEPS).map(empty).collect();
     for job in saved.ran().filter(|job| job.wall_seconds > 0.0) {
-        let (from, to) = (job.start_seconds / step, (job.start_seconds + job.wall_seconds) / step);
-        let touched = samples.iter_mut().enumerate().take(to.ceil() as usize).skip(from as usize);
+        let (from, to) = (
+            job.start_seconds / step,
+            (job.start_seconds + job.wall_seconds) / step,
+        );
+        let touched = samples
+            .iter_mut()
+            .enumerate()
+            .take(to.ceil() as usize)
+            .skip(from as usize);
         for (index, sample) in touched {
             let (left, middle, right) = (index as f64, index as f64 + 0.5, index as f64 + 1.0);
             sample.cores += (to.min(right) - from.max(left)) * job.cpu_seconds / job.wall_seconds;

@@ -8,7 +8,10 @@ pub fn sum(mut reports: Vec<Saved>) -> Saved {
     if reports.len() == 1 {
         return reports.remove(0);
     }
-    let mut total = Saved { report: Default::default(), outside: Outside::default() };
+    let mut total = Saved {
+        report: Default::default(),
+        outside: Outside::default(),
+    };
     for mut part in reports {
         complete(&mut part);
         add(&mut total, part);
@@ -23,18 +26,32 @@ fn complete(saved: &mut Saved) {
     let Saved { report, outside } = saved;
     if outside.programs.is_empty() {
         let (name, cpu_seconds) = ("(hipkiln build)".into(), report.cpu_seconds);
-        outside.programs.push(Program { name, cpu_seconds, ..Program::default() });
+        outside.programs.push(Program {
+            name,
+            cpu_seconds,
+            ..Program::default()
+        });
     }
     if outside.packages.is_empty() {
-        let name = report.jobs.first().map(names::package).filter(|it| *it != names::NO_PACKAGE);
+        let name = report
+            .jobs
+            .first()
+            .map(names::package)
+            .filter(|it| *it != names::NO_PACKAGE);
         let (name, cpu_seconds) = (name.unwrap_or_default().into(), report.cpu_seconds);
-        outside.packages.push(Package { name, cpu_seconds, ..Package::default() });
+        outside.packages.push(Package {
+            name,
+            cpu_seconds,
+            ..Package::default()
+        });
     }
 }
 
 fn add(total: &mut Saved, Saved { report, outside }: Saved) {
-    let (sum, start) =
-        (&mut total.report, total.outside.samples.last().map_or(0.0, |it| it.seconds));
+    let (sum, start) = (
+        &mut total.report,
+        total.outside.samples.last().map_or(0.0, |it| it.seconds),
+    );
     sum.wall_seconds += report.wall_seconds;
     sum.cpu_seconds += report.cpu_seconds;
     sum.own_cpu_seconds += report.own_cpu_seconds;
@@ -68,9 +85,24 @@ fn add(total: &mut Saved, Saved { report, outside }: Saved) {
     let add_counts = |sum: &mut TargetCount, more: &TargetCount| {
         sum.count = sum.count.saturating_add(more.count);
     };
-    merge(&mut sum.dropped, outside.dropped, |it| &it.target, add_counts);
-    merge(&mut sum.other_targets, outside.other_targets, |it| &it.target, add_counts);
-    merge(&mut sum.programs, outside.programs, |it| &it.name, Program::add);
+    merge(
+        &mut sum.dropped,
+        outside.dropped,
+        |it| &it.target,
+        add_counts,
+    );
+    merge(
+        &mut sum.other_targets,
+        outside.other_targets,
+        |it| &it.target,
+        add_counts,
+    );
+    merge(
+        &mut sum.programs,
+        outside.programs,
+        |it| &it.name,
+        Program::add,
+    );
     merge(
         &mut sum.packages,
         outside.packages,

@@ -21,20 +21,36 @@ pub fn totals(saved: &Saved) -> Vec<(&'static str, String)> {
         ("cores used", format!("{cores:.1} of {}", report.tokens)),
         ("largest process", format_size(report.peak_rss_bytes)),
     ];
-    let dropped: f64 = outside.packages.iter().map(|package| package.dropped_cpu_seconds).sum();
+    let dropped: f64 = outside
+        .packages
+        .iter()
+        .map(|package| package.dropped_cpu_seconds)
+        .sum();
     if dropped > 0.0 {
-        totals.insert(2, ("dropping saved", format!("~{}", format_seconds(dropped))));
+        totals.insert(
+            2,
+            ("dropping saved", format!("~{}", format_seconds(dropped))),
+        );
     }
     if report.saved_cpu_seconds > 0.0 {
         totals.insert(2, ("cache saved", format_seconds(report.saved_cpu_seconds)));
     }
     if outside.peak_total_rss_bytes > 0 {
-        totals.push(("all processes", format!("~{}", format_size(outside.peak_total_rss_bytes))));
+        totals.push((
+            "all processes",
+            format!("~{}", format_size(outside.peak_total_rss_bytes)),
+        ));
     }
     totals.push(("major faults", report.major_faults.to_string()));
-    let (reused, cached): (Vec<_>, Vec<_>) =
-        report.jobs.iter().filter(|job| job.cached).partition(|job| job.kind == "pch");
-    totals.push(("jobs cached", format!("{} of {}", cached.len(), report.jobs.len())));
+    let (reused, cached): (Vec<_>, Vec<_>) = report
+        .jobs
+        .iter()
+        .filter(|job| job.cached)
+        .partition(|job| job.kind == "pch");
+    totals.push((
+        "jobs cached",
+        format!("{} of {}", cached.len(), report.jobs.len()),
+    ));
     if !reused.is_empty() {
         totals.push(("headers reused", reused.len().to_string()));
     }
@@ -54,12 +70,21 @@ pub fn full(saved: &Saved, most: usize) -> String {
     if !saved.outside.command.is_empty() {
         parts.push(printable(&saved.outside.command.join(" ")));
     }
-    let totals = totals(saved).into_iter().map(|(name, value)| vec![name.into(), value]);
+    let totals = totals(saved)
+        .into_iter()
+        .map(|(name, value)| vec![name.into(), value]);
     parts.push(table(&totals.collect::<Vec<_>>(), 2));
     let splits = splits(saved);
-    let sampled = splits.iter().flat_map(|split| &split.rows).any(|row| row.sampled);
+    let sampled = splits
+        .iter()
+        .flat_map(|split| &split.rows)
+        .any(|row| row.sampled);
     parts.extend(packages::table(saved, most).map(text));
-    parts.extend(splits.into_iter().map(|split| text(split.shortened(most).table(saved))));
+    parts.extend(
+        splits
+            .into_iter()
+            .map(|split| text(split.shortened(most).table(saved))),
+    );
     parts.extend(dearest::table(&saved.report.jobs, most).map(text));
     parts.extend(sampled.then(|| SAMPLED.into()));
     parts.extend(remarks(saved).chain(launcher(saved)));
@@ -68,7 +93,11 @@ pub fn full(saved: &Saved, most: usize) -> String {
 
 /// A report beside its baseline.
 pub fn compared(saved: &Saved, baseline: &Saved, most: usize) -> String {
-    against::tables(saved, baseline, most).into_iter().map(text).collect::<Vec<_>>().join("\n\n")
+    against::tables(saved, baseline, most)
+        .into_iter()
+        .map(text)
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 fn text(mut rows: Vec<Vec<String>>) -> String {
@@ -90,9 +119,14 @@ pub fn brief(saved: &Saved) -> Vec<String> {
         .into_iter()
         .filter(|split| ["package", "program", "target"].contains(&split.by));
     let mut lines: Vec<String> = splits.filter_map(line).chain(remarks(saved)).collect();
-    let savings = totals(saved).into_iter().filter(|(name, _)| name.ends_with(" saved"));
+    let savings = totals(saved)
+        .into_iter()
+        .filter(|(name, _)| name.ends_with(" saved"));
     lines.extend(savings.map(|(name, time)| format!("{name} {time} of CPU")));
-    lines.push(format!("{}, {} major faults", saved.report, saved.report.major_faults));
+    lines.push(format!(
+        "{}, {} major faults",
+        saved.report, saved.report.major_faults
+    ));
     lines.extend(launcher(saved));
     lines
 }
@@ -105,11 +139,25 @@ pub fn launcher(saved: &Saved) -> impl Iterator<Item = String> {
          so nothing was saved on them; put `hipkiln cc` before the compiler"
     );
     let counted = (compiles.total() > 0).then(|| printable(&compiles.to_string()));
-    let notes: Vec<String> = saved.outside.notes.iter().map(|note| printable(note)).collect();
-    notes.into_iter().chain((bypassed > 0).then_some(missed)).chain(counted)
+    let notes: Vec<String> = saved
+        .outside
+        .notes
+        .iter()
+        .map(|note| printable(note))
+        .collect();
+    notes
+        .into_iter()
+        .chain((bypassed > 0).then_some(missed))
+        .chain(counted)
 }
 
 fn remarks(saved: &Saved) -> impl Iterator<Item = String> {
-    let waste = saved.outside.waste.iter().map(|finding| format!("waste: {}", finding.text));
-    waste.chain(targets::sentences(&saved.outside)).map(|text| printable(&text) + ".")
+    let waste = saved
+        .outside
+        .waste
+        .iter()
+        .map(|finding| format!("waste: {}", finding.text));
+    waste
+        .chain(targets::sentences(&saved.outside))
+        .map(|text| printable(&text) + ".")
 }

@@ -16,13 +16,19 @@ pub struct TargetCount {
 
 impl TargetCount {
     pub fn list(counts: BTreeMap<String, u64>) -> Vec<TargetCount> {
-        counts.into_iter().map(|(target, count)| TargetCount { target, count }).collect()
+        counts
+            .into_iter()
+            .map(|(target, count)| TargetCount { target, count })
+            .collect()
     }
 }
 
 pub fn sentences(outside: &Outside) -> Vec<String> {
     let is_listed = |entry: &&TargetCount| {
-        outside.targets.iter().any(|id| id.split(':').next() == entry.target.split(':').next())
+        outside
+            .targets
+            .iter()
+            .any(|id| id.split(':').next() == entry.target.split(':').next())
     };
     let (replaced, dropped): (Vec<_>, Vec<_>) = outside.dropped.iter().partition(is_listed);
     let mut sentences = Vec::new();
@@ -30,7 +36,10 @@ pub fn sentences(outside: &Outside) -> Vec<String> {
         sentences.push(format!("dropped: {}", counts(dropped)));
     }
     if !replaced.is_empty() {
-        sentences.push(format!("replaced by the list's entry: {}", counts(replaced)));
+        sentences.push(format!(
+            "replaced by the list's entry: {}",
+            counts(replaced)
+        ));
     }
     if outside.other_targets.is_empty() {
         return sentences;
@@ -46,14 +55,19 @@ pub fn sentences(outside: &Outside) -> Vec<String> {
         )
     };
     let others = counts(&outside.other_targets);
-    sentences.push(format!("warning: compiled for targets outside -t: {others}. {cure}"));
+    sentences.push(format!(
+        "warning: compiled for targets outside -t: {others}. {cure}"
+    ));
     sentences
 }
 
 fn counts<'a>(entries: impl IntoIterator<Item = &'a TargetCount>) -> String {
     let mut parts = Vec::new();
     for TargetCount { target, count } in entries {
-        parts.push(format!("{target} ({count} compile{})", if *count == 1 { "" } else { "s" }));
+        parts.push(format!(
+            "{target} ({count} compile{})",
+            if *count == 1 { "" } else { "s" }
+        ));
     }
     parts.join(", ")
 }

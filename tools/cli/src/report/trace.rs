@@ -14,8 +14,10 @@ pub fn write(saved: &Saved, out: &mut dyn Write) -> io::Result<()> {
     let lanes = (1..=lanes).map(|tid| named("thread_name", tid, format!("lane {tid}")));
     let jobs = saved.ran().map(|job| {
         // Both ends are rounded, rather than the length, so that neighbours never overlap.
-        let (start, end) =
-            (micros(job.start_seconds), micros(job.start_seconds + job.wall_seconds));
+        let (start, end) = (
+            micros(job.start_seconds),
+            micros(job.start_seconds + job.wall_seconds),
+        );
         let name = format!("{} {}", job.module, job.target);
         json!({
             "ph": "X", "name": name.trim(), "cat": job.kind, "pid": 1, "tid": job.lane + 1,
@@ -34,7 +36,14 @@ pub fn write(saved: &Saved, out: &mut dyn Write) -> io::Result<()> {
             json!({"ph": "C", "name": "use", "pid": 1, "ts": ts, "args": {name: value}})
         })
     });
-    write!(out, "{{\"traceEvents\":[\n{}", named("process_name", 0, "hipkiln".into()))?;
-    lanes.chain(jobs).chain(counters).try_for_each(|event: Value| write!(out, ",\n{event}"))?;
+    write!(
+        out,
+        "{{\"traceEvents\":[\n{}",
+        named("process_name", 0, "hipkiln".into())
+    )?;
+    lanes
+        .chain(jobs)
+        .chain(counters)
+        .try_for_each(|event: Value| write!(out, ",\n{event}"))?;
     writeln!(out, "\n]}}")
 }

@@ -8,8 +8,14 @@ use std::{io, mem, ptr};
 use hipkiln_jobs::Cost;
 use rustix::process::{Signal, getpid, getsid};
 
-const PASSED_ON: [i32; 6] =
-    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2];
+const PASSED_ON: [i32; 6] = [
+    libc::SIGINT,
+    libc::SIGTERM,
+    libc::SIGHUP,
+    libc::SIGQUIT,
+    libc::SIGUSR1,
+    libc::SIGUSR2,
+];
 
 /// While this lives, signals are held back and read by [`Child::wait`]. It needs a process of one
 /// thread.
@@ -29,7 +35,10 @@ impl Blocked {
     fn new() -> Blocked {
         // SAFETY: all zeroes is a valid sigset_t, and these calls write only into the two sets.
         unsafe {
-            let mut blocked = Blocked { set: mem::zeroed(), before: mem::zeroed() };
+            let mut blocked = Blocked {
+                set: mem::zeroed(),
+                before: mem::zeroed(),
+            };
             libc::sigemptyset(&mut blocked.set);
             for signal in PASSED_ON.into_iter().chain([libc::SIGCHLD]) {
                 libc::sigaddset(&mut blocked.set, signal);
@@ -62,11 +71,17 @@ impl Child {
         let prepare = move || {
             set_mask(&mask);
             // KILL cannot be passed on, and the jobserver would die with us.
-            Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?)
+            Ok(rustix::process::set_parent_process_death_signal(Some(
+                Signal::TERM,
+            ))?)
         };
         // SAFETY: the closure makes two system calls, which are safe between fork and exec.
         let child = unsafe { command.pre_exec(prepare) }.spawn()?;
-        Ok(Child { pid: child.id() as i32, signals, cost: Cost::default() })
+        Ok(Child {
+            pid: child.id() as i32,
+            signals,
+            cost: Cost::default(),
+        })
     }
 
     /// Sleeps until a signal or for `limit`, and gives the status once the command has ended.
@@ -75,7 +90,10 @@ impl Child {
         let (signal, info) = unsafe {
             let (mut time, mut info): (libc::timespec, libc::siginfo_t) = mem::zeroed();
             (time.tv_sec, time.tv_nsec) = (limit.as_secs() as _, limit.subsec_nanos() as _);
-            (libc::sigtimedwait(&self.signals.set, &mut info, &time), info)
+            (
+                libc::sigtimedwait(&self.signals.set, &mut info, &time),
+                info,
+            )
         };
         if signal == libc::SIGCHLD {
             return self.reap();
@@ -96,7 +114,10 @@ impl Child {
             // SAFETY: all zeroes is a valid rusage, and wait4 writes only into it and `status`.
             let (pid, usage) = unsafe {
                 let mut usage: libc::rusage = mem::zeroed();
-                (libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage), usage)
+                (
+                    libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage),
+                    usage,
+                )
             };
             if pid <= 0 {
                 return ended;

@@ -18,7 +18,9 @@ pub fn get(name: &str) -> Option<OsString> {
 }
 
 pub fn on_path(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&get("PATH")?).map(|folder| folder.join(name)).find(|file| file.is_file())
+    std::env::split_paths(&get("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|file| file.is_file())
 }
 
 /// Offers the jobserver, the memory budget and the journal.
@@ -29,9 +31,11 @@ pub fn prepare(
     folder: &Path,
     exe: &Path,
 ) -> anyhow::Result<()> {
-    pool.offer(command, form).context("cannot offer the jobserver")?;
-    let offered =
-        command.get_envs().find_map(|(name, value)| value.filter(|_| name == "MAKEFLAGS"));
+    pool.offer(command, form)
+        .context("cannot offer the jobserver")?;
+    let offered = command
+        .get_envs()
+        .find_map(|(name, value)| value.filter(|_| name == "MAKEFLAGS"));
     if let (Some(outer), Some(offered)) = (get("MAKEFLAGS"), offered) {
         let flags = merge_flags(outer.as_bytes(), offered.as_bytes());
         command.env("MAKEFLAGS", OsString::from_vec(flags));
@@ -43,7 +47,9 @@ pub fn prepare(
     };
     if get("HIPKILN_BUDGET").is_none() {
         // Whatever an ancestor holds, it is no part of this new budget.
-        command.env("HIPKILN_BUDGET", empty_file("budget")?).env_remove("HIPKILN_BUDGET_HELD");
+        command
+            .env("HIPKILN_BUDGET", empty_file("budget")?)
+            .env_remove("HIPKILN_BUDGET_HELD");
     }
     command
         .env("HIPKILN_MEMORY", pool.memory().to_string())
@@ -63,7 +69,11 @@ fn merge_flags(outer: &[u8], offered: &[u8]) -> Vec<u8> {
         !(count || word.starts_with(b"-j") || word.starts_with(b"--jobs"))
     });
     let (our_options, mut after) = split_flags(offered);
-    after.extend(definitions.into_iter().filter(|word| !word.starts_with(b"--jobserver-")));
+    after.extend(
+        definitions
+            .into_iter()
+            .filter(|word| !word.starts_with(b"--jobserver-")),
+    );
     // Only the first word may be a group of letters, and make starts with a blank if it has none.
     if options.first().is_none_or(|word| word.starts_with(b"-")) {
         options.insert(0, b"");
@@ -84,7 +94,10 @@ fn split_flags(text: &[u8]) -> (Vec<&[u8]>, Vec<&[u8]>) {
         ends
     };
     let mut words = text.split(ends_word).filter(|word| !word.is_empty());
-    (words.by_ref().take_while(|word| *word != b"--").collect(), words.collect())
+    (
+        words.by_ref().take_while(|word| *word != b"--").collect(),
+        words.collect(),
+    )
 }
 
 #[cfg(test)]

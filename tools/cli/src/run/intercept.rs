@@ -42,13 +42,22 @@ pub fn offer(command: &mut Command, exe: &Path, temporary: &Path) -> anyhow::Res
     for (platform, library) in PLATFORMS {
         files.push((format!("{platform}/{INTERCEPT_LIBRARY}"), library));
     }
-    let files: Vec<_> = files.iter().map(|(name, bytes)| (name.as_str(), bytes)).collect();
+    let files: Vec<_> = files
+        .iter()
+        .map(|(name, bytes)| (name.as_str(), bytes))
+        .collect();
     // In the cache it outlasts the run, as a server that the build starts may.
     let folder = hook::unpack(&files, &temporary.join("intercept"))?;
-    let library = folder.join(ASAN_FOLDER).join("../${PLATFORM}").join(INTERCEPT_LIBRARY);
+    let library = folder
+        .join(ASAN_FOLDER)
+        .join("../${PLATFORM}")
+        .join(INTERCEPT_LIBRARY);
 
     // A library that cannot be loaded would make every program of the build complain.
-    let trial = Command::new(exe).arg("--version").env("LD_PRELOAD", &library).output()?;
+    let trial = Command::new(exe)
+        .arg("--version")
+        .env("LD_PRELOAD", &library)
+        .output()?;
     anyhow::ensure!(
         trial.status.success() && trial.stderr.is_empty(),
         "the library in {} cannot be loaded; set HIPKILN_CACHE to a folder in which programs may \

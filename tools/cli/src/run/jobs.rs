@@ -56,18 +56,30 @@ pub fn gather(
             job.start_seconds = (end - job.wall_seconds).max(0.0);
             job.package = job.package.or_else(|| packages.get(&line.pid).cloned());
             job.folder = job.folder.or(line.folder);
-            spans.entry(line.pid).or_default().push((job.start_seconds, end));
+            spans
+                .entry(line.pid)
+                .or_default()
+                .push((job.start_seconds, end));
             dropping.add(line.pid, &job);
             jobs.push(job);
         }
     };
     if let Some(Err(error)) = journal.map(|journal| read(journal, each)) {
-        tell(format_args!("hipkiln: the split by target lacks some jobs: {error}"));
+        tell(format_args!(
+            "hipkiln: the split by target lacks some jobs: {error}"
+        ));
     }
     // Ids are used again in a long build, so the times must agree as well.
     let journaled = |seen: &Seen| {
-        let (from, to) = (seen.job.start_seconds, seen.job.start_seconds + seen.job.wall_seconds);
-        let mut above = seen.lineage.iter().filter_map(|pid| spans.get(pid)).flatten();
+        let (from, to) = (
+            seen.job.start_seconds,
+            seen.job.start_seconds + seen.job.wall_seconds,
+        );
+        let mut above = seen
+            .lineage
+            .iter()
+            .filter_map(|pid| spans.get(pid))
+            .flatten();
         above.any(|&(start, end)| start <= to && from <= end)
     };
     let mut bypassed = 0;
@@ -78,13 +90,22 @@ pub fn gather(
         jobs.push(job);
     }
     for job in &mut jobs {
-        let is_relative = job.source.as_ref().is_some_and(|source| !source.starts_with('/'));
+        let is_relative = job
+            .source
+            .as_ref()
+            .is_some_and(|source| !source.starts_with('/'));
         if !is_relative && !report::is_probe(job) {
             job.folder = None;
         }
     }
     report::assign_lanes(&mut jobs);
-    Gathered { jobs, compiles, bypassed, dropping, notes }
+    Gathered {
+        jobs,
+        compiles,
+        bypassed,
+        dropping,
+        notes,
+    }
 }
 
 /// Whether it compiles one of the project's own sources for an AMD GPU.
@@ -106,7 +127,9 @@ fn read(journal: &Path, mut each: impl FnMut(Line)) -> io::Result<()> {
         }
     }
     if let Some(Err(error)) = outer {
-        tell(format_args!("hipkiln: cannot append to HIPKILN_JOURNAL: {error}"));
+        tell(format_args!(
+            "hipkiln: cannot append to HIPKILN_JOURNAL: {error}"
+        ));
     }
     match unreadable {
         0 => Ok(()),

@@ -46,8 +46,12 @@ pub fn offer_to_cmake(command: &mut Command, exe: &Path, intercepts: bool) {
 
 /// What to say if the project's cache had the place of the launcher, which then saw no compile.
 pub fn displaced(saved: &Saved) -> Option<String> {
-    let cache =
-        &saved.outside.programs.iter().find(|program| is_cache(program.name.as_ref()))?.name;
+    let cache = &saved
+        .outside
+        .programs
+        .iter()
+        .find(|program| is_cache(program.name.as_ref()))?
+        .name;
     let mut compiles = saved.report.jobs.iter().filter(|job| is_gpu_compile(job));
     let none_was_taken = compiles.next()?.sampled && compiles.all(|job| job.sampled);
     none_was_taken.then(|| {
@@ -67,8 +71,14 @@ mod tests {
     #[test]
     fn a_cache_is_blamed_only_when_the_launcher_took_nothing() {
         let is_blamed = |program: &str, sampled: &[bool]| {
-            let mut saved = Saved { report: Report::default(), outside: Outside::default() };
-            saved.outside.programs.push(Program { name: program.into(), ..Program::default() });
+            let mut saved = Saved {
+                report: Report::default(),
+                outside: Outside::default(),
+            };
+            saved.outside.programs.push(Program {
+                name: program.into(),
+                ..Program::default()
+            });
             for &sampled in sampled {
                 let mut job = Job::default();
                 (job.kind, job.target, job.sampled) = ("compile".into(), "gfx90a".into(), sampled);

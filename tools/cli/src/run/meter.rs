@@ -35,7 +35,10 @@ pub struct Meter {
 
 impl Meter {
     pub fn start() -> Meter {
-        let clock = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+        let clock = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs_f64();
         let (tree, waste, last, points) = Default::default();
         Meter {
             start: Instant::now(),
@@ -61,7 +64,9 @@ impl Meter {
             if status.is_none() && Instant::now() < due {
                 continue;
             }
-            let now = self.tree.sample(self.start.elapsed().as_secs_f64(), child.cost);
+            let now = self
+                .tree
+                .sample(self.start.elapsed().as_secs_f64(), child.cost);
             self.waste.add(&self.last, &now, tokens);
             self.points.add(&now);
             let before = std::mem::replace(&mut self.last, now);
@@ -127,7 +132,9 @@ impl Meter {
             compiles: gathered.compiles,
             bypassed: gathered.bypassed,
             samples: self.points.samples(),
-            waste: self.waste.findings(&report, pool.memory(), self.tree.spinning),
+            waste: self
+                .waste
+                .findings(&report, pool.memory(), self.tree.spinning),
             ..Outside::default()
         };
         Saved { report, outside }
@@ -174,14 +181,19 @@ impl Points {
         // The kernel counts in ticks of 10 ms, so a shorter span would show mostly rounding.
         let span = 0.1 * 2f64.powi(self.doublings);
         let mut ends = self.kept.iter().rev().map(|moment| moment.seconds);
-        let filled = ends.next().map(|end| end - ends.next().unwrap_or(0.0) >= span);
+        let filled = ends
+            .next()
+            .map(|end| end - ends.next().unwrap_or(0.0) >= span);
         match (filled, self.kept.last_mut()) {
             (Some(false), Some(last)) => *last = merged(last, now),
             _ => self.kept.push(now.clone()),
         }
         if self.kept.len() > MOST_POINTS {
-            self.kept =
-                self.kept.chunks(2).map(|pair| merged(&pair[0], &pair[pair.len() - 1])).collect();
+            self.kept = self
+                .kept
+                .chunks(2)
+                .map(|pair| merged(&pair[0], &pair[pair.len() - 1]))
+                .collect();
             self.doublings += 1;
         }
     }
@@ -191,15 +203,27 @@ impl Points {
         let sample = |now: &Moment| {
             let (seconds, cpu) = std::mem::replace(&mut before, (now.seconds, now.cpu_seconds));
             let cores = (now.cpu_seconds - cpu) / (now.seconds - seconds).max(0.1);
-            Sample { seconds: now.seconds, cores, busy: now.busy, rss_bytes: now.rss_bytes }
+            Sample {
+                seconds: now.seconds,
+                cores,
+                busy: now.busy,
+                rss_bytes: now.rss_bytes,
+            }
         };
         self.kept.iter().map(sample).collect()
     }
 }
 
 fn merged(earlier: &Moment, later: &Moment) -> Moment {
-    let (busy, rss_bytes) = (earlier.busy.max(later.busy), earlier.rss_bytes.max(later.rss_bytes));
-    Moment { busy, rss_bytes, ..later.clone() }
+    let (busy, rss_bytes) = (
+        earlier.busy.max(later.busy),
+        earlier.rss_bytes.max(later.rss_bytes),
+    );
+    Moment {
+        busy,
+        rss_bytes,
+        ..later.clone()
+    }
 }
 
 #[cfg(test)]
@@ -219,8 +243,16 @@ mod tests {
             });
         }
         let samples = points.samples();
-        assert!((MOST_POINTS / 4..=MOST_POINTS).contains(&samples.len()), "{}", samples.len());
-        assert!(samples.iter().all(|sample| (sample.cores - 3.0).abs() < 1e-6));
+        assert!(
+            (MOST_POINTS / 4..=MOST_POINTS).contains(&samples.len()),
+            "{}",
+            samples.len()
+        );
+        assert!(
+            samples
+                .iter()
+                .all(|sample| (sample.cores - 3.0).abs() < 1e-6)
+        );
         assert_eq!(samples.iter().map(|sample| sample.rss_bytes).max(), Some(9));
         assert_eq!(samples.last().unwrap().seconds, 21_600.0);
     }

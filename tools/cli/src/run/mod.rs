@@ -70,7 +70,10 @@ pub struct Args {
     /// The build to run
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
-    #[command(flatten, next_help_heading = "The logic that --tensile gives the generator")]
+    #[command(
+        flatten,
+        next_help_heading = "The logic that --tensile gives the generator"
+    )]
     choices: logic::Choices,
 }
 
@@ -87,7 +90,9 @@ enum Offer {
 impl Args {
     fn limits(&self) -> Result<Options, Error> {
         let named = environment::get("HIPKILN_MEMORY").filter(|_| self.memory.is_none());
-        let named = named.map(|text| parse_size(&text.to_string_lossy())).transpose();
+        let named = named
+            .map(|text| parse_size(&text.to_string_lossy()))
+            .transpose();
         let mut limits = Options::default();
         limits.jobs = self.jobs.map(NonZeroUsize::get);
         limits.memory = self
@@ -111,7 +116,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         // A core of ours would overwrite the command's.
         let _ = rustix::process::setrlimit(
             Resource::Core,
-            Rlimit { current: Some(0), maximum: Some(0) },
+            Rlimit {
+                current: Some(0),
+                maximum: Some(0),
+            },
         );
     }
     exit_like(status)
@@ -124,9 +132,10 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     let list = targets::resolve(&args.targets)?;
     let choices = args.choices.options(&list)?;
     if let (Some(choice), false) = (choices.first(), args.tensile) {
-        return Err(
-            Error::Usage(format!("{choice} prunes a generator's logic; add --tensile")).into()
-        );
+        return Err(Error::Usage(format!(
+            "{choice} prunes a generator's logic; add --tensile"
+        ))
+        .into());
     }
     if !args.measure_only {
         targets::name(&mut command, &list);
@@ -140,7 +149,10 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         // There is nothing to measure, and the command must hear that make is only asking.
         return Ok(not_started(args, &command.exec()));
     }
-    let path = args.report.clone().or(environment::get("HIPKILN_REPORT").map(Into::into));
+    let path = args
+        .report
+        .clone()
+        .or(environment::get("HIPKILN_REPORT").map(Into::into));
     let destination = path.as_deref().map(Destination::check).transpose()?;
     let pool = Pool::new(args.limits()?)?;
     let folder = TemporaryFolder::new("hipkiln-run-")
@@ -182,7 +194,9 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
             tell(format_args!("hipkiln: {warning}"));
         }
     }
-    report::brief(&saved).iter().for_each(|line| tell(format_args!("hipkiln: {line}")));
+    report::brief(&saved)
+        .iter()
+        .for_each(|line| tell(format_args!("hipkiln: {line}")));
     let json =
         |out: &mut dyn Write| serde_json::to_writer(&mut *out, &saved).map(|()| writeln!(out))?;
     match destination.map_or(Ok(()), |destination| destination.write(json)) {
@@ -196,7 +210,8 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
 
 /// Gives the command the jobserver, the memory budget, the journal and the launcher.
 fn serve(args: &Args, command: &mut Command, pool: &Pool, folder: &Path) -> anyhow::Result<()> {
-    pool.warning().inspect(|warning| tell(format_args!("hipkiln: {warning}")));
+    pool.warning()
+        .inspect(|warning| tell(format_args!("hipkiln: {warning}")));
     if args.jobs.is_some() && pool.grant() == Grant::Jobserver {
         tell("hipkiln: the outer jobserver sets the limit, not -j");
     } else if Slots::inherited().is_none() {
@@ -230,6 +245,9 @@ fn not_started(args: &Args, error: &std::io::Error) -> ExitStatus {
         std::io::ErrorKind::NotFound => (127, "check its name and PATH"),
         _ => (126, "check that it is a program that you may run"),
     };
-    tell(format_args!("hipkiln: error: cannot run {:?}: {error}; {cure}", args.command[0]));
+    tell(format_args!(
+        "hipkiln: error: cannot run {:?}: {error}; {cure}",
+        args.command[0]
+    ));
     ExitStatus::from_raw(code << 8)
 }

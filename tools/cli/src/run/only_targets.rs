@@ -37,8 +37,14 @@ impl Marker {
         // It is older than any output. Ninja takes the time 0 for a missing file.
         File::create(&path)?.set_modified(UNIX_EPOCH + Duration::from_secs(1))?;
         let mut remover = Command::new("/bin/sh");
-        remover.args(["-c", "read -r _; rm -f \"$0\""]).arg(&path).process_group(0);
-        remover.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        remover
+            .args(["-c", "read -r _; rm -f \"$0\""])
+            .arg(&path)
+            .process_group(0);
+        remover
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let alive = remover.spawn()?.stdin;
 
         let open = File::open(folder)?;

@@ -33,7 +33,9 @@ pub fn ids() -> impl Iterator<Item = i32> {
 
 /// The id that the kernel gave out last. While it stands, no process has been made.
 pub fn newest_id() -> Option<i32> {
-    read("/proc/loadavg", |text| text.split_ascii_whitespace().last()?.parse().ok())
+    read("/proc/loadavg", |text| {
+        text.split_ascii_whitespace().last()?.parse().ok()
+    })
 }
 
 pub fn stat(pid: i32) -> Option<Stat> {
@@ -42,7 +44,10 @@ pub fn stat(pid: i32) -> Option<Stat> {
 
 pub fn arguments(pid: i32) -> Vec<String> {
     let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).split_terminator('\0').map(Into::into).collect()
+    String::from_utf8_lossy(&bytes)
+        .split_terminator('\0')
+        .map(Into::into)
+        .collect()
 }
 
 /// The package that its variables name.
@@ -51,19 +56,29 @@ pub fn package(pid: i32) -> Option<String> {
     let get = |name: &str| {
         let mut entries = bytes.split(|&byte| byte == 0);
         let value = entries.find_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
-        std::str::from_utf8(value).ok().filter(|value| !value.is_empty())
+        std::str::from_utf8(value)
+            .ok()
+            .filter(|value| !value.is_empty())
     };
     hipkiln_build::package_of(get).map(Into::into)
 }
 
 pub fn folder(pid: i32) -> Option<String> {
-    Some(fs::read_link(format!("/proc/{pid}/cwd")).ok()?.to_string_lossy().into())
+    Some(
+        fs::read_link(format!("/proc/{pid}/cwd"))
+            .ok()?
+            .to_string_lossy()
+            .into(),
+    )
 }
 
 /// The bytes that it has read and written.
 pub fn bytes_moved(pid: i32) -> Option<u64> {
     read(&format!("/proc/{pid}/io"), |text| {
-        text.lines().take(2).map(|line| line.split_once(' ')?.1.parse::<u64>().ok()).sum()
+        text.lines()
+            .take(2)
+            .map(|line| line.split_once(' ')?.1.parse::<u64>().ok())
+            .sum()
     })
 }
 
@@ -103,7 +118,13 @@ mod tests {
     fn a_name_cannot_shift_the_fields() {
         let fields: String = (4..53).map(|field| format!(" {field}")).collect();
         let stat = super::parse_stat(&format!("1 (a) S (b) R{fields}\n")).unwrap();
-        assert_eq!((&*stat.name, stat.runnable, stat.parent), ("a) S (b", true, 4));
-        assert_eq!((stat.major_faults, stat.started, stat.arguments_at), (12, 22, 48));
+        assert_eq!(
+            (&*stat.name, stat.runnable, stat.parent),
+            ("a) S (b", true, 4)
+        );
+        assert_eq!(
+            (stat.major_faults, stat.started, stat.arguments_at),
+            (12, 22, 48)
+        );
     }
 }

@@ -28,7 +28,13 @@ impl Dropping {
         for target in &dropped {
             *self.counts.entry(target.clone()).or_default() += 1;
         }
-        self.open.insert(pid, Launch { dropped, ..Launch::default() });
+        self.open.insert(
+            pid,
+            Launch {
+                dropped,
+                ..Launch::default()
+            },
+        );
     }
 
     pub fn add(&mut self, pid: i32, job: &Job) {
@@ -41,14 +47,23 @@ impl Dropping {
     }
 
     pub fn end(&mut self, pid: i32) {
-        let Some(Launch { dropped, kept, package }) = self.open.remove(&pid) else { return };
+        let Some(Launch {
+            dropped,
+            kept,
+            package,
+        }) = self.open.remove(&pid)
+        else {
+            return;
+        };
         if kept.is_empty() {
             return;
         }
         // Where the list's entry has replaced a processor's, one compile for that processor stays.
         let processor = |id: &str| id.split(':').next().map(String::from);
         let is_replacement = |id: &&String| dropped.iter().any(|it| processor(it) == processor(id));
-        let spared = dropped.len().saturating_sub(kept.keys().filter(is_replacement).count());
+        let spared = dropped
+            .len()
+            .saturating_sub(kept.keys().filter(is_replacement).count());
         let mean = kept.values().sum::<f64>() / kept.len() as f64;
         *self.saved.entry(package).or_default() += mean * spared as f64;
     }

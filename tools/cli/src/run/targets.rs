@@ -24,7 +24,10 @@ pub fn resolve(lists: &[String]) -> Result<Vec<Target>, Error> {
 }
 
 pub fn amd_ids(targets: &[Target]) -> Vec<String> {
-    targets.iter().filter_map(|target| Some(target.amd()?.to_string())).collect()
+    targets
+        .iter()
+        .filter_map(|target| Some(target.amd()?.to_string()))
+        .collect()
 }
 
 /// Sets every variable from which builds read their targets, each in its own spelling.
@@ -51,12 +54,20 @@ pub fn name(command: &mut Command, targets: &[Target]) {
 
 /// How many compiles, cached or not, were for each target whose processor serves none in the list.
 pub fn others(jobs: &[Job], list: &[Target]) -> Vec<TargetCount> {
-    let mut wanted: Vec<_> = list.iter().filter_map(|it| Some(it.amd()?.processor)).collect();
-    let generics: Vec<_> = wanted.iter().filter_map(|processor| processor.generic()).collect();
+    let mut wanted: Vec<_> = list
+        .iter()
+        .filter_map(|it| Some(it.amd()?.processor))
+        .collect();
+    let generics: Vec<_> = wanted
+        .iter()
+        .filter_map(|processor| processor.generic())
+        .collect();
     wanted.extend(generics);
     let mut counts = BTreeMap::new();
     for job in jobs.iter().filter(|job| job.kind == "compile") {
-        let Ok(Target::Amd(target)) = job.target.parse() else { continue };
+        let Ok(Target::Amd(target)) = job.target.parse() else {
+            continue;
+        };
         if !list.is_empty() && !is_probe(job) && !wanted.contains(&target.processor) {
             *counts.entry(job.target.clone()).or_default() += 1;
         }

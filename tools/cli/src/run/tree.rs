@@ -113,7 +113,10 @@ impl Tree {
         for mut process in std::mem::take(&mut self.processes) {
             match procfs::stat(process.pid).filter(|stat| stat.started == process.stat.started) {
                 Some(stat) => {
-                    gains.insert(process.pid, stat.reaped_seconds - process.stat.reaped_seconds);
+                    gains.insert(
+                        process.pid,
+                        stat.reaped_seconds - process.stat.reaped_seconds,
+                    );
                     self.update(&mut process, stat, seconds, interval);
                     self.processes.push(process);
                 }
@@ -125,7 +128,9 @@ impl Tree {
 
         let stats = || self.processes.iter().map(|process| &process.stat);
         let living_cpu_seconds = stats().map(|s| s.cpu_seconds + s.reaped_seconds).sum();
-        let faults: u64 = stats().map(|s| s.major_faults + s.reaped_major_faults).sum();
+        let faults: u64 = stats()
+            .map(|s| s.major_faults + s.reaped_major_faults)
+            .sum();
         let mut busy = BTreeMap::new();
         for process in self.processes.iter().filter(|process| process.cores > 0.0) {
             *busy.entry(&process.program).or_insert(0) += 1;
@@ -139,7 +144,11 @@ impl Tree {
             living_cpu_seconds,
             rss_bytes: stats().map(|stat| stat.rss_bytes).sum(),
             busy: busy.values().sum(),
-            busiest: busy.iter().max_by_key(|entry| entry.1).map_or("", |entry| entry.0).into(),
+            busiest: busy
+                .iter()
+                .max_by_key(|entry| entry.1)
+                .map_or("", |entry| entry.0)
+                .into(),
         };
         self.last.clone()
     }
@@ -150,7 +159,9 @@ impl Tree {
         let names = left.iter().map(|process| process.program.clone()).collect();
         left.into_iter().for_each(|process| self.retire(process));
         for (short, whole) in std::mem::take(&mut self.whole_names) {
-            let Some(part) = self.programs.remove(&short) else { continue };
+            let Some(part) = self.programs.remove(&short) else {
+                continue;
+            };
             self.programs.entry(whole).or_default().add(&part);
         }
         names
@@ -158,7 +169,10 @@ impl Tree {
 
     /// The CPU time that has been given to some program.
     pub fn booked(&self) -> f64 {
-        self.programs.values().map(|program| program.cpu_seconds).sum()
+        self.programs
+            .values()
+            .map(|program| program.cpu_seconds)
+            .sum()
     }
 
     fn discover(&mut self, seconds: f64, interval: f64) {
@@ -175,7 +189,10 @@ impl Tree {
         self.listed = listed;
         // A parent may have a higher id than its child, so adopt until nothing changes.
         while let Some((index, parent)) = fresh.iter().enumerate().find_map(|(index, (_, stat))| {
-            let parent = self.processes.iter().position(|process| process.pid == stat.parent);
+            let parent = self
+                .processes
+                .iter()
+                .position(|process| process.pid == stat.parent);
             (parent.is_some() || stat.parent == own_id()).then_some((index, parent))
         }) {
             let (pid, stat) = fresh.swap_remove(index);
@@ -187,7 +204,9 @@ impl Tree {
                 stat: Stat::default(),
                 program: String::new(),
                 job: None,
-                package: package.filter(|it| matches!(it, Owner::Named(_))).unwrap_or_default(),
+                package: package
+                    .filter(|it| matches!(it, Owner::Named(_)))
+                    .unwrap_or_default(),
                 seconds: 0.0,
                 cores: 0.0,
                 spin: Spin::default(),
@@ -206,8 +225,14 @@ impl Tree {
         }
         // The state is only the first thread's. Two ticks are too few to tell a rate from.
         let working = stat.runnable || used > (interval / 2.0).max(0.025);
-        process.cores = if working { (used / interval).max(1.0) } else { 0.0 };
-        let spun = process.spin.update(&process.stat, &stat, || procfs::bytes_moved(process.pid));
+        process.cores = if working {
+            (used / interval).max(1.0)
+        } else {
+            0.0
+        };
+        let spun = process
+            .spin
+            .update(&process.stat, &stat, || procfs::bytes_moved(process.pid));
         if spun > 0.0 {
             *self.spinning.entry(process.program.clone()).or_default() += spun;
         }
@@ -222,12 +247,19 @@ impl Tree {
         }
         process.program = identify::program(arguments.first().unwrap_or(&stat.name)).into();
         // A process that has ended has no arguments, and the kernel keeps 15 bytes of its name.
-        if let Some(short) = process.program.get(..15).filter(|it| it.len() < process.program.len())
+        if let Some(short) = process
+            .program
+            .get(..15)
+            .filter(|it| it.len() < process.program.len())
         {
-            self.whole_names.insert(short.into(), process.program.clone());
+            self.whole_names
+                .insert(short.into(), process.program.clone());
         }
         if let Some(package) = procfs::package(process.pid) {
-            let parent = self.processes.iter_mut().find(|other| other.pid == stat.parent);
+            let parent = self
+                .processes
+                .iter_mut()
+                .find(|other| other.pid == stat.parent);
             if let Some(parent) = parent.filter(|parent| parent.program == "python") {
                 parent.package.add_child(&package);
             }
@@ -265,8 +297,13 @@ impl Tree {
     /// What a process used after its last sample shows up in the ancestor that reaped it.
     fn settle(&mut self, ended: Vec<Process>, mut gains: HashMap<i32, f64>, interval: f64) {
         let heir = |process: &Process| {
-            let above = [process.stat.parent].into_iter().chain(process.lineage.iter().copied());
-            above.into_iter().find(|pid| gains.contains_key(pid)).unwrap_or(own_id())
+            let above = [process.stat.parent]
+                .into_iter()
+                .chain(process.lineage.iter().copied());
+            above
+                .into_iter()
+                .find(|pid| gains.contains_key(pid))
+                .unwrap_or(own_id())
         };
         let heirs: Vec<i32> = ended.iter().map(heir).collect();
         let mut room = HashMap::new();
@@ -298,8 +335,10 @@ impl Tree {
         *self.packages.entry(package).or_default() += process.seconds;
         // A driver that only waited for its passes is no job of its own.
         let worked = |job: &Job| job.cpu_seconds > if job.target.is_empty() { 0.1 } else { 0.0 };
-        self.seen
-            .extend(process.job.filter(worked).map(|job| Seen { job, lineage: process.lineage }));
+        self.seen.extend(process.job.filter(worked).map(|job| Seen {
+            job,
+            lineage: process.lineage,
+        }));
     }
 }
 

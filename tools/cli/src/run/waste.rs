@@ -44,7 +44,10 @@ impl Stretches {
     fn total(mut self, shortest: f64, share: f64, wall: f64) -> Option<(String, String)> {
         self.close(shortest);
         let seconds: f64 = self.counted.values().sum();
-        let (program, _) = self.counted.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let (program, _) = self
+            .counted
+            .into_iter()
+            .max_by(|a, b| a.1.total_cmp(&b.1))?;
         (seconds >= share * wall).then(|| (format_seconds(seconds), program))
     }
 }
@@ -73,10 +76,17 @@ impl Waste {
         if crowded {
             self.most_busy = self.most_busy.max(now.busy.min(before.busy));
         }
-        self.crowded.add(crowded, seconds, &now.busiest, CROWDED_SECONDS);
+        self.crowded
+            .add(crowded, seconds, &now.busiest, CROWDED_SECONDS);
         let serial = tokens > 1 && now.busy == 1 && cores < 1.5;
-        self.serial.add(serial, seconds, &now.busiest, SERIAL_SECONDS);
-        self.paging.add(faults >= PAGING_FAULTS_A_SECOND, seconds, "", PAGING_SECONDS);
+        self.serial
+            .add(serial, seconds, &now.busiest, SERIAL_SECONDS);
+        self.paging.add(
+            faults >= PAGING_FAULTS_A_SECOND,
+            seconds,
+            "",
+            PAGING_SECONDS,
+        );
         self.peak_total_rss_bytes = self.peak_total_rss_bytes.max(now.rss_bytes);
     }
 
@@ -88,7 +98,12 @@ impl Waste {
     ) -> Vec<Finding> {
         let (wall, tokens) = (report.wall_seconds, report.tokens);
         let mut found = Vec::new();
-        let mut say = |kind: &str, text| found.push(Finding { kind: kind.into(), text });
+        let mut say = |kind: &str, text| {
+            found.push(Finding {
+                kind: kind.into(),
+                text,
+            })
+        };
         if let Some((time, program)) = self.crowded.total(CROWDED_SECONDS, 0.02, wall) {
             say(
                 "oversubscribed",
@@ -171,12 +186,20 @@ impl Spin {
             return 0.0;
         }
         let moved = bytes_moved();
-        if moved.is_none() || self.bytes_moved.is_some_and(|earlier| Some(earlier) != moved) {
+        if moved.is_none()
+            || self
+                .bytes_moved
+                .is_some_and(|earlier| Some(earlier) != moved)
+        {
             *self = Spin::default();
         }
         self.bytes_moved = moved;
         // Polling is made of system calls. A loop without them may be arithmetic, so it gets longer.
-        let patience = if self.system_seconds >= self.seconds / 5.0 { 2.0 } else { 30.0 };
+        let patience = if self.system_seconds >= self.seconds / 5.0 {
+            2.0
+        } else {
+            30.0
+        };
         match self.seconds >= patience {
             true => self.seconds - std::mem::replace(&mut self.reported, self.seconds),
             false => 0.0,
@@ -201,7 +224,11 @@ mod tests {
         }
         let mut report = Report::default();
         (report.wall_seconds, report.tokens) = (now.seconds, tokens);
-        waste.findings(&report, 0, BTreeMap::new()).into_iter().map(|found| found.kind).collect()
+        waste
+            .findings(&report, 0, BTreeMap::new())
+            .into_iter()
+            .map(|found| found.kind)
+            .collect()
     }
 
     #[test]
@@ -229,6 +256,13 @@ mod tests {
             (0..seconds).map(step).sum::<f64>()
         };
         assert_eq!([spun(5, 0.5, 0, 0), spun(40, 0.0, 0, 0)], [5.0, 40.0]);
-        assert_eq!([spun(20, 0.0, 0, 0), spun(40, 0.5, 1, 0), spun(40, 0.5, 0, 1)], [0.0; 3]);
+        assert_eq!(
+            [
+                spun(20, 0.0, 0, 0),
+                spun(40, 0.5, 1, 0),
+                spun(40, 0.5, 0, 1)
+            ],
+            [0.0; 3]
+        );
     }
 }

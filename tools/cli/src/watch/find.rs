@@ -22,7 +22,9 @@ pub fn cargo_folder() -> anyhow::Result<PathBuf> {
     let asked = Command::new(cargo)
         .args(["metadata", "--no-deps", "--offline", "--format-version=1"])
         .output();
-    let answer = asked.ok().and_then(|output| serde_json::from_slice(&output.stdout).ok());
+    let answer = asked
+        .ok()
+        .and_then(|output| serde_json::from_slice(&output.stdout).ok());
     let folder = answer.and_then(|answer: serde_json::Value| {
         ["build_directory", "target_directory"]
             .iter()
@@ -46,7 +48,11 @@ impl Finder {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
             .context("cannot watch files; raise fs.inotify.max_user_instances")?;
         let root = root.canonicalize().or_else(|_| std::path::absolute(root))?;
-        Ok(Finder { inotify, root, watched: HashMap::new() })
+        Ok(Finder {
+            inotify,
+            root,
+            watched: HashMap::new(),
+        })
     }
 
     /// Every journal that is there now.
@@ -72,18 +78,23 @@ impl Finder {
             if event.events().contains(ReadFlags::IGNORED) {
                 self.watched.remove(&event.wd());
             } else if let Some(watched) = self.watched.get(&event.wd()) {
-                let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
+                let name = event
+                    .file_name()
+                    .map(|name| OsStr::from_bytes(name.to_bytes()));
                 paths.push(name.map_or(watched.clone(), |name| watched.join(name)));
             }
         }
         let mut found = if lost { self.all()? } else { Vec::new() };
-        paths.into_iter().try_for_each(|path| self.visit(path, &mut found))?;
+        paths
+            .into_iter()
+            .try_for_each(|path| self.visit(path, &mut found))?;
         Ok(found)
     }
 
     fn visit(&mut self, path: PathBuf, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
-        let named =
-            path.file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()));
+        let named = path
+            .file_name()
+            .is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()));
         if (named && path.starts_with(&self.root) || path == self.root) && path.is_file() {
             // Only journals are watched for writes, so a compiler's output wakes nobody.
             self.watch(&path, WatchFlags::MODIFY)?;
@@ -120,7 +131,9 @@ impl Finder {
         };
         let names: Vec<&OsStr> = below.iter().collect();
         let busy = |name: &&OsStr| {
-            ["deps", "incremental", ".fingerprint", "doc"].iter().any(|busy| name == busy)
+            ["deps", "incremental", ".fingerprint", "doc"]
+                .iter()
+                .any(|busy| name == busy)
         };
         match names.iter().rposition(|name| *name == "build") {
             Some(at) => {

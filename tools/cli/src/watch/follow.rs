@@ -33,23 +33,42 @@ pub struct Follower {
 
 impl Follower {
     pub fn open(path: &Path) -> io::Result<Follower> {
-        let name =
-            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let label = match (name(path).strip_prefix(PREFIX), path.ancestors().nth(2).map(name)) {
+        let name = |path: &Path| {
+            path.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        };
+        let label = match (
+            name(path).strip_prefix(PREFIX),
+            path.ancestors().nth(2).map(name),
+        ) {
             (Some(library), Some(folder)) => {
-                let package = folder.rsplit_once('-').map_or(&*folder, |(package, _hash)| package);
+                let package = folder
+                    .rsplit_once('-')
+                    .map_or(&*folder, |(package, _hash)| package);
                 format!("{package}/{library}: ")
             }
             _ => String::new(),
         };
         let (partial, running, shown) = Default::default();
         let file = BufReader::new(File::open(path)?);
-        Ok(Follower { path: path.into(), file, label, partial, running, shown })
+        Ok(Follower {
+            path: path.into(),
+            file,
+            label,
+            partial,
+            running,
+            shown,
+        })
     }
 
     /// Whether a later build has put another file in its place.
     pub fn is_replaced(&self) -> bool {
-        self.file.get_ref().metadata().is_ok_and(|file| file.nlink() == 0)
+        self.file
+            .get_ref()
+            .metadata()
+            .is_ok_and(|file| file.nlink() == 0)
     }
 
     /// Shows what has been written so far by the builds that are still running.
@@ -63,7 +82,9 @@ impl Follower {
             }
         }
         open.retain(|&pid, _| !matches!(death_of(pid), Err(Errno::SRCH)));
-        open.into_values().flatten().try_for_each(|line| self.show(line))
+        open.into_values()
+            .flatten()
+            .try_for_each(|line| self.show(line))
     }
 
     pub fn advance(&mut self) -> io::Result<()> {
@@ -79,7 +100,11 @@ impl Follower {
             Some(death) => super::is_readable(death),
             None => matches!(death_of(pid), Err(Errno::SRCH)),
         };
-        self.running.iter().filter(|(pid, death)| gone(**pid, death)).map(|(pid, _)| *pid).collect()
+        self.running
+            .iter()
+            .filter(|(pid, death)| gone(**pid, death))
+            .map(|(pid, _)| *pid)
+            .collect()
     }
 
     /// Ends a build whose process has gone, if its last words do not.
@@ -95,7 +120,11 @@ impl Follower {
     fn next_line(&mut self) -> io::Result<Option<Line>> {
         loop {
             let room = (MOST_LINE_MIB << 20) - self.partial.len();
-            let read = self.file.by_ref().take(room as u64).read_until(b'\n', &mut self.partial)?;
+            let read = self
+                .file
+                .by_ref()
+                .take(room as u64)
+                .read_until(b'\n', &mut self.partial)?;
             if self.partial.ends_with(b"\n") {
                 if let Some(line) = Line::parse(&std::mem::take(&mut self.partial)) {
                     return Ok(Some(line));
@@ -117,7 +146,9 @@ impl Follower {
             self.running.remove(&line.pid);
             return self.say(line.summary.as_deref().unwrap_or("done"));
         }
-        let Some(job) = line.job.filter(|job| job.ran()) else { return Ok(()) };
+        let Some(job) = line.job.filter(|job| job.ran()) else {
+            return Ok(());
+        };
         let outcome = match line.event {
             Kind::Started => "started".into(),
             _ if job.failed => "failed".into(),
@@ -126,7 +157,9 @@ impl Follower {
         let mut text = format!("{} {} {} ({outcome})", job.kind, job.module, job.target);
         // A writer that counts its jobs also says when it is done.
         if let Some(status) = line.status {
-            self.running.entry(line.pid).or_insert_with(|| death_of(line.pid).ok());
+            self.running
+                .entry(line.pid)
+                .or_insert_with(|| death_of(line.pid).ok());
             text = format!("[{}/{}] {text}", status.done, status.total);
             if let Some(left) = status.seconds_left.filter(|_| status.done < status.total) {
                 text += &format!(", ETA {}", format_seconds(left));
@@ -143,5 +176,8 @@ impl Follower {
 
 /// A descriptor that is readable once the process has ended.
 fn death_of(pid: i32) -> rustix::io::Result<OwnedFd> {
-    pidfd_open(Pid::from_raw(pid.max(0)).ok_or(Errno::SRCH)?, PidfdFlags::empty())
+    pidfd_open(
+        Pid::from_raw(pid.max(0)).ok_or(Errno::SRCH)?,
+        PidfdFlags::empty(),
+    )
 }

@@ -28,7 +28,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let root = args.path.map_or_else(find::cargo_folder, Ok)?;
-    if root.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+    if root
+        .metadata()
+        .is_ok_and(|found| !found.is_file() && !found.is_dir())
+    {
         let cause = format!(
             "cannot watch {}, as it is neither a folder nor a plain file; name a cargo target \
              folder or a journal",
@@ -44,18 +47,34 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             followers.insert(path, follower);
         }
     }
-    let missing = if root.exists() { "" } else { ", which does not exist yet" };
-    tell(format_args!("hipkiln: watching {}{missing}", root.display()));
+    let missing = if root.exists() {
+        ""
+    } else {
+        ", which does not exist yet"
+    };
+    tell(format_args!(
+        "hipkiln: watching {}{missing}",
+        root.display()
+    ));
     loop {
         for follower in followers.values_mut() {
-            follower.gone().into_iter().try_for_each(|pid| follower.bury(pid))?;
+            follower
+                .gone()
+                .into_iter()
+                .try_for_each(|pid| follower.bury(pid))?;
         }
-        let idle = followers.values().all(|follower| follower.running.is_empty());
+        let idle = followers
+            .values()
+            .all(|follower| follower.running.is_empty());
         if args.once && idle && followers.values().any(|follower| follower.shown) {
             return Ok(());
         }
-        let deaths = followers.values().flat_map(|follower| follower.running.values().flatten());
-        let awaited = deaths.chain([&finder.inotify]).map(|fd| PollFd::new(fd, PollFlags::IN));
+        let deaths = followers
+            .values()
+            .flat_map(|follower| follower.running.values().flatten());
+        let awaited = deaths
+            .chain([&finder.inotify])
+            .map(|fd| PollFd::new(fd, PollFlags::IN));
         let mut awaited: Vec<PollFd> = awaited.collect();
         rustix::io::retry_on_intr(|| poll(&mut awaited, None))?;
 
@@ -66,7 +85,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                     old.advance()?;
                 }
             }
-            followers.get_mut(&path).map(Follower::advance).transpose()?;
+            followers
+                .get_mut(&path)
+                .map(Follower::advance)
+                .transpose()?;
         }
     }
 }
@@ -75,10 +97,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn open(path: &std::path::Path) -> anyhow::Result<Option<Follower>> {
     match Follower::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        opened => opened.map(Some).with_context(|| format!("cannot read {}", path.display())),
+        opened => opened
+            .map(Some)
+            .with_context(|| format!("cannot read {}", path.display())),
     }
 }
 
 fn is_readable(fd: &OwnedFd) -> bool {
-    poll(&mut [PollFd::new(fd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+    poll(
+        &mut [PollFd::new(fd, PollFlags::IN)],
+        Some(&Timespec::default()),
+    ) == Ok(1)
 }

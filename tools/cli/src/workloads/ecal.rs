@@ -36,22 +36,38 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(path) = &args.weights {
         [weights.amplitude, weights.time] = files::read(path, read_weights)?;
     }
-    weights.gains = args.gains.map_or(weights.gains, |gains| gains.map(|gain| gain as f32));
+    weights.gains = args
+        .gains
+        .map_or(weights.gains, |gains| gains.map(|gain| gain as f32));
     let digis = files::read(&args.digis, read_digis)?;
     let shape = Shape(digis.shape.0[..digis.shape.0.len() - 1].to_vec());
-    let ids = args.ids.as_ref().map(|path| files::read(path, |path| read_ids(path, &shape)));
+    let ids = args
+        .ids
+        .as_ref()
+        .map(|path| files::read(path, |path| read_ids(path, &shape)));
     let ids = ids.transpose()?;
 
     let ecal = Ecal::new(&args.placement.open()?, weights)?;
     let hits = ecal.run(bytemuck::cast_slice(&digis.values), ids.as_deref())?;
 
     let columns = [
-        ("amplitude.npy", "<f4", bytemuck::cast_slice(&hits.amplitude)),
-        ("amplitude_error.npy", "<f4", bytemuck::cast_slice(&hits.amplitude_error)),
+        (
+            "amplitude.npy",
+            "<f4",
+            bytemuck::cast_slice(&hits.amplitude),
+        ),
+        (
+            "amplitude_error.npy",
+            "<f4",
+            bytemuck::cast_slice(&hits.amplitude_error),
+        ),
         ("jitter.npy", "<f4", bytemuck::cast_slice(&hits.jitter)),
         ("flags.npy", "<u4", bytemuck::cast_slice(&hits.flags)),
     ];
-    let ids = hits.ids.as_ref().map(|ids| ("ids.npy", "<u4", bytemuck::cast_slice(ids)));
+    let ids = hits
+        .ids
+        .as_ref()
+        .map(|ids| ("ids.npy", "<u4", bytemuck::cast_slice(ids)));
     let mut outputs = Outputs::default();
     for (name, descr, values) in columns.into_iter().chain(ids) {
         let path = args.output.join(name);
@@ -61,7 +77,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     outputs.publish()?;
     let folder = args.output.display();
-    let switched = hits.flags.iter().filter(|&&flags| flags & GAIN_SWITCHED != 0).count();
+    let switched = hits
+        .flags
+        .iter()
+        .filter(|&&flags| flags & GAIN_SWITCHED != 0)
+        .count();
     Ok(print(format_args!(
         "{} channels, {switched} with a gain switch: {folder}",
         hits.flags.len()
@@ -77,7 +97,10 @@ fn read_digis(path: &Path) -> anyhow::Result<Array<u16>> {
 
 fn read_weights(path: &Path) -> anyhow::Result<[[f32; 16]; 2]> {
     let array = npy::read::<f32>(path, |shape| {
-        ensure!(shape.0 == [2, 16], "its shape is {shape}, but must be (2, 16)");
+        ensure!(
+            shape.0 == [2, 16],
+            "its shape is {shape}, but must be (2, 16)"
+        );
         Ok(())
     })?;
     Ok(*bytemuck::from_bytes(bytemuck::cast_slice(&array.values)))
@@ -86,7 +109,10 @@ fn read_weights(path: &Path) -> anyhow::Result<[[f32; 16]; 2]> {
 fn read_ids(path: &Path, channels: &Shape) -> anyhow::Result<Vec<u32>> {
     let array = npy::read::<u32>(path, |shape| {
         let fits = !shape.0.is_empty() && channels.0.ends_with(&shape.0);
-        ensure!(fits, "its shape is {shape}, but the channels' is {channels}");
+        ensure!(
+            fits,
+            "its shape is {shape}, but the channels' is {channels}"
+        );
         Ok(())
     })?;
     let count = channels.0.iter().product::<u64>() as usize;

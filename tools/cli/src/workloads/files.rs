@@ -25,7 +25,10 @@ pub fn open(path: &Path) -> io::Result<(Box<dyn Read>, Option<u64>)> {
     let metadata = file.get_ref().metadata()?;
     Ok(match file.fill_buf()? {
         [0x1f, 0x8b, ..] => (
-            Box::new(Gzip { decoder: MultiGzDecoder::new(file.take(u64::MAX)), unpacked: 0 }),
+            Box::new(Gzip {
+                decoder: MultiGzDecoder::new(file.take(u64::MAX)),
+                unpacked: 0,
+            }),
             None,
         ),
         _ => (Box::new(file), metadata.is_file().then_some(metadata.len())),
@@ -47,7 +50,9 @@ impl Read for Gzip {
         let packed = u64::MAX - self.decoder.get_ref().limit();
         if self.unpacked > ANY_RATIO_BYTES.max(packed * MOST_RATIO) {
             let cause = format!("it unpacks to over {MOST_RATIO} times its size");
-            return Err(io::Error::other(format!("{cause}: if that is right, gunzip it first")));
+            return Err(io::Error::other(format!(
+                "{cause}: if that is right, gunzip it first"
+            )));
         }
         Ok(len)
     }
@@ -55,9 +60,18 @@ impl Read for Gzip {
 
 /// Fails if writing `output` would replace one of the inputs.
 pub fn check_is_no_input(output: &Path, inputs: &[Option<&PathBuf>]) -> anyhow::Result<()> {
-    let Ok(real) = output.canonicalize() else { return Ok(()) };
-    if inputs.iter().flatten().any(|input| input.canonicalize().is_ok_and(|path| path == real)) {
-        return Err(super::usage(format!("{} is an input: name another output", output.display())));
+    let Ok(real) = output.canonicalize() else {
+        return Ok(());
+    };
+    if inputs
+        .iter()
+        .flatten()
+        .any(|input| input.canonicalize().is_ok_and(|path| path == real))
+    {
+        return Err(super::usage(format!(
+            "{} is an input: name another output",
+            output.display()
+        )));
     }
     Ok(())
 }
@@ -80,7 +94,9 @@ impl Outputs {
             let folder = path.with_file_name("");
             fs::create_dir_all(&folder)?;
             let mode = Permissions::from_mode(0o666);
-            let file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+            let file = tempfile::Builder::new()
+                .permissions(mode)
+                .tempfile_in(folder)?;
             let mut out = BufWriter::with_capacity(1 << 16, file.as_file());
             fill(&mut out).and_then(|()| out.flush())?;
             drop(out);
@@ -92,7 +108,9 @@ impl Outputs {
 
     pub fn publish(self) -> anyhow::Result<()> {
         self.0.into_iter().try_for_each(|(file, path)| {
-            file.persist(&path).map(drop).with_context(|| cannot_write(&path))
+            file.persist(&path)
+                .map(drop)
+                .with_context(|| cannot_write(&path))
         })
     }
 }
@@ -124,6 +142,11 @@ mod tests {
             })
         };
         assert_eq!(unpack(2).unwrap(), 2 << 20);
-        assert!(unpack(10_000).unwrap_err().to_string().contains("over 200 times its size"));
+        assert!(
+            unpack(10_000)
+                .unwrap_err()
+                .to_string()
+                .contains("over 200 times its size")
+        );
     }
 }

@@ -64,7 +64,9 @@ fn usage(message: impl Into<String>) -> anyhow::Error {
 
 /// Parses an argument such as `10,1`.
 fn two_numbers(text: &str) -> Result<[f64; 2], &'static str> {
-    let (first, second) = text.split_once(',').ok_or("give two numbers with a comma between")?;
+    let (first, second) = text
+        .split_once(',')
+        .ok_or("give two numbers with a comma between")?;
     Ok([number(first)?, number(second)?])
 }
 

@@ -57,7 +57,10 @@ impl Allocation {
     pub fn current(program: PathBuf, argument: &str) -> Option<Allocation> {
         let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
         let inside = ["SLURM_JOB_ID", "SLURM_JOB_NODELIST"].iter().all(is_set);
-        inside.then(|| Allocation { server: (program, argument.into()), shared: Vec::new() })
+        inside.then(|| Allocation {
+            server: (program, argument.into()),
+            shared: Vec::new(),
+        })
     }
 
     /// Leaves out any node that does not see `path`, which messages call `what`.
@@ -69,10 +72,15 @@ impl Allocation {
 
     fn names(&self) -> Result<Vec<String>, Error> {
         let mut scontrol = Command::new("scontrol");
-        let listed = scontrol.args(["show", "hostnames"]).stdin(Stdio::null()).output();
+        let listed = scontrol
+            .args(["show", "hostnames"])
+            .stdin(Stdio::null())
+            .output();
         let listed = listed.map_err(|error| Error::Slurm(cannot_run("scontrol", &error)))?;
-        let names: Vec<String> =
-            String::from_utf8_lossy(&listed.stdout).split_whitespace().map(Into::into).collect();
+        let names: Vec<String> = String::from_utf8_lossy(&listed.stdout)
+            .split_whitespace()
+            .map(Into::into)
+            .collect();
         if names.is_empty() || !listed.status.success() {
             let said = String::from_utf8_lossy(&listed.stderr);
             return Err(Error::Slurm(format!(
@@ -86,13 +94,27 @@ impl Allocation {
     /// Starts the server on `node`, with all the CPUs and memory that the allocation has there.
     fn srun(&self, node: &str) -> Command {
         let mut srun = Command::new("srun");
-        srun.args(["--nodes=1", "--ntasks=1", &format!("--nodelist={node}"), "--job-name=hipkiln"]);
+        srun.args([
+            "--nodes=1",
+            "--ntasks=1",
+            &format!("--nodelist={node}"),
+            "--job-name=hipkiln",
+        ]);
         // The caller may itself be a step, as in `srun --pty bash`, and hold every CPU.
-        srun.args(["--overlap", "--whole", "--cpu-bind=none", "--gres=none", "--mpi=none"]);
+        srun.args([
+            "--overlap",
+            "--whole",
+            "--cpu-bind=none",
+            "--gres=none",
+            "--mpi=none",
+        ]);
         srun.args(["--export=ALL", "--quiet", "--immediate=120"]);
         srun.arg(&self.server.0).arg(&self.server.1);
         for (name, _) in env::vars_os() {
-            if NOT_FORWARDED.iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            if NOT_FORWARDED
+                .iter()
+                .any(|start| name.to_string_lossy().starts_with(start))
+            {
                 srun.env_remove(name);
             }
         }

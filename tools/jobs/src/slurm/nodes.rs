@@ -56,7 +56,13 @@ pub(crate) struct Nodes<'a> {
 
 impl<'a> Nodes<'a> {
     pub fn new(allocation: &'a Allocation, most: usize, memory: Option<u64>) -> Nodes<'a> {
-        Nodes { allocation, most, memory, nodes: Vec::new(), ending: Vec::new() }
+        Nodes {
+            allocation,
+            most,
+            memory,
+            nodes: Vec::new(),
+            ending: Vec::new(),
+        }
     }
 
     /// Starts the steps that are missing, and returns the next change. It fails if no node is left.
@@ -75,17 +81,33 @@ impl<'a> Nodes<'a> {
         }
         match &self.nodes[0].state {
             State::GivenUp(why)
-                if self.nodes.iter().all(|n| matches!(n.state, State::GivenUp(_))) =>
+                if self
+                    .nodes
+                    .iter()
+                    .all(|n| matches!(n.state, State::GivenUp(_))) =>
             {
-                Err(Error::Slurm(format!("no node of the allocation is left; {why}")))
+                Err(Error::Slurm(format!(
+                    "no node of the allocation is left; {why}"
+                )))
             }
             _ => Ok(None),
         }
     }
 
     fn advance(&mut self, number: usize) -> Option<NodeEvent> {
-        let Nodes { allocation, memory: budget, nodes, ending, .. } = self;
-        let Node { name, state, steps, capacity } = &mut nodes[number];
+        let Nodes {
+            allocation,
+            memory: budget,
+            nodes,
+            ending,
+            ..
+        } = self;
+        let Node {
+            name,
+            state,
+            steps,
+            capacity,
+        } = &mut nodes[number];
         let give_up = |why: String| {
             let text = format!("{name} is left out: {why}");
             (State::GivenUp(text.clone()), Some(NodeEvent::Left(text)))
@@ -102,15 +124,22 @@ impl<'a> Nodes<'a> {
             },
             State::Starting(step, greeting) if step.channel.is_open() => {
                 match greeting.try_recv() {
-                    Ok(Reply::Ready { version, cpus, memory, unseen }) => {
+                    Ok(Reply::Ready {
+                        version,
+                        cpus,
+                        memory,
+                        unseen,
+                    }) => {
                         capacity.resize(cpus, budget.unwrap_or(memory));
                         if version != VERSION {
-                            step.channel.reject(format!("it has hipkiln {version}, not {VERSION}"));
+                            step.channel
+                                .reject(format!("it has hipkiln {version}, not {VERSION}"));
                         } else if let Some((_, what)) =
                             unseen.and_then(|at| allocation.shared.get(at))
                         {
                             let cure = "use a file system that the nodes share";
-                            step.channel.reject(format!("it does not see {what}; {cure}"));
+                            step.channel
+                                .reject(format!("it does not see {what}; {cure}"));
                         }
                         (State::Serving(step), Some(NodeEvent::Joined))
                     }
@@ -147,9 +176,15 @@ impl<'a> Nodes<'a> {
         if self.running() >= self.most {
             return None;
         }
-        let fitting = self.nodes.iter().enumerate().filter(|(_, node)| node.capacity.fits(memory));
+        let fitting = self
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| node.capacity.fits(memory));
         let (number, node) = fitting.min_by_key(|(_, node)| node.capacity.load())?;
-        let State::Serving(step) = &node.state else { return None };
+        let State::Serving(step) = &node.state else {
+            return None;
+        };
         Some((number, step.channel.clone()))
     }
 
@@ -159,7 +194,11 @@ impl<'a> Nodes<'a> {
 
     /// How many tasks the nodes can run at once.
     pub fn slots(&self) -> usize {
-        self.nodes.iter().map(|node| node.capacity.slots()).sum::<usize>().min(self.most)
+        self.nodes
+            .iter()
+            .map(|node| node.capacity.slots())
+            .sum::<usize>()
+            .min(self.most)
     }
 
     fn running(&self) -> usize {
@@ -178,7 +217,9 @@ impl<'a> Nodes<'a> {
         // Either signal makes srun cancel its step.
         for signal in [Signal::TERM, Signal::KILL] {
             let deadline = Instant::now() + GRACE;
-            self.ending.iter().for_each(|step| step.signal_unless_ended(deadline, signal));
+            self.ending
+                .iter()
+                .for_each(|step| step.signal_unless_ended(deadline, signal));
         }
         self.ending.drain(..).map(Step::reap).sum()
     }

@@ -45,7 +45,9 @@ pub fn serve<Q: DeserializeOwned, A: Serialize>(
             if let Some(signal) = signals::caught() {
                 return Err(Error::Interrupted(signal));
             }
-            let Some(requests) = reader.read(&input) else { return Ok(()) };
+            let Some(requests) = reader.read(&input) else {
+                return Ok(());
+            };
             if reader.is_in_a_line() {
                 writer.acknowledge();
             }
@@ -74,10 +76,14 @@ fn carry_out<Q: DeserializeOwned, A: Serialize>(
         Request::Run(line) => {
             let (output, cost) = children.run(&mut line.command(), Reach::Group)?;
             let text = String::from_utf8_lossy(&output.text).into();
-            Reply::Ran { status: output.status.into_raw(), text, cost }
+            Reply::Ran {
+                status: output.status.into_raw(),
+                text,
+                cost,
+            }
         }
-        Request::Ask(question) => {
-            Reply::Answer(serde_json::to_value(answer(serde_json::from_value(question)?))?)
-        }
+        Request::Ask(question) => Reply::Answer(serde_json::to_value(answer(
+            serde_json::from_value(question)?,
+        ))?),
     })
 }

@@ -45,7 +45,9 @@ impl Channel {
     pub(super) fn send(&self, request: Request) -> Receiver<Reply> {
         let (sender, receiver) = mpsc::channel();
         let mut state = self.lock();
-        let Some(writer) = state.writer.clone() else { return receiver };
+        let Some(writer) = state.writer.clone() else {
+            return receiver;
+        };
         state.sent += 1;
         let number = state.sent;
         state.waiting.insert(number, sender);
@@ -70,7 +72,13 @@ impl Channel {
         else {
             return Err(io::ErrorKind::InvalidData.into());
         };
-        Ok((Output { status: ExitStatus::from_raw(status), text: text.into() }, cost))
+        Ok((
+            Output {
+                status: ExitStatus::from_raw(status),
+                text: text.into(),
+            },
+            cost,
+        ))
     }
 
     pub fn ask<A: DeserializeOwned>(&self, question: &impl Serialize) -> io::Result<A> {
@@ -108,7 +116,10 @@ impl Channel {
             for (number, reply, own_seconds) in replies {
                 state.own_seconds = own_seconds;
                 let greeted = matches!(reply, Reply::Ready { .. });
-                state.waiting.remove(&number).map(|waiting| waiting.send(reply));
+                state
+                    .waiting
+                    .remove(&number)
+                    .map(|waiting| waiting.send(reply));
                 if greeted {
                     signals::wake();
                 }
@@ -130,11 +141,23 @@ impl Step {
     pub fn start(node: Arc<str>, mut srun: Command) -> io::Result<Step> {
         let log = log_file()?;
         // In a group of its own, it does not take a terminal's Ctrl-C as a call for its status.
-        srun.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?);
+        srun.process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(log.try_clone()?);
         let mut srun = srun.spawn()?;
-        let writer = srun.stdin.take().map(|input| Arc::new(LineWriter::new(input)));
-        let channel =
-            Arc::new(Channel { node, state: State { writer, ..State::default() }.into() });
+        let writer = srun
+            .stdin
+            .take()
+            .map(|input| Arc::new(LineWriter::new(input)));
+        let channel = Arc::new(Channel {
+            node,
+            state: State {
+                writer,
+                ..State::default()
+            }
+            .into(),
+        });
         let (output, listener) = (srun.stdout.take().expect("it is piped"), channel.clone());
         let (alive, listening) = mpsc::channel();
         thread::Builder::new().spawn(move || {
@@ -142,13 +165,21 @@ impl Step {
             drop(alive);
             listener.close();
         })?;
-        Ok(Step { channel, srun, log, listening })
+        Ok(Step {
+            channel,
+            srun,
+            log,
+            listening,
+        })
     }
 
     /// The last lines of the log, as one.
     pub fn log_tail(&mut self) -> String {
         let mut text = Vec::new();
-        let _ = self.log.rewind().and_then(|()| self.log.read_to_end(&mut text));
+        let _ = self
+            .log
+            .rewind()
+            .and_then(|()| self.log.read_to_end(&mut text));
         let text = String::from_utf8_lossy(&text);
         // A cluster that never binds tasks to CPUs remarks on being told not to.
         let matters = |line: &&str| !line.trim().is_empty() && !line.ends_with("cpu binding");

@@ -23,8 +23,17 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Ready { version: String, cpus: usize, memory: u64, unseen: Option<usize> },
-    Ran { status: i32, text: String, cost: Cost },
+    Ready {
+        version: String,
+        cpus: usize,
+        memory: u64,
+        unseen: Option<usize>,
+    },
+    Ran {
+        status: i32,
+        text: String,
+        cost: Cost,
+    },
     Answer(Value),
     Failed(String),
 }
@@ -83,7 +92,10 @@ impl<W: Write> LineWriter<W> {
     pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
         let mut line = serde_json::to_vec(message)?;
         line.push(b'\n');
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).write_all(&line)
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .write_all(&line)
     }
 
     /// Sends an empty line, unless another is on its way. For when half a line has arrived.
@@ -111,11 +123,18 @@ impl LineReader {
             Ok(0) | Err(_) => return None,
             Ok(length) => &piece[..length],
         };
-        let whole = piece.iter().rposition(|&byte| byte == b'\n').map(|end| self.0.len() + end + 1);
+        let whole = piece
+            .iter()
+            .rposition(|&byte| byte == b'\n')
+            .map(|end| self.0.len() + end + 1);
         self.0.extend(piece);
         let lines: Vec<u8> = self.0.drain(..whole.unwrap_or(0)).collect();
         let lines = lines.split(|&byte| byte == b'\n');
-        Some(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
+        Some(
+            lines
+                .filter_map(|line| serde_json::from_slice(line).ok())
+                .collect(),
+        )
     }
 
     pub fn is_in_a_line(&self) -> bool {

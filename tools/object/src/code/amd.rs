@@ -59,37 +59,55 @@ struct NoteArgument {
 pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
     let version = u32::from(file.elf_header().e_ident.abi_version) + 2;
     if version < 3 {
-        return Err(bad("code object version 2 is too old to read: compile it again"));
+        return Err(bad(
+            "code object version 2 is too old to read: compile it again",
+        ));
     }
     let notes = notes(file)?;
     let target = target(file, version, &notes)?;
 
     let (mut code_bytes, mut globals) = (HashMap::new(), Vec::new());
-    for symbol in file.dynamic_symbols().filter(|symbol| symbol.is_definition()) {
+    for symbol in file
+        .dynamic_symbols()
+        .filter(|symbol| symbol.is_definition())
+    {
         let name = symbol.name().map_err(bad_elf)?;
         if symbol.kind() == SymbolKind::Text {
             code_bytes.insert(name, symbol.size());
         } else if symbol.kind() == SymbolKind::Data && is_users(name) {
-            globals.push(Global { name: name.into(), size: symbol.size() });
+            globals.push(Global {
+                name: name.into(),
+                size: symbol.size(),
+            });
         }
     }
     let kernels = notes.into_iter().flat_map(|note| note.kernels);
     let mut kernels: Vec<_> = kernels.map(|note| kernel(note, &code_bytes)).collect();
     cooperative::mark(file, &mut kernels);
-    Ok(CodeObject { target: target.into(), version, kernels, globals })
+    Ok(CodeObject {
+        target: target.into(),
+        version,
+        kernels,
+        globals,
+    })
 }
 
 /// The target in the header, in which whatever the header cannot say is taken to be as `wanted`.
 pub(super) fn built_for(file: &Elf, wanted: AmdTarget) -> Result<AmdTarget> {
     let version = u32::from(file.elf_header().e_ident.abi_version) + 2;
-    Ok(match target(file, version, &notes(file).unwrap_or_default()) {
-        // Before version 4 there is no way to say "either mode".
-        Ok(found) if version < 4 => AmdTarget { processor: found.processor, ..wanted },
-        Ok(found) => found,
-        // A newer compiler's processor, with no metadata to name it.
-        Err(_) if !Processor::known().contains(&wanted.processor) => wanted,
-        Err(error) => return Err(error),
-    })
+    Ok(
+        match target(file, version, &notes(file).unwrap_or_default()) {
+            // Before version 4 there is no way to say "either mode".
+            Ok(found) if version < 4 => AmdTarget {
+                processor: found.processor,
+                ..wanted
+            },
+            Ok(found) => found,
+            // A newer compiler's processor, with no metadata to name it.
+            Err(_) if !Processor::known().contains(&wanted.processor) => wanted,
+            Err(error) => return Err(error),
+        },
+    )
 }
 
 /// Whether a data symbol is a variable of the source, rather than the compiler's.
@@ -121,7 +139,9 @@ fn target(file: &Elf, version: u32, notes: &[Note]) -> Result<AmdTarget> {
     let flags = file.elf_header().e_flags.get(file.endian());
     let machine = flags & 0xff;
     let Some(processor) = Processor::from_elf_machine(machine) else {
-        let named = notes.iter().find_map(|note| note.target.as_ref()?.parse().ok());
+        let named = notes
+            .iter()
+            .find_map(|note| note.target.as_ref()?.parse().ok());
         return named.ok_or_else(|| bad(format_args!("its processor, {machine:#x}, is unknown")));
     };
     let [xnack, sramecc] = match version {
@@ -131,12 +151,18 @@ fn target(file: &Elf, version: u32, notes: &[Note]) -> Result<AmdTarget> {
     // The bits mean nothing for a processor that lacks the feature.
     let xnack = xnack.filter(|_| processor.has_xnack());
     let sramecc = sramecc.filter(|_| processor.has_sramecc());
-    Ok(AmdTarget { processor, sramecc, xnack })
+    Ok(AmdTarget {
+        processor,
+        sramecc,
+        xnack,
+    })
 }
 
 fn kernel(note: NoteKernel, code_bytes: &HashMap<&str, u64>) -> Kernel {
-    let (hidden, declared): (Vec<_>, Vec<_>) =
-        note.args.into_iter().partition(|argument| argument.kind.starts_with("hidden_"));
+    let (hidden, declared): (Vec<_>, Vec<_>) = note
+        .args
+        .into_iter()
+        .partition(|argument| argument.kind.starts_with("hidden_"));
     let argument = |NoteArgument { offset, size, kind }| {
         let kind = match &*kind {
             "global_buffer" => ArgumentKind::Pointer,

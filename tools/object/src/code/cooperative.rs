@@ -49,7 +49,9 @@ pub(super) fn mark(file: &Elf, kernels: &mut [Kernel]) {
     }
     for kernel in kernels {
         let is_among = |functions: &HashSet<usize>| {
-            starts.get(&*kernel.name).is_some_and(|start| functions.contains(start))
+            starts
+                .get(&*kernel.name)
+                .is_some_and(|start| functions.contains(start))
         };
         let uses_argument = if declares_everything(kernel) {
             is_pointed_to || is_among(&users)
@@ -61,7 +63,10 @@ pub(super) fn mark(file: &Elf, kernels: &mut [Kernel]) {
 }
 
 fn declares(kernel: &Kernel, kind: &str) -> bool {
-    kernel.hidden_arguments.iter().any(|declared| declared == kind)
+    kernel
+        .hidden_arguments
+        .iter()
+        .any(|declared| declared == kind)
 }
 
 /// HIP has no use for this argument, so it shows that the compiler has left none out.
@@ -100,15 +105,24 @@ impl<'a> Code<'a> {
         let mut bounds = Vec::new();
         for symbol in file.symbols().chain(file.dynamic_symbols()) {
             if symbol.kind() == SymbolKind::Text {
-                bounds.extend([symbol.address(), symbol.address().wrapping_add(symbol.size())]);
+                bounds.extend([
+                    symbol.address(),
+                    symbol.address().wrapping_add(symbol.size()),
+                ]);
             }
         }
         bounds.sort_unstable();
-        Some(Code { address: section.address(), words, bounds })
+        Some(Code {
+            address: section.address(),
+            words,
+            bounds,
+        })
     }
 
     fn word(&self, index: usize) -> u32 {
-        self.words.get(index).map_or(0, |word| word.get(object::LittleEndian))
+        self.words
+            .get(index)
+            .map_or(0, |word| word.get(object::LittleEndian))
     }
 
     fn address_of(&self, index: usize) -> u64 {
@@ -148,7 +162,10 @@ impl<'a> Code<'a> {
 
     /// The functions that hold one of these addresses, and all that lead to them.
     fn functions_reaching(&self, places: Vec<u64>) -> HashSet<usize> {
-        let mut open: Vec<usize> = places.iter().filter_map(|&at| self.function_at(at)).collect();
+        let mut open: Vec<usize> = places
+            .iter()
+            .filter_map(|&at| self.function_at(at))
+            .collect();
         let mut found = HashSet::new();
         if open.is_empty() {
             return found;
@@ -156,7 +173,10 @@ impl<'a> Code<'a> {
         let mut callers: HashMap<usize, Vec<usize>> = HashMap::new();
         for index in 0..self.words.len() {
             if let Some(callee) = self.function_named_at(index) {
-                callers.entry(callee).or_default().extend(self.function_at(self.address_of(index)));
+                callers
+                    .entry(callee)
+                    .or_default()
+                    .extend(self.function_at(self.address_of(index)));
             }
         }
         while let Some(function) = open.pop() {

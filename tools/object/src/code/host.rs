@@ -13,7 +13,9 @@ use crate::format::{Reader, Result, bad, bad_elf};
 const VERSIONS: [u32; 2] = [1, 2];
 
 pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
-    let marker = file.dynamic_symbols().find(|symbol| symbol.name() == Ok("hipkiln_version"));
+    let marker = file
+        .dynamic_symbols()
+        .find(|symbol| symbol.name() == Ok("hipkiln_version"));
     let marker = marker.ok_or_else(|| bad("it is an ELF file, but holds no kernels"))?;
     let version = contents(file, &marker)?.u32()?;
     if !VERSIONS.contains(&version) {
@@ -28,10 +30,18 @@ pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
         if let Some(name) = name.strip_prefix("hipkiln_kernel_") {
             kernels.push(kernel(name, contents(file, &symbol)?)?);
         } else if let Some(name) = name.strip_prefix("hipkiln_global_") {
-            globals.push(Global { name: name.into(), size: symbol.size() });
+            globals.push(Global {
+                name: name.into(),
+                size: symbol.size(),
+            });
         }
     }
-    Ok(CodeObject { target: Target::Host, version, kernels, globals })
+    Ok(CodeObject {
+        target: Target::Host,
+        version,
+        kernels,
+        globals,
+    })
 }
 
 fn contents<'a>(file: &Elf<'a>, symbol: &ElfSymbol64<'a, '_, LittleEndian>) -> Result<Reader<'a>> {
@@ -46,8 +56,18 @@ fn kernel(name: &str, mut words: Reader) -> Result<Kernel> {
     let mut arguments = Vec::new();
     for _ in 0..words.u32()? {
         let (offset, size) = (words.u32()?, words.u32()?);
-        let kind = if words.u32()? == 0 { ArgumentKind::Value } else { ArgumentKind::Pointer };
+        let kind = if words.u32()? == 0 {
+            ArgumentKind::Value
+        } else {
+            ArgumentKind::Pointer
+        };
         arguments.push(Argument { offset, size, kind });
     }
-    Ok(Kernel { name: name.into(), arguments, max_block, shared_bytes, ..Kernel::default() })
+    Ok(Kernel {
+        name: name.into(),
+        arguments,
+        max_block,
+        shared_bytes,
+        ..Kernel::default()
+    })
 }

@@ -157,8 +157,14 @@ impl CodeObject {
 /// Loaders take no length, so all that the headers point to must be there.
 fn check_complete(file: &Elf) -> Result<(), FormatError> {
     let (endian, data) = (file.endian(), file.data());
-    if file.elf_program_headers().iter().any(|segment| segment.data(endian, data).is_err()) {
-        return Err(bad("the ELF file is cut short: a segment lies past its end"));
+    if file
+        .elf_program_headers()
+        .iter()
+        .any(|segment| segment.data(endian, data).is_err())
+    {
+        return Err(bad(
+            "the ELF file is cut short: a segment lies past its end",
+        ));
     }
     for section in file.elf_section_table().iter() {
         section.data(endian, data).map_err(bad_elf)?;

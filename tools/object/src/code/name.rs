@@ -14,7 +14,10 @@ pub fn demangle(symbol: &str) -> String {
 
 fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
     // Without the prefix a name such as `f` would be read as the type `float`.
-    let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
+    let parsed = symbol
+        .starts_with("_Z")
+        .then(|| Symbol::new(symbol).ok())
+        .flatten();
     let mut text = Bounded(String::new());
     match parsed.map(|it| it.structured_demangle(&mut text, &options.no_return_type())) {
         Some(Ok(())) => without_casts(&text.0),
@@ -28,7 +31,11 @@ struct Bounded(String);
 impl fmt::Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0 += text;
-        if self.0.len() > 1 << 16 { Err(fmt::Error) } else { Ok(()) }
+        if self.0.len() > 1 << 16 {
+            Err(fmt::Error)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -61,9 +68,14 @@ mod tests {
         // Each parameter is `P<T, T>` of the one before.
         let symbol = |levels: usize| {
             let digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars().take(levels);
-            digits.fold("_Z1k1PIiiE".to_owned(), |all, at| format!("{all}S_IS{at}_S{at}_E"))
+            digits.fold("_Z1k1PIiiE".to_owned(), |all, at| {
+                format!("{all}S_IS{at}_S{at}_E")
+            })
         };
-        assert_eq!(demangle(&symbol(1)), "k(P<int, int>, P<P<int, int>, P<int, int> >)");
+        assert_eq!(
+            demangle(&symbol(1)),
+            "k(P<int, int>, P<P<int, int>, P<int, int> >)"
+        );
         assert_eq!(demangle(&symbol(16)), symbol(16));
     }
 
@@ -73,9 +85,20 @@ mod tests {
             ("f", "f", ""),
             ("_Zbroken", "_Zbroken", ""),
             ("_ZN2ns5scaleEPKfi", "ns::scale", "(float const*, int)"),
-            ("_Z4tileI6__halfLj4ELln2ELb1EEvPT_", "tile<__half, 4, -2, true>", "(__half*)"),
+            (
+                "_Z4tileI6__halfLj4ELln2ELb1EEvPT_",
+                "tile<__half, 4, -2, true>",
+                "(__half*)",
+            ),
         ] {
-            assert_eq!(Kernel { name: symbol.into(), ..Kernel::default() }.source_name(), name);
+            assert_eq!(
+                Kernel {
+                    name: symbol.into(),
+                    ..Kernel::default()
+                }
+                .source_name(),
+                name
+            );
             assert_eq!(demangle(symbol), format!("{name}{parameters}"));
         }
     }

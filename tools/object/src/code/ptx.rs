@@ -8,7 +8,8 @@ use crate::format::{Result, bad};
 
 pub(super) fn parse(bytes: &[u8]) -> Result<CodeObject> {
     let mut text = String::new();
-    text.try_reserve_exact(bytes.len() + 1).map_err(|_| bad("it does not fit in memory"))?;
+    text.try_reserve_exact(bytes.len() + 1)
+        .map_err(|_| bad("it does not fit in memory"))?;
     for line in String::from_utf8_lossy(bytes).lines() {
         text += line.split("//").next().unwrap_or(line);
         text.push('\n');
@@ -16,21 +17,35 @@ pub(super) fn parse(bytes: &[u8]) -> Result<CodeObject> {
     let (version, target) =
         header(&text).ok_or_else(|| bad("it is not a code object or a bundle"))?;
 
-    let kernels = text.split(".entry ").skip(1).map(kernel).collect::<Option<_>>();
+    let kernels = text
+        .split(".entry ")
+        .skip(1)
+        .map(kernel)
+        .collect::<Option<_>>();
     let kernels = kernels.ok_or_else(|| bad("a kernel's declaration in the PTX is damaged"))?;
     let globals = text.lines().filter_map(global).collect();
-    Ok(CodeObject { target, version, kernels, globals })
+    Ok(CodeObject {
+        target,
+        version,
+        kernels,
+        globals,
+    })
 }
 
 fn header(text: &str) -> Option<(u32, Target)> {
     let version = after(text, ".version")?.replace('.', "").parse().ok()?;
-    let target = after(text, ".target")?.trim_end_matches(['a', 'f', ',']).parse().ok()?;
+    let target = after(text, ".target")?
+        .trim_end_matches(['a', 'f', ','])
+        .parse()
+        .ok()?;
     matches!(target, Target::Cuda(_)).then_some((version, target))
 }
 
 /// The word that follows `directive`.
 fn after<'a>(text: &'a str, directive: &str) -> Option<&'a str> {
-    text.split_whitespace().skip_while(|&word| word != directive).nth(1)
+    text.split_whitespace()
+        .skip_while(|&word| word != directive)
+        .nth(1)
 }
 
 /// Reads what follows `.entry`.
@@ -62,14 +77,22 @@ fn kernel(text: &str) -> Option<Kernel> {
         max_block = sides.try_fold(1u32, |all, side| all.checked_mul(side.trim().parse().ok()?))?;
     }
     let name = name.trim().into();
-    Some(Kernel { name, arguments, max_block, wave_size: Some(32), ..Kernel::default() })
+    Some(Kernel {
+        name,
+        arguments,
+        max_block,
+        wave_size: Some(32),
+        ..Kernel::default()
+    })
 }
 
 /// The parameters that a kernel's body turns into global addresses.
 fn pointers(body: &str) -> Vec<&str> {
     let (mut loaded, mut found) = (HashMap::new(), Vec::new());
     for line in body.lines().take_while(|&line| line != "}") {
-        let mut words = line.split([' ', '\t', ',', ';', '[', ']']).filter(|word| !word.is_empty());
+        let mut words = line
+            .split([' ', '\t', ',', ';', '[', ']'])
+            .filter(|word| !word.is_empty());
         match (words.next(), words.next(), words.next()) {
             (Some("ld.param.u64" | "ld.param.b64"), Some(register), Some(parameter)) => {
                 loaded.insert(register, parameter);
@@ -82,10 +105,17 @@ fn pointers(body: &str) -> Vec<&str> {
 }
 
 fn global(line: &str) -> Option<Global> {
-    let rest = line.strip_prefix(".visible ").or(line.strip_prefix(".weak "))?;
-    let rest = rest.strip_prefix(".global ").or(rest.strip_prefix(".const "))?;
+    let rest = line
+        .strip_prefix(".visible ")
+        .or(line.strip_prefix(".weak "))?;
+    let rest = rest
+        .strip_prefix(".global ")
+        .or(rest.strip_prefix(".const "))?;
     let variable = Variable::parse(rest.split(['=', ';']).next()?)?;
-    Some(Global { name: variable.name.into(), size: variable.size })
+    Some(Global {
+        name: variable.name.into(),
+        size: variable.size,
+    })
 }
 
 /// A declaration such as `.u64 n` or `.align 4 .b8 weights[128]`.
@@ -107,10 +137,24 @@ impl Variable<'_> {
         let width = u32::from(bits / 8);
         let Some((name, count)) = last.split_once('[') else {
             let is_word = bits == 64 && class != "f";
-            return Some(Variable { name: last, size: width.into(), align: width, is_word });
+            return Some(Variable {
+                name: last,
+                size: width.into(),
+                align: width,
+                is_word,
+            });
         };
-        let size = count.strip_suffix(']')?.parse::<u64>().ok()?.checked_mul(width.into())?;
+        let size = count
+            .strip_suffix(']')?
+            .parse::<u64>()
+            .ok()?
+            .checked_mul(width.into())?;
         let align = after(text, ".align").map_or(Some(width), |align| align.parse().ok())?;
-        Some(Variable { name, size, align, is_word: false })
+        Some(Variable {
+            name,
+            size,
+            align,
+            is_word: false,
+        })
     }
 }

@@ -24,7 +24,11 @@ pub(super) struct Download {
 
 /// The most bytes that a file of the remote may have.
 pub(super) fn largest(area: Area) -> u64 {
-    if area == Area::Records { LARGEST_RECORD } else { LARGEST_VALUE }
+    if area == Area::Records {
+        LARGEST_RECORD
+    } else {
+        LARGEST_VALUE
+    }
 }
 
 impl Download {

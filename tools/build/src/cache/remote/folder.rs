@@ -36,18 +36,24 @@ impl Transport for Folder {
     fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<()> {
         let (top, path) = (self.0.clone(), self.0.join(name));
         within(limit, move || {
-            let (mode, folder) = (top.metadata()?.permissions().mode(), path.with_file_name(""));
+            let (mode, folder) = (
+                top.metadata()?.permissions().mode(),
+                path.with_file_name(""),
+            );
             make_folder(&folder, mode)?;
             let mut file = NamedTempFile::with_suffix_in(OURS, &folder)?;
             file.write_all(&bytes)?;
-            file.as_file().set_permissions(Permissions::from_mode(mode & 0o666))?;
+            file.as_file()
+                .set_permissions(Permissions::from_mode(mode & 0o666))?;
             Ok(file.persist(&path).map(drop)?)
         })
     }
 }
 
 fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
-    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
+    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else {
+        return Ok(());
+    };
     make_folder(parent, mode)?;
     match fs::create_dir(path) {
         Ok(()) => fs::set_permissions(path, Permissions::from_mode(mode & 0o2777)),
@@ -62,7 +68,9 @@ fn within<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Answer<T> {
     let (sender, receiver) = mpsc::channel();
-    thread::Builder::new().spawn(move || sender.send(work())).map_err(|error| error.to_string())?;
+    thread::Builder::new()
+        .spawn(move || sender.send(work()))
+        .map_err(|error| error.to_string())?;
     match receiver.recv_timeout(limit) {
         Ok(result) => result.map_err(|error| format!("{error}; check the folder and its rights")),
         Err(_) => Err(too_slow(limit)),

@@ -36,10 +36,7 @@ impl Transfer<'_> {
 
 enum Address {
     /// The client sends a user and password that are in the URL as basic authentication.
-    Http {
-        url: String,
-        token: Option<String>,
-    },
+    Http { url: String, token: Option<String> },
     S3 {
         bucket: Bucket,
         prefix: String,
@@ -66,16 +63,27 @@ pub(super) fn open(
             uri.filter(|uri| uri.query().is_none() && uri.host().is_some_and(|it| !it.is_empty()))
                 .ok_or("give a URL with a host and no query, such as http://HOST/PATH")?;
             let token = get("HIPKILN_REMOTE_TOKEN").map(|token| token.trim().into());
-            Address::Http { url: address.trim_end_matches('/').into(), token }
+            Address::Http {
+                url: address.trim_end_matches('/').into(),
+                token,
+            }
         }
         Some(rest) => {
             let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-            let region = get("AWS_REGION").or(get("AWS_DEFAULT_REGION")).unwrap_or("us-east-1");
+            let region = get("AWS_REGION")
+                .or(get("AWS_DEFAULT_REGION"))
+                .unwrap_or("us-east-1");
             let (endpoint, style) = match get("AWS_ENDPOINT_URL_S3").or(get("AWS_ENDPOINT_URL")) {
                 Some(url) => (format!("{}/", url.trim_end_matches('/')), UrlStyle::Path),
-                None => (format!("https://s3.{region}.amazonaws.com"), UrlStyle::VirtualHost),
+                None => (
+                    format!("https://s3.{region}.amazonaws.com"),
+                    UrlStyle::VirtualHost,
+                ),
             };
-            let url = endpoint.parse().ok().filter(|_| !name.is_empty() && !name.contains('@'));
+            let url = endpoint
+                .parse()
+                .ok()
+                .filter(|_| !name.is_empty() && !name.contains('@'));
             let bucket = url
                 .and_then(|url| Bucket::new(url, style, name.to_owned(), region.to_owned()).ok());
             let bucket = bucket.ok_or(
@@ -86,17 +94,29 @@ pub(super) fn open(
                 Some(token) => Credentials::new_with_token(key, secret, token),
                 None => Credentials::new(key, secret),
             });
-            Address::S3 { bucket, prefix: prefix.trim_matches('/').into(), credentials }
+            Address::S3 {
+                bucket,
+                prefix: prefix.trim_matches('/').into(),
+                credentials,
+            }
         }
     };
-    Ok(Box::new(Server { address, timeout, agent: OnceLock::new() }))
+    Ok(Box::new(Server {
+        address,
+        timeout,
+        agent: OnceLock::new(),
+    }))
 }
 
 impl Server {
     fn url(&self, method: &Method, name: &str) -> String {
         match &self.address {
             Address::Http { url, .. } => format!("{url}/{name}"),
-            Address::S3 { bucket, prefix, credentials } => {
+            Address::S3 {
+                bucket,
+                prefix,
+                credentials,
+            } => {
                 let object = format!("{prefix}/{name}");
                 let (object, credentials) = (object.trim_start_matches('/'), credentials.as_ref());
                 match *method {
@@ -143,9 +163,14 @@ impl Server {
     ) -> Result<(StatusCode, Option<SpooledTempFile>), Error> {
         let method = transfer.method();
         let url = self.url(&method, name);
-        let agent = self.agent.get_or_init(|| self.new_agent(url.starts_with("https")));
+        let agent = self
+            .agent
+            .get_or_init(|| self.new_agent(url.starts_with("https")));
         let mut request = Request::builder().method(method).uri(url);
-        if let Address::Http { token: Some(token), .. } = &self.address {
+        if let Address::Http {
+            token: Some(token), ..
+        } = &self.address
+        {
             request = request.header("authorization", format!("Bearer {token}"));
         }
         let response = match transfer {
@@ -216,7 +241,12 @@ fn run(
     request: Request<impl AsSendBody>,
     limit: Duration,
 ) -> Result<Response<Body>, Error> {
-    agent.run(agent.configure_request(request).timeout_global(Some(limit)).build())
+    agent.run(
+        agent
+            .configure_request(request)
+            .timeout_global(Some(limit))
+            .build(),
+    )
 }
 
 impl Transport for Server {

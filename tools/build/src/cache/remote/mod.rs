@@ -58,35 +58,59 @@ impl Remote {
     fn new(address: &str, variables: &Variables) -> Result<Remote> {
         let mut timeout = DEFAULT_TIMEOUT;
         if let Some(text) = variables.undeclared("HIPKILN_REMOTE_TIMEOUT") {
-            let seconds = text.trim().parse().ok().filter(|it| (0.001..=3600.0).contains(it));
+            let seconds = text
+                .trim()
+                .parse()
+                .ok()
+                .filter(|it| (0.001..=3600.0).contains(it));
             timeout = Duration::from_secs_f64(seconds.ok_or_else(|| {
-                Error::Usage(format!("HIPKILN_REMOTE_TIMEOUT is `{text}`; give seconds, such as 5"))
+                Error::Usage(format!(
+                    "HIPKILN_REMOTE_TIMEOUT is `{text}`; give seconds, such as 5"
+                ))
             })?);
         }
-        let name = if address.starts_with('/') { address } else { "of HIPKILN_REMOTE" }.into();
+        let name = if address.starts_with('/') {
+            address
+        } else {
+            "of HIPKILN_REMOTE"
+        }
+        .into();
         let transport: Answer<Box<dyn Transport>> = match address.split_once("://") {
             _ if address.starts_with('/') => Ok(Box::new(folder::Folder(address.into()))),
             #[cfg(feature = "remote")]
             Some(("http" | "https" | "s3", _)) => http::open(address, timeout, variables),
             #[cfg(not(feature = "remote"))]
             Some(("http" | "https" | "s3", _)) => Ok(Box::new(NoClient)),
-            _ => Err("give an absolute folder, http://HOST/PATH, https://HOST/PATH or \
+            _ => Err(
+                "give an absolute folder, http://HOST/PATH, https://HOST/PATH or \
                       s3://BUCKET/PATH"
-                .into()),
+                    .into(),
+            ),
         };
         let transport = transport
             .map_err(|cure| Error::Usage(format!("HIPKILN_REMOTE cannot be used: {cure}")))?;
         let (reading, writing) = Default::default();
-        Ok(Remote { name, transport, timeout, reading, writing })
+        Ok(Remote {
+            name,
+            transport,
+            timeout,
+            reading,
+            writing,
+        })
     }
 
     fn get(&self, name: &str, into: Download) -> Option<SpooledTempFile> {
         let is_small = into.is_small();
-        self.ask(&self.reading, is_small, |limit| self.transport.get(name, into, limit)).flatten()
+        self.ask(&self.reading, is_small, |limit| {
+            self.transport.get(name, into, limit)
+        })
+        .flatten()
     }
 
     fn put(&self, name: &str, bytes: Vec<u8>, is_small: bool) -> Option<()> {
-        self.ask(&self.writing, is_small, |limit| self.transport.put(name, bytes, limit))
+        self.ask(&self.writing, is_small, |limit| {
+            self.transport.put(name, bytes, limit)
+        })
     }
 
     fn ask<T>(
@@ -95,7 +119,13 @@ impl Remote {
         is_small: bool,
         request: impl FnOnce(Duration) -> Answer<T>,
     ) -> Option<T> {
-        if self.reading.failure.get().or(health.failure.get()).is_some() {
+        if self
+            .reading
+            .failure
+            .get()
+            .or(health.failure.get())
+            .is_some()
+        {
             return None;
         }
         let start = Instant::now();

@@ -65,7 +65,9 @@ impl fmt::Debug for Tier {
 
 impl Tier {
     pub fn of(variables: &Variables, is_whole_build: bool) -> Result<Option<Tier>> {
-        let Some(address) = variables.undeclared("HIPKILN_REMOTE") else { return Ok(None) };
+        let Some(address) = variables.undeclared("HIPKILN_REMOTE") else {
+            return Ok(None);
+        };
         let remote = Arc::new(Remote::new(address, variables)?);
         // Each `hipkiln run` has a journal of its own, and so tries afresh.
         let run = variables.undeclared("HIPKILN_JOURNAL").unwrap_or_default();
@@ -99,7 +101,9 @@ fn checked(area: Area, digest: Digest, mut file: SpooledTempFile) -> Option<Vec<
         return None;
     }
     let mut stored = Vec::new();
-    file.rewind().and_then(|()| file.read_to_end(&mut stored)).ok()?;
+    file.rewind()
+        .and_then(|()| file.read_to_end(&mut stored))
+        .ok()?;
     Some(stored)
 }
 
@@ -108,8 +112,12 @@ impl Cache {
     pub(in crate::cache) fn tier(&self) -> Option<&Tier> {
         let tier = self.remote.as_ref()?;
         tier.was_paused.get_or_init(|| {
-            let Some(record) = self.last_failure(tier, PAUSE) else { return false };
-            let Remote { reading, writing, .. } = &*tier.remote;
+            let Some(record) = self.last_failure(tier, PAUSE) else {
+                return false;
+            };
+            let Remote {
+                reading, writing, ..
+            } = &*tier.remote;
             for (health, cause) in [(reading, record.reading), (writing, record.writing)] {
                 let _ = cause.map(|cause| health.failure.set(cause));
             }
@@ -120,7 +128,11 @@ impl Cache {
 
     fn last_failure(&self, tier: &Tier, within: Duration) -> Option<Record> {
         let record: Record = rmp_serde::from_slice(&self.get(Area::State, tier.record?)?).ok()?;
-        record.time.elapsed().is_ok_and(|age| age < within).then_some(record)
+        record
+            .time
+            .elapsed()
+            .is_ok_and(|age| age < within)
+            .then_some(record)
     }
 
     /// Tells the build's other processes of a failure, and says whether it is the first.
@@ -135,7 +147,11 @@ impl Cache {
             let is_first = self.last_failure(tier, SILENCE).is_none();
             let cause = |health: &Health| health.failure.get().cloned();
             let (reading, writing) = (cause(&tier.remote.reading), cause(&tier.remote.writing));
-            let record = Record { time: SystemTime::now(), reading, writing };
+            let record = Record {
+                time: SystemTime::now(),
+                reading,
+                writing,
+            };
             let _ = self.put(Area::State, key, &encode(&record));
             is_first
         })
@@ -165,12 +181,17 @@ impl Cache {
     }
 
     fn download(&self, area: Area) -> Download {
-        let folder = if self.is_writable() { self.temporaries() } else { std::env::temp_dir() };
+        let folder = if self.is_writable() {
+            self.temporaries()
+        } else {
+            std::env::temp_dir()
+        };
         Download { area, folder }
     }
 
     pub(in crate::cache) fn fetch_entries(&self, key: Digest) -> Vec<Entry> {
-        self.fetch(Area::Records, key, |stored| entries(key, stored)).unwrap_or_default()
+        self.fetch(Area::Records, key, |stored| entries(key, stored))
+            .unwrap_or_default()
     }
 
     /// Copies these files to the remote in the background, and then does `last` if they all arrived.
@@ -180,7 +201,15 @@ impl Cache {
         digests: &[Digest],
         last: Option<(Digest, Option<Entry>)>,
     ) {
-        let Some(tier @ Tier { uploads: Some(uploads), .. }) = self.tier() else { return };
+        let Some(
+            tier @ Tier {
+                uploads: Some(uploads),
+                ..
+            },
+        ) = self.tier()
+        else {
+            return;
+        };
         let mut files = Vec::new();
         for &digest in digests {
             if area != Area::Blobs || lock(&tier.sent).insert(digest) {
@@ -218,11 +247,19 @@ impl Cache {
     #[doc(hidden)]
     pub fn close_remote(&self) -> Option<RemoteFailure> {
         let tier = self.remote.as_ref()?;
-        let Remote { name, timeout, reading, writing, .. } = &*tier.remote;
+        let Remote {
+            name,
+            timeout,
+            reading,
+            writing,
+            ..
+        } = &*tier.remote;
         let limit = *timeout * TIMEOUTS_FOR_CONTENT;
         if let Some(left @ 1..) = tier.uploads.as_ref().map(|uploads| uploads.finish(limit)) {
             let cause = format!("{left} uploads had not ended {limit:?} after the build");
-            let _ = writing.failure.set(cause + "; raise HIPKILN_REMOTE_TIMEOUT to wait longer");
+            let _ = writing
+                .failure
+                .set(cause + "; raise HIPKILN_REMOTE_TIMEOUT to wait longer");
         }
         let text = if let Some(cause) = reading.failure.get() {
             format!("going without the remote cache {name}: {cause}")
@@ -235,6 +272,9 @@ impl Cache {
                  writes to it replaces them. One is {file}"
             )
         };
-        Some(RemoteFailure { text, is_new: self.record_failure(tier) })
+        Some(RemoteFailure {
+            text,
+            is_new: self.record_failure(tier),
+        })
     }
 }

@@ -12,7 +12,11 @@ pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipelin
     }
     if !steps[0].args.contains(&Arg::Source) {
         let uncacheable = uncacheable(&steps[0], &Search::default(), untracked_link);
-        return Ok(Pipeline { steps, uncacheable, ..Pipeline::default() });
+        return Ok(Pipeline {
+            steps,
+            uncacheable,
+            ..Pipeline::default()
+        });
     }
     if steps[0].is_assembler() {
         steps[0].args.push(Arg::Defines("--defsym".into()));
@@ -27,10 +31,22 @@ pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipelin
     let search = Search::of_clang(first);
     let uncacheable = uncacheable(&steps[0], &search, untracked_link);
     let no_stages = uncacheable.clone().or_else(|| no_shortcut(&steps, &search));
-    let no_pch = no_stages.clone().or_else(|| describes_declarations(&steps[0]));
+    let no_pch = no_stages
+        .clone()
+        .or_else(|| describes_declarations(&steps[0]));
     let records_folder = steps.iter().any(records_folder);
-    let pipeline = Pipeline { steps, search, uncacheable, no_pch, no_stages, ..Default::default() };
-    Ok(Pipeline { records_folder, ..pipeline })
+    let pipeline = Pipeline {
+        steps,
+        search,
+        uncacheable,
+        no_pch,
+        no_stages,
+        ..Default::default()
+    };
+    Ok(Pipeline {
+        records_folder,
+        ..pipeline
+    })
 }
 
 /// Whether the working folder ends up in the output. It does not if the user has named another.
@@ -46,13 +62,18 @@ fn records_folder(step: &Step) -> bool {
 /// number. Returns the reason if the link cannot be cached.
 pub(crate) fn linker(step: &mut Step) -> Option<String> {
     step.args.push(Arg::Text("--threads=1".into()));
-    let flag = step.texts().find(|text| Property::LinkerUntracked.of(text))?;
+    let flag = step
+        .texts()
+        .find(|text| Property::LinkerUntracked.of(text))?;
     Some(format!("{flag} hides what the linker reads or writes"))
 }
 
 fn uncacheable(first: &Step, search: &Search, untracked_link: Option<String>) -> Option<String> {
-    let untracked = (first.texts().find(|text| Property::Untracked.of(text)))
-        .or_else(|| search.folders().find(|folder| folder.starts_with(['=', '$'])));
+    let untracked = (first.texts().find(|text| Property::Untracked.of(text))).or_else(|| {
+        search
+            .folders()
+            .find(|folder| folder.starts_with(['=', '$']))
+    });
     match untracked {
         Some(flag) => Some(format!("{flag} hides what the compiler reads or writes")),
         None => untracked_link.or_else(|| first.texts().find_map(scan::uncacheable_macro)),
@@ -82,9 +103,13 @@ fn no_shortcut(steps: &[Step], search: &Search) -> Option<String> {
 
 /// Debug information would lack a precompiled header's `using` declarations, among other things.
 fn describes_declarations(front_end: &Step) -> Option<String> {
-    const ONLY_LINES: [&str; 2] =
-        ["-debug-info-kind=line-tables-only", "-debug-info-kind=line-directives-only"];
-    let mut options = front_end.texts().filter(|word| word.starts_with("-debug-info-"));
+    const ONLY_LINES: [&str; 2] = [
+        "-debug-info-kind=line-tables-only",
+        "-debug-info-kind=line-directives-only",
+    ];
+    let mut options = front_end
+        .texts()
+        .filter(|word| word.starts_with("-debug-info-"));
     options
         .any(|option| !ONLY_LINES.contains(&option))
         .then(|| "its debug information would lack some of the header's declarations".into())

@@ -71,12 +71,17 @@ struct Command<'a> {
 
 impl Command<'_> {
     fn value_of(&self, option: &str) -> Option<&str> {
-        self.words.windows(2).rfind(|pair| pair[0] == option).map(|pair| pair[1].as_str())
+        self.words
+            .windows(2)
+            .rfind(|pair| pair[0] == option)
+            .map(|pair| pair[1].as_str())
     }
 
     fn is_for_host(&self) -> bool {
         self.value_of("-triple").is_some_and(|triple| {
-            !["amdg", "nvptx", "spirv"].iter().any(|gpu| triple.starts_with(gpu))
+            !["amdg", "nvptx", "spirv"]
+                .iter()
+                .any(|gpu| triple.starts_with(gpu))
         })
     }
 
@@ -84,7 +89,10 @@ impl Command<'_> {
     fn source(&self, earlier: &[Command]) -> Option<&str> {
         let last = self.words.last()?.as_str();
         let is_front_end = self.words.get(1)?.starts_with("-cc1");
-        let is_intermediate = self.reads.iter().any(|&read| earlier[read].output == Some(last));
+        let is_intermediate = self
+            .reads
+            .iter()
+            .any(|&read| earlier[read].output == Some(last));
         let is_ours = !self.is_for_host() || self.value_of("-x") == Some("hip");
         (is_front_end && is_ours && !is_intermediate).then_some(last)
     }
@@ -98,7 +106,11 @@ impl Command<'_> {
 }
 
 pub(crate) fn commands(transcript: &str) -> Vec<Vec<String>> {
-    transcript.lines().filter(|line| line.starts_with(" \"")).map(flags::split).collect()
+    transcript
+        .lines()
+        .filter(|line| line.starts_with(" \""))
+        .map(flags::split)
+        .collect()
 }
 
 /// The plan, or else what is unfamiliar about the steps.
@@ -115,7 +127,12 @@ pub(crate) fn plan(lines: &[Vec<String>], stand_ins: StandIns) -> Result<Plan, S
                 reads.push(number);
             }
         }
-        commands.push(Command { words, output: output(words), reads, readers: 0 });
+        commands.push(Command {
+            words,
+            output: output(words),
+            reads,
+            readers: 0,
+        });
     }
     let (groups, others) = group(&commands)?;
 
@@ -127,7 +144,9 @@ pub(crate) fn plan(lines: &[Vec<String>], stand_ins: StandIns) -> Result<Plan, S
         plan.passes.push(Pass {
             pipeline: judge::pipeline(steps, first.words)?,
             inputs,
-            source: source.filter(|_| source != stand_ins.source).map(Into::into),
+            source: source
+                .filter(|_| source != stand_ins.source)
+                .map(Into::into),
             output: last.output.filter(|_| last.readers == 0).map(Into::into),
             takes_id: first.words.iter().any(|word| word == UNIT),
         });
@@ -190,7 +209,11 @@ fn steps(
     }
     for command in numbers.iter().map(|&number| &commands[number]) {
         for &read in command.reads.iter().filter(|read| !numbers.contains(read)) {
-            files.extend(commands[read].output.map(|file| (file, FileRef::Input(inputs.len()))));
+            files.extend(
+                commands[read]
+                    .output
+                    .map(|file| (file, FileRef::Input(inputs.len()))),
+            );
             let input = groups.iter().position(|group| group.last() == Some(&read));
             inputs.push(input.ok_or("a step reads a file from the middle of a pass")?);
         }
@@ -207,7 +230,10 @@ fn tool(words: &[String]) -> &str {
 
 fn output(words: &[String]) -> Option<&str> {
     let joined = words.iter().find_map(|word| word.strip_prefix("-output="));
-    let output = joined.or(words.windows(2).rfind(|pair| pair[0] == "-o").map(|pair| &*pair[1]));
+    let output = joined.or(words
+        .windows(2)
+        .rfind(|pair| pair[0] == "-o")
+        .map(|pair| &*pair[1]));
     output.filter(|output| !output.is_empty())
 }
 
@@ -239,20 +265,30 @@ fn step(
         } else if let Some(file) = file_in(word, files) {
             args.push(file);
         } else if files.iter().map(|file| &file.0).any(names)
-            || [OUTPUT, DEFINE, UNIT].iter().chain(&stand_ins.source).any(names)
+            || [OUTPUT, DEFINE, UNIT]
+                .iter()
+                .chain(&stand_ins.source)
+                .any(names)
         {
             return Err(format!("{} is given a side file", tool(words)));
         } else {
             args.push(Arg::Text(word.clone()));
         }
     }
-    Ok(Step { program: words[0].clone(), args })
+    Ok(Step {
+        program: words[0].clone(),
+        args,
+    })
 }
 
 fn file_in(word: &str, files: &[(&str, FileRef)]) -> Option<Arg> {
     files.iter().find_map(|&(name, file)| {
         let (before, after) = split_at_file(word, name)?;
-        Some(Arg::File { before: before.into(), file, after: after.into() })
+        Some(Arg::File {
+            before: before.into(),
+            file,
+            after: after.into(),
+        })
     })
 }
 

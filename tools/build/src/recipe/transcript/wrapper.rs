@@ -9,17 +9,24 @@ use crate::paths::file_name;
 
 /// The places of a packer, and of the wrapper that makes a bundle of what it packs.
 pub(crate) fn find(lines: &[Vec<String>]) -> Option<(usize, usize)> {
-    let wrapper =
-        lines.iter().position(|words| words.iter().any(|word| word == "--emit-fatbin-only"))?;
+    let wrapper = lines
+        .iter()
+        .position(|words| words.iter().any(|word| word == "--emit-fatbin-only"))?;
     let packed = lines[wrapper].last()?;
-    let packer = lines[..wrapper].iter().position(|words| output(words) == Some(packed))?;
+    let packer = lines[..wrapper]
+        .iter()
+        .position(|words| output(words) == Some(packed))?;
     Some((packer, wrapper))
 }
 
 /// The file and the target of one of a packer's arguments.
 fn image(word: &str) -> Option<(&str, &str)> {
     let (file, rest) = word.strip_prefix("--image=file=")?.split_once(",triple=")?;
-    Some((file, rest.split(',').find_map(|part| part.strip_prefix("arch="))?))
+    Some((
+        file,
+        rest.split(',')
+            .find_map(|part| part.strip_prefix("arch="))?,
+    ))
 }
 
 /// The arguments with which the packer writes `packed`, with the file `empty` for each target.
@@ -37,12 +44,18 @@ pub(crate) fn packer_arguments(packer: &[String], empty: &str, packed: &str) -> 
 
 /// The arguments with which the wrapper prints its commands for `packed`, and links nothing.
 pub(crate) fn wrapper_arguments(wrapper: &[String], packed: &str, bundle: &str) -> Vec<String> {
-    let mut args = ["--wrapper-verbose", "--device-compiler=-###"].map(String::from).to_vec();
+    let mut args = ["--wrapper-verbose", "--device-compiler=-###"]
+        .map(String::from)
+        .to_vec();
     for word in &wrapper[1..wrapper.len() - 1] {
         let is_output = Some(word.as_str()) == output(wrapper);
         // Links that run side by side would mix their lines.
         if !word.starts_with("--wrapper-jobs") {
-            args.push(if is_output { bundle.into() } else { word.clone() });
+            args.push(if is_output {
+                bundle.into()
+            } else {
+                word.clone()
+            });
         }
     }
     args.push(packed.into());
@@ -56,11 +69,17 @@ pub(crate) fn replace(
     printed: &str,
     temporaries: &str,
 ) -> Result<(), String> {
-    let images: Vec<(&str, &str)> = lines[packer].iter().filter_map(|word| image(word)).collect();
+    let images: Vec<(&str, &str)> = lines[packer]
+        .iter()
+        .filter_map(|word| image(word))
+        .collect();
     let bundle = output(&lines[wrapper]).unwrap_or_default();
     let steps = inner_steps(printed, &images, bundle, temporaries);
     let steps = steps.ok_or_else(|| {
-        format!("{} does not link each target once", file_name(&lines[wrapper][0]))
+        format!(
+            "{} does not link each target once",
+            file_name(&lines[wrapper][0])
+        )
     })?;
     lines.splice(wrapper..=wrapper, steps);
     lines.remove(packer);
@@ -80,8 +99,9 @@ fn inner_steps(
         if rest.starts_with('"') {
             let mut link = commands(line).pop()?;
             let linked = output(&link)?.to_owned();
-            let mut inputs =
-                link.iter_mut().filter(|word| word.starts_with(temporaries) && **word != linked);
+            let mut inputs = link
+                .iter_mut()
+                .filter(|word| word.starts_with(temporaries) && **word != linked);
             *inputs.next()? = String::from(bitcode.take()?);
             if inputs.next().is_some() {
                 return None;
@@ -100,7 +120,9 @@ fn inner_steps(
             steps.push(bundler);
             return is_whole.then_some(steps);
         } else {
-            let target = rest.split(' ').find_map(|word| word.strip_prefix("-mcpu="))?;
+            let target = rest
+                .split(' ')
+                .find_map(|word| word.strip_prefix("-mcpu="))?;
             bitcode = Some(images.iter().find(|(_, arch)| *arch == target)?.0);
         }
     }

@@ -160,7 +160,10 @@ pub struct Call {
 impl Call {
     /// An error means that the run's footprint is not known.
     pub fn note(&self, footprint: &mut Footprint) -> io::Result<()> {
-        if DESCRIPTOR_CALLS.iter().any(|(number, _)| *number == self.number) {
+        if DESCRIPTOR_CALLS
+            .iter()
+            .any(|(number, _)| *number == self.number)
+        {
             return self.check_descriptors(&footprint.descriptors);
         }
         footprint.thread = self.thread;
@@ -189,14 +192,24 @@ impl Call {
                 if how[16] & libc::RESOLVE_IN_ROOT as u8 != 0 {
                     return Err(io::Error::other("it opened a file below a root of its own"));
                 }
-                self.open(footprint, At(1), i32::from_le_bytes([how[0], how[1], how[2], how[3]]))
+                self.open(
+                    footprint,
+                    At(1),
+                    i32::from_le_bytes([how[0], how[1], how[2], how[3]]),
+                )
             }
-            Execute(place) => self.path(place)?.map_or(Ok(()), |path| footprint.execute(&path)),
+            Execute(place) => self
+                .path(place)?
+                .map_or(Ok(()), |path| footprint.execute(&path)),
             Rename(from, to) => {
                 let (Some(from), Some(to)) = (self.path(from)?, self.path(to)?) else {
                     return Ok(());
                 };
-                let flags = if self.number == libc::SYS_renameat2 { self.arguments[4] } else { 0 };
+                let flags = if self.number == libc::SYS_renameat2 {
+                    self.arguments[4]
+                } else {
+                    0
+                };
                 if flags as u32 & !libc::RENAME_NOREPLACE != 0 {
                     return Err(io::Error::other("it exchanged two files"));
                 }
@@ -216,9 +229,21 @@ impl Call {
                 if address[0] != libc::AF_UNIX as u8 || address[2] != b'/' {
                     return Err(io::Error::other("it made a network connection"));
                 }
-                let path = address[2..].iter().copied().take_while(|&byte| byte != 0).collect();
+                let path = address[2..]
+                    .iter()
+                    .copied()
+                    .take_while(|&byte| byte != 0)
+                    .collect();
                 let path = PathBuf::from(OsString::from_vec(path));
-                footprint.touch(&path, Access { how: Use::Read, follows: true }).map(drop)
+                footprint
+                    .touch(
+                        &path,
+                        Access {
+                            how: Use::Read,
+                            follows: true,
+                        },
+                    )
+                    .map(drop)
             }
             Opaque(name) => Err(io::Error::other(format!("it used {name}"))),
         }
@@ -227,7 +252,10 @@ impl Call {
     fn check_descriptors(&self, descriptors: &Descriptors) -> io::Result<()> {
         let is_used = match self.number {
             libc::SYS_fcntl => {
-                matches!(self.arguments[1] as i32, libc::F_DUPFD | libc::F_DUPFD_CLOEXEC)
+                matches!(
+                    self.arguments[1] as i32,
+                    libc::F_DUPFD | libc::F_DUPFD_CLOEXEC
+                )
             }
             libc::SYS_mmap => self.arguments[3] as i32 & libc::MAP_ANONYMOUS == 0,
             _ => true,
@@ -251,7 +279,12 @@ impl Call {
         } else {
             Use::Read
         };
-        self.touch(footprint, place, how, !has(libc::O_NOFOLLOW) && !has(O_CREAT | O_EXCL))
+        self.touch(
+            footprint,
+            place,
+            how,
+            !has(libc::O_NOFOLLOW) && !has(O_CREAT | O_EXCL),
+        )
     }
 
     fn touch(&self, all: &mut Footprint, place: Place, how: Use, follows: bool) -> io::Result<()> {
@@ -268,7 +301,10 @@ impl Call {
             Place::Open => (self.arguments[0] as i32, PathBuf::from("")),
             Plain(at) | At(at) if self.arguments[at] == 0 => return Ok(None),
             Plain(at) => (AT_FDCWD, self.text(self.arguments[at])?),
-            At(at) => (self.arguments[at - 1] as i32, self.text(self.arguments[at])?),
+            At(at) => (
+                self.arguments[at - 1] as i32,
+                self.text(self.arguments[at])?,
+            ),
         };
         if name.is_absolute() {
             return Ok(Some(name));
@@ -303,8 +339,14 @@ impl Call {
     }
 
     fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-        let theirs = libc::iovec { iov_base: address as _, iov_len: buffer.len() };
+        let ours = libc::iovec {
+            iov_base: buffer.as_mut_ptr().cast(),
+            iov_len: buffer.len(),
+        };
+        let theirs = libc::iovec {
+            iov_base: address as _,
+            iov_len: buffer.len(),
+        };
         // SAFETY: the kernel writes at most the buffer's length, and checks the other address.
         match unsafe { libc::process_vm_readv(self.thread, &ours, 1, &theirs, 1, 0) } {
             -1 => Err(io::Error::last_os_error()),

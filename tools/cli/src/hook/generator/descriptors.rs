@@ -20,7 +20,10 @@ fn identity(found: &Metadata) -> Identity {
 }
 
 fn open_as(process: &str, number: i32) -> Option<Identity> {
-    fs::metadata(format!("/proc/{process}/fd/{number}")).ok().as_ref().map(identity)
+    fs::metadata(format!("/proc/{process}/fd/{number}"))
+        .ok()
+        .as_ref()
+        .map(identity)
 }
 
 /// What a descriptor is to the run. This is part of the key.
@@ -48,7 +51,10 @@ pub struct Descriptors {
 impl Descriptors {
     pub fn inherited() -> io::Result<Descriptors> {
         let mut jobservers = Vec::new();
-        for found in hipkiln_jobs::jobserver_paths().iter().flat_map(fs::metadata) {
+        for found in hipkiln_jobs::jobserver_paths()
+            .iter()
+            .flat_map(fs::metadata)
+        {
             if found.file_type().is_fifo() {
                 jobservers.push(identity(&found));
             }
@@ -57,8 +63,12 @@ impl Descriptors {
         let mut roles = BTreeMap::new();
         let mut watched = BTreeMap::new();
         for entry in fs::read_dir("/proc/self/fd")? {
-            let Ok(number) = entry?.file_name().to_string_lossy().parse() else { continue };
-            let Some(file) = open_as("self", number) else { continue };
+            let Ok(number) = entry?.file_name().to_string_lossy().parse() else {
+                continue;
+            };
+            let Some(file) = open_as("self", number) else {
+                continue;
+            };
             // SAFETY: the call only inspects the number.
             let is_our_own = unsafe { libc::fcntl(number, libc::F_GETFD) } & libc::FD_CLOEXEC != 0;
             if is_our_own || jobservers.contains(&file) {
@@ -77,7 +87,11 @@ impl Descriptors {
                 watched.insert(number, file);
             }
         }
-        Ok(Descriptors { roles, watched, jobservers })
+        Ok(Descriptors {
+            roles,
+            watched,
+            jobservers,
+        })
     }
 
     /// At most two ranges, which hold the numbers of all that are watched.
@@ -86,7 +100,11 @@ impl Descriptors {
         if self.watched.contains_key(&0) {
             ranges.push(0..=0);
         }
-        let others: Vec<u32> = self.watched.range(1..).map(|(&number, _)| number as u32).collect();
+        let others: Vec<u32> = self
+            .watched
+            .range(1..)
+            .map(|(&number, _)| number as u32)
+            .collect();
         if let (Some(&first), Some(&last)) = (others.first(), others.last()) {
             ranges.push(first..=last);
         }
@@ -103,7 +121,9 @@ impl Descriptors {
 
     /// Fails unless it is harmless for a thread to follow `link`, which is `/proc/PROCESS/…/fd/N`.
     pub fn check_link(&self, thread: libc::pid_t, link: &Path) -> io::Result<()> {
-        let own = link.strip_prefix("/proc/self").or(link.strip_prefix("/proc/thread-self"));
+        let own = link
+            .strip_prefix("/proc/self")
+            .or(link.strip_prefix("/proc/thread-self"));
         let found = match own {
             Ok(rest) => fs::metadata(Path::new(&format!("/proc/{thread}")).join(rest)),
             Err(_) => fs::metadata(link),
@@ -126,6 +146,8 @@ impl Descriptors {
 fn used(number: i32) -> io::Error {
     match number {
         0 => io::Error::other("it used its standard input"),
-        _ => io::Error::other(format!("it used the descriptor {number}, which it inherited")),
+        _ => io::Error::other(format!(
+            "it used the descriptor {number}, which it inherited"
+        )),
     }
 }

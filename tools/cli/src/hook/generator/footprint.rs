@@ -74,8 +74,18 @@ impl Footprint {
     /// `own` are the files and folders through which hipkiln serves the run.
     pub fn new(own: Vec<PathBuf>, descriptors: Descriptors) -> Footprint {
         let real: Vec<_> = own.iter().flat_map(fs::canonicalize).collect();
-        let ignored = IGNORED.iter().map(PathBuf::from).chain(own).chain(real).collect();
-        Footprint { entries: BTreeMap::new(), ignored, descriptors, thread: 0 }
+        let ignored = IGNORED
+            .iter()
+            .map(PathBuf::from)
+            .chain(own)
+            .chain(real)
+            .collect();
+        Footprint {
+            entries: BTreeMap::new(),
+            ignored,
+            descriptors,
+            thread: 0,
+        }
     }
 
     /// Notes a use of an absolute path, and of every folder and link on the way. It gives the real
@@ -111,7 +121,11 @@ impl Footprint {
                 let target = fs::read_link(&real)?;
                 rest.extend(reversed(&target));
                 links += 1;
-                real = if target.is_absolute() { "/".into() } else { real.with_file_name("") };
+                real = if target.is_absolute() {
+                    "/".into()
+                } else {
+                    real.with_file_name("")
+                };
             } else if kind != Some(Kind::Folder) {
                 return Ok(None);
             }
@@ -122,13 +136,22 @@ impl Footprint {
 
     /// The kernel opens a script's interpreter itself.
     pub fn execute(&mut self, program: &Path) -> io::Result<()> {
-        let access = Access { how: Use::Read, follows: true };
+        let access = Access {
+            how: Use::Read,
+            follows: true,
+        };
         let mut start = Vec::new();
         if let Some(Ok(file)) = self.touch(program, access)?.map(File::open) {
             let _ = file.take(256).read_to_end(&mut start);
         }
-        let line = start.strip_prefix(b"#!").unwrap_or_default().trim_ascii_start();
-        let word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+        let line = start
+            .strip_prefix(b"#!")
+            .unwrap_or_default()
+            .trim_ascii_start();
+        let word = line
+            .split(u8::is_ascii_whitespace)
+            .next()
+            .unwrap_or_default();
         if word.starts_with(b"/") {
             self.touch(Path::new(std::ffi::OsStr::from_bytes(word)), access)?;
         }
@@ -136,10 +159,32 @@ impl Footprint {
     }
 
     pub fn rename(&mut self, from: &Path, to: &Path, replaces: bool) -> io::Result<()> {
-        let from = self.touch(from, Access { how: Use::Remove, follows: false })?;
-        let is_folder = from.as_deref().and_then(state::look).is_some_and(|found| found.is_dir());
-        let how = if replaces && !is_folder { Use::Replace } else { Use::Remove };
-        match (from, self.touch(to, Access { how, follows: false })?) {
+        let from = self.touch(
+            from,
+            Access {
+                how: Use::Remove,
+                follows: false,
+            },
+        )?;
+        let is_folder = from
+            .as_deref()
+            .and_then(state::look)
+            .is_some_and(|found| found.is_dir());
+        let how = if replaces && !is_folder {
+            Use::Replace
+        } else {
+            Use::Remove
+        };
+        match (
+            from,
+            self.touch(
+                to,
+                Access {
+                    how,
+                    follows: false,
+                },
+            )?,
+        ) {
             (Some(from), Some(to)) if is_folder => self.move_contents(&from, &to),
             _ => Ok(()),
         }
@@ -178,8 +223,17 @@ impl Footprint {
     fn enter(&mut self, path: &Path, how: Use) -> io::Result<()> {
         if !self.entries.contains_key(path) {
             let before = state::look(path).map(|it| (it.file_type().into(), state::stamp(&it)));
-            let input = if how == Use::Replace { None } else { Some(State::of(path)?) };
-            let entry = Entry { input, before, is_written: false, listing: None };
+            let input = if how == Use::Replace {
+                None
+            } else {
+                Some(State::of(path)?)
+            };
+            let entry = Entry {
+                input,
+                before,
+                is_written: false,
+                listing: None,
+            };
             self.entries.insert(path.into(), entry);
         }
         if matches!(how, Use::List | Use::Remove) {
@@ -194,7 +248,9 @@ impl Footprint {
     /// A program reads a listing until a call gives nothing more. So the folder is looked at both
     /// before and after the program's own look, and another process's change in between shows.
     fn note_listing(&mut self, folder: &Path) -> io::Result<()> {
-        let Some(found) = state::look(folder).filter(|found| found.is_dir()) else { return Ok(()) };
+        let Some(found) = state::look(folder).filter(|found| found.is_dir()) else {
+            return Ok(());
+        };
         let (stamp, known) = (Some(state::stamp(&found)), self.entries[folder].listing);
         if known.is_some_and(|(_, confirmed)| confirmed == stamp) {
             return Ok(());
@@ -263,5 +319,8 @@ fn reversed(path: &Path) -> Vec<OsString> {
 }
 
 fn changed(path: &Path) -> io::Error {
-    io::Error::other(format!("another process changed {} meanwhile", path.display()))
+    io::Error::other(format!(
+        "another process changed {} meanwhile",
+        path.display()
+    ))
 }

@@ -64,8 +64,9 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let started = Instant::now();
     let cache = Cache::locate(env::var_os("HIPKILN_TENSILE").as_deref().map(Path::new))?;
-    let variables: BTreeMap<_, _> =
-        env::vars_os().filter(|(name, _)| !is_among(name.as_bytes(), WITHHELD)).collect();
+    let variables: BTreeMap<_, _> = env::vars_os()
+        .filter(|(name, _)| !is_among(name.as_bytes(), WITHHELD))
+        .collect();
     let descriptors = Descriptors::inherited().context("cannot list the open descriptors")?;
     let key = key(&args.command, &variables, &descriptors)?;
     tally::record(format_args!("unknown: {}", args.reason));
@@ -105,22 +106,26 @@ fn replay(cache: &Cache, key: &Hash) -> anyhow::Result<Option<String>> {
         if let Some(obstacle) = record.obstacle(cache) {
             first_obstacle.get_or_insert(obstacle);
         } else if let Err(error) = record.replay(cache) {
-            return Ok(Some(format!("the cached files could not be written: {error}")));
+            return Ok(Some(format!(
+                "the cached files could not be written: {error}"
+            )));
         } else {
             record.print(cache).context(CANNOT_PRINT)?;
             record.events.iter().for_each(tally::record);
             return Ok(None);
         }
     }
-    Ok(first_obstacle
-        .or(Some("no earlier run had this command, folder, variables and descriptors".into())))
+    Ok(first_obstacle.or(Some(
+        "no earlier run had this command, folder, variables and descriptors".into(),
+    )))
 }
 
 fn is_among(name: &[u8], list: &str) -> bool {
-    list.split_whitespace().any(|listed| match listed.strip_suffix('*') {
-        Some(start) => name.starts_with(start.as_bytes()),
-        None => name == listed.as_bytes(),
-    })
+    list.split_whitespace()
+        .any(|listed| match listed.strip_suffix('*') {
+            Some(start) => name.starts_with(start.as_bytes()),
+            None => name == listed.as_bytes(),
+        })
 }
 
 fn key(
@@ -128,9 +133,13 @@ fn key(
     variables: &BTreeMap<OsString, OsString>,
     descriptors: &Descriptors,
 ) -> anyhow::Result<Hash> {
-    let keyed: Vec<_> =
-        variables.iter().filter(|(name, _)| !is_among(name.as_bytes(), LIMITS)).collect();
-    let folder = env::current_dir().context("cannot find the working folder")?.into_os_string();
+    let keyed: Vec<_> = variables
+        .iter()
+        .filter(|(name, _)| !is_among(name.as_bytes(), LIMITS))
+        .collect();
+    let folder = env::current_dir()
+        .context("cannot find the working folder")?
+        .into_os_string();
     Ok(blake3::derive_key(
         FORMAT,
         &rmp_serde::to_vec(&(command, folder, keyed, &descriptors.roles))?,
@@ -147,14 +156,19 @@ fn generate(
     let own_tally = std::path::absolute(folder.path().join("tally"))?;
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_clear().envs(variables);
-    command.env("HIPKILN_TENSILE", "").env(tally::VARIABLE, &own_tally);
+    command
+        .env("HIPKILN_TENSILE", "")
+        .env(tally::VARIABLE, &own_tally);
     // Python then reads the sources, and not bytecode that holds their dates.
     command.env("PYTHONPYCACHEPREFIX", own_tally.with_file_name("bytecode"));
 
     let footprint = Footprint::new(own_files(own_tally.with_file_name("")), descriptors);
     let (status, record) = match launcher(variables) {
         // Such a program keeps state of its own, and may start a server that must outlive the run.
-        Some(name) => (command.status()?, Err(io::Error::other(format!("{name} is set")))),
+        Some(name) => (
+            command.status()?,
+            Err(io::Error::other(format!("{name} is set"))),
+        ),
         None => run_traced(command, footprint)?,
     };
     let events = fs::read_to_string(&own_tally).unwrap_or_default();
@@ -171,7 +185,12 @@ fn run_traced(
     let mut relay = Relay::new(&mut command, &footprint.descriptors)?;
     let (status, traced) = trace::run(&mut command, &mut footprint, || relay.start())?;
     let printed = relay.finish().context(CANNOT_PRINT)?;
-    let record = traced.and_then(|()| Ok(Record { printed: printed?, ..footprint.finish()? }));
+    let record = traced.and_then(|()| {
+        Ok(Record {
+            printed: printed?,
+            ..footprint.finish()?
+        })
+    });
     Ok((status, record))
 }
 
@@ -180,22 +199,46 @@ fn run_traced(
     mut command: Command,
     _: Footprint,
 ) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
-    Ok((command.status()?, Err(io::Error::other("only x86-64 programs are traced"))))
+    Ok((
+        command.status()?,
+        Err(io::Error::other("only x86-64 programs are traced")),
+    ))
 }
 
 fn launcher(variables: &BTreeMap<OsString, OsString>) -> Option<&'static str> {
-    let is_set =
-        |name: &&str| variables.get(&OsString::from(name)).is_some_and(|it| !it.is_empty());
-    ["Tensile_CXX_COMPILER_LAUNCHER", "Tensile_ASM_COMPILER_LAUNCHER"].into_iter().find(is_set)
+    let is_set = |name: &&str| {
+        variables
+            .get(&OsString::from(name))
+            .is_some_and(|it| !it.is_empty())
+    };
+    [
+        "Tensile_CXX_COMPILER_LAUNCHER",
+        "Tensile_ASM_COMPILER_LAUNCHER",
+    ]
+    .into_iter()
+    .find(is_set)
 }
 
 /// The files through which the run gets its limits and its hook.
 fn own_files(folder: PathBuf) -> Vec<PathBuf> {
-    let named = ["HIPKILN_HOOK", "HIPKILN_BUDGET", "HIPKILN_SLOTS", "HIPKILN_JOURNAL"];
-    let mut files: Vec<PathBuf> = named.iter().filter_map(env::var_os).map(PathBuf::from).collect();
+    let named = [
+        "HIPKILN_HOOK",
+        "HIPKILN_BUDGET",
+        "HIPKILN_SLOTS",
+        "HIPKILN_JOURNAL",
+    ];
+    let mut files: Vec<PathBuf> = named
+        .iter()
+        .filter_map(env::var_os)
+        .map(PathBuf::from)
+        .collect();
     // One below /proc is a descriptor, whose number says nothing of what another process has there.
     let jobservers = hipkiln_jobs::jobserver_paths();
-    files.extend(jobservers.into_iter().filter(|path| !path.starts_with("/proc")));
+    files.extend(
+        jobservers
+            .into_iter()
+            .filter(|path| !path.starts_with("/proc")),
+    );
     files.push(folder);
     files.retain(|path| path.is_absolute());
     files
@@ -214,7 +257,10 @@ fn journal(started: Instant, cached: bool, failed: bool) {
     for time in [used.ru_utime, used.ru_stime] {
         job.cpu_seconds += time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     }
-    let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    let time = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64();
     let pid = std::process::id();
     let line = serde_json::json!({"version": 1, "event": "finished", "pid": pid, "time": time, "job": job});
     tally::append("HIPKILN_JOURNAL", line);

@@ -24,7 +24,9 @@ pub enum Stream {
 impl Stream {
     pub fn write(self, bytes: &[u8]) -> io::Result<()> {
         match self {
-            Stream::Output => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+            Stream::Output => io::stdout()
+                .write_all(bytes)
+                .and_then(|()| io::stdout().flush()),
             Stream::Error => io::stderr().write_all(bytes),
         }
     }
@@ -59,7 +61,11 @@ impl Relay {
             command.stderr(writer);
             unread.push((Stream::Error, reader));
         }
-        Ok(Relay { unread, threads: Vec::new(), ending: pipe_with(PipeFlags::CLOEXEC)? })
+        Ok(Relay {
+            unread,
+            threads: Vec::new(),
+            ending: pipe_with(PipeFlags::CLOEXEC)?,
+        })
     }
 
     /// Starts a thread for each pipe.
@@ -67,7 +73,8 @@ impl Relay {
         for (stream, pipe) in self.unread.drain(..) {
             let ending = self.ending.0.try_clone()?;
             let work = move || pass_on(pipe.into(), stream, &ending);
-            self.threads.push((stream, thread::Builder::new().spawn(work)?));
+            self.threads
+                .push((stream, thread::Builder::new().spawn(work)?));
         }
         Ok(())
     }
@@ -79,8 +86,13 @@ impl Relay {
         for (stream, thread) in self.threads {
             printed.push((stream, thread.join().expect("it does not panic")?));
         }
-        if printed.iter().any(|(_, bytes)| bytes.len() > MOST_MIB << 20) {
-            return Ok(Err(io::Error::other(format!("it printed over {MOST_MIB} MiB"))));
+        if printed
+            .iter()
+            .any(|(_, bytes)| bytes.len() > MOST_MIB << 20)
+        {
+            return Ok(Err(io::Error::other(format!(
+                "it printed over {MOST_MIB} MiB"
+            ))));
         }
         Ok(Ok(printed))
     }
@@ -93,7 +105,10 @@ fn pass_on(mut pipe: File, stream: Stream, ending: &OwnedFd) -> io::Result<Vec<u
     loop {
         // A process that outlives the run may hold the pipe open, so its end is not waited for.
         // The pipe is looked at second, so that it shows all that was written before the run ended.
-        let mut ready = [PollFd::new(ending, PollFlags::IN), PollFd::new(&pipe, PollFlags::IN)];
+        let mut ready = [
+            PollFd::new(ending, PollFlags::IN),
+            PollFd::new(&pipe, PollFlags::IN),
+        ];
         rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
         if ready[1].revents().is_empty() {
             return Ok(kept);

@@ -33,7 +33,9 @@ pub struct Record {
 impl Record {
     /// The records of a command, newest first.
     pub fn load(cache: &Cache, key: &Hash) -> Vec<Record> {
-        let stored = cache.hook_entry(key).and_then(|bytes| rmp_serde::from_slice(&bytes).ok());
+        let stored = cache
+            .hook_entry(key)
+            .and_then(|bytes| rmp_serde::from_slice(&bytes).ok());
         stored.unwrap_or_default()
     }
 
@@ -42,7 +44,11 @@ impl Record {
             if let State::File { hash, .. } = state {
                 let content = fs::read(path).with_context(|| path.display().to_string())?;
                 let read: Hash = blake3::hash(&content).into();
-                ensure!(*hash == Some(read), "another process changed {}", path.display());
+                ensure!(
+                    *hash == Some(read),
+                    "another process changed {}",
+                    path.display()
+                );
                 cache.put_hook_entry(&read, &content)?;
             }
         }
@@ -70,14 +76,20 @@ impl Record {
                 return Some(format!("{} has changed", path.display()));
             }
         }
-        if self.texts.iter().any(|(_, hash)| cache.hook_entry(hash).is_none()) {
+        if self
+            .texts
+            .iter()
+            .any(|(_, hash)| cache.hook_entry(hash).is_none())
+        {
             return Some("the cache no longer has what it printed".into());
         }
         for (path, state) in &self.outputs {
             if self.is_in_the_way(path, state) {
                 return Some(format!("{} is no longer a plain file", path.display()));
             }
-            let State::File { hash, .. } = state else { continue };
+            let State::File { hash, .. } = state else {
+                continue;
+            };
             if hash.and_then(|hash| cache.hook_entry(&hash)).is_none() {
                 return Some(format!("the cache no longer has {}", path.display()));
             }
@@ -88,7 +100,10 @@ impl Record {
     /// Whether there is a link, a folder or a device where the run wrote without looking. The run
     /// would follow it or fail, and a replay would remove it.
     fn is_in_the_way(&self, path: &Path, output: &State) -> bool {
-        let is_input = self.inputs.binary_search_by(|(input, _)| input.as_path().cmp(path)).is_ok();
+        let is_input = self
+            .inputs
+            .binary_search_by(|(input, _)| input.as_path().cmp(path))
+            .is_ok();
         if is_input || state::look(path).is_none_or(|found| found.is_file()) {
             return false;
         }
@@ -132,7 +147,8 @@ impl Record {
 fn write_whole(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
     file.write_all(content)?;
-    file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    file.as_file()
+        .set_permissions(Permissions::from_mode(mode))?;
     file.persist(path)?;
     Ok(())
 }

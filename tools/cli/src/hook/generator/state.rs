@@ -39,7 +39,9 @@ pub fn look(path: &Path) -> Option<Metadata> {
 impl State {
     /// It is an error if there is a device, a pipe or a socket, whose content nobody knows.
     pub fn of(path: &Path) -> io::Result<State> {
-        let Some(found) = look(path) else { return Ok(State::Absent) };
+        let Some(found) = look(path) else {
+            return Ok(State::Absent);
+        };
         if found.is_dir() {
             Ok(State::Folder)
         } else if found.is_symlink() {
@@ -48,9 +50,15 @@ impl State {
             let mut hasher = blake3::Hasher::new();
             let is_read = File::open(path).and_then(|file| hasher.update_reader(file).map(drop));
             let hash = is_read.ok().map(|()| hasher.finalize().into());
-            Ok(State::File { hash, mode: found.mode() & 0o777 })
+            Ok(State::File {
+                hash,
+                mode: found.mode() & 0o777,
+            })
         } else {
-            Err(io::Error::other(format!("it used {}, which is no plain file", path.display())))
+            Err(io::Error::other(format!(
+                "it used {}, which is no plain file",
+                path.display()
+            )))
         }
     }
 }
@@ -77,7 +85,9 @@ pub type Listing = BTreeMap<OsString, Kind>;
 
 pub fn list(folder: &Path) -> Listing {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?.into()))).collect()
+    entries
+        .filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?.into())))
+        .collect()
 }
 
 /// Python's bytecode comes and goes, and a traced run never reads it.

@@ -47,7 +47,10 @@ pub fn run(
             install(&filter);
         }
         let error = command.exec();
-        tell(format_args!("hipkiln: error: cannot run {:?}: {error}", command.get_program()));
+        tell(format_args!(
+            "hipkiln: error: cannot run {:?}: {error}",
+            command.get_program()
+        ));
         // SAFETY: this ends the copy without the destructors, which belong to the original.
         unsafe { libc::_exit(127) };
     }
@@ -67,11 +70,17 @@ pub fn run(
         .and_then(|()| ours.write_all(&[1]))
         .map_err(|error| io::Error::other(format!("this machine does not allow ptrace: {error}")));
     drop(ours);
-    let mut tracer =
-        Tracer { footprint, result: seized, threads: HashSet::new(), has_calls: false };
+    let mut tracer = Tracer {
+        footprint,
+        result: seized,
+        threads: HashSet::new(),
+        has_calls: false,
+    };
     let status = tracer.follow(root)?;
     if !tracer.has_calls {
-        tracer.fail(io::Error::other("this machine does not allow a seccomp filter"));
+        tracer.fail(io::Error::other(
+            "this machine does not allow a seccomp filter",
+        ));
     }
     Ok((status, tracer.result))
 }
@@ -121,7 +130,9 @@ impl Tracer<'_> {
 
     /// They cannot be left running, as their filter needs a tracer.
     fn end_stragglers(&mut self) {
-        self.fail(io::Error::other("it left a process running, which had to be ended"));
+        self.fail(io::Error::other(
+            "it left a process running, which had to be ended",
+        ));
         // SAFETY: these calls touch no memory. The id of a traced thread is not used again until
         // this process has waited for it.
         unsafe {
@@ -160,13 +171,20 @@ impl Tracer<'_> {
             return Ok(());
         }
         if event_message(thread)? != 0 {
-            return Err(io::Error::other("it ran a program for another kind of processor"));
+            return Err(io::Error::other(
+                "it ran a program for another kind of processor",
+            ));
         }
         // SAFETY: the registers are integers, for which zero is a value.
         let mut r: libc::user_regs_struct = unsafe { std::mem::zeroed() };
         request(libc::PTRACE_GETREGS, thread, &raw mut r as usize)?;
         let arguments = [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9];
-        Call { thread, number: r.orig_rax as i64, arguments }.note(self.footprint)
+        Call {
+            thread,
+            number: r.orig_rax as i64,
+            arguments,
+        }
+        .note(self.footprint)
     }
 
     /// The kernel opens a program's loader itself.
@@ -177,7 +195,10 @@ impl Tracer<'_> {
         }
         for line in fs::read_to_string(format!("/proc/{thread}/maps"))?.lines() {
             if let Some(at) = line.find(" /").filter(|_| self.result.is_ok()) {
-                let access = Access { how: Use::Read, follows: true };
+                let access = Access {
+                    how: Use::Read,
+                    follows: true,
+                };
                 self.footprint.touch(Path::new(&line[at + 1..]), access)?;
             }
         }
@@ -194,7 +215,15 @@ fn event_message(thread: pid_t) -> io::Result<libc::c_ulong> {
 /// `data` is a number, or the address of a value of the type that the request writes.
 fn request(kind: libc::c_uint, thread: pid_t, data: usize) -> io::Result<()> {
     // SAFETY: the callers above pass the address of a live value of the right type, or no address.
-    match unsafe { libc::syscall(libc::SYS_ptrace, kind as usize, thread as usize, 0usize, data) } {
+    match unsafe {
+        libc::syscall(
+            libc::SYS_ptrace,
+            kind as usize,
+            thread as usize,
+            0usize,
+            data,
+        )
+    } {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
     }
@@ -202,26 +231,43 @@ fn request(kind: libc::c_uint, thread: pid_t, data: usize) -> io::Result<()> {
 
 /// Stops at the listed calls and at unknown ones, and with the message 1 at another processor's.
 fn filter(watched: &[RangeInclusive<u32>]) -> Vec<sock_filter> {
-    let step =
-        |code: u32, k: u32, jt: usize| sock_filter { code: code as u16, jt: jt as u8, jf: 0, k };
+    let step = |code: u32, k: u32, jt: usize| sock_filter {
+        code: code as u16,
+        jt: jt as u8,
+        jf: 0,
+        k,
+    };
     let numbers = calls::traced();
     let count = numbers.len();
     let mut program = vec![
-        step(BPF_LD | BPF_ABS, std::mem::offset_of!(libc::seccomp_data, arch) as u32, 0),
+        step(
+            BPF_LD | BPF_ABS,
+            std::mem::offset_of!(libc::seccomp_data, arch) as u32,
+            0,
+        ),
         step(BPF_JMP | BPF_JEQ, AUDIT_ARCH_X86_64, 1),
         step(BPF_RET, libc::SECCOMP_RET_TRACE | 1, 0),
     ];
-    let load_number =
-        step(BPF_LD | BPF_ABS, std::mem::offset_of!(libc::seccomp_data, nr) as u32, 0);
+    let load_number = step(
+        BPF_LD | BPF_ABS,
+        std::mem::offset_of!(libc::seccomp_data, nr) as u32,
+        0,
+    );
     for range in watched {
         for &(number, place) in calls::DESCRIPTOR_CALLS {
             let argument = std::mem::offset_of!(libc::seccomp_data, args) + 8 * place;
             // Each test that fails jumps past these six steps.
             program.extend([
                 load_number,
-                sock_filter { jf: 4, ..step(BPF_JMP | BPF_JEQ, number as u32, 0) },
+                sock_filter {
+                    jf: 4,
+                    ..step(BPF_JMP | BPF_JEQ, number as u32, 0)
+                },
                 step(BPF_LD | BPF_ABS, argument as u32, 0),
-                sock_filter { jf: 2, ..step(BPF_JMP | BPF_JGE, *range.start(), 0) },
+                sock_filter {
+                    jf: 2,
+                    ..step(BPF_JMP | BPF_JGE, *range.start(), 0)
+                },
                 step(BPF_JMP | BPF_JGT, *range.end(), 1),
                 step(BPF_RET, libc::SECCOMP_RET_TRACE, 0),
             ]);
@@ -239,13 +285,21 @@ fn filter(watched: &[RangeInclusive<u32>]) -> Vec<sock_filter> {
 
 /// A failure shows in that the tracer hears of no call.
 fn install(filter: &[sock_filter]) {
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_ptr().cast_mut(),
+    };
     // Some kernels would otherwise slow the filtered program down, to guard it against speculation.
     let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // SAFETY: the kernel only reads the program, which is live.
     unsafe {
         libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize);
-        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER as usize, flags, &program);
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER as usize,
+            flags,
+            &program,
+        );
     }
 }
 
@@ -259,7 +313,13 @@ fn handle_signals() {
             unsafe { libc::kill(root, signal) };
         }
     }
-    for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGHUP, libc::SIGALRM] {
+    for signal in [
+        libc::SIGINT,
+        libc::SIGQUIT,
+        libc::SIGTERM,
+        libc::SIGHUP,
+        libc::SIGALRM,
+    ] {
         // SAFETY: a zeroed action is valid, and the handler only loads an atomic and calls `kill`.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();

@@ -66,7 +66,9 @@ impl<'a> Compile<'a> {
             } else if option == "-x" || option == "-I" {
                 flags.extend([option, options.next()?]);
             } else if option.ends_with("-device-only")
-                || ["-D", "-O", "-std="].iter().any(|start| option.starts_with(start))
+                || ["-D", "-O", "-std="]
+                    .iter()
+                    .any(|start| option.starts_with(start))
             {
                 flags.push(option);
             } else {
@@ -75,7 +77,14 @@ impl<'a> Compile<'a> {
         }
         let is_for_device = flags.iter().any(|flag| flag.ends_with("-device-only"));
         let (source, output) = (Path::new(*source), Path::new(*output));
-        let compile = Compile { compiler, flags, linker_flags, targets, source, output };
+        let compile = Compile {
+            compiler,
+            flags,
+            linker_flags,
+            targets,
+            source,
+            output,
+        };
         (is_for_device && !compile.targets.is_empty()).then_some(compile)
     }
 
@@ -90,7 +99,11 @@ impl<'a> Compile<'a> {
     }
 
     fn build_in(&self, folder: &Path, parts: &[String]) -> anyhow::Result<()> {
-        let name = self.source.file_stem().unwrap_or_default().to_string_lossy();
+        let name = self
+            .source
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy();
         let mut sources = Vec::new();
         for (index, part) in parts.iter().enumerate() {
             sources.push(folder.join(format!("{name}-{index}.cpp")));
@@ -109,7 +122,9 @@ impl<'a> Compile<'a> {
 
         let mut linked = Vec::new();
         for &target in &self.targets {
-            let objects: Vec<_> = (0..parts.len()).map(|index| object(target, index)).collect();
+            let objects: Vec<_> = (0..parts.len())
+                .map(|index| object(target, index))
+                .collect();
             let mut kernels = Kernels::new();
             for object in &objects {
                 kernels.extend(kernels_of(object)?);
@@ -123,7 +138,10 @@ impl<'a> Compile<'a> {
             }
             linked.push((target, self.link(&objects, &folder.join("linked"))?));
         }
-        let entries: Vec<_> = linked.iter().map(|(target, code)| (*target, &code[..])).collect();
+        let entries: Vec<_> = linked
+            .iter()
+            .map(|(target, code)| (*target, &code[..]))
+            .collect();
         fs::write(folder.join("bundle"), bundle::write(&entries))?;
         Ok(fs::rename(folder.join("bundle"), self.output)?)
     }
@@ -137,7 +155,10 @@ impl<'a> Compile<'a> {
             |(target, source, object): &(AmdTarget, PathBuf, PathBuf), runner| {
                 let mut command = Command::new(&exe);
                 command.args(["cc", self.compiler]).args(&self.flags);
-                command.arg("-iquote").arg(&beside_source).arg(format!("--offload-arch={target}"));
+                command
+                    .arg("-iquote")
+                    .arg(&beside_source)
+                    .arg(format!("--offload-arch={target}"));
                 command.args(["-fhip-emit-relocatable", "--no-gpu-bundle-output", "-c"]);
                 runner.run_served(command.arg(source).arg("-o").arg(object), Form::Fifo)
             },
@@ -157,7 +178,9 @@ impl<'a> Compile<'a> {
 
     fn link(&self, objects: &[PathBuf], output: &Path) -> anyhow::Result<Vec<u8>> {
         let mut command = Command::new(self.compiler);
-        command.arg("--target=amdgcn-amd-amdhsa").args(&self.linker_flags);
+        command
+            .arg("--target=amdgcn-amd-amdhsa")
+            .args(&self.linker_flags);
         // What the headers define is in every part. All uses bind to the first copy.
         command.args(["-Xlinker", "--allow-multiple-definition"]);
         let linked = command.args(objects).arg("-o").arg(output).output()?;
@@ -174,18 +197,24 @@ fn kernels_of(path: &Path) -> anyhow::Result<Kernels> {
     let (mut found, mut functions) = (Kernels::new(), Vec::new());
     for symbol in file.symbols() {
         let name = symbol.name()?;
-        let Some(section) = symbol.section_index() else { continue };
+        let Some(section) = symbol.section_index() else {
+            continue;
+        };
         match symbol.kind() {
             SymbolKind::Text => functions.push(name),
             SymbolKind::Data if name.ends_with(".kd") => {}
             SymbolKind::Data if symbol.is_local() => bail!("the kernels share {name}"),
             _ => continue,
         }
-        let content =
-            file.section_by_index(section)?.data_range(symbol.address(), symbol.size())?;
+        let content = file
+            .section_by_index(section)?
+            .data_range(symbol.address(), symbol.size())?;
         found.insert(name.into(), content.unwrap_or_default().into());
     }
-    match functions.iter().find(|name| !found.contains_key(&format!("{name}.kd"))) {
+    match functions
+        .iter()
+        .find(|name| !found.contains_key(&format!("{name}.kd")))
+    {
         Some(other) => bail!("the kernels share {other}"),
         None => Ok(found),
     }

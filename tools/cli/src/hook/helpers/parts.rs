@@ -17,7 +17,10 @@ pub fn split(source: &str) -> Vec<String> {
         .filter(|&at| source[..at].ends_with('\n'))
         .collect();
     let count = (source.len() + PART_BYTES / 2) / PART_BYTES;
-    let Some(&first) = starts.first().filter(|&&first| has_only_kernels(&source[first..])) else {
+    let Some(&first) = starts
+        .first()
+        .filter(|&&first| has_only_kernels(&source[first..]))
+    else {
         return vec![source.into()];
     };
     let mut cuts = vec![first];
@@ -82,18 +85,29 @@ mod tests {
         let parts = split(&source);
         assert!(parts.len() > 1);
         for name in ["void a(", "void bb(", "void c("] {
-            assert_eq!(parts.iter().filter(|part| part.contains(name)).count(), 1, "{name}");
+            assert_eq!(
+                parts.iter().filter(|part| part.contains(name)).count(),
+                1,
+                "{name}"
+            );
         }
         for part in &parts {
             assert!(part.starts_with("#include") && part.contains("#define bb_SIZE \\\n  4\n"));
-            assert_eq!(part.matches("unroll").count(), part.matches("__global__").count());
+            assert_eq!(
+                part.matches("unroll").count(),
+                part.matches("__global__").count()
+            );
             assert_eq!(part.lines().count(), source.lines().count());
         }
     }
 
     #[test]
     fn a_source_with_more_than_kernels_stays_whole() {
-        for between in ["__device__ int count;\n", "#include \"more.h\"\n", "  // __COUNTER__\n"] {
+        for between in [
+            "__device__ int count;\n",
+            "#include \"more.h\"\n",
+            "  // __COUNTER__\n",
+        ] {
             let source = format!("\n{}{between}{}{}", kernel("a"), kernel("b"), kernel("c"));
             assert!(split(&source) == [source], "{between}");
         }

@@ -59,12 +59,17 @@ enum Order {
 }
 
 fn matrix_path(text: &str) -> Result<PathBuf, &'static str> {
-    let known = ["npz", "mtx"].iter().any(|kind| ends_in(text.as_ref(), kind));
-    known.then(|| text.into()).ok_or("the name must end in .npz or .mtx")
+    let known = ["npz", "mtx"]
+        .iter()
+        .any(|kind| ends_in(text.as_ref(), kind));
+    known
+        .then(|| text.into())
+        .ok_or("the name must end in .npz or .mtx")
 }
 
 fn ends_in(path: &Path, kind: &str) -> bool {
-    path.extension().is_some_and(|end| end.eq_ignore_ascii_case(kind))
+    path.extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case(kind))
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -74,7 +79,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let list = |path: &Path, named: &Option<String>| -> anyhow::Result<Sequences> {
         let column = named.as_deref().or(args.column.as_deref());
-        let wanted = Wanted { column, must_be_table: named.is_some(), filter: &args.filter };
+        let wanted = Wanted {
+            column,
+            must_be_table: named.is_some(),
+            filter: &args.filter,
+        };
         let (mut sequences, short_rows) = files::read(path, |path| read::sequences(path, &wanted))?;
         if let Some(ShortRows { count, first_line }) = short_rows {
             tell(format_args!(
@@ -84,20 +93,35 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             ));
         }
         if sequences.is_empty() {
-            tell(format_args!("hipkiln: {} gives no sequence", path.display()));
+            tell(format_args!(
+                "hipkiln: {} gives no sequence",
+                path.display()
+            ));
         }
         if args.order != Order::Verbatim {
             sequences.make_uppercase();
         }
-        Ok(if args.order == Order::Unique { sequences.unique() } else { sequences })
+        Ok(if args.order == Order::Unique {
+            sequences.unique()
+        } else {
+            sequences
+        })
     };
     let rows = list(&args.a, &args.column)?;
-    let columns = args.b.as_ref().map(|path| list(path, &args.column_b)).transpose()?;
+    let columns = args
+        .b
+        .as_ref()
+        .map(|path| list(path, &args.column_b))
+        .transpose()?;
     let lists = [&rows, columns.as_ref().unwrap_or(&rows)];
     for (path, list) in labels.iter().zip(lists) {
         check_replaceable(path, list, &args.output)?;
     }
-    let cutoff = if args.normalize { Cutoff::Percent } else { Cutoff::Mismatches }(args.cutoff);
+    let cutoff = if args.normalize {
+        Cutoff::Percent
+    } else {
+        Cutoff::Mismatches
+    }(args.cutoff);
     let hamming = Hamming::new(&args.placement.open()?, cutoff)?;
 
     // Dropped at once: this only shows, before the long part, that the folder takes files.
@@ -107,7 +131,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut outputs = Outputs::default();
     for (path, list) in labels.iter().zip(lists) {
         outputs.add(path, |out| {
-            list.iter().try_for_each(|label| out.write_all(label).and(out.write_all(b"\n")))
+            list.iter()
+                .try_for_each(|label| out.write_all(label).and(out.write_all(b"\n")))
         })?;
     }
     outputs.add(&args.output, |out| match ends_in(&args.output, "npz") {
@@ -116,7 +141,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })?;
     outputs.publish()?;
     let ([rows, columns], entries) = (matrix.shape, matrix.data.len());
-    Ok(print(format_args!("{rows} by {columns}, {entries} entries: {}", args.output.display()))?)
+    Ok(print(format_args!(
+        "{rows} by {columns}, {entries} entries: {}",
+        args.output.display()
+    ))?)
 }
 
 /// The user has named only the matrix. So a file of labels is replaced only if it has these very
@@ -126,11 +154,16 @@ fn check_replaceable(path: &Path, labels: &Sequences, matrix: &Path) -> anyhow::
         return Ok(());
     }
     let old = files::read(path, |path| Ok(std::fs::read(path)?))?;
-    if old.iter().eq(labels.iter().flat_map(|label| label.iter().chain(b"\n"))) {
+    if old
+        .iter()
+        .eq(labels.iter().flat_map(|label| label.iter().chain(b"\n")))
+    {
         return Ok(());
     }
     let other = matrix.with_extension(if ends_in(matrix, "npz") { "mtx" } else { "npz" });
-    let is_list = old.iter().all(|&byte| byte == b'\n' || byte.is_ascii_graphic());
+    let is_list = old
+        .iter()
+        .all(|&byte| byte == b'\n' || byte.is_ascii_graphic());
     if is_list && matrix.exists() && !other.exists() {
         return Ok(());
     }
@@ -152,7 +185,10 @@ fn progress() -> impl FnMut(f64) {
     move |share| match &bar {
         Some(bar) => bar.set_position((share * 1000.0) as u64),
         None if start.elapsed() >= next => {
-            tell(format_args!("hipkiln: {:.0}% compared", (share * 100.0).floor()));
+            tell(format_args!(
+                "hipkiln: {:.0}% compared",
+                (share * 100.0).floor()
+            ));
             next = start.elapsed() + start.elapsed().min(Duration::from_secs(60));
         }
         None => {}

@@ -19,17 +19,28 @@ pub const MOST_RECORD_MIB: u64 = 16;
 /// A list can double before it is measured again, and is then copied and sorted.
 const MEMORY_FACTOR: usize = 8;
 /// What scirpy and pandas take for a missing value. Letter case counts: `NAN` could be a sequence.
-const MISSING: [&[u8]; 8] = [b"", b"None", b"nan", b"NaN", b"N/A", b"n/a", b"#N/A", b"<NA>"];
+const MISSING: [&[u8]; 8] = [
+    b"", b"None", b"nan", b"NaN", b"N/A", b"n/a", b"#N/A", b"<NA>",
+];
 /// What TRUST4 writes for a CDR3 that it cannot translate.
 const UNTRANSLATED: [&[u8]; 3] = [b"out_of_frame", b"Out_of_frame", b"partial"];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<(Sequences, Option<ShortRows>)> {
-    let mut text = PlainEnds { text: decoded(path)?, after_return: false };
+    let mut text = PlainEnds {
+        text: decoded(path)?,
+        after_return: false,
+    };
     let mut head = Vec::new();
     text.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-    ensure!(!head.starts_with(b"PK\x03\x04"), "it is a workbook or ZIP file: save it as CSV");
-    ensure!(!head.contains(&0), "it is not text: give a table, FASTA, or one sequence a line");
+    ensure!(
+        !head.starts_with(b"PK\x03\x04"),
+        "it is a workbook or ZIP file: save it as CSV"
+    );
+    ensure!(
+        !head.contains(&0),
+        "it is not text: give a table, FASTA, or one sequence a line"
+    );
     let lines: Vec<_> = head.split(|&byte| byte == b'\n').take(HEAD_LINES).collect();
     let text = BufReader::new(head.chain(text));
 
@@ -40,10 +51,23 @@ pub fn sequences(path: &Path, wanted: &Wanted) -> anyhow::Result<(Sequences, Opt
     if !is_fasta {
         table::refuse_other_table(&lines, wanted)?;
     }
-    ensure!(!wanted.must_be_table, "it is no table, so it has no column to name");
-    ensure!(!wanted.filter.is_set(), "it is no table, so it has no locus or productivity");
+    ensure!(
+        !wanted.must_be_table,
+        "it is no table, so it has no column to name"
+    );
+    ensure!(
+        !wanted.filter.is_set(),
+        "it is no table, so it has no locus or productivity"
+    );
     let lines = numbered_lines(text);
-    Ok((if is_fasta { fasta(lines)? } else { list(lines)? }, None))
+    Ok((
+        if is_fasta {
+            fasta(lines)?
+        } else {
+            list(lines)?
+        },
+        None,
+    ))
 }
 
 type Line = io::Result<(u64, Vec<u8>)>;
@@ -73,7 +97,9 @@ fn list(lines: impl Iterator<Item = Line>) -> anyhow::Result<Sequences> {
     let mut words = Words::default();
     for line in lines {
         let (number, line) = line?;
-        let unquoted = clean(&line).strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\""));
+        let unquoted = clean(&line)
+            .strip_prefix(b"\"")
+            .and_then(|it| it.strip_suffix(b"\""));
         let value = clean(unquoted.unwrap_or(&line));
         if !is_missing(value) {
             add(&mut all, value, number)?;
@@ -92,7 +118,11 @@ fn fasta(lines: impl Iterator<Item = Line>) -> anyhow::Result<Sequences> {
         match (clean(&line), &mut record) {
             ([] | [b';' | b'#', ..], _) => {}
             ([b'>', ..], _) => {
-                add(&mut all, &record.replace(Vec::new()).unwrap_or_default(), last)?;
+                add(
+                    &mut all,
+                    &record.replace(Vec::new()).unwrap_or_default(),
+                    last,
+                )?;
                 last = number;
             }
             (symbols, Some(record)) => {
@@ -109,7 +139,10 @@ fn fasta(lines: impl Iterator<Item = Line>) -> anyhow::Result<Sequences> {
         }
     }
     let record = record.unwrap_or_default();
-    ensure!(!record.is_empty(), "it is cut short: no sequence follows line {last}");
+    ensure!(
+        !record.is_empty(),
+        "it is cut short: no sequence follows line {last}"
+    );
     add(&mut all, &record, last).map(|()| all)
 }
 
@@ -134,12 +167,17 @@ pub fn add(all: &mut Sequences, sequence: &[u8], line: u64) -> anyhow::Result<()
 /// What separates or quotes fields is no symbol: it shows that the file was misunderstood.
 fn check(sequence: &[u8], line: u64) -> anyhow::Result<()> {
     let is_symbol = |it: &u8| it.is_ascii_graphic() && !matches!(it, b',' | b';' | b'"' | b'>');
-    let Some(wrong) = sequence.iter().position(|symbol| !is_symbol(symbol)) else { return Ok(()) };
+    let Some(wrong) = sequence.iter().position(|symbol| !is_symbol(symbol)) else {
+        return Ok(());
+    };
     let cause = match sequence[wrong] {
         128.. => "is not ASCII".into(),
         other => format!("holds {:?}", char::from(other)),
     };
-    bail!("line {line}: `{}` {cause}, so it is no sequence: correct or remove it", shown(sequence))
+    bail!(
+        "line {line}: `{}` {cause}, so it is no sequence: correct or remove it",
+        shown(sequence)
+    )
 }
 
 /// Without the space around it, or the mark that joining files leaves before it.
@@ -149,7 +187,10 @@ pub fn clean(field: &[u8]) -> &[u8] {
 }
 
 pub fn shown(text: &[u8]) -> String {
-    format!("{:.60}", crate::output::printable(&String::from_utf8_lossy(text)))
+    format!(
+        "{:.60}",
+        crate::output::printable(&String::from_utf8_lossy(text))
+    )
 }
 
 /// Drops a byte-order mark, and turns the UTF-16 of Windows into UTF-8.
@@ -165,9 +206,15 @@ fn decoded(path: &Path) -> anyhow::Result<Box<dyn Read>> {
     };
     input::read_rest(file, length, &mut start)?;
     input::ensure_memory(4 * start.len())?;
-    let units = start[2..].chunks(2).map(|pair| pair.try_into().ok().map(unit));
-    let text = units.collect::<Option<Vec<_>>>().and_then(|units| String::from_utf16(&units).ok());
-    Ok(Box::new(Cursor::new(text.context("its UTF-16 is cut short or damaged")?)))
+    let units = start[2..]
+        .chunks(2)
+        .map(|pair| pair.try_into().ok().map(unit));
+    let text = units
+        .collect::<Option<Vec<_>>>()
+        .and_then(|units| String::from_utf16(&units).ok());
+    Ok(Box::new(Cursor::new(
+        text.context("its UTF-16 is cut short or damaged")?,
+    )))
 }
 
 /// Turns CR LF and CR into LF.
@@ -209,12 +256,19 @@ mod tests {
             "CAS\n\"CAT\"\n",
         ];
         hipkiln_hostile::check(&samples, |bytes| {
-            let wanted = Wanted { column: None, must_be_table: false, filter: &Default::default() };
+            let wanted = Wanted {
+                column: None,
+                must_be_table: false,
+                filter: &Default::default(),
+            };
             let Ok((all, _)) = files::read_bytes(bytes, |path| sequences(path, &wanted)) else {
                 return false;
             };
             // Each becomes a line of the labels.
-            assert!(all.iter().all(|one| !one.is_empty() && one.iter().all(u8::is_ascii_graphic)));
+            assert!(
+                all.iter()
+                    .all(|one| !one.is_empty() && one.iter().all(u8::is_ascii_graphic))
+            );
             !all.is_empty()
         });
     }

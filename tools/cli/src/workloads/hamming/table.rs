@@ -43,7 +43,11 @@ pub struct Wanted<'a> {
 
 impl Wanted<'_> {
     fn names(&self) -> &[&str] {
-        if self.column.is_some() { self.column.as_slice() } else { &AMINO_ACIDS }
+        if self.column.is_some() {
+            self.column.as_slice()
+        } else {
+            &AMINO_ACIDS
+        }
     }
 }
 
@@ -61,13 +65,19 @@ impl Header {
             DELIMITERS.into_iter().filter_map(move |delimiter| {
                 let record = reader(line, delimiter).into_byte_records().next()?.ok()?;
                 let names = record.iter().map(|name| plain(clean(name))).collect();
-                Some(Header { lines_above, delimiter, names })
+                Some(Header {
+                    lines_above,
+                    delimiter,
+                    names,
+                })
             })
         })
     }
 
     fn has(&self, names: &[&str]) -> bool {
-        names.iter().any(|name| self.names.contains(&plain(name.as_bytes())))
+        names
+            .iter()
+            .any(|name| self.names.contains(&plain(name.as_bytes())))
     }
 
     /// Whether a row is a header too, as in files that were joined. If so, this is the place that
@@ -76,7 +86,10 @@ impl Header {
         let name = &self.names[column];
         let mut fields = row.iter().map(clean);
         let place = fields.position(|field| field.len() == name.len() && plain(field) == *name)?;
-        let known = row.iter().filter(|field| self.names.contains(&plain(clean(field)))).count();
+        let known = row
+            .iter()
+            .filter(|field| self.names.contains(&plain(clean(field))))
+            .count();
         (place == column || 2 * known > row.len()).then_some(place)
     }
 
@@ -93,8 +106,17 @@ impl Header {
                 return Ok(place);
             }
         }
-        let all: Vec<_> = self.names.iter().take(40).map(|name| shown(name.as_bytes())).collect();
-        bail!("it has no column `{}`: line {line} has {}", names.join("` or `"), all.join(", "))
+        let all: Vec<_> = self
+            .names
+            .iter()
+            .take(40)
+            .map(|name| shown(name.as_bytes()))
+            .collect();
+        bail!(
+            "it has no column `{}`: line {line} has {}",
+            names.join("` or `"),
+            all.join(", ")
+        )
     }
 }
 
@@ -103,11 +125,18 @@ fn names_sequences(name: &str) -> bool {
 }
 
 fn plain(name: &[u8]) -> String {
-    String::from_utf8_lossy(name).trim_matches('"').to_lowercase().replace([' ', '-'], "_")
+    String::from_utf8_lossy(name)
+        .trim_matches('"')
+        .to_lowercase()
+        .replace([' ', '-'], "_")
 }
 
 fn reader<R: Read>(text: R, delimiter: u8) -> Reader<R> {
-    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text)
+    ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text)
 }
 
 /// The widest line that names the column: a title may name it too. What is above it is skipped.
@@ -143,21 +172,35 @@ pub fn read(
     header: Header,
     wanted: &Wanted,
 ) -> anyhow::Result<(Sequences, Option<ShortRows>)> {
-    let Filter { locus: loci, productive } = wanted.filter;
+    let Filter {
+        locus: loci,
+        productive,
+    } = wanted.filter;
     if wanted.column.is_none() && !header.has(&AMINO_ACIDS[..1]) && header.has(&ONLY_IN_AIRR) {
         bail!("it has no `junction_aa`, and AIRR's `cdr3` holds nucleotides: choose with --column");
     }
     let column = header.place(wanted.names())?;
-    let locus = (!loci.is_empty()).then(|| header.place(&["locus", "chain"])).transpose()?;
-    let productive = productive.then(|| header.place(&["productive"])).transpose()?;
-    let width = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    let locus = (!loci.is_empty())
+        .then(|| header.place(&["locus", "chain"]))
+        .transpose()?;
+    let productive = productive
+        .then(|| header.place(&["productive"]))
+        .transpose()?;
+    let width = header
+        .names
+        .iter()
+        .rposition(|name| !name.is_empty())
+        .map_or(0, |last| last + 1);
     let name = &header.names[column];
     let holds_letters = names_sequences(name);
 
     (0..=header.lines_above).try_for_each(|_| text.skip_until(b'\n').map(drop))?;
     let text = Counted { text, bytes: 0 };
     // The reader would close a quote that the file leaves open. This line then goes missing.
-    let mut rows = reader(text.chain(&b"\n\0"[..]).take(MOST_RECORD_MIB << 20), header.delimiter);
+    let mut rows = reader(
+        text.chain(&b"\n\0"[..]).take(MOST_RECORD_MIB << 20),
+        header.delimiter,
+    );
     let (mut all, mut row) = (Sequences::new(), ByteRecord::new());
     let mut short_rows: Option<ShortRows> = None;
     let mut words = Words::default();
@@ -174,12 +217,18 @@ pub fn read(
         rows.get_mut().set_limit(MOST_RECORD_MIB << 20);
         ensure!(!is_open, "line {line} opens a quote that is never closed");
         let field = |place: usize| clean(row.get(place).unwrap_or_default());
-        let Some(last) = (0..row.len()).rfind(|&place| !field(place).is_empty()) else { continue };
+        let Some(last) = (0..row.len()).rfind(|&place| !field(place).is_empty()) else {
+            continue;
+        };
         let (is_short, is_long) = (row.len() < width, last >= header.names.len());
         if (is_short || is_long) && field(0).starts_with(b"#") {
             continue;
         }
-        ensure!(!is_long, "line {line} has {} fields, but the header has {width}", row.len());
+        ensure!(
+            !is_long,
+            "line {line} has {} fields, but the header has {width}",
+            row.len()
+        );
         match header.repeated_in(&row, column) {
             Some(place) if place == column => continue,
             Some(_) => bail!("line {line} is a header with other columns: give one table a file"),
@@ -195,10 +244,17 @@ pub fn read(
                  is whole, end that line",
                 row.len()
             );
-            short_rows.get_or_insert(ShortRows { count: 0, first_line: line }).count += 1;
+            short_rows
+                .get_or_insert(ShortRows {
+                    count: 0,
+                    first_line: line,
+                })
+                .count += 1;
         }
-        let is_named =
-            |place| loci.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(field(place)));
+        let is_named = |place| {
+            loci.iter()
+                .any(|it| it.as_bytes().eq_ignore_ascii_case(field(place)))
+        };
         let is_productive = productive.map_or(Ok(true), |place| is_true(field(place), line))?;
         let value = field(column);
         let is_empty = is_missing(value) || EMPTY_CELLS.contains(&value);
@@ -239,6 +295,9 @@ fn is_true(field: &[u8], line: u64) -> anyhow::Result<bool> {
         b"t" | b"true" | b"1" | b"yes" => Ok(true),
         b"f" | b"false" | b"0" | b"no" | b"none" | b"nan" | b"na" | b"null" => Ok(false),
         _ if is_missing(field) => Ok(false),
-        _ => bail!("line {line}: `productive` is `{}`, but must be T or F", shown(field)),
+        _ => bail!(
+            "line {line}: `productive` is `{}`, but must be T or F",
+            shown(field)
+        ),
     }
 }

@@ -25,7 +25,9 @@ fn is_in_small_letters(value: &[u8]) -> bool {
         return false;
     }
     let is_odd = |letter: &u8| value.len() < 3 || !b"acgtun".contains(letter);
-    value.iter().any(|letter| letter.is_ascii_lowercase() && is_odd(letter))
+    value
+        .iter()
+        .any(|letter| letter.is_ascii_lowercase() && is_odd(letter))
 }
 
 /// The values that are spelled in one odd way.

@@ -15,10 +15,16 @@ impl Stored {
     pub fn parse<T: Element>(descr: &str) -> anyhow::Result<Stored> {
         let mut letters = descr.trim_start_matches(['<', '>', '|', '=']).chars();
         match (letters.next(), letters.as_str().parse()) {
-            (Some(class), Ok(bytes)) if T::reads(class, bytes) => {
-                Ok(Stored { class, bytes, big_endian: descr.starts_with('>') })
-            }
-            _ => bail!("its element type is `{}`, but must be {}", descr.escape_debug(), T::TYPES),
+            (Some(class), Ok(bytes)) if T::reads(class, bytes) => Ok(Stored {
+                class,
+                bytes,
+                big_endian: descr.starts_with('>'),
+            }),
+            _ => bail!(
+                "its element type is `{}`, but must be {}",
+                descr.escape_debug(),
+                T::TYPES
+            ),
         }
     }
 
@@ -31,7 +37,11 @@ impl Stored {
 
     fn bits(self, bytes: &[u8]) -> u64 {
         let append = |sum: u64, &byte: &u8| sum << 8 | u64::from(byte);
-        if self.big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) }
+        if self.big_endian {
+            bytes.iter().fold(0, append)
+        } else {
+            bytes.iter().rfold(0, append)
+        }
     }
 }
 
@@ -66,7 +76,9 @@ impl<T: Unsigned> Element for T {
             _ => bits.into(),
         };
         let most = u64::MAX >> (64 - 8 * size_of::<T>());
-        value.try_into().map_err(|_| format!("{value}, outside 0 to {most}"))
+        value
+            .try_into()
+            .map_err(|_| format!("{value}, outside 0 to {most}"))
     }
 }
 
@@ -83,6 +95,10 @@ impl Element for f32 {
             bits => f64::from_bits(bits),
         };
         let narrow = value as f32;
-        if narrow.is_finite() { Ok(narrow) } else { Err(format!("{value:e}, no finite float32")) }
+        if narrow.is_finite() {
+            Ok(narrow)
+        } else {
+            Err(format!("{value:e}, no finite float32"))
+        }
     }
 }

@@ -23,18 +23,32 @@ impl Header {
     pub fn read(file: &mut impl Read) -> anyhow::Result<Header> {
         let mut take = |len: usize| {
             let mut bytes = vec![0; len];
-            file.read_exact(&mut bytes).map(|()| bytes).context("its header is cut short")
+            file.read_exact(&mut bytes)
+                .map(|()| bytes)
+                .context("its header is cut short")
         };
         let start = take(8)?;
-        ensure!(!start.starts_with(b"PK"), "it is a .npz archive: save one array with numpy.save");
-        ensure!(start.starts_with(MAGIC), "it is not a .npy file: write one with numpy.save");
+        ensure!(
+            !start.starts_with(b"PK"),
+            "it is a .npz archive: save one array with numpy.save"
+        );
+        ensure!(
+            start.starts_with(MAGIC),
+            "it is not a .npy file: write one with numpy.save"
+        );
         let width = match start[6] {
             1 => 2,
             2 | 3 => 4,
             version => bail!("its .npy version, {version}, is unknown"),
         };
-        let len = take(width)?.iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
-        ensure!(len <= MAX_BYTES, "its header claims {len} bytes, over the limit of {MAX_BYTES}");
+        let len = take(width)?
+            .iter()
+            .rev()
+            .fold(0, |sum, &byte| sum << 8 | usize::from(byte));
+        ensure!(
+            len <= MAX_BYTES,
+            "its header claims {len} bytes, over the limit of {MAX_BYTES}"
+        );
         Header::parse(&String::from_utf8_lossy(&take(len)?))
     }
 
@@ -45,7 +59,10 @@ impl Header {
             let (_, rest) = text.split_once(&format!("'{key}':{open}"))?;
             Some(rest.split_once(close)?.0)
         };
-        ensure!(!text.contains("'descr':["), "it holds records: save one plain array");
+        ensure!(
+            !text.contains("'descr':["),
+            "it holds records: save one plain array"
+        );
         let parsed = || {
             let sides = value("shape", "(", &[')'])?.split_terminator(',');
             // Python 2 wrote long integers with an L.
@@ -60,7 +77,10 @@ impl Header {
             })
         };
         parsed().with_context(|| {
-            format!("its header is damaged: {:.100}", text.escape_debug().to_string())
+            format!(
+                "its header is damaged: {:.100}",
+                text.escape_debug().to_string()
+            )
         })
     }
 
@@ -88,6 +108,11 @@ impl Shape {
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sides: Vec<_> = self.0.iter().map(u64::to_string).collect();
-        write!(f, "({}{})", sides.join(", "), if sides.len() == 1 { "," } else { "" })
+        write!(
+            f,
+            "({}{})",
+            sides.join(", "),
+            if sides.len() == 1 { "," } else { "" }
+        )
     }
 }

@@ -30,10 +30,17 @@ pub fn read<T: Element>(
     check: impl FnOnce(&Shape) -> anyhow::Result<()>,
 ) -> anyhow::Result<Array<T>> {
     let (mut file, file_bytes) = files::open(path)?;
-    let Header { descr, fortran_order, shape } = Header::read(&mut file)?;
+    let Header {
+        descr,
+        fortran_order,
+        shape,
+    } = Header::read(&mut file)?;
     let stored = Stored::parse::<T>(&descr)?;
     check(&shape)?;
-    let count = shape.0.iter().fold(1u64, |count, &side| count.saturating_mul(side));
+    let count = shape
+        .0
+        .iter()
+        .fold(1u64, |count, &side| count.saturating_mul(side));
     let bytes = count.saturating_mul(stored.bytes as u64);
     let cut_short = || anyhow!("it is cut short: shape {shape} needs {bytes} bytes of values");
     ensure!(file_bytes.is_none_or(|there| bytes <= there), cut_short());
@@ -44,14 +51,18 @@ pub fn read<T: Element>(
     while (values.len() as u64) < count {
         let len = (count - values.len() as u64).min(PIECE) as usize;
         piece.resize(len * stored.bytes, 0);
-        file.read_exact(&mut piece).map_err(|cause| match cause.kind() {
-            io::ErrorKind::UnexpectedEof => cut_short(),
-            _ => cause.into(),
-        })?;
+        file.read_exact(&mut piece)
+            .map_err(|cause| match cause.kind() {
+                io::ErrorKind::UnexpectedEof => cut_short(),
+                _ => cause.into(),
+            })?;
         values.try_reserve(len).with_context(too_large)?;
         if stored.is_plain::<T>() {
-            values
-                .extend(piece.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>));
+            values.extend(
+                piece
+                    .chunks_exact(size_of::<T>())
+                    .map(bytemuck::pod_read_unaligned::<T>),
+            );
             continue;
         }
         for number in piece.chunks_exact(stored.bytes) {
@@ -61,7 +72,10 @@ pub fn read<T: Element>(
         }
     }
     // This also makes gzip compare its checksum.
-    ensure!(file.read(&mut [0])? == 0, "more data follow its array: save one array in a file");
+    ensure!(
+        file.read(&mut [0])? == 0,
+        "more data follow its array: save one array in a file"
+    );
     if fortran_order {
         values = to_c_order(&values, &shape).with_context(too_large)?;
     }
@@ -97,15 +111,27 @@ mod tests {
     #[test]
     fn hostile_npy() {
         let sample = |descr, bytes: usize| {
-            [Header::to_bytes(descr, &Shape(vec![2, 3])), vec![0; 6 * bytes]].concat()
+            [
+                Header::to_bytes(descr, &Shape(vec![2, 3])),
+                vec![0; 6 * bytes],
+            ]
+            .concat()
         };
         let mut fortran = sample(">i8", 8);
-        let at = fortran.windows(5).position(|word| word == b"False").unwrap();
+        let at = fortran
+            .windows(5)
+            .position(|word| word == b"False")
+            .unwrap();
         fortran[at..at + 5].copy_from_slice(b"True ");
         hipkiln_hostile::check(&[sample("<u2", 2), fortran], |bytes| {
             let array = files::read_bytes(bytes, |path| read::<u16>(path, |_| Ok(())));
-            let Ok(Array { shape, values }) = array else { return false };
-            let count = shape.0.iter().fold(1u64, |count, &side| count.saturating_mul(side));
+            let Ok(Array { shape, values }) = array else {
+                return false;
+            };
+            let count = shape
+                .0
+                .iter()
+                .fold(1u64, |count, &side| count.saturating_mul(side));
             assert_eq!(values.len() as u64, count);
             true
         });

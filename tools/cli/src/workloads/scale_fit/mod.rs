@@ -65,7 +65,10 @@ enum Mode {
 struct Labels(Vec<String>);
 
 fn labels(text: &str) -> Result<Labels, &'static str> {
-    let labels = text.split([',', ' ']).filter(|label| !label.is_empty()).map(String::from);
+    let labels = text
+        .split([',', ' '])
+        .filter(|label| !label.is_empty())
+        .map(String::from);
     let labels: Vec<String> = labels.collect();
     if !matches!(labels.len(), 4 | 6) {
         return Err("give six: Fo, its sigma, Fc, its phase, the mask's amplitude, its phase");
@@ -74,18 +77,26 @@ fn labels(text: &str) -> Result<Labels, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mode = args.mode.unwrap_or(if args.k_sol == Some(0.0) { Mode::Fixed } else { Mode::Grid });
+    let mode = args.mode.unwrap_or(if args.k_sol == Some(0.0) {
+        Mode::Fixed
+    } else {
+        Mode::Grid
+    });
     let is_grid = mode == Mode::Grid;
     if args.robust && mode == Mode::Free {
         return Err(usage("--robust needs --mode fixed or grid"));
     } else if is_grid && args.k_sol.or(args.b_sol).is_some() {
-        return Err(usage("--k-sol and --b-sol need --mode fixed or free; a grid takes --centre"));
+        return Err(usage(
+            "--k-sol and --b-sol need --mode fixed or free; a grid takes --centre",
+        ));
     } else if !is_grid && (args.b_max.is_some() || args.centre.is_some()) {
         return Err(usage("--b-max and --centre need --mode grid"));
     }
     let has_solvent = mode != Mode::Fixed || args.k_sol != Some(0.0);
     let Some(labels) = args.columns.0.get(..if has_solvent { 6 } else { 4 }) else {
-        return Err(usage("--columns names no mask: add its two, or fit without it by --k-sol 0"));
+        return Err(usage(
+            "--columns names no mask: add its two, or fit without it by --k-sol 0",
+        ));
     };
     let (crystal, reflections) =
         files::read(&args.data, |path| mtz::read(path, labels, args.space_group))?;
@@ -94,7 +105,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut scale = ScaleFit::new(&device, &crystal, &reflections).with_context(cannot_fit)?;
     let (fit, pairs) = fit(&mut scale, mode, &args).with_context(cannot_fit)?;
 
-    let Fit { solvent: Solvent { k_sol, b_sol }, k_overall, b_star, b_cart, r, wssr, c, .. } = fit;
+    let Fit {
+        solvent: Solvent { k_sol, b_sol },
+        k_overall,
+        b_star,
+        b_cart,
+        r,
+        wssr,
+        c,
+        ..
+    } = fit;
     let (points, strong) = (scale.points(), scale.strong_points());
     if args.json {
         let mut all = json!({
@@ -108,24 +128,37 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // Rounding first keeps a zero from showing a sign.
     let b_cart = b_cart.map(|b| (b * 1e3).round() / 1e3 + 0.0);
     let rows = [
-        ("points", Some(format!("{points} of {} rows, {strong} strong", reflections.len()))),
+        (
+            "points",
+            Some(format!(
+                "{points} of {} rows, {strong} strong",
+                reflections.len()
+            )),
+        ),
         ("pairs fitted", pairs.map(|pairs| pairs.to_string())),
         ("k_sol", Some(format!("{k_sol:.3}"))),
         ("b_sol", Some(format!("{b_sol:.1} Å²"))),
         ("k_overall", Some(format!("{k_overall:.5}"))),
-        ("B_cart", Some(b_cart.map(|b| format!("{b:.3}")).join(" ") + " Å² (11 22 33 12 13 23)")),
+        (
+            "B_cart",
+            Some(b_cart.map(|b| format!("{b:.3}")).join(" ") + " Å² (11 22 33 12 13 23)"),
+        ),
         ("Cauchy width", c.map(|c| format!("{c:.3}"))),
         ("R", Some(format!("{r:.5}"))),
     ];
-    let rows = rows.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?]));
+    let rows = rows
+        .into_iter()
+        .filter_map(|(name, value)| Some(vec![name.into(), value?]));
     Ok(print(table(&rows.collect::<Vec<_>>(), 2))?)
 }
 
 /// The result, and for a grid the number of its pairs.
 fn fit(scale: &mut ScaleFit, mode: Mode, args: &Args) -> hipkiln::Result<(Fit, Option<usize>)> {
     let Solvent { k_sol, b_sol } = Solvent::default();
-    let solvent =
-        Solvent { k_sol: args.k_sol.unwrap_or(k_sol), b_sol: args.b_sol.unwrap_or(b_sol) };
+    let solvent = Solvent {
+        k_sol: args.k_sol.unwrap_or(k_sol),
+        b_sol: args.b_sol.unwrap_or(b_sol),
+    };
     Ok(match mode {
         Mode::Fixed if args.robust => (scale.robust(solvent)?, None),
         Mode::Fixed => (scale.fixed(solvent)?, None),

@@ -16,8 +16,14 @@ const DATA_START: usize = 80;
 /// The column types that suit each of the six labels, and what it stands for.
 const AMPLITUDE: (&str, &str) = ("FGE", "an amplitude (F)");
 const PHASE: (&str, &str) = ("P", "a phase (P)");
-const ROLES: [(&str, &str); 6] =
-    [AMPLITUDE, ("QL", "a sigma (Q)"), AMPLITUDE, PHASE, AMPLITUDE, PHASE];
+const ROLES: [(&str, &str); 6] = [
+    AMPLITUDE,
+    ("QL", "a sigma (Q)"),
+    AMPLITUDE,
+    PHASE,
+    AMPLITUDE,
+    PHASE,
+];
 
 #[derive(Default)]
 struct Header {
@@ -45,9 +51,18 @@ pub fn read(
 ) -> anyhow::Result<(Crystal, Vec<Reflection>)> {
     let (mut file, length) = files::open(path)?;
     let mut bytes = Vec::new();
-    file.by_ref().take(DATA_START as u64).read_to_end(&mut bytes)?;
-    ensure!(bytes.starts_with(b"MTZ "), "it is not an MTZ file, which starts with `MTZ `");
-    ensure!(bytes.len() == DATA_START, "it is cut short, at {} bytes", bytes.len());
+    file.by_ref()
+        .take(DATA_START as u64)
+        .read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.starts_with(b"MTZ "),
+        "it is not an MTZ file, which starts with `MTZ `"
+    );
+    ensure!(
+        bytes.len() == DATA_START,
+        "it is cut short, at {} bytes",
+        bytes.len()
+    );
     input::read_rest(file, length, &mut bytes)?;
     let is_big_endian = match bytes[9] >> 4 {
         // A writer that leaves the stamp out has its own machine's order, as gemmi assumes too.
@@ -57,40 +72,72 @@ pub fn read(
     };
     let number = |bytes: &[u8]| {
         let append = |sum: u64, &byte: &u8| sum << 8 | u64::from(byte);
-        if is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) }
+        if is_big_endian {
+            bytes.iter().fold(0, append)
+        } else {
+            bytes.iter().rfold(0, append)
+        }
     };
     let word = match number(&bytes[4..8]) as i32 {
         -1 => number(&bytes[12..20]) as i64,
         word => word.into(),
     };
     let (start, len) = (4 * (i128::from(word) - 1), bytes.len());
-    ensure!(start < len as i128, "it is cut short: its header is at byte {start}, of {len} bytes");
-    ensure!(start >= DATA_START as i128, "it is damaged: its header is said to be at byte {start}");
+    ensure!(
+        start < len as i128,
+        "it is cut short: its header is at byte {start}, of {len} bytes"
+    );
+    ensure!(
+        start >= DATA_START as i128,
+        "it is damaged: its header is said to be at byte {start}"
+    );
     let (data, header) = bytes[DATA_START..].split_at(start as usize - DATA_START);
     let header = Header::parse(header)?;
 
     let (width, rows) = header.check_sizes(data.len())?;
-    let places = labels.iter().zip(ROLES).map(|(label, role)| header.place(label, role));
+    let places = labels
+        .iter()
+        .zip(ROLES)
+        .map(|(label, role)| header.place(label, role));
     let places = places.collect::<anyhow::Result<Vec<_>>>()?;
     let cell = header.cell(places[0])?;
     let symmetry = header.symmetry(space_group, cell)?;
     let crystal = Crystal::new(cell, symmetry)?;
     plausible::cell(cell, symmetry)?;
     let mut reflections = Vec::new();
-    reflections.try_reserve_exact(rows).context("it does not fit in memory")?;
+    reflections
+        .try_reserve_exact(rows)
+        .context("it does not fit in memory")?;
     for (row, bytes) in (1u64..).zip(data.chunks_exact(4 * width).take(rows)) {
         let value = |place: usize| f32::from_bits(number(&bytes[4 * place..][..4]) as u32);
         let indices = [0, 1, 2].map(value);
         let is_missing = indices.iter().any(|index| index.is_nan());
-        let is_whole = indices.iter().all(|index| index.fract() == 0.0 && index.abs() < 1e6);
-        ensure!(is_missing || is_whole, "row {row} has the impossible indices {indices:?}");
+        let is_whole = indices
+            .iter()
+            .all(|index| index.fract() == 0.0 && index.abs() < 1e6);
+        ensure!(
+            is_missing || is_whole,
+            "row {row} has the impossible indices {indices:?}"
+        );
         let [fo, sigma, fc, fc_phase, fm, fm_phase] = std::array::from_fn(|at| {
             let value = places.get(at).map_or(0.0, |&place| value(place));
             let is_marked = at < places.len() && Some(value) == header.missing;
-            if is_missing || is_marked { f32::NAN } else { value }
+            if is_missing || is_marked {
+                f32::NAN
+            } else {
+                value
+            }
         });
         let hkl = indices.map(|index| index as i32);
-        reflections.push(Reflection { hkl, fo, sigma, fc, fc_phase, fm, fm_phase });
+        reflections.push(Reflection {
+            hkl,
+            fo,
+            sigma,
+            fc,
+            fc_phase,
+            fm,
+            fm_phase,
+        });
     }
     plausible::reflections(&reflections, labels, cell)?;
     Ok((crystal, reflections))
@@ -101,14 +148,26 @@ impl Header {
         let mut header = Header::default();
         for record in records.chunks(80) {
             let record = String::from_utf8_lossy(record);
-            let words: Vec<_> = record.split([' ', '\0']).filter(|word| !word.is_empty()).collect();
-            let Some((key, words)) = words.split_first() else { continue };
+            let words: Vec<_> = record
+                .split([' ', '\0'])
+                .filter(|word| !word.is_empty())
+                .collect();
+            let Some((key, words)) = words.split_first() else {
+                continue;
+            };
             if key.eq_ignore_ascii_case("END") {
                 return Ok(header);
             }
-            let damaged = || anyhow!("its header record `{}` is damaged", printable(record.trim()));
+            let damaged = || {
+                anyhow!(
+                    "its header record `{}` is damaged",
+                    printable(record.trim())
+                )
+            };
             // As in CCP4's own programs, four letters make a key.
-            header.take(&format!("{key:.4}").to_uppercase(), words).ok_or_else(damaged)?;
+            header
+                .take(&format!("{key:.4}").to_uppercase(), words)
+                .ok_or_else(damaged)?;
         }
         bail!("it is cut short: its header has no END record")
     }
@@ -123,7 +182,9 @@ impl Header {
                 self.dataset_cells.extend(cell);
             }
             "COLU" => {
-                let [label, kind, ..] = *words else { return None };
+                let [label, kind, ..] = *words else {
+                    return None;
+                };
                 let dataset = words[2..].last().and_then(|dataset| dataset.parse().ok());
                 self.columns.push(Column {
                     label: label.into(),
@@ -143,28 +204,46 @@ impl Header {
     /// the last row is ignored.
     fn check_sizes(&self, data_bytes: usize) -> anyhow::Result<(usize, usize)> {
         let [columns, rows, batches] = self.sizes.context("its header has no NCOL record")?;
-        ensure!(batches == 0, "it holds unmerged data, in {batches} batches: merge them first");
+        ensure!(
+            batches == 0,
+            "it holds unmerged data, in {batches} batches: merge them first"
+        );
         let described = self.columns.len();
         ensure!(
             columns == described as u64,
             "NCOL claims {columns} columns, but it has {described}"
         );
         ensure!(
-            rows.checked_mul(4 * columns).is_some_and(|bytes| bytes <= data_bytes as u64),
+            rows.checked_mul(4 * columns)
+                .is_some_and(|bytes| bytes <= data_bytes as u64),
             "NCOL claims {rows} rows of {columns} columns, but there are {data_bytes} bytes of data"
         );
-        let indices = self.columns.iter().take_while(|column| column.kind == "H").count();
-        ensure!(indices >= 3, "its first three columns are not the indices H, K and L");
+        let indices = self
+            .columns
+            .iter()
+            .take_while(|column| column.kind == "H")
+            .count();
+        ensure!(
+            indices >= 3,
+            "its first three columns are not the indices H, K and L"
+        );
         Ok((described, rows as usize))
     }
 
     /// An exact label wins over one in another case.
     fn place(&self, label: &str, (kinds, role): (&str, &str)) -> anyhow::Result<usize> {
         let find = |same: fn(&str, &str) -> bool| -> Vec<_> {
-            (0..self.columns.len()).filter(|&at| same(&self.columns[at].label, label)).collect()
+            (0..self.columns.len())
+                .filter(|&at| same(&self.columns[at].label, label))
+                .collect()
         };
         let exact = find(|a, b| a == b);
-        match (if exact.is_empty() { find(str::eq_ignore_ascii_case) } else { exact })[..] {
+        match (if exact.is_empty() {
+            find(str::eq_ignore_ascii_case)
+        } else {
+            exact
+        })[..]
+        {
             [place] => {
                 let kind = printable(&self.columns[place].kind);
                 ensure!(

@@ -23,7 +23,9 @@ pub fn cell(cell: [f64; 6], symmetry: Symmetry) -> anyhow::Result<()> {
     let [a, b, c, alpha, beta, gamma] = cell;
     let equals_a = |side: f64| (side - a).abs() <= SIDE_TOLERANCE * a;
     let all_are = |wanted: f64, angles: &[f64]| {
-        angles.iter().all(|angle| (angle - wanted).abs() <= ANGLE_TOLERANCE_DEGREES)
+        angles
+            .iter()
+            .all(|angle| (angle - wanted).abs() <= ANGLE_TOLERANCE_DEGREES)
     };
     let is_square = all_are(90.0, &[alpha, beta, gamma]);
     let (fits, needed) = match symmetry {
@@ -40,7 +42,10 @@ pub fn cell(cell: [f64; 6], symmetry: Symmetry) -> anyhow::Result<()> {
             equals_a(b) && equals_a(c) && all_are(alpha, &[beta, gamma]),
             "a = b = c and α = β = γ",
         ),
-        Symmetry::Cubic => (is_square && equals_a(b) && equals_a(c), "a = b = c and right angles"),
+        Symmetry::Cubic => (
+            is_square && equals_a(b) && equals_a(c),
+            "a = b = c and right angles",
+        ),
         _ => return Ok(()),
     };
     ensure!(
@@ -54,8 +59,20 @@ pub fn cell(cell: [f64; 6], symmetry: Symmetry) -> anyhow::Result<()> {
 /// `labels` name the columns that were read. A row with a missing value is not fitted, nor judged.
 pub fn reflections(all: &[Reflection], labels: &[String], cell: [f64; 6]) -> anyhow::Result<()> {
     let (mut has_rows, mut has_model, mut has_mask) = (false, false, false);
-    for &Reflection { hkl, fo, sigma, fc, fc_phase, fm, fm_phase } in all {
-        if [fo, sigma, fc, fc_phase, fm, fm_phase].iter().any(|value| value.is_nan()) {
+    for &Reflection {
+        hkl,
+        fo,
+        sigma,
+        fc,
+        fc_phase,
+        fm,
+        fm_phase,
+    } in all
+    {
+        if [fo, sigma, fc, fc_phase, fm, fm_phase]
+            .iter()
+            .any(|value| value.is_nan())
+        {
             continue;
         }
         let [h, k, l] = hkl;
@@ -80,7 +97,10 @@ pub fn reflections(all: &[Reflection], labels: &[String], cell: [f64; 6]) -> any
         has_mask |= fm > 0.0;
     }
     if has_rows && !has_model {
-        bail!("column {} is zero throughout: compute it from the model", labels[2]);
+        bail!(
+            "column {} is zero throughout: compute it from the model",
+            labels[2]
+        );
     }
     if let Some(mask) = labels.get(4).filter(|_| has_rows && !has_mask) {
         bail!("column {mask} is zero throughout: compute it, or fit without it by --k-sol 0");

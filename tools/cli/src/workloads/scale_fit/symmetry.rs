@@ -8,7 +8,9 @@ const R_GROUPS: [u32; 7] = [146, 148, 155, 160, 161, 166, 167];
 pub fn of(number: u32, operators: &[String], cell: [f64; 6]) -> anyhow::Result<Symmetry> {
     match of_standard_setting(number, cell)? {
         Symmetry::MonoclinicB => {
-            let axis = operators.iter().find_map(|operator| unique_axis(&rotation(operator)));
+            let axis = operators
+                .iter()
+                .find_map(|operator| unique_axis(&rotation(operator)));
             axis.with_context(|| {
                 format!("no SYMM record shows the unique axis of space group {number}")
             })
@@ -28,16 +30,25 @@ pub fn of_standard_setting(number: u32, [.., gamma]: [f64; 6]) -> anyhow::Result
 
 /// The crystal system of a space group that has no number.
 pub fn of_operators(operators: &[String]) -> Symmetry {
-    let rotations: Vec<String> = operators.iter().map(|operator| rotation(operator)).collect();
+    let rotations: Vec<String> = operators
+        .iter()
+        .map(|operator| rotation(operator))
+        .collect();
     let has = |wanted: &str| rotations.iter().any(|rotation| rotation == wanted);
     if has("Z,X,Y") {
-        return if has("-X,-Y,Z") { Symmetry::Cubic } else { Symmetry::Rhombohedral };
+        return if has("-X,-Y,Z") {
+            Symmetry::Cubic
+        } else {
+            Symmetry::Rhombohedral
+        };
     } else if has("-Y,X-Y,Z") || has("-Y,-YX,Z") {
         return Symmetry::Hexagonal;
     } else if has("-Y,X,Z") || has("Y,-X,-Z") {
         return Symmetry::Tetragonal;
     }
-    let mut axes = rotations.iter().filter_map(|rotation| unique_axis(rotation));
+    let mut axes = rotations
+        .iter()
+        .filter_map(|rotation| unique_axis(rotation));
     match axes.next() {
         None => Symmetry::Triclinic,
         Some(first) if axes.all(|axis| axis == first) => first,
