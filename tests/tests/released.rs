@@ -1,13 +1,9 @@
 //! What the first release wrote and offered must keep working. See `tests/data/released`.
 
-#[path = "released/build_api.rs"]
-mod build_api;
 #[path = "released/code.rs"]
 mod code;
 #[path = "released/commands.rs"]
 mod commands;
-#[path = "released/jobs_api.rs"]
-mod jobs_api;
 #[path = "released/logic.rs"]
 mod logic;
 #[path = "released/projects.rs"]

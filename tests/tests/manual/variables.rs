@@ -34,13 +34,7 @@ fn named_in(folders: &[&str]) -> BTreeSet<String> {
 #[test]
 fn the_list_has_every_variable_and_no_other() {
     let listed = quoted(&read(&repo().join("docs/variables.md")), '`');
-    let product = named_in(&[
-        "src",
-        "tools/build",
-        "tools/cli",
-        "tools/jobs",
-        "tools/object",
-    ]);
+    let product = named_in(&["src", "tools"]);
     assert!(product.contains("HIPKILN_CACHE"));
 
     let missing: Vec<_> = product.difference(&listed).collect();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::instantiate::Instance;
-use crate::targets::Merge;
+use hipkiln_engine::clang::targets::Merge;
 
 /// What to build, and how. Relative paths start from the current folder.
 #[derive(Clone, Debug, Default)]
@@ -215,7 +215,6 @@ impl Build {
     ///
     /// `program` is a `hipkiln` binary of this version. The nodes must see it, the sources, the
     /// output folder and the cache. [`Build::memory`] is then the budget of each node.
-    #[cfg(feature = "slurm")]
     pub fn slurm(&mut self, program: impl AsRef<Path>) -> &mut Build {
         self.slurm = Some(program.as_ref().into());
         self

@@ -8,16 +8,16 @@ use hipkiln_object::Target;
 use serde::Serialize;
 
 use crate::builder::Build;
-use crate::cache::LocalState;
-use crate::error::{Doing, Error, Result};
 use crate::library::host_compiler;
-use crate::paths::{current_dir, join, which};
-use crate::progress::Event;
 use crate::setup::{Mode, Setup};
-use crate::targets;
-use crate::toolchain::cures::Fault;
-use crate::toolchain::{Toolchain, llvm_version};
-use crate::variables::Variables;
+use hipkiln_engine::base::paths::{current_dir, join, which};
+use hipkiln_engine::base::variables::Variables;
+use hipkiln_engine::clang::targets;
+use hipkiln_engine::clang::toolchain::cures::Fault;
+use hipkiln_engine::clang::toolchain::{Toolchain, llvm_version};
+use hipkiln_engine::error::{Doing, Error, Result};
+use hipkiln_engine::events::progress::Event;
+use hipkiln_engine::store::cache::LocalState;
 
 /// Parts that do not fit each other only fail on a barrier or a maths call.
 const TRIAL: &str = "#include <hip/hip_runtime.h>\n\
@@ -84,7 +84,7 @@ impl Build {
     /// Describes the toolchain, targets, limits and cache that this build would use.
     ///
     /// It also compiles and links a module `trial` into `out`, without the cache.
-    pub fn examine(&self, out: impl AsRef<Path>) -> Result<Vec<Finding>> {
+    pub fn examine(&self, out: impl AsRef<Path>, try_line: TryLine) -> Result<Vec<Finding>> {
         let (variables, dir) = (Variables::of_process(), current_dir()?);
         let named = self.named_targets();
         let trial = match &named {
@@ -110,8 +110,7 @@ impl Build {
                 self.trial(out.as_ref(), &trial),
                 Health::Failed,
             ));
-            #[cfg(feature = "launcher")]
-            findings.extend(launcher(&variables, &dir, out.as_ref(), &trial));
+            findings.extend(launcher(&variables, &dir, out.as_ref(), &trial, try_line));
         }
         Ok(findings)
     }
@@ -333,9 +332,17 @@ fn first_line(program: &str, args: &[&str]) -> std::result::Result<Option<String
     Err(format!("{program} does not start: {cause}"))
 }
 
+/// Runs a compiler's line through the launcher. The error says why that would not take it.
+type TryLine = fn(&[std::ffi::OsString]) -> std::result::Result<(), String>;
+
 /// Whether `hipkiln cc` knows the steps of this compiler. If not, builds only lose its savings.
-#[cfg(feature = "launcher")]
-fn launcher(variables: &Variables, dir: &str, out: &Path, targets: &[Target]) -> Option<Finding> {
+fn launcher(
+    variables: &Variables,
+    dir: &str,
+    out: &Path,
+    targets: &[Target],
+    try_line: TryLine,
+) -> Option<Finding> {
     let clang = Toolchain::find(variables, dir).clang.ok()?;
     let target = targets.iter().find(|target| target.amd().is_some())?;
     let source = out.join("launcher.hip");
@@ -349,7 +356,7 @@ fn launcher(variables: &Variables, dir: &str, out: &Path, targets: &[Target]) ->
         "-o",
     ];
     let files = [source.with_extension("o").into(), source.into()];
-    let found = match crate::launcher::try_line(&[&words.map(Into::into)[..], &files].concat()) {
+    let found = match try_line(&[&words.map(Into::into)[..], &files].concat()) {
         Ok(()) => Ok("`hipkiln cc` takes this compiler's lines".into()),
         Err(why) => Err(format!(
             "`hipkiln cc` would pass this compiler's lines through, and save nothing: {why}"

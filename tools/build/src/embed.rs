@@ -58,7 +58,7 @@ pub(crate) fn write(
             replace(file, &folder.join(&label.file))?;
         }
         let size = |label: &Label| format!("{} {}", label.target, format_size(label.len));
-        let sizes = crate::targets::join(contents.shelves.iter().map(size));
+        let sizes = hipkiln_engine::clang::targets::join(contents.shelves.iter().map(size));
         warnings.push(format!(
             "library `{name}` takes {total} bytes ({sizes}), over the {limit} that can be \
              embedded, so the program loads it from {}: install that folder beside the \

@@ -4,11 +4,11 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::context::Context;
-use crate::error::{Doing, Error, Result};
-use crate::inputs::scan;
 use crate::module::{Language, Module, Origin};
-use crate::paths::{self, canonical, join};
+use hipkiln_engine::base::paths::{self, canonical, join};
+use hipkiln_engine::context::Context;
+use hipkiln_engine::error::{Doing, Error, Result};
+use hipkiln_engine::inputs::scan;
 
 /// One instance of a template.
 #[derive(Clone, Debug)]

@@ -11,17 +11,18 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use self::memory::Budget;
-use crate::module::{self, Flags, Generator, Module, Origin, Settings};
-use crate::targets::List;
-use crate::{Error, Result, flags, paths};
+use crate::module::{self, Flags, Module, Origin, Settings};
+use hipkiln_engine::action::{Generator, PLACEHOLDERS};
+use hipkiln_engine::base::paths;
+use hipkiln_engine::base::template::fill;
+use hipkiln_engine::clang::flags;
+use hipkiln_engine::clang::targets::List;
+use hipkiln_engine::{Error, Result};
 
 const MOST_MODULES: usize = 2_000_000;
 const MOST_AXES: usize = 1000;
 /// What a module takes with its name, apart from its variant, flags and command.
 const MODULE_BYTES: u64 = 400;
-
-/// The placeholders that are filled in when a generator runs.
-pub(crate) const PLACEHOLDERS: [&str; 3] = ["target", "processor", "out"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -242,7 +243,7 @@ impl Reader<'_> {
         let template = match (&table.name, &origin) {
             (Some(name), _) => name.get_ref().clone(),
             (None, Origin::Source(source)) => {
-                let stem = module::stem(source).replace('{', "{{").replace('}', "}}");
+                let stem = paths::stem(source).replace('{', "{{").replace('}', "}}");
                 axes.iter()
                     .fold(stem, |name, (axis, _)| format!("{name}_{{{axis}}}"))
             }
@@ -470,47 +471,6 @@ fn axes(table: &Table) -> std::result::Result<Vec<Axis<'_>>, Mistake> {
         ));
     }
     Ok(axes)
-}
-
-/// Fills in `{NAME}`s. With any left for `later`, the result is a template again.
-pub(crate) fn fill(
-    template: &str,
-    values: &[(&str, &str)],
-    later: &[&str],
-) -> std::result::Result<String, String> {
-    let mut filled = String::new();
-    let literal = |text: &str| match later.is_empty() {
-        true => text.to_owned(),
-        false => text.replace('{', "{{").replace('}', "}}"),
-    };
-    let mut rest = template;
-    while let Some(brace) = rest.find(['{', '}']) {
-        filled += &rest[..brace];
-        rest = &rest[brace..];
-        if rest.starts_with("{{") || rest.starts_with("}}") {
-            filled += &literal(&rest[..1]);
-            rest = &rest[2..];
-            continue;
-        }
-        let end = rest.find('}').map_or(rest.len(), |close| close + 1);
-        let name = rest[..end]
-            .strip_prefix('{')
-            .and_then(|name| name.strip_suffix('}'));
-        match values.iter().find(|(known, _)| Some(*known) == name) {
-            Some((_, value)) => filled += &literal(value),
-            None if name.is_some_and(|name| later.contains(&name)) => filled += &rest[..end],
-            None => {
-                let known = values.iter().map(|(name, _)| name).chain(later);
-                let known: String = known.map(|name| format!("{{{name}}}, ")).collect();
-                return Err(format!(
-                    "`{}` means nothing here; use {known}or {{{{ and }}}} for braces",
-                    &rest[..end]
-                ));
-            }
-        }
-        rest = &rest[end..];
-    }
-    Ok(filled + rest)
 }
 
 #[cfg(test)]

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use hipkiln_jobs::Form;
+use hipkiln_engine::action::Generator;
 use hipkiln_object::{Processor, Target};
 
-use crate::{Error, Result, paths};
+use hipkiln_engine::base::paths;
+use hipkiln_engine::{Error, Result};
 
 #[derive(Clone)]
 pub(crate) struct Module {
@@ -42,17 +43,6 @@ pub(crate) enum Origin {
     /// Several HIP sources, which may call each other's device functions.
     Sources(Arc<[Arc<str>]>),
     Generator(Box<Generator>),
-}
-
-#[derive(Clone)]
-pub(crate) struct Generator {
-    /// Still holds `{target}`, `{processor}` and `{out}`.
-    pub command: Vec<String>,
-    /// The files that it reads, as seen from the module's folder.
-    pub inputs: Arc<[String]>,
-    /// The variables that it reads.
-    pub env: Vec<String>,
-    pub jobserver: Form,
 }
 
 impl Settings {
@@ -137,11 +127,6 @@ impl Language {
             _ => Language::Hip,
         }
     }
-}
-
-pub(crate) fn stem(path: &str) -> &str {
-    let name = paths::file_name(path);
-    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 
 /// A name becomes a file in the output folder, so it must stay inside and clash with nothing.

@@ -4,12 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::builder::Build;
-use crate::error::{Error, Result};
+use crate::manifest;
 use crate::module::{self, Flags, Module, Origin, Settings};
-use crate::progress::{Event, Progress};
-use crate::targets::List;
-use crate::variables::Variables;
-use crate::{flags, host, manifest, paths};
+use hipkiln_engine::base::paths;
+use hipkiln_engine::base::variables::Variables;
+use hipkiln_engine::clang::flags;
+use hipkiln_engine::clang::targets::List;
+use hipkiln_engine::error::{Error, Result};
+use hipkiln_engine::events::progress::{Event, Progress};
+use hipkiln_engine::host;
 
 pub(crate) struct Request {
     pub modules: Vec<Module>,
@@ -62,7 +65,7 @@ impl Request {
         };
         for (file, only) in files_with_patterns(build)? {
             let source = module::check_source(&paths::text(file)?, cwd).map_err(Error::Usage)?;
-            add(module::stem(&source), Origin::Source(source.clone()), only)?;
+            add(paths::stem(&source), Origin::Source(source.clone()), only)?;
         }
         for (name, files) in &build.modules {
             let files = files

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 use hipkiln_object::Target;
 
 use crate::builder::Build;
-use crate::error::{Doing, Error, Result};
-use crate::executor::Executor;
-use crate::journal::Journal;
+use crate::embed;
 use crate::library::{Library, code_name};
 use crate::module::{self, Module};
-use crate::paths::{canonical, current_dir, join, parent};
-use crate::progress::Event;
 use crate::setup::{Mode, Setup};
-use crate::{atomic, embed};
+use hipkiln_engine::base::atomic;
+use hipkiln_engine::base::paths::{canonical, current_dir, join, parent};
+use hipkiln_engine::error::{Doing, Error, Result};
+use hipkiln_engine::events::journal::Journal;
+use hipkiln_engine::events::progress::Event;
+use hipkiln_engine::executor::Executor;
 
 /// x86-64 code reaches 2 GiB, and the rest of the program needs room too.
 const EMBED_LIMIT: u64 = 1 << 30;
@@ -169,7 +170,7 @@ fn show(event: Event) {
             status.done, status.total, job.kind, job.module, job.target
         ),
         Event::Done(report) => eprintln!("hipkiln: {report}"),
-        Event::Started(..) | Event::Counted(_) | Event::Dropped(_) | Event::NoteForRun(_) => {}
+        _ => {}
     }
 }
 

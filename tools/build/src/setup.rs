@@ -7,25 +7,25 @@ use std::sync::Arc;
 use hipkiln_jobs::Pool;
 use hipkiln_object::Target;
 
-use crate::action::{Probe, Query};
 use crate::builder::Build;
-use crate::cache::{Cache, LocalState};
-use crate::context::Context;
-use crate::error::{Doing, Error, Result};
-use crate::executor::{self, Executor, Options};
 use crate::forecast::{self, Forecast};
 use crate::instantiate;
-use crate::journal::Journal;
 use crate::library::{Claim, Library, Outputs, Targets, remembered_inputs};
 use crate::module::Module;
-use crate::paths::{self, current_dir};
-use crate::progress::{Event, Progress};
-use crate::report::Report;
-use crate::reporter::Start;
 use crate::request::Request;
-use crate::targets::{self, List, Support};
-use crate::toolchain::Toolchain;
-use crate::variables::Variables;
+use hipkiln_engine::action::{Probe, Query};
+use hipkiln_engine::base::paths::{self, current_dir};
+use hipkiln_engine::base::variables::Variables;
+use hipkiln_engine::clang::targets::{self, List, Support};
+use hipkiln_engine::clang::toolchain::Toolchain;
+use hipkiln_engine::context::Context;
+use hipkiln_engine::error::{Doing, Error, Result};
+use hipkiln_engine::events::journal::Journal;
+use hipkiln_engine::events::progress::{Event, Progress};
+use hipkiln_engine::events::report::Report;
+use hipkiln_engine::events::reporter::Start;
+use hipkiln_engine::executor::{self, Executor, Options};
+use hipkiln_engine::store::cache::{Cache, LocalState};
 
 impl Build {
     /// Builds into `out`, outside Cargo: `MODULE/TARGET.co`, and the bundle `MODULE.hipfb`.

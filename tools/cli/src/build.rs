@@ -7,7 +7,8 @@ use anyhow::Context;
 use hipkiln_build::{Build, Merge};
 use hipkiln_jobs::parse_size;
 
-use crate::{output, progress};
+use crate::progress;
+use hipkiln_io::output;
 
 #[derive(clap::Args)]
 pub struct Args {

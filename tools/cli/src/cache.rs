@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use hipkiln_build::Cache;
+use hipkiln_engine::Cache;
 use hipkiln_jobs::{format_size, parse_size};
 
-use crate::output::{print, print_json, printable};
+use hipkiln_io::output::{print, print_json, printable};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,7 +3,7 @@
 use hipkiln::{Backend, Device, Target};
 use serde_json::json;
 
-use crate::output::{print, print_json};
+use hipkiln_io::output::{print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use hipkiln::{Backend, Device};
 use hipkiln_build::{Build, Finding, Health};
 
-use crate::output::{print, print_json};
+use hipkiln_io::output::{print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,7 +31,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let out = hipkiln_jobs::TemporaryFolder::new("hipkiln-doctor-")
         .context("cannot make a temporary folder; check TMPDIR")?;
-    let mut findings = build.examine(out.path())?;
+    let mut findings = build.examine(out.path(), hipkiln_launcher::try_line)?;
     findings.extend(amd_gpus(&out.path().join("trial.hipfb")));
     for device in Device::all(Backend::Cuda).unwrap_or_default() {
         findings.push(note("NVIDIA GPU", Ok(device.to_string())));

@@ -7,8 +7,8 @@ use anyhow::{Context, bail, ensure};
 use hipkiln_object::{ArgumentKind, CodeObject, INTERMEDIATE_MAGICS, Kernel, bundle, demangle};
 use serde_json::{Value, json};
 
-use crate::input;
-use crate::output::{print, print_json, printable, table};
+use hipkiln_io::input;
+use hipkiln_io::output::{print, print_json, printable, table};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,29 +3,21 @@
 mod build;
 mod cache;
 mod cc;
-mod destination;
 mod devices;
 mod doctor;
-mod hook;
-mod input;
 mod inspect;
-mod journal;
-mod logic;
 mod manual;
-mod output;
 mod plan;
 mod progress;
-mod report;
 mod run;
-mod status;
 mod targets;
-mod watch;
-#[cfg(feature = "kernels")]
-mod workloads;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use hipkiln_io::output;
+use hipkiln_measure::{report, watch};
+use hipkiln_tensile::{hook, logic};
 
 /// Compile HIP kernels for just the AMDGPU targets that you name, and say what it cost.
 #[derive(Parser)]
@@ -69,16 +61,16 @@ enum Command {
     ServeHook(hook::ServerArgs),
     #[cfg(feature = "kernels")]
     #[command(flatten)]
-    Workload(workloads::Command),
+    Workload(hipkiln_workloads::Command),
 }
 
 fn main() -> ExitCode {
-    cc::other_cache::answer_sccache();
+    hipkiln_launcher::cc::other_cache::answer_sccache();
     let result = match Command::parse() {
         Command::Build(args) => build::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Run(args) => run::run(args),
-        Command::Cc(args) => cc::run(args),
+        Command::Cc(args) => hipkiln_launcher::cc::run(&args.command),
         Command::Report(args) => report::run(args),
         Command::Logic(args) => logic::run(args),
         Command::Watch(args) => watch::run(args),
@@ -90,7 +82,7 @@ fn main() -> ExitCode {
         Command::InstallHook(args) => hook::install::run(args),
         Command::Completions(args) => args.run(Command::command()),
         Command::Man(args) => args.run(Command::command()),
-        Command::ServeNode => hipkiln_build::serve_node().map_err(Into::into),
+        Command::ServeNode => hipkiln_engine::serve_node().map_err(Into::into),
         Command::ServeHook(args) => hook::serve(args),
         #[cfg(feature = "kernels")]
         Command::Workload(command) => command.run(),
@@ -107,8 +99,8 @@ fn main() -> ExitCode {
     }
     output::tell(format_args!("hipkiln: error: {error:#}"));
     match error.downcast_ref() {
-        Some(hipkiln_build::Error::Interrupted(signal)) => hipkiln_jobs::die_of(*signal),
-        Some(hipkiln_build::Error::Usage(_)) => ExitCode::from(2),
+        Some(hipkiln_engine::Error::Interrupted(signal)) => hipkiln_jobs::die_of(*signal),
+        Some(hipkiln_engine::Error::Usage(_)) => ExitCode::from(2),
         _ => ExitCode::FAILURE,
     }
 }

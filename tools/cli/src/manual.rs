@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Command;
 use clap_mangen::Man;
 
-use crate::destination::Destination;
+use hipkiln_io::destination::Destination;
 
 #[derive(clap::Args)]
 pub struct Completions {

@@ -1,10 +1,11 @@
 //! `hipkiln plan`.
 
-use hipkiln_build::{Estimate, Forecast, format_seconds};
+use hipkiln_build::{Estimate, Forecast};
+use hipkiln_engine::format_seconds;
 use hipkiln_jobs::format_size;
 
-use crate::output::{print, print_json, table};
 use crate::{build, progress};
+use hipkiln_io::output::{print, print_json, table};
 
 /// Without `--all`, this many jobs are listed.
 const MOST_LISTED: usize = 20;

@@ -2,10 +2,11 @@
 
 use std::io::IsTerminal;
 
-use hipkiln_build::{Event, Job, Progress, format_seconds};
+use hipkiln_build::Progress;
+use hipkiln_engine::{Event, Job, format_seconds};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::output::tell;
+use hipkiln_io::output::tell;
 
 /// A build with more jobs than this prints a line for some of them only.
 const MOST_LINES: usize = 1000;

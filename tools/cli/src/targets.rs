@@ -3,7 +3,8 @@
 use hipkiln_build::Build;
 
 use crate::build::MergeArg;
-use crate::{output, progress};
+use crate::progress;
+use hipkiln_io::output;
 
 #[derive(clap::Args)]
 pub struct Args {

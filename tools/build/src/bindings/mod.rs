@@ -20,8 +20,8 @@ use std::path::PathBuf;
 use self::definitions::Definitions;
 use self::functions::Function;
 use self::model::Kernel;
-use crate::error::{Doing, Error, Result};
 use crate::module::Module;
+use hipkiln_engine::error::{Doing, Error, Result};
 
 /// The names are the source's, and few programs use every kernel.
 const ALLOW: &str = "#[allow(dead_code, missing_docs, nonstandard_style, unreachable_pub, \

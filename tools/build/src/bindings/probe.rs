@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use crate::error::Result;
-use crate::flags;
 use crate::module::{self, Flags, Module, Settings};
+use hipkiln_engine::clang::flags;
+use hipkiln_engine::error::Result;
 
 /// The user's flags come first, and may ask for debug information in a form that cannot be read.
 const DEBUG: &str = "-g -O1 -w -gno-split-dwarf -gz=none -fno-debug-types-section";
@@ -71,7 +71,7 @@ fn of(module: &Module, target: Target) -> Module {
     };
     settings
         .flags
-        .retain(|flags| flags.words != [crate::host::CHECKED]);
+        .retain(|flags| flags.words != [hipkiln_engine::host::CHECKED]);
     settings.flags.push(Flags {
         only: None,
         words: flags::split(&format!("{DEBUG} {whole}")),

@@ -8,11 +8,11 @@ use hipkiln_object::Target;
 use serde::Serialize;
 
 use self::model::{Mean, Model};
-use crate::error::Result;
-use crate::executor::Executor;
-use crate::graph::{JobId, Outcome, State};
-use crate::label::Kind;
 use crate::library::Library;
+use hipkiln_engine::error::Result;
+use hipkiln_engine::events::label::Kind;
+use hipkiln_engine::executor::Executor;
+use hipkiln_engine::graph::{JobId, Outcome, State};
 
 /// Besides one module for every target, a sample takes up to this many jobs…
 const SAMPLE: usize = 24;
@@ -193,7 +193,7 @@ fn add_up(executor: &Executor) -> Result<Forecast> {
             estimate.peak_rss_bytes = estimate.peak_rss_bytes.max(memory);
             *longest = longest.max(wall);
         }
-        let crate::report::Job {
+        let hipkiln_engine::events::report::Job {
             kind,
             module,
             target,

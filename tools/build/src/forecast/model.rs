@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use crate::executor::LastRun;
-use crate::label::{Kind, Label};
+use hipkiln_engine::events::label::{Kind, Label};
+use hipkiln_engine::executor::LastRun;
 
 /// The mean cost of some measured jobs, and their largest memory.
 #[derive(Clone, Copy, Default)]

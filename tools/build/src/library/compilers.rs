@@ -6,17 +6,18 @@ use std::sync::Arc;
 use hipkiln_object::Target;
 
 use super::host_compiler::host_compiler;
-use crate::action::{Answer, Probe, Query};
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::executor::Executor;
-use crate::graph::Job;
-use crate::headers::{CUDA_SPELLINGS, Headers, PORTABLE};
 use crate::module::{Language, Settings};
-use crate::recipe::Recipe;
-use crate::toolchain::Toolchain;
-use crate::toolchain::cures::Fault;
-use crate::{cuda, flags, host, targets};
+use hipkiln_engine::action::{Answer, Probe, Query};
+use hipkiln_engine::clang::recipe::Recipe;
+use hipkiln_engine::clang::toolchain::Toolchain;
+use hipkiln_engine::clang::toolchain::cures::Fault;
+use hipkiln_engine::clang::{cuda, flags, targets};
+use hipkiln_engine::context::Context;
+use hipkiln_engine::error::{Error, Result};
+use hipkiln_engine::executor::Executor;
+use hipkiln_engine::graph::Job;
+use hipkiln_engine::host;
+use hipkiln_engine::host::headers::{CUDA_SPELLINGS, Headers, PORTABLE};
 
 /// What a recipe is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -7,9 +7,9 @@ use std::os::unix::fs::MetadataExt;
 use hipkiln_jobs::TemporaryFolder;
 use rustix::fs::{FlockOperation, flock};
 
-use crate::action::UNFINISHED;
-use crate::error::{Doing, Error, Result};
-use crate::scratch;
+use hipkiln_engine::action::UNFINISHED;
+use hipkiln_engine::base::scratch;
+use hipkiln_engine::error::{Doing, Error, Result};
 
 thread_local! {
     /// The device and inode of each folder that this thread is building into.

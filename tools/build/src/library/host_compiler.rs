@@ -1,10 +1,10 @@
 //! Finds the system's C++ compiler, for the target `host`.
 
-use crate::cache::LocalState;
-use crate::digest::Key;
-use crate::error::{Error, Result};
-use crate::paths::which;
-use crate::variables::Variables;
+use hipkiln_engine::base::digest::Key;
+use hipkiln_engine::base::paths::which;
+use hipkiln_engine::base::variables::Variables;
+use hipkiln_engine::error::{Error, Result};
+use hipkiln_engine::store::cache::LocalState;
 
 /// The compiler's path, followed by the flags in `CXX` and `CXXFLAGS`. The `cc` crate decides which
 /// of the variables for this target apply, as it does for the rest of a crate's C++.

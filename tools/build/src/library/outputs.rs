@@ -7,15 +7,15 @@ use hipkiln_object::{Target, bundle};
 use rustix::fs::AtFlags;
 
 use super::written::Written;
-use crate::artifact::Receipt;
-use crate::atomic;
-use crate::cache::LocalState;
-use crate::context::Context;
-use crate::digest::{Digest, Key};
-use crate::error::{Doing, Result};
-use crate::inputs::{Remembered, Stamp};
-use crate::paths::{self, join};
-use crate::scratch::Scratch;
+use hipkiln_engine::artifact::Receipt;
+use hipkiln_engine::base::atomic;
+use hipkiln_engine::base::digest::{Digest, Key};
+use hipkiln_engine::base::paths::{self, join};
+use hipkiln_engine::base::scratch::Scratch;
+use hipkiln_engine::context::Context;
+use hipkiln_engine::error::{Doing, Result};
+use hipkiln_engine::inputs::{Remembered, Stamp};
+use hipkiln_engine::store::cache::LocalState;
 
 /// Each output file as it was left, and what it was made from. They are listed by a short hash of
 /// the name, and the stamp tells two files of one hash apart.

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::action::{Action, Link};
-use crate::artifact::Receipt;
-use crate::digest::Digest;
-use crate::graph::{Graph, Job};
-use crate::label::{Kind, Label};
 use crate::module::Language;
-use crate::recipe::Unit;
+use hipkiln_engine::action::{Action, Link};
+use hipkiln_engine::artifact::Receipt;
+use hipkiln_engine::base::digest::Digest;
+use hipkiln_engine::clang::recipe::Unit;
+use hipkiln_engine::events::label::{Kind, Label};
+use hipkiln_engine::graph::{Graph, Job};
 
 /// The code object to make.
 pub(super) struct Goal {
@@ -93,15 +93,18 @@ pub(super) fn sources_among(names: impl Iterator<Item = String>) -> Vec<Arc<str>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::recipe::Recipe;
-    use crate::recipe::transcript::tests::saved;
+    use hipkiln_engine::clang::recipe::Recipe;
+    use hipkiln_engine::clang::recipe::transcript::{self, StandIns};
 
     #[test]
     fn generated_files_are_compiled_apart_and_linked_once() {
-        let (compile, link) = saved("clang-19-assembly").passes[0]
-            .pipeline
-            .split_link()
-            .unwrap();
+        let text = include_str!("../../../../tests/data/transcripts/clang-19-assembly.txt");
+        let stand_ins = StandIns {
+            source: Some("/stand-in/source"),
+            dir: "/project",
+        };
+        let plan = transcript::plan(&transcript::commands(text), stand_ins).unwrap();
+        let (compile, link) = plan.passes[0].pipeline.split_link().unwrap();
         let [compile, link] = [compile, link]
             .map(|pipeline| Arc::new(Recipe::with_key(pipeline, Vec::new(), Digest::default())));
         let sources = sources_among(

@@ -4,12 +4,12 @@ use hipkiln_object::Target;
 
 use super::outputs::Outputs;
 use super::slots::Slot;
-use crate::artifact::Artifact;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
 use crate::module::Module;
-use crate::progress::Message;
-use crate::reporter::Reporter;
+use hipkiln_engine::artifact::Artifact;
+use hipkiln_engine::base::digest::Digest;
+use hipkiln_engine::error::{Error, Result};
+use hipkiln_engine::events::progress::Message;
+use hipkiln_engine::events::reporter::Reporter;
 
 /// The closing error names at most this many modules.
 const MOST_NAMED: usize = 8;
@@ -152,7 +152,7 @@ impl<'a> Results<'a> {
                 failed.push(format!(
                     "{} ({})",
                     module.name,
-                    crate::targets::join(&state.failed)
+                    hipkiln_engine::clang::targets::join(&state.failed)
                 ));
             } else if state.open == 0 && state.built.is_empty() {
                 self.outputs.complete(&module.name, &[])?;

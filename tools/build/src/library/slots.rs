@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use crate::error::{Error, Result};
 use crate::module::Module;
-use crate::reporter::Reporter;
-use crate::targets::{self, Merge, Support};
+use hipkiln_engine::clang::targets::{self, Merge, Support};
+use hipkiln_engine::error::{Error, Result};
+use hipkiln_engine::events::reporter::Reporter;
 
 /// The targets of a build.
 pub(crate) struct Targets {

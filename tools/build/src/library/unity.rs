@@ -3,9 +3,9 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use crate::error::{Doing, Error, Result};
-use crate::inputs::scan;
-use crate::paths::join;
+use hipkiln_engine::base::paths::join;
+use hipkiln_engine::error::{Doing, Error, Result};
+use hipkiln_engine::inputs::scan;
 
 /// The text that includes these sources in `dir`, which it reaches as `dir_from_text`.
 ///

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::atomic;
-use crate::digest::{Digest, encode};
+use hipkiln_engine::base::atomic;
+use hipkiln_engine::base::digest::{Digest, encode};
 
 const NAME: &str = ".hipkiln-outputs";
 

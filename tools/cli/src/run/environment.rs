@@ -3,25 +3,15 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Context;
+use hipkiln_io::environment::get;
 use hipkiln_jobs::{Form, Pool};
 
 /// The journal's name in the run's temporary folder.
 pub const JOURNAL: &str = "journal";
-
-/// An empty variable counts as unset.
-pub fn get(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty())
-}
-
-pub fn on_path(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&get("PATH")?)
-        .map(|folder| folder.join(name))
-        .find(|file| file.is_file())
-}
 
 /// Offers the jobserver, the memory budget and the journal.
 pub fn prepare(

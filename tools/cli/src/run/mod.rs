@@ -1,18 +1,7 @@
 //! `hipkiln run`: any build under one jobserver, measured.
 
-mod child;
 mod environment;
-mod identify;
-mod intercept;
-mod jobs;
-mod launcher;
-mod meter;
-mod only_targets;
-mod procfs;
-mod savings;
 mod targets;
-mod tree;
-mod waste;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -22,18 +11,18 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::Context;
-use hipkiln_build::{Cache, Error};
+use hipkiln_engine::{Cache, Error};
+use hipkiln_io::environment::get;
 use hipkiln_jobs::{Form, Grant, Options, Pool, Slots, TemporaryFolder, parse_size};
+use hipkiln_launcher::reach::{cmake, intercept, only_targets};
+use hipkiln_measure::sample::{Child, Meter, displaced};
 use rustix::process::{Resource, Rlimit};
 
-use self::child::Child;
-pub use self::environment::on_path;
-use self::meter::Meter;
-use crate::destination::Destination;
-use crate::output::tell;
-use crate::report;
-use crate::status::exit_like;
-use crate::{hook, logic};
+use hipkiln_io::destination::Destination;
+use hipkiln_io::output::tell;
+use hipkiln_io::status::exit_like;
+use hipkiln_measure::report;
+use hipkiln_tensile::{hook, logic};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -89,7 +78,7 @@ enum Offer {
 
 impl Args {
     fn limits(&self) -> Result<Options, Error> {
-        let named = environment::get("HIPKILN_MEMORY").filter(|_| self.memory.is_none());
+        let named = get("HIPKILN_MEMORY").filter(|_| self.memory.is_none());
         let named = named
             .map(|text| parse_size(&text.to_string_lossy()))
             .transpose();
@@ -152,7 +141,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     let path = args
         .report
         .clone()
-        .or(environment::get("HIPKILN_REPORT").map(Into::into));
+        .or(get("HIPKILN_REPORT").map(Into::into));
     let destination = path.as_deref().map(Destination::check).transpose()?;
     let pool = Pool::new(args.limits()?)?;
     let folder = TemporaryFolder::new("hipkiln-run-")
@@ -185,12 +174,12 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     saved.outside.other_targets = targets::others(&saved.report.jobs, &list);
     saved.outside.command = report::recorded_command(&args.command);
     saved.outside.exit_status = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
-    if let Some(text) = launcher::displaced(&saved).filter(|_| !args.measure_only) {
+    if let Some(text) = displaced(&saved).filter(|_| !args.measure_only) {
         tell(format_args!("hipkiln: {text}"));
     }
     // Below another run, or a variable of the user's, this run does not know what was asked for.
-    if args.only_targets || environment::get(only_targets::VARIABLE).is_none() {
-        if let Some(warning) = hipkiln_build::review_cut_outputs(&markers, &enforced) {
+    if args.only_targets || get(only_targets::VARIABLE).is_none() {
+        if let Some(warning) = hipkiln_launcher::review_cut_outputs(&markers, &enforced) {
             tell(format_args!("hipkiln: {warning}"));
         }
     }
@@ -220,7 +209,7 @@ fn serve(args: &Args, command: &mut Command, pool: &Pool, folder: &Path) -> anyh
     }
     let exe = std::env::current_exe().context("cannot find hipkiln's own path")?;
     environment::prepare(command, pool, args.form(), folder, &exe)?;
-    if environment::get("HIPKILN_REMOTE").is_some() {
+    if get("HIPKILN_REMOTE").is_some() {
         // Every launcher would otherwise go without any cache, and say so only in the build's log.
         Cache::locate(None)?;
     }
@@ -229,10 +218,10 @@ fn serve(args: &Args, command: &mut Command, pool: &Pool, folder: &Path) -> anyh
         names.extend(std::env::var("HIPKILN_PRECOMPILE"));
         command.env("HIPKILN_PRECOMPILE", names.join(","));
     }
-    launcher::offer_to_cmake(command, &exe, args.intercept != Some(false));
+    cmake::offer_to_cmake(command, &exe, args.intercept != Some(false));
     if !args.intercept.unwrap_or(intercept::IS_SUPPORTED) {
         // An outer run may have set it.
-        command.env_remove(hipkiln_build::INTERCEPT_VARIABLE);
+        command.env_remove(hipkiln_engine::INTERCEPT_VARIABLE);
     } else if let Err(error) = intercept::offer(command, &exe, folder) {
         tell(format_args!("hipkiln: clang is not intercepted: {error:#}"));
     }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use hipkiln_build::{Build, Error, Job, Target, resolve_targets};
+use hipkiln_build::Build;
+use hipkiln_engine::{Error, Job, resolve_targets};
+use hipkiln_object::Target;
 
-use crate::output::tell;
 use crate::progress;
-use crate::report::{TargetCount, is_probe};
+use hipkiln_io::output::tell;
+use hipkiln_measure::report::{TargetCount, is_probe};
 
 /// The targets in these lists. No compiler is asked, as the build may bring its own.
 pub fn resolve(lists: &[String]) -> Result<Vec<Target>, Error> {

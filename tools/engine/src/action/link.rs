@@ -1,0 +1,48 @@
+//! Runs steps that read nothing but the outputs of other jobs, or of a driver.
+
+use std::sync::Arc;
+
+use super::run::{Failure, Produced, Run};
+use crate::base::digest::{Digest, Key};
+use crate::clang::recipe::{Recipe, Substitutions};
+use crate::context::Context;
+use crate::error::Error;
+use crate::inputs::Roots;
+
+pub struct Link {
+    pub recipe: Arc<Recipe>,
+    pub dir: Arc<str>,
+    /// Further inputs, in the scratch folder. They count by their content alone.
+    pub files: Vec<String>,
+}
+
+impl Link {
+    pub(super) fn key(&self, context: &Context, inputs: &[Digest]) -> crate::Result<Digest> {
+        let recipe = match context.origin.relocates() {
+            true => self.recipe.key_without(Roots::NONE),
+            false => self.recipe.key,
+        };
+        let mut key = Key::new("link").with(recipe).with_all(inputs);
+        for path in &self.files {
+            let content = context.inputs.files.digest(path);
+            key = key.with(content.ok_or_else(|| Error::Io(format!("cannot read {path}")))?);
+        }
+        Ok(key.finish())
+    }
+
+    pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
+        let steps = &self.recipe.pipeline.steps;
+        let outputs = run.files.numbered(steps.len(), "out");
+        let inputs = [run.inputs, &self.files].concat();
+        let with = Substitutions {
+            dir: &self.dir,
+            inputs: &inputs,
+            outputs: &outputs,
+            ..Default::default()
+        };
+        for step in steps {
+            run.step(&step.program, step.arguments(&with))?;
+        }
+        Ok(run.produced(&outputs[steps.len() - 1], Arc::default())?)
+    }
+}

@@ -1,0 +1,190 @@
+//! Precompiles a header, unless one of the guards refuses it.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::sync::Arc;
+
+use super::examination::{Examination, Stop, read};
+use super::run::{Cause, Failure, Produced, Run, depfile_options};
+use crate::clang::clock;
+use crate::clang::pch::{self, Header, listed, macro_stack, trial};
+use crate::error::Doing;
+use crate::inputs::scan::{self, Scan};
+use crate::inputs::{Snapshot, depfile};
+
+/// How the name of the file that holds a header's includes ends.
+pub(super) const PREFIX_FILE: &str = "hipkiln-includes.h";
+
+/// The text of a header that has passed lists the symbols of its early functions. A chained header's
+/// one input is the precompiled wrapper.
+pub(super) fn run(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
+    let prefix = run.files.write(PREFIX_FILE, header.text())?;
+    let [preprocessed, depfile] = ["i", "d"].map(|name| run.files.path(name));
+    let action = [&["-E", "-dD"], &depfile_options(&depfile)[..]].concat();
+    match run.step(
+        header.program(),
+        header.arguments(&prefix, &preprocessed, &action),
+    ) {
+        Err(Failure::Exit { text, .. }) if clock::has_tripped(&text) => {
+            let snapshot = snapshot(header, &prefix, &depfile, run)?;
+            let text = "it uses the date or time".into();
+            return Ok(Produced {
+                text,
+                snapshot,
+                ..Produced::default()
+            });
+        }
+        result => result?,
+    }
+    let snapshot = snapshot(header, &prefix, &depfile, run)?;
+    let file = run.files.path("pch");
+    match make(
+        header,
+        &prefix,
+        &read(&preprocessed)?,
+        &snapshot,
+        &file,
+        run,
+    ) {
+        Ok(early) => Ok(Produced {
+            text: early.join("\n"),
+            ..run.produced(&file, snapshot)?
+        }),
+        Err(Stop::Refused(text)) => Ok(Produced {
+            text,
+            snapshot,
+            ..Produced::default()
+        }),
+        Err(Stop::Failed(failure)) => Err(failure),
+    }
+}
+
+/// Writes `file`, and returns the symbols of its early functions. The cheap guards come first.
+fn make(
+    header: &Header,
+    prefix: &str,
+    preprocessed: &str,
+    snapshot: &Snapshot,
+    file: &str,
+    run: &mut Run,
+) -> Result<Vec<String>, Stop> {
+    let base = run.inputs.first();
+    if base.is_none() && header.base().is_some() {
+        return Err(Stop::Refused(
+            "clang's wrapper cannot be precompiled".into(),
+        ));
+    }
+    let pushed_macros = check_texts(header, snapshot, run)?;
+    trial::check_pragmas(preprocessed)?;
+    let examination = Examination::new(header, preprocessed, snapshot, &pushed_macros, run);
+    if let Some(Err(why)) = examination.earlier_verdict(run) {
+        return Err(Stop::Refused(why));
+    }
+
+    // The file of includes is embedded, so that the header depends on nothing of this build's.
+    let embed = format!("-fmodules-embed-file={prefix}");
+    let mut action = vec!["-emit-pch", "-fno-pch-timestamp", &embed];
+    if header.instantiates() {
+        action.push("-fpch-instantiate-templates");
+    }
+    let mut args = header.arguments(prefix, file, &action);
+    if let Some(base) = base {
+        pch::use_file(&mut args, base);
+    }
+    run.step(header.program(), args)?;
+    // Each of its users would have to show the message.
+    if !run.text.is_empty() {
+        return Err(Stop::Refused(std::mem::take(&mut run.text)));
+    }
+    fs::remove_file(prefix).doing("remove", prefix)?;
+    examination.verdict(file, run)
+}
+
+/// Checks what only the files' names and texts show, and returns the macros for the trial to pop.
+fn check_texts(
+    header: &Header,
+    snapshot: &Snapshot,
+    run: &Run,
+) -> Result<BTreeSet<String>, String> {
+    if let Some(why) = &snapshot.uncacheable {
+        return Err(why.clone());
+    }
+    let inputs = &run.context.inputs;
+    let pipeline = &header.recipe.pipeline;
+    let mut pushed_macros = BTreeSet::new();
+    let mut check = |name: &str, scan: &Scan| {
+        pushed_macros.extend(scan.pushed_macros.iter().cloned());
+        scan.unportable
+            .map_or(Ok(()), |why| Err(format!("{name} {why}")))
+    };
+    for word in pipeline.steps[0]
+        .texts()
+        .chain(header.defines.iter().map(String::as_str))
+    {
+        check("a macro on the command line", &scan::scan(word.as_bytes()))?;
+    }
+    let files = inputs.scans(snapshot, &header.dir);
+    for (path, scan) in &files {
+        trial::check_spelling(path)?;
+        if !header.is_named() && !listed::is_listed_file(&inputs.files, pipeline, path) {
+            return Err(format!(
+                "it reads {path}, which is not one of the examined headers"
+            ));
+        }
+        check(path, scan)?;
+    }
+    // Each user is checked for these instead.
+    for name in macro_stack::abandoned(&files).into_keys() {
+        pushed_macros.remove(name);
+    }
+    Ok(pushed_macros)
+}
+
+/// Has the preprocessor itself prove that the header never meets [`Header::unseen`]: a poisoned
+/// name is an error, even one that `##` makes.
+pub(super) fn check_macros(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
+    let mut text = String::new();
+    for name in &header.unseen {
+        text += &format!("#ifdef {name}\n#error\n#endif\n#pragma GCC poison {name}\n");
+    }
+    let poison = run.files.write(&format!("poison-{PREFIX_FILE}"), text)?;
+    let prefix = run.files.write(PREFIX_FILE, header.text())?;
+    let [nothing, depfile] = ["none", "d"].map(|name| run.files.path(name));
+    let action = [&["-Eonly"], &depfile_options(&depfile)[..]].concat();
+    let mut args = header.arguments(&prefix, &nothing, &action);
+    args.splice(1..1, ["-include".into(), poison]);
+    let (output, text) = match run.step(header.program(), args) {
+        Ok(()) => (Some(Vec::new()), String::new()),
+        Err(Failure::Exit {
+            cause: Cause::Rejected,
+            ..
+        }) => (None, "it meets a macro in which its users differ".into()),
+        Err(failure) => return Err(failure),
+    };
+    let snapshot = snapshot(header, &prefix, &depfile, run)?;
+    Ok(Produced {
+        output,
+        text,
+        snapshot,
+        ..Produced::default()
+    })
+}
+
+fn snapshot(
+    header: &Header,
+    prefix: &str,
+    depfile: &str,
+    run: &Run,
+) -> Result<Arc<Snapshot>, Failure> {
+    // The preprocessor writes no list if a header is missing. The users will say which.
+    let unlisted = |error: crate::Error| Failure::Exit {
+        text: error.to_string(),
+        cause: Cause::Accident,
+    };
+    let mut listed = depfile::read(depfile).map_err(unlisted)?;
+    listed.names.retain(|name| !name.ends_with(PREFIX_FILE));
+    Ok(run
+        .context
+        .inputs
+        .of_headers(&header.dir, prefix, &header.search(), listed))
+}

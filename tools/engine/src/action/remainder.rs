@@ -1,0 +1,56 @@
+//! Runs the steps of a command line that are no part of a HIP compile, such as the host's link.
+
+use std::sync::Arc;
+
+use super::run::{Failure, Produced, Run};
+use crate::base::paths::{file_name, join};
+use crate::clang::recipe::{Step, Substitutions};
+
+#[derive(Default)]
+pub struct Remainder {
+    pub steps: Vec<Step>,
+    pub dir: Arc<str>,
+    pub defines: Arc<[String]>,
+    /// The user's file, which the last step writes itself.
+    pub output: String,
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl Remainder {
+    pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
+        let mut outputs = run.files.numbered(self.steps.len(), "o");
+        outputs.push(self.output.clone());
+        let (dir, defines) = (&*self.dir, &*self.defines);
+        let with = Substitutions {
+            dir,
+            source: "",
+            defines,
+            inputs: run.inputs,
+            outputs: &outputs,
+        };
+        let variables: Vec<_> = self
+            .variables
+            .iter()
+            .map(|(name, value)| (*name, &**value))
+            .collect();
+        for step in &self.steps {
+            // The driver does this too, as an archiver would add to the members that are there.
+            if step
+                .texts()
+                .next()
+                .is_some_and(|mode| mode.starts_with("rcs"))
+                && file_name(&step.program).contains("ar")
+            {
+                let _ = std::fs::remove_file(join(dir, &self.output));
+            }
+            run.driver(&step.program, step.arguments(&with), &variables)?;
+        }
+        let uncacheable = Some("it is no HIP compile".into());
+        Ok(Produced {
+            output: Some(Vec::new()),
+            text: std::mem::take(&mut run.text),
+            uncacheable,
+            ..Produced::default()
+        })
+    }
+}

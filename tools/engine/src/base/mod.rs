@@ -1,0 +1,9 @@
+//! Paths, hashes, variables and temporary files, as all of the engine uses them.
+
+pub mod atomic;
+pub mod digest;
+pub mod intercept;
+pub mod paths;
+pub mod scratch;
+pub mod template;
+pub mod variables;

@@ -1,0 +1,393 @@
+//! The commands that compile one kind of source for one target, with placeholders for the source.
+//!
+//! clang's driver prints its steps when given `-###`. Running those steps ourselves lets a
+//! precompiled header in, and means that a key covers what really runs.
+
+mod portable;
+mod step;
+pub mod transcript;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use hipkiln_object::Target;
+use serde::{Deserialize, Serialize};
+
+pub use self::step::{Arg, FileRef, Step, Substitutions, replace_action};
+use crate::base::digest::{Digest, Key};
+use crate::base::paths::{self, join};
+use crate::clang::flags::Property;
+use crate::inputs::{Files, Roots, Search, State};
+
+/// The header that the driver forces into every HIP compile.
+pub const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
+
+/// Variables that the steps themselves may read.
+pub const STEP_VARIABLES: [&str; 6] = [
+    "SOURCE_DATE_EPOCH",
+    "LLD_VERSION",
+    "OFFLOAD_BUNDLER_*",
+    "COMPRESSED_BUNDLE_*",
+    "LD_RUN_PATH",
+    "AMD_*",
+];
+
+/// What the steps of a pipeline are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Style {
+    /// The driver's own steps.
+    #[default]
+    Replay,
+    /// The driver itself, as its steps were not understood.
+    Driver,
+    /// The system's C++ compiler, and its flags.
+    Host,
+}
+
+/// The steps of one job, as a probe found them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pipeline {
+    pub style: Style,
+    pub steps: Vec<Step>,
+    pub search: Search,
+    /// The programs, and the shared libraries in which most of their code is.
+    pub tools: Vec<String>,
+    /// Why results must not be cached.
+    pub uncacheable: Option<String>,
+    /// Why no header may be precompiled for it.
+    pub no_pch: Option<String>,
+    /// Why it must not run as a front end and a back end.
+    pub no_stages: Option<String>,
+    /// Whether the working folder ends up in the output, as it does in debug sections.
+    pub records_folder: bool,
+    /// For the system's compiler, a hash of its predefined macros.
+    pub fingerprint: String,
+}
+
+impl Pipeline {
+    /// The AMDGPU target of the first step.
+    pub fn target(&self) -> Option<Target> {
+        let step = self.steps.first()?;
+        let for_linker = |option| {
+            step.texts()
+                .filter_map(move |text| text.strip_prefix(option))
+        };
+        let mut id = match step
+            .values_of("-target-cpu")
+            .chain(for_linker("-plugin-opt=mcpu="))
+            .next()
+        {
+            Some(processor) => processor.to_owned(),
+            // The triple may name the processor instead, as `amdgpu9.42-amd-amdhsa` does.
+            None => self
+                .triple()
+                .split('-')
+                .next()?
+                .replace("amdgpu", "gfx")
+                .replace('.', ""),
+        };
+        let linkers = for_linker("-plugin-opt=-mattr=").flat_map(|list| list.split(','));
+        for feature in step.values_of("-target-feature").chain(linkers) {
+            if let Some((sign, name @ ("xnack" | "sramecc"))) = feature.split_at_checked(1) {
+                id += &format!(":{name}{sign}");
+            }
+        }
+        id.parse().ok().map(Target::Amd)
+    }
+
+    pub fn triple(&self) -> &str {
+        self.steps[0]
+            .values_of("-triple")
+            .next()
+            .unwrap_or_default()
+    }
+
+    pub fn is_device(&self) -> bool {
+        self.steps[0].is_for_device()
+    }
+
+    pub fn is_unoptimised_device_code(&self) -> bool {
+        let level = self.steps[0]
+            .texts()
+            .filter(|word| word.starts_with("-O"))
+            .last();
+        self.is_device() && level.is_none_or(|level| level == "-O0")
+    }
+
+    pub fn has_debug_information(&self) -> bool {
+        self.steps[0]
+            .texts()
+            .any(|word| word.starts_with("-debug-info-kind"))
+    }
+
+    /// The steps that make an object, and the step that links any number of such objects.
+    pub fn split_link(&self) -> Option<(Pipeline, Pipeline)> {
+        let (link, compile) = self
+            .steps
+            .split_last()
+            .filter(|(_, compile)| !compile.is_empty())?;
+        let mut link = link.clone();
+        for arg in &mut link.args {
+            if let Arg::File { file, .. } = arg {
+                let is_output = *file == FileRef::Step(compile.len());
+                *file = if is_output {
+                    FileRef::Step(0)
+                } else {
+                    FileRef::AllInputs
+                };
+            }
+        }
+        let compile = Pipeline {
+            steps: compile.to_vec(),
+            ..self.clone()
+        };
+        Some((
+            compile,
+            Pipeline {
+                steps: vec![link],
+                records_folder: false,
+                ..self.clone()
+            },
+        ))
+    }
+}
+
+/// A pipeline, bound to the present content of its tools.
+pub struct Recipe {
+    pub pipeline: Pipeline,
+    /// Covers the steps, and the content of `files`.
+    pub key: Digest,
+    /// The tools, and every file that a step names, such as the device libraries.
+    pub files: Vec<(String, Digest)>,
+    /// Every part of an argument that could name a file, but named nothing.
+    absent: Vec<String>,
+    /// The part of the key that covers the files and the variables.
+    surroundings: Digest,
+    /// The folders whose paths its compiles leave out of their keys.
+    movable: Vec<String>,
+    /// Whether the source's folder is one more of those.
+    pub moves_source: bool,
+}
+
+impl Recipe {
+    pub fn new(mut pipeline: Pipeline, files: &Files, dir: &str, variables: &[String]) -> Recipe {
+        let mut names: Vec<&str> = pipeline.tools.iter().map(String::as_str).collect();
+        for step in &pipeline.steps {
+            let mut texts = step.texts();
+            while let Some(text) = texts.next() {
+                if Property::FolderValue.of(text) {
+                    texts.next();
+                } else {
+                    names.extend(possible_paths(text));
+                }
+            }
+        }
+        let mut found = Vec::new();
+        let mut absent = Vec::new();
+        let mut seen = HashSet::new();
+        for name in names.into_iter().filter(|name| seen.insert(*name)) {
+            let path = join(dir, name);
+            match files.content(&path) {
+                State::Content(digest) => found.push((path, digest)),
+                State::Absent => absent.push(path),
+                _ => {}
+            }
+        }
+        if let Some(tool) = pipeline
+            .tools
+            .iter()
+            .find(|t| files.digest(&join(dir, t)).is_none())
+        {
+            pipeline.uncacheable = Some(format!("{tool} cannot be read"));
+        }
+        let inputs = pipeline.steps[0]
+            .texts()
+            .filter_map(|text| text.strip_prefix("-input="));
+        if inputs
+            .map(|name| join(dir, name))
+            .any(|path| paths::starts_with(&path, b"!<thin>"))
+        {
+            pipeline.uncacheable = Some("a thin archive does not hold its members".into());
+        }
+        let key = Key::new("surroundings")
+            .with_all(variables)
+            .with_all(found.iter().map(|(_, digest)| digest));
+        Recipe {
+            absent,
+            ..Recipe::with_key(pipeline, found, key.finish())
+        }
+    }
+
+    pub fn with_key(
+        pipeline: Pipeline,
+        files: Vec<(String, Digest)>,
+        surroundings: Digest,
+    ) -> Recipe {
+        let Pipeline {
+            steps,
+            search,
+            fingerprint,
+            ..
+        } = &pipeline;
+        let key = Key::new("recipe")
+            .with_value(&(steps, search, fingerprint))
+            .with(surroundings)
+            .finish();
+        Recipe {
+            pipeline,
+            key,
+            files,
+            absent: Vec::new(),
+            surroundings,
+            movable: Vec::new(),
+            moves_source: false,
+        }
+    }
+
+    /// Leaves folders out of its compiles' keys: all of them if the build `relocates`, and otherwise
+    /// those below `unpacked`, which hold hipkiln's own headers and are named after their content.
+    pub fn movable(mut self, relocates: bool, unpacked: Option<&str>) -> Recipe {
+        self.moves_source = relocates && self.pipeline.can_move();
+        for folder in self.pipeline.folders() {
+            if self.moves_source {
+                self.movable.push(folder.into());
+            } else if let Some(unpacked) = unpacked.filter(|it| paths::below(it, folder).is_some())
+            {
+                self.movable.push(unpacked.into());
+            }
+        }
+        self
+    }
+
+    /// The front end alone, searching only those of the user's folders that are `needed`.
+    pub fn front_end(&self, needed: impl Fn(&str) -> bool) -> Recipe {
+        let (whole, mut args) = (&self.pipeline.steps[0], Vec::new());
+        for arg in &whole.args {
+            match (args.last(), arg) {
+                (Some(Arg::Text(option)), Arg::Text(folder))
+                    if Property::FolderValue.of(option)
+                        && !option.starts_with("-internal")
+                        && !needed(folder) =>
+                {
+                    args.pop();
+                }
+                _ => args.push(arg.clone()),
+            }
+        }
+        let step = Step {
+            program: whole.program.clone(),
+            args,
+        };
+        let search = Search::of_clang(&step.texts().map(String::from).collect::<Vec<_>>());
+        let pipeline = Pipeline {
+            steps: vec![step],
+            search,
+            ..self.pipeline.clone()
+        };
+        Recipe::with_key(pipeline, self.files.clone(), self.surroundings)
+    }
+
+    /// Names a file that an option may have made a step write, and that a hit would not bring back.
+    /// One that was there before is among [`Recipe::files`], and has changed.
+    pub fn side_file(&self) -> Option<String> {
+        let path = self
+            .absent
+            .iter()
+            .find(|path| std::fs::symlink_metadata(path).is_ok())?;
+        Some(format!(
+            "an option names {path}, which has appeared while the job ran"
+        ))
+    }
+
+    /// Names a tool or library that is no longer the one in the key.
+    pub fn outdated(&self, files: &Files) -> Option<String> {
+        let (path, _) = self
+            .files
+            .iter()
+            .find(|(path, digest)| files.digest(path) != Some(*digest))?;
+        Some(format!("{path} has changed"))
+    }
+}
+
+/// Every part of an argument that could name a file. A path may follow any `=` or `,`, may hold
+/// further ones, and may be followed by the rest of a list.
+fn possible_paths(text: &str) -> Vec<&str> {
+    const MOST_PIECES: usize = 16;
+    let mut starts = vec![0];
+    starts.extend(text.match_indices(['=', ',']).map(|(at, _)| at + 1));
+    let mut paths = Vec::new();
+    for &start in &starts {
+        let rest = &text[start..];
+        if rest.is_empty() || rest.starts_with('-') {
+            continue;
+        }
+        paths.extend(
+            rest.match_indices(',')
+                .take(MOST_PIECES)
+                .map(|(end, _)| &rest[..end]),
+        );
+        paths.push(rest);
+    }
+    paths
+}
+
+/// One source, and the recipe that compiles it.
+#[derive(Clone)]
+pub struct Unit {
+    pub recipe: Arc<Recipe>,
+    pub dir: Arc<str>,
+    pub source: Arc<str>,
+    pub defines: Arc<[String]>,
+    /// The `-cuid=` option. It is no part of the recipe, as no header can notice it.
+    pub id: Option<Box<str>>,
+}
+
+impl Unit {
+    pub fn path(&self) -> String {
+        join(&self.dir, &self.source)
+    }
+
+    /// The front end's arguments other than placeholders, and the unit's macros.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.recipe.pipeline.steps[0]
+            .texts()
+            .chain(self.defines.iter().map(String::as_str))
+    }
+
+    pub fn roots(&self) -> Roots {
+        let own = self
+            .recipe
+            .moves_source
+            .then(|| paths::parent(&self.source));
+        Roots::new(self.recipe.movable.iter().map(String::as_str).chain(own))
+    }
+
+    pub fn substitutions<'a>(
+        &'a self,
+        inputs: &'a [String],
+        outputs: &'a [String],
+    ) -> Substitutions<'a> {
+        let (dir, source, defines) = (&*self.dir, &*self.source, &*self.defines);
+        Substitutions {
+            dir,
+            source,
+            defines,
+            inputs,
+            outputs,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_path_is_found_whatever_it_holds() {
+        for (text, path) in [
+            ("--version-script=/x/label=a,b/v.map", "/x/label=a,b/v.map"),
+            ("-plugin-opt=sample-profile=p.prof", "p.prof"),
+            ("-list=a.txt,b.txt", "a.txt"),
+        ] {
+            assert!(super::possible_paths(text).contains(&path), "{text}");
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Splits the new offload driver's steps by target.
+//!
+//! That driver packs the bitcode of all targets into one file, and has `clang-linker-wrapper` link
+//! each target and bundle the results. The wrapper can be made to print those links and that
+//! bundler, which then replace the two steps. What is left has the shape of the old driver's steps.
+
+use super::{commands, output};
+use crate::base::paths::file_name;
+
+/// The places of a packer, and of the wrapper that makes a bundle of what it packs.
+pub fn find(lines: &[Vec<String>]) -> Option<(usize, usize)> {
+    let wrapper = lines
+        .iter()
+        .position(|words| words.iter().any(|word| word == "--emit-fatbin-only"))?;
+    let packed = lines[wrapper].last()?;
+    let packer = lines[..wrapper]
+        .iter()
+        .position(|words| output(words) == Some(packed))?;
+    Some((packer, wrapper))
+}
+
+/// The file and the target of one of a packer's arguments.
+fn image(word: &str) -> Option<(&str, &str)> {
+    let (file, rest) = word.strip_prefix("--image=file=")?.split_once(",triple=")?;
+    Some((
+        file,
+        rest.split(',')
+            .find_map(|part| part.strip_prefix("arch="))?,
+    ))
+}
+
+/// The arguments with which the packer writes `packed`, with the file `empty` for each target.
+pub fn packer_arguments(packer: &[String], empty: &str, packed: &str) -> Vec<String> {
+    let mut args = Vec::new();
+    for word in &packer[1..] {
+        args.push(match image(word) {
+            Some((file, _)) => word.replacen(file, empty, 1),
+            None if Some(word.as_str()) == output(packer) => packed.into(),
+            None => word.clone(),
+        });
+    }
+    args
+}
+
+/// The arguments with which the wrapper prints its commands for `packed`, and links nothing.
+pub fn wrapper_arguments(wrapper: &[String], packed: &str, bundle: &str) -> Vec<String> {
+    let mut args = ["--wrapper-verbose", "--device-compiler=-###"]
+        .map(String::from)
+        .to_vec();
+    for word in &wrapper[1..wrapper.len() - 1] {
+        let is_output = Some(word.as_str()) == output(wrapper);
+        // Links that run side by side would mix their lines.
+        if !word.starts_with("--wrapper-jobs") {
+            args.push(if is_output {
+                bundle.into()
+            } else {
+                word.clone()
+            });
+        }
+    }
+    args.push(packed.into());
+    args
+}
+
+/// Replaces the two steps by what the wrapper has `printed`. `temporaries` is its `TMPDIR`.
+pub fn replace(
+    lines: &mut Vec<Vec<String>>,
+    (packer, wrapper): (usize, usize),
+    printed: &str,
+    temporaries: &str,
+) -> Result<(), String> {
+    let images: Vec<(&str, &str)> = lines[packer]
+        .iter()
+        .filter_map(|word| image(word))
+        .collect();
+    let bundle = output(&lines[wrapper]).unwrap_or_default();
+    let steps = inner_steps(printed, &images, bundle, temporaries);
+    let steps = steps.ok_or_else(|| {
+        format!(
+            "{} does not link each target once",
+            file_name(&lines[wrapper][0])
+        )
+    })?;
+    lines.splice(wrapper..=wrapper, steps);
+    lines.remove(packer);
+    Ok(())
+}
+
+fn inner_steps(
+    printed: &str,
+    images: &[(&str, &str)],
+    bundle: &str,
+    temporaries: &str,
+) -> Option<Vec<Vec<String>>> {
+    let (mut steps, mut bitcode) = (Vec::new(), None);
+    for line in printed.lines().filter(|line| line.starts_with(" \"")) {
+        // The wrapper quotes only the program, whereas a driver that it runs quotes every word.
+        let (program, rest) = line[2..].split_once("\" ")?;
+        if rest.starts_with('"') {
+            let mut link = commands(line).pop()?;
+            let linked = output(&link)?.to_owned();
+            let mut inputs = link
+                .iter_mut()
+                .filter(|word| word.starts_with(temporaries) && **word != linked);
+            *inputs.next()? = String::from(bitcode.take()?);
+            if inputs.next().is_some() {
+                return None;
+            }
+            steps.push(link);
+        } else if file_name(program).contains("offload-bundler") {
+            let mut bundler = vec![program.to_owned()];
+            for option in rest.trim_end().strip_prefix('-')?.split(" -") {
+                bundler.push(if option.starts_with("output=") {
+                    format!("-output={bundle}")
+                } else {
+                    format!("-{option}")
+                });
+            }
+            let is_whole = steps.len() == images.len();
+            steps.push(bundler);
+            return is_whole.then_some(steps);
+        } else {
+            let target = rest
+                .split(' ')
+                .find_map(|word| word.strip_prefix("-mcpu="))?;
+            bitcode = Some(images.iter().find(|(_, arch)| *arch == target)?.0);
+        }
+    }
+    None
+}

@@ -1,0 +1,77 @@
+//! What the threads of one build share.
+
+pub mod log;
+pub mod origin;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::base::scratch::Scratch;
+use crate::base::variables::Variables;
+use crate::clang::pch::Preambles;
+use crate::clang::recipe::{Pipeline, Recipe, STEP_VARIABLES};
+use crate::context::log::Log;
+use crate::context::origin::Origin;
+use crate::error::{Error, Result};
+use crate::inputs::{Files, Inputs, Remembered};
+use crate::store::cache::{Cache, LocalState};
+use crate::store::rejected::Rejected;
+use crate::store::{NoStore, Store};
+
+pub struct Context<'a> {
+    pub variables: &'a Variables,
+    pub store: Arc<dyn Store>,
+    pub state: LocalState,
+    pub scratch: Scratch,
+    pub inputs: Inputs,
+    pub preambles: Preambles,
+    pub log: Log,
+    pub origin: Origin,
+    /// Whether a compile may run as a front end and a back end.
+    pub uses_stages: bool,
+    pub rejected: Rejected,
+    /// Each tool's shared libraries.
+    pub libraries: Mutex<HashMap<String, Arc<[String]>>>,
+    /// The first failure to store a result. The build goes on without.
+    pub store_failure: OnceLock<Error>,
+}
+
+impl<'a> Context<'a> {
+    /// The scratch folder will be made in `scratch_parent`.
+    pub fn new(
+        variables: &'a Variables,
+        cache: Option<Arc<Cache>>,
+        scratch_parent: PathBuf,
+        remembered: Remembered,
+    ) -> Result<Context<'a>> {
+        let store: Arc<dyn Store> = match &cache {
+            Some(cache) => cache.clone(),
+            None => Arc::new(NoStore),
+        };
+        let state = LocalState(cache);
+        let mut preambles = Preambles::new(state.clone());
+        preambles.add_named(variables.get("HIPKILN_PRECOMPILE").unwrap_or_default());
+        Ok(Context {
+            variables,
+            store,
+            inputs: Inputs::new(Files::new(state.clone(), remembered)),
+            scratch: Scratch::new(scratch_parent),
+            preambles,
+            rejected: Rejected::new(state.clone()),
+            state,
+            log: Log::open(variables)?,
+            origin: Origin::of(variables)?,
+            uses_stages: variables.switch("HIPKILN_STAGES")?.unwrap_or(true),
+            libraries: Mutex::default(),
+            store_failure: OnceLock::new(),
+        })
+    }
+
+    /// Binds a pipeline to the tools and variables as they are now.
+    pub fn recipe(&self, pipeline: Pipeline, dir: &str) -> Arc<Recipe> {
+        let variables = self.variables.settings(STEP_VARIABLES);
+        let recipe = Recipe::new(pipeline, &self.inputs.files, dir, &variables);
+        Arc::new(recipe.movable(self.origin.relocates(), self.state.unpacked().as_deref()))
+    }
+}

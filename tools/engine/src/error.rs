@@ -1,0 +1,66 @@
+//! Why a build did not happen.
+
+use std::path::Path;
+use std::{fmt, io};
+
+/// The result of a build step.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a build did not happen. The text names the thing, the cause and the cure.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The targets, sources, manifest or settings are wrong.
+    #[error("{0}")]
+    Usage(String),
+    /// A part of the toolchain is missing or does not work.
+    #[error("{0}")]
+    Toolchain(String),
+    /// A file could not be read or written, or a process could not be started.
+    #[error("{0}")]
+    Io(String),
+    /// A compiler or generator failed.
+    #[error("{0}")]
+    Failed(String),
+    /// The signal with this number arrived.
+    #[error("interrupted by signal {0}")]
+    Interrupted(i32),
+}
+
+/// A build script's `main` prints this form, so it reads as the message does.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl From<hipkiln_jobs::Error> for Error {
+    fn from(error: hipkiln_jobs::Error) -> Error {
+        match error {
+            hipkiln_jobs::Error::Interrupted(signal) => Error::Interrupted(signal),
+            other => Error::Io(other.to_string()),
+        }
+    }
+}
+
+/// Says what was being done to which file.
+pub trait Doing<T> {
+    fn doing(self, verb: &str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T> Doing<T> for io::Result<T> {
+    fn doing(self, verb: &str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|error| {
+            let cure = match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    "; free some space (`hipkiln cache trim` may help) and build again"
+                }
+                _ => "",
+            };
+            Error::Io(format!(
+                "cannot {verb} {}: {error}{cure}",
+                path.as_ref().display()
+            ))
+        })
+    }
+}

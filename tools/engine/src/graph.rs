@@ -1,0 +1,269 @@
+//! The jobs of a build, and the jobs that each waits for. It runs nothing and reads no file.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::action::{Action, Probe};
+use crate::artifact::{Artifact, Receipt};
+use crate::base::paths::file_name;
+use crate::events::label::{Kind, Label};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct JobId(u32);
+
+pub struct Job {
+    pub label: Label,
+    pub action: Action,
+    /// The jobs whose outputs it reads. Its key is taken once they have all finished.
+    pub inputs: Vec<JobId>,
+    /// The planner's own number for what the job is part of.
+    pub owner: usize,
+    /// What an earlier build left in the place where the output is wanted.
+    pub delivered: Option<Box<Receipt>>,
+}
+
+impl Job {
+    pub fn new(label: Label, action: Action) -> Job {
+        Job {
+            label,
+            action,
+            inputs: Vec::new(),
+            owner: 0,
+            delivered: None,
+        }
+    }
+
+    pub fn probe(probe: Probe) -> Job {
+        let module = file_name(&probe.program).into();
+        let label = Label {
+            kind: Kind::Probe,
+            module,
+            target: None,
+            source: None,
+        };
+        Job::new(label, Action::Probe(Box::new(probe)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    /// It waits for this many other jobs.
+    Blocked(u32),
+    /// It waits for nothing, and the executor has yet to look at it.
+    Ready,
+    /// The executor has it: it is being looked up, queued, running, or held back by `plan`.
+    Active,
+    Done(Outcome),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Hit,
+    Ran,
+    Failed,
+    /// One of its inputs failed.
+    Skipped,
+}
+
+struct Node {
+    job: Arc<Job>,
+    state: State,
+    /// The jobs that wait, or have waited, for it.
+    dependents: Vec<JobId>,
+    /// Kept while a dependent may still read it.
+    artifact: Option<Arc<Artifact>>,
+}
+
+#[derive(Default)]
+pub struct Graph {
+    nodes: Vec<Node>,
+    ready: VecDeque<JobId>,
+}
+
+impl Graph {
+    /// A job must be added before its inputs are looked at, so that their outputs are kept.
+    pub fn add(&mut self, job: Job) -> JobId {
+        let (id, job) = (JobId(self.nodes.len() as u32), Arc::new(job));
+        let node = Node {
+            job: job.clone(),
+            state: State::Active,
+            dependents: Vec::new(),
+            artifact: None,
+        };
+        self.nodes.push(node);
+        self.wait_for(id, &job.inputs);
+        id
+    }
+
+    fn node(&self, id: JobId) -> &Node {
+        &self.nodes[id.0 as usize]
+    }
+
+    fn node_mut(&mut self, id: JobId) -> &mut Node {
+        &mut self.nodes[id.0 as usize]
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = JobId> + use<> {
+        (0..self.nodes.len() as u32).map(JobId)
+    }
+
+    pub fn job(&self, id: JobId) -> &Arc<Job> {
+        &self.node(id).job
+    }
+
+    pub fn state(&self, id: JobId) -> State {
+        self.node(id).state
+    }
+
+    pub fn dependents(&self, id: JobId) -> &[JobId] {
+        &self.node(id).dependents
+    }
+
+    pub fn artifact(&self, id: JobId) -> Option<&Arc<Artifact>> {
+        self.node(id).artifact.as_ref()
+    }
+
+    pub fn set_artifact(&mut self, id: JobId, artifact: Arc<Artifact>) {
+        self.node_mut(id).artifact = Some(artifact);
+    }
+
+    /// Takes the job that has been ready for longest.
+    pub fn next_ready(&mut self) -> Option<JobId> {
+        let id = self.ready.pop_front()?;
+        self.node_mut(id).state = State::Active;
+        Some(id)
+    }
+
+    /// Makes an active job ready again once these jobs have finished. It is skipped if one of them
+    /// is an input and fails. Any other, such as a precompiled header, it can do without.
+    pub fn wait_for(&mut self, id: JobId, others: &[JobId]) {
+        let mut unfinished = 0;
+        for &other in others {
+            let other = self.node_mut(other);
+            if !matches!(other.state, State::Done(_)) {
+                unfinished += 1;
+                // A job that is to run again already lists its dependent.
+                if other.dependents.last() != Some(&id) {
+                    other.dependents.push(id);
+                }
+            }
+        }
+        match unfinished {
+            0 => self.make_ready(id),
+            _ => self.node_mut(id).state = State::Blocked(unfinished),
+        }
+    }
+
+    /// Makes a finished job ready again, because its output has been lost.
+    pub fn reopen(&mut self, id: JobId) {
+        self.node_mut(id).artifact = None;
+        self.make_ready(id);
+    }
+
+    fn make_ready(&mut self, id: JobId) {
+        self.node_mut(id).state = State::Ready;
+        self.ready.push_back(id);
+    }
+
+    pub fn finish(&mut self, id: JobId, outcome: Outcome, artifact: Option<&Arc<Artifact>>) {
+        let node = self.node_mut(id);
+        node.state = State::Done(outcome);
+        node.artifact = artifact.filter(|_| !node.dependents.is_empty()).cloned();
+        let (job, dependents) = (node.job.clone(), node.dependents.clone());
+        for &input in &job.inputs {
+            let is_done = |other: &JobId| matches!(self.state(*other), State::Done(_));
+            // A precompiled header is read by the users of those that are chained to it, too.
+            let is_header = matches!(self.job(input).action, Action::Precompile(_));
+            if !is_header && self.dependents(input).iter().all(is_done) {
+                self.node_mut(input).artifact = None;
+            }
+        }
+        for dependent in dependents {
+            let State::Blocked(unfinished) = self.state(dependent) else {
+                continue;
+            };
+            if artifact.is_none() && self.job(dependent).inputs.contains(&id) {
+                self.finish(dependent, Outcome::Skipped, None);
+            } else if unfinished == 1 {
+                self.make_ready(dependent);
+            } else {
+                self.node_mut(dependent).state = State::Blocked(unfinished - 1);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::action::Query;
+    use crate::artifact::Content;
+
+    fn add(graph: &mut Graph, inputs: &[JobId]) -> JobId {
+        let (program, args, dir) = Default::default();
+        let job = Job::probe(Probe {
+            query: Query::Steps,
+            program,
+            args,
+            dir,
+        });
+        graph.add(Job {
+            inputs: inputs.into(),
+            ..job
+        })
+    }
+
+    fn succeed(graph: &mut Graph, id: JobId) {
+        let (digest, text, snapshot, receipt) = Default::default();
+        let artifact = Artifact {
+            digest,
+            content: Content::InStore,
+            text,
+            snapshot,
+            receipt,
+            saved_seconds: 0.0,
+        };
+        graph.finish(id, Outcome::Hit, Some(&Arc::new(artifact)));
+    }
+
+    fn ready(graph: &mut Graph) -> Vec<JobId> {
+        std::iter::from_fn(|| graph.next_ready()).collect()
+    }
+
+    #[test]
+    fn a_job_waits_for_its_inputs_and_again_for_one_that_is_lost() {
+        let graph = &mut Graph::default();
+        let (a, b) = (add(graph, &[]), add(graph, &[]));
+        let link = add(graph, &[a, b]);
+        assert_eq!(ready(graph), [a, b]);
+        succeed(graph, a);
+        assert_eq!(ready(graph), []);
+        succeed(graph, b);
+        assert_eq!(ready(graph), [link]);
+
+        graph.reopen(b);
+        graph.wait_for(link, &[a, b]);
+        assert_eq!(ready(graph), [b]);
+        succeed(graph, b);
+        assert!(ready(graph) == [link] && graph.artifact(a).is_some());
+        succeed(graph, link);
+        assert!(graph.artifact(a).is_none());
+    }
+
+    #[test]
+    fn a_failed_input_skips_its_dependents_but_a_failed_header_does_not() {
+        let graph = &mut Graph::default();
+        let (header, compile) = (add(graph, &[]), add(graph, &[]));
+        let bundle = add(graph, &[compile]);
+        let host = add(graph, &[bundle]);
+        assert_eq!(ready(graph), [header, compile]);
+        graph.wait_for(compile, &[header]);
+        graph.finish(header, Outcome::Failed, None);
+        assert_eq!(ready(graph), [compile]);
+        graph.finish(compile, Outcome::Failed, None);
+        assert_eq!(
+            (ready(graph), graph.state(host)),
+            (vec![], State::Done(Outcome::Skipped))
+        );
+    }
+}

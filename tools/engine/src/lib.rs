@@ -1,0 +1,34 @@
+//! The engine below every way of building with hipkiln.
+
+#![allow(missing_docs)]
+
+pub mod action;
+pub mod artifact;
+pub mod base;
+pub mod clang;
+pub mod context;
+pub mod error;
+pub mod events;
+pub mod executor;
+pub mod graph;
+pub mod host;
+pub mod inputs;
+pub mod store;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use action::INTERCEPT_VARIABLE;
+pub use base::intercept::{INTERCEPT_LIBRARY, without_intercept};
+pub use clang::targets::resolve_targets;
+pub use context::origin::package_of;
+pub use error::{Error, Result};
+pub use events::counts::Counts;
+pub use events::progress::{Event, Message, Progress, Status};
+pub use events::report::{Job, Report, format_seconds};
+pub use executor::serve_node;
+pub use store::cache::{Cache, CacheStats, Checked, RemoteFailure};
+
+/// A panic in a job ends the build anyway, so poisoning adds nothing.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,162 @@
+//! The bytes of the cache's files.
+
+use std::io::{self, Read};
+
+use super::Area;
+use crate::base::digest::Digest;
+
+/// Below this a value takes one block or so either way.
+const COMPRESS_FROM: usize = 16 << 10;
+const TRUSTED_SIZE: u64 = 16 << 20;
+/// A few bytes of a damaged file can stand for any number of others.
+pub(super) const LARGEST_VALUE: u64 = 1 << 30;
+/// A decoder takes two to the power of this in memory, at most. Our files ask for less.
+const LARGEST_WINDOW: u32 = 21;
+const PLAIN: u8 = 0;
+const ZSTD: u8 = 1;
+
+/// A byte that says how the value is packed, and then the value.
+pub(super) fn pack(value: &[u8]) -> Vec<u8> {
+    if value.len() >= COMPRESS_FROM {
+        if let Ok(packed) = zstd::bulk::compress(value, 1) {
+            return [&[ZSTD], &packed[..]].concat();
+        }
+    }
+    [&[PLAIN], value].concat()
+}
+
+/// Reads a packed value, and ends one byte after `most`.
+fn unpacking<'a>(mut stored: impl Read + 'a, most: u64) -> io::Result<impl Read + 'a> {
+    let mut form = [0];
+    stored.read_exact(&mut form)?;
+    let value: Box<dyn Read> = match form {
+        [PLAIN] => Box::new(stored),
+        [ZSTD] => {
+            let mut decoder = zstd::Decoder::new(stored)?;
+            decoder.window_log_max(LARGEST_WINDOW)?;
+            Box::new(decoder)
+        }
+        _ => return Err(io::ErrorKind::InvalidData.into()),
+    };
+    Ok(value.take(most + 1))
+}
+
+/// The value, if it has no more than `most` bytes.
+fn unpack(stored: &[u8], most: u64) -> Option<Vec<u8>> {
+    if let [ZSTD, packed @ ..] = stored {
+        // In one step is quicker.
+        let size = zstd::zstd_safe::get_frame_content_size(packed).ok()??;
+        if size > most {
+            return None;
+        }
+        return zstd::bulk::decompress(packed, size as usize).ok();
+    }
+    let value = stored.strip_prefix(&[PLAIN])?;
+    (value.len() as u64 <= most).then(|| value.to_vec())
+}
+
+/// Whether a file matches its name. It takes little memory, whatever the file holds.
+pub(super) fn is_sound(area: Area, name: Digest, mut stored: impl Read) -> io::Result<bool> {
+    let mut hasher = blake3::Hasher::new();
+    let mut expected = name.0;
+    let read = match area {
+        Area::Files => io::copy(&mut stored, &mut hasher),
+        Area::Blobs => {
+            unpacking(stored, LARGEST_VALUE).and_then(|mut value| io::copy(&mut value, &mut hasher))
+        }
+        Area::Records | Area::Hook | Area::State => {
+            hasher = blake3::Hasher::new_keyed(&name.0);
+            stored
+                .read_exact(&mut expected)
+                .and_then(|()| io::copy(&mut stored, &mut hasher))
+        }
+    };
+    match read {
+        Ok(_) => Ok(hasher.finalize() == expected),
+        // Any other error comes from what the file holds.
+        Err(error) if error.raw_os_error().is_some() => Err(error),
+        Err(_) => Ok(false),
+    }
+}
+
+/// A file that is named by the hash of its value.
+pub(super) fn open_blob(digest: Digest, stored: &[u8]) -> Option<Vec<u8>> {
+    if let Some(value) = unpack(stored, TRUSTED_SIZE) {
+        return (Digest::of(&value) == digest).then_some(value);
+    }
+    // A large value is checked before it is given any memory.
+    if !is_sound(Area::Blobs, digest, stored).ok()? {
+        return None;
+    }
+    unpack(stored, LARGEST_VALUE)
+}
+
+/// A file that is named by a key. Its checksum covers the key too, so that a file under another's
+/// name is refused.
+pub(super) fn keyed(key: Digest, value: &[u8]) -> Vec<u8> {
+    let packed = pack(value);
+    [&blake3::keyed_hash(&key.0, &packed).as_bytes()[..], &packed].concat()
+}
+
+pub(super) fn open_keyed(key: Digest, stored: &[u8]) -> Option<Vec<u8>> {
+    open_keyed_within(key, stored, LARGEST_VALUE)
+}
+
+pub(super) fn open_keyed_within(key: Digest, stored: &[u8], most: u64) -> Option<Vec<u8>> {
+    let (checksum, packed) = stored.split_first_chunk::<32>()?;
+    if blake3::keyed_hash(&key.0, packed) != *checksum {
+        return None;
+    }
+    unpack(packed, most)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::digest::encode;
+    use crate::store::Entry;
+
+    fn value() -> Vec<u8> {
+        let (dependencies, output) = (Digest::of(b"dependencies"), Some(Digest::of(b"output")));
+        encode(&vec![Entry {
+            dependencies,
+            output,
+            text: "warning".into(),
+            ..Entry::default()
+        }])
+    }
+
+    #[test]
+    fn a_large_value_comes_back() {
+        let value = vec![7; 2 * TRUSTED_SIZE as usize];
+        assert!(open_blob(Digest::of(&value), &pack(&value)) == Some(value));
+    }
+
+    #[test]
+    fn a_value_over_its_limit_is_not_unpacked() {
+        let key = Digest::of(b"key");
+        let stored = keyed(key, &[7; 100_000]);
+        assert!(open_keyed_within(key, &stored, 100_000).is_some());
+        assert!(open_keyed_within(key, &stored, 99_999).is_none());
+    }
+
+    #[test]
+    fn hostile_cache_entries() {
+        let compressed = [vec![ZSTD], zstd::bulk::compress(&value(), 1).unwrap()].concat();
+        let samples = [
+            keyed(Digest::of(b"key"), &value()),
+            pack(&value()),
+            compressed,
+        ];
+        hipkiln_hostile::check(&samples, |bytes| {
+            let found = open_keyed(Digest::of(b"key"), bytes);
+            let found = found.or(open_blob(Digest::of(&value()), bytes));
+            // A damaged entry may miss, but never give anything else.
+            assert!(found.as_ref().is_none_or(|found| *found == value()));
+            assert!(open_keyed(Digest::of(b"other"), bytes).is_none());
+            // Nor does a value that passes its checksum have to be well formed.
+            let _ = rmp_serde::from_slice::<Vec<Entry>>(bytes.get(33..).unwrap_or_default());
+            found.is_some()
+        });
+    }
+}

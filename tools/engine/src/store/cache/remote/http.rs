@@ -1,0 +1,260 @@
+//! A remote cache on a server that takes GET and PUT. S3 is one, whose addresses have to be signed.
+
+use std::io::{self, Read};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
+use tempfile::SpooledTempFile;
+use ureq::http::{Method, Request, Response, StatusCode, Uri};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, AsSendBody, Body, Error};
+
+use super::{Answer, Download, Transport, too_slow};
+use crate::base::variables::Variables;
+
+/// It is more than the number of requests that a build makes at once.
+const MOST_CONNECTIONS: usize = 128;
+const SIGNATURE_LIFE: Duration = Duration::from_secs(900);
+/// An answer that is of no use is read this far, so that its connection can serve again.
+const LONGEST_REFUSAL: u64 = 64 << 10;
+
+#[derive(Clone, Copy)]
+enum Transfer<'a> {
+    Get(&'a Download),
+    Put(&'a [u8]),
+}
+
+impl Transfer<'_> {
+    fn method(self) -> Method {
+        match self {
+            Transfer::Get(_) => Method::GET,
+            Transfer::Put(_) => Method::PUT,
+        }
+    }
+}
+
+enum Address {
+    /// The client sends a user and password that are in the URL as basic authentication.
+    Http { url: String, token: Option<String> },
+    S3 {
+        bucket: Bucket,
+        prefix: String,
+        credentials: Option<Credentials>,
+    },
+}
+
+struct Server {
+    address: Address,
+    timeout: Duration,
+    /// It is made for the first request, so a build that has only local hits reads no certificates.
+    agent: OnceLock<Agent>,
+}
+
+pub(super) fn open(
+    address: &str,
+    timeout: Duration,
+    variables: &Variables,
+) -> Answer<Box<dyn Transport>> {
+    let get = |name: &str| variables.undeclared(name);
+    let address = match address.strip_prefix("s3://") {
+        None => {
+            let uri = address.parse::<Uri>().ok();
+            uri.filter(|uri| uri.query().is_none() && uri.host().is_some_and(|it| !it.is_empty()))
+                .ok_or("give a URL with a host and no query, such as http://HOST/PATH")?;
+            let token = get("HIPKILN_REMOTE_TOKEN").map(|token| token.trim().into());
+            Address::Http {
+                url: address.trim_end_matches('/').into(),
+                token,
+            }
+        }
+        Some(rest) => {
+            let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+            let region = get("AWS_REGION")
+                .or(get("AWS_DEFAULT_REGION"))
+                .unwrap_or("us-east-1");
+            let (endpoint, style) = match get("AWS_ENDPOINT_URL_S3").or(get("AWS_ENDPOINT_URL")) {
+                Some(url) => (format!("{}/", url.trim_end_matches('/')), UrlStyle::Path),
+                None => (
+                    format!("https://s3.{region}.amazonaws.com"),
+                    UrlStyle::VirtualHost,
+                ),
+            };
+            let url = endpoint
+                .parse()
+                .ok()
+                .filter(|_| !name.is_empty() && !name.contains('@'));
+            let bucket = url
+                .and_then(|url| Bucket::new(url, style, name.to_owned(), region.to_owned()).ok());
+            let bucket = bucket.ok_or(
+                "give s3://BUCKET/PATH, and in AWS_ENDPOINT_URL only an http or https URL",
+            )?;
+            let keys = get("AWS_ACCESS_KEY_ID").zip(get("AWS_SECRET_ACCESS_KEY"));
+            let credentials = keys.map(|(key, secret)| match get("AWS_SESSION_TOKEN") {
+                Some(token) => Credentials::new_with_token(key, secret, token),
+                None => Credentials::new(key, secret),
+            });
+            Address::S3 {
+                bucket,
+                prefix: prefix.trim_matches('/').into(),
+                credentials,
+            }
+        }
+    };
+    Ok(Box::new(Server {
+        address,
+        timeout,
+        agent: OnceLock::new(),
+    }))
+}
+
+impl Server {
+    fn url(&self, method: &Method, name: &str) -> String {
+        match &self.address {
+            Address::Http { url, .. } => format!("{url}/{name}"),
+            Address::S3 {
+                bucket,
+                prefix,
+                credentials,
+            } => {
+                let object = format!("{prefix}/{name}");
+                let (object, credentials) = (object.trim_start_matches('/'), credentials.as_ref());
+                match *method {
+                    Method::PUT => bucket.put_object(credentials, object).sign(SIGNATURE_LIFE),
+                    _ => bucket.get_object(credentials, object).sign(SIGNATURE_LIFE),
+                }
+                .into()
+            }
+        }
+    }
+
+    fn new_agent(&self, uses_tls: bool) -> Agent {
+        let mut roots = Vec::new();
+        if uses_tls {
+            for certificate in rustls_native_certs::load_native_certs().certs {
+                roots.push(Certificate::from_der(&certificate).to_owned());
+            }
+        }
+        // It lacks post-quantum key exchange, but the provider that has it is a large C library.
+        #[allow(deprecated)]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(provider)
+            .root_certs(RootCerts::Specific(Arc::new(roots)));
+        let config = Agent::config_builder()
+            .tls_config(tls.build())
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .max_idle_connections(MOST_CONNECTIONS)
+            .max_idle_connections_per_host(MOST_CONNECTIONS)
+            .timeout_connect(Some(self.timeout))
+            .timeout_resolve(Some(self.timeout))
+            .timeout_per_read(Some(self.timeout))
+            .timeout_per_write(Some(self.timeout));
+        config.build().new_agent()
+    }
+
+    /// The answer's status, and the file if one was asked for and has come.
+    fn send(
+        &self,
+        name: &str,
+        transfer: Transfer,
+        limit: Duration,
+    ) -> Result<(StatusCode, Option<SpooledTempFile>), Error> {
+        let method = transfer.method();
+        let url = self.url(&method, name);
+        let agent = self
+            .agent
+            .get_or_init(|| self.new_agent(url.starts_with("https")));
+        let mut request = Request::builder().method(method).uri(url);
+        if let Address::Http {
+            token: Some(token), ..
+        } = &self.address
+        {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        let response = match transfer {
+            Transfer::Put(body) => run(agent, request.body(body)?, limit)?,
+            Transfer::Get(_) => run(agent, request.body(())?, limit)?,
+        };
+        let status = response.status();
+        let body = response.into_body().into_reader();
+        match transfer {
+            Transfer::Get(into) if status.is_success() => Ok((status, Some(into.receive(body)?))),
+            _ => {
+                io::copy(&mut body.take(LONGEST_REFUSAL), &mut io::sink())?;
+                Ok((status, None))
+            }
+        }
+    }
+
+    /// The file that was asked for, or `None` if there is none.
+    fn request(
+        &self,
+        name: &str,
+        transfer: Transfer,
+        limit: Duration,
+    ) -> Answer<Option<SpooledTempFile>> {
+        let method = transfer.method();
+        let mut answer = self.send(name, transfer, limit);
+        // A server may close an idle connection just as it is used, and S3 has passing errors.
+        let is_passing = match &answer {
+            Ok((status, _)) => status.is_server_error(),
+            Err(Error::Io(error)) => error.kind() != io::ErrorKind::FileTooLarge,
+            Err(_) => false,
+        };
+        if is_passing {
+            answer = self.send(name, transfer, limit);
+        }
+        match answer {
+            Ok((status, file)) if status.is_success() => Ok(file),
+            Ok((StatusCode::NOT_FOUND, _)) if method == Method::GET => Ok(None),
+            Ok((status, _)) => {
+                let cure = match status.as_u16() {
+                    401 | 403 => "check the credentials and their rights",
+                    413 | 507 => "give the server more room",
+                    _ => "check the address and the server",
+                };
+                Err(format!("it answers {method} with {status}; {cure}"))
+            }
+            Err(Error::Timeout(_)) => Err(too_slow(self.timeout)),
+            Err(Error::BadUri(_) | Error::Http(_)) => {
+                Err("its address or token cannot be sent; check them for odd characters".into())
+            }
+            // Only these are known never to quote the URL, which may hold credentials.
+            Err(
+                error @ (Error::Io(_)
+                | Error::HostNotFound
+                | Error::ConnectionFailed
+                | Error::Rustls(_)
+                | Error::Tls(_)),
+            ) => Err(format!("{error}; check the address and the server")),
+            Err(_) => {
+                Err("no answer in HTTP came; check the address, the server and any proxy".into())
+            }
+        }
+    }
+}
+
+fn run(
+    agent: &Agent,
+    request: Request<impl AsSendBody>,
+    limit: Duration,
+) -> Result<Response<Body>, Error> {
+    agent.run(
+        agent
+            .configure_request(request)
+            .timeout_global(Some(limit))
+            .build(),
+    )
+}
+
+impl Transport for Server {
+    fn get(&self, name: &str, into: Download, limit: Duration) -> Answer<Option<SpooledTempFile>> {
+        self.request(name, Transfer::Get(&into), limit)
+    }
+
+    fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<()> {
+        self.request(name, Transfer::Put(&bytes), limit).map(drop)
+    }
+}

@@ -1,0 +1,243 @@
+//! Measures, checks and shrinks the cache.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::FlockOperation;
+use serde::Serialize;
+
+use super::{Area, Cache, OURS, encoding};
+use crate::base::digest::Digest;
+use crate::base::{atomic, paths};
+use crate::error::{Doing, Result};
+use crate::events::counts::Counts;
+
+/// Sizes are counted in whole blocks, as a disk does.
+const BLOCK: u64 = 4096;
+/// A build that is killed has failed to count at most this much.
+const COUNT_EVERY: u64 = 64 << 20;
+/// The size file is added up into one number when it holds this many.
+const MOST_SIZES: usize = 512;
+/// A temporary file this old belongs to no running build.
+const ABANDONED: Duration = Duration::from_secs(24 * 3600);
+
+/// The size of a cache.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CacheStats {
+    /// Where it is.
+    pub folder: String,
+    /// How many files it holds.
+    pub files: u64,
+    /// The space that they take.
+    pub bytes: u64,
+    /// The size past which a build evicts what was used longest ago.
+    pub limit_bytes: u64,
+    /// What the launcher has done since the cache was last cleared.
+    pub compiles: Counts,
+}
+
+/// What [`Cache::verify`] found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Checked {
+    /// How many files were read.
+    pub files: u64,
+    /// The files that did not match their hash. They have been removed.
+    pub damaged: Vec<String>,
+}
+
+struct StoredFile {
+    area: Area,
+    path: PathBuf,
+    name: Option<Digest>,
+    bytes: u64,
+    used: SystemTime,
+}
+
+impl StoredFile {
+    fn is_damaged(&self) -> io::Result<bool> {
+        let Some(name) = self.name else {
+            return Ok(true);
+        };
+        Ok(!encoding::is_sound(
+            self.area,
+            name,
+            File::open(&self.path)?,
+        )?)
+    }
+}
+
+impl Cache {
+    /// Counts the files and their size.
+    pub fn stats(&self) -> CacheStats {
+        self.stats_of(&self.stored())
+    }
+
+    fn stats_of(&self, stored: &[StoredFile]) -> CacheStats {
+        CacheStats {
+            folder: self.folder().display().to_string(),
+            files: stored.len() as u64,
+            bytes: stored.iter().map(|file| file.bytes).sum(),
+            limit_bytes: self.limit,
+            compiles: self.counts(),
+        }
+    }
+
+    /// Evicts what was used longest ago, until the cache fits `bytes` or else its limit.
+    pub fn trim(&self, bytes: Option<u64>) -> Result<CacheStats> {
+        self.sweep();
+        let mut stored = self.stored();
+        stored.sort_by_key(|file| std::cmp::Reverse(file.used));
+        let mut total: u64 = stored.iter().map(|file| file.bytes).sum();
+        while total > bytes.unwrap_or(self.limit) {
+            let Some(oldest) = stored.pop() else { break };
+            unless_gone(fs::remove_file(&oldest.path)).doing("remove", &oldest.path)?;
+            total -= oldest.bytes;
+        }
+        self.set_size(total);
+        Ok(self.stats_of(&stored))
+    }
+
+    /// Removes all that hipkiln has stored, and nothing else in the folder.
+    ///
+    /// Builds may run meanwhile. What they store afterwards stays, and so do the few unpacked
+    /// headers that they are using.
+    pub fn clear(&self) -> Result<()> {
+        self.trim(Some(0))?;
+        unless_gone(fs::remove_file(self.counts_file())).doing("remove", self.counts_file())?;
+        if let Some(_unused) = self.lock(FlockOperation::NonBlockingLockExclusive) {
+            let folder = self.root.join("include");
+            for (_, headers) in ours_in(&folder) {
+                unless_gone(fs::remove_dir_all(&headers)).doing("remove", &headers)?;
+            }
+            // It stays if it holds anything else.
+            let _ = fs::remove_dir(folder);
+        }
+        Ok(())
+    }
+
+    /// Checks every file against its hash, and removes those that fail.
+    pub fn verify(&self) -> Result<Checked> {
+        let stored = self.stored();
+        let mut damaged = Vec::new();
+        for file in &stored {
+            if unless_gone(file.is_damaged()).doing("read", &file.path)? {
+                unless_gone(fs::remove_file(&file.path)).doing("remove", &file.path)?;
+                damaged.push(file.path.display().to_string());
+            }
+        }
+        Ok(Checked {
+            files: stored.len() as u64,
+            damaged,
+        })
+    }
+
+    /// Ends a build: adds up what it stored, and evicts if that passed the limit.
+    pub fn flush(&self) -> Result<()> {
+        let added = self.uncounted.swap(0, Ordering::Relaxed);
+        if added == 0 {
+            return Ok(());
+        }
+        self.sweep();
+        if self.add_size(added).is_ok_and(|size| size > self.limit) {
+            // Some room is left, so that the next build need not list the whole cache again.
+            self.trim(Some(self.limit / 10 * 9))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn count(&self, bytes: u64) {
+        let bytes = bytes.next_multiple_of(BLOCK);
+        if self.uncounted.fetch_add(bytes, Ordering::Relaxed) > COUNT_EVERY {
+            let earlier = self
+                .uncounted
+                .swap(bytes, Ordering::Relaxed)
+                .saturating_sub(bytes);
+            let _ = self.add_size(earlier);
+        }
+    }
+
+    /// Appends to the size file, and returns its sum. It takes no lock, for which a build could be
+    /// left waiting. The sum only says when to trim, and a trim corrects what a race has lost.
+    fn add_size(&self, bytes: u64) -> io::Result<u64> {
+        let path = self.own_file("size");
+        OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(&path)?
+            .write_all(&bytes.to_le_bytes())?;
+        let sizes = fs::read(&path)?;
+        let mut total = 0u64;
+        for size in sizes.chunks_exact(8) {
+            total = total.saturating_add(u64::from_le_bytes(size.try_into().expect("8 bytes")));
+        }
+        if sizes.len() >= 8 * MOST_SIZES {
+            self.set_size(total);
+        }
+        Ok(total)
+    }
+
+    fn set_size(&self, bytes: u64) {
+        if self.own_file("size").exists() {
+            let _ = atomic::write(
+                &self.temporary(),
+                &self.own_file("size"),
+                &bytes.to_le_bytes(),
+            );
+        }
+    }
+
+    /// Removes the temporary files that killed builds left.
+    fn sweep(&self) {
+        for (_, path) in ours_in(&self.temporaries()) {
+            let written = path.metadata().and_then(|file| file.modified());
+            if written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED)) {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+
+    fn stored(&self) -> Vec<StoredFile> {
+        let mut stored = Vec::new();
+        for area in Area::ALL {
+            let folder = self.root.join(area.name());
+            for start in paths::names_in(&folder) {
+                for (rest, path) in ours_in(&folder.join(&start)) {
+                    let Ok(file) = path.metadata() else { continue };
+                    let name = blake3::Hash::from_hex(format!("{start}{rest}")).ok();
+                    stored.push(StoredFile {
+                        area,
+                        path,
+                        name: name.map(|hash| Digest(hash.into())),
+                        bytes: file.len().next_multiple_of(BLOCK),
+                        used: file.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+                    });
+                }
+            }
+        }
+        stored
+    }
+}
+
+/// What hipkiln has written in a folder: each name without its ending, and its path.
+fn ours_in(folder: &Path) -> Vec<(String, PathBuf)> {
+    let mut ours = Vec::new();
+    for name in paths::names_in(folder) {
+        if let Some(stem) = name.strip_suffix(OURS) {
+            ours.push((stem.to_owned(), folder.join(&name)));
+        }
+    }
+    ours
+}
+
+/// Takes "not found" for success, as another process may be evicting too.
+fn unless_gone<T: Default>(result: io::Result<T>) -> io::Result<T> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
+        other => other,
+    }
+}

@@ -1,0 +1,106 @@
+//! Where results are kept between builds.
+//!
+//! A store may lose anything at any time, and may refuse any write. Neither can do more than cause
+//! a miss, since what a running build needs is held in its scratch space.
+
+pub mod cache;
+pub mod rejected;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::digest::Digest;
+use crate::error::Result;
+
+/// For how many states of its dependencies one key has an entry.
+const ENTRIES_PER_KEY: usize = 8;
+
+/// What a job gave while its dependencies were in one state.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Entry {
+    /// The blob that lists the dependencies.
+    pub dependencies: Digest,
+    /// The hash of the folders in which it was made, if the output names one of them. For a back end,
+    /// that of the places that its messages name.
+    pub place: Option<Digest>,
+    /// `None` for a header that failed a guard. The text then says why.
+    pub output: Option<Digest>,
+    /// What the job printed.
+    pub text: String,
+    /// Whether it was compiled with a precompiled header.
+    pub precompiled: bool,
+    /// The key of the back end under which the output is stored too, if it is.
+    pub back_end: Option<Digest>,
+    /// What it cost to make.
+    pub cpu_seconds: f32,
+}
+
+/// The entries of a key, with a newer one.
+pub fn with_entry(mut entries: Vec<Entry>, entry: Entry) -> Vec<Entry> {
+    entries.retain(|old| (old.dependencies, old.place) != (entry.dependencies, entry.place));
+    entries.insert(0, entry);
+    entries.truncate(ENTRIES_PER_KEY);
+    entries
+}
+
+/// Whatever a store returns has been checked against its key or hash.
+pub trait Store: Send + Sync {
+    /// Those on this machine. The newest comes first.
+    fn entries(&self, key: Digest) -> Vec<Entry>;
+    fn put_entries(&self, key: Digest, entries: &[Entry]) -> Result<()>;
+
+    /// One that only the remote tier has is fetched.
+    fn blob(&self, digest: Digest) -> Option<Vec<u8>>;
+    fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
+
+    /// The path of a large blob that compilers read in place. It may go while they do.
+    fn file(&self, digest: Digest) -> Option<String>;
+    fn put_file(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
+
+    /// Two builds that do this at once may lose one of their entries, which is then a miss.
+    fn add_entry(&self, key: Digest, entry: Entry) -> Result<()> {
+        self.put_entries(key, &with_entry(self.entries(key), entry))
+    }
+
+    /// Whether there is a remote tier that is still worth asking.
+    fn has_remote(&self) -> bool {
+        false
+    }
+
+    /// Waits for the remote tier, for a bounded time.
+    fn remote_entries(&self, _key: Digest) -> Vec<Entry> {
+        Vec::new()
+    }
+
+    /// Has the remote tier take these stored blobs and then the entry, if it is to be written to.
+    /// Without an entry, it drops all that the key has. This does not wait.
+    fn share(&self, _key: Digest, _entry: Option<Entry>, _blobs: &[Digest]) {}
+}
+
+/// The store of a build without a cache.
+pub struct NoStore;
+
+impl Store for NoStore {
+    fn entries(&self, _: Digest) -> Vec<Entry> {
+        Vec::new()
+    }
+
+    fn put_entries(&self, _: Digest, _: &[Entry]) -> Result<()> {
+        Ok(())
+    }
+
+    fn blob(&self, _: Digest) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn put_blob(&self, _: Digest, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn file(&self, _: Digest) -> Option<String> {
+        None
+    }
+
+    fn put_file(&self, _: Digest, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! The outputs that have failed a verification on this machine.
+//!
+//! One output may be stored under many keys, and in a remote cache that cannot be written. So it is
+//! the output itself that is remembered, and never used again.
+
+use std::collections::HashSet;
+use std::sync::{LazyLock, Mutex, OnceLock};
+
+use crate::base::digest::{Digest, Key};
+use crate::lock;
+use crate::store::cache::LocalState;
+
+static KEY: LazyLock<Digest> = LazyLock::new(|| Key::new("rejected outputs").finish());
+
+pub struct Rejected {
+    state: LocalState,
+    outputs: OnceLock<Mutex<HashSet<Digest>>>,
+}
+
+impl Rejected {
+    pub fn new(state: LocalState) -> Rejected {
+        Rejected {
+            state,
+            outputs: OnceLock::new(),
+        }
+    }
+
+    fn stored(&self) -> HashSet<Digest> {
+        self.state.get(*KEY).unwrap_or_default()
+    }
+
+    fn outputs(&self) -> &Mutex<HashSet<Digest>> {
+        self.outputs.get_or_init(|| Mutex::new(self.stored()))
+    }
+
+    pub fn contains(&self, output: Digest) -> bool {
+        lock(self.outputs()).contains(&output)
+    }
+
+    pub fn add(&self, output: Digest) {
+        let _turn = self.state.brief_lock("rejected");
+        let mut outputs = lock(self.outputs());
+        outputs.extend(self.stored());
+        outputs.insert(output);
+        self.state.put(*KEY, &*outputs);
+    }
+}

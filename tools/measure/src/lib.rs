@@ -1,0 +1,8 @@
+//! Measures builds, and shows what they cost.
+
+#![allow(missing_docs)]
+
+mod journal;
+pub mod report;
+pub mod sample;
+pub mod watch;

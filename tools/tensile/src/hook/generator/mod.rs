@@ -1,0 +1,267 @@
+//! Caches the whole run of a generator that hipkiln does not know, as one job.
+//!
+//! The key is the command, its folder, its variables and its descriptors. Under it lie the records of earlier runs,
+//! and one of them is replayed if every file that its run touched is as that run found it.
+
+#[cfg(target_arch = "x86_64")]
+mod calls;
+mod descriptors;
+mod footprint;
+mod printing;
+mod record;
+mod state;
+#[cfg(target_arch = "x86_64")]
+mod trace;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::{Instant, SystemTime};
+use std::{env, fs, io};
+
+use anyhow::Context;
+use hipkiln_engine::{Cache, Job};
+use hipkiln_jobs::TemporaryFolder;
+
+use self::descriptors::Descriptors;
+use self::footprint::Footprint;
+use self::printing::Relay;
+use self::record::Record;
+use self::state::Hash;
+use super::tensile::is_drawn_for_verifying;
+use super::{entries, tally};
+use hipkiln_io::output::tell;
+use hipkiln_io::status::exit_like;
+
+/// Any change to what a record holds, or to what a key covers, changes this.
+const FORMAT: &str = "hipkiln: a generator's whole run, format 2";
+
+/// These say how many jobs may run, and where to report. They are not in the key. A `*` stands for
+/// any ending.
+const LIMITS: &str = "MAKEFLAGS MFLAGS MAKELEVEL CARGO_MAKEFLAGS CMAKE_BUILD_PARALLEL_LEVEL \
+    SLURM_* HIPKILN_BUDGET* HIPKILN_CACHE_SIZE HIPKILN_FOR_CARGO HIPKILN_JOBSERVER HIPKILN_JOURNAL \
+    HIPKILN_LOG HIPKILN_MEMORY HIPKILN_SLOTS HIPKILN_TENSILE_SAMPLE HIPKILN_TENSILE_TALLY \
+    HIPKILN_VERIFY";
+/// The generator does not get these. They differ from one login to the next, hold credentials, or
+/// would lead its compiles to the cache, whose files would then count among its own.
+const WITHHELD: &str = "_ OLDPWD SHLVL COLUMNS LINES DISPLAY DBUS_* MAKE_TERM* SSH_* STY TERM* TMUX* \
+    WINDOW WINDOWID XDG_SESSION_* AWS_* HIPKILN_REMOTE* HIPKILN_INTERCEPT";
+
+const CANNOT_PRINT: &str = "cannot pass on what the generator printed";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Why its kernels are not cached one by one
+    #[arg(long)]
+    reason: String,
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+}
+
+/// Ends as the generator does.
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let started = Instant::now();
+    let cache = Cache::locate(env::var_os("HIPKILN_TENSILE").as_deref().map(Path::new))?;
+    let variables: BTreeMap<_, _> = env::vars_os()
+        .filter(|(name, _)| !is_among(name.as_bytes(), WITHHELD))
+        .collect();
+    let descriptors = Descriptors::inherited().context("cannot list the open descriptors")?;
+    let key = key(&args.command, &variables, &descriptors)?;
+    tally::record(format_args!("unknown: {}", args.reason));
+
+    match replay(&cache, &key)? {
+        Some(why) => tally::record(format_args!("missed: {why}")),
+        None => {
+            tell("hipkiln: the generator's output comes from the cache");
+            tally::record("run cached");
+            journal(started, true, false);
+            entries::close(&cache);
+            return Ok(());
+        }
+    }
+
+    let (status, record) = generate(&args.command, &variables, descriptors)?;
+    journal(started, false, !status.success());
+    if status.success() {
+        match record.map(|record| record.store(&cache, &key)) {
+            Ok(Ok(())) => tally::record("run made"),
+            Ok(Err(error)) => tally::record(format_args!("not stored: {error:#}")),
+            Err(why) => tally::record(format_args!("declined: its run is not traced whole: {why}")),
+        }
+        entries::close(&cache);
+    }
+    exit_like(status)
+}
+
+/// Replays an earlier run, or gives the reason why the newest will not do.
+fn replay(cache: &Cache, key: &Hash) -> anyhow::Result<Option<String>> {
+    // A generator's output differs from run to run, so a hit cannot be compared with a fresh one.
+    if is_drawn_for_verifying()? {
+        return Ok(Some("HIPKILN_VERIFY is set".into()));
+    }
+    let mut first_obstacle = None;
+    for record in Record::load(cache, key) {
+        if let Some(obstacle) = record.obstacle(cache) {
+            first_obstacle.get_or_insert(obstacle);
+        } else if let Err(error) = record.replay(cache) {
+            return Ok(Some(format!(
+                "the cached files could not be written: {error}"
+            )));
+        } else {
+            record.print(cache).context(CANNOT_PRINT)?;
+            record.events.iter().for_each(tally::record);
+            return Ok(None);
+        }
+    }
+    Ok(first_obstacle.or(Some(
+        "no earlier run had this command, folder, variables and descriptors".into(),
+    )))
+}
+
+fn is_among(name: &[u8], list: &str) -> bool {
+    list.split_whitespace()
+        .any(|listed| match listed.strip_suffix('*') {
+            Some(start) => name.starts_with(start.as_bytes()),
+            None => name == listed.as_bytes(),
+        })
+}
+
+fn key(
+    command: &[OsString],
+    variables: &BTreeMap<OsString, OsString>,
+    descriptors: &Descriptors,
+) -> anyhow::Result<Hash> {
+    let keyed: Vec<_> = variables
+        .iter()
+        .filter(|(name, _)| !is_among(name.as_bytes(), LIMITS))
+        .collect();
+    let folder = env::current_dir()
+        .context("cannot find the working folder")?
+        .into_os_string();
+    Ok(blake3::derive_key(
+        FORMAT,
+        &rmp_serde::to_vec(&(command, folder, keyed, &descriptors.roles))?,
+    ))
+}
+
+fn generate(
+    words: &[OsString],
+    variables: &BTreeMap<OsString, OsString>,
+    descriptors: Descriptors,
+) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
+    let folder = TemporaryFolder::new_in(&tally::folder(), "hipkiln-generator-");
+    let folder = folder.context("cannot make a temporary folder; name another TMPDIR")?;
+    let own_tally = std::path::absolute(folder.path().join("tally"))?;
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env_clear().envs(variables);
+    command
+        .env("HIPKILN_TENSILE", "")
+        .env(tally::VARIABLE, &own_tally);
+    // Python then reads the sources, and not bytecode that holds their dates.
+    command.env("PYTHONPYCACHEPREFIX", own_tally.with_file_name("bytecode"));
+
+    let footprint = Footprint::new(own_files(own_tally.with_file_name("")), descriptors);
+    let (status, record) = match launcher(variables) {
+        // Such a program keeps state of its own, and may start a server that must outlive the run.
+        Some(name) => (
+            command.status()?,
+            Err(io::Error::other(format!("{name} is set"))),
+        ),
+        None => run_traced(command, footprint)?,
+    };
+    let events = fs::read_to_string(&own_tally).unwrap_or_default();
+    let events: Vec<String> = events.lines().map(String::from).collect();
+    events.iter().for_each(tally::record);
+    Ok((status, record.map(|record| Record { events, ..record })))
+}
+
+#[cfg(target_arch = "x86_64")]
+fn run_traced(
+    mut command: Command,
+    mut footprint: Footprint,
+) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
+    let mut relay = Relay::new(&mut command, &footprint.descriptors)?;
+    let (status, traced) = trace::run(&mut command, &mut footprint, || relay.start())?;
+    let printed = relay.finish().context(CANNOT_PRINT)?;
+    let record = traced.and_then(|()| {
+        Ok(Record {
+            printed: printed?,
+            ..footprint.finish()?
+        })
+    });
+    Ok((status, record))
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn run_traced(
+    mut command: Command,
+    _: Footprint,
+) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
+    Ok((
+        command.status()?,
+        Err(io::Error::other("only x86-64 programs are traced")),
+    ))
+}
+
+fn launcher(variables: &BTreeMap<OsString, OsString>) -> Option<&'static str> {
+    let is_set = |name: &&str| {
+        variables
+            .get(&OsString::from(name))
+            .is_some_and(|it| !it.is_empty())
+    };
+    [
+        "Tensile_CXX_COMPILER_LAUNCHER",
+        "Tensile_ASM_COMPILER_LAUNCHER",
+    ]
+    .into_iter()
+    .find(is_set)
+}
+
+/// The files through which the run gets its limits and its hook.
+fn own_files(folder: PathBuf) -> Vec<PathBuf> {
+    let named = [
+        "HIPKILN_HOOK",
+        "HIPKILN_BUDGET",
+        "HIPKILN_SLOTS",
+        "HIPKILN_JOURNAL",
+    ];
+    let mut files: Vec<PathBuf> = named
+        .iter()
+        .filter_map(env::var_os)
+        .map(PathBuf::from)
+        .collect();
+    // One below /proc is a descriptor, whose number says nothing of what another process has there.
+    let jobservers = hipkiln_jobs::jobserver_paths();
+    files.extend(
+        jobservers
+            .into_iter()
+            .filter(|path| !path.starts_with("/proc")),
+    );
+    files.push(folder);
+    files.retain(|path| path.is_absolute());
+    files
+}
+
+fn journal(started: Instant, cached: bool, failed: bool) {
+    let mut job = Job::default();
+    (job.kind, job.module) = ("generate".into(), "TensileCreateLibrary".into());
+    (job.cached, job.failed, job.wall_seconds) = (cached, failed, started.elapsed().as_secs_f64());
+    // SAFETY: `rusage` is made of integers, and the kernel writes one.
+    let used = unsafe {
+        let mut used: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut used);
+        used
+    };
+    for time in [used.ru_utime, used.ru_stime] {
+        job.cpu_seconds += time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    }
+    let time = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64();
+    let pid = std::process::id();
+    let line = serde_json::json!({"version": 1, "event": "finished", "pid": pid, "time": time, "job": job});
+    tally::append("HIPKILN_JOURNAL", line);
+}
