@@ -18,6 +18,8 @@ mod builder;
 mod doctor;
 mod embed;
 mod forecast;
+mod generator;
+mod host;
 mod instantiate;
 mod library;
 mod manifest;

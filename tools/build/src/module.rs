@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use hipkiln_engine::action::Generator;
+use crate::generator::Generator;
 use hipkiln_object::{Processor, Target};
 
 use hipkiln_engine::base::paths;

@@ -4,15 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::builder::Build;
-use crate::manifest;
 use crate::module::{self, Flags, Module, Origin, Settings};
+use crate::{host, manifest};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::clang::flags;
 use hipkiln_engine::clang::targets::List;
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::progress::{Event, Progress};
-use hipkiln_engine::host;
 
 pub(crate) struct Request {
     pub modules: Vec<Module>,

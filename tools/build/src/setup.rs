@@ -13,7 +13,8 @@ use crate::instantiate;
 use crate::library::{Claim, Library, Outputs, Targets, remembered_inputs};
 use crate::module::Module;
 use crate::request::Request;
-use hipkiln_engine::action::{Probe, Query};
+use hipkiln_engine::actions::CompileShortcuts;
+use hipkiln_engine::actions::{Probe, Query};
 use hipkiln_engine::base::paths::{self, current_dir};
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::clang::targets::{self, List, Support};
@@ -26,6 +27,7 @@ use hipkiln_engine::events::report::Report;
 use hipkiln_engine::events::reporter::Start;
 use hipkiln_engine::executor::{self, Executor, Options};
 use hipkiln_engine::store::cache::{Cache, LocalState};
+use hipkiln_engine::store::sampler::Sampler;
 
 impl Build {
     /// Builds into `out`, outside Cargo: `MODULE/TARGET.co`, and the bundle `MODULE.hipfb`.
@@ -263,8 +265,10 @@ impl<'a> Setup<'a> {
         progress: &mut dyn Progress,
         body: impl FnOnce(&mut Executor) -> Result<T>,
     ) -> Result<(T, Report)> {
-        let mut options = Options::new(&self.variables, project, self.build.verify)?;
-        options.use_pch &= !self.build.no_pch;
+        let mut options = Options::new(
+            project,
+            Sampler::for_verifying(&self.variables, self.build.verify)?,
+        );
         options.slurm = self
             .build
             .slurm
@@ -273,7 +277,9 @@ impl<'a> Setup<'a> {
         // Outputs are renamed into place, and Slurm's nodes must see the scratch folder too.
         let mut scratch_parent = PathBuf::from(out);
         if self.mode == Mode::Plan {
-            (options.dry_run, options.verify, scratch_parent) = (true, 0.0, std::env::temp_dir());
+            options.dry_run = true;
+            options.verify = Sampler::default();
+            scratch_parent = std::env::temp_dir();
         }
         // The pool is made first, so that signals are still caught while the scratch folder goes.
         let pool = Pool::new(self.variables.limits(self.build.limits)?)?;
@@ -288,10 +294,14 @@ impl<'a> Setup<'a> {
         };
         let remembered = remembered_inputs(&LocalState(cache.clone()), out);
         let mut context = Context::new(&self.variables, cache, scratch_parent, remembered)?;
+        context.uses_pch &= !self.build.no_pch;
         for name in &self.build.precompile {
             context.preambles.add_named(name);
         }
-        executor::run(&context, &pool, progress, self.start, &options, body)
+        let shortcuts = &mut CompileShortcuts::default();
+        executor::run(
+            &context, &pool, progress, self.start, &options, shortcuts, body,
+        )
     }
 
     /// The cache, or else why there is none if the user should hear of it. A build does without
@@ -339,5 +349,5 @@ fn ask_support(
         args: Vec::new(),
         dir: dir.into(),
     };
-    Support::of_compiler(&clang, &executor.ask(probe)?.text, bitcode)
+    Support::of_compiler(&clang, &probe.ask(executor)?.text, bitcode)
 }

@@ -97,7 +97,10 @@ fn main() -> ExitCode {
     {
         return ExitCode::SUCCESS;
     }
-    output::tell(format_args!("hipkiln: error: {error:#}"));
+    output::tell(format_args!(
+        "hipkiln: error: {}",
+        hipkiln_io::output::describe(&error)
+    ));
     match error.downcast_ref() {
         Some(hipkiln_engine::Error::Interrupted(signal)) => hipkiln_jobs::die_of(*signal),
         Some(hipkiln_engine::Error::Usage(_)) => ExitCode::from(2),

@@ -1,6 +1,7 @@
 //! Why a build did not happen.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
 
 /// The result of a build step.
@@ -16,7 +17,20 @@ pub enum Error {
     /// A part of the toolchain is missing or does not work.
     #[error("{0}")]
     Toolchain(String),
-    /// A file could not be read or written, or a process could not be started.
+    /// A file could not be read or written.
+    #[error("cannot {verb} {}: {source}{}", path.display(), cure(source))]
+    File {
+        /// What was being done.
+        verb: &'static str,
+        /// The file.
+        path: PathBuf,
+        /// The system's error.
+        source: Arc<io::Error>,
+    },
+    /// A process could not be started, or the pool of jobs has failed.
+    #[error("{0}")]
+    System(#[source] Arc<dyn std::error::Error + Send + Sync>),
+    /// A file is not what it should be.
     #[error("{0}")]
     Io(String),
     /// A compiler or generator failed.
@@ -38,29 +52,45 @@ impl From<hipkiln_jobs::Error> for Error {
     fn from(error: hipkiln_jobs::Error) -> Error {
         match error {
             hipkiln_jobs::Error::Interrupted(signal) => Error::Interrupted(signal),
-            other => Error::Io(other.to_string()),
+            other => Error::System(Arc::new(other)),
         }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Error {
+        Error::System(Arc::new(error))
+    }
+}
+
+impl Error {
+    /// Whether the machine is at fault, and neither the user nor a compiler.
+    pub fn is_io(&self) -> bool {
+        matches!(self, Error::File { .. } | Error::System(_) | Error::Io(_))
+    }
+}
+
+fn cure(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "; free some space (`hipkiln cache trim` may help) and build again"
+        }
+        _ => "",
     }
 }
 
 /// Says what was being done to which file.
 pub trait Doing<T> {
-    fn doing(self, verb: &str, path: impl AsRef<Path>) -> Result<T>;
+    /// The error then reads "cannot VERB PATH".
+    fn doing(self, verb: &'static str, path: impl AsRef<Path>) -> Result<T>;
 }
 
 impl<T> Doing<T> for io::Result<T> {
-    fn doing(self, verb: &str, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|error| {
-            let cure = match error.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                    "; free some space (`hipkiln cache trim` may help) and build again"
-                }
-                _ => "",
-            };
-            Error::Io(format!(
-                "cannot {verb} {}: {error}{cure}",
-                path.as_ref().display()
-            ))
+    fn doing(self, verb: &'static str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|error| Error::File {
+            verb,
+            path: path.as_ref().into(),
+            source: Arc::new(error),
         })
     }
 }

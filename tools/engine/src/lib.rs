@@ -2,8 +2,7 @@
 
 #![allow(missing_docs)]
 
-pub mod action;
-pub mod artifact;
+pub mod actions;
 pub mod base;
 pub mod clang;
 pub mod context;
@@ -11,14 +10,12 @@ pub mod error;
 pub mod events;
 pub mod executor;
 pub mod graph;
-pub mod host;
 pub mod inputs;
 pub mod store;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use action::INTERCEPT_VARIABLE;
-pub use base::intercept::{INTERCEPT_LIBRARY, without_intercept};
+pub use base::intercept::{INTERCEPT_LIBRARY, INTERCEPT_VARIABLE, without_intercept};
 pub use clang::targets::resolve_targets;
 pub use context::origin::package_of;
 pub use error::{Error, Result};

@@ -71,7 +71,7 @@ fn of(module: &Module, target: Target) -> Module {
     };
     settings
         .flags
-        .retain(|flags| flags.words != [hipkiln_engine::host::CHECKED]);
+        .retain(|flags| flags.words != [crate::host::CHECKED]);
     settings.flags.push(Flags {
         only: None,
         words: flags::split(&format!("{DEBUG} {whole}")),

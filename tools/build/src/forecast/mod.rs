@@ -173,7 +173,7 @@ fn add_up(executor: &Executor) -> Result<Forecast> {
             }
             continue;
         }
-        let precompiled = executor.would_use_header(id);
+        let precompiled = executor.has_helpers(id);
         let own = history
             .get(label)
             .filter(|last| last.precompiled == precompiled);

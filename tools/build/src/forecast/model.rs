@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
+use hipkiln_engine::events::history::LastRun;
 use hipkiln_engine::events::label::{Kind, Label};
-use hipkiln_engine::executor::LastRun;
 
 /// The mean cost of some measured jobs, and their largest memory.
 #[derive(Clone, Copy, Default)]

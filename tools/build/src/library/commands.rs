@@ -10,13 +10,13 @@ use serde::Serialize;
 
 use super::Library;
 use super::slots::Slot;
+use crate::host::headers::Headers;
 use crate::module::{Language, Module, Origin};
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::digest::Key;
 use hipkiln_engine::base::paths::join;
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Doing, Result};
-use hipkiln_engine::host::headers::Headers;
 
 /// The folder, below the output folder, of what the commands read and write. The build's own copy
 /// of our headers would not do, as it goes with the cache or the scratch folder.

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use hipkiln_object::Target;
 
 use super::host_compiler::host_compiler;
+use crate::host;
+use crate::host::headers::{CUDA_SPELLINGS, Headers, PORTABLE};
 use crate::module::{Language, Settings};
-use hipkiln_engine::action::{Answer, Probe, Query};
+use hipkiln_engine::actions::{Answer, Probe, Query};
 use hipkiln_engine::clang::recipe::Recipe;
+use hipkiln_engine::clang::recipe::Style;
 use hipkiln_engine::clang::toolchain::Toolchain;
 use hipkiln_engine::clang::toolchain::cures::Fault;
 use hipkiln_engine::clang::{cuda, flags, targets};
@@ -16,8 +19,6 @@ use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::executor::Executor;
 use hipkiln_engine::graph::Job;
-use hipkiln_engine::host;
-use hipkiln_engine::host::headers::{CUDA_SPELLINGS, Headers, PORTABLE};
 
 /// What a recipe is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -169,7 +170,7 @@ impl<'a> Compilers<'a> {
             });
             executor.graph.add(Job {
                 owner: number,
-                ..Job::probe(probe)
+                ..probe.into_job()
             });
         }
         Ok((number, defines.into()))
@@ -186,11 +187,12 @@ impl<'a> Compilers<'a> {
             executor.reporter.note(warning);
         }
         let question = &mut self.questions[number];
-        question.recipe = answer
-            .plan
-            .passes
-            .pop()
-            .map(|pass| executor.context.recipe(pass.pipeline, &question.dir));
+        if let Some(mut pass) = answer.plan.passes.pop() {
+            if pass.pipeline.style == Style::Host {
+                pass.pipeline.fingerprint += &host::recipe().to_string();
+            }
+            question.recipe = Some(executor.context.recipe(pass.pipeline, &question.dir));
+        }
         std::mem::take(&mut question.waiting)
     }
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use hipkiln_jobs::TemporaryFolder;
 use rustix::fs::{FlockOperation, flock};
 
-use hipkiln_engine::action::UNFINISHED;
+use crate::generator::UNFINISHED;
 use hipkiln_engine::base::scratch;
 use hipkiln_engine::error::{Doing, Error, Result};
 

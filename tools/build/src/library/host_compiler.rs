@@ -4,7 +4,10 @@ use hipkiln_engine::base::digest::Key;
 use hipkiln_engine::base::paths::which;
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::error::{Error, Result};
-use hipkiln_engine::store::cache::LocalState;
+use hipkiln_engine::store::cache::{LocalState, Table};
+
+/// The words that `cc` has chosen, by all that it goes by.
+const COMPILERS: Table<Vec<String>> = Table::new("host compiler");
 
 /// The compiler's path, followed by the flags in `CXX` and `CXXFLAGS`. The `cc` crate decides which
 /// of the variables for this target apply, as it does for the rest of a crate's C++.
@@ -48,11 +51,11 @@ pub(crate) fn host_compiler(
         .with(&host)
         .with_all(variables.settings(names))
         .finish();
-    let mut words: Vec<String> = match state.get(key) {
+    let mut words: Vec<String> = match state.get(&COMPILERS, key) {
         Some(words) => words,
         None => {
             let words = ask_cc(&target, &host)?;
-            state.put(key, &words);
+            state.put(&COMPILERS, key, &words);
             words
         }
     };

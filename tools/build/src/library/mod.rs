@@ -25,9 +25,9 @@ use self::plan::Goal;
 use self::results::Results;
 pub(crate) use self::slots::Targets;
 use self::slots::{Slot, not_for_assembly};
+use crate::generator::Generate;
 use crate::module::{Language, Module, Origin};
-use hipkiln_engine::action::{Action, Answer, Generate, Link};
-use hipkiln_engine::artifact::Artifact;
+use hipkiln_engine::actions::{Answer, Compile, Link, Probe};
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::paths::join;
 use hipkiln_engine::clang::recipe::{Recipe, Unit};
@@ -36,7 +36,7 @@ use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::label::{Kind, Label};
 use hipkiln_engine::executor::{Executor, Finished};
-use hipkiln_engine::graph::Job;
+use hipkiln_engine::graph::{Artifact, Job};
 
 /// Includes all the HIP files of a module, for the targets whose code is not linked from parts.
 const UNITY: &str = ".all.hip";
@@ -95,38 +95,44 @@ impl<'a> Library<'a> {
     }
 
     fn take_results(&mut self, executor: &mut Executor) -> Result<()> {
-        while let Some(Finished { job, result }) = executor.next()? {
-            match (result, &job.action) {
-                (result, Action::Probe(_)) => {
-                    let answer = Answer::of(&*result.map_err(Error::Toolchain)?)?;
-                    for slot in self.compilers.learn(executor, job.owner, answer) {
-                        self.plan(executor, slot)?;
-                    }
+        while let Some(Finished { job, result }) = executor.next_finished()? {
+            if job.action_as::<Probe>().is_some() {
+                let answer = Answer::of(&*result.map_err(Error::Toolchain)?)?;
+                for slot in self.compilers.learn(executor, job.owner, answer) {
+                    self.plan(executor, slot)?;
                 }
-                (Err(text), _) => self.fail(executor, &job.label, job.owner, text)?,
-                (Ok(artifact), Action::Generate(generate)) => {
-                    self.take_generated(job.owner, generate, &artifact)?;
-                    self.plan(executor, job.owner)?;
-                }
-                (Ok(part), Action::Compile(_)) if self.is_linked(job.owner) => {
-                    self.results.say(self.slots[job.owner], &part.text)
-                }
-                (Ok(code), _) => match code
-                    .bytes()
-                    .and_then(|bytes| objection(bytes, self.slots[job.owner].target))
-                {
-                    Some(text) => {
-                        self.fail(executor, &job.label, job.owner, code.text.clone() + &text)?
-                    }
-                    None => self.results.deliver(
-                        &mut executor.reporter,
-                        self.slots[job.owner],
-                        &code,
-                    )?,
-                },
+                continue;
+            }
+            match result {
+                Ok(artifact) => self.take(executor, &job, &artifact)?,
+                Err(text) => self.fail(executor, &job.label, job.owner, text)?,
             }
         }
         Ok(())
+    }
+
+    fn take(&mut self, executor: &mut Executor, job: &Job, artifact: &Artifact) -> Result<()> {
+        let slot = self.slots[job.owner];
+        if let Some(generate) = job.action_as::<Generate>() {
+            self.take_generated(job.owner, generate, artifact)?;
+            return self.plan(executor, job.owner);
+        }
+        if job.action_as::<Compile>().is_some() && self.is_linked(job.owner) {
+            self.results.say(slot, &artifact.text);
+            return Ok(());
+        }
+        if let Some(text) = artifact
+            .bytes()
+            .and_then(|code| objection(code, slot.target))
+        {
+            return self.fail(
+                executor,
+                &job.label,
+                job.owner,
+                artifact.text.clone() + &text,
+            );
+        }
+        self.results.deliver(&mut executor.reporter, slot, artifact)
     }
 
     fn fail(
@@ -204,7 +210,7 @@ impl<'a> Library<'a> {
                 };
                 executor.graph.add(Job {
                     owner: slot,
-                    ..Job::new(label, Action::Generate(Box::new(generate)))
+                    ..Job::new(label, generate)
                 });
                 return Ok(());
             }

@@ -7,15 +7,15 @@ use hipkiln_object::{Target, bundle};
 use rustix::fs::AtFlags;
 
 use super::written::Written;
-use hipkiln_engine::artifact::Receipt;
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::digest::{Digest, Key};
 use hipkiln_engine::base::paths::{self, join};
 use hipkiln_engine::base::scratch::Scratch;
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Doing, Result};
+use hipkiln_engine::graph::Receipt;
 use hipkiln_engine::inputs::{Remembered, Stamp};
-use hipkiln_engine::store::cache::LocalState;
+use hipkiln_engine::store::cache::{LocalState, Table};
 
 /// Each output file as it was left, and what it was made from. They are listed by a short hash of
 /// the name, and the stamp tells two files of one hash apart.
@@ -33,18 +33,14 @@ pub(crate) struct Outputs<'a> {
     written: Written,
 }
 
-fn ledger_key(folder: &str) -> Digest {
-    Key::new("ledger").with(folder).finish()
-}
-
-/// The inputs have a record of their own, as they are few and change more often than the outputs.
-fn inputs_key(folder: &str) -> Digest {
-    Key::new("inputs").with(folder).finish()
-}
+/// By output folder.
+const LEDGERS: Table<Ledger> = Table::new("ledger");
+/// The inputs have a table of their own, as they are few and change more often than the outputs.
+const INPUTS: Table<Remembered> = Table::new("inputs");
 
 /// What the last build into this folder has read.
 pub(crate) fn remembered_inputs(state: &LocalState, folder: &str) -> Remembered {
-    state.get(inputs_key(folder)).unwrap_or_default()
+    state.get(&INPUTS, folder).unwrap_or_default()
 }
 
 pub(crate) fn code_name(module: &str, target: Target) -> String {
@@ -61,7 +57,7 @@ fn ledger_id(name: &str) -> u64 {
 
 impl<'a> Outputs<'a> {
     pub fn new(context: &'a Context, folder: String, dry_run: bool) -> Outputs<'a> {
-        let ledger = context.state.get(ledger_key(&folder)).unwrap_or_default();
+        let ledger = context.state.get(&LEDGERS, &folder).unwrap_or_default();
         let (handle, scratch) = (
             File::open(&folder).ok(),
             (!dry_run).then_some(&context.scratch),
@@ -171,15 +167,11 @@ impl<'a> Outputs<'a> {
             self.write(&name, &bytes)?;
         }
         self.written.add(&name, &bytes);
-        let (dependencies, output, shortened, place) = Default::default();
         self.enter(
             &name,
             Some(Receipt {
                 key,
-                dependencies,
-                output,
-                shortened,
-                place,
+                ..Receipt::default()
             }),
         )
     }
@@ -236,12 +228,12 @@ impl<'a> Outputs<'a> {
             self.written.save();
         }
         if self.scratch.is_some() && self.changed {
-            context.state.put(ledger_key(&self.folder), &self.ledger);
+            context.state.put(&LEDGERS, &self.folder, &self.ledger);
         }
         if self.scratch.is_some() && files.has_news(|_| true) {
             context
                 .state
-                .put(inputs_key(&self.folder), &files.to_remember(|_| true));
+                .put(&INPUTS, &self.folder, &files.to_remember(|_| true));
         }
     }
 }

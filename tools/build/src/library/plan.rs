@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use crate::host;
 use crate::module::Language;
-use hipkiln_engine::action::{Action, Link};
-use hipkiln_engine::artifact::Receipt;
+use hipkiln_engine::actions::{Compile, Link};
 use hipkiln_engine::base::digest::Digest;
-use hipkiln_engine::clang::recipe::Unit;
+use hipkiln_engine::clang::recipe::{Style, Unit};
 use hipkiln_engine::events::label::{Kind, Label};
-use hipkiln_engine::graph::{Graph, Job};
+use hipkiln_engine::graph::{Graph, Job, Receipt};
 
 /// The code object to make.
 pub(super) struct Goal {
@@ -30,9 +30,13 @@ impl Goal {
             source: Some(unit.source.clone()),
             ..self.label.clone()
         };
+        let compile = match unit.recipe.pipeline.style {
+            Style::Host => Compile::with(unit, host::job::run),
+            _ => Compile::new(unit),
+        };
         Job {
             owner: self.slot,
-            ..Job::new(label, Action::Compile(unit))
+            ..Job::new(label, compile)
         }
     }
 }
@@ -62,7 +66,7 @@ pub(super) fn linked(graph: &mut Graph, goal: Goal, parts: Vec<Unit>, link: Link
             kind: Kind::Link,
             ..goal.label
         },
-        Action::Link(link),
+        link,
     );
     graph.add(Job {
         inputs,
@@ -154,9 +158,7 @@ mod tests {
             ]
         );
         assert!(jobs[3].inputs.len() == 3 && jobs.iter().all(|job| job.owner == 7));
-        let [Action::Compile(b), Action::Compile(c)] = [&jobs[1].action, &jobs[2].action] else {
-            panic!()
-        };
+        let [b, c] = [1, 2].map(|at| &jobs[at].action_as::<Compile>().unwrap().unit);
         assert!(b.id.is_some() && b.id != c.id);
     }
 }

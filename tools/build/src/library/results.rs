@@ -5,11 +5,11 @@ use hipkiln_object::Target;
 use super::outputs::Outputs;
 use super::slots::Slot;
 use crate::module::Module;
-use hipkiln_engine::artifact::Artifact;
 use hipkiln_engine::base::digest::Digest;
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::progress::Message;
 use hipkiln_engine::events::reporter::Reporter;
+use hipkiln_engine::graph::Artifact;
 
 /// The closing error names at most this many modules.
 const MOST_NAMED: usize = 8;

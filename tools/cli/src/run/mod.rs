@@ -190,7 +190,10 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         |out: &mut dyn Write| serde_json::to_writer(&mut *out, &saved).map(|()| writeln!(out))?;
     match destination.map_or(Ok(()), |destination| destination.write(json)) {
         Err(error) if status.success() => return Err(error),
-        Err(error) => tell(format_args!("hipkiln: error: {error:#}")),
+        Err(error) => tell(format_args!(
+            "hipkiln: error: {}",
+            hipkiln_io::output::describe(&error)
+        )),
         Ok(()) => {}
     }
     tensile.map(hook::Tensile::finish).transpose()?;
@@ -223,7 +226,10 @@ fn serve(args: &Args, command: &mut Command, pool: &Pool, folder: &Path) -> anyh
         // An outer run may have set it.
         command.env_remove(hipkiln_engine::INTERCEPT_VARIABLE);
     } else if let Err(error) = intercept::offer(command, &exe, folder) {
-        tell(format_args!("hipkiln: clang is not intercepted: {error:#}"));
+        tell(format_args!(
+            "hipkiln: clang is not intercepted: {}",
+            hipkiln_io::output::describe(&error)
+        ));
     }
     Ok(())
 }

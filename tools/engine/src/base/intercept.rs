@@ -1,5 +1,8 @@
 //! The traces that `hipkiln run` leaves in the environment as it intercepts clang.
 
+/// While this names hipkiln, `hipkiln run` leads each start of clang for HIP to the launcher.
+pub const INTERCEPT_VARIABLE: &str = "HIPKILN_INTERCEPT";
+
 /// The name of the library that it preloads.
 pub const INTERCEPT_LIBRARY: &str = "hipkiln-intercept.so";
 

@@ -5,5 +5,4 @@ pub mod digest;
 pub mod intercept;
 pub mod paths;
 pub mod scratch;
-pub mod template;
 pub mod variables;

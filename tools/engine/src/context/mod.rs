@@ -7,6 +7,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use hipkiln_jobs::{Lock, Runner};
+
+use crate::base::digest::Digest;
 use crate::base::scratch::Scratch;
 use crate::base::variables::Variables;
 use crate::clang::pch::Preambles;
@@ -28,6 +31,8 @@ pub struct Context<'a> {
     pub preambles: Preambles,
     pub log: Log,
     pub origin: Origin,
+    /// Whether a compile may use a precompiled header.
+    pub uses_pch: bool,
     /// Whether a compile may run as a front end and a back end.
     pub uses_stages: bool,
     pub rejected: Rejected,
@@ -62,10 +67,18 @@ impl<'a> Context<'a> {
             state,
             log: Log::open(variables)?,
             origin: Origin::of(variables)?,
+            uses_pch: variables.switch("HIPKILN_PCH")?.unwrap_or(true),
             uses_stages: variables.switch("HIPKILN_STAGES")?.unwrap_or(true),
             libraries: Mutex::default(),
             store_failure: OnceLock::new(),
         })
+    }
+
+    /// Waits until no other job, of any build with this cache, has the turn for `key`. `what` tells
+    /// the user what the job is waiting for.
+    pub fn wait_for_turn(&self, runner: &mut Runner, key: Digest, what: &str) -> Option<Lock> {
+        let file = self.state.lock_file("locks")?;
+        runner.wait_for_lock(&file, (key.short() >> 2) as i64, what)
     }
 
     /// Binds a pipeline to the tools and variables as they are now.

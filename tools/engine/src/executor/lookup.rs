@@ -2,178 +2,176 @@
 
 use std::sync::Arc;
 
-use crate::action::Action;
-use crate::artifact::{Artifact, Content, Receipt};
 use crate::base::digest::Digest;
 use crate::base::paths::file_name;
 use crate::context::Context;
 use crate::error::Result;
 use crate::events::label::Label;
-use crate::graph::Job;
+use crate::graph::{Action, Artifact, Content, Job, Receipt};
 use crate::inputs::EVICTED;
 use crate::store::Entry;
 
-/// What is asked of a lookup.
-#[derive(Clone, Copy)]
-pub(super) struct Wanted {
-    /// Whether a result that was compiled with a precompiled header will do.
-    pub shortened: bool,
-    /// Whether the output itself is needed now, and not just its hash.
-    pub content: bool,
+/// How much of an output is needed now.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Want {
+    Hash,
+    Content,
 }
 
-/// A hit or a miss, unless the lookup itself has failed.
-pub(super) type Found = Result<std::result::Result<Artifact, Miss>>;
+pub(crate) enum Found {
+    Hit(Artifact),
+    /// Says why the stored result will not do, unless nothing was ever stored under the key.
+    Miss(Option<String>),
+}
 
-/// Why there is no result. It is `None` if nothing was ever stored under the key.
-pub(super) type Miss = Option<String>;
-
-const SHORTENED: &str = "the cached result was compiled with a precompiled header";
+impl Found {
+    pub(super) fn miss(why: impl Into<String>) -> Found {
+        Found::Miss(Some(why.into()))
+    }
+}
 
 /// The output that an earlier build delivered, if it is still right.
-pub(super) fn delivered(
-    context: &Context,
-    job: &Job,
-    key: Digest,
-    shortened: bool,
-) -> Option<Artifact> {
+pub(super) fn delivered(context: &Context, job: &Job, key: Digest) -> Option<Artifact> {
     let receipt = **job.delivered.as_ref()?;
-    let (action, store) = (&job.action, &*context.store);
-    let has_moved = receipt
+    let action = &job.action;
+    if receipt.key != key || context.rejected.contains(receipt.output) {
+        return None;
+    }
+    if receipt
         .place
-        .is_some_and(|place| place != action.place().short());
-    if receipt.key != key || receipt.shortened && !shortened || has_moved {
+        .is_some_and(|place| place != action.place().short())
+    {
         return None;
     }
-    if context.rejected.contains(receipt.output) {
-        return None;
-    }
-    let snapshot = context
+    let store = &*context.store;
+    let verdict = context
         .inputs
-        .check(store, receipt.dependencies, action.dir(), &action.roots())
-        .ok()?;
-    let (digest, content, text) = (receipt.output, Content::Delivered, String::new());
+        .check(store, receipt.dependencies, action.dir(), &action.roots());
     Some(Artifact {
-        digest,
-        content,
-        text,
-        snapshot,
+        digest: receipt.output,
+        content: Content::Delivered,
+        text: String::new(),
+        snapshot: verdict.ok()?,
         receipt: Some(receipt),
         saved_seconds: 0.0,
     })
 }
 
 /// The stored result whose dependencies hold, or else why the newest one will not do.
-pub(super) fn stored(context: &Context, action: &Action, key: Digest, wanted: Wanted) -> Found {
-    if let Some(why) = action
-        .recipe()
-        .and_then(|recipe| recipe.pipeline.uncacheable.as_ref())
-    {
-        return Ok(Err(Some(why.into())));
+pub(crate) fn stored(
+    context: &Context,
+    action: &dyn Action,
+    key: Digest,
+    want: Want,
+) -> Result<Found> {
+    if let Some(why) = action.tools().and_then(|tools| tools.uncacheable()) {
+        return Ok(Found::miss(why));
     }
-    let mut miss = None;
+    let mut first_reason = None;
     for entry in context.store.entries(key) {
-        match open(context, action, key, entry, wanted)? {
-            Ok(artifact) => return Ok(Ok(artifact)),
-            Err(why) => miss = miss.or(why),
+        match open(context, action, key, entry, want)? {
+            Found::Miss(why) => first_reason = first_reason.or(why),
+            hit => return Ok(hit),
         }
     }
-    Ok(Err(miss))
+    Ok(Found::Miss(first_reason))
 }
 
 /// As [`stored`], from the remote tier. What it finds is stored on this machine too.
-pub(super) fn remote(context: &Context, action: &Action, key: Digest, wanted: Wanted) -> Found {
-    let (store, mut miss) = (&context.store, None);
+pub(super) fn remote(
+    context: &Context,
+    action: &dyn Action,
+    key: Digest,
+    want: Want,
+) -> Result<Found> {
+    let store = &context.store;
+    let mut first_reason = None;
     for entry in store.remote_entries(key) {
-        match open(context, action, key, entry.clone(), wanted)? {
-            // Whoever needs the output later must not have to wait for the network.
-            Ok(artifact) if !wanted.content && store.blob(artifact.digest).is_none() => {}
-            Ok(artifact) => {
+        match open(context, action, key, entry.clone(), want)? {
+            Found::Miss(why) => first_reason = first_reason.or(why),
+            Found::Hit(artifact) => {
+                // Whoever needs the output later must not have to wait for the network.
+                if want == Want::Hash && store.blob(artifact.digest).is_none() {
+                    continue;
+                }
                 if let Err(error) = store.add_entry(key, entry) {
                     let _ = context.store_failure.set(error);
                 }
-                return Ok(Ok(artifact));
+                return Ok(Found::Hit(artifact));
             }
-            Err(why) => miss = miss.or(why),
         }
     }
-    Ok(Err(miss))
+    Ok(Found::Miss(first_reason))
 }
 
-fn open(context: &Context, action: &Action, key: Digest, entry: Entry, wanted: Wanted) -> Found {
-    let Entry {
-        dependencies,
-        place,
-        output,
-        text,
-        precompiled: shortened,
-        cpu_seconds,
-        ..
-    } = entry;
-    if shortened && !wanted.shortened {
-        return Ok(Err(Some(SHORTENED.into())));
+fn open(
+    context: &Context,
+    action: &dyn Action,
+    key: Digest,
+    entry: Entry,
+    want: Want,
+) -> Result<Found> {
+    if entry.place.is_some_and(|place| place != action.place()) {
+        return Ok(Found::miss("the cached result may name another folder"));
     }
-    if place.is_some_and(|place| place != action.place()) {
-        return Ok(Err(Some(
-            "the cached result may name another folder".into(),
-        )));
-    }
-    if output.is_some_and(|output| context.rejected.contains(output)) {
-        return Ok(Err(Some(
-            "the cached result has failed a verification".into(),
-        )));
-    }
-    let roots = action.roots();
-    let snapshot = match context
-        .inputs
-        .check(&*context.store, dependencies, action.dir(), &roots)
+    if entry
+        .output
+        .is_some_and(|output| context.rejected.contains(output))
     {
+        return Ok(Found::miss("the cached result has failed a verification"));
+    }
+    let store = &*context.store;
+    let verdict = context
+        .inputs
+        .check(store, entry.dependencies, action.dir(), &action.roots());
+    let snapshot = match verdict {
         Ok(snapshot) => snapshot,
-        Err(why) => return Ok(Err(Some(why))),
+        Err(why) => return Ok(Found::miss(why)),
     };
-    let content = match (output, action) {
-        (None, _) => Some(Content::Refused),
-        (Some(_), _) if !wanted.content => Some(Content::InStore),
-        (Some(digest), Action::Precompile(_)) => context
-            .store
-            .file(digest)
-            .map(|path| Content::File { path, _owner: None }),
-        (Some(digest), _) => match context.store.blob(digest) {
-            Some(bytes) if action.restore(context, &bytes)? => Some(Content::Bytes(bytes)),
-            _ => None,
-        },
+    let Some(content) = content(context, action, entry.output, want)? else {
+        return Ok(Found::miss(EVICTED));
     };
-    let Some(content) = content else {
-        return Ok(Err(Some(EVICTED.into())));
-    };
-    let (digest, place) = (output.unwrap_or_default(), place.map(Digest::short));
-    let receipt = Some(Receipt {
-        key,
-        dependencies,
-        output: digest,
-        shortened,
-        place,
-    });
-    Ok(Ok(Artifact {
-        digest,
+    let receipt = Receipt::of(key, &entry);
+    Ok(Found::Hit(Artifact {
+        digest: receipt.output,
         content,
-        text,
+        text: entry.text,
         snapshot,
-        receipt,
-        saved_seconds: cpu_seconds,
+        receipt: Some(receipt),
+        saved_seconds: entry.cpu_seconds,
     }))
+}
+
+/// `None` if the output has been evicted.
+fn content(
+    context: &Context,
+    action: &dyn Action,
+    output: Option<Digest>,
+    want: Want,
+) -> Result<Option<Content>> {
+    let Some(digest) = output else {
+        return Ok(Some(Content::Refused));
+    };
+    if want == Want::Hash {
+        return Ok(Some(Content::InStore));
+    }
+    if action.policy().is_read_in_place {
+        let path = context.store.file(digest);
+        return Ok(path.map(|path| Content::File { path, _owner: None }));
+    }
+    match context.store.blob(digest) {
+        Some(bytes) if action.restore(context, &bytes)? => Ok(Some(Content::Bytes(bytes))),
+        _ => Ok(None),
+    }
 }
 
 /// Puts an output into the scratch folder, for other jobs to read.
 pub(super) fn to_file(context: &Context, label: &Label, bytes: &[u8]) -> Result<Content> {
     let mut files = context.scratch.files()?;
     // The name shows in the linker's messages.
-    let name = format!(
-        "{:.50}.o",
-        label.source.as_deref().map_or("output", file_name)
-    );
+    let name = label.source.as_deref().map_or("output", file_name);
     Ok(Content::File {
-        path: files.write(&name, bytes)?,
+        path: files.write(&format!("{name:.50}.o"), bytes)?,
         _owner: Some(files),
     })
 }
@@ -187,10 +185,9 @@ pub(super) fn fetch(
     let Some(bytes) = context.store.blob(artifact.digest) else {
         return Ok(None);
     };
-    let (content, snapshot) = (to_file(context, label, &bytes)?, artifact.snapshot.clone());
     Ok(Some(Arc::new(Artifact {
-        content,
-        snapshot,
+        content: to_file(context, label, &bytes)?,
+        snapshot: artifact.snapshot.clone(),
         text: String::new(),
         ..*artifact
     })))

@@ -1,77 +1,98 @@
 //! Walks the graph: looks each job up once its inputs are ready, and runs those that it does not
-//! find. Nothing else reads or writes a job's result in the store.
+//! find. It knows jobs only as [actions](crate::graph::Action) and [shortcuts](Shortcuts).
 //!
-//! A planner adds jobs to [`Executor::graph`], and calls [`Executor::next`] for each result in
-//! turn. It may add more jobs between two calls, as when a generator or a probe has finished.
+//! A planner adds jobs to [`Executor::graph`], and calls [`Executor::next_finished`] for each result
+//! in turn. It may add more jobs between two calls, as when a generator or a probe has finished.
 
+mod attempt;
 mod completion;
-mod cut_off;
 mod dispatch;
-mod headers;
-mod history;
+mod examine;
 mod keep;
-mod lookup;
+pub(crate) mod lookup;
 mod node;
 mod options;
-mod places;
 mod protocol;
 mod remote;
+mod shortcuts;
+mod task;
 mod verify;
 
 use std::collections::{HashMap, HashSet};
-use std::hash::RandomState;
 use std::sync::Arc;
 
-use hipkiln_jobs::Pool;
+use hipkiln_jobs::{Pool, Runner};
 
-use self::headers::Headers;
-pub use self::history::{History, LastRun};
+use self::node::Cluster;
 pub use self::node::serve_node;
 pub use self::options::Options;
-use self::protocol::{Task, TaskResult};
+use self::protocol::TaskResult;
 use self::remote::Lookups;
-use crate::action::{Action, Answer, Probe};
-use crate::artifact::Artifact;
+pub use self::shortcuts::{Shortcut, Shortcuts};
+use self::task::Task;
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::events::history::History;
 use crate::events::label::{Kind, Label};
 use crate::events::progress::{Event, Progress};
-use crate::events::report::{self, Report};
+use crate::events::report::Report;
 use crate::events::reporter::{Reporter, Start};
-use crate::graph::{Graph, Job, JobId, Outcome, State};
-use crate::store::cache::RemoteFailure;
+use crate::graph::{Artifact, Graph, Job, JobId, Outcome, Role, State};
 
 type Queue<'s, 'e> = hipkiln_jobs::Queue<'s, 'e, Arc<Task>, TaskResult>;
 
+/// The state of one walk of a graph.
 pub struct Executor<'a, 's, 'e> {
+    /// What the build's threads share.
     pub context: &'a Context<'a>,
+    /// The tokens and the memory.
     pub pool: &'a Pool,
+    /// The jobs, to which a planner adds.
     pub graph: Graph,
+    /// Speaks to the user.
     pub reporter: Reporter<'a>,
+    /// What each job cost when it last ran.
     pub history: History,
     /// Whether some result could not be cached, so that the next build must run its job again.
     pub any_uncacheable: bool,
     options: &'a Options,
     queue: &'a mut Queue<'s, 'e>,
     lookups: Lookups<'a>,
-    savings: HashMap<JobId, dispatch::Saving>,
-    headers: Headers,
+    shortcuts: &'a mut dyn Shortcuts,
+    savings: HashMap<JobId, Saving>,
     /// The jobs that have been looked up, and have to run.
-    missed: HashMap<JobId, dispatch::Missed>,
-    /// The probes in the queue. Their answers may bring more users for a header, so its choice waits.
-    probes: HashSet<JobId>,
+    missed: HashMap<JobId, Missed>,
+    /// Those of them that may yet be given helpers.
+    postponed: Vec<JobId>,
+    /// The questions in the queue. Their answers may bring more jobs that could share a helper.
+    questions: HashSet<JobId>,
     /// The jobs that a dry run is to run all the same.
     released: HashSet<JobId>,
     /// The groups of sibling jobs of which one has been queued.
     begun: HashSet<u32>,
     /// After a failure, only this job's siblings still start.
     failed: Option<Label>,
-    /// Chooses the jobs to verify.
-    random: RandomState,
+}
+
+/// A job that has to run.
+#[derive(Default)]
+struct Missed {
+    /// Whether the progress display counts it yet.
+    counted: bool,
+    /// The time that it was counted with.
+    expected_seconds: Option<f64>,
+}
+
+/// What a hit has saved.
+#[derive(Clone, Copy)]
+struct Saving {
+    cpu_seconds: f32,
+    is_remote: bool,
 }
 
 /// A job that has ended.
 pub struct Finished {
+    /// The job.
     pub job: Arc<Job>,
     /// Its result, or else what it printed as it failed.
     pub result: std::result::Result<Arc<Artifact>, String>,
@@ -84,43 +105,41 @@ pub fn run<T>(
     progress: &mut dyn Progress,
     start: Start,
     options: &Options,
+    shortcuts: &mut dyn Shortcuts,
     body: impl FnOnce(&mut Executor) -> Result<T>,
 ) -> Result<(T, Report)> {
     if let Some(warning) = pool.warning() {
         progress.event(Event::Note(&warning));
     }
-    let cluster = options
-        .slurm
-        .as_ref()
-        .map(|program| node::Cluster::new(context, program))
-        .transpose()?;
+    let cluster = match &options.slurm {
+        Some(program) => Some(Cluster::new(context, program)?),
+        None => None,
+    };
     let allocation = cluster.as_ref().map(|cluster| &cluster.allocation);
 
-    let work = |task: &Arc<Task>, runner: &mut hipkiln_jobs::Runner| {
-        protocol::execute(context, task, runner)
-    };
+    let work = |task: &Arc<Task>, runner: &mut Runner| protocol::execute(context, task, runner);
     let walk = |queue: &mut Queue, lookups: Lookups| {
-        let reporter = Reporter::new(progress, start, pool.jobs(), context.origin.package.clone());
         let mut executor = Executor {
             context,
             pool,
             graph: Graph::default(),
-            reporter,
+            reporter: Reporter::new(progress, start, pool.jobs(), context.origin.package.clone()),
             history: History::new(context.state.clone(), &options.project),
             any_uncacheable: false,
             options,
             queue,
             lookups,
+            shortcuts,
             savings: HashMap::new(),
-            headers: Headers::default(),
             missed: HashMap::new(),
-            probes: HashSet::new(),
+            postponed: Vec::new(),
+            questions: HashSet::new(),
             released: HashSet::new(),
             begun: HashSet::new(),
             failed: None,
-            random: RandomState::new(),
         };
-        (body(&mut executor), executor.close())
+        let result = body(&mut executor);
+        (result, executor.close())
     };
     let (result, report) = pool.run_on(allocation, work, |queue| {
         std::thread::scope(|scope| walk(queue, Lookups::new(scope, context)))
@@ -131,50 +150,38 @@ pub fn run<T>(
 
 impl Executor<'_, '_, '_> {
     /// Works until one of the planner's jobs has ended. `None` means that no more can.
-    pub fn next(&mut self) -> Result<Option<Finished>> {
+    pub fn next_finished(&mut self) -> Result<Option<Finished>> {
         loop {
             self.pool.check()?;
             let finished = if let Some(id) = self.graph.next_ready() {
                 self.examine(id)?
             } else if let Some((id, found)) = self.lookups.next_answer() {
-                self.settle(id, found, true)?
-            } else if self.is_time_to_choose_headers() {
-                self.choose_headers()?;
+                self.settle(id, found?, true)?
+            } else if self.is_time_to_add_helpers() {
+                self.add_helpers()?;
                 None
-            } else {
-                let Some(event) = self.queue.wait()? else {
-                    return Ok(None);
-                };
+            } else if let Some(event) = self.queue.wait()? {
                 self.handle(event)?
+            } else {
+                return Ok(None);
             };
-            let is_planners = |done: &Finished| {
-                !matches!(
-                    done.job.action,
-                    Action::Precompile(_) | Action::CheckMacros(_)
-                )
-            };
-            if let Some(finished) = finished.filter(is_planners) {
-                return Ok(Some(finished));
+            if let Some(finished) = finished {
+                if finished.job.action.policy().role != Role::Helper {
+                    return Ok(Some(finished));
+                }
             }
         }
     }
 
-    /// The more compiles have missed, the better the choice. But a long run of look-ups must not keep
-    /// them all from starting.
-    fn is_time_to_choose_headers(&self) -> bool {
+    /// The more jobs have missed, the better the choice of helpers. But a long run of look-ups must
+    /// not keep them all from starting.
+    fn is_time_to_add_helpers(&self) -> bool {
         let enough = if self.lookups.pending > 0 {
             remote::MOST_AT_ONCE
         } else {
             1
         };
-        self.headers.undecided.len() >= enough && self.probes.is_empty()
-    }
-
-    /// Answers one probe, while the graph holds nothing else that is unfinished.
-    pub fn ask(&mut self, probe: Probe) -> Result<Answer> {
-        self.graph.add(Job::probe(probe));
-        let finished = self.next()?.expect("a probe always runs");
-        Answer::of(&*finished.result.map_err(Error::Toolchain)?)
+        self.postponed.len() >= enough && self.questions.is_empty()
     }
 
     fn finish(
@@ -185,7 +192,7 @@ impl Executor<'_, '_, '_> {
     ) -> Finished {
         let result = result.map(Arc::new);
         self.missed.remove(&id);
-        self.probes.remove(&id);
+        self.questions.remove(&id);
         self.graph.finish(id, outcome, result.as_ref().ok());
         Finished {
             job: self.graph.job(id).clone(),
@@ -194,61 +201,57 @@ impl Executor<'_, '_, '_> {
     }
 
     /// Stores what this build has learnt, and keeps the cache within its limit.
-    fn close(self) -> Report {
-        let Executor {
-            context,
-            graph,
-            mut reporter,
-            history,
-            queue,
-            lookups,
-            savings,
-            ..
-        } = self;
-        drop(lookups);
-        reporter.overhead.cpu_seconds += queue.end_steps();
-        for id in graph
-            .ids()
-            .filter(|&id| graph.state(id) == State::Done(Outcome::Hit))
-        {
-            let label = &graph.job(id).label;
-            if label.kind != Kind::Probe {
-                // A plain build would not have made a header, so finding one saves it nothing.
-                let saving = savings.get(&id).filter(|_| label.kind != Kind::Precompile);
-                let saving = saving.copied().unwrap_or_default();
-                reporter.jobs.push(report::Job {
-                    cached: true,
-                    remote: saving.is_remote,
-                    saved_cpu_seconds: saving.cpu_seconds.into(),
-                    ..reporter.job(label)
-                });
+    fn close(mut self) -> Report {
+        self.report_hits();
+        drop(self.lookups);
+        drop(self.graph);
+        self.reporter.overhead.cpu_seconds += self.queue.end_steps();
+        self.history.save();
+        if self.pool.check().is_ok() {
+            close_cache(self.context, &mut self.reporter);
+        }
+        if let Some(error) = self.context.store_failure.get() {
+            self.reporter
+                .note(&format!("some results were not cached: {error}"));
+        }
+        self.reporter.report()
+    }
+
+    fn report_hits(&mut self) {
+        for id in self.graph.ids() {
+            let job = self.graph.job(id);
+            if self.graph.state(id) != State::Done(Outcome::Hit) || job.label.kind == Kind::Probe {
+                continue;
             }
-        }
-        drop(graph);
-        history.save();
-        // The uploads read the cache's files, so they come before its eviction.
-        let cache = context
-            .state
-            .0
-            .as_ref()
-            .filter(|_| self.pool.check().is_ok());
-        if let Some(RemoteFailure { text, is_new }) = cache.and_then(|cache| cache.close_remote()) {
-            // A run says it once for all its builds, and where no build system hides it.
-            let is_set = |name| context.variables.undeclared(name).is_some();
-            if is_set("HIPKILN_EXE") && is_set("HIPKILN_JOURNAL") {
-                reporter.note_for_run(&text);
-            } else if is_new {
-                reporter.note(&text);
+            let mut entry = self.reporter.job(&job.label);
+            entry.cached = true;
+            // A plain build would not have run a helper, so finding its result saves nothing.
+            if job.action.policy().role != Role::Helper {
+                if let Some(saving) = self.savings.get(&id) {
+                    entry.remote = saving.is_remote;
+                    entry.saved_cpu_seconds = saving.cpu_seconds.into();
+                }
             }
+            self.reporter.jobs.push(entry);
         }
-        let flushed = context
-            .state
-            .0
-            .as_ref()
-            .map_or(Ok(()), |cache| cache.flush());
-        if let Some(error) = context.store_failure.get().or(flushed.as_ref().err()) {
-            reporter.note(&format!("some results were not cached: {error}"));
+    }
+}
+
+fn close_cache(context: &Context, reporter: &mut Reporter) {
+    let Some(cache) = &context.state.0 else {
+        return;
+    };
+    // The uploads read the cache's files, so they come before its eviction.
+    if let Some(failure) = cache.close_remote() {
+        // A run says it once for all its builds, and where no build system hides it.
+        let is_set = |name| context.variables.undeclared(name).is_some();
+        if is_set("HIPKILN_EXE") && is_set("HIPKILN_JOURNAL") {
+            reporter.note_for_run(&failure.text);
+        } else if failure.is_new {
+            reporter.note(&failure.text);
         }
-        reporter.report()
+    }
+    if let Err(error) = cache.flush() {
+        let _ = context.store_failure.set(error);
     }
 }

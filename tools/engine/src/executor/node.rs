@@ -12,11 +12,11 @@ use hipkiln_jobs::{Allocation, Runner};
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use crate::action::{Action, Failure};
 use crate::base::digest::{Digest, encode};
 use crate::base::paths::{self, join, parent};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::graph::{Action, Failure};
 use crate::inputs::{Dependencies, Files, Moment, Remembered};
 use crate::lock;
 use crate::store::cache::LocalState;
@@ -87,7 +87,7 @@ impl Cluster {
 /// Follows one run of a job's commands. If they run on this machine, it does nothing.
 pub(super) struct NodeCheck<'a> {
     context: &'a Context<'a>,
-    action: &'a Action,
+    action: &'a dyn Action,
     job: u64,
     start: Moment,
     tools: Dependencies,
@@ -98,7 +98,7 @@ impl<'a> NodeCheck<'a> {
     /// To be called before the commands. A node with other tools is turned down at once.
     pub fn begin(
         context: &'a Context,
-        action: &'a Action,
+        action: &'a dyn Action,
         keyed_files: &[String],
         runner: &mut Runner,
     ) -> std::result::Result<NodeCheck<'a>, Failure> {
@@ -112,15 +112,14 @@ impl<'a> NodeCheck<'a> {
             tools,
             source,
         };
-        let (Some(_), Some(recipe)) = (runner.node(), action.recipe()) else {
+        let (Some(_), Some(tools)) = (runner.node(), action.tools()) else {
             return Ok(check);
         };
-        let mut flags = recipe.pipeline.steps.iter().flat_map(|step| step.texts());
-        if let Some(flag) = flags.find(|flag| flag.starts_with("-m") && flag.ends_with("=native")) {
+        if let Some(flag) = tools.machine_option() {
             let cure = "name the processor, or build without --slurm";
             return Err(Error::Usage(format!("{flag} depends on the node: {cure}")).into());
         }
-        for (path, _) in &recipe.files {
+        for (path, _) in tools.files() {
             check
                 .tools
                 .add_content(&context.inputs.files, action.dir(), path);
@@ -148,11 +147,11 @@ impl<'a> NodeCheck<'a> {
 
     /// After a command has failed, perhaps only because the node lacks a folder of headers.
     pub fn explain(&self, runner: &mut Runner, failure: Failure) -> Failure {
-        let (Some(_), Some(recipe)) = (runner.node(), self.action.recipe()) else {
+        let (Some(_), Some(tools)) = (runner.node(), self.action.tools()) else {
             return failure;
         };
         let (mut folders, dir) = (Dependencies::default(), self.action.dir());
-        for folder in recipe.pipeline.search.folders() {
+        for folder in tools.folders() {
             if Path::new(&join(dir, folder)).is_dir() {
                 folders.add_search(&self.context.inputs.files, dir, "", folder);
             }
@@ -219,7 +218,7 @@ struct Node {
     sets: Mutex<HashMap<Digest, Arc<Dependencies>>>,
 }
 
-/// Serves a build with [`Build::slurm`](crate::Build::slurm) on one of its nodes.
+/// Serves a build that runs on Slurm on one of its nodes.
 pub fn serve_node() -> Result<()> {
     let (starts, sets) = Default::default();
     let node = Node {

@@ -8,74 +8,75 @@ use std::thread::{self, Scope};
 
 use hipkiln_jobs::Errand;
 
-use super::lookup::{self, Found, Miss, Wanted};
+use super::lookup::{self, Found, Want};
 use crate::base::digest::Digest;
 use crate::context::Context;
+use crate::error::Result;
 use crate::graph::{Job, JobId};
 use crate::lock;
 
 /// A hit takes two or three requests in a row, so at 20 ms each these find over 1,000 a second.
 pub(super) const MOST_AT_ONCE: usize = 64;
 
-pub(super) struct Question {
+pub(super) struct Request {
     pub id: JobId,
     pub job: Arc<Job>,
     pub key: Digest,
-    pub wanted: Wanted,
+    pub want: Want,
     /// Why the local cache will not do.
-    pub local_miss: Miss,
+    pub local_reason: Option<String>,
 }
 
-/// The threads end with it, and leave the questions that they have not begun.
+impl Request {
+    fn look_up(self, context: &Context) -> Result<Found> {
+        match lookup::remote(context, &*self.job.action, self.key, self.want)? {
+            Found::Miss(reason) => Ok(Found::Miss(self.local_reason.or(reason))),
+            hit => Ok(hit),
+        }
+    }
+}
+
+/// The threads end with it, and leave the requests that they have not begun.
 pub(super) struct Lookups<'a> {
     /// Starts one more thread, and says whether it could.
     add_thread: Box<dyn Fn() -> bool + 'a>,
     threads: usize,
-    questions: Option<Sender<(Question, Errand)>>,
-    unasked: Arc<Mutex<Receiver<(Question, Errand)>>>,
-    answers: Receiver<(JobId, Found)>,
+    requests: Option<Sender<(Request, Errand)>>,
+    waiting: Arc<Mutex<Receiver<(Request, Errand)>>>,
+    answers: Receiver<(JobId, Result<Found>)>,
     pub pending: usize,
 }
 
 impl<'a> Lookups<'a> {
     pub fn new(scope: &'a Scope<'a, '_>, context: &'a Context) -> Lookups<'a> {
-        let (questions, unasked) = mpsc::channel::<(Question, Errand)>();
+        let (requests, waiting) = mpsc::channel::<(Request, Errand)>();
         let (answer, answers) = mpsc::channel();
-        let unasked = Arc::new(Mutex::new(unasked));
-        let shared = unasked.clone();
+        let waiting = Arc::new(Mutex::new(waiting));
+        let shared = waiting.clone();
         let add_thread = move || {
-            let (unasked, answer) = (shared.clone(), answer.clone());
+            let (waiting, answer) = (shared.clone(), answer.clone());
             let work = move || {
                 loop {
-                    let next = lock(&unasked).recv();
+                    let next = lock(&waiting).recv();
                     // The errand ends after the answer is sent, and so wakes the executor for it.
-                    let Ok((question, _errand)) = next else { break };
-                    let Question {
-                        id,
-                        job,
-                        key,
-                        wanted,
-                        local_miss,
-                    } = question;
-                    let found = lookup::remote(context, &job.action, key, wanted);
-                    let found = found.map(|found| found.map_err(|miss| local_miss.or(miss)));
-                    let _ = answer.send((id, found));
+                    let Ok((request, _errand)) = next else { break };
+                    let _ = answer.send((request.id, request.look_up(context)));
                 }
             };
             thread::Builder::new().spawn_scoped(scope, work).is_ok()
         };
-        let (add_thread, questions) = (Box::new(add_thread), Some(questions));
+        let (add_thread, requests) = (Box::new(add_thread), Some(requests));
         Lookups {
             add_thread,
             threads: 0,
-            questions,
-            unasked,
+            requests,
+            waiting,
             answers,
             pending: 0,
         }
     }
 
-    /// Whether there is a thread for one more question, now or once it is free.
+    /// Whether there is a thread for one more request, now or once it is free.
     pub fn can_ask(&mut self) -> bool {
         if self.threads <= self.pending.min(MOST_AT_ONCE - 1) {
             self.threads += usize::from((self.add_thread)());
@@ -83,13 +84,13 @@ impl<'a> Lookups<'a> {
         self.threads > 0
     }
 
-    pub fn ask(&mut self, question: Question, errand: Errand) {
-        if let Some(questions) = &self.questions {
-            self.pending += usize::from(questions.send((question, errand)).is_ok());
+    pub fn ask(&mut self, request: Request, errand: Errand) {
+        if let Some(requests) = &self.requests {
+            self.pending += usize::from(requests.send((request, errand)).is_ok());
         }
     }
 
-    pub fn next_answer(&mut self) -> Option<(JobId, Found)> {
+    pub fn next_answer(&mut self) -> Option<(JobId, Result<Found>)> {
         let answer = self.answers.try_recv().ok()?;
         self.pending -= 1;
         Some(answer)
@@ -99,7 +100,7 @@ impl<'a> Lookups<'a> {
 impl Drop for Lookups<'_> {
     fn drop(&mut self) {
         // An idle thread holds the lock until the channel is closed.
-        self.questions = None;
-        lock(&self.unasked).try_iter().for_each(drop);
+        self.requests = None;
+        lock(&self.waiting).try_iter().for_each(drop);
     }
 }

@@ -12,10 +12,12 @@ use super::entries::Entries;
 use super::mount;
 use crate::base::digest::{Digest, Key};
 use crate::lock;
-use crate::store::cache::LocalState;
+use crate::store::cache::{LocalState, Table};
 
 /// From this size, a file's hash is worth a record of its own in the cache.
 const LARGE: u64 = 1 << 20;
+/// The hashes of such files, by their paths and stamps.
+const HASHES: Table<Digest> = Table::new("hash");
 const SECOND: i64 = 1_000_000_000;
 
 /// What is at a path.
@@ -290,7 +292,7 @@ impl Files {
         }
         let large = stamp.filter(|stamp| stamp.size >= LARGE);
         let key = large.map(|stamp| Key::new("hash").with(path).with_value(&stamp).finish());
-        if let Some(digest) = key.and_then(|key| self.state.get(key)) {
+        if let Some(digest) = key.and_then(|key| self.state.get(&HASHES, key)) {
             return State::Content(digest);
         }
         // Reading a pipe or another device would take its data away from the compiler.
@@ -301,7 +303,7 @@ impl Files {
             return State::File;
         };
         if let Some(key) = key {
-            self.state.put(key, &digest);
+            self.state.put(&HASHES, key, &digest);
         }
         State::Content(digest)
     }

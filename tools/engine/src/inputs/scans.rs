@@ -7,38 +7,41 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::scan::{self, Scan};
 use crate::base::digest::Digest;
 use crate::lock;
-use crate::store::cache::LocalState;
+use crate::store::cache::{LocalState, Table};
 
 /// Less new text than this is scanned again sooner than the record is written.
 const WORTH_SAVING: usize = 256 << 10;
 /// The record is read whole, so it must stay small.
 const MOST_SAVED: usize = 4000;
 
-type Table = HashMap<Digest, Arc<Scan>>;
+type ByContent = HashMap<Digest, Arc<Scan>>;
+
+/// By the compiler that has read the files.
+const SCANS: Table<ByContent> = Table::new("scans");
 
 #[derive(Default)]
 pub struct Scans {
-    used: Mutex<Table>,
+    used: Mutex<ByContent>,
     /// Where they are kept between processes, if they are.
-    record: Option<(LocalState, Digest)>,
+    record: Option<(LocalState, String)>,
     /// What the record held. A hit needs no scan, and so never reads it.
-    saved: OnceLock<Table>,
+    saved: OnceLock<ByContent>,
     bytes_scanned: AtomicUsize,
 }
 
 impl Scans {
-    pub fn kept_in(state: LocalState, key: Digest) -> Scans {
+    pub fn kept_in(state: LocalState, compiler: &str) -> Scans {
         Scans {
-            record: Some((state, key)),
+            record: Some((state, compiler.into())),
             ..Scans::default()
         }
     }
 
-    fn saved(&self) -> &Table {
+    fn saved(&self) -> &ByContent {
         let load = || {
             self.record
                 .as_ref()
-                .and_then(|(state, key)| state.get(*key))
+                .and_then(|(state, key)| state.get(&SCANS, key))
         };
         self.saved.get_or_init(|| load().unwrap_or_default())
     }
@@ -76,7 +79,10 @@ impl Scans {
                 .iter()
                 .chain(older)
                 .filter(|(_, scan)| scan.can_be_stored());
-            state.put(*key, &storable.take(MOST_SAVED).collect::<HashMap<_, _>>());
+            let kept = storable
+                .take(MOST_SAVED)
+                .map(|(digest, scan)| (*digest, scan.clone()));
+            state.put(&SCANS, key, &kept.collect());
         }
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod cache;
 pub mod rejected;
+pub mod sampler;
 
 use serde::{Deserialize, Serialize};
 
@@ -26,10 +27,8 @@ pub struct Entry {
     pub output: Option<Digest>,
     /// What the job printed.
     pub text: String,
-    /// Whether it was compiled with a precompiled header.
-    pub precompiled: bool,
-    /// The key of the back end under which the output is stored too, if it is.
-    pub back_end: Option<Digest>,
+    /// A second key under which the output is stored, if there is one.
+    pub alias: Option<Digest>,
     /// What it cost to make.
     pub cpu_seconds: f32,
 }

@@ -4,13 +4,13 @@
 //! the output itself that is remembered, and never used again.
 
 use std::collections::HashSet;
-use std::sync::{LazyLock, Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock};
 
-use crate::base::digest::{Digest, Key};
+use crate::base::digest::Digest;
 use crate::lock;
-use crate::store::cache::LocalState;
+use crate::store::cache::{LocalState, Table};
 
-static KEY: LazyLock<Digest> = LazyLock::new(|| Key::new("rejected outputs").finish());
+const REJECTED: Table<HashSet<Digest>> = Table::new("rejected outputs");
 
 pub struct Rejected {
     state: LocalState,
@@ -26,7 +26,7 @@ impl Rejected {
     }
 
     fn stored(&self) -> HashSet<Digest> {
-        self.state.get(*KEY).unwrap_or_default()
+        self.state.get(&REJECTED, "").unwrap_or_default()
     }
 
     fn outputs(&self) -> &Mutex<HashSet<Digest>> {
@@ -42,6 +42,6 @@ impl Rejected {
         let mut outputs = lock(self.outputs());
         outputs.extend(self.stored());
         outputs.insert(output);
-        self.state.put(*KEY, &*outputs);
+        self.state.put(&REJECTED, "", &*outputs);
     }
 }

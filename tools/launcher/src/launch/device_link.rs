@@ -10,7 +10,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::Request;
 use super::reason::Reason;
-use hipkiln_engine::action::{Action, Link, Probe, Query, Remainder};
+use hipkiln_engine::actions::{Link, Probe, Query, Remainder};
 use hipkiln_engine::base::paths::{self, file_name, join};
 use hipkiln_engine::base::scratch;
 use hipkiln_engine::clang::flags;
@@ -145,11 +145,11 @@ impl Driver<'_, '_, '_, '_> {
             variables,
             ..Remainder::default()
         };
-        self.executor.graph.add(Job::new(
-            self.label(kind),
-            Action::Remainder(Box::new(action)),
-        ));
-        Ok(self.executor.next()?.expect("it waits for no other job"))
+        self.executor.graph.add(Job::new(self.label(kind), action));
+        Ok(self
+            .executor
+            .next_finished()?
+            .expect("it waits for no other job"))
     }
 
     fn steps(&mut self, args: &[String]) -> Result<String> {
@@ -205,7 +205,7 @@ impl Driver<'_, '_, '_, '_> {
             self.executor.graph.add(job);
         }
         let mut finished = Vec::new();
-        while let Some(link) = self.executor.next()? {
+        while let Some(link) = self.executor.next_finished()? {
             let Some(code) = link
                 .result
                 .as_ref()
@@ -253,9 +253,8 @@ impl Driver<'_, '_, '_, '_> {
             args: Vec::new(),
             dir: dir.to_string(),
         };
-        let mut pipeline = self
-            .executor
-            .ask(probe)?
+        let mut pipeline = probe
+            .ask(self.executor)?
             .plan
             .passes
             .swap_remove(0)
@@ -266,9 +265,6 @@ impl Driver<'_, '_, '_, '_> {
             ..self.label(Kind::Link)
         };
         let recipe = self.executor.context.recipe(pipeline, &dir);
-        Ok(Ok(Job::new(
-            label,
-            Action::Link(Link { recipe, dir, files }),
-        )))
+        Ok(Ok(Job::new(label, Link { recipe, dir, files })))
     }
 }

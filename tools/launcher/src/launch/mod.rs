@@ -19,8 +19,8 @@ use self::line::{CommandLine, Program};
 use self::plan::Folder;
 use self::reason::Reason;
 use crate::rewrite::{is_configure_probe_line, names_stream};
-use hipkiln_engine::action::INTERCEPT_VARIABLE;
-use hipkiln_engine::base::digest::Key;
+use hipkiln_engine::INTERCEPT_VARIABLE;
+use hipkiln_engine::actions::CompileShortcuts;
 use hipkiln_engine::base::paths;
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::clang::flags;
@@ -32,6 +32,11 @@ use hipkiln_engine::events::progress::{Event, Progress};
 use hipkiln_engine::events::reporter::Start;
 use hipkiln_engine::executor::{self, Options};
 use hipkiln_engine::store::cache::Cache;
+use hipkiln_engine::store::cache::Table;
+use hipkiln_engine::store::sampler::Sampler;
+
+/// For each folder, the most memory that one job has needed.
+const LARGEST_JOB: Table<u64> = Table::new("largest job");
 
 /// What [`launch`] did with a command line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +79,7 @@ pub fn launch(command: &[OsString], progress: &mut dyn Progress) -> Result<Launc
         (Ok(_), Err(error)) => Err(Reason::Trouble(error.to_string())),
         (Ok(request), Ok(cache)) => {
             match run(&request, &variables, Some(cache.clone()), start, progress) {
-                Err(Error::Io(cause)) => Err(Reason::Trouble(cause)),
+                Err(error) if error.is_io() => Err(Reason::Trouble(error.to_string())),
                 outcome => outcome?,
             }
         }
@@ -196,7 +201,10 @@ fn run(
 ) -> Result<Outcome> {
     let (line, dir) = (&request.line, &request.folder.real);
     // Launchers run side by side, so each source has a history of its own.
-    let mut options = Options::new(variables, &paths::join(dir, &line.source), None)?;
+    let mut options = Options::new(
+        &paths::join(dir, &line.source),
+        Sampler::for_verifying(variables, None)?,
+    );
     let mut limits = hipkiln_jobs::Options::default();
     // The calling build has granted one job. More need tokens, or its own `-parallel-jobs`.
     limits.jobs_alone = Some(line.jobs.unwrap_or(1));
@@ -217,10 +225,15 @@ fn run(
         pool.share_budget(file);
     }
 
-    let largest = Key::new("largest job").with(dir).finish();
-    options.assumed_memory = context.state.get(largest);
-    let (outcome, report) =
-        executor::run(&context, &pool, progress, start, &options, |executor| {
+    options.assumed_memory = context.state.get(&LARGEST_JOB, dir);
+    let (outcome, report) = executor::run(
+        &context,
+        &pool,
+        progress,
+        start,
+        &options,
+        &mut CompileShortcuts::default(),
+        |executor| {
             let outcome = work::work(executor, request);
             let peak = executor
                 .reporter
@@ -230,8 +243,8 @@ fn run(
                 .max()
                 .unwrap_or(0);
             // It is read again, as another launcher may have raised it meanwhile.
-            if peak > 0 && peak > context.state.get(largest).unwrap_or(0) {
-                context.state.put(largest, &peak);
+            if peak > 0 && peak > context.state.get(&LARGEST_JOB, dir).unwrap_or(0) {
+                context.state.put(&LARGEST_JOB, dir, &peak);
             }
             let source = paths::join(&request.folder.logical, &line.source);
             remembered::save(
@@ -244,7 +257,8 @@ fn run(
                 Err(Error::Toolchain(_)) => Ok(Err(Reason::Refused)),
                 other => other,
             }
-        })?;
+        },
+    )?;
     progress.event(Event::Done(&report));
     Ok(outcome)
 }

@@ -7,7 +7,7 @@ use hipkiln_object::Target;
 
 use super::line::{CommandLine, UnitId};
 use super::reason::Reason;
-use hipkiln_engine::action::{Action, Link, Remainder};
+use hipkiln_engine::actions::{Compile, Link, Remainder};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::clang::recipe::transcript::{OUTPUT, Pass, Plan};
 use hipkiln_engine::clang::recipe::{Pipeline, Recipe, Unit};
@@ -46,47 +46,42 @@ pub(super) fn jobs(
         if let Some(why) = &recipe.pipeline.uncacheable {
             return Err(Reason::Uncacheable(why.clone()));
         }
-        let (kind, action) = if compiles {
+        let mut label = Label {
+            kind: Kind::Link,
+            module: paths::stem(&source).into(),
+            target: target.or(Some(Target::Host)),
+            source: Some(source.clone()),
+        };
+        let job = if compiles {
             let is_assembly = recipe.pipeline.steps.iter().any(|step| step.is_assembler());
-            let id = unit_id(&source).filter(|_| pass.takes_id);
-            let unit = Unit {
-                recipe,
-                dir,
-                source: source.clone(),
-                defines: defines.clone(),
-                id,
+            label.kind = if is_assembly {
+                Kind::Assemble
+            } else {
+                Kind::Compile
             };
-            (
-                if is_assembly {
-                    Kind::Assemble
-                } else {
-                    Kind::Compile
-                },
-                Action::Compile(unit),
+            let id = unit_id(&source).filter(|_| pass.takes_id);
+            let defines = defines.clone();
+            Job::new(
+                label,
+                Compile::new(Unit {
+                    recipe,
+                    dir,
+                    source,
+                    defines,
+                    id,
+                }),
             )
         } else {
-            (
-                Kind::Link,
-                Action::Link(Link {
+            Job::new(
+                label,
+                Link {
                     recipe,
                     dir,
                     files: Vec::new(),
-                }),
+                },
             )
         };
-        let (module, target) = (paths::stem(&source).into(), target.or(Some(Target::Host)));
-        planned.push((
-            Job::new(
-                Label {
-                    kind,
-                    module,
-                    target,
-                    source: Some(source),
-                },
-                action,
-            ),
-            pass.inputs,
-        ));
+        planned.push((job, pass.inputs));
         outputs.push(if pass.output.as_deref() == Some(OUTPUT) {
             line.output.clone()
         } else {
@@ -110,10 +105,7 @@ pub(super) fn jobs(
             output,
             variables,
         };
-        planned.push((
-            Job::new(label, Action::Remainder(Box::new(action))),
-            remainder.inputs,
-        ));
+        planned.push((Job::new(label, action), remainder.inputs));
     }
     // Nothing is added until every pass has been accepted.
     let mut ids: Vec<JobId> = Vec::new();

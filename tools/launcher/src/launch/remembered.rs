@@ -5,20 +5,18 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use hipkiln_engine::base::digest::{Digest, Key};
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::Result;
-use hipkiln_engine::inputs::Scans;
-use hipkiln_engine::store::cache::{Cache, LocalState};
+use hipkiln_engine::inputs::{Remembered, Scans};
+use hipkiln_engine::store::cache::{Cache, LocalState, Table};
 
 /// Every launcher loads the remembered hashes and listings, so they must stay few.
 const MOST_HASHES: usize = 2000;
 const MOST_LISTINGS: usize = 200;
 
-fn key(what: &str, program: &str) -> Digest {
-    Key::new(what).with(program).finish()
-}
+/// By the compiler that has read them.
+const FILES: Table<Remembered> = Table::new("launchers' files");
 
 /// A context that knows what earlier launchers of `program` have seen.
 pub(super) fn load<'a>(
@@ -27,11 +25,11 @@ pub(super) fn load<'a>(
     program: &str,
 ) -> Result<Context<'a>> {
     let remembered = LocalState(cache.clone())
-        .get(key("files", program))
+        .get(&FILES, program)
         .unwrap_or_default();
     // Like the compiler itself, it keeps its temporary files in `TMPDIR`.
     let mut context = Context::new(variables, cache, std::env::temp_dir(), remembered)?;
-    context.inputs.scans = Scans::kept_in(context.state.clone(), key("scans", program));
+    context.inputs.scans = Scans::kept_in(context.state.clone(), program);
     Ok(context)
 }
 
@@ -51,7 +49,7 @@ pub(super) fn save(context: &Context, program: &str, own: &[&str]) {
             &files.remembered().listings,
             MOST_LISTINGS,
         );
-        context.state.put(key("files", program), &kept);
+        context.state.put(&FILES, program, &kept);
     }
 }
 

@@ -4,9 +4,9 @@ use super::line::{CommandLine, DeviceLink};
 use super::reason::Reason;
 use super::unit_id::UnitIds;
 use super::{Outcome, Request, device_link, plan};
-use hipkiln_engine::action::{Action, Probe, Query};
-use hipkiln_engine::base::atomic;
-use hipkiln_engine::base::paths;
+use hipkiln_engine::actions::Remainder;
+use hipkiln_engine::actions::{Compile, Probe, Query};
+use hipkiln_engine::base::{atomic, paths};
 use hipkiln_engine::clang::flags;
 use hipkiln_engine::error::Result;
 use hipkiln_engine::events::counts::Counts;
@@ -81,12 +81,13 @@ fn require_parallel_jobs(executor: &mut Executor, request: &Request) -> Result<(
         names_output: true,
     };
     let dir = request.folder.logical.to_string();
-    executor.ask(Probe {
+    Probe {
         query,
         program: request.program.clone(),
         args,
         dir,
-    })?;
+    }
+    .ask(executor)?;
     Ok(())
 }
 
@@ -125,12 +126,13 @@ fn compile(
         line.args.clone(),
         folder.logical.to_string(),
     );
-    let mut answer = executor.ask(Probe {
+    let mut answer = Probe {
         query,
         program,
         args,
         dir,
-    })?;
+    }
+    .ask(executor)?;
     if let Some(how) = answer.unfamiliar {
         return Ok(Err(Reason::Steps(how)));
     }
@@ -165,8 +167,8 @@ fn compile(
         Err(reason) => return Ok(Err(reason)),
     };
     let mut finished = Vec::new();
-    while let Some(job) = executor.next()? {
-        if matches!(job.job.action, Action::Remainder(_)) && job.result.is_err() {
+    while let Some(job) = executor.next_finished()? {
+        if job.job.action_as::<Remainder>().is_some() && job.result.is_err() {
             return Ok(Err(Reason::LaterStepFailed));
         }
         finished.push(job);
@@ -226,8 +228,8 @@ fn deliver(
             text,
             failed: result.is_err(),
         });
-        if let (Action::Compile(unit), Some(depfile), Ok(artifact)) =
-            (&job.action, &mut depfile, result)
+        if let (Some(Compile { unit, .. }), Some(depfile), Ok(artifact)) =
+            (job.action_as(), &mut depfile, result)
         {
             depfile.add(unit, &artifact.snapshot);
             source = &unit.source;

@@ -11,10 +11,12 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use hipkiln_engine::base::digest::Key;
 use hipkiln_engine::base::paths;
 use hipkiln_engine::error::{Doing, Result};
-use hipkiln_engine::store::cache::{Cache, LocalState};
+use hipkiln_engine::store::cache::{Cache, LocalState, Table};
+
+/// By the folder of the run that has cut them down.
+const CUT_OUTPUTS: Table<Vec<Unmarked>> = Table::new("cut outputs");
 
 const FILE: &str = "unmarked";
 
@@ -41,10 +43,8 @@ pub(super) fn add(folder: &Path, output: &str) -> Result<()> {
 /// Returns a warning if outputs are left that an earlier run here has cut down to another list.
 pub fn review_cut_outputs(folder: &Path, list: &[String]) -> Option<String> {
     let state = LocalState(Some(Arc::new(Cache::locate(None).ok()?)));
-    let key = Key::new("cut outputs")
-        .with(paths::current_dir().ok()?)
-        .finish();
-    let mut outputs: Vec<Unmarked> = state.get(key).unwrap_or_default();
+    let dir = paths::current_dir().ok()?;
+    let mut outputs: Vec<Unmarked> = state.get(&CUT_OUTPUTS, &dir).unwrap_or_default();
     let added = fs::read_to_string(folder.join(FILE)).unwrap_or_default();
     if outputs.is_empty() && added.is_empty() {
         return None;
@@ -59,7 +59,7 @@ pub fn review_cut_outputs(folder: &Path, list: &[String]) -> Option<String> {
             });
         }
     }
-    state.put(key, &outputs);
+    state.put(&CUT_OUTPUTS, &dir, &outputs);
 
     outputs.retain(|output| output.list != list);
     let first = outputs.first()?;

@@ -9,7 +9,10 @@ use crate::base::paths::{canonical, join, parent};
 use crate::clang::recipe::Unit;
 use crate::inputs::{Entries, Inputs, Search, State, words};
 use crate::lock;
-use crate::store::cache::LocalState;
+use crate::store::cache::{LocalState, Table};
+
+/// The sorted hashes of the identifiers in some files, by the content of those.
+const WORDS: Table<Vec<u32>> = Table::new("words");
 
 /// Files that some includes may reach, with every condition taken as true.
 #[derive(Default)]
@@ -143,7 +146,7 @@ impl<'a> Resolver<'a> {
             .filter_map(|file| self.inputs.files.digest(file))
             .collect();
         let key = Key::new("words").with_all(contents).finish();
-        if let Some(words) = self.memos.state.get(key) {
+        if let Some(words) = self.memos.state.get(&WORDS, key) {
             return words;
         }
         let mut words = HashSet::new();
@@ -152,7 +155,7 @@ impl<'a> Resolver<'a> {
         }
         let mut words = Vec::from_iter(words);
         words.sort_unstable();
-        self.memos.state.put(key, &words);
+        self.memos.state.put(&WORDS, key, &words);
         words
     }
 

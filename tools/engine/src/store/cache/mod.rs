@@ -22,7 +22,7 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
 
 pub use self::remote::RemoteFailure;
 use self::remote::Tier;
-pub use self::state::LocalState;
+pub use self::state::{LocalState, Table};
 pub use self::upkeep::{CacheStats, Checked};
 use crate::base::digest::{Digest, encode};
 use crate::base::variables::Variables;

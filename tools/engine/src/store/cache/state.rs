@@ -4,6 +4,7 @@
 //! store. Losing it only makes the next build look at more files, or guess at costs.
 
 use std::fs::{self, File};
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,19 +20,41 @@ use crate::base::scratch::Scratch;
 use crate::base::{atomic, paths};
 use crate::error::{Doing, Error, Result};
 
+/// One kind of local state, whose values are of the type `T`.
+pub struct Table<T> {
+    name: &'static str,
+    values: PhantomData<fn() -> T>,
+}
+
+impl<T> Table<T> {
+    /// No two tables may have the same name.
+    pub const fn new(name: &'static str) -> Table<T> {
+        Table {
+            name,
+            values: PhantomData,
+        }
+    }
+
+    fn row(&self, key: impl AsRef<[u8]>) -> Digest {
+        Key::new(self.name).with(key).finish()
+    }
+}
+
 /// Without a cache, it remembers nothing.
 #[derive(Clone, Default)]
 pub struct LocalState(pub Option<Arc<Cache>>);
 
 impl LocalState {
-    pub fn get<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
-        rmp_serde::from_slice(&self.0.as_ref()?.get(Area::State, key)?).ok()
+    /// What the table has for this key.
+    pub fn get<T: DeserializeOwned>(&self, table: &Table<T>, key: impl AsRef<[u8]>) -> Option<T> {
+        let bytes = self.0.as_ref()?.get(Area::State, table.row(key))?;
+        rmp_serde::from_slice(&bytes).ok()
     }
 
     /// A failure is ignored, as every build can do without.
-    pub fn put(&self, key: Digest, value: &impl Serialize) {
+    pub fn put<T: Serialize>(&self, table: &Table<T>, key: impl AsRef<[u8]>, value: &T) {
         if let Some(cache) = &self.0 {
-            let _ = cache.put(Area::State, key, &encode(value));
+            let _ = cache.put(Area::State, table.row(key), &encode(value));
         }
     }
 

@@ -87,7 +87,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if status.success() {
         match record.map(|record| record.store(&cache, &key)) {
             Ok(Ok(())) => tally::record("run made"),
-            Ok(Err(error)) => tally::record(format_args!("not stored: {error:#}")),
+            Ok(Err(error)) => tally::record(format_args!(
+                "not stored: {}",
+                hipkiln_io::output::describe(&error)
+            )),
             Err(why) => tally::record(format_args!("declined: its run is not traced whole: {why}")),
         }
         entries::close(&cache);

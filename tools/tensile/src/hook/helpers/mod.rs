@@ -44,7 +44,10 @@ pub fn launch(command: Vec<OsString>) -> anyhow::Result<()> {
                     return Ok(());
                 }
                 Err(error) if error.is::<hipkiln_engine::Error>() => return Err(error),
-                Err(why) => tally::record(format_args!("not split: {why:#}")),
+                Err(why) => tally::record(format_args!(
+                    "not split: {}",
+                    hipkiln_io::output::describe(&why)
+                )),
             }
         }
     }

@@ -1,14 +1,17 @@
 //! Runs steps that read nothing but the outputs of other jobs, or of a driver.
 
+use std::any::Any;
 use std::sync::Arc;
 
-use super::run::{Failure, Produced, Run};
 use crate::base::digest::{Digest, Key};
 use crate::clang::recipe::{Recipe, Substitutions};
 use crate::context::Context;
 use crate::error::Error;
+use crate::events::history::LastRun;
+use crate::graph::{Action, Failure, Policy, Produced, Run, Tools};
 use crate::inputs::Roots;
 
+/// Joins the job's inputs: objects into a code object, or code objects into a bundle.
 pub struct Link {
     pub recipe: Arc<Recipe>,
     pub dir: Arc<str>,
@@ -16,8 +19,32 @@ pub struct Link {
     pub files: Vec<String>,
 }
 
-impl Link {
-    pub(super) fn key(&self, context: &Context, inputs: &[Digest]) -> crate::Result<Digest> {
+impl Action for Link {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn policy(&self) -> Policy {
+        Policy {
+            is_shared: true,
+            is_verified: true,
+            ..Policy::DEFAULT
+        }
+    }
+
+    fn dir(&self) -> &str {
+        &self.dir
+    }
+
+    fn tools(&self) -> Option<&dyn Tools> {
+        Some(&*self.recipe)
+    }
+
+    fn explain_miss(&self, _: &Context, _: &LastRun, _: bool) -> String {
+        "its parts have changed".into()
+    }
+
+    fn key(&self, context: &Context, inputs: &[Digest]) -> crate::Result<Digest> {
         let recipe = match context.origin.relocates() {
             true => self.recipe.key_without(Roots::NONE),
             false => self.recipe.key,
@@ -30,7 +57,7 @@ impl Link {
         Ok(key.finish())
     }
 
-    pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
+    fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
         let steps = &self.recipe.pipeline.steps;
         let outputs = run.files.numbered(steps.len(), "out");
         let inputs = [run.inputs, &self.files].concat();

@@ -5,10 +5,10 @@
 //! preprocessor's output ties the result to its folders, and elsewhere the front end has to show
 //! whether that mattered.
 
-use super::compile;
-use super::run::{Produced, Run};
+use super::steps::Compilation;
 use crate::base::paths::{below, join};
 use crate::clang::recipe::{Style, Unit, replace_action};
+use crate::graph::{Produced, Run};
 use crate::inputs::Search;
 
 /// The name of a lambda or of an unnamed type holds the path of its file.
@@ -94,7 +94,12 @@ fn preprocess(unit: &Unit, run: &mut Run) -> Option<String> {
         args.extend([&*unit.source, "-o", &outputs[0]].map(String::from));
         run.driver(&step.program, args, &[])
     } else {
-        let mut args = compile::first_arguments(unit, None, &[], &outputs, None);
+        let plain = Compilation {
+            unit,
+            header: None,
+            watches_clock: false,
+        };
+        let mut args = plain.first_arguments(&[], &outputs, None);
         replace_action(&mut args, &action);
         run.step(&step.program, args)
     };

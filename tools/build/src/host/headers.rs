@@ -3,7 +3,7 @@
 macro_rules! headers {
     ($($file:literal),* ; $($text:expr => [$($name:literal),* $(,)?]),* $(,)?) => {
         &[
-            $(($file, include_str!(concat!("../../../build/include/", $file))),)*
+            $(($file, include_str!(concat!("../../include/", $file))),)*
             $($(($name, $text),)*)*
         ]
     };
@@ -24,7 +24,7 @@ pub const PORTABLE: &Headers = headers![
         "hip/device_functions.h", "hip/hip_common.h", "hip/hip_vector_types.h",
         "hip/math_functions.h",
     ],
-    include_str!("../../../build/include/hipkiln/absent.h") => [
+    include_str!("../../include/hipkiln/absent.h") => [
         "hip/amd_detail/amd_hip_common.h", "hip/amd_detail/host_defines.h",
         "hip/channel_descriptor.h", "hip/driver_types.h", "hip/hip_bfloat16.h", "hip/hip_complex.h",
         "hip/hip_cooperative_groups.h", "hip/hip_deprecated.h", "hip/hip_ext.h", "hip/hip_ext_ocp.h",
@@ -38,11 +38,11 @@ pub const PORTABLE: &Headers = headers![
 /// They give CUDA's names to HIP, on every target, and replace the half types of an AMD target.
 pub const CUDA_SPELLINGS: &Headers = headers![
     "hip/hip_bf16.h", "hip/hip_fp16.h", "hipkiln/float_format.h", "hipkiln/half_type.h";
-    include_str!("../../../build/include/spellings/cuda/std/limits") => ["cuda/std/limits"],
-    include_str!("../../../build/include/spellings/cuda_bf16.h") => ["cuda_bf16.h"],
-    include_str!("../../../build/include/spellings/cuda_fp16.h") => ["cuda_fp16.h"],
-    include_str!("../../../build/include/spellings/cuda_fp8.h") => ["cuda_fp8.h"],
-    include_str!("../../../build/include/spellings/cuda_runtime.h") => ["cuda_runtime.h"],
+    include_str!("../../include/spellings/cuda/std/limits") => ["cuda/std/limits"],
+    include_str!("../../include/spellings/cuda_bf16.h") => ["cuda_bf16.h"],
+    include_str!("../../include/spellings/cuda_fp16.h") => ["cuda_fp16.h"],
+    include_str!("../../include/spellings/cuda_fp8.h") => ["cuda_fp8.h"],
+    include_str!("../../include/spellings/cuda_runtime.h") => ["cuda_runtime.h"],
     "#include <cuda_runtime.h>\n" => [
         "cuda.h", "cuda_runtime_api.h", "device_launch_parameters.h", "vector_types.h",
     ],

@@ -2,15 +2,18 @@
 //!
 //! Both run on the compile's own token, memory and node.
 
-use super::history::LastRun;
 use super::places;
-use crate::action::{self, Cause, Failure, FrontEnd, Precompiled, Produced, Run};
+use super::stages::FrontEnd;
+use super::steps::Compilation;
 use crate::base::digest::{Digest, Key};
 use crate::base::paths::parent;
 use crate::clang::recipe::Unit;
 use crate::context::Context;
+use crate::events::history::{LastRun, Stages};
+use crate::graph::{Alias, Cause, Failure, Produced, Run};
 use crate::inputs::leading::Leading;
 use crate::store::Entry;
+use crate::store::cache::Table;
 
 /// A back end that is quicker than this does not repay the second process.
 const SLOW_BACK_END: f32 = 0.15;
@@ -19,22 +22,11 @@ const SLOW_COMPILE: f32 = 1.0;
 /// A compile of this much of the project's own code most likely has a slow back end too.
 const LARGE_SOURCE: u64 = 64 << 10;
 
-/// How a staged compile went.
-#[derive(Clone, Default)]
-pub(super) struct Stages {
-    pub front_end_seconds: f64,
-    /// `None` if it was cut off.
-    pub back_end_seconds: Option<f64>,
-    /// What the back end once took, if it was cut off.
-    pub saved_seconds: f64,
-    /// The back end's key.
-    pub key: Digest,
-    /// What the back end printed and the hash of the places that this names, if it can be reused.
-    pub messages: Option<(String, Digest)>,
-}
+/// For each [`family`], whether a back end has had messages.
+const HAS_MESSAGES: Table<bool> = Table::new("has messages");
 
 /// Whether a compile is to run in two stages, or else why not.
-pub(super) fn choose<'a>(
+pub fn choose<'a>(
     context: &Context,
     unit: &'a Unit,
     has_header: bool,
@@ -75,86 +67,64 @@ pub(super) fn choose<'a>(
 }
 
 /// Gives what a plain compile would.
-pub(super) fn run(
-    unit: &Unit,
-    header: Option<&Precompiled>,
-    run: &mut Run,
-) -> Result<(Produced, Stages), Failure> {
-    let (log, label) = (&run.context.log, run.label);
+pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure> {
+    let unit = compilation.unit;
     let start = run.runner.cost().cpu_seconds;
-    let front = FrontEnd::run(unit, header, run)?;
+    let front = FrontEnd::run(compilation, run)?;
     let key = front.key(unit, run)?;
-    let output = stored(run.context, unit, key);
+    let found = stored(run.context, unit, key);
     let middle = run.runner.cost().cpu_seconds;
-    let mut stages = Stages {
-        front_end_seconds: middle - start,
-        key,
-        ..Stages::default()
-    };
-    let with_output = |output: Vec<u8>, messages: &str| Produced {
-        output: Some(output),
-        text: front.text.clone() + messages,
-        snapshot: front.snapshot.clone(),
-        uncacheable: action::uncacheable_define(unit),
-        ..Produced::default()
-    };
-    if let Some((
-        output,
-        Entry {
-            text,
-            place,
-            cpu_seconds,
-            ..
-        },
-    )) = output
-    {
-        log.write(
-            label,
-            "cut off, as its front end has made the same as before",
-        );
-        let (produced, saved_seconds) = (with_output(output, &text), cpu_seconds.into());
-        let messages = place.map(|places| (text, places));
-        return Ok((
-            produced,
-            Stages {
-                messages,
-                saved_seconds,
-                ..stages
-            },
-        ));
-    }
 
-    // Only a back end that shares a process with its front end gives a message its place.
-    let (state, family) = (&run.context.state, family(run.context, unit));
-    let expects_messages = state.get(family) == Some(true);
-    let (mut produced, mut has_stopped) = (None, false);
-    if front.bitcode_suffices(unit) && !expects_messages {
-        match front.finish(unit, run) {
-            Ok(output) => produced = Some(with_output(output, &std::mem::take(&mut run.text))),
-            Err(Failure::Exit {
-                cause: Cause::Rejected | Cause::Accident,
-                ..
-            }) => {
-                log.write(
-                    label,
-                    "compiling in one stage after all, as its back end has messages",
-                );
-                has_stopped = true;
-            }
-            Err(failure) => return Err(failure),
+    let is_cut_off = found.is_some();
+    let mut produced;
+    let back_end_seconds;
+    if let Some((output, entry)) = found {
+        run.log("cut off, as its front end has made the same as before");
+        produced = front.with_output(output, &entry.text);
+        back_end_seconds = entry.cpu_seconds.into();
+    } else {
+        produced = run_back_end(compilation, &front, run)?;
+        back_end_seconds = run.runner.cost().cpu_seconds - middle;
+    }
+    produced.breakdown.stages = Some(Stages {
+        front_end_seconds: middle - start,
+        back_end_seconds,
+        is_cut_off,
+    });
+    if let Some(text) = produced.text.strip_prefix(&front.text) {
+        produced.alias = places::hash(text, &unit.dir).map(|place| Alias {
+            key,
+            text: text.into(),
+            place,
+            cpu_seconds: back_end_seconds,
+        });
+    }
+    Ok(produced)
+}
+
+/// Only a back end that shares a process with its front end gives a message its place. So one that
+/// has messages is run again in that way.
+fn run_back_end(
+    compilation: &Compilation,
+    front: &FrontEnd,
+    run: &mut Run,
+) -> Result<Produced, Failure> {
+    let unit = compilation.unit;
+    let family = family(run.context, unit);
+    let expects_messages = run.context.state.get(&HAS_MESSAGES, family) == Some(true);
+    if expects_messages || !front.bitcode_suffices(unit) {
+        return Compilation::run_steps(compilation, run);
+    }
+    match front.finish(unit, run) {
+        Ok(output) => Ok(front.with_output(output, &std::mem::take(&mut run.text))),
+        Err(Failure::Exit { cause, .. }) if cause != Cause::OutOfMemory => {
+            run.log("compiling in one stage after all, as its back end has messages");
+            let produced = Compilation::run_steps(compilation, run)?;
+            run.context.state.put(&HAS_MESSAGES, family, &true);
+            Ok(produced)
         }
+        Err(failure) => Err(failure),
     }
-    let produced = match produced {
-        Some(produced) => produced,
-        None => action::compile(unit, header, run)?,
-    };
-    stages.back_end_seconds = Some(run.runner.cost().cpu_seconds - middle);
-    let messages = produced.text.strip_prefix(&front.text);
-    if has_stopped {
-        state.put(family, &true);
-    }
-    stages.messages = messages.and_then(|text| Some((text.into(), places::hash(text, &unit.dir)?)));
-    Ok((produced, stages))
 }
 
 /// A back end's output and entry. The job waits for the remote tier, as it has nothing else to do.
@@ -179,7 +149,7 @@ fn family(context: &Context, unit: &Unit) -> Digest {
         Some(Leading::Include(include)) if include.quoted => &include.name,
         _ => &path,
     };
-    Key::new("has messages")
+    Key::new("family")
         .with(unit.recipe.key)
         .with(parent(&path))
         .with(name)

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::early_functions;
-use super::run::Produced;
-use crate::artifact::Artifact;
 use crate::base::paths::join;
 use crate::clang::pch::{Header, macro_stack};
 use crate::clang::recipe::Unit;
 use crate::context::Context;
+use crate::graph::{Artifact, Produced};
 use crate::inputs::{Dependencies, State, scan};
 
 /// A header that has passed its guards.

@@ -1,19 +1,23 @@
 //! The jobs of a build, and the jobs that each waits for. It runs nothing and reads no file.
 
+mod action;
+mod artifact;
+mod run;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::action::{Action, Probe};
-use crate::artifact::{Artifact, Receipt};
-use crate::base::paths::file_name;
-use crate::events::label::{Kind, Label};
+pub use self::action::{Action, Policy, Role, Tools};
+pub use self::artifact::{Artifact, Content, Receipt};
+pub use self::run::{Alias, Cause, Failure, Produced, Run, first_cause};
+use crate::events::label::Label;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct JobId(u32);
 
 pub struct Job {
     pub label: Label,
-    pub action: Action,
+    pub action: Box<dyn Action>,
     /// The jobs whose outputs it reads. Its key is taken once they have all finished.
     pub inputs: Vec<JobId>,
     /// The planner's own number for what the job is part of.
@@ -23,25 +27,19 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(label: Label, action: Action) -> Job {
+    pub fn new(label: Label, action: impl Action + 'static) -> Job {
         Job {
             label,
-            action,
+            action: Box::new(action),
             inputs: Vec::new(),
             owner: 0,
             delivered: None,
         }
     }
 
-    pub fn probe(probe: Probe) -> Job {
-        let module = file_name(&probe.program).into();
-        let label = Label {
-            kind: Kind::Probe,
-            module,
-            target: None,
-            source: None,
-        };
-        Job::new(label, Action::Probe(Box::new(probe)))
+    /// Its action, if that is a `T`.
+    pub fn action_as<T: Action + 'static>(&self) -> Option<&T> {
+        self.action.as_any().downcast_ref()
     }
 }
 
@@ -135,7 +133,7 @@ impl Graph {
     }
 
     /// Makes an active job ready again once these jobs have finished. It is skipped if one of them
-    /// is an input and fails. Any other, such as a precompiled header, it can do without.
+    /// is an input and fails. Any other, such as a helper, it can do without.
     pub fn wait_for(&mut self, id: JobId, others: &[JobId]) {
         let mut unfinished = 0;
         for &other in others {
@@ -172,9 +170,9 @@ impl Graph {
         let (job, dependents) = (node.job.clone(), node.dependents.clone());
         for &input in &job.inputs {
             let is_done = |other: &JobId| matches!(self.state(*other), State::Done(_));
-            // A precompiled header is read by the users of those that are chained to it, too.
-            let is_header = matches!(self.job(input).action, Action::Precompile(_));
-            if !is_header && self.dependents(input).iter().all(is_done) {
+            // A helper may be read by the users of those that rest on it, too.
+            let is_helper = self.job(input).action.policy().role == Role::Helper;
+            if !is_helper && self.dependents(input).iter().all(is_done) {
                 self.node_mut(input).artifact = None;
             }
         }
@@ -196,17 +194,17 @@ impl Graph {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::action::Query;
-    use crate::artifact::Content;
+    use crate::actions::Remainder;
+    use crate::events::label::Kind;
 
     fn add(graph: &mut Graph, inputs: &[JobId]) -> JobId {
-        let (program, args, dir) = Default::default();
-        let job = Job::probe(Probe {
-            query: Query::Steps,
-            program,
-            args,
-            dir,
-        });
+        let label = Label {
+            kind: Kind::Link,
+            module: "m".into(),
+            target: None,
+            source: None,
+        };
+        let job = Job::new(label, Remainder::default());
         graph.add(Job {
             inputs: inputs.into(),
             ..job
@@ -251,7 +249,7 @@ mod tests {
     }
 
     #[test]
-    fn a_failed_input_skips_its_dependents_but_a_failed_header_does_not() {
+    fn a_failed_input_skips_its_dependents_but_a_failed_helper_does_not() {
         let graph = &mut Graph::default();
         let (header, compile) = (add(graph, &[]), add(graph, &[]));
         let bundle = add(graph, &[compile]);

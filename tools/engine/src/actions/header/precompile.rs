@@ -1,23 +1,99 @@
 //! Precompiles a header, unless one of the guards refuses it.
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Arc;
 
+use super::PREFIX_FILE;
 use super::examination::{Examination, Stop, read};
-use super::run::{Cause, Failure, Produced, Run, depfile_options};
+use crate::actions::tools::depfile_options;
+use crate::base::digest::{Digest, Key};
 use crate::clang::clock;
 use crate::clang::pch::{self, Header, listed, macro_stack, trial};
+use crate::context::Context;
 use crate::error::Doing;
+use crate::graph::{Action, Cause, Failure, Policy, Produced, Role, Run, Tools};
 use crate::inputs::scan::{self, Scan};
 use crate::inputs::{Snapshot, depfile};
 
-/// How the name of the file that holds a header's includes ends.
-pub(super) const PREFIX_FILE: &str = "hipkiln-includes.h";
+/// Precompiles a header, and examines it.
+pub struct Precompile(pub Arc<Header>);
+
+impl Action for Precompile {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn policy(&self) -> Policy {
+        Policy {
+            role: Role::Helper,
+            is_read_in_place: true,
+            ..Policy::DEFAULT
+        }
+    }
+
+    fn dir(&self) -> &str {
+        &self.0.dir
+    }
+
+    fn tools(&self) -> Option<&dyn Tools> {
+        Some(&*self.0.recipe)
+    }
+
+    fn key(&self, context: &Context, inputs: &[Digest]) -> crate::Result<Digest> {
+        let mut key = Key::new("header").with(self.0.key()).with_all(inputs);
+        // A chained header holds the path of the wrapper's, which is in the cache.
+        if let Some(cache) = &context.state.0 {
+            key = key.with(cache.folder().as_os_str().as_encoded_bytes());
+        }
+        Ok(key.finish())
+    }
+
+    fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
+        precompile(&self.0, run)
+    }
+}
+
+/// Proves that a header never meets the macros in which its users differ.
+pub(super) struct CheckMacros(pub Arc<Header>);
+
+impl Action for CheckMacros {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn policy(&self) -> Policy {
+        Policy {
+            role: Role::Helper,
+            is_local: true,
+            ..Policy::DEFAULT
+        }
+    }
+
+    fn dir(&self) -> &str {
+        &self.0.dir
+    }
+
+    fn tools(&self) -> Option<&dyn Tools> {
+        Some(&*self.0.recipe)
+    }
+
+    fn key(&self, _: &Context, _: &[Digest]) -> crate::Result<Digest> {
+        Ok(Key::new("macros")
+            .with(self.0.key())
+            .with_all(&self.0.unseen)
+            .finish())
+    }
+
+    fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
+        check_macros(&self.0, run)
+    }
+}
 
 /// The text of a header that has passed lists the symbols of its early functions. A chained header's
 /// one input is the precompiled wrapper.
-pub(super) fn run(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
+fn precompile(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
     let prefix = run.files.write(PREFIX_FILE, header.text())?;
     let [preprocessed, depfile] = ["i", "d"].map(|name| run.files.path(name));
     let action = [&["-E", "-dD"], &depfile_options(&depfile)[..]].concat();
@@ -142,7 +218,7 @@ fn check_texts(
 
 /// Has the preprocessor itself prove that the header never meets [`Header::unseen`]: a poisoned
 /// name is an error, even one that `##` makes.
-pub(super) fn check_macros(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
+fn check_macros(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
     let mut text = String::new();
     for name in &header.unseen {
         text += &format!("#ifdef {name}\n#error\n#endif\n#pragma GCC poison {name}\n");

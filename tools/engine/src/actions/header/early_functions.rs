@@ -6,7 +6,7 @@
 
 /// The front end's options that make LLVM print any of these functions before it first changes it.
 /// The first pass is the first of an optimising compile, and the second is in every compile.
-pub(super) fn watch_for(symbols: &[&str]) -> Vec<String> {
+pub fn watch_for(symbols: &[&str]) -> Vec<String> {
     if symbols.is_empty() {
         return Vec::new();
     }
@@ -21,6 +21,6 @@ pub(super) fn watch_for(symbols: &[&str]) -> Vec<String> {
 }
 
 /// Whether a compile that had those options and printed this has generated one of the functions.
-pub(super) fn were_seen(printed: &str) -> bool {
+pub fn were_seen(printed: &str) -> bool {
     printed.contains("*** IR Dump Before ")
 }

@@ -1,13 +1,14 @@
 //! Asks a compiler what it would do. The answer is cached like any job's output.
 
+mod surroundings;
+
+use std::any::Any;
 use std::process::Command;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::run::{Cause, Failure, Produced, Run};
-use super::surroundings::{self, names_more_flags};
-use crate::artifact::Artifact;
+use self::surroundings::names_more_flags;
 use crate::base::digest::{Digest, Key, encode};
 use crate::base::paths::{self, canonical, file_name, parent, which};
 use crate::clang::flags::Property;
@@ -15,8 +16,11 @@ use crate::clang::recipe::transcript::{self, DEFINE, OUTPUT, Pass, Plan, StandIn
 use crate::clang::recipe::{Arg, FileRef, Pipeline, STEP_VARIABLES, Step, Style};
 use crate::context::Context;
 use crate::error::Error;
+use crate::events::label::{Kind, Label};
+use crate::executor::Executor;
+use crate::graph::{Action, Artifact, Cause, Failure, Job, Policy, Produced, Role, Run};
 use crate::inputs::{Search, Snapshot, scan};
-use crate::{host, lock};
+use crate::lock;
 
 /// Variables that a driver turns into arguments, or that choose its tools.
 const DRIVER_VARIABLES: [&str; 17] = [
@@ -102,22 +106,56 @@ impl Answer {
     }
 }
 
-impl Probe {
+impl Action for Probe {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn policy(&self) -> Policy {
+        Policy {
+            role: Role::Question,
+            is_local: true,
+            ..Policy::DEFAULT
+        }
+    }
+
+    fn dir(&self) -> &str {
+        &self.dir
+    }
+
     /// The folder is left out, so that another checkout finds the answer too.
-    pub(super) fn key(&self, context: &Context) -> Digest {
+    fn key(&self, context: &Context, _: &[Digest]) -> crate::Result<Digest> {
         let question = (
             self.query,
             &self.program,
             &self.args,
             self.variables(context),
         );
-        // The answer for the host holds a hash of our own recipe, which another version may change.
-        let purpose = if matches!(self.query, Query::Host) {
-            host::RECIPE
-        } else {
-            "probe"
+        Ok(Key::new("probe").with_value(&question).finish())
+    }
+
+    fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
+        self.answer(run)
+    }
+}
+
+impl Probe {
+    /// The job that asks it.
+    pub fn into_job(self) -> Job {
+        let label = Label {
+            kind: Kind::Probe,
+            module: file_name(&self.program).into(),
+            target: None,
+            source: None,
         };
-        Key::new(purpose).with_value(&question).finish()
+        Job::new(label, self)
+    }
+
+    /// Has it answered, while the graph holds nothing else that is unfinished.
+    pub fn ask(self, executor: &mut Executor) -> crate::Result<Answer> {
+        executor.graph.add(self.into_job());
+        let finished = executor.next_finished()?.expect("a question always runs");
+        Answer::of(&*finished.result.map_err(Error::Toolchain)?)
     }
 
     fn variables(&self, context: &Context) -> Vec<String> {
@@ -129,7 +167,7 @@ impl Probe {
         )
     }
 
-    pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
+    fn answer(&self, run: &mut Run) -> Result<Produced, Failure> {
         let context = run.context;
         // Where no flag names the language, the driver goes by the suffix.
         let source = match self.query {
@@ -140,7 +178,7 @@ impl Probe {
             Query::Line { suffix: None, .. } => None,
             _ => Some("/dev/null".into()),
         };
-        let printed = self.ask(source.as_deref(), run)?;
+        let printed = self.run_driver(source.as_deref(), run)?;
         let commands = transcript::commands(&printed);
         let stand_ins = StandIns {
             source: source.as_deref(),
@@ -281,7 +319,7 @@ impl Probe {
         words
     }
 
-    fn ask(&self, source: Option<&str>, run: &mut Run) -> Result<String, Failure> {
+    fn run_driver(&self, source: Option<&str>, run: &mut Run) -> Result<String, Failure> {
         let mut args = self.args.clone();
         let question = match self.query {
             Query::Steps => format!("-Wno-unused-command-line-argument -D{DEFINE}"),
@@ -475,7 +513,7 @@ impl Probe {
                 .args
                 .iter()
                 .any(|arg| arg.starts_with("-g") || arg.contains("coverage")),
-            fingerprint: Key::new(host::RECIPE).with_all(macros).finish().to_string(),
+            fingerprint: Key::new("macros").with_all(macros).finish().to_string(),
         }
     }
 

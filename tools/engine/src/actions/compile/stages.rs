@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
-use super::compile;
-use super::precompiled::Precompiled;
-use super::run::{Cause, Failure, Run};
+use super::steps::{Compilation, hide_prefix_file};
+use crate::actions::header::Precompiled;
 use crate::base::digest::{Digest, Key};
 use crate::base::paths::file_name;
 use crate::clang::flags::Property;
 use crate::clang::recipe::{Unit, replace_action};
 use crate::error::Doing;
+use crate::graph::{Cause, Failure, Produced, Run};
 use crate::inputs::{Snapshot, scan};
 
 /// What a front end has made.
-pub struct FrontEnd {
+pub(super) struct FrontEnd {
     bitcode: String,
     /// Its warnings.
     pub text: String,
@@ -27,19 +27,15 @@ pub struct FrontEnd {
 }
 
 impl FrontEnd {
-    pub fn run(
-        unit: &Unit,
-        header: Option<&Precompiled>,
-        run: &mut Run,
-    ) -> Result<FrontEnd, Failure> {
+    pub fn run(compilation: &Compilation, run: &mut Run) -> Result<FrontEnd, Failure> {
+        let Compilation { unit, header, .. } = *compilation;
         let bitcode = run.files.path("bc");
         let depfile = run.files.path("d");
         let outputs = [bitcode.clone()];
-        let mut args = compile::first_arguments(unit, header, run.inputs, &outputs, Some(&depfile));
+        let mut args = compilation.first_arguments(run.inputs, &outputs, Some(&depfile));
         emit_unoptimised(&mut args, "-emit-llvm-bc");
-        args.extend(run.clock_options(unit));
         run.step(&unit.recipe.pipeline.steps[0].program, args)?;
-        compile::hide_prefix_file(&mut run.text);
+        hide_prefix_file(&mut run.text);
         let early = header.map(Precompiled::early_functions).unwrap_or_default();
         if !early.is_empty() {
             // No pass has run that could print one, but bitcode holds its symbols as plain text.
@@ -51,7 +47,7 @@ impl FrontEnd {
                 return Err(run.failure(Cause::Rejected));
             }
         }
-        let snapshot = compile::snapshot(unit, header, &depfile, run.context)?;
+        let snapshot = compilation.snapshot(&depfile, run.context)?;
 
         let inputs = &run.context.inputs;
         let mut pragmas = Vec::new();
@@ -82,6 +78,16 @@ impl FrontEnd {
             snapshot,
             pragmas,
         })
+    }
+
+    /// The result of the compile, given what its back end has made and printed.
+    pub fn with_output(&self, output: Vec<u8>, messages: &str) -> Produced {
+        Produced {
+            output: Some(output),
+            text: self.text.clone() + messages,
+            snapshot: self.snapshot.clone(),
+            ..Produced::default()
+        }
     }
 
     /// Whether a back end that reads only the bitcode acts as that of a plain compile.
@@ -118,7 +124,8 @@ impl FrontEnd {
     /// Runs the back end and the steps after it. It fails if the back end has a message. Those of
     /// the later steps are the plain compile's, and are left in `run`.
     pub fn finish(&self, unit: &Unit, run: &mut Run) -> Result<Vec<u8>, Failure> {
-        let (steps, outputs) = (&unit.recipe.pipeline.steps, compile::outputs(unit, run));
+        let steps = &unit.recipe.pipeline.steps;
+        let outputs = run.files.numbered(steps.len(), "o");
         run.step_until_message(&steps[0].program, self.arguments(unit, &outputs))?;
         if !run.text.is_empty() {
             return Err(run.failure(Cause::Rejected));

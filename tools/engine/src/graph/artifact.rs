@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::digest::Digest;
 use crate::base::scratch;
 use crate::inputs::Snapshot;
+use crate::store::Entry;
 
 pub struct Artifact {
     /// The hash of the output.
@@ -33,20 +34,29 @@ pub enum Content {
     InStore,
     /// In the user's output folder, where an earlier build left it.
     Delivered,
-    /// There is none, as this is a header that failed a guard. The text says why.
+    /// There is none, as this is a helper that failed a guard. The text says why.
     Refused,
 }
 
 /// Says for which key and dependencies an output is right.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Receipt {
     pub key: Digest,
     pub dependencies: Digest,
     pub output: Digest,
-    /// Whether it was compiled with a precompiled header.
-    pub shortened: bool,
     /// A short hash of the folders to which it is tied, if it is.
     pub place: Option<u64>,
+}
+
+impl Receipt {
+    pub(crate) fn of(key: Digest, entry: &Entry) -> Receipt {
+        Receipt {
+            key,
+            dependencies: entry.dependencies,
+            output: entry.output.unwrap_or_default(),
+            place: entry.place.map(Digest::short),
+        }
+    }
 }
 
 impl Artifact {

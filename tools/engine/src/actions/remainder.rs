@@ -1,11 +1,15 @@
 //! Runs the steps of a command line that are no part of a HIP compile, such as the host's link.
 
+use std::any::Any;
 use std::sync::Arc;
 
-use super::run::{Failure, Produced, Run};
+use crate::base::digest::Digest;
 use crate::base::paths::{file_name, join};
 use crate::clang::recipe::{Step, Substitutions};
+use crate::context::Context;
+use crate::graph::{Action, Failure, Policy, Produced, Run};
 
+/// Runs what a command line does besides compiling HIP. It is never cached.
 #[derive(Default)]
 pub struct Remainder {
     pub steps: Vec<Step>,
@@ -16,8 +20,24 @@ pub struct Remainder {
     pub variables: Vec<(&'static str, String)>,
 }
 
-impl Remainder {
-    pub(super) fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
+impl Action for Remainder {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn policy(&self) -> Policy {
+        Policy::DEFAULT
+    }
+
+    fn dir(&self) -> &str {
+        &self.dir
+    }
+
+    fn key(&self, _: &Context, _: &[Digest]) -> crate::Result<Digest> {
+        Ok(Digest::default())
+    }
+
+    fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
         let mut outputs = run.files.numbered(self.steps.len(), "o");
         outputs.push(self.output.clone());
         let (dir, defines) = (&*self.dir, &*self.defines);

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use super::lookup::{self, Wanted};
-use crate::action::{Action, Precompiled};
-use crate::artifact::{Artifact, Content};
-use crate::base::digest::{Digest, Key};
+use super::precompile::{CheckMacros, Precompile};
+use super::precompiled::Precompiled;
+use crate::base::digest::Digest;
 use crate::clang::pch::{self, Header, Known};
 use crate::context::Context;
 use crate::events::label::{Kind, Label};
-use crate::events::reporter::Reporter;
-use crate::graph::{Graph, Job, JobId};
+use crate::executor::lookup::{self, Found, Want};
+use crate::graph::{Action, Artifact, Content, Graph, Job, JobId, first_cause};
+use crate::store::cache::Table;
 
 /// The jobs that a header's users wait for.
 struct Assignment {
@@ -33,56 +33,34 @@ impl Assignment {
     }
 }
 
+/// For each header, how many compiles could have used it.
+const DEMAND: Table<u32> = Table::new("wanted");
+
+/// The header that each compile has been given.
 #[derive(Default)]
-pub(super) struct Headers {
-    /// The compiles for which no choice has been made yet.
-    pub undecided: Vec<JobId>,
+pub struct Assignments {
     assignments: HashMap<JobId, Arc<Assignment>>,
     /// The job of each header, by its key and folder.
     jobs: HashMap<(Digest, Arc<str>), JobId>,
 }
 
-/// What has come of the header that a compile waited for.
-pub(super) enum Verdict {
-    Use(Precompiled),
-    /// It failed a guard, but a shorter one may pass.
-    ChooseAgain,
-    Plain,
-}
-
-/// The key under which it is counted how many compiles could have used a header.
-fn demand_key(header: Digest) -> Digest {
-    Key::new("wanted").with(header).finish()
-}
-
-impl Headers {
-    /// Chooses for all undecided compiles at once, and returns those that get no header. Unless
+impl Assignments {
+    /// Chooses among each compile's candidates, and returns the compiles that get no header. Unless
     /// this is a dry run, later builds learn which headers they could have used.
     pub fn choose(
         &mut self,
         context: &Context,
         graph: &mut Graph,
-        reporter: &mut Reporter,
+        compiles: &[JobId],
+        candidates: Vec<Vec<Header>>,
         dry_run: bool,
     ) -> Vec<JobId> {
-        let compiles = std::mem::take(&mut self.undecided);
-        let mut candidates = Vec::new();
-        for &id in &compiles {
-            let Action::Compile(unit) = &graph.job(id).action else {
-                unreachable!()
-            };
-            let found = context.preambles.candidates(&context.inputs, unit);
-            if let Some(why) = &found.passed_over {
-                reporter.note(why);
-            }
-            candidates.push(found.headers);
-        }
         // Launchers that start together would otherwise each take themselves for the first.
         let turn = context.state.brief_lock("demand");
         let choice = pch::choose(candidates, |header| self.known(context, graph, header));
         if !dry_run {
             for (key, times) in choice.wanted {
-                context.state.put(demand_key(key), &times);
+                context.state.put(&DEMAND, key, &times);
             }
         }
         drop(turn);
@@ -121,7 +99,7 @@ impl Headers {
         };
         let mut macro_check = None;
         if !header.unseen.is_empty() {
-            let action = Action::CheckMacros(header.clone());
+            let action = CheckMacros(header.clone());
             macro_check = Some(graph.add(Job::new(label(Kind::Probe, &header), action)));
         }
         let mut job_of = |header: Arc<Header>, inputs: Vec<JobId>| {
@@ -129,8 +107,7 @@ impl Headers {
                 .jobs
                 .entry((header.key(), header.dir.clone()))
                 .or_insert_with(|| {
-                    let job =
-                        Job::new(label(Kind::Precompile, &header), Action::Precompile(header));
+                    let job = Job::new(label(Kind::Precompile, &header), Precompile(header));
                     graph.add(Job { inputs, ..job })
                 })
         };
@@ -161,7 +138,7 @@ impl Headers {
             {
                 Known::Wanted(0)
             }
-            None => Known::Wanted(context.state.get(demand_key(header.key())).unwrap_or(0)),
+            None => Known::Wanted(context.state.get(&DEMAND, header.key()).unwrap_or(0)),
         }
     }
 
@@ -174,16 +151,12 @@ impl Headers {
         if let Some(base) = header.base() {
             inputs.push(self.result(context, graph, &base)?.digest);
         }
-        let action = Action::Precompile(Arc::new(header.clone()));
+        let action = Precompile(Arc::new(header.clone()));
         let key = action.key(context, &inputs).ok()?;
-        let wanted = Wanted {
-            shortened: true,
-            content: false,
-        };
-        lookup::stored(context, &action, key, wanted)
-            .ok()?
-            .ok()
-            .map(Arc::new)
+        match lookup::stored(context, &action, key, Want::Hash).ok()? {
+            Found::Hit(artifact) => Some(Arc::new(artifact)),
+            Found::Miss(_) => None,
+        }
     }
 
     /// The jobs that a compile waits for, if it has been given a header.
@@ -194,51 +167,46 @@ impl Headers {
             .unwrap_or_default()
     }
 
-    /// To be called when a compile is ready to run.
-    pub fn verdict(&mut self, context: &Context, graph: &Graph, compile: JobId) -> Verdict {
+    /// Takes its header from a compile if the jobs for that have failed, and says whether a shorter
+    /// header is worth trying.
+    pub fn review(&mut self, context: &Context, graph: &Graph, compile: JobId) -> bool {
         let Some(assignment) = self.assignments.get(&compile).cloned() else {
-            return Verdict::Plain;
+            return false;
         };
         let label = &graph.job(compile).label;
         let name = assignment.header.name();
         for job in assignment.jobs() {
-            let (why, verdict) = match graph.artifact(job) {
-                Some(artifact) if !matches!(artifact.content, Content::Refused) => continue,
-                Some(refused) if Some(job) != assignment.macro_check => {
-                    (first_cause(&refused.text), Verdict::ChooseAgain)
-                }
-                Some(refused) => (first_cause(&refused.text), Verdict::Plain),
-                None => ("it could not be made", Verdict::Plain),
+            let artifact = graph.artifact(job);
+            let why = match artifact {
+                Some(made) if matches!(made.content, Content::Refused) => first_cause(&made.text),
+                Some(_) => continue,
+                None => "it could not be made",
             };
             context.log.write(
                 label,
                 format_args!("not using the precompiled {name}: {why}"),
             );
             self.assignments.remove(&compile);
-            return verdict;
+            return artifact.is_some() && Some(job) != assignment.macro_check;
         }
         context
             .log
             .write(label, format_args!("using the precompiled {name}"));
-        let made = |job| {
-            graph
-                .artifact(job)
-                .expect("each was looked at above")
-                .clone()
+        false
+    }
+
+    /// The header of a compile whose [review](Assignments::review) has left it one.
+    pub fn precompiled(&self, graph: &Graph, compile: JobId) -> Option<Precompiled> {
+        let assignment = self.assignments.get(&compile)?;
+        let macro_check = match assignment.macro_check {
+            Some(job) => Some(graph.artifact(job)?.clone()),
+            None => None,
         };
-        Verdict::Use(Precompiled {
+        Some(Precompiled {
             header: assignment.header.clone(),
-            file: made(assignment.precompile),
-            base: made(assignment.base),
-            macro_check: assignment.macro_check.map(made),
+            file: graph.artifact(assignment.precompile)?.clone(),
+            base: graph.artifact(assignment.base)?.clone(),
+            macro_check,
         })
     }
-}
-
-/// The line of a tool's messages that says most.
-pub(super) fn first_cause(text: &str) -> &str {
-    let line = text
-        .lines()
-        .find(|line| line.contains("error: ") || line.contains("warning: "));
-    line.or(text.lines().next()).unwrap_or_default()
 }

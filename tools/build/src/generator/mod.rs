@@ -1,5 +1,8 @@
 //! Runs a module's generator. Its output is the list of the files that it wrote.
 
+pub mod template;
+
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
@@ -9,13 +12,13 @@ use std::sync::Arc;
 use hipkiln_jobs::{Form, TemporaryFolder};
 use hipkiln_object::Target;
 
-use super::run::{Failure, Produced, Run};
-use crate::base::atomic;
-use crate::base::digest::{Digest, Key, encode};
-use crate::base::paths::{self, join};
-use crate::base::template;
-use crate::context::Context;
-use crate::error::{Doing, Error, Result};
+use hipkiln_engine::base::atomic;
+use hipkiln_engine::base::digest::{Digest, Key, encode};
+use hipkiln_engine::base::paths::{self, join};
+use hipkiln_engine::context::Context;
+use hipkiln_engine::error::{Doing, Error, Result};
+use hipkiln_engine::events::history::LastRun;
+use hipkiln_engine::graph::{Action, Failure, Policy, Produced, Run};
 
 /// Variables that choose what an interpreter runs. A generator must declare any others.
 const VARIABLES: [&str; 4] = ["PYTHONPATH", "PYTHONHOME", "PYTHONHASHSEED", "VIRTUAL_ENV"];
@@ -81,7 +84,7 @@ impl Generate {
     }
 
     /// The program, the declared inputs, and whatever arguments name files.
-    pub(super) fn inputs(&self, context: &Context) -> Result<Vec<String>> {
+    fn inputs(&self, context: &Context) -> Result<Vec<String>> {
         let command = self.command("{out}");
         let Some(program) = paths::which(&command[0], context.variables.path(), &self.dir) else {
             return Err(Error::Usage(format!(
@@ -105,8 +108,40 @@ impl Generate {
         }
         Ok(inputs)
     }
+}
 
-    pub(super) fn key(&self, context: &Context) -> Result<Digest> {
+impl Action for Generate {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    /// A generator may have effects that hipkiln cannot see, so it is not repeated. And it may read
+    /// files that nobody can compare with a node's.
+    fn policy(&self) -> Policy {
+        Policy {
+            is_shared: true,
+            is_local: true,
+            ..Policy::DEFAULT
+        }
+    }
+
+    fn dir(&self) -> &str {
+        &self.dir
+    }
+
+    fn keyed_files(&self, context: &Context) -> Result<Vec<String>> {
+        self.inputs(context)
+    }
+
+    fn place(&self) -> Digest {
+        Key::new("place").with(&self.dir).with(self.out()).finish()
+    }
+
+    fn explain_miss(&self, _: &Context, _: &LastRun, _: bool) -> String {
+        "its command, inputs or variables have changed, or it was evicted".into()
+    }
+
+    fn key(&self, context: &Context, _: &[Digest]) -> Result<Digest> {
         let variables = self
             .generator
             .env
@@ -126,7 +161,7 @@ impl Generate {
     }
 
     /// Fills the folder from the store, writing only the files that differ.
-    pub(super) fn restore(&self, context: &Context, output: &[u8]) -> Result<bool> {
+    fn restore(&self, context: &Context, output: &[u8]) -> Result<bool> {
         let Ok(listing) = rmp_serde::from_slice::<Listing>(output) else {
             return Ok(false);
         };
@@ -153,7 +188,7 @@ impl Generate {
 
     /// The generator writes into a folder of a new name, which is renamed when it has ended. So
     /// one that has outlived a killed build cannot write into the next build's module.
-    pub(super) fn run(&self, run: &mut Run) -> std::result::Result<Produced, Failure> {
+    fn run(&self, run: &mut Run) -> std::result::Result<Produced, Failure> {
         // The two paths have one length, so that either can replace the other even in a binary.
         const { assert!(UNFINISHED.len() + TemporaryFolder::RANDOM_LETTERS == GENERATED.len()) };
         let unfinished = TemporaryFolder::new_in(self.root.as_ref(), UNFINISHED);

@@ -5,15 +5,16 @@
 
 use std::collections::BTreeSet;
 
+use super::PREFIX_FILE;
 use super::early_functions;
-use super::precompile::PREFIX_FILE;
-use super::run::{Cause, Failure, Run};
 use crate::base::digest::{Digest, Key};
 use crate::clang::flags::Property;
 use crate::clang::pch::{self, Header, dump, trial};
 use crate::clang::recipe::WRAPPER;
 use crate::error::Doing;
+use crate::graph::{Cause, Failure, Run};
 use crate::inputs::Snapshot;
+use crate::store::cache::Table;
 
 /// Why a header was not made.
 pub(super) enum Stop {
@@ -48,6 +49,9 @@ impl From<crate::Error> for Stop {
 
 /// The symbols of a header's early functions, or else why it is refused.
 type Verdict = Result<Vec<String>, String>;
+
+/// By the hash of all that an examination goes by.
+const VERDICTS: Table<Verdict> = Table::new("verdict");
 
 pub(super) struct Examination<'a> {
     header: &'a Header,
@@ -91,25 +95,18 @@ impl<'a> Examination<'a> {
     }
 
     pub fn earlier_verdict(&self, run: &Run) -> Option<Verdict> {
-        run.context.state.get(self.key)
+        run.context.state.get(&VERDICTS, self.key)
     }
 
     /// Examines the header, which has been precompiled into `file`, unless some job already has.
     pub fn verdict(&self, file: &str, run: &mut Run) -> Result<Vec<String>, Stop> {
-        let mut _turn = None;
-        if let Some(locks) = run.context.state.lock_file("locks") {
-            let what = format!("the examination of {}", self.header.name());
-            _turn = run
-                .runner
-                .wait_for_lock(&locks, (self.key.short() >> 2) as i64, &what);
-        }
+        let what = format!("the examination of {}", self.header.name());
+        let _turn = run.context.wait_for_turn(run.runner, self.key, &what);
         if let Some(verdict) = self.earlier_verdict(run) {
-            run.context
-                .log
-                .write(run.label, "its text has been examined before");
+            run.log("its text has been examined before");
             return Ok(verdict?);
         }
-        run.context.log.write(run.label, "examining its text");
+        run.log("examining its text");
         let verdict: Verdict = match self.examine(file, run) {
             Ok(early) => Ok(early),
             Err(Stop::Refused(why)) => Err(why),
@@ -122,7 +119,7 @@ impl<'a> Examination<'a> {
             .changed_during(self.snapshot, &[], run.dir, run.start)
             .is_none()
         {
-            run.context.state.put(self.key, &verdict);
+            run.context.state.put(&VERDICTS, self.key, &verdict);
         }
         Ok(verdict?)
     }

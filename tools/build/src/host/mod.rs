@@ -5,6 +5,7 @@
 
 mod checked;
 pub mod headers;
+pub mod job;
 mod probe;
 mod sites;
 
@@ -13,22 +14,25 @@ use std::path::Path;
 use std::{fs, io};
 
 pub use self::checked::CHECKED;
-use crate::clang::flags::Property;
+use hipkiln_engine::base::digest::{Digest, Key};
+use hipkiln_engine::clang::flags::Property;
 
-/// Text that changes whenever the recipe does. No depfile names the headers that only the checker reads.
-pub const RECIPE: &str = concat!(
-    include_str!("mod.rs"),
-    include_str!("checked.rs"),
-    include_str!("probe.rs"),
-    include_str!("sites.rs"),
-    include_str!("../../../build/include/hipkiln/host_block.h"),
-    include_str!("../../../build/include/hipkiln/check/checker.h"),
-    include_str!("../../../build/include/hipkiln/check/history.h"),
-    include_str!("../../../build/include/hipkiln/check/hooks.h"),
-    include_str!("../../../build/include/hipkiln/check/order.h"),
-    include_str!("../../../build/include/hipkiln/check/regions.h"),
-    include_str!("../../../build/include/hipkiln/check/sites.h"),
-);
+/// Changes whenever the commands do, or a header that they read. No depfile names those that only
+/// the checker reads.
+pub fn recipe() -> Digest {
+    let code = [
+        include_str!("mod.rs"),
+        include_str!("checked.rs"),
+        include_str!("job.rs"),
+        include_str!("probe.rs"),
+        include_str!("sites.rs"),
+    ];
+    let texts = headers::PORTABLE.iter().map(|(_, text)| text);
+    Key::new("host recipe")
+        .with_all(code)
+        .with_all(texts)
+        .finish()
+}
 
 /// Runs the C++ compiler with these arguments, in the source's `dir`.
 type Run<'a, E> = dyn FnMut(Vec<OsString>) -> Result<(), E> + 'a;

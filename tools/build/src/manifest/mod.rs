@@ -11,10 +11,10 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use self::memory::Budget;
+use crate::generator::template::fill;
+use crate::generator::{Generator, PLACEHOLDERS};
 use crate::module::{self, Flags, Module, Origin, Settings};
-use hipkiln_engine::action::{Generator, PLACEHOLDERS};
 use hipkiln_engine::base::paths;
-use hipkiln_engine::base::template::fill;
 use hipkiln_engine::clang::flags;
 use hipkiln_engine::clang::targets::List;
 use hipkiln_engine::{Error, Result};
