@@ -19,11 +19,11 @@ pub use base::intercept::{INTERCEPT_LIBRARY, INTERCEPT_VARIABLE, without_interce
 pub use clang::targets::resolve_targets;
 pub use context::origin::package_of;
 pub use error::{Error, Result};
-pub use events::counts::Counts;
 pub use events::progress::{Event, Message, Progress, Status};
 pub use events::report::{Job, Report, format_seconds};
 pub use executor::serve_node;
 pub use store::cache::{Cache, CacheStats, Checked, RemoteFailure};
+pub use store::counts::Counts;
 
 /// A panic in a job ends the build anyway, so poisoning adds nothing.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -7,9 +7,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use crate::events::counts::Counts;
 use crate::events::progress::{Event, Progress, Status};
 use crate::events::report::Job;
+use crate::store::counts::Counts;
 
 /// The format of a line. Keys may be added without changing it.
 const VERSION: u32 = 1;

@@ -1,6 +1,5 @@
 //! What a build says of itself: its progress, its journal and its report.
 
-pub mod counts;
 pub mod history;
 pub mod journal;
 pub mod label;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use hipkiln_object::Target;
 
-use crate::events::counts::Counts;
 use crate::events::report::{Job, Report};
+use crate::store::counts::Counts;
 
 /// Hears of a build as it goes. Any `FnMut(Event)` is one.
 pub trait Progress {
@@ -72,11 +72,12 @@ impl std::fmt::Display for Message<'_> {
         } else {
             "has messages"
         };
+        let targets: Vec<String> = self.targets.iter().map(Target::to_string).collect();
         write!(
             f,
             "{} {verb} for {}:\n{}",
             self.module,
-            crate::clang::targets::join(self.targets),
+            targets.join(", "),
             self.text.trim_end()
         )
     }

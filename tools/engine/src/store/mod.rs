@@ -4,6 +4,7 @@
 //! a miss, since what a running build needs is held in its scratch space.
 
 pub mod cache;
+pub mod counts;
 pub mod rejected;
 pub mod sampler;
 

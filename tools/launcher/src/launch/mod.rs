@@ -26,13 +26,13 @@ use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::clang::flags;
 use hipkiln_engine::context::log::{Log, outline};
 use hipkiln_engine::error::{Error, Result};
-use hipkiln_engine::events::counts::Counts;
 use hipkiln_engine::events::journal::Journal;
 use hipkiln_engine::events::progress::{Event, Progress};
 use hipkiln_engine::events::reporter::Start;
 use hipkiln_engine::executor::{self, Options};
 use hipkiln_engine::store::cache::Cache;
 use hipkiln_engine::store::cache::Table;
+use hipkiln_engine::store::counts::Counts;
 use hipkiln_engine::store::sampler::Sampler;
 
 /// For each folder, the most memory that one job has needed.

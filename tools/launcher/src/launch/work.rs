@@ -9,12 +9,12 @@ use hipkiln_engine::actions::{Compile, Probe, Query};
 use hipkiln_engine::base::{atomic, paths};
 use hipkiln_engine::clang::flags;
 use hipkiln_engine::error::Result;
-use hipkiln_engine::events::counts::Counts;
 use hipkiln_engine::events::label::Kind;
 use hipkiln_engine::events::progress::Message;
 use hipkiln_engine::events::report::Job;
 use hipkiln_engine::events::reporter::Reporter;
 use hipkiln_engine::executor::{Executor, Finished};
+use hipkiln_engine::store::counts::Counts;
 
 /// Nothing is shown or written until it is certain that the compiler need not run after all.
 pub(super) fn work(executor: &mut Executor, request: &Request) -> Result<Outcome> {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::Cache;
-use crate::events::counts::Counts;
+use crate::store::counts::Counts;
 
 /// A file of this size is added up into one line.
 const MOST_BYTES: u64 = 256 << 10;

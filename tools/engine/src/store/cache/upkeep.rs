@@ -13,7 +13,7 @@ use super::{Area, Cache, OURS, encoding};
 use crate::base::digest::Digest;
 use crate::base::{atomic, paths};
 use crate::error::{Doing, Result};
-use crate::events::counts::Counts;
+use crate::store::counts::Counts;
 
 /// Sizes are counted in whole blocks, as a disk does.
 const BLOCK: u64 = 4096;
