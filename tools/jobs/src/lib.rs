@@ -25,6 +25,7 @@ mod signals;
 mod slots;
 mod slurm;
 mod temporary;
+pub mod trace;
 mod wakeup;
 mod watchdog;
 

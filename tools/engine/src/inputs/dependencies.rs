@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{Files, Moment, State};
+use super::files::{Files, State};
 use super::names::Names;
+use super::node::Node;
+use super::stamp::Moment;
 use crate::base::digest::Digest;
 use crate::base::paths::join;
 
@@ -16,6 +19,8 @@ use crate::base::paths::join;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Dependencies {
     paths: BTreeMap<String, State>,
+    /// Absolute paths at which a link or a mode matters too.
+    nodes: BTreeMap<String, Node>,
     /// Each of these folders has none of these names, except where `paths` has the pair.
     searched: (Vec<String>, Names),
     /// Groups of paths with equal content, and which of them were one file. A header with
@@ -37,6 +42,7 @@ impl Dependencies {
                 .iter()
                 .map(|(path, state)| (change(path).into(), *state))
                 .collect(),
+            nodes: self.nodes.clone(),
             searched: (all(&self.searched.0), self.searched.1.clone()),
             twins: self
                 .twins
@@ -67,6 +73,22 @@ impl Dependencies {
     pub fn add_listing(&mut self, files: &Files, dir: &str, path: &str) {
         self.paths
             .insert(path.to_owned(), files.listing(&join(dir, path)));
+    }
+
+    /// Notes the names that a folder had at some earlier time.
+    pub fn add_earlier_listing(&mut self, path: String, listing: Digest) {
+        self.paths.insert(path, State::Listing(listing));
+    }
+
+    /// Notes exactly what was at an absolute path.
+    pub fn add_node(&mut self, path: String, node: Node) {
+        self.nodes.insert(path, node);
+    }
+
+    /// Whether [`Dependencies::add_node`] was given this path.
+    pub fn has_node(&self, path: &Path) -> bool {
+        path.to_str()
+            .is_some_and(|path| self.nodes.contains_key(path))
     }
 
     /// Notes whether `folder` has `name`. One missing folder stands for all that it would hold.
@@ -174,7 +196,13 @@ impl Dependencies {
                 _ if now == then => {}
                 (State::Absent, _) => return Some(format!("{path} has appeared")),
                 (_, State::Absent) => return Some(format!("{path} has gone")),
+                (State::Listing(_), _) => return Some(format!("the names in {path} have changed")),
                 _ => return Some(format!("{path} has changed")),
+            }
+        }
+        for (path, node) in &self.nodes {
+            if !node.is_at(path.as_ref()) {
+                return Some(format!("{path} has changed"));
             }
         }
         for path in self.find(files, dir, false) {

@@ -1,15 +1,12 @@
 //! What this build has seen of the file system. Each file is looked at once, unless asked again.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use super::entries::Entries;
-use super::mount;
+use super::listing::Entries;
+use super::stamp::{Moment, SECOND, Stamp};
 use crate::base::digest::{Digest, Key};
 use crate::lock;
 use crate::store::cache::{LocalState, Table};
@@ -18,7 +15,6 @@ use crate::store::cache::{LocalState, Table};
 const LARGE: u64 = 1 << 20;
 /// The hashes of such files, by their paths and stamps.
 const HASHES: Table<Digest> = Table::new("hash");
-const SECOND: i64 = 1_000_000_000;
 
 /// What is at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,83 +26,6 @@ pub enum State {
     Content(Digest),
     /// A folder that holds these names.
     Listing(Digest),
-}
-
-/// Changes whenever a file does: no program can set `changed`, the inode's ctime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    inode: u64,
-    size: u64,
-    modified: i64,
-    changed: i64,
-    /// See [`mount::image`].
-    image: u64,
-}
-
-fn nanoseconds(seconds: i64, nanoseconds: i64) -> i64 {
-    seconds.saturating_mul(SECOND).saturating_add(nanoseconds)
-}
-
-impl Stamp {
-    pub fn of(file: &std::fs::Metadata) -> Stamp {
-        Stamp {
-            inode: file.ino(),
-            size: file.len(),
-            modified: nanoseconds(file.mtime(), file.mtime_nsec()),
-            changed: nanoseconds(file.ctime(), file.ctime_nsec()),
-            image: 0,
-        }
-    }
-
-    /// The stamp of a file that hipkiln has not written, and that may therefore be in an image.
-    fn of_input(path: &str, file: &std::fs::Metadata) -> Stamp {
-        let image = if file.ctime_nsec() == 0 {
-            mount::image(path, file.dev())
-        } else {
-            0
-        };
-        Stamp {
-            image,
-            ..Stamp::of(file)
-        }
-    }
-
-    pub fn of_stat(file: &rustix::fs::Stat) -> Stamp {
-        Stamp {
-            inode: file.st_ino,
-            size: file.st_size as u64,
-            modified: nanoseconds(file.st_mtime, file.st_mtime_nsec as i64),
-            changed: nanoseconds(file.st_ctime, file.st_ctime_nsec as i64),
-            image: 0,
-        }
-    }
-
-    pub(super) fn is_before(self, moment: Moment) -> bool {
-        // A file system that keeps whole seconds may have rounded the time down.
-        let rounding = if self.changed % SECOND == 0 {
-            2 * SECOND
-        } else {
-            0
-        };
-        self.changed.saturating_add(rounding) < moment.clock
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Moment {
-    instant: Instant,
-    /// By the coarse clock that stamps files, so no later edit gets an earlier stamp.
-    clock: i64,
-}
-
-impl Moment {
-    pub fn now() -> Moment {
-        let time = clock_gettime(ClockId::RealtimeCoarse);
-        Moment {
-            instant: Instant::now(),
-            clock: time.tv_sec * SECOND + time.tv_nsec,
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -166,15 +85,6 @@ impl Seen {
     }
 }
 
-/// Whether a folder, or a link to one, may have come to this path `since`. Its files look old.
-pub(super) fn was_swapped(path: &str, since: Moment) -> bool {
-    std::fs::symlink_metadata(path).is_ok_and(|entry| {
-        let stamp = Stamp::of(&entry);
-        // A new entry in a folder sets both its times, and a rename only the one.
-        !stamp.is_before(since) && (entry.is_symlink() || stamp.changed != stamp.modified)
-    })
-}
-
 /// What an earlier build has read, which is good for as long as the stamps are.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Remembered {
@@ -182,6 +92,7 @@ pub struct Remembered {
     pub listings: HashMap<String, Arc<Entries>>,
 }
 
+#[derive(Default)]
 pub struct Files {
     seen: Mutex<HashMap<String, Seen>>,
     /// `None` where there is no folder.
@@ -311,27 +222,33 @@ impl Files {
     /// Looks again, and says whether the path has surely been as it is ever `since`.
     pub fn refresh(&self, path: &str, since: Moment) -> bool {
         let mut new = Seen::look(path);
-        let old_enough = new.stamp.is_none_or(|stamp| stamp.is_before(since));
+        let is_old_enough = new.stamp.is_none_or(|stamp| stamp.is_before(since));
         let Some(old) = lock(&self.seen).get(path).copied() else {
             lock(&self.seen).entry(path.to_owned()).or_insert(new);
-            return old_enough;
+            return is_old_enough;
         };
-        let seen_before = old.at.instant <= since.instant;
-        let mut same = (old.kind(), old.stamp) == (new.kind(), new.stamp);
-        let mut seen_throughout = seen_before;
-        if same && old.is_racy() {
-            // Only the content can tell, and only if it was read in time.
-            seen_throughout &= old.state != State::File;
-            if old.state != State::File {
-                new.state = self.hash(path, new);
-                same = new.state == old.state;
-            }
+        let was_read = matches!(old.state, State::Content(_));
+        let mut is_same = (old.kind(), old.stamp) == (new.kind(), new.stamp);
+        if is_same && old.is_racy() && was_read {
+            // A second edit within one tick of the clock leaves the stamp as it was.
+            new.state = self.hash(path, new);
+            is_same = new.state == old.state;
         }
-        if !same {
+        if !is_same {
             new.moved = true;
             lock(&self.seen).insert(path.to_owned(), new);
+            return false;
         }
-        same && (seen_throughout || old_enough && (seen_before || !old.moved))
+        if old.at.instant > since.instant {
+            // It was first seen too late. Another job may have seen it change, and a file that has
+            // gone has no stamp to tell when.
+            return is_old_enough && !old.moved;
+        }
+        if old.is_racy() && !was_read {
+            // Nothing would show such a second edit, unless the tick had passed by `since`.
+            return is_old_enough;
+        }
+        true
     }
 
     /// Forgets a path that this build has just written.

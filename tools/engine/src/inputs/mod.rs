@@ -3,17 +3,19 @@
 pub mod assembly;
 mod dependencies;
 pub mod depfile;
-mod entries;
 mod files;
 mod guard;
 pub mod leading;
 mod lexer;
+mod listing;
 mod mount;
 mod names;
+mod node;
 mod roots;
 pub mod scan;
 mod scans;
 mod search;
+mod stamp;
 pub mod words;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -21,12 +23,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use self::dependencies::Dependencies;
 use self::depfile::Listed;
-pub use self::entries::Entries;
-pub use self::files::{Files, Moment, Remembered, Stamp, State};
+pub use self::files::{Files, Remembered, State};
+pub use self::listing::{Entries, FileKind, Listing};
+pub use self::node::Node;
 pub use self::roots::Roots;
 use self::scan::{Include, Scan};
 pub use self::scans::Scans;
 pub use self::search::Search;
+pub use self::stamp::{Moment, Stamp};
 use crate::base::digest::{Digest, Key, encode};
 use crate::base::paths::{below, join, parent};
 use crate::error::Result;
@@ -180,7 +184,7 @@ impl Inputs {
         let swapped = || {
             folders
                 .into_iter()
-                .find(|folder| files::was_swapped(folder, start))
+                .find(|folder| stamp::was_swapped(folder, start))
         };
         changed
             .or_else(swapped)

@@ -6,14 +6,16 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
+use std::ops::RangeInclusive;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use hipkiln_engine::base::digest::Digest;
+use hipkiln_engine::base::paths;
+use hipkiln_engine::inputs::{Dependencies, FileKind, Listing, Node, Stamp};
+use hipkiln_jobs::trace::{Access, Observer, Use};
 
 use super::descriptors::Descriptors;
-use super::record::Record;
-use super::state::{self, Hash, Kind, Stamp, State};
 
 /// What tells a program about the machine or the moment, and nothing about its task.
 const IGNORED: [&str; 12] = [
@@ -33,41 +35,23 @@ const IGNORED: [&str; 12] = [
 /// As many links as Linux follows in one path.
 const MOST_LINKS: usize = 40;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Use {
-    Read,
-    List,
-    /// It writes, and what was there matters.
-    Change,
-    /// As `Change`, but it also matters whether a folder is empty.
-    Remove,
-    /// It writes, whatever was there.
-    Replace,
-}
-
-#[derive(Clone, Copy)]
-pub struct Access {
-    pub how: Use,
-    /// Whether a link at the end of the path is followed.
-    pub follows: bool,
-}
-
-struct Entry {
+/// What is known of one path.
+struct Visit {
     /// What was there before the run, if the run depends on it.
-    input: Option<State>,
-    before: Option<(Kind, Stamp)>,
+    input: Option<Node>,
+    before: Option<(FileKind, Stamp)>,
     is_written: bool,
     /// The folder's listing before the run, and its stamp when that was last confirmed.
-    listing: Option<(Hash, Option<Stamp>)>,
+    listing: Option<(Digest, Option<Stamp>)>,
 }
 
 pub struct Footprint {
     /// No folder in these paths is a link.
-    entries: BTreeMap<PathBuf, Entry>,
+    visits: BTreeMap<PathBuf, Visit>,
     ignored: Vec<PathBuf>,
     pub descriptors: Descriptors,
     /// The thread whose call is being noted, for which `/proc/self` stands.
-    pub thread: libc::pid_t,
+    thread: libc::pid_t,
 }
 
 impl Footprint {
@@ -81,7 +65,7 @@ impl Footprint {
             .chain(real)
             .collect();
         Footprint {
-            entries: BTreeMap::new(),
+            visits: BTreeMap::new(),
             ignored,
             descriptors,
             thread: 0,
@@ -90,13 +74,14 @@ impl Footprint {
 
     /// Notes a use of an absolute path, and of every folder and link on the way. It gives the real
     /// path, if that is one that counts.
-    pub fn touch(&mut self, path: &Path, access: Access) -> io::Result<Option<PathBuf>> {
+    fn touch(&mut self, path: &Path, how: Use, follows: bool) -> io::Result<Option<PathBuf>> {
         let mut rest = reversed(path);
         let is_direct = !path.starts_with("/proc") && !rest.iter().any(|name| name == "..");
         if is_direct && self.is_ignored(path) {
             return Ok(None);
         }
-        let (mut real, mut links) = (PathBuf::from("/"), 0);
+        let mut real = PathBuf::from("/");
+        let mut links = 0;
         while let Some(name) = rest.pop() {
             if name == ".." {
                 real.pop();
@@ -104,20 +89,20 @@ impl Footprint {
             }
             real.push(name);
             if real == Path::new("/proc") {
-                return self.check_below_proc(&rest, access).map(|()| None);
+                return self.check_below_proc(&rest, follows).map(|()| None);
             }
             if self.is_ignored(&real) {
                 return Ok(None);
             }
-            let kind = match self.entries.get(&real) {
-                Some(entry) if !entry.is_written => entry.before.map(|(kind, _)| kind),
-                _ => state::look(&real).map(|found| found.file_type().into()),
+            let kind = match self.visits.get(&real) {
+                Some(visit) if !visit.is_written => visit.before.map(|(kind, _)| kind),
+                _ => look(&real).map(|found| found.file_type().into()),
             };
-            if rest.is_empty() && !(access.follows && kind == Some(Kind::Link)) {
+            if rest.is_empty() && !(follows && kind == Some(FileKind::Link)) {
                 break;
             }
             self.enter(&real, Use::Read)?;
-            if kind == Some(Kind::Link) && links < MOST_LINKS {
+            if kind == Some(FileKind::Link) && links < MOST_LINKS {
                 let target = fs::read_link(&real)?;
                 rest.extend(reversed(&target));
                 links += 1;
@@ -126,76 +111,37 @@ impl Footprint {
                 } else {
                     real.with_file_name("")
                 };
-            } else if kind != Some(Kind::Folder) {
+            } else if kind != Some(FileKind::Folder) {
                 return Ok(None);
             }
         }
-        self.enter(&real, access.how)?;
+        self.enter(&real, how)?;
         Ok(Some(real))
     }
 
-    /// The kernel opens a script's interpreter itself.
-    pub fn execute(&mut self, program: &Path) -> io::Result<()> {
-        let access = Access {
-            how: Use::Read,
-            follows: true,
-        };
-        let mut start = Vec::new();
-        if let Some(Ok(file)) = self.touch(program, access)?.map(File::open) {
-            let _ = file.take(256).read_to_end(&mut start);
-        }
-        let line = start
-            .strip_prefix(b"#!")
-            .unwrap_or_default()
-            .trim_ascii_start();
-        let word = line
-            .split(u8::is_ascii_whitespace)
-            .next()
-            .unwrap_or_default();
-        if word.starts_with(b"/") {
-            self.touch(Path::new(std::ffi::OsStr::from_bytes(word)), access)?;
-        }
-        Ok(())
-    }
-
-    pub fn rename(&mut self, from: &Path, to: &Path, replaces: bool) -> io::Result<()> {
-        let from = self.touch(
-            from,
-            Access {
-                how: Use::Remove,
-                follows: false,
-            },
-        )?;
+    fn rename(&mut self, from: &Path, to: &Path, replaces: bool) -> io::Result<()> {
+        let from = self.touch(from, Use::Remove, false)?;
         let is_folder = from
             .as_deref()
-            .and_then(state::look)
+            .and_then(look)
             .is_some_and(|found| found.is_dir());
         let how = if replaces && !is_folder {
             Use::Replace
         } else {
             Use::Remove
         };
-        match (
-            from,
-            self.touch(
-                to,
-                Access {
-                    how,
-                    follows: false,
-                },
-            )?,
-        ) {
+        match (from, self.touch(to, how, false)?) {
             (Some(from), Some(to)) if is_folder => self.move_contents(&from, &to),
             _ => Ok(()),
         }
     }
 
     fn move_contents(&mut self, from: &Path, to: &Path) -> io::Result<()> {
-        for (name, kind) in state::list(from) {
+        for (name, kind) in list(from).0 {
             let (from, to) = (from.join(&name), to.join(&name));
             self.enter(&from, Use::Remove)?;
             self.enter(&to, Use::Change)?;
-            if kind == Kind::Folder {
+            if kind == FileKind::Folder {
                 self.move_contents(&from, &to)?;
             }
         }
@@ -207,11 +153,11 @@ impl Footprint {
     }
 
     /// What `/proc` says is ignored, but some of its links lead out again. The names are last first.
-    fn check_below_proc(&self, names: &[OsString], access: Access) -> io::Result<()> {
+    fn check_below_proc(&self, names: &[OsString], follows: bool) -> io::Result<()> {
         let leads_out = |name: &OsString| ["cwd", "root", "fd", ".."].iter().any(|it| name == it);
         match names.iter().rposition(leads_out) {
             None | Some(0) => Ok(()),
-            Some(1) if names[1] == "fd" && !access.follows => Ok(()),
+            Some(1) if names[1] == "fd" && !follows => Ok(()),
             Some(1) if names[1] == "fd" => {
                 let link = Path::new("/proc").join(PathBuf::from_iter(names.iter().rev()));
                 self.descriptors.check_link(self.thread, &link)
@@ -221,26 +167,26 @@ impl Footprint {
     }
 
     fn enter(&mut self, path: &Path, how: Use) -> io::Result<()> {
-        if !self.entries.contains_key(path) {
-            let before = state::look(path).map(|it| (it.file_type().into(), state::stamp(&it)));
+        if !self.visits.contains_key(path) {
+            let before = look(path).map(|it| (it.file_type().into(), Stamp::of(&it)));
             let input = if how == Use::Replace {
                 None
             } else {
-                Some(State::of(path)?)
+                Some(Node::at(path)?)
             };
-            let entry = Entry {
+            let visit = Visit {
                 input,
                 before,
                 is_written: false,
                 listing: None,
             };
-            self.entries.insert(path.into(), entry);
+            self.visits.insert(path.into(), visit);
         }
         if matches!(how, Use::List | Use::Remove) {
             self.note_listing(path)?;
         }
-        if let Some(entry) = self.entries.get_mut(path) {
-            entry.is_written |= !matches!(how, Use::Read | Use::List);
+        if let Some(visit) = self.visits.get_mut(path) {
+            visit.is_written |= how.writes();
         }
         Ok(())
     }
@@ -248,67 +194,117 @@ impl Footprint {
     /// A program reads a listing until a call gives nothing more. So the folder is looked at both
     /// before and after the program's own look, and another process's change in between shows.
     fn note_listing(&mut self, folder: &Path) -> io::Result<()> {
-        let Some(found) = state::look(folder).filter(|found| found.is_dir()) else {
+        let Some(found) = look(folder).filter(|found| found.is_dir()) else {
             return Ok(());
         };
-        let (stamp, known) = (Some(state::stamp(&found)), self.entries[folder].listing);
+        let stamp = Some(Stamp::of(&found));
+        let known = self.visits[folder].listing;
         if known.is_some_and(|(_, confirmed)| confirmed == stamp) {
             return Ok(());
         }
         // The run's own changes are undone.
-        let mut listing = state::list(folder);
-        let below = self.entries.range(folder.to_owned()..);
-        for (path, entry) in below.take_while(|(path, _)| path.starts_with(folder)) {
-            let is_child = entry.is_written && path.parent() == Some(folder);
-            match (path.file_name().filter(|_| is_child), entry.before) {
-                (Some(name), Some((kind, _))) => listing.insert(name.into(), kind),
-                (Some(name), None) => listing.remove(name),
-                (None, _) => None,
-            };
+        let mut listing = list(folder);
+        for (path, visit) in self.visits.range(folder.to_owned()..) {
+            if !path.starts_with(folder) {
+                break;
+            }
+            if visit.is_written && path.parent() == Some(folder) {
+                let name = path.file_name().unwrap_or_default();
+                match visit.before {
+                    Some((kind, _)) => listing.0.insert(name.into(), kind),
+                    None => listing.0.remove(name),
+                };
+            }
         }
-        let hash = state::hash_listing(&listing);
+        let hash = listing.digest();
         if known.is_some_and(|(earlier, _)| earlier != hash) {
             return Err(changed(folder));
         }
-        if let Some(entry) = self.entries.get_mut(folder) {
-            entry.listing = Some((hash, stamp));
+        if let Some(visit) = self.visits.get_mut(folder) {
+            visit.listing = Some((hash, stamp));
         }
         Ok(())
     }
 
-    /// The record of a run that has ended. It is an error if another process changed an input.
-    pub fn finish(self) -> io::Result<Record> {
-        let mut record = Record::default();
-        for (path, entry) in &self.entries {
-            let now = State::of(path)?;
-            let is_untouched = match (entry.before, state::look(path)) {
-                (None, None) => true,
-                (Some((Kind::Folder, _)), Some(found)) => found.is_dir(),
-                (Some((_, stamp)), Some(found)) => stamp == state::stamp(&found),
-                _ => false,
-            };
-            let is_as_read = is_untouched && entry.input.as_ref() == Some(&now);
-            if !entry.is_written && !is_as_read {
+    /// What a run that has ended depended on, and what it left. It is an error if another process
+    /// has changed an input.
+    pub fn finish(self) -> io::Result<(Dependencies, Vec<(PathBuf, Node)>)> {
+        let mut dependencies = Dependencies::default();
+        let mut outputs = Vec::new();
+        for (path, visit) in &self.visits {
+            let name = paths::text(path).map_err(io::Error::other)?;
+            let now = Node::at(path)?;
+            let is_untouched = visit.is_untouched(path);
+            let is_as_read = is_untouched && visit.input.as_ref() == Some(&now);
+            if !visit.is_written && !is_as_read {
                 return Err(changed(path));
             }
-            // Nothing needs saying of what lay in a folder that the run made itself.
-            let parent = path.parent().and_then(|parent| self.entries.get(parent));
-            let is_implied = entry.before.is_none()
-                && parent.is_some_and(|parent| parent.input == Some(State::Absent));
-            // If a file was to be replaced and was not, the run may have gone on to read it.
-            let input = entry.input.clone().or(is_untouched.then(|| now.clone()));
-            if let Some(input) = input.filter(|_| !is_implied) {
-                record.inputs.push((path.clone(), input));
+            if let Some((listing, _)) = visit.listing {
+                dependencies.add_earlier_listing(name.clone(), listing);
             }
-            if let Some((hash, _)) = entry.listing {
-                record.listings.push((path.clone(), hash));
+            let mut input = visit.input.clone();
+            if is_untouched {
+                // If a file was to be replaced and was not, the run may have gone on to read it.
+                input.get_or_insert(now);
+            } else {
+                outputs.push((path.clone(), now));
             }
-            if !is_untouched {
-                record.outputs.push((path.clone(), now));
+            if let Some(input) = input {
+                if visit.before.is_some() || !self.is_in_new_folder(path) {
+                    dependencies.add_node(name, input);
+                }
             }
         }
-        Ok(record)
+        Ok((dependencies, outputs))
     }
+
+    /// Nothing needs saying of what lay in a folder that the run made itself.
+    fn is_in_new_folder(&self, path: &Path) -> bool {
+        let parent = path.parent().and_then(|parent| self.visits.get(parent));
+        parent.is_some_and(|parent| parent.input == Some(Node::Absent))
+    }
+}
+
+impl Observer for Footprint {
+    fn note(&mut self, thread: i32, access: Access) -> io::Result<()> {
+        self.thread = thread;
+        match access {
+            Access::Path {
+                location,
+                how,
+                follows,
+            } => _ = self.touch(&location.path(), how, follows)?,
+            Access::Rename { from, to, replaces } => {
+                self.rename(&from.path(), &to.path(), replaces)?
+            }
+            Access::Descriptor(number) => self.descriptors.check_use(thread, number)?,
+        }
+        Ok(())
+    }
+
+    fn watched_descriptors(&self) -> Vec<RangeInclusive<u32>> {
+        self.descriptors.watched_ranges()
+    }
+}
+
+impl Visit {
+    fn is_untouched(&self, path: &Path) -> bool {
+        match (self.before, look(path)) {
+            (None, None) => true,
+            (Some((FileKind::Folder, _)), Some(found)) => found.is_dir(),
+            (Some((_, stamp)), Some(found)) => stamp == Stamp::of(&found),
+            _ => false,
+        }
+    }
+}
+
+/// A path that cannot be reached is as good as absent.
+fn look(path: &Path) -> Option<fs::Metadata> {
+    fs::symlink_metadata(path).ok()
+}
+
+fn list(folder: &Path) -> Listing {
+    Listing::read(folder).unwrap_or_default()
 }
 
 /// The names in a path, last first.

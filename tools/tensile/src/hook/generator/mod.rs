@@ -3,15 +3,11 @@
 //! The key is the command, its folder, its variables and its descriptors. Under it lie the records of earlier runs,
 //! and one of them is replayed if every file that its run touched is as that run found it.
 
-#[cfg(target_arch = "x86_64")]
-mod calls;
 mod descriptors;
 mod footprint;
 mod printing;
 mod record;
-mod state;
-#[cfg(target_arch = "x86_64")]
-mod trace;
+mod signals;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -22,21 +18,23 @@ use std::time::{Instant, SystemTime};
 use std::{env, fs, io};
 
 use anyhow::Context;
+use hipkiln_engine::base::digest::{Digest, Key};
+use hipkiln_engine::inputs::{Files, Inputs};
+use hipkiln_engine::store::Store;
 use hipkiln_engine::{Cache, Job};
-use hipkiln_jobs::TemporaryFolder;
+use hipkiln_jobs::{TemporaryFolder, trace};
 
 use self::descriptors::Descriptors;
 use self::footprint::Footprint;
 use self::printing::Relay;
-use self::record::Record;
-use self::state::Hash;
+use self::record::{NewRun, Record};
 use super::tensile::is_drawn_for_verifying;
 use super::{entries, tally};
 use hipkiln_io::output::tell;
 use hipkiln_io::status::exit_like;
 
 /// Any change to what a record holds, or to what a key covers, changes this.
-const FORMAT: &str = "hipkiln: a generator's whole run, format 2";
+const FORMAT: &str = "hipkiln: a generator's whole run, format 3";
 
 /// These say how many jobs may run, and where to report. They are not in the key. A `*` stands for
 /// any ending.
@@ -71,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let key = key(&args.command, &variables, &descriptors)?;
     tally::record(format_args!("unknown: {}", args.reason));
 
-    match replay(&cache, &key)? {
+    match replay(&cache, key)? {
         Some(why) => tally::record(format_args!("missed: {why}")),
         None => {
             tell("hipkiln: the generator's output comes from the cache");
@@ -85,7 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let (status, record) = generate(&args.command, &variables, descriptors)?;
     journal(started, false, !status.success());
     if status.success() {
-        match record.map(|record| record.store(&cache, &key)) {
+        match record.map(|record| record.store(&cache, key)) {
             Ok(Ok(())) => tally::record("run made"),
             Ok(Err(error)) => tally::record(format_args!(
                 "not stored: {}",
@@ -99,28 +97,49 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Replays an earlier run, or gives the reason why the newest will not do.
-fn replay(cache: &Cache, key: &Hash) -> anyhow::Result<Option<String>> {
+fn replay(store: &dyn Store, key: Digest) -> anyhow::Result<Option<String>> {
     // A generator's output differs from run to run, so a hit cannot be compared with a fresh one.
     if is_drawn_for_verifying()? {
         return Ok(Some("HIPKILN_VERIFY is set".into()));
     }
+    let record = match find(store, key) {
+        Ok(record) => record,
+        Err(why) => return Ok(Some(why)),
+    };
+    if let Err(error) = record.replay(store) {
+        return Ok(Some(format!(
+            "the cached files could not be written: {error}"
+        )));
+    }
+    record.print(store).context(CANNOT_PRINT)?;
+    record.events.iter().for_each(tally::record);
+    Ok(None)
+}
+
+fn find(store: &dyn Store, key: Digest) -> Result<Record, String> {
+    let inputs = Inputs::new(Files::default());
     let mut first_obstacle = None;
-    for record in Record::load(cache, key) {
-        if let Some(obstacle) = record.obstacle(cache) {
-            first_obstacle.get_or_insert(obstacle);
-        } else if let Err(error) = record.replay(cache) {
-            return Ok(Some(format!(
-                "the cached files could not be written: {error}"
-            )));
+    for is_remote in [false, true] {
+        let entries = if is_remote {
+            store.remote_entries(key)
         } else {
-            record.print(cache).context(CANNOT_PRINT)?;
-            record.events.iter().for_each(tally::record);
-            return Ok(None);
+            store.entries(key)
+        };
+        for entry in entries {
+            match Record::open(store, &inputs, &entry) {
+                Ok(record) => {
+                    if is_remote {
+                        // Without this entry, the next run only asks the remote tier again.
+                        let _ = store.add_entry(key, entry);
+                    }
+                    return Ok(record);
+                }
+                Err(obstacle) => _ = first_obstacle.get_or_insert(obstacle),
+            }
         }
     }
-    Ok(first_obstacle.or(Some(
-        "no earlier run had this command, folder, variables and descriptors".into(),
-    )))
+    let never = "no earlier run had this command, folder, variables and descriptors";
+    Err(first_obstacle.unwrap_or(never.into()))
 }
 
 fn is_among(name: &[u8], list: &str) -> bool {
@@ -135,7 +154,7 @@ fn key(
     command: &[OsString],
     variables: &BTreeMap<OsString, OsString>,
     descriptors: &Descriptors,
-) -> anyhow::Result<Hash> {
+) -> anyhow::Result<Digest> {
     let keyed: Vec<_> = variables
         .iter()
         .filter(|(name, _)| !is_among(name.as_bytes(), LIMITS))
@@ -143,17 +162,15 @@ fn key(
     let folder = env::current_dir()
         .context("cannot find the working folder")?
         .into_os_string();
-    Ok(blake3::derive_key(
-        FORMAT,
-        &rmp_serde::to_vec(&(command, folder, keyed, &descriptors.roles))?,
-    ))
+    let parts = (command, folder, keyed, &descriptors.roles);
+    Ok(Key::new(FORMAT).with_value(&parts).finish())
 }
 
 fn generate(
     words: &[OsString],
     variables: &BTreeMap<OsString, OsString>,
     descriptors: Descriptors,
-) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
+) -> anyhow::Result<(ExitStatus, io::Result<NewRun>)> {
     let folder = TemporaryFolder::new_in(&tally::folder(), "hipkiln-generator-");
     let folder = folder.context("cannot make a temporary folder; name another TMPDIR")?;
     let own_tally = std::path::absolute(folder.path().join("tally"))?;
@@ -177,35 +194,35 @@ fn generate(
     let events = fs::read_to_string(&own_tally).unwrap_or_default();
     let events: Vec<String> = events.lines().map(String::from).collect();
     events.iter().for_each(tally::record);
-    Ok((status, record.map(|record| Record { events, ..record })))
+    Ok((status, record.map(|record| NewRun { events, ..record })))
 }
 
-#[cfg(target_arch = "x86_64")]
 fn run_traced(
     mut command: Command,
     mut footprint: Footprint,
-) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
-    let mut relay = Relay::new(&mut command, &footprint.descriptors)?;
-    let (status, traced) = trace::run(&mut command, &mut footprint, || relay.start())?;
+) -> anyhow::Result<(ExitStatus, io::Result<NewRun>)> {
+    let relay = Relay::new(&mut command, &footprint.descriptors)?;
+    let traced = trace::run(
+        &mut command,
+        &mut footprint,
+        signals::pass_on_to,
+        signals::stop_passing_on,
+    );
+    let traced = traced.with_context(|| format!("cannot run {:?}", command.get_program()))?;
     let printed = relay.finish().context(CANNOT_PRINT)?;
-    let record = traced.and_then(|()| {
-        Ok(Record {
-            printed: printed?,
-            ..footprint.finish()?
+    if let Some(gap) = traced.gap {
+        return Ok((traced.status, Err(gap)));
+    }
+    let run = printed.and_then(|printed| {
+        let (dependencies, outputs) = footprint.finish()?;
+        Ok(NewRun {
+            dependencies,
+            outputs,
+            printed,
+            events: Vec::new(),
         })
     });
-    Ok((status, record))
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn run_traced(
-    mut command: Command,
-    _: Footprint,
-) -> anyhow::Result<(ExitStatus, io::Result<Record>)> {
-    Ok((
-        command.status()?,
-        Err(io::Error::other("only x86-64 programs are traced")),
-    ))
+    Ok((traced.status, run))
 }
 
 fn launcher(variables: &BTreeMap<OsString, OsString>) -> Option<&'static str> {

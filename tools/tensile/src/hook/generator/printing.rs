@@ -37,7 +37,6 @@ pub type Printed = io::Result<Vec<(Stream, Vec<u8>)>>;
 
 /// The pipes that stand in for a command's outputs.
 pub struct Relay {
-    unread: Vec<(Stream, OwnedFd)>,
     threads: Vec<(Stream, JoinHandle<io::Result<Vec<u8>>>)>,
     /// The threads watch the first end, and the second is closed when the run is over.
     ending: (OwnedFd, OwnedFd),
@@ -61,22 +60,14 @@ impl Relay {
             command.stderr(writer);
             unread.push((Stream::Error, reader));
         }
-        Ok(Relay {
-            unread,
-            threads: Vec::new(),
-            ending: pipe_with(PipeFlags::CLOEXEC)?,
-        })
-    }
-
-    /// Starts a thread for each pipe.
-    pub fn start(&mut self) -> io::Result<()> {
-        for (stream, pipe) in self.unread.drain(..) {
-            let ending = self.ending.0.try_clone()?;
+        let ending = pipe_with(PipeFlags::CLOEXEC)?;
+        let mut threads = Vec::new();
+        for (stream, pipe) in unread {
+            let ending = ending.0.try_clone()?;
             let work = move || pass_on(pipe.into(), stream, &ending);
-            self.threads
-                .push((stream, thread::Builder::new().spawn(work)?));
+            threads.push((stream, thread::Builder::new().spawn(work)?));
         }
-        Ok(())
+        Ok(Relay { threads, ending })
     }
 
     /// Passes on the rest, once the run is over. It fails if an output could not be written.

@@ -1,4 +1,4 @@
-//! A whole run as the cache holds it: what it depended on, and what it left.
+//! A whole run as the store holds it: what it depended on, and what it left.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -6,142 +6,137 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use hipkiln_engine::Cache;
+use hipkiln_engine::base::digest::{Digest, encode};
+use hipkiln_engine::inputs::{Dependencies, EVICTED, Inputs, Node, Roots, Snapshot};
+use hipkiln_engine::store::{Entry, Store};
 use serde::{Deserialize, Serialize};
 
 use super::printing::Stream;
-use super::state::{self, Hash, State};
 
-/// One command has a record for each state of the files that it has met, up to this many.
-const KEPT: usize = 4;
-
-/// Each list is sorted, so a folder comes before its contents.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Record {
-    pub inputs: Vec<(PathBuf, State)>,
-    pub listings: Vec<(PathBuf, Hash)>,
-    pub outputs: Vec<(PathBuf, State)>,
-    /// Until the record is stored, what the run printed.
-    #[serde(skip)]
+/// A run that has just ended.
+pub struct NewRun {
+    pub dependencies: Dependencies,
+    pub outputs: Vec<(PathBuf, Node)>,
     pub printed: Vec<(Stream, Vec<u8>)>,
-    /// From then on, the names of that text in the cache.
-    pub texts: Vec<(Stream, Hash)>,
+    pub events: Vec<String>,
+}
+
+/// The output of a stored run. It names the blobs that hold its files and its text.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    /// It is sorted, so a folder comes before its contents.
+    outputs: Vec<(PathBuf, Node)>,
+    printed: Vec<(Stream, Digest)>,
     /// What the run told `hipkiln run`.
     pub events: Vec<String>,
 }
 
+impl NewRun {
+    pub fn store(self, store: &dyn Store, key: Digest) -> anyhow::Result<()> {
+        let mut blobs = Vec::new();
+        let mut put = |bytes: &[u8]| {
+            let digest = Digest::of(bytes);
+            blobs.push(digest);
+            store.put_blob(digest, bytes).map(|()| digest)
+        };
+        for (path, node) in &self.outputs {
+            if let Node::File { content, .. } = node {
+                let bytes = fs::read(path).with_context(|| path.display().to_string())?;
+                let is_unchanged = *content == Some(put(&bytes)?);
+                ensure!(is_unchanged, "another process changed {}", path.display());
+            }
+        }
+        let mut printed = Vec::new();
+        for (stream, text) in &self.printed {
+            printed.push((*stream, put(text)?));
+        }
+        let record = Record {
+            outputs: self.outputs,
+            printed,
+            events: self.events,
+        };
+        let entry = Entry {
+            output: Some(put(&encode(&record))?),
+            dependencies: Snapshot::new(self.dependencies).store(store, Roots::NONE)?,
+            ..Entry::default()
+        };
+        blobs.push(entry.dependencies);
+        store.add_entry(key, entry.clone())?;
+        store.share(key, Some(entry), &blobs);
+        Ok(())
+    }
+}
+
 impl Record {
-    /// The records of a command, newest first.
-    pub fn load(cache: &Cache, key: &Hash) -> Vec<Record> {
-        let stored = cache
-            .hook_entry(key)
-            .and_then(|bytes| rmp_serde::from_slice(&bytes).ok());
-        stored.unwrap_or_default()
-    }
-
-    pub fn store(mut self, cache: &Cache, key: &Hash) -> anyhow::Result<()> {
-        for (path, state) in &self.outputs {
-            if let State::File { hash, .. } = state {
-                let content = fs::read(path).with_context(|| path.display().to_string())?;
-                let read: Hash = blake3::hash(&content).into();
-                ensure!(
-                    *hash == Some(read),
-                    "another process changed {}",
-                    path.display()
-                );
-                cache.put_hook_entry(&read, &content)?;
+    /// The record of an entry, if the files are as its run found them and the store still has all
+    /// that it left. The error says why it cannot be replayed.
+    pub fn open(store: &dyn Store, inputs: &Inputs, entry: &Entry) -> Result<Record, String> {
+        let snapshot = inputs.check(store, entry.dependencies, "/", Roots::NONE)?;
+        let bytes = entry
+            .output
+            .and_then(|output| store.blob(output))
+            .ok_or(EVICTED)?;
+        let record: Record = rmp_serde::from_slice(&bytes).map_err(|_| EVICTED)?;
+        for (_, text) in &record.printed {
+            store
+                .blob(*text)
+                .ok_or("the cache no longer has what it printed")?;
+        }
+        for (path, node) in &record.outputs {
+            if !snapshot.dependencies.has_node(path) && is_in_the_way(path, node) {
+                return Err(format!("{} is no longer a plain file", path.display()));
+            }
+            if let Node::File { content, .. } = node {
+                if content.and_then(|content| store.blob(content)).is_none() {
+                    return Err(format!("the cache no longer has {}", path.display()));
+                }
             }
         }
-        for (stream, text) in self.printed.iter().filter(|(_, text)| !text.is_empty()) {
-            let hash = blake3::hash(text).into();
-            cache.put_hook_entry(&hash, text)?;
-            self.texts.push((*stream, hash));
-        }
-        let mut records = Record::load(cache, key);
-        records.insert(0, self);
-        records.truncate(KEPT);
-        Ok(cache.put_hook_entry(key, &rmp_serde::to_vec(&records)?)?)
-    }
-
-    /// Why it cannot be replayed, unless the files are as its run found them and the cache still
-    /// has all that it left.
-    pub fn obstacle(&self, cache: &Cache) -> Option<String> {
-        for (path, hash) in &self.listings {
-            if state::hash_listing(&state::list(path)) != *hash {
-                return Some(format!("the names in {} have changed", path.display()));
-            }
-        }
-        for (path, state) in &self.inputs {
-            if State::of(path).ok().as_ref() != Some(state) {
-                return Some(format!("{} has changed", path.display()));
-            }
-        }
-        if self
-            .texts
-            .iter()
-            .any(|(_, hash)| cache.hook_entry(hash).is_none())
-        {
-            return Some("the cache no longer has what it printed".into());
-        }
-        for (path, state) in &self.outputs {
-            if self.is_in_the_way(path, state) {
-                return Some(format!("{} is no longer a plain file", path.display()));
-            }
-            let State::File { hash, .. } = state else {
-                continue;
-            };
-            if hash.and_then(|hash| cache.hook_entry(&hash)).is_none() {
-                return Some(format!("the cache no longer has {}", path.display()));
-            }
-        }
-        None
-    }
-
-    /// Whether there is a link, a folder or a device where the run wrote without looking. The run
-    /// would follow it or fail, and a replay would remove it.
-    fn is_in_the_way(&self, path: &Path, output: &State) -> bool {
-        let is_input = self
-            .inputs
-            .binary_search_by(|(input, _)| input.as_path().cmp(path))
-            .is_ok();
-        if is_input || state::look(path).is_none_or(|found| found.is_file()) {
-            return false;
-        }
-        State::of(path).ok().as_ref() != Some(output)
+        Ok(record)
     }
 
     /// Prints what the run printed.
-    pub fn print(&self, cache: &Cache) -> io::Result<()> {
-        for (stream, hash) in &self.texts {
-            let evicted = || io::Error::other("it has just been evicted from the cache");
-            stream.write(&cache.hook_entry(hash).ok_or_else(evicted)?)?;
+    pub fn print(&self, store: &dyn Store) -> io::Result<()> {
+        for (stream, text) in &self.printed {
+            stream.write(&blob(store, Some(*text))?)?;
         }
         Ok(())
     }
 
     /// Leaves the files as the run left them. Each is written whole or not at all.
-    pub fn replay(&self, cache: &Cache) -> io::Result<()> {
-        for (path, state) in self.outputs.iter().rev() {
-            match (state::look(path), state) {
-                (Some(found), State::Folder) if found.is_dir() => {}
-                (Some(found), _) if found.is_dir() => fs::remove_dir(path)?,
-                (None, _) | (_, State::File { .. }) => {}
+    pub fn replay(&self, store: &dyn Store) -> io::Result<()> {
+        for (path, node) in self.outputs.iter().rev() {
+            let Ok(found) = fs::symlink_metadata(path) else {
+                continue;
+            };
+            match node {
+                Node::Folder if found.is_dir() => {}
+                _ if found.is_dir() => fs::remove_dir(path)?,
+                Node::File { .. } => {}
                 _ => fs::remove_file(path)?,
             }
         }
-        for (path, state) in &self.outputs {
-            match state {
-                State::Absent => {}
-                State::Folder => fs::create_dir_all(path)?,
-                State::Link(target) => symlink(target, path)?,
-                State::File { hash, mode } => {
-                    let content = hash.and_then(|hash| cache.hook_entry(&hash));
-                    write_whole(path, &content.ok_or(io::ErrorKind::NotFound)?, *mode)?;
-                }
+        for (path, node) in &self.outputs {
+            match node {
+                Node::Absent => {}
+                Node::Folder => fs::create_dir_all(path)?,
+                Node::Link(target) => symlink(target, path)?,
+                Node::File { content, mode } => write_whole(path, &blob(store, *content)?, *mode)?,
             }
         }
         Ok(())
     }
+}
+
+/// Whether there is a link, a folder or a device where the run wrote without looking. The run would
+/// follow it or fail, and a replay would remove it.
+fn is_in_the_way(path: &Path, output: &Node) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|found| !found.is_file()) && !output.is_at(path)
+}
+
+fn blob(store: &dyn Store, digest: Option<Digest>) -> io::Result<Vec<u8>> {
+    let bytes = digest.and_then(|digest| store.blob(digest));
+    bytes.ok_or_else(|| io::Error::other("it has just been evicted from the cache"))
 }
 
 fn write_whole(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {

@@ -1,17 +1,16 @@
 //! What each of Linux's system calls does to files, on x86-64.
 
-use std::ffi::OsString;
-use std::fs;
-use std::io;
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, O_CREAT, O_EXCL, O_TRUNC};
 
-use super::descriptors::Descriptors;
-use super::footprint::{Access, Footprint, Use};
+use super::{Access, Location, Use};
 
-/// Every later call is traced, and keeps the run out of the cache, as it might name a file.
+/// Every later call is traced, and leaves a gap, as it might name a file.
 pub const LAST_KNOWN: u32 = 469;
 
 /// Where a call has its path.
@@ -22,7 +21,7 @@ enum Place {
     /// This argument, relative to the folder whose descriptor is the argument before it.
     At(usize),
     /// The first argument is an open descriptor.
-    Open,
+    Descriptor,
 }
 
 /// Whether a link at the end of the path is followed.
@@ -51,7 +50,7 @@ enum Effect {
 
 use Effect::{Connect, Execute, Link, One, Opaque, Open, OpenHow, Rename};
 use Links::{ByFlags, Followed, Kept};
-use Place::{At, Plain};
+use Place::{At, Descriptor, Plain};
 
 const FCHMODAT2: i64 = 452;
 
@@ -62,18 +61,18 @@ const CALLS: &[(i64, Effect)] = &[
     (libc::SYS_openat, Open(At(1))),
     (libc::SYS_openat2, OpenHow),
     (libc::SYS_creat, One(Use::Replace, Plain(0), Followed)),
-    (libc::SYS_stat, One(Use::Read, Plain(0), Followed)),
-    (libc::SYS_lstat, One(Use::Read, Plain(0), Kept)),
-    (libc::SYS_newfstatat, One(Use::Read, At(1), ByFlags(3))),
-    (libc::SYS_statx, One(Use::Read, At(1), ByFlags(2))),
-    (libc::SYS_access, One(Use::Read, Plain(0), Followed)),
-    (libc::SYS_faccessat, One(Use::Read, At(1), Followed)),
-    (libc::SYS_faccessat2, One(Use::Read, At(1), ByFlags(3))),
-    (libc::SYS_readlink, One(Use::Read, Plain(0), Kept)),
-    (libc::SYS_readlinkat, One(Use::Read, At(1), Kept)),
-    (libc::SYS_chdir, One(Use::Read, Plain(0), Followed)),
-    (libc::SYS_getdents, One(Use::List, Place::Open, Followed)),
-    (libc::SYS_getdents64, One(Use::List, Place::Open, Followed)),
+    (libc::SYS_stat, One(Use::Look, Plain(0), Followed)),
+    (libc::SYS_lstat, One(Use::Look, Plain(0), Kept)),
+    (libc::SYS_newfstatat, One(Use::Look, At(1), ByFlags(3))),
+    (libc::SYS_statx, One(Use::Look, At(1), ByFlags(2))),
+    (libc::SYS_access, One(Use::Look, Plain(0), Followed)),
+    (libc::SYS_faccessat, One(Use::Look, At(1), Followed)),
+    (libc::SYS_faccessat2, One(Use::Look, At(1), ByFlags(3))),
+    (libc::SYS_readlink, One(Use::Look, Plain(0), Kept)),
+    (libc::SYS_readlinkat, One(Use::Look, At(1), Kept)),
+    (libc::SYS_chdir, One(Use::Look, Plain(0), Followed)),
+    (libc::SYS_getdents, One(Use::List, Descriptor, Followed)),
+    (libc::SYS_getdents64, One(Use::List, Descriptor, Followed)),
     (libc::SYS_execve, Execute(Plain(0))),
     (libc::SYS_execveat, Execute(At(1))),
     (libc::SYS_mkdir, One(Use::Change, Plain(0), Kept)),
@@ -87,7 +86,7 @@ const CALLS: &[(i64, Effect)] = &[
     (libc::SYS_symlinkat, One(Use::Change, At(2), Kept)),
     (libc::SYS_truncate, One(Use::Change, Plain(0), Followed)),
     (libc::SYS_chmod, One(Use::Change, Plain(0), Followed)),
-    (libc::SYS_fchmod, One(Use::Change, Place::Open, Followed)),
+    (libc::SYS_fchmod, One(Use::Change, Descriptor, Followed)),
     (libc::SYS_fchmodat, One(Use::Change, At(1), Followed)),
     (FCHMODAT2, One(Use::Change, At(1), ByFlags(3))),
     (libc::SYS_rename, Rename(Plain(0), Plain(1))),
@@ -158,20 +157,10 @@ pub struct Call {
 }
 
 impl Call {
-    /// An error means that the run's footprint is not known.
-    pub fn note(&self, footprint: &mut Footprint) -> io::Result<()> {
-        if DESCRIPTOR_CALLS
-            .iter()
-            .any(|(number, _)| *number == self.number)
-        {
-            return self.check_descriptors(&footprint.descriptors);
-        }
-        footprint.thread = self.thread;
+    /// What it does to files. An error means that this is not known.
+    pub fn accesses(&self) -> io::Result<Vec<Access>> {
         let Some(&(_, effect)) = CALLS.iter().find(|(number, _)| *number == self.number) else {
-            return Err(io::Error::other(format!(
-                "it made the unknown system call {}",
-                self.number
-            )));
+            return self.descriptors();
         };
         match effect {
             One(how, place, links) => {
@@ -180,98 +169,68 @@ impl Call {
                     Kept => false,
                     ByFlags(at) => self.arguments[at] as i32 & AT_SYMLINK_NOFOLLOW == 0,
                 };
-                self.touch(footprint, place, how, follows)
+                self.access(place, how, follows)
             }
-            Open(place @ (Plain(at) | At(at))) => {
-                self.open(footprint, place, self.arguments[at + 1] as i32)
-            }
-            Open(Place::Open) => Ok(()),
+            Open(place @ (Plain(at) | At(at))) => self.open(place, self.arguments[at + 1] as i32),
+            Open(Descriptor) => Ok(Vec::new()),
             OpenHow => {
                 let mut how = [0; 24];
                 self.read(self.arguments[2], &mut how)?;
                 if how[16] & libc::RESOLVE_IN_ROOT as u8 != 0 {
                     return Err(io::Error::other("it opened a file below a root of its own"));
                 }
-                self.open(
-                    footprint,
-                    At(1),
-                    i32::from_le_bytes([how[0], how[1], how[2], how[3]]),
-                )
+                self.open(At(1), i32::from_le_bytes([how[0], how[1], how[2], how[3]]))
             }
-            Execute(place) => self
-                .path(place)?
-                .map_or(Ok(()), |path| footprint.execute(&path)),
-            Rename(from, to) => {
-                let (Some(from), Some(to)) = (self.path(from)?, self.path(to)?) else {
-                    return Ok(());
-                };
-                let flags = if self.number == libc::SYS_renameat2 {
-                    self.arguments[4]
-                } else {
-                    0
-                };
-                if flags as u32 & !libc::RENAME_NOREPLACE != 0 {
-                    return Err(io::Error::other("it exchanged two files"));
-                }
-                footprint.rename(&from, &to, flags == 0)
+            Execute(place) => {
+                let mut files = Vec::from_iter(self.location(place)?);
+                files.extend(
+                    files
+                        .first()
+                        .and_then(|program| interpreter(&program.path())),
+                );
+                Ok(files.into_iter().map(reading).collect())
             }
+            Rename(from, to) => self.rename(from, to),
             Link(from, to) => {
                 let follows = self.number == libc::SYS_linkat
                     && self.arguments[4] as i32 & AT_SYMLINK_FOLLOW != 0;
                 // A write through the new name changes the old file too.
-                self.touch(footprint, from, Use::Change, follows)?;
-                self.touch(footprint, to, Use::Change, false)
+                let old = self.access(from, Use::Change, follows)?;
+                Ok([old, self.access(to, Use::Change, false)?].concat())
             }
-            Connect => {
-                let mut address = [0; 111];
-                let length = (self.arguments[2] as usize).min(110);
-                self.read(self.arguments[1], &mut address[..length])?;
-                if address[0] != libc::AF_UNIX as u8 || address[2] != b'/' {
-                    return Err(io::Error::other("it made a network connection"));
-                }
-                let path = address[2..]
-                    .iter()
-                    .copied()
-                    .take_while(|&byte| byte != 0)
-                    .collect();
-                let path = PathBuf::from(OsString::from_vec(path));
-                footprint
-                    .touch(
-                        &path,
-                        Access {
-                            how: Use::Read,
-                            follows: true,
-                        },
-                    )
-                    .map(drop)
-            }
+            Connect => Ok(vec![reading(self.socket()?)]),
             Opaque(name) => Err(io::Error::other(format!("it used {name}"))),
         }
     }
 
-    fn check_descriptors(&self, descriptors: &Descriptors) -> io::Result<()> {
-        let is_used = match self.number {
-            libc::SYS_fcntl => {
-                matches!(
-                    self.arguments[1] as i32,
-                    libc::F_DUPFD | libc::F_DUPFD_CLOEXEC
-                )
+    fn descriptors(&self) -> io::Result<Vec<Access>> {
+        let mut accesses = Vec::new();
+        for &(number, place) in DESCRIPTOR_CALLS {
+            if number == self.number {
+                accesses.push(Access::Descriptor(self.arguments[place] as i32));
             }
+        }
+        if accesses.is_empty() {
+            return Err(io::Error::other(format!(
+                "it made the unknown system call {}",
+                self.number
+            )));
+        }
+        let is_used = match self.number {
+            libc::SYS_fcntl => matches!(
+                self.arguments[1] as i32,
+                libc::F_DUPFD | libc::F_DUPFD_CLOEXEC
+            ),
             libc::SYS_mmap => self.arguments[3] as i32 & libc::MAP_ANONYMOUS == 0,
             _ => true,
         };
-        for &(number, place) in DESCRIPTOR_CALLS {
-            if is_used && number == self.number {
-                descriptors.check_use(self.thread, self.arguments[place] as i32)?;
-            }
-        }
-        Ok(())
+        Ok(if is_used { accesses } else { Vec::new() })
     }
 
-    fn open(&self, footprint: &mut Footprint, place: Place, flags: i32) -> io::Result<()> {
+    fn open(&self, place: Place, flags: i32) -> io::Result<Vec<Access>> {
         let has = |bits: i32| flags & bits == bits;
         let how = if has(libc::O_TMPFILE) {
-            Use::Read
+            Use::Look
         } else if has(O_CREAT | O_TRUNC) && !has(O_EXCL) {
             Use::Replace
         } else if flags & (libc::O_ACCMODE | O_CREAT | O_TRUNC) != libc::O_RDONLY {
@@ -279,26 +238,57 @@ impl Call {
         } else {
             Use::Read
         };
-        self.touch(
-            footprint,
-            place,
-            how,
-            !has(libc::O_NOFOLLOW) && !has(O_CREAT | O_EXCL),
-        )
+        let follows = !has(libc::O_NOFOLLOW) && !has(O_CREAT | O_EXCL);
+        self.access(place, how, follows)
     }
 
-    fn touch(&self, all: &mut Footprint, place: Place, how: Use, follows: bool) -> io::Result<()> {
-        match self.path(place)? {
-            Some(path) => all.touch(&path, Access { how, follows }).map(drop),
-            None => Ok(()),
+    fn rename(&self, from: Place, to: Place) -> io::Result<Vec<Access>> {
+        let (Some(from), Some(to)) = (self.location(from)?, self.location(to)?) else {
+            return Ok(Vec::new());
+        };
+        let flags = if self.number == libc::SYS_renameat2 {
+            self.arguments[4] as u32
+        } else {
+            0
+        };
+        if flags & !libc::RENAME_NOREPLACE != 0 {
+            return Err(io::Error::other("it exchanged two files"));
         }
+        Ok(vec![Access::Rename {
+            from,
+            to,
+            replaces: flags == 0,
+        }])
+    }
+
+    /// The path of the socket to which it connects.
+    fn socket(&self) -> io::Result<Location> {
+        let mut address = [0; 111];
+        let length = (self.arguments[2] as usize).min(110);
+        self.read(self.arguments[1], &mut address[..length])?;
+        if address[0] != libc::AF_UNIX as u8 || address[2] != b'/' {
+            return Err(io::Error::other("it made a network connection"));
+        }
+        let path = address[2..].split(|&byte| byte == 0).next();
+        Ok(absolute(path.unwrap_or_default()))
+    }
+
+    fn access(&self, place: Place, how: Use, follows: bool) -> io::Result<Vec<Access>> {
+        Ok(match self.location(place)? {
+            Some(location) => vec![Access::Path {
+                location,
+                how,
+                follows,
+            }],
+            None => Vec::new(),
+        })
     }
 
     /// Nothing for a descriptor that is no file's, and for an empty path, which stands for a file
     /// that is already open.
-    fn path(&self, place: Place) -> io::Result<Option<PathBuf>> {
+    fn location(&self, place: Place) -> io::Result<Option<Location>> {
         let (descriptor, name) = match place {
-            Place::Open => (self.arguments[0] as i32, PathBuf::from("")),
+            Descriptor => (self.arguments[0] as i32, PathBuf::new()),
             Plain(at) | At(at) if self.arguments[at] == 0 => return Ok(None),
             Plain(at) => (AT_FDCWD, self.text(self.arguments[at])?),
             At(at) => (
@@ -307,9 +297,12 @@ impl Call {
             ),
         };
         if name.is_absolute() {
-            return Ok(Some(name));
+            return Ok(Some(Location {
+                folder: PathBuf::new(),
+                name,
+            }));
         }
-        if name == Path::new("") && !matches!(place, Place::Open) {
+        if name == Path::new("") && !matches!(place, Descriptor) {
             return Ok(None);
         }
         let folder = match descriptor {
@@ -319,7 +312,7 @@ impl Call {
                 other => other?,
             },
         };
-        Ok(folder.is_absolute().then(|| folder.join(name)))
+        Ok(folder.is_absolute().then_some(Location { folder, name }))
     }
 
     fn text(&self, mut address: u64) -> io::Result<PathBuf> {
@@ -353,4 +346,36 @@ impl Call {
             _ => Ok(()),
         }
     }
+}
+
+fn absolute(path: &[u8]) -> Location {
+    Location {
+        folder: PathBuf::new(),
+        name: OsStr::from_bytes(path).into(),
+    }
+}
+
+fn reading(location: Location) -> Access {
+    Access::Path {
+        location,
+        how: Use::Read,
+        follows: true,
+    }
+}
+
+/// The program on a script's `#!` line, which the kernel opens itself.
+fn interpreter(script: &Path) -> Option<Location> {
+    // Opening a pipe would wait for its writer.
+    if !script.is_file() {
+        return None;
+    }
+    let mut start = Vec::new();
+    File::open(script)
+        .ok()?
+        .take(256)
+        .read_to_end(&mut start)
+        .ok()?;
+    let line = start.strip_prefix(b"#!")?.trim_ascii_start();
+    let word = line.split(u8::is_ascii_whitespace).next()?;
+    word.starts_with(b"/").then(|| absolute(word))
 }

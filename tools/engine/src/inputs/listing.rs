@@ -1,21 +1,75 @@
 //! The names in a folder.
 
-use std::collections::BTreeSet;
-use std::fs::DirEntry;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, FileType};
+use std::io;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{Moment, Stamp};
+use super::stamp::{Moment, Stamp};
 use super::words::word_hash;
 use crate::base::digest::{Digest, Key};
 
+/// What a folder's listing tells of one of its names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileKind {
+    /// A folder.
+    Folder,
+    /// A symbolic link.
+    Link,
+    /// Anything else.
+    Other,
+}
+
+impl From<FileType> for FileKind {
+    fn from(kind: FileType) -> FileKind {
+        if kind.is_dir() {
+            FileKind::Folder
+        } else if kind.is_symlink() {
+            FileKind::Link
+        } else {
+            FileKind::Other
+        }
+    }
+}
+
+/// The names in a folder.
+#[derive(Default)]
+pub struct Listing(pub BTreeMap<OsString, FileKind>);
+
+impl Listing {
+    /// Lists a folder.
+    pub fn read(folder: &Path) -> io::Result<Listing> {
+        let mut names = BTreeMap::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            names.insert(entry.file_name(), entry.file_type()?.into());
+        }
+        Ok(Listing(names))
+    }
+
+    /// Leaves out Python's bytecode, which comes and goes, and which no traced program reads.
+    pub fn digest(&self) -> Digest {
+        let mut key = Key::new("names");
+        for (name, &kind) in &self.0 {
+            if name != "__pycache__" {
+                key = key.with(name.as_encoded_bytes()).with([kind as u8]);
+            }
+        }
+        key.finish()
+    }
+}
+
+/// A listing in the short form in which it is remembered.
 #[derive(Serialize, Deserialize)]
 pub struct Entries {
     /// The sorted hashes of the names, or `None` if the folder cannot be listed. A collision only
     /// makes an absent name look possible, and the file system is then asked about it.
     hashes: Option<Vec<u32>>,
     /// Stands for all the names, exactly.
-    pub digest: Digest,
+    pub(super) digest: Digest,
     /// `None` if the folder was so new that a further entry could have left its stamp as it was.
     stamp: Option<Stamp>,
 }
@@ -23,23 +77,16 @@ pub struct Entries {
 impl Entries {
     /// Lists a folder that had this stamp `at` some moment before.
     pub(super) fn read(path: &str, stamp: Stamp, at: Moment) -> Entries {
-        let names = std::fs::read_dir(path).and_then(|all| {
-            let name = |entry: DirEntry| entry.file_name().to_string_lossy().into_owned();
-            all.map(|entry| entry.map(name))
-                .collect::<std::io::Result<BTreeSet<String>>>()
-        });
-        let digest = Key::new("names").with_all(names.iter().flatten()).finish();
-        let hashes = names.ok().map(|names| {
-            let mut hashes: Vec<u32> = names
-                .iter()
-                .filter_map(|name| Entries::hash(name))
-                .collect();
+        let listing = Listing::read(path.as_ref()).ok();
+        let hashes = listing.as_ref().map(|listing| {
+            let names = listing.0.keys().filter_map(|name| name.to_str());
+            let mut hashes: Vec<u32> = names.filter_map(Entries::hash).collect();
             hashes.sort_unstable();
             hashes
         });
         Entries {
             hashes,
-            digest,
+            digest: listing.unwrap_or_default().digest(),
             stamp: stamp.is_before(at).then_some(stamp),
         }
     }
