@@ -105,7 +105,7 @@ fn a_wait_for_a_stopped_builds_header_is_reported_and_ends_on_a_signal() {
     wait_until(|| {
         project
             .text("second.said")
-            .contains("waiting for another build, which is precompiling")
+            .contains("waiting for another build, which is making")
     });
     project.sh(&format!("kill -TERM {}", second.id())).ok();
     assert_eq!(second.wait().unwrap().signal(), Some(libc::SIGTERM));

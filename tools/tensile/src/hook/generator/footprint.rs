@@ -239,7 +239,8 @@ impl Footprint {
             if !visit.is_written && !is_as_read {
                 return Err(changed(path));
             }
-            if let Some((listing, _)) = visit.listing {
+            if let (Some((listing, _)), Some((FileKind::Folder, _))) = (visit.listing, visit.before)
+            {
                 dependencies.add_earlier_listing(name.clone(), listing);
             }
             let mut input = visit.input.clone();
