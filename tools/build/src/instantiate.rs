@@ -8,7 +8,7 @@ use crate::module::{Language, Module, Origin};
 use hipkiln_engine::base::paths::{self, canonical, join};
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Doing, Error, Result};
-use hipkiln_engine::inputs::scan;
+use hipkiln_engine::inputs::text::scan;
 
 /// One instance of a template.
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::fs::MemfdFlags;
@@ -14,6 +14,7 @@ use rustix::process::{
 
 use crate::cost::Cost;
 use crate::peak::Peak;
+use crate::trace::{self, Observation, Recorder, Scope};
 use crate::wakeup::Wakeup;
 use crate::watchdog::Watchdog;
 use crate::{exhaustion, signals};
@@ -32,6 +33,8 @@ pub struct Output {
     pub status: ExitStatus,
     /// Its standard output and standard error, interleaved.
     pub text: Vec<u8>,
+    /// What it did to files. It is empty unless the command was to be observed.
+    pub observation: Observation,
 }
 
 impl Output {
@@ -50,6 +53,13 @@ pub(crate) enum Reach {
     Process,
     /// The command gets a process group of its own, so that its children are reached too.
     Group,
+}
+
+struct Ended {
+    status: ExitStatus,
+    usage: libc::rusage,
+    peak: Peak,
+    observation: Observation,
 }
 
 /// The processes of one queue that are running now.
@@ -129,7 +139,12 @@ impl Children {
     }
 
     /// Runs a command to its end.
-    pub fn run(&self, command: &mut Command, reach: Reach) -> io::Result<(Output, Cost)> {
+    pub fn run(
+        &self,
+        command: &mut Command,
+        reach: Reach,
+        observed: Option<Scope>,
+    ) -> io::Result<(Output, Cost)> {
         {
             let mut running = self.lock();
             if running.stopped_by.is_some() {
@@ -141,13 +156,25 @@ impl Children {
         }
         let mut log = log_file()?;
         let start = Instant::now();
-        let pid = spawn(command, reach, &log)?;
-        let id = pid.as_raw_nonzero().get();
-        let slot = self
-            .lock()
-            .add(if reach == Reach::Group { -id } else { id });
-        let peak = Peak::observe(pid);
-        let (status, usage) = self.wait(pid, slot, reach)?;
+        if reach == Reach::Group {
+            command.process_group(0);
+        }
+        command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log.try_clone()?);
+        let ended = match observed {
+            Some(scope) => self.run_observed(command, reach, scope),
+            None => self.run_plainly(command, reach),
+        };
+        // The command would otherwise keep both copies open for as long as its owner keeps it.
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        let Ended {
+            status,
+            usage,
+            peak,
+            observation,
+        } = ended?;
         let mut cost = Cost::from_usage(&usage);
         cost.wall_seconds = start.elapsed().as_secs_f64();
         cost.peak_rss_bytes = peak.bytes(&usage);
@@ -155,7 +182,57 @@ impl Children {
         let mut text = Vec::new();
         log.rewind()?;
         log.take(OUTPUT_LIMIT).read_to_end(&mut text)?;
-        Ok((Output { status, text }, cost))
+        Ok((
+            Output {
+                status,
+                text,
+                observation,
+            },
+            cost,
+        ))
+    }
+
+    /// Lists a child that has just started, and returns its slot.
+    fn add(&self, pid: Pid, reach: Reach) -> usize {
+        let id = pid.as_raw_nonzero().get();
+        self.lock()
+            .add(if reach == Reach::Group { -id } else { id })
+    }
+
+    fn run_plainly(&self, command: &mut Command, reach: Reach) -> io::Result<Ended> {
+        let pid = Pid::from_child(&command.spawn()?);
+        let slot = self.add(pid, reach);
+        let peak = Peak::observe(pid);
+        let (status, usage) = self.wait(pid, slot, reach)?;
+        Ok(Ended {
+            status,
+            usage,
+            peak,
+            observation: Observation::default(),
+        })
+    }
+
+    /// The tracer itself waits for what is left of a group, and ends it.
+    fn run_observed(&self, command: &mut Command, reach: Reach, scope: Scope) -> io::Result<Ended> {
+        let mut recorder = Recorder::new(scope, command.get_current_dir())?;
+        let slot = OnceLock::new();
+        let mut peak = None;
+        let started = |id| {
+            let pid = Pid::from_raw(id).expect("it is a child's id");
+            slot.get_or_init(|| self.add(pid, reach));
+            peak = Some(Peak::observe(pid));
+        };
+        let ended = || self.lock().set(*slot.get().expect("it has started"), None);
+        let traced = trace::run(command, &mut recorder, started, ended)?;
+        let mut observation = recorder.observation;
+        observation.gap = traced.gap.map(|gap| gap.to_string());
+        let peak = peak.expect("it has started");
+        Ok(Ended {
+            status: traced.status,
+            usage: traced.usage,
+            peak,
+            observation,
+        })
     }
 
     /// Waits for a child, reaps it and frees its slot.
@@ -177,20 +254,6 @@ impl Children {
         ended?;
         reap(pid)
     }
-}
-
-fn spawn(command: &mut Command, reach: Reach, log: &File) -> io::Result<Pid> {
-    if reach == Reach::Group {
-        command.process_group(0);
-    }
-    command
-        .stdin(Stdio::null())
-        .stdout(log.try_clone()?)
-        .stderr(log.try_clone()?);
-    let child = command.spawn();
-    // The command would otherwise keep both copies open for as long as its owner keeps it.
-    command.stdout(Stdio::null()).stderr(Stdio::null());
-    Ok(Pid::from_child(&child?))
 }
 
 /// Ends what is left of a stopped group whose leader has been reaped.

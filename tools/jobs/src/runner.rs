@@ -21,6 +21,7 @@ use crate::process::{Children, Output, Reach};
 use crate::signals::{self, Signals};
 use crate::slots::Slots;
 use crate::slurm::Channel;
+use crate::trace::Scope;
 use crate::wakeup::{self, Wakeup};
 
 /// A lock's holder may be stopped or hung, so nobody waits for it longer than this.
@@ -44,6 +45,8 @@ pub struct Runner<'a> {
     context: &'a Context<'a>,
     channel: Option<Arc<Channel>>,
     pub(crate) outcome: Outcome,
+    /// While this is set, each command's [`Output::observation`] is filled in.
+    pub observed: Option<Scope>,
 }
 
 /// How a task's commands went.
@@ -61,6 +64,7 @@ impl<'a> Runner<'a> {
             context,
             channel,
             outcome: Outcome::default(),
+            observed: None,
         }
     }
 
@@ -173,9 +177,13 @@ impl<'a> Runner<'a> {
         if self.context.holds_slots {
             Slots::hide_from(command);
         }
-        let (output, cost) = match self.channel.as_ref().map(|channel| channel.run(command)) {
+        let (output, cost) = match self
+            .channel
+            .as_ref()
+            .map(|channel| channel.run(command, self.observed))
+        {
             Some(result) => self.note_lost_node(result)?,
-            None => self.context.children.run(command, reach)?,
+            None => self.context.children.run(command, reach, self.observed)?,
         };
         self.outcome.cost.add(cost);
         self.outcome.out_of_memory |= !self.context.children.is_stopped() && output.out_of_memory();

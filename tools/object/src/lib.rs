@@ -8,6 +8,7 @@ pub mod kfd;
 #[doc(hidden)]
 pub mod library;
 mod processor;
+pub mod splice;
 mod target;
 
 #[doc(hidden)]

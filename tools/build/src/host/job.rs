@@ -43,10 +43,9 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
             .collect();
         run.driver(&step.program, args, &[])
     })?;
-    let snapshot = compilation.snapshot(&depfile, run.context)?;
     let uncacheable = uses_gcov.then(|| "gcov needs the files of this very compile".into());
     Ok(Produced {
         uncacheable,
-        ..run.produced(&output, snapshot)?
+        ..run.produced(&output)?
     })
 }

@@ -244,13 +244,12 @@ impl<'a> Library<'a> {
                 variant @ [_, ..] if has_variant => [&choice.defines[..], variant].concat().into(),
                 _ => choice.defines,
             };
-            units.push(Unit {
-                recipe: choice.recipe,
-                dir: dir.clone(),
-                source: source.clone(),
+            units.push(Unit::new(
+                choice.recipe,
+                dir.clone(),
+                source.clone(),
                 defines,
-                id: None,
-            });
+            ));
         }
         let goal = Goal {
             label,

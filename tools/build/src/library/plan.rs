@@ -56,8 +56,10 @@ pub(super) fn linked(graph: &mut Graph, goal: Goal, parts: Vec<Unit>, link: Link
     for mut unit in parts {
         // clang defines a symbol for each unit's id, so the parts of one link need different ones.
         if Language::of(&unit.source) == Language::Hip {
-            unit.id =
-                Some(format!("-cuid={:x}", Digest::of(unit.source.as_bytes()).short()).into());
+            unit.own_options.push(format!(
+                "-cuid={:x}",
+                Digest::of(unit.source.as_bytes()).short()
+            ));
         }
         inputs.push(graph.add(goal.compile(unit)));
     }
@@ -116,13 +118,7 @@ mod tests {
                 .map(String::from)
                 .into_iter(),
         );
-        let unit = |source| Unit {
-            recipe: compile.clone(),
-            dir: "/".into(),
-            source,
-            defines: [].into(),
-            id: None,
-        };
+        let unit = |source| Unit::new(compile.clone(), "/".into(), source, [].into());
         let label = Label {
             kind: Kind::Compile,
             module: "m".into(),
@@ -159,6 +155,6 @@ mod tests {
         );
         assert!(jobs[3].inputs.len() == 3 && jobs.iter().all(|job| job.owner == 7));
         let [b, c] = [1, 2].map(|at| &jobs[at].action_as::<Compile>().unwrap().unit);
-        assert!(b.id.is_some() && b.id != c.id);
+        assert!(!b.own_options.is_empty() && b.own_options != c.own_options);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hipkiln_engine::base::paths::join;
 use hipkiln_engine::error::{Doing, Error, Result};
-use hipkiln_engine::inputs::scan;
+use hipkiln_engine::inputs::text::scan;
 
 /// The text that includes these sources in `dir`, which it reaches as `dir_from_text`.
 ///

@@ -1,7 +1,9 @@
-//! Runs steps that read nothing but the outputs of other jobs, or of a driver.
+//! Runs steps that join the outputs of other jobs, or of a driver.
 
 use std::any::Any;
 use std::sync::Arc;
+
+use hipkiln_jobs::trace::Scope;
 
 use crate::base::digest::{Digest, Key};
 use crate::clang::recipe::{Recipe, Substitutions};
@@ -67,9 +69,14 @@ impl Action for Link {
             outputs: &outputs,
             ..Default::default()
         };
+        run.observe(Scope::AfterLoading);
         for step in steps {
             run.step(&step.program, step.arguments(&with))?;
         }
-        Ok(run.produced(&outputs[steps.len() - 1], Arc::default())?)
+        let snapshot = run.dependencies(|path| self.recipe.has_file(path));
+        Ok(Produced {
+            snapshot,
+            ..run.produced(&outputs[steps.len() - 1])?
+        })
     }
 }

@@ -4,11 +4,12 @@ use super::compile::{Compilation, Compile, cut_off};
 use super::header::{Assignments, Precompile, Precompiled};
 use crate::clang::recipe::Unit;
 use crate::context::Context;
-use crate::events::history::History;
 use crate::events::label::Kind;
 use crate::events::reporter::Reporter;
 use crate::executor::{Shortcut, Shortcuts};
 use crate::graph::{Cause, Failure, Graph, Job, JobId, Produced, Run, first_cause};
+
+const UNOBSERVED: &str = "compiles cannot be observed here";
 
 /// Chooses the shortcuts of a build's compiles.
 #[derive(Default)]
@@ -32,6 +33,7 @@ impl Shortcuts for CompileShortcuts {
         let why_not = match &unit.recipe.pipeline.no_pch {
             _ if !context.uses_pch => "they are switched off",
             Some(why) => why,
+            None if context.obstacle_to_observing().is_some() => UNOBSERVED,
             None => return true,
         };
         context
@@ -77,23 +79,20 @@ impl Shortcuts for CompileShortcuts {
         ))
     }
 
-    fn shortcut(
-        &self,
-        context: &Context,
-        graph: &Graph,
-        history: &History,
-        id: JobId,
-    ) -> Option<Box<dyn Shortcut>> {
+    fn shortcut(&self, context: &Context, graph: &Graph, id: JobId) -> Option<Box<dyn Shortcut>> {
         let job = graph.job(id);
         let unit = unit_of(job)?;
         let header = self.headers.precompiled(graph, id);
-        let stages = cut_off::choose(context, unit, header.is_some(), history.get(&job.label));
-        if let Err(why) = stages {
+        let mut obstacle = cut_off::obstacle(context, unit);
+        if context.obstacle_to_observing().is_some() {
+            obstacle = Some(UNOBSERVED);
+        }
+        if let Some(why) = obstacle {
             context
                 .log
                 .write(&job.label, format_args!("no stages: {why}"));
         }
-        QuickCompile::boxed(unit, header, stages.is_ok())
+        QuickCompile::boxed(unit, header, obstacle.is_none())
     }
 }
 

@@ -9,7 +9,6 @@ use crate::clang::flags;
 use crate::clang::recipe::Recipe;
 use crate::error::Result;
 use crate::graph::{Failure, Run, Tools};
-use crate::inputs::Files;
 
 /// Longer arguments go into a response file. Linux takes no single one over 128 KiB.
 const LONGEST_LINE: usize = 96 << 10;
@@ -82,6 +81,8 @@ impl Run<'_, '_> {
             .env("TMPDIR", self.context.scratch.folder()?)
             .env("PWD", self.dir);
         command
+            // A cache in the place of the compiler would read and write files of its own.
+            .env("CCACHE_DISABLE", "1")
             .env_remove(INTERCEPT_VARIABLE)
             .envs(variables.iter().copied());
         self.execute(&mut command, |runner, command| runner.run_tree(command))
@@ -108,11 +109,6 @@ impl Run<'_, '_> {
     }
 }
 
-/// The front end's options that make it list every file that it reads.
-pub(super) fn depfile_options(path: &str) -> [&str; 5] {
-    ["-dependency-file", path, "-MT", "x", "-sys-header-deps"]
-}
-
 impl Tools for Recipe {
     fn files(&self) -> &[(String, Digest)] {
         &self.files
@@ -124,10 +120,6 @@ impl Tools for Recipe {
 
     fn uncacheable(&self) -> Option<&str> {
         self.pipeline.uncacheable.as_deref()
-    }
-
-    fn surprise(&self, files: &Files) -> Option<String> {
-        self.outdated(files).or_else(|| self.side_file())
     }
 
     fn machine_option(&self) -> Option<&str> {

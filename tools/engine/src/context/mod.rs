@@ -40,6 +40,7 @@ pub struct Context<'a> {
     pub libraries: Mutex<HashMap<String, Arc<[String]>>>,
     /// The first failure to store a result. The build goes on without.
     pub store_failure: OnceLock<Error>,
+    obstacle_to_observing: OnceLock<Option<String>>,
 }
 
 impl<'a> Context<'a> {
@@ -71,7 +72,22 @@ impl<'a> Context<'a> {
             uses_stages: variables.switch("HIPKILN_STAGES")?.unwrap_or(true),
             libraries: Mutex::default(),
             store_failure: OnceLock::new(),
+            obstacle_to_observing: OnceLock::new(),
         })
+    }
+
+    /// Whether a `hipkiln run` reads the journal. It says a thing once for all its builds, and where
+    /// no build system hides it.
+    pub fn is_below_run(&self) -> bool {
+        let is_set = |name| self.variables.undeclared(name).is_some();
+        is_set("HIPKILN_EXE") && is_set("HIPKILN_JOURNAL")
+    }
+
+    /// Why commands cannot be observed on this machine.
+    pub fn obstacle_to_observing(&self) -> Option<&str> {
+        self.obstacle_to_observing
+            .get_or_init(hipkiln_jobs::trace::obstacle)
+            .as_deref()
     }
 
     /// Waits until no other job, of any build with this cache, has the turn for `key`. `what` tells

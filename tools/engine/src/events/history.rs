@@ -28,8 +28,6 @@ pub struct LastRun {
     pub peak_rss_bytes: u64,
     /// Whether it used a precompiled header.
     pub precompiled: bool,
-    /// What its back end took when that last ran as a stage of its own.
-    pub back_end_seconds: Option<f32>,
     /// What it was run on.
     pub fingerprint: Fingerprint,
 }
@@ -50,6 +48,8 @@ pub struct Fingerprint {
 pub struct Breakdown {
     /// The name of its precompiled header.
     pub header: Option<String>,
+    /// An estimate of the CPU time that the header saved.
+    pub header_seconds: f64,
     /// Present if it ran in two stages.
     pub stages: Option<Stages>,
 }
@@ -144,18 +144,13 @@ impl History {
             cpu_seconds: cost.cpu_seconds as f32,
             peak_rss_bytes: cost.peak_rss_bytes,
             precompiled: breakdown.header.is_some(),
-            back_end_seconds: last.back_end_seconds,
             fingerprint,
         };
-        match breakdown.stages {
-            Some(stages) if stages.is_cut_off => {
-                // The next run may need its back end, and with it the time and the memory.
-                run.cpu_seconds = run.cpu_seconds.max(last.cpu_seconds);
-                run.wall_seconds = run.wall_seconds.max(last.wall_seconds);
-                run.peak_rss_bytes = run.peak_rss_bytes.max(last.peak_rss_bytes);
-            }
-            Some(stages) => run.back_end_seconds = Some(stages.back_end_seconds as f32),
-            None => {}
+        if breakdown.stages.is_some_and(|stages| stages.is_cut_off) {
+            // The next run may need its back end, and with it the time and the memory.
+            run.cpu_seconds = run.cpu_seconds.max(last.cpu_seconds);
+            run.wall_seconds = run.wall_seconds.max(last.wall_seconds);
+            run.peak_rss_bytes = run.peak_rss_bytes.max(last.peak_rss_bytes);
         }
         self.new.insert(id(label), run);
     }

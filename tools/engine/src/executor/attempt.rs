@@ -68,7 +68,7 @@ fn run_and_check(
     let start = Moment::now();
     let keyed_files = action.keyed_files(context)?;
     let node = NodeCheck::begin(context, action, &keyed_files, runner)?;
-    let mut produced = match run_commands(context, task, method, start, runner) {
+    let mut produced = match run_commands(context, task, key, method, start, runner) {
         Ok(produced) => produced,
         Err(failure) => return Err(node.explain(runner, failure)),
     };
@@ -102,6 +102,7 @@ fn run_and_check(
 fn run_commands(
     context: &Context,
     task: &Task,
+    key: Digest,
     method: Method,
     start: Moment,
     runner: &mut Runner,
@@ -120,11 +121,16 @@ fn run_commands(
         start,
         is_verification: matches!(method, Method::Verification),
         text: String::new(),
+        key,
+        observation: Default::default(),
+        milestone: &|| task.reach_milestone(),
     };
-    match method {
+    let result = match method {
         Method::Shortcut(shortcut) => shortcut.run(&mut run),
         Method::Plain | Method::Verification => task.job.action.run(&mut run),
-    }
+    };
+    run.stop_observing();
+    result
 }
 
 /// Why the tools keep a result out of the cache.
@@ -133,8 +139,10 @@ fn fault_of_tools(context: &Context, tools: &dyn Tools, start: Moment) -> Option
     if let Some(change) = context.inputs.changed(paths, start) {
         return Some(change);
     }
-    if let Some(surprise) = tools.surprise(&context.inputs.files) {
-        return Some(surprise);
+    for (path, digest) in tools.files() {
+        if context.inputs.files.digest(path) != Some(*digest) {
+            return Some(format!("{path} has changed"));
+        }
     }
     tools.uncacheable().map(String::from)
 }

@@ -111,6 +111,11 @@ impl Executor<'_, '_, '_> {
                 self.reporter.note(&format!("not cached, because {why}"));
             }
         }
+        match &completed.note {
+            Some(note) if self.context.is_below_run() => self.reporter.note_for_run(note),
+            Some(note) => self.reporter.note(note),
+            None => {}
+        }
         if matches!(artifact.content, Content::Refused) {
             self.note_loss(task, &artifact.text);
         }

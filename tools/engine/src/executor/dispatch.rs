@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use hipkiln_jobs::Needs;
 
-use super::task::Task;
+use super::task::{Milestone, Task};
 use super::{Executor, Missed, lookup};
 use crate::error::Result;
 use crate::events::label::{Kind, Label};
 use crate::graph::{Artifact, Content, Job, JobId, Role, State};
 use crate::inputs::EVICTED;
-use crate::inputs::words::word_hash;
+use crate::inputs::text::words::word_hash;
 
 /// A driver that only prints, or a preprocessor.
 const PROBE_MEMORY: u64 = 100 << 20;
@@ -120,12 +120,15 @@ impl Executor<'_, '_, '_> {
         }
         let job = self.graph.job(id).clone();
         let needs = self.needs(&job);
+        let milestone = job.has_milestone.then(|| Milestone {
+            news: self.milestones.0.clone(),
+            _errand: self.queue.errand(),
+        });
         let task = Task {
+            milestone: milestone.into(),
             id,
             inputs,
-            shortcut: self
-                .shortcuts
-                .shortcut(self.context, &self.graph, &self.history, id),
+            shortcut: self.shortcuts.shortcut(self.context, &self.graph, id),
             accepts_cached: self.accepts_cached(&job),
             verify: self.is_to_be_verified(id),
             is_intermediate: !self.graph.dependents(id).is_empty(),

@@ -4,6 +4,7 @@ use crate::base::digest::Digest;
 use crate::context::Context;
 use crate::error::{Doing, Result};
 use crate::graph::{Action, Artifact, Content, Produced, Receipt};
+use crate::inputs::Roots;
 use crate::store::Entry;
 
 /// Stores a result, unless it is uncacheable. A store that refuses it only costs the next build
@@ -19,7 +20,7 @@ pub(super) fn keep(
     let mut receipt = None;
     if produced.uncacheable.is_none() {
         match store(context, action, key, &produced, digest, cpu_seconds) {
-            Ok(stored) => receipt = Some(stored),
+            Ok(stored) => receipt = stored,
             Err(error) => _ = context.store_failure.set(error),
         }
     }
@@ -41,7 +42,7 @@ fn store(
     produced: &Produced,
     output: Option<Digest>,
     cpu_seconds: f64,
-) -> Result<Receipt> {
+) -> Result<Option<Receipt>> {
     let store = &*context.store;
     let mut blobs = Vec::new();
     for path in &produced.attachments {
@@ -58,9 +59,25 @@ fn store(
         }
         blobs.push(digest);
     }
+    if let Some(alias) = &produced.alias {
+        let entry = Entry {
+            dependencies: alias.snapshot.store(store, Roots::NONE)?,
+            place: alias.place,
+            output,
+            text: alias.text.clone(),
+            alias: None,
+            cpu_seconds: alias.cpu_seconds as f32,
+        };
+        store.add_entry(alias.key, entry.clone())?;
+        blobs.push(entry.dependencies);
+        store.share(alias.key, Some(entry), &blobs);
+        if alias.stands_alone {
+            return Ok(None);
+        }
+    }
+
     let dependencies = produced.snapshot.store(store, &action.roots())?;
     blobs.push(dependencies);
-
     let entry = Entry {
         dependencies,
         place: produced.names_place.then(|| action.place()),
@@ -74,15 +91,5 @@ fn store(
     if action.policy().is_shared {
         store.share(key, Some(entry.clone()), &blobs);
     }
-    if let Some(alias) = &produced.alias {
-        let entry = Entry {
-            place: Some(alias.place),
-            text: alias.text.clone(),
-            cpu_seconds: alias.cpu_seconds as f32,
-            ..entry
-        };
-        store.put_entries(alias.key, std::slice::from_ref(&entry))?;
-        store.share(alias.key, Some(entry), &[]);
-    }
-    Ok(receipt)
+    Ok(Some(receipt))
 }

@@ -20,6 +20,7 @@ mod verify;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
 
 use hipkiln_jobs::{Pool, Runner};
 
@@ -72,6 +73,8 @@ pub struct Executor<'a, 's, 'e> {
     begun: HashSet<u32>,
     /// After a failure, only this job's siblings still start.
     failed: Option<Label>,
+    /// The running jobs that have reached their milestones.
+    milestones: (Sender<JobId>, Receiver<JobId>),
 }
 
 /// A job that has to run.
@@ -88,6 +91,14 @@ struct Missed {
 struct Saving {
     cpu_seconds: f32,
     is_remote: bool,
+}
+
+/// What a planner hears of one of its jobs.
+pub enum News {
+    /// It is still running, and has reached its milestone.
+    Milestone(Arc<Job>),
+    /// It has ended.
+    Finished(Finished),
 }
 
 /// A job that has ended.
@@ -137,6 +148,7 @@ pub fn run<T>(
             released: HashSet::new(),
             begun: HashSet::new(),
             failed: None,
+            milestones: mpsc::channel(),
         };
         let result = body(&mut executor);
         (result, executor.close())
@@ -151,8 +163,21 @@ pub fn run<T>(
 impl Executor<'_, '_, '_> {
     /// Works until one of the planner's jobs has ended. `None` means that no more can.
     pub fn next_finished(&mut self) -> Result<Option<Finished>> {
+        while let Some(news) = self.next_news()? {
+            if let News::Finished(finished) = news {
+                return Ok(Some(finished));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The same, but it also returns when a job reaches its milestone.
+    pub fn next_news(&mut self) -> Result<Option<News>> {
         loop {
             self.pool.check()?;
+            if let Ok(id) = self.milestones.1.try_recv() {
+                return Ok(Some(News::Milestone(self.graph.job(id).clone())));
+            }
             let finished = if let Some(id) = self.graph.next_ready() {
                 self.examine(id)?
             } else if let Some((id, found)) = self.lookups.next_answer() {
@@ -167,7 +192,7 @@ impl Executor<'_, '_, '_> {
             };
             if let Some(finished) = finished {
                 if finished.job.action.policy().role != Role::Helper {
-                    return Ok(Some(finished));
+                    return Ok(Some(News::Finished(finished)));
                 }
             }
         }
@@ -243,9 +268,7 @@ fn close_cache(context: &Context, reporter: &mut Reporter) {
     };
     // The uploads read the cache's files, so they come before its eviction.
     if let Some(failure) = cache.close_remote() {
-        // A run says it once for all its builds, and where no build system hides it.
-        let is_set = |name| context.variables.undeclared(name).is_some();
-        if is_set("HIPKILN_EXE") && is_set("HIPKILN_JOURNAL") {
+        if context.is_below_run() {
             reporter.note_for_run(&failure.text);
         } else if failure.is_new {
             reporter.note(&failure.text);

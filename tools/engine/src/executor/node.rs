@@ -17,7 +17,7 @@ use crate::base::paths::{self, join, parent};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::graph::{Action, Failure};
-use crate::inputs::{Dependencies, Files, Moment, Remembered};
+use crate::inputs::{Dependencies, Files, Moment, Remembered, State};
 use crate::lock;
 use crate::store::cache::LocalState;
 
@@ -153,7 +153,7 @@ impl<'a> NodeCheck<'a> {
         let (mut folders, dir) = (Dependencies::default(), self.action.dir());
         for folder in tools.folders() {
             if Path::new(&join(dir, folder)).is_dir() {
-                folders.add_search(&self.context.inputs.files, dir, "", folder);
+                folders.add(folder, State::Folder);
             }
         }
         self.ask(runner, true, Some(&folders))

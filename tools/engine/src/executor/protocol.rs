@@ -26,6 +26,7 @@ pub(super) struct Completed {
     pub breakdown: Breakdown,
     /// Why the result was not stored.
     pub uncacheable: Option<String>,
+    pub note: Option<String>,
     /// What the job had cost by the time that its verification began.
     pub before_verifying: Option<Cost>,
 }
@@ -117,6 +118,7 @@ fn take_hit(
         cached: true,
         breakdown: Breakdown::default(),
         uncacheable: None,
+        note: None,
         before_verifying,
     })
 }
@@ -150,12 +152,14 @@ fn take_result(
     }
     let breakdown = produced.breakdown.clone();
     let uncacheable = produced.uncacheable.clone();
+    let note = produced.note.clone();
     let cpu_seconds = cost.cpu_seconds + breakdown.saved_seconds();
     Ok(Completed {
         artifact: keep(context, &*task.job.action, key, produced, cpu_seconds),
         cached: false,
         breakdown,
         uncacheable,
+        note,
         before_verifying,
     })
 }

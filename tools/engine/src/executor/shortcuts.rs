@@ -1,7 +1,6 @@
 //! How the executor lets jobs take a quicker way to the same output.
 
 use crate::context::Context;
-use crate::events::history::History;
 use crate::events::reporter::Reporter;
 use crate::graph::{Failure, Graph, Job, JobId, Produced, Run};
 
@@ -45,11 +44,5 @@ pub trait Shortcuts {
     fn describe_loss(&self, helper: &Job, text: &str) -> Option<String>;
 
     /// The shortcut of a job that is about to be queued.
-    fn shortcut(
-        &self,
-        context: &Context,
-        graph: &Graph,
-        history: &History,
-        job: JobId,
-    ) -> Option<Box<dyn Shortcut>>;
+    fn shortcut(&self, context: &Context, graph: &Graph, job: JobId) -> Option<Box<dyn Shortcut>>;
 }

@@ -7,7 +7,7 @@ use crate::base::digest::{Digest, Key};
 use crate::context::Context;
 use crate::error::Result;
 use crate::events::history::{Fingerprint, LastRun};
-use crate::inputs::{Files, Roots};
+use crate::inputs::Roots;
 
 /// A kind of job: its key, its commands and what they read.
 ///
@@ -80,9 +80,6 @@ pub trait Tools {
 
     /// Why nothing that they make may be cached.
     fn uncacheable(&self) -> Option<&str>;
-
-    /// After a run: what has happened that the key does not cover.
-    fn surprise(&self, files: &Files) -> Option<String>;
 
     /// An option that would make the output depend on the machine that runs them.
     fn machine_option(&self) -> Option<&str>;

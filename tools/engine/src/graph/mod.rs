@@ -24,6 +24,8 @@ pub struct Job {
     pub owner: usize,
     /// What an earlier build left in the place where the output is wanted.
     pub delivered: Option<Box<Receipt>>,
+    /// Whether the planner wants to hear when its action calls [`Run::milestone`].
+    pub has_milestone: bool,
 }
 
 impl Job {
@@ -34,6 +36,7 @@ impl Job {
             inputs: Vec::new(),
             owner: 0,
             delivered: None,
+            has_milestone: false,
         }
     }
 

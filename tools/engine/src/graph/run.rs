@@ -2,9 +2,11 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use hipkiln_jobs::trace::{Observation, Scope};
 use hipkiln_jobs::{Output, Runner};
 
 use crate::base::digest::Digest;
@@ -14,7 +16,8 @@ use crate::context::log::outline_of;
 use crate::error::{Doing, Error, Result};
 use crate::events::history::Breakdown;
 use crate::events::label::Label;
-use crate::inputs::{Moment, Snapshot};
+use crate::inputs::{Moment, Observed, Roots, Snapshot};
+use crate::store::Entry;
 
 pub struct Run<'a, 'r> {
     pub context: &'a Context<'a>,
@@ -24,12 +27,19 @@ pub struct Run<'a, 'r> {
     pub dir: &'a str,
     /// The paths of the outputs of the job's inputs.
     pub inputs: &'a [String],
+    /// The job's key.
+    pub key: Digest,
+    /// Its temporary files.
     pub files: scratch::Files,
     pub start: Moment,
     /// Whether the result is only to be compared with another.
     pub is_verification: bool,
     /// What the commands have printed so far.
     pub text: String,
+    /// What they have done to files since [`Run::observe`].
+    pub observation: Observation,
+    /// Is called once, when the job has [reached its milestone](super::Job::has_milestone).
+    pub milestone: &'a dyn Fn(),
 }
 
 /// What a run gave.
@@ -50,6 +60,8 @@ pub struct Produced {
     pub alias: Option<Alias>,
     /// The shortcuts that the run took.
     pub breakdown: Breakdown,
+    /// Something that the user should hear once.
+    pub note: Option<String>,
 }
 
 /// Lets a later run that has got half way find the output.
@@ -59,11 +71,26 @@ pub struct Alias {
     /// What that half printed.
     pub text: String,
     /// A hash of the places that the text names.
-    pub place: Digest,
+    pub place: Option<Digest>,
+    /// What that half depended on.
+    pub snapshot: Arc<Snapshot>,
+    /// Whether it is the only key, as the job's own dependencies are not all known.
+    pub stands_alone: bool,
     /// What that half costs.
     pub cpu_seconds: f64,
 }
 
+/// A stored output that a run has found under an [`Alias`].
+pub struct Aliased {
+    /// The output.
+    pub output: Vec<u8>,
+    /// What was stored with it.
+    pub entry: Entry,
+    /// Its dependencies, which hold.
+    pub snapshot: Arc<Snapshot>,
+}
+
+/// Why a run gave nothing.
 pub enum Failure {
     /// A command failed, and the job printed this.
     Exit { text: String, cause: Cause },
@@ -92,10 +119,76 @@ impl From<io::Error> for Failure {
     }
 }
 
-impl Run<'_, '_> {
+impl<'a> Run<'a, '_> {
     /// Adds a line about this job to the log.
     pub fn log(&self, decision: impl std::fmt::Display) {
         self.context.log.write(self.label, decision);
+    }
+
+    /// Starts afresh to observe what the commands do to files.
+    pub fn observe(&mut self, scope: Scope) {
+        self.observation = Observation::default();
+        match self.obstacle_to_observing() {
+            Some(why) => self.observation.gap = Some(why.into()),
+            None => self.runner.observed = Some(scope),
+        }
+    }
+
+    /// Ends that, and returns what they have done.
+    pub fn stop_observing(&mut self) -> Observation {
+        self.runner.observed = None;
+        std::mem::take(&mut self.observation)
+    }
+
+    /// Ends it too, for a job without roots, and returns what that has depended on.
+    pub fn dependencies(&mut self, covered: impl Fn(&str) -> bool) -> Arc<Snapshot> {
+        let observation = self.stop_observing();
+        let observed = Observed::new(&observation, |path, _| {
+            self.is_scratch(path) || covered(path)
+        });
+        self.context
+            .inputs
+            .snapshot(&observed, self.dir, Roots::NONE)
+    }
+
+    /// Why the commands cannot be observed. Of a node, that only shows in trying.
+    pub fn obstacle_to_observing(&self) -> Option<&'a str> {
+        match self.runner.node() {
+            Some(_) => None,
+            None => self.context.obstacle_to_observing(),
+        }
+    }
+
+    /// Whether a path is in the scratch folder, where all is the job's own or is in its key.
+    pub fn is_scratch(&self, path: &str) -> bool {
+        self.context
+            .scratch
+            .folder()
+            .is_ok_and(|folder| Path::new(path).starts_with(folder))
+    }
+
+    /// Looks up the key of an [`Alias`]. The job waits for the remote tier, as it has nothing else
+    /// to do.
+    pub fn find_alias(&self, key: Digest, suits: impl Fn(&Entry) -> bool) -> Option<Aliased> {
+        let context = self.context;
+        let store = &*context.store;
+        let open = |entry: Entry| {
+            let digest = entry.output?;
+            if !suits(&entry) || context.rejected.contains(digest) {
+                return None;
+            }
+            let snapshot = context
+                .inputs
+                .check(store, entry.dependencies, self.dir, Roots::NONE)
+                .ok()?;
+            Some(Aliased {
+                output: store.blob(digest)?,
+                entry,
+                snapshot,
+            })
+        };
+        let local = store.entries(key).into_iter().find_map(open);
+        local.or_else(|| store.remote_entries(key).into_iter().find_map(open))
     }
 
     /// Starts a command by `start`, and adds what it prints to the text.
@@ -110,13 +203,15 @@ impl Run<'_, '_> {
         let result = start(self.runner, command);
         let program = command.get_program().to_string_lossy();
         let name = paths::file_name(&program);
-        let output = match result {
+        let mut output = match result {
             Ok(output) => output,
             Err(error) => {
                 self.text += &format!("cannot run {name} ({program}): {error}\n");
                 return Err(self.failure(Cause::Accident));
             }
         };
+        self.observation
+            .extend(std::mem::take(&mut output.observation));
         let printed = String::from_utf8_lossy(&output.text);
         for line in printed.split_inclusive('\n') {
             // clang's closing count names the target, which would make one message look like many.
@@ -148,12 +243,11 @@ impl Run<'_, '_> {
     }
 
     /// The result of a run whose last command wrote `output`.
-    pub fn produced(&mut self, output: &str, snapshot: Arc<Snapshot>) -> Result<Produced> {
+    pub fn produced(&mut self, output: &str) -> Result<Produced> {
         let output = Some(std::fs::read(output).doing("read the tool's output", output)?);
         Ok(Produced {
             output,
             text: std::mem::take(&mut self.text),
-            snapshot,
             ..Produced::default()
         })
     }

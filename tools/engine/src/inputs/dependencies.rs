@@ -11,7 +11,7 @@ use super::names::Names;
 use super::node::Node;
 use super::stamp::Moment;
 use crate::base::digest::Digest;
-use crate::base::paths::join;
+use crate::base::paths::{contains, join};
 
 /// Paths, as seen from the job's folder, and what was at each.
 ///
@@ -19,37 +19,50 @@ use crate::base::paths::join;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Dependencies {
     paths: BTreeMap<String, State>,
-    /// Absolute paths at which a link or a mode matters too.
+    /// Paths at which a link or a mode matters too.
     nodes: BTreeMap<String, Node>,
-    /// Each of these folders has none of these names, except where `paths` has the pair.
-    searched: (Vec<String>, Names),
-    /// Groups of paths with equal content, and which of them were one file. A header with
-    /// `#pragma once` is skipped when it is reached through a link, but its copy is not.
-    twins: Vec<(Vec<String>, Vec<[usize; 2]>)>,
+    searches: Vec<Search>,
+    twins: Vec<Twins>,
+}
+
+/// None of these folders has any of these names, except where `paths` has the pair.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Search {
+    folders: Vec<String>,
+    names: Names,
+}
+
+/// Paths with equal content. A header with `#pragma once` is skipped when it is reached through a
+/// link, but its copy is not.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Twins {
+    paths: Vec<String>,
+    /// See [`identities`].
+    identities: Vec<[usize; 2]>,
 }
 
 impl Dependencies {
+    /// The paths that are listed one by one.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.paths.keys().map(String::as_str)
     }
 
-    /// The same dependencies, with each path changed.
-    pub fn moved(&self, change: impl Fn(&str) -> Cow<str>) -> Dependencies {
-        let all = |paths: &[String]| paths.iter().map(|path| change(path).into()).collect();
-        Dependencies {
-            paths: self
-                .paths
-                .iter()
-                .map(|(path, state)| (change(path).into(), *state))
-                .collect(),
-            nodes: self.nodes.clone(),
-            searched: (all(&self.searched.0), self.searched.1.clone()),
-            twins: self
-                .twins
-                .iter()
-                .map(|(group, links)| (all(group), links.clone()))
-                .collect(),
+    /// Every path that was looked for, and what was there.
+    pub fn sought(&self) -> Vec<(String, State)> {
+        let mut all = Vec::new();
+        for search in &self.searches {
+            let mut paths = Vec::new();
+            for folder in &search.folders {
+                search.names.list(folder, &mut paths);
+            }
+            all.extend(paths.into_iter().map(|path| (path, State::Absent)));
         }
+        all.extend(
+            self.paths
+                .iter()
+                .map(|(path, state)| (path.clone(), *state)),
+        );
+        all
     }
 
     /// The files whose content matters.
@@ -60,27 +73,55 @@ impl Dependencies {
         })
     }
 
+    /// The paths of those files.
     pub fn read_paths(&self) -> impl Iterator<Item = &str> {
         self.read().map(|(path, _)| path)
     }
 
+    /// The same dependencies, with each path changed.
+    pub fn moved(&self, change: impl Fn(&str) -> Cow<str>) -> Dependencies {
+        let all = |paths: &[String]| paths.iter().map(|path| change(path).into()).collect();
+        let mut moved = Dependencies::default();
+        for (path, state) in &self.paths {
+            moved.paths.insert(change(path).into(), *state);
+        }
+        for (path, node) in &self.nodes {
+            moved.nodes.insert(change(path).into(), node.clone());
+        }
+        for search in &self.searches {
+            moved.searches.push(Search {
+                folders: all(&search.folders),
+                names: search.names.clone(),
+            });
+        }
+        for twins in &self.twins {
+            moved.twins.push(Twins {
+                paths: all(&twins.paths),
+                identities: twins.identities.clone(),
+            });
+        }
+        moved
+    }
+
+    /// Notes what was at a path. What says more of it than its kind is kept.
+    pub fn add(&mut self, path: &str, state: State) {
+        let known = self.paths.entry(path.to_owned()).or_insert(state);
+        if matches!(known, State::File | State::Folder) {
+            *known = state;
+        }
+    }
+
     /// Notes a file's content, or that it is not there.
     pub fn add_content(&mut self, files: &Files, dir: &str, path: &str) {
-        self.paths
-            .insert(path.to_owned(), files.content(&join(dir, path)));
+        self.add(path, files.content(&join(dir, path)));
     }
 
+    /// Notes the names in a folder.
     pub fn add_listing(&mut self, files: &Files, dir: &str, path: &str) {
-        self.paths
-            .insert(path.to_owned(), files.listing(&join(dir, path)));
+        self.add(path, files.listing(&join(dir, path)));
     }
 
-    /// Notes the names that a folder had at some earlier time.
-    pub fn add_earlier_listing(&mut self, path: String, listing: Digest) {
-        self.paths.insert(path, State::Listing(listing));
-    }
-
-    /// Notes exactly what was at an absolute path.
+    /// Notes exactly what was at a path.
     pub fn add_node(&mut self, path: String, node: Node) {
         self.nodes.insert(path, node);
     }
@@ -91,95 +132,77 @@ impl Dependencies {
             .is_some_and(|path| self.nodes.contains_key(path))
     }
 
-    /// Notes whether `folder` has `name`. One missing folder stands for all that it would hold.
-    pub fn add_search(&mut self, files: &Files, dir: &str, folder: &str, name: &str) -> bool {
-        let path = join(folder, name);
-        let from = path.len().saturating_sub(name.len() + 1);
-        let slashes = path
-            .match_indices('/')
-            .map(|(at, _)| at)
-            .filter(|&at| at >= from && at > 0);
-        for end in slashes.chain([path.len()]) {
-            let state = files.kind(&join(dir, &path[..end]));
-            if state != State::Folder || end == path.len() {
-                if !self.paths.contains_key(&path[..end]) {
-                    self.paths.insert(path[..end].to_owned(), state);
-                }
-                return state == State::File && end == path.len();
-            }
+    /// Notes that none of these folders had any of these names.
+    pub fn add_absent(&mut self, folders: &[&str], names: &[&str]) {
+        let mut search = Search {
+            folders: folders.iter().map(|&folder| folder.into()).collect(),
+            names: Names::default(),
+        };
+        for name in names {
+            search.names.add(name);
         }
-        false
+        self.searches.push(search);
     }
 
-    /// Notes which of these names each of these folders has. It can be called only once.
-    pub fn add_searches(
+    /// Notes which of these names each of these folders has now, and returns the paths of those.
+    pub fn add_search(
         &mut self,
         files: &Files,
         dir: &str,
-        folders: &BTreeSet<&str>,
-        names: &BTreeSet<String>,
-    ) {
-        for name in names {
-            if !self.searched.1.add(name) {
-                for folder in folders {
-                    self.add_search(files, dir, folder, name);
-                }
+        folders: &[&str],
+        names: &[&str],
+    ) -> Vec<(String, State)> {
+        self.add_absent(folders, names);
+        let mut found = Vec::new();
+        for path in self.searches[self.searches.len() - 1].candidates(files, dir, false) {
+            let state = files.kind(&join(dir, &path));
+            if state != State::Absent {
+                found.push((path, state));
             }
         }
-        self.searched.0 = folders.iter().map(|&folder| folder.into()).collect();
-        for path in self.find(files, dir, false) {
-            let state = files.kind(&join(dir, &path));
-            self.paths.entry(path).or_insert(state);
-        }
-    }
-
-    fn find(&self, files: &Files, dir: &str, afresh: bool) -> Vec<String> {
-        let ((folders, names), mut found) = (&self.searched, Vec::new());
-        for folder in folders {
-            names.find(files, dir, folder, afresh, &mut found);
+        for (path, state) in &found {
+            self.paths.entry(path.clone()).or_insert(*state);
         }
         found
     }
 
-    /// Looks again at the folders that were searched, for [`Dependencies::outdated`] to go by.
-    pub fn refresh_folders(&self, files: &Files, dir: &str) {
-        for path in self
-            .find(files, dir, true)
-            .iter()
-            .filter(|path| !self.paths.contains_key(*path))
-        {
-            files.refresh(&join(dir, path), Moment::now());
+    /// Adds those of a job in the same folder.
+    pub fn extend(&mut self, other: &Dependencies) {
+        for (path, state) in &other.paths {
+            self.add(path, *state);
+        }
+        self.nodes.extend(other.nodes.clone());
+        self.searches.extend_from_slice(&other.searches);
+        self.twins.extend_from_slice(&other.twins);
+    }
+
+    /// Notes which of the files so far are copies of each other, and which are one file.
+    pub fn add_twins(&mut self, files: &Files, dir: &str) {
+        let mut groups: BTreeMap<Digest, Vec<String>> = BTreeMap::new();
+        for (path, digest) in self.read() {
+            groups.entry(digest).or_default().push(path.into());
+        }
+        self.twins.clear();
+        for paths in groups.into_values().filter(|paths| paths.len() > 1) {
+            // Other files with equal content are common, and their times differ between checkouts.
+            let text = std::fs::read(join(dir, &paths[0])).unwrap_or_default();
+            if contains(&text, "once") {
+                self.twins.push(Twins {
+                    identities: identities(files, dir, &paths),
+                    paths,
+                });
+            }
         }
     }
 
-    /// Notes which of the paths so far lead to a copy of this header, and which to the header
-    /// itself. Those that the compiler skipped may be missing from its depfile.
-    pub fn add_twins(&mut self, files: &Files, dir: &str, headers: &[&str]) {
-        let mut by_size: BTreeMap<u64, Vec<Digest>> = BTreeMap::new();
-        for path in headers.iter().map(|header| join(dir, header)) {
-            by_size
-                .entry(files.size(&path))
-                .or_default()
-                .extend(files.digest(&path));
-        }
-        let mut groups: BTreeMap<Digest, Vec<String>> = BTreeMap::new();
-        for (path, state) in &mut self.paths {
-            let full = join(dir, path);
-            let is_file = matches!(state, State::File | State::Content(_));
-            let Some(digests) = by_size.get(&files.size(&full)).filter(|_| is_file) else {
-                continue;
-            };
-            if let Some(digest) = files
-                .digest(&full)
-                .filter(|digest| digests.contains(digest))
-            {
-                *state = State::Content(digest);
-                groups.entry(digest).or_default().push(path.clone());
+    /// Looks again at the folders that were searched, for [`Dependencies::outdated`] to go by.
+    pub fn refresh_folders(&self, files: &Files, dir: &str) {
+        for search in &self.searches {
+            for path in search.candidates(files, dir, true) {
+                if !self.paths.contains_key(&path) {
+                    files.refresh(&join(dir, &path), Moment::now());
+                }
             }
-        }
-        for group in groups.into_values().filter(|group| group.len() > 1) {
-            let identities = identities(files, dir, &group);
-            self.twins.push((group, identities));
         }
     }
 
@@ -201,33 +224,46 @@ impl Dependencies {
             }
         }
         for (path, node) in &self.nodes {
-            if !node.is_at(path.as_ref()) {
+            if !node.is_at(join(dir, path).as_ref()) {
                 return Some(format!("{path} has changed"));
             }
         }
-        for path in self.find(files, dir, false) {
-            if !self.paths.contains_key(&path) && files.kind(&join(dir, &path)) == State::File {
-                return Some(format!("{path} has appeared"));
+        for search in &self.searches {
+            for path in search.candidates(files, dir, false) {
+                if !self.paths.contains_key(&path) && files.kind(&join(dir, &path)) != State::Absent
+                {
+                    return Some(format!("{path} has appeared"));
+                }
             }
         }
-        let (group, _) = self
-            .twins
-            .iter()
-            .find(|(group, then)| identities(files, dir, group) != *then)?;
-        Some(format!(
-            "one of {} has become a link, or a copy",
-            group.join(" and ")
-        ))
+        for twins in &self.twins {
+            if identities(files, dir, &twins.paths) != twins.identities {
+                let paths = twins.paths.join(" and ");
+                return Some(format!("one of {paths} has become a link, or a copy"));
+            }
+        }
+        None
+    }
+}
+
+impl Search {
+    /// The paths that the folders' listings do not rule out.
+    fn candidates(&self, files: &Files, dir: &str, afresh: bool) -> BTreeSet<String> {
+        let mut found = Vec::new();
+        for folder in &self.folders {
+            self.names.find(files, dir, folder, afresh, &mut found);
+        }
+        found.into_iter().collect()
     }
 }
 
 /// For each path, the first one with its inode, which is what clang goes by, and the first one
 /// with its modification time, which is what GCC goes by.
 fn identities(files: &Files, dir: &str, paths: &[String]) -> Vec<[usize; 2]> {
-    let all: Vec<_> = paths
-        .iter()
-        .map(|p| files.identity(&join(dir, p)).unwrap_or_default())
-        .collect();
+    let mut all = Vec::new();
+    for path in paths {
+        all.push(files.identity(&join(dir, path)).unwrap_or_default());
+    }
     let mut firsts = Vec::new();
     for (inode, time) in &all {
         let same_inode = all.iter().position(|other| other.0 == *inode);

@@ -1,34 +1,28 @@
 //! Reads and writes the Make rules in which compilers list the files that they read.
 
-use crate::base::paths::without_dot;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use crate::base::paths::{self, without_dot};
 use crate::error::{Doing, Error, Result};
 
-/// The files in a depfile, sorted.
-#[derive(Default)]
-pub struct Listed {
-    pub names: Vec<String>,
-    /// The names that are not UTF-8.
-    pub raw_names: Vec<Vec<u8>>,
-}
-
-/// A missing depfile is an error, and never means that there were no inputs.
-pub fn read(path: &str) -> Result<Listed> {
+/// The files in a depfile. A missing one is an error, and never means that there were no inputs.
+pub fn read(path: &str) -> Result<Vec<String>> {
     let text = std::fs::read(path).doing("read the compiler's list of inputs", path)?;
     let Some(names) = parse(&text) else {
         return Err(Error::Toolchain(
             "the compiler did not list its inputs".into(),
         ));
     };
-    let mut listed = Listed::default();
+    let mut paths = Vec::new();
     for name in names {
-        match String::from_utf8(name) {
-            Ok(name) => listed.names.push(without_dot(&name).to_owned()),
-            Err(error) => listed.raw_names.push(error.into_bytes()),
-        }
+        paths.push(without_dot(&text_of(name)?).to_owned());
     }
-    listed.names.sort();
-    listed.names.dedup();
-    Ok(listed)
+    Ok(paths)
+}
+
+fn text_of(name: Vec<u8>) -> Result<String> {
+    paths::text(OsString::from_vec(name).as_ref())
 }
 
 /// The prerequisites of the first rule, or `None` if there is no rule.

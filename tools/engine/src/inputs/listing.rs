@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::stamp::{Moment, Stamp};
-use super::words::word_hash;
+use super::text::words::word_hash;
 use crate::base::digest::{Digest, Key};
 
 /// What a folder's listing tells of one of its names.

@@ -1,38 +1,33 @@
 //! Works out what a job depended on, and later whether all of that is still so.
 
-pub mod assembly;
 mod dependencies;
 pub mod depfile;
 mod files;
-mod guard;
-pub mod leading;
-mod lexer;
 mod listing;
 mod mount;
 mod names;
 mod node;
+mod observed;
 mod roots;
-pub mod scan;
-mod scans;
 mod search;
 mod stamp;
-pub mod words;
+pub mod text;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use self::dependencies::Dependencies;
-use self::depfile::Listed;
 pub use self::files::{Files, Remembered, State};
 pub use self::listing::{Entries, FileKind, Listing};
 pub use self::node::Node;
+pub use self::observed::Observed;
 pub use self::roots::Roots;
-use self::scan::{Include, Scan};
-pub use self::scans::Scans;
 pub use self::search::Search;
 pub use self::stamp::{Moment, Stamp};
+pub use self::text::Scans;
+use self::text::scan::Scan;
 use crate::base::digest::{Digest, Key, encode};
-use crate::base::paths::{below, join, parent};
+use crate::base::paths::{join, parent};
 use crate::error::Result;
 use crate::lock;
 use crate::store::Store;
@@ -40,26 +35,34 @@ use crate::store::Store;
 /// How many snapshots are kept for the next job with the same headers.
 const SNAPSHOTS_KEPT: usize = 256;
 
+/// Why a result that was stored is a miss.
 pub const EVICTED: &str = "it is no longer in the cache";
 
 /// What a job read.
 #[derive(Default)]
 pub struct Snapshot {
+    /// What must still be so for its result to hold.
     pub dependencies: Dependencies,
     /// Why the dependencies do not decide the result, so that it must not be cached.
     pub uncacheable: Option<String>,
-    /// The headers that are missing from the dependencies, as their names are not UTF-8.
+    /// The files that are missing from the dependencies, as their names are not UTF-8.
     pub raw_names: Vec<Vec<u8>>,
     /// Where the roots were when it was stored, and the blob.
     stored: OnceLock<(Digest, Digest)>,
 }
 
 impl Snapshot {
+    /// That of a result which these dependencies decide.
     pub fn new(dependencies: Dependencies) -> Arc<Snapshot> {
         Arc::new(Snapshot {
             dependencies,
             ..Snapshot::default()
         })
+    }
+
+    /// Keeps the result out of the cache. The first reason is the one that the user hears.
+    pub fn refuse(&mut self, why: String) {
+        self.uncacheable.get_or_insert(why);
     }
 
     /// Stores the dependencies as a blob. Many jobs share one, which is stored only once.
@@ -68,9 +71,10 @@ impl Snapshot {
         if let Some(&(_, digest)) = self.stored.get().filter(|(then, _)| *then == place) {
             return Ok(digest);
         }
-        let bytes = match roots.is_empty() {
-            true => encode(&self.dependencies),
-            false => encode(&self.dependencies.moved(|path| roots.hide(path))),
+        let bytes = if roots.is_empty() {
+            encode(&self.dependencies)
+        } else {
+            encode(&self.dependencies.moved(|path| roots.hide(path)))
         };
         let digest = Digest::of(&bytes);
         store.put_blob(digest, &bytes)?;
@@ -82,8 +86,11 @@ impl Snapshot {
 /// Stored dependencies that still hold, or else what has changed.
 pub type Verdict = std::result::Result<Arc<Snapshot>, String>;
 
+/// What one build knows of the files that its jobs read.
 pub struct Inputs {
+    /// Their kinds and contents.
     pub files: Files,
+    /// What their text says.
     pub scans: Scans,
     snapshots: Mutex<HashMap<Digest, Arc<Snapshot>>>,
     /// By the job's folder, the place of its roots and the blob.
@@ -99,26 +106,57 @@ fn remember<K: Eq + std::hash::Hash, V>(table: &Mutex<HashMap<K, V>>, key: K, va
 }
 
 impl Inputs {
+    /// Those of a build that has run no job yet.
     pub fn new(files: Files) -> Inputs {
-        let (scans, snapshots, verdicts) = Default::default();
         Inputs {
             files,
-            scans,
-            snapshots,
-            verdicts,
+            scans: Scans::default(),
+            snapshots: Mutex::default(),
+            verdicts: Mutex::default(),
         }
     }
 
+    /// What the text of a file says, if it can be read.
     pub fn scan(&self, path: &str) -> Option<Arc<Scan>> {
         self.scans.get(path, self.files.digest(path)?)
     }
 
     /// Each file that a job in `dir` has read, with its scan.
     pub fn scans<'a>(&self, snapshot: &'a Snapshot, dir: &str) -> Vec<(&'a str, Arc<Scan>)> {
-        let paths = snapshot.dependencies.read_paths();
-        paths
-            .map(|path| (path, self.scan(&join(dir, path)).unwrap_or_default()))
-            .collect()
+        let mut scans = Vec::new();
+        for path in snapshot.dependencies.read_paths() {
+            scans.push((path, self.scan(&join(dir, path)).unwrap_or_default()));
+        }
+        scans
+    }
+
+    /// What commands that ran in `dir` have depended on.
+    pub fn snapshot(&self, observed: &Observed, dir: &str, roots: &Roots) -> Arc<Snapshot> {
+        self.extended_snapshot(observed, dir, roots, Digest::default(), |_| {})
+    }
+
+    /// The same, with what `extend` adds. Jobs with equal observations and an equal `extension`
+    /// share one snapshot.
+    pub fn extended_snapshot(
+        &self,
+        observed: &Observed,
+        dir: &str,
+        roots: &Roots,
+        extension: Digest,
+        extend: impl FnOnce(&mut Snapshot),
+    ) -> Arc<Snapshot> {
+        let key = Key::new("snapshot").with(observed.digest()).with(dir);
+        let key = key.with(roots.place()).with(extension).finish();
+        if let Some(snapshot) = lock(&self.snapshots).get(&key) {
+            return snapshot.clone();
+        }
+        let mut snapshot = observed.snapshot(&self.files, dir, roots);
+        extend(&mut snapshot);
+        let snapshot = Arc::new(snapshot);
+        if !observed.has_writes() {
+            remember(&self.snapshots, key, snapshot.clone());
+        }
+        snapshot
     }
 
     /// Checks the dependencies in this blob against the files, as seen from `dir`.
@@ -170,7 +208,8 @@ impl Inputs {
         paths: impl Iterator<Item = impl AsRef<str>>,
         start: Moment,
     ) -> Option<String> {
-        let (mut folders, mut changed) = (HashSet::new(), None);
+        let mut folders = HashSet::new();
+        let mut changed = None;
         for path in paths {
             let mut path = path.as_ref();
             if !self.files.refresh(path, start) {
@@ -181,178 +220,11 @@ impl Inputs {
                 folders.insert(path.to_owned());
             }
         }
-        let swapped = || {
-            folders
+        if changed.is_none() {
+            changed = folders
                 .into_iter()
-                .find(|folder| stamp::was_swapped(folder, start))
-        };
-        changed
-            .or_else(swapped)
-            .map(|path| format!("{path} has changed"))
-    }
-
-    /// What a compile of `source` depended on, given the headers in its depfile.
-    pub fn of_headers(
-        &self,
-        dir: &str,
-        source: &str,
-        search: &Search,
-        listed: Listed,
-    ) -> Arc<Snapshot> {
-        let own = self.scan(&join(dir, source)).unwrap_or_default();
-        let names: Vec<_> = own
-            .includes
-            .iter()
-            .map(|it| (&it.name, it.quoted))
-            .collect();
-        let traits = (
-            own.computed,
-            &own.queries_in_macros,
-            own.uncacheable.map(|why| (why, source)),
-        );
-        let key = Key::new("snapshot")
-            .with(dir)
-            .with(parent(source))
-            .with_all(&listed.names);
-        let key = key
-            .with_all(&listed.raw_names)
-            .with_value(&(search, names, traits))
-            .finish();
-        if let Some(snapshot) = lock(&self.snapshots).get(&key) {
-            return snapshot.clone();
+                .find(|folder| stamp::was_swapped(folder, start));
         }
-
-        let mut snapshot = Snapshot::default();
-        let mut scans = vec![(source, own)];
-        for header in &listed.names {
-            snapshot.dependencies.add_content(&self.files, dir, header);
-            match self.scan(&join(dir, header)) {
-                Some(scan) => scans.push((header, scan)),
-                None => snapshot.uncacheable = Some(format!("{header} cannot be read")),
-            }
-        }
-        self.add_searches(&mut snapshot.dependencies, dir, search, &scans);
-        let mut once = Vec::new();
-        for (number, (path, scan)) in scans.iter().enumerate() {
-            if let Some(why) = scan.uncacheable {
-                snapshot.uncacheable.get_or_insert(format!("{path} {why}"));
-            }
-            once.extend((scan.once && number > 0).then_some(*path));
-        }
-        snapshot.dependencies.add_twins(&self.files, dir, &once);
-        if let Some(name) = listed.raw_names.first() {
-            let name = String::from_utf8_lossy(name);
-            snapshot.uncacheable = Some(format!("the name of {name} is not UTF-8"));
-        }
-        let snapshot = Arc::new(Snapshot {
-            raw_names: listed.raw_names,
-            ..snapshot
-        });
-        remember(&self.snapshots, key, snapshot.clone());
-        snapshot
-    }
-
-    /// Adds every place in which the preprocessor may have looked for a header. `scans` are the
-    /// source's and then the headers'.
-    fn add_searches(
-        &self,
-        dependencies: &mut Dependencies,
-        dir: &str,
-        search: &Search,
-        scans: &[(&str, Arc<Scan>)],
-    ) {
-        let mut look =
-            |folder: &str, name: &str| dependencies.add_search(&self.files, dir, folder, name);
-        let mut folders: BTreeSet<&str> = search.folders().collect();
-        for name in &search.forced {
-            look("", name);
-        }
-        for (path, scan) in scans {
-            for Include { name, .. } in scan.includes.iter().filter(|include| include.quoted) {
-                look(parent(path), name);
-            }
-            // A name from a macro may be quoted, and is then sought beside whichever file uses it.
-            if scan.computed {
-                folders.insert(parent(path));
-            }
-            for name in &scan.queries_in_macros {
-                for (user, _) in scans {
-                    look(parent(user), name);
-                }
-            }
-        }
-        let mut names =
-            self.names_sought(dir, search, scans[1..].iter().map(|(header, _)| *header));
-        names.extend(
-            scans[0]
-                .1
-                .includes
-                .iter()
-                .map(|include| include.name.clone()),
-        );
-        dependencies.add_searches(&self.files, dir, &folders, &names);
-    }
-
-    /// The names that the preprocessor may have sought on the search path as it read these headers.
-    pub fn names_sought<'a>(
-        &self,
-        dir: &str,
-        search: &Search,
-        headers: impl Iterator<Item = &'a str>,
-    ) -> BTreeSet<String> {
-        let mut names: BTreeSet<String> = search.forced.iter().cloned().collect();
-        for header in headers {
-            // The header's own path supplies a name that a macro or the command line gave.
-            names.extend(
-                search
-                    .folders()
-                    .filter_map(|folder| below(folder, header))
-                    .map(String::from),
-            );
-            let scan = self.scan(&join(dir, header)).unwrap_or_default();
-            let searched = scan.includes.iter().filter(|include| {
-                // A macro asks from wherever it is used.
-                scan.queries_in_macros.contains(&include.name)
-                    || !self.is_beside(&join(dir, header), include)
-            });
-            names.extend(searched.map(|include| include.name.clone()));
-        }
-        names
-    }
-
-    /// Whether an include of this file finds a neighbour, and so never looks at the search path.
-    pub fn is_beside(&self, file: &str, include: &Include) -> bool {
-        include.quoted
-            && !include.is_next
-            && self.files.kind(&join(parent(file), &include.name)) == State::File
-    }
-
-    /// The assembler writes no depfile. It tries a name as it stands, then in each `-I` folder.
-    pub fn of_assembly(&self, dir: &str, source: &str, search: &Search) -> Arc<Snapshot> {
-        let mut snapshot = Snapshot::default();
-        let mut unread = vec![source.to_owned()];
-        let mut known = BTreeSet::new();
-        while let Some(path) = unread.pop() {
-            let text = std::fs::read(join(dir, &path)).unwrap_or_default();
-            for directive in assembly::directives(&text) {
-                let Some(name) = directive.name else {
-                    snapshot.uncacheable =
-                        Some(format!("{path} includes a file that a macro names"));
-                    continue;
-                };
-                let dependencies = &mut snapshot.dependencies;
-                let mut folders = [""].into_iter().chain(search.folders());
-                let found =
-                    folders.find(|folder| dependencies.add_search(&self.files, dir, folder, &name));
-                let Some(found) = found.map(|folder| join(folder, &name)) else {
-                    continue;
-                };
-                dependencies.add_content(&self.files, dir, &found);
-                if !directive.binary && known.insert(found.clone()) {
-                    unread.push(found);
-                }
-            }
-        }
-        Arc::new(snapshot)
+        changed.map(|path| format!("{path} has changed"))
     }
 }

@@ -1,4 +1,4 @@
-//! The names that a preprocessor may have sought in every folder of its search path.
+//! The names that a program has sought in each of several folders.
 //!
 //! Nearly all of them are absent from nearly all folders. So they are kept once, as a tree, and
 //! compared with each folder's listing, instead of asking the file system about every pair.
@@ -22,17 +22,28 @@ pub struct Names {
 }
 
 impl Names {
-    /// Adds a relative name, unless it is too odd to be kept here.
-    pub fn add(&mut self, name: &str) -> bool {
-        if name.split('/').count() > MOST_COMPONENTS || name.split('/').any(str::is_empty) {
-            return false;
-        }
+    /// Adds a relative name. A very deep one is cut short, and then stands for all below it.
+    pub fn add(&mut self, name: &str) {
         let mut node = self;
-        for component in name.split('/') {
+        for component in name
+            .split('/')
+            .filter(|it| !it.is_empty())
+            .take(MOST_COMPONENTS)
+        {
             node = node.below.entry(component.into()).or_default();
         }
         node.is_name = true;
-        true
+    }
+
+    /// Adds to `paths` that of each name in `folder`.
+    pub fn list(&self, folder: &str, paths: &mut Vec<String>) {
+        for (component, node) in &self.below {
+            let path = join(folder, component);
+            node.list(&path, paths);
+            if node.is_name {
+                paths.push(path);
+            }
+        }
     }
 
     /// Adds to `found` the path of each name that `folder`, as seen from `dir`, may hold. With

@@ -47,6 +47,11 @@ impl Roots {
         self.0.is_empty()
     }
 
+    /// Whether a path is one of them.
+    pub fn has(&self, path: &str) -> bool {
+        self.0.iter().any(|root| root == path.trim_end_matches('/'))
+    }
+
     /// Stands for where the roots are.
     pub fn place(&self) -> Digest {
         Key::new("roots").with_all(&self.0).finish()

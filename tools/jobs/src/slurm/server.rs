@@ -73,13 +73,14 @@ fn carry_out<Q: DeserializeOwned, A: Serialize>(
             memory: Machine::real().memory(),
             unseen: paths.iter().position(|path| !Path::new(path).exists()),
         },
-        Request::Run(line) => {
-            let (output, cost) = children.run(&mut line.command(), Reach::Group)?;
+        Request::Run(line, observed) => {
+            let (output, cost) = children.run(&mut line.command(), Reach::Group, observed)?;
             let text = String::from_utf8_lossy(&output.text).into();
             Reply::Ran {
                 status: output.status.into_raw(),
                 text,
                 cost,
+                observation: output.observation,
             }
         }
         Request::Ask(question) => Reply::Answer(serde_json::to_value(answer(

@@ -18,6 +18,7 @@ use super::wire::{CommandLine, LineReader, LineWriter, Replied, Reply, Request};
 use crate::cost::Cost;
 use crate::process::{Output, log_file, reap};
 use crate::signals;
+use crate::trace::Scope;
 
 /// The way to a node's server, shared by the tasks that run there.
 pub(crate) struct Channel {
@@ -66,16 +67,23 @@ impl Channel {
         }
     }
 
-    pub fn run(&self, command: &Command) -> io::Result<(Output, Cost)> {
-        let Reply::Ran { status, text, cost } =
-            self.request(Request::Run(CommandLine::of(command)?))?
+    pub fn run(&self, command: &Command, observed: Option<Scope>) -> io::Result<(Output, Cost)> {
+        let request = Request::Run(CommandLine::of(command)?, observed);
+        let Reply::Ran {
+            status,
+            text,
+            cost,
+            observation,
+        } = self.request(request)?
         else {
             return Err(io::ErrorKind::InvalidData.into());
         };
+        let status = ExitStatus::from_raw(status);
         Ok((
             Output {
-                status: ExitStatus::from_raw(status),
+                status,
                 text: text.into(),
+                observation,
             },
             cost,
         ))

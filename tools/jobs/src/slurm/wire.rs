@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cost::Cost;
+use crate::trace::{Observation, Scope};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -17,7 +18,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub enum Request {
     /// Comes first, with the paths that the node must see.
     Greet(Vec<String>),
-    Run(CommandLine),
+    Run(CommandLine, Option<Scope>),
     Ask(Value),
 }
 
@@ -33,6 +34,7 @@ pub enum Reply {
         status: i32,
         text: String,
         cost: Cost,
+        observation: Observation,
     },
     Answer(Value),
     Failed(String),

@@ -11,6 +11,7 @@
 mod calls;
 #[cfg(target_arch = "x86_64")]
 mod filter;
+mod observation;
 #[cfg(target_arch = "x86_64")]
 mod tracer;
 
@@ -21,7 +22,8 @@ use std::process::{Command, ExitStatus};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cost::Cost;
+pub(crate) use self::observation::Recorder;
+pub use self::observation::{Found, Observation, Scope, Sighting};
 
 /// What a call does with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -93,6 +95,11 @@ pub trait Observer: Send {
     /// The thread stays stopped until this returns. After an error, nothing more is reported.
     fn note(&mut self, thread: i32, access: Access) -> io::Result<()>;
 
+    /// Which calls it wants to hear of.
+    fn scope(&self) -> Scope {
+        Scope::Everything
+    }
+
     /// The descriptors whose use is to be reported too.
     fn watched_descriptors(&self) -> Vec<RangeInclusive<u32>> {
         Vec::new()
@@ -108,11 +115,17 @@ pub struct Traced {
     pub(crate) usage: libc::rusage,
 }
 
-impl Traced {
-    /// What the command and the children that it waited for have used.
-    pub fn cost(&self) -> Cost {
-        Cost::from_usage(&self.usage)
-    }
+/// Why commands cannot be traced here, if they cannot.
+pub fn obstacle() -> Option<String> {
+    let trial = || {
+        let mut recorder = Recorder::new(Scope::AfterLoading, Some("/".as_ref()))?;
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", ":"]).env_clear();
+        run(&mut command, &mut recorder, |_| {}, || {})?
+            .gap
+            .map_or(Ok(()), Err)
+    };
+    trial().err().map(|error: io::Error| error.to_string())
 }
 
 /// Runs a command to its end, even if it cannot be traced. A process that it leaves behind is killed

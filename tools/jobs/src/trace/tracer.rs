@@ -1,8 +1,10 @@
 //! Starts a command under ptrace, and follows it from a thread that has no children of its own.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
+use std::ops::Range;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -15,7 +17,7 @@ use libc::{c_int, pid_t};
 use rustix::process::Pid;
 
 use super::calls::Call;
-use super::{Access, Location, Observer, Traced, Use, filter};
+use super::{Access, Location, Observer, Scope, Traced, Use, filter};
 use crate::process::reap;
 
 /// How long a process that the command leaves behind is waited for.
@@ -42,6 +44,7 @@ pub(super) fn run(
         observer,
         gap: None,
         has_calls: false,
+        loading: HashMap::new(),
     };
     thread::scope(|scope| {
         let follow = move || tracer.follow(ours, has_spawned, ended);
@@ -80,6 +83,8 @@ struct Tracer<'a> {
     /// The first reason why the observer has not heard of everything.
     gap: Option<io::Error>,
     has_calls: bool,
+    /// The processes that their dynamic loader is still starting, and the addresses of its code.
+    loading: HashMap<pid_t, Range<u64>>,
 }
 
 /// What has become of a traced thread.
@@ -193,9 +198,16 @@ impl Tracer<'_> {
                 "it ran a program for another kind of processor",
             ));
         }
-        // SAFETY: the registers are integers, for which zero is a value.
-        let mut r: libc::user_regs_struct = unsafe { std::mem::zeroed() };
-        request(libc::PTRACE_GETREGS, thread, &raw mut r as usize)?;
+        let r = registers(thread)?;
+        if self
+            .loading
+            .get(&thread)
+            .is_some_and(|loader| loader.contains(&r.rip))
+        {
+            return Ok(());
+        }
+        // What the loader opens from now on is a plugin.
+        self.loading.remove(&thread);
         let call = Call {
             thread,
             number: r.orig_rax as i64,
@@ -215,6 +227,18 @@ impl Tracer<'_> {
             files.extend(line.find(" /").map(|at| &line[at + 1..]));
         }
         files.dedup();
+        if self.observer.scope() == Scope::AfterLoading {
+            // A static program is the only file, and any other starts in its loader.
+            if files.len() > 1 {
+                let start = registers(thread)?.rip;
+                let loader = maps
+                    .lines()
+                    .filter_map(addresses)
+                    .find(|it| it.contains(&start));
+                self.loading.insert(thread, loader.unwrap_or_default());
+            }
+            return Ok(());
+        }
         for file in files {
             let location = Location {
                 folder: "".into(),
@@ -229,6 +253,19 @@ impl Tracer<'_> {
         }
         Ok(())
     }
+}
+
+/// Those of one line of `/proc/PID/maps`.
+fn addresses(line: &str) -> Option<Range<u64>> {
+    let (start, end) = line.split(' ').next()?.split_once('-')?;
+    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+}
+
+fn registers(thread: pid_t) -> io::Result<libc::user_regs_struct> {
+    // SAFETY: the registers are integers, for which zero is a value.
+    let mut registers: libc::user_regs_struct = unsafe { std::mem::zeroed() };
+    request(libc::PTRACE_GETREGS, thread, &raw mut registers as usize)?;
+    Ok(registers)
 }
 
 /// Waits for a thread to stop or end, and does not reap it. It fails if there is none to wait for.

@@ -243,9 +243,7 @@ impl Driver<'_, '_, '_, '_> {
             program: program.clone(),
             args,
         };
-        if let Some(why) = judge::linker(&mut step) {
-            return Ok(Err(Reason::Uncacheable(why)));
-        }
+        judge::hold_to_one_thread(&mut step);
         let dir = self.request.folder.logical.clone();
         let probe = Probe {
             query: Query::Tool,

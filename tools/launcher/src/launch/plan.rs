@@ -60,17 +60,9 @@ pub(super) fn jobs(
                 Kind::Compile
             };
             let id = unit_id(&source).filter(|_| pass.takes_id);
-            let defines = defines.clone();
-            Job::new(
-                label,
-                Compile::new(Unit {
-                    recipe,
-                    dir,
-                    source,
-                    defines,
-                    id,
-                }),
-            )
+            let mut unit = Unit::new(recipe, dir, source, defines.clone());
+            unit.own_options.extend(id.map(String::from));
+            Job::new(label, Compile::new(unit))
         } else {
             Job::new(
                 label,

@@ -1,10 +1,12 @@
 //! Compiles one source for one target.
 
 pub(super) mod cut_off;
+mod observed;
 mod places;
 mod relocation;
 mod stages;
 mod steps;
+mod unobserved;
 
 use std::any::Any;
 
@@ -12,12 +14,12 @@ pub use self::steps::Compilation;
 use super::header::Precompiled;
 use crate::base::digest::{Digest, Key};
 use crate::clang::recipe::Unit;
-use crate::clang::{clock, cuda};
+use crate::clang::{clock, cuda, placeholder};
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
 use crate::events::history::{Fingerprint, LastRun};
 use crate::graph::{Action, Cause, Failure, Policy, Produced, Run, Tools};
-use crate::inputs::{EVICTED, Roots, scan};
+use crate::inputs::{EVICTED, Roots};
 
 /// Runs the commands of a compile.
 pub type Compiler = fn(&Compilation, &mut Run) -> std::result::Result<Produced, Failure>;
@@ -90,7 +92,8 @@ impl Action for Compile {
             .with(&*roots.hide(&unit.source))
             .with(content)
             .with_all(&*unit.defines)
-            .with_all(unit.id.as_deref())
+            .with_all(&unit.own_options)
+            .with([u8::from(unit.embeds_placeholder)])
             .with_all(inputs);
         Ok(key.finish())
     }
@@ -150,24 +153,35 @@ impl Action for Compile {
 }
 
 impl Compilation<'_> {
-    /// Has `compiler` compile a unit, and finds out where and for how long its result holds.
+    /// Has `compiler` compile a unit, and finds out what its result depends on.
     pub(super) fn run(
         unit: &Unit,
         header: Option<&Precompiled>,
         compiler: Compiler,
         run: &mut Run,
     ) -> std::result::Result<Produced, Failure> {
-        let mut compilation = Compilation {
+        let mut inputs = run.inputs.to_vec();
+        if unit.embeds_placeholder {
+            inputs.push(run.files.write("placeholder", placeholder::BYTES)?);
+        }
+        let plain = Compilation {
             unit,
+            inputs: &inputs,
             header,
-            watches_clock: !run.is_verification,
+            watches_clock: false,
         };
-        let mut result = compiler(&compilation, run);
-        let uses_clock = compilation.watches_clock && has_tripped(&result);
+        if run.is_verification {
+            return compiler(&plain, run);
+        }
+        let mut result = Compilation {
+            watches_clock: true,
+            ..plain
+        }
+        .run_once(compiler, run);
+        let uses_clock = has_tripped(&result);
         if uses_clock {
             run.log("compiling again, as it uses the date or time");
-            compilation.watches_clock = false;
-            result = compiler(&compilation, run);
+            result = plain.run_once(compiler, run);
         }
 
         let mut produced = result?;
@@ -177,22 +191,25 @@ impl Compilation<'_> {
                 cause: Cause::Rejected,
             });
         }
-        produced.breakdown.header = header.map(|used| used.header.name());
+        if let Some(used) = header {
+            produced.breakdown.header = Some(used.header.name());
+            produced.breakdown.header_seconds = used.saved_seconds();
+        }
         if uses_clock {
             produced.uncacheable = Some(format!("{} uses the date or time", unit.source));
-        } else if let Some(why) = unit
-            .defines
-            .iter()
-            .find_map(|it| scan::uncacheable_macro(it))
-        {
-            produced.uncacheable = Some(why);
-        } else if !run.is_verification {
-            if let Some(why) = relocation::why_not_relocatable(unit, &produced, run) {
-                run.log(format_args!("tied to its folders, as {why}"));
-                produced.names_place = true;
-            }
         }
         Ok(produced)
+    }
+
+    fn run_once(
+        &self,
+        compiler: Compiler,
+        run: &mut Run,
+    ) -> std::result::Result<Produced, Failure> {
+        match run.obstacle_to_observing() {
+            Some(obstacle) => unobserved::run(self, compiler, obstacle, run),
+            None => observed::run(self, compiler, run),
+        }
     }
 }
 

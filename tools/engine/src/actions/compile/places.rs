@@ -4,9 +4,62 @@
 //! each file that they name is as it was, up to the line that they name.
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use hipkiln_jobs::trace::{Found, Observation};
 
 use crate::base::digest::{Digest, Key};
-use crate::base::paths::join;
+use crate::base::paths::{contains, join};
+use crate::clang::recipe::Unit;
+use crate::context::Context;
+use crate::store::cache::Cache;
+
+/// The groups of the warnings that a back end gives.
+const WARNINGS: [&str; 5] = [
+    "pass-failed",
+    "inline-asm",
+    "backend-plugin",
+    "attribute-warning",
+    "source-mgr",
+];
+
+/// The back end's warnings that a pragma switches off, in the source or in another file that its
+/// front end has read. Bitcode does not show how far that reaches, so they are off for all of it.
+pub(super) fn silenced_warnings(
+    unit: &Unit,
+    front_end: &Observation,
+    context: &Context,
+) -> Vec<&'static str> {
+    let mut silenced = Vec::new();
+    for (path, sighting) in &front_end.paths {
+        if sighting.found != Found::File || sighting.is_written || !sighting.is_followed {
+            continue;
+        }
+        let is_ours = |cache: &Arc<Cache>| Path::new(path).starts_with(cache.folder());
+        if unit.recipe.pipeline.search.is_builtin(path)
+            || unit.recipe.has_file(path)
+            || context.state.0.as_ref().is_some_and(is_ours)
+        {
+            continue;
+        }
+        let text = std::fs::read(join(&unit.dir, path)).unwrap_or_default();
+        for at in memchr::memmem::find_iter(&text, "diagnostic ignored") {
+            let line = text[at..]
+                .split(|&byte| byte == b'\n')
+                .next()
+                .unwrap_or_default();
+            silenced.extend(
+                WARNINGS
+                    .into_iter()
+                    .filter(|warning| contains(line, warning)),
+            );
+        }
+    }
+    silenced.sort_unstable();
+    silenced.dedup();
+    silenced
+}
 
 /// A hash of those parts of the files, unless some line has a place that cannot be read.
 pub(super) fn hash(messages: &str, dir: &str) -> Option<Digest> {

@@ -7,9 +7,8 @@
 
 use super::steps::Compilation;
 use crate::base::paths::{below, join};
-use crate::clang::recipe::{Style, Unit, replace_action};
 use crate::graph::{Produced, Run};
-use crate::inputs::Search;
+use crate::inputs::{Roots, Search};
 
 /// The name of a lambda or of an unnamed type holds the path of its file.
 const PATH_NAMES: [&str; 7] = [
@@ -24,11 +23,13 @@ const PATH_NAMES: [&str; 7] = [
 
 /// Why the result must only be used with its roots where they are, if it must.
 pub(super) fn why_not_relocatable(
-    unit: &Unit,
+    compilation: &Compilation,
     produced: &Produced,
     run: &mut Run,
 ) -> Option<String> {
-    let (roots, pipeline) = (unit.roots(), &unit.recipe.pipeline);
+    let unit = compilation.unit;
+    let roots = unit.roots();
+    let pipeline = &unit.recipe.pipeline;
     if roots.is_empty() {
         return None;
     }
@@ -45,77 +46,47 @@ pub(super) fn why_not_relocatable(
         // The only root holds hipkiln's own headers.
         return None;
     }
-    if pipeline.steps[0].is_assembler() {
-        return produced
-            .snapshot
-            .dependencies
-            .paths()
-            .next()
-            .map(|it| format!("it reads {it}"));
+    let mut read = produced.snapshot.dependencies.read_paths();
+    if compilation.only_assembles() {
+        return read.next().map(|path| format!("it reads {path}"));
     }
-
-    let headers = produced.snapshot.dependencies.read_paths();
-    for path in headers.chain([&*unit.source]) {
-        let Some(scan) = run.context.inputs.scan(&join(&unit.dir, path)) else {
-            return Some(format!("{path} cannot be read"));
-        };
-        // A file that is included by its absolute path does not move with its root. Nor would the
-        // record of one whose path the compiler has spelled in its own way.
-        let is_pinned = scan
-            .includes
-            .iter()
-            .any(|include| include.name.starts_with('/'))
-            || roots.hide(path).starts_with('/');
-        if is_pinned || scan.computed && !only_prints_paths(&pipeline.search, path) {
+    // What a file includes or looks for by an absolute path does not move with its root.
+    for path in read
+        .chain([&*unit.source])
+        .filter(|path| !pipeline.search.is_system(path))
+    {
+        let text = std::fs::read(join(&unit.dir, path));
+        if text.map_or(true, |text| roots.are_named_in(&text)) {
             return Some(format!("{path} may use a path"));
         }
     }
-    match preprocess(unit, run) {
-        Some(text) => {
-            user_of_path(&text, &pipeline.search).map(|path| format!("{path} may use a path"))
-        }
-        None => Some("it needs `__FILE__` to be preprocessed".into()),
-    }
-}
-
-/// The preprocessor's output, with a word of ours in the place of each path.
-fn preprocess(unit: &Unit, run: &mut Run) -> Option<String> {
-    let step = &unit.recipe.pipeline.steps[0];
-    let outputs = [run.files.path("i")];
-    let action = [
-        "-E",
-        "-w",
+    let options = [
+        "-dI",
         "-D__FILE__=__hipkiln_path",
         "-D__BASE_FILE__=__hipkiln_path",
     ];
-    let result = if unit.recipe.pipeline.style == Style::Host {
-        let mut args: Vec<String> = step.texts().chain(action).map(String::from).collect();
-        args.extend(unit.defines.iter().map(|define| format!("-D{define}")));
-        args.extend([&*unit.source, "-o", &outputs[0]].map(String::from));
-        run.driver(&step.program, args, &[])
-    } else {
-        let plain = Compilation {
-            unit,
-            header: None,
-            watches_clock: false,
-        };
-        let mut args = plain.first_arguments(&[], &outputs, None);
-        replace_action(&mut args, &action);
-        run.step(&step.program, args)
+    let Ok(text) = compilation.preprocess(&options, run) else {
+        return Some("it needs `__FILE__` to be preprocessed".into());
     };
-    result.ok()?;
-    Some(String::from_utf8_lossy(&std::fs::read(&outputs[0]).ok()?).into_owned())
+    let text = String::from_utf8_lossy(&text);
+    user_of_path(&text, &roots, &pipeline.search).map(|path| format!("{path} may use a path"))
 }
 
-/// The first file of the preprocessor's output whose code has one of the [`PATH_NAMES`].
-fn user_of_path<'a>(preprocessed: &'a str, search: &Search) -> Option<&'a str> {
+/// The first file of the preprocessor's output whose code has one of the [`PATH_NAMES`] or a root.
+fn user_of_path<'a>(preprocessed: &'a str, roots: &Roots, search: &Search) -> Option<&'a str> {
     let mut file = "";
     for line in preprocessed.lines() {
         if let Some(marker) = line.strip_prefix("# ") {
             file = marker.split('"').nth(1).unwrap_or_default();
-        } else if PATH_NAMES.iter().any(|name| line.contains(name))
-            && !only_prints_paths(search, file)
-        {
+            // The compiler has spelled its path in its own way, so the record of it would not move.
+            if roots.hide(file).starts_with('/') {
+                return Some(file);
+            }
+        } else if PATH_NAMES.iter().any(|name| line.contains(name)) {
+            if !only_prints_paths(search, file) {
+                return Some(file);
+            }
+        } else if line.contains('/') && roots.are_named_in(line.as_bytes()) {
             return Some(file);
         }
     }

@@ -2,81 +2,53 @@
 //! makes the output from nothing else.
 
 use std::collections::HashSet;
-use std::sync::Arc;
-
-use memchr::memmem;
 
 use super::steps::{Compilation, hide_prefix_file};
 use crate::actions::header::Precompiled;
 use crate::base::digest::{Digest, Key};
-use crate::base::paths::file_name;
+use crate::base::paths::{contains, file_name};
+use crate::clang::bitcode::has_source_offsets;
 use crate::clang::flags::Property;
+use crate::clang::placeholder;
 use crate::clang::recipe::{Unit, replace_action};
 use crate::error::Doing;
 use crate::graph::{Cause, Failure, Produced, Run};
-use crate::inputs::{Snapshot, scan};
 
 /// What a front end has made.
 pub(super) struct FrontEnd {
-    bitcode: String,
+    path: String,
+    digest: Digest,
+    has_source_offsets: bool,
     /// Its warnings.
     pub text: String,
-    pub snapshot: Arc<Snapshot>,
-    /// The content of each file that may switch one of the back end's warnings on or off.
-    pragmas: Vec<Digest>,
 }
 
 impl FrontEnd {
     pub fn run(compilation: &Compilation, run: &mut Run) -> Result<FrontEnd, Failure> {
-        let Compilation { unit, header, .. } = *compilation;
-        let bitcode = run.files.path("bc");
-        let depfile = run.files.path("d");
-        let outputs = [bitcode.clone()];
-        let mut args = compilation.first_arguments(run.inputs, &outputs, Some(&depfile));
+        let unit = compilation.unit;
+        let path = run.files.path("bc");
+        let mut args = compilation.first_arguments(std::slice::from_ref(&path));
         emit_unoptimised(&mut args, "-emit-llvm-bc");
         run.step(&unit.recipe.pipeline.steps[0].program, args)?;
         hide_prefix_file(&mut run.text);
-        let early = header.map(Precompiled::early_functions).unwrap_or_default();
-        if !early.is_empty() {
-            // No pass has run that could print one, but bitcode holds its symbols as plain text.
-            let content = std::fs::read(&bitcode).doing("read", &bitcode)?;
-            if early
-                .iter()
-                .any(|symbol| crate::base::paths::contains(&content, symbol))
-            {
-                return Err(run.failure(Cause::Rejected));
-            }
-        }
-        let snapshot = compilation.snapshot(&depfile, run.context)?;
 
-        let inputs = &run.context.inputs;
-        let mut pragmas = Vec::new();
-        for path in snapshot.dependencies.read_paths().chain([&*unit.source]) {
-            let path = crate::base::paths::join(&unit.dir, path);
-            if inputs
-                .scan(&path)
-                .is_some_and(|scan| scan.names_back_end_warning)
-            {
-                pragmas.extend(inputs.files.digest(&path));
-            }
+        // Bitcode holds its symbols as plain text.
+        let bitcode = std::fs::read(&path).doing("read", &path)?;
+        let early = compilation
+            .header
+            .map(Precompiled::early_functions)
+            .unwrap_or_default();
+        if early.iter().any(|symbol| contains(&bitcode, symbol)) {
+            return Err(run.failure(Cause::Rejected));
         }
-        let on_line = unit.recipe.pipeline.steps[0].values_of("-D");
-        let defines = unit
-            .defines
-            .iter()
-            .map(String::as_str)
-            .chain(on_line)
-            .map(str::as_bytes);
-        pragmas.extend(
-            defines
-                .filter(|it| scan::names_back_end_warning(it))
-                .map(Digest::of),
-        );
+        if unit.embeds_placeholder && contains(&bitcode, placeholder::REGISTRATION) {
+            (run.milestone)();
+        }
         Ok(FrontEnd {
-            bitcode,
+            path,
+            digest: Digest::of(&bitcode),
+            has_source_offsets: has_source_offsets(&bitcode),
             text: std::mem::take(&mut run.text),
-            snapshot,
-            pragmas,
         })
     }
 
@@ -85,24 +57,16 @@ impl FrontEnd {
         Produced {
             output: Some(output),
             text: self.text.clone() + messages,
-            snapshot: self.snapshot.clone(),
             ..Produced::default()
         }
     }
 
-    /// Whether a back end that reads only the bitcode acts as that of a plain compile.
-    pub fn bitcode_suffices(&self, unit: &Unit) -> bool {
-        let mut options = unit.recipe.pipeline.steps[0].texts();
-        self.pragmas.is_empty() && !options.any(|option| Property::NeedsSource.of(option))
-    }
-
-    /// The key covers all that the back end's output depends on, and whether it is silent.
-    pub fn key(&self, unit: &Unit, run: &mut Run) -> Result<Digest, Failure> {
-        let bitcode = std::fs::read(&self.bitcode).doing("read", &self.bitcode)?;
-        let mut content = Digest::of(&bitcode);
+    /// The key covers all that the back end is given. It does not give the `silenced` warnings.
+    pub fn key(&self, unit: &Unit, silenced: &[&str], run: &mut Run) -> Result<Digest, Failure> {
+        let mut content = self.digest;
         // Bitcode names its source, of which a back end writes no more than the file's name.
         let has_moving_path = unit.recipe.moves_source && unit.source.starts_with('/');
-        if has_moving_path || has_source_offsets(&bitcode) {
+        if has_moving_path || self.has_source_offsets {
             let path = run.files.path("ll");
             let mut args = self.arguments(unit, std::slice::from_ref(&path));
             emit_unoptimised(&mut args, "-emit-llvm");
@@ -118,21 +82,30 @@ impl FrontEnd {
             .with(unit.recipe.back_end_key())
             .with(source)
             .with(content);
-        Ok(key.with_all(&self.pragmas).finish())
+        Ok(key.with_all(silenced).finish())
     }
 
     /// Runs the back end and the steps after it. It fails if the back end has a message. Those of
     /// the later steps are the plain compile's, and are left in `run`.
-    pub fn finish(&self, unit: &Unit, run: &mut Run) -> Result<Vec<u8>, Failure> {
+    pub fn finish(
+        &self,
+        unit: &Unit,
+        silenced: &[&str],
+        run: &mut Run,
+    ) -> Result<Vec<u8>, Failure> {
         let steps = &unit.recipe.pipeline.steps;
         let outputs = run.files.numbered(steps.len(), "o");
-        run.step_until_message(&steps[0].program, self.arguments(unit, &outputs))?;
+        let mut args = self.arguments(unit, &outputs);
+        args.extend(silenced.iter().map(|warning| format!("-Wno-{warning}")));
+        run.step_until_message(&steps[0].program, args)?;
         if !run.text.is_empty() {
             return Err(run.failure(Cause::Rejected));
         }
         for step in &steps[1..] {
-            let args = step.arguments(&unit.substitutions(run.inputs, &outputs));
-            run.step(&step.program, args)?;
+            run.step(
+                &step.program,
+                step.arguments(&unit.substitutions(run.inputs, &outputs)),
+            )?;
         }
         let output = &outputs[outputs.len() - 1];
         Ok(std::fs::read(output).doing("read the tool's output", output)?)
@@ -140,17 +113,20 @@ impl FrontEnd {
 
     /// The first step, with the bitcode in place of the source and of all that went into it.
     fn arguments(&self, unit: &Unit, outputs: &[String]) -> Vec<String> {
-        let whole = unit.recipe.pipeline.steps[0].arguments(&unit.substitutions(&[], outputs));
-        let source = whole.iter().rposition(|word| *word == *unit.source);
-        let (mut args, mut is_value) = (Vec::new(), false);
-        for (at, word) in whole.into_iter().enumerate() {
-            let is_dropped = is_value || Some(at) == source;
-            is_value = !is_dropped && Property::FrontEndInput.of(&word);
-            if !is_dropped && !is_value {
+        let mut whole = unit.recipe.pipeline.steps[0].arguments(&unit.substitutions(&[], outputs));
+        if let Some(source) = whole.iter().rposition(|word| *word == *unit.source) {
+            whole.remove(source);
+        }
+        let mut args = Vec::new();
+        let mut words = whole.into_iter();
+        while let Some(word) = words.next() {
+            if Property::FrontEndInput.of(&word) {
+                words.next();
+            } else {
                 args.push(word);
             }
         }
-        args.extend(["-x".into(), "ir".into(), self.bitcode.clone()]);
+        args.extend(["-x".into(), "ir".into(), self.path.clone()]);
         args
     }
 }
@@ -163,19 +139,7 @@ fn emit_unoptimised(args: &mut Vec<String>, action: &str) {
     );
 }
 
-/// Inline assembly carries its offset in the source, as metadata of the kind `srcloc`. Bitcode names
-/// a kind only if it is used, at any bit, with each letter as two groups of six bits.
-///
-/// A wrong answer costs only time, or a miss.
-fn has_source_offsets(bitcode: &[u8]) -> bool {
-    let mut name = 0u128;
-    for &letter in b"srcloc".iter().rev() {
-        name = name << 12 | u128::from(letter >> 5) << 6 | u128::from(letter & 31 | 32);
-    }
-    (0..8).any(|shift| memmem::find(bitcode, &(name >> shift).to_le_bytes()[..8]).is_some())
-}
-
-/// A hash of textual IR without those offsets, which only place the back end's messages, and without
+/// A hash of textual IR without the offsets of inline assembly, which only place the back end's messages, and without
 /// the path of the source.
 fn without_places(text: &[u8]) -> Digest {
     let number = |rest: &[u8]| rest.iter().take_while(|byte| byte.is_ascii_digit()).count();

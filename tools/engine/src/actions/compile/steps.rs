@@ -1,21 +1,18 @@
 //! Runs the steps of a unit's recipe.
 
-use std::sync::Arc;
-
 use crate::actions::header::{PREFIX_FILE, Precompiled, early_functions};
-use crate::actions::tools::depfile_options;
-use crate::base::paths::without_dot;
-use crate::clang::recipe::{Style, Unit};
+use crate::clang::recipe::{Style, Unit, replace_action};
 use crate::clang::{clock, pch};
-use crate::context::Context;
 use crate::error::Doing;
 use crate::graph::{Failure, Produced, Run};
-use crate::inputs::{Snapshot, assembly, depfile};
 
 /// One attempt at compiling a unit.
+#[derive(Clone, Copy)]
 pub struct Compilation<'a> {
     /// The source and its recipe.
     pub unit: &'a Unit,
+    /// The files that it embeds.
+    pub(super) inputs: &'a [String],
     pub(super) header: Option<&'a Precompiled>,
     /// Whether it has [the tripwire](crate::clang::clock) for the date and time.
     pub(super) watches_clock: bool,
@@ -24,108 +21,83 @@ pub struct Compilation<'a> {
 impl Compilation<'_> {
     /// The options that make the preprocessor show a use of the date or time.
     pub fn clock_options(&self) -> Vec<String> {
-        if self.watches_clock {
+        if self.watches_clock && !self.only_assembles() {
             clock::tripwire(self.unit.words())
         } else {
             Vec::new()
         }
     }
 
-    /// What a plain compile would have read, given this compile's depfile.
-    pub fn snapshot(&self, depfile: &str, context: &Context) -> crate::Result<Arc<Snapshot>> {
-        let unit = self.unit;
-        let mut listed = depfile::read(depfile)?;
-        listed
-            .names
-            .retain(|name| name != without_dot(&unit.source));
-        if let Some(Precompiled { file, base, .. }) = self.header {
-            let ours = [file.path(), base.path()];
-            listed
-                .names
-                .retain(|name| !name.ends_with(PREFIX_FILE) && !ours.contains(&Some(name)));
-            listed
-                .names
-                .extend(file.snapshot.dependencies.read_paths().map(String::from));
-            listed.names.sort();
-            listed.names.dedup();
+    pub(super) fn only_assembles(&self) -> bool {
+        let pipeline = &self.unit.recipe.pipeline;
+        match pipeline.style {
+            Style::Driver => self.unit.source.ends_with(".s"),
+            _ => pipeline.steps[0].is_assembler(),
         }
-        let search = &unit.recipe.pipeline.search;
-        Ok(context
-            .inputs
-            .of_headers(&unit.dir, &unit.source, search, listed))
     }
 
-    /// The arguments of the step that reads the source. With a depfile, it is preprocessed.
-    pub(super) fn first_arguments(
-        &self,
-        inputs: &[String],
-        outputs: &[String],
-        depfile: Option<&str>,
-    ) -> Vec<String> {
+    /// The arguments of the step that reads the source.
+    pub(super) fn first_arguments(&self, outputs: &[String]) -> Vec<String> {
         let pipeline = &self.unit.recipe.pipeline;
-        let mut args = pipeline.steps[0].arguments(&self.unit.substitutions(inputs, outputs));
-        let mut options = Vec::from_iter(self.unit.id.as_deref());
-        if let Some(depfile) = depfile {
-            options.extend(depfile_options(depfile));
-        }
-        for option in options {
+        let mut args = pipeline.steps[0].arguments(&self.unit.substitutions(self.inputs, outputs));
+        for option in &self.unit.own_options {
             if pipeline.style == Style::Driver {
                 args.push("-Xclang".into());
             }
-            args.push(option.into());
+            args.push(option.clone());
         }
         if let Some(path) = self.header.and_then(|header| header.file.path()) {
             pch::use_file(&mut args, path);
         }
-        if depfile.is_some() {
-            args.extend(self.clock_options());
-        }
+        args.extend(self.clock_options());
         args
     }
 
     /// Runs each step once, in order.
     pub(crate) fn run_steps(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure> {
         let unit = compilation.unit;
-        let pipeline = &unit.recipe.pipeline;
-        let outputs = run.files.numbered(pipeline.steps.len(), "o");
-        let only_assembles = match pipeline.style {
-            Style::Driver => unit.source.ends_with(".s"),
-            _ => pipeline.steps[0].is_assembler(),
-        };
-        let depfile = (!only_assembles).then(|| run.files.path("d"));
-
-        let mut args = compilation.first_arguments(run.inputs, &outputs, depfile.as_deref());
+        let steps = &unit.recipe.pipeline.steps;
+        let outputs = run.files.numbered(steps.len(), "o");
+        let mut args = compilation.first_arguments(&outputs);
         if let Some(header) = compilation.header {
             args.extend(early_functions::watch_for(&header.early_functions()));
         }
-        match pipeline.style {
-            Style::Driver => run.driver(&pipeline.steps[0].program, args, &[])?,
-            _ => run.step(&pipeline.steps[0].program, args)?,
+        match unit.recipe.pipeline.style {
+            Style::Driver => run.driver(&steps[0].program, args, &[])?,
+            _ => run.step(&steps[0].program, args)?,
         }
         hide_prefix_file(&mut run.text);
+        for step in &steps[1..] {
+            run.step(
+                &step.program,
+                step.arguments(&unit.substitutions(compilation.inputs, &outputs)),
+            )?;
+        }
+        Ok(run.produced(&outputs[outputs.len() - 1])?)
+    }
 
-        let mut hides_includes = false;
-        let with = unit.substitutions(run.inputs, &outputs);
-        for (step, input) in pipeline.steps[1..].iter().zip(&outputs) {
-            if step.is_assembler() {
-                let text = std::fs::read(input).doing("read", input)?;
-                hides_includes |= !assembly::directives(&text).is_empty();
-            }
-            run.step(&step.program, step.arguments(&with))?;
+    /// The preprocessor's output, given these further options. It uses no precompiled header.
+    pub(super) fn preprocess(&self, options: &[&str], run: &mut Run) -> Result<Vec<u8>, Failure> {
+        let unit = self.unit;
+        let step = &unit.recipe.pipeline.steps[0];
+        let outputs = [run.files.path("i")];
+        let action = [&["-E", "-w"], options].concat();
+        if unit.recipe.pipeline.style == Style::Host {
+            let mut args: Vec<String> = step.texts().chain(action).map(String::from).collect();
+            args.extend(unit.defines.iter().map(|define| format!("-D{define}")));
+            args.extend(self.clock_options());
+            args.extend([&*unit.source, "-o", &outputs[0]].map(String::from));
+            run.driver(&step.program, args, &[])?;
+        } else {
+            let plain = Compilation {
+                header: None,
+                ..*self
+            };
+            let mut args = plain.first_arguments(&outputs);
+            replace_action(&mut args, &action);
+            run.step(&step.program, args)?;
         }
-        let snapshot = match depfile {
-            Some(depfile) => compilation.snapshot(&depfile, run.context)?,
-            None => run
-                .context
-                .inputs
-                .of_assembly(&unit.dir, &unit.source, &pipeline.search),
-        };
-        let mut produced = run.produced(&outputs[outputs.len() - 1], snapshot)?;
-        if hides_includes {
-            let why = format!("{} uses both the preprocessor and .include", unit.source);
-            produced.uncacheable = Some(why);
-        }
-        Ok(produced)
+        Ok(std::fs::read(&outputs[0]).doing("read", &outputs[0])?)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hipkiln_object::Target;
 
 use super::precompile::{CheckMacros, Precompile};
-use super::precompiled::Precompiled;
+use super::precompiled::{Precompiled, UNSUITED};
 use crate::base::digest::Digest;
 use crate::clang::pch::{self, Header, Known};
 use crate::context::Context;
@@ -122,6 +122,9 @@ impl Assignments {
     }
 
     fn known(&self, context: &Context, graph: &Graph, header: &Header) -> Known {
+        if context.state.get(&UNSUITED, header.key()).is_some() {
+            return Known::Refused("it would change the bitcode of inline assembly".into());
+        }
         let is_planned = self.jobs.contains_key(&(header.key(), header.dir.clone()));
         match self.result(context, graph, header) {
             Some(made) if matches!(made.content, Content::Refused) => {

@@ -5,17 +5,19 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Arc;
 
+use hipkiln_jobs::trace::Scope;
+
 use super::PREFIX_FILE;
 use super::examination::{Examination, Stop, read};
-use crate::actions::tools::depfile_options;
+use super::precompiled::Notes;
 use crate::base::digest::{Digest, Key};
 use crate::clang::clock;
 use crate::clang::pch::{self, Header, listed, macro_stack, trial};
 use crate::context::Context;
 use crate::error::Doing;
 use crate::graph::{Action, Cause, Failure, Policy, Produced, Role, Run, Tools};
-use crate::inputs::scan::{self, Scan};
-use crate::inputs::{Snapshot, depfile};
+use crate::inputs::Snapshot;
+use crate::inputs::text::scan::{self, Scan};
 
 /// Precompiles a header, and examines it.
 pub struct Precompile(pub Arc<Header>);
@@ -91,40 +93,37 @@ impl Action for CheckMacros {
     }
 }
 
-/// The text of a header that has passed lists the symbols of its early functions. A chained header's
-/// one input is the precompiled wrapper.
+/// The text of a header that has passed is its [`Notes`]. A chained header's one input is the
+/// precompiled wrapper.
 fn precompile(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
     let prefix = run.files.write(PREFIX_FILE, header.text())?;
-    let [preprocessed, depfile] = ["i", "d"].map(|name| run.files.path(name));
-    let action = [&["-E", "-dD"], &depfile_options(&depfile)[..]].concat();
-    match run.step(
+    let preprocessed = run.files.path("i");
+    run.observe(Scope::AfterLoading);
+    let result = run.step(
         header.program(),
-        header.arguments(&prefix, &preprocessed, &action),
-    ) {
-        Err(Failure::Exit { text, .. }) if clock::has_tripped(&text) => {
-            let snapshot = snapshot(header, &prefix, &depfile, run)?;
-            let text = "it uses the date or time".into();
-            return Ok(Produced {
-                text,
-                snapshot,
-                ..Produced::default()
-            });
-        }
-        result => result?,
-    }
-    let snapshot = snapshot(header, &prefix, &depfile, run)?;
+        header.arguments(&prefix, &preprocessed, &["-E", "-dD"]),
+    );
+    let snapshot = run.dependencies(|path| header.recipe.has_file(path));
     let file = run.files.path("pch");
-    match make(
-        header,
-        &prefix,
-        &read(&preprocessed)?,
-        &snapshot,
-        &file,
-        run,
-    ) {
-        Ok(early) => Ok(Produced {
-            text: early.join("\n"),
-            ..run.produced(&file, snapshot)?
+    let made = match result {
+        Ok(()) => make(
+            header,
+            &prefix,
+            &read(&preprocessed)?,
+            &snapshot,
+            &file,
+            run,
+        ),
+        Err(Failure::Exit { text, .. }) if clock::has_tripped(&text) => {
+            Err(Stop::Refused("it uses the date or time".into()))
+        }
+        Err(failure) => return Err(failure),
+    };
+    match made {
+        Ok(notes) => Ok(Produced {
+            text: notes.to_string(),
+            snapshot,
+            ..run.produced(&file)?
         }),
         Err(Stop::Refused(text)) => Ok(Produced {
             text,
@@ -135,7 +134,7 @@ fn precompile(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
     }
 }
 
-/// Writes `file`, and returns the symbols of its early functions. The cheap guards come first.
+/// Writes `file`. The cheap guards come first.
 fn make(
     header: &Header,
     prefix: &str,
@@ -143,7 +142,7 @@ fn make(
     snapshot: &Snapshot,
     file: &str,
     run: &mut Run,
-) -> Result<Vec<String>, Stop> {
+) -> Result<Notes, Stop> {
     let base = run.inputs.first();
     if base.is_none() && header.base().is_some() {
         return Err(Stop::Refused(
@@ -167,13 +166,18 @@ fn make(
     if let Some(base) = base {
         pch::use_file(&mut args, base);
     }
+    let start = run.runner.cost().cpu_seconds;
     run.step(header.program(), args)?;
+    let seconds = run.runner.cost().cpu_seconds - start;
     // Each of its users would have to show the message.
     if !run.text.is_empty() {
         return Err(Stop::Refused(std::mem::take(&mut run.text)));
     }
     fs::remove_file(prefix).doing("remove", prefix)?;
-    examination.verdict(file, run)
+    Ok(Notes {
+        seconds,
+        early_functions: examination.verdict(file, run)?,
+    })
 }
 
 /// Checks what only the files' names and texts show, and returns the macros for the trial to pop.
@@ -225,10 +229,10 @@ fn check_macros(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
     }
     let poison = run.files.write(&format!("poison-{PREFIX_FILE}"), text)?;
     let prefix = run.files.write(PREFIX_FILE, header.text())?;
-    let [nothing, depfile] = ["none", "d"].map(|name| run.files.path(name));
-    let action = [&["-Eonly"], &depfile_options(&depfile)[..]].concat();
-    let mut args = header.arguments(&prefix, &nothing, &action);
+    let nothing = run.files.path("none");
+    let mut args = header.arguments(&prefix, &nothing, &["-Eonly"]);
     args.splice(1..1, ["-include".into(), poison]);
+    run.observe(Scope::AfterLoading);
     let (output, text) = match run.step(header.program(), args) {
         Ok(()) => (Some(Vec::new()), String::new()),
         Err(Failure::Exit {
@@ -237,30 +241,11 @@ fn check_macros(header: &Header, run: &mut Run) -> Result<Produced, Failure> {
         }) => (None, "it meets a macro in which its users differ".into()),
         Err(failure) => return Err(failure),
     };
-    let snapshot = snapshot(header, &prefix, &depfile, run)?;
+    let snapshot = run.dependencies(|path| header.recipe.has_file(path));
     Ok(Produced {
         output,
         text,
         snapshot,
         ..Produced::default()
     })
-}
-
-fn snapshot(
-    header: &Header,
-    prefix: &str,
-    depfile: &str,
-    run: &Run,
-) -> Result<Arc<Snapshot>, Failure> {
-    // The preprocessor writes no list if a header is missing. The users will say which.
-    let unlisted = |error: crate::Error| Failure::Exit {
-        text: error.to_string(),
-        cause: Cause::Accident,
-    };
-    let mut listed = depfile::read(depfile).map_err(unlisted)?;
-    listed.names.retain(|name| !name.ends_with(PREFIX_FILE));
-    Ok(run
-        .context
-        .inputs
-        .of_headers(&header.dir, prefix, &header.search(), listed))
 }

@@ -1,15 +1,23 @@
 //! A precompiled header as a compile uses it, and the guards on that compile's result.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 
 use super::early_functions;
-use crate::base::paths::join;
+use crate::base::paths::{below, parent};
+use crate::clang::bitcode::has_source_offsets;
 use crate::clang::pch::{Header, macro_stack};
 use crate::clang::recipe::Unit;
 use crate::context::Context;
 use crate::graph::{Artifact, Produced};
-use crate::inputs::{Dependencies, State, scan};
+use crate::inputs::text::scan;
+use crate::inputs::{Dependencies, Files, State};
+use crate::store::cache::Table;
+
+/// The headers, by their keys, whose users' bitcode has had inline assembly. That holds offsets in
+/// the source, which a precompiled header shifts. Later users would most likely compile twice too.
+pub(super) const UNSUITED: Table<()> = Table::new("unsuited header");
 
 /// A header that has passed its guards.
 pub struct Precompiled {
@@ -21,10 +29,87 @@ pub struct Precompiled {
     pub macro_check: Option<Arc<Artifact>>,
 }
 
+/// What a precompiled header's users must know of it. It is the text of its job.
+pub(super) struct Notes {
+    /// The CPU time of precompiling it.
+    pub seconds: f64,
+    /// The symbols of the [early functions](early_functions).
+    pub early_functions: Vec<String>,
+}
+
+impl fmt::Display for Notes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{:.3}\n{}",
+            self.seconds,
+            self.early_functions.join("\n")
+        )
+    }
+}
+
+/// The share of a header's making that each user saves. The rest went into writing it.
+const SAVED_SHARE: f64 = 0.75;
+
 impl Precompiled {
     /// The symbols of the [early functions](early_functions).
     pub fn early_functions(&self) -> Vec<&str> {
-        self.base.text.lines().collect()
+        self.base.text.lines().skip(1).collect()
+    }
+
+    /// An estimate of the CPU time that it saves a compile.
+    pub fn saved_seconds(&self) -> f64 {
+        let seconds = |made: &Artifact| made.text.lines().next().and_then(|line| line.parse().ok());
+        let mut making: f64 = seconds(&self.base).unwrap_or_default();
+        if !self.header.includes.is_empty() {
+            making += seconds(&self.file).unwrap_or(0.0);
+        }
+        making * SAVED_SHARE
+    }
+
+    /// Adds what a plain compile of `unit` would have read and looked for within the header.
+    pub fn pass_on_dependencies(
+        &self,
+        unit: &Unit,
+        files: &Files,
+        dependencies: &mut Dependencies,
+    ) {
+        dependencies.extend(&self.file.snapshot.dependencies);
+        self.search_other_folders(unit, files, dependencies);
+        dependencies.add_twins(files, &unit.dir);
+    }
+
+    /// The header was made without some of the unit's folders. This looks in those for all that the
+    /// header has looked for in its own, and returns a path that it would have found.
+    fn search_other_folders(
+        &self,
+        unit: &Unit,
+        files: &Files,
+        dependencies: &mut Dependencies,
+    ) -> Option<String> {
+        let own: BTreeSet<&str> = self.header.recipe.pipeline.search.folders().collect();
+        let mut others: Vec<&str> = unit.recipe.pipeline.search.folders().collect();
+        others.retain(|folder| !own.contains(folder));
+        if others.is_empty() {
+            return None;
+        }
+        let sought = self.file.snapshot.dependencies.sought();
+        let mut names = BTreeSet::new();
+        let mut subfolders = BTreeSet::new();
+        for (path, state) in &sought {
+            for name in own.iter().filter_map(|folder| below(folder, path)) {
+                names.insert(name);
+                match state {
+                    State::Absent => {}
+                    State::Folder => _ = subfolders.insert(name),
+                    _ => _ = subfolders.insert(parent(name)),
+                }
+            }
+        }
+        // Where it found such a folder, it went on to look for whole names, which are in the list.
+        let names: Vec<&str> = names.difference(&subfolders).copied().collect();
+        let found = dependencies.add_search(files, &unit.dir, &others, &names);
+        found.into_iter().next().map(|(path, _)| path)
     }
 
     /// Why `unit`, whose files have just been looked at again, may have seen something else than a
@@ -35,6 +120,12 @@ impl Precompiled {
         }
         if produced.output.as_deref().is_some_and(names_unnamed_type) {
             return Some("one of its symbols has the number of an unnamed type".into());
+        }
+        if unit.recipe.pipeline.keeps_bitcode()
+            && produced.output.as_deref().is_some_and(has_source_offsets)
+        {
+            context.state.put(&UNSUITED, self.header.key(), &());
+            return Some("its bitcode has the offsets of inline assembly".into());
         }
         for part in [&self.base, &self.file]
             .into_iter()
@@ -48,7 +139,8 @@ impl Precompiled {
                 return change;
             }
         }
-        if let Some(path) = self.shadow(unit, context) {
+        let files = &context.inputs.files;
+        if let Some(path) = self.search_other_folders(unit, files, &mut Dependencies::default()) {
             return Some(format!("it was precompiled without the folder of {path}"));
         }
         if let Some(what) = self.forgotten_push(unit, produced, context) {
@@ -107,30 +199,6 @@ impl Precompiled {
                 .find(|(path, scan)| *path != pusher && macro_stack::may_pop(scan, name))?;
             Some(format!("{path} may pop a macro {name}"))
         })
-    }
-
-    /// A file that the header would have found, had it been given all the unit's folders.
-    fn shadow(&self, unit: &Unit, context: &Context) -> Option<String> {
-        let own = &self.header.search();
-        let searched: BTreeSet<&str> = own.folders().collect();
-        let mut others: BTreeSet<&str> = unit.recipe.pipeline.search.folders().collect();
-        others.retain(|folder| !searched.contains(folder));
-        if others.is_empty() {
-            return None;
-        }
-        let headers = self.file.snapshot.dependencies.read_paths();
-        let mut names = context.inputs.names_sought(&unit.dir, own, headers);
-        names.extend(
-            self.header
-                .includes
-                .iter()
-                .map(|include| include.name.clone()),
-        );
-        names.retain(|name| !name.starts_with('/'));
-        let (mut found, files) = (Dependencies::default(), &context.inputs.files);
-        found.add_searches(files, &unit.dir, &others, &names);
-        let is_file = |path: &&str| files.kind(&join(&unit.dir, path)) == State::File;
-        found.paths().find(is_file).map(String::from)
     }
 }
 

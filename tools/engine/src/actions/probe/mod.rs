@@ -1,17 +1,15 @@
 //! Asks a compiler what it would do. The answer is cached like any job's output.
 
-mod surroundings;
-
 use std::any::Any;
 use std::process::Command;
 use std::sync::Arc;
 
+use hipkiln_jobs::trace::{Found, Scope};
 use serde::{Deserialize, Serialize};
 
-use self::surroundings::names_more_flags;
 use crate::base::digest::{Digest, Key, encode};
 use crate::base::paths::{self, canonical, file_name, parent, which};
-use crate::clang::flags::Property;
+use crate::clang::flags::{self, Property};
 use crate::clang::recipe::transcript::{self, DEFINE, OUTPUT, Pass, Plan, StandIns, UNIT, wrapper};
 use crate::clang::recipe::{Arg, FileRef, Pipeline, STEP_VARIABLES, Step, Style};
 use crate::context::Context;
@@ -19,7 +17,7 @@ use crate::error::Error;
 use crate::events::label::{Kind, Label};
 use crate::executor::Executor;
 use crate::graph::{Action, Artifact, Cause, Failure, Job, Policy, Produced, Role, Run};
-use crate::inputs::{Search, Snapshot, scan};
+use crate::inputs::{Observed, Roots, Search, Snapshot};
 use crate::lock;
 
 /// Variables that a driver turns into arguments, or that choose its tools.
@@ -178,13 +176,17 @@ impl Probe {
             Query::Line { suffix: None, .. } => None,
             _ => Some("/dev/null".into()),
         };
+        // A wrapper's answer is never cached, and it may start a server that must outlive it.
+        if !self.looks_like_wrapper() {
+            run.observe(Scope::Everything);
+        }
         let printed = self.run_driver(source.as_deref(), run)?;
         let commands = transcript::commands(&printed);
         let stand_ins = StandIns {
             source: source.as_deref(),
             dir: &self.dir,
         };
-        let given = self.given(context, &printed);
+        let given = self.given(run);
         let mut writes = context.variables.settings(LOG_VARIABLES);
         writes.extend(
             given
@@ -235,57 +237,48 @@ impl Probe {
             },
         };
 
+        let observation = run.stop_observing();
         let tools = self.tools(&answer, run);
-        let searches = answer.plan.passes.iter().map(|pass| &pass.pipeline.search);
-        let searches: Vec<&Search> = searches.collect();
-        let mut dependencies = surroundings::of(
-            context,
-            &self.program,
-            &self.args,
-            &self.dir,
-            &searches,
-            &printed,
-        );
-        // The new driver's packer and wrapper have a say in the plan, though they are not in it.
-        for tool in tools
-            .iter()
-            .chain(commands.iter().filter_map(|words| words.first()))
-        {
-            dependencies.add_content(&context.inputs.files, &self.dir, tool);
-        }
         for pass in &mut answer.plan.passes {
             pass.pipeline.tools = tools.clone();
         }
+        // The new driver's packer and wrapper have a say in the plan, though they are not in it.
+        let programs = commands.iter().filter_map(|words| words.first());
+        let programs: Vec<&String> = tools.iter().chain(programs).collect();
+        let add_programs = |snapshot: &mut Snapshot| {
+            for program in &programs {
+                snapshot
+                    .dependencies
+                    .add_content(&context.inputs.files, &self.dir, program);
+            }
+        };
+        let observed = Observed::new(&observation, |path, _| run.is_scratch(path));
+        let extension = Key::new("programs").with_all(&programs).finish();
+        let snapshot = context.inputs.extended_snapshot(
+            &observed,
+            &self.dir,
+            Roots::NONE,
+            extension,
+            add_programs,
+        );
 
-        let settings = surroundings::settings(&dependencies, &self.dir);
-        let uncacheable = if self.is_wrapper(&commands) {
-            Some(format!(
+        let mut uncacheable = None;
+        if self.looks_like_wrapper() || self.runs_another_driver(&commands) {
+            uncacheable = Some(format!(
                 "{} is a wrapper, which can consult anything",
                 self.program
-            ))
-        } else if answer.plan.remainder.is_some() {
-            Some("the driver looks for libraries, and for other files that it links".into())
+            ));
         } else if given.iter().any(|word| names_native(word)) {
-            Some("`native` is another processor on the next machine".into())
-        } else {
-            let nests = settings
-                .iter()
-                .any(|word| names_more_flags(word) && !surroundings::is_neighbour(word));
-            (nests || self.args.iter().any(|arg| names_more_flags(arg)))
-                .then(|| "the driver reads flags from further files".into())
-        };
+            uncacheable = Some("`native` is another processor on the next machine".into());
+        }
         // The driver's own mention of the folder has become a placeholder. If the user has spelled
-        // the folder out too, that may have been taken for the driver's.
+        // the folder out too, that may have been taken for the driver's. And what the driver has
+        // reached through the folder's path is another file for another folder.
         let output = encode(&answer);
-        let mut spelled = self
-            .args
-            .iter()
-            .cloned()
-            .chain(settings)
-            .chain(self.variables(context));
-        let names_place =
-            paths::contains(&output, &self.dir) || spelled.any(|word| word.contains(&self.dir));
-        let snapshot = Snapshot::new(dependencies);
+        let has_dir = |text: &str| text.contains(&self.dir);
+        let names_place = paths::contains(&output, &self.dir)
+            || given.iter().any(|word| has_dir(word))
+            || snapshot.dependencies.paths().any(has_dir);
         Ok(Produced {
             output: Some(output),
             snapshot,
@@ -295,26 +288,28 @@ impl Probe {
         })
     }
 
-    /// Every word that the driver may have taken for an option: from its line, its variables and the
-    /// configuration files that it says it has read.
-    fn given(&self, context: &Context, printed: &str) -> Vec<String> {
+    /// Every word that the driver may have taken for an option: from its line, from its variables,
+    /// and from the small text files that it was seen to use.
+    fn given(&self, run: &Run) -> Vec<String> {
+        const LARGEST_CONFIGURATION: u64 = 64 << 10;
         let mut words = self.args.clone();
-        for setting in self.variables(context) {
+        for setting in self.variables(run.context) {
             let value = setting.split_once('=').map_or("", |(_, value)| value);
             // CCC_OVERRIDE_OPTIONS puts one of these before each option that it adds.
-            words.extend(
-                value
-                    .split(' ')
-                    .map(|word| word.trim_start_matches(['#', '+', '^']).into()),
-            );
+            for word in value.split(' ') {
+                words.push(word.trim_start_matches(['#', '+', '^']).into());
+            }
         }
-        for file in printed
-            .lines()
-            .filter_map(|line| line.strip_prefix("Configuration file: "))
-        {
-            words.extend(surroundings::neighbouring_settings(&paths::join(
-                &self.dir, file,
-            )));
+        for (path, sighting) in &run.observation.paths {
+            let path = paths::join(&self.dir, path);
+            let is_small = || run.context.inputs.files.size(&path) <= LARGEST_CONFIGURATION;
+            let is_machines = path.starts_with("/proc/") || path.starts_with("/sys/");
+            if sighting.found == Found::File && !is_machines && !run.is_scratch(&path) && is_small()
+            {
+                let mut options = flags::split(&std::fs::read_to_string(&path).unwrap_or_default());
+                options.retain(|word| word.starts_with('-'));
+                words.extend(options);
+            }
         }
         words
     }
@@ -484,16 +479,6 @@ impl Probe {
             .collect();
         macros.sort();
         let search = Search::of_listing(printed);
-        let uncacheable = match search {
-            Some(_) => self
-                .args
-                .iter()
-                .find_map(|arg| scan::uncacheable_macro(arg)),
-            None => Some(format!(
-                "{} does not list its include folders",
-                self.program
-            )),
-        };
         let args = self.args.iter().cloned().map(Arg::Text).collect();
         Pipeline {
             style: Style::Host,
@@ -506,7 +491,8 @@ impl Probe {
                 ..search.unwrap_or_default()
             },
             tools,
-            uncacheable,
+            uncacheable: None,
+            has_known_options: true,
             no_pch: Some("the system's C++ compiler is not given one".into()),
             no_stages: Some("the system's C++ compiler has none".into()),
             records_folder: self
@@ -541,13 +527,15 @@ impl Probe {
         tools
     }
 
-    fn is_wrapper(&self, commands: &[Vec<String>]) -> bool {
+    fn looks_like_wrapper(&self) -> bool {
+        file_name(&self.program).contains("hipcc") || !is_elf(&self.program)
+    }
+
+    fn runs_another_driver(&self, commands: &[Vec<String>]) -> bool {
         let home = |program: &str| canonical(program).map(|path| parent(&path).to_owned());
         commands
             .first()
             .is_some_and(|first| home(&first[0]) != home(&self.program))
-            || file_name(&self.program).contains("hipcc")
-            || !is_elf(&self.program)
     }
 }
 

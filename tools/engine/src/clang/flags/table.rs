@@ -22,10 +22,6 @@ pub enum Property {
     Relocatable,
     /// It may undefine or define a macro, so that its order among the `-D`s matters.
     OrdersMacros,
-    /// A front-end option under which files are read or written in ways that no depfile shows.
-    Untracked,
-    /// The same for the linker.
-    LinkerUntracked,
     /// A front-end option, other than for debug sections, that puts the working folder into the output.
     RecordsFolder,
     /// A front-end option whose value, in the next word, is a folder to search.
@@ -85,18 +81,6 @@ const TABLE: &[(Property, &str)] = &[
     (Relocatable, "-fgpu-rdc -fcuda-rdc"),
     (OrdersMacros, "-U* -Wp,* -X* --define* --undefine*"),
     (
-        Untracked,
-        "@* -opt-record-file* -ftime-trace* -serialize-diagnostic-file* -stats-file* -fmodule* \
-         -fimplicit-module* -fprebuilt-module* -ivfsoverlay* -iprefix* -iwith* -iframework* -F* \
-         -include-pch* -load* -fpass-plugin* --embed-dir* -remap-file* -working-directory* \
-         -debug-info-macro -fembed-bitcode* -ftime-report*",
-    ),
-    (
-        LinkerUntracked,
-        "@* -l* --library* -T* --script* -Map* --Map* --dependency-file* --save-temps* \
-         -save-temps* --opt-remarks* -plugin-opt=opt-remarks* -plugin-opt=dwo_dir=* --time-trace*",
-    ),
-    (
         RecordsFolder,
         "-fcoverage-mapping -fprofile* -coverage* -ftest-coverage",
     ),
@@ -153,7 +137,7 @@ const TABLE: &[(Property, &str)] = &[
          -foffload-include-binary -fhip-new-launch-api -fhip-kernel-arg-name \
          -fno-hip-fp32-correctly-rounded-divide-sqrt -fgpu-approx-transcendentals \
          -fgpu-default-stream=* --gpu-max-threads-per-block=* -foffload-uniform-block \
-         -fno-offload-uniform-block --offload-new-driver -fatomic-* -fconvergent-functions",
+         -fgpu-rdc -fgpu-defer-diag -fno-offload-uniform-block --offload-new-driver -fatomic-* -fconvergent-functions",
     ),
     // Macros and the search for headers.
     (
@@ -178,7 +162,8 @@ const TABLE: &[(Property, &str)] = &[
          -funroll-loops -fno-unroll-loops -floop-interchange -fno-inline* -finline* \
          -relaxed-aliasing -funwind-tables=* -fdwarf2-cfi-asm -stack-protector* \
          -fstack-clash-protection -fcf-protection=* -ftls-model=* -fno-use-init-array \
-         -fno-jump-tables -fno-delete-null-pointer-checks -fno-strict-* -fstrict-enums",
+         -ffat-lto-objects -fzero-call-used-regs=* -ftrivial-auto-var-init=* \
+         -fstrict-flex-arrays=* -fno-jump-tables -fno-delete-null-pointer-checks -fno-strict-* -fstrict-enums",
     ),
     // Floating point.
     (
@@ -191,7 +176,7 @@ const TABLE: &[(Property, &str)] = &[
     (
         SafeWithPch,
         "-debug-info-* -debugger-tuning=* -dwarf-* -gno-column-info -ggnu-pubnames \
-         -gkey-instructions -gsimple-template-names=* -fdebug-* --compress-debug-sections* \
+         -gheterogeneous-dwarf* -generate-arange-section -gkey-instructions -gsimple-template-names=* -fdebug-* --compress-debug-sections* \
          -fcoverage-compilation-dir=* -fcoverage-prefix-map=*",
     ),
 ];

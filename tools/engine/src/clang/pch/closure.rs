@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use crate::base::digest::{Digest, Key};
 use crate::base::paths::{canonical, join, parent};
 use crate::clang::recipe::Unit;
-use crate::inputs::{Entries, Inputs, Search, State, words};
+use crate::inputs::text::words;
+use crate::inputs::{Entries, Inputs, Search, State};
 use crate::lock;
 use crate::store::cache::{LocalState, Table};
 
@@ -112,21 +113,6 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    /// The size of the source, and of the project's headers that it may include.
-    pub fn own_bytes(&self) -> u64 {
-        let (mut unread, mut found) = (vec![Path::from(self.unit.path())], HashSet::new());
-        while let Some(file) = unread.pop() {
-            if found.insert(file.clone()) {
-                for (child, folder) in self.children(&file).iter() {
-                    let is_system =
-                        |folder: &Path| self.search.system.iter().any(|it| *it == **folder);
-                    unread.extend((!folder.as_ref().is_some_and(is_system)).then(|| child.clone()));
-                }
-            }
-        }
-        found.iter().map(|file| self.inputs.files.size(file)).sum()
-    }
-
     /// Whether any file of the closure may have this identifier.
     pub fn mentions(&self, closure: &Closure, name: &str) -> bool {
         let words = closure.words.get_or_init(|| self.words(&closure.added));
@@ -226,7 +212,9 @@ impl<'a> Resolver<'a> {
             for include in &self.inputs.scan(file).unwrap_or_default().includes {
                 let mut candidates =
                     self.candidates(&include.name, include.quoted.then(|| parent(file)));
-                if self.inputs.is_beside(file, include) {
+                // A neighbour is found before the search path is looked at.
+                let is_beside = self.exists(&join(parent(file), &include.name));
+                if include.quoted && !include.is_next && is_beside {
                     candidates.retain(|(_, folder)| folder.is_none());
                 }
                 found.extend(candidates);

@@ -7,7 +7,6 @@ use crate::base::digest::{Digest, Key};
 use crate::base::paths::file_name;
 use crate::clang::clock;
 use crate::clang::recipe::{Recipe, Substitutions, WRAPPER, replace_action};
-use crate::inputs::Search;
 
 /// A name, and a body that is empty or a number.
 pub type Macro = (String, String);
@@ -132,14 +131,6 @@ impl Header {
         self.includes
             .iter()
             .any(|include| include.listing == Listing::Named)
-    }
-
-    /// The user's own forced headers come after it, and so are not among these.
-    pub fn search(&self) -> Search {
-        Search {
-            forced: vec![WRAPPER.into()],
-            ..self.recipe.pipeline.search.clone()
-        }
     }
 
     /// What reports call it.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::inputs::scan::Scan;
+use crate::inputs::text::scan::Scan;
 
 /// The macros that one guarded file pushes more often than it pops them, and that none of a
 /// header's other `files` can pop. Each is given with that file.
@@ -35,7 +35,7 @@ pub fn may_pop(scan: &Scan, name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inputs::scan::scan;
+    use crate::inputs::text::scan::scan;
 
     #[test]
     fn a_macro_is_abandoned_only_if_no_other_file_can_pop_it() {

@@ -66,11 +66,6 @@ impl Preambles {
         }
     }
 
-    /// See [`Resolver::own_bytes`].
-    pub fn own_bytes(&self, inputs: &Inputs, unit: &Unit) -> u64 {
-        Resolver::new(&self.memos, inputs, unit).own_bytes()
-    }
-
     fn header(
         &self,
         resolver: &Resolver,

@@ -7,7 +7,6 @@ mod portable;
 mod step;
 pub mod transcript;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use hipkiln_object::Target;
@@ -17,7 +16,7 @@ pub use self::step::{Arg, FileRef, Step, Substitutions, replace_action};
 use crate::base::digest::{Digest, Key};
 use crate::base::paths::{self, join};
 use crate::clang::flags::Property;
-use crate::inputs::{Files, Roots, Search, State};
+use crate::inputs::{Files, Roots, Search};
 
 /// The header that the driver forces into every HIP compile.
 pub const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
@@ -54,6 +53,8 @@ pub struct Pipeline {
     pub tools: Vec<String>,
     /// Why results must not be cached.
     pub uncacheable: Option<String>,
+    /// Whether each option of the front end is one whose effects hipkiln knows.
+    pub has_known_options: bool,
     /// Why no header may be precompiled for it.
     pub no_pch: Option<String>,
     /// Why it must not run as a front end and a back end.
@@ -106,12 +107,10 @@ impl Pipeline {
         self.steps[0].is_for_device()
     }
 
-    pub fn is_unoptimised_device_code(&self) -> bool {
-        let level = self.steps[0]
-            .texts()
-            .filter(|word| word.starts_with("-O"))
-            .last();
-        self.is_device() && level.is_none_or(|level| level == "-O0")
+    /// Whether the output holds the bitcode that the front end wrote.
+    pub fn keeps_bitcode(&self) -> bool {
+        let has = |option| self.steps[0].texts().any(|word| word == option);
+        self.steps.len() == 1 && has("-emit-llvm-bc") || has("-ffat-lto-objects")
     }
 
     pub fn has_debug_information(&self) -> bool {
@@ -157,10 +156,8 @@ pub struct Recipe {
     pub pipeline: Pipeline,
     /// Covers the steps, and the content of `files`.
     pub key: Digest,
-    /// The tools, and every file that a step names, such as the device libraries.
+    /// The tools and the device libraries.
     pub files: Vec<(String, Digest)>,
-    /// Every part of an argument that could name a file, but named nothing.
-    absent: Vec<String>,
     /// The part of the key that covers the files and the variables.
     surroundings: Digest,
     /// The folders whose paths its compiles leave out of their keys.
@@ -172,50 +169,27 @@ pub struct Recipe {
 impl Recipe {
     pub fn new(mut pipeline: Pipeline, files: &Files, dir: &str, variables: &[String]) -> Recipe {
         let mut names: Vec<&str> = pipeline.tools.iter().map(String::as_str).collect();
-        for step in &pipeline.steps {
-            let mut texts = step.texts();
-            while let Some(text) = texts.next() {
-                if Property::FolderValue.of(text) {
-                    texts.next();
-                } else {
-                    names.extend(possible_paths(text));
-                }
-            }
-        }
+        names.extend(pipeline.steps[0].values_of("-mlink-builtin-bitcode"));
         let mut found = Vec::new();
-        let mut absent = Vec::new();
-        let mut seen = HashSet::new();
-        for name in names.into_iter().filter(|name| seen.insert(*name)) {
-            let path = join(dir, name);
-            match files.content(&path) {
-                State::Content(digest) => found.push((path, digest)),
-                State::Absent => absent.push(path),
-                _ => {}
+        let mut unreadable = None;
+        for path in names.into_iter().map(|name| join(dir, name)) {
+            match files.digest(&path) {
+                Some(digest) => found.push((path, digest)),
+                None => unreadable = Some(format!("{path} cannot be read")),
             }
         }
-        if let Some(tool) = pipeline
-            .tools
-            .iter()
-            .find(|t| files.digest(&join(dir, t)).is_none())
-        {
-            pipeline.uncacheable = Some(format!("{tool} cannot be read"));
-        }
-        let inputs = pipeline.steps[0]
-            .texts()
-            .filter_map(|text| text.strip_prefix("-input="));
-        if inputs
-            .map(|name| join(dir, name))
-            .any(|path| paths::starts_with(&path, b"!<thin>"))
-        {
-            pipeline.uncacheable = Some("a thin archive does not hold its members".into());
-        }
-        let key = Key::new("surroundings")
+        pipeline.uncacheable = unreadable.or(pipeline.uncacheable);
+        let contents = found.iter().map(|(_, digest)| digest);
+        let surroundings = Key::new("surroundings")
             .with_all(variables)
-            .with_all(found.iter().map(|(_, digest)| digest));
-        Recipe {
-            absent,
-            ..Recipe::with_key(pipeline, found, key.finish())
-        }
+            .with_all(contents)
+            .finish();
+        Recipe::with_key(pipeline, found, surroundings)
+    }
+
+    /// Whether the key covers the content of this file.
+    pub fn has_file(&self, path: &str) -> bool {
+        self.files.iter().any(|(own, _)| own == path)
     }
 
     pub fn with_key(
@@ -237,7 +211,6 @@ impl Recipe {
             pipeline,
             key,
             files,
-            absent: Vec::new(),
             surroundings,
             movable: Vec::new(),
             moves_source: false,
@@ -286,49 +259,6 @@ impl Recipe {
         };
         Recipe::with_key(pipeline, self.files.clone(), self.surroundings)
     }
-
-    /// Names a file that an option may have made a step write, and that a hit would not bring back.
-    /// One that was there before is among [`Recipe::files`], and has changed.
-    pub fn side_file(&self) -> Option<String> {
-        let path = self
-            .absent
-            .iter()
-            .find(|path| std::fs::symlink_metadata(path).is_ok())?;
-        Some(format!(
-            "an option names {path}, which has appeared while the job ran"
-        ))
-    }
-
-    /// Names a tool or library that is no longer the one in the key.
-    pub fn outdated(&self, files: &Files) -> Option<String> {
-        let (path, _) = self
-            .files
-            .iter()
-            .find(|(path, digest)| files.digest(path) != Some(*digest))?;
-        Some(format!("{path} has changed"))
-    }
-}
-
-/// Every part of an argument that could name a file. A path may follow any `=` or `,`, may hold
-/// further ones, and may be followed by the rest of a list.
-fn possible_paths(text: &str) -> Vec<&str> {
-    const MOST_PIECES: usize = 16;
-    let mut starts = vec![0];
-    starts.extend(text.match_indices(['=', ',']).map(|(at, _)| at + 1));
-    let mut paths = Vec::new();
-    for &start in &starts {
-        let rest = &text[start..];
-        if rest.is_empty() || rest.starts_with('-') {
-            continue;
-        }
-        paths.extend(
-            rest.match_indices(',')
-                .take(MOST_PIECES)
-                .map(|(end, _)| &rest[..end]),
-        );
-        paths.push(rest);
-    }
-    paths
 }
 
 /// One source, and the recipe that compiles it.
@@ -338,11 +268,32 @@ pub struct Unit {
     pub dir: Arc<str>,
     pub source: Arc<str>,
     pub defines: Arc<[String]>,
-    /// The `-cuid=` option. It is no part of the recipe, as no header can notice it.
-    pub id: Option<Box<str>>,
+    /// Options of the front end that no header can notice, such as the unit's id. They are no part of
+    /// the recipe, which other units share.
+    pub own_options: Vec<String>,
+    /// Whether it is a host pass that embeds [a placeholder](crate::clang::placeholder) in the place
+    /// of its one input.
+    pub embeds_placeholder: bool,
 }
 
 impl Unit {
+    /// One with no options of its own.
+    pub fn new(
+        recipe: Arc<Recipe>,
+        dir: Arc<str>,
+        source: Arc<str>,
+        defines: Arc<[String]>,
+    ) -> Unit {
+        Unit {
+            recipe,
+            dir,
+            source,
+            defines,
+            own_options: Vec::new(),
+            embeds_placeholder: false,
+        }
+    }
+
     pub fn path(&self) -> String {
         join(&self.dir, &self.source)
     }
@@ -374,20 +325,6 @@ impl Unit {
             defines,
             inputs,
             outputs,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_path_is_found_whatever_it_holds() {
-        for (text, path) in [
-            ("--version-script=/x/label=a,b/v.map", "/x/label=a,b/v.map"),
-            ("-plugin-opt=sample-profile=p.prof", "p.prof"),
-            ("-list=a.txt,b.txt", "a.txt"),
-        ] {
-            assert!(super::possible_paths(text).contains(&path), "{text}");
         }
     }
 }

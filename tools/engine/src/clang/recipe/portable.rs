@@ -11,14 +11,8 @@ use crate::inputs::Roots;
 impl Pipeline {
     /// Whether all is known of how its options can bring a path into the output.
     pub(super) fn can_move(&self) -> bool {
-        match self.style {
-            Style::Host => true,
-            Style::Replay => {
-                self.steps[0].args.contains(&Arg::Source)
-                    && (self.no_stages.is_none() || self.steps[0].is_assembler())
-            }
-            Style::Driver => false,
-        }
+        self.has_known_options
+            && (self.style == Style::Host || self.steps[0].args.contains(&Arg::Source))
     }
 
     /// The folders in which the front end finds headers and libraries.

@@ -12,7 +12,7 @@ use std::{fs, io};
 
 use hipkiln_engine::base::digest::Digest;
 use hipkiln_engine::base::paths;
-use hipkiln_engine::inputs::{Dependencies, FileKind, Listing, Node, Stamp};
+use hipkiln_engine::inputs::{Dependencies, FileKind, Listing, Node, Stamp, State};
 use hipkiln_jobs::trace::{Access, Observer, Use};
 
 use super::descriptors::Descriptors;
@@ -241,7 +241,7 @@ impl Footprint {
             }
             if let (Some((listing, _)), Some((FileKind::Folder, _))) = (visit.listing, visit.before)
             {
-                dependencies.add_earlier_listing(name.clone(), listing);
+                dependencies.add(&name, State::Listing(listing));
             }
             let mut input = visit.input.clone();
             if is_untouched {

@@ -2,23 +2,21 @@
 
 use crate::clang::flags::Property;
 use crate::clang::recipe::{Arg, Pipeline, Step, WRAPPER};
-use crate::inputs::{Search, scan};
+use crate::inputs::Search;
 
 /// `first` is the first command as the driver printed it.
 pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipeline, String> {
-    let mut untracked_link = None;
     for step in steps.iter_mut().filter(|step| step.is_linker()) {
-        untracked_link = untracked_link.or(linker(step));
+        hold_to_one_thread(step);
     }
     if !steps[0].args.contains(&Arg::Source) {
-        let uncacheable = uncacheable(&steps[0], &Search::default(), untracked_link);
         return Ok(Pipeline {
             steps,
-            uncacheable,
             ..Pipeline::default()
         });
     }
-    if steps[0].is_assembler() {
+    let is_assembler = steps[0].is_assembler();
+    if is_assembler {
         steps[0].args.push(Arg::Defines("--defsym".into()));
     }
     let args = steps.iter().flat_map(|step| &step.args);
@@ -28,25 +26,18 @@ pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipelin
     if steps[0].texts().any(|text| text == "-dependency-file") {
         return Err("the front end writes a depfile of its own".into());
     }
-    let search = Search::of_clang(first);
-    let uncacheable = uncacheable(&steps[0], &search, untracked_link);
-    let no_stages = uncacheable.clone().or_else(|| no_shortcut(&steps, &search));
-    let no_pch = no_stages
-        .clone()
-        .or_else(|| describes_declarations(&steps[0]));
-    let records_folder = steps.iter().any(records_folder);
-    let pipeline = Pipeline {
+    let mut pipeline = Pipeline {
+        records_folder: steps.iter().any(records_folder),
+        search: Search::of_clang(first),
         steps,
-        search,
-        uncacheable,
-        no_pch,
-        no_stages,
-        ..Default::default()
+        ..Pipeline::default()
     };
-    Ok(Pipeline {
-        records_folder,
-        ..pipeline
-    })
+    let unknown = unknown_option(&pipeline)
+        .map(|option| format!("{option} is not known to be safe with one"));
+    pipeline.has_known_options = unknown.is_none() || is_assembler;
+    pipeline.no_stages = unknown.clone().or_else(|| no_stages(&pipeline));
+    pipeline.no_pch = unknown.or_else(|| no_pch(&pipeline));
+    Ok(pipeline)
 }
 
 /// Whether the working folder ends up in the output. It does not if the user has named another.
@@ -58,47 +49,51 @@ fn records_folder(step: &Step) -> bool {
     })
 }
 
-/// Holds a linker to one thread, as its job has one token and its output does not depend on the
-/// number. Returns the reason if the link cannot be cached.
-pub fn linker(step: &mut Step) -> Option<String> {
-    step.args.push(Arg::Text("--threads=1".into()));
-    let flag = step
-        .texts()
-        .find(|text| Property::LinkerUntracked.of(text))?;
-    Some(format!("{flag} hides what the linker reads or writes"))
+/// A linker's job has one token, and its output does not depend on the number of threads.
+pub fn hold_to_one_thread(linker: &mut Step) {
+    linker.args.push(Arg::Text("--threads=1".into()));
 }
 
-fn uncacheable(first: &Step, search: &Search, untracked_link: Option<String>) -> Option<String> {
-    let untracked = (first.texts().find(|text| Property::Untracked.of(text))).or_else(|| {
-        search
-            .folders()
-            .find(|folder| folder.starts_with(['=', '$']))
-    });
-    match untracked {
-        Some(flag) => Some(format!("{flag} hides what the compiler reads or writes")),
-        None => untracked_link.or_else(|| first.texts().find_map(scan::uncacheable_macro)),
-    }
-}
-
-/// Why this front end must compile plainly. Only options that are known to be safe let a shortcut in.
-fn no_shortcut(steps: &[Step], search: &Search) -> Option<String> {
-    let front_end = &steps[0];
-    if steps.len() == 1 && front_end.texts().any(|text| text == "-emit-llvm-bc") {
-        return Some("the output is bitcode, whose order would change".into());
-    }
-    if search.forced.first().is_none_or(|header| header != WRAPPER) {
-        return Some("it does not start with clang's HIP header".into());
-    }
-    let mut words = front_end.texts();
+/// Such an option costs the shortcuts within a compile. Its result is cached all the same.
+fn unknown_option(pipeline: &Pipeline) -> Option<&str> {
+    let mut words = pipeline.steps[0].texts();
     while let Some(word) = words.next() {
         if word.starts_with('-') && !Property::SafeWithPch.of(word) {
-            return Some(format!("{word} is not known to be safe with one"));
+            return Some(word);
         }
         if Property::FrontEndValue.of(word) {
             words.next();
         }
     }
-    None
+    // Such a folder lies below the system root, and so is not where its name says.
+    pipeline
+        .search
+        .folders()
+        .find(|folder| folder.starts_with(['=', '$']))
+}
+
+fn no_stages(pipeline: &Pipeline) -> Option<String> {
+    if pipeline.keeps_bitcode() {
+        return Some("the output is bitcode, in which a second stage would leave names".into());
+    }
+    let option = pipeline.steps[0]
+        .texts()
+        .find(|word| Property::NeedsSource.of(word))?;
+    Some(format!(
+        "a back end that reads bitcode would not obey {option}"
+    ))
+}
+
+fn no_pch(pipeline: &Pipeline) -> Option<String> {
+    if pipeline
+        .search
+        .forced
+        .first()
+        .is_none_or(|header| header != WRAPPER)
+    {
+        return Some("it does not start with clang's HIP header".into());
+    }
+    describes_declarations(&pipeline.steps[0])
 }
 
 /// Debug information would lack a precompiled header's `using` declarations, among other things.

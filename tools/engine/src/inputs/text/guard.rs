@@ -83,7 +83,7 @@ impl Guard {
 
 #[cfg(test)]
 mod tests {
-    use crate::inputs::scan::scan;
+    use crate::inputs::text::scan::scan;
 
     #[test]
     fn guards_must_cover_the_whole_file() {

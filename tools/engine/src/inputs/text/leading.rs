@@ -76,7 +76,7 @@ fn is_predefined(condition: &[Token]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use crate::inputs::scan::scan;
+    use crate::inputs::text::scan::scan;
 
     #[test]
     fn leading_lines_end_at_code_conditions_and_pragmas() {

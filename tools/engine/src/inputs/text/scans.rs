@@ -47,7 +47,7 @@ impl Scans {
     }
 
     /// The scan of the file at `path`, which was seen to have this digest.
-    pub(super) fn get(&self, path: &str, mut digest: Digest) -> Option<Arc<Scan>> {
+    pub(crate) fn get(&self, path: &str, mut digest: Digest) -> Option<Arc<Scan>> {
         if let Some(scan) = lock(&self.used).get(&digest) {
             return Some(scan.clone());
         }
