@@ -143,7 +143,7 @@ impl Action for Compile {
             return "its macros, or the device code that it embeds, have changed".into();
         }
         match self.key(context, &[]) {
-            Ok(key) if key.short() != last_key => "its macros or switches have changed".into(),
+            Ok(key) if key.short() != last_key => "its macros have changed".into(),
             _ => EVICTED.into(),
         }
     }
