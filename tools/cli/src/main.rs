@@ -65,7 +65,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    hipkiln_launcher::cc::other_cache::answer_sccache();
+    hipkiln_launcher::other_cache::answer_sccache();
     let result = match Command::parse() {
         Command::Build(args) => build::run(args),
         Command::Plan(args) => plan::run(args),

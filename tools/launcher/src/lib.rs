@@ -2,8 +2,10 @@
 
 #![allow(missing_docs)]
 
+mod ancestors;
 pub mod cc;
 mod launch;
+pub mod other_cache;
 pub mod reach;
 mod rewrite;
 

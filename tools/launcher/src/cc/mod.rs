@@ -1,7 +1,6 @@
 //! `hipkiln cc`.
 
-mod held_back;
-pub mod other_cache;
+mod held_output;
 
 use std::ffi::OsString;
 use std::io;
@@ -9,12 +8,13 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus, exit};
 
 use crate::launch::Launched;
+use crate::other_cache;
 use crate::rewrite::Rewritten;
 use hipkiln_engine::Event;
 use hipkiln_jobs::Slots;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-use self::held_back::HeldBack;
+use self::held_output::HeldBack;
 use hipkiln_io::output::tell;
 use hipkiln_io::status::exit_like;
 

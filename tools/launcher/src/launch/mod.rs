@@ -1,8 +1,8 @@
 //! Stands in front of a compiler, and turns its compiles into jobs of the engine.
 
+mod compilation;
 mod depfile;
 mod device_link;
-mod line;
 mod plan;
 mod reason;
 mod remembered;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use hipkiln_jobs::Pool;
 
-use self::line::{CommandLine, Program};
+use self::compilation::{CommandLine, Program};
 use self::plan::Folder;
 use self::reason::Reason;
 use crate::rewrite::{is_configure_probe_line, names_stream};

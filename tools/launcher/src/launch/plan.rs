@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use super::line::{CommandLine, UnitId};
+use super::compilation::{CommandLine, UnitId};
 use super::reason::Reason;
 use hipkiln_engine::actions::{Compile, Link, Remainder};
 use hipkiln_engine::base::paths;
@@ -151,7 +151,7 @@ fn check(line: &CommandLine, plan: &Plan) -> Result<(), Reason> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::launch::line::Program;
+    use crate::launch::compilation::Program;
     use hipkiln_engine::clang::flags;
     use hipkiln_engine::clang::recipe::transcript::{self, StandIns, wrapper};
 

@@ -6,7 +6,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::line::{CommandLine, UnitId};
+use super::compilation::{CommandLine, UnitId};
 use hipkiln_engine::base::digest::{Digest, Key};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::clang::flags::Property;

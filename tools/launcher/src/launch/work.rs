@@ -1,6 +1,6 @@
 //! Runs the jobs of a line that the launcher has taken, and delivers what they make.
 
-use super::line::{CommandLine, DeviceLink};
+use super::compilation::{CommandLine, DeviceLink};
 use super::reason::Reason;
 use super::unit_id::UnitIds;
 use super::{Outcome, Request, device_link, plan};

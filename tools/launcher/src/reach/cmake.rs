@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 use std::process::Command;
 
-use crate::cc::other_cache::is_cache;
+use crate::other_cache::is_cache;
 use hipkiln_io::output::tell;
 
 /// A link matters if it has `-fgpu-rdc`: it then generates the device code, for the targets it names.

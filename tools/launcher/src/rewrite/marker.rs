@@ -8,7 +8,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::ancestors;
+use crate::ancestors;
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::digest::Digest;
 use hipkiln_engine::error::{Doing, Result};

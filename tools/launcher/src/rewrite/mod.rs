@@ -1,6 +1,5 @@
 //! Changes a build's compiler line before the launcher reads it, or the compiler runs it.
 
-mod ancestors;
 mod finish;
 mod kind;
 mod marker;
@@ -17,6 +16,7 @@ pub(crate) use self::kind::names_stream;
 pub use self::marker::{MARKER_DESCRIPTOR, marker_name};
 use self::retarget::{Outcome, retarget};
 pub use self::unmarked::review_cut_outputs;
+use crate::ancestors;
 use hipkiln_engine::base::paths;
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::clang::flags;

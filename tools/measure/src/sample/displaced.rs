@@ -1,6 +1,6 @@
 //! Notices a project's own cache in the place of the launcher.
 
-use hipkiln_launcher::cc::other_cache::is_cache;
+use hipkiln_launcher::other_cache::is_cache;
 
 use super::jobs::is_gpu_compile;
 use crate::report::Saved;

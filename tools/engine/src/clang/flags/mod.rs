@@ -1,11 +1,11 @@
 //! Users' compiler flags: checks them, and sets the `-D`s apart.
 
+mod property;
 mod response;
-mod table;
 
+pub use self::property::Property;
 pub use self::response::expand_for_compiler;
 pub use self::response::{expand, quote, split};
-pub use self::table::Property;
 use crate::base::paths::join;
 
 /// Refuses the flags that decide what hipkiln decides itself.

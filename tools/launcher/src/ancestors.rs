@@ -7,7 +7,7 @@ use std::os::unix::process::parent_id;
 const CACHES: [&str; 3] = ["ccache", "sccache", "buildcache"];
 
 /// Their ids, the nearest first.
-pub(super) fn ids() -> impl Iterator<Item = u32> {
+pub(crate) fn ids() -> impl Iterator<Item = u32> {
     std::iter::successors(Some(parent_id()), |id| {
         let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
         status
@@ -20,7 +20,7 @@ pub(super) fn ids() -> impl Iterator<Item = u32> {
 }
 
 /// The name of a compiler cache that is waiting to store this process's output.
-pub(super) fn storing_cache() -> Option<&'static str> {
+pub(crate) fn storing_cache() -> Option<&'static str> {
     for id in ids() {
         let Ok(program) = fs::read_link(format!("/proc/{id}/exe")) else {
             continue;
