@@ -22,11 +22,8 @@ pub fn read(
     let mut bytes = Vec::new();
     file.by_ref().take(HEAD_BYTES).read_to_end(&mut bytes)?;
     check_head(&bytes)?;
-    read_rest(
-        file,
-        metadata.is_file().then_some(metadata.len()),
-        &mut bytes,
-    )?;
+    let length = metadata.is_file().then_some(metadata.len());
+    read_rest(file, length, &mut bytes)?;
     Ok(bytes)
 }
 

@@ -1,7 +1,5 @@
 //! How hipkiln's commands read their input, write results and print.
 
-#![allow(missing_docs)]
-
 pub mod destination;
 pub mod environment;
 pub mod input;
