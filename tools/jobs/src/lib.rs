@@ -32,6 +32,7 @@ pub use cost::Cost;
 pub use jobserver::Form;
 pub use limits::{MemoryGrant, format_size, parse_size};
 pub use lock::Lock;
+pub use makeflags::merge::keep_outer_makeflags;
 pub use pool::{Grant, Options, Pool};
 pub use process::Output;
 pub use queue::{Errand, Event, Queue};

@@ -1,5 +1,7 @@
 //! Reads `MAKEFLAGS`.
 
+pub(crate) mod merge;
+
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;

@@ -6,8 +6,8 @@ use crate::AmdTarget;
 use crate::code::intermediate::SPIRV;
 use crate::format::{FormatError, Reader, Result, bad, bad_elf, range, unpack};
 
-const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-const COMPRESSED_MAGIC: &[u8] = b"CCOB";
+pub(crate) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub(crate) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 /// The runtime maps code objects straight from the file, so each starts on a page.
 const ALIGNMENT: usize = 4096;
 /// Every bundle has an empty entry for the host, which LLVM's bundler insists on.

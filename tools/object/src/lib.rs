@@ -2,6 +2,7 @@
 
 pub mod bundle;
 mod code;
+mod contents;
 mod format;
 #[doc(hidden)]
 pub mod kfd;
@@ -14,6 +15,7 @@ mod target;
 pub use code::intermediate::INTERMEDIATE_MAGICS;
 pub use code::name::demangle;
 pub use code::{Argument, ArgumentKind, CodeObject, Global, Kernel, Registers};
+pub use contents::{Contents, UnreadEntry};
 pub use format::FormatError;
 pub use processor::Processor;
 pub use target::{AmdTarget, Target, TargetError};

@@ -4,6 +4,7 @@ mod against;
 mod charts;
 mod dearest;
 mod names;
+mod other_targets;
 mod packages;
 mod page;
 mod saved;
@@ -21,6 +22,7 @@ use hipkiln_engine::Error;
 use serde::Serialize;
 
 pub use self::names::is_probe;
+pub use self::other_targets::other_targets;
 pub use self::packages::Package;
 pub use self::saved::{
     Finding, Outside, Passed, Program, Sample, Saved, assign_lanes, recorded_command,
