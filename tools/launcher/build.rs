@@ -16,25 +16,14 @@ fn main() {
 fn link(name: &str, inputs: &[&str]) {
     let library = PathBuf::from(env::var_os("OUT_DIR").unwrap()).join(name);
     if env::var("CARGO_CFG_TARGET_ARCH").as_deref() != Ok("x86_64") {
-        return fs::write(library, "").expect("cannot write to OUT_DIR");
+        fs::write(library, "").expect("cannot write to OUT_DIR");
+        return;
     }
     // It has no C library, so it must not get the flags that are meant for the project's other C.
     let mut compiler = Command::new(cc::Build::new().get_compiler().path());
-    compiler.args([
-        "-shared",
-        "-fPIC",
-        "-Os",
-        "-s",
-        "-nostdlib",
-        "-ffreestanding",
-    ]);
-    compiler
-        .args(["-fno-stack-protector", "-Wl,-z,defs"])
-        .args(inputs)
-        .arg("-o")
-        .arg(library);
-    assert!(
-        compiler.status().is_ok_and(|status| status.success()),
-        "{compiler:?} has failed"
-    );
+    compiler.args(["-shared", "-fPIC", "-Os", "-s", "-Wl,-z,defs"]);
+    compiler.args(["-nostdlib", "-ffreestanding", "-fno-stack-protector"]);
+    compiler.args(inputs).arg("-o").arg(library);
+    let has_succeeded = compiler.status().is_ok_and(|status| status.success());
+    assert!(has_succeeded, "{compiler:?} has failed");
 }

@@ -144,7 +144,6 @@ fn what_is_not_understood_goes_to_the_compiler_untouched() {
         &format!("{hip} -fgpu-rdc -no-hip-rt -shared -fPIC -cuid=1 -MD -o out"),
         &format!("{hip} -c -g -gsplit-dwarf -o out"),
         &format!("{hip} -E"),
-        &format!("{hip} -c -cuid=1 --output=out"),
         &format!("{hip} -c -o k.o -Xoffload-linker -Map=out -cuid=1"),
         &format!("{hip} -c -fnonsense"),
         "-c missing.hip",
@@ -171,6 +170,17 @@ fn what_is_not_understood_goes_to_the_compiler_untouched() {
             "HIPKILN_CACHE=/proc/none hipkiln cc {CLANG} {hip} -c && test -s k.o"
         ))
         .says(0, &["without the cache"]);
+}
+
+#[test]
+fn the_long_spellings_of_the_output_are_cached() {
+    let project = Project::with(&[("k.hip", BARE), ("device.h", "")]);
+    let line = "-nogpuinc --offload-arch=gfx90a -cuid=1 -c k.hip";
+    project.sh(&format!("{CLANG} {line} --output=plain")).ok();
+    let first = cc(&project, &format!("{line} --output=joined"));
+    assert_eq!(first.ran("compile"), ["k gfx90a", "k host"]);
+    assert!(cc(&project, &format!("{line} --output separate")).all_cached());
+    project.sh("cmp plain joined && cmp plain separate").ok();
 }
 
 #[test]

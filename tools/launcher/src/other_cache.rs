@@ -4,57 +4,63 @@
 //! `RULE_LAUNCH_COMPILE` puts it. There it takes hipkiln for the compiler, cannot cache a line with
 //! so many inputs, and runs it unchanged. The launcher then calls it again with the real compiler.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::{CommandExt, parent_id};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
-/// Set for a cache that a launcher has called again, so that the two cannot call each other for ever.
+use hipkiln_io::environment::on_path;
+use hipkiln_io::output::tell;
+
+use crate::ancestors::Ancestor;
+
+/// Set for a cache that a launcher has called again, lest the two call each other for ever.
 const CALLED_AGAIN: &str = "HIPKILN_CALLED_CACHE";
 
+/// Compiler caches, which store what their compiler makes under the line that they were given.
+const STORING: [&str; 3] = ["ccache", "sccache", "buildcache"];
+
+/// Whether a program is ccache or sccache.
 pub fn is_cache(program: &OsStr) -> bool {
-    Path::new(program)
-        .file_name()
-        .is_some_and(|name| name == "ccache" || name == "sccache")
+    let name = Path::new(program).file_name().unwrap_or_default();
+    name == "ccache" || name == "sccache"
 }
 
 /// The caches at the start of a line, with ccache's `KEY=VALUE` settings, and the rest of it.
-pub fn split(command: &[OsString]) -> (&[OsString], &[OsString]) {
-    let is_setting = |word: &OsStr| {
-        let key = word
-            .as_bytes()
-            .split(|&byte| byte == b'=')
-            .next()
-            .unwrap_or_default();
-        key.len() < word.len() && !key.contains(&b'/') && !key.starts_with(b"-")
-    };
-    let compiler = command
-        .iter()
-        .position(|word| !is_cache(word) && !is_setting(word));
-    match compiler {
-        Some(at) if is_cache(&command[0]) && !command[at].as_bytes().starts_with(b"-") => {
-            command.split_at(at)
-        }
+pub(crate) fn split(command: &[OsString]) -> (&[OsString], &[OsString]) {
+    if !command.first().is_some_and(|first| is_cache(first)) {
+        return (&[], command);
+    }
+    let mut words = command.iter();
+    match words.position(|word| !is_cache(word) && !is_setting(word)) {
+        Some(at) if !command[at].as_bytes().starts_with(b"-") => command.split_at(at),
+        // The line is for the cache itself, as `ccache --show-stats` is.
         _ => (&[], command),
     }
 }
 
-/// The command that runs a compiler's `line` through the project's cache, if it has one.
-pub fn command(given: &[OsString], line: &[OsString]) -> Command {
-    let before = if env::var_os(CALLED_AGAIN).is_none() {
-        cache_before(line)
-    } else {
-        None
+fn is_setting(word: &OsStr) -> bool {
+    let text = word.to_string_lossy();
+    let Some((key, _)) = text.split_once('=') else {
+        return false;
     };
-    let mut words: Vec<&OsStr> = given.iter().chain(line).map(OsString::as_os_str).collect();
-    if let (Some(cache), []) = (&before, given) {
-        words.insert(0, cache.as_os_str());
+    !key.contains('/') && !key.starts_with('-')
+}
+
+/// The command that runs a compiler's `line` through the project's cache, if it has one. `behind`
+/// are the caches that were named behind the launcher.
+pub(crate) fn command(behind: &[OsString], line: &[OsString]) -> Command {
+    let before = cache_before(line);
+    let mut words = behind.to_vec();
+    if behind.is_empty() {
+        words.extend(before.clone().map(OsString::from));
     }
-    let mut command = Command::new(words[0]);
+    words.extend_from_slice(line);
+    let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
-    if let Some(cache) = &before {
+    if let Some(cache) = before {
         command.env(CALLED_AGAIN, "1");
         if cache.ends_with("ccache") {
             command.env_remove("CCACHE_DISABLE");
@@ -63,59 +69,87 @@ pub fn command(given: &[OsString], line: &[OsString]) -> Command {
     command
 }
 
-/// The cache that stood before this launcher on the build's line.
+/// The cache that stood before this launcher on the build's line, unless it was called again.
 fn cache_before(line: &[OsString]) -> Option<PathBuf> {
-    let parent = parent_program()?;
-    if parent.ends_with("sccache") {
-        // Its server, whose line is another, runs only what it has already failed to find.
-        return (of_parent("cmdline")?.get(2)? == b"cc").then_some(parent);
-    }
-    // ccache replaces itself with the launcher. Its only trace is this variable, which it sets for
-    // whatever it runs, and which a user who meant it would have given to the parent as well.
-    env::var_os("CCACHE_DISABLE")?;
-    let is_users = of_parent("environ")?
-        .iter()
-        .any(|entry| entry.starts_with(b"CCACHE_DISABLE="));
-    let is_cmakes = line
-        .iter()
-        .any(|word| word.to_string_lossy().contains("CMakeFiles/"));
-    if is_users || !is_cmakes || parent.ends_with("ccache") {
+    if env::var_os(CALLED_AGAIN).is_some() {
         return None;
     }
-    let found = hipkiln_io::environment::on_path("ccache");
+    let parent = Ancestor::parent();
+    let program = parent.program()?;
+    if program.ends_with("sccache") {
+        // Its server, whose line is another, runs only what it has already failed to find.
+        return was_given_launcher(parent).then_some(program);
+    }
+    if program.ends_with("ccache") || !has_replaced_ccache(parent, line) {
+        return None;
+    }
+    let found = on_path("ccache");
     if found.is_none() {
-        hipkiln_io::output::tell(
-            "hipkiln: this line is not cached, as its ccache is not on PATH; add it",
-        );
+        tell("hipkiln: this line is not cached, as its ccache is not on PATH; add it");
     }
     found
+}
+
+/// ccache replaces itself with the launcher. Its only trace is a variable, which it sets for
+/// whatever it runs, and which a user who meant it would have given to the parent as well.
+fn has_replaced_ccache(parent: Ancestor, line: &[OsString]) -> bool {
+    if env::var_os("CCACHE_DISABLE").is_none() {
+        return false;
+    }
+    let Some(parents_variables) = parent.variables() else {
+        return false;
+    };
+    let mut settings = parents_variables.iter();
+    if settings.any(|setting| setting.starts_with(b"CCACHE_DISABLE=")) {
+        return false;
+    }
+    // It is CMake that puts a cache before a launcher.
+    let mut words = line.iter();
+    words.any(|word| word.to_string_lossy().contains("CMakeFiles/"))
+}
+
+/// Whether a cache's line is `CACHE hipkiln cc ...`.
+fn was_given_launcher(cache: Ancestor) -> bool {
+    let arguments = cache.arguments().unwrap_or_default();
+    arguments.get(2).is_some_and(|word| word == b"cc")
+}
+
+/// The name of a compiler cache that is waiting to store this process's output.
+pub(crate) fn storing_above() -> Option<&'static str> {
+    for ancestor in Ancestor::all() {
+        let Some(program) = ancestor.program() else {
+            continue;
+        };
+        let Some(cache) = STORING.into_iter().find(|cache| program.ends_with(cache)) else {
+            continue;
+        };
+        // sccache's client runs `hipkiln cc` itself, having found that it cannot cache that line.
+        if cache != "sccache" || !was_given_launcher(ancestor) {
+            return Some(cache);
+        }
+    }
+    None
 }
 
 /// sccache refuses a compiler that cannot preprocess its trial source, so the system's does that.
 /// This returns only if that was not asked for, or if there is no such compiler.
 pub fn answer_sccache() {
     let args: Vec<OsString> = env::args_os().skip(1).take(3).collect();
-    let is_trial = matches!(&args[..], [option, _] if option == "-E");
-    if is_trial && parent_program().is_some_and(|parent| parent.ends_with("sccache")) {
+    if args.len() != 2 || args[0] != "-E" {
+        return;
+    }
+    let parent = Ancestor::parent().program().unwrap_or_default();
+    if parent.ends_with("sccache") {
         for compiler in ["cc", "gcc", "clang"] {
             let _ = Command::new(compiler).args(&args).exec();
         }
     }
 }
 
-fn parent_program() -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{}/exe", parent_id())).ok()
-}
-
-fn of_parent(list: &str) -> Option<Vec<Vec<u8>>> {
-    let bytes = fs::read(format!("/proc/{}/{list}", parent_id())).ok()?;
-    Some(bytes.split(|&byte| byte == 0).map(Vec::from).collect())
-}
-
 #[cfg(test)]
 mod tests {
     #[test]
-    fn the_compiler_is_found_behind_caches_and_their_settings() {
+    fn the_compiler_is_found_behind_caches_with_their_settings() {
         for (line, compiler_at) in [
             ("clang++ -c ccache", 0),
             ("/usr/bin/ccache clang++ -DA=1", 1),

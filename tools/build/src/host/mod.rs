@@ -15,7 +15,7 @@ use std::{fs, io};
 
 pub use self::checked::CHECKED;
 use hipkiln_engine::base::digest::{Digest, Key};
-use hipkiln_engine::clang::flags::Property;
+use hipkiln_engine::clang::flags::takes_next_word;
 
 /// Changes whenever the commands do, or a header that they read. No depfile names those that only
 /// the checker reads.
@@ -132,7 +132,7 @@ fn split_instrumenting(flags: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
     let mut is_value = false;
     flags.iter().cloned().partition(|flag| {
         let (flag, was_value) = (flag.to_string_lossy(), is_value);
-        is_value = !was_value && Property::SeparateValue.of(&flag);
+        is_value = !was_value && takes_next_word(&flag);
         !was_value && instruments(&flag)
     })
 }

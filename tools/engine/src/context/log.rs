@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::base::variables::Variables;
-use crate::clang::flags::Property;
+use crate::clang::flags::{Meaning, meaning_of_name};
 use crate::error::{Doing, Result};
 
 #[derive(Default)]
@@ -83,5 +83,5 @@ fn is_mode(word: &str) -> bool {
         "-emit-pch",
         "-include-pch",
     ];
-    steps.contains(&word) || Property::ChoosesOutput.names().any(|name| name == word)
+    steps.contains(&word) || meaning_of_name(word).is_some_and(Meaning::chooses_output)
 }

@@ -11,18 +11,18 @@ use std::process::Command;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 /// Each pipe, with the file that the compiler has in its place.
-pub struct HeldBack(Vec<(File, File)>);
+pub(super) struct HeldOutput(Vec<(File, File)>);
 
-impl HeldBack {
-    pub fn new(compiler: &mut Command) -> io::Result<HeldBack> {
-        let mut held_back = HeldBack(Vec::new());
-        if let Some(memory) = held_back.stand_in_for(io::stdout())? {
+impl HeldOutput {
+    pub fn new(compiler: &mut Command) -> io::Result<HeldOutput> {
+        let mut held = HeldOutput(Vec::new());
+        if let Some(memory) = held.stand_in_for(io::stdout())? {
             compiler.stdout(memory);
         }
-        if let Some(memory) = held_back.stand_in_for(io::stderr())? {
+        if let Some(memory) = held.stand_in_for(io::stderr())? {
             compiler.stderr(memory);
         }
-        Ok(held_back)
+        Ok(held)
     }
 
     fn stand_in_for(&mut self, stream: impl AsFd) -> io::Result<Option<File>> {
@@ -44,10 +44,10 @@ impl HeldBack {
 
     pub fn release(self) {
         for (mut pipe, mut memory) in self.0 {
-            // This fails only if the reader has gone.
-            let _ = memory
-                .rewind()
-                .and_then(|()| io::copy(&mut memory, &mut pipe));
+            if memory.rewind().is_ok() {
+                // This fails only if the reader has gone.
+                let _ = io::copy(&mut memory, &mut pipe);
+            }
         }
     }
 }

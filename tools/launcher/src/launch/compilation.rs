@@ -1,24 +1,30 @@
-//! Reads a compiler's command line, far enough to set apart its source, output, depfile and macros.
+//! Takes a line apart for the engine: what the driver is asked, and what hipkiln does itself.
+
+use hipkiln_engine::clang::flags;
+use hipkiln_engine::clang::recipe::transcript::UNIT;
 
 use super::depfile::Depfile;
 use super::reason::Reason;
-use hipkiln_engine::base::paths;
-use hipkiln_engine::clang::flags::{self, Property};
-use hipkiln_engine::clang::recipe::transcript::UNIT;
-use hipkiln_engine::inputs::depfile::escape;
-
-const SUFFIXES: [&str; 9] = ["hip", "cu", "cpp", "cc", "cxx", "C", "c", "s", "S"];
+use crate::line::{Argument, Input, Language, Line, Meaning, Mode, Program};
 
 /// What makes a line that links only compile its sources.
 const COMPILE_ONLY: [&str; 2] = ["-c", "-Qunused-arguments"];
 
+/// These only describe a depfile, and do not ask for one.
+const DEPFILE_DETAILS: [Meaning; 4] = [
+    Meaning::DepfilePath,
+    Meaning::DepfileTarget,
+    Meaning::DepfileQuotedTarget,
+    Meaning::PhonyHeaders,
+];
+
 /// A line that seems to compile HIP or AMDGPU assembly. The driver has the last word on that.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct CommandLine {
+pub(super) struct Compilation {
     /// What is left for the driver to interpret.
     pub args: Vec<String>,
     pub defines: Vec<String>,
-    /// The first word that looks like a source.
+    /// The first input that looks like a source. A line that only links has its output here.
     pub source: String,
     /// Its suffix, if it is surely the only input. It is then left out of `args`, so that the
     /// driver's answer serves other sources too.
@@ -29,40 +35,19 @@ pub(super) struct CommandLine {
     /// `-parallel-jobs`.
     pub jobs: Option<usize>,
     pub id: UnitId,
-    /// For a line that links with `-fgpu-rdc`. The other fields then only compile its sources.
-    pub device_link: Option<DeviceLink>,
+    pub steps: Steps,
 }
 
-/// What a line's arguments are given to.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Program {
-    Clang,
-    Hipcc,
-    /// Any other. It may choose flags by the source's name or by a macro, so it is shown both.
-    Wrapper,
-}
-
-impl Program {
-    pub fn at(path: &str) -> Program {
-        let real = paths::canonical(path).unwrap_or_default();
-        let name = paths::file_name(&real);
-        if paths::file_name(path).contains("hipcc") {
-            Program::Hipcc
-        } else if paths::starts_with(path, b"\x7fELF")
-            && (name.contains("clang") || name == "amdllvm")
-        {
-            Program::Clang
-        } else {
-            Program::Wrapper
-        }
-    }
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) struct DeviceLink {
-    /// All the line's arguments.
-    pub words: Vec<String>,
-    pub has_sources: bool,
+/// What the launcher runs for a line.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Steps {
+    /// The driver's steps for `args`.
+    #[default]
+    Compile,
+    /// Those, which then only compile the sources, and a link with `-fgpu-rdc`.
+    CompileThenDeviceLink,
+    /// Only such a link.
+    DeviceLink,
 }
 
 /// The id that all passes of a compile share. It stays out of their recipes, as no header sees it.
@@ -70,246 +55,269 @@ pub(super) struct DeviceLink {
 pub(super) enum UnitId {
     #[default]
     None,
-    /// The user's whole `-cuid=` option.
+    /// The value of the user's `-cuid=`.
     Given(String),
     Derived,
 }
 
-fn suffix(path: &str) -> Option<&'static str> {
-    let (_, suffix) = path.rsplit_once('.')?;
-    SUFFIXES.into_iter().find(|known| *known == suffix)
-}
-
-/// A word that is no option. It is an input, or the value of an option that hipkiln does not know.
-struct Operand {
-    /// Its place among the arguments.
-    place: usize,
-    /// The last `-x` before it.
-    language: Option<String>,
-}
-
-impl CommandLine {
-    pub fn parse(words: &[String], program: Program) -> Result<CommandLine, Reason> {
-        let is_hipcc = program == Program::Hipcc;
-        let mut line = CommandLine::default();
-        let (operands, other_mode) = line.read(words)?;
-        let is_for_amd = line
-            .args
-            .iter()
-            .any(|arg| arg.contains("amdgcn") || arg.contains("amdgpu"));
-        let mut sources = Vec::new();
-        for Operand { place, language } in &operands {
-            let is_hip = match (
-                language.as_deref().filter(|name| *name != "none"),
-                suffix(&line.args[*place]),
-            ) {
-                (Some("hip"), _) | (None, Some("hip")) => true,
-                (Some("assembler" | "assembler-with-cpp"), _) | (None, Some("s" | "S"))
-                    if is_for_amd =>
-                {
-                    false
-                }
-                (None, Some("cu" | "cpp" | "cc" | "cxx" | "C" | "c")) if is_hipcc => true,
-                _ => continue,
-            };
-            sources.push((*place, is_hip));
+impl Compilation {
+    pub fn of(line: &Line) -> Result<Compilation, Reason> {
+        if line.is_cut_short() {
+            return Err(Reason::Malformed);
         }
-        let has = |property: Property| line.args.iter().any(|arg| property.of(arg));
-        let (is_device_only, is_relocatable) =
-            (has(Property::DeviceOnly), has(Property::Relocatable));
-        let compiles_only = line.args.iter().any(|arg| arg == "-c");
-        if is_relocatable && !compiles_only && !is_device_only && other_mode.is_none() {
-            if line.depfile.is_some() {
+        let mut compilation = Compilation {
+            jobs: parallel_jobs(line)?,
+            ..Compilation::default()
+        };
+        let source = main_source(line);
+        let obstacle = obstacle(line);
+        if line.links() && line.is_relocatable() && obstacle.is_none() {
+            if line.depfile().is_some() {
                 return Err(Reason::Option("a depfile for a link with -fgpu-rdc".into()));
             }
-            let has_sources = !sources.is_empty();
-            line.device_link = Some(DeviceLink {
-                words: words.to_vec(),
-                has_sources,
-            });
-            line.args.extend(COMPILE_ONLY.map(String::from));
-            if !has_sources {
-                line.source = line.output.get_or_insert("a.out".into()).clone();
-                return Ok(line);
+            compilation.steps = Steps::CompileThenDeviceLink;
+            if source.is_none() {
+                compilation.steps = Steps::DeviceLink;
+                compilation.output = line.output_of("");
+                compilation.source = compilation.output.clone().unwrap_or_default();
+                compilation.take_arguments(line, None);
+                return Ok(compilation);
             }
         }
-        let likely = sources
-            .iter()
-            .find(|(place, _)| suffix(&line.args[*place]).is_some());
-        let &(place, _) = likely.or(sources.first()).ok_or(Reason::NotHip)?;
-        if let Some(option) = other_mode {
+        let Some(source) = source else {
+            return Err(Reason::NotHip);
+        };
+        if let Some(option) = obstacle {
             return Err(Reason::Option(option));
         }
-        line.source = line.args[place].clone();
-
-        let is_last_language = !line.args[place..].iter().any(|arg| arg.starts_with("-x"));
-        let has_output = line.output.is_some() || !is_device_only;
-        if operands.len() == 1
-            && is_last_language
-            && (compiles_only || is_device_only)
-            && has_output
-        {
-            line.suffix = suffix(&line.source);
-        }
-        if line.suffix.is_some() {
-            line.output
-                .get_or_insert(format!("{}.o", paths::stem(&line.source)));
-            if program == Program::Wrapper {
-                line.suffix = None;
-            } else {
-                line.args.remove(place);
-            }
-        }
-        line.complete_depfile()?;
-        if !compiles_only && !is_device_only {
-            line.output.get_or_insert("a.out".into());
-        }
-        if sources.iter().any(|(_, is_hip)| *is_hip) {
-            line.take_unit_id(is_relocatable || !is_device_only)?;
-            // hipcc passes its arguments through a shell, which must see what it would change.
-            let is_plain = |define: &String| {
-                define
-                    .bytes()
-                    .all(|b| b.is_ascii_alphanumeric() || b"_=.+-".contains(&b))
-            };
-            let (rest, defines) = flags::take_defines(&line.args);
-            if program == Program::Clang || is_hipcc && defines.iter().all(is_plain) {
-                (line.args, line.defines) = (rest, defines);
-            }
-        }
-        Ok(line)
+        compilation.take_files(line, source)?;
+        compilation.id = unit_id(line)?;
+        compilation.take_arguments(line, Some(source));
+        Ok(compilation)
     }
 
-    /// Sets the output, the depfile and the job count apart from the arguments. Returns the
-    /// operands, and an option with which the line must go to the compiler as it is.
-    fn read(&mut self, words: &[String]) -> Result<(Vec<Operand>, Option<String>), Reason> {
-        let (mut depfile, mut wants_depfile) = (Depfile::default(), false);
-        let (mut operands, mut other_mode, mut language) = (Vec::new(), None, None);
-        let mut words = words.iter().map(String::as_str);
-        while let Some(word) = words.next() {
-            let separate = Property::SeparateValue.of(word);
-            let joined = ["-MF", "-MT", "-MQ", "-x", "-o", "-parallel-jobs="];
-            let (option, value) = match joined.into_iter().find(|option| word.starts_with(option)) {
-                _ if separate => (word, words.next().ok_or(Reason::Malformed)?),
-                Some(option) if !word.starts_with("-obj") => word.split_at(option.len()),
-                _ => (word, ""),
+    /// Fills in the source, the output and the depfile.
+    fn take_files(&mut self, line: &Line, source: &Input) -> Result<(), Reason> {
+        self.source = source.path.clone();
+        self.output = line.output().map(String::from);
+        if is_surely_only_input(line, source) {
+            self.output = line.output_of(&source.path);
+            // A wrapper may choose flags by the source's name, so it must be shown that.
+            if self.output.is_some() && line.program() != Program::Wrapper {
+                self.suffix = source.suffix;
+            }
+        }
+        if let Some(options) = line.depfile() {
+            let Some(output) = &self.output else {
+                return Err(Reason::Option("a depfile without -o".into()));
             };
-            if Property::OtherMode.of(word) || ["-o", "-MF"].contains(&option) && value == "-" {
-                other_mode.get_or_insert(format!("{option} {value}").trim_end().into());
-            }
-            match option {
-                "-o" => self.output = Some(value.into()),
-                "-MF" => depfile.path = value.into(),
-                "-MT" => depfile.targets.push(value.into()),
-                "-MQ" => depfile.targets.push(escape(value.as_bytes())),
-                "-MP" => depfile.phony = true,
-                "-MD" | "-MMD" => (wants_depfile, depfile.system_headers) = (true, option == "-MD"),
-                "-parallel-jobs=" => {
-                    self.jobs = Some(value.parse().map_err(|_| Reason::Malformed)?)
-                }
-                _ => {
-                    if option == "-x" {
-                        language = Some(value.to_owned());
-                    } else if !word.starts_with('-') || word == "-" {
-                        operands.push(Operand {
-                            place: self.args.len(),
-                            language: language.clone(),
-                        });
-                    }
-                    self.args.push(word.into());
-                    self.args.extend(separate.then(|| value.into()));
-                }
-            }
+            self.depfile = Some(Depfile::new(options, output));
         }
-        if self.output.is_none() && self.args.iter().any(|arg| arg == "-emit-llvm") {
-            other_mode.get_or_insert("-emit-llvm without -o".into());
-        }
-        if !wants_depfile && depfile != Depfile::default() {
-            // The compiler warns of these, which `-Werror` makes a failure.
-            other_mode.get_or_insert("-MF without -MD".into());
-        }
-        self.depfile = wants_depfile.then_some(depfile);
-        Ok((operands, other_mode))
-    }
-
-    /// Gives the depfile the compiler's defaults, which follow from the output.
-    fn complete_depfile(&mut self) -> Result<(), Reason> {
-        let Some(depfile) = &mut self.depfile else {
-            return Ok(());
-        };
-        let output = self
-            .output
-            .as_ref()
-            .ok_or(Reason::Option("a depfile without -o".into()))?;
-        if depfile.path.is_empty() {
-            depfile.path = std::path::Path::new(output)
-                .with_extension("d")
-                .display()
-                .to_string();
-        }
-        if depfile.targets.is_empty() {
-            depfile.targets.push(escape(output.as_bytes()));
+        // This comes last, as the driver does not name a depfile after `a.out`.
+        if line.links() {
+            self.output = line.output_of(&source.path);
         }
         Ok(())
     }
 
-    /// Replaces the unit's id by its stand-in. A code object on its own needs no id.
-    fn take_unit_id(&mut self, is_needed: bool) -> Result<(), Reason> {
-        let given = self
-            .args
-            .iter()
-            .rfind(|arg| arg.starts_with("-cuid="))
-            .cloned();
-        self.args.retain(|arg| !arg.starts_with("-cuid="));
-        self.id = match given {
-            Some(option) if option == "-cuid=" => return Err(Reason::Malformed),
-            Some(option) => UnitId::Given(option),
-            None if self.args.iter().any(|arg| arg == "-fuse-cuid=none") => return Ok(()),
-            None if is_needed => UnitId::Derived,
-            None => UnitId::None,
-        };
-        self.args.push(UNIT.into());
-        Ok(())
+    /// Fills in the macros, and the arguments that are left for the driver.
+    fn take_arguments(&mut self, line: &Line, source: Option<&Input>) {
+        let is_hip = line.compiles_hip();
+        let takes_defines = is_hip && may_take_defines(line);
+        let source_index = source.map(|source| source.index);
+        for (index, argument) in line.arguments().iter().enumerate() {
+            match argument.meaning() {
+                Meaning::Output | Meaning::ParallelJobs => {}
+                Meaning::Depfile | Meaning::UserDepfile => {}
+                meaning if DEPFILE_DETAILS.contains(&meaning) => {}
+                Meaning::UnitId if is_hip => {}
+                Meaning::Input if self.suffix.is_some() && source_index == Some(index) => {}
+                Meaning::Define if takes_defines => self.defines.push(argument.value().into()),
+                _ => self.args.extend_from_slice(argument.words()),
+            }
+        }
+        if self.steps != Steps::Compile {
+            self.args.extend(COMPILE_ONLY.map(String::from));
+        }
+        if is_hip && !refuses_unit_id(line) {
+            self.args.push(UNIT.into());
+        }
     }
+}
+
+fn parallel_jobs(line: &Line) -> Result<Option<usize>, Reason> {
+    let mut jobs = None;
+    for value in line.values(Meaning::ParallelJobs) {
+        jobs = Some(value.parse().map_err(|_| Reason::Malformed)?);
+    }
+    Ok(jobs)
+}
+
+/// The first input in HIP or in AMDGPU's assembly. One with a source's suffix is preferred, as any
+/// other may be the value of an unknown option.
+fn main_source(line: &Line) -> Option<&Input> {
+    if line.is_step() {
+        return None;
+    }
+    let mut sources = Vec::new();
+    for input in line.inputs() {
+        match input.language {
+            Language::Hip => sources.push(input),
+            Language::Assembly if mentions_amdgpu(line) => sources.push(input),
+            _ => {}
+        }
+    }
+    let likely = sources.iter().find(|source| source.suffix.is_some());
+    likely.or(sources.first()).copied()
+}
+
+/// Whether the line's assembly may be for a GPU. There are many ways to name that triple.
+fn mentions_amdgpu(line: &Line) -> bool {
+    let mut words = line.words();
+    words.any(|word| word.contains("amdgcn") || word.contains("amdgpu"))
+}
+
+/// What sends the line to the compiler as it is, as the user has spelled it.
+fn obstacle(line: &Line) -> Option<String> {
+    if let Some(option) = line.arguments().iter().find_map(obstacle_in) {
+        return Some(option);
+    }
+    if line.has(Meaning::EmitLlvm) && line.output().is_none() {
+        return Some("-emit-llvm without -o".into());
+    }
+    let describes_depfile = DEPFILE_DETAILS.iter().any(|&detail| line.has(detail));
+    if describes_depfile && line.depfile().is_none() {
+        // The compiler warns of these, which `-Werror` makes a failure.
+        return Some("-MF without -MD".into());
+    }
+    None
+}
+
+fn obstacle_in(argument: &Argument) -> Option<String> {
+    let option = match (argument.meaning(), argument.value()) {
+        (Meaning::Output, "-") => "-o -",
+        (Meaning::DepfilePath, "-") => "-MF -",
+        (Meaning::Stop(Mode::Object), _) => return None,
+        (Meaning::Input, "-")
+        | (Meaning::UnitIdMethod, "random")
+        | (Meaning::Stop(_), _)
+        | (Meaning::PrintSteps | Meaning::ExtraOutput | Meaning::PreprocessorDepfile, _) => {
+            argument.first_word()
+        }
+        _ => return None,
+    };
+    Some(option.into())
+}
+
+/// Whether a stand-in with the same suffix, at the line's end, would be compiled as `source` is.
+fn is_surely_only_input(line: &Line, source: &Input) -> bool {
+    if line.links() || line.inputs().len() > 1 || source.suffix.is_none() {
+        return false;
+    }
+    let mut later = line.arguments()[source.index..].iter();
+    !later.any(|argument| argument.meaning() == Meaning::Language)
+}
+
+fn refuses_unit_id(line: &Line) -> bool {
+    !line.has(Meaning::UnitId) && line.value(Meaning::UnitIdMethod) == Some("none")
+}
+
+fn unit_id(line: &Line) -> Result<UnitId, Reason> {
+    if !line.compiles_hip() || refuses_unit_id(line) {
+        return Ok(UnitId::None);
+    }
+    match line.value(Meaning::UnitId) {
+        Some("") => Err(Reason::Malformed),
+        Some(id) => Ok(UnitId::Given(id.into())),
+        // A code object on its own needs no id.
+        None if line.is_device_only() && !line.is_relocatable() => Ok(UnitId::None),
+        None => Ok(UnitId::Derived),
+    }
+}
+
+/// Whether the `-D`s may be kept from the driver, and be given to its steps instead.
+fn may_take_defines(line: &Line) -> bool {
+    if flags::order_of_defines_matters(line.arguments()) {
+        return false;
+    }
+    match line.program() {
+        Program::Clang => true,
+        // hipcc passes its arguments through a shell, which must see what it would change.
+        Program::Hipcc => line.values(Meaning::Define).all(is_plain),
+        // A wrapper may choose flags by a macro.
+        Program::Wrapper => false,
+    }
+}
+
+fn is_plain(define: &str) -> bool {
+    let mut bytes = define.bytes();
+    bytes.all(|byte| byte.is_ascii_alphanumeric() || b"_=.+-".contains(&byte))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Result<CommandLine, Reason> {
-        CommandLine::parse(&flags::split(text), Program::Clang)
+    fn under(program: Program, text: &str) -> Result<Compilation, Reason> {
+        Compilation::of(&Line::parse(program, &flags::split(text)))
+    }
+
+    fn parse(text: &str) -> Result<Compilation, Reason> {
+        under(Program::Clang, text)
     }
 
     #[test]
     fn a_cmake_line_is_taken_apart() {
-        let text = "-DA=1 -I inc --offload-arch=gfx90a -parallel-jobs=3 -MD -MT k.o -MF k.o.d -o k.o -x hip -c a/k.cpp";
-        let line = parse(text).unwrap();
-        assert_eq!(
-            line.args,
-            flags::split(&format!("-I inc --offload-arch=gfx90a -x hip -c {UNIT}"))
-        );
-        assert_eq!(
-            (&*line.source, line.suffix, line.output),
-            ("a/k.cpp", Some("cpp"), Some("k.o".into()))
-        );
-        assert_eq!((line.jobs, line.id), (Some(3), UnitId::Derived));
-        assert_eq!(
-            (line.defines, line.depfile.unwrap().path),
-            (vec!["A=1".into()], "k.o.d".into())
-        );
+        let text = "-DA=1 -I inc --offload-arch=gfx90a -parallel-jobs=3 -MD -MT k.o -MF k.o.d \
+                    -o k.o -x hip -c a/k.cpp";
+        let taken = parse(text).unwrap();
+        let args = format!("-I inc --offload-arch=gfx90a -x hip -c {UNIT}");
+        assert_eq!(taken.args, flags::split(&args));
+        assert_eq!(taken.defines, ["A=1"]);
+        assert_eq!(taken.source, "a/k.cpp");
+        assert_eq!(taken.suffix, Some("cpp"));
+        assert_eq!(taken.output.unwrap(), "k.o");
+        assert_eq!(taken.depfile.unwrap().path, "k.o.d");
+        assert_eq!(taken.jobs, Some(3));
+        assert_eq!(taken.id, UnitId::Derived);
     }
 
     #[test]
     fn outputs_have_the_compilers_defaults() {
-        let line = parse("-MMD -c a/k.hip").unwrap();
-        let depfile = line.depfile.unwrap();
-        assert_eq!(
-            (&*line.output.unwrap(), &*depfile.path, &*depfile.targets[0]),
-            ("k.o", "k.d", &b"k.o"[..])
-        );
+        let taken = parse("-MMD -c a/k.hip").unwrap();
+        let depfile = taken.depfile.unwrap();
+        assert_eq!(taken.output.unwrap(), "k.o");
+        assert_eq!(depfile.path, "k.d");
+        assert_eq!(depfile.targets, [b"k.o"]);
         assert_eq!(parse("k.hip").unwrap().output, Some("a.out".into()));
         assert_eq!(parse("-c a.hip b.hip").unwrap().output, None);
+    }
+
+    #[test]
+    fn the_long_spellings_of_the_output_are_read_like_the_short_one() {
+        let short = parse("-MD -c k.hip -o b.o").unwrap();
+        assert_eq!(parse("-MD -c k.hip --output b.o").unwrap(), short);
+        assert_eq!(parse("-MD -c k.hip --output=b.o").unwrap(), short);
+    }
+
+    #[test]
+    fn hipccs_c_source_is_left_alone() {
+        assert_eq!(under(Program::Hipcc, "-c k.c"), Err(Reason::NotHip));
+    }
+
+    #[test]
+    fn hipccs_cuda_header_is_taken() {
+        let taken = under(Program::Hipcc, "-c k.cuh").unwrap();
+        assert_eq!(taken.suffix, Some("cuh"));
+    }
+
+    #[test]
+    fn a_relocatable_link_first_compiles_its_sources() {
+        let taken = parse("-fgpu-rdc k.hip a.o -o app").unwrap();
+        let args = format!("-fgpu-rdc k.hip a.o -c -Qunused-arguments {UNIT}");
+        assert_eq!(taken.args, flags::split(&args));
+        assert_eq!(taken.steps, Steps::CompileThenDeviceLink);
+        assert_eq!(parse("-fgpu-rdc a.o").unwrap().steps, Steps::DeviceLink);
     }
 
     #[test]
@@ -319,12 +327,11 @@ mod tests {
             "k.hip -lm -o app",
             "-c a.hip b.hip",
             "-c k.hip -x c++",
+            "--cuda-device-only -c k.hip",
         ] {
-            let line = parse(text).unwrap();
-            assert!(
-                line.suffix.is_none() && line.args.contains(&line.source),
-                "{text}"
-            );
+            let taken = parse(text).unwrap();
+            assert_eq!(taken.suffix, None, "{text}");
+            assert!(taken.args.contains(&taken.source), "{text}");
         }
     }
 
@@ -335,16 +342,20 @@ mod tests {
             ("-c k.cpp -x hip", "it is no HIP compile"),
             ("-c k.s", "it is no HIP compile"),
             ("a.o b.o -o app", "it is no HIP compile"),
+            ("-cc1 -x hip k.hip", "it is no HIP compile"),
             ("--version", "it is no HIP compile"),
             ("", "it is no HIP compile"),
             (
                 "k.hip -MD -fgpu-rdc -o app",
                 "a depfile for a link with -fgpu-rdc",
             ),
+            ("k.hip -MD", "a depfile without -o"),
+            ("-c k.hip -MP", "-MF without -MD"),
             ("-c k.hip -E", "-E"),
+            ("-c k.hip -Wp,-MD,d", "-Wp,-MD,d"),
             ("-c k.hip -o", "the line is not understood"),
             ("-c k.hip -o -", "-o -"),
-            ("-c k.hip --output=b.o", "--output=b.o"),
+            ("-c k.hip --output=-", "-o -"),
             ("-x assembler -target amdgcn-amd-amdhsa -c -", "-"),
         ] {
             assert_eq!(parse(text).unwrap_err().to_string(), reason, "{text}");
@@ -354,28 +365,24 @@ mod tests {
     #[test]
     fn hostile_command_lines() {
         let samples = [
-            "-DA=1 -D 'B=\"x y\"' -I inc --offload-arch=gfx90a -parallel-jobs=3 -MD -MQ k.o -MF d -o k.o -x hip -c a/k.cpp",
+            "-DA=1 -D 'B=\"x y\"' -I inc --offload-arch=gfx90a -parallel-jobs=3 -MD -MQ k.o -MF d \
+             -o k.o -x hip -c a/k.cpp",
             "-x assembler -target amdgcn-amd-amdhsa -Xarch_device -O2 -MMD -MP -c k\\ 2.s -ok.o",
         ];
         hipkiln_hostile::check(&samples, |bytes| {
             let words = flags::split(&String::from_utf8_lossy(bytes));
-            assert_eq!(flags::split(&flags::quote(&words)), words);
-            let _ = (flags::check(&words), flags::rebase(&words, "/none"));
             let program = [Program::Clang, Program::Hipcc, Program::Wrapper][bytes.len() % 3];
-            let Ok(line) = CommandLine::parse(&words, program) else {
+            let Ok(taken) = Compilation::of(&Line::parse(program, &words)) else {
                 return false;
             };
             // It reads and writes the files that were named, and invents no argument.
-            if let Some(link) = line.device_link {
-                assert_eq!(link.words, words);
-                return true;
+            if taken.steps == Steps::Compile {
+                assert!(words.contains(&taken.source));
+                assert_ne!(taken.output.as_deref(), Some("-"));
+                for arg in &taken.args {
+                    assert!(arg == UNIT || words.contains(arg));
+                }
             }
-            assert!(words.contains(&line.source) && line.output.as_deref() != Some("-"));
-            assert!(
-                line.args
-                    .iter()
-                    .all(|arg| arg == UNIT || words.contains(arg))
-            );
             true
         });
     }

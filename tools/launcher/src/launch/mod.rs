@@ -1,47 +1,43 @@
-//! Stands in front of a compiler, and turns its compiles into jobs of the engine.
+//! Turns the compiles of a line into jobs of the engine, and counts what became of the line.
 
 mod compilation;
+mod deliver;
 mod depfile;
 mod device_link;
 mod plan;
 mod reason;
 mod remembered;
+mod request;
 mod unit_id;
 mod work;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hipkiln_jobs::Pool;
-
-use self::compilation::{CommandLine, Program};
-use self::plan::Folder;
-use self::reason::Reason;
-use crate::rewrite::{is_configure_probe_line, names_stream};
-use hipkiln_engine::INTERCEPT_VARIABLE;
 use hipkiln_engine::actions::CompileShortcuts;
 use hipkiln_engine::base::paths;
 use hipkiln_engine::base::variables::Variables;
-use hipkiln_engine::clang::flags;
+use hipkiln_engine::context::Context;
 use hipkiln_engine::context::log::{Log, outline};
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::journal::Journal;
 use hipkiln_engine::events::progress::{Event, Progress};
 use hipkiln_engine::events::reporter::Start;
-use hipkiln_engine::executor::{self, Options};
+use hipkiln_engine::executor::{self, Executor, Options};
 use hipkiln_engine::store::cache::Cache;
-use hipkiln_engine::store::cache::Table;
 use hipkiln_engine::store::counts::Counts;
 use hipkiln_engine::store::sampler::Sampler;
+use hipkiln_jobs::Pool;
 
-/// For each folder, the most memory that one job has needed.
-const LARGEST_JOB: Table<u64> = Table::new("largest job");
+pub(crate) use self::reason::Reason;
+use self::reason::Stop;
+use self::request::Request;
+use crate::line::Invocation;
 
-/// What [`launch`] did with a command line.
+/// What [`launch`] did with a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Launched {
+pub(crate) enum Launched {
     /// The output has been written.
     Compiled,
     /// The source has errors, which have been reported as messages.
@@ -50,146 +46,95 @@ pub enum Launched {
     Declined,
 }
 
-/// How the line is counted if it is taken, or else why it is not.
-type Outcome = std::result::Result<Counts, Reason>;
-
-/// A line that the launcher takes.
-struct Request {
-    program: String,
-    line: CommandLine,
-    folder: Folder,
-    /// Whether the build has started the compiler itself, and knows nothing of the launcher.
-    is_intercepted: bool,
+/// What became of a line that the launcher has looked at.
+enum Outcome {
+    /// It was taken, and is counted so.
+    Taken(Counts),
+    Declined(Reason),
 }
 
-/// Does what `command`, a compiler and its arguments, would do, through the cache.
-pub fn launch(command: &[OsString], progress: &mut dyn Progress) -> Result<Launched> {
-    let (start, variables) = (Start::now(), Variables::of_process());
-    let request = match variables.switch("HIPKILN_DISABLE")? {
-        Some(true) => Err(Reason::Disabled),
-        _ => understand(command, &variables),
-    };
-    if let Err(reason @ (Reason::Disabled | Reason::NotHip | Reason::ConfigureProbe)) = &request {
-        return Ok(decline(command, &variables, reason));
+/// Does what the compiler would do, through the cache.
+pub(crate) fn launch(
+    invocation: &Invocation,
+    variables: &Variables,
+    progress: &mut dyn Progress,
+) -> Result<Launched> {
+    let start = Start::now();
+    let request = Request::new(invocation, variables);
+    // These lines are not counted, so they need not pay for the cache or the journal.
+    if let Err(reason @ (Reason::NotHip | Reason::ConfigureProbe)) = &request {
+        log_declined(&invocation.command, variables, reason);
+        return Ok(Launched::Declined);
     }
     let progress = &mut Journal::named(progress);
-    let cache = Cache::locate(None).and_then(|cache| cache.create().map(|()| Arc::new(cache)));
+    let cache = open_cache();
     let outcome = match (request, &cache) {
-        (Err(reason), _) => Err(reason),
-        (Ok(_), Err(error)) => Err(Reason::Trouble(error.to_string())),
+        (Err(reason), _) => Outcome::Declined(reason),
+        (Ok(_), Err(error)) => Outcome::Declined(Reason::Io(error.to_string())),
         (Ok(request), Ok(cache)) => {
-            match run(&request, &variables, Some(cache.clone()), start, progress) {
-                Err(error) if error.is_io() => Err(Reason::Trouble(error.to_string())),
+            match run(&request, variables, Some(cache.clone()), start, progress) {
+                Err(error) if error.is_io() => Outcome::Declined(Reason::Io(error.to_string())),
                 outcome => outcome?,
             }
         }
     };
     let (launched, counts) = match outcome {
-        Ok(counts) if counts.failed > 0 => (Launched::Failed, counts),
-        Ok(counts) => (Launched::Compiled, counts),
-        Err(reason) => {
-            if let Reason::Trouble(cause) = &reason {
-                progress.event(Event::Note(&format!(
-                    "compiling without the cache: {cause}"
-                )));
+        Outcome::Taken(counts) if counts.failed > 0 => (Launched::Failed, counts),
+        Outcome::Taken(counts) => (Launched::Compiled, counts),
+        Outcome::Declined(reason) => {
+            if let Reason::Io(cause) = &reason {
+                let note = format!("compiling without the cache: {cause}");
+                progress.event(Event::Note(&note));
             }
-            let is_counted = reason != Reason::NotHip;
-            let passed = is_counted.then(|| (reason.kind(), 1)).into_iter().collect();
-            (
-                decline(command, &variables, &reason),
-                Counts {
-                    passed,
-                    ..Counts::default()
-                },
-            )
+            log_declined(&invocation.command, variables, &reason);
+            (Launched::Declined, reason.counts())
         }
     };
     if counts.total() > 0 {
         progress.event(Event::Counted(&counts));
-        let _ = cache.map(|cache| cache.add_counts(&counts));
+        if let Ok(cache) = cache {
+            // A count that is lost is no reason to fail a compile.
+            let _ = cache.add_counts(&counts);
+        }
     }
     Ok(launched)
 }
 
-/// Runs a line as [`launch`] would, but without the cache. The error says why it would not be taken.
+/// Runs a compiler and its arguments as `hipkiln cc` would, but without the cache. The error says
+/// why the line would not be taken.
 pub fn try_line(command: &[OsString]) -> std::result::Result<(), String> {
     let variables = Variables::of_process();
-    let request = understand(command, &variables).map_err(|reason| reason.to_string())?;
+    let invocation = Invocation::read(command, &variables);
+    let request = Request::new(&invocation, &variables).map_err(|reason| reason.to_string())?;
     match run(&request, &variables, None, Start::now(), &mut |_: Event| {}) {
-        Ok(Ok(counts)) if counts.failed > 0 => Err("the compile fails".into()),
-        Ok(Ok(_)) => Ok(()),
-        Ok(Err(reason)) => Err(reason.to_string()),
+        Ok(Outcome::Taken(counts)) if counts.failed > 0 => Err("the compile fails".into()),
+        Ok(Outcome::Taken(_)) => Ok(()),
+        Ok(Outcome::Declined(reason)) => Err(reason.to_string()),
         Err(error) => Err(error.to_string()),
     }
 }
 
-fn decline(command: &[OsString], variables: &Variables, reason: &Reason) -> Launched {
-    if let (Ok(log), [program, args @ ..]) = (Log::open(variables), command) {
-        if !log.is_on() {
-            return Launched::Declined;
-        }
-        let line = outline(program, args, "".as_ref());
-        // An option's value may be a secret.
-        let why = if let Reason::Option(_) = reason {
-            reason.kind()
-        } else {
-            reason.to_string()
-        };
-        log.write(
-            format_args!("cc {line}"),
-            format_args!("passed through: {why}"),
-        );
+/// Says in the log, if there is one, why a compiler runs its line itself.
+pub(crate) fn log_declined(command: &[OsString], variables: &Variables, reason: &Reason) {
+    let Ok(log) = Log::open(variables) else {
+        return;
+    };
+    if !log.is_on() {
+        return;
     }
-    Launched::Declined
+    let line = outline(&command[0], &command[1..], Path::new(""));
+    let why = match reason {
+        // An option's value may be a secret.
+        Reason::Option(_) => reason.kind(),
+        _ => reason.to_string(),
+    };
+    log.write(format!("cc {line}"), format!("passed through: {why}"));
 }
 
-fn understand(command: &[OsString], variables: &Variables) -> std::result::Result<Request, Reason> {
-    // A line that cannot be read may still be plain C++, which is not counted.
-    let unreadable = || {
-        let is_hip = |word: &OsString| {
-            ["hip", "offload-arch"]
-                .iter()
-                .any(|sign| word.to_string_lossy().contains(sign))
-        };
-        if command.iter().any(is_hip) {
-            Reason::Malformed
-        } else {
-            Reason::NotHip
-        }
-    };
-    let words: Option<Vec<String>> = command
-        .iter()
-        .map(|word| word.to_str().map(Into::into))
-        .collect();
-    let (Some([name, args @ ..]), Ok(dir)) = (words.as_deref(), paths::current_dir()) else {
-        return Err(unreadable());
-    };
-    let args = flags::expand_for_compiler(args, &dir).map_err(|_| unreadable())?;
-    if is_configure_probe_line(&args, &dir) {
-        return Err(Reason::ConfigureProbe);
-    }
-    // Whatever starts the line will say that there is no such program.
-    let program = paths::which(name, variables.path(), &dir).ok_or_else(unreadable)?;
-    let line = CommandLine::parse(&args, Program::at(&program))?;
-    if line.args.iter().any(|arg| names_stream(arg)) {
-        return Err(Reason::Option("a pipe for an input".into()));
-    }
-    // Like the driver, it goes by `PWD` if that is one of this folder's names.
-    let is_this_folder =
-        |pwd: &&str| pwd.starts_with('/') && paths::canonical(pwd).as_ref() == Some(&dir);
-    let logical = variables
-        .get("PWD")
-        .filter(is_this_folder)
-        .unwrap_or(&dir)
-        .into();
-    // The library that intercepts clang leaves its variable empty.
-    let is_intercepted = std::env::var_os(INTERCEPT_VARIABLE).is_some_and(|value| value.is_empty());
-    Ok(Request {
-        program,
-        line,
-        folder: Folder { logical, real: dir },
-        is_intercepted,
-    })
+fn open_cache() -> Result<Arc<Cache>> {
+    let cache = Cache::locate(None)?;
+    cache.create()?;
+    Ok(Arc::new(cache))
 }
 
 fn run(
@@ -199,33 +144,16 @@ fn run(
     start: Start,
     progress: &mut dyn Progress,
 ) -> Result<Outcome> {
-    let (line, dir) = (&request.line, &request.folder.real);
     // Launchers run side by side, so each source has a history of its own.
-    let mut options = Options::new(
-        &paths::join(dir, &line.source),
-        Sampler::for_verifying(variables, None)?,
-    );
-    let mut limits = hipkiln_jobs::Options::default();
-    // The calling build has granted one job. More need tokens, or its own `-parallel-jobs`.
-    limits.jobs_alone = Some(line.jobs.unwrap_or(1));
-    let mut pool = Pool::new(variables.limits(limits)?)?;
-    pool.use_slots();
-    if let Some(text) = pool.warning() {
-        progress.event(Event::Note(&format!(
-            "{text}, or start the build with `hipkiln run`"
-        )));
-    }
-    let context = remembered::load(variables, cache, &request.program)?;
-    let machine = rustix::system::uname()
-        .nodename()
-        .to_string_lossy()
-        .into_owned();
-    let budget = variables.get("HIPKILN_BUDGET").map(PathBuf::from);
-    if let Some(file) = budget.or_else(|| context.state.lock_file(&format!("budget-{machine}"))) {
+    let source = paths::join(&request.folder.real, &request.compilation.source);
+    let mut options = Options::new(&source, Sampler::for_verifying(variables, None)?);
+    let mut pool = join_pool(request, variables, progress)?;
+    let context = remembered::load(variables, cache, request.program)?;
+    if let Some(file) = budget_file(variables, &context) {
         pool.share_budget(file);
     }
+    options.assumed_memory = remembered::largest_job(&context, request);
 
-    options.assumed_memory = context.state.get(&LARGEST_JOB, dir);
     let (outcome, report) = executor::run(
         &context,
         &pool,
@@ -233,32 +161,47 @@ fn run(
         start,
         &options,
         &mut CompileShortcuts::default(),
-        |executor| {
-            let outcome = work::work(executor, request);
-            let peak = executor
-                .reporter
-                .jobs
-                .iter()
-                .map(|job| job.peak_rss_bytes)
-                .max()
-                .unwrap_or(0);
-            // It is read again, as another launcher may have raised it meanwhile.
-            if peak > 0 && peak > context.state.get(&LARGEST_JOB, dir).unwrap_or(0) {
-                context.state.put(&LARGEST_JOB, dir, &peak);
-            }
-            let source = paths::join(&request.folder.logical, &line.source);
-            remembered::save(
-                &context,
-                &request.program,
-                &[dir, &request.folder.logical, paths::parent(&source)],
-            );
-            match outcome {
-                // The compiler will say what is wrong in its own words.
-                Err(Error::Toolchain(_)) => Ok(Err(Reason::Refused)),
-                other => other,
-            }
-        },
+        |executor| drive(executor, request),
     )?;
     progress.event(Event::Done(&report));
     Ok(outcome)
+}
+
+fn join_pool(
+    request: &Request,
+    variables: &Variables,
+    progress: &mut dyn Progress,
+) -> Result<Pool> {
+    let mut limits = hipkiln_jobs::Options::default();
+    // The calling build has granted one job. More need tokens, or its own `-parallel-jobs`.
+    limits.jobs_alone = Some(request.compilation.jobs.unwrap_or(1));
+    let mut pool = Pool::new(variables.limits(limits)?)?;
+    pool.use_slots();
+    if let Some(warning) = pool.warning() {
+        let note = format!("{warning}, or start the build with `hipkiln run`");
+        progress.event(Event::Note(&note));
+    }
+    Ok(pool)
+}
+
+/// The memory budget of the run above, or else the one of all this machine's users of the cache.
+fn budget_file(variables: &Variables, context: &Context) -> Option<PathBuf> {
+    if let Some(file) = variables.get("HIPKILN_BUDGET") {
+        return Some(file.into());
+    }
+    let system = rustix::system::uname();
+    let machine = system.nodename().to_string_lossy();
+    context.state.lock_file(&format!("budget-{machine}"))
+}
+
+fn drive(executor: &mut Executor, request: &Request) -> Result<Outcome> {
+    let result = work::work(executor, request);
+    remembered::save(executor.context, request, &executor.reporter.jobs);
+    match result {
+        Ok(counts) => Ok(Outcome::Taken(counts)),
+        Err(Stop::Decline(reason)) => Ok(Outcome::Declined(reason)),
+        // The compiler will say what is wrong in its own words.
+        Err(Stop::Error(Error::Toolchain(_))) => Ok(Outcome::Declined(Reason::Refused)),
+        Err(Stop::Error(error)) => Err(error),
+    }
 }

@@ -3,157 +3,185 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use hipkiln_object::Target;
-
-use super::compilation::{CommandLine, UnitId};
-use super::reason::Reason;
 use hipkiln_engine::actions::{Compile, Link, Remainder};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::clang::recipe::transcript::{OUTPUT, Pass, Plan};
-use hipkiln_engine::clang::recipe::{Pipeline, Recipe, Unit};
+use hipkiln_engine::clang::recipe::{Pipeline, Recipe, Step, Unit};
 use hipkiln_engine::events::label::{Kind, Label};
 use hipkiln_engine::graph::{Graph, Job, JobId};
+use hipkiln_object::Target;
 
-/// Where a line runs.
-pub(super) struct Folder {
-    /// As `PWD` spells it, which is how the driver writes it into debug sections.
-    pub logical: Arc<str>,
-    pub real: String,
+use super::compilation::{Compilation, UnitId};
+use super::reason::Reason;
+
+/// A job that is not yet in the graph.
+struct Planned {
+    job: Job,
+    /// The numbers of the passes whose outputs it reads.
+    inputs: Vec<usize>,
 }
 
 /// Adds a job for each pass, whose owner is the number of the pass, and one for the remainder.
 /// Returns the user's file for each pass that makes one. `bind` makes recipes, and `unit_id` gives
 /// the id of a source.
-pub(super) fn jobs(
+pub(super) fn add_jobs(
     graph: &mut Graph,
-    line: &CommandLine,
-    folder: &Folder,
+    compilation: &Compilation,
+    dir: &Arc<str>,
     plan: Plan,
     bind: impl Fn(Pipeline) -> Arc<Recipe>,
     unit_id: impl Fn(&str) -> Option<Box<str>>,
 ) -> Result<Vec<Option<String>>, Reason> {
-    check(line, &plan)?;
-    let (dir, defines) = (&folder.logical, Arc::<[String]>::from(&*line.defines));
-    let (mut planned, mut outputs): (Vec<(Job, Vec<usize>)>, _) = (Vec::new(), Vec::new());
+    check(compilation, &plan)?;
+    let defines = Arc::<[String]>::from(&*compilation.defines);
+    let mut planned: Vec<Planned> = Vec::new();
+    let mut outputs = Vec::new();
     for pass in plan.passes {
-        let source: Arc<str> = match (&pass.source, pass.inputs.first()) {
-            (Some(source), _) => source.as_str().into(),
-            (None, Some(&input)) => planned[input].0.label.source.clone().unwrap_or_default(),
-            (None, None) => line.source.as_str().into(),
-        };
-        let (compiles, target) = (pass.compiles(), pass.pipeline.target());
-        let (recipe, dir) = (bind(pass.pipeline), dir.clone());
+        let source = source_of(&pass, &planned, compilation);
+        let label = label_of(&pass, &source);
+        let compiles = pass.compiles();
+        let recipe = bind(pass.pipeline);
         if let Some(why) = &recipe.pipeline.uncacheable {
             return Err(Reason::Uncacheable(why.clone()));
         }
-        let mut label = Label {
-            kind: Kind::Link,
-            module: paths::stem(&source).into(),
-            target: target.or(Some(Target::Host)),
-            source: Some(source.clone()),
-        };
+        let dir = dir.clone();
         let job = if compiles {
-            let is_assembly = recipe.pipeline.steps.iter().any(|step| step.is_assembler());
-            label.kind = if is_assembly {
-                Kind::Assemble
+            let id = if pass.takes_id {
+                unit_id(&source)
             } else {
-                Kind::Compile
+                None
             };
-            let id = unit_id(&source).filter(|_| pass.takes_id);
-            let defines = defines.clone();
-            Job::new(
-                label,
-                Compile::new(Unit {
-                    recipe,
-                    dir,
-                    source,
-                    defines,
-                    id,
-                }),
-            )
+            let unit = Unit {
+                recipe,
+                dir,
+                source,
+                defines: defines.clone(),
+                id,
+            };
+            Job::new(label, Compile::new(unit))
         } else {
-            Job::new(
-                label,
-                Link {
-                    recipe,
-                    dir,
-                    files: Vec::new(),
-                },
-            )
+            let files = Vec::new();
+            Job::new(label, Link { recipe, dir, files })
         };
-        planned.push((job, pass.inputs));
-        outputs.push(if pass.output.as_deref() == Some(OUTPUT) {
-            line.output.clone()
-        } else {
-            pass.output
+        let inputs = pass.inputs;
+        planned.push(Planned { job, inputs });
+        outputs.push(match pass.output.as_deref() {
+            Some(OUTPUT) => compilation.output.clone(),
+            _ => pass.output,
         });
     }
     if let Some(remainder) = plan.remainder {
-        let output = line.output.clone().unwrap_or_default();
-        let module = paths::file_name(line.output.as_ref().unwrap_or(&line.source)).into();
-        let label = Label {
-            kind: Kind::Link,
-            module,
-            target: Some(Target::Host),
-            source: None,
-        };
-        let (steps, variables) = (remainder.steps, Vec::new());
-        let action = Remainder {
-            steps,
-            dir: dir.clone(),
-            defines,
-            output,
-            variables,
-        };
-        planned.push((Job::new(label, action), remainder.inputs));
+        planned.push(Planned {
+            job: remainder_job(remainder.steps, compilation, dir, defines),
+            inputs: remainder.inputs,
+        });
     }
     // Nothing is added until every pass has been accepted.
-    let mut ids: Vec<JobId> = Vec::new();
-    for (owner, (job, inputs)) in planned.into_iter().enumerate() {
-        let inputs = inputs.into_iter().map(|pass| ids[pass]).collect();
-        ids.push(graph.add(Job {
-            inputs,
-            owner,
-            ..job
-        }));
-    }
+    add_to_graph(graph, planned);
     Ok(outputs)
 }
 
-fn check(line: &CommandLine, plan: &Plan) -> Result<(), Reason> {
-    let compiles = || plan.passes.iter().filter(|pass| pass.compiles());
-    if compiles().next().is_none() {
+/// A pass that only joins the outputs of others has the source of the first.
+fn source_of(pass: &Pass, earlier: &[Planned], compilation: &Compilation) -> Arc<str> {
+    if let Some(source) = &pass.source {
+        return source.as_str().into();
+    }
+    match pass.inputs.first() {
+        Some(&input) => earlier[input].job.label.source.clone().unwrap_or_default(),
+        None => compilation.source.as_str().into(),
+    }
+}
+
+fn label_of(pass: &Pass, source: &Arc<str>) -> Label {
+    let kind = if !pass.compiles() {
+        Kind::Link
+    } else if pass.pipeline.steps.iter().any(Step::is_assembler) {
+        Kind::Assemble
+    } else {
+        Kind::Compile
+    };
+    Label {
+        kind,
+        module: paths::stem(source).into(),
+        target: Some(pass.pipeline.target().unwrap_or(Target::Host)),
+        source: Some(source.clone()),
+    }
+}
+
+/// The steps after the HIP compiles, such as the host's link, which run uncached.
+fn remainder_job(
+    steps: Vec<Step>,
+    compilation: &Compilation,
+    dir: &Arc<str>,
+    defines: Arc<[String]>,
+) -> Job {
+    let named_after = compilation.output.as_ref().unwrap_or(&compilation.source);
+    let label = Label {
+        kind: Kind::Link,
+        module: paths::file_name(named_after).into(),
+        target: Some(Target::Host),
+        source: None,
+    };
+    let action = Remainder {
+        steps,
+        dir: dir.clone(),
+        defines,
+        output: compilation.output.clone().unwrap_or_default(),
+        variables: Vec::new(),
+    };
+    Job::new(label, action)
+}
+
+fn add_to_graph(graph: &mut Graph, planned: Vec<Planned>) {
+    let mut ids: Vec<JobId> = Vec::new();
+    for Planned { mut job, inputs } in planned {
+        job.owner = ids.len();
+        job.inputs = inputs.into_iter().map(|pass| ids[pass]).collect();
+        ids.push(graph.add(job));
+    }
+}
+
+fn check(compilation: &Compilation, plan: &Plan) -> Result<(), Reason> {
+    let compiles: Vec<&Pass> = plan.passes.iter().filter(|pass| pass.compiles()).collect();
+    if compiles.is_empty() {
         return Err(Reason::NotHip);
     }
-    if let Some(other) = compiles()
-        .find(|pass| pass.pipeline.is_device() && !pass.pipeline.triple().starts_with("amdg"))
-    {
-        return Err(Reason::Steps(format!(
-            "a pass is for {}",
-            other.pipeline.triple()
-        )));
+    for pass in &compiles {
+        let triple = pass.pipeline.triple();
+        if pass.pipeline.is_device() && !triple.starts_with("amdg") {
+            return Err(Reason::Steps(format!("a pass is for {triple}")));
+        }
     }
-    // clang then names static variables after the source's inode, which no key covers.
-    let is_relocatable = |pass: &Pass| pass.pipeline.steps[0].texts().any(|arg| arg == "-fgpu-rdc");
-    if compiles().any(|pass| is_relocatable(pass) && (!pass.takes_id || line.id == UnitId::None)) {
-        return Err(Reason::Option("relocatable code without a unit id".into()));
+    for pass in &compiles {
+        let is_relocatable = pass.pipeline.steps[0].texts().any(|arg| arg == "-fgpu-rdc");
+        let has_id = pass.takes_id && compilation.id != UnitId::None;
+        if is_relocatable && !has_id {
+            // clang then names static variables after the source's inode, which no key covers.
+            return Err(Reason::Option("relocatable code without a unit id".into()));
+        }
     }
-    let mut others = plan.remainder.iter().flat_map(|remainder| &remainder.steps);
-    let sources: BTreeSet<_> = compiles().map(|pass| &pass.source).collect();
-    if line.depfile.is_some()
-        && (sources.len() > 1 || others.any(|step| step.texts().next() == Some("-cc1")))
-    {
-        return Err(Reason::Option("a depfile for several sources".into()));
+    if compilation.depfile.is_some() {
+        let sources: BTreeSet<_> = compiles.iter().map(|pass| &pass.source).collect();
+        if sources.len() > 1 || remainder_compiles(plan) {
+            return Err(Reason::Option("a depfile for several sources".into()));
+        }
     }
     Ok(())
 }
 
+/// Whether the line also has a source in another language.
+fn remainder_compiles(plan: &Plan) -> bool {
+    let mut steps = plan.remainder.iter().flat_map(|remainder| &remainder.steps);
+    steps.any(|step| step.texts().next() == Some("-cc1"))
+}
+
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::launch::compilation::Program;
     use hipkiln_engine::clang::flags;
     use hipkiln_engine::clang::recipe::transcript::{self, StandIns, wrapper};
+
+    use super::*;
+    use crate::line::{Line, Program};
 
     /// The passes in an answer of a real driver.
     fn saved(name: &str) -> Plan {
@@ -173,21 +201,13 @@ mod tests {
 
     /// Each job, and after `<` the numbers of its inputs.
     fn planned(transcript: &str) -> Vec<String> {
-        let line = CommandLine::parse(&flags::split("-c k.hip"), Program::Clang).unwrap();
+        let line = Line::parse(Program::Clang, &flags::split("-c k.hip"));
+        let compilation = Compilation::of(&line).unwrap();
         let bind = |pipeline| Arc::new(Recipe::with_key(pipeline, Vec::new(), Default::default()));
         let mut graph = Graph::default();
-        jobs(
-            &mut graph,
-            &line,
-            &Folder {
-                logical: "/project".into(),
-                real: "/project".into(),
-            },
-            saved(transcript),
-            bind,
-            |_| None,
-        )
-        .unwrap();
+        let dir = "/project".into();
+        let plan = saved(transcript);
+        add_jobs(&mut graph, &compilation, &dir, plan, bind, |_| None).unwrap();
         let describe = |id| {
             let job = graph.job(id);
             let inputs: Vec<usize> = job
@@ -205,7 +225,7 @@ mod tests {
     }
 
     #[test]
-    fn the_host_pass_waits_for_the_bundle_and_that_for_each_device() {
+    fn the_host_pass_waits_for_the_bundle_of_every_device() {
         let jobs = [
             "compile gfx1100 < []",
             "compile gfx90a:xnack- < []",

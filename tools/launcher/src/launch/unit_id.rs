@@ -6,18 +6,22 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::compilation::{CommandLine, UnitId};
 use hipkiln_engine::base::digest::{Digest, Key};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::clang::flags::Property;
 use hipkiln_engine::clang::recipe::transcript::Plan;
 use hipkiln_engine::context::origin::Origin;
 
+use super::compilation::{Compilation, UnitId};
+use super::request::Request;
+use crate::line::{Line, Meaning};
+
 /// From this version on, clang hashes the source's path as it is spelled, and not the real one.
 const HASHES_SPELLING: u32 = 20;
 
 pub(super) struct UnitIds<'a> {
-    line: &'a CommandLine,
+    line: &'a Line,
+    compilation: &'a Compilation,
     /// The real path of the folder in which the line runs.
     dir: &'a str,
     origin: &'a Origin,
@@ -25,32 +29,29 @@ pub(super) struct UnitIds<'a> {
 }
 
 impl<'a> UnitIds<'a> {
-    pub fn new(line: &'a CommandLine, dir: &'a str, origin: &'a Origin, plan: &Plan) -> Self {
-        let hashes_spelling = clang_version(plan).is_some_and(|major| major >= HASHES_SPELLING);
+    pub fn new(request: &'a Request, origin: &'a Origin, plan: &Plan) -> Self {
         UnitIds {
-            line,
-            dir,
+            line: request.line,
+            compilation: &request.compilation,
+            dir: &request.folder.real,
             origin,
-            hashes_spelling,
+            hashes_spelling: clang_version(plan).is_some_and(|major| major >= HASHES_SPELLING),
         }
     }
 
-    /// The `-cuid=` option of every pass of `source`. `content` gives the hash of the file at a path.
+    /// The `-cuid=` option of every pass of `source`. `content` gives the hash of a file.
     pub fn of(&self, source: &str, content: impl Fn(&str) -> Option<Digest>) -> Option<Box<str>> {
-        match &self.line.id {
+        let option = match &self.compilation.id {
             UnitId::None => return None,
-            UnitId::Given(option) => return Some(option.as_str().into()),
-            UnitId::Derived => {}
-        }
+            UnitId::Given(id) => format!("-cuid={id}"),
+            UnitId::Derived => format!("-cuid={:016x}", self.derive(source, content).short()),
+        };
+        Some(option.into())
+    }
+
+    fn derive(&self, source: &str, content: impl Fn(&str) -> Option<Digest>) -> Digest {
         let path = paths::join(self.dir, source);
-        let mut words = self.line.defines.clone();
-        words.extend(
-            self.line
-                .args
-                .iter()
-                .filter(|arg| !Property::NamesTarget.of(arg))
-                .cloned(),
-        );
+        let mut words = self.words_without_targets();
         let mut key = Key::new("unit").with(self.output_from(&path));
         if let Some(relative) = self.origin.relative(source, self.dir) {
             key = key.with(relative);
@@ -60,30 +61,38 @@ impl<'a> UnitIds<'a> {
                 Some(package) => key.with(package),
                 None => key.with_all(content(&path)),
             };
-            words = words
-                .iter()
-                .filter_map(|word| self.portable(word))
-                .collect();
+            let portable = words.iter().filter_map(|word| self.portable(word));
+            words = portable.collect();
         } else if self.hashes_spelling {
             key = key.with(source);
         } else {
             key = key.with(paths::canonical(&path).unwrap_or(path));
         }
-        Some(format!("-cuid={:016x}", key.with_all(words).finish().short()).into())
+        key.with_all(words).finish()
+    }
+
+    fn words_without_targets(&self) -> Vec<String> {
+        let mut words = self.compilation.defines.clone();
+        words.extend_from_slice(&self.compilation.args);
+        for argument in self.line.arguments() {
+            if argument.meaning() == Meaning::AddTargets {
+                words.retain(|word| word != argument.first_word());
+            }
+        }
+        words
     }
 
     /// The output's name in every checkout, or else its path from the folder of `source`.
     fn output_from(&self, source: &str) -> String {
         // The outputs of several sources are written into the working folder.
-        let output = paths::join(self.dir, self.line.output.as_deref().unwrap_or("*"));
-        let output = with_real_folder(&output);
+        let output = self.compilation.output.as_deref().unwrap_or("*");
+        let output = with_real_folder(&paths::join(self.dir, output));
         if let Some(relative) = self.origin.relative(&output, self.dir) {
             return relative;
         }
         let source = with_real_folder(source);
-        path_from(Path::new(paths::parent(&source)), Path::new(&output))
-            .display()
-            .to_string()
+        let relative = path_from(Path::new(paths::parent(&source)), Path::new(&output));
+        relative.display().to_string()
     }
 
     /// A word as it is in every checkout. One with a path from elsewhere has no such form.
@@ -92,36 +101,34 @@ impl<'a> UnitIds<'a> {
             return Some(word.into());
         };
         let (before, path) = word.split_at(slash);
-        let is_absolute = before.is_empty()
-            || before.ends_with(['=', ',', '"'])
-            || Property::PathValue
-                .names()
-                .chain(["-L", "-B"])
-                .any(|option| before == option);
-        if !is_absolute {
+        if !precedes_path(before) {
             return Some(word.into());
         }
         // A list, or a map from one folder to another, may hold further paths.
         if path.contains([':', ',', ';', '=', ' ']) {
             return None;
         }
-        Some(format!("{before}{}", self.origin.relative(path, self.dir)?))
+        let relative = self.origin.relative(path, self.dir)?;
+        Some(format!("{before}{relative}"))
     }
+}
+
+/// Whether a slash after this start of a word begins an absolute path.
+fn precedes_path(start: &str) -> bool {
+    if start.is_empty() || start.ends_with(['=', ',', '"']) {
+        return true;
+    }
+    let mut options = Property::PathValue.names().chain(["-L", "-B"]);
+    options.any(|option| start == option)
 }
 
 /// The major version, after which clang's resource folder is named.
 fn clang_version(plan: &Plan) -> Option<u32> {
-    let front_end = &plan
-        .passes
-        .iter()
-        .find(|pass| pass.compiles())?
-        .pipeline
-        .steps[0];
-    let folder = front_end
-        .texts()
-        .skip_while(|word| *word != "-resource-dir")
-        .nth(1)?;
-    paths::file_name(folder).split('.').next()?.parse().ok()
+    let pass = plan.passes.iter().find(|pass| pass.compiles())?;
+    let mut words = pass.pipeline.steps[0].texts();
+    words.find(|word| *word == "-resource-dir")?;
+    let version = paths::file_name(words.next()?);
+    version.split('.').next()?.parse().ok()
 }
 
 fn with_real_folder(path: &str) -> String {
@@ -133,14 +140,12 @@ fn with_real_folder(path: &str) -> String {
 
 /// The relative path that leads from `folder` to `file`.
 fn path_from(folder: &Path, file: &Path) -> PathBuf {
-    let shared = folder
-        .components()
-        .zip(file.components())
-        .take_while(|(a, b)| a == b)
-        .count();
-    let up = folder
-        .components()
-        .skip(shared)
-        .map(|_| Component::ParentDir);
-    up.chain(file.components().skip(shared)).collect()
+    let pairs = folder.components().zip(file.components());
+    let shared = pairs.take_while(|(a, b)| a == b).count();
+    let mut path = PathBuf::new();
+    for _ in folder.components().skip(shared) {
+        path.push(Component::ParentDir);
+    }
+    path.extend(file.components().skip(shared));
+    path
 }

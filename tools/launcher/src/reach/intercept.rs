@@ -4,15 +4,15 @@
 //! thread-local storage before it has seen a program's libraries, and many then cannot start.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hipkiln_engine::{INTERCEPT_LIBRARY, INTERCEPT_VARIABLE, without_intercept};
+use hipkiln_io::environment;
 
-use super::unpack;
-use hipkiln_io::environment::get;
+use super::unpack::unpack;
 
-pub const IS_SUPPORTED: bool = cfg!(target_arch = "x86_64");
+pub(super) const IS_SUPPORTED: bool = cfg!(target_arch = "x86_64");
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/intercept.so"));
 const EMPTY_64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/empty-64.so"));
@@ -36,22 +36,12 @@ const PLATFORMS: [(&str, &[u8]); 6] = [
 const ASAN_FOLDER: &str = "libclang_rt.asan";
 
 /// `temporary` lasts as long as the run.
-pub fn offer(command: &mut Command, exe: &Path, temporary: &Path) -> anyhow::Result<()> {
+pub(super) fn offer(command: &mut Command, exe: &Path, temporary: &Path) -> anyhow::Result<()> {
     anyhow::ensure!(IS_SUPPORTED, "that needs x86-64");
-    let mut files = vec![(format!("{ASAN_FOLDER}/empty"), &[][..])];
-    for (platform, library) in PLATFORMS {
-        files.push((format!("{platform}/{INTERCEPT_LIBRARY}"), library));
-    }
-    let files: Vec<_> = files
-        .iter()
-        .map(|(name, bytes)| (name.as_str(), bytes))
-        .collect();
-    // In the cache it outlasts the run, as a server that the build starts may.
-    let folder = unpack(&files, &temporary.join("intercept"))?;
-    let library = folder
-        .join(ASAN_FOLDER)
-        .join("../${PLATFORM}")
-        .join(INTERCEPT_LIBRARY);
+    let folder = unpack_libraries(temporary)?;
+    let library = folder.join(format!(
+        "{ASAN_FOLDER}/../${{PLATFORM}}/{INTERCEPT_LIBRARY}"
+    ));
 
     // A library that cannot be loaded would make every program of the build complain.
     let trial = Command::new(exe)
@@ -64,7 +54,7 @@ pub fn offer(command: &mut Command, exe: &Path, temporary: &Path) -> anyhow::Res
          run, with no blank in its path",
         folder.display()
     );
-    let inherited = get("LD_PRELOAD").unwrap_or_default();
+    let inherited = environment::get("LD_PRELOAD").unwrap_or_default();
     let mut list = OsString::from(without_intercept(&inherited.to_string_lossy()));
     if !list.is_empty() {
         list.push(":");
@@ -72,4 +62,14 @@ pub fn offer(command: &mut Command, exe: &Path, temporary: &Path) -> anyhow::Res
     list.push(library);
     command.env("LD_PRELOAD", list).env(INTERCEPT_VARIABLE, exe);
     Ok(())
+}
+
+/// In the cache they outlast the run, as a server that the build starts may.
+fn unpack_libraries(temporary: &Path) -> anyhow::Result<PathBuf> {
+    let mut files = vec![(format!("{ASAN_FOLDER}/empty"), &[][..])];
+    for (platform, library) in PLATFORMS {
+        files.push((format!("{platform}/{INTERCEPT_LIBRARY}"), library));
+    }
+    let borrowed: Vec<_> = files.iter().map(|(name, bytes)| (&**name, bytes)).collect();
+    unpack(&borrowed, &temporary.join("intercept"))
 }

@@ -8,21 +8,20 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::ancestors;
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::digest::Digest;
 use hipkiln_engine::error::{Doing, Result};
 use hipkiln_engine::inputs::depfile::escape;
 
+use crate::ancestors::Ancestor;
+
 /// The descriptor on which a run has the folder open. It is high, to be out of a script's way.
-pub const MARKER_DESCRIPTOR: i32 = 253;
+pub(crate) const MARKER_DESCRIPTOR: i32 = 253;
 
 /// The name of the marker for these ids.
-pub fn marker_name(list: &[String]) -> String {
-    format!(
-        "hipkiln-only-targets-{:016x}",
-        Digest::of(list.join(";").as_bytes()).short()
-    )
+pub(crate) fn marker_name(list: &[String]) -> String {
+    let hash = Digest::of(list.join(";").as_bytes()).short();
+    format!("hipkiln-only-targets-{hash:016x}")
 }
 
 pub(super) struct Marker {
@@ -35,26 +34,27 @@ pub(super) struct Marker {
 impl Marker {
     pub fn find(list: &[String]) -> Marker {
         let name = marker_name(list);
-        let folder_of = |process: &str| {
-            let folder = fs::read_link(format!("/proc/{process}/fd/{MARKER_DESCRIPTOR}")).ok()?;
-            folder.join(&name).exists().then_some(folder)
+        let descriptor = PathBuf::from(format!("/proc/self/fd/{MARKER_DESCRIPTOR}"));
+        let mut marker = Marker {
+            path: descriptor.join(&name),
+            folder: None,
         };
-        let path = PathBuf::from(format!("/proc/self/fd/{MARKER_DESCRIPTOR}/{name}"));
-        if let Some(folder) = folder_of("self") {
-            return Marker {
-                path,
-                folder: Some(folder),
-            };
+        if let Ok(folder) = fs::read_link(&descriptor) {
+            if folder.join(&name).exists() {
+                marker.folder = Some(folder);
+                return marker;
+            }
         }
         // Python closes the descriptor for its children. The marker's own path lasts for this run,
         // so that a `make install` after `make` still has nothing to do.
-        match ancestors::ids().find_map(|id| folder_of(&id.to_string())) {
-            Some(folder) => Marker {
-                path: folder.join(&name),
-                folder: Some(folder),
-            },
-            None => Marker { path, folder: None },
+        for folder in Ancestor::all().filter_map(|above| above.open_file(MARKER_DESCRIPTOR)) {
+            if folder.join(&name).exists() {
+                marker.path = folder.join(&name);
+                marker.folder = Some(folder);
+                break;
+            }
         }
+        marker
     }
 
     /// Returns whether the file had a rule to add it to.
@@ -83,10 +83,7 @@ fn with_prerequisite(rules: &[u8], marker: &[u8]) -> Option<Vec<u8>> {
     }
     let mut marked = if targets == all {
         // CMake reads only the first rule.
-        let end = rules
-            .windows(2)
-            .position(|pair| pair[0] != b'\\' && pair[1] == b'\n')?
-            + 1;
+        let end = end_of_first_rule(rules)?;
         [&rules[..end], b" \\\n  ", marker, &rules[end..]].concat()
     } else {
         [rules, &targets.join(&b' '), b": ", marker, b"\n"].concat()
@@ -94,6 +91,13 @@ fn with_prerequisite(rules: &[u8], marker: &[u8]) -> Option<Vec<u8>> {
     // Without a rule of its own, a missing marker would stop make.
     marked.extend([marker, b":\n"].concat());
     Some(marked)
+}
+
+/// The place of the first line break that no backslash continues.
+fn end_of_first_rule(rules: &[u8]) -> Option<usize> {
+    let mut pairs = rules.windows(2);
+    let before = pairs.position(|pair| pair[0] != b'\\' && pair[1] == b'\n')?;
+    Some(before + 1)
 }
 
 #[cfg(test)]

@@ -2,105 +2,122 @@
 
 use hipkiln_object::AmdTarget;
 
-use super::kind::{Kind, items};
-use hipkiln_engine::clang::flags::Property;
-
-const ADDS: [&str; 3] = ["--offload-arch=", "--cuda-gpu-arch=", "--amdgpu-target="];
-const REMOVES: [&str; 2] = ["--no-offload-arch=", "--no-cuda-gpu-arch="];
-/// Followed by an id, it gives the next word to the passes for exactly that id.
-const FOR_ONE_TARGET: &str = "-Xarch_";
+use crate::line::{Line, Meaning, Mode};
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Outcome {
+pub(super) enum Retargeted {
     /// There is nothing to change.
     Unchanged,
-    /// These are the new arguments, which lack these ids of the old ones.
+    /// These are the new words, which lack these ids of the old ones.
     Changed {
-        args: Vec<String>,
+        words: Vec<String>,
         dropped: Vec<String>,
     },
     /// It must stay as it is for this reason, although it is not held to the list.
-    Stands(String),
+    Refused(String),
 }
 
 /// Drops the targets whose code no GPU of `list` needs.
-pub(super) fn retarget(
-    args: &[String],
-    kind: Kind,
-    is_relocatable: bool,
-    list: &[String],
-) -> Outcome {
-    let items = items(args);
-    let has = |test: fn(&str) -> bool| items.iter().any(|item| test(&item[0]));
-    // `--offload=` chooses another kind of device, such as SPIR-V.
-    let is_not_amd = has(|word| word.starts_with("--offload="));
-    // An option without its value would take a target that is added after it.
-    let is_cut_short = matches!(items.last(), Some([word]) if Property::SeparateValue.of(word));
-    if kind == Kind::Other || is_not_amd || is_cut_short {
-        return Outcome::Unchanged;
+pub(super) fn retarget(line: &Line, is_relocatable: bool, list: &[String]) -> Retargeted {
+    if !line.compiles_hip() && !line.only_links_hip() {
+        return Retargeted::Unchanged;
     }
-    if has(|word| word.starts_with('@')) {
-        return Outcome::Stands("hipkiln cannot read one of its @files".into());
+    if line.has(Meaning::DeviceKind) {
+        // It is for SPIR-V or the like, of which the list says nothing.
+        return Retargeted::Unchanged;
+    }
+    if line.is_cut_short() {
+        // Its last option would take a target that is added after it.
+        return Retargeted::Unchanged;
+    }
+    let mut inputs = line.inputs().iter();
+    if inputs.any(|input| input.path.starts_with('@')) {
+        return Retargeted::Refused("hipkiln cannot read one of its @files".into());
     }
 
-    let named = named_targets(&items);
-    // `native` is the build machine's GPU, which need not be the site's.
-    let is_open = named.is_empty() || named.contains(&"native");
-    // Compiles and links of relocatable code must agree on each id, and hipkiln may not see them
-    // all. So it only takes ids away, and judges each on its own.
-    let is_linked_by_id = is_relocatable || kind == Kind::Link;
-    if is_open && is_linked_by_id {
-        return Outcome::Stands("it has -fgpu-rdc and leaves its targets open".into());
+    let named = line.targets();
+    let kept = match choose(line, &named, is_relocatable, list) {
+        Ok(kept) => kept,
+        Err(why) => return Retargeted::Refused(why),
+    };
+    let mut dropped = Vec::new();
+    for id in &named {
+        if !kept.contains(id) {
+            dropped.push(id.to_string());
+        }
     }
-    // A generic entry stands for its members, which may have better code of their own.
-    let lists_generic = list
-        .iter()
-        .any(|entry| processor(entry).ends_with("-generic"));
-    let mut kept: Vec<&str> = Vec::new();
-    if is_open {
-        kept.extend(list.iter().map(String::as_str));
-    } else if is_linked_by_id || lists_generic || depends_on_features(&items) {
-        kept.extend(
-            named
-                .iter()
-                .filter(|id| list.iter().any(|entry| serves(id, entry))),
-        );
-    } else {
-        kept = in_lists_spelling(&named, list);
-    }
-    if kept.is_empty() {
-        // Its source may use instructions that no other processor has.
-        return Outcome::Stands(format!("it names only {}", named.join(", ")));
-    }
-    let dropped: Vec<String> = named
-        .iter()
-        .filter(|id| !kept.contains(id))
-        .map(|id| id.to_string())
-        .collect();
     if dropped.is_empty() && named.len() == kept.len() {
-        return Outcome::Unchanged;
+        return Retargeted::Unchanged;
     }
-    let is_unbundled = has(|word| word == "--no-gpu-bundle-output")
-        || has(|word| Property::DeviceOnly.of(word))
-            && has(|word| ["-S", "-E", "-emit-llvm"].contains(&word));
-    if is_unbundled && named.len() <= 1 && kept.len() > 1 {
-        return Outcome::Stands("its output can hold only one target".into());
+    if is_unbundled(line) && named.len() <= 1 && kept.len() > 1 {
+        return Retargeted::Refused("its output can hold only one target".into());
     }
-    Outcome::Changed {
-        args: replace(&items, &named, &kept),
+    Retargeted::Changed {
+        words: replace(line, &named, &kept),
         dropped,
     }
 }
 
-/// Whether an id's features may matter beyond the GPUs that run its code. A build may file device
-/// code under its id, AddressSanitizer needs `xnack+`, and each mode may have flags of its own.
-fn depends_on_features(items: &[&[String]]) -> bool {
-    items.iter().any(|item| {
-        let word = &item[0];
-        Property::DeviceOnly.of(word)
-            || word.starts_with("-fsanitize=")
-            || word.starts_with(FOR_ONE_TARGET) && word.contains(':')
-    })
+/// The ids for which a line is to be built, or why it must keep those that it has `named`.
+fn choose<'a>(
+    line: &Line,
+    named: &[&'a str],
+    is_relocatable: bool,
+    list: &'a [String],
+) -> Result<Vec<&'a str>, String> {
+    // Compiles and links of relocatable code must agree on each id, and hipkiln may not see them
+    // all. So it only takes ids away, and judges each on its own.
+    let is_linked_by_id = is_relocatable || line.only_links_hip();
+    // `native` is the build machine's GPU, which need not be the site's.
+    if named.is_empty() || named.contains(&"native") {
+        if is_linked_by_id {
+            return Err("it has -fgpu-rdc and leaves its targets open".into());
+        }
+        return Ok(list.iter().map(String::as_str).collect());
+    }
+    // A generic entry stands for its members, which may have better code of their own.
+    let lists_generic = list.iter().any(|id| processor(id).ends_with("-generic"));
+    let kept = if is_linked_by_id || lists_generic || depends_on_features(line) {
+        in_lines_spelling(named, list)
+    } else {
+        in_lists_spelling(named, list)
+    };
+    if kept.is_empty() {
+        // Its source may use instructions that no other processor has.
+        return Err(format!("it names only {}", named.join(", ")));
+    }
+    Ok(kept)
+}
+
+/// Whether each target would need an output of its own.
+fn is_unbundled(line: &Line) -> bool {
+    if line.has(Meaning::NoBundle) {
+        return true;
+    }
+    let is_text = matches!(line.mode(), Mode::Preprocess | Mode::Assembly);
+    line.is_device_only() && (is_text || line.has(Meaning::EmitLlvm))
+}
+
+/// Whether an id's features may matter beyond the GPUs that run its code.
+fn depends_on_features(line: &Line) -> bool {
+    if line.is_device_only() {
+        // The build may file the code under its id.
+        return true;
+    }
+    if line.has(Meaning::Sanitize) {
+        // AddressSanitizer needs `xnack+`.
+        return true;
+    }
+    // Each mode of a feature may have flags of its own.
+    let mut arguments = line.arguments().iter();
+    arguments.any(|flag| flag.meaning() == Meaning::ForTarget && flag.joined().contains(':'))
+}
+
+/// The named ids that serve an entry of the list.
+fn in_lines_spelling<'a>(named: &[&'a str], list: &[String]) -> Vec<&'a str> {
+    let mut kept = named.to_vec();
+    kept.retain(|id| list.iter().any(|entry| serves(id, entry)));
+    kept
 }
 
 /// The list's entries for the processors that are named, and whichever ids serve its other entries.
@@ -144,106 +161,78 @@ fn processor(id: &str) -> &str {
     id.split(':').next().unwrap_or(id)
 }
 
-fn value<'a>(word: &'a str, options: &[&str]) -> Option<&'a str> {
-    options.iter().find_map(|option| word.strip_prefix(option))
-}
-
-/// The ids that the driver would build, in the line's order.
-fn named_targets<'a>(items: &[&'a [String]]) -> Vec<&'a str> {
-    let mut named = Vec::new();
-    for item in items {
-        if let Some(ids) = value(&item[0], &ADDS) {
-            for id in ids.split(',') {
-                if !id.is_empty() && !named.contains(&id) {
-                    named.push(id);
+/// The line's words with `kept` where the last option for targets stood.
+fn replace(line: &Line, named: &[&str], kept: &[&str]) -> Vec<String> {
+    let mut words = Vec::new();
+    let mut place = None;
+    for argument in line.arguments() {
+        match argument.meaning() {
+            Meaning::RemoveTargets if argument.value() == "all" => {
+                // This one also cancels the targets in the compiler's configuration file.
+                words.extend_from_slice(argument.words());
+                place = Some(words.len());
+            }
+            Meaning::AddTargets | Meaning::RemoveTargets => place = Some(words.len()),
+            Meaning::ForTarget if named.contains(&argument.joined()) => {
+                // An entry inherits the flags of the id that it replaces. Those of a dropped id
+                // must go too, as the driver would warn that they are unused.
+                for entry in kept {
+                    if replaced_by(entry, named) == Some(argument.joined()) {
+                        words.push(format!("{}{entry}", argument.name()));
+                        words.push(argument.value().into());
+                    }
                 }
             }
-        } else if let Some(ids) = value(&item[0], &REMOVES) {
-            named.retain(|id| {
-                !ids.split(',')
-                    .any(|removed| removed == "all" || removed == *id)
-            });
+            Meaning::EndOfOptions if place.is_none() => {
+                place = Some(words.len());
+                words.extend_from_slice(argument.words());
+            }
+            _ => words.extend_from_slice(argument.words()),
         }
     }
-    named
-}
-
-/// The arguments with `kept` where the last option for targets stood.
-fn replace(items: &[&[String]], named: &[&str], kept: &[&str]) -> Vec<String> {
-    let (mut args, mut place) = (Vec::new(), None);
-    for item in items {
-        let word = &item[0];
-        let removed = value(word, &REMOVES);
-        if removed.is_some() || value(word, &ADDS).is_some() {
-            // This one also cancels the targets in the compiler's configuration file.
-            if removed == Some("all") {
-                args.push(word.clone());
-            }
-            place = Some(args.len());
-        } else if let Some(id) = word
-            .strip_prefix(FOR_ONE_TARGET)
-            .filter(|id| named.contains(id))
-        {
-            // An entry inherits the flags of the id that it replaces. Those of a dropped id must
-            // go too, as the driver would warn that they are unused.
-            for entry in kept
-                .iter()
-                .filter(|entry| replaced_by(entry, named) == Some(id))
-            {
-                args.push(format!("{FOR_ONE_TARGET}{entry}"));
-                args.extend_from_slice(&item[1..]);
-            }
-        } else {
-            if word == "--" && place.is_none() {
-                place = Some(args.len());
-            }
-            args.extend_from_slice(item);
-        }
-    }
-    let place = place.unwrap_or(args.len());
-    args.splice(
-        place..place,
-        kept.iter().map(|entry| format!("--offload-arch={entry}")),
-    );
-    args
+    let place = place.unwrap_or(words.len());
+    let options = kept.iter().map(|entry| format!("--offload-arch={entry}"));
+    words.splice(place..place, options);
+    words
 }
 
 /// The id whose place an entry takes: itself, or else the first of the same processor.
 fn replaced_by<'a>(entry: &str, named: &[&'a str]) -> Option<&'a str> {
-    let same = named.iter().find(|id| **id == entry);
-    same.or(named.iter().find(|id| processor(id) == processor(entry)))
-        .copied()
+    let itself = named.iter().find(|id| **id == entry);
+    let alike = named.iter().find(|id| processor(id) == processor(entry));
+    itself.or(alike).copied()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::rewrite::kind;
     use hipkiln_engine::clang::flags::split;
+
+    use super::*;
+    use crate::line::Program;
 
     /// `+` stands for `--offload-arch=`.
     fn words(text: &str) -> Vec<String> {
         split(&format!(" {text}").replace(" +", " --offload-arch="))
     }
 
-    fn hold(line: &str, list: &str) -> Outcome {
-        let kind = kind::of(&words(line), false);
-        retarget(&words(line), kind, line.contains("-fgpu-rdc"), &split(list))
+    fn hold(line: &str, list: &str) -> Retargeted {
+        let line = Line::parse(Program::Clang, &words(line));
+        retarget(&line, line.is_relocatable(), &split(list))
     }
 
-    fn stands(outcome: Outcome) -> bool {
-        matches!(outcome, Outcome::Stands(_))
+    fn stands(outcome: Retargeted) -> bool {
+        matches!(outcome, Retargeted::Refused(_))
     }
 
-    fn changed(line: &str, dropped: &str) -> Outcome {
-        Outcome::Changed {
-            args: words(line),
+    fn changed(line: &str, dropped: &str) -> Retargeted {
+        Retargeted::Changed {
+            words: words(line),
             dropped: split(dropped),
         }
     }
 
     #[test]
-    fn targets_match_by_processor_and_become_the_lists_entries() {
+    fn a_target_becomes_the_lists_entry_for_its_processor() {
         assert_eq!(
             hold(
                 "+gfx908 +gfx90a:xnack+,gfx90a:xnack- -O2 +gfx9999 -c k.hip",
@@ -263,7 +252,7 @@ mod tests {
         );
         assert_eq!(
             hold("+gfx942 -c k.hip +gfx90a", "gfx90a gfx942 gfx1100"),
-            Outcome::Unchanged
+            Retargeted::Unchanged
         );
     }
 
@@ -277,7 +266,7 @@ mod tests {
             hold("-c -- k.hip", "gfx90a"),
             changed("-c +gfx90a -- k.hip", "")
         );
-        assert_eq!(hold("-c k.hip -o", "gfx90a"), Outcome::Unchanged);
+        assert_eq!(hold("-c k.hip -o", "gfx90a"), Retargeted::Unchanged);
         assert_eq!(
             hold("+native -c k.hip", "gfx90a"),
             changed("+gfx90a -c k.hip", "native")
@@ -293,11 +282,11 @@ mod tests {
         )));
         assert_eq!(
             hold("--offload=spirv64 -c k.hip", "gfx90a"),
-            Outcome::Unchanged
+            Retargeted::Unchanged
         );
         assert_eq!(
             hold("-fopenmp +gfx906,gfx90a -c k.c", "gfx90a"),
-            Outcome::Unchanged
+            Retargeted::Unchanged
         );
     }
 
@@ -337,7 +326,7 @@ mod tests {
     fn relocatable_code_keeps_the_builds_own_spelling() {
         assert_eq!(
             hold("-fgpu-rdc +gfx90a -c k.hip", "gfx90a:xnack-"),
-            Outcome::Unchanged
+            Retargeted::Unchanged
         );
         assert_eq!(
             hold(
@@ -363,7 +352,7 @@ mod tests {
             "--cuda-device-only",
         ] {
             let line = format!("+gfx90a:xnack+,gfx90a:xnack- {flag} -c k.hip");
-            assert_eq!(hold(&line, "gfx90a"), Outcome::Unchanged, "{flag}");
+            assert_eq!(hold(&line, "gfx90a"), Retargeted::Unchanged, "{flag}");
         }
     }
 
@@ -413,16 +402,17 @@ mod tests {
         ];
         hipkiln_hostile::check(&samples, |bytes| {
             let list = split("gfx90a gfx942");
-            let line = split(&String::from_utf8_lossy(bytes));
-            let Outcome::Changed { args, .. } = retarget(&line, Kind::Compile, false, &list) else {
+            let line = Line::parse(Program::Clang, &split(&String::from_utf8_lossy(bytes)));
+            let Retargeted::Changed { words, .. } = retarget(&line, false, &list) else {
                 return false;
             };
-            let named = named_targets(&items(&args));
+            let changed = Line::parse(Program::Clang, &words);
+            let named = changed.targets();
             assert!(
                 named
                     .iter()
                     .all(|id| list.iter().any(|entry| serves(id, entry))),
-                "{args:?}"
+                "{words:?}"
             );
             true
         });

@@ -9,11 +9,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
-
 use hipkiln_engine::base::paths;
 use hipkiln_engine::error::{Doing, Result};
 use hipkiln_engine::store::cache::{Cache, LocalState, Table};
+use serde::{Deserialize, Serialize};
 
 /// By the folder of the run that has cut them down.
 const CUT_OUTPUTS: Table<Vec<Unmarked>> = Table::new("cut outputs");
@@ -41,8 +40,9 @@ pub(super) fn add(folder: &Path, output: &str) -> Result<()> {
 
 /// Ends a run that has enforced `list`, or none if that is empty, with its marker in `folder`.
 /// Returns a warning if outputs are left that an earlier run here has cut down to another list.
-pub fn review_cut_outputs(folder: &Path, list: &[String]) -> Option<String> {
-    let state = LocalState(Some(Arc::new(Cache::locate(None).ok()?)));
+pub(crate) fn review_cut_outputs(folder: &Path, list: &[String]) -> Option<String> {
+    let cache = Cache::locate(None).ok()?;
+    let state = LocalState(Some(Arc::new(cache)));
     let dir = paths::current_dir().ok()?;
     let mut outputs: Vec<Unmarked> = state.get(&CUT_OUTPUTS, &dir).unwrap_or_default();
     let added = fs::read_to_string(folder.join(FILE)).unwrap_or_default();
@@ -62,6 +62,10 @@ pub fn review_cut_outputs(folder: &Path, list: &[String]) -> Option<String> {
     state.put(&CUT_OUTPUTS, &dir, &outputs);
 
     outputs.retain(|output| output.list != list);
+    warning_about(&outputs)
+}
+
+fn warning_about(outputs: &[Unmarked]) -> Option<String> {
     let first = outputs.first()?;
     let others = match outputs.len() - 1 {
         0 => String::new(),

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use hipkiln_engine::Job;
+use hipkiln_launcher::line::{Input, Language, Line, Meaning, Program};
 use hipkiln_object::Target;
-
-const SOURCES: [&str; 10] = ["hip", "cu", "c", "cc", "cpp", "cxx", "C", "s", "S", "ll"];
 
 /// The name under which a program is listed: `python` for `/usr/bin/python3.11`.
 pub fn program(path: &str) -> &str {
@@ -26,131 +25,114 @@ pub fn program(path: &str) -> &str {
 
 /// The job that a compiler, an assembler or a device linker is doing.
 pub fn job(program: &str, arguments: &[String]) -> Option<Job> {
-    let line = Arguments(arguments.get(1..)?);
-    let (kind, target, source) = match program {
-        // The driver only prints its steps, or hipkiln only checks a header's macros.
-        _ if line.has("-###") || line.has("-Eonly") => return None,
-        "lld" => {
-            let features = line
-                .joined("-plugin-opt=-mattr=")
-                .flat_map(|list| list.split(','));
-            (
-                "link",
-                target_id(line.joined("-plugin-opt=mcpu=").next()?, features),
-                None,
-            )
+    let words = arguments.get(1..)?;
+    match program {
+        "lld" => device_link(words),
+        "cc1" | "cc1plus" => {
+            let line = Line::parse(Program::Wrapper, words);
+            let mut job = sampled("compile", "host");
+            set_source(&mut job, &source_of(&line)?.path);
+            Some(job)
         }
-        "cc1" | "cc1plus" => ("compile", "host".into(), Some(line.source()?)),
-        "clang" | "llvm-mc" => {
-            let source = line.source();
-            let inner = line.has("-cc1") || line.has("-cc1as");
-            let source = source.or(line.after("-main-file-name").next())?;
-            let assembly = line.has("-cc1as") || source.ends_with(".s") || source.ends_with(".S");
-            let target = if inner {
-                line.inner_target()
-            } else {
-                line.driver_target(source)
-            };
-            (
-                if assembly { "assemble" } else { "compile" },
-                target,
-                Some(source),
-            )
-        }
-        _ => return None,
-    };
-    let mut job = Job::default();
-    job.kind = kind.into();
-    job.target = target
-        .parse::<Target>()
-        .map_or(target, |target| target.to_string());
-    job.sampled = true;
-    source.inspect(|source| set_source(&mut job, source));
-    Some(job)
+        "clang" | "llvm-mc" => compile(&Line::parse(Program::Clang, words)),
+        _ => None,
+    }
 }
 
 pub fn set_source(job: &mut Job, source: &str) {
-    job.module = Path::new(source)
-        .file_stem()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into();
+    let stem = Path::new(source).file_stem().unwrap_or_default();
+    job.module = stem.to_string_lossy().into();
     job.source = Some(source.into());
 }
 
-/// LLVM writes a feature as `+xnack`, and a target id as `:xnack+`.
-fn target_id<'a>(cpu: &str, features: impl Iterator<Item = &'a str>) -> String {
-    features
-        .filter_map(|word| word.split_at_checked(1))
-        .filter(|(_, name)| ["sramecc", "xnack"].contains(name))
-        .fold(cpu.into(), |id, (sign, name)| format!("{id}:{name}{sign}"))
+fn sampled(kind: &str, target: &str) -> Job {
+    let mut job = Job::default();
+    job.kind = kind.into();
+    job.target = match target.parse::<Target>() {
+        Ok(canonical) => canonical.to_string(),
+        Err(_) => target.into(),
+    };
+    job.sampled = true;
+    job
 }
 
-struct Arguments<'a>(&'a [String]);
-
-impl<'a> Arguments<'a> {
-    fn has(&self, flag: &str) -> bool {
-        self.0.iter().any(|word| word == flag)
-    }
-
-    fn after(&self, flag: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.0
-            .windows(2)
-            .filter(move |pair| pair[0] == flag)
-            .map(|pair| &*pair[1])
-    }
-
-    fn joined(&self, flag: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.0
-            .iter()
-            .filter_map(move |word| word.strip_prefix(flag))
-    }
-
-    fn source(&self) -> Option<&'a str> {
-        let mut previous = "";
-        self.0.iter().map(String::as_str).find(|word| {
-            let is_value = [
-                "-o",
-                "-include",
-                "-main-file-name",
-                "-dumpbase",
-                "-dumpbase-ext",
-            ]
-            .contains(&std::mem::replace(&mut previous, word));
-            let is_source = word
-                .rsplit_once('.')
-                .is_some_and(|(_, end)| SOURCES.contains(&end));
-            is_source && !is_value && !word.starts_with('-')
-        })
-    }
-
-    /// The host pass of a HIP compile names the device too, but only as its `-aux-triple`.
-    fn inner_target(&self) -> String {
-        let on_device = |cpu: &&str| cpu.starts_with("gfx") || cpu.starts_with("sm_");
-        let Some(cpu) = self.after("-target-cpu").find(on_device) else {
-            return "host".into();
-        };
-        target_id(cpu, self.after("-target-feature"))
-    }
-
-    /// Empty for a driver that has several passes to run.
-    fn driver_target(&self, source: &str) -> String {
-        let named: Vec<&str> = self
-            .joined("--offload-arch=")
-            .flat_map(|l| l.split(','))
-            .collect();
-        let device_only = self.has("--offload-device-only") || self.has("--cuda-device-only");
-        let is_hip = source.ends_with(".hip") || self.after("-x").any(|language| language == "hip");
-        match (
-            &named[..],
-            self.joined("-mcpu=").find(|cpu| cpu.starts_with("gfx")),
-        ) {
-            ([only], _) if device_only => (*only).into(),
-            ([], Some(cpu)) => cpu.into(),
-            ([], None) if !is_hip => "host".into(),
-            _ => String::new(),
+/// A linker's options are not a compiler's, so the two that matter are sought here.
+fn device_link(words: &[String]) -> Option<Job> {
+    let mut cpu = None;
+    let mut features = Vec::new();
+    for word in words {
+        if let Some(name) = word.strip_prefix("-plugin-opt=mcpu=") {
+            cpu.get_or_insert(name);
+        } else if let Some(list) = word.strip_prefix("-plugin-opt=-mattr=") {
+            features.extend(list.split(','));
         }
     }
+    Some(sampled("link", &target_id(cpu?, features)))
+}
+
+fn compile(line: &Line) -> Option<Job> {
+    // The driver only prints its steps, or hipkiln only checks a header's macros.
+    if line.has(Meaning::PrintSteps) || line.words().any(|word| word == "-Eonly") {
+        return None;
+    }
+    let input = source_of(line);
+    let source = match input {
+        Some(input) => &input.path,
+        None => line.value(Meaning::MainFile)?,
+    };
+    let reads_assembly = input.is_some_and(|input| input.language == Language::Assembly);
+    let kind = if reads_assembly || line.has(Meaning::Assembler) {
+        "assemble"
+    } else {
+        "compile"
+    };
+    let mut job = if line.is_step() {
+        sampled(kind, &target_of_step(line))
+    } else {
+        sampled(kind, target_of_driver(line))
+    };
+    set_source(&mut job, source);
+    Some(job)
+}
+
+/// A step has many options that the reader does not know, so only a suffix tells its source.
+fn source_of(line: &Line) -> Option<&Input> {
+    line.inputs().iter().find(|input| input.suffix.is_some())
+}
+
+/// The host pass of a HIP compile names the device too, but only as its `-aux-triple`.
+fn target_of_step(line: &Line) -> String {
+    for cpu in line.values(Meaning::TargetCpu) {
+        if cpu.starts_with("gfx") || cpu.starts_with("sm_") {
+            return target_id(cpu, line.values(Meaning::TargetFeature));
+        }
+    }
+    "host".into()
+}
+
+/// Empty for a driver that has several passes to run.
+fn target_of_driver(line: &Line) -> &str {
+    match line.targets()[..] {
+        [only] if line.is_device_only() => return only,
+        [] => {}
+        _ => return "",
+    }
+    match line.value(Meaning::Processor) {
+        Some(cpu) if cpu.starts_with("gfx") => cpu,
+        _ if line.compiles_hip() => "",
+        _ => "host",
+    }
+}
+
+/// LLVM writes a feature as `+xnack`, and a target id as `:xnack+`.
+fn target_id<'a>(cpu: &str, features: impl IntoIterator<Item = &'a str>) -> String {
+    let mut id = cpu.to_owned();
+    for feature in features {
+        if let Some((sign, name @ ("sramecc" | "xnack"))) = feature.split_at_checked(1) {
+            id += &format!(":{name}{sign}");
+        }
+    }
+    id
 }
 
 #[cfg(test)]
@@ -167,7 +149,7 @@ mod tests {
     }
 
     #[test]
-    fn targets_and_sources_are_read() {
+    fn a_compilers_line_gives_its_job() {
         for (line, expected) in [
             (
                 "/x/clang-19 -cc1 -main-file-name a.hip -target-cpu gfx90a -target-feature +xnack \
@@ -190,6 +172,11 @@ mod tests {
                 "clang++ --offload-arch=gfx90a,gfx908 -c a.hip",
                 "compile  a.hip",
             ),
+            ("clang++ -xhip -c a.cuh", "compile  a.cuh"),
+            (
+                "clang++ -imacros m.c -c a.cpp --output=a.o",
+                "compile host a.cpp",
+            ),
             (
                 "cc1plus -quiet b.cpp -dumpbase b.cpp -o t.s",
                 "compile host b.cpp",
@@ -201,6 +188,10 @@ mod tests {
         ] {
             assert_eq!(read(line).as_deref(), Some(expected));
         }
+    }
+
+    #[test]
+    fn other_lines_give_none() {
         for line in [
             "clang a.o -o a.s",
             "python3.11 gen.py a.hip",

@@ -1,32 +1,22 @@
-//! All that hipkiln must know of clang's options, in one table.
+//! Lists of options that hipkiln must treat alike, most of them those of the steps that a driver
+//! prints. Each judges one word; reading a line is the job of the table of arguments.
 
 use self::Property::*;
 
 /// Something that holds for an option.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Property {
-    /// A driver option whose value is the next word.
-    SeparateValue,
     /// A driver option whose value is a path, in the next word or joined on.
     PathValue,
-    NamesTarget,
-    /// It says what to write, or where.
-    ChoosesOutput,
-    /// With it the driver does something else than make an object.
-    OtherMode,
     /// A driver option under which the driver itself writes or prints something that no step shows.
     DriverWrites,
-    Depfile,
-    DeviceOnly,
-    /// It leaves the device code to be linked with that of other sources.
-    Relocatable,
     /// It may undefine or define a macro, so that its order among the `-D`s matters.
     OrdersMacros,
     /// A front-end option under which files are read or written in ways that no depfile shows.
     Untracked,
     /// The same for the linker.
     LinkerUntracked,
-    /// A front-end option, other than for debug sections, that puts the working folder into the output.
+    /// A front-end option that puts the working folder into the output, outside the debug sections.
     RecordsFolder,
     /// A front-end option whose value, in the next word, is a folder to search.
     FolderValue,
@@ -37,7 +27,7 @@ pub enum Property {
     SafeWithPch,
     /// A front-end option that gives a preprocessed text no other meaning.
     BesideLanguage,
-    /// A front-end option whose value, in the next word, only matters in making bitcode of a source.
+    /// A front-end option whose value, in the next word, only matters in making bitcode.
     FrontEndInput,
     /// The same, for an option that the back end may also be given.
     Preprocessor,
@@ -48,41 +38,16 @@ pub enum Property {
 }
 
 /// A name that ends in `*` stands for every option that starts so.
-const TABLE: &[(Property, &str)] = &[
-    (
-        SeparateValue,
-        "-D -U -I -x -o -MF -MT -MQ -isystem -iquote -idirafter -include -imacros -isysroot \
-         --sysroot -resource-dir -B -L -l -z -u -T --param --include --config -target -mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -Xoffload* -Xarch_*",
-    ),
+const LISTS: &[(Property, &str)] = &[
     (
         PathValue,
         "-I -isystem -iquote -idirafter -include -imacros --sysroot=",
-    ),
-    (
-        NamesTarget,
-        "--offload-arch* --amdgpu-target* --cuda-gpu-arch*",
-    ),
-    (
-        ChoosesOutput,
-        "-o -c -S -E -emit-llvm -fsyntax-only --gpu-bundle-output --output --output=* --compile \
-         --assemble --preprocess --precompile",
-    ),
-    (
-        OtherMode,
-        "-E -S -M -MM -MG -v -### - -H -fsyntax-only --output* -save-temps* \
-         --save-temps* -MJ* -Wp,-M* --version* --help* -print* --print* -fuse-cuid=random",
     ),
     (
         DriverWrites,
         "-save-temps* --save-temps* -fproc-stat-report* -MJ* -gen-cdb-fragment-path \
          -gen-reproducer* -time",
     ),
-    (Depfile, "-M -MM -MD -MMD -MF -MT"),
-    (
-        DeviceOnly,
-        "--cuda-device-only --offload-device-only --genco",
-    ),
-    (Relocatable, "-fgpu-rdc -fcuda-rdc"),
     (OrdersMacros, "-U* -Wp,* -X* --define* --undefine*"),
     (
         Untracked,
@@ -197,8 +162,9 @@ const TABLE: &[(Property, &str)] = &[
 ];
 
 impl Property {
+    /// The options that have it.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
-        let rows = TABLE.iter().filter(move |(property, _)| *property == self);
+        let rows = LISTS.iter().filter(move |(property, _)| *property == self);
         rows.flat_map(|(_, names)| names.split(' '))
     }
 

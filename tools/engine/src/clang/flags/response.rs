@@ -1,5 +1,10 @@
 //! Response files: the `@file` arguments that stand for further flags.
+//!
+//! The crates that split words follow the shell, in which `#` starts a comment and a backslash
+//! between single quotes stays; clang does neither, so the splitting is our own.
 
+use std::iter::Peekable;
+use std::str::Chars;
 use std::{fs, io};
 
 use crate::base::paths::{join, read_settings};
@@ -35,7 +40,10 @@ fn expand_with(
     dir: &str,
     mut read: impl FnMut(&str) -> io::Result<String>,
 ) -> Result<Vec<String>> {
-    let (mut expanded, mut files, mut bytes) = (Vec::new(), 0, 0);
+    let mut expanded = Vec::new();
+    let mut files = 0;
+    let mut bytes = 0;
+    // The next word is the last, and each has the depth of the file that it came from.
     let mut unread: Vec<(String, u32)> = flags.iter().rev().map(|flag| (flag.clone(), 0)).collect();
     while let Some((flag, depth)) = unread.pop() {
         let Some(name) = flag.strip_prefix('@') else {
@@ -50,7 +58,8 @@ fn expand_with(
         }
         let text = read(&path).map_err(|error| refuse(&error.to_string()))?;
         let inner: Vec<String> = words(&text).take(MOST_WORDS + 1).collect();
-        (files, bytes) = (files + 1, bytes + text.len());
+        files += 1;
+        bytes += text.len();
         let count = expanded.len() + unread.len() + inner.len();
         if files > MOST_FILES || count > MOST_WORDS || bytes > MOST_BYTES {
             return Err(refuse(&format!(
@@ -70,26 +79,26 @@ pub fn split(text: &str) -> Vec<String> {
 }
 
 fn words(text: &str) -> impl Iterator<Item = String> {
-    let mut chars = text.trim_start_matches('\u{feff}').chars();
-    std::iter::from_fn(move || {
-        let (mut word, mut quote) = (None::<String>, None);
-        while let Some(c) = chars.next() {
-            match c {
-                '\\' => word.get_or_insert_default().extend(chars.next()),
-                _ if quote == Some(c) => quote = None,
-                '"' | '\'' if quote.is_none() => {
-                    quote = Some(c);
-                    word.get_or_insert_default();
-                }
-                _ if quote.is_some() || !c.is_ascii_whitespace() => {
-                    word.get_or_insert_default().push(c)
-                }
-                _ if word.is_some() => break,
-                _ => {}
-            }
+    let mut chars = text.trim_start_matches('\u{feff}').chars().peekable();
+    std::iter::from_fn(move || next_word(&mut chars))
+}
+
+fn next_word(chars: &mut Peekable<Chars>) -> Option<String> {
+    while chars.peek()?.is_ascii_whitespace() {
+        chars.next();
+    }
+    let mut word = String::new();
+    let mut open_quote = None;
+    while let Some(c) = chars.next() {
+        match (c, open_quote) {
+            ('\\', _) => word.extend(chars.next()),
+            (_, Some(quote)) if c == quote => open_quote = None,
+            ('"' | '\'', None) => open_quote = Some(c),
+            (_, None) if c.is_ascii_whitespace() => break,
+            _ => word.push(c),
         }
-        word
-    })
+    }
+    Some(word)
 }
 
 /// The text of a response file that holds these words.
@@ -110,5 +119,10 @@ mod tests {
         let words = split(r#" "a b" c\ d 'e"f' "" "\$\\" #g"#);
         assert_eq!(words, ["a b", "c d", "e\"f", "", "$\\", "#g"]);
         assert_eq!(split(&quote(&words)), words);
+    }
+
+    #[test]
+    fn a_backslash_escapes_between_single_quotes_too() {
+        assert_eq!(split(r"'a\b\'c'"), ["ab'c"]);
     }
 }

@@ -11,18 +11,19 @@ const KERNEL_START: &str = "extern \"C\"\n__global__ ";
 /// Every part keeps all the directives, and every line keeps its number. So each kernel is parsed
 /// with the macros and pragmas that it has in the whole.
 pub fn split(source: &str) -> Vec<String> {
-    let starts: Vec<usize> = source
-        .match_indices(KERNEL_START)
-        .map(|(at, _)| at)
-        .filter(|&at| source[..at].ends_with('\n'))
-        .collect();
-    let count = (source.len() + PART_BYTES / 2) / PART_BYTES;
-    let Some(&first) = starts
-        .first()
-        .filter(|&&first| has_only_kernels(&source[first..]))
-    else {
+    let mut starts = Vec::new();
+    for (at, _) in source.match_indices(KERNEL_START) {
+        if source[..at].ends_with('\n') {
+            starts.push(at);
+        }
+    }
+    let Some(&first) = starts.first() else {
         return vec![source.into()];
     };
+    if !source[first..].lines().all(belongs_to_kernel) {
+        return vec![source.into()];
+    }
+    let count = (source.len() + PART_BYTES / 2) / PART_BYTES;
     let mut cuts = vec![first];
     for index in 1..count {
         let even = source.len() / count * index;
@@ -42,13 +43,15 @@ pub fn split(source: &str) -> Vec<String> {
 }
 
 /// The generators indent everything but directives, comments and what stands outside a function.
-fn has_only_kernels(text: &str) -> bool {
-    text.lines().all(|line| {
-        let is_kernel = line == "extern \"C\"" || line.starts_with("__global__ ");
-        let is_other_code = line.starts_with(|c: char| c.is_alphabetic() || "_[".contains(c));
-        // An included file could hold anything, and a counter would start anew in each part.
-        (is_kernel || !is_other_code) && !line.contains("#include") && !line.contains("__COUNTER__")
-    })
+fn belongs_to_kernel(line: &str) -> bool {
+    // An included file could hold anything, and a counter would start anew in each part.
+    if line.contains("#include") || line.contains("__COUNTER__") {
+        return false;
+    }
+    if line == "extern \"C\"" || line.starts_with("__global__ ") {
+        return true;
+    }
+    !line.starts_with(|c: char| c.is_alphabetic() || "_[".contains(c))
 }
 
 fn push_directives(part: &mut String, text: &str) {
@@ -79,7 +82,7 @@ mod tests {
     }
 
     #[test]
-    fn a_part_has_its_own_kernels_and_all_directives_on_their_lines() {
+    fn a_part_lacks_only_the_kernels_of_the_others() {
         let source = format!("#include \"Kernels.h\"\n{}{}", kernel("a"), kernel("bb"));
         let source = source + &kernel("c");
         let parts = split(&source);

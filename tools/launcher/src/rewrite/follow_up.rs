@@ -3,21 +3,21 @@
 use std::fs;
 use std::path::Path;
 
-use hipkiln_object::bundle;
-
-use super::marker::Marker;
-use super::outputs::Output;
-use super::{unmarked, warn_once};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::error::{Doing, Error, Result};
 use hipkiln_engine::events::progress::Progress;
+use hipkiln_object::bundle;
 
-/// What is left to do once a rewritten line has succeeded.
-#[derive(Debug)]
-pub struct Finish {
-    pub(super) list: Vec<String>,
-    pub(super) outputs: Vec<Output>,
-    pub(super) task: Task,
+use super::marker::Marker;
+use super::note::warn_once;
+use super::unmarked;
+use crate::line::Output;
+
+pub(crate) struct FollowUp {
+    task: Task,
+    /// The ids that are enforced.
+    list: Vec<String>,
+    outputs: Vec<Output>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -30,21 +30,36 @@ pub(super) enum Task {
     CheckLink(Vec<String>),
 }
 
-impl Finish {
+impl FollowUp {
+    pub(super) fn new(task: Task, list: Vec<String>, outputs: Vec<Output>) -> FollowUp {
+        FollowUp {
+            task,
+            list,
+            outputs,
+        }
+    }
+
     /// Does it. If that fails, the outputs are removed, as a build would take them for good.
-    pub fn run(&self, progress: &mut dyn Progress) -> Result<()> {
-        let mut outputs: Vec<&Output> = self.outputs.iter().collect();
-        outputs.retain(|output| Path::new(&output.path).is_file());
-        let result = outputs.iter().try_for_each(|output| match &self.task {
-            Task::CheckLink(inputs) => self.check_link(&output.path, inputs),
-            _ => self.mark(output, progress),
-        });
+    pub fn run(mut self, progress: &mut dyn Progress) -> Result<()> {
+        let was_written = |output: &Output| Path::new(&output.path).is_file();
+        self.outputs.retain(was_written);
+        let result = self.treat_outputs(progress);
         if result.is_err() {
-            for output in outputs {
+            for output in &self.outputs {
                 let _ = fs::remove_file(&output.path);
             }
         }
         result
+    }
+
+    fn treat_outputs(&self, progress: &mut dyn Progress) -> Result<()> {
+        for output in &self.outputs {
+            match &self.task {
+                Task::MarkCompile | Task::MarkLink => self.mark(output, progress)?,
+                Task::CheckLink(inputs) => self.check_link(&output.path, inputs)?,
+            }
+        }
+        Ok(())
     }
 
     fn mark(&self, output: &Output, progress: &mut dyn Progress) -> Result<()> {
@@ -72,8 +87,8 @@ impl Finish {
 
     /// The driver is content if no object has code for a target that it links.
     fn check_link(&self, output: &str, inputs: &[String]) -> Result<()> {
-        let bundles = bundle::read(&fs::read(output).doing("read", output)?).unwrap_or_default();
-        let entries = bundles.concat();
+        let linked = fs::read(output).doing("read", output)?;
+        let entries = bundle::read(&linked).unwrap_or_default().concat();
         if entries.is_empty() || !entries.iter().all(bundle::Entry::is_empty) {
             return Ok(());
         }
