@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use hipkiln_build::{Build, Merge};
+use hipkiln_io::output;
 use hipkiln_jobs::parse_size;
 
 use crate::progress;
-use hipkiln_io::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -106,14 +106,12 @@ impl MergeArg {
 impl Args {
     pub fn describe(&self) -> Build {
         let mut build = Build::new();
-        build
-            .files(&self.sources)
-            .targets(self.targets.join(";"))
-            .merge_targets(self.merge.level());
-        build
-            .use_cache(!self.no_cache)
-            .use_pch(!self.no_pch)
-            .keep_going(self.keep_going);
+        build.files(&self.sources);
+        build.targets(self.targets.join(";"));
+        build.merge_targets(self.merge.level());
+        build.use_cache(!self.no_cache);
+        build.use_pch(!self.no_pch);
+        build.keep_going(self.keep_going);
         build.cuda_spellings(self.cuda_spellings);
         let default = Path::new("kiln.toml");
         if self.sources.is_empty() && self.manifests.is_empty() && default.exists() {
@@ -147,25 +145,19 @@ impl Args {
     }
 }
 
-pub fn run(
-    Command {
-        args,
-        slurm,
-        compile_commands,
-    }: Command,
-) -> anyhow::Result<()> {
+pub fn run(command: Command) -> anyhow::Result<()> {
     if hipkiln_jobs::dry_run() {
         output::tell("hipkiln: make is only asking what would be done, so nothing is built");
         return Ok(());
     }
+    let args = command.args;
     let mut build = args.describe();
-    if let Some(path) = compile_commands {
+    if let Some(path) = command.compile_commands {
         build.compile_commands(path);
     }
-    if slurm {
-        build.slurm(
-            std::env::current_exe().context("cannot find this program, for the nodes to run")?,
-        );
+    if command.slurm {
+        let exe = std::env::current_exe();
+        build.slurm(exe.context("cannot find this program, for the nodes to run")?);
     }
     build.run(&args.out, &mut *progress::for_stderr(args.quiet))?;
     Ok(())

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use hipkiln_engine::Cache;
-use hipkiln_jobs::{format_size, parse_size};
-
 use hipkiln_io::output::{print, print_json, printable};
+use hipkiln_jobs::{format_size, parse_size};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,13 +39,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let stats = match args.action.unwrap_or(Action::Stats) {
         Action::Stats => cache.stats(),
         Action::Trim { size } => cache.trim(size)?,
-        Action::Clear => cache.clear().map(|()| cache.stats())?,
+        Action::Clear => {
+            cache.clear()?;
+            cache.stats()
+        }
         Action::Verify => return verify(&cache, args.json),
     };
     if args.json {
         return print_json(&stats);
     }
-    let (size, limit) = (format_size(stats.bytes), format_size(stats.limit_bytes));
+    let size = format_size(stats.bytes);
+    let limit = format_size(stats.limit_bytes);
     print(format_args!(
         "{}: {} files, {size} of {limit}",
         stats.folder, stats.files
@@ -63,10 +66,9 @@ fn verify(cache: &Cache, json: bool) -> anyhow::Result<()> {
     if json {
         print_json(&checked)?;
     } else {
-        checked
-            .damaged
-            .iter()
-            .try_for_each(|path| print(format_args!("damaged: {path}")))?;
+        for path in &checked.damaged {
+            print(format_args!("damaged: {path}"))?;
+        }
         print(format_args!(
             "{} files checked, {count} damaged",
             checked.files

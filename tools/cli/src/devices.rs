@@ -1,9 +1,8 @@
 //! `hipkiln devices`.
 
 use hipkiln::{Backend, Device, Target};
-use serde_json::json;
-
 use hipkiln_io::output::{print, print_json};
+use serde_json::{Value, json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,39 +12,63 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (mut devices, mut unavailable, mut lines) = (Vec::new(), Vec::new(), Vec::new());
+    if args.json {
+        print_as_json()
+    } else {
+        print_as_text()
+    }
+}
+
+fn print_as_text() -> anyhow::Result<()> {
+    let mut lines = Vec::new();
     for &backend in Backend::ALL {
-        let found = Device::all(backend).unwrap_or_else(|error| {
-            lines.push(format!("{backend}: no device: {error}"));
-            unavailable
-                .push(json!({ "backend": backend.to_string(), "reason": error.to_string() }));
-            Vec::new()
-        });
-        for device in found {
-            let (code, wave_size) = (code(&device), device.wave_size());
-            let gib = device.memory_bytes() as f64 / f64::from(1 << 30);
-            lines.push(format!("{device}: {gib:.1} GiB, waves of {wave_size}"));
-            lines.push(match &code {
-                Ok(target) => format!("  this binary has code for it: {target}"),
-                Err(reason) => format!("  {reason}"),
-            });
-            devices.push(json!({
-                "backend": backend.to_string(),
-                "index": device.index(),
-                "name": device.name(),
-                "target": device.target().to_string(),
-                "wave_size": wave_size,
-                "memory_bytes": device.memory_bytes(),
-                "runtime": device.runtime_version().map(|(major, minor)| format!("{major}.{minor}")),
-                "code": code.as_ref().ok().map(Target::to_string),
-                "no_code_reason": code.err(),
-            }));
+        match Device::all(backend) {
+            Ok(devices) => lines.extend(devices.iter().map(to_text)),
+            Err(error) => lines.push(format!("{backend}: no device: {error}")),
         }
     }
-    if args.json {
-        return print_json(&json!({ "devices": devices, "unavailable": unavailable }));
-    }
     Ok(print(lines.join("\n"))?)
+}
+
+fn to_text(device: &Device) -> String {
+    let gib = device.memory_bytes() as f64 / f64::from(1 << 30);
+    let wave_size = device.wave_size();
+    let code = match code(device) {
+        Ok(target) => format!("this binary has code for it: {target}"),
+        Err(reason) => reason,
+    };
+    format!("{device}: {gib:.1} GiB, waves of {wave_size}\n  {code}")
+}
+
+fn print_as_json() -> anyhow::Result<()> {
+    let mut devices = Vec::new();
+    let mut unavailable = Vec::new();
+    for &backend in Backend::ALL {
+        match Device::all(backend) {
+            Ok(found) => devices.extend(found.iter().map(|device| to_json(backend, device))),
+            Err(error) => unavailable.push(json!({
+                "backend": backend.to_string(),
+                "reason": error.to_string(),
+            })),
+        }
+    }
+    print_json(&json!({ "devices": devices, "unavailable": unavailable }))
+}
+
+fn to_json(backend: Backend, device: &Device) -> Value {
+    let code = code(device);
+    let version = device.runtime_version();
+    json!({
+        "backend": backend.to_string(),
+        "index": device.index(),
+        "name": device.name(),
+        "target": device.target().to_string(),
+        "wave_size": device.wave_size(),
+        "memory_bytes": device.memory_bytes(),
+        "runtime": version.map(|(major, minor)| format!("{major}.{minor}")),
+        "code": code.as_ref().ok().map(Target::to_string),
+        "no_code_reason": code.err(),
+    })
 }
 
 #[cfg(feature = "kernels")]

@@ -5,7 +5,6 @@ use std::path::Path;
 use anyhow::Context;
 use hipkiln::{Backend, Device};
 use hipkiln_build::{Build, Finding, Health};
-
 use hipkiln_io::output::{print, print_json};
 
 #[derive(clap::Args)]
@@ -23,9 +22,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut build = Build::new();
-    args.flags
-        .iter()
-        .fold(build.targets(args.targets.join(";")), Build::flag);
+    build.targets(args.targets.join(";"));
+    for flag in &args.flags {
+        build.flag(flag);
+    }
     if Path::new("kiln.toml").exists() {
         build.manifest("kiln.toml");
     }
@@ -43,9 +43,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.json {
         print_json(&serde_json::json!({ "ok": ok, "findings": findings }))?;
     } else {
-        findings
-            .iter()
-            .try_for_each(|finding| print(line(finding)))?;
+        for finding in &findings {
+            print(line(finding))?;
+        }
     }
     anyhow::ensure!(ok, "a build would fail; the cure is given above");
     Ok(())
@@ -61,37 +61,37 @@ fn amd_gpus(trial: &Path) -> Vec<Finding> {
         Ok(devices) => devices,
         Err(error) => return vec![note("AMD GPU", Err(error.to_string()))],
     };
-    let version = devices.first().and_then(Device::runtime_version);
-    let runtime = version.map(|(major, minor)| note("runtime", Ok(format!("HIP {major}.{minor}"))));
-    let gpu = |device: &Device| {
-        // SAFETY: the code was just compiled from our own source, and is not launched.
-        let loaded = trial.exists().then(|| unsafe { device.load_file(trial) });
-        match loaded {
-            None => Ok(format!("{device}: this user may use it")),
-            Some(Ok(_)) => Ok(format!(
-                "{device}: this user may use it, and it loads the trial"
-            )),
-            Some(Err(error)) => Err(error
-                .to_string()
-                .replace(&format!("{}: ", trial.display()), "")),
-        }
-    };
-    let amd = devices.iter().map(|device| note("AMD GPU", gpu(device)));
-    runtime.into_iter().chain(amd).collect()
+    let mut findings = Vec::new();
+    if let Some((major, minor)) = devices.first().and_then(Device::runtime_version) {
+        findings.push(note("runtime", Ok(format!("HIP {major}.{minor}"))));
+    }
+    for device in &devices {
+        findings.push(note("AMD GPU", try_device(device, trial)));
+    }
+    findings
 }
 
-fn line(
-    Finding {
-        part, health, text, ..
-    }: &Finding,
-) -> String {
-    let mark = match health {
+fn try_device(device: &Device, trial: &Path) -> Result<String, String> {
+    if !trial.exists() {
+        return Ok(format!("{device}: this user may use it"));
+    }
+    // SAFETY: the code was just compiled from our own source, and is not launched.
+    if let Err(error) = unsafe { device.load_file(trial) } {
+        // The temporary file's name would tell the user nothing.
+        let name = format!("{}: ", trial.display());
+        return Err(error.to_string().replace(&name, ""));
+    }
+    Ok(format!(
+        "{device}: this user may use it, and it loads the trial"
+    ))
+}
+
+fn line(finding: &Finding) -> String {
+    let mark = match finding.health {
         Health::Ok => "ok",
         Health::Failed => "FAILED",
         _ => "note",
     };
-    format!(
-        "{mark:<7}{part:<17}{}",
-        text.replace('\n', &format!("\n{:24}", ""))
-    )
+    let text = finding.text.replace('\n', &format!("\n{:24}", ""));
+    format!("{mark:<7}{:<17}{text}", finding.part)
 }

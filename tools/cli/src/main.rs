@@ -87,20 +87,20 @@ fn main() -> ExitCode {
         #[cfg(feature = "kernels")]
         Command::Workload(command) => command.run(),
     };
-    let Err(error) = result else {
-        return ExitCode::SUCCESS;
-    };
-    // As with `| head`: the reader has all that it wants.
-    if error
-        .downcast_ref()
-        .is_some_and(|e: &std::io::Error| e.kind() == std::io::ErrorKind::BrokenPipe)
-    {
-        return ExitCode::SUCCESS;
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => fail(&error),
     }
-    output::tell(format_args!(
-        "hipkiln: error: {}",
-        hipkiln_io::output::describe(&error)
-    ));
+}
+
+fn fail(error: &anyhow::Error) -> ExitCode {
+    if let Some(error) = error.downcast_ref::<std::io::Error>() {
+        // As with `| head`: the reader has all that it wants.
+        if error.kind() == std::io::ErrorKind::BrokenPipe {
+            return ExitCode::SUCCESS;
+        }
+    }
+    output::tell(format_args!("hipkiln: error: {}", output::describe(error)));
     match error.downcast_ref() {
         Some(hipkiln_engine::Error::Interrupted(signal)) => hipkiln_jobs::die_of(*signal),
         Some(hipkiln_engine::Error::Usage(_)) => ExitCode::from(2),

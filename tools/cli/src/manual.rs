@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use clap::Command;
 use clap_mangen::Man;
-
 use hipkiln_io::destination::Destination;
 
 #[derive(clap::Args)]
@@ -48,8 +47,10 @@ fn page(command: &Command) -> Man {
 fn write_all(command: &Command, folder: &Path) -> anyhow::Result<()> {
     let page = page(command);
     Destination::check(&folder.join(page.get_filename()))?.write(|out| page.render(out))?;
-    let mut shown = command
-        .get_subcommands()
-        .filter(|command| !command.is_hide_set());
-    shown.try_for_each(|command| write_all(command, folder))
+    for subcommand in command.get_subcommands() {
+        if !subcommand.is_hide_set() {
+            write_all(subcommand, folder)?;
+        }
+    }
+    Ok(())
 }

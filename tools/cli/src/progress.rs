@@ -3,21 +3,22 @@
 use std::io::IsTerminal;
 
 use hipkiln_build::Progress;
-use hipkiln_engine::{Event, Job, format_seconds};
-use indicatif::{ProgressBar, ProgressStyle};
-
+use hipkiln_engine::{Event, Job, Status, format_seconds};
 use hipkiln_io::output::tell;
+use indicatif::{ProgressBar, ProgressStyle};
 
 /// A build with more jobs than this prints a line for some of them only.
 const MOST_LINES: usize = 1000;
 
 pub fn for_stderr(quiet: bool) -> Box<dyn Progress> {
-    let capable = std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-    match (quiet, capable && std::io::stderr().is_terminal()) {
-        (true, _) => Box::new(tell_news),
-        (_, true) => Box::new(Bar(None)),
-        _ => Box::new(lines),
+    if quiet {
+        return Box::new(tell_news);
     }
+    let can_draw = std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+    if can_draw && std::io::stderr().is_terminal() {
+        return Box::new(Bar(None));
+    }
+    Box::new(lines)
 }
 
 /// Prints what is to be seen however progress is shown.
@@ -31,33 +32,23 @@ pub fn tell_news(event: Event) {
 }
 
 fn name(job: &Job) -> String {
-    let node = job
-        .node
-        .as_ref()
-        .map(|node| format!(" on {node}"))
-        .unwrap_or_default();
-    format!("{} {} {}{node}", job.kind, job.module, job.target)
+    let name = format!("{} {} {}", job.kind, job.module, job.target);
+    match &job.node {
+        Some(node) => format!("{name} on {node}"),
+        None => name,
+    }
 }
 
 fn lines(event: Event) {
     let Event::Finished(job, status) = event else {
         return tell_news(event);
     };
-    if job.failed
-        || status.done == status.total
-        || status.done % status.total.div_ceil(MOST_LINES) == 0
-    {
-        let outcome = if job.failed {
-            "failed".into()
-        } else {
-            format_seconds(job.wall_seconds)
-        };
-        tell(format_args!(
-            "[{}/{}] {} ({outcome})",
-            status.done,
-            status.total,
-            name(job)
-        ));
+    let Status { done, total, .. } = status;
+    if job.failed {
+        tell(format_args!("[{done}/{total}] {} (failed)", name(job)));
+    } else if done == total || done % total.div_ceil(MOST_LINES) == 0 {
+        let time = format_seconds(job.wall_seconds);
+        tell(format_args!("[{done}/{total}] {} ({time})", name(job)));
     }
 }
 
@@ -66,36 +57,45 @@ struct Bar(Option<ProgressBar>);
 
 impl Progress for Bar {
     fn event(&mut self, event: Event) {
-        match (event, &self.0) {
-            (Event::Started(job, status) | Event::Finished(job, status), _) => {
-                let bar = self.0.get_or_insert_with(|| {
-                    let style = ProgressStyle::with_template("[{bar:24}] {pos}/{len} {wide_msg}");
-                    ProgressBar::new(0)
-                        .with_style(style.expect("the template is sound").progress_chars("=> "))
-                });
-                let eta = status
-                    .left
-                    .map_or("?".into(), |left| format_seconds(left.as_secs_f64()));
-                bar.update(|state| {
-                    state.set_len(status.total as u64);
-                    state.set_pos(status.done as u64);
-                });
-                bar.set_message(format!("ETA {eta}  {}", name(job)));
-            }
-            (event @ Event::Done(_), _) => {
+        match event {
+            Event::Started(job, status) | Event::Finished(job, status) => self.draw(job, status),
+            Event::Done(_) => {
                 self.clear();
                 tell_news(event);
             }
-            (event, Some(bar)) => bar.suspend(|| tell_news(event)),
-            (event, None) => tell_news(event),
+            _ => match &self.0 {
+                Some(bar) => bar.suspend(|| tell_news(event)),
+                None => tell_news(event),
+            },
         }
     }
 }
 
 impl Bar {
-    fn clear(&mut self) {
-        self.0.take().inspect(|bar| bar.finish_and_clear());
+    fn draw(&mut self, job: &Job, status: Status) {
+        let bar = self.0.get_or_insert_with(new_bar);
+        bar.update(|state| {
+            state.set_len(status.total as u64);
+            state.set_pos(status.done as u64);
+        });
+        let eta = match status.left {
+            Some(left) => format_seconds(left.as_secs_f64()),
+            None => "?".into(),
+        };
+        bar.set_message(format!("ETA {eta}  {}", name(job)));
     }
+
+    fn clear(&mut self) {
+        if let Some(bar) = self.0.take() {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+fn new_bar() -> ProgressBar {
+    let template = "[{bar:24}] {pos}/{len} {wide_msg}";
+    let style = ProgressStyle::with_template(template).expect("the template is sound");
+    ProgressBar::new(0).with_style(style.progress_chars("=> "))
 }
 
 impl Drop for Bar {

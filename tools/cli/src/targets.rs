@@ -1,10 +1,10 @@
 //! `hipkiln targets`.
 
 use hipkiln_build::Build;
+use hipkiln_io::output;
 
 use crate::build::MergeArg;
 use crate::progress;
-use hipkiln_io::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,8 +28,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .merge_targets(args.merge.level())
         .target_list(&mut progress::tell_news)?;
     let names: Vec<String> = targets.iter().map(ToString::to_string).collect();
-    match args.json {
-        true => output::print_json(&names),
-        false => Ok(output::print(names.join("\n"))?),
+    if args.json {
+        return output::print_json(&names);
     }
+    Ok(output::print(names.join("\n"))?)
 }
