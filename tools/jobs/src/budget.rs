@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::{env, io};
 
-use crate::limits::parse_size;
 use crate::lock::{Contended, Lock};
 use crate::signals;
+use crate::size::parse_size;
 
 const FILE_VARIABLE: &str = "HIPKILN_BUDGET";
 const SIZE_VARIABLE: &str = "HIPKILN_MEMORY";

@@ -159,37 +159,6 @@ pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
     lines.find_map(|mut words| (words.next()? == name).then(|| words.next()?.parse().ok())?)
 }
 
-/// Reads a size such as `512M`, `1.5GiB` or `8 GB`. Every unit is a power of 1024.
-pub fn parse_size(text: &str) -> Result<u64, String> {
-    let lower = text.trim().to_ascii_lowercase();
-    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let spells = |letter: &&str| {
-        ["", "b", "ib"]
-            .iter()
-            .any(|end| unit == format!("{letter}{end}"))
-    };
-    let power = ["", "k", "m", "g", "t"].iter().position(spells);
-    match (number.trim().parse::<f64>(), power) {
-        (Ok(number), Some(power)) if number >= 0.0 => {
-            Ok((number * 1024f64.powi(power as i32)) as u64)
-        }
-        _ => Err(format!(
-            "`{text}` is not a size: write it as 512M, 16G or 1.5T"
-        )),
-    }
-}
-
-/// Writes a size for people, such as `1.5 GiB`.
-pub fn format_size(bytes: u64) -> String {
-    let power = (bytes.max(1).ilog2() / 10).min(4) as usize;
-    let value = bytes as f64 / (1u64 << (10 * power)) as f64;
-    let decimals = usize::from(power > 0 && value < 100.0);
-    format!(
-        "{value:.decimals$} {}",
-        ["B", "KiB", "MiB", "GiB", "TiB"][power]
-    )
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -262,24 +231,5 @@ mod tests {
         assert_eq!(limits(&[], &task), (1, 100 << 20, MemoryGrant::Slurm));
         let per_cpu = [("SLURM_CPUS_ON_NODE", "3"), ("SLURM_MEM_PER_CPU", "100")];
         assert_eq!(limits(&[], &per_cpu).1, 300 << 20);
-    }
-
-    #[test]
-    fn sizes_are_read_and_written() {
-        for (text, bytes) in [
-            ("512M", 512 << 20),
-            ("1.5GiB", 3 << 29),
-            ("8 gb", 8 << 30),
-            ("7", 7),
-        ] {
-            assert_eq!(parse_size(text), Ok(bytes));
-        }
-        for text in ["", "G", "-1G", "lots", "1X", "nan", "1,5G"] {
-            assert!(parse_size(text).is_err(), "{text}");
-        }
-        assert_eq!(
-            [0, 3 << 29, 200 << 20].map(format_size),
-            ["0 B", "1.5 GiB", "200 MiB"]
-        );
     }
 }

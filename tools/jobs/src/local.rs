@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use crate::budget::{Reservation, Share};
 use crate::capacity::Capacity;
 use crate::jobserver::{self, Jobserver, Token};
-use crate::limits::format_size;
 use crate::open_files;
+use crate::size::format_size;
 use crate::slots::{Slot, SlotRequest, Slots};
 
 /// A wait that lasts this long is reported to the user.

@@ -5,4 +5,5 @@
 mod journal;
 pub mod report;
 pub mod sample;
+mod show;
 pub mod watch;

@@ -1,17 +1,13 @@
 //! `hipkiln report`: saved reports as a table, a page or a trace.
 
-mod against;
-mod charts;
-mod dearest;
-mod names;
-mod packages;
-mod page;
-mod saved;
-mod split;
-mod sum;
-mod table;
-mod targets;
-mod trace;
+pub(crate) mod combine;
+pub(crate) mod comparison;
+pub(crate) mod files;
+pub(crate) mod names;
+pub(crate) mod packages;
+pub(crate) mod saved;
+pub(crate) mod split;
+pub(crate) mod targets;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
@@ -25,10 +21,12 @@ pub use self::packages::Package;
 pub use self::saved::{
     Finding, Outside, Passed, Program, Sample, Saved, assign_lanes, recorded_command,
 };
-pub use self::table::brief;
 pub use self::targets::TargetCount;
+pub use crate::show::text::brief;
 use hipkiln_io::destination::Destination;
 use hipkiln_io::output;
+
+use crate::show::{page, text, trace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -87,11 +85,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     match (baseline, args.json) {
         _ if !outputs.is_empty() => {}
         (Some(baseline), true) => {
-            output::print_json(&BTreeMap::from_iter(against::compare(&saved, &baseline)))?
+            output::print_json(&BTreeMap::from_iter(comparison::compare(&saved, &baseline)))?
         }
-        (Some(baseline), false) => output::print(table::compared(&saved, &baseline, args.top))?,
+        (Some(baseline), false) => output::print(text::compared(&saved, &baseline, args.top))?,
         (None, true) => output::print_json(&Tables::of(&saved))?,
-        (None, false) => output::print(table::full(&saved, args.top))?,
+        (None, false) => output::print(text::full(&saved, args.top))?,
     }
     Ok(())
 }
@@ -118,7 +116,7 @@ impl Tables {
 }
 
 fn read(paths: &[PathBuf]) -> anyhow::Result<Saved> {
-    Ok(sum::sum(
+    Ok(combine::sum(
         paths
             .iter()
             .map(|path| Saved::read(path))

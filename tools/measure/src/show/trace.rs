@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::Saved;
-use super::split::over_time;
+use crate::report::Saved;
+use crate::report::split::over_time;
 
 pub fn write(saved: &Saved, out: &mut dyn Write) -> io::Result<()> {
     let micros = |seconds: f64| (seconds * 1e6).round() as u64;

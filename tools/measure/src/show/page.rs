@@ -3,8 +3,9 @@
 use std::fmt;
 use std::io::{self, Write};
 
-use super::split::{Split, over_time, splits};
-use super::{Saved, against, charts, dearest, packages, table, targets};
+use super::{charts, text};
+use crate::report::split::{Split, over_time, splits};
+use crate::report::{Saved, comparison, files, packages, targets};
 
 /// Writes a user's text so that it can never be markup.
 pub struct Text<'a>(pub &'a str);
@@ -35,7 +36,7 @@ pub fn write(
         include_str!("page.css"),
         Text(&saved.outside.command.join(" "))
     )?;
-    for (name, value) in table::totals(saved) {
+    for (name, value) in text::totals(saved) {
         writeln!(out, "<div><dt>{name}<dd>{value}</div>")?;
     }
     writeln!(out, "</dl>")?;
@@ -45,11 +46,11 @@ pub fn write(
     for sentence in targets::sentences(&saved.outside) {
         writeln!(out, "<p><b>Targets:</b> {}.", Text(&sentence))?;
     }
-    for line in table::launcher(saved) {
+    for line in text::launcher(saved) {
         writeln!(out, "<p>{}.", Text(&line))?;
     }
     if let Some(baseline) = baseline {
-        for rows in against::tables(saved, baseline, most) {
+        for rows in comparison::tables(saved, baseline, most) {
             write_table(&format!("Against the baseline: {}", rows[0][0]), &rows, out)?;
         }
     }
@@ -70,10 +71,10 @@ pub fn write(
     splits
         .into_iter()
         .try_for_each(|split| write_split(saved, &split.shortened(most), out))?;
-    if let Some(rows) = dearest::table(&saved.report.jobs, most) {
+    if let Some(rows) = files::table(&saved.report.jobs, most) {
         write_table("What to cut", &rows, out)?;
     }
-    writeln!(out, "<p class=note>{}\n</html>", table::SAMPLED)
+    writeln!(out, "<p class=note>{}\n</html>", text::SAMPLED)
 }
 
 /// The first row has the headings.

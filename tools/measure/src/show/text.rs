@@ -3,8 +3,8 @@
 use hipkiln_engine::format_seconds;
 use hipkiln_jobs::format_size;
 
-use super::split::{Split, splits};
-use super::{Saved, against, dearest, packages, targets};
+use crate::report::split::{Split, splits};
+use crate::report::{Saved, comparison, files, packages, targets};
 use hipkiln_io::output::{printable, table};
 
 pub const SAMPLED: &str =
@@ -85,7 +85,7 @@ pub fn full(saved: &Saved, most: usize) -> String {
             .into_iter()
             .map(|split| text(split.shortened(most).table(saved))),
     );
-    parts.extend(dearest::table(&saved.report.jobs, most).map(text));
+    parts.extend(files::table(&saved.report.jobs, most).map(text));
     parts.extend(sampled.then(|| SAMPLED.into()));
     parts.extend(remarks(saved).chain(launcher(saved)));
     parts.join("\n\n")
@@ -93,7 +93,7 @@ pub fn full(saved: &Saved, most: usize) -> String {
 
 /// A report beside its baseline.
 pub fn compared(saved: &Saved, baseline: &Saved, most: usize) -> String {
-    against::tables(saved, baseline, most)
+    comparison::tables(saved, baseline, most)
         .into_iter()
         .map(text)
         .collect::<Vec<_>>()

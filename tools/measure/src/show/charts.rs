@@ -6,7 +6,7 @@ use hipkiln_engine::{Job, format_seconds};
 use hipkiln_jobs::format_size;
 
 use super::page::Text;
-use super::{Sample, Saved, names};
+use crate::report::{Sample, Saved, names};
 
 const LEFT: f64 = 64.0;
 const WIDTH: f64 = 1000.0;
