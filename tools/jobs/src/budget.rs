@@ -30,7 +30,8 @@ fn lock_range(path: &Path, need: i64, total: i64, contended: Contended) -> io::R
             break;
         }
     }
-    // The gate stays locked during the wait, so that small jobs cannot overtake a large one for ever.
+    // The gate stays locked during the wait, so that small jobs cannot overtake a large one for
+    // ever.
     lock.acquire(start, need, contended)?;
     lock.release(GATE, 1)?;
     Ok(lock)
@@ -90,14 +91,10 @@ impl Share {
             .as_ref()
             .map_or(0, |budget| budget.bytes >> 20)
             .max(1) as i64;
-        let (file, borrowed) = (
-            budget.map(|budget| budget.file),
-            caller_holds.then(Arc::default),
-        );
         Share {
-            file,
+            file: budget.map(|budget| budget.file),
             total,
-            borrowed,
+            borrowed: caller_holds.then(Arc::default),
             granted: None,
             pending: None,
         }
@@ -112,10 +109,8 @@ impl Share {
         let Some(file) = self.file.clone() else {
             return Ok(true);
         };
-        let (need, total) = (
-            (bytes.div_ceil(1 << 20) as i64).clamp(1, self.total),
-            self.total,
-        );
+        let total = self.total;
+        let need = (bytes.div_ceil(1 << 20) as i64).clamp(1, total);
         // Like the implicit token, the caller's reservation carries one task at a time. Without
         // that, a caller that holds the whole budget would wait for us while we wait for it.
         if let Some(borrowed) = self
@@ -134,7 +129,8 @@ impl Share {
             let Ok(granted) = pending.try_recv() else {
                 return Ok(false);
             };
-            (self.granted, self.pending) = (Some(granted), None);
+            self.granted = Some(granted);
+            self.pending = None;
         }
         self.granted.take_if(|(size, _)| *size < need);
         if self.granted.is_some() {
@@ -181,6 +177,7 @@ impl Share {
 
     /// Frees what was granted, or will be, to a task that is not going to start soon.
     pub fn cancel(&mut self) {
-        (self.granted, self.pending) = (None, None);
+        self.granted = None;
+        self.pending = None;
     }
 }

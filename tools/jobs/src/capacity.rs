@@ -19,7 +19,8 @@ impl Capacity {
     }
 
     pub fn resize(&mut self, slots: usize, budget: u64) {
-        (self.slots, self.budget) = (slots, budget);
+        self.slots = slots;
+        self.budget = budget;
     }
 
     pub fn limit_slots(&mut self, slots: usize) {

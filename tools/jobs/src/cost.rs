@@ -29,16 +29,26 @@ impl Cost {
 
     /// What this process has used so far, without its children. The wall time is zero.
     pub fn own() -> Cost {
+        Cost::of(libc::RUSAGE_SELF)
+    }
+
+    /// What the children that this process has reaped used. The wall time is zero.
+    pub fn of_children() -> Cost {
+        Cost::of(libc::RUSAGE_CHILDREN)
+    }
+
+    fn of(who: i32) -> Cost {
         // SAFETY: all zeroes is a valid rusage, and getrusage writes only into it.
         let usage = unsafe {
             let mut usage = std::mem::zeroed();
-            libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+            libc::getrusage(who, &mut usage);
             usage
         };
         Cost::from_usage(&usage)
     }
 
-    pub(crate) fn from_usage(usage: &libc::rusage) -> Cost {
+    /// The kernel's account of a process, as `wait4` gives it. The wall time is zero.
+    pub fn from_usage(usage: &libc::rusage) -> Cost {
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         Cost {
             wall_seconds: 0.0,

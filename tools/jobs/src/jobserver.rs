@@ -90,7 +90,8 @@ impl Jobserver {
                 })
             }
             Auth::Pipe(read, write) => {
-                // Both are checked before either is copied, as a copy could take the other's number.
+                // Both are checked before either is copied, as a copy could take the other's
+                // number.
                 let (read, write) = (
                     inherited(read, OFlags::WRONLY)?,
                     inherited(write, OFlags::RDONLY)?,

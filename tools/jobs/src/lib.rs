@@ -35,7 +35,7 @@ pub use limits::MemoryGrant;
 pub use lock::Lock;
 pub use pool::{Grant, Options, Pool};
 pub use process::Output;
-pub use queue::{Errand, Event, Queue};
+pub use queue::{BackgroundWork, Event, Queue};
 pub use ready::Needs;
 pub use runner::Runner;
 pub use signals::die_of;

@@ -1,4 +1,7 @@
 //! The CPUs and memory that this process may really use.
+//!
+//! The few lines of `/proc` are read here, as procfs-core would be a large crate for every build
+//! script to compile, and reads no cgroup's limits.
 
 use std::fmt;
 use std::path::{Path, PathBuf};

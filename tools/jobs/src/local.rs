@@ -102,7 +102,8 @@ impl<'a> Local<'a> {
             return Ok(Admission::NeedsMemory);
         }
         // A queue that is driven from inside another's loop finds the implicit token in use. The
-        // outer queue can start nothing meanwhile, so each of its tasks that ends leaves a token idle.
+        // outer queue can start nothing meanwhile, so each of its tasks that ends leaves a token
+        // idle.
         let implicit_is_free =
             self.running() == 0 && WORKING.load(Ordering::SeqCst) <= jobserver::tokens_held();
         let mut token = None;

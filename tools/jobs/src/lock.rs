@@ -61,7 +61,9 @@ impl Lock {
     fn control(&self, command: i32, kind: i32, start: i64, length: i64) -> io::Result<libc::flock> {
         // SAFETY: all zeroes is a valid flock, and counts from the start of the file.
         let mut range: libc::flock = unsafe { std::mem::zeroed() };
-        (range.l_type, range.l_start, range.l_len) = (kind as _, start, length);
+        range.l_type = kind as _;
+        range.l_start = start;
+        range.l_len = length;
         // SAFETY: the descriptor is open, and these commands take a pointer to a flock.
         while unsafe { libc::fcntl(self.0.as_raw_fd(), command, &mut range) } < 0 {
             let error = io::Error::last_os_error();

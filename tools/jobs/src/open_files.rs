@@ -8,7 +8,8 @@ const PER_TASK: u64 = 6;
 /// What the process is assumed to have open besides its tasks' files.
 const RESERVED: u64 = 64;
 
-/// Raises the soft limit if this many tasks need more. It fails with the limit that cannot be passed.
+/// Raises the soft limit if this many tasks need more. It fails with the limit that cannot be
+/// passed.
 ///
 /// Children inherit the limit, and some are slow or wrong under a huge one, so it is raised no
 /// further than is needed.

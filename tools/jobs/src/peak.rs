@@ -3,7 +3,8 @@
 //! A child shares our memory until it calls `exec`, and the kernel counts that towards its
 //! `ru_maxrss`. The figure is therefore the larger of the child's peak and ours. Above ours it is
 //! exact. Otherwise it is only an upper bound, and taking it at its word would make a build of a
-//! million small jobs run them one at a time. Two other measures then stand in, and the larger wins:
+//! million small jobs run them one at a time. Two other measures then stand in, and the larger
+//! wins:
 //!
 //! - Each private page that a process touches costs it a fault, so its faults bound those pages
 //!   from above, however briefly it held them.

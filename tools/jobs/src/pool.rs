@@ -99,15 +99,21 @@ impl Pool {
             .unwrap_or_default();
         let under_make = env::var_os("MAKELEVEL").is_some();
         // A make that has left the jobserver, by `-j1` say, has the last word.
-        let ours = env::var_os(FIFO_VARIABLE).filter(|_| flags.auth.is_some() || !under_make);
-        let ours = ours.map(|path| Auth::Fifo(path.into()));
+        let mut ours = None;
+        if flags.auth.is_some() || !under_make {
+            ours = env::var_os(FIFO_VARIABLE).map(|path| Auth::Fifo(path.into()));
+        }
         let joined = flags.auth.iter().chain(&ours).find_map(Jobserver::join);
         let unreachable = joined.is_none() && flags.auth.is_some();
 
         let machine = Machine::real();
         let advertised = flags.jobs.filter(|&jobs| jobs != usize::MAX);
         // A jobserver that is out of reach still limits the build, and has granted one job.
-        let alone = options.jobs_alone.filter(|_| !unreachable);
+        let alone = if unreachable {
+            None
+        } else {
+            options.jobs_alone
+        };
         let (grant, jobs) = match (options.jobs.or(alone), advertised) {
             _ if joined.is_some() => {
                 let size = advertised.unwrap_or_else(|| machine.cpus());
@@ -188,13 +194,14 @@ impl Pool {
 
     /// What to tell the user, once, if the jobserver is out of reach.
     pub fn warning(&self) -> Option<String> {
-        self.unreachable.then(|| {
-            format!(
-                "the jobserver in MAKEFLAGS is out of reach, so the limit is -j{}: \
-                 start the make recipe with `+`",
-                self.jobs
-            )
-        })
+        if !self.unreachable {
+            return None;
+        }
+        Some(format!(
+            "the jobserver in MAKEFLAGS is out of reach, so the limit is -j{}: \
+             start the make recipe with `+`",
+            self.jobs
+        ))
     }
 
     /// Fails if a signal has arrived. For long work outside a queue.
@@ -231,23 +238,20 @@ impl Pool {
         drive: impl FnOnce(&mut Queue<T, R>) -> X,
     ) -> X {
         let (waits, wait_texts) = mpsc::channel();
-        let (server, signals, jobs) = (&self.server, &self.signals, self.jobs);
-        let (children, shares_budget) = (Children::default(), self.shared_budget.is_some());
-        let holds_slots = self.slots.is_some();
         let context = Context {
-            children,
-            server,
-            signals,
-            jobs,
-            shares_budget,
-            holds_slots,
+            children: Children::default(),
+            server: &self.server,
+            signals: &self.signals,
+            jobs: self.jobs,
+            shares_budget: self.shared_budget.is_some(),
+            holds_slots: self.slots.is_some(),
             waits,
         };
         // An outer pool of this thread may hold memory for its next task until we have finished.
-        let caller_holds = budget::ancestor_holds() || signals.nested;
+        let caller_holds = budget::ancestor_holds() || self.signals.nested;
         let share = Share::new(self.shared_budget.clone(), caller_holds);
         let local = Local::new(
-            server,
+            &self.server,
             Capacity::new(self.most, self.memory),
             share,
             self.slots.clone(),

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::cost::Cost;
 use crate::local::{Admission, Local, MemoryWait, Permit};
 use crate::process::GRACE;
-use crate::ready::{Entry, Needs, Ready, Site};
+use crate::ready::{Needs, QueuedTask, Ready, Site};
 use crate::runner::{Context, Outcome, Runner};
 use crate::slurm::{NodeEvent, Nodes, Placement};
 use crate::{Error, open_files, signals, wakeup};
@@ -28,8 +28,8 @@ pub enum Event<T, R> {
     Left(String),
     /// A wait has lasted long enough to tell the user, in this text, what it is for.
     Waiting(String),
-    /// One [`Errand`] or more has ended.
-    ErrandsEnded,
+    /// One piece of [`BackgroundWork`] or more has ended.
+    BackgroundWorkEnded,
     /// It has ended.
     #[non_exhaustive]
     Finished {
@@ -48,10 +48,11 @@ pub enum Event<T, R> {
     },
 }
 
-/// Work that another thread does without a token, and that the queue waits for. It ends when dropped.
-pub struct Errand(Sender<()>);
+/// Work that another thread does without a token, and that the queue waits for. It ends when
+/// this is dropped.
+pub struct BackgroundWork(Sender<()>);
 
-impl Drop for Errand {
+impl Drop for BackgroundWork {
     fn drop(&mut self) {
         let _ = self.0.send(());
         signals::wake();
@@ -59,7 +60,7 @@ impl Drop for Errand {
 }
 
 struct Assignment<T> {
-    entry: Entry<T>,
+    entry: QueuedTask<T>,
     reserved: u64,
     /// A task on a node has none.
     permit: Option<Permit>,
@@ -91,8 +92,10 @@ pub struct Queue<'scope, 'env, T, R> {
     report: Sender<Done<T, R>>,
     reports: Receiver<Done<T, R>>,
     wait_texts: Receiver<String>,
-    errands: usize,
-    errand_ends: (Sender<()>, Receiver<()>),
+    /// How many pieces of [`BackgroundWork`] have begun, and are not known to have ended.
+    background: usize,
+    end_background: Sender<()>,
+    background_ends: Receiver<()>,
 }
 
 impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'env, T, R> {
@@ -105,6 +108,7 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
         work: Work<'env, T, R>,
     ) -> Self {
         let (report, reports) = mpsc::channel();
+        let (end_background, background_ends) = mpsc::channel();
         Queue {
             context,
             scope,
@@ -118,8 +122,9 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
             report,
             reports,
             wait_texts,
-            errands: 0,
-            errand_ends: mpsc::channel(),
+            background: 0,
+            end_background,
+            background_ends,
         }
     }
 
@@ -133,10 +138,10 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
         self.ready.push(task, needs, site);
     }
 
-    /// Begins an errand.
-    pub fn errand(&mut self) -> Errand {
-        self.errands += 1;
-        Errand(self.errand_ends.0.clone())
+    /// Keeps the queue waiting, even if it has no task, until the result is dropped.
+    pub fn background_work(&mut self) -> BackgroundWork {
+        self.background += 1;
+        BackgroundWork(self.end_background.clone())
     }
 
     /// Drops the waiting tasks that `keep` refuses.
@@ -144,7 +149,7 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
         self.ready.retain(keep);
     }
 
-    /// Sleeps until something happens. `None` means that no task or errand is left.
+    /// Sleeps until something happens. `None` means that no task or background work is left.
     pub fn wait(&mut self) -> Result<Option<Event<T, R>>, Error> {
         loop {
             if let Some(signal) = signals::caught() {
@@ -162,7 +167,8 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
             if let Some(event) = self.advance_nodes()? {
                 return Ok(Some(event));
             }
-            let (mut for_token, mut for_memory) = (false, false);
+            let mut for_token = false;
+            let mut for_memory = false;
             if let Some(need) = self.ready.next_need(Site::Local) {
                 match self.local.admit(need)? {
                     Admission::Granted(permit) => {
@@ -175,14 +181,15 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
                 }
             } else {
                 self.local.cancel();
-                let is_idle = self.running() == 0 && self.errands == 0;
+                let is_idle = self.running() == 0 && self.background == 0;
                 if is_idle && self.ready.next_need(Site::Nodes).is_none() {
                     return Ok(None);
                 }
             }
-            if let ended @ 1.. = self.errand_ends.1.try_iter().count() {
-                self.errands -= ended;
-                return Ok(Some(Event::ErrandsEnded));
+            let ended = self.background_ends.try_iter().count();
+            if ended > 0 {
+                self.background -= ended;
+                return Ok(Some(Event::BackgroundWorkEnded));
             }
             let stalled = for_memory && self.running() == 0;
             if let Some(text) = self.memory_wait.update(stalled, &self.local) {
@@ -199,7 +206,10 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
     fn advance_nodes(&mut self) -> Result<Option<Event<T, R>>, Error> {
         let need = self.ready.next_need(Site::Nodes);
         let has_work = need.is_some() || self.running() > self.local.running();
-        let Some(nodes) = self.nodes.as_mut().filter(|_| has_work) else {
+        if !has_work {
+            return Ok(None);
+        }
+        let Some(nodes) = &mut self.nodes else {
             return Ok(None);
         };
         match nodes.update()? {
@@ -259,7 +269,9 @@ impl<'scope, 'env, T: Clone + Send + 'scope, R: Send + 'scope> Queue<'scope, 'en
         // The tasks of nodes open files here too. They need few, so they are never held back.
         let _ = open_files::allow(self.lanes.len() + 1);
         let (assign, assignments) = mpsc::channel::<Assignment<T>>();
-        let (context, work, report) = (self.context, self.work, self.report.clone());
+        let context = self.context;
+        let work = self.work;
+        let report = self.report.clone();
         thread::Builder::new().spawn_scoped(self.scope, move || {
             for mut assignment in assignments {
                 let channel = assignment.node.as_ref().map(|(_, channel)| channel.clone());

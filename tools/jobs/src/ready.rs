@@ -24,7 +24,8 @@ pub struct Needs {
     pub urgent: bool,
     /// Among tasks that look equally long, the lowest rank goes first.
     pub rank: u32,
-    /// It runs on this machine, under this machine's tokens and memory, even if the queue has nodes.
+    /// It runs on this machine, under this machine's tokens and memory, even if the queue has
+    /// nodes.
     pub local: bool,
 }
 
@@ -35,7 +36,7 @@ pub(crate) enum Site {
     Nodes,
 }
 
-pub(crate) struct Entry<T> {
+pub(crate) struct QueuedTask<T> {
     pub task: T,
     pub needs: Needs,
     pub site: Site,
@@ -48,32 +49,32 @@ pub(crate) struct Entry<T> {
     number: u64,
 }
 
-impl<T> Entry<T> {
+impl<T> QueuedTask<T> {
     fn order(&self) -> impl Ord + use<T> {
         let first = self.alone || self.needs.urgent;
         (first, self.length, Reverse((self.needs.rank, self.number)))
     }
 }
 
-impl<T> Ord for Entry<T> {
+impl<T> Ord for QueuedTask<T> {
     fn cmp(&self, other: &Self) -> Ordering {
         self.order().cmp(&other.order())
     }
 }
 
-impl<T> PartialOrd for Entry<T> {
+impl<T> PartialOrd for QueuedTask<T> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl<T> PartialEq for Entry<T> {
+impl<T> PartialEq for QueuedTask<T> {
     fn eq(&self, other: &Self) -> bool {
         self.number == other.number
     }
 }
 
-impl<T> Eq for Entry<T> {}
+impl<T> Eq for QueuedTask<T> {}
 
 #[derive(Default)]
 struct Group {
@@ -84,7 +85,7 @@ struct Group {
 
 pub(crate) struct Ready<T> {
     /// By [`Site`].
-    heaps: [BinaryHeap<Entry<T>>; 2],
+    heaps: [BinaryHeap<QueuedTask<T>>; 2],
     /// By level and number.
     groups: HashMap<(usize, u32), Group>,
     pushed: u64,
@@ -92,10 +93,9 @@ pub(crate) struct Ready<T> {
 
 impl<T> Ready<T> {
     pub fn new() -> Ready<T> {
-        let (heaps, groups) = Default::default();
         Ready {
-            heaps,
-            groups,
+            heaps: [BinaryHeap::new(), BinaryHeap::new()],
+            groups: HashMap::new(),
             pushed: 0,
         }
     }
@@ -104,19 +104,18 @@ impl<T> Ready<T> {
         self.learn(&needs, needs.seconds, needs.memory);
         self.pushed += 1;
         let length = needs.seconds.map_or(u64::MAX, microseconds);
-        let (spent, number) = (Cost::default(), self.pushed);
-        self.push_again(Entry {
+        self.push_again(QueuedTask {
             task,
             needs,
             site,
-            spent,
+            spent: Cost::default(),
             alone: false,
             length,
-            number,
+            number: self.pushed,
         });
     }
 
-    pub fn push_again(&mut self, entry: Entry<T>) {
+    pub fn push_again(&mut self, entry: QueuedTask<T>) {
         self.heaps[entry.site as usize].push(entry);
     }
 
@@ -163,7 +162,7 @@ impl<T> Ready<T> {
     }
 
     /// Takes the task that [`Ready::next_need`] has just spoken of.
-    pub fn start(&mut self, site: Site) -> Option<Entry<T>> {
+    pub fn start(&mut self, site: Site) -> Option<QueuedTask<T>> {
         let entry = self.heaps[site as usize].pop()?;
         self.groups
             .entry((1, entry.needs.groups[1]))
@@ -277,7 +276,7 @@ mod tests {
             let mut ready = Ready::new();
             ready.push('a', needs(1, Some(2.0), Some(memory)), Site::Local);
             let entry = ready.start(Site::Local).unwrap();
-            ready.push_again(Entry { alone, ..entry });
+            ready.push_again(QueuedTask { alone, ..entry });
             ready.push('b', needs(2, Some(1.0), Some(1)), Site::Local);
             assert_eq!(start_all(&mut ready, 1000), "a");
         }

@@ -69,16 +69,17 @@ impl<'a> Runner<'a> {
         self.outcome.cost
     }
 
-    /// Adds the cost of work that was done and measured elsewhere, which the queue then learns from.
+    /// Adds the cost of work that was done and measured elsewhere, which the queue then learns
+    /// from.
     pub fn add_cost(&mut self, cost: Cost) {
         self.outcome.cost.add(cost);
     }
 
     /// Takes a lock as [`Lock::wait`] does, for work that is still correct without it.
     ///
-    /// It gives up when a signal arrives, when the queue is stopped, when the file cannot be locked,
-    /// and after 30 s. After 5 s the queue yields [`Event::Waiting`](crate::Event::Waiting), whose
-    /// text names `what`.
+    /// It gives up when a signal arrives, when the queue is stopped, when the file cannot be
+    /// locked, and after 30 s. After 5 s the queue yields
+    /// [`Event::Waiting`](crate::Event::Waiting), whose text names `what`.
     pub fn wait_for_lock(&mut self, path: &Path, place: i64, what: &str) -> Option<Lock> {
         let Context {
             children,
@@ -123,8 +124,8 @@ impl<'a> Runner<'a> {
 
     /// Runs a command in a process group of its own, so that its children can be stopped too.
     ///
-    /// Under a shared budget it gets `HIPKILN_BUDGET_HELD=1`, which lets a pool below it run one task
-    /// on the memory that this task has reserved.
+    /// Under a shared budget it gets `HIPKILN_BUDGET_HELD=1`, which lets a pool below it run one
+    /// task on the memory that this task has reserved.
     pub fn run_tree(&mut self, command: &mut Command) -> io::Result<Output> {
         if self.context.shares_budget && self.channel.is_none() {
             // A hipkiln below this command must not wait for the memory that this task holds.

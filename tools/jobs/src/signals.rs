@@ -1,4 +1,8 @@
 //! Turns INT, TERM, HUP and QUIT into a wake-up, so that tokens and children can be dealt with.
+//!
+//! It calls `sigaction` itself, as a pool must give its caller's actions back when it ends:
+//! signal-hook cannot, and nix would be one more crate for every build script, with calls that are
+//! just as unsafe.
 
 use std::io;
 use std::marker::PhantomData;

@@ -3,7 +3,8 @@
 //! A client of a jobserver runs one job without a token, trusting that its caller holds one for it.
 //! Below `make -j20` or an old Ninja nobody does. The client cannot tell, and if it waited for a
 //! token instead, it would wait for ever when its own callers hold them all. So each compile also
-//! takes one of as many slots as the run has jobs. Where the jobserver is obeyed, one is always free.
+//! takes one of as many slots as the run has jobs. Where the jobserver is obeyed, one is always
+//! free.
 //!
 //! This cannot deadlock, because a slot is held only while a command runs, and that command is not
 //! told of the slots. A slot is a lock on one byte of a file, so a process that dies frees it.

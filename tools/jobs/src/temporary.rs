@@ -72,7 +72,8 @@ impl TemporaryFolder {
         Ok(folder)
     }
 
-    /// Where it is. The path is absolute, unless one that is not was given to [`TemporaryFolder::at`].
+    /// Where it is. The path is absolute, unless one that is not was given to
+    /// [`TemporaryFolder::at`].
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -4,8 +4,8 @@
 //! The kernel's own way, a parent-death signal, needs a `fork` for each command and does not reach
 //! the command's children. So one shell is started with the first command. It sleeps on a pipe that
 //! only this process can write to, and the kernel closes that pipe however this process ends. The
-//! shell then reads the ids of the running commands from a file that both have open, and kills them.
-//! Keeping that file up to date costs two writes for each command, and wakes nobody.
+//! shell then reads the ids of the running commands from a file that both have open, and kills
+//! them. Keeping that file up to date costs two writes for each command, and wakes nobody.
 //!
 //! It is a shell because this crate also runs in build scripts, which have no program of ours.
 
@@ -41,12 +41,14 @@ impl Watchdog {
         Ok(Watchdog { shell, ids })
     }
 
-    /// Fills a slot with an id as `kill` takes it, or empties it. Slots must be first used in order.
+    /// Fills a slot with an id as `kill` takes it, or empties it. Slots must be first used in
+    /// order.
     pub fn set(&self, slot: usize, id: Option<i32>) {
         let id = id.map_or_else(String::new, |id| id.to_string());
         let text = format!("{id:SLOT_WIDTH$}");
         // A positioned write leaves the shared offset at 0, where the shell will start to read. It
-        // can only fail for a new slot when memory has run out, and the command is good all the same.
+        // can only fail for a new slot when memory has run out, and the command is good all the
+        // same.
         let _ = self
             .ids
             .write_all_at(text.as_bytes(), (slot * SLOT_WIDTH) as u64);

@@ -34,7 +34,7 @@ impl Executor<'_, '_, '_> {
                     want,
                     local_reason,
                 };
-                self.lookups.ask(request, self.queue.errand());
+                self.lookups.ask(request, self.queue.background_work());
                 Ok(None)
             }
             found => self.settle(id, found, false),

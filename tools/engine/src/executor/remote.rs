@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Scope};
 
-use hipkiln_jobs::Errand;
+use hipkiln_jobs::BackgroundWork;
 
 use super::lookup::{self, Found, Want};
 use crate::base::digest::Digest;
@@ -41,15 +41,15 @@ pub(super) struct Lookups<'a> {
     /// Starts one more thread, and says whether it could.
     add_thread: Box<dyn Fn() -> bool + 'a>,
     threads: usize,
-    requests: Option<Sender<(Request, Errand)>>,
-    waiting: Arc<Mutex<Receiver<(Request, Errand)>>>,
+    requests: Option<Sender<(Request, BackgroundWork)>>,
+    waiting: Arc<Mutex<Receiver<(Request, BackgroundWork)>>>,
     answers: Receiver<(JobId, Result<Found>)>,
     pub pending: usize,
 }
 
 impl<'a> Lookups<'a> {
     pub fn new(scope: &'a Scope<'a, '_>, context: &'a Context) -> Lookups<'a> {
-        let (requests, waiting) = mpsc::channel::<(Request, Errand)>();
+        let (requests, waiting) = mpsc::channel::<(Request, BackgroundWork)>();
         let (answer, answers) = mpsc::channel();
         let waiting = Arc::new(Mutex::new(waiting));
         let shared = waiting.clone();
@@ -58,8 +58,8 @@ impl<'a> Lookups<'a> {
             let work = move || {
                 loop {
                     let next = lock(&waiting).recv();
-                    // The errand ends after the answer is sent, and so wakes the executor for it.
-                    let Ok((request, _errand)) = next else { break };
+                    // The work ends after the answer is sent, and so wakes the executor for it.
+                    let Ok((request, _work)) = next else { break };
                     let _ = answer.send((request.id, request.look_up(context)));
                 }
             };
@@ -84,9 +84,9 @@ impl<'a> Lookups<'a> {
         self.threads > 0
     }
 
-    pub fn ask(&mut self, request: Request, errand: Errand) {
+    pub fn ask(&mut self, request: Request, work: BackgroundWork) {
         if let Some(requests) = &self.requests {
-            self.pending += usize::from(requests.send((request, errand)).is_ok());
+            self.pending += usize::from(requests.send((request, work)).is_ok());
         }
     }
 

@@ -26,7 +26,7 @@ pub(crate) enum NodeEvent {
     Left(String),
 }
 
-enum State {
+enum NodeState {
     Unstarted,
     Starting(Step, Receiver<Reply>),
     Serving(Step),
@@ -36,7 +36,7 @@ enum State {
 
 struct Node {
     name: Arc<str>,
-    state: State,
+    state: NodeState,
     steps: usize,
     /// It has slots only while the node is serving.
     capacity: Capacity,
@@ -70,7 +70,7 @@ impl<'a> Nodes<'a> {
         if self.nodes.is_empty() {
             let node = |name: String| Node {
                 name: name.into(),
-                state: State::Unstarted,
+                state: NodeState::Unstarted,
                 steps: 0,
                 capacity: Capacity::new(0, 0),
             };
@@ -80,11 +80,11 @@ impl<'a> Nodes<'a> {
             return Ok(Some(event));
         }
         match &self.nodes[0].state {
-            State::GivenUp(why)
+            NodeState::GivenUp(why)
                 if self
                     .nodes
                     .iter()
-                    .all(|n| matches!(n.state, State::GivenUp(_))) =>
+                    .all(|n| matches!(n.state, NodeState::GivenUp(_))) =>
             {
                 Err(Error::Slurm(format!(
                     "no node of the allocation is left; {why}"
@@ -110,19 +110,22 @@ impl<'a> Nodes<'a> {
         } = &mut nodes[number];
         let give_up = |why: String| {
             let text = format!("{name} is left out: {why}");
-            (State::GivenUp(text.clone()), Some(NodeEvent::Left(text)))
+            (
+                NodeState::GivenUp(text.clone()),
+                Some(NodeEvent::Left(text)),
+            )
         };
-        let (next, event) = match std::mem::replace(state, State::Unstarted) {
-            State::Unstarted => match Step::start(name.clone(), allocation.srun(name)) {
+        let (next, event) = match std::mem::replace(state, NodeState::Unstarted) {
+            NodeState::Unstarted => match Step::start(name.clone(), allocation.srun(name)) {
                 Ok(step) => {
                     let paths = allocation.shared.iter().map(|(path, _)| path.clone());
                     let greeting = step.channel.send(Request::Greet(paths.collect()));
                     *steps += 1;
-                    (State::Starting(step, greeting), None)
+                    (NodeState::Starting(step, greeting), None)
                 }
                 Err(error) => give_up(cannot_run("srun", &error)),
             },
-            State::Starting(step, greeting) if step.channel.is_open() => {
+            NodeState::Starting(step, greeting) if step.channel.is_open() => {
                 match greeting.try_recv() {
                     Ok(Reply::Ready {
                         version,
@@ -141,21 +144,21 @@ impl<'a> Nodes<'a> {
                             step.channel
                                 .reject(format!("it does not see {what}; {cure}"));
                         }
-                        (State::Serving(step), Some(NodeEvent::Joined))
+                        (NodeState::Serving(step), Some(NodeEvent::Joined))
                     }
-                    _ => (State::Starting(step, greeting), None),
+                    _ => (NodeState::Starting(step, greeting), None),
                 }
             }
-            State::Serving(step) if step.channel.is_open() => (State::Serving(step), None),
-            State::Starting(mut step, _) | State::Serving(mut step) => {
+            NodeState::Serving(step) if step.channel.is_open() => (NodeState::Serving(step), None),
+            NodeState::Starting(mut step, _) | NodeState::Serving(mut step) => {
                 let ended = format!("its step ended ({})", step.log_tail());
                 let outcome = match step.channel.unfit() {
                     Some(why) => give_up(why),
                     None if *steps == MOST_STEPS => give_up(ended),
-                    None if capacity.slots() == 0 => (State::Unstarted, None),
+                    None if capacity.slots() == 0 => (NodeState::Unstarted, None),
                     None => {
                         let text = format!("{name} is lost, so its jobs will run again: {ended}");
-                        (State::Unstarted, Some(NodeEvent::Left(text)))
+                        (NodeState::Unstarted, Some(NodeEvent::Left(text)))
                     }
                 };
                 capacity.resize(0, 0);
@@ -166,7 +169,7 @@ impl<'a> Nodes<'a> {
         };
         *state = next;
         match state {
-            State::Unstarted if event.is_none() => self.advance(number),
+            NodeState::Unstarted if event.is_none() => self.advance(number),
             _ => event,
         }
     }
@@ -182,7 +185,7 @@ impl<'a> Nodes<'a> {
             .enumerate()
             .filter(|(_, node)| node.capacity.fits(memory));
         let (number, node) = fitting.min_by_key(|(_, node)| node.capacity.load())?;
-        let State::Serving(step) = &node.state else {
+        let NodeState::Serving(step) = &node.state else {
             return None;
         };
         Some((number, step.channel.clone()))
@@ -208,8 +211,8 @@ impl<'a> Nodes<'a> {
     /// Ends every step, and returns the CPU time that they used besides their commands'.
     pub fn end(&mut self) -> f64 {
         for node in &mut self.nodes {
-            match std::mem::replace(&mut node.state, State::GivenUp(String::new())) {
-                State::Starting(step, _) | State::Serving(step) => self.ending.push(step),
+            match std::mem::replace(&mut node.state, NodeState::GivenUp(String::new())) {
+                NodeState::Starting(step, _) | NodeState::Serving(step) => self.ending.push(step),
                 _ => {}
             }
         }

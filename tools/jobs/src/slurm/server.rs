@@ -24,7 +24,8 @@ use crate::{Error, wakeup};
 pub fn serve<Q: DeserializeOwned, A: Serialize>(
     answer: impl Fn(Q) -> A + Sync,
 ) -> Result<(), Error> {
-    let (signals, children) = (Signals::catch()?, Children::default());
+    let signals = Signals::catch()?;
+    let children = Children::default();
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let writer = LineWriter::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
     // A site's task prolog may have left a line unfinished.

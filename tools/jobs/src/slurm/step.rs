@@ -22,11 +22,11 @@ use crate::signals;
 /// The way to a node's server, shared by the tasks that run there.
 pub(crate) struct Channel {
     pub node: Arc<str>,
-    state: Mutex<State>,
+    state: Mutex<ChannelState>,
 }
 
 #[derive(Default)]
-struct State {
+struct ChannelState {
     /// Gone once the channel is closed.
     writer: Option<Arc<LineWriter<ChildStdin>>>,
     waiting: HashMap<u64, Sender<Reply>>,
@@ -37,7 +37,7 @@ struct State {
 }
 
 impl Channel {
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, ChannelState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -116,10 +116,9 @@ impl Channel {
             for (number, reply, own_seconds) in replies {
                 state.own_seconds = own_seconds;
                 let greeted = matches!(reply, Reply::Ready { .. });
-                state
-                    .waiting
-                    .remove(&number)
-                    .map(|waiting| waiting.send(reply));
+                if let Some(waiting) = state.waiting.remove(&number) {
+                    let _ = waiting.send(reply);
+                }
                 if greeted {
                     signals::wake();
                 }
@@ -152,13 +151,14 @@ impl Step {
             .map(|input| Arc::new(LineWriter::new(input)));
         let channel = Arc::new(Channel {
             node,
-            state: State {
+            state: ChannelState {
                 writer,
-                ..State::default()
+                ..ChannelState::default()
             }
             .into(),
         });
-        let (output, listener) = (srun.stdout.take().expect("it is piped"), channel.clone());
+        let output = srun.stdout.take().expect("it is piped");
+        let listener = channel.clone();
         let (alive, listening) = mpsc::channel();
         thread::Builder::new().spawn(move || {
             listener.listen(output);
