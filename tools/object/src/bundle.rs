@@ -134,9 +134,13 @@ fn read_plain(bytes: &[u8]) -> Result<(Bundle, usize)> {
     if table.take(MAGIC.len() as u64)? != MAGIC {
         return Err(bad("what it unpacks to is not a bundle"));
     }
-    let (mut bundle, mut end, mut total) = (Bundle::default(), 0, 0);
+    let mut bundle = Bundle::default();
+    let mut end = 0;
+    let mut total = 0;
     for _ in 0..table.u64()? {
-        let (start, len, id) = (table.u64()?, table.u64()?, table.text()?);
+        let start = table.u64()?;
+        let len = table.u64()?;
+        let id = table.text()?;
         let code = range(bytes, start, len)?;
         end = end.max(start + len);
         total += len;
@@ -163,7 +167,8 @@ fn read_plain(bytes: &[u8]) -> Result<(Bundle, usize)> {
 /// What the compressed bundle that starts `bytes` unpacks to, and its own length.
 fn decompress(bytes: &[u8]) -> Result<(Vec<u8>, usize)> {
     let mut header = Reader::new(bytes, COMPRESSED_MAGIC.len() as u64);
-    let (format, method) = (header.number(2)?, header.number(2)?);
+    let format = header.number(2)?;
+    let method = header.number(2)?;
     // Formats 2 and 3 state the packed length too, but the decoder finds it in all three.
     let (skipped, width) = match format {
         1 => (0, 4),
@@ -176,7 +181,8 @@ fn decompress(bytes: &[u8]) -> Result<(Vec<u8>, usize)> {
         }
     };
     header.take(skipped)?;
-    let (len, _hash) = (header.number(width)?, header.u64()?);
+    let len = header.number(width)?;
+    let _hash = header.u64()?;
     let mut rest = &bytes[header.at as usize..];
     let plain = match method {
         0 => unpack(flate2::bufread::ZlibDecoder::new(&mut rest), len)?,

@@ -3,14 +3,11 @@
 pub mod bundle;
 mod code;
 mod format;
-#[doc(hidden)]
 pub mod kfd;
-#[doc(hidden)]
 pub mod library;
 mod processor;
 mod target;
 
-#[doc(hidden)]
 pub use code::intermediate::INTERMEDIATE_MAGICS;
 pub use code::name::demangle;
 pub use code::{Argument, ArgumentKind, CodeObject, Global, Kernel, Registers};

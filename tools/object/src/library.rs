@@ -100,8 +100,12 @@ pub fn write_shelf<'a>(
     let mut compressor = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
     compressor.include_checksum(true)?;
     let mut modules = modules.into_iter().peekable();
-    let (mut names, mut entries, mut chunk) = (String::new(), Vec::new(), Vec::new());
-    let (mut written, mut first_of_chunk, mut previous) = (0, 0, None);
+    let mut names = String::new();
+    let mut entries = Vec::new();
+    let mut chunk = Vec::new();
+    let mut written = 0;
+    let mut first_of_chunk = 0;
+    let mut previous = None;
     while let Some(module) = modules.next() {
         let (name, code) = module?;
         if previous.replace(name) >= Some(name) {
@@ -118,11 +122,14 @@ pub fn write_shelf<'a>(
             for entry in &mut entries[first_of_chunk..] {
                 entry[2..5].copy_from_slice(&[written, packed.len(), chunk.len()]);
             }
-            (written, first_of_chunk) = (written + packed.len(), entries.len());
+            written += packed.len();
+            first_of_chunk = entries.len();
             chunk.clear();
         }
     }
-    entries.iter_mut().for_each(|entry| entry[0] += written);
+    for entry in &mut entries {
+        entry[0] += written;
+    }
     let numbers = entries.iter().flatten().copied().chain([entries.len()]);
     out.write_all(names.as_bytes())?;
     out.write_all(

@@ -49,7 +49,8 @@ static KNOWN: LazyLock<Vec<Processor>> = LazyLock::new(|| {
     all
 });
 
-/// The machine numbers in an ELF header's flags. Each row counts up from its first, and `-` is a gap.
+/// The machine numbers in an ELF header's flags. Each row counts up from its first, and `-` is a
+/// gap.
 const MACHINES: [(u32, &str); 7] = [
     (
         0x20,

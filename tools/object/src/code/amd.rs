@@ -66,7 +66,8 @@ pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
     let notes = notes(file)?;
     let target = target(file, version, &notes)?;
 
-    let (mut code_bytes, mut globals) = (HashMap::new(), Vec::new());
+    let mut code_bytes = HashMap::new();
+    let mut globals = Vec::new();
     for symbol in file
         .dynamic_symbols()
         .filter(|symbol| symbol.is_definition())
@@ -117,7 +118,8 @@ fn is_users(name: &str) -> bool {
 
 /// A code object linked from several assembled files has a note from each.
 fn notes(file: &Elf) -> Result<Vec<Note>> {
-    let (endian, mut found) = (file.endian(), Vec::new());
+    let endian = file.endian();
+    let mut found = Vec::new();
     for section in file.elf_section_table().iter() {
         let Some(mut notes) = section.notes(endian, file.data()).map_err(bad_elf)? else {
             continue;

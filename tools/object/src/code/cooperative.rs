@@ -139,7 +139,8 @@ impl<'a> Code<'a> {
     fn barrier_instructions(&self) -> Vec<u64> {
         let mut places = Vec::new();
         for index in 0..self.words.len() {
-            // Its second word holds just a register. After a constant there would be an instruction.
+            // Its second word holds just a register. After a constant there would be an
+            // instruction.
             if BARRIER.contains(&self.word(index)) && self.word(index + 1) < 256 {
                 places.push(self.address_of(index));
             }

@@ -24,7 +24,8 @@ pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
              build it again"
         )));
     }
-    let (mut kernels, mut globals) = (Vec::new(), Vec::new());
+    let mut kernels = Vec::new();
+    let mut globals = Vec::new();
     for symbol in file.dynamic_symbols() {
         let name = symbol.name().map_err(bad_elf)?;
         if let Some(name) = name.strip_prefix("hipkiln_kernel_") {
@@ -52,10 +53,12 @@ fn contents<'a>(file: &Elf<'a>, symbol: &ElfSymbol64<'a, '_, LittleEndian>) -> R
 }
 
 fn kernel(name: &str, mut words: Reader) -> Result<Kernel> {
-    let (max_block, shared_bytes) = (words.u32()?, Some(words.u32()?));
+    let max_block = words.u32()?;
+    let shared_bytes = Some(words.u32()?);
     let mut arguments = Vec::new();
     for _ in 0..words.u32()? {
-        let (offset, size) = (words.u32()?, words.u32()?);
+        let offset = words.u32()?;
+        let size = words.u32()?;
         let kind = if words.u32()? == 0 {
             ArgumentKind::Value
         } else {

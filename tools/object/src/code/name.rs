@@ -14,14 +14,16 @@ pub fn demangle(symbol: &str) -> String {
 
 fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
     // Without the prefix a name such as `f` would be read as the type `float`.
-    let parsed = symbol
-        .starts_with("_Z")
-        .then(|| Symbol::new(symbol).ok())
-        .flatten();
+    if !symbol.starts_with("_Z") {
+        return symbol.into();
+    }
+    let Ok(parsed) = Symbol::new(symbol) else {
+        return symbol.into();
+    };
     let mut text = Bounded(String::new());
-    match parsed.map(|it| it.structured_demangle(&mut text, &options.no_return_type())) {
-        Some(Ok(())) => without_casts(&text.0),
-        _ => symbol.into(),
+    match parsed.structured_demangle(&mut text, &options.no_return_type()) {
+        Ok(()) => without_casts(&text.0),
+        Err(_) => symbol.into(),
     }
 }
 

@@ -55,7 +55,8 @@ fn kernel(text: &str) -> Option<Kernel> {
     let (directives, body) = rest.split_once('{')?;
     let pointers = pointers(body);
 
-    let (mut arguments, mut end) = (Vec::new(), 0u32);
+    let mut arguments = Vec::new();
+    let mut end = 0u32;
     for text in parameters.split(',').filter(|text| !text.trim().is_empty()) {
         let parameter = Variable::parse(text)?;
         let size = u32::try_from(parameter.size).ok()?;
@@ -88,7 +89,8 @@ fn kernel(text: &str) -> Option<Kernel> {
 
 /// The parameters that a kernel's body turns into global addresses.
 fn pointers(body: &str) -> Vec<&str> {
-    let (mut loaded, mut found) = (HashMap::new(), Vec::new());
+    let mut loaded = HashMap::new();
+    let mut found = Vec::new();
     for line in body.lines().take_while(|&line| line != "}") {
         let mut words = line
             .split([' ', '\t', ',', ';', '[', ']'])
