@@ -5,15 +5,22 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
+use crate::events::report::Job;
+
 /// What a job does, as far as a user can tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
     /// A question to a compiler. Reports count it as overhead, and do not list it.
     Probe,
+    /// A program of the user's writes sources.
     Generate,
+    /// A header is precompiled.
     Precompile,
+    /// A source is compiled for one target.
     Compile,
+    /// An assembly file is assembled.
     Assemble,
+    /// Objects are linked.
     Link,
     /// The plain run with which another job's result is compared.
     Verify,
@@ -34,15 +41,32 @@ impl Kind {
     }
 }
 
+/// The name of a job, which stays the same when its inputs change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Label {
+    /// What the job does.
     pub kind: Kind,
+    /// Its module. For a precompiled header, the last include in it.
     pub module: Arc<str>,
+    /// Its target, if it has just one.
     pub target: Option<Target>,
+    /// Its source file, if it has just one.
     pub source: Option<Arc<str>>,
 }
 
 impl Label {
+    /// Its entry in a report, with no cost yet.
+    pub fn job(&self) -> Job {
+        let target = self.target.map(|target| target.to_string());
+        Job {
+            kind: self.kind.name().into(),
+            module: self.module.to_string(),
+            target: target.unwrap_or_default(),
+            source: self.source.as_deref().map(String::from),
+            ..Job::default()
+        }
+    }
+
     /// Whether the two differ in nothing but their kind and target.
     pub fn is_sibling(&self, other: &Label) -> bool {
         self.module == other.module && self.source == other.source

@@ -1,5 +1,6 @@
 //! What a build tells whoever is watching.
 
+use std::fmt;
 use std::time::Duration;
 
 use hipkiln_object::Target;
@@ -65,20 +66,16 @@ pub struct Message<'a> {
     pub failed: bool,
 }
 
-impl std::fmt::Display for Message<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = if self.failed {
             "failed"
         } else {
             "has messages"
         };
         let targets: Vec<String> = self.targets.iter().map(Target::to_string).collect();
-        write!(
-            f,
-            "{} {verb} for {}:\n{}",
-            self.module,
-            targets.join(", "),
-            self.text.trim_end()
-        )
+        let targets = targets.join(", ");
+        let text = self.text.trim_end();
+        write!(f, "{} {verb} for {targets}:\n{text}", self.module)
     }
 }

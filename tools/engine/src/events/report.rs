@@ -1,13 +1,13 @@
 //! What a build cost.
 
-use std::fmt;
 use std::path::Path;
+use std::{fmt, io};
 
 use hipkiln_jobs::format_size;
 use serde::{Deserialize, Serialize};
 
 use crate::base::atomic;
-use crate::{Error, Result};
+use crate::error::Result;
 
 /// The format of saved reports. Keys may be added without changing it.
 const VERSION: u32 = 1;
@@ -40,11 +40,12 @@ pub struct Report {
 }
 
 /// One job of a build. A cached job's costs are zero, unless it was cut off.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Job {
-    /// `compile`, `assemble`, `link`, `generate`, `pch` or `verify`. Under `hipkiln run` there may be others.
+    /// `compile`, `assemble`, `link`, `generate`, `pch` or `verify`. Under `hipkiln run` there may
+    /// be others.
     pub kind: String,
     /// Its module. For a precompiled header, the last include in it.
     pub module: String,
@@ -108,6 +109,22 @@ impl Job {
     pub fn ran(&self) -> bool {
         !self.cached || self.cut_off
     }
+
+    /// Whether it counts as cached. A header that was there already only shortens compiles, so it
+    /// is counted apart.
+    pub fn is_hit(&self) -> bool {
+        self.cached && self.kind != "pch"
+    }
+
+    /// Whether it is a precompiled header that was there already.
+    pub fn is_reused_header(&self) -> bool {
+        self.cached && self.kind == "pch"
+    }
+
+    /// When it ended, from the start of the build.
+    pub fn end_seconds(&self) -> f64 {
+        self.start_seconds + self.wall_seconds
+    }
 }
 
 impl Default for Report {
@@ -130,35 +147,44 @@ impl Default for Report {
 impl Report {
     /// Writes the report as JSON, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut json = serde_json::to_vec(self).map_err(|error| Error::Io(error.to_string()))?;
+        let mut json = serde_json::to_vec(self).map_err(io::Error::from)?;
         json.push(b'\n');
         atomic::replace(path.as_ref(), &json)
+    }
+
+    /// The number of its jobs that pass a test.
+    pub fn count(&self, test: impl Fn(&Job) -> bool) -> usize {
+        self.jobs.iter().filter(|job| test(job)).count()
+    }
+
+    fn write_counts(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.jobs.len() == 1 { "" } else { "s" };
+        let cached = self.count(Job::is_hit);
+        write!(f, "{} job{plural}, {cached} cached", self.jobs.len())?;
+        match (self.count(|job| job.cut_off), self.count(|job| job.remote)) {
+            (0, 0) => {}
+            (cut_off, 0) => write!(f, " ({cut_off} cut off)")?,
+            (0, remote) => write!(f, " ({remote} remote)")?,
+            (cut_off, remote) => write!(f, " ({cut_off} cut off, {remote} remote)")?,
+        }
+        match self.count(Job::is_reused_header) {
+            0 => {}
+            1 => f.write_str(", 1 precompiled header reused")?,
+            reused => write!(f, ", {reused} precompiled headers reused")?,
+        }
+        let failed = self.count(|job| job.failed);
+        if failed > 0 {
+            write!(f, ", {failed} failed")?;
+        }
+        Ok(())
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = |test: fn(&Job) -> bool| self.jobs.iter().filter(|job| test(job)).count();
         if !self.jobs.is_empty() {
-            let plural = if self.jobs.len() == 1 { "" } else { "s" };
-            // A header that was there already only shortens compiles, so it is counted apart.
-            let cached = count(|job| job.cached && job.kind != "pch");
-            write!(f, "{} job{plural}, {cached} cached", self.jobs.len())?;
-            match (count(|job| job.cut_off), count(|job| job.remote)) {
-                (0, 0) => {}
-                (cut_off, 0) => write!(f, " ({cut_off} cut off)")?,
-                (0, remote) => write!(f, " ({remote} remote)")?,
-                (cut_off, remote) => write!(f, " ({cut_off} cut off, {remote} remote)")?,
-            }
-            match count(|job| job.cached && job.kind == "pch") {
-                0 => {}
-                1 => f.write_str(", 1 precompiled header reused")?,
-                reused => write!(f, ", {reused} precompiled headers reused")?,
-            }
-            match count(|job| job.failed) {
-                0 => f.write_str("; ")?,
-                failed => write!(f, ", {failed} failed; ")?,
-            }
+            self.write_counts(f)?;
+            f.write_str("; ")?;
         }
         write!(
             f,

@@ -11,11 +11,18 @@ use crate::events::report::{Job, Report};
 
 /// When a build began, and what this process had cost by then.
 #[derive(Clone, Copy)]
-pub struct Start(Instant, Cost);
+pub struct Start {
+    time: Instant,
+    own_cpu_seconds: f64,
+}
 
 impl Start {
+    /// For a build that begins now.
     pub fn now() -> Start {
-        Start(Instant::now(), Cost::own())
+        Start {
+            time: Instant::now(),
+            own_cpu_seconds: Cost::own().cpu_seconds,
+        }
     }
 }
 
@@ -30,114 +37,117 @@ struct Times {
     finished_seconds: f64,
 }
 
+impl Times {
+    /// The mean time of those that have finished.
+    fn mean(&self) -> Option<f64> {
+        if self.finished == 0 {
+            return None;
+        }
+        Some(self.finished_seconds / self.finished as f64)
+    }
+}
+
+/// All that one build says of itself goes through this.
 pub struct Reporter<'a> {
     progress: &'a mut dyn Progress,
     start: Start,
     package: Option<String>,
     /// How many jobs can run at once.
     pub lanes: usize,
+    /// The report's entries so far.
     pub jobs: Vec<Job>,
     /// What the probes used, and the steps on Slurm's nodes.
     pub overhead: Cost,
     times: HashMap<Kind, Times>,
     done: usize,
     total: usize,
+    /// The notes and messages that the user has had.
     shown: HashSet<String>,
 }
 
-impl Label {
-    /// Its entry in a report, with no cost yet.
-    pub fn job(&self) -> Job {
-        Job {
-            kind: self.kind.name().into(),
-            module: self.module.to_string(),
-            target: self
-                .target
-                .map(|target| target.to_string())
-                .unwrap_or_default(),
-            source: self.source.as_deref().map(Into::into),
-            ..Job::default()
-        }
-    }
-}
-
 impl<'a> Reporter<'a> {
-    pub fn new(
+    pub(crate) fn new(
         progress: &'a mut dyn Progress,
         start: Start,
         lanes: usize,
         package: Option<String>,
     ) -> Reporter<'a> {
-        let (jobs, overhead, times, shown) = Default::default();
         Reporter {
             progress,
             start,
             package,
             lanes,
-            jobs,
-            overhead,
-            times,
+            jobs: Vec::new(),
+            overhead: Cost::default(),
+            times: HashMap::new(),
             done: 0,
             total: 0,
-            shown,
+            shown: HashSet::new(),
         }
     }
 
     /// A job's entry in this report, with no cost yet.
-    pub fn job(&self, label: &Label) -> Job {
+    pub(crate) fn job(&self, label: &Label) -> Job {
         Job {
             package: self.package.clone(),
             ..label.job()
         }
     }
 
-    fn is_new(&mut self, text: &str) -> bool {
-        !self.shown.contains(text) && self.shown.insert(text.to_owned())
+    /// Notes that a text is being shown, and says whether that is for the first time.
+    fn first_showing(&mut self, text: &str) -> bool {
+        if self.shown.contains(text) {
+            return false;
+        }
+        self.shown.insert(text.to_owned())
     }
 
     /// Says something, once.
     pub fn note(&mut self, text: &str) {
-        if self.is_new(text) {
+        if self.first_showing(text) {
             self.progress.event(Event::Note(text));
         }
     }
 
     /// Leaves something for the `hipkiln run` above this build to say.
-    pub fn note_for_run(&mut self, text: &str) {
+    pub(crate) fn note_for_run(&mut self, text: &str) {
         self.progress.event(Event::NoteForRun(text));
     }
 
     /// Shows what a tool printed, once: the variants of one source would all say the same.
     pub fn message(&mut self, message: &Message) {
-        if !message.text.is_empty() && self.is_new(message.text) {
+        if !message.text.is_empty() && self.first_showing(message.text) {
             self.progress.event(Event::Message(message));
         }
     }
 
     /// Counts a job that has to run, and that took this long last time.
-    pub fn expect(&mut self, kind: Kind, seconds: Option<f64>) {
-        if kind != Kind::Probe {
-            let times = self.times.entry(kind).or_default();
-            times.known_seconds += seconds.unwrap_or(0.0);
-            times.unknown += usize::from(seconds.is_none());
-            self.total += 1;
+    pub(crate) fn expect(&mut self, kind: Kind, seconds: Option<f64>) {
+        if kind == Kind::Probe {
+            return;
         }
+        let times = self.times.entry(kind).or_default();
+        match seconds {
+            Some(seconds) => times.known_seconds += seconds,
+            None => times.unknown += 1,
+        }
+        self.total += 1;
     }
 
-    pub fn started(&mut self, label: &Label) {
+    pub(crate) fn started(&mut self, label: &Label) {
         if label.kind != Kind::Probe {
-            self.progress
-                .event(Event::Started(&label.job(), self.status()));
+            let status = self.status();
+            self.progress.event(Event::Started(&label.job(), status));
         }
     }
 
     /// The report's entry for a job that began at `started` and has just ended.
-    pub fn measured(&self, label: &Label, cost: Cost, started: Instant) -> Job {
+    pub(crate) fn measured(&self, label: &Label, cost: Cost, started: Instant) -> Job {
         Job {
             cpu_seconds: cost.cpu_seconds,
             peak_rss_bytes: cost.peak_rss_bytes,
             major_faults: cost.major_faults,
-            start_seconds: started.duration_since(self.start.0).as_secs_f64(),
+            start_seconds: started.duration_since(self.start.time).as_secs_f64(),
             wall_seconds: started.elapsed().as_secs_f64(),
             ..self.job(label)
         }
@@ -145,10 +155,12 @@ impl<'a> Reporter<'a> {
 
     /// Ends a job of which [`Reporter::expect`] was told `kind` and `expected`. `entries` are what
     /// it adds to the report: none if it turned out to be cached, and two if it was verified too.
-    pub fn finished(&mut self, kind: Kind, expected: Option<f64>, entries: Vec<Job>) {
+    pub(crate) fn finished(&mut self, kind: Kind, expected: Option<f64>, entries: Vec<Job>) {
         let times = self.times.entry(kind).or_default();
-        times.known_seconds -= expected.unwrap_or(0.0);
-        times.unknown -= usize::from(expected.is_none());
+        match expected {
+            Some(seconds) => times.known_seconds -= seconds,
+            None => times.unknown -= 1,
+        }
         times.finished += 1;
         times.finished_seconds += entries.iter().map(|job| job.wall_seconds).sum::<f64>();
         self.done += 1;
@@ -169,26 +181,24 @@ impl<'a> Reporter<'a> {
     /// A job without history is expected to take as long as the others of its kind so far, or
     /// else as the quickest kind.
     fn time_left(&self) -> Option<Duration> {
-        let mean = |times: &Times| {
-            (times.finished > 0).then(|| times.finished_seconds / times.finished as f64)
-        };
-        let least_mean = self.times.values().filter_map(mean).reduce(f64::min);
+        let least_mean = self.times.values().filter_map(Times::mean).reduce(f64::min);
         let mut seconds = 0.0;
         for times in self.times.values() {
             seconds += times.known_seconds;
             if times.unknown > 0 {
-                seconds += times.unknown as f64 * mean(times).or(least_mean)?;
+                seconds += times.unknown as f64 * times.mean().or(least_mean)?;
             }
         }
         let lanes = self.lanes.min(self.total - self.done).max(1);
         Duration::try_from_secs_f64(seconds.max(0.0) / lanes as f64).ok()
     }
 
-    pub fn report(self) -> Report {
+    /// Ends the build, and adds up its cost.
+    pub(crate) fn report(self) -> Report {
         let own = Cost::own();
-        let own_cpu_seconds = own.cpu_seconds - self.start.1.cpu_seconds;
+        let own_cpu_seconds = own.cpu_seconds - self.start.own_cpu_seconds;
         let mut report = Report {
-            wall_seconds: self.start.0.elapsed().as_secs_f64(),
+            wall_seconds: self.start.time.elapsed().as_secs_f64(),
             cpu_seconds: own_cpu_seconds + self.overhead.cpu_seconds,
             own_cpu_seconds,
             peak_rss_bytes: own.peak_rss_bytes.max(self.overhead.peak_rss_bytes),

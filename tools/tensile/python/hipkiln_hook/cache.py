@@ -1,12 +1,15 @@
-"""Gets and puts entries of hipkiln's cache, by asking a server."""
+"""Gets and puts entries of hipkiln's cache, and journals jobs, by asking a server."""
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
+import struct
 import threading
 
 from . import warn
-from .connection import GET, HIT, PUT, STORED, Connection
+from .connection import GET, HIT, JOURNAL, PUT, STORED, Connection
 
 
 class Cache:
@@ -34,6 +37,12 @@ class Cache:
         except OSError as error:
             return str(error)
         return None if kind == STORED else reason.decode()
+
+    def journal(self, job: dict[str, object]) -> None:
+        """Waits for the server's answer, so that the line is there before this process can end."""
+        # A failure costs only the job's row in a report.
+        with contextlib.suppress(OSError):
+            self._ask(JOURNAL, struct.pack("<Q", os.getpid()) + json.dumps(job).encode())
 
     def _ask(self, kind: bytes, body: bytes) -> tuple[bytes, bytes]:
         with self._lock:

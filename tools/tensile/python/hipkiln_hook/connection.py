@@ -16,7 +16,7 @@ import weakref
 
 from . import warn
 
-ACQUIRE, RELEASE, GET, PUT = b"a", b"r", b"g", b"p"
+ACQUIRE, RELEASE, GET, PUT, JOURNAL = b"a", b"r", b"g", b"p", b"j"
 WARNING, READY, GRANTED, HIT, MISS, STORED, NOT_STORED = b"W", b"R", b"G", b"H", b"M", b"S", b"N"
 
 _HEADER = struct.Struct("<cQ")

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import resource
 import time
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 _events: list[str] = []
 
 
 def record(event: str) -> None:
     _events.append(event)
-    _append("HIPKILN_TENSILE_TALLY", event)
+    tally = os.environ.get("HIPKILN_TENSILE_TALLY", "")
+    # One write to a file opened for appending is never mixed with another process's.
+    with contextlib.suppress(OSError), open(tally, "ab", 0) as file:
+        file.write(f"{event}\n".encode())
 
 
 def run_folder() -> str | None:
@@ -24,7 +26,7 @@ def run_folder() -> str | None:
 
 
 @contextlib.contextmanager
-def job(name: str, kernel: Any) -> Iterator[None]:
+def job(name: str, kernel: Any, journal: Callable[[dict[str, object]], None]) -> Iterator[None]:
     """Journals a kernel's generation, assembly and link as one job."""
     _events.clear()
     wall, cpu, failed = time.monotonic(), _cpu_seconds(), True
@@ -42,16 +44,9 @@ def job(name: str, kernel: Any) -> Iterator[None]:
             "cpu_seconds": _cpu_seconds() - cpu,
             "wall_seconds": time.monotonic() - wall,
         }
-        line = {"version": 1, "event": "finished", "pid": os.getpid(), "time": time.time()}
-        _append("HIPKILN_JOURNAL", json.dumps({**line, "job": costs}))
+        journal(costs)
 
 
 def _cpu_seconds() -> float:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.process_time() + children.ru_utime + children.ru_stime
-
-
-def _append(variable: str, line: str) -> None:
-    # One write to a file opened for appending is never mixed with another process's.
-    with contextlib.suppress(OSError), open(os.environ.get(variable, ""), "ab", 0) as file:
-        file.write(f"{line}\n".encode())

@@ -1,9 +1,10 @@
-//! The server that gets and puts the hook's cache entries.
+//! The server that gets and puts the hook's cache entries, and journals its kernels.
 
 use std::io;
 use std::path::Path;
 
 use hipkiln_engine::Cache;
+use hipkiln_engine::events::journal;
 
 use super::tensile::verified_share;
 use super::wire::{Reply, Request, unexpected_request};
@@ -23,6 +24,10 @@ pub fn serve(folder: &Path) -> anyhow::Result<()> {
                 Ok(()) => Reply::Stored.send(),
                 Err(error) => Reply::NotStored(&error.to_string()).send(),
             },
+            Request::Journal { pid, job } => {
+                journal::record_finished(pid, *job);
+                Reply::Journaled.send();
+            }
             Request::Acquire | Request::Release { .. } => return Err(unexpected_request().into()),
         }
     }

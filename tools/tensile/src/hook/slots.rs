@@ -145,7 +145,9 @@ fn read_requests(
                 let _ = release.send(peak_rss_bytes);
                 let _ = changes.send(Change::Released);
             }
-            Request::Get { .. } | Request::Put { .. } => return Err(unexpected_request()),
+            Request::Get { .. } | Request::Put { .. } | Request::Journal { .. } => {
+                return Err(unexpected_request());
+            }
         }
     }
     Ok(())

@@ -5,6 +5,8 @@
 
 use std::io::{self, Read, Write};
 
+use hipkiln_engine::Job;
+
 #[derive(Debug, PartialEq)]
 pub enum Request {
     /// Asks for a slot, which is the right to run one more task.
@@ -21,6 +23,11 @@ pub enum Request {
         key: [u8; 32],
         value: Vec<u8>,
     },
+    /// Has a job that this process has finished written to the journal. The job is sent as JSON.
+    Journal {
+        pid: i32,
+        job: Box<Job>,
+    },
 }
 
 pub enum Reply<'a> {
@@ -35,6 +42,7 @@ pub enum Reply<'a> {
     Miss,
     Stored,
     NotStored(&'a str),
+    Journaled,
 }
 
 impl Request {
@@ -73,6 +81,13 @@ impl Request {
                     value: value.to_vec(),
                 })
             }
+            b'j' => {
+                let (pid, job) = body.split_first_chunk()?;
+                Some(Request::Journal {
+                    pid: u64::from_le_bytes(*pid).try_into().ok()?,
+                    job: serde_json::from_slice(job).ok()?,
+                })
+            }
             _ => None,
         }
     }
@@ -109,6 +124,7 @@ impl Reply<'_> {
             Reply::Miss => (b'M', &[]),
             Reply::Stored => (b'S', &[]),
             Reply::NotStored(cause) => (b'N', cause.as_bytes()),
+            Reply::Journaled => (b'J', &[]),
         };
         let message = [&[kind], &(body.len() as u64).to_le_bytes()[..], body].concat();
         let mut output = io::stdout().lock();
@@ -144,6 +160,7 @@ mod tests {
             message(b'a', &[]),
             message(b'r', &[1; 16]),
             message(b'g', &[2; 32]),
+            message(b'j', b"\x07\0\0\0\0\0\0\0{\"cached\":true}"),
         ];
         hipkiln_hostile::check(&samples, |mut bytes| {
             matches!(Request::read(&mut bytes), Ok(Some(_)))

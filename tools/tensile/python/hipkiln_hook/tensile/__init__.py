@@ -46,7 +46,7 @@ def adapt(library: ModuleType) -> None:
     if not release.links_each:
         record("link unneeded")
     Kernels(memo, sources, release).adapt()
-    replace(find(release.process), isolated(find(release.process)))
+    replace(find(release.process), isolated(find(release.process), memo.cache))
     faster_loading.adapt(memo)
     unused_link.adapt()
     if release.unordered:

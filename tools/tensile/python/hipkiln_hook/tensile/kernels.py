@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any, Callable, Iterator
 
 from .. import warn
+from ..cache import Cache
 from ..records import job, record
 from .faster_text import FasterText
 from .hashing import digest
@@ -35,7 +36,7 @@ _NAMING = ("kernelMinNaming", "kernelSerialNaming")
 _UNHASHABLE = (pickle.PickleError, AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
-def isolated(process: Callable[..., Any]) -> Callable[..., Any]:
+def isolated(process: Callable[..., Any], cache: Cache) -> Callable[..., Any]:
     """Gives each kernel a writer that no other has used, and no collections while it runs."""
     signature = inspect.signature(process)
 
@@ -44,7 +45,7 @@ def isolated(process: Callable[..., Any]) -> Callable[..., Any]:
         given = signature.bind(*args, **options).arguments
         kernel, writer = given["kernel"], given["kernelWriterAssembly"]
         was_enabled = gc.isenabled()
-        with job(writer.getKernelName(kernel), kernel):
+        with job(writer.getKernelName(kernel), kernel, cache.journal):
             gc.disable()
             try:
                 return process(**{**given, "kernelWriterAssembly": _copy(writer)})

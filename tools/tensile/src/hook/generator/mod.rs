@@ -18,7 +18,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 use std::{env, fs, io};
 
 use anyhow::Context;
@@ -249,22 +249,11 @@ fn own_files(folder: PathBuf) -> Vec<PathBuf> {
 
 fn journal(started: Instant, cached: bool, failed: bool) {
     let mut job = Job::default();
-    (job.kind, job.module) = ("generate".into(), "TensileCreateLibrary".into());
-    (job.cached, job.failed, job.wall_seconds) = (cached, failed, started.elapsed().as_secs_f64());
-    // SAFETY: `rusage` is made of integers, and the kernel writes one.
-    let used = unsafe {
-        let mut used: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut used);
-        used
-    };
-    for time in [used.ru_utime, used.ru_stime] {
-        job.cpu_seconds += time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-    }
-    let time = SystemTime::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_secs_f64();
-    let pid = std::process::id();
-    let line = serde_json::json!({"version": 1, "event": "finished", "pid": pid, "time": time, "job": job});
-    tally::append("HIPKILN_JOURNAL", line);
+    job.kind = "generate".into();
+    job.module = "TensileCreateLibrary".into();
+    job.cached = cached;
+    job.failed = failed;
+    job.wall_seconds = started.elapsed().as_secs_f64();
+    job.cpu_seconds = hipkiln_jobs::Cost::of_children().cpu_seconds;
+    hipkiln_engine::events::journal::record_finished(std::process::id() as i32, job);
 }
