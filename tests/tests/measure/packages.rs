@@ -149,7 +149,7 @@ fn reports_are_added_up_and_compared() {
         &mut project.hipkiln("report a.json b.json --against base.json --html"),
     );
     assert!(page.contains("Against the baseline") && page.contains("Packages and targets"));
-    assert!(page.contains("&#60;b&#62;") && !page.contains("<b>:"));
+    assert!(page.contains("&lt;b&gt;") && !page.contains("<b>:"));
     exits(
         2,
         &mut project.hipkiln("report a.json --against base.json --html base.json"),

@@ -9,14 +9,15 @@ mod inspect;
 mod manual;
 mod plan;
 mod progress;
+mod report;
 mod run;
 mod targets;
+mod watch;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use hipkiln_io::output;
-use hipkiln_measure::{report, watch};
 use hipkiln_tensile::{hook, logic};
 
 /// Compile HIP kernels for just the AMDGPU targets that you name, and say what it cost.

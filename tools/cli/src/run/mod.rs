@@ -21,7 +21,7 @@ use rustix::process::{Resource, Rlimit};
 use hipkiln_io::destination::Destination;
 use hipkiln_io::output::tell;
 use hipkiln_io::status::exit_like;
-use hipkiln_measure::report;
+use hipkiln_measure::{report, show};
 use hipkiln_tensile::{hook, logic};
 
 #[derive(clap::Args)]
@@ -183,7 +183,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
             tell(format_args!("hipkiln: {warning}"));
         }
     }
-    report::brief(&saved)
+    show::text::brief(&saved)
         .iter()
         .for_each(|line| tell(format_args!("hipkiln: {line}")));
     let json =

@@ -2,106 +2,82 @@
 
 use std::collections::BTreeMap;
 
-use hipkiln_engine::format_seconds;
 use serde::Serialize;
 
-use super::Saved;
+use super::rows::{Row, Summable};
+use super::saved::Saved;
 use super::split::splits;
+
+/// The two reports side by side, for the total or for one way to divide it.
+pub struct Comparison {
+    pub by: &'static str,
+    /// The largest comes first.
+    pub changes: Vec<Change>,
+}
 
 #[derive(Default, Serialize)]
 pub struct Change {
-    name: String,
-    cpu_seconds: f64,
-    baseline_cpu_seconds: f64,
+    pub name: String,
+    pub cpu_seconds: f64,
+    pub baseline_cpu_seconds: f64,
 }
 
 impl Change {
-    fn difference(&self) -> f64 {
+    pub fn difference(&self) -> f64 {
         self.cpu_seconds - self.baseline_cpu_seconds
     }
+}
 
-    fn cells(self) -> Vec<String> {
-        let (difference, now, then) = (
-            self.difference(),
-            self.cpu_seconds,
-            self.baseline_cpu_seconds,
-        );
-        let sign = if difference < 0.0 { '-' } else { '+' };
-        let ratio = if then < 0.005 {
-            "-".into()
-        } else {
-            format!("{:.2}", now / then)
-        };
-        let change = format!("{sign}{}", format_seconds(difference.abs()));
-        vec![
-            self.name,
-            format_seconds(now),
-            format_seconds(then),
-            change,
-            ratio,
-        ]
+impl Summable for Change {
+    fn named(name: String) -> Change {
+        Change {
+            name,
+            ..Change::default()
+        }
+    }
+
+    fn add(&mut self, other: Change) {
+        self.cpu_seconds += other.cpu_seconds;
+        self.baseline_cpu_seconds += other.baseline_cpu_seconds;
     }
 }
 
-/// For the total and for each way to divide it, the rows with the largest change first.
-pub fn compare(saved: &Saved, baseline: &Saved) -> Vec<(&'static str, Vec<Change>)> {
-    let (cpu_seconds, baseline_cpu_seconds) =
-        (saved.report.cpu_seconds, baseline.report.cpu_seconds);
+/// Compares the totals, and then each split that both reports have.
+pub fn compare(saved: &Saved, baseline: &Saved) -> Vec<Comparison> {
     let total = Change {
         name: "all".into(),
-        cpu_seconds,
-        baseline_cpu_seconds,
+        cpu_seconds: saved.report.cpu_seconds,
+        baseline_cpu_seconds: baseline.report.cpu_seconds,
     };
-    let (ours, theirs, mut tables) = (
-        splits(saved),
-        splits(baseline),
-        vec![("total", vec![total])],
-    );
-    for split in ours {
-        let Some(other) = theirs.iter().find(|other| other.by == split.by) else {
-            continue;
-        };
-        let mut changes: BTreeMap<String, Change> = BTreeMap::new();
-        for row in split.rows {
-            changes.entry(row.name).or_default().cpu_seconds += row.cpu_seconds;
-        }
-        for row in &other.rows {
-            changes
-                .entry(row.name.clone())
-                .or_default()
-                .baseline_cpu_seconds += row.cpu_seconds;
-        }
-        let mut changes: Vec<Change> = changes
-            .into_iter()
-            .map(|(name, change)| Change { name, ..change })
-            .collect();
-        changes.sort_by(|a, b| b.difference().abs().total_cmp(&a.difference().abs()));
-        tables.push((split.by, changes));
-    }
-    tables
-}
-
-/// The same as text, each table with its headings and at most `most` named rows.
-pub fn tables(saved: &Saved, baseline: &Saved, most: usize) -> Vec<Vec<Vec<String>>> {
-    let mut tables = Vec::new();
-    for (by, mut changes) in compare(saved, baseline) {
-        if changes.len() - 1 > most {
-            let rest = changes.split_off(most);
-            changes.push(Change {
-                name: format!("({} more)", rest.len()),
-                cpu_seconds: rest.iter().map(|change| change.cpu_seconds).sum(),
-                baseline_cpu_seconds: rest.iter().map(|change| change.baseline_cpu_seconds).sum(),
+    let mut comparisons = vec![Comparison {
+        by: "total",
+        changes: vec![total],
+    }];
+    let baseline_splits = splits(baseline);
+    for split in splits(saved) {
+        if let Some(other) = baseline_splits.iter().find(|other| other.by == split.by) {
+            comparisons.push(Comparison {
+                by: split.by,
+                changes: changes(&split.rows, &other.rows),
             });
         }
-        let headings = [by, "CPU", "baseline", "change", "ratio"]
-            .map(String::from)
-            .to_vec();
-        tables.push(
-            [headings]
-                .into_iter()
-                .chain(changes.into_iter().map(Change::cells))
-                .collect(),
-        );
     }
-    tables
+    comparisons
+}
+
+fn changes(rows: &[Row], baseline: &[Row]) -> Vec<Change> {
+    let mut by_name: BTreeMap<&str, Change> = BTreeMap::new();
+    for row in rows {
+        by_name.entry(&row.name).or_default().cpu_seconds += row.cpu_seconds;
+    }
+    for row in baseline {
+        by_name.entry(&row.name).or_default().baseline_cpu_seconds += row.cpu_seconds;
+    }
+    let mut changes = Vec::new();
+    for (name, mut change) in by_name {
+        change.name = name.into();
+        changes.push(change);
+    }
+    changes.sort_by(|a, b| b.difference().abs().total_cmp(&a.difference().abs()));
+    changes
 }

@@ -12,10 +12,8 @@ pub const NO_PACKAGE: &str = "(no package)";
 
 /// Whether a build system ran it only to try the compiler.
 pub fn is_probe(job: &Job) -> bool {
-    job.source
-        .iter()
-        .chain(&job.folder)
-        .any(|path| is_configure_probe(path))
+    let mut paths = job.source.iter().chain(&job.folder);
+    paths.any(|path| is_configure_probe(path))
 }
 
 pub fn package(job: &Job) -> &str {
@@ -23,11 +21,18 @@ pub fn package(job: &Job) -> &str {
 }
 
 pub fn target(job: &Job) -> &str {
-    match &*job.target {
-        _ if is_probe(job) => PROBES,
-        "" => "(no one target)",
-        target => target,
+    if is_probe(job) {
+        return PROBES;
     }
+    if job.target.is_empty() {
+        return "(no one target)";
+    }
+    &job.target
+}
+
+/// A target id without its features.
+pub fn processor(target: &str) -> &str {
+    target.split(':').next().unwrap_or(target)
 }
 
 pub fn kind(job: &Job) -> &str {
@@ -36,20 +41,24 @@ pub fn kind(job: &Job) -> &str {
 
 /// Names sources as shortly as keeps them apart.
 pub struct Sources<'a> {
-    /// The relative paths that stand for different files within one package.
+    /// Each package and relative path that stands for more than one file.
     ambiguous: HashSet<(&'a str, &'a str)>,
     has_several_packages: bool,
 }
 
 impl<'a> Sources<'a> {
     pub fn of(jobs: &'a [Job]) -> Sources<'a> {
-        let (mut folders, mut ambiguous) = (HashMap::new(), HashSet::new());
+        let mut folders = HashMap::new();
+        let mut ambiguous = HashSet::new();
         for job in jobs {
-            if let (Some(source), Some(folder)) = (&job.source, &job.folder) {
-                let (file, folder) = ((package(job), source.as_str()), in_stage(folder));
-                if *folders.entry(file).or_insert(folder.clone()) != folder {
-                    ambiguous.insert(file);
-                }
+            let (Some(source), Some(folder)) = (&job.source, &job.folder) else {
+                continue;
+            };
+            let file = (package(job), source.as_str());
+            let folder = in_stage(folder);
+            let first_folder = folders.entry(file).or_insert(folder.clone());
+            if *first_folder != folder {
+                ambiguous.insert(file);
             }
         }
         let packages: HashSet<&String> = jobs.iter().flat_map(|job| &job.package).collect();
@@ -60,23 +69,32 @@ impl<'a> Sources<'a> {
     }
 
     pub fn name(&self, job: &Job) -> String {
-        let mut path = job.source.clone();
-        if let (Some(source), Some(folder)) = (&job.source, &job.folder) {
-            if self.ambiguous.contains(&(package(job), source.as_str())) {
-                path = Some(Path::new(folder).join(source).display().to_string());
-            }
+        if is_probe(job) {
+            return PROBES.into();
         }
-        let name = match (path.as_deref().map(in_stage), &*job.module) {
-            _ if is_probe(job) => return PROBES.into(),
-            (Some(path), module) if path.contains(module) => path.into(),
-            (Some(path), module) => format!("{module} ({path})"),
-            (None, "") => "(unknown)".into(),
-            (None, module) => module.into(),
+        let module = &job.module;
+        let name = match self.path(job) {
+            Some(path) if path.contains(module) => path,
+            Some(path) => format!("{module} ({path})"),
+            None if module.is_empty() => "(unknown)".into(),
+            None => module.clone(),
         };
         match &job.package {
             Some(package) if self.has_several_packages => format!("{package}: {name}"),
             _ => name,
         }
+    }
+
+    /// The path of its source, with its folder only if that is needed.
+    fn path(&self, job: &Job) -> Option<String> {
+        let source = job.source.as_deref()?;
+        if let Some(folder) = &job.folder {
+            if self.ambiguous.contains(&(package(job), source)) {
+                let whole = Path::new(folder).join(source);
+                return Some(in_stage(&whole.to_string_lossy()).into());
+            }
+        }
+        Some(in_stage(source).into())
     }
 }
 
@@ -85,8 +103,9 @@ fn in_stage(path: &str) -> Cow<'_, str> {
     if let Some((_, rest)) = path.split_once("/spack-src") {
         return rest.trim_start_matches('/').into();
     }
-    match path.split_once("/spack-build-") {
-        Some((_, rest)) => format!("build/{}", rest.split_once('/').unwrap_or_default().1).into(),
-        None => path.into(),
+    if let Some((_, rest)) = path.split_once("/spack-build-") {
+        let (_hash, below) = rest.split_once('/').unwrap_or_default();
+        return format!("build/{below}").into();
     }
+    path.into()
 }

@@ -2,58 +2,42 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::split::{self, Row, time_cell};
-use super::{Saved, names};
-
-/// The table has a column for this many of the dearest targets. The others count as `rest`.
-const MOST_TARGETS: usize = 8;
-
-/// What `hipkiln run` has seen of one package.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Package {
-    /// Empty for all that belongs to none.
-    pub name: String,
-    /// That of all its processes, and not only of its compiles.
-    pub cpu_seconds: f64,
-    /// An estimate of what the targets that were dropped would have cost.
-    pub dropped_cpu_seconds: f64,
-}
-
-impl Package {
-    fn row_name(&self) -> &str {
-        if self.name.is_empty() {
-            names::NO_PACKAGE
-        } else {
-            &self.name
-        }
-    }
-}
+use super::names;
+use super::rows::{self, Row, Summable};
+use super::saved::{Package, Saved};
 
 /// One row for each package, unless the report knows of none.
-pub fn rows(saved: &Saved) -> Vec<Row> {
-    let mut rows = split::sum(&saved.report.jobs, |job| names::package(job).into());
-    for row in rows
-        .values_mut()
-        .filter(|_| !saved.outside.packages.is_empty())
-    {
-        row.cpu_seconds = 0.0;
+pub fn package_rows(saved: &Saved) -> Vec<Row> {
+    let mut rows = rows::by_name(&saved.report.jobs, |job| names::package(job).into());
+    if !saved.outside.packages.is_empty() {
+        // A run has the time of all of a package's processes, which includes that of its jobs.
+        for row in rows.values_mut() {
+            row.cpu_seconds = 0.0;
+        }
     }
     for package in &saved.outside.packages {
-        let row = rows.entry(package.row_name().into()).or_default();
-        (row.cpu_seconds, row.sampled) = (row.cpu_seconds + package.cpu_seconds, true);
+        let row = rows.entry(row_name(package).into()).or_default();
+        row.cpu_seconds += package.cpu_seconds;
+        row.sampled = true;
     }
     if rows.keys().all(|name| name == names::NO_PACKAGE) {
         return Vec::new();
     }
-    split::sorted(rows)
+    rows::sorted(rows)
 }
 
-/// One package's CPU time, divided.
+fn row_name(package: &Package) -> &str {
+    if package.name.is_empty() {
+        return names::NO_PACKAGE;
+    }
+    &package.name
+}
+
+/// One package's CPU time, divided among its targets.
 #[derive(Default, Serialize)]
-pub struct ByTarget {
+pub struct PackageByTarget {
     pub name: String,
     pub cpu_seconds: f64,
     /// That of its jobs for each target.
@@ -62,83 +46,46 @@ pub struct ByTarget {
     pub dropped_cpu_seconds: f64,
 }
 
-/// The costliest comes first.
-pub fn by_target(saved: &Saved) -> Vec<ByTarget> {
-    let (mut lines, mut places) = (Vec::new(), BTreeMap::new());
-    for Row {
-        name,
-        cpu_seconds,
-        saved_cpu_seconds,
-        ..
-    } in rows(saved)
-    {
-        places.insert(name.clone(), lines.len());
-        lines.push(ByTarget {
+impl Summable for PackageByTarget {
+    fn named(name: String) -> PackageByTarget {
+        PackageByTarget {
             name,
-            cpu_seconds,
-            saved_cpu_seconds,
-            ..ByTarget::default()
+            ..PackageByTarget::default()
+        }
+    }
+
+    fn add(&mut self, other: PackageByTarget) {
+        self.cpu_seconds += other.cpu_seconds;
+        self.saved_cpu_seconds += other.saved_cpu_seconds;
+        self.dropped_cpu_seconds += other.dropped_cpu_seconds;
+        for (target, seconds) in other.targets {
+            *self.targets.entry(target).or_default() += seconds;
+        }
+    }
+}
+
+/// The costliest package comes first.
+pub fn by_target(saved: &Saved) -> Vec<PackageByTarget> {
+    let mut packages = Vec::new();
+    let mut index_of = BTreeMap::new();
+    for row in package_rows(saved) {
+        index_of.insert(row.name.clone(), packages.len());
+        packages.push(PackageByTarget {
+            cpu_seconds: row.cpu_seconds,
+            saved_cpu_seconds: row.saved_cpu_seconds,
+            ..PackageByTarget::named(row.name)
         });
     }
     for job in &saved.report.jobs {
-        if let Some(&place) = places.get(names::package(job)) {
-            *lines[place]
-                .targets
-                .entry(names::target(job).into())
-                .or_default() += job.cpu_seconds;
+        if let Some(&index) = index_of.get(names::package(job)) {
+            let targets = &mut packages[index].targets;
+            *targets.entry(names::target(job).into()).or_default() += job.cpu_seconds;
         }
     }
     for package in &saved.outside.packages {
-        if let Some(&place) = places.get(package.row_name()) {
-            lines[place].dropped_cpu_seconds += package.dropped_cpu_seconds;
+        if let Some(&index) = index_of.get(row_name(package)) {
+            packages[index].dropped_cpu_seconds += package.dropped_cpu_seconds;
         }
     }
-    lines
-}
-
-/// The headings, and a row for each of the `most` dearest packages and for the others together.
-pub fn table(saved: &Saved, most: usize) -> Option<Vec<Vec<String>>> {
-    let mut lines = by_target(saved);
-    lines.first()?;
-    if lines.len() - 1 > most {
-        let rest = lines.split_off(most);
-        let mut others = ByTarget {
-            name: format!("({} more)", rest.len()),
-            ..ByTarget::default()
-        };
-        for line in rest {
-            others.cpu_seconds += line.cpu_seconds;
-            others.saved_cpu_seconds += line.saved_cpu_seconds;
-            others.dropped_cpu_seconds += line.dropped_cpu_seconds;
-            for (target, seconds) in line.targets {
-                *others.targets.entry(target).or_default() += seconds;
-            }
-        }
-        lines.push(others);
-    }
-    let targets = split::sorted(split::sum(&saved.report.jobs, |job| {
-        names::target(job).into()
-    }));
-    let targets = targets
-        .into_iter()
-        .map(|row| row.name)
-        .filter(|name| !name.starts_with('('));
-    let targets: Vec<String> = targets.take(MOST_TARGETS).collect();
-
-    let mut headings = vec!["package by target".into(), "CPU".into()];
-    headings.extend(targets.iter().cloned());
-    headings.extend(["rest", "cache saved", "dropping saved"].map(String::from));
-    let mut table = vec![headings];
-    for line in lines {
-        let parts: Vec<f64> = targets
-            .iter()
-            .map(|name| line.targets.get(name).copied().unwrap_or(0.0))
-            .collect();
-        let rest = line.cpu_seconds - parts.iter().sum::<f64>();
-        let mut row = vec![line.name, time_cell(line.cpu_seconds)];
-        row.extend(parts.into_iter().map(time_cell));
-        row.extend([rest, line.saved_cpu_seconds, line.dropped_cpu_seconds].map(time_cell));
-        table.push(row);
-    }
-    Some(table)
+    packages
 }

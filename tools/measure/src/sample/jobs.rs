@@ -1,129 +1,144 @@
 //! Joins the jobs in the journal, which are exact, with those that were only seen from outside.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
+use hipkiln_engine::events::journal::{self, Line, LineKind, Writer};
 use hipkiln_engine::{Counts, Job};
-
-use super::savings::Dropping;
-use crate::journal::{Kind, Line};
-use crate::report;
 use hipkiln_io::output::tell;
 
-/// A compiler that the sampler saw.
-pub struct Seen {
-    pub job: Job,
-    /// Its process and that one's ancestors.
-    pub lineage: Vec<i32>,
-}
+use super::accounts::SampledJob;
+use super::savings::DroppedTargets;
+use crate::report::{is_probe, timeline};
 
+/// What the journal and the sampler together know of a run's jobs.
+#[derive(Default)]
 pub struct Gathered {
     /// Every job, once.
     pub jobs: Vec<Job>,
     pub compiles: Counts,
     /// How many compiles for a GPU were seen that had not been offered to hipkiln.
     pub bypassed: usize,
-    pub dropping: Dropping,
+    pub dropped: DroppedTargets,
     /// What the builds have left for the run to say.
     pub notes: BTreeSet<String>,
+    /// The processes that were launchers.
+    launchers: HashSet<i32>,
+    /// For each process that has jobs in the journal, when they began and ended.
+    spans: HashMap<i32, Vec<(f64, f64)>>,
 }
 
 /// `start` is when the run began, in seconds since 1970. `packages` are those of some processes.
 pub fn gather(
     journal: Option<&Path>,
     start: f64,
-    seen: Vec<Seen>,
+    sampled_jobs: Vec<SampledJob>,
     packages: &HashMap<i32, String>,
 ) -> Gathered {
-    let (mut jobs, mut compiles) = (Vec::new(), Counts::default());
-    let (mut dropping, mut notes) = (Dropping::default(), BTreeSet::new());
-    let mut launchers = HashSet::new();
-    let mut spans: HashMap<i32, Vec<(f64, f64)>> = HashMap::new();
-    let each = |line: Line| {
-        if !line.dropped.is_empty() {
-            dropping.begin(line.pid, line.dropped);
+    let mut gathered = Gathered::default();
+    if let Some(journal) = journal {
+        if let Err(error) = read(journal, |line| gathered.add_line(line, start, packages)) {
+            tell(format_args!(
+                "hipkiln: the split by target lacks some jobs: {error}"
+            ));
         }
-        notes.extend(line.summary.filter(|_| line.event == Kind::Note));
-        if let (Kind::Counted, Some(counts)) = (line.event, line.compiles) {
-            compiles.add(counts);
-            launchers.insert(line.pid);
-            dropping.end(line.pid);
-        }
-        if let (Kind::Finished, Some(mut job)) = (line.event, line.job) {
-            let end = line.time - start;
-            job.start_seconds = (end - job.wall_seconds).max(0.0);
-            job.package = job.package.or_else(|| packages.get(&line.pid).cloned());
-            job.folder = job.folder.or(line.folder);
-            spans
-                .entry(line.pid)
-                .or_default()
-                .push((job.start_seconds, end));
-            dropping.add(line.pid, &job);
-            jobs.push(job);
-        }
-    };
-    if let Some(Err(error)) = journal.map(|journal| read(journal, each)) {
-        tell(format_args!(
-            "hipkiln: the split by target lacks some jobs: {error}"
-        ));
     }
-    // Ids are used again in a long build, so the times must agree as well.
-    let journaled = |seen: &Seen| {
-        let (from, to) = (
-            seen.job.start_seconds,
-            seen.job.start_seconds + seen.job.wall_seconds,
-        );
-        let mut above = seen
-            .lineage
-            .iter()
-            .filter_map(|pid| spans.get(pid))
-            .flatten();
-        above.any(|&(start, end)| start <= to && from <= end)
-    };
-    let mut bypassed = 0;
-    for Seen { job, lineage } in seen.into_iter().filter(|seen| !journaled(seen)) {
+    for sampled in sampled_jobs {
+        if gathered.is_in_journal(&sampled) {
+            continue;
+        }
         // A run that only measures has no journal in which to hear of launchers.
-        let was_offered = journal.is_none() || lineage.iter().any(|pid| launchers.contains(pid));
-        bypassed += usize::from(is_gpu_compile(&job) && !was_offered);
-        jobs.push(job);
+        if journal.is_some() && gathered.has_bypassed_the_launcher(&sampled) {
+            gathered.bypassed += 1;
+        }
+        gathered.jobs.push(sampled.job);
     }
-    for job in &mut jobs {
-        let is_relative = job
-            .source
-            .as_ref()
-            .is_some_and(|source| !source.starts_with('/'));
-        if !is_relative && !report::is_probe(job) {
+    for job in &mut gathered.jobs {
+        if !needs_folder(job) {
             job.folder = None;
         }
     }
-    report::assign_lanes(&mut jobs);
-    Gathered {
-        jobs,
-        compiles,
-        bypassed,
-        dropping,
-        notes,
+    timeline::assign_lanes(&mut gathered.jobs);
+    gathered
+}
+
+impl Gathered {
+    fn add_line(&mut self, line: Line, start: f64, packages: &HashMap<i32, String>) {
+        let pid = line.pid;
+        if !line.dropped.is_empty() {
+            self.dropped.begin_launch(pid, line.dropped);
+        }
+        match line.event {
+            LineKind::Note => self.notes.extend(line.summary),
+            LineKind::Counted => {
+                let Some(counts) = line.compiles else { return };
+                self.compiles.add(counts);
+                self.launchers.insert(pid);
+                self.dropped.end_launch(pid);
+            }
+            LineKind::Finished => {
+                let Some(mut job) = line.job else { return };
+                let end = line.time - start;
+                job.start_seconds = (end - job.wall_seconds).max(0.0);
+                job.package = job.package.or_else(|| packages.get(&pid).cloned());
+                job.folder = job.folder.or(line.folder);
+                let spans = self.spans.entry(pid).or_default();
+                spans.push((job.start_seconds, end));
+                self.dropped.add_job(pid, &job);
+                self.jobs.push(job);
+            }
+            _ => {}
+        }
     }
+
+    /// Whether it ran as part of a job that one of its ancestors has put in the journal.
+    fn is_in_journal(&self, sampled: &SampledJob) -> bool {
+        for pid in &sampled.lineage {
+            // Ids are used again in a long build, so the times must agree as well.
+            for &(start, end) in self.spans.get(pid).into_iter().flatten() {
+                if start <= sampled.job.end_seconds() && sampled.job.start_seconds <= end {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    fn has_bypassed_the_launcher(&self, sampled: &SampledJob) -> bool {
+        let mut lineage = sampled.lineage.iter();
+        is_gpu_compile(&sampled.job) && !lineage.any(|pid| self.launchers.contains(pid))
+    }
+}
+
+/// A folder completes a relative path, and may be all that shows a job to be a probe.
+fn needs_folder(job: &Job) -> bool {
+    let is_relative = job.source.as_ref().is_some_and(|it| !it.starts_with('/'));
+    is_relative || is_probe(job)
 }
 
 /// Whether it compiles one of the project's own sources for an AMD GPU.
 pub fn is_gpu_compile(job: &Job) -> bool {
-    job.kind == "compile" && job.target.starts_with("gfx") && !report::is_probe(job)
+    job.kind == "compile" && job.target.starts_with("gfx") && !is_probe(job)
 }
 
 /// Reads the journal, and copies it to an outer run's, which would otherwise miss these jobs.
-fn read(journal: &Path, mut each: impl FnMut(Line)) -> io::Result<()> {
-    let outer = hipkiln_io::environment::get("HIPKILN_JOURNAL");
-    let mut outer = outer.map(|path| OpenOptions::new().append(true).create(true).open(path));
+fn read(path: &Path, mut each: impl FnMut(Line)) -> io::Result<()> {
+    let mut outer = journal::named_path().map(|path| Writer::open(&path));
     let mut unreadable = 0;
-    for text in BufReader::new(File::open(journal)?).split(b'\n') {
+    for text in BufReader::new(File::open(path)?).split(b'\n') {
         let mut text = text?;
-        Line::parse(&text).map_or_else(|| unreadable += 1, &mut each);
-        text.push(b'\n');
-        if let Some(Ok(file)) = &mut outer {
-            outer = file.write_all(&text).err().map(Err).or(outer);
+        match Line::parse(&text) {
+            Some(line) => each(line),
+            None => unreadable += 1,
+        }
+        // The text is copied as it is, since the outer run may understand more of it.
+        if let Some(Ok(writer)) = &mut outer {
+            text.push(b'\n');
+            if let Err(error) = writer.append(&text) {
+                outer = Some(Err(error));
+            }
         }
     }
     if let Some(Err(error)) = outer {
@@ -131,10 +146,10 @@ fn read(journal: &Path, mut each: impl FnMut(Line)) -> io::Result<()> {
             "hipkiln: cannot append to HIPKILN_JOURNAL: {error}"
         ));
     }
-    match unreadable {
-        0 => Ok(()),
-        _ => Err(io::Error::other(format!(
+    if unreadable > 0 {
+        return Err(io::Error::other(format!(
             "{unreadable} lines of the journal are damaged, or from a newer hipkiln"
-        ))),
+        )));
     }
+    Ok(())
 }

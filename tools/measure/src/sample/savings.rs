@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use hipkiln_engine::Job;
 
+use crate::report::names::processor;
+
 /// What is known of one launcher's line.
 #[derive(Default)]
 struct Launch {
@@ -13,58 +15,63 @@ struct Launch {
     package: String,
 }
 
-/// It takes each dropped target to cost as much as the mean of those that stayed on the same line.
+impl Launch {
+    /// Each dropped target is taken to cost as much as the mean of those that stayed.
+    fn saved_seconds(&self) -> f64 {
+        let mut spared = self.dropped.len();
+        for target in self.kept.keys() {
+            // Where the list's entry has replaced a processor's, one compile for it stays.
+            let mut dropped = self.dropped.iter();
+            if dropped.any(|other| processor(other) == processor(target)) {
+                spared = spared.saturating_sub(1);
+            }
+        }
+        let mean = self.kept.values().sum::<f64>() / self.kept.len() as f64;
+        mean * spared as f64
+    }
+}
+
+/// The targets that all the launchers of a run have dropped.
 #[derive(Default)]
-pub struct Dropping {
+pub struct DroppedTargets {
+    /// The launchers that have not ended, by their process.
     open: HashMap<i32, Launch>,
     /// From how many lines each target was dropped.
     pub counts: BTreeMap<String, u64>,
-    /// CPU seconds by package.
-    pub saved: BTreeMap<String, f64>,
+    /// The CPU time that this has saved for each package.
+    pub saved_seconds: BTreeMap<String, f64>,
 }
 
-impl Dropping {
-    pub fn begin(&mut self, pid: i32, dropped: Vec<String>) {
+impl DroppedTargets {
+    pub fn begin_launch(&mut self, pid: i32, dropped: Vec<String>) {
         for target in &dropped {
             *self.counts.entry(target.clone()).or_default() += 1;
         }
-        self.open.insert(
-            pid,
-            Launch {
-                dropped,
-                ..Launch::default()
-            },
-        );
+        let launch = Launch {
+            dropped,
+            ..Launch::default()
+        };
+        self.open.insert(pid, launch);
     }
 
-    pub fn add(&mut self, pid: i32, job: &Job) {
-        let is_device_compile = job.kind == "compile" && job.target.starts_with("gfx");
-        if let Some(line) = self.open.get_mut(&pid).filter(|_| is_device_compile) {
+    pub fn add_job(&mut self, pid: i32, job: &Job) {
+        if job.kind != "compile" || !job.target.starts_with("gfx") {
+            return;
+        }
+        if let Some(launch) = self.open.get_mut(&pid) {
             let cost = job.cpu_seconds + job.saved_cpu_seconds;
-            *line.kept.entry(job.target.clone()).or_default() += cost;
-            line.package = job.package.clone().unwrap_or_default();
+            *launch.kept.entry(job.target.clone()).or_default() += cost;
+            launch.package = job.package.clone().unwrap_or_default();
         }
     }
 
-    pub fn end(&mut self, pid: i32) {
-        let Some(Launch {
-            dropped,
-            kept,
-            package,
-        }) = self.open.remove(&pid)
-        else {
+    pub fn end_launch(&mut self, pid: i32) {
+        let Some(launch) = self.open.remove(&pid) else {
             return;
         };
-        if kept.is_empty() {
-            return;
+        if !launch.kept.is_empty() {
+            let seconds = launch.saved_seconds();
+            *self.saved_seconds.entry(launch.package).or_default() += seconds;
         }
-        // Where the list's entry has replaced a processor's, one compile for that processor stays.
-        let processor = |id: &str| id.split(':').next().map(String::from);
-        let is_replacement = |id: &&String| dropped.iter().any(|it| processor(it) == processor(id));
-        let spared = dropped
-            .len()
-            .saturating_sub(kept.keys().filter(is_replacement).count());
-        let mean = kept.values().sum::<f64>() / kept.len() as f64;
-        *self.saved.entry(package).or_default() += mean * spared as f64;
     }
 }

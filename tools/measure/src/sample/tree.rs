@@ -1,77 +1,22 @@
-//! Follows our descendants from sample to sample, and books their CPU time to programs, jobs and
-//! packages.
+//! Follows our descendants from sample to sample, and works out what each has used in between.
+//!
+//! All times are in seconds from the start of the run.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use hipkiln_engine::Job;
 use hipkiln_jobs::Cost;
 
+use super::accounts::Accounts;
 use super::identify;
-use super::jobs::Seen;
+use super::process::{Owner, Process};
 use super::procfs::{self, Stat};
-use super::waste::Spin;
-use crate::report::Program;
+use super::readings::Reading;
 
-/// A process that is alive, as far as we know.
-struct Process {
-    pid: i32,
-    /// Its own id first, then its ancestors' as they were when it was found.
-    lineage: Vec<i32>,
-    stat: Stat,
-    program: String,
-    job: Option<Job>,
-    package: Owner,
-    /// What it has used, and those of its descendants that no sample saw.
-    seconds: f64,
-    /// The most cores that it is taken to use until the next sample.
-    cores: f64,
-    spin: Spin,
-}
+/// Two of the kernel's ticks are too few to tell a rate from.
+const LEAST_BUSY_SECONDS: f64 = 0.025;
 
-/// The package that a process works for.
-#[derive(Clone, Default, PartialEq)]
-enum Owner {
-    #[default]
-    Unknown,
-    /// Its own variables name it, or its parent's did.
-    Named(String),
-    /// Spack runs a recipe in a fork of itself, whose variables only show in what that starts.
-    OfChildren(String),
-    Several,
-}
-
-impl Owner {
-    fn name(&self) -> Option<&str> {
-        match self {
-            Owner::Named(name) | Owner::OfChildren(name) => Some(name),
-            Owner::Unknown | Owner::Several => None,
-        }
-    }
-
-    fn add_child(&mut self, package: &str) {
-        match self {
-            Owner::Unknown => *self = Owner::OfChildren(package.into()),
-            Owner::OfChildren(name) if name != package => *self = Owner::Several,
-            _ => {}
-        }
-    }
-}
-
-/// The whole tree at one moment.
-#[derive(Clone, Default)]
-pub struct Moment {
-    pub seconds: f64,
-    /// Used so far, by processes dead and alive.
-    pub cpu_seconds: f64,
-    pub major_faults: u64,
-    /// The part of that time which the kernel has not yet handed to us.
-    pub living_cpu_seconds: f64,
-    pub rss_bytes: u64,
-    /// The processes that want a core.
-    pub busy: usize,
-    /// The program that most of them run.
-    pub busiest: String,
-}
+/// For us and for each living process, the CPU time of what it has reaped since the last sample.
+type NewlyReaped = HashMap<i32, f64>;
 
 #[derive(Default)]
 pub struct Tree {
@@ -80,20 +25,12 @@ pub struct Tree {
     processes: Vec<Process>,
     /// Every id in the last listing, ours or not.
     listed: HashSet<i32>,
+    /// While the kernel's newest id is still this one, there is no need for another listing.
     newest: Option<i32>,
-    last: Moment,
+    last: Reading,
     /// What we had reaped ourselves at the last sample.
     reaped_seconds: f64,
-    pub programs: BTreeMap<String, Program>,
-    pub seen: Vec<Seen>,
-    /// The CPU time of each package's processes. The empty name has that of all others.
-    pub packages: BTreeMap<String, f64>,
-    /// The package of each Python, whose lines in the journal do not name it.
-    pub pythons: HashMap<i32, String>,
-    /// The whole name for each that the kernel has cut short.
-    whole_names: HashMap<String, String>,
-    /// The CPU time of each program that looks like spinning.
-    pub spinning: BTreeMap<String, f64>,
+    accounts: Accounts,
 }
 
 impl Tree {
@@ -103,243 +40,232 @@ impl Tree {
     }
 
     /// `reaped` is the cost of the children that we have waited for.
-    pub fn sample(&mut self, seconds: f64, reaped: Cost) -> Moment {
-        let interval = seconds - self.last.seconds;
-        let booked_before = self.booked();
-        // What the children that each process has reaped since the last sample cost.
-        let mut gains = HashMap::from([(own_id(), reaped.cpu_seconds - self.reaped_seconds)]);
+    pub fn sample(&mut self, now: f64, reaped: Cost) -> Reading {
+        let charged_before = self.accounts.total();
+        let mut newly_reaped = NewlyReaped::new();
+        newly_reaped.insert(own_id(), reaped.cpu_seconds - self.reaped_seconds);
         self.reaped_seconds = reaped.cpu_seconds;
-        let mut ended = Vec::new();
-        for mut process in std::mem::take(&mut self.processes) {
-            match procfs::stat(process.pid).filter(|stat| stat.started == process.stat.started) {
-                Some(stat) => {
-                    gains.insert(
-                        process.pid,
-                        stat.reaped_seconds - process.stat.reaped_seconds,
-                    );
-                    self.update(&mut process, stat, seconds, interval);
-                    self.processes.push(process);
-                }
-                None => ended.push(process),
-            }
-        }
-        self.settle(ended, gains, interval);
-        self.discover(seconds, interval);
 
-        let stats = || self.processes.iter().map(|process| &process.stat);
-        let living_cpu_seconds = stats().map(|s| s.cpu_seconds + s.reaped_seconds).sum();
-        let faults: u64 = stats()
-            .map(|s| s.major_faults + s.reaped_major_faults)
-            .sum();
-        let mut busy = BTreeMap::new();
-        for process in self.processes.iter().filter(|process| process.cores > 0.0) {
-            *busy.entry(&process.program).or_insert(0) += 1;
-        }
+        let ended = self.update_known(now, &mut newly_reaped);
+        self.close_ended(ended, newly_reaped, now);
+        self.discover(now);
+
+        let mut reading = self.reading(now, reaped);
         // The kernel forgets a child whose parent ignores SIGCHLD; what we saw of it still counts.
-        let at_least = self.last.cpu_seconds + self.booked() - booked_before;
-        self.last = Moment {
-            seconds,
-            cpu_seconds: at_least.max(reaped.cpu_seconds + living_cpu_seconds),
-            major_faults: self.last.major_faults.max(reaped.major_faults + faults),
-            living_cpu_seconds,
-            rss_bytes: stats().map(|stat| stat.rss_bytes).sum(),
-            busy: busy.values().sum(),
-            busiest: busy
-                .iter()
-                .max_by_key(|entry| entry.1)
-                .map_or("", |entry| entry.0)
-                .into(),
-        };
-        self.last.clone()
+        let at_least = self.last.cpu_seconds + self.accounts.total() - charged_before;
+        reading.cpu_seconds = reading.cpu_seconds.max(at_least);
+        reading.major_faults = reading.major_faults.max(self.last.major_faults);
+        self.last = reading.clone();
+        reading
     }
 
-    /// Closes the books, and names the programs that are still running.
-    pub fn finish(&mut self) -> Vec<String> {
-        let left = std::mem::take(&mut self.processes);
-        let names = left.iter().map(|process| process.program.clone()).collect();
-        left.into_iter().for_each(|process| self.retire(process));
-        for (short, whole) in std::mem::take(&mut self.whole_names) {
-            let Some(part) = self.programs.remove(&short) else {
-                continue;
-            };
-            self.programs.entry(whole).or_default().add(&part);
-        }
+    /// The programs that were running at the last sample, in order and each once.
+    pub fn running_programs(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.processes.iter().map(|it| &*it.program).collect();
+        names.sort();
+        names.dedup();
         names
     }
 
-    /// The CPU time that has been given to some program.
-    pub fn booked(&self) -> f64 {
-        self.programs
-            .values()
-            .map(|program| program.cpu_seconds)
-            .sum()
+    /// Counts the processes that are still running as if they had ended.
+    pub fn into_accounts(mut self) -> Accounts {
+        for process in self.processes {
+            self.accounts.close(process);
+        }
+        self.accounts
     }
 
-    fn discover(&mut self, seconds: f64, interval: f64) {
+    /// Samples the processes that are known, and takes out those that have ended.
+    fn update_known(&mut self, now: f64, newly_reaped: &mut NewlyReaped) -> Vec<Process> {
+        let mut ended = Vec::new();
+        for process in std::mem::take(&mut self.processes) {
+            match procfs::stat(process.pid) {
+                Some(stat) if stat.started == process.stat.started => {
+                    let seconds = stat.reaped_seconds - process.stat.reaped_seconds;
+                    newly_reaped.insert(process.pid, seconds);
+                    self.update(process, stat, now);
+                }
+                _ => ended.push(process),
+            }
+        }
+        ended
+    }
+
+    /// What a process used after its last sample shows up in the ancestor that reaped it.
+    fn close_ended(&mut self, ended: Vec<Process>, newly_reaped: NewlyReaped, now: f64) {
+        let interval = now - self.last.seconds;
+        // For each reaper: the time that no sample has seen, and the most that its ended processes
+        // could have used, had they all lived until now.
+        let mut unseen = newly_reaped;
+        let mut possible: HashMap<i32, f64> = HashMap::new();
+        let mut reapers = Vec::new();
+        for process in &ended {
+            let reaper = reaper_of(process, &unseen);
+            let seen = process.stat.cpu_seconds + process.stat.reaped_seconds;
+            *unseen.entry(reaper).or_default() -= seen;
+            *possible.entry(reaper).or_default() += process.cores * interval;
+            reapers.push(reaper);
+        }
+
+        // Those that were busy are all taken to have lived for the same part of the interval.
+        let mut rest = unseen.clone();
+        for (mut process, reaper) in ended.into_iter().zip(reapers) {
+            if process.cores > 0.0 {
+                let lived = (unseen[&reaper] / possible[&reaper]).clamp(0.0, 1.0) * interval;
+                let used = lived * process.cores;
+                let end = self.last.seconds + lived;
+                self.accounts.charge(&mut process, used, end);
+                *rest.entry(reaper).or_default() -= used;
+            }
+            self.accounts.close(process);
+        }
+
+        // The rest belongs to descendants that no sample saw, and so to their ancestor's package.
+        for process in &mut self.processes {
+            process.cpu_seconds += rest.remove(&process.pid).unwrap_or(0.0);
+        }
+        self.accounts.charge_package(None, rest.values().sum());
+    }
+
+    /// Adds the descendants that have started since the last sample.
+    fn discover(&mut self, now: f64) {
+        let mut fresh = self.list_fresh();
+        // A parent may have a higher id than its child, so this goes on until nothing changes.
+        while let Some(index) = fresh.iter().position(|it| self.is_ours(it.1.parent)) {
+            let (pid, stat) = fresh.swap_remove(index);
+            let mut process = Process::new(pid, self.find(stat.parent));
+            process.cpu_seconds = stat.reaped_seconds;
+            self.update(process, stat, now);
+        }
+    }
+
+    /// The processes that the last listing lacked, ours or not.
+    fn list_fresh(&mut self) -> Vec<(i32, Stat)> {
+        let mut fresh = Vec::new();
         let newest = procfs::newest_id();
         if newest.is_some() && newest == self.newest {
-            return;
+            return fresh;
         }
         let listed: HashSet<i32> = procfs::ids().collect();
-        let mut fresh: Vec<(i32, Stat)> = (listed.difference(&self.listed))
-            .filter_map(|&pid| Some((pid, procfs::stat(pid)?)))
-            .collect();
+        for &pid in listed.difference(&self.listed) {
+            if let Some(stat) = procfs::stat(pid) {
+                fresh.push((pid, stat));
+            }
+        }
         // An id is given out a moment before its process is listed, so that case is tried again.
         self.newest = newest.filter(|id| listed.contains(id) || fresh.is_empty());
         self.listed = listed;
-        // A parent may have a higher id than its child, so adopt until nothing changes.
-        while let Some((index, parent)) = fresh.iter().enumerate().find_map(|(index, (_, stat))| {
-            let parent = self
-                .processes
-                .iter()
-                .position(|process| process.pid == stat.parent);
-            (parent.is_some() || stat.parent == own_id()).then_some((index, parent))
-        }) {
-            let (pid, stat) = fresh.swap_remove(index);
-            let above = parent.map_or(&[][..], |parent| &self.processes[parent].lineage);
-            let package = parent.map(|parent| self.processes[parent].package.clone());
-            let mut process = Process {
-                pid,
-                lineage: [&[pid], above].concat(),
-                stat: Stat::default(),
-                program: String::new(),
-                job: None,
-                package: package
-                    .filter(|it| matches!(it, Owner::Named(_)))
-                    .unwrap_or_default(),
-                seconds: 0.0,
-                cores: 0.0,
-                spin: Spin::default(),
-            };
-            process.seconds = stat.reaped_seconds;
-            self.update(&mut process, stat, seconds, interval);
-            self.processes.push(process);
-        }
+        fresh
     }
 
-    fn update(&mut self, process: &mut Process, stat: Stat, seconds: f64, interval: f64) {
+    fn is_ours(&self, pid: i32) -> bool {
+        pid == own_id() || self.find(pid).is_some()
+    }
+
+    fn find(&self, pid: i32) -> Option<&Process> {
+        self.processes.iter().find(|process| process.pid == pid)
+    }
+
+    /// Charges what a process has used since its last sample, and lists it as living.
+    fn update(&mut self, mut process: Process, stat: Stat, now: f64) {
+        let interval = now - self.last.seconds;
         let used = stat.cpu_seconds - process.stat.cpu_seconds;
-        let moved = stat.arguments_at != 0 && stat.arguments_at != process.stat.arguments_at;
-        if moved || stat.name != process.stat.name || process.program.is_empty() {
-            self.identify(process, &stat, seconds - used.min(interval));
+        if process.may_run_another_program(&stat) {
+            self.identify(&mut process, &stat, now - used.min(interval));
         }
-        // The state is only the first thread's. Two ticks are too few to tell a rate from.
-        let working = stat.runnable || used > (interval / 2.0).max(0.025);
-        process.cores = if working {
+        // The state is only the first thread's, so the time counts as well.
+        let is_busy = stat.runnable || used > (interval / 2.0).max(LEAST_BUSY_SECONDS);
+        process.cores = if is_busy {
             (used / interval).max(1.0)
         } else {
             0.0
         };
-        let spun = process
-            .spin
-            .update(&process.stat, &stat, || procfs::bytes_moved(process.pid));
+        let bytes_moved = || procfs::bytes_moved(process.pid);
+        let spun = process.spin.update(&process.stat, &stat, bytes_moved);
         if spun > 0.0 {
-            *self.spinning.entry(process.program.clone()).or_default() += spun;
+            let spinning = &mut self.accounts.spinning;
+            *spinning.entry(process.program.clone()).or_default() += spun;
         }
         process.stat = stat;
-        self.book(process, used, seconds);
+        self.accounts.charge(&mut process, used, now);
+        self.processes.push(process);
     }
 
+    /// Finds out its program, its package, and the job that it has been doing `since`.
     fn identify(&mut self, process: &mut Process, stat: &Stat, since: f64) {
         let arguments = procfs::arguments(process.pid);
         if arguments.is_empty() && !process.program.is_empty() {
             return;
         }
         process.program = identify::program(arguments.first().unwrap_or(&stat.name)).into();
-        // A process that has ended has no arguments, and the kernel keeps 15 bytes of its name.
-        if let Some(short) = process
-            .program
-            .get(..15)
-            .filter(|it| it.len() < process.program.len())
-        {
-            self.whole_names
-                .insert(short.into(), process.program.clone());
-        }
+        self.accounts.learn_name(&process.program);
         if let Some(package) = procfs::package(process.pid) {
-            let parent = self
-                .processes
-                .iter_mut()
-                .find(|other| other.pid == stat.parent);
-            if let Some(parent) = parent.filter(|parent| parent.program == "python") {
-                parent.package.add_child(&package);
-            }
-            if process.program == "python" {
-                self.pythons.insert(process.pid, package.clone());
-            }
-            process.package = Owner::Named(package);
+            self.set_package(process, stat.parent, package);
         }
+
         process.job = identify::job(&process.program, &arguments);
         let Some(job) = &mut process.job else { return };
         job.start_seconds = since;
-        job.package = process.package.name().map(Into::into);
+        job.package = process.package.name().map(String::from);
         job.folder = procfs::folder(process.pid);
-        // A linker's command line holds only temporary names.
-        let driver = self.processes.iter().find(|other| other.pid == stat.parent);
-        let source = driver.and_then(|driver| driver.job.as_ref()?.source.as_deref());
-        if let (None, Some(source)) = (&job.source, source) {
-            identify::set_source(job, source);
-        }
-    }
-
-    fn book(&mut self, process: &mut Process, used: f64, until: f64) {
-        let program = self.programs.entry(process.program.clone()).or_default();
-        program.cpu_seconds += used;
-        process.seconds += used;
-        program.peak_rss_bytes = program.peak_rss_bytes.max(process.stat.rss_bytes);
-        if let Some(job) = &mut process.job {
-            job.cpu_seconds += used;
-            job.wall_seconds = until - job.start_seconds;
-            job.peak_rss_bytes = job.peak_rss_bytes.max(process.stat.rss_bytes);
-            job.major_faults = process.stat.major_faults;
-        }
-    }
-
-    /// What a process used after its last sample shows up in the ancestor that reaped it.
-    fn settle(&mut self, ended: Vec<Process>, mut gains: HashMap<i32, f64>, interval: f64) {
-        let heir = |process: &Process| {
-            let above = [process.stat.parent]
-                .into_iter()
-                .chain(process.lineage.iter().copied());
-            above
-                .into_iter()
-                .find(|pid| gains.contains_key(pid))
-                .unwrap_or(own_id())
-        };
-        let heirs: Vec<i32> = ended.iter().map(heir).collect();
-        let mut room = HashMap::new();
-        for (process, &heir) in ended.iter().zip(&heirs) {
-            *gains.entry(heir).or_default() -=
-                process.stat.cpu_seconds + process.stat.reaped_seconds;
-            *room.entry(heir).or_insert(0.0) += process.cores * interval;
-        }
-        let mut unexplained = gains.clone();
-        for (mut process, heir) in ended.into_iter().zip(heirs) {
-            if process.cores > 0.0 {
-                let lived = (gains[&heir] / room[&heir]).clamp(0.0, 1.0) * interval;
-                let used = lived * process.cores;
-                self.book(&mut process, used, self.last.seconds + lived);
-                *unexplained.entry(heir).or_default() -= used;
+        // A linker's command line holds only temporary names, so it takes its driver's source.
+        if job.source.is_none() {
+            if let Some(source) = self.source_of(stat.parent) {
+                identify::set_source(job, source);
             }
-            self.retire(process);
         }
-        // The rest belongs to descendants that no sample saw, and so to their ancestor's package.
-        for process in &mut self.processes {
-            process.seconds += unexplained.remove(&process.pid).unwrap_or(0.0);
-        }
-        *self.packages.entry(String::new()).or_default() += unexplained.values().sum::<f64>();
     }
 
-    fn retire(&mut self, process: Process) {
-        self.programs.entry(process.program).or_default().processes += 1;
-        let package = process.package.name().unwrap_or_default().into();
-        *self.packages.entry(package).or_default() += process.seconds;
-        // A driver that only waited for its passes is no job of its own.
-        let worked = |job: &Job| job.cpu_seconds > if job.target.is_empty() { 0.1 } else { 0.0 };
-        self.seen.extend(process.job.filter(worked).map(|job| Seen {
-            job,
-            lineage: process.lineage,
-        }));
+    fn set_package(&mut self, process: &mut Process, parent: i32, package: String) {
+        if let Some(parent) = self.processes.iter_mut().find(|it| it.pid == parent) {
+            if parent.program == "python" {
+                parent.package.add_child(&package);
+            }
+        }
+        if process.program == "python" {
+            let packages = &mut self.accounts.python_packages;
+            packages.insert(process.pid, package.clone());
+        }
+        process.package = Owner::Named(package);
     }
+
+    fn source_of(&self, pid: i32) -> Option<&str> {
+        self.find(pid)?.job.as_ref()?.source.as_deref()
+    }
+
+    /// What the kernel's counts say of the living processes and the reaped ones together.
+    fn reading(&self, now: f64, reaped: Cost) -> Reading {
+        let mut reading = Reading {
+            seconds: now,
+            major_faults: reaped.major_faults,
+            ..Reading::default()
+        };
+        let mut busy: BTreeMap<&str, usize> = BTreeMap::new();
+        for process in &self.processes {
+            let stat = &process.stat;
+            reading.living_cpu_seconds += stat.cpu_seconds + stat.reaped_seconds;
+            reading.major_faults += stat.major_faults + stat.reaped_major_faults;
+            reading.rss_bytes += stat.rss_bytes;
+            if process.cores > 0.0 {
+                reading.busy += 1;
+                *busy.entry(&process.program).or_default() += 1;
+            }
+        }
+        reading.cpu_seconds = reaped.cpu_seconds + reading.living_cpu_seconds;
+        if let Some((program, _)) = busy.into_iter().max_by_key(|entry| entry.1) {
+            reading.busiest = program.into();
+        }
+        reading
+    }
+}
+
+/// The nearest of an ended process's ancestors that is still alive.
+fn reaper_of(process: &Process, living: &NewlyReaped) -> i32 {
+    if living.contains_key(&process.stat.parent) {
+        return process.stat.parent;
+    }
+    let ancestor = process.lineage.iter().find(|pid| living.contains_key(pid));
+    ancestor.copied().unwrap_or_else(own_id)
 }
 
 fn own_id() -> i32 {

@@ -1,65 +1,79 @@
-//! Finds waste in the samples, and says it in plain words.
+//! Finds waste in the readings, and says it in plain words.
 
 use std::collections::BTreeMap;
 
 use hipkiln_engine::{Report, format_seconds};
 use hipkiln_jobs::format_size;
 
-use super::procfs::Stat;
-use super::tree::Moment;
+use super::readings::Reading;
 use crate::report::Finding;
 
-/// Stretches of time in which something was true, as long as each lasted long enough.
-#[derive(Default)]
+/// A process that starts or ends interrupts a stretch for no longer than this.
+const LONGEST_GAP: f64 = 0.25;
+const PAGING_FAULTS_A_SECOND: f64 = 500.0;
+
+/// The unbroken spans of time in which something was true.
 struct Stretches {
+    /// A shorter stretch is not counted.
+    shortest: f64,
+    /// They are waste only if together they are this share of the wall time.
+    least_share: f64,
+    /// The seconds of the present stretch, by the program that was busiest.
     open: BTreeMap<String, f64>,
     /// How long it has been untrue.
     gap: f64,
-    /// The seconds in closed stretches, by the program that was busiest.
+    /// The seconds of the stretches that were long enough, by the program that was busiest.
     counted: BTreeMap<String, f64>,
 }
 
 impl Stretches {
-    /// A process that starts or ends makes a break no longer than this.
-    const GAP: f64 = 0.25;
+    fn new(shortest: f64, least_share: f64) -> Stretches {
+        Stretches {
+            shortest,
+            least_share,
+            open: BTreeMap::new(),
+            gap: 0.0,
+            counted: BTreeMap::new(),
+        }
+    }
 
-    fn add(&mut self, holds: bool, seconds: f64, program: &str, shortest: f64) {
-        self.gap = if holds { 0.0 } else { self.gap + seconds };
+    fn add(&mut self, holds: bool, seconds: f64, program: &str) {
         if holds {
+            self.gap = 0.0;
             *self.open.entry(program.into()).or_default() += seconds;
-        } else if self.gap > Self::GAP {
-            self.close(shortest);
+            return;
+        }
+        self.gap += seconds;
+        if self.gap > LONGEST_GAP {
+            self.close();
         }
     }
 
-    fn close(&mut self, shortest: f64) {
+    fn close(&mut self) {
         let open = std::mem::take(&mut self.open);
-        if open.values().sum::<f64>() >= shortest {
-            open.into_iter()
-                .for_each(|(name, time)| *self.counted.entry(name).or_default() += time);
+        if open.values().sum::<f64>() < self.shortest {
+            return;
+        }
+        for (program, seconds) in open {
+            *self.counted.entry(program).or_default() += seconds;
         }
     }
 
-    /// Their length and their chief program, if they are at least `share` of `wall`.
-    fn total(mut self, shortest: f64, share: f64, wall: f64) -> Option<(String, String)> {
-        self.close(shortest);
+    /// If they are waste, their length as text, and the program that was busiest for longest.
+    fn total(mut self, wall_seconds: f64) -> Option<(String, String)> {
+        self.close();
         let seconds: f64 = self.counted.values().sum();
-        let (program, _) = self
-            .counted
-            .into_iter()
-            .max_by(|a, b| a.1.total_cmp(&b.1))?;
-        (seconds >= share * wall).then(|| (format_seconds(seconds), program))
+        if seconds < self.least_share * wall_seconds {
+            return None;
+        }
+        let programs = self.counted.into_iter();
+        let (program, _) = programs.max_by(|a, b| a.1.total_cmp(&b.1))?;
+        Some((format_seconds(seconds), program))
     }
 }
 
-const CROWDED_SECONDS: f64 = 1.0;
-const SERIAL_SECONDS: f64 = 3.0;
-const PAGING_SECONDS: f64 = 1.0;
-const PAGING_FAULTS_A_SECOND: f64 = 500.0;
-
-#[derive(Default)]
 pub struct Waste {
-    crowded: Stretches,
+    oversubscribed: Stretches,
     serial: Stretches,
     paging: Stretches,
     most_busy: usize,
@@ -67,143 +81,96 @@ pub struct Waste {
 }
 
 impl Waste {
-    pub fn add(&mut self, before: &Moment, now: &Moment, tokens: usize) {
-        let seconds = now.seconds - before.seconds;
-        let cores = (now.cpu_seconds - before.cpu_seconds) / seconds;
-        let faults = (now.major_faults - before.major_faults) as f64 / seconds;
-        // One sample over the limit may be a hand-over between two jobs.
-        let crowded = now.busy.min(before.busy) > tokens;
-        if crowded {
-            self.most_busy = self.most_busy.max(now.busy.min(before.busy));
+    pub fn new() -> Waste {
+        Waste {
+            oversubscribed: Stretches::new(1.0, 0.02),
+            serial: Stretches::new(3.0, 0.1),
+            paging: Stretches::new(1.0, 0.02),
+            most_busy: 0,
+            peak_total_rss_bytes: 0,
         }
-        self.crowded
-            .add(crowded, seconds, &now.busiest, CROWDED_SECONDS);
-        let serial = tokens > 1 && now.busy == 1 && cores < 1.5;
-        self.serial
-            .add(serial, seconds, &now.busiest, SERIAL_SECONDS);
-        self.paging.add(
-            faults >= PAGING_FAULTS_A_SECOND,
-            seconds,
-            "",
-            PAGING_SECONDS,
-        );
+    }
+
+    pub fn add(&mut self, before: &Reading, now: &Reading, tokens: usize) {
+        let seconds = now.seconds - before.seconds;
+
+        // One reading over the limit may be a hand-over between two jobs.
+        let busy = now.busy.min(before.busy);
+        let is_over = busy > tokens;
+        if is_over {
+            self.most_busy = self.most_busy.max(busy);
+        }
+        self.oversubscribed.add(is_over, seconds, &now.busiest);
+
+        let cores = (now.cpu_seconds - before.cpu_seconds) / seconds;
+        let is_serial = tokens > 1 && now.busy == 1 && cores < 1.5;
+        self.serial.add(is_serial, seconds, &now.busiest);
+
+        let faults = (now.major_faults - before.major_faults) as f64;
+        let is_paging = faults / seconds >= PAGING_FAULTS_A_SECOND;
+        self.paging.add(is_paging, seconds, "");
+
         self.peak_total_rss_bytes = self.peak_total_rss_bytes.max(now.rss_bytes);
     }
 
+    /// `spinning` has the CPU time of each program that looks like spinning.
     pub fn findings(
         self,
         report: &Report,
         budget: u64,
-        spinning: BTreeMap<String, f64>,
+        spinning: &BTreeMap<String, f64>,
     ) -> Vec<Finding> {
-        let (wall, tokens) = (report.wall_seconds, report.tokens);
+        let tokens = report.tokens;
         let mut found = Vec::new();
-        let mut say = |kind: &str, text| {
-            found.push(Finding {
-                kind: kind.into(),
-                text,
-            })
-        };
-        if let Some((time, program)) = self.crowded.total(CROWDED_SECONDS, 0.02, wall) {
-            say(
-                "oversubscribed",
-                format!(
-                    "more busy processes than tokens for {time}: up to {} on {tokens}, mostly {program}. \
-                 Something ignores the jobserver; look for a -j or a worker count of its own",
-                    self.most_busy
-                ),
+        if let Some((time, program)) = self.oversubscribed.total(report.wall_seconds) {
+            let text = format!(
+                "more busy processes than tokens for {time}: up to {} on {tokens}, mostly \
+                 {program}. Something ignores the jobserver; look for a -j or a worker count of \
+                 its own",
+                self.most_busy
             );
+            found.push(finding("oversubscribed", text));
         }
-        if let Some((time, program)) = self.serial.total(SERIAL_SECONDS, 0.1, wall) {
-            say(
-                "serial",
-                format!(
-                    "on one core for {time} of {}, with {tokens} tokens, mostly in {program}. \
+        if let Some((time, program)) = self.serial.total(report.wall_seconds) {
+            let text = format!(
+                "on one core for {time} of {}, with {tokens} tokens, mostly in {program}. \
                  Split that step, or start it earlier",
-                    format_seconds(wall)
-                ),
+                format_seconds(report.wall_seconds)
             );
+            found.push(finding("serial", text));
         }
-        if let Some((time, _)) = self.paging.total(PAGING_SECONDS, 0.02, wall) {
-            say(
-                "paging",
-                format!(
-                    "paging for {time}: {} major page faults in all, each a wait for the disk. \
+        if let Some((time, _)) = self.paging.total(report.wall_seconds) {
+            let text = format!(
+                "paging for {time}: {} major page faults in all, each a wait for the disk. \
                  If memory is short, lower -j or --memory",
-                    report.major_faults
-                ),
+                report.major_faults
             );
+            found.push(finding("paging", text));
         }
         if self.peak_total_rss_bytes > budget {
-            say(
-                "memory",
-                format!(
-                    "the processes held {} together, over the budget of {}. Lower -j",
-                    format_size(self.peak_total_rss_bytes),
-                    format_size(budget)
-                ),
+            let text = format!(
+                "the processes held {} together, over the budget of {}. Lower -j",
+                format_size(self.peak_total_rss_bytes),
+                format_size(budget)
             );
+            found.push(finding("memory", text));
         }
-        for (program, seconds) in spinning {
-            say(
-                "spinning",
-                format!(
-                    "{program} looks as if it spins: {} of CPU without reading, writing or touching \
+        for (program, &seconds) in spinning {
+            let text = format!(
+                "{program} looks as if it spins: {} of CPU without reading, writing or touching \
                  new memory. If it is waiting, it should sleep",
-                    format_seconds(seconds)
-                ),
+                format_seconds(seconds)
             );
+            found.push(finding("spinning", text));
         }
         found
     }
 }
 
-/// Watches one process for CPU time that shows no sign of progress.
-#[derive(Default)]
-pub struct Spin {
-    seconds: f64,
-    system_seconds: f64,
-    bytes_moved: Option<u64>,
-    reported: f64,
-}
-
-impl Spin {
-    /// The newly suspect CPU time. `bytes_moved` costs a read, so it is asked for rarely.
-    pub fn update(
-        &mut self,
-        before: &Stat,
-        now: &Stat,
-        bytes_moved: impl FnOnce() -> Option<u64>,
-    ) -> f64 {
-        if now.faults != before.faults {
-            *self = Spin::default();
-            return 0.0;
-        }
-        let used = now.cpu_seconds - before.cpu_seconds;
-        self.seconds += used;
-        self.system_seconds += now.system_seconds - before.system_seconds;
-        if used == 0.0 || self.seconds < 0.5 {
-            return 0.0;
-        }
-        let moved = bytes_moved();
-        if moved.is_none()
-            || self
-                .bytes_moved
-                .is_some_and(|earlier| Some(earlier) != moved)
-        {
-            *self = Spin::default();
-        }
-        self.bytes_moved = moved;
-        // Polling is made of system calls. A loop without them may be arithmetic, so it gets longer.
-        let patience = if self.system_seconds >= self.seconds / 5.0 {
-            2.0
-        } else {
-            30.0
-        };
-        match self.seconds >= patience {
-            true => self.seconds - std::mem::replace(&mut self.reported, self.seconds),
-            false => 0.0,
-        }
+fn finding(kind: &str, text: String) -> Finding {
+    Finding {
+        kind: kind.into(),
+        text,
     }
 }
 
@@ -213,7 +180,8 @@ mod tests {
 
     /// The kinds found in tenths of a second, each given as busy processes and major faults.
     fn kinds(tokens: usize, tenths: impl IntoIterator<Item = (usize, u64)>) -> Vec<String> {
-        let (mut waste, mut now) = (Waste::default(), Moment::default());
+        let mut waste = Waste::new();
+        let mut now = Reading::default();
         for (busy, faults) in tenths {
             let before = now.clone();
             now.seconds += 0.1;
@@ -223,12 +191,10 @@ mod tests {
             waste.add(&before, &now, tokens);
         }
         let mut report = Report::default();
-        (report.wall_seconds, report.tokens) = (now.seconds, tokens);
-        waste
-            .findings(&report, 0, BTreeMap::new())
-            .into_iter()
-            .map(|found| found.kind)
-            .collect()
+        report.wall_seconds = now.seconds;
+        report.tokens = tokens;
+        let found = waste.findings(&report, 0, &BTreeMap::new());
+        found.into_iter().map(|finding| finding.kind).collect()
     }
 
     #[test]
@@ -240,29 +206,5 @@ mod tests {
         assert!(kinds(1, [(1, 10); 100]).is_empty());
         assert!(kinds(2, [(0, 0); 100]).is_empty());
         assert!(kinds(2, [[(1, 0); 40].to_vec(), [(2, 0); 1000].to_vec()].concat()).is_empty());
-    }
-
-    #[test]
-    fn progress_is_not_spinning() {
-        let spun = |seconds: u64, system_share: f64, faults: u64, bytes: u64| {
-            let stat = |step: u64| Stat {
-                cpu_seconds: step as f64,
-                system_seconds: step as f64 * system_share,
-                faults: step * faults,
-                ..Stat::default()
-            };
-            let mut spin = Spin::default();
-            let step = |step| spin.update(&stat(step), &stat(step + 1), || Some(step * bytes));
-            (0..seconds).map(step).sum::<f64>()
-        };
-        assert_eq!([spun(5, 0.5, 0, 0), spun(40, 0.0, 0, 0)], [5.0, 40.0]);
-        assert_eq!(
-            [
-                spun(20, 0.0, 0, 0),
-                spun(40, 0.5, 1, 0),
-                spun(40, 0.5, 0, 1)
-            ],
-            [0.0; 3]
-        );
     }
 }

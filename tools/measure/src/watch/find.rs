@@ -1,4 +1,7 @@
 //! Finds the journals of build scripts below a cargo target folder, as they appear.
+//!
+//! It walks the folders itself, as each must be watched before it is listed, and walkdir does not
+//! promise to hand a folder over before it reads it.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -8,38 +11,43 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, bail};
 use hipkiln_engine::Error;
+use hipkiln_engine::events::journal::SCRIPT_PREFIX;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-/// What a build script's journal is called, before its library's name.
-pub const PREFIX: &str = ".hipkiln-journal-";
+/// Cargo writes much into these folders, and never a journal.
+const BUSY_FOLDERS: [&str; 4] = ["deps", "incremental", ".fingerprint", "doc"];
 
 /// The folder in which cargo runs the build scripts of the package around us.
-pub fn cargo_folder() -> anyhow::Result<PathBuf> {
-    let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
-    let asked = Command::new(cargo)
-        .args(["metadata", "--no-deps", "--offline", "--format-version=1"])
-        .output();
-    let answer = asked
-        .ok()
-        .and_then(|output| serde_json::from_slice(&output.stdout).ok());
-    let folder = answer.and_then(|answer: serde_json::Value| {
-        ["build_directory", "target_directory"]
-            .iter()
-            .find_map(|key| answer[key].as_str().map(Into::into))
-    });
+pub fn cargo_folder() -> Result<PathBuf, Error> {
+    if let Some(folder) = ask_cargo() {
+        return Ok(folder);
+    }
+    if let Some(folder) = std::env::var_os("CARGO_TARGET_DIR") {
+        return Ok(folder.into());
+    }
     let cause = "`cargo metadata` finds no package here; run this in the package's folder, or \
                  name its target folder or a journal";
-    let named = || std::env::var_os("CARGO_TARGET_DIR").map(Into::into);
-    Ok(folder.or_else(named).ok_or(Error::Usage(cause.into()))?)
+    Err(Error::Usage(cause.into()))
+}
+
+fn ask_cargo() -> Option<PathBuf> {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]);
+    let output = cargo.output().ok()?;
+    let answer: serde_json::Value = serde_json::from_slice(&output.stdout).ok()?;
+    let build_folder = answer["build_directory"].as_str();
+    let folder = build_folder.or(answer["target_directory"].as_str())?;
+    Some(folder.into())
 }
 
 pub struct Finder {
-    pub inotify: OwnedFd,
+    inotify: OwnedFd,
     /// A target folder or one journal. It may not exist yet.
     root: PathBuf,
+    /// The path of each watch, by its number.
     watched: HashMap<i32, PathBuf>,
 }
 
@@ -55,9 +63,14 @@ impl Finder {
         })
     }
 
+    /// It is readable when [`Finder::changed`] may have something.
+    pub fn inotify(&self) -> &OwnedFd {
+        &self.inotify
+    }
+
     /// Every journal that is there now.
     pub fn all(&mut self) -> anyhow::Result<Vec<PathBuf>> {
-        // From above the root, which `cargo clean` removes and the next build makes again.
+        // It starts above the root, which `cargo clean` removes and the next build makes again.
         let above = self.root.ancestors().skip(1).find(|folder| folder.is_dir());
         let mut found = Vec::new();
         self.visit(above.unwrap_or(&self.root).to_owned(), &mut found)?;
@@ -68,42 +81,48 @@ impl Finder {
     pub fn changed(&mut self) -> anyhow::Result<Vec<PathBuf>> {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
-        let (mut paths, mut lost) = (Vec::new(), false);
+        let mut paths = Vec::new();
+        let mut has_lost_events = false;
         loop {
             let event = match reader.next() {
+                Ok(event) => event,
                 Err(Errno::AGAIN) => break,
-                event => event?,
+                Err(error) => return Err(error.into()),
             };
-            lost |= event.events().contains(ReadFlags::QUEUE_OVERFLOW);
+            has_lost_events |= event.events().contains(ReadFlags::QUEUE_OVERFLOW);
             if event.events().contains(ReadFlags::IGNORED) {
                 self.watched.remove(&event.wd());
             } else if let Some(watched) = self.watched.get(&event.wd()) {
-                let name = event
-                    .file_name()
-                    .map(|name| OsStr::from_bytes(name.to_bytes()));
-                paths.push(name.map_or(watched.clone(), |name| watched.join(name)));
+                let mut path = watched.clone();
+                if let Some(name) = event.file_name() {
+                    path.push(OsStr::from_bytes(name.to_bytes()));
+                }
+                paths.push(path);
             }
         }
-        let mut found = if lost { self.all()? } else { Vec::new() };
-        paths
-            .into_iter()
-            .try_for_each(|path| self.visit(path, &mut found))?;
+
+        let mut found = Vec::new();
+        if has_lost_events {
+            found = self.all()?;
+        }
+        for path in paths {
+            self.visit(path, &mut found)?;
+        }
         Ok(found)
     }
 
     fn visit(&mut self, path: PathBuf, found: &mut Vec<PathBuf>) -> anyhow::Result<()> {
-        let named = path
-            .file_name()
-            .is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()));
-        if (named && path.starts_with(&self.root) || path == self.root) && path.is_file() {
+        if self.may_be_journal(&path) && path.is_file() {
             // Only journals are watched for writes, so a compiler's output wakes nobody.
             self.watch(&path, WatchFlags::MODIFY)?;
             found.push(path);
         } else if self.may_lead_to_journal(&path) && path.is_dir() {
-            // Watched before it is listed, so that nothing falls between the two.
+            // It is watched before it is listed, so that nothing falls between the two.
             self.watch(&path, WatchFlags::CREATE | WatchFlags::MOVED_TO)?;
-            for entry in path.read_dir().into_iter().flatten().flatten() {
-                self.visit(entry.path(), found)?;
+            if let Ok(entries) = path.read_dir() {
+                for entry in entries.flatten() {
+                    self.visit(entry.path(), found)?;
+                }
             }
         }
         Ok(())
@@ -111,17 +130,25 @@ impl Finder {
 
     fn watch(&mut self, path: &Path, flags: WatchFlags) -> anyhow::Result<()> {
         match inotify::add_watch(&self.inotify, path, flags) {
-            Ok(id) => drop(self.watched.insert(id, path.into())),
+            Ok(number) => {
+                self.watched.insert(number, path.into());
+            }
             Err(Errno::NOSPC) => {
-                return Err(anyhow!(
-                    "cannot watch {}; raise fs.inotify.max_user_watches",
-                    path.display()
-                ));
+                let path = path.display();
+                bail!("cannot watch {path}; raise fs.inotify.max_user_watches");
             }
             // It has gone again, or is not ours to read.
             Err(_) => {}
         }
         Ok(())
+    }
+
+    fn may_be_journal(&self, path: &Path) -> bool {
+        if path == self.root {
+            return true;
+        }
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        path.starts_with(&self.root) && name.starts_with(SCRIPT_PREFIX.as_bytes())
     }
 
     /// Cargo's layout is `[TRIPLE/]PROFILE/build/PACKAGE[/HASH]/out`.
@@ -130,16 +157,11 @@ impl Finder {
             return self.root.starts_with(folder);
         };
         let names: Vec<&OsStr> = below.iter().collect();
-        let busy = |name: &&OsStr| {
-            ["deps", "incremental", ".fingerprint", "doc"]
-                .iter()
-                .any(|busy| name == busy)
+        let Some(build) = names.iter().rposition(|name| *name == "build") else {
+            let is_busy = BUSY_FOLDERS.iter().any(|it| names.contains(&it.as_ref()));
+            return names.len() <= 3 && !is_busy;
         };
-        match names.iter().rposition(|name| *name == "build") {
-            Some(at) => {
-                names.len() - at <= 4 && !names[at..names.len() - 1].contains(&"out".as_ref())
-            }
-            None => names.len() <= 3 && !names.iter().any(busy),
-        }
+        let is_inside_out = names[build..names.len() - 1].contains(&"out".as_ref());
+        names.len() - build <= 4 && !is_inside_out
     }
 }
