@@ -199,7 +199,7 @@ fn tell_closing_lines(args: &Args, saved: &Saved, only_targets: &OnlyTargets, fo
         lines.extend(displaced(saved));
     }
     lines.extend(only_targets.review_outputs(folder));
-    lines.extend(report::brief(saved));
+    lines.extend(hipkiln_measure::show::text::brief(saved));
     for line in lines {
         tell(format_args!("hipkiln: {line}"));
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use hipkiln_engine::Job;
 use hipkiln_object::Target;
 
+use super::TargetCount;
 use super::names::is_probe;
-use super::targets::TargetCount;
 
 /// How many compiles, cached or not, were for each target whose processor serves none in the list.
 pub fn other_targets(jobs: &[Job], list: &[Target]) -> Vec<TargetCount> {
