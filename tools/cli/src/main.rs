@@ -9,14 +9,15 @@ mod inspect;
 mod manual;
 mod plan;
 mod progress;
+mod report;
 mod run;
 mod targets;
+mod watch;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use hipkiln_io::output;
-use hipkiln_measure::{report, watch};
 use hipkiln_tensile::{hook, logic};
 
 /// Compile HIP kernels for just the AMDGPU targets that you name, and say what it cost.
@@ -65,7 +66,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    hipkiln_launcher::cc::other_cache::answer_sccache();
+    hipkiln_launcher::other_cache::answer_sccache();
     let result = match Command::parse() {
         Command::Build(args) => build::run(args),
         Command::Plan(args) => plan::run(args),
@@ -87,20 +88,20 @@ fn main() -> ExitCode {
         #[cfg(feature = "kernels")]
         Command::Workload(command) => command.run(),
     };
-    let Err(error) = result else {
-        return ExitCode::SUCCESS;
-    };
-    // As with `| head`: the reader has all that it wants.
-    if error
-        .downcast_ref()
-        .is_some_and(|e: &std::io::Error| e.kind() == std::io::ErrorKind::BrokenPipe)
-    {
-        return ExitCode::SUCCESS;
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => fail(&error),
     }
-    output::tell(format_args!(
-        "hipkiln: error: {}",
-        hipkiln_io::output::describe(&error)
-    ));
+}
+
+fn fail(error: &anyhow::Error) -> ExitCode {
+    if let Some(error) = error.downcast_ref::<std::io::Error>() {
+        // As with `| head`: the reader has all that it wants.
+        if error.kind() == std::io::ErrorKind::BrokenPipe {
+            return ExitCode::SUCCESS;
+        }
+    }
+    output::tell(format_args!("hipkiln: error: {}", output::describe(error)));
     match error.downcast_ref() {
         Some(hipkiln_engine::Error::Interrupted(signal)) => hipkiln_jobs::die_of(*signal),
         Some(hipkiln_engine::Error::Usage(_)) => ExitCode::from(2),

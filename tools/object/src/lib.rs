@@ -2,19 +2,18 @@
 
 pub mod bundle;
 mod code;
+mod contents;
 mod format;
-#[doc(hidden)]
 pub mod kfd;
-#[doc(hidden)]
 pub mod library;
 mod processor;
 pub mod splice;
 mod target;
 
-#[doc(hidden)]
 pub use code::intermediate::INTERMEDIATE_MAGICS;
 pub use code::name::demangle;
 pub use code::{Argument, ArgumentKind, CodeObject, Global, Kernel, Registers};
+pub use contents::{Contents, UnreadEntry};
 pub use format::FormatError;
 pub use processor::Processor;
 pub use target::{AmdTarget, Target, TargetError};

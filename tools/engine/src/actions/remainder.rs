@@ -15,6 +15,8 @@ pub struct Remainder {
     pub steps: Vec<Step>,
     pub dir: Arc<str>,
     pub defines: Arc<[String]>,
+    /// What the steps read, in the scratch folder.
+    pub files: Vec<String>,
     /// The user's file, which the last step writes itself.
     pub output: String,
     pub variables: Vec<(&'static str, String)>,
@@ -45,7 +47,7 @@ impl Action for Remainder {
             dir,
             source: "",
             defines,
-            inputs: run.inputs,
+            inputs: &self.files,
             outputs: &outputs,
         };
         let variables: Vec<_> = self

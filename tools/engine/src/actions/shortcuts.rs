@@ -1,5 +1,7 @@
 //! The two shortcuts of a compile, as the executor sees them: a precompiled header, and stages.
 
+use std::collections::HashMap;
+
 use super::compile::{Compilation, Compile, cut_off};
 use super::header::{Assignments, Precompile, Precompiled};
 use crate::clang::recipe::Unit;
@@ -15,6 +17,8 @@ const UNOBSERVED: &str = "compiles cannot be observed here";
 #[derive(Default)]
 pub struct CompileShortcuts {
     headers: Assignments,
+    /// The project's header that each compile starts with.
+    first_headers: HashMap<JobId, String>,
 }
 
 /// The unit of a job that compiles, and does not only assemble.
@@ -57,6 +61,8 @@ impl Shortcuts for CompileShortcuts {
             if let Some(why) = &found.passed_over {
                 reporter.note(why);
             }
+            self.first_headers
+                .extend(found.nameable.map(|path| (id, path)));
             candidates.push(found.headers);
         }
         self.headers
@@ -92,7 +98,14 @@ impl Shortcuts for CompileShortcuts {
                 .log
                 .write(&job.label, format_args!("no stages: {why}"));
         }
-        QuickCompile::boxed(unit, header, obstacle.is_none())
+        let first_header = self.first_headers.get(&id).cloned();
+        QuickCompile {
+            unit: unit.clone(),
+            header,
+            is_staged: obstacle.is_none(),
+            first_header,
+        }
+        .boxed()
     }
 }
 
@@ -100,22 +113,15 @@ struct QuickCompile {
     unit: Unit,
     header: Option<Precompiled>,
     is_staged: bool,
+    first_header: Option<String>,
 }
 
 impl QuickCompile {
-    fn boxed(
-        unit: &Unit,
-        header: Option<Precompiled>,
-        is_staged: bool,
-    ) -> Option<Box<dyn Shortcut>> {
-        if header.is_none() && !is_staged {
+    fn boxed(self) -> Option<Box<dyn Shortcut>> {
+        if self.header.is_none() && !self.is_staged {
             return None;
         }
-        Some(Box::new(QuickCompile {
-            unit: unit.clone(),
-            header,
-            is_staged,
-        }))
+        Some(Box::new(self))
     }
 }
 
@@ -133,7 +139,9 @@ impl Shortcut for QuickCompile {
         } else {
             Compilation::run_steps
         };
-        Compilation::run(&self.unit, self.header.as_ref(), compiler, run)
+        let mut produced = Compilation::run(&self.unit, self.header.as_ref(), compiler, run)?;
+        produced.breakdown.first_header = self.first_header.clone();
+        Ok(produced)
     }
 
     fn objection(&self, context: &Context, result: Result<&Produced, &Failure>) -> Option<String> {
@@ -150,6 +158,12 @@ impl Shortcut for QuickCompile {
 
     fn fallback(&self) -> Option<Box<dyn Shortcut>> {
         self.header.as_ref()?;
-        QuickCompile::boxed(&self.unit, None, self.is_staged)
+        QuickCompile {
+            unit: self.unit.clone(),
+            header: None,
+            is_staged: self.is_staged,
+            first_header: None,
+        }
+        .boxed()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use crate::error::{Doing, Error, Result};
 
@@ -60,6 +60,26 @@ pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
         folder => path
             .strip_prefix(folder.trim_end_matches('/'))?
             .strip_prefix('/'),
+    }
+}
+
+/// The relative path that leads from `folder` to `file`.
+pub fn path_from(folder: &Path, file: &Path) -> PathBuf {
+    let pairs = folder.components().zip(file.components());
+    let shared = pairs.take_while(|(a, b)| a == b).count();
+    let mut path = PathBuf::new();
+    for _ in folder.components().skip(shared) {
+        path.push(Component::ParentDir);
+    }
+    path.extend(file.components().skip(shared));
+    path
+}
+
+/// The name of the folder `real` that a shell or a driver goes by: `pwd`, if that is one of them.
+pub fn logical<'a>(real: &'a str, pwd: Option<&'a str>) -> &'a str {
+    match pwd {
+        Some(pwd) if pwd.starts_with('/') && canonical(pwd).as_deref() == Some(real) => pwd,
+        _ => real,
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Context<'a> {
     pub preambles: Preambles,
     pub log: Log,
     pub origin: Origin,
+    /// Whether a device pass runs even if its output is not needed, for the sake of its errors.
+    pub runs_all_passes: bool,
     /// Whether a compile may use a precompiled header.
     pub uses_pch: bool,
     /// Whether a compile may run as a front end and a back end.
@@ -58,6 +60,7 @@ impl<'a> Context<'a> {
         let state = LocalState(cache);
         let mut preambles = Preambles::new(state.clone());
         preambles.add_named(variables.get("HIPKILN_PRECOMPILE").unwrap_or_default());
+        let runs_all_passes = variables.switch("HIPKILN_ALL_PASSES")?.unwrap_or(false);
         Ok(Context {
             variables,
             store,
@@ -68,7 +71,9 @@ impl<'a> Context<'a> {
             state,
             log: Log::open(variables)?,
             origin: Origin::of(variables)?,
-            uses_pch: variables.switch("HIPKILN_PCH")?.unwrap_or(true),
+            runs_all_passes,
+            // A precompiled header forgets some of the errors that its user has asked for.
+            uses_pch: variables.switch("HIPKILN_PCH")?.unwrap_or(!runs_all_passes),
             uses_stages: variables.switch("HIPKILN_STAGES")?.unwrap_or(true),
             libraries: Mutex::default(),
             store_failure: OnceLock::new(),

@@ -61,20 +61,31 @@ impl Origin {
     /// stage. It is `None` for a file that does not move with them.
     pub fn relative(&self, path: &str, dir: &str) -> Option<String> {
         let path = paths::join(dir, path);
+        let relative = below(self.base_of(&path)?, &path)?;
+        Some(match &self.spec_hash {
+            Some(hash) => relative.replace(hash, ""),
+            None => relative.into(),
+        })
+    }
+
+    /// The start of an absolute path that is Spack's stage or the base folder, if it has one.
+    pub fn base_of<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let mut starts = Path::new(path).ancestors().filter_map(Path::to_str);
         if let Some(hash) = &self.spec_hash {
             // The stage and the build folder in it both have the hash in their names.
-            let stage = Path::new(&path).ancestors().filter_map(Path::to_str);
-            if let Some(stage) = stage
+            let stage = starts
+                .clone()
                 .filter(|it| paths::file_name(it).contains(hash))
-                .last()
-            {
-                return Some(below(stage, &path)?.replace(hash, ""));
+                .last();
+            if stage.is_some() {
+                return stage;
             }
         }
-        self.bases
-            .iter()
-            .find_map(|base| below(base, &path))
-            .map(Into::into)
+        starts.find(|start| {
+            self.bases
+                .iter()
+                .any(|base| Path::new(base) == Path::new(start))
+        })
     }
 }
 

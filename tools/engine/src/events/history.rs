@@ -50,6 +50,10 @@ pub struct Breakdown {
     pub header: Option<String>,
     /// An estimate of the CPU time that the header saved.
     pub header_seconds: f64,
+    /// The project's header that its source starts with, if that could be precompiled.
+    pub first_header: Option<String>,
+    /// An estimate of the CPU time that a plain run would not have spent.
+    pub overhead_seconds: f64,
     /// Present if it ran in two stages.
     pub stages: Option<Stages>,
 }
@@ -74,10 +78,27 @@ impl Breakdown {
         }
     }
 
+    /// An estimate of what a plain run costs, given what this one did.
+    pub fn plain_seconds(&self, cpu_seconds: f64) -> f64 {
+        (cpu_seconds - self.overhead_seconds).max(0.0) + self.header_seconds + self.saved_seconds()
+    }
+
+    /// The same for the front end of a compile alone.
+    pub fn plain_front_end_seconds(&self, cpu_seconds: f64) -> f64 {
+        const USUAL_SHARE: f64 = 0.7;
+        match self.stages {
+            Some(stages) => stages.front_end_seconds + self.header_seconds,
+            None => self.plain_seconds(cpu_seconds) * USUAL_SHARE,
+        }
+    }
+
     /// Fills in the job's entry in a report.
     pub fn add_to(&self, job: &mut report::Job) {
         job.precompiled = self.header.is_some();
         job.header = self.header.clone();
+        job.header_saved_seconds = self.header_seconds;
+        job.first_header = self.first_header.clone();
+        job.overhead_seconds = self.overhead_seconds;
         if let Some(stages) = self.stages {
             job.front_end_seconds = Some(stages.front_end_seconds);
             job.cut_off = stages.is_cut_off;

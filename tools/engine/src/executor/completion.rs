@@ -58,6 +58,9 @@ impl Executor<'_, '_, '_> {
     }
 
     fn report(&mut self, task: &Task, result: &TaskResult, mut whole: report::Job) {
+        let missed = self.missed.get(&task.id);
+        whole.reason = missed.and_then(|missed| missed.reason.clone());
+        let expected = missed.and_then(|missed| missed.expected_seconds);
         let entries = match result {
             Ok(completed) => entries(whole, completed),
             Err(_) => {
@@ -65,10 +68,6 @@ impl Executor<'_, '_, '_> {
                 vec![whole]
             }
         };
-        let expected = self
-            .missed
-            .get(&task.id)
-            .and_then(|missed| missed.expected_seconds);
         self.reporter
             .finished(task.job.label.kind, expected, entries);
     }
@@ -104,7 +103,7 @@ impl Executor<'_, '_, '_> {
             self.savings.insert(task.id, saving);
             return self.finish(task.id, Outcome::Hit, Ok(artifact));
         }
-        if let Some(why) = &completed.uncacheable {
+        if let Some(why) = &artifact.uncacheable {
             log.write(label, format_args!("not cached: {why}"));
             if task.job.action.policy().is_shared {
                 self.any_uncacheable = true;
@@ -144,6 +143,7 @@ fn entries(whole: report::Job, completed: &Completed) -> Vec<report::Job> {
     if !completed.cached {
         let mut own = whole.clone();
         completed.breakdown.add_to(&mut own);
+        own.uncacheable = completed.artifact.uncacheable.clone();
         if let Some(before) = completed.before_verifying {
             own.cpu_seconds = before.cpu_seconds;
             own.wall_seconds = before.wall_seconds;
@@ -154,6 +154,7 @@ fn entries(whole: report::Job, completed: &Completed) -> Vec<report::Job> {
     }
     if let Some(before) = completed.before_verifying {
         let mut verification = whole;
+        verification.reason = None;
         verification.kind = Kind::Verify.name().into();
         verification.cpu_seconds -= before.cpu_seconds;
         verification.start_seconds += before.wall_seconds;

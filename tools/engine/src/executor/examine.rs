@@ -7,6 +7,8 @@ use crate::base::digest::Digest;
 use crate::error::Result;
 use crate::graph::{Artifact, Job, JobId, Outcome, Role};
 
+const NEW: &str = "it has not been built here";
+
 impl Executor<'_, '_, '_> {
     /// Deals with a job that waits for nothing, and returns it if it is a hit.
     pub(super) fn examine(&mut self, id: JobId) -> Result<Option<Finished>> {
@@ -34,7 +36,7 @@ impl Executor<'_, '_, '_> {
                     want,
                     local_reason,
                 };
-                self.lookups.ask(request, self.queue.errand());
+                self.lookups.ask(request, self.queue.background_work());
                 Ok(None)
             }
             found => self.settle(id, found, false),
@@ -55,19 +57,22 @@ impl Executor<'_, '_, '_> {
         let job = self.graph.job(id).clone();
         let log = &self.context.log;
         let mut may_use_helpers = false;
+        let mut missed = Missed::default();
         match found {
             Found::Hit(artifact) if !self.is_to_be_verified(id) => {
                 return Ok(Some(self.take_hit(id, artifact, is_remote)));
             }
             Found::Hit(_) => log.write(&job.label, "hit, to be verified"),
             Found::Miss(reason) => {
-                if log.is_on() {
-                    log.write(&job.label, format!("miss: {}", self.explain(&job, reason)));
-                }
+                missed.reason = self.explain(&job, reason);
+                log.write(
+                    &job.label,
+                    format_args!("miss: {}", missed.reason.as_deref().unwrap_or(NEW)),
+                );
                 may_use_helpers = self.shortcuts.may_use_helpers(self.context, &job);
             }
         }
-        self.missed.insert(id, Missed::default());
+        self.missed.insert(id, missed);
         if may_use_helpers {
             self.postponed.push(id);
         } else {
@@ -136,16 +141,15 @@ impl Executor<'_, '_, '_> {
     }
 
     /// Why a job has to run: the store's reason if it has one, and else what history suggests.
-    fn explain(&self, job: &Job, reason: Option<String>) -> String {
-        if let Some(reason) = reason {
+    fn explain(&self, job: &Job, reason: Option<String>) -> Option<String> {
+        if reason.is_some() {
             return reason;
         }
-        match self.history.get(&job.label) {
-            Some(last) => job
-                .action
+        let last = self.history.get(&job.label)?;
+        Some(
+            job.action
                 .explain_miss(self.context, &last, !job.inputs.is_empty()),
-            None => "it has not been built here".into(),
-        }
+        )
     }
 
     /// Why a job that a dry run has left unfinished would run.
@@ -161,6 +165,6 @@ impl Executor<'_, '_, '_> {
             Found::Miss(reason) => reason,
             Found::Hit(_) => None,
         };
-        Ok(self.explain(job, reason))
+        Ok(self.explain(job, reason).unwrap_or(NEW.into()))
     }
 }

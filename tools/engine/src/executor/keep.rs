@@ -31,6 +31,8 @@ pub(super) fn keep(
         snapshot: produced.snapshot,
         receipt,
         saved_seconds: 0.0,
+        front_end_seconds: produced.breakdown.plain_front_end_seconds(cpu_seconds) as f32,
+        uncacheable: produced.uncacheable,
     }
 }
 
@@ -67,6 +69,7 @@ fn store(
             text: alias.text.clone(),
             alias: None,
             cpu_seconds: alias.cpu_seconds as f32,
+            front_end_seconds: 0.0,
         };
         store.add_entry(alias.key, entry.clone())?;
         blobs.push(entry.dependencies);
@@ -84,7 +87,8 @@ fn store(
         output,
         text: produced.text.clone(),
         alias: produced.alias.as_ref().map(|alias| alias.key),
-        cpu_seconds: cpu_seconds as f32,
+        cpu_seconds: produced.breakdown.plain_seconds(cpu_seconds) as f32,
+        front_end_seconds: produced.breakdown.plain_front_end_seconds(cpu_seconds) as f32,
     };
     let receipt = Receipt::of(key, &entry);
     store.add_entry(key, entry.clone())?;

@@ -7,6 +7,7 @@ use crate::base::paths::file_name;
 use crate::context::Context;
 use crate::error::Result;
 use crate::events::label::Label;
+use crate::events::report::IN_ANOTHER_FOLDER;
 use crate::graph::{Action, Artifact, Content, Job, Receipt};
 use crate::inputs::EVICTED;
 use crate::store::Entry;
@@ -18,6 +19,7 @@ pub(crate) enum Want {
     Content,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub(crate) enum Found {
     Hit(Artifact),
     /// Says why the stored result will not do, unless nothing was ever stored under the key.
@@ -54,6 +56,8 @@ pub(super) fn delivered(context: &Context, job: &Job, key: Digest) -> Option<Art
         snapshot: verdict.ok()?,
         receipt: Some(receipt),
         saved_seconds: 0.0,
+        front_end_seconds: 0.0,
+        uncacheable: None,
     })
 }
 
@@ -112,7 +116,7 @@ fn open(
     want: Want,
 ) -> Result<Found> {
     if entry.place.is_some_and(|place| place != action.place()) {
-        return Ok(Found::miss("the cached result may name another folder"));
+        return Ok(Found::miss(IN_ANOTHER_FOLDER));
     }
     if entry
         .output
@@ -139,6 +143,8 @@ fn open(
         snapshot,
         receipt: Some(receipt),
         saved_seconds: entry.cpu_seconds,
+        front_end_seconds: entry.front_end_seconds,
+        uncacheable: None,
     }))
 }
 
@@ -189,6 +195,7 @@ pub(super) fn fetch(
         content: to_file(context, label, &bytes)?,
         snapshot: artifact.snapshot.clone(),
         text: String::new(),
+        uncacheable: None,
         ..*artifact
     })))
 }

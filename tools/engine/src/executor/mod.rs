@@ -31,6 +31,7 @@ use self::protocol::TaskResult;
 use self::remote::Lookups;
 pub use self::shortcuts::{Shortcut, Shortcuts};
 use self::task::Task;
+pub use self::verify::reject;
 use crate::context::Context;
 use crate::error::Result;
 use crate::events::history::History;
@@ -56,7 +57,8 @@ pub struct Executor<'a, 's, 'e> {
     pub history: History,
     /// Whether some result could not be cached, so that the next build must run its job again.
     pub any_uncacheable: bool,
-    options: &'a Options,
+    /// Its settings.
+    pub options: &'a Options,
     queue: &'a mut Queue<'s, 'e>,
     lookups: Lookups<'a>,
     shortcuts: &'a mut dyn Shortcuts,
@@ -84,6 +86,8 @@ struct Missed {
     counted: bool,
     /// The time that it was counted with.
     expected_seconds: Option<f64>,
+    /// Why it has missed, unless it is new here.
+    reason: Option<String>,
 }
 
 /// What a hit has saved.

@@ -24,8 +24,6 @@ pub(super) struct Completed {
     pub artifact: Artifact,
     pub cached: bool,
     pub breakdown: Breakdown,
-    /// Why the result was not stored.
-    pub uncacheable: Option<String>,
     pub note: Option<String>,
     /// What the job had cost by the time that its verification began.
     pub before_verifying: Option<Cost>,
@@ -63,6 +61,7 @@ fn find_or_make(context: &Context, task: &Task, runner: &mut Runner) -> TaskResu
             }
         }
 
+        let wasted_seconds = runner.cost().cpu_seconds;
         let method = shortcut.map_or(Method::Plain, Method::Shortcut);
         let attempt = Attempt::run(context, task, key, method, runner);
         if let Some(taken) = shortcut {
@@ -74,6 +73,7 @@ fn find_or_make(context: &Context, task: &Task, runner: &mut Runner) -> TaskResu
             }
         }
         let mut produced = attempt.result?;
+        produced.breakdown.overhead_seconds += wasted_seconds;
         if let Some(change) = attempt.changed {
             attempts_left -= 1;
             if attempts_left > 0 {
@@ -117,7 +117,6 @@ fn take_hit(
         artifact,
         cached: true,
         breakdown: Breakdown::default(),
-        uncacheable: None,
         note: None,
         before_verifying,
     })
@@ -151,14 +150,11 @@ fn take_result(
         }
     }
     let breakdown = produced.breakdown.clone();
-    let uncacheable = produced.uncacheable.clone();
     let note = produced.note.clone();
-    let cpu_seconds = cost.cpu_seconds + breakdown.saved_seconds();
     Ok(Completed {
-        artifact: keep(context, &*task.job.action, key, produced, cpu_seconds),
+        artifact: keep(context, &*task.job.action, key, produced, cost.cpu_seconds),
         cached: false,
         breakdown,
-        uncacheable,
         note,
         before_verifying,
     })

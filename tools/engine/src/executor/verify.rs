@@ -44,8 +44,6 @@ pub(super) fn verify(
         return Ok(());
     }
 
-    log(format!("verification failed: the {what} differs"));
-    context.rejected.add(Digest::of(ours));
     for &key in keys {
         context.store.share(key, None, &[]);
         if let Err(error) = context.store.put_entries(key, &[]) {
@@ -53,19 +51,25 @@ pub(super) fn verify(
         }
     }
     Err(Failure::Exit {
-        text: keep_difference(label, what, ours, plain)?,
+        text: reject(context, label, what, ours, plain)?,
         cause: Cause::Rejected,
     })
 }
 
-/// Saves both outputs, and returns the message for the user. `plain` is the plain run's output, or
+/// Never lets an output be used again, saves both, and returns the message for the user.
+/// `plain` is the plain run's output, or
 /// else what it printed as it failed.
-fn keep_difference(
+pub fn reject(
+    context: &Context,
     label: &Label,
     what: &str,
     ours: &[u8],
     plain: std::result::Result<Vec<u8>, String>,
 ) -> Result<String> {
+    context
+        .log
+        .write(label, format!("verification failed: the {what} differs"));
+    context.rejected.add(Digest::of(ours));
     let folder = tempfile::Builder::new().prefix("hipkiln-verify-").tempdir();
     let folder = folder.doing("write to", std::env::temp_dir())?.keep();
     let keep = |name: &str, bytes: &[u8]| {
@@ -91,6 +95,7 @@ fn keep_difference(
     };
     Ok(format!(
         "error: verification failed for {label}: {finding}\nIts entry has been dropped from the \
-         cache. Please report this, and meanwhile build with HIPKILN_PCH=0 and HIPKILN_STAGES=0.\n"
+         cache. Please report this, and meanwhile build with HIPKILN_PCH=0, HIPKILN_STAGES=0 \
+         and HIPKILN_ALL_PASSES=1.\n"
     ))
 }

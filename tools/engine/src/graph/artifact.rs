@@ -20,6 +20,10 @@ pub struct Artifact {
     pub receipt: Option<Receipt>,
     /// For a hit in the store, the CPU time that it once took to make.
     pub saved_seconds: f32,
+    /// An estimate of the part of a plain compile that its front end takes.
+    pub front_end_seconds: f32,
+    /// Why it was not stored.
+    pub uncacheable: Option<String>,
 }
 
 /// Where an output is.

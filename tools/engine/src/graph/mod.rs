@@ -223,6 +223,8 @@ mod tests {
             snapshot,
             receipt,
             saved_seconds: 0.0,
+            front_end_seconds: 0.0,
+            uncacheable: None,
         };
         graph.finish(id, Outcome::Hit, Some(&Arc::new(artifact)));
     }

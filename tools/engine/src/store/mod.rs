@@ -30,8 +30,10 @@ pub struct Entry {
     pub text: String,
     /// A second key under which the output is stored, if there is one.
     pub alias: Option<Digest>,
-    /// What it cost to make.
+    /// What a plain run costs.
     pub cpu_seconds: f32,
+    /// The part of that which is a compile's front end.
+    pub front_end_seconds: f32,
 }
 
 /// The entries of a key, with a newer one.

@@ -16,6 +16,9 @@ use crate::graph::{Alias, Cause, Failure, Produced, Run};
 use crate::inputs::{Observed, Roots, Snapshot};
 use crate::store::Entry;
 
+/// What it costs to start the compiler a second time, and to write and read bitcode.
+const SECOND_START_SECONDS: f64 = 0.03;
+
 /// Why a compile is not to run in two stages.
 pub fn obstacle<'a>(context: &Context, unit: &'a Unit) -> Option<&'a str> {
     if !context.uses_stages {
@@ -32,6 +35,7 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
     let unit = compilation.unit;
     let start = run.runner.cost().cpu_seconds;
     let front = FrontEnd::run(compilation, run)?;
+    let front_end_seconds = front.seconds;
     let mut observation = run.stop_observing();
     let silenced = places::silenced_warnings(unit, &observation, run.context);
     let key = front.key(unit, &silenced, run)?;
@@ -50,11 +54,13 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
         back_end_seconds = found.entry.cpu_seconds.into();
     } else {
         (produced, snapshot) = run_back_end(compilation, &front, &silenced, &mut observation, run)?;
-        back_end_seconds = run.runner.cost().cpu_seconds - middle;
+        back_end_seconds =
+            run.runner.cost().cpu_seconds - middle - produced.breakdown.overhead_seconds;
     }
+    produced.breakdown.overhead_seconds += middle - start - front_end_seconds;
     run.observation = observation;
     produced.breakdown.stages = Some(Stages {
-        front_end_seconds: middle - start,
+        front_end_seconds,
         back_end_seconds,
         is_cut_off,
     });
@@ -87,16 +93,20 @@ fn run_back_end(
     let unit = compilation.unit;
     run.observe(Scope::AfterLoading);
     let mut has_front_end_again = false;
-    let produced = match front.finish(unit, silenced, run) {
+    let start = run.runner.cost().cpu_seconds;
+    let mut overhead_seconds = SECOND_START_SECONDS;
+    let mut produced = match front.finish(unit, silenced, run) {
         Ok(output) => front.with_output(output, &std::mem::take(&mut run.text)),
         Err(Failure::Exit { cause, .. }) if cause != Cause::OutOfMemory => {
             run.log("compiling in one stage after all, as its back end has messages");
             has_front_end_again = true;
+            overhead_seconds = run.runner.cost().cpu_seconds - start + front.seconds;
             run.observe(Scope::AfterLoading);
             Compilation::run_steps(compilation, run)?
         }
         Err(failure) => return Err(failure),
     };
+    produced.breakdown.overhead_seconds = overhead_seconds;
     let own = run.stop_observing();
     let observed = Observed::new(&own, |path, sighting| {
         let is_front_ends = || {

@@ -26,12 +26,14 @@ pub(super) fn run(
     produced.snapshot = snapshot(compilation, &observation, &produced.snapshot, run);
 
     let unit = compilation.unit;
+    let start = run.runner.cost().cpu_seconds;
     if let Some(path) = respelled(unit, &observation, compilation.header.is_some()) {
         produced.uncacheable = Some(format!("the compiler reaches {path} by another path"));
     } else if let Some(why) = relocation::why_not_relocatable(compilation, &produced, run) {
         run.log(format_args!("tied to its folders, as {why}"));
         produced.names_place = true;
     }
+    produced.breakdown.overhead_seconds += run.runner.cost().cpu_seconds - start;
     Ok(produced)
 }
 

@@ -19,6 +19,8 @@ pub(super) struct FrontEnd {
     path: String,
     digest: Digest,
     has_source_offsets: bool,
+    /// Its CPU time.
+    pub seconds: f64,
     /// Its warnings.
     pub text: String,
 }
@@ -26,6 +28,7 @@ pub(super) struct FrontEnd {
 impl FrontEnd {
     pub fn run(compilation: &Compilation, run: &mut Run) -> Result<FrontEnd, Failure> {
         let unit = compilation.unit;
+        let start = run.runner.cost().cpu_seconds;
         let path = run.files.path("bc");
         let mut args = compilation.first_arguments(std::slice::from_ref(&path));
         emit_unoptimised(&mut args, "-emit-llvm-bc");
@@ -49,6 +52,7 @@ impl FrontEnd {
             digest: Digest::of(&bitcode),
             has_source_offsets: has_source_offsets(&bitcode),
             text: std::mem::take(&mut run.text),
+            seconds: run.runner.cost().cpu_seconds - start,
         })
     }
 

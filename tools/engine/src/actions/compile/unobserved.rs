@@ -64,6 +64,7 @@ pub(super) fn run(
         back_end_seconds,
         is_cut_off,
     });
+    produced.breakdown.overhead_seconds = middle - start;
     produced.alias = Some(Alias {
         key,
         text: produced.text.clone(),

@@ -54,6 +54,8 @@ pub enum Query {
         suffix: Option<&'static str>,
         names_output: bool,
     },
+    /// What a driver prints as the steps of a line, as it stands.
+    Transcript,
     /// Where the system's C++ compiler looks for headers, and which macros it defines.
     Host,
     /// Which AMDGPU processors clang knows.
@@ -173,7 +175,7 @@ impl Probe {
                 suffix: Some(suffix),
                 ..
             } => Some(run.files.write(&format!("source.{suffix}"), "")?),
-            Query::Line { suffix: None, .. } => None,
+            Query::Line { suffix: None, .. } | Query::Transcript => None,
             _ => Some("/dev/null".into()),
         };
         // A wrapper's answer is never cached, and it may start a server that must outlive it.
@@ -231,7 +233,7 @@ impl Probe {
                     String::new(),
                 )
             }
-            Query::Processors => Answer {
+            Query::Processors | Query::Transcript => Answer {
                 text: printed.clone(),
                 ..Answer::default()
             },
@@ -320,12 +322,13 @@ impl Probe {
             Query::Steps => format!("-Wno-unused-command-line-argument -D{DEFINE}"),
             Query::Line { .. } => format!("-D{DEFINE}"),
             Query::Tool => return Ok(String::new()),
+            Query::Transcript => String::new(),
             Query::Host => "-w -x c++ -E -dM -v".into(),
             Query::Processors => {
                 "--target=amdgcn-amd-amdhsa -nogpulib --print-supported-cpus".into()
             }
         };
-        args.extend(question.split(' ').map(String::from));
+        args.extend(question.split_whitespace().map(String::from));
         args.extend(
             source
                 .filter(|_| self.query != Query::Processors)
@@ -338,7 +341,7 @@ impl Probe {
         {
             args.extend(["-o".into(), OUTPUT.into()]);
         }
-        if let Query::Steps | Query::Line { .. } = self.query {
+        if let Query::Steps | Query::Line { .. } | Query::Transcript = self.query {
             // It goes first, where no option that lacks its value can swallow it.
             args.insert(0, "-###".into());
         }
@@ -373,7 +376,7 @@ impl Probe {
         ) = (transcript::plan(commands, stand_ins), suffice)
         {
             if let [pass @ Pass { source: None, .. }] = &passes[..] {
-                if pass.output.as_deref() == Some(OUTPUT) {
+                if pass.output.as_deref() == Some(OUTPUT) && !pass.records_line {
                     return pass.pipeline.clone();
                 }
             }
@@ -430,7 +433,7 @@ impl Probe {
                 .and_then(|()| {
                     run.driver(
                         &linker_words[0],
-                        wrapper::wrapper_arguments(linker_words, &packed, &bundle),
+                        wrapper::wrapper_arguments(linker_words, packer_words, &packed, &bundle),
                         &[],
                     )
                 });

@@ -28,6 +28,8 @@ pub struct Candidates {
     pub headers: Vec<Header>,
     /// Why a header that the user has named, and that the unit reaches, is not among them.
     pub passed_over: Option<String>,
+    /// The project's header that could follow the longest, if the user named it.
+    pub nameable: Option<String>,
 }
 
 impl Preambles {
@@ -63,6 +65,7 @@ impl Preambles {
         Candidates {
             headers,
             passed_over: walk.passed_over,
+            nameable: walk.nameable,
         }
     }
 

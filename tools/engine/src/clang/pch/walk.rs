@@ -36,6 +36,8 @@ pub(super) struct Walk<'a> {
     pub positions: Vec<Position>,
     /// Why a named header has no position.
     pub passed_over: Option<String>,
+    /// The project's header at which the walk has ended, if the user could name it.
+    pub nameable: Option<String>,
     defined: Vec<String>,
     /// Those of them that a precompiled header can define too, and that no position has yet.
     simple: Vec<Macro>,
@@ -63,6 +65,7 @@ impl<'a> Walk<'a> {
             wrapper: resolver.extend(&resolver.empty(), WRAPPER),
             positions: Vec::new(),
             passed_over: None,
+            nameable: None,
             defined: Vec::new(),
             simple: Vec::new(),
             entered: Vec::new(),
@@ -179,6 +182,10 @@ impl<'a> Walk<'a> {
         }
         let is_named = |end: &String| path == end || path.ends_with(&format!("/{end}"));
         if !self.named.iter().any(is_named) {
+            // A header that holds this one comes later, and is the better choice.
+            if self.is_guarded(path) && trial::check_spelling(path).is_ok() {
+                self.nameable = Some(path.into());
+            }
             return false;
         }
         (self.defined, self.simple, self.ignores_warning) = before;

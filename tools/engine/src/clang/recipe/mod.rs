@@ -107,6 +107,28 @@ impl Pipeline {
         self.steps[0].is_for_device()
     }
 
+    /// Whether it is a host pass whose object depends on its one input only by embedding it.
+    pub fn only_embeds_bundle(&self) -> bool {
+        let [step] = &self.steps[..] else {
+            return false;
+        };
+        let embeds = |pair: &[Arg]| match pair {
+            [
+                Arg::Text(option),
+                Arg::File {
+                    file: FileRef::Input(0),
+                    ..
+                },
+            ] => {
+                ["-fcuda-include-gpubinary", "-foffload-include-binary"].contains(&option.as_str())
+            }
+            _ => false,
+        };
+        step.args.windows(2).any(embeds)
+            && step.texts().any(|word| word == "-emit-obj")
+            && !step.texts().any(|word| Property::NeedsBundle.of(word))
+    }
+
     /// Whether the output holds the bitcode that the front end wrote.
     pub fn keeps_bitcode(&self) -> bool {
         let has = |option| self.steps[0].texts().any(|word| word == option);

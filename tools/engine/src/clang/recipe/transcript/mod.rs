@@ -15,6 +15,9 @@ pub const OUTPUT: &str = "hipkiln-output";
 pub const DEFINE: &str = "HIPKILN_DEFINES";
 pub const UNIT: &str = "-cuid=hipkiln-unit";
 
+/// The front end's options whose value is the driver's own command line.
+const RECORDS: [&str; 2] = ["-dwarf-debug-flags", "-record-command-line"];
+
 /// All that a driver would do.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -34,6 +37,8 @@ pub struct Pass {
     pub output: Option<String>,
     /// Whether the driver hands it the unit's id.
     pub takes_id: bool,
+    /// Whether the driver hands it the command line, which [`recorded_lines`] must then supply.
+    pub records_line: bool,
 }
 
 impl Pass {
@@ -113,6 +118,25 @@ pub fn commands(transcript: &str) -> Vec<Vec<String>> {
         .collect()
 }
 
+/// For each HIP front end in the transcript of a whole real line, the options that record that line.
+pub fn recorded_lines(transcript: &str) -> Vec<Vec<String>> {
+    let mut all = Vec::new();
+    for words in commands(transcript) {
+        if !words.windows(2).any(|pair| pair == ["-x", "hip"]) {
+            continue;
+        }
+        let mut options = Vec::new();
+        for pair in words
+            .windows(2)
+            .filter(|pair| RECORDS.contains(&pair[0].as_str()))
+        {
+            options.extend([pair[0].clone(), pair[1].replacen(" -###", "", 1)]);
+        }
+        all.push(options);
+    }
+    all
+}
+
 /// The plan, or else what is unfamiliar about the steps.
 pub fn plan(lines: &[Vec<String>], stand_ins: StandIns) -> Result<Plan, String> {
     let mut commands: Vec<Command> = Vec::new();
@@ -148,6 +172,10 @@ pub fn plan(lines: &[Vec<String>], stand_ins: StandIns) -> Result<Plan, String> 
                 .filter(|_| source != stand_ins.source)
                 .map(Into::into),
             output: last.output.filter(|_| last.readers == 0).map(Into::into),
+            records_line: first
+                .words
+                .iter()
+                .any(|word| RECORDS.contains(&word.as_str())),
             takes_id: first.words.iter().any(|word| word == UNIT),
         });
     }
@@ -253,6 +281,9 @@ fn step(
         } else if previous == "-D" && word == DEFINE {
             args.pop();
             args.push(Arg::Defines("-D".into()));
+        } else if source.is_some() && RECORDS.contains(&previous.as_str()) {
+            // It is that of the question, with its stand-ins.
+            args.pop();
         } else if previous == "-dumpdir" {
             // It only names side files, and those are refused below.
             args.pop();

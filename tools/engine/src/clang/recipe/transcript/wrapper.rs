@@ -12,10 +12,10 @@ pub fn find(lines: &[Vec<String>]) -> Option<(usize, usize)> {
     let wrapper = lines
         .iter()
         .position(|words| words.iter().any(|word| word == "--emit-fatbin-only"))?;
-    let packed = lines[wrapper].last()?;
+    let is_read = |file: &str| lines[wrapper].iter().any(|word| word == file);
     let packer = lines[..wrapper]
         .iter()
-        .position(|words| output(words) == Some(packed))?;
+        .rposition(|words| output(words).is_some_and(is_read))?;
     Some((packer, wrapper))
 }
 
@@ -42,23 +42,25 @@ pub fn packer_arguments(packer: &[String], empty: &str, packed: &str) -> Vec<Str
     args
 }
 
-/// The arguments with which the wrapper prints its commands for `packed`, and links nothing.
-pub fn wrapper_arguments(wrapper: &[String], packed: &str, bundle: &str) -> Vec<String> {
-    let mut args = ["--wrapper-verbose", "--device-compiler=-###"]
-        .map(String::from)
-        .to_vec();
-    for word in &wrapper[1..wrapper.len() - 1] {
-        let is_output = Some(word.as_str()) == output(wrapper);
-        // Links that run side by side would mix their lines.
-        if !word.starts_with("--wrapper-jobs") {
-            args.push(if is_output {
-                bundle.into()
-            } else {
-                word.clone()
-            });
+/// The arguments with which the wrapper prints its commands for `packed`, in the place of what
+/// `packer` writes, and links nothing.
+pub fn wrapper_arguments(
+    wrapper: &[String],
+    packer: &[String],
+    packed: &str,
+    bundle: &str,
+) -> Vec<String> {
+    let mut args = vec!["--wrapper-verbose".into(), "--device-compiler=-###".into()];
+    for word in &wrapper[1..] {
+        if Some(word.as_str()) == output(wrapper) {
+            args.push(bundle.into());
+        } else if Some(word.as_str()) == output(packer) {
+            args.push(packed.into());
+        } else if !word.starts_with("--wrapper-jobs") {
+            // Links that run side by side would mix their lines.
+            args.push(word.clone());
         }
     }
-    args.push(packed.into());
     args
 }
 
