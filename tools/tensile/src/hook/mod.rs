@@ -3,15 +3,13 @@
 //! `hipkiln run` puts the hook on its command's `PYTHONPATH`. The hook only patches joblib and
 //! Tensile: for tokens, memory and cache entries it starts `hipkiln serve-hook`, and asks that.
 
-mod entries;
 mod generator;
 mod helpers;
 pub mod install;
 mod package;
-mod slots;
+mod server;
+mod summary;
 mod tally;
-mod tensile;
-mod wire;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -19,7 +17,7 @@ use std::process::Command;
 
 use anyhow::Context;
 
-pub use self::tensile::Tensile;
+pub use self::summary::Tensile;
 
 /// Puts the hook first on the command's `PYTHONPATH`. `folder` is the run's own.
 /// With `--tensile`, `tensile` has the options for `hipkiln logic`, if any logic is to be pruned.
@@ -76,15 +74,15 @@ pub fn serve(args: ServerArgs) -> anyhow::Result<()> {
             // for ever for the part of the budget that its own caller holds.
             // SAFETY: the process has no other thread yet.
             unsafe { std::env::remove_var("HIPKILN_BUDGET") };
-            slots::serve(slots::Workers::Threads)
+            server::slots::serve(server::slots::Workers::Threads)
         }
         Service::Processes => {
             last_until_input_ends();
-            slots::serve(slots::Workers::Processes)
+            server::slots::serve(server::slots::Workers::Processes)
         }
         Service::Cache { folder } => {
             last_until_input_ends();
-            entries::serve(&folder)
+            server::cache::serve(&folder)
         }
         Service::Generator(args) => generator::run(args),
         Service::Helpers { command } => helpers::launch(command),

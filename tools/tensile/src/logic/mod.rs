@@ -2,22 +2,10 @@
 //!
 //! It works on the files alone, so it serves every generator.
 
-mod census;
-mod choices;
-mod emit;
-mod file;
+mod format;
 mod prune;
-mod remarks;
-mod search;
-mod shapes;
-mod solution;
-mod staging;
-mod summary;
-#[cfg(test)]
-mod tests;
-mod thin;
+mod report;
 mod tree;
-mod types;
 mod yaml;
 
 use std::num::NonZeroUsize;
@@ -29,10 +17,10 @@ use hipkiln_engine::Error;
 use hipkiln_jobs::{Options, Pool};
 use hipkiln_object::Target;
 
-pub use choices::Choices;
-use staging::Staging;
-pub use staging::record_path;
-pub use summary::Summary;
+pub use prune::choices::Choices;
+pub use report::summary::Summary;
+use tree::staging::Staging;
+pub use tree::staging::record_path;
 
 use hipkiln_io::output::{print, print_json, printable, tell};
 
@@ -81,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 /// `selection` comes from [`Choices::select`]. Nothing is printed.
 pub fn prune_tree(
     folder: &Path,
-    selection: &choices::Selection,
+    selection: &prune::choices::Selection,
     out: Option<&Path>,
     pool: &Pool,
 ) -> anyhow::Result<Summary> {

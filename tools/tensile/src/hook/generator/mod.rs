@@ -30,8 +30,8 @@ use self::footprint::Footprint;
 use self::printing::Relay;
 use self::record::Record;
 use self::state::Hash;
-use super::tensile::is_drawn_for_verifying;
-use super::{entries, tally};
+use super::summary::is_drawn_for_verifying;
+use super::{server, tally};
 use hipkiln_io::output::tell;
 use hipkiln_io::status::exit_like;
 
@@ -77,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             tell("hipkiln: the generator's output comes from the cache");
             tally::record("run cached");
             journal(started, true, false);
-            entries::close(&cache);
+            server::cache::close(&cache);
             return Ok(());
         }
     }
@@ -93,7 +93,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             )),
             Err(why) => tally::record(format_args!("declined: its run is not traced whole: {why}")),
         }
-        entries::close(&cache);
+        server::cache::close(&cache);
     }
     exit_like(status)
 }

@@ -16,8 +16,8 @@ use hipkiln_jobs::{Event, Form, Needs, Options, Pool, TemporaryFolder};
 use hipkiln_object::{AmdTarget, Target, bundle};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
+use super::summary::is_drawn_for_verifying;
 use super::tally;
-use super::tensile::is_drawn_for_verifying;
 use hipkiln_launcher::cc;
 
 /// The compile, as the generators write it.

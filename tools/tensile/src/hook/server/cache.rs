@@ -5,8 +5,8 @@ use std::path::Path;
 
 use hipkiln_engine::Cache;
 
-use super::tensile::verified_share;
 use super::wire::{Reply, Request, unexpected_request};
+use crate::hook::summary::verified_share;
 use hipkiln_io::output::tell;
 
 pub fn serve(folder: &Path) -> anyhow::Result<()> {

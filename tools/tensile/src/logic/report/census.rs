@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
-use super::file::Header;
-use super::prune::Pruned;
+use crate::logic::format::file::Header;
+use crate::logic::prune::Pruned;
 
 /// Loading a solution and writing it to the library.
 const SECONDS_PER_SOLUTION: f64 = 0.037;

@@ -1,13 +1,19 @@
 //! Decides what becomes of one file, and gives its new content.
 
+pub mod choices;
+pub mod search;
+pub mod shapes;
+#[cfg(test)]
+mod tests;
+pub mod thin;
+
 use std::collections::BTreeSet;
 
-use super::choices::{Dropped, Selection};
-use super::emit::emit;
-use super::file::{Header, Logic};
-use super::solution::kernel_ids;
-use super::thin;
-use super::yaml::{Document, Unread};
+use crate::logic::format::file::{Header, Logic};
+use crate::logic::format::solution::kernel_ids;
+use crate::logic::prune::choices::{Dropped, Selection};
+use crate::logic::yaml::emit::emit;
+use crate::logic::yaml::{Document, Unread};
 
 /// What a logic file holds, and what is left of it.
 pub struct Pruned {

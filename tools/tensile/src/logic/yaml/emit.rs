@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::yaml::{Form, Node};
+use crate::logic::yaml::{Form, Node};
 
 /// The changes to a document, by the ids of its nodes.
 #[derive(Default)]
@@ -116,8 +116,8 @@ impl<'a> Emitter<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::yaml::Document;
     use super::*;
+    use crate::logic::yaml::Document;
 
     fn again(text: &str, edits: impl Fn(Node) -> Edits) -> String {
         let (document, mut out) = (Document::parse(text).unwrap(), String::new());

@@ -8,9 +8,9 @@ use clap::ValueEnum;
 use hipkiln_engine::Error;
 use hipkiln_object::{Processor, Target};
 
-use super::file::{Header, Kind};
-use super::shapes::{self, Shapes};
-use super::types::DataType;
+use crate::logic::format::file::{Header, Kind};
+use crate::logic::format::types::DataType;
+use crate::logic::prune::shapes::{self, Shapes};
 
 /// The choices beside the list of targets, which each command takes in its own way.
 #[derive(clap::Args)]

@@ -1,14 +1,16 @@
 //! Reads every file below a folder, within the pool's tokens, and writes what is left of each.
 
+pub mod staging;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use hipkiln_jobs::{Event, Needs, Pool};
 
-use super::choices::Selection;
-use super::prune::{Content, Pruned, prune};
-use super::yaml::Unread;
+use crate::logic::prune::choices::Selection;
+use crate::logic::prune::{Content, Pruned, prune};
+use crate::logic::yaml::Unread;
 use hipkiln_io::{input, output};
 
 /// The memory that a file takes while it is read, for each of its bytes. Tables take the most.

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::file::{Logic, Size};
-use super::yaml::Node;
+use crate::logic::format::file::{Logic, Size};
+use crate::logic::yaml::Node;
 
 /// Parameters that label a solution, or that the generator works out again from the others.
 const NOT_IN_KERNEL: [&str; 10] = [

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
-use super::emit::Edits;
-use super::file::{Kind, Logic, Row, Size, solution_node};
-use super::search::Table;
-use super::solution::Demands;
+use crate::logic::format::file::{Kind, Logic, Row, Size, solution_node};
+use crate::logic::format::solution::Demands;
+use crate::logic::prune::search::Table;
+use crate::logic::yaml::emit::Edits;
 
 /// Says of each solution whether it stays. `kernels` has the id of each one's kernel.
 ///

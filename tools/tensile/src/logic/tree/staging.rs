@@ -9,8 +9,8 @@ use hipkiln_engine::Error;
 use hipkiln_jobs::TemporaryFolder;
 use serde::Deserialize;
 
-use super::summary::Summary;
-use super::tree;
+use crate::logic::report::summary::Summary;
+use crate::logic::tree;
 use hipkiln_io::destination::Destination;
 
 const CURE: &str = "remove the folder, or name another";

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::file::{Kind, Size};
-use super::solution::Demands;
+use crate::logic::format::file::{Kind, Size};
+use crate::logic::format::solution::Demands;
 
 const M: usize = 0;
 const N: usize = 1;

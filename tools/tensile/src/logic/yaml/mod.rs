@@ -1,5 +1,7 @@
 //! A YAML document as one flat list of nodes, which is several times smaller than a tree of boxes.
 
+pub mod emit;
+
 use std::collections::HashMap;
 use std::fmt;
 

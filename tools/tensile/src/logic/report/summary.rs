@@ -6,12 +6,12 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::census::{Census, Count};
-use super::choices::Selection;
-use super::prune::Pruned;
-use super::remarks;
-use super::staging::record_path;
-use super::tree::File;
+use crate::logic::prune::Pruned;
+use crate::logic::prune::choices::Selection;
+use crate::logic::report::census::{Census, Count};
+use crate::logic::report::remarks;
+use crate::logic::tree::File;
+use crate::logic::tree::staging::record_path;
 use hipkiln_io::output::{printable, table};
 
 #[derive(Serialize)]

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::types::{DataType, Operation};
-use super::yaml::{Document, Node, Unread};
+use crate::logic::format::types::{DataType, Operation};
+use crate::logic::yaml::{Document, Node, Unread};
 
 /// M, N, the number of batches and K, in the order of the tables.
 pub type Size = [u64; 4];

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use super::choices::{Dropped, Selection};
-use super::file::Header;
-use super::prune::Pruned;
-use super::tree::File;
-use super::types::Operation;
+use crate::logic::format::file::Header;
+use crate::logic::format::types::Operation;
+use crate::logic::prune::Pruned;
+use crate::logic::prune::choices::{Dropped, Selection};
+use crate::logic::tree::File;
 
 /// How many files a note names.
 const MOST_NAMES: usize = 3;

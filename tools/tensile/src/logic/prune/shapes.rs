@@ -7,9 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 
-use super::file::Size;
-use super::types::{DataType, Operation};
-use super::yaml::Document;
+use crate::logic::format::file::Size;
+use crate::logic::format::types::{DataType, Operation};
+use crate::logic::yaml::Document;
 
 /// A log is read by lines, so its length does not count, but that of a line is bounded.
 const MOST_LINE_BYTES: u64 = 1 << 24;

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use clap::Parser;
 
-use super::choices::{Choices, Selection};
-use super::file::{Logic, Size};
-use super::prune::{Content, prune};
-use super::search::Table;
-use super::shapes::Lines;
-use super::solution::{Demands, kernel_ids};
-use super::yaml::Document;
+use crate::logic::format::file::{Logic, Size};
+use crate::logic::format::solution::{Demands, kernel_ids};
+use crate::logic::prune::choices::{Choices, Selection};
+use crate::logic::prune::search::Table;
+use crate::logic::prune::shapes::Lines;
+use crate::logic::prune::{Content, prune};
+use crate::logic::yaml::Document;
 
 const LIST: &str = "\
 - {MinimumRequiredVersion: 4.33.0}

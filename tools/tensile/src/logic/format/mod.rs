@@ -1,0 +1,5 @@
+//! What a logic file says.
+
+pub mod file;
+pub mod solution;
+pub mod types;

@@ -1,0 +1,5 @@
+//! What `hipkiln logic` tells its user.
+
+pub mod census;
+pub mod remarks;
+pub mod summary;
