@@ -81,7 +81,8 @@ fn entries(place: &Place) -> Vec<PathBuf> {
             .flatten()
             .map(|e| e.unwrap().path())
     };
-    let folders = inside(place.path("cache")).map(|format| format.join("hook"));
+    let areas = |format: PathBuf| ["records", "blobs"].map(|area| format.join(area));
+    let folders = inside(place.path("cache")).flat_map(areas);
     folders.flat_map(inside).flat_map(inside).collect()
 }
 
@@ -246,6 +247,27 @@ fn a_stale_hit_fails_the_build_and_ends_caching_for_that_generator() {
     );
     assert!(place.read("out/a.s").contains("s0, 41\n"));
     assert!(place.read("out/bb.s").contains("s0, 42\n"));
+}
+
+#[test]
+fn a_hit_that_has_failed_its_check_is_not_given_to_another_generator() {
+    let place = project();
+    place.take("logic/b.json");
+    // This assembler changes what it makes for a reason that no key covers.
+    let unseen = r#"case $* in *a.s) test -z "$EXTRA" || set -- "$@" -g;; esac"#;
+    assembler(&place, unseen);
+    succeeds(&mut generate(&place, "before"));
+    let mut checked = generate(&place, "checked");
+    checked.env("EXTRA", "1").env("HIPKILN_TENSILE_SAMPLE", "1");
+    let text = ends(&mut checked, false);
+    assert!(
+        text.contains("the cached assembly of a.s differed"),
+        "{text}"
+    );
+
+    place.write(WRITER, &(place.read(WRITER) + "# edited\n"));
+    let text = succeeds(generate(&place, "after").env("EXTRA", "1"));
+    assert!(text.contains("objects: 1 made, 0 cached"), "{text}");
 }
 
 #[test]
@@ -526,7 +548,7 @@ fn a_share_that_is_no_share_is_refused() {
     for variable in ["HIPKILN_TENSILE_SAMPLE", "HIPKILN_VERIFY"] {
         let mut command = place.hipkiln(&["run", "--tensile", "--", "true"]);
         let text = ends(command.env(variable, "5%"), false);
-        assert!(text.contains(&format!("{variable} is \"5%\"")), "{text}");
+        assert!(text.contains(&format!("{variable} is `5%`")), "{text}");
     }
 }
 

@@ -5,6 +5,7 @@ mod cache;
 mod cc;
 mod devices;
 mod doctor;
+mod hook;
 mod inspect;
 mod manual;
 mod plan;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use hipkiln_io::output;
 use hipkiln_measure::{report, watch};
-use hipkiln_tensile::{hook, logic};
+use hipkiln_tensile::logic;
 
 /// Compile HIP kernels for just the AMDGPU targets that you name, and say what it cost.
 #[derive(Parser)]
@@ -48,7 +49,7 @@ enum Command {
     /// Check the toolchain, limits, cache and GPUs, and try a compile
     Doctor(doctor::Args),
     /// Let `run` reach a Python even where the build replaces PYTHONPATH
-    InstallHook(hook::install::Args),
+    InstallHook(hook::InstallArgs),
     /// Print a script that completes these commands in a shell
     Completions(manual::Completions),
     /// Print the man page, or write one for every command
@@ -79,7 +80,7 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Doctor(args) => doctor::run(args),
-        Command::InstallHook(args) => hook::install::run(args),
+        Command::InstallHook(args) => hook::install(args),
         Command::Completions(args) => args.run(Command::command()),
         Command::Man(args) => args.run(Command::command()),
         Command::ServeNode => hipkiln_engine::serve_node().map_err(Into::into),

@@ -11,6 +11,7 @@ if sys.hexversion >= 0x03080000:
 
     hipkiln_hook.install()
 
+# The same import finds the next sitecustomize while this folder is off the path.
 _ours = sys.modules.pop(__name__)
 _folder = os.path.dirname(os.path.abspath(__file__))
 _places = [(at, entry) for at, entry in enumerate(sys.path) if os.path.abspath(entry) == _folder]

@@ -62,12 +62,14 @@ impl Counts {
             return only.clone();
         }
         reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
-        let named = reasons
-            .iter()
-            .take(MOST_REASONS)
-            .map(|(why, count)| format!("{why}: {count}"));
-        let rest = (reasons.len() > MOST_REASONS).then(|| "and others".into());
-        named.chain(rest).collect::<Vec<_>>().join("; ")
+        let mut named = Vec::new();
+        for (why, count) in reasons.iter().take(MOST_REASONS) {
+            named.push(format!("{why}: {count}"));
+        }
+        if reasons.len() > MOST_REASONS {
+            named.push("and others".into());
+        }
+        named.join("; ")
     }
 }
 
@@ -79,22 +81,16 @@ fn sum(counts: impl IntoIterator<Item = u64>) -> u64 {
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plural = |count| if count == 1 { "" } else { "s" };
-        let (total, hits) = (self.total(), self.hits);
-        write!(
-            f,
-            "{total} HIP compile{}: {hits} hit{}",
-            plural(total),
-            plural(hits)
-        )?;
+        let total = self.total();
+        write!(f, "{total} HIP compile{}: ", plural(total))?;
+        write!(f, "{} hit{}", self.hits, plural(self.hits))?;
+        let passed = format!("passed through ({})", self.reasons());
         for (count, how) in [
             (self.cut_off, "cut off after the front end"),
             (self.precompiled, "with precompiled headers"),
             (self.plain, "compiled in full"),
             (self.failed, "failed"),
-            (
-                self.total_passed(),
-                &format!("passed through ({})", self.reasons()),
-            ),
+            (self.total_passed(), &passed),
         ] {
             if count > 0 {
                 write!(f, ", {count} {how}")?;

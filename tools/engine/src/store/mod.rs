@@ -21,8 +21,8 @@ const ENTRIES_PER_KEY: usize = 8;
 pub struct Entry {
     /// The blob that lists the dependencies.
     pub dependencies: Digest,
-    /// The hash of the folders in which it was made, if the output names one of them. For a back end,
-    /// that of the places that its messages name.
+    /// The hash of the folders in which it was made, if the output names one of them. For a back
+    /// end, that of the places that its messages name.
     pub place: Option<Digest>,
     /// `None` for a header that failed a guard. The text then says why.
     pub output: Option<Digest>,
@@ -36,7 +36,7 @@ pub struct Entry {
 
 /// The entries of a key, with a newer one.
 pub fn with_entry(mut entries: Vec<Entry>, entry: Entry) -> Vec<Entry> {
-    entries.retain(|old| (old.dependencies, old.place) != (entry.dependencies, entry.place));
+    entries.retain(|old| old.dependencies != entry.dependencies || old.place != entry.place);
     entries.insert(0, entry);
     entries.truncate(ENTRIES_PER_KEY);
     entries
@@ -44,16 +44,19 @@ pub fn with_entry(mut entries: Vec<Entry>, entry: Entry) -> Vec<Entry> {
 
 /// Whatever a store returns has been checked against its key or hash.
 pub trait Store: Send + Sync {
-    /// Those on this machine. The newest comes first.
+    /// The entries of a key on this machine. The newest comes first.
     fn entries(&self, key: Digest) -> Vec<Entry>;
+    /// Replaces all the entries of a key on this machine.
     fn put_entries(&self, key: Digest, entries: &[Entry]) -> Result<()>;
 
-    /// One that only the remote tier has is fetched.
+    /// The bytes with this hash. If only the remote tier has them, they are fetched.
     fn blob(&self, digest: Digest) -> Option<Vec<u8>>;
+    /// Stores bytes under their hash.
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
 
     /// The path of a large blob that compilers read in place. It may go while they do.
     fn file(&self, digest: Digest) -> Option<String>;
+    /// Stores a blob uncompressed, for [`Store::file`].
     fn put_file(&self, digest: Digest, bytes: &[u8]) -> Result<()>;
 
     /// Two builds that do this at once may lose one of their entries, which is then a miss.
@@ -66,7 +69,7 @@ pub trait Store: Send + Sync {
         false
     }
 
-    /// Waits for the remote tier, for a bounded time.
+    /// The entries of a key in the remote tier. It waits for them for a bounded time.
     fn remote_entries(&self, _key: Digest) -> Vec<Entry> {
         Vec::new()
     }

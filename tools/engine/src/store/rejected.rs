@@ -12,12 +12,14 @@ use crate::store::cache::{LocalState, Table};
 
 const REJECTED: Table<HashSet<Digest>> = Table::new("rejected outputs");
 
+/// The hashes of those outputs. They are read once, when one is first asked for.
 pub struct Rejected {
     state: LocalState,
     outputs: OnceLock<Mutex<HashSet<Digest>>>,
 }
 
 impl Rejected {
+    /// Those that `state` remembers.
     pub fn new(state: LocalState) -> Rejected {
         Rejected {
             state,
@@ -33,10 +35,12 @@ impl Rejected {
         self.outputs.get_or_init(|| Mutex::new(self.stored()))
     }
 
+    /// Whether this output must not be used.
     pub fn contains(&self, output: Digest) -> bool {
         lock(self.outputs()).contains(&output)
     }
 
+    /// Rejects an output, in this process and in all that start later.
     pub fn add(&self, output: Digest) {
         let _turn = self.state.brief_lock("rejected");
         let mut outputs = lock(self.outputs());

@@ -15,11 +15,15 @@ pub struct Sampler {
 impl Sampler {
     /// The share that is `asked` for, or else that in `HIPKILN_VERIFY`.
     pub fn for_verifying(variables: &Variables, asked: Option<f64>) -> Result<Sampler> {
-        const VARIABLE: &str = "HIPKILN_VERIFY";
         match asked {
             Some(share) => Sampler::parse("the share to verify", &share.to_string()),
-            None => Sampler::parse(VARIABLE, variables.get(VARIABLE).unwrap_or("0")),
+            None => Sampler::of_variable(variables, "HIPKILN_VERIFY", "0"),
         }
+    }
+
+    /// The share that a variable holds, or `default` if it is not set.
+    pub fn of_variable(variables: &Variables, name: &str, default: &str) -> Result<Sampler> {
+        Sampler::parse(name, variables.get(name).unwrap_or(default))
     }
 
     /// `text` is a number from 0 to 1, and `name` says where the user gave it.
@@ -35,6 +39,15 @@ impl Sampler {
         }
     }
 
+    /// The one of the two that draws the larger share.
+    pub fn max(self, other: Sampler) -> Sampler {
+        if other.share > self.share {
+            other
+        } else {
+            self
+        }
+    }
+
     /// Whether it ever draws anything.
     pub fn is_on(&self) -> bool {
         self.share > 0.0
@@ -42,6 +55,10 @@ impl Sampler {
 
     /// One sampler always gives the same answer for the same item.
     pub fn draws(&self, item: impl Hash) -> bool {
-        self.is_on() && self.random.hash_one(item) as f64 / u64::MAX as f64 <= self.share
+        if !self.is_on() {
+            return false;
+        }
+        let fraction = self.random.hash_one(item) as f64 / u64::MAX as f64;
+        fraction <= self.share
     }
 }

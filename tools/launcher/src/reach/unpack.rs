@@ -16,7 +16,7 @@ static HOLDER: OnceLock<Cache> = OnceLock::new();
 /// `PYTHONPATH` is part of a generator's key, so the place should be the same in every run.
 pub fn unpack(files: &[(&str, impl AsRef<[u8]>)], temporary: &Path) -> anyhow::Result<PathBuf> {
     if let Ok(cache) = Cache::locate(None) {
-        match HOLDER.get_or_init(|| cache).hook_folder(files) {
+        match HOLDER.get_or_init(|| cache).unpack(files) {
             Ok(folder) if !folder.contains(':') => return Ok(folder.into()),
             _ => {}
         }

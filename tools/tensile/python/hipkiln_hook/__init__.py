@@ -3,6 +3,7 @@
 import os
 import sys
 
+# Every Python of a build loads this module, so it imports nothing more, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -26,6 +27,10 @@ def _adapter(name: str) -> "str | None":
     return _awaited.get(name) or _awaited.get("." + name.partition(".")[2])
 
 
+def _adapt(name: str, module: "ModuleType") -> None:
+    __import__(_adapter(name) or "", fromlist=["adapt"]).adapt(module)
+
+
 class _Watcher:
     """Lets the other finders find an awaited module, and adapts it once it has run."""
 
@@ -35,11 +40,14 @@ class _Watcher:
         # A program that outlives its `hipkiln run` has lost these files.
         if not _adapter(name) or not os.path.exists(__file__):
             return None
-        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
-        spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
-        if spec and spec.loader:
-            spec.loader = _Loader(spec)  # type: ignore[assignment]
-        return spec
+        for finder in sys.meta_path:
+            if finder is self or not hasattr(finder, "find_spec"):
+                continue
+            if spec := finder.find_spec(name, path, target):
+                if spec.loader:
+                    spec.loader = _Loader(spec)  # type: ignore[assignment]
+                return spec
+        return None
 
 
 class _Loader:
@@ -47,7 +55,8 @@ class _Loader:
 
     def __init__(self, spec: "ModuleSpec") -> None:
         assert spec.loader
-        self._spec, self._loader = spec, spec.loader
+        self._spec = spec
+        self._loader = spec.loader
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._loader, name)
@@ -55,7 +64,7 @@ class _Loader:
     def exec_module(self, module: "ModuleType") -> None:
         self._spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
-        __import__(_adapter(self._spec.name) or "", fromlist=["adapt"]).adapt(module)
+        _adapt(self._spec.name, module)
 
 
 def install() -> None:
@@ -70,5 +79,5 @@ def install() -> None:
     if os.environ.get("HIPKILN_TENSILE_CHOICES"):
         _awaited["argparse"] = "hipkiln_hook.logic"
         if "argparse" in sys.modules:
-            __import__(_awaited["argparse"], fromlist=["adapt"]).adapt(sys.modules["argparse"])
+            _adapt("argparse", sys.modules["argparse"])
     sys.meta_path.insert(0, _Watcher())

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
+from typing import NamedTuple
 
 from . import warn
-from .connection import GET, HIT, PUT, STORED, Connection
+from .connection import CHECK, GET, HIT, PUT, REJECT, SPEED_UP, STORED, TRUST, Connection
+
+
+class Hit(NamedTuple):
+    value: bytes
+    # Whether the server has drawn it to be made afresh and compared.
+    is_drawn: bool
 
 
 class Cache:
@@ -15,17 +23,36 @@ class Cache:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._connection = Connection("cache", folder)
-        self.verified_share = self._connection.setting
         self._lock = threading.Lock()
         os.register_at_fork(after_in_child=self._renew_lock)
 
     def get(self, key: bytes) -> bytes | None:
+        """A note of the hook's own, which is no result and so is never checked."""
+        hit = self.get_result(key, "")
+        return hit.value if hit else None
+
+    def get_result(self, key: bytes, work: str) -> Hit | None:
         try:
-            kind, value = self._ask(GET, key)
+            kind, value = self._ask(GET, key + work.encode())
         except OSError as error:
             warn(f"cannot read the cache ({error}); check that HIPKILN_EXE names hipkiln")
             return None
-        return value if kind == HIT else None
+        if kind not in (HIT, CHECK):
+            return None
+        return Hit(value, is_drawn=kind == CHECK)
+
+    def reject(self, key: bytes, value: bytes) -> None:
+        """Says that a hit has failed its check, so that it is never given again."""
+        with contextlib.suppress(OSError):
+            self._ask(REJECT, key + value)
+
+    def should_check_speed_up(self, name: str) -> bool:
+        """Whether this use of it is to be compared with the generator's own code."""
+        try:
+            kind, _ = self._ask(SPEED_UP, name.encode())
+        except OSError:
+            return True
+        return kind != TRUST
 
     def put(self, key: bytes, value: bytes) -> str | None:
         """Gives the reason if the value was not stored."""

@@ -16,8 +16,21 @@ import weakref
 
 from . import warn
 
-ACQUIRE, RELEASE, GET, PUT = b"a", b"r", b"g", b"p"
-WARNING, READY, GRANTED, HIT, MISS, STORED, NOT_STORED = b"W", b"R", b"G", b"H", b"M", b"S", b"N"
+# The letters of the requests.
+ACQUIRE = b"a"
+RELEASE = b"r"
+GET = b"g"
+PUT = b"p"
+REJECT = b"x"
+SPEED_UP = b"s"
+
+# The letters of the replies that have to be told apart.
+WARNING = b"W"
+READY = b"R"
+HIT = b"H"
+CHECK = b"C"
+TRUST = b"T"
+STORED = b"S"
 
 _HEADER = struct.Struct("<cQ")
 
@@ -35,26 +48,7 @@ class Connection:
     def __init__(self, *service: str) -> None:
         if not (exe := os.environ.get("HIPKILN_EXE")):
             raise OSError("HIPKILN_EXE is not set")
-        with _spawning:
-            self._socket, theirs = socket.socketpair()
-            _sockets.add(self._socket)
-            with theirs:
-                # The program may have set a default timeout.
-                self._socket.setblocking(True)
-                theirs.setblocking(True)
-                try:
-                    # It inherits the jobserver's descriptors. In a session of its own, it survives
-                    # a KILL of this process group, and can return the tokens.
-                    server = subprocess.Popen(
-                        [exe, "serve-hook", *service],
-                        stdin=theirs.fileno(),
-                        stdout=theirs.fileno(),
-                        close_fds=False,
-                        start_new_session=True,
-                    )
-                except BaseException:
-                    self._socket.close()
-                    raise
+        self._socket, server = _start([exe, "serve-hook", *service])
         self._finalizer = weakref.finalize(self, _stop, self._socket, server, os.getpid())
         kind, body = self.receive()
         while kind == WARNING:
@@ -62,8 +56,8 @@ class Connection:
             kind, body = self.receive()
         if kind != READY:
             raise OSError(f"{exe} does not answer as hipkiln does")
-        # The job limit, or the share of hits to check.
-        self.setting: float = struct.unpack("<d", body)[0]
+        # The job limit, if this is a server of slots.
+        self.jobs = int.from_bytes(body, "little")
 
     @property
     def closed(self) -> bool:
@@ -91,6 +85,31 @@ class Connection:
                 raise OSError("`hipkiln serve-hook` has ended")
             data += piece
         return bytes(data)
+
+
+def _start(command: list[str]) -> tuple[socket.socket, subprocess.Popen[bytes]]:
+    """Starts a server, with the other end of the socket as its input and output."""
+    with _spawning:
+        ours, theirs = socket.socketpair()
+        _sockets.add(ours)
+        with theirs:
+            # The program may have set a default timeout.
+            ours.setblocking(True)
+            theirs.setblocking(True)
+            try:
+                # It inherits the jobserver's descriptors. In a session of its own, it survives a
+                # KILL of this process group, and can return the tokens.
+                server = subprocess.Popen(
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    close_fds=False,
+                    start_new_session=True,
+                )
+            except BaseException:
+                ours.close()
+                raise
+    return ours, server
 
 
 def _stop(ours: socket.socket, server: subprocess.Popen[bytes], owner: int) -> None:

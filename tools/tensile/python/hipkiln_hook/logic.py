@@ -12,8 +12,9 @@ import os
 import subprocess
 from typing import Any
 
-from .records import record
+from . import tally
 
+# The pruned tree of each folder of logic.
 _pruned: dict[str, str] = {}
 
 
@@ -23,7 +24,8 @@ def adapt(argparse: Any) -> None:
     @functools.wraps(parse)
     def parse_and_prune(*args: Any, **options: Any) -> Any:
         found, rest = parse(*args, **options)
-        logic, output = (getattr(found, name, None) for name in ("LogicPath", "OutputPath"))
+        logic = getattr(found, "LogicPath", None)
+        output = getattr(found, "OutputPath", None)
         if logic and output and logic not in _pruned.values():
             found.LogicPath = _prune(os.path.abspath(logic), os.path.abspath(output))
         return found, rest
@@ -41,6 +43,6 @@ def _prune(logic: str, output: str) -> str:
             subprocess.run(command, stdout=subprocess.DEVNULL, check=True, close_fds=False)
         except (OSError, subprocess.CalledProcessError) as error:
             raise SystemExit(f"hipkiln: error: the logic was not pruned: {error}") from None
-        record(f"pruned: {json.dumps(tree)}")
+        tally.remark("pruned", tree)
         _pruned[logic] = tree
     return _pruned[logic]

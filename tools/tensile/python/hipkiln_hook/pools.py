@@ -22,7 +22,7 @@ _scheduler_of: weakref.WeakKeyDictionary[object, Scheduler] = weakref.WeakKeyDic
 def adapt(backends: ModuleType) -> None:
     loky = backends.LokyBackend
     if not hasattr(loky, "retrieve_result_callback"):
-        loky.configure = _warning(loky.configure)
+        loky.configure = _warning_once(loky.configure)
         return
     submit = "submit" if hasattr(loky, "submit") else "apply_async"
     for kind in (loky, backends.MultiprocessingBackend, backends.ThreadingBackend):
@@ -32,7 +32,7 @@ def adapt(backends: ModuleType) -> None:
         setattr(kind, submit, _submitting(getattr(kind, submit), gives_futures=kind is loky))
 
 
-def _warning(original: _Method) -> _Method:
+def _warning_once(original: _Method) -> _Method:
     def configure(pool: Any, *args: Any, **options: Any) -> Any:
         type(pool).configure = original
         warn("this joblib ignores the job and memory limits; install joblib 1.3 or newer")

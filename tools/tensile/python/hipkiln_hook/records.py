@@ -1,4 +1,4 @@
-"""What the hook tells `hipkiln run`: a tally for the summary, and each kernel's cost."""
+"""Tells `hipkiln run` each kernel's cost."""
 
 from __future__ import annotations
 
@@ -9,24 +9,13 @@ import resource
 import time
 from typing import Any, Iterator
 
-_events: list[str] = []
-
-
-def record(event: str) -> None:
-    _events.append(event)
-    _append("HIPKILN_TENSILE_TALLY", event)
-
-
-def run_folder() -> str | None:
-    """The run's temporary folder, which goes even if this process is killed."""
-    folder = os.path.dirname(os.environ.get("HIPKILN_TENSILE_TALLY", ""))
-    return folder if os.path.isdir(folder) else None
+from . import tally
 
 
 @contextlib.contextmanager
 def job(name: str, kernel: Any) -> Iterator[None]:
     """Journals a kernel's generation, assembly and link as one job."""
-    _events.clear()
+    tally.outcomes.clear()
     wall, cpu, failed = time.monotonic(), _cpu_seconds(), True
     try:
         yield
@@ -37,7 +26,7 @@ def job(name: str, kernel: Any) -> Iterator[None]:
             "kind": "generate",
             "module": name,
             "target": "gfx{}{}{:x}".format(*isa) if isa else "",
-            "cached": bool(_events) and all(e.endswith((" cached", " unneeded")) for e in _events),
+            "cached": tally.is_all_cached(),
             "failed": failed,
             "cpu_seconds": _cpu_seconds() - cpu,
             "wall_seconds": time.monotonic() - wall,

@@ -18,7 +18,9 @@ class Task:
     def __init__(
         self, pool: object, start: Callable[[Task], object], fail: Callable[[Exception], object]
     ) -> None:
-        self.pool, self.start, self.fail = pool, start, fail
+        self.pool = pool
+        self.start = start
+        self.fail = fail
 
 
 class Scheduler:
@@ -30,7 +32,7 @@ class Scheduler:
 
     def __init__(self, uses_threads: bool) -> None:
         self._connection = Connection("threads" if uses_threads else "processes")
-        self.jobs = int(self._connection.setting)
+        self.jobs = self._connection.jobs
         self._waiting: collections.deque[Task] = collections.deque()
         self._slots: dict[Task, int] = {}
         self._open_requests = 0

@@ -1,13 +1,13 @@
 //! `hipkiln install-hook`: lets the hook reach a Python even where a build replaces `PYTHONPATH`.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
+use std::fs;
 use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
-
 use hipkiln_io::destination::Destination;
 use hipkiln_io::output::tell;
 
@@ -16,73 +16,80 @@ const LINE: &str = "import os, sys; folder = os.environ.get('HIPKILN_HOOK', '');
                     sys.hexversion >= 0x03080000 and os.path.isdir(folder) \
                     and (sys.path.append(folder), __import__('hipkiln_hook').install())";
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The Python that the build runs, such as that of a virtual environment
-    #[arg(default_value = "python3")]
-    python: OsString,
-    /// Use your own folder of packages, and not that Python's
-    #[arg(long)]
-    user: bool,
-    /// Remove the file instead
-    #[arg(long)]
-    remove: bool,
+/// The file `hipkiln.pth` among a Python's packages, whether or not it is there.
+pub struct Installation {
+    folder: PathBuf,
+    file: PathBuf,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    let folder = packages(&args)?;
-    let file = folder.join("hipkiln.pth");
-    if let Ok(content) = std::fs::read(&file) {
-        ensure!(
-            content == format!("{LINE}\n").as_bytes(),
-            "{} is not as `hipkiln install-hook` writes it; move it away or remove it yourself",
-            file.display()
-        );
-    }
-    if args.remove {
-        match std::fs::remove_file(&file) {
-            Ok(()) => tell(format_args!("hipkiln: removed {}", file.display())),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                tell(format_args!("hipkiln: there is no {}", file.display()))
-            }
-            Err(error) => return Err(error).context(format!("cannot remove {}", file.display())),
+impl Installation {
+    /// Asks the Python for its folder of packages, or with `for_user` for the user's own.
+    ///
+    /// It fails if that has a file of our name with any other content.
+    pub fn of(python: &Path, for_user: bool) -> anyhow::Result<Installation> {
+        let folder = packages(python, for_user)?;
+        let file = folder.join("hipkiln.pth");
+        if let Ok(content) = fs::read(&file) {
+            ensure!(
+                content == format!("{LINE}\n").as_bytes(),
+                "{} is not as `hipkiln install-hook` writes it; move it away or remove it yourself",
+                file.display()
+            );
         }
-        return Ok(());
+        Ok(Installation { folder, file })
     }
-    let write = || {
-        std::fs::create_dir_all(&folder)?;
-        Destination::check(&file)?.write(|out: &mut dyn Write| writeln!(out, "{LINE}"))
-    };
-    write().with_context(|| {
-        format!(
-            "cannot install in {}; try --user, or a virtual environment",
-            folder.display()
-        )
-    })?;
-    tell(format_args!(
-        "hipkiln: wrote {}, which acts only below `hipkiln run`",
-        file.display()
-    ));
-    Ok(())
+
+    /// Writes the file, and says so.
+    pub fn install(&self) -> anyhow::Result<()> {
+        self.write().with_context(|| {
+            let folder = self.folder.display();
+            format!("cannot install in {folder}; try --user, or a virtual environment")
+        })?;
+        let file = self.file.display();
+        tell(format_args!(
+            "hipkiln: wrote {file}, which acts only below `hipkiln run`"
+        ));
+        Ok(())
+    }
+
+    fn write(&self) -> anyhow::Result<()> {
+        fs::create_dir_all(&self.folder)?;
+        Destination::check(&self.file)?.write(|out: &mut dyn Write| writeln!(out, "{LINE}"))
+    }
+
+    /// Removes the file, and says whether it was there.
+    pub fn remove(&self) -> anyhow::Result<()> {
+        let file = self.file.display();
+        match fs::remove_file(&self.file) {
+            Ok(()) => tell(format_args!("hipkiln: removed {file}")),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                tell(format_args!("hipkiln: there is no {file}"));
+            }
+            Err(error) => return Err(error).context(format!("cannot remove {file}")),
+        }
+        Ok(())
+    }
 }
 
 /// Asks the Python where it reads `.pth` files.
-fn packages(args: &Args) -> anyhow::Result<PathBuf> {
-    let folder = match args.user {
-        true => "site.getusersitepackages() if site.ENABLE_USER_SITE else ''",
-        false => "sysconfig.get_path('purelib')",
+fn packages(python: &Path, for_user: bool) -> anyhow::Result<PathBuf> {
+    let folder = if for_user {
+        "site.getusersitepackages() if site.ENABLE_USER_SITE else ''"
+    } else {
+        "sysconfig.get_path('purelib')"
     };
     let script = format!("import os, site, sysconfig; os.write(1, os.fsencode({folder}))");
-    let name = Path::new(&args.python).display();
-    let answer = Command::new(&args.python)
+    let name = python.display();
+    let answer = Command::new(python)
         .args(["-c", &script])
         .stderr(Stdio::inherit())
-        .output();
-    let answer = answer.with_context(|| format!("cannot run {name}; name the build's Python"))?;
+        .output()
+        .with_context(|| format!("cannot run {name}; name the build's Python"))?;
     let folder = Path::new(OsStr::from_bytes(&answer.stdout));
     ensure!(
         answer.status.success() && folder.is_absolute(),
-        "{name} names no folder of packages; name a Python 3, and leave --user out for a virtual environment"
+        "{name} names no folder of packages; name a Python 3, and leave --user out for a virtual \
+         environment"
     );
     Ok(folder.into())
 }

@@ -15,6 +15,8 @@ impl Cache {
         self.own_file("counts")
     }
 
+    /// Adds to the counts that `hipkiln cache` shows.
+    ///
     /// It takes no lock, for which a compile could be left waiting. So a line that is appended
     /// while the file is being added up can be lost.
     pub fn add_counts(&self, counts: &Counts) -> io::Result<()> {
@@ -32,10 +34,8 @@ impl Cache {
 
     pub(super) fn counts(&self) -> Counts {
         let mut total = Counts::default();
-        for line in fs::read(self.counts_file())
-            .unwrap_or_default()
-            .split(|&byte| byte == b'\n')
-        {
+        let lines = fs::read(self.counts_file()).unwrap_or_default();
+        for line in lines.split(|&byte| byte == b'\n') {
             total.add(serde_json::from_slice(line).unwrap_or_default());
         }
         total
@@ -53,7 +53,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_file_stays_small_and_keeps_its_sum() {
+    fn adding_the_file_up_keeps_its_sum() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::locate(Some(folder.path())).unwrap();
         cache.create().unwrap();

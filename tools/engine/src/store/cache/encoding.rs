@@ -7,6 +7,7 @@ use crate::base::digest::Digest;
 
 /// Below this a value takes one block or so either way.
 const COMPRESS_FROM: usize = 16 << 10;
+/// A value of this size may be unpacked before it has been checked.
 const TRUSTED_SIZE: u64 = 16 << 20;
 /// A few bytes of a damaged file can stand for any number of others.
 pub(super) const LARGEST_VALUE: u64 = 1 << 30;
@@ -52,37 +53,43 @@ fn unpack(stored: &[u8], most: u64) -> Option<Vec<u8>> {
         return zstd::bulk::decompress(packed, size as usize).ok();
     }
     let value = stored.strip_prefix(&[PLAIN])?;
-    (value.len() as u64 <= most).then(|| value.to_vec())
+    if value.len() as u64 > most {
+        return None;
+    }
+    Some(value.to_vec())
 }
 
 /// Whether a file matches its name. It takes little memory, whatever the file holds.
-pub(super) fn is_sound(area: Area, name: Digest, mut stored: impl Read) -> io::Result<bool> {
+pub(super) fn is_sound(area: Area, name: Digest, stored: impl Read) -> io::Result<bool> {
+    match matches_name(area, name, stored) {
+        // An error that is not the system's comes from what the file holds.
+        Err(error) if error.raw_os_error().is_none() => Ok(false),
+        result => result,
+    }
+}
+
+fn matches_name(area: Area, name: Digest, mut stored: impl Read) -> io::Result<bool> {
     let mut hasher = blake3::Hasher::new();
     let mut expected = name.0;
-    let read = match area {
-        Area::Files => io::copy(&mut stored, &mut hasher),
-        Area::Blobs => {
-            unpacking(stored, LARGEST_VALUE).and_then(|mut value| io::copy(&mut value, &mut hasher))
-        }
-        Area::Records | Area::Hook | Area::State => {
+    match area {
+        Area::Files => io::copy(&mut stored, &mut hasher)?,
+        Area::Blobs => io::copy(&mut unpacking(stored, LARGEST_VALUE)?, &mut hasher)?,
+        Area::Records | Area::State => {
             hasher = blake3::Hasher::new_keyed(&name.0);
-            stored
-                .read_exact(&mut expected)
-                .and_then(|()| io::copy(&mut stored, &mut hasher))
+            stored.read_exact(&mut expected)?;
+            io::copy(&mut stored, &mut hasher)?
         }
     };
-    match read {
-        Ok(_) => Ok(hasher.finalize() == expected),
-        // Any other error comes from what the file holds.
-        Err(error) if error.raw_os_error().is_some() => Err(error),
-        Err(_) => Ok(false),
-    }
+    Ok(hasher.finalize() == expected)
 }
 
 /// A file that is named by the hash of its value.
 pub(super) fn open_blob(digest: Digest, stored: &[u8]) -> Option<Vec<u8>> {
     if let Some(value) = unpack(stored, TRUSTED_SIZE) {
-        return (Digest::of(&value) == digest).then_some(value);
+        if Digest::of(&value) != digest {
+            return None;
+        }
+        return Some(value);
     }
     // A large value is checked before it is given any memory.
     if !is_sound(Area::Blobs, digest, stored).ok()? {
@@ -117,10 +124,9 @@ mod tests {
     use crate::store::Entry;
 
     fn value() -> Vec<u8> {
-        let (dependencies, output) = (Digest::of(b"dependencies"), Some(Digest::of(b"output")));
         encode(&vec![Entry {
-            dependencies,
-            output,
+            dependencies: Digest::of(b"dependencies"),
+            output: Some(Digest::of(b"output")),
             text: "warning".into(),
             ..Entry::default()
         }])

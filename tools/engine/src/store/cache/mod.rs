@@ -7,18 +7,22 @@
 
 mod counts;
 mod encoding;
-mod hook;
 mod remote;
 mod state;
+mod unpack;
 mod upkeep;
 
 use std::fs::{self, File};
-use std::io;
+use std::hash::{BuildHasher, RandomState};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+use std::time::Duration;
 
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
+use rustix::fs::{AtFlags, CWD, FlockOperation, Timespec, Timestamps, UTIME_NOW, flock};
+use rustix::io::Errno;
 
 pub use self::remote::RemoteFailure;
 use self::remote::Tier;
@@ -36,7 +40,7 @@ const FORMAT: u32 = 5;
 /// How the name of everything ends that hipkiln may remove or replace in a cache. The folder may be
 /// anyone's, and other tools name files by their hashes too.
 const OURS: &str = ".hipkiln-cache";
-/// It shows that the cache has been made, and bears the lock on the unpacked headers.
+/// It shows that the cache has been made, and bears the lock on the unpacked files.
 const LOCK: &str = "lock";
 const DEFAULT_LIMIT: u64 = 20 << 30;
 
@@ -49,27 +53,18 @@ enum Area {
     Blobs,
     /// Precompiled headers, named by their hash and stored as they are.
     Files,
-    /// What the Python hook stores, named by its keys.
-    Hook,
     /// See [`LocalState`].
     State,
 }
 
 impl Area {
-    const ALL: [Area; 5] = [
-        Area::Records,
-        Area::Blobs,
-        Area::Files,
-        Area::Hook,
-        Area::State,
-    ];
+    const ALL: [Area; 4] = [Area::Records, Area::Blobs, Area::Files, Area::State];
 
     fn name(self) -> &'static str {
         match self {
             Area::Records => "records",
             Area::Blobs => "blobs",
             Area::Files => "files",
-            Area::Hook => "hook",
             Area::State => "state",
         }
     }
@@ -87,11 +82,12 @@ pub struct Cache {
     limit: u64,
     /// Starts this process's temporary names.
     stem: String,
+    /// How many temporary names it has used.
     written: AtomicU64,
     /// Bytes stored but not yet added to the size file.
     uncounted: AtomicU64,
-    /// A shared lock that keeps `clear` away from the unpacked headers.
-    headers_in_use: OnceLock<Option<File>>,
+    /// A shared lock that keeps `clear` away from the unpacked files.
+    unpacked_in_use: OnceLock<Option<File>>,
     remote: Option<Tier>,
 }
 
@@ -102,19 +98,22 @@ impl Cache {
     pub fn locate(folder: Option<&Path>) -> Result<Cache> {
         let variables = Variables::of_process();
         let folder = Cache::named(folder, &variables).or_else(|| Cache::user_folder(&variables));
-        let folder = folder.ok_or_else(|| {
-            Error::Usage("HOME is not set: name a cache with --cache or HIPKILN_CACHE".into())
-        })?;
+        let Some(folder) = folder else {
+            let cause = "HOME is not set: name a cache with --cache or HIPKILN_CACHE";
+            return Err(Error::Usage(cause.into()));
+        };
         Cache::at(&folder, &variables, false)
     }
 
     /// The folder that the user has asked for, if any.
     pub fn named(folder: Option<&Path>, variables: &Variables) -> Option<PathBuf> {
-        folder
-            .map(Path::to_owned)
-            .or_else(|| variables.get("HIPKILN_CACHE").map(Into::into))
+        match folder {
+            Some(folder) => Some(folder.to_owned()),
+            None => variables.get("HIPKILN_CACHE").map(PathBuf::from),
+        }
     }
 
+    /// The cache's usual place among the user's caches.
     pub fn user_folder(variables: &Variables) -> Option<PathBuf> {
         let caches = match variables.get("XDG_CACHE_HOME") {
             Some(folder) => PathBuf::from(folder),
@@ -123,24 +122,24 @@ impl Cache {
         Some(caches.join("hipkiln"))
     }
 
-    /// A process that `is_whole_build` learns nothing of the remote tier from others.
+    /// The cache in `folder`. A process that `is_whole_build` learns nothing of the remote tier
+    /// from others.
     pub fn at(folder: &Path, variables: &Variables, is_whole_build: bool) -> Result<Cache> {
-        let limit = variables
-            .get("HIPKILN_CACHE_SIZE")
-            .map(hipkiln_jobs::parse_size)
-            .transpose();
-        let limit = limit.map_err(|cause| Error::Usage(format!("HIPKILN_CACHE_SIZE: {cause}")))?;
-        // Process ids repeat across the machines that share a cache, but the hasher's seed does not.
-        let random = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0);
+        let limit = match variables.get("HIPKILN_CACHE_SIZE") {
+            Some(text) => hipkiln_jobs::parse_size(text)
+                .map_err(|cause| Error::Usage(format!("HIPKILN_CACHE_SIZE: {cause}")))?,
+            None => DEFAULT_LIMIT,
+        };
+        let folder = std::path::absolute(folder).doing("find", folder)?;
+        // Process ids repeat across the machines that share a cache, but a hasher's seed does not.
+        let random = RandomState::new().hash_one(0);
         Ok(Cache {
-            root: std::path::absolute(folder)
-                .doing("find", folder)?
-                .join(format!("v{FORMAT}")),
-            limit: limit.unwrap_or(DEFAULT_LIMIT),
+            root: folder.join(format!("v{FORMAT}")),
+            limit,
             stem: format!("{random:016x}"),
             written: AtomicU64::new(0),
             uncounted: AtomicU64::new(0),
-            headers_in_use: OnceLock::new(),
+            unpacked_in_use: OnceLock::new(),
             remote: Tier::of(variables, is_whole_build)?,
         })
     }
@@ -157,10 +156,11 @@ impl Cache {
             return Ok(());
         }
         if let Err(error) = fs::create_dir_all(self.folder()) {
-            if !matches!(
+            let is_full = matches!(
                 error.kind(),
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
-            ) {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+            );
+            if !is_full {
                 return Err(error).doing("create the cache folder", self.folder());
             }
         }
@@ -179,6 +179,7 @@ impl Cache {
         self.root.join(format!("{name}{OURS}"))
     }
 
+    /// Whether this process may store anything.
     pub fn is_writable(&self) -> bool {
         rustix::fs::access(self.temporaries(), rustix::fs::Access::WRITE_OK).is_ok()
     }
@@ -186,6 +187,19 @@ impl Cache {
     /// Holds files that are still being written, and locks.
     pub fn temporaries(&self) -> PathBuf {
         self.root.join("tmp")
+    }
+
+    /// See [`LocalState::brief_lock`].
+    fn brief_lock(&self, name: &str) -> Option<File> {
+        let path = self.temporaries().join(name);
+        let file = File::options().append(true).create(true).open(path).ok()?;
+        for _ in 0..50 {
+            if flock(&file, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK) {
+                return Some(file);
+            }
+            thread::sleep(Duration::from_millis(2));
+        }
+        None
     }
 
     fn path(&self, area: Area, name: Digest) -> PathBuf {
@@ -238,9 +252,7 @@ impl Store for Cache {
     }
 
     fn blob(&self, digest: Digest) -> Option<Vec<u8>> {
-        let open = |stored: &[u8]| encoding::open_blob(digest, stored);
-        self.local_blob(digest)
-            .or_else(|| self.fetch(Area::Blobs, digest, open))
+        self.local_blob(digest).or_else(|| self.fetch_blob(digest))
     }
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
@@ -272,7 +284,7 @@ impl Store for Cache {
     }
 
     fn share(&self, key: Digest, entry: Option<Entry>, blobs: &[Digest]) {
-        self.upload(Area::Blobs, blobs, Some((key, entry)));
+        self.upload(key, entry, blobs);
     }
 }
 

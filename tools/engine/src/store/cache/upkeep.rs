@@ -8,10 +8,11 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::FlockOperation;
 use serde::Serialize;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{Area, Cache, OURS, encoding};
+use crate::base::atomic;
 use crate::base::digest::Digest;
-use crate::base::{atomic, paths};
 use crate::error::{Doing, Result};
 use crate::store::counts::Counts;
 
@@ -63,11 +64,8 @@ impl StoredFile {
         let Some(name) = self.name else {
             return Ok(true);
         };
-        Ok(!encoding::is_sound(
-            self.area,
-            name,
-            File::open(&self.path)?,
-        )?)
+        let file = File::open(&self.path)?;
+        Ok(!encoding::is_sound(self.area, name, file)?)
     }
 }
 
@@ -93,7 +91,8 @@ impl Cache {
         let mut stored = self.stored();
         stored.sort_by_key(|file| std::cmp::Reverse(file.used));
         let mut total: u64 = stored.iter().map(|file| file.bytes).sum();
-        while total > bytes.unwrap_or(self.limit) {
+        let limit = bytes.unwrap_or(self.limit);
+        while total > limit {
             let Some(oldest) = stored.pop() else { break };
             unless_gone(fs::remove_file(&oldest.path)).doing("remove", &oldest.path)?;
             total -= oldest.bytes;
@@ -109,10 +108,11 @@ impl Cache {
     pub fn clear(&self) -> Result<()> {
         self.trim(Some(0))?;
         unless_gone(fs::remove_file(self.counts_file())).doing("remove", self.counts_file())?;
-        if let Some(_unused) = self.lock(FlockOperation::NonBlockingLockExclusive) {
-            let folder = self.root.join("include");
-            for (_, headers) in ours_in(&folder) {
-                unless_gone(fs::remove_dir_all(&headers)).doing("remove", &headers)?;
+        if let Some(_unused) = self.lock_unpacked(FlockOperation::NonBlockingLockExclusive) {
+            let folder = self.unpacked();
+            for unpacked in ours_in(&folder, 1) {
+                let path = unpacked.path();
+                unless_gone(fs::remove_dir_all(path)).doing("remove", path)?;
             }
             // It stays if it holds anything else.
             let _ = fs::remove_dir(folder);
@@ -150,6 +150,7 @@ impl Cache {
         Ok(())
     }
 
+    /// Notes that a file has been stored, and now and then adds those before it to the size file.
     pub(super) fn count(&self, bytes: u64) {
         let bytes = bytes.next_multiple_of(BLOCK);
         if self.uncounted.fetch_add(bytes, Ordering::Relaxed) > COUNT_EVERY {
@@ -165,11 +166,9 @@ impl Cache {
     /// left waiting. The sum only says when to trim, and a trim corrects what a race has lost.
     fn add_size(&self, bytes: u64) -> io::Result<u64> {
         let path = self.own_file("size");
-        OpenOptions::new()
-            .append(true)
-            .create(true)
-            .open(&path)?
-            .write_all(&bytes.to_le_bytes())?;
+        let mut file = OpenOptions::new().append(true).create(true).open(&path)?;
+        file.write_all(&bytes.to_le_bytes())?;
+        drop(file);
         let sizes = fs::read(&path)?;
         let mut total = 0u64;
         for size in sizes.chunks_exact(8) {
@@ -182,21 +181,17 @@ impl Cache {
     }
 
     fn set_size(&self, bytes: u64) {
-        if self.own_file("size").exists() {
-            let _ = atomic::write(
-                &self.temporary(),
-                &self.own_file("size"),
-                &bytes.to_le_bytes(),
-            );
+        let path = self.own_file("size");
+        if path.exists() {
+            let _ = atomic::write(&self.temporary(), &path, &bytes.to_le_bytes());
         }
     }
 
     /// Removes the temporary files that killed builds left.
     fn sweep(&self) {
-        for (_, path) in ours_in(&self.temporaries()) {
-            let written = path.metadata().and_then(|file| file.modified());
-            if written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED)) {
-                let _ = fs::remove_file(path);
+        for temporary in ours_in(&self.temporaries(), 1) {
+            if age(&temporary).is_some_and(|age| age > ABANDONED) {
+                let _ = fs::remove_file(temporary.path());
             }
         }
     }
@@ -204,34 +199,49 @@ impl Cache {
     fn stored(&self) -> Vec<StoredFile> {
         let mut stored = Vec::new();
         for area in Area::ALL {
-            let folder = self.root.join(area.name());
-            for start in paths::names_in(&folder) {
-                for (rest, path) in ours_in(&folder.join(&start)) {
-                    let Ok(file) = path.metadata() else { continue };
-                    let name = blake3::Hash::from_hex(format!("{start}{rest}")).ok();
-                    stored.push(StoredFile {
-                        area,
-                        path,
-                        name: name.map(|hash| Digest(hash.into())),
-                        bytes: file.len().next_multiple_of(BLOCK),
-                        used: file.modified().unwrap_or(SystemTime::UNIX_EPOCH),
-                    });
-                }
+            for file in ours_in(&self.root.join(area.name()), 2) {
+                let Ok(metadata) = file.metadata() else {
+                    continue;
+                };
+                stored.push(StoredFile {
+                    area,
+                    name: digest_in(file.path()),
+                    path: file.into_path(),
+                    bytes: metadata.len().next_multiple_of(BLOCK),
+                    used: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+                });
             }
         }
         stored
     }
 }
 
-/// What hipkiln has written in a folder: each name without its ending, and its path.
-fn ours_in(folder: &Path) -> Vec<(String, PathBuf)> {
-    let mut ours = Vec::new();
-    for name in paths::names_in(folder) {
-        if let Some(stem) = name.strip_suffix(OURS) {
-            ours.push((stem.to_owned(), folder.join(&name)));
-        }
-    }
-    ours
+/// What hipkiln has written exactly `depth` levels below a folder. What cannot be read is left out.
+fn ours_in(folder: &Path, depth: usize) -> impl Iterator<Item = DirEntry> + use<> {
+    // Whole paths sort as their names do within a folder, and need not be parsed to be compared.
+    let walk = WalkDir::new(folder)
+        .min_depth(depth)
+        .max_depth(depth)
+        .follow_links(true)
+        .sort_by(|first, second| first.path().as_os_str().cmp(second.path().as_os_str()));
+    walk.into_iter().flatten().filter(|found| {
+        found
+            .file_name()
+            .as_encoded_bytes()
+            .ends_with(OURS.as_bytes())
+    })
+}
+
+fn age(file: &DirEntry) -> Option<Duration> {
+    file.metadata().ok()?.modified().ok()?.elapsed().ok()
+}
+
+/// The hash that a stored file's folder and name spell together, as [`Area::file`] writes it.
+fn digest_in(path: &Path) -> Option<Digest> {
+    let start = path.parent()?.file_name()?.to_str()?;
+    let rest = path.file_name()?.to_str()?.strip_suffix(OURS)?;
+    let hash = blake3::Hash::from_hex(format!("{start}{rest}")).ok()?;
+    Some(Digest(hash.into()))
 }
 
 /// Takes "not found" for success, as another process may be evicting too.

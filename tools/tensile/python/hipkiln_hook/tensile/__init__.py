@@ -9,42 +9,63 @@ import subprocess
 from pathlib import Path
 from types import ModuleType
 
-from .. import warn
+from .. import tally, warn
 from ..cache import Cache
-from ..records import record
 from . import faster_loading, order, unused_link, whole
 from .assembler import CachedCommands
 from .kernels import Kernels, isolated
 from .memo import Memo
-from .releases import UnknownReleaseError, find, recognise, replace
+from .releases import Release, UnknownReleaseError, find, recognise, replace
 from .sources import Sources
 
 
+class _DeclinedError(Exception):
+    """Says why this generator gets no cache."""
+
+
 def adapt(library: ModuleType) -> None:
-    record("met")
+    tally.mark("met")
     if not (folder := os.environ.get("HIPKILN_TENSILE")):
-        return None
+        return
+    try:
+        release = _known_release(library)
+        sources = Sources(Path(find("KernelWriter:").__file__).parent)
+        memo = _open_memo(folder, sources)
+    except _DeclinedError as declined:
+        _decline(str(declined))
+        return
+    _patch(release, sources, memo)
+
+
+def _known_release(library: ModuleType) -> Release:
+    """For a generator that is cached as a whole run, this starts that run and does not return."""
     if os.environ.get("HIPKILN_TENSILE_WHOLE") == "1":
         reason = "HIPKILN_TENSILE_WHOLE is set"
-        return _decline(f"{reason}, but {whole.start_again(reason)}")
+        raise _DeclinedError(f"{reason}, but {whole.start_again(reason)}")
     try:
-        release = recognise(library.__name__.partition(".")[0])
+        return recognise(library.__name__.partition(".")[0])
     except UnknownReleaseError as unknown:
         reason = f"this Tensile is not one that hipkiln knows ({unknown})"
-        return _decline(f"{reason}, and {whole.start_again(reason)}")
-    sources = Sources(Path(find("KernelWriter:").__file__).parent)
-    if problem := sources.problem:
-        return _decline(problem)
+        raise _DeclinedError(f"{reason}, and {whole.start_again(reason)}") from unknown
+
+
+def _open_memo(folder: str, sources: Sources) -> Memo:
+    if sources.problem:
+        raise _DeclinedError(sources.problem)
     try:
         memo = Memo(Cache(folder), sources.digest)
     except OSError as error:
-        return _decline(f"{error}; let the HIPKILN_EXE of `hipkiln run` through to this program")
+        cure = "let the HIPKILN_EXE of `hipkiln run` through to this program"
+        raise _DeclinedError(f"{error}; {cure}") from error
     if problem := memo.earlier_mismatch():
-        return _decline(f"{problem} in an earlier build; `hipkiln cache clear` forgets that")
+        raise _DeclinedError(f"{problem} in an earlier build; `hipkiln cache clear` forgets that")
+    return memo
 
+
+def _patch(release: Release, sources: Sources, memo: Memo) -> None:
     replace(subprocess, CachedCommands(memo))
     if not release.links_each:
-        record("link unneeded")
+        tally.count("link", "unneeded")
     Kernels(memo, sources, release).adapt()
     replace(find(release.process), isolated(find(release.process)))
     faster_loading.adapt(memo)
@@ -60,6 +81,6 @@ def adapt(library: ModuleType) -> None:
 
 def _decline(reason: str) -> None:
     warn(f"--tensile caches nothing: {reason}")
-    record(f"declined: {' '.join(reason.split())}")
+    tally.remark("declined", " ".join(reason.split()))
     # Workers need not find that out again.
     os.environ["HIPKILN_TENSILE"] = ""

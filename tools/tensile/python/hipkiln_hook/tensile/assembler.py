@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, Callable
 
-from .. import warn
+from .. import tally, warn
 from .memo import Memo
 from .probes import PIPED, Probes
 from .toolchain import identify
@@ -19,6 +19,7 @@ _OPTIONS = (
     r"| -mcpu=\w+| -mcode-object-version=\d| -Xlinker --build-id(?:=(?:sha1|md5|fast|tree|none))?"
     r"| -c| )*"
 )
+_INSTRUCTION_OR_NONE = re.compile(rb"(\w+( .*)?)?")
 _READS_FILES = re.compile(rb"\.inc(?:lude|bin)", re.IGNORECASE)
 # A probe that fails in any other way, as on a full disk, says nothing about the assembler.
 _REFUSAL = re.compile(rb"^<stdin>:\d+:\d+: error: |error: invalid target ID", re.MULTILINE)
@@ -41,56 +42,85 @@ class CachedCommands:
 
     def check_output(self, args: Any, *more: Any, **options: Any) -> Any:
         """A hit prints nothing. The generators only log what their assembler prints."""
-        printed = [b""]
+        printed = b""
 
         def call() -> None:
-            printed.append(subprocess.check_output(args, *more, **options))
+            nonlocal printed
+            printed = subprocess.check_output(args, *more, **options)
 
         self._build(args, more, options, call)
-        return printed[-1]
+        return printed
 
     def _build(
         self, args: Any, more: object, options: dict[str, Any], call: Callable[[], object]
-    ) -> object:
+    ) -> None:
         """Caches `ASSEMBLER OPTIONS -o OUTPUT INPUT`."""
-        fits = not more and options.keys() <= {"cwd", "stderr"} and isinstance(args, list)
-        tool = fits and len(args) > 3 and args[-3] == "-o" and self._identity(args[:-3])
-        if not tool or not str(args[-1]).endswith(".s" if "-c" in args else ".o"):
-            return call()
-        output, source = (Path(options.get("cwd") or ".", name) for name in args[-2:])
+        tool = self._tool_of_build(args, more, options)
+        if not tool:
+            call()
+            return
+        folder = options.get("cwd") or "."
+        output = Path(folder, args[-2])
+        source = Path(folder, args[-1])
         content = source.read_bytes()
         if _READS_FILES.search(content):
-            return call()
+            call()
+            return
 
         def make(_is_check: bool) -> bytes | None:
             call()
-            return output.read_bytes() if source.read_bytes() == content else None
+            if source.read_bytes() != content:
+                return None
+            return output.read_bytes()
 
-        kind, mode = ("assembly", 0o666) if "-c" in args else ("link", 0o777)
+        work: tally.Work = "assembly" if "-c" in args else "link"
         parts = (tool, args[1:-3], source.name, output.name, content)
-        if stored := self._memo.get_or_make(kind, source.name, parts, make):
-            _write_whole(output, stored, mode)
-        return None
+        if stored := self._memo.get_or_make(work, source.name, parts, make):
+            _write_whole(output, stored, 0o777 if work == "link" else 0o666)
+
+    def _tool_of_build(self, args: Any, more: object, options: dict[str, Any]) -> bytes | None:
+        """The assembler's identity, if this call assembles or links one file in a known way."""
+        if more or not options.keys() <= {"cwd", "stderr"}:
+            return None
+        if not isinstance(args, list) or len(args) < 4 or args[-3] != "-o":
+            return None
+        if not str(args[-1]).endswith(".s" if "-c" in args else ".o"):
+            return None
+        return self._identity(args[:-3])
 
     def run(self, args: Any, *more: Any, **options: Any) -> Any:
         """Caches `ASSEMBLER OPTIONS -`, given one instruction or none."""
-        text = options.get("input")
-        fits = not more and options == {"input": text, **PIPED} and args[-1] == "-"
-        tool = fits and "-c" not in args and self._identity(args[:-1])
-        if not tool or not isinstance(text, bytes) or not re.fullmatch(rb"(\w+( .*)?)?", text):
+        tool = self._tool_of_probe(args, more, options)
+        if not tool:
             return subprocess.run(args, *more, **options)  # noqa: PLW1510 (the caller's choice)
-        answers = []
+        text = options["input"]
+        answer = subprocess.CompletedProcess(args, 0, b"")
 
         def make(is_check: bool) -> bytes | None:
             status, output = self._probes.ask(tuple(args), text, alone=is_check)
-            answers.append((status, output))
-            is_answer = status == 0 or (status == 1 and _REFUSAL.search(output))
-            return bytes([status]) + output if is_answer else None
+            answer.returncode = status
+            answer.stdout = output
+            is_refusal = status == 1 and _REFUSAL.search(output)
+            if status == 0 or is_refusal:
+                return bytes([status]) + output
+            return None
 
-        name, parts = repr(text.decode()), (tool, args[1:], text)
-        if stored := self._memo.get_or_make("probe", name, parts, make):
-            answers.append((stored[0], stored[1:]))
-        return subprocess.CompletedProcess(args, *answers[0])
+        parts = (tool, args[1:], text)
+        if stored := self._memo.get_or_make("probe", repr(text.decode()), parts, make):
+            answer.returncode = stored[0]
+            answer.stdout = stored[1:]
+        return answer
+
+    def _tool_of_probe(self, args: Any, more: object, options: dict[str, Any]) -> bytes | None:
+        """The assembler's identity, if this call is a probe of a known form."""
+        text = options.get("input")
+        if more or options != {"input": text, **PIPED}:
+            return None
+        if args[-1] != "-" or "-c" in args:
+            return None
+        if not isinstance(text, bytes) or not _INSTRUCTION_OR_NONE.fullmatch(text):
+            return None
+        return self._identity(args[:-1])
 
     def _identity(self, words: Any) -> bytes | None:
         """That of the assembler, if these words are its path and options that are understood."""

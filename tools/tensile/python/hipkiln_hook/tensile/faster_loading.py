@@ -12,13 +12,28 @@ from .recognition import is_known
 from .releases import find
 
 _SOLUTION = "SolutionStructs:Solution"
-_KINDS = ["BetaOnlyKernel", "ConversionKernel", "ActivationEnumHeader", "ActivationFunction"]
-_KINDS += ["ActivationOnlyKernel", "ReductionKernel"]
+_KINDS = [
+    "BetaOnlyKernel",
+    "ConversionKernel",
+    "ActivationEnumHeader",
+    "ActivationFunction",
+    "ActivationOnlyKernel",
+    "ReductionKernel",
+]
 # The attributes that hold a solution's writers of helper kernels.
 _WRITERS = [f"{kind[0].lower()}{kind[1:]}Objects" for kind in _KINDS]
 # All that those writers are made from.
-_FIELDS = ["ProblemType", "GlobalSplitU", "GlobalSplitUAlgorithm", "_GlobalAccumulation", "ISA"]
-_FIELDS += ["StreamK", "StreamKAtomic", "ActivationFused", "WavefrontSize"]
+_FIELDS = [
+    "ProblemType",
+    "GlobalSplitU",
+    "GlobalSplitUAlgorithm",
+    "_GlobalAccumulation",
+    "ISA",
+    "StreamK",
+    "StreamKAtomic",
+    "ActivationFused",
+    "WavefrontSize",
+]
 
 
 def adapt(memo: Memo) -> None:
@@ -45,8 +60,10 @@ def _share_writers(solution_class: Any, memo: Memo) -> None:
         key = digest(fields, getattr(solution, "cxxCompiler", None))
         if key not in made:
             made[key] = make(solution)
-        elif memo.should_check_speed_up("writers") and digest(make(solution)) != digest(made[key]):
-            raise memo.mismatch("the shared writers of helper kernels differed from fresh ones")
+        elif memo.cache.should_check_speed_up("writers"):
+            fresh = make(solution)
+            if digest(fresh) != digest(made[key]):
+                raise memo.mismatch("the shared writers of helper kernels differed from fresh ones")
         vars(solution).update({name: list(writers) for name, writers in made[key].items()})
 
     solution_class.initHelperKernelObjects = share
@@ -63,7 +80,7 @@ def _lighten_keys(solution_class: Any, memo: Memo) -> None:
         light = copy.copy(solution)
         vars(light).update({name: [] for name in _WRITERS})
         result = original(light)
-        if memo.should_check_speed_up("key") and result != original(solution):
+        if memo.cache.should_check_speed_up("key") and result != original(solution):
             raise memo.mismatch("a solution's key differed from the generator's own")
         return result
 

@@ -10,8 +10,10 @@ from typing import Any, Callable, Iterator
 from .recognition import is_known
 from .releases import find, replace
 
-_BASE, _CODE = "TensileInstructions.Base:", "TensileInstructions.Code:"
-_PASS, _POOL = "TensileInstructions.Pass:", "TensileInstructions.RegisterPool:RegisterPool"
+_BASE = "TensileInstructions.Base:"
+_CODE = "TensileInstructions.Code:"
+_PASS = "TensileInstructions.Pass:"
+_POOL = "TensileInstructions.RegisterPool:RegisterPool"
 
 # Puts a speed-up in place, or takes it out.
 _Switch = Callable[[bool], None]
@@ -49,12 +51,15 @@ def _count_types() -> _Switch | None:
     """The scheduler counts a growing module's instructions again and again, by a call for each."""
     if not is_known("count", _BASE + "Item.countType", _CODE + "Module.countType"):
         return None
-    item_class, module_class = find(_BASE + "Item"), find(_CODE + "Module")
+    item_class = find(_BASE + "Item")
+    module_class = find(_CODE + "Module")
     if {c for c in _family(item_class) if "countType" in vars(c)} != {item_class, module_class}:
         return None
 
     def count(module: Any, wanted: Any) -> int:
-        total, lists = 0, [module.itemList]
+        total = 0
+        # The loop also comes to the lists that it appends.
+        lists = [module.itemList]
         for items in lists:
             for item in items:
                 if isinstance(item, module_class):
@@ -72,7 +77,7 @@ class _ByInheritance(abc.ABCMeta):
 
 
 def _plain_isinstance() -> _Switch | None:
-    """`isinstance` asks an abstract class for virtual subclasses, of which instructions have none."""
+    """`isinstance` asks an abstract class for virtual subclasses, and instructions have none."""
     if not is_known("isinstance", "TensileInstructions.Instructions:Instruction.__init__"):
         return None
     classes = _family(find("TensileInstructions.Instructions:Instruction"))
@@ -93,7 +98,8 @@ def _copy_alone() -> _Switch | None:
     """
     if not is_known("copy", _BASE + "fastdeepcopy", _CODE + "Module.add"):
         return None
-    original, module_class = find(_BASE + "fastdeepcopy"), find(_CODE + "Module")
+    original = find(_BASE + "fastdeepcopy")
+    module_class = find(_CODE + "Module")
 
     @functools.wraps(original)
     def copy(item: Any) -> Any:
@@ -106,7 +112,13 @@ def _copy_alone() -> _Switch | None:
         finally:
             item.parent = parent
 
-    return lambda on: replace(original, copy) if on else replace(copy, original)
+    def switch(on: bool) -> None:
+        if on:
+            replace(original, copy)
+        else:
+            replace(copy, original)
+
+    return switch
 
 
 def _first_fit() -> _Switch | None:
@@ -115,24 +127,30 @@ def _first_fit() -> _Switch | None:
         return None
     pool_class = find(_POOL)
     original = pool_class.checkOutAligned
-    free, taken = pool_class.Status.Available, pool_class.Status.InUse
+    free = pool_class.Status.Available
+    taken = pool_class.Status.InUse
     default_tag = original.__defaults__[0]
 
     def check_out(
         pool: Any, size: int, alignment: int, tag: str = default_tag, preventOverflow: int = -1
     ) -> Any:
-        if type(size) is type(alignment) is int and min(size, alignment) > 0 and not pool.printRP:
-            marks, run = bytes([r.status is free for r in pool.pool]), b"\1" * size
-            start = marks.find(run)
-            while start > 0 and start % alignment:
-                start = marks.find(run, start + -start % alignment)
-            if start >= 0:
-                for register in pool.pool[start : start + size]:
-                    register.status, register.tag = taken, tag
-                pool.checkOutSize[start] = size
-                return start
-        # The pool has to grow.
-        return original(pool, size, alignment, tag, preventOverflow)
+        is_usual = type(size) is type(alignment) is int and min(size, alignment) > 0
+        if not is_usual or pool.printRP:
+            return original(pool, size, alignment, tag, preventOverflow)
+        marks = bytes([register.status is free for register in pool.pool])
+        run = b"\1" * size
+        start = marks.find(run)
+        while start > 0 and start % alignment:
+            next_aligned = start + -start % alignment
+            start = marks.find(run, next_aligned)
+        if start < 0:
+            # The pool has to grow.
+            return original(pool, size, alignment, tag, preventOverflow)
+        for register in pool.pool[start : start + size]:
+            register.status = taken
+            register.tag = tag
+        pool.checkOutSize[start] = size
+        return start
 
     return _attribute(pool_class, "checkOutAligned", check_out)
 
@@ -143,8 +161,15 @@ def _scalar_graph() -> _Switch | None:
     It then reads only the lists of scalar registers. In those, nothing matters from a label, a
     branch or a wait, which makes it forget the register's value, up to the next move.
     """
-    names = ["TensileInstructionsPass", "buildGraph", "_recordGraph", "_addRegToGraph"]
-    names += ["_setName2RegNum", "removeDuplicateAssignment", "_removeDuplicateAssignmentGPR"]
+    names = [
+        "TensileInstructionsPass",
+        "buildGraph",
+        "_recordGraph",
+        "_addRegToGraph",
+        "_setName2RegNum",
+        "removeDuplicateAssignment",
+        "_removeDuplicateAssignmentGPR",
+    ]
     if not is_known("graph", *(_PASS + name for name in names)):
         return None
     own = find(_PASS)
@@ -152,13 +177,15 @@ def _scalar_graph() -> _Switch | None:
     users = (own.CommonInstruction, own.ReadWriteInstruction, own.MacroInstruction)
     forgetting = (own.BranchInstruction, own.Label, own._SWaitCnt, own._SWaitCntVscnt)
     pauses = (own.SEndpgm, own.SBarrier, own.SNop, own.SSleep)
-
-    modules, register_class = (own.Module,), own.RegisterContainer
+    modules = (own.Module,)
+    register_class = own.RegisterContainer
 
     @functools.lru_cache(None)
     def role_of(kind: type) -> object:
-        roles = (modules, users, forgetting, pauses)
-        return next((role for role in roles if issubclass(kind, role)), None)
+        for role in (modules, users, forgetting, pauses):
+            if issubclass(kind, role):
+                return role
+        return None
 
     def build(body: Any, vectors: int, scalars: int, numbers: dict[str, int]) -> Any:
         lists: list[list[Any]] = [[] for _ in range(scalars)]
@@ -182,7 +209,8 @@ def _scalar_graph() -> _Switch | None:
                             continue
                         if operand.regIdx is None:
                             own._setName2RegNum(operand, numbers)
-                        kind, end = operand.regType, operand.regIdx + operand.regNum
+                        kind = operand.regType
+                        end = operand.regIdx + operand.regNum
                         if kind != "acc" and not 0 <= operand.regIdx <= end <= sizes[kind]:
                             raise IndexError("the register is out of range")
                         if kind == "s":

@@ -7,6 +7,7 @@ import io
 import os
 import pickle
 from pathlib import Path
+from typing import NamedTuple
 
 _KEY_BYTES = 32
 
@@ -28,7 +29,16 @@ def digest_file(path: str | Path) -> bytes:
     return hasher.digest()
 
 
-def stamp(path: str | Path) -> tuple[int, ...]:
-    """Changes whenever the file does."""
+class Stamp(NamedTuple):
+    """Changes whenever its file does."""
+
+    device: int
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+def stamp(path: str | Path) -> Stamp:
     file = os.stat(path)
-    return file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
+    return Stamp(file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns)

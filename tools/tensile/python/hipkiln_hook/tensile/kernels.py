@@ -13,26 +13,21 @@ import random
 from types import SimpleNamespace
 from typing import Any, Callable, Iterator
 
-from .. import warn
-from ..records import job, record
+from .. import tally, warn
+from ..records import job
 from .faster_text import FasterText
 from .hashing import digest
 from .memo import Memo
-from .releases import Release, find, replace
+from .parameters import NOT_IN_KEY, watching
+from .releases import Release, find
 from .sources import Sources
 
-# Global parameters that say where and how loudly a build runs, and for which other targets. They
-# are out of the key, so a kernel whose generation reads one is not stored.
-_NOT_IN_KEY = frozenset(
-    {
-        *("Architecture", "CpuThreads", "KeepBuildTmp", "PrintTiming"),
-        *("CustomKernelDirectory", "ScriptPath", "SourcePath", "WorkingPath"),
-        *("LogicPath", "OutputPath"),
-    }
-)
 # These tables cover the whole library, and reach a kernel through its name.
 _NAMING = ("kernelMinNaming", "kernelSerialNaming")
 _UNHASHABLE = (pickle.PickleError, AttributeError, KeyError, RecursionError, TypeError, ValueError)
+
+# The generator's own method that gives a kernel's text, from its writer and the kernel.
+_Generate = Callable[[Any, Any], Any]
 
 
 def isolated(process: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,7 +37,8 @@ def isolated(process: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(process)
     def process_alone(*args: Any, **options: Any) -> Any:
         given = signature.bind(*args, **options).arguments
-        kernel, writer = given["kernel"], given["kernelWriterAssembly"]
+        kernel = given["kernel"]
+        writer = given["kernelWriterAssembly"]
         was_enabled = gc.isenabled()
         with job(writer.getKernelName(kernel), kernel):
             gc.disable()
@@ -59,7 +55,9 @@ def isolated(process: Callable[..., Any]) -> Callable[..., Any]:
 
 class Kernels:
     def __init__(self, memo: Memo, sources: Sources, release: Release) -> None:
-        self._memo, self._sources, self._release = memo, sources, release
+        self._memo = memo
+        self._sources = sources
+        self._release = release
         self._warned = False
 
     @functools.cached_property
@@ -78,60 +76,87 @@ class Kernels:
 
         setattr(find("KernelWriter:KernelWriter"), generate.__name__, generate_once)
 
-    def _source(self, generate: Callable[[Any, Any], Any], writer: Any, kernel: Any) -> Any:
+    def _source(self, generate: _Generate, writer: Any, kernel: Any) -> Any:
         name = writer.getKernelName(kernel)
         try:
             key = self._key(name, writer, kernel)
         except _UNHASHABLE as why:
             self._skip(name, f"its inputs cannot be hashed: {why}")
-            record("text made")
+            tally.count("text", "made")
             return generate(writer, kernel)
         text = None
 
         def make(is_check: bool) -> bytes | None:
             nonlocal text
             before = {field: digest(kernel[field]) for field in kernel}
-            is_faster = not is_check and bool(self._faster)
-            # A trial of the speed-ups runs on copies, and the generator's own code then follows.
-            is_trial = is_faster and self._memo.should_check_speed_up("text")
-            tried = self._try_faster(generate, name, *_copy((writer, kernel))) if is_trial else None
-            speed = (
-                self._faster.applied() if is_faster and not is_trial else contextlib.nullcontext()
-            )
-            with _seeded(name), _watching() as parameters, speed:
-                text = generate(writer, kernel)
-            if is_trial and tried != digest(text, _own_values(kernel)):
-                raise self._memo.mismatch(f"the text of {name} differed with hipkiln's speed-ups")
-            changes = {f: kernel[f] for f in kernel if before.get(f) != digest(kernel[f])}
-            if parameters.uncacheable:
-                self._skip(name, parameters.uncacheable)
-            elif not (_is_plain([text, changes]) and before.keys() <= set(kernel)):
-                self._skip(name, "its generation has effects that hipkiln cannot store")
-            elif not self._sources.unchanged():
-                self._skip(name, "the generator's files changed during the build")
+            if is_check or not self._faster:
+                text, problem = _generate_watched(generate, name, writer, kernel)
             else:
-                holder = writer.states if self._release.has_states else writer
-                learned = ((k, v) for k, v in vars(holder).items() if k not in _NAMING)
-                states = {k: v for k, v in learned if _is_plain(v)}
-                # Version 2 writes equal values as equal bytes.
-                return marshal.dumps((text, changes, states), 2)
-            return None
+                text, problem = self._generate_faster(generate, name, writer, kernel)
+            if problem:
+                self._skip(name, problem)
+                return None
+            return self._pack(name, writer, kernel, text, before)
 
         if stored := self._memo.get_or_make("text", name, key, make):
-            text, changes, states = marshal.loads(stored)
-            for field, value in changes.items():
-                kernel[field] = value
-            # What was not stored is missing, so that reading it fails rather than misleads.
-            states["kernel"] = kernel
-            if self._release.has_states:
-                writer.states = SimpleNamespace(**states)
-            else:
-                writer.__dict__ = {**states, **{k: getattr(writer, k) for k in _NAMING}}
+            return self._restore(stored, writer, kernel)
         return text
 
-    def _try_faster(
-        self, generate: Callable[[Any, Any], Any], name: str, writer: Any, kernel: Any
+    def _generate_faster(
+        self, generate: _Generate, name: str, writer: Any, kernel: Any
+    ) -> tuple[Any, str | None]:
+        """As `_generate_watched`, with the speed-ups."""
+        if not self._memo.cache.should_check_speed_up("text"):
+            with self._faster.applied():
+                return _generate_watched(generate, name, writer, kernel)
+        # A trial of the speed-ups runs on copies, and the generator's own code then follows.
+        tried = self._try_faster(generate, name, *_copy((writer, kernel)))
+        text, problem = _generate_watched(generate, name, writer, kernel)
+        if tried != digest(text, _own_values(kernel)):
+            raise self._memo.mismatch(f"the text of {name} differed with hipkiln's speed-ups")
+        return text, problem
+
+    def _pack(
+        self, name: str, writer: Any, kernel: Any, text: Any, before: dict[str, bytes]
     ) -> bytes | None:
+        """The text, with what generating it did to the kernel and the writer, if it can be stored.
+
+        `before` has the hash that each of the kernel's fields had.
+        """
+        changes = {}
+        for field in kernel:
+            if before.get(field) != digest(kernel[field]):
+                changes[field] = kernel[field]
+        has_lost_field = not before.keys() <= set(kernel)
+        if has_lost_field or not _is_plain([text, changes]):
+            self._skip(name, "its generation has effects that hipkiln cannot store")
+            return None
+        if not self._sources.unchanged():
+            self._skip(name, "the generator's files changed during the build")
+            return None
+        holder = writer.states if self._release.has_states else writer
+        states = {}
+        for field, value in vars(holder).items():
+            if field not in _NAMING and _is_plain(value):
+                states[field] = value
+        # Version 2 writes equal values as equal bytes.
+        return marshal.dumps((text, changes, states), 2)
+
+    def _restore(self, stored: bytes, writer: Any, kernel: Any) -> Any:
+        """Gives the text that `_pack` stored, and repeats its effects."""
+        text, changes, states = marshal.loads(stored)
+        for field, value in changes.items():
+            kernel[field] = value
+        # What was not stored is missing, so that reading it fails rather than misleads.
+        states["kernel"] = kernel
+        if self._release.has_states:
+            writer.states = SimpleNamespace(**states)
+        else:
+            naming = {field: getattr(writer, field) for field in _NAMING}
+            writer.__dict__ = {**states, **naming}
+        return text
+
+    def _try_faster(self, generate: _Generate, name: str, writer: Any, kernel: Any) -> bytes | None:
         """None if it fails, which is a difference unless the generator's own code fails too."""
         with _seeded(name), self._faster.applied(), contextlib.suppress(Exception):
             return digest(generate(writer, kernel), _own_values(kernel))
@@ -141,7 +166,8 @@ class Kernels:
         parameters = find("Common:globalParameters")
         own = {field: value for field, value in vars(writer).items() if field not in _NAMING}
         # Its tables by thread and by processor are filled as they are needed, and so depend on the
-        # tasks that this worker has had. The global parameters have the assembler's capabilities too.
+        # tasks that this worker has had. The global parameters have the assembler's capabilities
+        # too.
         instructions = getattr(own.pop("ti", None), "__dict__", {})
         filled = ("_kernelInfo", "_isaInfo" if "AsmCaps" in parameters else "")
         tools = {k: v for k, v in instructions.items() if k not in filled}
@@ -149,7 +175,7 @@ class Kernels:
             self._sources.digest,
             (name, _own_values(kernel)),
             (type(writer), own, tools),
-            {field: value for field, value in parameters.items() if field not in _NOT_IN_KEY},
+            {field: value for field, value in parameters.items() if field not in NOT_IN_KEY},
             sorted(item for item in os.environ.items() if _is_setting(item[0])),
         )
 
@@ -157,6 +183,15 @@ class Kernels:
         if not self._warned:
             warn(f"{name} is not cached, as {reason}; the same may hold for other kernels")
         self._warned = True
+
+
+def _generate_watched(
+    generate: _Generate, name: str, writer: Any, kernel: Any
+) -> tuple[Any, str | None]:
+    """A kernel's text, and why its key does not cover it, if it does not."""
+    with _seeded(name), watching() as parameters:
+        text = generate(writer, kernel)
+    return text, parameters.uncacheable
 
 
 def _copy(value: Any) -> Any:
@@ -193,51 +228,3 @@ def _seeded(name: str) -> Iterator[None]:
         yield
     finally:
         random.setstate(state)
-
-
-def _reading_one(method: Callable[..., Any]) -> Callable[..., Any]:
-    def read(watched: _Watched, name: str, *default: object) -> Any:
-        if name in _NOT_IN_KEY:
-            watched.uncacheable = f"its generation reads the global parameter {name}"
-        return method(watched, name, *default)
-
-    return read
-
-
-def _reading_all(method: Callable[..., Any]) -> Callable[..., Any]:
-    def read(watched: _Watched) -> Any:
-        watched.uncacheable = "its generation reads all global parameters"
-        return method(watched)
-
-    return read
-
-
-class _Watched(dict):  # type: ignore[type-arg]
-    """The global parameters, noting any use that a key would not cover."""
-
-    uncacheable: str | None = None
-
-    __getitem__ = _reading_one(dict.__getitem__)
-    get = _reading_one(dict.get)
-    pop = _reading_one(dict.pop)
-    setdefault = _reading_one(dict.setdefault)
-    # With an `__iter__` of its own, `dict(x)` and `**x` go through `__getitem__` too.
-    __iter__ = _reading_all(dict.__iter__)
-    __repr__ = _reading_all(dict.__repr__)
-    copy = _reading_all(dict.copy)
-    items = _reading_all(dict.items)
-    values = _reading_all(dict.values)
-
-
-@contextlib.contextmanager
-def _watching() -> Iterator[_Watched]:
-    real = find("Common:globalParameters")
-    watched = _Watched(real)
-    replace(real, watched)
-    try:
-        yield watched
-    finally:
-        replace(watched, real)
-        if watched != real:
-            real.update(watched)
-            watched.uncacheable = "its generation changes the global parameters"

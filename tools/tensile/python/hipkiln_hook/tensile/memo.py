@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import random
 import subprocess
 from typing import Callable
 
+from .. import tally
 from ..cache import Cache
-from ..records import record
 from .hashing import digest
 
 # Any change to what an entry holds, or to what a key covers, changes this.
@@ -21,10 +20,11 @@ class StaleCacheError(Exception):
 
 
 class Memo:
+    """The results of one generator. The server says which of them are to be checked."""
+
     def __init__(self, cache: Cache, generator: bytes) -> None:
         self.cache = cache
         self._mismatch_key = digest(_FORMAT, "mismatch", generator)
-        self._checked: set[str] = set()
 
     def earlier_mismatch(self) -> str | None:
         """What was found wrong with this generator's entries, if anything ever was."""
@@ -32,42 +32,50 @@ class Memo:
         return reason.decode() if reason else None
 
     def get_or_make(
-        self, kind: str, name: str, parts: object, make: Callable[[bool], bytes | None]
+        self, work: tally.Work, name: str, parts: object, make: Callable[[bool], bytes | None]
     ) -> bytes | None:
         """Gives the stored result; or else runs `make`, stores any result, and gives None.
 
         `make` is told whether it runs to check a stored result.
         """
-        key = digest(_FORMAT, kind, parts)
-        stored = self.cache.get(key)
-        if stored is not None and not (self.cache.verified_share and self._is_drawn(kind)):
-            record(f"{kind} cached")
-            return stored
-        stale = f"the cached {kind} of {name} differed from a fresh one"
+        key = digest(_FORMAT, work, parts)
+        hit = self.cache.get_result(key, work)
+        if hit is None:
+            if (fresh := make(False)) is not None:
+                self._store(key, fresh)
+            tally.count(work, "made")
+            return None
+        if not hit.is_drawn:
+            tally.count(work, "cached")
+            return hit.value
+
+        stale = f"the cached {work} of {name} differed from a fresh one"
         try:
-            fresh = make(stored is not None)
+            fresh = make(True)
         except _TRANSIENT_ERRORS:
             raise
         except Exception as error:
-            if stored is None:
-                raise
+            self.cache.reject(key, hit.value)
             raise self.mismatch(stale) from error
-        if stored is None and fresh is not None:
-            self._store(key, fresh)
-        elif fresh is not None and fresh != stored:
+        if fresh is None:
+            # What could not be stored says nothing of what was.
+            tally.count(work, "made")
+        elif fresh == hit.value:
+            tally.count(work, "checked")
+        else:
+            self.cache.reject(key, hit.value)
             raise self.mismatch(stale)
-        record(f"{kind} {'made' if stored is None or fresh is None else 'checked'}")
         return None
 
     def _store(self, key: bytes, value: bytes) -> bool:
         if problem := self.cache.put(key, value):
             # `hipkiln run` says so once, for all the processes of the build.
-            record("not stored: " + problem.replace("\n", " "))
+            tally.remark("not_stored", problem)
         return not problem
 
     def mismatch(self, reason: str) -> StaleCacheError:
         """Fails the run, and leaves this generator to itself in later ones."""
-        record("stale")
+        tally.mark("stale")
         if self._store(self._mismatch_key, reason.encode()):
             cure = "build again: this generator will get no cache"
         else:
@@ -76,12 +84,3 @@ class Memo:
             f"hipkiln: {reason}, so the generator does something that hipkiln does not expect."
             f" Discard this build's output and {cure}"
         )
-
-    def should_check_speed_up(self, name: str) -> bool:
-        return self._is_drawn(f"speed-up of {name}")
-
-    def _is_drawn(self, kind: str) -> bool:
-        """A process's first result of each kind is checked, as a cause is seldom confined to one."""
-        first = kind not in self._checked
-        self._checked.add(kind)
-        return first or random.SystemRandom().random() < self.cache.verified_share

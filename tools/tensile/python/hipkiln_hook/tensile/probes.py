@@ -6,15 +6,22 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..records import run_folder
+from ..tally import run_folder
 
 PIPED: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
 _ERROR = re.compile(rb"^<stdin>:(\d+)(:\d+: error: .*\n)", re.MULTILINE)
 # Nothing in such a line can reach into the next.
 _ONE_INSTRUCTION = re.compile(rb"\w+( [\w ,:\[\]()+-]*)?")
+
+
+class _Answer(NamedTuple):
+    status: int
+    output: bytes
+    # Whether it succeeded silently, and left no relocation.
+    is_clean: bool
 
 
 class Probes:
@@ -32,39 +39,47 @@ class Probes:
             self._ahead[command] = self._ask_together(command, list(self._asked))
         if _ONE_INSTRUCTION.fullmatch(text):
             self._asked[text] = None
-        error = None if alone else self._ahead[command].get(text)
-        if error:
+        if alone or text not in self._ahead[command]:
+            return self._ask_alone(command, text)
+        if error := self._ahead[command][text]:
             return 1, error
-        if error is None:
-            status, output, is_clean = _run(command, text, "-c")
-            if status != 0:
-                first = _ERROR.search(output)
-                return status, first[0] if first else output
-            if not is_clean:
-                return _run(command, text)[:2]
-        # An instruction that needs no relocation links exactly if an empty file does.
+        return self._link_nothing(command)
+
+    def _ask_alone(self, command: tuple[str, ...], text: bytes) -> tuple[int, bytes]:
+        assembled = _run(command, text, "-c")
+        if assembled.status != 0:
+            first = _ERROR.search(assembled.output)
+            return assembled.status, first[0] if first else assembled.output
+        if assembled.is_clean:
+            return self._link_nothing(command)
+        linked = _run(command, text)
+        return linked.status, linked.output
+
+    def _link_nothing(self, command: tuple[str, ...]) -> tuple[int, bytes]:
+        """An instruction that needs no relocation links exactly if an empty file does."""
         if command not in self._empty_links:
-            self._empty_links[command] = _run(command, b"")[:2]
+            linked = _run(command, b"")
+            self._empty_links[command] = linked.status, linked.output
         return self._empty_links[command]
 
     def _ask_together(self, command: tuple[str, ...], texts: list[bytes]) -> dict[bytes, bytes]:
         if len(texts) < 3:
             return {}
-        status, output, _ = _run(command, b"\n".join(texts), "-c")
+        assembled = _run(command, b"\n".join(texts), "-c")
         answers: dict[bytes, bytes] = {}
-        for line, message in _ERROR.findall(output if status == 1 else b""):
-            answers.setdefault(texts[int(line) - 1], b"<stdin>:1" + message)
+        if assembled.status == 1:
+            for line, message in _ERROR.findall(assembled.output):
+                answers.setdefault(texts[int(line) - 1], b"<stdin>:1" + message)
         rest = [text for text in texts if text not in answers]
-        if _run(command, b"\n".join(rest), "-c")[2]:
+        if _run(command, b"\n".join(rest), "-c").is_clean:
             answers.update(dict.fromkeys(rest, b""))
         return answers
 
 
-def _run(command: tuple[str, ...], text: bytes, *options: str) -> tuple[int, bytes, bool]:
-    """The status, the output, and whether it was silent and left no relocation."""
+def _run(command: tuple[str, ...], text: bytes, *options: str) -> _Answer:
     with tempfile.TemporaryDirectory(prefix="hipkiln-probe-", dir=run_folder()) as folder:
         output = Path(folder, "out")
         words = [*command, *options, "-o", str(output)]
         ran = subprocess.run(words, input=text, check=False, **PIPED)
         is_clean = ran.returncode == 0 and not ran.stdout and b".rel" not in output.read_bytes()
-        return ran.returncode, ran.stdout, is_clean
+        return _Answer(ran.returncode, ran.stdout, is_clean)

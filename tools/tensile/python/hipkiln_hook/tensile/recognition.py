@@ -7,7 +7,7 @@ import inspect
 
 from .releases import find
 
-# For each speed-up, the fingerprints that its functions have in the releases on which it was checked.
+# For each speed-up, the fingerprints of its functions in the releases on which it was checked.
 KNOWN: dict[str, set[str]] = {
     "copy": {"011f6a5dc03835e0"},
     "count": {"d3352fa5b0063f01"},

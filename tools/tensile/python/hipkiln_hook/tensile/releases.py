@@ -54,7 +54,7 @@ _RELEASES = [
 
 
 class UnknownReleaseError(Exception):
-    pass
+    """Says how the generator differs from those that are known."""
 
 
 def recognise(package: str) -> Release:
@@ -63,7 +63,7 @@ def recognise(package: str) -> Release:
         raise UnknownReleaseError("it generates kernels in the native module rocisa")
     if package != "Tensile":
         raise UnknownReleaseError(f"its package is named {package}")
-    release = next((known for known in _RELEASES if _has(known.process)), _RELEASES[0])
+    release = _closest_release()
     needed = [release.process, release.generate, *(release.unordered or ()), _NAME]
     for function in [*needed, "Common:globalParameters"]:
         if not _has(function):
@@ -71,6 +71,14 @@ def recognise(package: str) -> Release:
             listed = f"({', '.join(parameters)})" if parameters else ""
             raise UnknownReleaseError(f"it has no {name}{listed}")
     return release
+
+
+def _closest_release() -> Release:
+    for release in _RELEASES:
+        if _has(release.process):
+            return release
+    # The error then names what it lacks of this one.
+    return _RELEASES[0]
 
 
 def find(function: str) -> Any:
@@ -91,7 +99,8 @@ def replace(old: object, new: object) -> None:
 
 
 def _has(function: str) -> bool:
-    found, parameters = find(function), function.split()[1:]
+    found = find(function)
+    parameters = function.split()[1:]
     if not parameters:
         return found is not None
     return callable(found) and list(inspect.signature(found).parameters) == parameters

@@ -7,8 +7,9 @@ import os
 import sys
 import time
 from pathlib import Path
+from typing import Iterator
 
-from .hashing import digest, digest_file, stamp
+from .hashing import Stamp, digest, digest_file, stamp
 
 _SKIPPED = {"__pycache__", "Tests"}
 
@@ -17,28 +18,41 @@ class Sources:
     """Every file of the package, and the Python that runs it."""
 
     def __init__(self, folder: Path) -> None:
-        self.digest = b""
-        self.problem: str | None = None
-        self._stamps: dict[str, tuple[int, ...]] = {}
+        self._stamps: dict[str, Stamp] = {}
         contents = []
-        for parent, folders, names in os.walk(folder, followlinks=True):
-            folders[:] = sorted(set(folders) - _SKIPPED)
-            for path in filter(os.path.isfile, (os.path.join(parent, n) for n in sorted(names))):
-                self._stamps[path] = stamp(path)
-                name = os.path.relpath(path, folder)
-                contents.append((name, digest_file(path), _outdated_bytecode(path)))
-        started = _process_start_ns()
-        # Such a file may have been imported as it was before.
-        newer = [path for path, stamped in self._stamps.items() if stamped[-1] > started]
-        if newer or not contents:
-            self.problem = f"{newer[0]} has just changed" if newer else f"cannot read {folder}"
+        for path in _files_below(folder):
+            self._stamps[path] = stamp(path)
+            name = os.path.relpath(path, folder)
+            contents.append((name, digest_file(path), _outdated_bytecode(path)))
         self.digest = digest(sys.version, sys.flags.optimize, contents)
+        # Why the digest may not be that of the code that runs.
+        self.problem = self._find_problem(folder)
+
+    def _find_problem(self, folder: Path) -> str | None:
+        if not self._stamps:
+            return f"cannot read {folder}"
+        started = _process_start_ns()
+        for path, stamped in self._stamps.items():
+            # Such a file may have been imported as it was before.
+            if stamped.changed_ns > started:
+                return f"{path} has just changed"
+        return None
 
     def unchanged(self) -> bool:
         try:
             return all(stamp(path) == stamped for path, stamped in self._stamps.items())
         except OSError:
             return False
+
+
+def _files_below(folder: Path) -> Iterator[str]:
+    """In an order that depends only on their names."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(set(folders) - _SKIPPED)
+        for name in sorted(names):
+            path = os.path.join(parent, name)
+            if os.path.isfile(path):
+                yield path
 
 
 def _outdated_bytecode(path: str) -> bytes | None:
@@ -53,6 +67,9 @@ def _outdated_bytecode(path: str) -> bytes | None:
 
 def _process_start_ns() -> int:
     """By the wall clock, rounded up to the kernel's tick."""
-    ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19]) + 1
-    age = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+    # The program's name may hold anything, so the fields are counted from its closing bracket.
+    fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    ticks_since_boot = int(fields[19]) + 1
+    started = ticks_since_boot * 10**9 // os.sysconf("SC_CLK_TCK")
+    age = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - started
     return time.time_ns() - age

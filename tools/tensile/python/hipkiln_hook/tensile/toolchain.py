@@ -18,25 +18,34 @@ _VARIABLES = ("CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH")
 
 def identify(assembler: str, cache: Cache) -> bytes | None:
     """None if it is no clang, or will not say what it runs."""
-    plans, programs = [], {shutil.which(assembler)}
     try:
-        for triple in _TRIPLES:
-            for step in (["-x", "assembler", "-c"], []):
-                query = [assembler, "-###", "-target", triple, *step, os.devnull, "-o", "out"]
-                plan = _ask(query)
-                jobs = [shlex.split(line) for line in plan.splitlines() if line.startswith(' "')]
-                if not jobs:
-                    return None
-                plans.append(plan)
-                programs.update(shutil.which(job[0]) for job in jobs)
-        if None in programs:
-            return None
-        files = {os.path.realpath(program) for program in programs if program}
+        plans = _plans(assembler)
+        programs = [assembler]
+        for plan in plans:
+            jobs = [shlex.split(line) for line in plan.splitlines() if line.startswith(' "')]
+            if not jobs:
+                return None
+            programs.extend(job[0] for job in jobs)
+        files = set()
+        for program in programs:
+            if not (path := shutil.which(program)):
+                return None
+            files.add(os.path.realpath(path))
         files.update(re.findall(r"=> (/.*) \(0x", _ask(["ldd", *files])))
         contents = [_content(path, cache) for path in sorted(files)]
     except (OSError, ValueError):
         return None
     return digest(plans, contents, [os.environ.get(name) for name in _VARIABLES])
+
+
+def _plans(assembler: str) -> list[str]:
+    """What it prints of the commands that it would run, to assemble and to link."""
+    plans = []
+    for triple in _TRIPLES:
+        for step in (["-x", "assembler", "-c"], []):
+            query = [assembler, "-###", "-target", triple, *step, os.devnull, "-o", "out"]
+            plans.append(_ask(query))
+    return plans
 
 
 def _ask(command: list[str]) -> str:
@@ -48,7 +57,7 @@ def _ask(command: list[str]) -> str:
 def _content(path: str, cache: Cache) -> bytes:
     """LLVM's libraries are large, so their hashes are remembered."""
     before = stamp(path)
-    if before[2] < 1 << 20:
+    if before.size < 1 << 20:
         return digest_file(path)
     key = digest("file", os.uname().nodename, path, before)
     content = cache.get(key)

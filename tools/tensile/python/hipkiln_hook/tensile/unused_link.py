@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..records import record
+from .. import tally
 from .recognition import is_known
 from .releases import find
 
@@ -27,7 +27,7 @@ def adapt() -> None:
         settings = find("Common:globalParameters")
         if not settings["MergeFiles"] or settings["KeepBuildTmp"]:
             return original(writer, kernel)
-        record("link unneeded")
+        tally.count("link", "unneeded")
         return writer._getAssembledKernelObjectFile(kernel)
 
     writer_class._getSingleCodeObjectFile = assemble

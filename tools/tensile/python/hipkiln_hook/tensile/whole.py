@@ -20,11 +20,18 @@ def start_again(reason: str) -> str:
         return "the program is not TensileCreateLibrary itself"
     if not (exe := os.environ.get("HIPKILN_EXE")):
         return "HIPKILN_EXE is not set"
-    # The imports may have changed the variables.
-    entries = Path("/proc/self/environ").read_bytes().split(b"\0")
-    variables = dict(entry.partition(b"=")[::2] for entry in entries if entry.find(b"=") > 0)
     command = [exe, "serve-hook", "generator", f"--reason={reason}", "--", sys.executable]
     try:
-        os.execve(exe, [*map(os.fsencode, command), *words], variables)
+        os.execve(exe, [*map(os.fsencode, command), *words], _first_variables())
     except OSError as error:
         return f"{exe} cannot be run: {error}"
+
+
+def _first_variables() -> dict[bytes, bytes]:
+    """Those with which this process started, as the imports may have changed them."""
+    variables = {}
+    for entry in Path("/proc/self/environ").read_bytes().split(b"\0"):
+        name, equals, value = entry.partition(b"=")
+        if name and equals:
+            variables[name] = value
+    return variables

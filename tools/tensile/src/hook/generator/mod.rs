@@ -19,7 +19,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Instant, SystemTime};
-use std::{env, fs, io};
+use std::{env, io};
 
 use anyhow::Context;
 use hipkiln_engine::{Cache, Job};
@@ -30,8 +30,9 @@ use self::footprint::Footprint;
 use self::printing::Relay;
 use self::record::Record;
 use self::state::Hash;
-use super::summary::is_drawn_for_verifying;
-use super::{server, tally};
+use super::results::Results;
+use super::tally::{self, Event, Outcome, Work};
+use super::verify::is_drawn_for_verifying;
 use hipkiln_io::output::tell;
 use hipkiln_io::status::exit_like;
 
@@ -51,6 +52,7 @@ const WITHHELD: &str = "_ OLDPWD SHLVL COLUMNS LINES DISPLAY DBUS_* MAKE_TERM* S
 
 const CANNOT_PRINT: &str = "cannot pass on what the generator printed";
 
+/// The generator's command, and why it is run in this way.
 #[derive(clap::Args)]
 pub struct Args {
     /// Why its kernels are not cached one by one
@@ -64,20 +66,21 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let started = Instant::now();
     let cache = Cache::locate(env::var_os("HIPKILN_TENSILE").as_deref().map(Path::new))?;
+    let cache = Results::new(cache);
     let variables: BTreeMap<_, _> = env::vars_os()
         .filter(|(name, _)| !is_among(name.as_bytes(), WITHHELD))
         .collect();
     let descriptors = Descriptors::inherited().context("cannot list the open descriptors")?;
     let key = key(&args.command, &variables, &descriptors)?;
-    tally::record(format_args!("unknown: {}", args.reason));
+    tally::record(&Event::Unknown(args.reason));
 
     match replay(&cache, &key)? {
-        Some(why) => tally::record(format_args!("missed: {why}")),
+        Some(why) => tally::record(&Event::Missed(why)),
         None => {
             tell("hipkiln: the generator's output comes from the cache");
-            tally::record("run cached");
+            tally::record(&Event::Work(Work::Run, Outcome::Cached));
             journal(started, true, false);
-            server::cache::close(&cache);
+            cache.close();
             return Ok(());
         }
     }
@@ -86,20 +89,21 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     journal(started, false, !status.success());
     if status.success() {
         match record.map(|record| record.store(&cache, &key)) {
-            Ok(Ok(())) => tally::record("run made"),
-            Ok(Err(error)) => tally::record(format_args!(
-                "not stored: {}",
-                hipkiln_io::output::describe(&error)
-            )),
-            Err(why) => tally::record(format_args!("declined: its run is not traced whole: {why}")),
+            Ok(Ok(())) => tally::record(&Event::Work(Work::Run, Outcome::Made)),
+            Ok(Err(error)) => {
+                tally::record(&Event::NotStored(hipkiln_io::output::describe(&error)))
+            }
+            Err(why) => tally::record(&Event::Declined(format!(
+                "its run is not traced whole: {why}"
+            ))),
         }
-        server::cache::close(&cache);
+        cache.close();
     }
     exit_like(status)
 }
 
 /// Replays an earlier run, or gives the reason why the newest will not do.
-fn replay(cache: &Cache, key: &Hash) -> anyhow::Result<Option<String>> {
+fn replay(cache: &Results, key: &Hash) -> anyhow::Result<Option<String>> {
     // A generator's output differs from run to run, so a hit cannot be compared with a fresh one.
     if is_drawn_for_verifying()? {
         return Ok(Some("HIPKILN_VERIFY is set".into()));
@@ -174,8 +178,7 @@ fn generate(
         ),
         None => run_traced(command, footprint)?,
     };
-    let events = fs::read_to_string(&own_tally).unwrap_or_default();
-    let events: Vec<String> = events.lines().map(String::from).collect();
+    let events = tally::read(&own_tally);
     events.iter().for_each(tally::record);
     Ok((status, record.map(|record| Record { events, ..record })))
 }

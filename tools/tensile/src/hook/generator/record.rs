@@ -6,11 +6,13 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use hipkiln_engine::Cache;
+use hipkiln_engine::base::digest::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::printing::Stream;
 use super::state::{self, Hash, State};
+use crate::hook::results::Results;
+use crate::hook::tally::Event;
 
 /// One command has a record for each state of the files that it has met, up to this many.
 const KEPT: usize = 4;
@@ -27,19 +29,19 @@ pub struct Record {
     /// From then on, the names of that text in the cache.
     pub texts: Vec<(Stream, Hash)>,
     /// What the run told `hipkiln run`.
-    pub events: Vec<String>,
+    pub events: Vec<Event>,
 }
 
 impl Record {
     /// The records of a command, newest first.
-    pub fn load(cache: &Cache, key: &Hash) -> Vec<Record> {
+    pub fn load(cache: &Results, key: &Hash) -> Vec<Record> {
         let stored = cache
-            .hook_entry(key)
+            .get(Digest(*key))
             .and_then(|bytes| rmp_serde::from_slice(&bytes).ok());
         stored.unwrap_or_default()
     }
 
-    pub fn store(mut self, cache: &Cache, key: &Hash) -> anyhow::Result<()> {
+    pub fn store(mut self, cache: &Results, key: &Hash) -> anyhow::Result<()> {
         for (path, state) in &self.outputs {
             if let State::File { hash, .. } = state {
                 let content = fs::read(path).with_context(|| path.display().to_string())?;
@@ -49,23 +51,23 @@ impl Record {
                     "another process changed {}",
                     path.display()
                 );
-                cache.put_hook_entry(&read, &content)?;
+                cache.put(Digest(read), &content)?;
             }
         }
         for (stream, text) in self.printed.iter().filter(|(_, text)| !text.is_empty()) {
             let hash = blake3::hash(text).into();
-            cache.put_hook_entry(&hash, text)?;
+            cache.put(Digest(hash), text)?;
             self.texts.push((*stream, hash));
         }
         let mut records = Record::load(cache, key);
         records.insert(0, self);
         records.truncate(KEPT);
-        Ok(cache.put_hook_entry(key, &rmp_serde::to_vec(&records)?)?)
+        Ok(cache.put(Digest(*key), &rmp_serde::to_vec(&records)?)?)
     }
 
     /// Why it cannot be replayed, unless the files are as its run found them and the cache still
     /// has all that it left.
-    pub fn obstacle(&self, cache: &Cache) -> Option<String> {
+    pub fn obstacle(&self, cache: &Results) -> Option<String> {
         for (path, hash) in &self.listings {
             if state::hash_listing(&state::list(path)) != *hash {
                 return Some(format!("the names in {} have changed", path.display()));
@@ -79,7 +81,7 @@ impl Record {
         if self
             .texts
             .iter()
-            .any(|(_, hash)| cache.hook_entry(hash).is_none())
+            .any(|(_, hash)| cache.get(Digest(*hash)).is_none())
         {
             return Some("the cache no longer has what it printed".into());
         }
@@ -90,7 +92,7 @@ impl Record {
             let State::File { hash, .. } = state else {
                 continue;
             };
-            if hash.and_then(|hash| cache.hook_entry(&hash)).is_none() {
+            if hash.and_then(|hash| cache.get(Digest(hash))).is_none() {
                 return Some(format!("the cache no longer has {}", path.display()));
             }
         }
@@ -111,16 +113,16 @@ impl Record {
     }
 
     /// Prints what the run printed.
-    pub fn print(&self, cache: &Cache) -> io::Result<()> {
+    pub fn print(&self, cache: &Results) -> io::Result<()> {
         for (stream, hash) in &self.texts {
             let evicted = || io::Error::other("it has just been evicted from the cache");
-            stream.write(&cache.hook_entry(hash).ok_or_else(evicted)?)?;
+            stream.write(&cache.get(Digest(*hash)).ok_or_else(evicted)?)?;
         }
         Ok(())
     }
 
     /// Leaves the files as the run left them. Each is written whole or not at all.
-    pub fn replay(&self, cache: &Cache) -> io::Result<()> {
+    pub fn replay(&self, cache: &Results) -> io::Result<()> {
         for (path, state) in self.outputs.iter().rev() {
             match (state::look(path), state) {
                 (Some(found), State::Folder) if found.is_dir() => {}
@@ -135,7 +137,7 @@ impl Record {
                 State::Folder => fs::create_dir_all(path)?,
                 State::Link(target) => symlink(target, path)?,
                 State::File { hash, mode } => {
-                    let content = hash.and_then(|hash| cache.hook_entry(&hash));
+                    let content = hash.and_then(|hash| cache.get(Digest(hash)));
                     write_whole(path, &content.ok_or(io::ErrorKind::NotFound)?, *mode)?;
                 }
             }

@@ -16,8 +16,8 @@ use hipkiln_jobs::{Event, Form, Needs, Options, Pool, TemporaryFolder};
 use hipkiln_object::{AmdTarget, Target, bundle};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
-use super::summary::is_drawn_for_verifying;
 use super::tally;
+use super::verify::is_drawn_for_verifying;
 use hipkiln_launcher::cc;
 
 /// The compile, as the generators write it.
@@ -33,6 +33,7 @@ struct Compile<'a> {
 /// The bytes of each kernel and of its descriptor, by name.
 type Kernels = BTreeMap<String, Vec<u8>>;
 
+/// Runs the compile of a generator's helper kernels, in parts if it can.
 pub fn launch(command: Vec<OsString>) -> anyhow::Result<()> {
     let words: Option<Vec<&str>> = command.iter().map(|word| word.to_str()).collect();
     if let Some(compile) = words.as_deref().and_then(Compile::parse) {
@@ -40,14 +41,13 @@ pub fn launch(command: Vec<OsString>) -> anyhow::Result<()> {
         if parts.len() > 1 {
             match compile.in_parts(&parts) {
                 Ok(()) => {
-                    tally::record(format_args!("split: {}", parts.len()));
+                    tally::record(&tally::Event::Split(parts.len()));
                     return Ok(());
                 }
                 Err(error) if error.is::<hipkiln_engine::Error>() => return Err(error),
-                Err(why) => tally::record(format_args!(
-                    "not split: {}",
-                    hipkiln_io::output::describe(&why)
-                )),
+                Err(why) => {
+                    tally::record(&tally::Event::NotSplit(hipkiln_io::output::describe(&why)))
+                }
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The server that gets and puts the hook's cache entries.
+//! The server that gets and puts a generator's results, and says which of them are to be checked.
 
 use std::io;
 use std::path::Path;
@@ -6,36 +6,43 @@ use std::path::Path;
 use hipkiln_engine::Cache;
 
 use super::wire::{Reply, Request, unexpected_request};
-use crate::hook::summary::verified_share;
-use hipkiln_io::output::tell;
+use crate::hook::results::Results;
+use crate::hook::verify::Verifier;
 
 pub fn serve(folder: &Path) -> anyhow::Result<()> {
-    let cache = Cache::locate(Some(folder))?;
-    Reply::Ready(verified_share()?).send();
+    let results = Results::new(Cache::locate(Some(folder))?);
+    let mut verifier = Verifier::of_process()?;
+    Reply::Ready { jobs: None }.send();
     let mut input = io::stdin().lock();
     while let Some(request) = Request::read(&mut input)? {
-        match request {
-            Request::Get { key } => match cache.hook_entry(&key) {
-                Some(value) => Reply::Hit(&value).send(),
-                None => Reply::Miss.send(),
-            },
-            Request::Put { key, value } => match cache.put_hook_entry(&key, &value) {
-                Ok(()) => Reply::Stored.send(),
-                Err(error) => Reply::NotStored(&error.to_string()).send(),
-            },
-            Request::Acquire | Request::Release { .. } => return Err(unexpected_request().into()),
-        }
+        answer(request, &results, &mut verifier)?.send();
     }
-    close(&cache);
+    results.close();
     Ok(())
 }
 
-/// Ends the use of a cache, and says what has gone wrong with it.
-pub fn close(cache: &Cache) {
-    if let Some(failure) = cache.close_remote().filter(|failure| failure.is_new) {
-        tell(format_args!("hipkiln: {}", failure.text));
+fn answer(request: Request, results: &Results, verifier: &mut Verifier) -> io::Result<Reply> {
+    match request {
+        Request::Get { key, kind } => {
+            let Some(value) = results.get(key) else {
+                return Ok(Reply::Miss);
+            };
+            match kind {
+                Some(kind) if verifier.draws_hit(&kind) => Ok(Reply::Check(value)),
+                _ => Ok(Reply::Hit(value)),
+            }
+        }
+        Request::Put { key, value } => Ok(written(results.put(key, &value))),
+        Request::Reject { key, value } => Ok(written(results.reject(key, &value))),
+        Request::SpeedUp { name } if verifier.draws_speed_up(&name) => Ok(Reply::Check(Vec::new())),
+        Request::SpeedUp { .. } => Ok(Reply::Trust),
+        Request::Acquire | Request::Release { .. } => Err(unexpected_request()),
     }
-    if let Err(error) = cache.flush() {
-        tell(format_args!("hipkiln: warning: {error}"));
+}
+
+fn written(result: hipkiln_engine::Result<()>) -> Reply {
+    match result {
+        Ok(()) => Reply::Stored,
+        Err(error) => Reply::NotStored(error.to_string()),
     }
 }

@@ -1,8 +1,8 @@
 //! The server that lets joblib's tasks run as tokens and memory allow.
 //!
 //! Each slot that Python asks for is a task of an ordinary queue. When the queue starts it, Python
-//! is told, and the task sleeps until Python releases the slot. So the queue holds the token and the
-//! memory for just as long as it would for a command of its own, and by the same rules.
+//! is told, and the task sleeps until Python releases the slot. So the queue holds the token and
+//! the memory for just as long as it would for a command of its own, and by the same rules.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,10 +10,10 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
+use hipkiln_io::output::tell;
 use hipkiln_jobs::{Cost, Error, Event, Needs, Options, Pool, Queue, Runner};
 
 use super::wire::{Reply, Request, unexpected_request};
-use hipkiln_io::output::tell;
 
 /// Where Python runs the tasks.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +24,7 @@ pub enum Workers {
 
 struct Slot {
     number: u64,
-    /// Gives the task's peak memory when Python releases the slot, and closes when Python has gone.
+    /// Gives the task's peak memory when Python releases the slot, and closes if Python has gone.
     released: Mutex<Receiver<u64>>,
 }
 
@@ -37,9 +37,10 @@ enum Change {
 pub fn serve(workers: Workers) -> anyhow::Result<()> {
     let pool = Pool::new(Options::default())?;
     if let Some(warning) = pool.warning() {
-        Reply::Warning(&warning).send();
+        Reply::Warning(warning).send();
     }
-    Reply::Ready(pool.jobs() as f64).send();
+    let jobs = Some(pool.jobs() as u64);
+    Reply::Ready { jobs }.send();
 
     let mut needs = Needs::default();
     if workers == Workers::Threads {
@@ -71,9 +72,13 @@ fn drive(
     changes: &Receiver<Change>,
     running: &AtomicUsize,
 ) -> Result<(), Error> {
-    let (mut requested, mut started, mut released, mut finished) = (0u64, 0, 0u64, 0);
+    let mut requested = 0u64;
+    let mut started = 0u64;
+    let mut released = 0u64;
+    let mut finished = 0u64;
     loop {
-        let change = if started < requested || finished < released {
+        let queue_has_news = started < requested || finished < released;
+        let change = if queue_has_news {
             changes.try_recv()
         } else {
             changes.recv().map_err(TryRecvError::from)
@@ -145,7 +150,7 @@ fn read_requests(
                 let _ = release.send(peak_rss_bytes);
                 let _ = changes.send(Change::Released);
             }
-            Request::Get { .. } | Request::Put { .. } => return Err(unexpected_request()),
+            _ => return Err(unexpected_request()),
         }
     }
     Ok(())

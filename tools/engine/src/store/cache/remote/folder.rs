@@ -17,7 +17,8 @@ pub(super) struct Folder(pub PathBuf);
 
 impl Transport for Folder {
     fn get(&self, name: &str, into: Download, limit: Duration) -> Answer<Option<SpooledTempFile>> {
-        let (top, path) = (self.0.clone(), self.0.join(name));
+        let top = self.0.clone();
+        let path = top.join(name);
         within(limit, move || {
             let file = match File::open(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound && top.is_dir() => {
@@ -34,27 +35,29 @@ impl Transport for Folder {
     /// Whatever the umask is, all that is made here has the top folder's permissions. So those who
     /// may write there may also replace and evict each other's files.
     fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<()> {
-        let (top, path) = (self.0.clone(), self.0.join(name));
+        let top = self.0.clone();
+        let path = top.join(name);
         within(limit, move || {
-            let (mode, folder) = (
-                top.metadata()?.permissions().mode(),
-                path.with_file_name(""),
-            );
+            let mode = top.metadata()?.permissions().mode();
+            let folder = path.with_file_name("");
             make_folder(&folder, mode)?;
             let mut file = NamedTempFile::with_suffix_in(OURS, &folder)?;
             file.write_all(&bytes)?;
             file.as_file()
                 .set_permissions(Permissions::from_mode(mode & 0o666))?;
-            Ok(file.persist(&path).map(drop)?)
+            file.persist(&path)?;
+            Ok(())
         })
     }
 }
 
 fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
-    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else {
+    if path.is_dir() {
         return Ok(());
-    };
-    make_folder(parent, mode)?;
+    }
+    if let Some(parent) = path.parent() {
+        make_folder(parent, mode)?;
+    }
     match fs::create_dir(path) {
         Ok(()) => fs::set_permissions(path, Permissions::from_mode(mode & 0o2777)),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
@@ -62,7 +65,8 @@ fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
     }
 }
 
-/// A call to a file server that has gone may never return, so it gets a thread that can be left behind.
+/// A call to a file server that has gone may never return, so it gets a thread that can be left
+/// behind.
 fn within<T: Send + 'static>(
     limit: Duration,
     work: impl FnOnce() -> io::Result<T> + Send + 'static,

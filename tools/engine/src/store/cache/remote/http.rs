@@ -1,4 +1,4 @@
-//! A remote cache on a server that takes GET and PUT. S3 is one, whose addresses have to be signed.
+//! A remote cache on a server that takes GET and PUT. S3 is one, whose addresses are signed.
 
 use std::io::{self, Read};
 use std::sync::{Arc, OnceLock};
@@ -56,56 +56,65 @@ pub(super) fn open(
     timeout: Duration,
     variables: &Variables,
 ) -> Answer<Box<dyn Transport>> {
-    let get = |name: &str| variables.undeclared(name);
     let address = match address.strip_prefix("s3://") {
-        None => {
-            let uri = address.parse::<Uri>().ok();
-            uri.filter(|uri| uri.query().is_none() && uri.host().is_some_and(|it| !it.is_empty()))
-                .ok_or("give a URL with a host and no query, such as http://HOST/PATH")?;
-            let token = get("HIPKILN_REMOTE_TOKEN").map(|token| token.trim().into());
-            Address::Http {
-                url: address.trim_end_matches('/').into(),
-                token,
-            }
-        }
-        Some(rest) => {
-            let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-            let region = get("AWS_REGION")
-                .or(get("AWS_DEFAULT_REGION"))
-                .unwrap_or("us-east-1");
-            let (endpoint, style) = match get("AWS_ENDPOINT_URL_S3").or(get("AWS_ENDPOINT_URL")) {
-                Some(url) => (format!("{}/", url.trim_end_matches('/')), UrlStyle::Path),
-                None => (
-                    format!("https://s3.{region}.amazonaws.com"),
-                    UrlStyle::VirtualHost,
-                ),
-            };
-            let url = endpoint
-                .parse()
-                .ok()
-                .filter(|_| !name.is_empty() && !name.contains('@'));
-            let bucket = url
-                .and_then(|url| Bucket::new(url, style, name.to_owned(), region.to_owned()).ok());
-            let bucket = bucket.ok_or(
-                "give s3://BUCKET/PATH, and in AWS_ENDPOINT_URL only an http or https URL",
-            )?;
-            let keys = get("AWS_ACCESS_KEY_ID").zip(get("AWS_SECRET_ACCESS_KEY"));
-            let credentials = keys.map(|(key, secret)| match get("AWS_SESSION_TOKEN") {
-                Some(token) => Credentials::new_with_token(key, secret, token),
-                None => Credentials::new(key, secret),
-            });
-            Address::S3 {
-                bucket,
-                prefix: prefix.trim_matches('/').into(),
-                credentials,
-            }
-        }
+        Some(path) => s3_address(path, variables)?,
+        None => http_address(address, variables)?,
     };
     Ok(Box::new(Server {
         address,
         timeout,
         agent: OnceLock::new(),
     }))
+}
+
+fn http_address(url: &str, variables: &Variables) -> Answer<Address> {
+    const CURE: &str = "give a URL with a host and no query, such as http://HOST/PATH";
+    // The parser's own error is left out, as no part of the URL may show.
+    let uri: Uri = url.parse().map_err(|_| CURE)?;
+    if uri.query().is_some() || uri.host().is_none_or(str::is_empty) {
+        return Err(CURE.into());
+    }
+    let token = variables.undeclared("HIPKILN_REMOTE_TOKEN");
+    Ok(Address::Http {
+        url: url.trim_end_matches('/').into(),
+        token: token.map(|token| token.trim().into()),
+    })
+}
+
+/// `path` is what follows `s3://`.
+fn s3_address(path: &str, variables: &Variables) -> Answer<Address> {
+    const CURE: &str = "give s3://BUCKET/PATH, and in AWS_ENDPOINT_URL only an http or https URL";
+    let (name, prefix) = path.split_once('/').unwrap_or((path, ""));
+    if name.is_empty() || name.contains('@') {
+        return Err(CURE.into());
+    }
+    let get = |name: &str| variables.undeclared(name);
+    let region = get("AWS_REGION")
+        .or(get("AWS_DEFAULT_REGION"))
+        .unwrap_or("us-east-1");
+    let (endpoint, style) = match get("AWS_ENDPOINT_URL_S3").or(get("AWS_ENDPOINT_URL")) {
+        Some(url) => (format!("{}/", url.trim_end_matches('/')), UrlStyle::Path),
+        None => (
+            format!("https://s3.{region}.amazonaws.com"),
+            UrlStyle::VirtualHost,
+        ),
+    };
+    let endpoint = endpoint.parse().map_err(|_| CURE)?;
+    let bucket = Bucket::new(endpoint, style, name.to_owned(), region.to_owned());
+    Ok(Address::S3 {
+        bucket: bucket.map_err(|_| CURE)?,
+        prefix: prefix.trim_matches('/').into(),
+        credentials: s3_credentials(variables),
+    })
+}
+
+fn s3_credentials(variables: &Variables) -> Option<Credentials> {
+    let key = variables.undeclared("AWS_ACCESS_KEY_ID")?;
+    let secret = variables.undeclared("AWS_SECRET_ACCESS_KEY")?;
+    match variables.undeclared("AWS_SESSION_TOKEN") {
+        Some(token) => Some(Credentials::new_with_token(key, secret, token)),
+        None => Some(Credentials::new(key, secret)),
+    }
 }
 
 impl Server {
@@ -118,12 +127,13 @@ impl Server {
                 credentials,
             } => {
                 let object = format!("{prefix}/{name}");
-                let (object, credentials) = (object.trim_start_matches('/'), credentials.as_ref());
-                match *method {
+                let object = object.trim_start_matches('/');
+                let credentials = credentials.as_ref();
+                let url = match *method {
                     Method::PUT => bucket.put_object(credentials, object).sign(SIGNATURE_LIFE),
                     _ => bucket.get_object(credentials, object).sign(SIGNATURE_LIFE),
-                }
-                .into()
+                };
+                url.into()
             }
         }
     }
@@ -241,12 +251,8 @@ fn run(
     request: Request<impl AsSendBody>,
     limit: Duration,
 ) -> Result<Response<Body>, Error> {
-    agent.run(
-        agent
-            .configure_request(request)
-            .timeout_global(Some(limit))
-            .build(),
-    )
+    let request = agent.configure_request(request).timeout_global(Some(limit));
+    agent.run(request.build())
 }
 
 impl Transport for Server {
@@ -255,6 +261,7 @@ impl Transport for Server {
     }
 
     fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<()> {
-        self.request(name, Transfer::Put(&bytes), limit).map(drop)
+        self.request(name, Transfer::Put(&bytes), limit)?;
+        Ok(())
     }
 }

@@ -1,12 +1,12 @@
-//! The second tier of the cache, which `HIPKILN_REMOTE` names. It has the local cache's files, under
-//! the same names and with the same checksums, so nothing that it sends is taken on trust.
+//! The second tier of the cache, which `HIPKILN_REMOTE` names. It has the local cache's files,
+//! under the same names and with the same checksums, so nothing that it sends is taken on trust.
 //!
 //! It can only ever cause a miss. The first request that fails or takes too long switches it off
 //! for the rest of this process.
 
 mod download;
 mod folder;
-#[cfg(feature = "remote")]
+#[cfg_attr(not(feature = "remote"), path = "no_http.rs")]
 mod http;
 mod tier;
 mod uploads;
@@ -45,6 +45,17 @@ struct Health {
     slow_answers: AtomicU32,
 }
 
+impl Health {
+    fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
+    }
+
+    /// Switches this direction off. Only the first cause is kept.
+    fn fail(&self, cause: String) {
+        let _ = self.failure.set(cause);
+    }
+}
+
 struct Remote {
     /// What a note calls it. That is never a URL, as any part of one may be a secret.
     name: String,
@@ -56,112 +67,99 @@ struct Remote {
 
 impl Remote {
     fn new(address: &str, variables: &Variables) -> Result<Remote> {
-        let mut timeout = DEFAULT_TIMEOUT;
-        if let Some(text) = variables.undeclared("HIPKILN_REMOTE_TIMEOUT") {
-            let seconds = text
-                .trim()
-                .parse()
-                .ok()
-                .filter(|it| (0.001..=3600.0).contains(it));
-            timeout = Duration::from_secs_f64(seconds.ok_or_else(|| {
-                Error::Usage(format!(
-                    "HIPKILN_REMOTE_TIMEOUT is `{text}`; give seconds, such as 5"
-                ))
-            })?);
-        }
+        let timeout = read_timeout(variables)?;
+        let transport = open_transport(address, timeout, variables)
+            .map_err(|cure| Error::Usage(format!("HIPKILN_REMOTE cannot be used: {cure}")))?;
         let name = if address.starts_with('/') {
             address
         } else {
             "of HIPKILN_REMOTE"
-        }
-        .into();
-        let transport: Answer<Box<dyn Transport>> = match address.split_once("://") {
-            _ if address.starts_with('/') => Ok(Box::new(folder::Folder(address.into()))),
-            #[cfg(feature = "remote")]
-            Some(("http" | "https" | "s3", _)) => http::open(address, timeout, variables),
-            #[cfg(not(feature = "remote"))]
-            Some(("http" | "https" | "s3", _)) => Ok(Box::new(NoClient)),
-            _ => Err(
-                "give an absolute folder, http://HOST/PATH, https://HOST/PATH or \
-                      s3://BUCKET/PATH"
-                    .into(),
-            ),
         };
-        let transport = transport
-            .map_err(|cure| Error::Usage(format!("HIPKILN_REMOTE cannot be used: {cure}")))?;
-        let (reading, writing) = Default::default();
         Ok(Remote {
-            name,
+            name: name.into(),
             transport,
             timeout,
-            reading,
-            writing,
+            reading: Health::default(),
+            writing: Health::default(),
         })
     }
 
+    /// `None` if the remote has no such file, or has failed.
     fn get(&self, name: &str, into: Download) -> Option<SpooledTempFile> {
         let is_small = into.is_small();
-        self.ask(&self.reading, is_small, |limit| {
-            self.transport.get(name, into, limit)
-        })
-        .flatten()
+        let request = |limit| self.transport.get(name, into, limit);
+        self.ask(&self.reading, is_small, request).flatten()
     }
 
+    /// `None` if the remote has failed.
     fn put(&self, name: &str, bytes: Vec<u8>, is_small: bool) -> Option<()> {
-        self.ask(&self.writing, is_small, |limit| {
-            self.transport.put(name, bytes, limit)
-        })
+        let request = |limit| self.transport.put(name, bytes, limit);
+        self.ask(&self.writing, is_small, request)
     }
 
+    /// Makes a request within its time limit, and notes in `health` how it went.
     fn ask<T>(
         &self,
         health: &Health,
         is_small: bool,
         request: impl FnOnce(Duration) -> Answer<T>,
     ) -> Option<T> {
-        if self
-            .reading
-            .failure
-            .get()
-            .or(health.failure.get())
-            .is_some()
-        {
+        // A remote that cannot be read is not written to either.
+        if self.reading.has_failed() || health.has_failed() {
             return None;
         }
+        let limit = if is_small {
+            self.timeout
+        } else {
+            self.timeout * TIMEOUTS_FOR_CONTENT
+        };
         let start = Instant::now();
-        let answer = request(self.timeout * if is_small { 1 } else { TIMEOUTS_FOR_CONTENT });
+        let answer = match request(limit) {
+            Ok(answer) => answer,
+            Err(cause) => {
+                health.fail(cause);
+                return None;
+            }
+        };
         let time = start.elapsed();
-        if let Err(cause) = &answer {
-            let _ = health.failure.set(cause.clone());
-        } else if time < self.timeout / 3 {
+        if time < self.timeout / 3 {
             health.slow_answers.store(0, Ordering::Relaxed);
-        } else if is_small
-            && health.slow_answers.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_SLOW_ANSWERS
-        {
-            let _ = health.failure.set(too_slow(time));
+        } else if is_small {
+            let in_a_row = health.slow_answers.fetch_add(1, Ordering::Relaxed) + 1;
+            if in_a_row >= MOST_SLOW_ANSWERS {
+                health.fail(too_slow(time));
+            }
         }
-        answer.ok()
+        Some(answer)
     }
+}
+
+fn read_timeout(variables: &Variables) -> Result<Duration> {
+    let Some(text) = variables.undeclared("HIPKILN_REMOTE_TIMEOUT") else {
+        return Ok(DEFAULT_TIMEOUT);
+    };
+    match text.trim().parse() {
+        Ok(seconds) if (0.001..=3600.0).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err(Error::Usage(format!(
+            "HIPKILN_REMOTE_TIMEOUT is `{text}`; give seconds, such as 5"
+        ))),
+    }
+}
+
+fn open_transport(
+    address: &str,
+    timeout: Duration,
+    variables: &Variables,
+) -> Answer<Box<dyn Transport>> {
+    if address.starts_with('/') {
+        return Ok(Box::new(folder::Folder(address.into())));
+    }
+    if let Some(("http" | "https" | "s3", _)) = address.split_once("://") {
+        return http::open(address, timeout, variables);
+    }
+    Err("give an absolute folder, http://HOST/PATH, https://HOST/PATH or s3://BUCKET/PATH".into())
 }
 
 fn too_slow(time: Duration) -> String {
     format!("a request took {time:.1?}; raise HIPKILN_REMOTE_TIMEOUT to wait longer")
-}
-
-#[cfg(not(feature = "remote"))]
-struct NoClient;
-
-#[cfg(not(feature = "remote"))]
-const NO_CLIENT: &str =
-    "this program has no HTTP client; enable the feature `remote` of hipkiln-build or hipkiln-cli";
-
-#[cfg(not(feature = "remote"))]
-impl Transport for NoClient {
-    fn get(&self, _: &str, _: Download, _: Duration) -> Answer<Option<SpooledTempFile>> {
-        Err(NO_CLIENT.into())
-    }
-
-    fn put(&self, _: &str, _: Vec<u8>, _: Duration) -> Answer<()> {
-        Err(NO_CLIENT.into())
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::{Read, Seek};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 use std::{fmt, fs};
@@ -10,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
 use super::download::{Download, LARGEST_RECORD, largest};
-use super::uploads::Uploads;
-use super::{Health, Remote, TIMEOUTS_FOR_CONTENT};
+use super::uploads::UploadThreads;
+use super::{Remote, TIMEOUTS_FOR_CONTENT};
 use crate::base::digest::{Digest, Key, encode};
 use crate::base::variables::Variables;
 use crate::error::Result;
@@ -25,7 +26,6 @@ const PAUSE: Duration = Duration::from_secs(60);
 const SILENCE: Duration = Duration::from_secs(3600);
 
 /// Why a build has done without its remote cache, or without some of it.
-#[doc(hidden)]
 pub struct RemoteFailure {
     /// The note for the user.
     pub text: String,
@@ -35,7 +35,7 @@ pub struct RemoteFailure {
 
 /// What the processes of one build tell each other, through the local cache.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct FailureRecord {
     time: SystemTime,
     reading: Option<String>,
     writing: Option<String>,
@@ -44,12 +44,12 @@ struct Record {
 pub(in crate::store::cache) struct Tier {
     remote: Arc<Remote>,
     /// Present if the user has asked for writing.
-    uploads: Option<Uploads>,
+    uploads: Option<UploadThreads>,
     /// Many results share one list of dependencies, which is sent once.
     sent: Mutex<HashSet<Digest>>,
     /// The name of a file that did not match its checksum.
     damaged: OnceLock<String>,
-    /// The key of the [`Record`], if this process is one of many that make up a build.
+    /// The key of the [`FailureRecord`], if this process is one of many that make up a build.
     record: Option<Digest>,
     /// Whether the record had switched something off when the remote was first needed.
     was_paused: OnceLock<bool>,
@@ -74,16 +74,52 @@ impl Tier {
         // A password comes before an `@`, and not even its hash is to be stored.
         let place = address.rsplit('@').next().unwrap_or_default();
         let record = Key::new("remote failure").with(place).with(run).finish();
+        let mut uploads = None;
+        if variables.switch("HIPKILN_REMOTE_WRITE")? == Some(true) {
+            uploads = Some(UploadThreads::default());
+        }
         Ok(Some(Tier {
             remote,
-            uploads: (variables.switch("HIPKILN_REMOTE_WRITE")? == Some(true))
-                .then(Uploads::default),
+            uploads,
             sent: Mutex::default(),
             damaged: OnceLock::new(),
-            record: (!is_whole_build).then_some(record),
+            record: if is_whole_build { None } else { Some(record) },
             was_paused: OnceLock::new(),
             was_first: OnceLock::new(),
         }))
+    }
+
+    /// Waits for the uploads, for a bounded time.
+    fn finish_uploads(&self) {
+        let Some(uploads) = &self.uploads else {
+            return;
+        };
+        let limit = self.remote.timeout * TIMEOUTS_FOR_CONTENT;
+        let left = uploads.finish(limit);
+        if left > 0 {
+            self.remote.writing.fail(format!(
+                "{left} uploads had not ended {limit:?} after the build; raise \
+                 HIPKILN_REMOTE_TIMEOUT to wait longer"
+            ));
+        }
+    }
+
+    /// The worst that has gone wrong, as a note for the user.
+    fn describe_failure(&self) -> Option<String> {
+        let name = &self.remote.name;
+        if let Some(cause) = self.remote.reading.failure.get() {
+            return Some(format!("going without the remote cache {name}: {cause}"));
+        }
+        if let Some(cause) = self.remote.writing.failure.get() {
+            return Some(format!(
+                "some results were not sent to the remote cache {name}: {cause}"
+            ));
+        }
+        let file = self.damaged.get()?;
+        Some(format!(
+            "the remote cache {name} has damaged files, which count as misses; a build that \
+             writes to it replaces them. One is {file}"
+        ))
     }
 }
 
@@ -101,41 +137,88 @@ fn checked(area: Area, digest: Digest, mut file: SpooledTempFile) -> Option<Vec<
         return None;
     }
     let mut stored = Vec::new();
-    file.rewind()
-        .and_then(|()| file.read_to_end(&mut stored))
-        .ok()?;
+    file.rewind().ok()?;
+    file.read_to_end(&mut stored).ok()?;
     Some(stored)
+}
+
+/// One result on its way to the remote.
+struct Upload {
+    remote: Arc<Remote>,
+    /// The hash of each blob that is still to be sent, and its file on this machine.
+    blobs: Vec<(Digest, PathBuf)>,
+    key: Digest,
+    /// Without one, all of the key's entries are dropped.
+    entry: Option<Entry>,
+    /// Room for the entries that the remote has already.
+    download: Download,
+}
+
+impl Upload {
+    /// The entry goes last, and only if all its blobs arrived. What no reader would take is not
+    /// sent.
+    fn send(self) -> Option<()> {
+        for (digest, path) in self.blobs {
+            if path.metadata().ok()?.len() > largest(Area::Blobs) {
+                return None;
+            }
+            let bytes = fs::read(path).ok()?;
+            self.remote.put(&name(Area::Blobs, digest), bytes, false)?;
+        }
+        let mut all = Vec::new();
+        if let Some(entry) = self.entry {
+            let older = older_entries(&self.remote, self.key, self.download);
+            all = with_entry(older.unwrap_or_default(), entry);
+        }
+        let stored = encoding::keyed(self.key, &encode(&all));
+        if stored.len() as u64 > LARGEST_RECORD || entries(self.key, &stored).is_none() {
+            return None;
+        }
+        self.remote
+            .put(&name(Area::Records, self.key), stored, true)
+    }
+}
+
+fn older_entries(remote: &Remote, key: Digest, into: Download) -> Option<Vec<Entry>> {
+    let file = remote.get(&name(Area::Records, key), into)?;
+    entries(key, &checked(Area::Records, key, file)?)
 }
 
 impl Cache {
     /// The remote, unless there is none or it has failed.
     pub(in crate::store::cache) fn tier(&self) -> Option<&Tier> {
         let tier = self.remote.as_ref()?;
-        tier.was_paused.get_or_init(|| {
-            let Some(record) = self.last_failure(tier, PAUSE) else {
-                return false;
-            };
-            let Remote {
-                reading, writing, ..
-            } = &*tier.remote;
-            for (health, cause) in [(reading, record.reading), (writing, record.writing)] {
-                let _ = cause.map(|cause| health.failure.set(cause));
-            }
-            true
-        });
-        tier.remote.reading.failure.get().is_none().then_some(tier)
+        tier.was_paused.get_or_init(|| self.adopt_failure(tier));
+        if tier.remote.reading.has_failed() {
+            return None;
+        }
+        Some(tier)
     }
 
-    fn last_failure(&self, tier: &Tier, within: Duration) -> Option<Record> {
-        let record: Record = rmp_serde::from_slice(&self.get(Area::State, tier.record?)?).ok()?;
-        record
-            .time
-            .elapsed()
-            .is_ok_and(|age| age < within)
-            .then_some(record)
+    /// Switches off what has just failed for another process, and says whether anything had.
+    fn adopt_failure(&self, tier: &Tier) -> bool {
+        let Some(record) = self.last_failure(tier, PAUSE) else {
+            return false;
+        };
+        if let Some(cause) = record.reading {
+            tier.remote.reading.fail(cause);
+        }
+        if let Some(cause) = record.writing {
+            tier.remote.writing.fail(cause);
+        }
+        true
     }
 
-    /// Tells the build's other processes of a failure, and says whether it is the first.
+    fn last_failure(&self, tier: &Tier, within: Duration) -> Option<FailureRecord> {
+        let bytes = self.get(Area::State, tier.record?)?;
+        let record: FailureRecord = rmp_serde::from_slice(&bytes).ok()?;
+        if record.time.elapsed().ok()? >= within {
+            return None;
+        }
+        Some(record)
+    }
+
+    /// Tells the build's other processes of a failure, once, and says whether it is the first.
     fn record_failure(&self, tier: &Tier) -> bool {
         *tier.was_first.get_or_init(|| {
             let Some(key) = tier.record else { return true };
@@ -145,39 +228,48 @@ impl Cache {
             }
             let _turn = self.brief_lock("remote");
             let is_first = self.last_failure(tier, SILENCE).is_none();
-            let cause = |health: &Health| health.failure.get().cloned();
-            let (reading, writing) = (cause(&tier.remote.reading), cause(&tier.remote.writing));
-            let record = Record {
+            let record = FailureRecord {
                 time: SystemTime::now(),
-                reading,
-                writing,
+                reading: tier.remote.reading.failure.get().cloned(),
+                writing: tier.remote.writing.failure.get().cloned(),
             };
             let _ = self.put(Area::State, key, &encode(&record));
             is_first
         })
     }
 
-    /// Gets a file from the remote, and opens it. A result's content is also kept here.
-    pub(in crate::store::cache) fn fetch<T>(
+    pub(in crate::store::cache) fn fetch_entries(&self, key: Digest) -> Vec<Entry> {
+        self.fetch(Area::Records, key, |stored| entries(key, stored))
+            .unwrap_or_default()
+    }
+
+    /// A blob that arrives is kept on this machine too.
+    pub(in crate::store::cache) fn fetch_blob(&self, digest: Digest) -> Option<Vec<u8>> {
+        self.fetch(Area::Blobs, digest, |stored| {
+            let value = encoding::open_blob(digest, stored)?;
+            let _ = self.write(&self.path(Area::Blobs, digest), stored);
+            Some(value)
+        })
+    }
+
+    /// Gets a file from the remote, checks it and opens it.
+    fn fetch<T>(
         &self,
         area: Area,
         digest: Digest,
         open: impl FnOnce(&[u8]) -> Option<T>,
     ) -> Option<T> {
-        let (tier, name) = (self.tier()?, name(area, digest));
+        let tier = self.tier()?;
+        let name = name(area, digest);
         let file = tier.remote.get(&name, self.download(area));
-        if tier.remote.reading.failure.get().is_some() {
+        if tier.remote.reading.has_failed() {
             self.record_failure(tier);
         }
-        let stored = checked(area, digest, file?);
-        let (Some(value), Some(stored)) = (stored.as_deref().and_then(open), stored) else {
+        let value = checked(area, digest, file?).and_then(|stored| open(&stored));
+        if value.is_none() {
             let _ = tier.damaged.set(name);
-            return None;
-        };
-        if area != Area::Records {
-            let _ = self.write(&self.path(area, digest), &stored);
         }
-        Some(value)
+        value
     }
 
     fn download(&self, area: Area) -> Download {
@@ -189,90 +281,39 @@ impl Cache {
         Download { area, folder }
     }
 
-    pub(in crate::store::cache) fn fetch_entries(&self, key: Digest) -> Vec<Entry> {
-        self.fetch(Area::Records, key, |stored| entries(key, stored))
-            .unwrap_or_default()
-    }
-
-    /// Copies these files to the remote in the background, and then does `last` if they all arrived.
+    /// See [`Store::share`](crate::store::Store::share).
     pub(in crate::store::cache) fn upload(
         &self,
-        area: Area,
+        key: Digest,
+        entry: Option<Entry>,
         digests: &[Digest],
-        last: Option<(Digest, Option<Entry>)>,
     ) {
-        let Some(
-            tier @ Tier {
-                uploads: Some(uploads),
-                ..
-            },
-        ) = self.tier()
-        else {
-            return;
-        };
-        let mut files = Vec::new();
+        let Some(tier) = self.tier() else { return };
+        let Some(uploads) = &tier.uploads else { return };
+        let mut blobs = Vec::new();
         for &digest in digests {
-            if area != Area::Blobs || lock(&tier.sent).insert(digest) {
-                files.push((name(area, digest), self.path(area, digest)));
+            if lock(&tier.sent).insert(digest) {
+                blobs.push((digest, self.path(Area::Blobs, digest)));
             }
         }
-        let remote = tier.remote.clone();
-        let download = self.download(Area::Records);
-        // What no reader would take is not sent.
-        let upload = move || {
-            for (name, path) in files {
-                if path.metadata().ok()?.len() > largest(area) {
-                    return None;
-                }
-                remote.put(&name, fs::read(path).ok()?, false)?;
-            }
-            // The key's entries get one more, or else are emptied.
-            let (key, entry) = last?;
-            let (name, mut all) = (name(Area::Records, key), Vec::new());
-            if let Some(entry) = entry {
-                let file = remote.get(&name, download);
-                let older = file.and_then(|file| entries(key, &checked(Area::Records, key, file)?));
-                all = with_entry(older.unwrap_or_default(), entry);
-            }
-            let stored = encoding::keyed(key, &encode(&all));
-            if stored.len() as u64 > LARGEST_RECORD || entries(key, &stored).is_none() {
-                return None;
-            }
-            remote.put(&name, stored, true)
+        let upload = Upload {
+            remote: tier.remote.clone(),
+            blobs,
+            key,
+            entry,
+            download: self.download(Area::Records),
         };
-        uploads.add(move || _ = upload());
+        uploads.add(move || {
+            upload.send();
+        });
     }
 
     /// Waits for the uploads, and says what has gone wrong with the remote cache, if anything has.
     pub fn close_remote(&self) -> Option<RemoteFailure> {
         let tier = self.remote.as_ref()?;
-        let Remote {
-            name,
-            timeout,
-            reading,
-            writing,
-            ..
-        } = &*tier.remote;
-        let limit = *timeout * TIMEOUTS_FOR_CONTENT;
-        if let Some(left @ 1..) = tier.uploads.as_ref().map(|uploads| uploads.finish(limit)) {
-            let cause = format!("{left} uploads had not ended {limit:?} after the build");
-            let _ = writing
-                .failure
-                .set(cause + "; raise HIPKILN_REMOTE_TIMEOUT to wait longer");
-        }
-        let text = if let Some(cause) = reading.failure.get() {
-            format!("going without the remote cache {name}: {cause}")
-        } else if let Some(cause) = writing.failure.get() {
-            format!("some results were not sent to the remote cache {name}: {cause}")
-        } else {
-            let file = tier.damaged.get()?;
-            format!(
-                "the remote cache {name} has damaged files, which count as misses; a build that \
-                 writes to it replaces them. One is {file}"
-            )
-        };
+        tier.finish_uploads();
         Some(RemoteFailure {
-            text,
+            text: tier.describe_failure()?,
             is_new: self.record_failure(tier),
         })
     }

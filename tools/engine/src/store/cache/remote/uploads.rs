@@ -9,36 +9,39 @@ use crate::lock;
 
 const MOST_THREADS: usize = 32;
 
-type Upload = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 struct Backlog {
-    waiting: VecDeque<Upload>,
+    waiting: VecDeque<Task>,
     threads: usize,
 }
 
-/// The condition is that the last thread has ended.
 #[derive(Clone, Default)]
-pub(super) struct Uploads(Arc<(Mutex<Backlog>, Condvar)>);
+pub(super) struct UploadThreads {
+    backlog: Arc<Mutex<Backlog>>,
+    thread_ended: Arc<Condvar>,
+}
 
-impl Uploads {
+impl UploadThreads {
     pub fn add(&self, upload: impl FnOnce() + Send + 'static) {
-        let mut backlog = lock(&self.0.0);
+        let mut backlog = lock(&self.backlog);
         backlog.waiting.push_back(Box::new(upload));
         if backlog.threads < MOST_THREADS {
-            let uploads = self.clone();
-            let started = thread::Builder::new().spawn(move || uploads.work());
-            backlog.threads += usize::from(started.is_ok());
+            let threads = self.clone();
+            if thread::Builder::new().spawn(move || threads.work()).is_ok() {
+                backlog.threads += 1;
+            }
         }
     }
 
     fn work(&self) {
-        let (backlog, all_ended) = &*self.0;
         loop {
-            let mut backlog = lock(backlog);
+            let mut backlog = lock(&self.backlog);
             let Some(upload) = backlog.waiting.pop_front() else {
                 backlog.threads -= 1;
-                return all_ended.notify_all();
+                self.thread_ended.notify_all();
+                return;
             };
             drop(backlog);
             upload();
@@ -47,9 +50,13 @@ impl Uploads {
 
     /// Waits for the uploads, and returns how many had not ended within `limit`.
     pub fn finish(&self, limit: Duration) -> usize {
-        let (backlog, all_ended) = &*self.0;
-        let waited = all_ended.wait_timeout_while(lock(backlog), limit, |it| it.threads > 0);
+        let is_busy = |backlog: &mut Backlog| backlog.threads > 0;
+        let waited = self
+            .thread_ended
+            .wait_timeout_while(lock(&self.backlog), limit, is_busy);
         let (mut backlog, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        backlog.threads + std::mem::take(&mut backlog.waiting).len()
+        let left = backlog.threads + backlog.waiting.len();
+        backlog.waiting.clear();
+        left
     }
 }
