@@ -7,6 +7,7 @@ mod devices;
 mod doctor;
 mod hook;
 mod inspect;
+mod logic;
 mod manual;
 mod plan;
 mod progress;
@@ -18,7 +19,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use hipkiln_io::output;
 use hipkiln_measure::{report, watch};
-use hipkiln_tensile::logic;
 
 /// Compile HIP kernels for just the AMDGPU targets that you name, and say what it cost.
 #[derive(Parser)]

@@ -2,11 +2,16 @@
 
 use std::fmt;
 
-use crate::logic::format::types::{DataType, Operation};
-use crate::logic::yaml::{Document, Node, Unread};
+use super::types::{DataType, Operation};
+use crate::logic::yaml::{Document, Node, ReadError};
 
 /// M, N, the number of batches and K, in the order of the tables.
 pub type Size = [u64; 4];
+
+pub const M: usize = 0;
+pub const N: usize = 1;
+pub const BATCH: usize = 2;
+pub const K: usize = 3;
 
 /// How the library chooses among a file's solutions.
 #[derive(Clone, Debug, PartialEq)]
@@ -78,63 +83,11 @@ struct Parts<'a> {
 }
 
 impl<'a> Logic<'a> {
-    pub fn read(document: &'a Document) -> Result<Logic<'a>, Unread> {
-        let root = document.root();
-        let first = root.children().next();
-        let parts = if first.is_some_and(|item| item.get("MinimumRequiredVersion").is_some()) {
-            list_parts(document)?
-        } else if root.get("ArchitectureName").is_some() {
-            map_parts(document)?
-        } else {
-            return Err(Unread::Unknown(
-                "it is not a logic file in a known format".into(),
-            ));
-        };
-        let (processor, compute_units) = read_processor(parts.processor, parts.compute_units)?;
-        let kind = match parts.kind {
-            "Equality" => Kind::Equality,
-            "Euclidean" => Kind::Euclidean,
-            "FreeSize" => Kind::FreeSize,
-            // Classic Tensile's kind of that name has another search.
-            "GridBased" if parts.classic => Kind::Other("classic GridBased".into()),
-            "GridBased" => Kind::GridBased,
-            other => Kind::Other(other.into()),
-        };
-        let metric = parts.metric.map(Node::text);
-        let experiment = metric
-            .filter(|name| name.starts_with("Experimental"))
-            .map(Into::into);
-        let operation = read_operation(parts.problem)?;
-
-        if !parts.solutions.is_list() {
-            return Err(parts.solutions.damaged("expected the list of solutions"));
-        }
-        let solutions: Vec<Node> = parts.solutions.children().collect();
-        if let Some(wrong) = solutions.iter().find(|solution| !solution.is_map()) {
-            return Err(wrong.damaged("expected a solution, which is a map of parameters"));
-        }
-        let usual_order = parts
-            .index_order
-            .is_some_and(|order| order.children().map(Node::text).eq(["2", "3", "0", "1"]));
-        let rows = match (&kind, parts.table) {
-            // The generator makes this kind's table itself.
-            (Kind::FreeSize, table) if !table.is_some_and(Node::is_set) => Some(Vec::new()),
-            (Kind::Other(_), _) => None,
-            (_, Some(table)) if table.is_list() && usual_order => {
-                let rows = table.children().map(|row| read_row(row, solutions.len()));
-                Some(rows.collect::<Result<_, _>>()?)
-            }
-            _ => None,
-        };
-        let classic = parts.classic;
-        let header = Header {
-            processor,
-            compute_units,
-            operation,
-            kind,
-            experiment,
-            classic,
-        };
+    pub fn read(document: &'a Document) -> Result<Logic<'a>, ReadError> {
+        let parts = Parts::of(document)?;
+        let header = parts.header()?;
+        let solutions = parts.solutions()?;
+        let rows = parts.rows(&header.kind, solutions.len())?;
         Ok(Logic {
             header,
             problem: parts.problem,
@@ -145,27 +98,100 @@ impl<'a> Logic<'a> {
     }
 }
 
-fn cut_short(document: &Document, lack: impl fmt::Display) -> Unread {
-    Unread::Damaged {
+impl<'a> Parts<'a> {
+    fn of(document: &'a Document) -> Result<Parts<'a>, ReadError> {
+        let root = document.root();
+        let first = root.children().next();
+        if first.is_some_and(|item| item.get("MinimumRequiredVersion").is_some()) {
+            return list_parts(document);
+        }
+        if root.get("ArchitectureName").is_some() {
+            return map_parts(document);
+        }
+        let cause = "it is not a logic file in a known format";
+        Err(ReadError::Unknown(cause.into()))
+    }
+
+    fn header(&self) -> Result<Header, ReadError> {
+        let (processor, compute_units) = read_processor(self.processor, self.compute_units)?;
+        let kind = match self.kind {
+            "Equality" => Kind::Equality,
+            "Euclidean" => Kind::Euclidean,
+            "FreeSize" => Kind::FreeSize,
+            // Classic Tensile's kind of that name has another search.
+            "GridBased" if self.classic => Kind::Other("classic GridBased".into()),
+            "GridBased" => Kind::GridBased,
+            other => Kind::Other(other.into()),
+        };
+        let experiment = match self.metric.map(Node::text) {
+            Some(name) if name.starts_with("Experimental") => Some(name.into()),
+            _ => None,
+        };
+        Ok(Header {
+            processor,
+            compute_units,
+            operation: read_operation(self.problem)?,
+            kind,
+            experiment,
+            classic: self.classic,
+        })
+    }
+
+    fn solutions(&self) -> Result<Vec<Node<'a>>, ReadError> {
+        if !self.solutions.is_list() {
+            return Err(self.solutions.damaged("expected the list of solutions"));
+        }
+        let mut solutions = Vec::new();
+        for solution in self.solutions.children() {
+            if !solution.is_map() {
+                return Err(solution.damaged("expected a solution, which is a map of parameters"));
+            }
+            solutions.push(solution);
+        }
+        Ok(solutions)
+    }
+
+    /// See [`Logic::rows`]. `solutions` is how many the file has.
+    fn rows(&self, kind: &Kind, solutions: usize) -> Result<Option<Vec<Row<'a>>>, ReadError> {
+        if let Kind::Other(_) = kind {
+            return Ok(None);
+        }
+        // The generator makes this kind's table itself.
+        if *kind == Kind::FreeSize && !self.table.is_some_and(Node::is_set) {
+            return Ok(Some(Vec::new()));
+        }
+        let (Some(table), Some(order)) = (self.table, self.index_order) else {
+            return Ok(None);
+        };
+        let has_usual_order = order.children().map(Node::text).eq(["2", "3", "0", "1"]);
+        if !table.is_list() || !has_usual_order {
+            return Ok(None);
+        }
+        let mut rows = Vec::new();
+        for row in table.children() {
+            rows.push(read_row(row, solutions)?);
+        }
+        Ok(Some(rows))
+    }
+}
+
+fn cut_short(document: &Document, lack: impl fmt::Display) -> ReadError {
+    ReadError::Damaged {
         line: document.last_line(),
         cause: format!("the file ends with {lack}"),
     }
 }
 
-fn list_parts(document: &Document) -> Result<Parts<'_>, Unread> {
+fn list_parts(document: &Document) -> Result<Parts<'_>, ReadError> {
     let items: Vec<Node> = document.root().children().take(13).collect();
     if items.len() < 9 {
-        return Err(cut_short(
-            document,
-            format!("only {} of logic's 9 entries", items.len()),
-        ));
+        let lack = format!("only {} of logic's 9 entries", items.len());
+        return Err(cut_short(document, lack));
     }
     // hipBLASLt has its kind where classic Tensile has a flag, and classic's follows that.
-    let name = |index: usize| {
-        items
-            .get(index)
-            .filter(|item| item.is_set())
-            .map(|item| item.text())
+    let name = |index: usize| match items.get(index) {
+        Some(item) if item.is_set() => Some(item.text()),
+        _ => None,
     };
     let lite_kind = name(11).filter(|&name| name != "Fp16AltImpl");
     Ok(Parts {
@@ -182,7 +208,7 @@ fn list_parts(document: &Document) -> Result<Parts<'_>, Unread> {
     })
 }
 
-fn map_parts(document: &Document) -> Result<Parts<'_>, Unread> {
+fn map_parts(document: &Document) -> Result<Parts<'_>, ReadError> {
     let root = document.root();
     let required = |key| {
         root.get(key)
@@ -205,22 +231,19 @@ fn map_parts(document: &Document) -> Result<Parts<'_>, Unread> {
 }
 
 /// Reads `gfx90a` or `{Architecture: gfx90a, CUCount: 104}`, which a few files have in quotes.
-fn read_processor(node: Node, count: Option<Node>) -> Result<(String, Option<u32>), Unread> {
+fn read_processor(node: Node, count: Option<Node>) -> Result<(String, Option<u32>), ReadError> {
     let wrong =
         || node.damaged("expected a processor, such as gfx90a, and any CUCount as a number");
-    let quoted = match node.text().starts_with('{') {
-        true => Some(Document::parse(node.text()).map_err(|_| wrong())?),
-        false => None,
-    };
-    let inner = quoted.as_ref().map_or(node, Document::root);
+    let quoted;
+    let mut inner = node;
+    if node.text().starts_with('{') {
+        quoted = Document::parse(node.text()).map_err(|_| wrong())?;
+        inner = quoted.root();
+    }
     let name = inner.get("Architecture").unwrap_or(inner);
-    let count = match inner
-        .get("CUCount")
-        .or(count)
-        .filter(|count| count.is_set())
-    {
-        Some(count) => Some(count.number().ok_or_else(wrong)?),
-        None => None,
+    let count = match inner.get("CUCount").or(count) {
+        Some(count) if count.is_set() => Some(count.number().ok_or_else(wrong)?),
+        _ => None,
     };
     if name.text().is_empty() || !name.is_set() {
         return Err(wrong());
@@ -228,27 +251,29 @@ fn read_processor(node: Node, count: Option<Node>) -> Result<(String, Option<u32
     Ok((name.text().into(), count))
 }
 
-fn read_operation(problem: Node) -> Result<Operation, Unread> {
+fn read_operation(problem: Node) -> Result<Operation, ReadError> {
     let Some(common) = problem.get("DataType") else {
         return Err(problem.damaged("expected the problem's type, with a DataType"));
     };
     let data_type = |key| {
         let node = problem.get(key).unwrap_or(common);
-        let unknown = || Unread::Unknown(format!("its type `{}` is not a number", node.text()));
+        let unknown = || ReadError::Unknown(format!("its type `{}` is not a number", node.text()));
         node.number().map(DataType::from_number).ok_or_else(unknown)
     };
-    let flag = |key| problem.get(key).is_some_and(Node::is_set);
     Ok(Operation {
         inputs: [data_type("DataTypeA")?, data_type("DataTypeB")?],
         output: data_type("DestDataType")?,
-        transposed: [flag("TransposeA"), flag("TransposeB")],
-        grouped: flag("GroupedGemm"),
-        gradient: flag("Gradient"),
-        auxiliary: flag("UseE"),
+        transposed: [
+            problem.has_flag("TransposeA"),
+            problem.has_flag("TransposeB"),
+        ],
+        grouped: problem.has_flag("GroupedGemm"),
+        gradient: problem.has_flag("Gradient"),
+        auxiliary: problem.has_flag("UseE"),
     })
 }
 
-fn read_row(node: Node, solutions: usize) -> Result<Row, Unread> {
+fn read_row(node: Node, solutions: usize) -> Result<Row, ReadError> {
     let wrong =
         || node.damaged("expected a row of the table: [[m, n, batch, k], [solution, speed]]");
     let mut numbers = node.children().next().ok_or_else(wrong)?.children();

@@ -1,5 +1,6 @@
-//! What a logic file says.
+//! What a logic file says: what it is for, and the kernel and the requirements of each solution.
 
 pub mod file;
-pub mod solution;
+pub mod kernels;
+pub mod requirements;
 pub mod types;

@@ -52,35 +52,42 @@ impl DataType {
     }
 }
 
+/// A name that is no data type's.
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not a type that hipkiln knows; they are {known}", known = known_names())]
+pub struct UnknownType(String);
+
+fn known_names() -> String {
+    let names: Vec<String> = DataType::value_variants()
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+    names.join(", ")
+}
+
 impl FromStr for DataType {
-    type Err = String;
+    type Err = UnknownType;
 
     /// Reads a user's name for a type, or a log's, which ends in `_r` for a real number.
-    fn from_str(name: &str) -> Result<DataType, String> {
+    fn from_str(name: &str) -> Result<DataType, UnknownType> {
         let short = match name.trim() {
             // rocBLAS misspells this one in its logs.
             "i_r32" => "i32",
             name => name.strip_suffix("_r").unwrap_or(name),
         };
-        ValueEnum::from_str(short, true).map_err(|_| {
-            let names: Vec<String> = DataType::value_variants()
-                .iter()
-                .map(ToString::to_string)
-                .collect();
-            format!(
-                "`{name}` is not a type that hipkiln knows; they are {}",
-                names.join(", ")
-            )
-        })
+        ValueEnum::from_str(short, true).map_err(|_| UnknownType(name.into()))
     }
 }
 
 impl fmt::Display for DataType {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match (self, self.to_possible_value()) {
-            (DataType::Other(number), _) => write!(out, "type {number}"),
-            (_, value) => out.write_str(value.as_ref().map_or("", |value| value.get_name())),
+        if let DataType::Other(number) = self {
+            return write!(out, "type {number}");
         }
+        let value = self
+            .to_possible_value()
+            .expect("every other type has a name");
+        out.write_str(value.get_name())
     }
 }
 
@@ -112,12 +119,14 @@ impl Operation {
     /// Its description, but for the transposes.
     pub fn family(&self) -> String {
         let mut text = String::new();
-        for (is, word) in [
-            (self.grouped, "grouped "),
-            (self.gradient, "gradient "),
-            (self.auxiliary, "aux "),
-        ] {
-            text += if is { word } else { "" };
+        if self.grouped {
+            text += "grouped ";
+        }
+        if self.gradient {
+            text += "gradient ";
+        }
+        if self.auxiliary {
+            text += "aux ";
         }
         text + &format!("{} to {}", self.input_names(), self.output)
     }

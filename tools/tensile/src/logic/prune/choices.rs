@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use hipkiln_engine::Error;
 use hipkiln_object::{Processor, Target};
 
+use super::shapes::{self, Shapes};
 use crate::logic::format::file::{Header, Kind};
 use crate::logic::format::types::DataType;
-use crate::logic::prune::shapes::{self, Shapes};
 
 /// The choices beside the list of targets, which each command takes in its own way.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Choices {
     /// Keep the logic that this GPU uses
     #[arg(long, value_name = "MODEL", ignore_case = true)]
@@ -50,6 +50,11 @@ enum Gpu {
 }
 
 impl Gpu {
+    fn name(self) -> String {
+        let value = self.to_possible_value().expect("no model is skipped");
+        value.get_name().into()
+    }
+
     /// The processor and compute units of one device. An MI250 or MI250X is two devices.
     fn device(self) -> (&'static str, u32) {
         match self {
@@ -69,14 +74,14 @@ impl Gpu {
 /// The choices, checked, and with their logs read.
 pub struct Selection {
     /// Empty for all.
-    pub processors: BTreeSet<String>,
+    pub(crate) processors: BTreeSet<String>,
     gpu: Option<Gpu>,
-    pub compute_units: Option<u32>,
+    pub(crate) compute_units: Option<u32>,
     /// Empty for all.
-    pub types: BTreeSet<DataType>,
-    pub ranked_only: bool,
-    pub logs: Vec<(PathBuf, shapes::Lines)>,
-    pub shapes: Shapes,
+    pub(crate) types: BTreeSet<DataType>,
+    pub(crate) ranked_only: bool,
+    pub(crate) logs: Vec<(PathBuf, shapes::Lines)>,
+    pub(crate) shapes: Shapes,
 }
 
 /// The first choice that leaves a file out.
@@ -93,50 +98,38 @@ impl Choices {
     /// Without a choice there are none, as a run's targets alone ask for no pruning.
     pub fn options(&self, targets: &[Target]) -> anyhow::Result<Vec<String>> {
         let mut options = Vec::new();
-        let gpu = self.gpu.and_then(|gpu| gpu.to_possible_value());
-        options.extend(gpu.map(|gpu| format!("--gpu={}", gpu.get_name())));
-        options.extend(
-            self.compute_units
-                .map(|count| format!("--compute-units={count}")),
-        );
-        options.extend(self.types.iter().map(|name| format!("--types={name}")));
-        options.extend(self.ranked_only.then(|| "--ranked-only".into()));
-        for log in &self.shapes {
-            let real = log.canonicalize().ok().filter(|real| real.is_file());
-            let Some(real) = real.as_deref().and_then(|real| real.to_str()) else {
-                let cause =
-                    "is no file with a UTF-8 name that can be read again; save the log in one";
-                return Err(Error::Usage(format!("{} {cause}", log.display())).into());
-            };
-            options.push(format!("--shapes={real}"));
+        if let Some(gpu) = self.gpu {
+            options.push(format!("--gpu={}", gpu.name()));
         }
-        if !options.is_empty() {
-            // A mistake is better refused now than when the build reaches its generator.
-            self.select(targets)?;
-            options.extend(
-                targets
-                    .iter()
-                    .filter_map(|it| Some(format!("--targets={}", it.amd()?))),
-            );
+        if let Some(count) = self.compute_units {
+            options.push(format!("--compute-units={count}"));
+        }
+        for name in &self.types {
+            options.push(format!("--types={name}"));
+        }
+        if self.ranked_only {
+            options.push("--ranked-only".into());
+        }
+        for log in &self.shapes {
+            options.push(format!("--shapes={}", lasting_path(log)?));
+        }
+        if options.is_empty() {
+            return Ok(options);
+        }
+        // A mistake is better refused now than when the build reaches its generator.
+        self.select(targets)?;
+        for id in targets.iter().filter_map(|target| target.amd()) {
+            options.push(format!("--targets={id}"));
         }
         Ok(options)
     }
 
-    /// An empty list of targets keeps every processor, or that of `--gpu`.
+    /// Checks the choices, and reads their logs. An empty list of targets keeps every processor, or
+    /// that of `--gpu`.
     pub fn select(&self, targets: &[Target]) -> anyhow::Result<Selection> {
-        let amd = targets.iter().filter_map(|target| target.amd());
-        let mut processors: BTreeSet<String> = amd.map(|id| id.processor.to_string()).collect();
-        if processors.is_empty() && !targets.is_empty() {
-            let cause = "logic is only for AMD GPUs; name one, as in -t gfx90a";
-            return Err(Error::Usage(cause.into()).into());
-        }
-        if let Some((processor, _)) = self.gpu.map(Gpu::device) {
-            if processors.insert(processor.into()) && !targets.is_empty() {
-                let cause = format!("that GPU is a {processor}; add it to -t, or leave -t out");
-                return Err(Error::Usage(cause).into());
-            }
-        }
-        let (mut shapes, mut logs) = (Shapes::new(), Vec::new());
+        let processors = self.processors(targets)?;
+        let mut shapes = Shapes::new();
+        let mut logs = Vec::new();
         for path in &self.shapes {
             logs.push((std::path::absolute(path)?, shapes::read(path, &mut shapes)?));
         }
@@ -151,10 +144,43 @@ impl Choices {
             shapes,
         })
     }
+
+    fn processors(&self, targets: &[Target]) -> Result<BTreeSet<String>, Error> {
+        let of_gpu = self.gpu.map(|gpu| gpu.device().0.to_owned());
+        if targets.is_empty() {
+            return Ok(BTreeSet::from_iter(of_gpu));
+        }
+        let mut processors = BTreeSet::new();
+        for id in targets.iter().filter_map(|target| target.amd()) {
+            processors.insert(id.processor.to_string());
+        }
+        if processors.is_empty() {
+            let cause = "logic is only for AMD GPUs; name one, as in -t gfx90a";
+            return Err(Error::Usage(cause.into()));
+        }
+        match of_gpu {
+            Some(processor) if !processors.contains(&processor) => Err(Error::Usage(format!(
+                "that GPU is a {processor}; add it to -t, or leave -t out"
+            ))),
+            _ => Ok(processors),
+        }
+    }
+}
+
+/// A path by which another process can read the log, from any folder.
+fn lasting_path(log: &Path) -> Result<String, Error> {
+    let real = log.canonicalize().unwrap_or_default();
+    match real.to_str() {
+        Some(text) if real.is_file() => Ok(text.into()),
+        _ => Err(Error::Usage(format!(
+            "{} is no file with a UTF-8 name that can be read again; save the log in one",
+            log.display()
+        ))),
+    }
 }
 
 impl Selection {
-    pub fn keeps_all(&self) -> bool {
+    pub(crate) fn keeps_all(&self) -> bool {
         self.processors.is_empty()
             && self.compute_units.is_none()
             && self.types.is_empty()
@@ -162,37 +188,52 @@ impl Selection {
             && self.logs.is_empty()
     }
 
-    pub fn gpu_name(&self) -> Option<String> {
-        Some(self.gpu?.to_possible_value()?.get_name().to_uppercase())
+    pub(crate) fn gpu_name(&self) -> Option<String> {
+        Some(self.gpu?.name().to_uppercase())
     }
 
     /// The chosen count of compute units. That of a model says nothing of other processors.
-    pub fn compute_units_of(&self, processor: &str) -> Option<u32> {
-        self.compute_units
-            .filter(|_| self.gpu.is_none_or(|gpu| gpu.device().0 == processor))
+    pub(crate) fn compute_units_of(&self, processor: &str) -> Option<u32> {
+        match self.gpu {
+            Some(gpu) if gpu.device().0 != processor => None,
+            _ => self.compute_units,
+        }
     }
 
-    /// Whatever hipkiln cannot judge stays: logic for no one processor, and types without a name.
-    pub fn drops(&self, header: &Header) -> Option<Dropped> {
-        let is_other_processor = !self.processors.is_empty()
-            && Processor::from_name(&header.processor).is_some()
-            && !self.processors.contains(&header.processor);
-        let counts = (
-            header.compute_units,
-            self.compute_units_of(&header.processor),
-        );
-        let is_other_type = |input: &DataType| input.is_known() && !self.types.contains(input);
-        if is_other_processor {
-            Some(Dropped::Processor)
-        } else if matches!(counts, (Some(own), Some(chosen)) if own != chosen) {
-            Some(Dropped::ComputeUnits)
-        } else if !self.types.is_empty() && header.operation.inputs.iter().any(is_other_type) {
-            Some(Dropped::Type)
-        } else if self.ranked_only && (header.kind == Kind::FreeSize || header.experiment.is_some())
-        {
-            Some(Dropped::Unranked)
-        } else {
-            None
+    pub(crate) fn drops(&self, header: &Header) -> Option<Dropped> {
+        if !self.keeps_processor(&header.processor) {
+            return Some(Dropped::Processor);
         }
+        let chosen_units = self.compute_units_of(&header.processor);
+        if let (Some(own), Some(chosen)) = (header.compute_units, chosen_units) {
+            if own != chosen {
+                return Some(Dropped::ComputeUnits);
+            }
+        }
+        let [a, b] = header.operation.inputs;
+        if !self.keeps_type(a) || !self.keeps_type(b) {
+            return Some(Dropped::Type);
+        }
+        let is_unranked = header.kind == Kind::FreeSize || header.experiment.is_some();
+        if self.ranked_only && is_unranked {
+            return Some(Dropped::Unranked);
+        }
+        None
+    }
+
+    fn keeps_processor(&self, name: &str) -> bool {
+        // Logic for no one processor, such as rocBLAS's fallback, cannot be judged.
+        if Processor::from_name(name).is_none() {
+            return true;
+        }
+        self.processors.is_empty() || self.processors.contains(name)
+    }
+
+    fn keeps_type(&self, input: DataType) -> bool {
+        // A type without a name cannot have been chosen.
+        if !input.is_known() {
+            return true;
+        }
+        self.types.is_empty() || self.types.contains(&input)
     }
 }

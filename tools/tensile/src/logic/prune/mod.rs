@@ -1,19 +1,19 @@
 //! Decides what becomes of one file, and gives its new content.
 
 pub mod choices;
-pub mod search;
-pub mod shapes;
+mod search;
+mod shapes;
 #[cfg(test)]
 mod tests;
-pub mod thin;
+mod thin;
 
 use std::collections::BTreeSet;
 
+use self::choices::{Dropped, Selection};
 use crate::logic::format::file::{Header, Logic};
-use crate::logic::format::solution::kernel_ids;
-use crate::logic::prune::choices::{Dropped, Selection};
-use crate::logic::yaml::emit::emit;
-use crate::logic::yaml::{Document, Unread};
+use crate::logic::format::kernels::kernel_ids;
+use crate::logic::yaml::emit::{Edits, emit};
+use crate::logic::yaml::{Document, ReadError};
 
 /// What a logic file holds, and what is left of it.
 pub struct Pruned {
@@ -27,72 +27,81 @@ pub struct Pruned {
     pub is_searchable: bool,
 }
 
+/// What the output has for a file.
 pub enum Content {
-    None,
+    Dropped,
     Unchanged,
     Thinned(String),
 }
 
-pub fn prune(bytes: &[u8], selection: &Selection) -> Result<(Pruned, Content), Unread> {
-    let text = std::str::from_utf8(bytes).map_err(|error| Unread::Damaged {
-        line: 1 + bytes[..error.valid_up_to()]
-            .iter()
-            .filter(|&&byte| byte == b'\n')
-            .count() as u32,
-        cause: "it is not UTF-8 text".into(),
-    })?;
-    let text = text.trim_start_matches('\u{feff}');
-    // The parser would take this for the end of the file.
-    if let Some(place) = text.find('\0') {
-        let line = 1 + text[..place].matches('\n').count() as u32;
-        return Err(Unread::Damaged {
-            line,
-            cause: "it has a zero byte".into(),
-        });
-    }
+pub fn prune(bytes: &[u8], selection: &Selection) -> Result<(Pruned, Content), ReadError> {
+    let text = text_of(bytes)?;
     let document = Document::parse(text)?;
     let logic = Logic::read(&document)?;
-    let header = logic.header.clone();
-    let before = kernel_ids(&logic);
-    let dropped = selection.drops(&header);
-
-    let (mut after, mut content) = (before.clone(), Content::Unchanged);
-    let is_searchable = logic.rows.is_some();
-    if dropped.is_some() {
-        (after, content) = (Vec::new(), Content::None);
-    } else if let Some(rows) = logic.rows.as_deref().filter(|_| !selection.logs.is_empty()) {
-        let no_sizes = BTreeSet::new();
-        let sizes = selection.shapes.get(&header.operation).unwrap_or(&no_sizes);
-        let units = header
-            .compute_units
-            .or(selection.compute_units_of(&header.processor));
-        let stays = thin::select(&logic, rows, &before, sizes, units);
-        if stays.contains(&false) {
-            after = before
-                .iter()
-                .zip(&stays)
-                .filter(|(_, stays)| **stays)
-                .map(|(id, _)| *id)
-                .collect();
-            // The comments at the top may be a licence.
-            let comments = text.lines().take_while(|line| line.starts_with('#'));
-            let mut out: String = comments.flat_map(|line| [line, "\n"]).collect();
-            emit(
-                document.root(),
-                &thin::edits(&logic, rows, &stays),
-                &mut out,
-            );
-            content = Content::Thinned(out);
-        }
+    let kernels = kernel_ids(&logic);
+    let mut pruned = Pruned {
+        header: logic.header.clone(),
+        before: kernels.clone(),
+        after: kernels,
+        dropped: selection.drops(&logic.header),
+        is_searchable: logic.rows.is_some(),
+    };
+    if pruned.dropped.is_some() {
+        pruned.after = Vec::new();
+        return Ok((pruned, Content::Dropped));
     }
-    Ok((
-        Pruned {
-            header,
-            before,
-            after,
-            dropped,
-            is_searchable,
-        },
-        content,
-    ))
+    let Some(rows) = &logic.rows else {
+        return Ok((pruned, Content::Unchanged));
+    };
+    if selection.logs.is_empty() {
+        return Ok((pruned, Content::Unchanged));
+    }
+
+    let header = &logic.header;
+    let no_sizes = BTreeSet::new();
+    let sizes = selection.shapes.get(&header.operation).unwrap_or(&no_sizes);
+    let units = header
+        .compute_units
+        .or(selection.compute_units_of(&header.processor));
+    let kept = thin::kernels_to_keep(&logic, rows, &pruned.before, sizes, units);
+    // A further solution with a kernel that stays costs next to nothing, and serves other shapes.
+    pruned.after.retain(|kernel| kept.contains(kernel));
+    if pruned.after.len() == pruned.before.len() {
+        return Ok((pruned, Content::Unchanged));
+    }
+    let stays: Vec<bool> = pruned
+        .before
+        .iter()
+        .map(|kernel| kept.contains(kernel))
+        .collect();
+    let thinned = rewrite(text, &document, &thin::edits(&logic, rows, &stays));
+    Ok((pruned, Content::Thinned(thinned)))
+}
+
+fn text_of(bytes: &[u8]) -> Result<&str, ReadError> {
+    let damaged_at = |offset: usize, cause: &str| {
+        let line_ends = bytes[..offset].iter().filter(|&&byte| byte == b'\n');
+        ReadError::Damaged {
+            line: 1 + line_ends.count() as u32,
+            cause: cause.into(),
+        }
+    };
+    let text = std::str::from_utf8(bytes)
+        .map_err(|error| damaged_at(error.valid_up_to(), "it is not UTF-8 text"))?;
+    // The parser would take this for the end of the file.
+    if let Some(offset) = text.find('\0') {
+        return Err(damaged_at(offset, "it has a zero byte"));
+    }
+    Ok(text.trim_start_matches('\u{feff}'))
+}
+
+/// The comments at the top are kept, as they may be a licence.
+fn rewrite(text: &str, document: &Document, edits: &Edits) -> String {
+    let mut out = String::new();
+    for comment in text.lines().take_while(|line| line.starts_with('#')) {
+        out.push_str(comment);
+        out.push('\n');
+    }
+    emit(document.root(), edits, &mut out);
+    out
 }

@@ -3,16 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::logic::format::file::{Kind, Size};
-use crate::logic::format::solution::Demands;
-
-const M: usize = 0;
-const N: usize = 1;
-const BATCH: usize = 2;
-const K: usize = 3;
+use crate::logic::format::file::{BATCH, K, Kind, M, N, Size};
+use crate::logic::format::requirements::Requirements;
 
 /// A size, and the position of its solution.
-pub type Entry = (Size, usize);
+pub type TableRow = (Size, usize);
 
 /// The outcome of a search, as positions of solutions.
 #[derive(Default)]
@@ -26,21 +21,32 @@ pub struct Found {
 pub struct Table<'a> {
     kind: &'a Kind,
     /// Sorted, as in the library.
-    entries: Vec<Entry>,
-    demands: &'a [Demands],
+    rows: Vec<TableRow>,
+    requirements: &'a [Requirements],
     has_batches: bool,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(kind: &'a Kind, mut entries: Vec<Entry>, demands: &'a [Demands]) -> Table<'a> {
-        entries.sort_unstable();
-        let has_batches = entries.iter().any(|(size, _)| size[BATCH] != 1);
+    pub fn new(
+        kind: &'a Kind,
+        mut rows: Vec<TableRow>,
+        requirements: &'a [Requirements],
+    ) -> Table<'a> {
+        rows.sort_unstable();
+        let has_batches = rows.iter().any(|(size, _)| size[BATCH] != 1);
         Table {
             kind,
-            entries,
-            demands,
+            rows,
+            requirements,
             has_batches,
         }
+    }
+
+    /// The table without the rows of the other solutions.
+    pub fn with_only(&self, stays: impl Fn(usize) -> bool) -> Table<'a> {
+        let mut rows = self.rows.clone();
+        rows.retain(|&(_, solution)| stays(solution));
+        Table::new(self.kind, rows, self.requirements)
     }
 
     /// A size can have several choices, because a log does not say all that the library asks, such
@@ -49,25 +55,34 @@ impl<'a> Table<'a> {
     pub fn find(&self, size: Size) -> Found {
         let mut found = Found::default();
         for key in self.keys(size) {
-            let mut usable: Vec<bool> = self
-                .demands
-                .iter()
-                .map(|demands| demands.accepts(size))
-                .collect();
+            let mut usable = Vec::with_capacity(self.requirements.len());
+            for requirements in self.requirements {
+                usable.push(requirements.accepts(size));
+            }
             while usable.contains(&true) {
                 let best = self.search(key, &usable, &mut found.passed);
                 found.chosen.extend(&best);
-                if best.is_empty() || best.iter().any(|&one| self.demands[one].is_unconditional()) {
+                let is_certain = best
+                    .iter()
+                    .any(|&one| self.requirements[one].is_unconditional());
+                if best.is_empty() || is_certain {
                     break;
                 }
-                for (usable, demands) in usable.iter_mut().zip(self.demands) {
-                    *usable &= !best
-                        .iter()
-                        .any(|&one| self.demands[one].is_as_easy_as(demands));
+                for solution in best {
+                    self.rule_out(solution, &mut usable);
                 }
             }
         }
         found
+    }
+
+    /// If a call fails the conditions of one solution, it fails those of any that asks as much.
+    fn rule_out(&self, failed: usize, usable: &mut [bool]) {
+        for (solution, requirements) in self.requirements.iter().enumerate() {
+            if self.requirements[failed].is_as_easy_as(requirements) {
+                usable[solution] = false;
+            }
+        }
     }
 
     /// A grid is searched with the batches folded into the larger of M and N, unless it has a row
@@ -78,7 +93,8 @@ impl<'a> Table<'a> {
         }
         let mut folded = size;
         let larger = if size[M] > size[N] { M } else { N };
-        (folded[larger], folded[BATCH]) = (size[larger].saturating_mul(size[BATCH]), 1);
+        folded[larger] = size[larger].saturating_mul(size[BATCH]);
+        folded[BATCH] = 1;
         if self.has_batches {
             vec![size, folded]
         } else {
@@ -100,28 +116,32 @@ impl<'a> Table<'a> {
     }
 
     fn with_size(&self, key: Size, usable: &[bool]) -> Vec<usize> {
-        let first = self.entries.partition_point(|(size, _)| *size < key);
-        let equal = self.entries[first..]
-            .iter()
-            .take_while(|(size, _)| *size == key);
-        equal
-            .map(|&(_, solution)| solution)
-            .filter(|&solution| usable[solution])
-            .collect()
+        let first = self.rows.partition_point(|(size, _)| *size < key);
+        let mut solutions = Vec::new();
+        for &(size, solution) in &self.rows[first..] {
+            if size != key {
+                break;
+            }
+            if usable[solution] {
+                solutions.push(solution);
+            }
+        }
+        solutions
     }
 
     /// The distance leaves out the batches.
     fn nearest(&self, key: Size, usable: &[bool]) -> Vec<usize> {
-        let (mut least, mut best) = (f64::INFINITY, Vec::new());
-        for &(size, solution) in self
-            .entries
-            .iter()
-            .filter(|(_, solution)| usable[*solution])
-        {
+        let mut least = f64::INFINITY;
+        let mut best = Vec::new();
+        for &(size, solution) in &self.rows {
+            if !usable[solution] {
+                continue;
+            }
             let square = |index: usize| (size[index] as f64 - key[index] as f64).powi(2);
             let distance = square(M) + square(N) + square(K);
             if distance < least {
-                (least, best) = (distance, Vec::new());
+                least = distance;
+                best.clear();
             }
             if distance == least {
                 best.push(solution);
@@ -133,22 +153,24 @@ impl<'a> Table<'a> {
     /// Goes to the cell with the next larger M, N and batch, and takes its nearest K, or the larger
     /// of two. If nothing there is usable it tries the later cells, and then the rows before those.
     fn in_grid(&self, key: Size, usable: &[bool], passed: &mut BTreeSet<usize>) -> Option<Size> {
-        let (mut start, mut last_cell) = (0, 0);
-        while start < self.entries.len() {
-            let same_m = self.next_larger(start..self.entries.len(), M, key);
+        let mut start = 0;
+        let mut last_cell = 0;
+        while start < self.rows.len() {
+            let same_m = self.next_larger(start..self.rows.len(), M, key);
             let same_n = self.next_larger(same_m, N, key);
             let cell = self.next_larger(same_n.clone(), BATCH, key);
-            (start, last_cell) = (same_n.end, cell.start);
-            let rows = self.entries[cell]
+            start = same_n.end;
+            last_cell = cell.start;
+            let rows = self.rows[cell]
                 .iter()
                 .rev()
                 .filter(|(_, solution)| usable[*solution]);
             if let Some((size, _)) = rows.min_by_key(|(size, _)| size[K].abs_diff(key[K])) {
                 return Some(*size);
             }
-            passed.insert(self.entries[last_cell].1);
+            passed.insert(self.rows[last_cell].1);
         }
-        let earlier = self.entries[..last_cell]
+        let earlier = self.rows[..last_cell]
             .iter()
             .rfind(|(_, solution)| usable[*solution]);
         earlier.map(|(size, _)| *size)
@@ -157,7 +179,7 @@ impl<'a> Table<'a> {
     /// The rows of a range, which is not empty, that have its least extent not below the key's, or
     /// else its greatest.
     fn next_larger(&self, range: Range<usize>, index: usize, key: Size) -> Range<usize> {
-        let rows = &self.entries[range.clone()];
+        let rows = &self.rows[range.clone()];
         let wanted = key[index].min(rows[rows.len() - 1].0[index]);
         let first = rows.partition_point(|(size, _)| size[index] < wanted);
         let end = rows.partition_point(|(size, _)| size[index] <= rows[first].0[index]);
@@ -170,21 +192,21 @@ mod tests {
     use super::*;
 
     /// What is chosen from a table in which each row has a solution of its own.
-    fn choices(kind: Kind, rows: &[(Size, Demands)], size: Size) -> Vec<usize> {
-        let (sizes, demands): (Vec<Size>, Vec<Demands>) = rows.iter().cloned().unzip();
-        let table = Table::new(&kind, sizes.into_iter().zip(0..).collect(), &demands);
+    fn choices(kind: Kind, rows: &[(Size, Requirements)], size: Size) -> Vec<usize> {
+        let (sizes, requirements): (Vec<Size>, Vec<Requirements>) = rows.iter().cloned().unzip();
+        let table = Table::new(&kind, sizes.into_iter().zip(0..).collect(), &requirements);
         table.find(size).chosen
     }
 
-    fn plain(sizes: &[Size]) -> Vec<(Size, Demands)> {
+    fn plain(sizes: &[Size]) -> Vec<(Size, Requirements)> {
         sizes
             .iter()
-            .map(|&size| (size, Demands::default()))
+            .map(|&size| (size, Requirements::default()))
             .collect()
     }
 
     #[test]
-    fn a_grid_rounds_m_and_n_up_and_takes_the_nearest_k() {
+    fn a_grid_takes_the_nearest_k_of_the_next_larger_cell() {
         let rows = plain(&[
             [64, 64, 1, 100],
             [64, 64, 1, 300],
@@ -206,7 +228,7 @@ mod tests {
     }
 
     #[test]
-    fn a_grid_looks_past_a_cell_that_refuses_the_size_and_then_before_it() {
+    fn a_grid_tries_the_later_cells_before_the_earlier_ones() {
         let mut rows = plain(&[[8, 8, 1, 8], [16, 16, 1, 8], [64, 64, 1, 8], [99, 99, 1, 8]]);
         rows[2].1.multiple_of[K] = 2;
         rows[3].1.multiple_of[K] = 3;
@@ -225,10 +247,15 @@ mod tests {
     }
 
     #[test]
-    fn equality_wants_the_very_size_and_the_distance_ignores_batches() {
+    fn equality_wants_the_very_size() {
         let rows = plain(&[[10, 10, 1, 10], [20, 20, 1, 20], [10, 10, 900, 10]]);
         assert_eq!(choices(Kind::Equality, &rows, [10, 10, 900, 10]), [2]);
         assert_eq!(choices(Kind::Equality, &rows, [10, 10, 1, 11]), [0; 0]);
+    }
+
+    #[test]
+    fn the_distance_ignores_batches() {
+        let rows = plain(&[[10, 10, 1, 10], [20, 20, 1, 20], [10, 10, 900, 10]]);
         assert_eq!(choices(Kind::Euclidean, &rows, [12, 12, 1, 20]), [0, 2]);
         assert_eq!(choices(Kind::Euclidean, &rows, [12, 19, 900, 20]), [1]);
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 
 use crate::logic::format::file::Size;
 use crate::logic::format::types::{DataType, Operation};
-use crate::logic::yaml::Document;
+use crate::logic::yaml::{Document, Node};
 
 /// A log is read by lines, so its length does not count, but that of a line is bounded.
 const MOST_LINE_BYTES: u64 = 1 << 24;
@@ -28,13 +28,14 @@ pub struct Lines {
 }
 
 pub fn read(path: &Path, shapes: &mut Shapes) -> anyhow::Result<Lines> {
-    let file = File::open(path).map_err(anyhow::Error::from);
-    file.and_then(|file| read_from(BufReader::new(file), shapes))
-        .with_context(|| format!("cannot read the log {}", path.display()))
+    let cannot_read = || format!("cannot read the log {}", path.display());
+    let file = File::open(path).with_context(cannot_read)?;
+    read_from(BufReader::new(file), shapes).with_context(cannot_read)
 }
 
 fn read_from(mut log: impl BufRead, shapes: &mut Shapes) -> anyhow::Result<Lines> {
-    let (mut lines, mut bytes) = (Lines::default(), Vec::new());
+    let mut lines = Lines::default();
+    let mut bytes = Vec::new();
     for number in 1.. {
         bytes.clear();
         let length = log
@@ -53,7 +54,9 @@ fn read_from(mut log: impl BufRead, shapes: &mut Shapes) -> anyhow::Result<Lines
                 anyhow!("line {number}: {cause}; if the line was cut off or garbled, delete it")
             })?;
             lines.calls += calls;
-            lines.others += u64::from(calls == 0 && !line.trim().is_empty());
+            if calls == 0 && !line.trim().is_empty() {
+                lines.others += 1;
+            }
         }
     }
     ensure!(
@@ -67,45 +70,50 @@ fn read_from(mut log: impl BufRead, shapes: &mut Shapes) -> anyhow::Result<Lines
 ///
 /// A launcher may have put a rank or a time before a call, and two processes may share a line.
 fn read_line(line: &str, shapes: &mut Shapes) -> anyhow::Result<u64> {
-    let mut calls = 0;
-    let mut add = |fields: Fields| {
-        let Some((operation, sizes)) = fields.call()? else {
-            return anyhow::Ok(());
-        };
+    let mut calls = bench_calls(line)?;
+    calls.extend(profile_calls(line)?);
+    for call in &calls {
+        let sizes = shapes.entry(call.operation).or_default();
         // The library launches nothing for an empty product.
-        shapes
-            .entry(operation)
-            .or_default()
-            .extend(sizes.iter().filter(|size| !size.contains(&0)));
-        calls += 1;
-        Ok(())
-    };
+        sizes.extend(call.sizes.iter().filter(|size| !size.contains(&0)));
+    }
+    Ok(calls.len() as u64)
+}
+
+/// One logged multiplication. A grouped one has several sizes.
+struct Call {
+    operation: Operation,
+    sizes: Vec<Size>,
+}
+
+/// The calls that are written as the command line of a benchmark.
+fn bench_calls(line: &str) -> anyhow::Result<Vec<Call>> {
     let words: Vec<&str> = line.split_whitespace().collect();
     let is_program =
         |word: &&str| word.ends_with("hipblaslt-bench") || word.ends_with("rocblas-bench");
+    let mut calls = Vec::new();
     for arguments in words.split(is_program).skip(1) {
         if arguments.first().is_some_and(|word| word.starts_with('-')) {
-            add(Fields::from_arguments(arguments))?;
+            calls.extend(Fields::from_arguments(arguments).call()?);
         }
     }
+    Ok(calls)
+}
+
+/// The calls that are written as maps of YAML.
+fn profile_calls(line: &str) -> anyhow::Result<Vec<Call>> {
+    let mut calls = Vec::new();
     for rest in line.split('{').skip(1) {
         let first_key = rest.trim_start().trim_start_matches('"');
         if !first_key.starts_with("function") && !first_key.starts_with("rocblas_function") {
             continue;
         }
-        let (inner, _) = rest
-            .split_once('}')
-            .context("the call has no closing brace")?;
-        let Ok(document) = Document::parse(&format!("{{{inner}}}")) else {
-            bail!("the call is not valid YAML");
+        let Some((inner, _)) = rest.split_once('}') else {
+            bail!("the call has no closing brace");
         };
-        add(Fields(
-            document
-                .root()
-                .pairs()
-                .map(|(key, value)| (key.text(), value.text()))
-                .collect(),
-        ))?;
+        let document =
+            Document::parse(&format!("{{{inner}}}")).context("the call is not valid YAML")?;
+        calls.extend(Fields::from_map(document.root()).call()?);
     }
     Ok(calls)
 }
@@ -117,15 +125,26 @@ impl<'a> Fields<'a> {
     fn from_arguments(words: &[&'a str]) -> Fields<'a> {
         let is_option = |word: &str| word.starts_with('-') && word.parse::<f64>().is_err();
         let mut fields = Vec::new();
-        for (index, word) in words.iter().enumerate().filter(|(_, word)| is_option(word)) {
-            let value = words.get(index + 1).filter(|next| !is_option(next));
+        for (index, word) in words.iter().enumerate() {
+            if !is_option(word) {
+                continue;
+            }
             let name = word.trim_start_matches('-');
-            fields.push(
-                name.split_once('=')
-                    .unwrap_or((name, value.copied().unwrap_or("true"))),
-            );
+            let value = match words.get(index + 1) {
+                Some(next) if !is_option(next) => next,
+                _ => "true",
+            };
+            fields.push(name.split_once('=').unwrap_or((name, value)));
         }
         Fields(fields)
+    }
+
+    fn from_map(map: Node<'a>) -> Fields<'a> {
+        Fields(
+            map.pairs()
+                .map(|(key, value)| (key.text(), value.text()))
+                .collect(),
+        )
     }
 
     fn all(&self, names: &[&str]) -> Vec<&'a str> {
@@ -141,15 +160,53 @@ impl<'a> Fields<'a> {
     }
 
     fn numbers(&self, names: &[&str]) -> anyhow::Result<Vec<u64>> {
-        let read = |text: &str| {
-            text.parse()
-                .map_err(|_| anyhow!("{} is `{text}`, not a whole number", names[0]))
+        let mut numbers = Vec::new();
+        for text in self.all(names) {
+            let wrong = || format!("{} is `{text}`, not a whole number", names[0]);
+            numbers.push(text.parse().with_context(wrong)?);
+        }
+        Ok(numbers)
+    }
+
+    fn flag(&self, name: &str) -> bool {
+        !matches!(self.first(&[name]), None | Some("false" | "0"))
+    }
+
+    fn is_transposed(&self, names: &[&str]) -> anyhow::Result<bool> {
+        match self.first(names) {
+            Some("N" | "n") => Ok(false),
+            Some("T" | "t" | "C" | "c") => Ok(true),
+            Some(other) => bail!("{} is `{other}`, not N, T or C", names[0]),
+            None => bail!("the call has no {}", names[0]),
+        }
+    }
+
+    /// The type of one matrix, or else that of the whole call, or else that in its function's name.
+    fn data_type(&self, key: &str, named_type: Option<&str>) -> anyhow::Result<DataType> {
+        let of_call = self.first(&["r", "precision"]);
+        let Some(name) = self.first(&[key]).or(of_call).or(named_type) else {
+            bail!("the call has no {key}");
         };
-        self.all(names).into_iter().map(read).collect()
+        Ok(name.parse()?)
+    }
+
+    fn sizes(&self) -> anyhow::Result<Vec<Size>> {
+        let m = self.numbers(&["m", "M"])?;
+        let n = self.numbers(&["n", "N"])?;
+        let k = self.numbers(&["k", "K"])?;
+        let is_whole = !m.is_empty() && m.len() == n.len() && m.len() == k.len();
+        ensure!(is_whole, "the call lacks one of its sizes m, n and k");
+        let batches = self.numbers(&["batch_count"])?;
+        let batches = batches.first().copied().unwrap_or(1);
+        let mut sizes = Vec::new();
+        for index in 0..m.len() {
+            sizes.push([m[index], n[index], batches, k[index]]);
+        }
+        Ok(sizes)
     }
 
     /// None for a function that is not a matrix multiplication.
-    fn call(&self) -> anyhow::Result<Option<(Operation, Vec<Size>)>> {
+    fn call(&self) -> anyhow::Result<Option<Call>> {
         let function = self
             .first(&["f", "function", "rocblas_function"])
             .unwrap_or("matmul");
@@ -164,49 +221,22 @@ impl<'a> Fields<'a> {
             "zgemm" => Some("c64"),
             _ => return Ok(None),
         };
-        let data_type = |key: &str| {
-            let name = self
-                .first(&[key])
-                .or(self.first(&["r", "precision"]))
-                .or(named_type);
-            let name = name.with_context(|| format!("the call has no {key}"))?;
-            name.parse::<DataType>().map_err(|cause| anyhow!(cause))
-        };
-        let transposed = |names: [&str; 2]| match self.first(&names) {
-            Some("N" | "n") => Ok(false),
-            Some("T" | "t" | "C" | "c") => Ok(true),
-            Some(other) => bail!("{} is `{other}`, not N, T or C", names[0]),
-            None => bail!("the call has no {}", names[0]),
-        };
-        let flag = |name| {
-            self.first(&[name])
-                .is_some_and(|value| !["false", "0"].contains(&value))
-        };
-
-        let [m, n, k] = [["m", "M"], ["n", "N"], ["k", "K"]].map(|names| self.numbers(&names));
-        let (m, n, k) = (m?, n?, k?);
-        let is_whole = !m.is_empty() && m.len() == n.len() && m.len() == k.len();
-        ensure!(is_whole, "the call lacks one of its sizes m, n and k");
-        let batches = self
-            .numbers(&["batch_count"])?
-            .first()
-            .copied()
-            .unwrap_or(1);
-        let sizes = (0..m.len())
-            .map(|index| [m[index], n[index], batches, k[index]])
-            .collect();
+        let sizes = self.sizes()?;
         let operation = Operation {
-            inputs: [data_type("a_type")?, data_type("b_type")?],
-            output: data_type("d_type")?,
-            transposed: [
-                transposed(["transA", "transposeA"])?,
-                transposed(["transB", "transposeB"])?,
+            inputs: [
+                self.data_type("a_type", named_type)?,
+                self.data_type("b_type", named_type)?,
             ],
-            grouped: flag("grouped_gemm"),
-            gradient: flag("gradient"),
-            auxiliary: flag("use_e"),
+            output: self.data_type("d_type", named_type)?,
+            transposed: [
+                self.is_transposed(&["transA", "transposeA"])?,
+                self.is_transposed(&["transB", "transposeB"])?,
+            ],
+            grouped: self.flag("grouped_gemm"),
+            gradient: self.flag("gradient"),
+            auxiliary: self.flag("use_e"),
         };
-        Ok(Some((operation, sizes)))
+        Ok(Some(Call { operation, sizes }))
     }
 }
 

@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use clap::Parser;
-
+use super::choices::{Choices, Selection};
+use super::search::Table;
+use super::shapes::Lines;
+use super::{Content, prune};
 use crate::logic::format::file::{Logic, Size};
-use crate::logic::format::solution::{Demands, kernel_ids};
-use crate::logic::prune::choices::{Choices, Selection};
-use crate::logic::prune::search::Table;
-use crate::logic::prune::shapes::Lines;
-use crate::logic::prune::{Content, prune};
+use crate::logic::format::kernels::kernel_ids;
+use crate::logic::format::requirements::Requirements;
 use crate::logic::yaml::Document;
 
 const LIST: &str = "\
@@ -52,12 +51,7 @@ Solutions: [{Tile: 2}, {AssertFree0ElementMultiple: 1}, {Tile: 1}, {}]
 
 /// A selection with a log of these sizes, for the operation of [`LIST`] and [`MAP`].
 fn logged(sizes: &[Size]) -> Selection {
-    #[derive(Parser)]
-    struct Line {
-        #[command(flatten)]
-        choices: Choices,
-    }
-    let mut selection = Line::parse_from(["hipkiln"]).choices.select(&[]).unwrap();
+    let mut selection = Choices::default().select(&[]).unwrap();
     let document = Document::parse(LIST).unwrap();
     let operation = Logic::read(&document).unwrap().header.operation;
     selection
@@ -75,10 +69,10 @@ fn list(solutions: &str, rows: &str, kind: &str) -> String {
     )
 }
 
-fn demands(parameters: &str, compute_units: Option<u32>) -> Demands {
+fn requirements(parameters: &str, compute_units: Option<u32>) -> Requirements {
     let document = Document::parse(&list(&format!("{{{parameters}}}"), "", "GridBased")).unwrap();
     let logic = Logic::read(&document).unwrap();
-    Demands::read(&logic, logic.solutions[0], compute_units)
+    Requirements::read(&logic, logic.solutions[0], compute_units)
 }
 
 fn ids(text: &str) -> Vec<u64> {
@@ -129,9 +123,9 @@ fn assertions_limit_the_sizes() {
         ),
         ("GlobalSplitU: 3", [1, 1, 1, 96], [1, 1, 1, 95]),
     ] {
-        let demands = demands(parameters, None);
+        let requirements = requirements(parameters, None);
         assert!(
-            demands.accepts(accepted) && !demands.accepts(refused),
+            requirements.accepts(accepted) && !requirements.accepts(refused),
             "{parameters}"
         );
     }
@@ -141,8 +135,8 @@ fn assertions_limit_the_sizes() {
 fn what_is_not_judged_is_a_condition() {
     let harmless = "AssertAIGreaterThanEqual: -1, AssertBetaValue: false, AssertSizeEqual: {}, \
                     AssertStrideAEqual: {0: 1}, CustomKernelName: '', StreamK: 0";
-    assert_eq!(demands(harmless, None), Demands::default());
-    assert!(demands("WorkGroupMappingXCC: 8", Some(304)).is_unconditional());
+    assert_eq!(requirements(harmless, None), Requirements::default());
+    assert!(requirements("WorkGroupMappingXCC: 8", Some(304)).is_unconditional());
     for parameters in [
         "AssertBetaValue: 1",
         "AssertStrideAEqual: {1: 1}",
@@ -153,7 +147,7 @@ fn what_is_not_judged_is_a_condition() {
         "WorkGroupMappingXCC: 8",
     ] {
         assert!(
-            !demands(parameters, Some(228)).is_unconditional(),
+            !requirements(parameters, Some(228)).is_unconditional(),
             "{parameters}"
         );
     }
@@ -163,15 +157,15 @@ fn what_is_not_judged_is_a_condition() {
 fn chosen_names(text: &str, sizes: &[Size]) -> Vec<BTreeSet<String>> {
     let document = Document::parse(text).unwrap();
     let logic = Logic::read(&document).unwrap();
-    let read = |solution: &_| Demands::read(&logic, *solution, None);
-    let demands: Vec<Demands> = logic.solutions.iter().map(read).collect();
+    let read = |solution: &_| Requirements::read(&logic, *solution, None);
+    let requirements: Vec<Requirements> = logic.solutions.iter().map(read).collect();
     let entries = logic
         .rows
         .iter()
         .flatten()
         .map(|row| (row.size, row.solution))
         .collect();
-    let table = Table::new(&logic.header.kind, entries, &demands);
+    let table = Table::new(&logic.header.kind, entries, &requirements);
     let name = |index: usize| logic.solutions[index].get("Name").unwrap().text().into();
     sizes
         .iter()
@@ -180,7 +174,7 @@ fn chosen_names(text: &str, sizes: &[Size]) -> Vec<BTreeSet<String>> {
 }
 
 #[test]
-fn random_tables_keep_their_choices_and_serve_the_same_sizes() {
+fn a_thinned_random_table_answers_as_the_whole_one_does() {
     let mut state = 1u64;
     let mut below = |limit: u64| {
         state = state

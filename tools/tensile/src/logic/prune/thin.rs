@@ -3,67 +3,66 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
+use super::search::Table;
 use crate::logic::format::file::{Kind, Logic, Row, Size, solution_node};
-use crate::logic::format::solution::Demands;
-use crate::logic::prune::search::Table;
+use crate::logic::format::requirements::Requirements;
 use crate::logic::yaml::emit::Edits;
 
-/// Says of each solution whether it stays. `kernels` has the id of each one's kernel.
+/// The kernels that stay. `kernels` has the id of each solution's.
 ///
-/// Every row of a solution that stays is kept.
-pub fn select(
+/// Every solution of such a kernel is kept, with all its rows.
+pub fn kernels_to_keep(
     logic: &Logic,
     rows: &[Row],
     kernels: &[u64],
     sizes: &BTreeSet<Size>,
     compute_units: Option<u32>,
-) -> Vec<bool> {
-    let read = |solution: &_| Demands::read(logic, *solution, compute_units);
-    let demands: Vec<Demands> = logic.solutions.iter().map(read).collect();
-    let table_of = |rows: &mut dyn Iterator<Item = &Row>| {
-        Table::new(
-            &logic.header.kind,
-            rows.map(|row| (row.size, row.solution)).collect(),
-            &demands,
-        )
-    };
-    let whole = table_of(&mut rows.iter());
+) -> HashSet<u64> {
+    let mut requirements = Vec::new();
+    for &solution in &logic.solutions {
+        requirements.push(Requirements::read(logic, solution, compute_units));
+    }
+    let choices = rows.iter().map(|row| (row.size, row.solution)).collect();
+    let table = Table::new(&logic.header.kind, choices, &requirements);
+
     let mut kept = HashSet::new();
     for &size in sizes {
-        kept.extend(
-            whole
-                .find(size)
-                .chosen
-                .into_iter()
-                .map(|solution| kernels[solution]),
-        );
+        for solution in table.find(size).chosen {
+            kept.insert(kernels[solution]);
+        }
     }
+    for solution in most_general(&fallbacks(rows, kernels, &kept), &requirements) {
+        kept.insert(kernels[solution]);
+    }
+    if logic.header.kind == Kind::GridBased {
+        restore_paths(&table, kernels, sizes, &mut kept);
+    }
+    kept
+}
 
-    // Among equally general solutions, the best costs no further kernel, or wins most rows.
+/// The solutions that could serve the sizes which are not in the logs. The best come first: those
+/// that cost no further kernel, and then those that win most rows.
+fn fallbacks(rows: &[Row], kernels: &[u64], kept: &HashSet<u64>) -> Vec<usize> {
     let mut wins = vec![0; kernels.len()];
-    rows.iter().for_each(|row| wins[row.solution] += 1);
-    // The library cannot reach a solution that its table does not name.
-    let mut candidates: Vec<usize> = (0..kernels.len())
-        .filter(|&solution| rows.is_empty() || wins[solution] > 0)
-        .collect();
+    for row in rows {
+        wins[row.solution] += 1;
+    }
+    let mut candidates: Vec<usize> = (0..kernels.len()).collect();
+    if !rows.is_empty() {
+        // The library cannot reach a solution that its table does not name.
+        candidates.retain(|&solution| wins[solution] > 0);
+    }
     candidates
         .sort_by_key(|&solution| Reverse((kept.contains(&kernels[solution]), wins[solution])));
-    kept.extend(
-        most_general(&candidates, &demands)
-            .into_iter()
-            .map(|solution| kernels[solution]),
-    );
+    candidates
+}
 
-    // Without the other rows, a row that won before still wins, with one exception. Where a grid's
-    // search passed over a cell that has now gone, it can come to a cell that it did not see before.
-    // Then the cells that it passed are kept too, which restores its whole path.
-    let mut may_differ = logic.header.kind == Kind::GridBased;
-    while may_differ {
-        let thinned = table_of(
-            &mut rows
-                .iter()
-                .filter(|row| kept.contains(&kernels[row.solution])),
-        );
+/// Without the other rows, a row that won before still wins, with one exception. Where a grid's
+/// search passed over a cell that has now gone, it can come to a cell that it did not see before.
+/// Then the cells that it passed are kept too, which restores its whole path.
+fn restore_paths(whole: &Table, kernels: &[u64], sizes: &BTreeSet<Size>, kept: &mut HashSet<u64>) {
+    loop {
+        let thinned = whole.with_only(|solution| kept.contains(&kernels[solution]));
         let count = kept.len();
         for &size in sizes {
             let before = whole.find(size);
@@ -71,22 +70,21 @@ pub fn select(
                 kept.extend(before.passed.iter().map(|&solution| kernels[solution]));
             }
         }
-        may_differ = kept.len() > count;
+        if kept.len() == count {
+            return;
+        }
     }
-
-    // A further solution with a kernel that stays costs next to nothing, and serves other shapes.
-    kernels.iter().map(|kernel| kept.contains(kernel)).collect()
 }
 
 /// The fewest of the candidates such that each candidate is covered by one. Earlier ones win ties.
-fn most_general(candidates: &[usize], demands: &[Demands]) -> Vec<usize> {
+fn most_general(candidates: &[usize], requirements: &[Requirements]) -> Vec<usize> {
     let mut general: Vec<usize> = Vec::new();
     for &candidate in candidates {
-        if !general
+        let is_covered = general
             .iter()
-            .any(|&other| demands[other].covers(&demands[candidate]))
-        {
-            general.retain(|&other| !demands[candidate].covers(&demands[other]));
+            .any(|&other| requirements[other].covers(&requirements[candidate]));
+        if !is_covered {
+            general.retain(|&other| !requirements[candidate].covers(&requirements[other]));
             general.push(candidate);
         }
     }
@@ -96,28 +94,26 @@ fn most_general(candidates: &[usize], demands: &[Demands]) -> Vec<usize> {
 /// Leaves out the other solutions and their rows, and numbers the rest from 0 again.
 pub fn edits(logic: &Logic, rows: &[Row], stays: &[bool]) -> Edits {
     let mut edits = Edits::default();
-    let (mut positions, mut next) = (Vec::new(), 0);
+    let mut new_positions = Vec::new();
+    let mut next = 0;
     for (solution, &stays) in logic.solutions.iter().zip(stays) {
-        positions.push(next);
-        if stays {
-            edits.numbers.extend(
-                solution
-                    .get("SolutionIndex")
-                    .map(|index| (index.id(), next)),
-            );
-            next += 1;
-        } else {
+        new_positions.push(next);
+        if !stays {
             edits.dropped.insert(solution.id());
+            continue;
         }
+        if let Some(index) = solution.get("SolutionIndex") {
+            edits.numbers.insert(index.id(), next);
+        }
+        next += 1;
     }
     for row in rows {
-        if stays[row.solution] {
-            let position = positions[row.solution];
+        if !stays[row.solution] {
+            edits.dropped.insert(row.node.id());
+        } else if let Some(index) = solution_node(row.node) {
             edits
                 .numbers
-                .extend(solution_node(row.node).map(|index| (index.id(), position)));
-        } else {
-            edits.dropped.insert(row.node.id());
+                .insert(index.id(), new_positions[row.solution]);
         }
     }
     edits

@@ -12,17 +12,17 @@ const SECONDS_PER_SOLUTION: f64 = 0.037;
 
 /// Generating, assembling and linking one kernel. `docs/logic.md` says where these come from.
 fn seconds_per_kernel(header: &Header) -> f64 {
-    let is_mi300_or_later = ["gfx94", "gfx95"]
-        .iter()
-        .any(|name| header.processor.starts_with(name));
-    match (header.classic, is_mi300_or_later) {
-        (true, _) => 1.01,
-        (false, true) => 2.68,
-        (false, false) => 1.55,
+    let processor = &header.processor;
+    if header.classic {
+        1.01
+    } else if processor.starts_with("gfx94") || processor.starts_with("gfx95") {
+        2.68
+    } else {
+        1.55
     }
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Count {
     pub files: usize,
     pub solutions: usize,
@@ -61,11 +61,9 @@ impl Census {
                 None => format!("{} any", header.processor),
             }),
             by_type: groups(files, |header| header.operation.input_names()),
-            by_kind: groups(files, |header| {
-                header
-                    .experiment
-                    .clone()
-                    .unwrap_or_else(|| header.kind.to_string())
+            by_kind: groups(files, |header| match &header.experiment {
+                Some(experiment) => experiment.clone(),
+                None => header.kind.to_string(),
             }),
         }
     }
@@ -83,32 +81,38 @@ fn groups(files: &[&Pruned], name: impl Fn(&Header) -> String) -> Vec<Group> {
 }
 
 fn group(name: String, files: &[&Pruned]) -> Group {
-    let before = count(files.iter().map(|file| (&file.header, &file.before[..])));
-    let kept = files.iter().filter(|file| file.dropped.is_none());
+    let mut before = Counter::default();
+    let mut after = Counter::default();
+    for file in files {
+        before.add(&file.header, &file.before);
+        if file.dropped.is_none() {
+            after.add(&file.header, &file.after);
+        }
+    }
     Group {
         name,
-        before,
-        after: count(kept.map(|file| (&file.header, &file.after[..]))),
+        before: before.count,
+        after: after.count,
     }
 }
 
-fn count<'a>(files: impl Iterator<Item = (&'a Header, &'a [u64])>) -> Count {
-    let mut count = Count {
-        files: 0,
-        solutions: 0,
-        kernels: 0,
-        cpu_hours: 0.0,
-    };
-    let mut kernels = HashSet::new();
-    for (header, ids) in files {
-        kernels.extend(ids.iter().copied());
-        let new = kernels.len() - count.kernels;
-        let seconds =
-            new as f64 * seconds_per_kernel(header) + ids.len() as f64 * SECONDS_PER_SOLUTION;
-        count.files += 1;
-        count.solutions += ids.len();
-        count.kernels += new;
-        count.cpu_hours += seconds / 3600.0;
+/// Adds up files, and counts a kernel that several of them have only once.
+#[derive(Default)]
+struct Counter {
+    count: Count,
+    seen: HashSet<u64>,
+}
+
+impl Counter {
+    /// `kernels` has the kernel of each of the file's solutions.
+    fn add(&mut self, header: &Header, kernels: &[u64]) {
+        self.seen.extend(kernels);
+        let new_kernels = self.seen.len() - self.count.kernels;
+        let generating = new_kernels as f64 * seconds_per_kernel(header);
+        let loading = kernels.len() as f64 * SECONDS_PER_SOLUTION;
+        self.count.files += 1;
+        self.count.solutions += kernels.len();
+        self.count.kernels += new_kernels;
+        self.count.cpu_hours += (generating + loading) / 3600.0;
     }
-    count
 }

@@ -1,5 +1,5 @@
 //! What `hipkiln logic` tells its user.
 
-pub mod census;
-pub mod remarks;
+mod census;
+mod remarks;
 pub mod summary;

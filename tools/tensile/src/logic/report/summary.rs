@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
+use hipkiln_io::output::{printable, table};
 use serde::Serialize;
 
-use crate::logic::prune::Pruned;
+use super::census::{Census, Count};
+use super::remarks;
 use crate::logic::prune::choices::Selection;
-use crate::logic::report::census::{Census, Count};
-use crate::logic::report::remarks;
-use crate::logic::tree::File;
-use crate::logic::tree::staging::record_path;
-use hipkiln_io::output::{printable, table};
+use crate::logic::tree::TreeFile;
+use crate::logic::tree::record::record_path;
 
+/// The counts of a tree before and after the choices, and what those give up.
 #[derive(Serialize)]
 pub struct Summary {
     version: u32,
@@ -23,9 +23,10 @@ pub struct Summary {
     /// None for a census.
     choices: Option<Chosen>,
     #[serde(flatten)]
-    pub census: Census,
+    pub(crate) census: Census,
     /// What the library will no longer do.
-    pub losses: Vec<String>,
+    losses: Vec<String>,
+    /// What hipkiln could not judge, and what the choices ask for in vain.
     pub notes: Vec<String>,
     /// The files of the output.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -47,24 +48,12 @@ struct Chosen {
     shapes: usize,
 }
 
-impl Summary {
-    pub fn new(input: &Path, out: Option<&Path>, selection: &Selection, files: &[File]) -> Summary {
-        let text = |path: &Path| path.display().to_string();
-        let logic: Vec<&Pruned> = files
-            .iter()
-            .filter_map(|file| file.logic.as_ref().ok())
-            .collect();
-        let mut names = Vec::new();
-        let mut blake3 = BTreeMap::new();
-        for file in files {
-            if let Some(hash) = &file.written {
-                names.push(text(&file.name));
-                blake3.insert(text(&file.name), hash.clone());
-            }
+impl Chosen {
+    fn of(selection: &Selection) -> Option<Chosen> {
+        if selection.keeps_all() {
+            return None;
         }
-        let mut notes = remarks::notes_on_files(files, selection);
-        notes.extend(remarks::notes_on_choices(&logic, selection));
-        let chosen = Chosen {
+        Some(Chosen {
             processors: selection.processors.iter().cloned().collect(),
             gpu: selection.gpu_name(),
             compute_units: selection.compute_units,
@@ -72,19 +61,71 @@ impl Summary {
             ranked_only: selection.ranked_only,
             logs: selection.logs.iter().map(|(path, _)| text(path)).collect(),
             shapes: selection.shapes.values().map(|sizes| sizes.len()).sum(),
-        };
+        })
+    }
+}
+
+fn text(path: &Path) -> String {
+    path.display().to_string()
+}
+
+impl Summary {
+    pub(crate) fn new(
+        input: &Path,
+        out: Option<&Path>,
+        selection: &Selection,
+        files: &[TreeFile],
+    ) -> Summary {
+        let mut logic = Vec::new();
+        let mut names = Vec::new();
+        let mut blake3 = BTreeMap::new();
+        for file in files {
+            if let Ok(pruned) = &file.logic {
+                logic.push(pruned);
+            }
+            if let Some(hash) = &file.written {
+                names.push(text(&file.name));
+                blake3.insert(text(&file.name), hash.clone());
+            }
+        }
+        let mut notes = remarks::notes_on_files(files, selection);
+        notes.extend(remarks::notes_on_choices(&logic, selection));
         Summary {
             version: 1,
             hipkiln: env!("CARGO_PKG_VERSION"),
             input: text(input),
             output: out.map(text),
-            choices: (!selection.keeps_all()).then_some(chosen),
+            choices: Chosen::of(selection),
             census: Census::of(&logic),
             losses: remarks::losses(&logic),
             notes,
             files: names,
             blake3,
         }
+    }
+
+    /// The table: a block for each way of grouping the files, and then the totals.
+    fn rows(&self) -> Vec<Vec<String>> {
+        let census = &self.census;
+        let mut rows = Vec::new();
+        for (title, groups) in [
+            ("processor", &census.by_processor),
+            ("compute units", &census.by_compute_units),
+            ("inputs", &census.by_type),
+            ("kind", &census.by_kind),
+        ] {
+            let mut headings = vec![title, "files", "solutions", "kernels", "CPU-hours"];
+            if self.choices.is_some() {
+                headings.extend(["kernels kept", "CPU-hours kept"]);
+            }
+            rows.push(headings.into_iter().map(Into::into).collect());
+            for group in groups {
+                rows.push(self.row(&group.name, &group.before, &group.after));
+            }
+            rows.push(Vec::new());
+        }
+        rows.push(self.row("all", &census.before, &census.after));
+        rows
     }
 
     fn row(&self, name: &str, before: &Count, after: &Count) -> Vec<String> {
@@ -101,53 +142,25 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let census = &self.census;
-        let mut rows = Vec::new();
-        for (title, groups) in [
-            ("processor", &census.by_processor),
-            ("compute units", &census.by_compute_units),
-            ("inputs", &census.by_type),
-            ("kind", &census.by_kind),
-        ] {
-            let mut headings = vec![title, "files", "solutions", "kernels", "CPU-hours"];
-            if self.choices.is_some() {
-                headings.extend(["kernels kept", "CPU-hours kept"]);
-            }
-            rows.push(headings.into_iter().map(Into::into).collect());
-            rows.extend(
-                groups
-                    .iter()
-                    .map(|group| self.row(&group.name, &group.before, &group.after)),
-            );
-            rows.push(Vec::new());
-        }
-        rows.push(self.row("all", &census.before, &census.after));
-        writeln!(out, "{}\n", table(&rows, 1))?;
+        writeln!(out, "{}\n", table(&self.rows(), 1))?;
         write!(out, "The hours are a forecast, for the generator alone.")?;
-        if let Some(chosen) = self
-            .choices
-            .as_ref()
-            .filter(|chosen| !chosen.logs.is_empty())
-        {
-            write!(out, " Distinct shapes in the logs: {}.", chosen.shapes)?;
+        if let Some(chosen) = &self.choices {
+            if !chosen.logs.is_empty() {
+                write!(out, " Distinct shapes in the logs: {}.", chosen.shapes)?;
+            }
         }
         if !self.losses.is_empty() {
             write!(out, "\n\nA library built from the pruned logic does less:")?;
-            self.losses
-                .iter()
-                .try_for_each(|loss| write!(out, "\n- {}", printable(loss)))?;
-        }
-        match (&self.output, &self.choices) {
-            (Some(folder), _) => {
-                let record = record_path(Path::new(folder));
-                write!(
-                    out,
-                    "\n\nWrote {folder}, and the record {}.",
-                    record.display()
-                )
+            for loss in &self.losses {
+                write!(out, "\n- {}", printable(loss))?;
             }
-            (None, Some(_)) => write!(out, "\n\nNothing was written; -o FOLDER writes the tree."),
-            (None, None) => Ok(()),
         }
+        if let Some(folder) = &self.output {
+            let record = text(&record_path(Path::new(folder)));
+            write!(out, "\n\nWrote {folder}, and the record {record}.")?;
+        } else if self.choices.is_some() {
+            write!(out, "\n\nNothing was written; -o FOLDER writes the tree.")?;
+        }
+        Ok(())
     }
 }

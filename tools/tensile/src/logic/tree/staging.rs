@@ -1,30 +1,18 @@
 //! The output folder, which appears whole or not at all, and the record beside it.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use hipkiln_engine::Error;
-use hipkiln_jobs::TemporaryFolder;
-use serde::Deserialize;
-
-use crate::logic::report::summary::Summary;
-use crate::logic::tree;
 use hipkiln_io::destination::Destination;
+use hipkiln_jobs::TemporaryFolder;
+use serde::Serialize;
+
+use super::record::{Record, hash, record_path};
+use super::walk;
 
 const CURE: &str = "remove the folder, or name another";
-
-/// What is needed of the record of an earlier run.
-#[derive(Deserialize)]
-struct Record {
-    /// Only hipkiln's records have this.
-    #[serde(rename = "hipkiln")]
-    _release: String,
-    files: Vec<String>,
-    #[serde(default)]
-    blake3: BTreeMap<String, String>,
-}
 
 pub struct Staging {
     input: PathBuf,
@@ -39,7 +27,8 @@ impl Staging {
         let cannot_write = || format!("cannot write {}", out.display());
         let real = real_path(out).with_context(cannot_write)?;
         if real.starts_with(input) || input.starts_with(&real) {
-            let (out, input) = (out.display(), input.display());
+            let out = out.display();
+            let input = input.display();
             let cause = format!("{out} overlaps the input {input}; name a folder outside it");
             return Err(Error::Usage(cause).into());
         }
@@ -72,27 +61,30 @@ impl Staging {
     }
 
     /// Puts the tree in place of any earlier one. No record is ever left beside another's tree.
-    pub fn finish(self, summary: &Summary) -> anyhow::Result<()> {
-        let (record, new_record) = (record_path(&self.out), self.temporary.path().join("record"));
-        let replace = || {
-            fs::write(&new_record, serde_json::to_string_pretty(summary)? + "\n")?;
-            for name in files_to_compare(&self.out)? {
-                self.check_has_twin(&name)?;
-            }
-            if self.out.exists() {
-                fs::rename(&self.out, self.temporary.path().join("old"))?;
-            }
-            fs::rename(&new_record, &record)?;
-            anyhow::Ok(fs::rename(self.folder(), &self.out)?)
-        };
-        replace().with_context(|| format!("cannot write {}", self.out.display()))
+    pub fn finish(self, record: &impl Serialize) -> anyhow::Result<()> {
+        self.replace(record)
+            .with_context(|| format!("cannot write {}", self.out.display()))
+    }
+
+    fn replace(&self, record: &impl Serialize) -> anyhow::Result<()> {
+        let new_record = self.temporary.path().join("record");
+        fs::write(&new_record, serde_json::to_string_pretty(record)? + "\n")?;
+        for name in files_to_compare(&self.out)? {
+            self.check_has_copy(&name)?;
+        }
+        if self.out.exists() {
+            fs::rename(&self.out, self.temporary.path().join("old"))?;
+        }
+        fs::rename(&new_record, record_path(&self.out))?;
+        fs::rename(self.folder(), &self.out)?;
+        Ok(())
     }
 
     /// Fails unless the new tree or the input has the same file, so that nothing is lost with it.
-    fn check_has_twin(&self, name: &Path) -> anyhow::Result<()> {
-        let old = tree::hash(&self.out.join(name))?;
+    fn check_has_copy(&self, name: &Path) -> anyhow::Result<()> {
+        let old = hash(&self.out.join(name))?;
         for folder in [&self.folder(), &self.input] {
-            if tree::hash(&folder.join(name)).is_ok_and(|hash| hash == old) {
+            if hash(&folder.join(name)).is_ok_and(|hash| hash == old) {
                 return Ok(());
             }
         }
@@ -101,12 +93,6 @@ impl Staging {
             name.display()
         )
     }
-}
-
-pub fn record_path(out: &Path) -> PathBuf {
-    let mut path = out.as_os_str().to_owned();
-    path.push(".hipkiln.json");
-    path.into()
 }
 
 /// A path with its links resolved, though its last parts need not exist yet.
@@ -118,35 +104,17 @@ fn real_path(path: &Path) -> std::io::Result<PathBuf> {
     }
 }
 
-fn read_record(out: &Path) -> anyhow::Result<Option<Record>> {
-    let path = record_path(out);
-    if !path.exists() {
-        return Ok(None);
-    }
-    let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let foreign = || {
-        format!(
-            "{} is no record of `hipkiln logic`; move it away",
-            path.display()
-        )
-    };
-    serde_json::from_slice(&bytes)
-        .map(Some)
-        .with_context(foreign)
-}
-
 /// Fails unless `out` holds only what hipkiln wrote there, as it wrote it. The result is the files
 /// that its record names, but without a hash.
 fn files_to_compare(out: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let record = read_record(out)?;
+    let record = Record::read(out)?;
     let mut unsure = Vec::new();
     if !out.exists() {
         return Ok(unsure);
     }
     ensure!(out.is_dir(), "it is a file; name a folder");
-    let mut names = Vec::new();
-    tree::list(out, Path::new(""), &mut Vec::new(), &mut names)?;
-    for (name, _) in names {
+    for file in walk::files_below(out)? {
+        let name = file.name;
         let path = out.join(&name);
         let text = name.display().to_string();
         let is_linked = path.canonicalize()? != path;
@@ -155,8 +123,8 @@ fn files_to_compare(out: &Path) -> anyhow::Result<Vec<PathBuf>> {
             _ => bail!("it holds {text}, which `hipkiln logic` did not write; {CURE}"),
         };
         match record.blake3.get(&text) {
-            Some(hash) => ensure!(
-                *hash == tree::hash(&path)?,
+            Some(written) => ensure!(
+                *written == hash(&path)?,
                 "{text} has been edited since `hipkiln logic` wrote it; save the edit and {CURE}"
             ),
             None => unsure.push(name),

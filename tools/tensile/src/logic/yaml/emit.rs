@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::logic::yaml::{Form, Node};
+use super::{Form, Node};
 
 /// The changes to a document, by the ids of its nodes.
 #[derive(Default)]
@@ -33,10 +33,11 @@ impl<'a> Emitter<'a> {
     }
 
     fn is_block(&self, node: Node) -> bool {
-        matches!(
-            node.form(),
-            Form::List { flow: false } | Form::Map { flow: false }
-        ) && self.items(node).next().is_some()
+        match node.form() {
+            // An empty collection can only be written with brackets.
+            Form::List { flow } | Form::Map { flow } => !flow && self.items(node).next().is_some(),
+            Form::Plain | Form::Quoted => false,
+        }
     }
 
     fn indent(&mut self, columns: usize) {
@@ -50,13 +51,17 @@ impl<'a> Emitter<'a> {
             self.out.push('\n');
         } else if node.is_list() {
             for (number, item) in self.items(node).enumerate() {
-                self.indent(if number == 0 { 0 } else { indent });
+                if number > 0 {
+                    self.indent(indent);
+                }
                 self.out.push_str("- ");
                 self.value(item, indent + 2);
             }
         } else {
             for (number, (key, value)) in node.pairs().enumerate() {
-                self.indent(if number == 0 { 0 } else { indent });
+                if number > 0 {
+                    self.indent(indent);
+                }
                 self.inline(key, false);
                 let inner = if value.is_list() { indent } else { indent + 2 };
                 if self.is_block(value) {
@@ -75,14 +80,18 @@ impl<'a> Emitter<'a> {
         if node.is_list() {
             self.out.push('[');
             for (number, item) in self.items(node).enumerate() {
-                self.out.push_str(if number == 0 { "" } else { ", " });
+                if number > 0 {
+                    self.out.push_str(", ");
+                }
                 self.inline(item, true);
             }
             self.out.push(']');
         } else if node.is_map() {
             self.out.push('{');
             for (number, (key, value)) in node.pairs().enumerate() {
-                self.out.push_str(if number == 0 { "" } else { ", " });
+                if number > 0 {
+                    self.out.push_str(", ");
+                }
                 self.inline(key, true);
                 self.out.push_str(": ");
                 self.inline(value, true);
@@ -97,19 +106,17 @@ impl<'a> Emitter<'a> {
 
     fn scalar(&mut self, node: Node, in_flow: bool) {
         let text = node.text();
-        let has_control = text.contains(char::is_control);
         // An alias can bring a scalar between brackets that was written outside any.
         let breaks_flow = in_flow && text.contains([',', '[', ']', '{', '}']);
-        if node.form() == Form::Plain && !has_control && !breaks_flow {
-            self.out
-                .push_str(if text.is_empty() { "null" } else { text });
-        } else if has_control {
+        if text.contains(char::is_control) {
             // A JSON string is also a YAML one.
-            self.out
-                .push_str(&serde_json::Value::from(text).to_string());
+            *self.out += &serde_json::Value::from(text).to_string();
+        } else if node.form() != Form::Plain || breaks_flow {
+            *self.out += &format!("'{}'", text.replace('\'', "''"));
+        } else if text.is_empty() {
+            *self.out += "null";
         } else {
-            self.out
-                .push_str(&format!("'{}'", text.replace('\'', "''")));
+            *self.out += text;
         }
     }
 }
@@ -120,7 +127,8 @@ mod tests {
     use crate::logic::yaml::Document;
 
     fn again(text: &str, edits: impl Fn(Node) -> Edits) -> String {
-        let (document, mut out) = (Document::parse(text).unwrap(), String::new());
+        let document = Document::parse(text).unwrap();
+        let mut out = String::new();
         emit(document.root(), &edits(document.root()), &mut out);
         out
     }
