@@ -12,13 +12,14 @@ use hipkiln_engine::store::{Entry, Store};
 use serde::{Deserialize, Serialize};
 
 use super::printing::Stream;
+use crate::hook::tally::Event;
 
 /// A run that has just ended.
 pub struct NewRun {
     pub dependencies: Dependencies,
     pub outputs: Vec<(PathBuf, Node)>,
     pub printed: Vec<(Stream, Vec<u8>)>,
-    pub events: Vec<String>,
+    pub events: Vec<Event>,
 }
 
 /// The output of a stored run. It names the blobs that hold its files and its text.
@@ -28,7 +29,7 @@ pub struct Record {
     outputs: Vec<(PathBuf, Node)>,
     printed: Vec<(Stream, Digest)>,
     /// What the run told `hipkiln run`.
-    pub events: Vec<String>,
+    pub events: Vec<Event>,
 }
 
 impl NewRun {

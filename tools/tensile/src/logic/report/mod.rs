@@ -1,0 +1,5 @@
+//! What `hipkiln logic` tells its user.
+
+mod census;
+mod remarks;
+pub mod summary;
