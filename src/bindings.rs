@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use bytemuck::{Zeroable, bytes_of};
 
-pub use crate::arguments::Kind;
-use crate::arguments::{Passed, Span};
+pub use crate::api::arguments::Kind;
+use crate::api::arguments::{Passed, Span};
 use crate::backend::Raw;
 use crate::error::fail;
 pub use crate::{

@@ -17,54 +17,35 @@
 //! # }
 //! ```
 
-mod arguments;
+mod api;
 mod backend;
 #[doc(hidden)]
 pub mod bindings;
-mod buffer;
-mod check;
-mod choice;
-mod device;
 mod error;
-mod event;
-mod graph;
-mod grid;
-mod kernel;
 #[cfg(feature = "kernels")]
 pub mod kernels;
 mod library;
-mod memory;
-mod module;
-mod pinned;
-mod pointer;
-mod pool;
-mod queue;
-mod shelf_file;
-mod slice;
-mod stream;
-mod uses;
-mod waiter;
-mod warm_up;
+mod resources;
 
-pub use arguments::{Argument, Arguments};
+pub use api::arguments::{Argument, Arguments};
+pub use api::buffer::Buffer;
+pub use api::device::{Device, HostOptions, Wait};
+pub use api::event::Event;
+pub use api::graph::Graph;
+pub use api::grid::Grid;
+pub use api::kernel::Kernel;
+pub use api::module::Module;
+pub use api::pinned::Pinned;
+pub use api::pointer::{Ptr, PtrMut};
+pub use api::slice::{Slice, SliceMut};
+pub use api::stream::Stream;
+pub use api::warm_up::WarmUp;
 pub use backend::Backend;
-pub use buffer::Buffer;
 pub use bytemuck::Pod;
-pub use device::{Device, HostOptions, Wait};
 pub use error::{Error, ErrorKind, Result};
-pub use event::Event;
-pub use graph::Graph;
-pub use grid::Grid;
 pub use half::{bf16, f16};
 pub use hipkiln_object::Target;
-pub use kernel::Kernel;
 pub use library::Library;
-pub use module::Module;
-pub use pinned::Pinned;
-pub use pointer::{Ptr, PtrMut};
-pub use slice::{Slice, SliceMut};
-pub use stream::Stream;
-pub use warm_up::WarmUp;
 
 /// Locks a mutex whose contents stay whole even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::{Arc, OnceLock};
 
-use super::api::{self, Common, Failure, Status, functions};
+use super::ffi::{self, Common, Failure, Status, functions};
 use super::gpu::{Gpu, Vendor};
 use super::{Backend, Found, Function, Info, Raw};
 use crate::error::fail;
@@ -50,7 +50,7 @@ pub(crate) fn devices() -> Result<Found> {
             "cannot load NVIDIA's driver library ({cause})"
         ))
     };
-    let library = api::open("libcuda.so.1").map_err(missing)?;
+    let library = ffi::open("libcuda.so.1").map_err(missing)?;
     // SAFETY: this is NVIDIA's library, and it stays open.
     let tables =
         unsafe { Common::load(library, 1).and_then(|all| Ok((all, Own::load(library, 0)?))) };
@@ -117,7 +117,7 @@ impl Cuda {
         Ok(Info {
             backend: Backend::Cuda,
             index: index as usize,
-            name: api::text(&name),
+            name: ffi::text(&name),
             target: Target::Cuda((get(DEVICE_MAJOR)? * 10 + get(DEVICE_MINOR)?) as u16),
             wave_size: get(DEVICE_WAVE_SIZE)?,
             memory_bytes: memory as u64,

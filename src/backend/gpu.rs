@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use hipkiln_object::Kernel;
 
-use super::api::{self, Common, Failure, Status};
+use super::ffi::{self, Common, Failure, Status};
 use super::{Driver, Function, Instance, Launch, Pattern, Place, Raw};
-use crate::check::Party;
+use crate::backend::checker::Party;
 use crate::error::fail;
 use crate::{Error, ErrorKind, Result, lock};
 
@@ -44,7 +44,7 @@ pub(super) trait Vendor: Send + Sync {
     unsafe fn prepare(&self, function: &mut Function) -> Status;
 
     fn error(&self, Failure { call, code }: Failure) -> Error {
-        let kind = if code == api::OUT_OF_MEMORY {
+        let kind = if code == ffi::OUT_OF_MEMORY {
             ErrorKind::OutOfMemory
         } else {
             ErrorKind::Driver
@@ -138,7 +138,7 @@ impl<V: Vendor> Driver for Gpu<V> {
             kept.is_in_use = true;
             return Ok(kept.raw);
         }
-        let (flags, priority) = (api::STREAM_NON_BLOCKING, if is_urgent { -1 } else { 0 });
+        let (flags, priority) = (ffi::STREAM_NON_BLOCKING, if is_urgent { -1 } else { 0 });
         // SAFETY: the call only writes the handle.
         let raw = self.make(|api, stream| unsafe { api.new_stream(stream, flags, priority) })?;
         lock(&self.streams).push(KeptStream {
@@ -215,7 +215,7 @@ impl<V: Vendor> Driver for Gpu<V> {
 
     unsafe fn begin_capture(&self, stream: Raw) -> Result<()> {
         // SAFETY: the stream is live.
-        self.run(|api| unsafe { api.begin_capture(stream, api::CAPTURE_RELAXED) })
+        self.run(|api| unsafe { api.begin_capture(stream, ffi::CAPTURE_RELAXED) })
     }
 
     unsafe fn end_capture(&self, stream: Raw) -> Result<Instance> {
@@ -248,7 +248,7 @@ impl<V: Vendor> Driver for Gpu<V> {
     }
 
     unsafe fn record(&self, stream: Raw, timed: bool) -> Result<Raw> {
-        let flags = api::EVENT_BLOCKING_SYNC | if timed { 0 } else { api::EVENT_DISABLE_TIMING };
+        let flags = ffi::EVENT_BLOCKING_SYNC | if timed { 0 } else { ffi::EVENT_DISABLE_TIMING };
         // SAFETY: the stream is live, and nothing else knows the new event.
         self.make(|api, event| unsafe {
             api.new_event(event, flags)?;
@@ -270,7 +270,7 @@ impl<V: Vendor> Driver for Gpu<V> {
         {
             Ok(()) => Ok(true),
             Err(Failure {
-                code: api::NOT_READY,
+                code: ffi::NOT_READY,
                 ..
             }) => Ok(false),
             Err(failure) => Err(self.vendor.error(failure)),

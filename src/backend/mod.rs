@@ -1,10 +1,11 @@
 //! The three back ends, behind one trait.
 //!
-//! `api` declares the raw calls, `gpu` makes a [`Driver`] of those that HIP and CUDA share, and
+//! `ffi` declares the raw calls, `gpu` makes a [`Driver`] of those that HIP and CUDA share, and
 //! the rest of the crate owns the resources.
 
-mod api;
+pub(crate) mod checker;
 pub(crate) mod cuda;
+mod ffi;
 mod gpu;
 pub(crate) mod hip;
 pub(crate) mod host;
@@ -16,9 +17,9 @@ use std::sync::Arc;
 
 use hipkiln_object::{Argument, Kernel};
 
-use crate::check::{Checked, Party};
+use crate::api::grid::Shape;
+use crate::backend::checker::{Checked, Party};
 use crate::error::fail;
-use crate::grid::Shape;
 use crate::{Error, Result, Target};
 
 /// A way of running kernels.

@@ -3,8 +3,8 @@
 pub mod ecal;
 pub mod hamming;
 mod host_memory;
+mod mapped;
 pub mod scale_fit;
-mod window;
 
 /// Their code: for the targets that were named at build time, and always for the host.
 pub static LIBRARY: crate::Library = crate::include_library!("kernels");

@@ -24,12 +24,12 @@ macro_rules! fields {
 macro_rules! constants {
     ($check:ident) => {
         [
-            $check!(api::STREAM_NON_BLOCKING, hipStreamNonBlocking),
-            $check!(api::EVENT_BLOCKING_SYNC, hipEventBlockingSync),
-            $check!(api::EVENT_DISABLE_TIMING, hipEventDisableTiming),
+            $check!(ffi::STREAM_NON_BLOCKING, hipStreamNonBlocking),
+            $check!(ffi::EVENT_BLOCKING_SYNC, hipEventBlockingSync),
+            $check!(ffi::EVENT_DISABLE_TIMING, hipEventDisableTiming),
             $check!(SCHEDULE_BLOCKING_SYNC, hipDeviceScheduleBlockingSync),
-            $check!(api::OUT_OF_MEMORY, hipError_t::hipErrorOutOfMemory),
-            $check!(api::NOT_READY, hipError_t::hipErrorNotReady),
+            $check!(ffi::OUT_OF_MEMORY, hipError_t::hipErrorOutOfMemory),
+            $check!(ffi::NOT_READY, hipError_t::hipErrorNotReady),
             $check!(
                 GRID_TOO_LARGE,
                 hipError_t::hipErrorCooperativeLaunchTooLarge
@@ -76,7 +76,7 @@ fn declarations_match_the_headers() {
         ATTRIBUTE_INTEGRATED,
         hipDeviceAttributeIntegrated
     ));
-    claims.push(constant!(api::CAPTURE_RELAXED, hipStreamCaptureModeRelaxed));
+    claims.push(constant!(ffi::CAPTURE_RELAXED, hipStreamCaptureModeRelaxed));
     for (symbol, sizes) in [Common::DECLARED, Own::DECLARED, Cooperative::DECLARED].concat() {
         let sizes: Vec<_> = sizes.iter().map(usize::to_string).collect();
         claims.push(format!("takes<{}>({symbol})", sizes.join(", ")));

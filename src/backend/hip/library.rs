@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use libloading::Library;
 
 use crate::Result;
-use crate::backend::api;
+use crate::backend::ffi;
 use crate::error::fail;
 
 const FOLDERS: [&str; 2] = ["lib", "lib64"];
@@ -27,7 +27,7 @@ pub(super) fn open() -> Result<(&'static Library, bool)> {
     // A copy that was chosen must load: passing over it would run another release unnoticed.
     let chosen = held.or_else(|| below(Path::new(&std::env::var_os("ROCM_PATH")?)));
     if let Some(path) = chosen {
-        return api::open(&path)
+        return ffi::open(&path)
             .map(|library| (library, is_shared))
             .or_else(|cause| {
                 fail!(
@@ -39,7 +39,7 @@ pub(super) fn open() -> Result<(&'static Library, bool)> {
     }
     let mut causes = Vec::new();
     for name in candidates(Path::new("/opt/rocm")) {
-        match api::open(&name) {
+        match ffi::open(&name) {
             Ok(library) => return Ok((library, false)),
             // Only a copy that exists, but does not load, is worth a word.
             Err(cause) if cause.starts_with(&format!("{}: cannot open", name.display())) => {}

@@ -12,7 +12,7 @@ pub(crate) use diagnosis::{has_hardware, library_in_use, variables};
 
 use hipkiln_object::AmdTarget;
 
-use super::api::{self, Common, Status, functions};
+use super::ffi::{self, Common, Status, functions};
 use super::gpu::{Gpu, Vendor};
 use super::{Backend, Found, Function, Info, Launch, Raw};
 use crate::error::fail;
@@ -129,7 +129,7 @@ impl Hip {
             status.and_then(|()| own.attribute(&mut integrated, ATTRIBUTE_INTEGRATED, self.device))
         };
         status.map_err(|failure| self.error(failure))?;
-        let (name, target) = (api::text(&found.name), api::text(&found.target));
+        let (name, target) = (ffi::text(&found.name), ffi::text(&found.target));
         let unknown = || {
             let (device, variables) = (self.device, variables());
             ErrorKind::NoDevice.error(format_args!(
@@ -184,7 +184,7 @@ impl Vendor for Hip {
             let status = calls();
             // From HIP 7 on, an error stays the thread's last until it is read, and another library
             // would take it for its own.
-            if status.is_err_and(|failure| failure.code != api::NOT_READY) {
+            if status.is_err_and(|failure| failure.code != ffi::NOT_READY) {
                 _ = own.forget_error();
             }
             if theirs == self.device {

@@ -14,7 +14,7 @@ pub(crate) use self::available::available_memory;
 use self::module::{Module, Run};
 use self::stream::{Event, Stream};
 use super::{Backend, Driver, Function, Info, Launch, Pattern, Place, Raw};
-use crate::check::{self, Party};
+use crate::backend::checker::{self, Party};
 use crate::error::fail;
 use crate::{ErrorKind, Result, Target};
 
@@ -102,7 +102,7 @@ impl Driver for Host {
     }
 
     fn allocate(&self, place: Place, bytes: usize) -> Result<Raw> {
-        let is_checked = matches!(place, Place::Device) && check::is_on();
+        let is_checked = matches!(place, Place::Device) && checker::is_on();
         if let Some(memory) = is_checked.then(|| shadow::allocate(bytes)).flatten() {
             return Ok(memory);
         }
@@ -126,7 +126,7 @@ impl Driver for Host {
 
     /// What was allocated before the first checked module was loaded has no shadow.
     fn is_reusable(&self, memory: Raw) -> bool {
-        !check::is_on() || !shadow::of(memory, 1).is_null()
+        !checker::is_on() || !shadow::of(memory, 1).is_null()
     }
 
     fn free_bytes(&self) -> Result<u64> {

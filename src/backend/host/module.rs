@@ -13,10 +13,10 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use tempfile::NamedTempFile;
 
 use super::shadow;
+use crate::api::grid::Shape;
+use crate::backend::checker::{Checked, CheckedBuffer};
 use crate::backend::{Launch, Raw};
-use crate::check::{Checked, CheckedBuffer};
 use crate::error::fail;
-use crate::grid::Shape;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Module {

@@ -9,7 +9,8 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use crate::backend::Raw;
-use crate::{check, lock};
+use crate::backend::checker;
+use crate::lock;
 
 /// Address space on each side, which costs no memory. `check/regions.h` relies on this much.
 const GAP: usize = 128 << 20;
@@ -41,7 +42,7 @@ pub(super) fn allocate(bytes: usize) -> Option<Raw> {
 
 /// Frees the memory if it came from [`allocate`], and says whether it did. Nothing may be using it.
 pub(super) unsafe fn free(memory: Raw) -> bool {
-    let bytes = if check::is_on() {
+    let bytes = if checker::is_on() {
         lock(&BUFFERS).remove(&memory.0.addr())
     } else {
         None
@@ -55,7 +56,7 @@ pub(super) unsafe fn free(memory: Raw) -> bool {
 /// The shadow of a range, or null if it has none.
 pub(super) fn of(range: Raw, len: usize) -> *mut u8 {
     let address = range.0.addr();
-    match check::is_on()
+    match checker::is_on()
         .then(|| lock(&BUFFERS))
         .as_ref()
         .and_then(|it| it.range(..=address).next_back())

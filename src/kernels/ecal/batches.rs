@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::thread;
 
 use super::{ALIGNMENT, Channel, Ecal, Hits};
-use crate::kernels::window::Window;
+use crate::kernels::mapped::Window;
 use crate::{Backend, Buffer, Device, Pinned, Pod, Result, Stream, lock};
 
 /// Channels in a batch: 5.5 MiB on the device, and as much pinned.

@@ -7,7 +7,7 @@ use super::search::Search;
 use super::{DeviceSequences, Hamming, Matrix, Sequences};
 use crate::Result;
 use crate::kernels::host_memory;
-use crate::kernels::window::Window;
+use crate::kernels::mapped::Window;
 
 /// Some rows, and some columns.
 type Tile = [Range<usize>; 2];

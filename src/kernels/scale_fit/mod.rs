@@ -24,7 +24,7 @@ use self::descent::Descent;
 pub use self::grid::{GridFit, GridOptions};
 use self::points::{BATCH, FIRST_TERM, Model, Points, Sums, Trial};
 use super::LIBRARY;
-use super::window::Window;
+use super::mapped::Window;
 use crate::error::fail;
 use crate::{Device, Result, Slice};
 

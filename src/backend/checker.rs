@@ -10,11 +10,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, ThreadId};
 
-use crate::arguments::Span;
+use crate::api::arguments::Span;
+use crate::api::memory::Block;
 use crate::backend::Raw;
-use crate::memory::Block;
-use crate::queue::Queue;
-use crate::uses::Access;
+use crate::resources::queue::Queue;
+use crate::resources::uses::Access;
 use crate::{ErrorKind, Result, lock};
 
 static IS_LOADED: AtomicBool = AtomicBool::new(false);

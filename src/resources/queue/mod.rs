@@ -1,18 +1,20 @@
 //! A driver's streams and events. All work reaches a driver through a [`Queue`].
 
+pub(crate) mod waiter;
+
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::{Arc, Mutex};
 
+use crate::api::device::Context;
+use crate::api::graph::Capture;
+use crate::api::memory::Block;
+use crate::api::module::Loaded;
+use crate::backend::checker::Party;
 use crate::backend::{Driver, Launch, Pattern, Raw};
-use crate::check::Party;
-use crate::device::Context;
 use crate::error::fail;
-use crate::graph::Capture;
-use crate::memory::Block;
-use crate::module::Loaded;
-use crate::uses::Access;
-use crate::waiter::Waiters;
+use crate::resources::queue::waiter::Waiters;
+use crate::resources::uses::Access;
 use crate::{Backend, Result, lock};
 
 /// A driver's stream.

@@ -6,13 +6,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use crate::api::memory::{Block, Source};
+use crate::api::module::Loaded;
 use crate::backend::{Driver, Instance};
 use crate::error::fail;
-use crate::memory::{Block, Source};
-use crate::module::Loaded;
-use crate::pool::size_class;
-use crate::queue::Queue;
-use crate::uses::{Access, Uses};
+use crate::resources::pool::size_class;
+use crate::resources::queue::Queue;
+use crate::resources::uses::{Access, Uses};
 use crate::{Device, Error, Result, Stream, lock};
 
 /// Captured work, made by [`Device::capture`].

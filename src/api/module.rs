@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use hipkiln_object::bundle::{self, Bundle};
 use hipkiln_object::{CodeObject, demangle};
 
+use crate::api::device::Context;
+use crate::backend::checker::{self, Party};
 use crate::backend::{Function, Raw};
-use crate::check::{self, Party};
-use crate::device::Context;
 use crate::error::{fail, list};
-use crate::uses::{Access, Uses};
+use crate::resources::uses::{Access, Uses};
 use crate::{Device, Error, ErrorKind, Kernel, Library, Pod, Result, Target, lock};
 
 /// The code of one source on one device. Clones share it.
@@ -293,7 +293,7 @@ impl Loaded {
             globals,
         };
         if loaded.is_checked() {
-            check::turn_on();
+            checker::turn_on();
         }
         Ok(Arc::new(loaded))
     }

@@ -44,11 +44,11 @@ macro_rules! functions {
             }
 
             $(#[inline]
-            pub(super) unsafe fn $name(&self, $($arg: $type),*) -> $crate::backend::api::Status {
+            pub(super) unsafe fn $name(&self, $($arg: $type),*) -> $crate::backend::ffi::Status {
                 // SAFETY: the caller keeps the C function's contract.
                 match unsafe { (self.$name.1)($($arg),*) } {
                     0 => Ok(()),
-                    code => Err($crate::backend::api::Failure { call: self.$name.0, code }),
+                    code => Err($crate::backend::ffi::Failure { call: self.$name.0, code }),
                 }
             })*
         }

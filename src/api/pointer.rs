@@ -3,9 +3,9 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::arguments::Span;
+use crate::api::arguments::Span;
 use crate::backend::Raw;
-use crate::uses::Access;
+use crate::resources::uses::Access;
 use crate::{Buffer, Pinned, Slice, SliceMut};
 
 /// A kernel's `const T*`. A `&Buffer`, `&Pinned`, [`Slice`] or `Option<&Buffer>` converts into one.

@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
-use crate::check::Party;
-use crate::memory::Memory;
-use crate::slice::sliceable;
-use crate::uses::Access;
+use crate::api::memory::Memory;
+use crate::api::slice::sliceable;
+use crate::backend::checker::Party;
+use crate::resources::uses::Access;
 use crate::{Device, Pod, Result, Slice, SliceMut};
 
 /// Page-locked elements on the host, for [`crate::Stream::copy`].

@@ -5,12 +5,12 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
+use crate::api::memory::{Memory, Source};
+use crate::backend::checker::Party;
 use crate::backend::{Pattern, Raw};
-use crate::check::Party;
 use crate::error::fail;
-use crate::memory::{Memory, Source};
-use crate::queue::Queue;
-use crate::uses::Access;
+use crate::resources::queue::Queue;
+use crate::resources::uses::Access;
 use crate::{Arguments, Backend, Device, Event, Pod, Result, Slice, SliceMut};
 
 /// Work that runs in order, and beside the work of other streams.

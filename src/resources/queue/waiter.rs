@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use crate::queue::{Mark, Queue};
+use crate::resources::queue::{Mark, Queue};
 use crate::{ErrorKind, Result, lock};
 
 /// What an awaited event shares with the thread that waits for it.

@@ -4,12 +4,13 @@ use std::fmt;
 use std::iter::empty;
 use std::sync::Arc;
 
-use crate::arguments::{Passed, Span};
+use super::arguments;
+use crate::api::arguments::{Passed, Span};
+use crate::backend::checker::{self, Checked};
 use crate::backend::{Function, Launch, Raw};
-use crate::check::{self, Checked};
 use crate::error::fail;
-use crate::queue::Queue;
-use crate::{Arguments, Backend, Error, Grid, Module, Result, Stream, arguments};
+use crate::resources::queue::Queue;
+use crate::{Arguments, Backend, Error, Grid, Module, Result, Stream};
 
 /// A kernel on a device, ready to launch. It keeps its module loaded.
 #[derive(Clone)]
@@ -149,7 +150,7 @@ impl Kernel {
             });
             #[allow(clippy::map_identity, reason = "it shortens the lifetime")]
             let spans = given.chain(held.map(|span| -> Span<'a> { span }));
-            let is_checking = context.info.backend == Backend::Host && check::is_on();
+            let is_checking = context.info.backend == Backend::Host && checker::is_on();
             let checked = is_checking.then(|| self.checked(&spans.clone().collect::<Vec<_>>()));
             let launch = Launch {
                 function: self.function,

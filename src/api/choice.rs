@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 
 use hipkiln_object::CodeObject;
 
+use crate::api::device::Context;
 use crate::backend::hip;
-use crate::device::Context;
 use crate::error::{fail, list};
 use crate::{Backend, Device, ErrorKind, Library, Result, Target};
 

@@ -2,11 +2,11 @@
 
 use hipkiln_object::{Argument as Parameter, ArgumentKind};
 
+use crate::api::device::Context;
+use crate::api::memory::Memory;
 use crate::backend::Raw;
-use crate::device::Context;
 use crate::error::fail;
-use crate::memory::Memory;
-use crate::uses::Access;
+use crate::resources::uses::Access;
 use crate::{Buffer, Pod, Ptr, PtrMut, Result, Slice, SliceMut};
 
 /// One argument of a kernel.

@@ -6,11 +6,11 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use crate::api::module::Loaded;
 use crate::backend::{Driver, Info, cuda, hip, host};
 use crate::error::fail;
-use crate::module::Loaded;
-use crate::pool::Pool;
-use crate::queue::Queue;
+use crate::resources::pool::Pool;
+use crate::resources::queue::Queue;
 use crate::{Backend, Result, Target, lock};
 
 /// A GPU, or the CPU. Clones are cheap, and any thread may use any device.

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
 
-use crate::queue::Queue;
+use crate::resources::queue::Queue;
 use crate::{Result, lock};
 
 /// Reads may overlap each other. A write overlaps nothing.

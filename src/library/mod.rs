@@ -1,5 +1,7 @@
 //! The modules that a build script compiled.
 
+mod external;
+
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -7,8 +9,8 @@ use std::sync::OnceLock;
 use hipkiln_object::FormatError;
 use hipkiln_object::library::{Contents, Label, Shelf};
 
+use self::external::ShelfFile;
 use crate::error::{fail, list};
-use crate::shelf_file::ShelfFile;
 use crate::{Error, ErrorKind, Result, Target};
 
 /// Embeds the [`Library`] that the build script compiled under this name.

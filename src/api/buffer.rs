@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
+use crate::api::memory::Memory;
+use crate::api::slice::sliceable;
 use crate::backend::Raw;
-use crate::memory::Memory;
-use crate::slice::sliceable;
-use crate::uses::Access;
-use crate::{Backend, Device, Pod, Result, Slice, SliceMut, Stream, check};
+use crate::backend::checker;
+use crate::resources::uses::Access;
+use crate::{Backend, Device, Pod, Result, Slice, SliceMut, Stream};
 
 /// Elements in a device's memory.
 ///
@@ -37,7 +38,7 @@ impl Stream {
     /// A write that has only been captured does not count until its graph is launched.
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.allocate(len)?;
-        if self.device().backend() == Backend::Host && check::is_on() {
+        if self.device().backend() == Backend::Host && checker::is_on() {
             let (memory, bytes) = (&buffer.memory, len * size_of::<T>());
             // SAFETY: the range is the buffer's, which waits for this as for a write.
             self.queue.submit(

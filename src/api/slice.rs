@@ -3,11 +3,11 @@
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
-use crate::arguments::Span;
+use crate::api::arguments::Span;
+use crate::api::memory::Memory;
 use crate::backend::Raw;
 use crate::error::fail;
-use crate::memory::Memory;
-use crate::uses::Access;
+use crate::resources::uses::Access;
 use crate::{Pod, Result};
 
 /// Elements that queued work may read. A `&Buffer` or `&Pinned` converts into one.

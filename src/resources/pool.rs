@@ -7,10 +7,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use crate::api::device::Context;
 use crate::backend::{Place, Raw};
-use crate::device::Context;
-use crate::queue::{Mark, Queue};
-use crate::uses::{Access, Uses};
+use crate::resources::queue::{Mark, Queue};
+use crate::resources::uses::{Access, Uses};
 use crate::{Backend, Device, ErrorKind, Result, lock};
 
 /// What the pool may keep of the system's own memory. Linux seldom refuses an allocation, so

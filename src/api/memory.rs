@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::api::device::Context;
 use crate::backend::{Pattern, Place, Raw};
-use crate::device::Context;
 use crate::error::fail;
-use crate::pool::Spare;
-use crate::queue::Queue;
-use crate::uses::{Access, Uses};
+use crate::resources::pool::Spare;
+use crate::resources::queue::Queue;
+use crate::resources::uses::{Access, Uses};
 use crate::{Device, Result};
 
 /// A buffer's hold on its block, which graphs may hold too.

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::check::Party;
+use crate::backend::checker::Party;
 use crate::error::fail;
-use crate::queue::Mark;
-use crate::waiter::{self, Awaited};
+use crate::resources::queue::Mark;
+use crate::resources::queue::waiter::{self, Awaited};
 use crate::{Result, lock};
 
 /// A point in a stream, made by [`crate::Stream::record`].
