@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 pub use bytemuck::{Zeroable, bytes_of};
 
 pub use crate::api::arguments::Kind;
-use crate::api::arguments::{Passed, Span};
+use crate::api::arguments::Passed;
+use crate::api::memory::Span;
 use crate::backend::Raw;
 use crate::error::fail;
 pub use crate::{
@@ -64,7 +65,8 @@ macro_rules! __kernels {
     };
 }
 
-/// Checks that a type has the layout that it has in C++, and lets it be an element and an argument.
+/// Checks that a type has the layout that it has in C++, and lets it be an element and an
+/// argument.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __plain {
@@ -74,7 +76,7 @@ macro_rules! __plain {
                 $(&& ::core::mem::offset_of!($name, $field) == $offset)*,
             concat!("`", stringify!($name), "` has another layout in Rust than in C++")
         );
-        // SAFETY: all its fields are `Pod`, and the generator gives every byte of padding a field.
+        // SAFETY: all its fields are `Pod`, and the generator gives all padding a field.
         unsafe impl $crate::bindings::Zeroable for $name {}
         // SAFETY: as above.
         unsafe impl $crate::Pod for $name {}
@@ -171,15 +173,17 @@ numbers!(
 
 impl<T: Value, const N: usize> Value for [T; N] {
     fn shape(&self) -> (Kind, usize) {
-        (
-            Kind::Generated,
-            self.first().map_or(0, |element| N * element.shape().1),
-        )
+        let Some(first) = self.first() else {
+            return (Kind::Generated, 0);
+        };
+        let (_, element_bytes) = first.shape();
+        (Kind::Generated, N * element_bytes)
     }
 
     fn pack<'a>(&'a self, at: usize, into: &mut Packer<'a, '_>) {
         for (index, element) in self.iter().enumerate() {
-            element.pack(at + index * element.shape().1, into);
+            let (_, element_bytes) = element.shape();
+            element.pack(at + index * element_bytes, into);
         }
     }
 }
@@ -233,12 +237,10 @@ impl Table {
     fn look_up(&self, index: usize) -> Result<&Kernel> {
         // Only the very symbol will do, as a kernel of the same name may take other types.
         let symbols = self.symbols[index];
-        let Some(symbol) = self
-            .module
-            .kernels()
-            .find(|symbol| symbols.contains(symbol))
-        else {
-            let (target, name) = (self.module.target(), hipkiln_object::demangle(symbols[0]));
+        let found = self.module.kernels().find(|it| symbols.contains(it));
+        let Some(symbol) = found else {
+            let name = hipkiln_object::demangle(symbols[0]);
+            let target = self.module.target();
             fail!(
                 NotFound,
                 "cannot launch {name}: its source has no such kernel for {target}"
@@ -248,8 +250,8 @@ impl Table {
         Ok(self.kernels[index].get_or_init(|| kernel))
     }
 
-    /// Queues a kernel. Its arguments fit in `BYTES`, each starting on a multiple of 16, and hold at
-    /// most `BUFFERS` pointers.
+    /// Queues a kernel. Its arguments fit in `BYTES`, each starting on a multiple of 16, and hold
+    /// at most `BUFFERS` pointers.
     ///
     /// # Safety
     ///
@@ -265,38 +267,38 @@ impl Table {
         #[repr(align(16))]
         struct Aligned<const BYTES: usize>([u8; BYTES]);
 
-        let kernel = self.kernels[index]
-            .get()
-            .map_or_else(|| self.look_up(index), Ok)?;
-        let (mut bytes, mut buffers, mut end) = (Aligned([0; BYTES]), [None; BUFFERS], 0);
+        let kernel = match self.kernels[index].get() {
+            Some(kernel) => kernel,
+            None => self.look_up(index)?,
+        };
+        let mut bytes = Aligned([0; BYTES]);
+        let mut buffers = [None; BUFFERS];
+        let mut end = 0;
         let mut packer = Packer {
             bytes: &mut bytes.0,
             buffers: buffers.iter_mut(),
             argument: 0,
         };
         let places = arguments.map(|argument| {
-            let (at, (kind, size)) = (end, argument.shape());
+            let at = end;
+            let (kind, size) = argument.shape();
             argument.pack(at, &mut packer);
             packer.argument += 1;
             end += size.next_multiple_of(16);
             (at, kind, size)
         });
-        let passed = places.map(|(at, kind, size)| {
-            let value = Raw(bytes.0[at..][..size].as_ptr().cast_mut().cast());
-            Passed {
-                value,
-                kind,
-                size,
-                align: size,
-                span: None,
-            }
+        // Addresses are taken only now, as writing the bytes would invalidate earlier ones.
+        let passed = places.map(|(at, kind, size)| Passed {
+            value: Raw::from_ref(&bytes.0[at..][..size]),
+            kind,
+            size,
+            align: size,
+            span: None,
         });
-        let (values, held) = (
-            passed.each_ref().map(|it| it.value),
-            buffers.iter().flatten(),
-        );
+        let values = passed.each_ref().map(|it| it.value);
+        let held = buffers.iter().flatten().copied();
         // SAFETY: the contract is the same, and the bytes outlive the call.
-        unsafe { kernel.submit(&stream.queue, grid, &passed, &values, held.copied()) }
+        unsafe { kernel.submit(stream.submitter(), grid, &passed, &values, held) }
     }
 }
 

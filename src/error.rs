@@ -51,6 +51,16 @@ impl Error {
     pub(crate) fn about(self, subject: impl Display) -> Error {
         self.kind.error(format_args!("{subject}: {self}"))
     }
+
+    /// The same error, with more words at its end.
+    pub(crate) fn followed_by(self, words: impl Display) -> Error {
+        self.kind.error(format_args!("{self}{words}"))
+    }
+
+    /// The system has refused a new thread.
+    pub(crate) fn no_thread(cause: impl Display) -> Error {
+        ErrorKind::Driver.error(format_args!("cannot start a thread: {cause}"))
+    }
 }
 
 impl ErrorKind {
@@ -80,15 +90,18 @@ pub(crate) use fail;
 
 /// Names the first few items, for a message.
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    const MOST_SHOWN: usize = 12;
+
     let mut items = items.into_iter();
-    let shown: Vec<_> = items
-        .by_ref()
-        .take(12)
-        .map(|item| item.to_string())
-        .collect();
-    match (shown.is_empty(), items.count()) {
-        (true, _) => "none".into(),
-        (false, 0) => shown.join(", "),
-        (false, more) => format!("{} and {more} more", shown.join(", ")),
+    let mut shown = Vec::new();
+    for item in items.by_ref().take(MOST_SHOWN) {
+        shown.push(item.to_string());
+    }
+    if shown.is_empty() {
+        return "none".into();
+    }
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

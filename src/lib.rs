@@ -17,6 +17,8 @@
 //! # }
 //! ```
 
+// The layers, from the bottom: `error` and `sync`; `backend`; `resources` and `library`; `api`;
+// `bindings` and `kernels`. Each uses only those before it.
 mod api;
 mod backend;
 #[doc(hidden)]
@@ -26,30 +28,25 @@ mod error;
 pub mod kernels;
 mod library;
 mod resources;
+mod sync;
 
-pub use api::arguments::{Argument, Arguments};
-pub use api::buffer::Buffer;
-pub use api::device::{Device, HostOptions, Wait};
-pub use api::event::Event;
-pub use api::graph::Graph;
-pub use api::grid::Grid;
-pub use api::kernel::Kernel;
-pub use api::module::Module;
-pub use api::pinned::Pinned;
-pub use api::pointer::{Ptr, PtrMut};
-pub use api::slice::{Slice, SliceMut};
-pub use api::stream::Stream;
-pub use api::warm_up::WarmUp;
-pub use backend::Backend;
 pub use bytemuck::Pod;
-pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use hipkiln_object::Target;
-pub use library::Library;
 
-/// Locks a mutex whose contents stay whole even if a holder panicked.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use self::api::arguments::{Argument, Arguments};
+pub use self::api::buffer::Buffer;
+pub use self::api::device::{Device, HostOptions, Wait};
+pub use self::api::event::Event;
+pub use self::api::graph::Graph;
+pub use self::api::grid::Grid;
+pub use self::api::kernel::Kernel;
+pub use self::api::module::Module;
+pub use self::api::pinned::Pinned;
+pub use self::api::pointer::{Ptr, PtrMut};
+pub use self::api::slice::{Slice, SliceMut};
+pub use self::api::stream::Stream;
+pub use self::api::warm_up::WarmUp;
+pub use self::backend::Backend;
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::library::Library;

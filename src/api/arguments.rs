@@ -1,27 +1,25 @@
 //! What can be passed to a kernel, and the check against what the kernel takes.
 
+use bytemuck::Pod;
 use hipkiln_object::{Argument as Parameter, ArgumentKind};
 
-use crate::api::device::Context;
-use crate::api::memory::Memory;
+pub(crate) use self::sealed::Passed;
+use super::memory::Span;
 use crate::backend::Raw;
-use crate::error::fail;
-use crate::resources::uses::Access;
-use crate::{Buffer, Pod, Ptr, PtrMut, Result, Slice, SliceMut};
+use crate::error::{Result, fail};
+use crate::resources::context::Context;
 
 /// One argument of a kernel.
 ///
-/// A [`Pod`] value is passed as it is. A `&Buffer` or [`Slice`] is a pointer that the kernel
-/// reads, and a `&mut Buffer` or [`SliceMut`] one that it may write. [`Ptr`] and [`PtrMut`] may also
-/// be null.
+/// A [`Pod`] value is passed as it is. A `&Buffer` or [`crate::Slice`] is a pointer that the kernel
+/// reads, and a `&mut Buffer` or [`crate::SliceMut`] one that it may write. [`crate::Ptr`] and
+/// [`crate::PtrMut`] may also be null.
 pub trait Argument: sealed::Argument {}
 impl<T: sealed::Argument> Argument for T {}
 
 /// A tuple of up to 24 [`Argument`]s.
 pub trait Arguments: sealed::Arguments {}
 impl<T: sealed::Arguments> Arguments for T {}
-
-pub(crate) use sealed::Passed;
 
 /// What Rust knows an argument to be.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,26 +28,15 @@ pub enum Kind {
     Value,
     /// An address on the device, or null.
     Pointer,
-    /// A type that was generated from the kernel's own, so that only its size can be wrong. Compilers
-    /// pass a struct of one pointer as that pointer, and a packed struct at any offset.
+    /// A type that was generated from the kernel's own, so that only its size can be wrong.
+    /// Compilers pass a struct of one pointer as that pointer, and a packed struct at any offset.
     Generated,
 }
 
-/// The memory that a pointer lets a kernel use.
-#[derive(Clone, Copy)]
-pub(crate) struct Span<'a> {
-    pub memory: &'a Memory,
-    pub access: Access,
-    pub address: Raw,
-    pub bytes: usize,
-    pub element_bytes: usize,
-    /// The index of the argument that holds it, once that is known.
-    pub argument: Option<usize>,
-}
+pub(super) mod sealed {
+    use super::{Kind, Raw, Span};
 
-mod sealed {
-    use super::*;
-
+    /// One argument: where its value lies on the host, and the memory that it points to.
     pub struct Passed<'a> {
         pub(crate) value: Raw,
         pub(crate) kind: Kind,
@@ -69,10 +56,15 @@ mod sealed {
 }
 
 impl<'a> Passed<'a> {
+    /// An argument that holds `address`.
+    #[inline]
+    pub(super) fn pointer(address: &'a Raw, span: Option<Span<'a>>) -> Passed<'a> {
+        Passed::new(address, Kind::Pointer, span)
+    }
+
     fn new<T>(value: &'a T, kind: Kind, span: Option<Span<'a>>) -> Passed<'a> {
-        let value = Raw(std::ptr::from_ref(value).cast_mut().cast());
         Passed {
-            value,
+            value: Raw::from_ref(value),
             kind,
             size: size_of::<T>(),
             align: align_of::<T>(),
@@ -84,54 +76,6 @@ impl<'a> Passed<'a> {
 impl<T: Pod> sealed::Argument for T {
     fn passed(&self) -> Passed<'_> {
         Passed::new(self, Kind::Value, None)
-    }
-}
-
-impl<T> sealed::Argument for &Buffer<T> {
-    fn passed(&self) -> Passed<'_> {
-        Passed::new(
-            &self.memory.address,
-            Kind::Pointer,
-            Some(Slice::from(*self).span(Access::Read)),
-        )
-    }
-}
-
-impl<T> sealed::Argument for &mut Buffer<T> {
-    fn passed(&self) -> Passed<'_> {
-        Passed::new(
-            &self.memory.address,
-            Kind::Pointer,
-            Some(Slice::from(&**self).span(Access::Write)),
-        )
-    }
-}
-
-impl<T> sealed::Argument for Slice<'_, T> {
-    fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.address, Kind::Pointer, Some(self.span(Access::Read)))
-    }
-}
-
-impl<T> sealed::Argument for SliceMut<'_, T> {
-    fn passed(&self) -> Passed<'_> {
-        Passed::new(
-            &self.0.address,
-            Kind::Pointer,
-            Some(self.0.span(Access::Write)),
-        )
-    }
-}
-
-impl<T> sealed::Argument for Ptr<'_, T> {
-    fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.address, Kind::Pointer, self.span)
-    }
-}
-
-impl<T> sealed::Argument for PtrMut<'_, T> {
-    fn passed(&self) -> Passed<'_> {
-        Passed::new(&self.0.address, Kind::Pointer, self.0.span)
     }
 }
 
@@ -158,7 +102,7 @@ tuples!(A B C D E F G H I J K L M N O P Q R S T U V W X);
 
 /// Holds the arguments against the kernel's parameters.
 #[inline]
-pub(crate) fn check(passed: &[Passed], parameters: &[Parameter], on: &Context) -> Result<()> {
+pub(super) fn check(passed: &[Passed], parameters: &[Parameter], on: &Context) -> Result<()> {
     if passed.len() != parameters.len() {
         fail!(
             Invalid,
@@ -169,9 +113,9 @@ pub(crate) fn check(passed: &[Passed], parameters: &[Parameter], on: &Context) -
     }
     let mut end = 0usize;
     for (index, (passed, parameter)) in passed.iter().zip(parameters).enumerate() {
-        // Alignments are powers of two.
         let offset = match passed.kind {
             Kind::Generated => parameter.offset as usize,
+            // Alignments are powers of two.
             _ => (end + passed.align - 1) & !(passed.align - 1),
         };
         end = offset + passed.size;

@@ -2,19 +2,23 @@
 
 use std::marker::PhantomData;
 
-use crate::api::memory::Memory;
-use crate::api::slice::sliceable;
+use bytemuck::Pod;
+
+use super::arguments::{Passed, sealed};
+use super::device::Device;
+use super::memory::Memory;
+use super::slice::{Slice, SliceMut, sliceable};
+use super::stream::Stream;
 use crate::backend::Raw;
-use crate::backend::checker;
+use crate::error::Result;
 use crate::resources::uses::Access;
-use crate::{Backend, Device, Pod, Result, Slice, SliceMut, Stream};
 
 /// Elements in a device's memory.
 ///
 /// Dropping it never waits: its memory goes to the device's pool, and is used again only after the
 /// work that is queued on it. Only an imported buffer waits for that work when it is dropped.
 pub struct Buffer<T> {
-    pub(crate) memory: Memory,
+    memory: Memory,
     len: usize,
     element: PhantomData<T>,
 }
@@ -33,28 +37,24 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// Each element must be written before anything reads it. In a capture that holds for every launch
-    /// of the graph, as temporaries share memory: allocate a graph's inputs outside it.
+    /// Each element must be written before anything reads it. In a capture that holds for every
+    /// launch of the graph, as temporaries share memory: allocate a graph's inputs outside it.
     /// A write that has only been captured does not count until its graph is launched.
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.allocate(len)?;
-        if self.device().backend() == Backend::Host && checker::is_on() {
-            let (memory, bytes) = (&buffer.memory, len * size_of::<T>());
+        if self.device().context().is_checking() {
+            let memory = &buffer.memory;
             // SAFETY: the range is the buffer's, which waits for this as for a write.
-            self.queue.submit(
-                [(&memory.block, Access::Write)].into_iter(),
-                &[],
-                || unsafe { self.queue.discard(memory.address, bytes) },
-            )?;
+            let discard =
+                || unsafe { self.queue().discard(memory.address(), len * size_of::<T>()) };
+            self.submit(&[(memory, Access::Write)], discard)?;
         }
         Ok(buffer)
     }
 
     fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Ok(Buffer::new(
-            Memory::pooled::<T>(self.device(), Some(&self.queue), len)?,
-            len,
-        ))
+        let memory = Memory::for_stream::<T>(self.device(), self.submitter(), len)?;
+        Ok(Buffer::new(memory, len))
     }
 }
 
@@ -66,13 +66,7 @@ impl Device {
 
     /// A buffer that holds a copy of `values`. It waits for that copy, and for no stream.
     pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
-        let buffer = Buffer::new(Memory::pooled::<T>(self, None, values.len())?, values.len());
-        let from = Raw(values.as_ptr().cast_mut().cast());
-        // SAFETY: both ranges are that long, and no stream uses the new one.
-        self.with_idle_queue(|queue| unsafe {
-            queue.copy_when_idle(from, buffer.memory.address, size_of_val(values))
-        })?;
-        Ok(buffer)
+        Ok(Buffer::new(Memory::uploaded(self, values)?, values.len()))
     }
 
     /// Wraps memory that another library allocated, and will free.
@@ -80,7 +74,8 @@ impl Device {
     /// # Safety
     ///
     /// `address` holds `len` initialised elements on this device until the buffer is dropped.
-    /// Meanwhile, the other library's own use of them must not overlap work queued through hipkiln.
+    /// Meanwhile, the other library's own use of them must not overlap work queued through
+    /// hipkiln.
     pub unsafe fn import_buffer<T: Pod>(&self, address: *mut T, len: usize) -> Buffer<T> {
         Buffer::new(Memory::imported(self, Raw(address.cast())), len)
     }
@@ -105,5 +100,19 @@ impl<T: Pod> Buffer<T> {
     /// Its address on the device, which is null if it is empty. See [`crate::Stream::enqueue`].
     pub fn as_ptr(&self) -> *mut T {
         Slice::from(self).as_ptr().cast_mut()
+    }
+}
+
+impl<T> sealed::Argument for &Buffer<T> {
+    fn passed(&self) -> Passed<'_> {
+        let span = Slice::from(*self).span(Access::Read);
+        Passed::pointer(&self.memory.block.address, Some(span))
+    }
+}
+
+impl<T> sealed::Argument for &mut Buffer<T> {
+    fn passed(&self) -> Passed<'_> {
+        let span = Slice::from(&**self).span(Access::Write);
+        Passed::pointer(&self.memory.block.address, Some(span))
     }
 }

@@ -1,18 +1,23 @@
-//! Choosing a device for a library, and code for a device.
-//!
-//! A HIP runtime may abort on code that does not suit it, so all is decided here first.
+//! Choosing a device for a library, and a library's target for a device.
 
-use std::cmp::Reverse;
+use hipkiln_object::{CodeObject, Target};
 
-use hipkiln_object::CodeObject;
-
-use crate::api::device::Context;
-use crate::backend::hip;
-use crate::error::{fail, list};
-use crate::{Backend, Device, ErrorKind, Library, Result, Target};
+use super::device::Device;
+use crate::backend::{Backend, cuda, hip};
+use crate::error::{Error, ErrorKind, Result};
+use crate::library::Library;
+use crate::sync::lock;
 
 /// A library may have 100,000 modules, which nearly always share their compiler and its flags.
 const MOST_SAMPLED: usize = 64;
+
+/// Why a back end has no device for a library.
+struct Refusal {
+    backend: Backend,
+    /// Whether the library has code for any of that back end's devices.
+    is_built: bool,
+    error: Error,
+}
 
 impl Device {
     /// The best device that `library` has code for: a discrete GPU before an integrated one.
@@ -25,46 +30,33 @@ impl Device {
             return Device::best_of(backend, library);
         }
         let targets = library.targets()?;
-        let mut errors = Vec::new();
+        let mut refusals = Vec::new();
         for backend in [Backend::Hip, Backend::Cuda] {
             match Device::best_of(backend, library) {
                 Ok(device) => return Ok(device),
-                Err(error) => errors.push((backend, error)),
+                Err(error) => refusals.push(Refusal {
+                    backend,
+                    is_built: targets.iter().any(|&it| backend_of(it) == Some(backend)),
+                    error,
+                }),
             }
         }
-        let is_built = |backend| {
-            targets
-                .iter()
-                .any(|&target| backend_of(target) == Some(backend))
-        };
-        errors.sort_by_key(|&(backend, _)| !is_built(backend));
-        let in_sight = |kind| matches!(kind, ErrorKind::NoCode | ErrorKind::NoPermission);
-        if let Some((_, error)) = errors.iter().find(|(_, error)| in_sight(error.kind())) {
-            let or_host = if is_built(Backend::Host) {
-                " (HIPKILN_BACKEND=host uses the CPU)"
-            } else {
-                ""
-            };
-            return Err(error.kind().error(format_args!("{error}{or_host}")));
-        }
-        if !is_built(Backend::Host) {
-            return Err(errors.swap_remove(0).1);
-        }
-        let matters = |backend: Backend| is_built(backend) || backend.has_hardware();
-        if let Some((_, cause)) = errors.iter().find(|(backend, _)| matters(*backend)) {
-            eprintln!("hipkiln: using the CPU, as {cause}");
-        }
-        Device::open(Backend::Host, 0)
+        host_instead(refusals, targets.contains(&Target::Host))
     }
 
     /// The best device of one back end that `library` has code for.
     pub fn best_of(backend: Backend, library: &Library) -> Result<Device> {
         let mut all = Device::all(backend)?;
         all.sort_by_key(|device| device.info().integrated);
-        match all.iter().find(|device| device.code_in(library).is_ok()) {
-            Some(device) => Ok(device.clone()),
-            None => all[0].code_in(library).map(|_| all[0].clone()),
+        let mut errors = Vec::new();
+        for device in all {
+            match device.code_in(library) {
+                Ok(_) => return Ok(device),
+                Err(error) => errors.push(error),
+            }
         }
+        // A back end has at least one device, and the first is the one to build for.
+        Err(errors.swap_remove(0))
     }
 
     /// The target in `library` that suits this device best, or an error that says what to build.
@@ -72,19 +64,75 @@ impl Device {
     /// It is also an error if the installed HIP can load none of that target's first modules.
     pub fn code_in(&self, library: &Library) -> Result<Target> {
         let target = self.context().choose(&library.targets()?)?;
-        if self.backend() != Backend::Hip {
-            return Ok(target);
-        }
-        let mut verdict = Ok(());
-        for module in library.modules(target)?.into_iter().take(MOST_SAMPLED) {
-            let code = library.code(target, module)?.unwrap_or_default();
-            // Loading it will say what is wrong with a module that cannot be read.
-            verdict = CodeObject::parse(&code).map_or(Ok(()), |it| self.context().accepts(&it));
-            if verdict.is_ok() {
-                break;
+        if self.backend() == Backend::Hip {
+            if let Some(error) = self.hip_verdict(library, target)? {
+                return Err(error);
             }
         }
-        verdict.map(|()| target)
+        Ok(target)
+    }
+
+    /// Why HIP cannot load the library, if it cannot. Finding that out unpacks modules, so it is
+    /// done once for each library. A failure to read them is no verdict, and is not kept.
+    fn hip_verdict(&self, library: &Library, target: Target) -> Result<Option<Error>> {
+        if let Some(verdict) = lock(self.verdicts()).get(&library.identity()) {
+            return Ok(verdict.clone());
+        }
+        let verdict = self.sample_modules(library, target)?;
+        lock(self.verdicts()).insert(library.identity(), verdict.clone());
+        Ok(verdict)
+    }
+
+    /// Gives the last refusal, if all of the target's first modules are refused.
+    fn sample_modules(&self, library: &Library, target: Target) -> Result<Option<Error>> {
+        let mut refusal = None;
+        for module in library.first_modules(target, MOST_SAMPLED)? {
+            let code = library.code(target, module)?.unwrap_or_default();
+            // Loading it will say what is wrong with a module that cannot be parsed.
+            let Ok(description) = CodeObject::parse(&code) else {
+                return Ok(None);
+            };
+            match self.context().check_code(&description) {
+                Ok(()) => return Ok(None),
+                Err(error) => refusal = Some(error),
+            }
+        }
+        Ok(refusal)
+    }
+}
+
+/// The CPU, if it may stand in for the GPUs that were refused.
+fn host_instead(mut refusals: Vec<Refusal>, has_host_code: bool) -> Result<Device> {
+    // The user is likelier to want a back end that the library was built for.
+    refusals.sort_by_key(|refusal| !refusal.is_built);
+    for Refusal { error, .. } in &refusals {
+        let is_gpu_there = matches!(error.kind(), ErrorKind::NoCode | ErrorKind::NoPermission);
+        if is_gpu_there && has_host_code {
+            return Err(error
+                .clone()
+                .followed_by(" (HIPKILN_BACKEND=host uses the CPU)"));
+        }
+        if is_gpu_there {
+            return Err(error.clone());
+        }
+    }
+    if !has_host_code {
+        return Err(refusals.swap_remove(0).error);
+    }
+    for refusal in &refusals {
+        if refusal.is_built || has_hardware(refusal.backend) {
+            eprintln!("hipkiln: using the CPU, as {}", refusal.error);
+            break;
+        }
+    }
+    Device::open(Backend::Host, 0)
+}
+
+fn has_hardware(backend: Backend) -> bool {
+    match backend {
+        Backend::Hip => hip::has_hardware(),
+        Backend::Cuda => cuda::has_hardware(),
+        Backend::Host => false,
     }
 }
 
@@ -94,99 +142,5 @@ fn backend_of(target: Target) -> Option<Backend> {
         Target::Cuda(_) => Some(Backend::Cuda),
         Target::Host => Some(Backend::Host),
         _ => None,
-    }
-}
-
-/// How well `code` suits `device`: higher is better, and `None` cannot run.
-fn fit(code: Target, device: Target) -> Option<u32> {
-    match (code, device) {
-        (Target::Amd(code), Target::Amd(device)) => code.fit(device),
-        // The driver compiles PTX for any later GPU.
-        (Target::Cuda(code), Target::Cuda(device)) => (code <= device).then_some(code.into()),
-        _ => (code == device).then_some(0),
-    }
-}
-
-impl Context {
-    /// Those of `built` that suit this device, best first.
-    pub fn suited(&self, built: &[Target]) -> Vec<Target> {
-        let fit = |&code: &Target| fit(code, self.info.target);
-        let mut suited: Vec<_> = built
-            .iter()
-            .copied()
-            .filter(|code| fit(code).is_some())
-            .collect();
-        suited.sort_by_key(|code| Reverse(fit(code)));
-        suited
-    }
-
-    /// The best of `built` for this device.
-    pub fn choose(&self, built: &[Target]) -> Result<Target> {
-        let Some(&best) = self.suited(built).first() else {
-            let (built, cure) = (list(built), self.rebuild());
-            fail!(
-                NoCode,
-                "there is no code for {self}, only for {built}: {cure}{}",
-                self.variables()
-            )
-        };
-        if best
-            .amd()
-            .is_some_and(|target| target.processor.is_generic())
-        {
-            self.needs(
-                (6, 4),
-                format_args!("the generic target {best}"),
-                &self.rebuild(),
-            )?;
-        }
-        Ok(best)
-    }
-
-    /// Refuses a code object that this device or its runtime cannot take.
-    pub fn accepts(&self, code: &CodeObject) -> Result<()> {
-        self.choose(&[code.target])?;
-        if self.info.backend != Backend::Hip {
-            return Ok(());
-        }
-        let version = code.version;
-        let release = match version {
-            ..=4 => (0, 0),
-            5 => (5, 7),
-            _ => (6, 3),
-        };
-        let cure = "compile with -mcode-object-version=4";
-        self.needs(release, format_args!("code object version {version}"), cure)?;
-        // HIP 5.2 crashes when it launches such a kernel, and 5.7 is the first that is known not to.
-        let mut hidden = code
-            .kernels
-            .iter()
-            .flat_map(|kernel| &kernel.hidden_arguments);
-        if hidden.any(|kind| kind == "hidden_completion_action") {
-            let what = format_args!("a kernel that is not optimised, or that calls printf,");
-            self.needs((5, 7), what, "compile with -O2 and without printf")?;
-        }
-        Ok(())
-    }
-
-    fn needs(&self, release: (u32, u32), what: std::fmt::Arguments, cure: &str) -> Result<()> {
-        let Some((major, minor)) = self.info.runtime.filter(|&found| found < release) else {
-            return Ok(());
-        };
-        let (needed_major, needed_minor) = release;
-        fail!(
-            NoCode,
-            "{what} needs HIP {needed_major}.{needed_minor}, but {self} runs on HIP \
-             {major}.{minor}{}: update ROCm, or {cure}",
-            hip::library_in_use()
-        )
-    }
-
-    fn rebuild(&self) -> String {
-        let target = self.info.target;
-        let name = target
-            .amd()
-            .map_or(target.to_string(), |target| target.processor.to_string());
-        format!("rebuild with `HIPKILN_TARGETS={name} cargo build`")
     }
 }

@@ -3,40 +3,37 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::num::NonZero;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::api::module::Loaded;
-use crate::backend::{Driver, Info, cuda, hip, host};
-use crate::error::fail;
-use crate::resources::pool::Pool;
+use hipkiln_object::Target;
+
+use crate::backend::{Backend, DeviceInfo, FoundDevice, cuda, hip, host};
+use crate::error::{Error, Result, fail, list};
+use crate::resources::block::Allocator;
+use crate::resources::context::Context;
+use crate::resources::loaded::LoadedModule;
 use crate::resources::queue::Queue;
-use crate::{Backend, Result, Target, lock};
+use crate::resources::submit::Submitter;
 
 /// A GPU, or the CPU. Clones are cheap, and any thread may use any device.
 ///
 /// Two devices are equal if they share their memory.
 #[derive(Clone)]
-pub struct Device(Arc<Shared>);
+pub struct Device(Arc<DeviceState>);
 
-struct Shared {
+struct DeviceState {
     context: Arc<Context>,
-    main_queue: OnceLock<Arc<Queue>>,
-    /// Every stream that the user has been given.
-    queues: Mutex<Vec<Weak<Queue>>>,
-    /// Idle streams, so that an upload need not wait behind other work.
-    upload_queues: Mutex<Vec<Arc<Queue>>>,
-    pool: Pool,
-    /// By the library's identity and the module's name.
-    modules: Mutex<HashMap<(usize, String), Arc<Loaded>>>,
+    main: OnceLock<Submitter>,
+    allocator: Arc<Allocator>,
+    modules: Mutex<ModuleCache>,
+    verdicts: Mutex<VerdictCache>,
 }
 
-/// The part of a device that its resources hold. It owns none of them, so there is no cycle.
-pub(crate) struct Context {
-    pub info: Info,
-    pub driver: Box<dyn Driver>,
-    pub polls: AtomicBool,
-}
+/// The loaded modules, by the library's identity and the module's name.
+type ModuleCache = HashMap<(usize, String), Arc<LoadedModule>>;
+/// By a library's identity: why the installed HIP cannot load its modules, or `None` if it can.
+type VerdictCache = HashMap<usize, Option<Error>>;
 
 /// How a thread waits for a device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,31 +70,36 @@ impl Device {
     /// The devices of a back end: at least one, or an error that says why there is none.
     pub fn all(backend: Backend) -> Result<Vec<Device>> {
         static FOUND: [OnceLock<Result<Vec<Device>>>; 3] = [const { OnceLock::new() }; 3];
-        let find = || match backend {
-            Backend::Hip => Ok(hip::devices()?.into_iter().map(Device::new).collect()),
-            Backend::Cuda => Ok(cuda::devices()?.into_iter().map(Device::new).collect()),
-            Backend::Host => Ok(vec![Device::host_with(HostOptions::default())?]),
+        let found = FOUND[backend as usize].get_or_init(|| Device::find_all(backend));
+        found.clone()
+    }
+
+    fn find_all(backend: Backend) -> Result<Vec<Device>> {
+        let found = match backend {
+            Backend::Hip => hip::devices()?,
+            Backend::Cuda => cuda::devices()?,
+            Backend::Host => return Ok(vec![Device::host_with(HostOptions::default())?]),
         };
-        FOUND[backend as usize].get_or_init(find).clone()
+        Ok(found.into_iter().map(Device::new).collect())
     }
 
     /// One device of a back end, counting from 0.
     pub fn open(backend: Backend, index: usize) -> Result<Device> {
         let all = Device::all(backend)?;
-        match all.get(index) {
-            Some(device) => Ok(device.clone()),
-            None => {
-                let (all, note) = (crate::error::list(&all), all[0].context().variables());
-                fail!(
-                    NoDevice,
-                    "there is no {backend} device {index}, only {all}{note}"
-                )
-            }
-        }
+        let Some(device) = all.get(index) else {
+            fail!(
+                NoDevice,
+                "there is no {backend} device {index}, only {}{}",
+                list(&all),
+                all[0].context().variables()
+            )
+        };
+        Ok(device.clone())
     }
 
     /// The CPU with other settings, and with streams, threads and modules of its own.
-    pub fn host_with(HostOptions { wave_size, threads }: HostOptions) -> Result<Device> {
+    pub fn host_with(options: HostOptions) -> Result<Device> {
+        let HostOptions { wave_size, threads } = options;
         if !matches!(wave_size, 32 | 64) {
             fail!(
                 Invalid,
@@ -110,21 +112,14 @@ impl Device {
         Ok(Device::new(host::device(wave_size, threads)))
     }
 
-    fn new((info, driver): (Info, Box<dyn Driver>)) -> Device {
-        let context = Arc::new(Context {
-            info,
-            driver,
-            polls: false.into(),
-        });
-        let (main_queue, queues, upload_queues, modules) = Default::default();
-        let pool = Pool::new(&context);
-        Device(Arc::new(Shared {
+    fn new(found: FoundDevice) -> Device {
+        let context = Arc::new(Context::new(found));
+        Device(Arc::new(DeviceState {
+            main: OnceLock::new(),
+            allocator: Arc::new(Allocator::new(&context)),
+            modules: Mutex::default(),
+            verdicts: Mutex::default(),
             context,
-            main_queue,
-            queues,
-            upload_queues,
-            pool,
-            modules,
         }))
     }
 
@@ -173,77 +168,50 @@ impl Device {
         self.context().polls.store(wait == Wait::Poll, Relaxed);
     }
 
-    pub(crate) fn context(&self) -> &Arc<Context> {
+    /// The bytes that the device could still give out. The pool's are not among them.
+    pub fn free_bytes(&self) -> Result<u64> {
+        self.context().driver.free_bytes()
+    }
+
+    /// The bytes of dropped buffers that are kept for new ones.
+    pub fn pooled_bytes(&self) -> u64 {
+        self.allocator().pool.bytes() as u64
+    }
+
+    /// Gives the memory of dropped buffers back to the driver, after waiting for their work.
+    pub fn trim(&self) -> Result<()> {
+        self.allocator().pool.release_all()
+    }
+
+    #[inline]
+    pub(super) fn context(&self) -> &Arc<Context> {
         &self.0.context
     }
 
-    pub(crate) fn info(&self) -> &Info {
+    pub(super) fn info(&self) -> &DeviceInfo {
         &self.0.context.info
     }
 
-    pub(crate) fn main_queue(&self) -> Result<&Arc<Queue>> {
-        if let Some(queue) = self.0.main_queue.get() {
-            return Ok(queue);
+    /// The main stream, which is made at its first use.
+    pub(super) fn main_submitter(&self) -> Result<&Submitter> {
+        if let Some(main) = self.0.main.get() {
+            return Ok(main);
         }
-        let queue = self.register(Queue::main(self.context())?);
-        Ok(self.0.main_queue.get_or_init(|| queue))
+        let queue = Queue::main(self.context())?;
+        self.allocator().queues.register(&queue);
+        Ok(self.0.main.get_or_init(|| Submitter::new(queue)))
     }
 
-    /// Adds a stream to [`Device::queues`].
-    pub(crate) fn register(&self, queue: Arc<Queue>) -> Arc<Queue> {
-        let mut queues = lock(&self.0.queues);
-        queues.push(Arc::downgrade(&queue));
-        queue
+    pub(super) fn allocator(&self) -> &Arc<Allocator> {
+        &self.0.allocator
     }
 
-    /// Takes an idle stream out of [`Device::queues`].
-    pub(crate) fn unregister(&self, queue: &Arc<Queue>) {
-        lock(&self.0.queues).retain(|known| known.as_ptr() != Arc::as_ptr(queue));
-    }
-
-    /// The streams on which the user may have queued work.
-    pub(crate) fn queues(&self) -> Vec<Arc<Queue>> {
-        lock(&self.0.queues)
-            .iter()
-            .filter_map(Weak::upgrade)
-            .collect()
-    }
-
-    /// Lends a stream that has no work, and waits behind no other. `work` must leave it idle.
-    pub(crate) fn with_idle_queue(
-        &self,
-        work: impl FnOnce(&Arc<Queue>) -> Result<()>,
-    ) -> Result<()> {
-        let idle = lock(&self.0.upload_queues).pop();
-        let queue = idle.map_or_else(|| Queue::urgent(self.context()), Ok)?;
-        work(&queue)?;
-        lock(&self.0.upload_queues).push(queue);
-        Ok(())
-    }
-
-    pub(crate) fn pool(&self) -> &Pool {
-        &self.0.pool
-    }
-
-    pub(crate) fn modules(&self) -> &Mutex<HashMap<(usize, String), Arc<Loaded>>> {
+    pub(super) fn modules(&self) -> &Mutex<ModuleCache> {
         &self.0.modules
     }
-}
 
-impl Context {
-    /// The variables that may explain a surprise about this device, as the end of a sentence.
-    pub fn variables(&self) -> String {
-        if self.info.backend == Backend::Hip {
-            hip::variables()
-        } else {
-            String::new()
-        }
-    }
-}
-
-impl PartialEq for Context {
-    fn eq(&self, other: &Context) -> bool {
-        (self.info.backend, self.info.index) == (other.info.backend, other.info.index)
+    pub(super) fn verdicts(&self) -> &Mutex<VerdictCache> {
+        &self.0.verdicts
     }
 }
 
@@ -254,27 +222,6 @@ impl PartialEq for Device {
 }
 
 impl Eq for Device {}
-
-impl fmt::Display for Context {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.info {
-            Info {
-                backend: Backend::Host,
-                name,
-                ..
-            } => write!(f, "host ({name})"),
-            Info {
-                backend,
-                index,
-                name,
-                target,
-                ..
-            } => {
-                write!(f, "{backend} device {index} ({name}, {target})")
-            }
-        }
-    }
-}
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

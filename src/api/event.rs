@@ -6,27 +6,27 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::backend::checker::Party;
-use crate::error::fail;
+use crate::backend::checker::Caller;
+use crate::error::{Result, fail};
 use crate::resources::queue::Mark;
 use crate::resources::queue::waiter::{self, Awaited};
-use crate::{Result, lock};
+use crate::sync::lock;
 
 /// A point in a stream, made by [`crate::Stream::record`].
 ///
 /// It can be awaited on any executor. Await `&mut event` to keep it for [`Event::since`].
 pub struct Event {
-    pub(crate) mark: Arc<Mark>,
+    pub(super) mark: Arc<Mark>,
     /// Present once a task has had to wait for it.
     awaited: Option<Arc<Mutex<Awaited>>>,
     /// Whose mistakes a wait for it reports.
-    party: Party,
+    caller: Caller,
 }
 
 impl Event {
-    pub(crate) fn new(mark: Mark) -> Event {
+    pub(super) fn new(mark: Mark) -> Event {
         Event {
-            party: Party::new(Some(&mark.queue)),
+            caller: mark.queue.caller(),
             mark: Arc::new(mark),
             awaited: None,
         }
@@ -37,18 +37,20 @@ impl Event {
         if !self.mark.is_done()? {
             return Ok(false);
         }
-        self.party.ask(None).map(|()| true)
+        self.caller.take_mistake(None)?;
+        Ok(true)
     }
 
     /// Waits until the stream has reached it.
     pub fn synchronize(&self) -> Result<()> {
         self.mark.wait()?;
-        self.party.ask(None)
+        self.caller.take_mistake(None)
     }
 
     /// Waits for both events, and gives the device's time between them: zero if `start` is later.
     pub fn since(&self, start: &Event) -> Result<Duration> {
-        let (ours, theirs) = (&self.mark.queue.context, &start.mark.queue.context);
+        let ours = &self.mark.queue.context;
+        let theirs = &start.mark.queue.context;
         if ours != theirs {
             fail!(
                 Invalid,
@@ -67,21 +69,23 @@ impl Future for Event {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Event>, task: &mut Context<'_>) -> Poll<Result<()>> {
-        if let Some(awaited) = &self.awaited {
-            match &mut *lock(awaited) {
-                Awaited::Done(outcome) => {
-                    return Poll::Ready(outcome.clone().and_then(|()| self.party.ask(None)));
-                }
-                Awaited::Pending(waker) => waker.clone_from(task.waker()),
+        let Some(awaited) = &self.awaited else {
+            if self.is_done()? {
+                return Poll::Ready(Ok(()));
             }
-        } else if self.is_done()? {
-            return Poll::Ready(Ok(()));
-        } else {
             let awaited = Arc::new(Mutex::new(Awaited::Pending(task.waker().clone())));
-            waiter::watch(self.mark.clone(), awaited.clone())?;
+            waiter::watch(&self.mark, &awaited)?;
             self.awaited = Some(awaited);
+            return Poll::Pending;
+        };
+        match &mut *lock(awaited) {
+            Awaited::Done(Ok(())) => Poll::Ready(self.caller.take_mistake(None)),
+            Awaited::Done(Err(error)) => Poll::Ready(Err(error.clone())),
+            Awaited::Pending(waker) => {
+                waker.clone_from(task.waker());
+                Poll::Pending
+            }
         }
-        Poll::Pending
     }
 }
 

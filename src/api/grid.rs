@@ -1,8 +1,7 @@
 //! The size of a launch, and the check against the limits.
 
-use crate::Result;
-use crate::backend::{Function, Info};
-use crate::error::fail;
+use crate::backend::{DeviceInfo, Function, Shape};
+use crate::error::{Result, fail};
 
 /// The most blocks on each axis. With the limit on threads, what every back end can run.
 const MAX_BLOCKS: [u64; 3] = [(1 << 31) - 1, 65_535, 65_535];
@@ -22,14 +21,6 @@ enum Extent {
     /// `None` if the number was negative.
     Elements(Option<u64>),
     Blocks([u32; 3]),
-}
-
-/// A grid as a driver takes it.
-#[derive(Clone, Copy)]
-pub(crate) struct Shape {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared_bytes: u32,
 }
 
 impl Grid {
@@ -69,63 +60,81 @@ impl Grid {
         }
     }
 
+    /// Its shape for this kernel, if that is within the kernel's and the device's limits.
     #[inline]
-    pub(crate) fn check(self, function: &Function, device: &Info) -> Result<Shape> {
+    pub(super) fn check(self, function: &Function, device: &DeviceInfo) -> Result<Shape> {
         let block = self.block.unwrap_or([function.max_block.min(256), 1, 1]);
-        let threads: u128 = block.iter().map(|&side| u128::from(side)).product();
-        if threads == 0 || threads > function.max_block.into() {
-            let most = function.max_block;
-            fail!(
-                Invalid,
-                "a block has {threads} threads, but the kernel takes 1 to {most}"
-            );
-        }
+        check_block(block, function.max_block)?;
         let grid = match self.extent {
             Extent::Blocks(blocks) => blocks.map(u64::from),
             Extent::Elements(Some(count)) => [count.div_ceil(block[0].into()), 1, 1],
             Extent::Elements(None) => fail!(Invalid, "the number of elements is out of range"),
         };
-        for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
-            let (blocks, side) = (grid[axis], block[axis]);
-            let (most_blocks, longest) = (MAX_BLOCKS[axis], device.max_block[axis]);
-            if side > longest {
-                fail!(
-                    Invalid,
-                    "a block has {side} threads in {name}, over the limit of {longest}"
-                );
-            }
-            if blocks > most_blocks {
-                fail!(
-                    Invalid,
-                    "the grid has {blocks} blocks in {name}, over the limit of {most_blocks}"
-                );
-            }
-            let threads = blocks * u64::from(side);
-            if threads > MAX_THREADS {
-                fail!(
-                    Invalid,
-                    "the grid has {threads} threads in {name}, over the limit of {MAX_THREADS}"
-                );
-            }
+        for axis in 0..3 {
+            check_axis(axis, grid[axis], block[axis], device)?;
         }
-        let (dynamic, fixed, most) = (
+        check_shared_memory(
             self.shared_bytes,
             function.shared_bytes,
             device.shared_bytes,
-        );
-        if dynamic.saturating_add(fixed as usize) > most as usize {
-            fail!(
-                Invalid,
-                "a block needs {dynamic} dynamic and {fixed} static bytes of shared memory, but \
-                 the device has {most}"
-            );
-        }
+        )?;
         Ok(Shape {
             grid: grid.map(|blocks| blocks as u32),
             block,
-            shared_bytes: dynamic as u32,
+            shared_bytes: self.shared_bytes as u32,
         })
     }
+}
+
+#[inline]
+fn check_block(block: [u32; 3], most: u32) -> Result<()> {
+    let threads: u128 = block.iter().map(|&side| u128::from(side)).product();
+    if threads == 0 || threads > most.into() {
+        fail!(
+            Invalid,
+            "a block has {threads} threads, but the kernel takes 1 to {most}"
+        );
+    }
+    Ok(())
+}
+
+#[inline]
+fn check_axis(axis: usize, blocks: u64, side: u32, device: &DeviceInfo) -> Result<()> {
+    let name = ["x", "y", "z"][axis];
+    let longest = device.max_block[axis];
+    if side > longest {
+        fail!(
+            Invalid,
+            "a block has {side} threads in {name}, over the limit of {longest}"
+        );
+    }
+    let most_blocks = MAX_BLOCKS[axis];
+    if blocks > most_blocks {
+        fail!(
+            Invalid,
+            "the grid has {blocks} blocks in {name}, over the limit of {most_blocks}"
+        );
+    }
+    let threads = blocks * u64::from(side);
+    if threads > MAX_THREADS {
+        fail!(
+            Invalid,
+            "the grid has {threads} threads in {name}, over the limit of {MAX_THREADS}"
+        );
+    }
+    Ok(())
+}
+
+#[inline]
+fn check_shared_memory(dynamic: usize, fixed: u32, most: u32) -> Result<()> {
+    if dynamic.saturating_add(fixed as usize) > most as usize {
+        fail!(
+            Invalid,
+            "a block needs {dynamic} dynamic and {fixed} static bytes of shared memory, but the \
+             device has {most}"
+        );
+    }
+    Ok(())
 }
 
 fn axes<const N: usize>(given: [u32; N]) -> [u32; 3] {

@@ -1,27 +1,43 @@
 //! Checked launches.
 
+use std::ffi::CString;
 use std::fmt;
 use std::iter::empty;
 use std::sync::Arc;
 
-use super::arguments;
-use crate::api::arguments::{Passed, Span};
-use crate::backend::checker::{self, Checked};
-use crate::backend::{Function, Launch, Raw};
-use crate::error::fail;
+use super::arguments::{self, Arguments, Passed};
+use super::device::Device;
+use super::grid::Grid;
+use super::memory::Span;
+use super::stream::Stream;
+use crate::backend::checker::{CheckedBuffer, CheckedLaunch, Identity};
+use crate::backend::{Function, Launch, Raw, Shape};
+use crate::error::{Error, Result, fail};
+use crate::resources::loaded::LoadedModule;
 use crate::resources::queue::Queue;
-use crate::{Arguments, Backend, Error, Grid, Module, Result, Stream};
+use crate::resources::submit::Submitter;
+use crate::resources::uses::Access;
 
 /// A kernel on a device, ready to launch. It keeps its module loaded.
 #[derive(Clone)]
 pub struct Kernel {
-    pub(crate) module: Module,
+    device: Device,
+    module: Arc<LoadedModule>,
     /// Its place among the module's kernels.
-    pub(crate) index: usize,
-    pub(crate) function: Function,
+    index: usize,
+    function: Function,
 }
 
 impl Kernel {
+    pub(super) fn new(device: &Device, module: &Arc<LoadedModule>, index: usize) -> Result<Kernel> {
+        Ok(Kernel {
+            device: device.clone(),
+            module: module.clone(),
+            index,
+            function: module.function(index)?,
+        })
+    }
+
     /// Its symbol.
     pub fn name(&self) -> &str {
         &self.description().name
@@ -31,7 +47,7 @@ impl Kernel {
     pub fn wave_size(&self) -> u32 {
         self.description()
             .wave_size
-            .unwrap_or(self.module.device.wave_size())
+            .unwrap_or(self.device.wave_size())
     }
 
     /// The most threads in a block.
@@ -39,8 +55,8 @@ impl Kernel {
         self.function.max_block
     }
 
-    /// The same kernel, which gets ordinary launches although its code holds a barrier for the whole
-    /// grid, as code that synchronises any `thread_group` does.
+    /// The same kernel, which gets ordinary launches although its code holds a barrier for the
+    /// whole grid, as code that synchronises any `thread_group` does.
     ///
     /// Its launches are then only sound if it never reaches that barrier.
     pub fn assume_no_grid_sync(mut self) -> Kernel {
@@ -60,10 +76,9 @@ impl Kernel {
     /// given: name it to [`Kernel::launch_holding`].
     #[inline]
     pub unsafe fn launch(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
-        let queue = self.module.device.main_queue()?;
+        let main = self.device.main_submitter()?;
         // SAFETY: the contract is the same.
-        arguments
-            .with(|passed, values| unsafe { self.submit(queue, grid, passed, values, empty()) })
+        arguments.with(|passed, values| unsafe { self.submit(main, grid, passed, values, empty()) })
     }
 
     /// Queues it on `stream`.
@@ -82,8 +97,8 @@ impl Kernel {
         unsafe { self.launch_holding(stream, grid, arguments, ()) }
     }
 
-    /// Queues it on `stream`, where it reaches further buffers through addresses in its arguments or
-    /// in memory.
+    /// Queues it on `stream`, where it reaches further buffers through addresses in its arguments
+    /// or in memory.
     ///
     /// `buffers` is a tuple of those that it reads (`&`) and writes (`&mut`). They are ordered and
     /// kept alive as its arguments are.
@@ -103,89 +118,142 @@ impl Kernel {
             let held = held.iter().filter_map(|passed| passed.span);
             // SAFETY: the contract is the same.
             arguments.with(|passed, values| unsafe {
-                self.submit(&stream.queue, grid, passed, values, held)
+                self.submit(stream.submitter(), grid, passed, values, held)
             })
         })
     }
 
     /// `values` are the addresses in `passed`, and `held` the buffers that are not named there.
+    /// The contract is that of [`Kernel::launch`].
     #[inline]
     pub(crate) unsafe fn submit<'a, 'held: 'a>(
         &self,
-        queue: &Arc<Queue>,
+        submitter: &Submitter,
         grid: Grid,
         passed: &[Passed<'a>],
         values: &[Raw],
         held: impl Iterator<Item = Span<'held>> + Clone,
     ) -> Result<()> {
-        let (context, layout) = (self.module.device.context(), &self.description().arguments);
-        let launch = || {
-            if queue.context != *context {
-                fail!(
-                    Invalid,
-                    "it is loaded on {context}, but the stream is on {}",
-                    queue.context
-                );
-            }
-            arguments::check(passed, layout, context)?;
-            held.clone()
-                .try_for_each(|span| span.memory.check_on(context))?;
-            let shape = grid.check(&self.function, &context.info)?;
-            if shape.grid.contains(&0) {
-                return Ok(());
-            }
-            // Some releases of HIP would run it at once, and others make an ordinary launch of it.
-            if self.function.is_cooperative && queue.is_captured_by_driver() {
-                fail!(
-                    Invalid,
-                    "it can synchronise its whole grid: launch it outside the capture"
-                );
-            }
-            let given = passed.iter().enumerate();
-            let given = given.filter_map(|(at, it)| {
-                Some(Span {
-                    argument: Some(at),
-                    ..it.span?
-                })
-            });
-            #[allow(clippy::map_identity, reason = "it shortens the lifetime")]
-            let spans = given.chain(held.map(|span| -> Span<'a> { span }));
-            let is_checking = context.info.backend == Backend::Host && checker::is_on();
-            let checked = is_checking.then(|| self.checked(&spans.clone().collect::<Vec<_>>()));
-            let launch = Launch {
-                function: self.function,
-                shape,
-                values,
-                layout,
-                checked,
-            };
-            let used = spans.map(|span| (&span.memory.block, span.access));
-            // SAFETY: the launch was checked, and the module and the buffers wait for it.
-            queue.submit(used, std::slice::from_ref(&self.module.loaded), || unsafe {
-                queue.launch(&launch)
-            })
+        let checked = self.check(submitter.queue(), grid, passed, held.clone());
+        let shape = checked.map_err(|error| self.cannot_launch(error))?;
+        if shape.grid.contains(&0) {
+            return Ok(());
+        }
+        #[allow(clippy::map_identity, reason = "it shortens the lifetime")]
+        let held = held.map(|span| -> Span<'a> { span });
+        let spans = spans_of(passed).chain(held);
+        // SAFETY: the launch has been checked, and the caller vouches for the kernel.
+        let queued = unsafe { self.queue_launch(submitter, shape, values, spans) };
+        queued.map_err(|error| self.cannot_launch(error))
+    }
+
+    /// Holds a launch against the kernel and the device.
+    #[inline]
+    fn check<'a>(
+        &self,
+        queue: &Queue,
+        grid: Grid,
+        passed: &[Passed],
+        held: impl Iterator<Item = Span<'a>>,
+    ) -> Result<Shape> {
+        let context = self.device.context();
+        if queue.context != *context {
+            fail!(
+                Invalid,
+                "it is loaded on {context}, but the stream is on {}",
+                queue.context
+            );
+        }
+        arguments::check(passed, &self.description().arguments, context)?;
+        for span in held {
+            span.memory.check_on(context)?;
+        }
+        grid.check(&self.function, &context.info)
+    }
+
+    /// The launch must have passed [`Kernel::check`], and `spans` be all the memory that it uses.
+    #[inline]
+    unsafe fn queue_launch<'a>(
+        &self,
+        submitter: &Submitter,
+        shape: Shape,
+        values: &[Raw],
+        spans: impl Iterator<Item = Span<'a>> + Clone,
+    ) -> Result<()> {
+        let queue = submitter.queue();
+        // Some releases of HIP would run it at once, and others make an ordinary launch of it.
+        if self.function.is_cooperative && queue.is_captured_by_driver() {
+            fail!(
+                Invalid,
+                "it can synchronise its whole grid: launch it outside the capture"
+            );
+        }
+        let mut launch = Launch {
+            function: self.function,
+            shape,
+            values,
+            layout: &self.description().arguments,
+            checked: None,
         };
-        let about = |error: Error| {
-            error.about(format_args!(
-                "cannot launch {}",
-                self.description().source_name()
-            ))
-        };
-        launch().map_err(about)
+        if self.device.context().is_checking() {
+            launch.checked = Some(self.describe_to_checker(spans.clone().collect()));
+        }
+        let blocks = spans.map(|span| (&span.memory.block, span.access));
+        let modules = std::slice::from_ref(&self.module);
+        // SAFETY: the launch suits the kernel, and the module and the buffers wait for it.
+        submitter.submit(blocks, modules, || unsafe { queue.launch(&launch) })
     }
 
     #[cold]
-    fn checked(&self, spans: &[Span]) -> Arc<Checked> {
-        let name = self
-            .module
-            .loaded
-            .is_checked()
-            .then(|| self.description().source_name());
-        Arc::new(Checked::new(name, spans))
+    fn cannot_launch(&self, error: Error) -> Error {
+        let name = self.description().source_name();
+        error.about(format_args!("cannot launch {name}"))
+    }
+
+    #[cold]
+    fn describe_to_checker(&self, spans: Vec<Span>) -> Arc<CheckedLaunch> {
+        let mut buffers = Vec::new();
+        for (index, span) in spans.iter().enumerate() {
+            buffers.push(CheckedBuffer {
+                name: CString::new(buffer_name(&spans, index)).unwrap_or_default(),
+                start: span.address,
+                bytes: span.bytes,
+                element_bytes: span.element_bytes,
+                is_writable: span.access == Access::Write,
+                block: Identity::of(&span.memory.block),
+            });
+        }
+        let mut kernel = None;
+        if self.module.is_checked() {
+            kernel = Some(self.description().source_name());
+        }
+        Arc::new(CheckedLaunch { kernel, buffers })
     }
 
     fn description(&self) -> &hipkiln_object::Kernel {
-        &self.module.loaded.description.kernels[self.index]
+        &self.module.description.kernels[self.index]
+    }
+}
+
+/// The memory that the arguments point to, each with the index of its argument.
+#[inline]
+fn spans_of<'a>(passed: &[Passed<'a>]) -> impl Iterator<Item = Span<'a>> + Clone {
+    passed.iter().enumerate().filter_map(|(index, passed)| {
+        let mut span = passed.span?;
+        span.argument = Some(index);
+        Some(span)
+    })
+}
+
+/// What the checker's messages call one of a launch's buffers.
+fn buffer_name(spans: &[Span], index: usize) -> String {
+    let argument = spans[index].argument;
+    let count_in = |spans: &[Span]| spans.iter().filter(|it| it.argument == argument).count();
+    let number = count_in(&spans[..=index]);
+    match argument {
+        None => format!("held buffer {number}"),
+        Some(argument) if count_in(spans) == 1 => format!("argument {}", argument + 1),
+        Some(argument) => format!("buffer {number} in argument {}", argument + 1),
     }
 }
 
@@ -195,7 +263,7 @@ impl fmt::Debug for Kernel {
             f,
             "Kernel {} on {}",
             self.description().source_name(),
-            self.module.device
+            self.device
         )
     }
 }

@@ -2,35 +2,33 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
+use bytemuck::Pod;
 use hipkiln_object::bundle::{self, Bundle};
-use hipkiln_object::{CodeObject, demangle};
+use hipkiln_object::{Target, demangle};
 
-use crate::api::device::Context;
-use crate::backend::checker::{self, Party};
-use crate::backend::{Function, Raw};
-use crate::error::{fail, list};
-use crate::resources::uses::{Access, Uses};
-use crate::{Device, Error, ErrorKind, Kernel, Library, Pod, Result, Target, lock};
+use super::device::Device;
+use super::kernel::Kernel;
+use crate::backend::Raw;
+use crate::backend::checker::Caller;
+use crate::error::{Error, ErrorKind, Result, fail, list};
+use crate::library::Library;
+use crate::resources::loaded::LoadedModule;
+use crate::resources::uses::Access;
+use crate::sync::lock;
 
 /// The code of one source on one device. Clones share it.
 #[derive(Clone)]
 pub struct Module {
-    pub(crate) device: Device,
-    pub(crate) loaded: Arc<Loaded>,
+    device: Device,
+    loaded: Arc<LoadedModule>,
 }
 
-pub(crate) struct Loaded {
-    context: Arc<Context>,
-    raw: Raw,
-    /// HIP may read the code for as long as the module is loaded.
-    code: Vec<u8>,
-    pub description: CodeObject,
-    functions: Vec<OnceLock<Function>>,
-    pub uses: Uses,
-    /// Held while the host copies a global.
-    globals: Mutex<()>,
+/// Which way a global is copied.
+enum Direction {
+    ToHost,
+    ToDevice,
 }
 
 impl Device {
@@ -40,25 +38,18 @@ impl Device {
     pub fn load(&self, library: &Library, module: &str) -> Result<Module> {
         let key = (library.identity(), module.to_string());
         if let Some(loaded) = lock(self.modules()).get(&key) {
-            return Ok(Module {
-                device: self.clone(),
-                loaded: loaded.clone(),
-            });
+            return Ok(Module::new(self, loaded.clone()));
         }
+        let about = |error: Error| error.about(format_args!("module `{module}`"));
+        let code = self.find_code(library, module).map_err(about)?;
         // SAFETY: a library holds what the program's own build compiled.
-        let loaded = self
-            .find(library, module)
-            .and_then(|code| unsafe { Loaded::new(self, code) });
-        let loaded = loaded.map_err(|error| error.about(format_args!("module `{module}`")))?;
+        let loaded = unsafe { LoadedModule::new(self.context(), code) }.map_err(about)?;
         // If another thread was faster, all use its copy, so that they share the globals.
         let loaded = lock(self.modules()).entry(key).or_insert(loaded).clone();
-        Ok(Module {
-            device: self.clone(),
-            loaded,
-        })
+        Ok(Module::new(self, loaded))
     }
 
-    fn find(&self, library: &Library, module: &str) -> Result<Vec<u8>> {
+    fn find_code(&self, library: &Library, module: &str) -> Result<Vec<u8>> {
         let targets = library.targets()?;
         for target in self.context().suited(&targets) {
             if let Some(code) = library.code(target, module)? {
@@ -68,7 +59,9 @@ impl Device {
         // A module may be built for some of the library's targets only.
         let mut built = Vec::new();
         for target in targets {
-            built.extend(library.modules(target)?.contains(&module).then_some(target));
+            if library.modules(target)?.contains(&module) {
+                built.push(target);
+            }
         }
         if !built.is_empty() {
             self.context().choose(&built)?;
@@ -86,39 +79,39 @@ impl Device {
     /// The bytes must be a compiler's true output: the driver trusts them, and loading runs code.
     pub unsafe fn load_bytes(&self, bytes: &[u8]) -> Result<Module> {
         let mut bundles = bundle::read_all(bytes).map_err(bad_code)?;
-        let code = match &mut bundles[..] {
-            [] => bytes.to_vec(),
-            [
-                Bundle {
-                    entries, unknown, ..
-                },
-            ] => {
-                let targets: Vec<_> = entries.iter().map(|entry| entry.target.into()).collect();
-                let best =
-                    self.context()
-                        .choose(&targets)
-                        .map_err(|error| match unknown.first() {
-                            Some(entry) => error.kind().error(format_args!(
-                                "{error}; the entry `{}` was passed over, as {}",
-                                entry.id.escape_debug(),
-                                entry.cause()
-                            )),
-                            None => error,
-                        })?;
-                entries.retain(|entry| Target::from(entry.target) == best);
-                entries.swap_remove(0).code
-            }
-            all => fail!(
+        if bundles.len() > 1 {
+            fail!(
                 BadCode,
                 "it holds {} modules: load one source's object file",
-                all.len()
-            ),
+                bundles.len()
+            );
+        }
+        let code = match bundles.pop() {
+            Some(bundle) => self.best_entry(bundle)?,
+            None => bytes.to_vec(),
         };
         // SAFETY: the caller vouches for the code.
-        Ok(Module {
-            device: self.clone(),
-            loaded: unsafe { Loaded::new(self, code)? },
-        })
+        let loaded = unsafe { LoadedModule::new(self.context(), code)? };
+        Ok(Module::new(self, loaded))
+    }
+
+    /// The code in a bundle that suits this device best.
+    fn best_entry(&self, bundle: Bundle) -> Result<Vec<u8>> {
+        let mut entries = bundle.entries;
+        let targets: Vec<Target> = entries.iter().map(|entry| entry.target.into()).collect();
+        let best = match (self.context().choose(&targets), bundle.unknown.first()) {
+            (Ok(best), _) => best,
+            (Err(error), None) => return Err(error),
+            (Err(error), Some(entry)) => {
+                return Err(error.followed_by(format_args!(
+                    "; the entry `{}` was passed over, as {}",
+                    entry.id.escape_debug(),
+                    entry.cause()
+                )));
+            }
+        };
+        entries.retain(|entry| Target::from(entry.target) == best);
+        Ok(entries.swap_remove(0).code)
     }
 
     /// Loads a file as [`Device::load_bytes`] does.
@@ -127,47 +120,49 @@ impl Device {
     ///
     /// As for [`Device::load_bytes`].
     pub unsafe fn load_file(&self, path: impl AsRef<Path>) -> Result<Module> {
-        let bytes = std::fs::read(&path).map_err(bad_code);
+        let path = path.as_ref();
+        let about = |error: Error| error.about(path.display());
+        let bytes = std::fs::read(path).map_err(bad_code).map_err(about)?;
         // SAFETY: the contract is the same.
-        let module = bytes.and_then(|bytes| unsafe { self.load_bytes(&bytes) });
-        module.map_err(|error| error.about(path.as_ref().display()))
+        unsafe { self.load_bytes(&bytes) }.map_err(about)
     }
 }
 
 /// The place of the only kernel with this C++ name.
 fn by_source_name(kernels: &[hipkiln_object::Kernel], name: &str) -> Result<usize> {
     let wanted = name.trim_start_matches("::").replace(' ', "");
-    // Every symbol holds its last word as it is, which spares demangling the others.
-    let word = wanted
-        .split(['<', '('])
-        .next()
-        .and_then(|path| path.rsplit(':').next());
+    // Every symbol holds the name's last word as it is, which spares demangling the others.
+    let path = wanted.split(['<', '(']).next().unwrap_or_default();
+    let last_word = path.rsplit(':').next().unwrap_or_default();
+    // A symbol that cannot be demangled still shows a name that is outside any namespace.
+    let mangled_start = format!("_Z{}{name}", name.len());
     let mut found = Vec::new();
     for (index, kernel) in kernels.iter().enumerate() {
-        if !kernel.name.contains(word.unwrap_or_default()) {
+        if !kernel.name.contains(last_word) {
             continue;
         }
-        let whole = demangle(&kernel.name).replace(' ', "");
-        let is_named = |rest: &str| rest.is_empty() || rest.starts_with(['<', '(']);
-        // A symbol that cannot be demangled still shows a name that is outside any namespace.
-        if whole.strip_prefix(&wanted).is_some_and(is_named)
-            || kernel.name.starts_with(&format!("_Z{}{name}", name.len()))
-        {
+        if demangles_to(&kernel.name, &wanted) || kernel.name.starts_with(&mangled_start) {
             found.push(index);
         }
     }
-    let names = |places: Vec<usize>| list(places.into_iter().map(|at| demangle(&kernels[at].name)));
     match found[..] {
         [only] => Ok(only),
         [] => {
-            let all = names((0..kernels.len()).collect());
+            let all = list(kernels.iter().map(|kernel| demangle(&kernel.name)));
             fail!(NotFound, "no one kernel is `{name}`: the module has {all}")
         }
-        _ => fail!(
-            NotFound,
-            "no one kernel is `{name}`: name one of {}",
-            names(found)
-        ),
+        _ => {
+            let names = list(found.iter().map(|&index| demangle(&kernels[index].name)));
+            fail!(NotFound, "no one kernel is `{name}`: name one of {names}")
+        }
+    }
+}
+
+/// `wanted` has no spaces, and may lack the template arguments or the parameters at its end.
+fn demangles_to(symbol: &str, wanted: &str) -> bool {
+    match demangle(symbol).replace(' ', "").strip_prefix(wanted) {
+        Some(rest) => rest.is_empty() || rest.starts_with(['<', '(']),
+        None => false,
     }
 }
 
@@ -176,6 +171,13 @@ fn bad_code(cause: impl fmt::Display) -> Error {
 }
 
 impl Module {
+    fn new(device: &Device, loaded: Arc<LoadedModule>) -> Module {
+        Module {
+            device: device.clone(),
+            loaded,
+        }
+    }
+
     /// The target that the loaded code was built for.
     pub fn target(&self) -> Target {
         self.loaded.description.target
@@ -183,11 +185,8 @@ impl Module {
 
     /// The symbols of its kernels, in order.
     pub fn kernels(&self) -> impl Iterator<Item = &str> {
-        self.loaded
-            .description
-            .kernels
-            .iter()
-            .map(|kernel| &*kernel.name)
+        let kernels = &self.loaded.description.kernels;
+        kernels.iter().map(|kernel| &*kernel.name)
     }
 
     /// A kernel, by its symbol or its C++ name, such as `ns::scale<float>`.
@@ -195,57 +194,65 @@ impl Module {
     /// A template's only instance needs no arguments. An overload needs its parameters, as the
     /// error lists them: `scale(float*, int)`.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let Loaded {
-            context,
-            raw,
-            description: CodeObject { kernels, .. },
-            functions,
-            ..
-        } = &*self.loaded;
-        let index = kernels.binary_search_by(|kernel| (*kernel.name).cmp(name));
-        let index = index.or_else(|_| by_source_name(kernels, name))?;
-        let function = match functions[index].get() {
-            Some(&function) => function,
-            None => {
-                // SAFETY: the module is loaded, and has this kernel.
-                let function = unsafe { context.driver.function(*raw, &kernels[index])? };
-                *functions[index].get_or_init(|| function)
-            }
+        let kernels = &self.loaded.description.kernels;
+        let index = match kernels.binary_search_by(|kernel| (*kernel.name).cmp(name)) {
+            Ok(index) => index,
+            Err(_) => by_source_name(kernels, name)?,
         };
-        Ok(Kernel {
-            module: self.clone(),
-            index,
-            function,
-        })
+        Kernel::new(&self.device, &self.loaded, index)
+    }
+
+    /// Has the driver look up every kernel, which would otherwise delay its first launch.
+    pub(crate) fn prepare_kernels(&self) -> Result<()> {
+        for index in 0..self.loaded.description.kernels.len() {
+            self.loaded.function(index)?;
+        }
+        Ok(())
     }
 
     /// Waits for the module's kernels, and reads a `__device__` or `__constant__` variable.
     pub fn read_global<T: Pod>(&self, name: &str) -> Result<T> {
         let mut value = T::zeroed();
-        let host = Raw(std::ptr::from_mut(&mut value).cast());
-        self.copy_global(name, size_of::<T>(), |global| (global, host))
-            .map(|()| value)
+        let host = Raw::from_mut(&mut value);
+        // SAFETY: the value is that long, and any bytes are valid for it.
+        unsafe { self.copy_global(name, host, size_of::<T>(), Direction::ToHost)? };
+        Ok(value)
     }
 
     /// Waits for the module's kernels, and sets a `__device__` or `__constant__` variable.
     pub fn write_global<T: Pod>(&self, name: &str, value: &T) -> Result<()> {
-        let host = Raw(std::ptr::from_ref(value).cast_mut().cast());
-        self.copy_global(name, size_of::<T>(), |global| (host, global))
+        let host = Raw::from_ref(value);
+        // SAFETY: the value is that long, and is only read.
+        unsafe { self.copy_global(name, host, size_of::<T>(), Direction::ToDevice) }
     }
 
-    /// `ends` gives the source and the destination, of which one is `bytes` of host memory.
-    fn copy_global(
+    /// `host` must be `bytes` of memory that may be used in this direction.
+    unsafe fn copy_global(
         &self,
         name: &str,
+        host: Raw,
         bytes: usize,
-        ends: impl Fn(Raw) -> (Raw, Raw),
+        direction: Direction,
     ) -> Result<()> {
-        let Loaded {
-            context,
-            raw,
-            description: CodeObject { globals, .. },
-            ..
-        } = &*self.loaded;
+        self.check_global(name, bytes)?;
+        let _alone = lock(&self.loaded.globals);
+        self.loaded.uses.wait(Access::Write)?;
+        Caller::without_stream().take_mistake(None)?;
+        // SAFETY: the module has this global.
+        let global = unsafe { self.loaded.global(name)? };
+        let queue = self.device.main_submitter()?.queue();
+        // SAFETY: the global has this size, and the caller holds the other end.
+        unsafe {
+            match direction {
+                Direction::ToHost => queue.copy_now(global, host, bytes),
+                Direction::ToDevice => queue.copy_now(host, global, bytes),
+            }
+        }
+    }
+
+    /// Refuses a name that is no global of this size.
+    fn check_global(&self, name: &str, bytes: usize) -> Result<()> {
+        let globals = &self.loaded.description.globals;
         let Some(global) = globals.iter().find(|global| global.name == name) else {
             let others = list(globals.iter().map(|global| &global.name));
             fail!(NotFound, "the module has no global `{name}`, only {others}");
@@ -257,61 +264,7 @@ impl Module {
                 global.size
             );
         }
-        let _alone = lock(&self.loaded.globals);
-        self.loaded.uses.wait(Access::Write)?;
-        Party::new(None).ask(None)?;
-        // SAFETY: the module has this global, of this size, and the caller holds the other end.
-        unsafe {
-            let (from, to) = ends(context.driver.global(*raw, name)?);
-            self.device.main_queue()?.copy_now(from, to, bytes)
-        }
-    }
-}
-
-impl Loaded {
-    /// The code must be a compiler's true output.
-    unsafe fn new(device: &Device, mut code: Vec<u8>) -> Result<Arc<Loaded>> {
-        let context = device.context().clone();
-        let description = CodeObject::parse(&code).map_err(bad_code)?;
-        context.accepts(&description)?;
-        code.push(0);
-        // SAFETY: the code suits the device, ends in a NUL, and stays with the module.
-        let raw = unsafe { context.driver.load(&code)? };
-        let functions = description
-            .kernels
-            .iter()
-            .map(|_| OnceLock::new())
-            .collect();
-        let (uses, globals) = Default::default();
-        let loaded = Loaded {
-            context,
-            raw,
-            code,
-            description,
-            functions,
-            uses,
-            globals,
-        };
-        if loaded.is_checked() {
-            checker::turn_on();
-        }
-        Ok(Arc::new(loaded))
-    }
-
-    /// Whether its kernels check every access.
-    pub fn is_checked(&self) -> bool {
-        self.description.target == Target::Host && self.description.version == 2
-    }
-}
-
-impl Drop for Loaded {
-    fn drop(&mut self) {
-        if self.uses.wait(Access::Write).is_ok() {
-            // SAFETY: none of its kernels is queued, and nothing else holds it.
-            _ = unsafe { self.context.driver.unload(self.raw) };
-        } else {
-            std::mem::take(&mut self.code).leak();
-        }
+        Ok(())
     }
 }
 

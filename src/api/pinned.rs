@@ -3,11 +3,14 @@
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
-use crate::api::memory::Memory;
-use crate::api::slice::sliceable;
-use crate::backend::checker::Party;
+use bytemuck::Pod;
+
+use super::device::Device;
+use super::memory::Memory;
+use super::slice::{Slice, SliceMut, sliceable};
+use crate::backend::checker::{Caller, Identity};
+use crate::error::Result;
 use crate::resources::uses::Access;
-use crate::{Device, Pod, Result, Slice, SliceMut};
 
 /// Page-locked elements on the host, for [`crate::Stream::copy`].
 ///
@@ -38,21 +41,21 @@ impl Device {
 impl<T: Pod> Pinned<T> {
     /// Waits for the work that writes it, and gives the elements.
     pub fn read(&self) -> Result<&[T]> {
-        self.memory.uses.wait(Access::Read)?;
-        Party::new(None).ask(Some(&self.memory.block))?;
+        self.memory.block.uses.wait(Access::Read)?;
+        Caller::without_stream().take_mistake(Some(Identity::of(&self.memory.block)))?;
         // SAFETY: no write is queued, and none can be while this borrow lasts.
         Ok(unsafe { &*self.elements() })
     }
 
     /// Waits for all work that uses it, and gives the elements to change.
     pub fn write(&mut self) -> Result<&mut [T]> {
-        self.memory.uses.wait(Access::Write)?;
+        self.memory.block.uses.wait(Access::Write)?;
         // SAFETY: no use is queued, and none can be while this borrow lasts.
         Ok(unsafe { &mut *self.elements() })
     }
 
     fn elements(&self) -> *mut [T] {
-        let start = NonNull::new(self.memory.address.0.cast()).unwrap_or(NonNull::dangling());
+        let start = NonNull::new(self.memory.address().0.cast()).unwrap_or(NonNull::dangling());
         ptr::slice_from_raw_parts_mut(start.as_ptr(), self.len)
     }
 }

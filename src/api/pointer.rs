@@ -3,10 +3,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::api::arguments::Span;
+use super::arguments::{Passed, sealed};
+use super::buffer::Buffer;
+use super::memory::Span;
+use super::pinned::Pinned;
+use super::slice::{Slice, SliceMut};
 use crate::backend::Raw;
 use crate::resources::uses::Access;
-use crate::{Buffer, Pinned, Slice, SliceMut};
 
 /// A kernel's `const T*`. A `&Buffer`, `&Pinned`, [`Slice`] or `Option<&Buffer>` converts into one.
 pub struct Ptr<'a, T> {
@@ -20,9 +23,13 @@ pub struct Ptr<'a, T> {
 pub struct PtrMut<'a, T>(pub(crate) Ptr<'a, T>);
 
 impl<'a, T> Ptr<'a, T> {
-    /// A slice, or null. Only `Option<&Buffer>` converts by itself, so that a plain `None` has a type.
+    /// A slice, or null. Only `Option<&Buffer>` converts by itself, so that a plain `None` has a
+    /// type.
     pub fn optional(slice: Option<impl Into<Ptr<'a, T>>>) -> Ptr<'a, T> {
-        slice.map_or(Ptr::untracked(std::ptr::null()), Into::into)
+        match slice {
+            Some(slice) => slice.into(),
+            None => Ptr::untracked(std::ptr::null()),
+        }
     }
 
     /// An address on the device. hipkiln neither keeps that memory alive nor orders its uses.
@@ -63,6 +70,18 @@ impl<'a, T> From<SliceMut<'a, T>> for PtrMut<'a, T> {
             span: Some(slice.0.span(Access::Write)),
             ..slice.0.into()
         })
+    }
+}
+
+impl<T> sealed::Argument for Ptr<'_, T> {
+    fn passed(&self) -> Passed<'_> {
+        Passed::pointer(&self.address, self.span)
+    }
+}
+
+impl<T> sealed::Argument for PtrMut<'_, T> {
+    fn passed(&self) -> Passed<'_> {
+        self.0.passed()
     }
 }
 

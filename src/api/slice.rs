@@ -3,31 +3,32 @@
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
-use crate::api::arguments::Span;
-use crate::api::memory::Memory;
+use bytemuck::Pod;
+
+use super::arguments::{Passed, sealed};
+use super::memory::{Memory, Span};
 use crate::backend::Raw;
-use crate::error::fail;
+use crate::error::{Result, fail};
 use crate::resources::uses::Access;
-use crate::{Pod, Result};
 
 /// Elements that queued work may read. A `&Buffer` or `&Pinned` converts into one.
 #[derive(Clone, Copy)]
 pub struct Slice<'a, T> {
     pub(crate) memory: &'a Memory,
-    pub(crate) address: Raw,
+    pub(super) address: Raw,
     len: usize,
     element: PhantomData<T>,
 }
 
 /// Elements that queued work may write. A `&mut Buffer` or `&mut Pinned` converts into one.
-pub struct SliceMut<'a, T>(pub(crate) Slice<'a, T>);
+pub struct SliceMut<'a, T>(pub(super) Slice<'a, T>);
 
 impl<'a, T> Slice<'a, T> {
     /// All of `memory`, which holds `len` elements.
-    pub(crate) fn whole(memory: &'a Memory, len: usize) -> Slice<'a, T> {
+    pub(super) fn whole(memory: &'a Memory, len: usize) -> Slice<'a, T> {
         Slice {
             memory,
-            address: memory.address,
+            address: memory.address(),
             len,
             element: PhantomData,
         }
@@ -45,7 +46,7 @@ impl<'a, T> Slice<'a, T> {
 
     /// The address of the first element on the device.
     pub fn as_ptr(&self) -> *const T {
-        self.memory.expose();
+        self.memory.block.expose();
         self.address.0.cast()
     }
 
@@ -76,9 +77,11 @@ impl<'a, T> Slice<'a, T> {
         })
     }
 
-    /// The same bytes as elements of another type. They must be aligned for it, and fill whole ones.
+    /// The same bytes as elements of another type. They must suit its alignment and its size.
     pub fn cast<U: Pod>(&self) -> Result<Slice<'a, U>> {
-        let (bytes, size, name) = (self.bytes(), size_of::<U>(), std::any::type_name::<U>());
+        let bytes = self.bytes();
+        let size = size_of::<U>();
+        let name = std::any::type_name::<U>();
         if bytes.checked_rem(size) != Some(0) {
             fail!(
                 Invalid,
@@ -92,26 +95,22 @@ impl<'a, T> Slice<'a, T> {
                 align_of::<U>()
             );
         }
-        let Slice {
-            memory, address, ..
-        } = *self;
         Ok(Slice {
-            memory,
-            address,
+            memory: self.memory,
+            address: self.address,
             len: bytes / size,
             element: PhantomData,
         })
     }
 
     #[inline]
-    pub(crate) fn span(&self, access: Access) -> Span<'a> {
-        let (memory, address, element_bytes) = (self.memory, self.address, size_of::<T>());
+    pub(super) fn span(&self, access: Access) -> Span<'a> {
         Span {
-            memory,
+            memory: self.memory,
             access,
-            address,
+            address: self.address,
             bytes: self.bytes(),
-            element_bytes,
+            element_bytes: size_of::<T>(),
             argument: None,
         }
     }
@@ -153,6 +152,18 @@ impl<'a, T> SliceMut<'a, T> {
     /// As [`Slice::cast`].
     pub fn cast<U: Pod>(self) -> Result<SliceMut<'a, U>> {
         self.0.cast().map(SliceMut)
+    }
+}
+
+impl<T> sealed::Argument for Slice<'_, T> {
+    fn passed(&self) -> Passed<'_> {
+        Passed::pointer(&self.address, Some(self.span(Access::Read)))
+    }
+}
+
+impl<T> sealed::Argument for SliceMut<'_, T> {
+    fn passed(&self) -> Passed<'_> {
+        Passed::pointer(&self.0.address, Some(self.0.span(Access::Write)))
     }
 }
 
@@ -222,4 +233,4 @@ macro_rules! sliceable {
         }
     };
 }
-pub(crate) use sliceable;
+pub(super) use sliceable;

@@ -2,41 +2,50 @@
 
 use std::thread::{self, JoinHandle};
 
-use crate::{Backend, Device, ErrorKind, Library, Result};
+use super::device::Device;
+use crate::backend::Backend;
+use crate::error::{Error, Result};
+use crate::library::Library;
+use crate::sync::resume_panic;
 
 /// A warm-up that runs in the background. Dropping it waits for it.
 #[derive(Debug)]
 #[must_use = "dropping it waits for the warm-up"]
-pub struct WarmUp(Option<std::io::Result<JoinHandle<Result<()>>>>);
+pub struct WarmUp(Option<Result<JoinHandle<Result<()>>>>);
 
 impl Library {
     /// Starts [`Device::warm_up`] in the background, on every device that this has code for.
     ///
     /// The devices may be used meanwhile. `HIPKILN_BACKEND` restricts them.
     pub fn warm_up(&'static self) -> WarmUp {
-        let everywhere = move || {
-            let only = Backend::from_env()?;
-            let backends = Backend::ALL
-                .iter()
-                .filter(|&&found| only.is_none_or(|only| only == found));
-            let devices = backends.flat_map(|&backend| Device::all(backend)).flatten();
-            thread::scope(|scope| {
-                let suited = devices.filter(|device| device.code_in(self).is_ok());
-                let start = |device: Device| {
-                    thread::Builder::new().spawn_scoped(scope, move || device.warm_up(self))
-                };
-                let threads: Vec<_> = suited.map(start).collect();
-                threads
-                    .into_iter()
-                    .try_for_each(|thread| outcome(thread.map(|it| it.join())))
-            })
-        };
-        WarmUp(Some(
-            thread::Builder::new()
-                .name("hipkiln-warm-up".into())
-                .spawn(everywhere),
-        ))
+        let thread = thread::Builder::new()
+            .name("hipkiln-warm-up".into())
+            .spawn(|| warm_up_everywhere(self));
+        WarmUp(Some(thread.map_err(Error::no_thread)))
     }
+}
+
+/// Each device starts on a thread of its own as soon as it is found.
+fn warm_up_everywhere(library: &Library) -> Result<()> {
+    let backends = match Backend::from_env()? {
+        Some(only) => vec![only],
+        None => Backend::ALL.to_vec(),
+    };
+    thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for backend in backends {
+            for device in Device::all(backend).unwrap_or_default() {
+                if device.code_in(library).is_ok() {
+                    let work = move || device.warm_up(library);
+                    threads.push(thread::Builder::new().spawn_scoped(scope, work));
+                }
+            }
+        }
+        for thread in threads {
+            resume_panic(thread.map_err(Error::no_thread)?.join())?;
+        }
+        Ok(())
+    })
 }
 
 impl Device {
@@ -47,14 +56,13 @@ impl Device {
         self.code_in(library)?;
         for target in self.context().suited(&library.targets()?) {
             for name in library.modules(target)? {
-                let module = self.load(library, name)?;
-                module
-                    .kernels()
-                    .try_for_each(|kernel| module.kernel(kernel).map(drop))?;
+                self.load(library, name)?.prepare_kernels()?;
             }
         }
         // The drivers set up their queues, and their own fill and copy kernels, at first use.
-        self.upload(&self.zeros::<u32>(1)?.to_vec()?).map(drop)
+        let zeros = self.zeros::<u32>(1)?;
+        self.upload(&zeros.to_vec()?)?;
+        Ok(())
     }
 }
 
@@ -65,9 +73,10 @@ impl WarmUp {
     }
 
     fn join(&mut self) -> Result<()> {
-        self.0
-            .take()
-            .map_or(Ok(()), |thread| outcome(thread.map(JoinHandle::join)))
+        match self.0.take() {
+            Some(thread) => resume_panic(thread?.join()),
+            None => Ok(()),
+        }
     }
 }
 
@@ -75,12 +84,5 @@ impl WarmUp {
 impl Drop for WarmUp {
     fn drop(&mut self) {
         _ = self.join();
-    }
-}
-
-fn outcome(thread: std::io::Result<thread::Result<Result<()>>>) -> Result<()> {
-    match thread {
-        Ok(ended) => ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        Err(cause) => Err(ErrorKind::Driver.error(format_args!("cannot start a thread: {cause}"))),
     }
 }

@@ -10,13 +10,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, ThreadId};
 
-use crate::api::arguments::Span;
-use crate::api::memory::Block;
-use crate::backend::Raw;
-use crate::resources::queue::Queue;
-use crate::resources::uses::Access;
-use crate::{ErrorKind, Result, lock};
+use super::raw::Raw;
+use crate::error::{ErrorKind, Result};
+use crate::sync::lock;
 
+/// Whether a checked module has been loaded.
 static IS_LOADED: AtomicBool = AtomicBool::new(false);
 static MISTAKES: Mutex<Vec<Mistake>> = Mutex::new(Vec::new());
 
@@ -24,21 +22,38 @@ static MISTAKES: Mutex<Vec<Mistake>> = Mutex::new(Vec::new());
 #[inline]
 pub(crate) fn is_on() -> bool {
     static IS_ASKED: OnceLock<bool> = OnceLock::new();
-    let is_asked = || {
-        let value = std::env::var("HIPKILN_CHECK")
-            .unwrap_or_default()
-            .to_ascii_lowercase();
-        matches!(value.trim(), "1" | "true" | "yes" | "on")
-    };
-    IS_LOADED.load(Relaxed) || *IS_ASKED.get_or_init(is_asked)
+    IS_LOADED.load(Relaxed) || *IS_ASKED.get_or_init(is_asked_for)
+}
+
+fn is_asked_for() -> bool {
+    let value = std::env::var("HIPKILN_CHECK").unwrap_or_default();
+    let value = value.to_ascii_lowercase();
+    matches!(value.trim(), "1" | "true" | "yes" | "on")
 }
 
 pub(crate) fn turn_on() {
     IS_LOADED.store(true, Relaxed);
 }
 
+/// Tells one stream or allocation from all others. It does not keep that alive, but no later one
+/// can get the same address while it exists.
+#[derive(Clone)]
+pub(crate) struct Identity(Weak<dyn Send + Sync>);
+
+impl Identity {
+    pub fn of<T: Send + Sync + 'static>(resource: &Arc<T>) -> Identity {
+        Identity(Arc::<T>::downgrade(resource))
+    }
+}
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Identity) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
 /// A launch, as the checker and its messages see it.
-pub(crate) struct Checked {
+pub(crate) struct CheckedLaunch {
     /// `None` if its module does not check, so that only its writes have to be noted.
     pub kernel: Option<String>,
     pub buffers: Vec<CheckedBuffer>,
@@ -50,103 +65,99 @@ pub(crate) struct CheckedBuffer {
     pub bytes: usize,
     pub element_bytes: usize,
     pub is_writable: bool,
-    block: Weak<Block>,
-}
-
-impl Checked {
-    pub fn new(kernel: Option<String>, spans: &[Span]) -> Checked {
-        let mut buffers = Vec::new();
-        for (at, span) in spans.iter().enumerate() {
-            let count = |spans: &[Span]| {
-                spans
-                    .iter()
-                    .filter(|it| it.argument == span.argument)
-                    .count()
-            };
-            let name = match (span.argument, count(&spans[..=at])) {
-                (None, number) => format!("held buffer {number}"),
-                (Some(argument), _) if count(spans) == 1 => format!("argument {}", argument + 1),
-                (Some(argument), number) => format!("buffer {number} in argument {}", argument + 1),
-            };
-            buffers.push(CheckedBuffer {
-                name: CString::new(name).unwrap_or_default(),
-                start: span.address,
-                bytes: span.bytes,
-                element_bytes: span.element_bytes,
-                is_writable: span.access == Access::Write,
-                block: Arc::downgrade(&span.memory.block),
-            });
-        }
-        Checked { kernel, buffers }
-    }
+    /// The allocation that it is a part of.
+    pub block: Identity,
 }
 
 /// Who has queued a launch, or asks about mistakes.
 #[derive(Clone)]
-pub(crate) struct Party {
+pub(crate) struct Caller {
     thread: ThreadId,
-    stream: Weak<Queue>,
+    stream: Option<Identity>,
     /// Whether the stream is its user's own, and not a main stream.
     owns_stream: bool,
 }
 
-struct Mistake {
-    message: String,
-    party: Party,
-    /// What the kernel may have left wrong.
-    written: Vec<Weak<Block>>,
-}
-
-impl Party {
-    /// The calling thread, on this stream.
-    pub fn new(stream: Option<&Arc<Queue>>) -> Party {
-        let owns_stream = stream.is_some_and(|queue| !queue.is_main);
-        let stream = stream.map_or_else(Weak::new, Arc::downgrade);
-        Party {
+impl Caller {
+    /// The calling thread, in a call that names no stream.
+    pub fn without_stream() -> Caller {
+        Caller {
             thread: thread::current().id(),
-            stream,
+            stream: None,
+            owns_stream: false,
+        }
+    }
+
+    /// The calling thread, on this stream.
+    pub fn on_stream(stream: Identity, owns_stream: bool) -> Caller {
+        Caller {
+            thread: thread::current().id(),
+            stream: Some(stream),
             owns_stream,
         }
     }
 
-    /// Keeps a mistake that this party's launch has made.
-    pub fn report(&self, launch: &Checked, what: &str) {
+    /// Keeps a mistake that this caller's launch has made.
+    pub(super) fn report(&self, launch: &CheckedLaunch, what: &str) {
         let kernel = launch.kernel.as_deref().unwrap_or_default();
         let message = format!("the kernel {kernel} has a mistake: {what}");
         // Nobody may ever wait for it.
         eprintln!("hipkiln: {message}");
-        let written = launch
-            .buffers
-            .iter()
-            .filter(|it| it.is_writable)
-            .map(|it| it.block.clone());
+        let mut written = Vec::new();
+        for buffer in &launch.buffers {
+            if buffer.is_writable {
+                written.push(buffer.block.clone());
+            }
+        }
         lock(&MISTAKES).push(Mistake {
             message,
-            party: self.clone(),
-            written: written.collect(),
+            launcher: self.clone(),
+            written,
         });
     }
 
-    /// Takes the first mistake of this party's stream, or of a kernel that wrote `block`. Failing that
-    /// it takes one from its thread's other streams, on whose results the awaited work may rest.
-    pub fn ask(&self, block: Option<&Arc<Block>>) -> Result<()> {
+    /// Takes the first mistake of this caller's stream, or of a kernel that wrote `block`. Failing
+    /// that it takes one from its thread's other streams, on which the awaited work may rest.
+    pub fn take_mistake(&self, block: Option<Identity>) -> Result<()> {
         if !IS_LOADED.load(Relaxed) {
             return Ok(());
         }
-        let is_near = |Mistake { party, written, .. }: &Mistake| {
-            party.stream.ptr_eq(&self.stream) && (self.owns_stream || party.thread == self.thread)
-                || block
-                    .is_some_and(|ours| written.iter().any(|it| it.as_ptr() == &raw const **ours))
-        };
         let mut all = lock(&MISTAKES);
-        let near = all.iter().position(is_near);
-        let Some(first) = near.or_else(|| all.iter().position(|it| it.party.thread == self.thread))
-        else {
+        let mut found = all.iter().position(|it| it.concerns(self, block.as_ref()));
+        if found.is_none() {
+            found = all.iter().position(|it| it.launcher.thread == self.thread);
+        }
+        let Some(index) = found else {
             return Ok(());
         };
-        let Mistake { message, party, .. } = all.remove(first);
+        let mistake = all.remove(index);
         // What that thread did next on that stream has worked on wrong values.
-        all.retain(|it| it.party.thread != party.thread || !it.party.stream.ptr_eq(&party.stream));
-        Err(ErrorKind::Mistake.error(message))
+        all.retain(|later| !later.launcher.is_same(&mistake.launcher));
+        Err(ErrorKind::Mistake.error(mistake.message))
+    }
+
+    fn is_same(&self, other: &Caller) -> bool {
+        self.thread == other.thread && self.stream == other.stream
+    }
+}
+
+struct Mistake {
+    message: String,
+    launcher: Caller,
+    /// What the kernel may have left wrong.
+    written: Vec<Identity>,
+}
+
+impl Mistake {
+    /// Whether it has spoilt the stream that `caller` waits for, or the block that it reads.
+    fn concerns(&self, caller: &Caller, block: Option<&Identity>) -> bool {
+        if block.is_some_and(|block| self.written.contains(block)) {
+            return true;
+        }
+        if self.launcher.stream != caller.stream {
+            return false;
+        }
+        // On a main stream, another thread's mistake is that thread's to take.
+        caller.owns_stream || self.launcher.thread == caller.thread
     }
 }

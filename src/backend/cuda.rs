@@ -3,13 +3,17 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::{Arc, OnceLock};
 
-use super::ffi::{self, Common, Failure, Status, functions};
-use super::gpu::{Gpu, Vendor};
-use super::{Backend, Found, Function, Info, Raw};
-use crate::error::fail;
-use crate::{ErrorKind, Result, Target};
+use hipkiln_object::Target;
 
-functions!(Own {
+use super::driver::{DeviceInfo, FoundDevice};
+use super::ffi::{self, CommonCalls, FIRST_SYMBOL, Failure, SECOND_SYMBOL, Status, functions};
+use super::gpu::{Gpu, Vendor};
+use super::kind::Backend;
+use super::launch::Function;
+use super::raw::Raw;
+use crate::error::{Result, fail};
+
+functions!(CudaCalls {
     device(device: &mut c_int, index: c_int) = cuDeviceGet;
     name(name: *mut u8, len: c_int, device: c_int) = cuDeviceGetName;
     memory(bytes: &mut usize, device: c_int) = cuDeviceTotalMem_v2;
@@ -36,70 +40,98 @@ const FUNCTION_MAX_BLOCK: c_int = 0;
 const FUNCTION_STATIC_SHARED_BYTES: c_int = 1;
 const FUNCTION_DYNAMIC_SHARED_BYTES: c_int = 8;
 
+/// The functions of `libcuda`.
+struct Api {
+    common: CommonCalls,
+    own: CudaCalls,
+}
+
 struct Cuda {
-    api: Arc<(Common, Own)>,
+    api: Arc<Api>,
     device: c_int,
     shared_bytes: u32,
     /// Made at first use, since that is slow and takes device memory.
     context: OnceLock<Raw>,
 }
 
-pub(crate) fn devices() -> Result<Found> {
-    let missing = |cause| {
-        ErrorKind::NoRuntime.error(format_args!(
-            "cannot load NVIDIA's driver library ({cause})"
-        ))
-    };
-    let library = ffi::open("libcuda.so.1").map_err(missing)?;
-    // SAFETY: this is NVIDIA's library, and it stays open.
-    let tables =
-        unsafe { Common::load(library, 1).and_then(|all| Ok((all, Own::load(library, 0)?))) };
-    let api = Arc::new(tables.map_err(|cause| missing(cause.to_string()))?);
-    let cuda = || Cuda {
-        api: api.clone(),
-        device: 0,
-        shared_bytes: 0,
-        context: OnceLock::new(),
-    };
+/// Whether the kernel has an NVIDIA GPU, whatever the driver's library makes of it.
+pub(crate) fn has_hardware() -> bool {
+    std::path::Path::new("/dev/nvidiactl").exists()
+}
 
-    let mut count = 0;
-    // SAFETY: these calls only write the count.
-    match unsafe { api.0.init(0).and_then(|()| api.0.device_count(&mut count)) } {
-        Ok(())
-        | Err(Failure {
-            code: NO_DEVICE, ..
-        }) => {}
+pub(crate) fn devices() -> Result<Vec<FoundDevice>> {
+    let api = match Api::load() {
+        Ok(api) => Arc::new(api),
+        Err(cause) => fail!(NoRuntime, "cannot load NVIDIA's driver library ({cause})"),
+    };
+    let count = match api.start() {
+        Ok(count) => count,
+        Err(failure) if failure.code == NO_DEVICE => 0,
         Err(failure) => {
-            fail!(
-                NoDriver,
-                "NVIDIA's driver does not start: {}",
-                cuda().error(failure)
-            )
+            let error = Cuda::new(&api).error(failure);
+            fail!(NoDriver, "NVIDIA's driver does not start: {error}")
         }
+    };
+    if count <= 0 {
+        if let Ok(value) = std::env::var("CUDA_VISIBLE_DEVICES") {
+            fail!(
+                NoDevice,
+                "CUDA_VISIBLE_DEVICES='{value}' hides every GPU: unset it"
+            );
+        }
+        fail!(NoDevice, "NVIDIA's driver finds no GPU");
     }
-    match std::env::var("CUDA_VISIBLE_DEVICES") {
-        _ if count > 0 => {}
-        Ok(value) => fail!(
-            NoDevice,
-            "CUDA_VISIBLE_DEVICES='{value}' hides every GPU: unset it"
-        ),
-        Err(_) => fail!(NoDevice, "NVIDIA's driver finds no GPU"),
-    }
-    let mut found = Found::new();
+    let mut found = Vec::new();
     for index in 0..count {
-        let mut device = cuda();
-        let info = device
-            .describe(index)
-            .map_err(|failure| device.error(failure))?;
-        found.push((info, Box::new(Gpu::new(device))));
+        let mut cuda = Cuda::new(&api);
+        let info = cuda.select(index).map_err(|failure| cuda.error(failure))?;
+        let driver = Box::new(Gpu::new(cuda));
+        found.push(FoundDevice { info, driver });
     }
     Ok(found)
 }
 
+impl Api {
+    fn load() -> std::result::Result<Api, libloading::Error> {
+        let library = ffi::open("libcuda.so.1")?;
+        // SAFETY: this is NVIDIA's library, and it stays open.
+        unsafe {
+            Ok(Api {
+                common: CommonCalls::load(library, SECOND_SYMBOL)?,
+                own: CudaCalls::load(library, FIRST_SYMBOL)?,
+            })
+        }
+    }
+
+    /// Starts the driver, and counts its devices.
+    fn start(&self) -> std::result::Result<c_int, Failure> {
+        let mut count = 0;
+        // SAFETY: these calls only write the count.
+        unsafe {
+            self.common.init(0)?;
+            self.common.device_count(&mut count)?;
+        }
+        Ok(count)
+    }
+}
+
 impl Cuda {
-    fn describe(&mut self, index: c_int) -> std::result::Result<Info, Failure> {
-        let (common, own) = &*self.api;
-        let (mut name, mut memory, mut version) = ([0; 256], 0, 0);
+    /// It has no device until [`Cuda::select`], but can name errors.
+    fn new(api: &Arc<Api>) -> Cuda {
+        Cuda {
+            api: api.clone(),
+            device: 0,
+            shared_bytes: 0,
+            context: OnceLock::new(),
+        }
+    }
+
+    /// Takes the device with this number, and describes it.
+    fn select(&mut self, index: c_int) -> std::result::Result<DeviceInfo, Failure> {
+        let Api { common, own } = &*self.api;
+        let mut name = [0; 256];
+        let mut memory = 0;
+        let mut version = 0;
         // SAFETY: these calls only write what they are given, and the name's length is right.
         unsafe {
             own.device(&mut self.device, index)?;
@@ -110,11 +142,12 @@ impl Cuda {
         let get = |which| {
             let mut value = 0;
             // SAFETY: the call only writes the value.
-            unsafe { own.attribute(&mut value, which, self.device) }.map(|()| value)
+            unsafe { own.attribute(&mut value, which, self.device)? };
+            Ok(value)
         };
         let [x, y, z] = DEVICE_MAX_BLOCK.map(get);
         self.shared_bytes = get(DEVICE_SHARED_BYTES)?;
-        Ok(Info {
+        Ok(DeviceInfo {
             backend: Backend::Cuda,
             index: index as usize,
             name: ffi::text(&name),
@@ -134,23 +167,24 @@ impl Cuda {
     fn retain(&self) -> std::result::Result<Raw, Failure> {
         let mut context = Raw::NULL;
         // SAFETY: the call only writes the handle, which is never released.
-        unsafe { self.api.1.context(&mut context, self.device)? };
+        unsafe { self.api.own.context(&mut context, self.device)? };
         Ok(*self.context.get_or_init(|| context))
     }
 }
 
 impl Vendor for Cuda {
-    fn common(&self) -> &Common {
-        &self.api.0
+    fn common(&self) -> &CommonCalls {
+        &self.api.common
     }
 
     #[inline]
     fn enter(&self, calls: impl FnOnce() -> Status) -> Status {
-        let ours = self
-            .context
-            .get()
-            .map_or_else(|| self.retain(), |&context| Ok(context))?;
-        let (own, mut theirs) = (&self.api.1, Raw::NULL);
+        let ours = match self.context.get() {
+            Some(&context) => context,
+            None => self.retain()?,
+        };
+        let own = &self.api.own;
+        let mut theirs = Raw::NULL;
         // SAFETY: our context lives for good, and the caller's was current just now.
         unsafe {
             own.current(&mut theirs)?;
@@ -169,23 +203,22 @@ impl Vendor for Cuda {
 
     fn name_of(&self, code: c_int) -> String {
         let mut name = std::ptr::null();
-        // SAFETY: on success the name is a static C string.
-        unsafe {
-            let known = self.api.1.error_name(code, &mut name);
-            known
-                .map_or(c"an unknown error", |()| CStr::from_ptr(name))
-                .to_string_lossy()
-                .into()
+        // SAFETY: the call only writes the pointer.
+        if unsafe { self.api.own.error_name(code, &mut name) }.is_err() {
+            return "an unknown error".into();
         }
+        // SAFETY: on success the name is a static C string.
+        unsafe { CStr::from_ptr(name) }.to_string_lossy().into()
     }
 
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Status {
         // SAFETY: the caller's ranges are valid, and the driver tells their kinds by address.
-        unsafe { self.api.1.copy(to, from, bytes, stream) }
+        unsafe { self.api.own.copy(to, from, bytes, stream) }
     }
 
     unsafe fn prepare(&self, function: &mut Function) -> Status {
-        let (own, raw) = (&self.api.1, function.raw);
+        let own = &self.api.own;
+        let raw = function.raw;
         // SAFETY: the function is live, and its context is current.
         unsafe {
             own.limit(&mut function.max_block, FUNCTION_MAX_BLOCK, raw)?;

@@ -1,10 +1,10 @@
 //! The raw calls. HIP's module API mirrors CUDA's driver API, so most are declared once.
 
-use std::ffi::{c_char, c_int, c_uint};
+use std::ffi::{OsStr, c_char, c_int, c_uint};
 
 use libloading::Library;
 
-use super::Raw;
+use super::raw::Raw;
 
 /// A call that did not return success.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +15,10 @@ pub(super) struct Failure {
 }
 
 pub(super) type Status = Result<(), Failure>;
+
+/// Which of a function's symbols a table loads.
+pub(super) const FIRST_SYMBOL: usize = 0;
+pub(super) const SECOND_SYMBOL: usize = 1;
 
 /// Declares a table of C functions. Where there are two symbols, they are HIP's and CUDA's.
 macro_rules! functions {
@@ -34,10 +38,10 @@ macro_rules! functions {
             /// `library` must be the vendor's, and must never be closed.
             pub(super) unsafe fn load(
                 library: &libloading::Library,
-                column: usize,
+                which: usize,
             ) -> std::result::Result<$table, libloading::Error> {
                 Ok($table {$($name: {
-                    let symbol = [$(stringify!($symbol)),+][column];
+                    let symbol = [$(stringify!($symbol)),+][which];
                     // SAFETY: the vendor's library defines the symbol with this type.
                     (symbol, unsafe { *library.get(symbol.as_bytes())? })
                 },)*})
@@ -64,7 +68,7 @@ pub(super) const CAPTURE_RELAXED: c_int = 2;
 pub(super) const EVENT_BLOCKING_SYNC: c_uint = 1;
 pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
 
-functions!(Common {
+functions!(CommonCalls {
     init(flags: c_uint) = hipInit | cuInit;
     device_count(count: &mut c_int) = hipGetDeviceCount | cuDeviceGetCount;
     version(version: &mut c_int) = hipRuntimeGetVersion | cuDriverGetVersion;
@@ -74,7 +78,8 @@ functions!(Common {
     pin(memory: &mut Raw, bytes: usize, flags: c_uint) = hipHostMalloc | cuMemHostAlloc;
     unpin(memory: Raw) = hipHostFree | cuMemFreeHost;
     fill_bytes(to: Raw, byte: u8, count: usize, stream: Raw) = hipMemsetD8Async | cuMemsetD8Async;
-    fill_words(to: Raw, word: u32, count: usize, stream: Raw) = hipMemsetD32Async | cuMemsetD32Async;
+    fill_words(to: Raw, word: u32, count: usize, stream: Raw)
+        = hipMemsetD32Async | cuMemsetD32Async;
     new_stream(stream: &mut Raw, flags: c_uint, priority: c_int)
         = hipStreamCreateWithPriority | cuStreamCreateWithPriority;
     drop_stream(stream: Raw) = hipStreamDestroy | cuStreamDestroy_v2;
@@ -108,13 +113,14 @@ functions!(Common {
 });
 
 /// Opens a vendor's library for good: its threads and exit handlers outlive any owner.
-pub(super) fn open(name: impl AsRef<std::ffi::OsStr>) -> Result<&'static Library, String> {
+pub(super) fn open(name: impl AsRef<OsStr>) -> Result<&'static Library, libloading::Error> {
     // SAFETY: the library is a GPU runtime, whose initialisers are made to run at any time.
-    let library = unsafe { Library::new(name) }.map_err(|cause| cause.to_string())?;
+    let library = unsafe { Library::new(name)? };
     Ok(Box::leak(Box::new(library)))
 }
 
 /// The text in a C string's buffer.
 pub(super) fn text(buffer: &[u8]) -> String {
-    String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or(buffer)).into()
+    let before_nul = buffer.split(|&byte| byte == 0).next().unwrap_or(buffer);
+    String::from_utf8_lossy(before_nul).into()
 }

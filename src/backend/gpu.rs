@@ -6,17 +6,19 @@ use std::time::{Duration, Instant};
 
 use hipkiln_object::Kernel;
 
-use super::ffi::{self, Common, Failure, Status};
-use super::{Driver, Function, Instance, Launch, Pattern, Place, Raw};
-use crate::backend::checker::Party;
-use crate::error::fail;
-use crate::{Error, ErrorKind, Result, lock};
+use super::checker::Caller;
+use super::driver::{Driver, GraphInstance, MemoryKind, Pattern};
+use super::ffi::{self, CommonCalls, Failure, Status};
+use super::launch::{Function, Launch};
+use super::raw::Raw;
+use crate::error::{Error, ErrorKind, Result, fail};
+use crate::sync::lock;
 
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 
 /// Where HIP and CUDA differ, for one device.
 pub(super) trait Vendor: Send + Sync {
-    fn common(&self) -> &Common;
+    fn common(&self) -> &CommonCalls;
 
     /// Runs `calls` with this device current. Other libraries on the thread get theirs back.
     fn enter(&self, calls: impl FnOnce() -> Status) -> Status;
@@ -43,7 +45,8 @@ pub(super) trait Vendor: Send + Sync {
     /// Completes the limits that the code object does not state.
     unsafe fn prepare(&self, function: &mut Function) -> Status;
 
-    fn error(&self, Failure { call, code }: Failure) -> Error {
+    fn error(&self, failure: Failure) -> Error {
+        let Failure { call, code } = failure;
         let kind = if code == ffi::OUT_OF_MEMORY {
             ErrorKind::OutOfMemory
         } else {
@@ -78,16 +81,17 @@ impl<V: Vendor> Gpu<V> {
     }
 
     #[inline]
-    fn run(&self, calls: impl FnOnce(&Common) -> Status) -> Result<()> {
+    fn run(&self, calls: impl FnOnce(&CommonCalls) -> Status) -> Result<()> {
         self.vendor
             .enter(|| calls(self.vendor.common()))
             .map_err(|failure| self.vendor.error(failure))
     }
 
     /// Runs calls that store a handle.
-    fn make(&self, calls: impl FnOnce(&Common, &mut Raw) -> Status) -> Result<Raw> {
+    fn make(&self, calls: impl FnOnce(&CommonCalls, &mut Raw) -> Status) -> Result<Raw> {
         let mut made = Raw::NULL;
-        self.run(|api| calls(api, &mut made)).map(|()| made)
+        self.run(|api| calls(api, &mut made))?;
+        Ok(made)
     }
 }
 
@@ -104,22 +108,22 @@ impl<V: Vendor> Driver for Gpu<V> {
         })
     }
 
-    fn allocate(&self, place: Place, bytes: usize) -> Result<Raw> {
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Raw> {
         // SAFETY: these calls only write the pointer that they are given.
         self.make(|api, memory| unsafe {
-            match place {
-                Place::Device => api.allocate(memory, bytes),
-                Place::Pinned => api.pin(memory, bytes, 0),
+            match kind {
+                MemoryKind::Device => api.allocate(memory, bytes),
+                MemoryKind::Pinned => api.pin(memory, bytes, 0),
             }
         })
     }
 
-    unsafe fn free(&self, place: Place, memory: Raw) -> Result<()> {
-        // SAFETY: the memory was allocated in this place.
+    unsafe fn free(&self, kind: MemoryKind, memory: Raw) -> Result<()> {
+        // SAFETY: the memory was allocated as this kind.
         self.run(|api| unsafe {
-            match place {
-                Place::Device => api.free(memory),
-                Place::Pinned => api.unpin(memory),
+            match kind {
+                MemoryKind::Device => api.free(memory),
+                MemoryKind::Pinned => api.unpin(memory),
             }
         })
     }
@@ -127,18 +131,20 @@ impl<V: Vendor> Driver for Gpu<V> {
     fn free_bytes(&self) -> Result<u64> {
         let mut free = 0;
         // SAFETY: the call only writes the two numbers.
-        self.run(|api| unsafe { api.memory(&mut free, &mut 0) })
-            .map(|()| free as u64)
+        self.run(|api| unsafe { api.memory(&mut free, &mut 0) })?;
+        Ok(free as u64)
     }
 
     fn new_stream(&self, is_urgent: bool) -> Result<Raw> {
         // The oldest come first, as HIP spread those over its hardware queues.
-        let is_free = |kept: &&mut KeptStream| !kept.is_in_use && kept.is_urgent == is_urgent;
-        if let Some(kept) = lock(&self.streams).iter_mut().find(is_free) {
-            kept.is_in_use = true;
-            return Ok(kept.raw);
+        for kept in lock(&self.streams).iter_mut() {
+            if !kept.is_in_use && kept.is_urgent == is_urgent {
+                kept.is_in_use = true;
+                return Ok(kept.raw);
+            }
         }
-        let (flags, priority) = (ffi::STREAM_NON_BLOCKING, if is_urgent { -1 } else { 0 });
+        let flags = ffi::STREAM_NON_BLOCKING;
+        let priority = if is_urgent { -1 } else { 0 };
         // SAFETY: the call only writes the handle.
         let raw = self.make(|api, stream| unsafe { api.new_stream(stream, flags, priority) })?;
         lock(&self.streams).push(KeptStream {
@@ -150,12 +156,11 @@ impl<V: Vendor> Driver for Gpu<V> {
     }
 
     unsafe fn drop_stream(&self, stream: Raw) -> Result<()> {
-        if let Some(kept) = lock(&self.streams)
-            .iter_mut()
-            .find(|kept| kept.raw == stream)
-        {
-            kept.is_in_use = false;
-            return Ok(());
+        for kept in lock(&self.streams).iter_mut() {
+            if kept.raw == stream {
+                kept.is_in_use = false;
+                return Ok(());
+            }
         }
         // SAFETY: the stream is live, and nothing else holds it.
         self.run(|api| unsafe { api.drop_stream(stream) })
@@ -181,30 +186,20 @@ impl<V: Vendor> Driver for Gpu<V> {
         })
     }
 
-    unsafe fn launch(&self, stream: Raw, launch: &Launch, _: Option<Party>) -> Result<()> {
-        let Launch {
-            function, shape, ..
-        } = *launch;
-        if function.is_cooperative {
+    unsafe fn launch(&self, stream: Raw, launch: &Launch, _: Option<Caller>) -> Result<()> {
+        if launch.function.is_cooperative {
             // SAFETY: the contract is the same.
             return unsafe { self.vendor.launch_cooperative(stream, launch) };
         }
-        let ([x, y, z], [u, v, w], shared) = (shape.grid, shape.block, shape.shared_bytes);
+        let function = launch.function.raw;
+        let [x, y, z] = launch.shape.grid;
+        let [u, v, w] = launch.shape.block;
+        let shared = launch.shape.shared_bytes;
+        let values = launch.values_ptr();
+        let extra = Raw::NULL;
         // SAFETY: there is one value of the right size for each argument, copied during the call.
         self.run(|api| unsafe {
-            api.launch(
-                function.raw,
-                x,
-                y,
-                z,
-                u,
-                v,
-                w,
-                shared,
-                stream,
-                launch.list(),
-                Raw::NULL,
-            )
+            api.launch(function, x, y, z, u, v, w, shared, stream, values, extra)
         })
     }
 
@@ -218,8 +213,8 @@ impl<V: Vendor> Driver for Gpu<V> {
         self.run(|api| unsafe { api.begin_capture(stream, ffi::CAPTURE_RELAXED) })
     }
 
-    unsafe fn end_capture(&self, stream: Raw) -> Result<Instance> {
-        let (mut graph, mut executable) = (Raw::NULL, Raw::NULL);
+    unsafe fn end_capture(&self, stream: Raw) -> Result<GraphInstance> {
+        let mut graph = Raw::NULL;
         // SAFETY: the stream is live.
         if let Err(error) = self.run(|api| unsafe { api.end_capture(stream, &mut graph) }) {
             // HIP leaves the stream of a spoilt capture invalid for good, so it is not kept.
@@ -227,33 +222,42 @@ impl<V: Vendor> Driver for Gpu<V> {
             return Err(error);
         }
         // SAFETY: nothing else knows the new graph.
-        self.run(|api| unsafe {
-            api.instantiate(&mut executable, graph, 0)
-                .inspect_err(|_| _ = api.drop_graph(graph))
+        let executable = self.make(|api, executable| unsafe {
+            let status = api.instantiate(executable, graph, 0);
+            if status.is_err() {
+                _ = api.drop_graph(graph);
+            }
+            status
         })?;
-        Ok(Instance { graph, executable })
+        Ok(GraphInstance { graph, executable })
     }
 
-    unsafe fn launch_graph(&self, stream: Raw, instance: &Instance) -> Result<()> {
+    unsafe fn launch_graph(&self, stream: Raw, instance: &GraphInstance) -> Result<()> {
         // SAFETY: the stream and the graph are live, and so is all that the graph uses.
         self.run(|api| unsafe { api.launch_graph(instance.executable, stream) })
     }
 
-    unsafe fn drop_graph(&self, instance: &Instance) -> Result<()> {
+    unsafe fn drop_graph(&self, instance: &GraphInstance) -> Result<()> {
         // SAFETY: the graph is live and idle.
         self.run(|api| unsafe {
-            api.drop_executable(instance.executable)
-                .and(api.drop_graph(instance.graph))
+            let status = api.drop_executable(instance.executable);
+            status.and(api.drop_graph(instance.graph))
         })
     }
 
     unsafe fn record(&self, stream: Raw, timed: bool) -> Result<Raw> {
-        let flags = ffi::EVENT_BLOCKING_SYNC | if timed { 0 } else { ffi::EVENT_DISABLE_TIMING };
+        let mut flags = ffi::EVENT_BLOCKING_SYNC;
+        if !timed {
+            flags |= ffi::EVENT_DISABLE_TIMING;
+        }
         // SAFETY: the stream is live, and nothing else knows the new event.
         self.make(|api, event| unsafe {
             api.new_event(event, flags)?;
-            api.record(*event, stream)
-                .inspect_err(|_| _ = api.drop_event(*event))
+            let status = api.record(*event, stream);
+            if status.is_err() {
+                _ = api.drop_event(*event);
+            }
+            status
         })
     }
 
@@ -263,16 +267,11 @@ impl<V: Vendor> Driver for Gpu<V> {
     }
 
     unsafe fn is_done(&self, event: Raw) -> Result<bool> {
+        let api = self.vendor.common();
         // SAFETY: the event is live.
-        match self
-            .vendor
-            .enter(|| unsafe { self.vendor.common().query(event) })
-        {
+        match self.vendor.enter(|| unsafe { api.query(event) }) {
             Ok(()) => Ok(true),
-            Err(Failure {
-                code: ffi::NOT_READY,
-                ..
-            }) => Ok(false),
+            Err(failure) if failure.code == ffi::NOT_READY => Ok(false),
             Err(failure) => Err(self.vendor.error(failure)),
         }
     }
@@ -309,7 +308,8 @@ impl<V: Vendor> Driver for Gpu<V> {
     }
 
     unsafe fn function(&self, module: Raw, kernel: &Kernel) -> Result<Function> {
-        let (name, mut function) = (c_string(&kernel.name)?, Function::new(Raw::NULL, kernel));
+        let name = c_string(&kernel.name)?;
+        let mut function = Function::new(Raw::NULL, kernel);
         // SAFETY: the module is live, and its device is current.
         self.run(|api| unsafe {
             api.function(&mut function.raw, module, name.as_ptr())?;

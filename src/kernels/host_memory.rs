@@ -2,6 +2,7 @@
 
 use std::alloc::{self, Layout};
 use std::fmt::Display;
+use std::num::NonZero;
 use std::ops::Range;
 use std::thread;
 
@@ -9,19 +10,20 @@ use crate::backend::host::available_memory;
 use crate::error::fail;
 use crate::{Pod, Result};
 
+const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
 /// Below this, asking the system about memory costs more than it can save.
 const LARGE: usize = 16 << 20;
 
 /// Refuses what cannot fit. Linux would grant it, and kill the process later.
 pub(super) fn check(what: impl Display, bytes: u64) -> Result<()> {
-    let free = if bytes < LARGE as u64 {
-        u64::MAX
-    } else {
-        available_memory()
-    };
+    if bytes < LARGE as u64 {
+        return Ok(());
+    }
+    let free = available_memory();
     if bytes > free {
-        let [bytes, free] = [bytes, free].map(|bytes| bytes as f64 / 1e9);
+        let bytes = bytes as f64 / 1e9;
+        let free = free as f64 / 1e9;
         fail!(
             OutOfMemory,
             "{what} would take {bytes:.2} GB of memory, but {free:.2} GB are free"
@@ -65,18 +67,26 @@ pub(super) fn populate<T: Pod>(values: &mut [T]) {
     if bytes.len() < 2 * HUGE_PAGE {
         return;
     }
-    let threads = thread::available_parallelism().map_or(1, |threads| threads.get());
+    let threads = thread::available_parallelism().map_or(1, NonZero::get);
+    let share = bytes.len().div_ceil(threads).next_multiple_of(HUGE_PAGE);
     thread::scope(|scope| {
-        for part in bytes.chunks_mut(bytes.len().div_ceil(threads).next_multiple_of(HUGE_PAGE)) {
-            let work = move || part.iter_mut().step_by(4096).for_each(|byte| *byte = 0);
-            _ = thread::Builder::new().spawn_scoped(scope, work);
+        for part in bytes.chunks_mut(share) {
+            // If a thread cannot start, the copy maps its pages.
+            _ = thread::Builder::new().spawn_scoped(scope, || touch_pages(part));
         }
     });
 }
 
+fn touch_pages(bytes: &mut [u8]) {
+    for byte in bytes.iter_mut().step_by(PAGE) {
+        *byte = 0;
+    }
+}
+
 fn ask_for_huge_pages<T>(values: &[T]) {
     let Range { start, end } = values.as_ptr_range();
-    let pages = start.addr().next_multiple_of(HUGE_PAGE)..end.addr() / HUGE_PAGE * HUGE_PAGE;
+    let first = start.addr().next_multiple_of(HUGE_PAGE);
+    let pages = first..end.addr() / HUGE_PAGE * HUGE_PAGE;
     if !pages.is_empty() {
         // SAFETY: the advice changes no contents, and a refusal only costs time.
         unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_HUGEPAGE) };

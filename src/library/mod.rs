@@ -6,12 +6,11 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use hipkiln_object::FormatError;
 use hipkiln_object::library::{Contents, Label, Shelf};
+use hipkiln_object::{FormatError, Target};
 
-use self::external::ShelfFile;
-use crate::error::{fail, list};
-use crate::{Error, ErrorKind, Result, Target};
+use self::external::ExternalFile;
+use crate::error::{Error, ErrorKind, Result, fail, list};
 
 /// Embeds the [`Library`] that the build script compiled under this name.
 ///
@@ -32,17 +31,25 @@ macro_rules! include_library {
 pub struct Library {
     name: &'static str,
     bytes: &'static [u8],
-    opened: OnceLock<Result<Opened>>,
+    index: OnceLock<Result<Index>>,
 }
 
-struct Opened {
+/// Where each target's modules are.
+struct Index {
+    /// Where the build left the files of a library that is not embedded.
     folder: PathBuf,
-    shelves: Vec<(Label, Store)>,
+    parts: Vec<Part>,
 }
 
-enum Store {
+/// The modules for one target.
+struct Part {
+    label: Label,
+    storage: Storage,
+}
+
+enum Storage {
     Embedded(&'static [u8]),
-    File(OnceLock<Result<ShelfFile>>),
+    External(OnceLock<Result<ExternalFile>>),
 }
 
 impl Library {
@@ -56,30 +63,31 @@ impl Library {
         Library {
             name,
             bytes,
-            opened: OnceLock::new(),
+            index: OnceLock::new(),
         }
     }
 
     /// The targets that it was built for.
     pub fn targets(&self) -> Result<Vec<Target>> {
-        Ok(self
-            .open()?
-            .shelves
-            .iter()
-            .map(|(label, _)| label.target)
-            .collect())
+        let parts = &self.index()?.parts;
+        Ok(parts.iter().map(|part| part.label.target).collect())
     }
 
     /// The names of its modules for one target, in order.
     pub fn modules(&self, target: Target) -> Result<Vec<&str>> {
-        Ok(self
-            .read(target, |shelf| shelf.names().collect())?
-            .unwrap_or_default())
+        self.first_modules(target, usize::MAX)
+    }
+
+    /// As [`Library::modules`], but it reads no more than `most` names.
+    pub(crate) fn first_modules(&self, target: Target, most: usize) -> Result<Vec<&str>> {
+        let names = self.read(target, |modules| modules.names().take(most).collect())?;
+        Ok(names.unwrap_or_default())
     }
 
     /// A module's code, if it was built for the target.
     pub(crate) fn code(&self, target: Target, module: &str) -> Result<Option<Vec<u8>>> {
-        Ok(self.read(target, |shelf| shelf.module(module))?.flatten())
+        let code = self.read(target, |modules| modules.module(module))?;
+        Ok(code.flatten())
     }
 
     /// Static bytes never move, so no other library has this number.
@@ -87,72 +95,76 @@ impl Library {
         self.bytes.as_ptr().addr()
     }
 
-    fn open(&self) -> Result<&Opened> {
-        let open = || {
-            let (contents, mut rest) = Contents::parse(self.bytes).map_err(|e| self.damaged(e))?;
-            let mut shelves = Vec::new();
-            for label in contents.shelves {
-                let store = if contents.folder.is_empty() {
-                    let split = rest.split_at_checked(label.len as usize);
-                    let (shelf, later) = split.ok_or_else(|| self.damaged("it is cut short"))?;
-                    rest = later;
-                    Store::Embedded(shelf)
-                } else {
-                    Store::File(OnceLock::new())
-                };
-                shelves.push((label, store));
-            }
-            Ok(Opened {
-                folder: contents.folder.into(),
-                shelves,
-            })
-        };
-        self.opened.get_or_init(open).as_ref().map_err(Error::clone)
+    fn index(&self) -> Result<&Index> {
+        let index = self.index.get_or_init(|| self.read_index());
+        index.as_ref().map_err(Error::clone)
     }
 
-    /// Reads from the shelf for `target`, if there is one.
+    fn read_index(&self) -> Result<Index> {
+        let (contents, mut rest) = Contents::parse(self.bytes).map_err(|e| self.damaged(e))?;
+        let mut parts = Vec::new();
+        for label in contents.shelves {
+            let storage = if contents.folder.is_empty() {
+                let Some((bytes, later)) = rest.split_at_checked(label.len as usize) else {
+                    return Err(self.damaged("it is cut short"));
+                };
+                rest = later;
+                Storage::Embedded(bytes)
+            } else {
+                Storage::External(OnceLock::new())
+            };
+            parts.push(Part { label, storage });
+        }
+        Ok(Index {
+            folder: contents.folder.into(),
+            parts,
+        })
+    }
+
+    /// Reads from the modules for `target`, if the library was built for it.
     fn read<'a, R>(
         &'a self,
         target: Target,
         read: impl FnOnce(Shelf<'a>) -> std::result::Result<R, FormatError>,
     ) -> Result<Option<R>> {
-        let Opened { folder, shelves } = self.open()?;
-        let read = |bytes| {
-            Shelf::parse(bytes)
-                .and_then(read)
-                .map_err(|cause| cause.to_string())
+        let index = self.index()?;
+        let Some(part) = index.parts.iter().find(|it| it.label.target == target) else {
+            return Ok(None);
         };
-        let found = match shelves.iter().find(|(label, _)| label.target == target) {
-            None => return Ok(None),
-            Some((_, Store::Embedded(bytes))) => read(bytes),
-            Some((label, Store::File(file))) => {
-                let file = file.get_or_init(|| self.find(label, folder));
-                file.as_ref().map_err(Error::clone)?.read(read)
+        let read_bytes = |bytes| read(Shelf::parse(bytes)?);
+        let found = match &part.storage {
+            Storage::Embedded(bytes) => read_bytes(bytes),
+            Storage::External(file) => {
+                let file = file.get_or_init(|| self.open_external(&part.label, &index.folder));
+                let file = file.as_ref().map_err(Error::clone)?;
+                file.read(read_bytes).map_err(|cause| self.damaged(cause))?
             }
         };
         found.map(Some).map_err(|cause| self.damaged(cause))
     }
 
-    /// Looks for a shelf beside the executable, and then where the build left it.
-    fn find(&self, label: &Label, built: &Path) -> Result<ShelfFile> {
-        let file = &label.file;
-        let folder = format!("{}.kernels", self.name);
-        let beside = std::env::current_exe().map(|program| program.with_file_name(&folder));
-        let folders: Vec<_> = beside.into_iter().chain([built.into()]).collect();
-        let Some(path) = folders
-            .iter()
-            .map(|folder| folder.join(file))
-            .find(|path| path.exists())
-        else {
-            fail!(
-                BadCode,
-                "library `{}` needs {file}, which is in none of {}: install this build's \
-                 {folder} beside the executable",
-                self.name,
-                list(folders.iter().map(|folder| folder.display()))
-            )
-        };
-        ShelfFile::open(path, label).map_err(|cause| self.damaged(cause))
+    /// Looks for a target's file beside the executable, and then where the build left it.
+    fn open_external(&self, label: &Label, built: &Path) -> Result<ExternalFile> {
+        let installed = format!("{}.kernels", self.name);
+        let mut folders = Vec::new();
+        if let Ok(program) = std::env::current_exe() {
+            folders.push(program.with_file_name(&installed));
+        }
+        folders.push(built.into());
+        for folder in &folders {
+            let path = folder.join(&label.file);
+            if path.exists() {
+                return ExternalFile::open(path, label.len).map_err(|cause| self.damaged(cause));
+            }
+        }
+        fail!(
+            BadCode,
+            "library `{}` needs {}, which is in none of {}: install this build's {installed} \
+             beside the executable",
+            self.name,
+            label.file,
+            list(folders.iter().map(|folder| folder.display()))
+        )
     }
 
     fn damaged(&self, cause: impl Display) -> Error {

@@ -7,18 +7,19 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use crate::api::device::Context;
-use crate::backend::{Place, Raw};
-use crate::resources::queue::{Mark, Queue};
-use crate::resources::uses::{Access, Uses};
-use crate::{Backend, Device, ErrorKind, Result, lock};
+use super::context::Context;
+use super::queue::{Mark, Queue};
+use super::uses::{Access, Uses};
+use crate::backend::{Backend, MemoryKind, Raw};
+use crate::error::{ErrorKind, Result};
+use crate::sync::lock;
 
 /// What the pool may keep of the system's own memory. Linux seldom refuses an allocation, so
 /// there would be no failure to empty the pool on, only a killed process.
 const SYSTEM_LIMIT: usize = 256 << 20;
 
 /// Memory that no buffer owns.
-pub(crate) struct Spare {
+pub(super) struct Allocation {
     pub address: Raw,
     pub bytes: usize,
     pub uses: Uses,
@@ -26,172 +27,182 @@ pub(crate) struct Spare {
 
 pub(crate) struct Pool {
     context: Arc<Context>,
-    state: Mutex<State>,
+    free_lists: Mutex<FreeLists>,
 }
 
 #[derive(Default)]
-struct State {
-    by_size: BTreeMap<usize, Vec<Spare>>,
+struct FreeLists {
+    by_size: BTreeMap<usize, Vec<Allocation>>,
     bytes: usize,
     /// At most one for each stream, by which the pool learns that its work is done.
     marks: Vec<Mark>,
 }
 
 /// Rounds up by at most an eighth, so that buffers of similar sizes can share memory.
-pub(crate) fn size_class(bytes: usize) -> usize {
+pub(super) fn size_class(bytes: usize) -> usize {
     bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(256))
 }
 
-impl Device {
-    /// The bytes that the device could still give out. The pool's are not among them.
-    pub fn free_bytes(&self) -> Result<u64> {
-        self.context().driver.free_bytes()
-    }
-
-    /// The bytes of dropped buffers that are kept for new ones.
-    pub fn pooled_bytes(&self) -> u64 {
-        lock(&self.pool().state).bytes as u64
-    }
-
-    /// Gives the memory of dropped buffers back to the driver, after waiting for their work.
-    pub fn trim(&self) -> Result<()> {
-        self.pool().release(|_| true)
-    }
-}
-
 impl Pool {
-    pub fn new(context: &Arc<Context>) -> Pool {
+    pub(super) fn new(context: &Arc<Context>) -> Pool {
         Pool {
             context: context.clone(),
-            state: Mutex::default(),
+            free_lists: Mutex::default(),
         }
+    }
+
+    pub fn bytes(&self) -> usize {
+        lock(&self.free_lists).bytes
+    }
+
+    /// Frees all its memory, after waiting for the work on it, and returns the first error.
+    pub fn release_all(&self) -> Result<()> {
+        self.release(|_| true)
     }
 
     /// At least `bytes` that no stream uses, except perhaps `queue`.
-    pub fn take(&self, queue: Option<&Arc<Queue>>, bytes: usize) -> Result<Spare> {
+    pub(super) fn take(&self, queue: Option<&Arc<Queue>>, bytes: usize) -> Result<Allocation> {
         let class = size_class(bytes);
-        let suits = |spare: &Spare| {
-            spare.uses.is_idle_but_for(queue) && self.context.driver.is_reusable(spare.address)
-        };
-        let mut state = lock(&self.state);
-        if let Some(spare) = state.take(class, suits) {
-            return Ok(spare);
+        if let Some(allocation) = self.reuse(queue, class) {
+            return Ok(allocation);
         }
-        state.poll(class);
-        if let Some(spare) = state.take(class, suits) {
-            return Ok(spare);
-        }
-        drop(state);
-
         // A stream that has failed keeps its memory, which is no reason to refuse this allocation.
         if self.is_over_limit() {
-            _ = self.release(|spare| spare.uses.is_idle_but_for(None));
+            _ = self.release(|allocation| allocation.uses.is_idle());
         }
         if self.is_over_limit() {
-            _ = self.release(|_| true);
+            _ = self.release_all();
         }
-        let allocate = |bytes| {
-            let address = self.context.driver.allocate(Place::Device, bytes)?;
-            Result::Ok(Spare {
-                address,
-                bytes,
-                uses: Uses::default(),
-            })
-        };
-        let is_full = |result: &Result<Spare>| {
-            result
-                .as_ref()
-                .is_err_and(|error| error.kind() == ErrorKind::OutOfMemory)
-        };
-        let mut result = allocate(class);
-        if is_full(&result) {
-            _ = self.release(|_| true);
-            result = allocate(class);
+        let mut result = self.allocate(class);
+        if is_out_of_memory(&result) {
+            _ = self.release_all();
+            result = self.allocate(class);
         }
-        if is_full(&result) && class > bytes {
-            allocate(bytes)
-        } else {
-            result
-        }
-    }
-
-    /// Never waits.
-    pub fn put(&self, spare: Spare) {
-        let mut state = lock(&self.state);
-        // A GPU's driver would wait for the whole device to free it.
-        let is_surplus =
-            self.context.info.backend == Backend::Host && state.bytes + spare.bytes > SYSTEM_LIMIT;
-        if is_surplus && spare.uses.is_idle_but_for(None) {
-            drop(state);
-            _ = self.free(spare);
-        } else {
-            state.bytes += spare.bytes;
-            state.by_size.entry(spare.bytes).or_default().push(spare);
-        }
-    }
-
-    fn is_over_limit(&self) -> bool {
-        let info = &self.context.info;
-        (info.backend == Backend::Host || info.integrated) && lock(&self.state).bytes > SYSTEM_LIMIT
-    }
-
-    /// Frees the chosen memory, and returns the first error.
-    fn release(&self, is_chosen: impl Fn(&Spare) -> bool) -> Result<()> {
-        let (mut state, mut chosen) = (lock(&self.state), Vec::new());
-        for spare in std::mem::take(&mut state.by_size).into_values().flatten() {
-            if is_chosen(&spare) {
-                state.bytes -= spare.bytes;
-                chosen.push(spare);
-            } else {
-                state.by_size.entry(spare.bytes).or_default().push(spare);
-            }
-        }
-        state.marks.clear();
-        drop(state);
-        let mut result = Ok(());
-        for spare in chosen {
-            result = result.and(self.free(spare));
+        if is_out_of_memory(&result) && class > bytes {
+            result = self.allocate(bytes);
         }
         result
     }
 
-    fn free(&self, spare: Spare) -> Result<()> {
+    /// Never waits.
+    pub(super) fn put(&self, allocation: Allocation) {
+        let mut lists = lock(&self.free_lists);
+        // Only the host frees here. A GPU's driver would wait for the whole device.
+        let is_host = self.context.info.backend == Backend::Host;
+        let is_surplus = is_host && lists.bytes + allocation.bytes > SYSTEM_LIMIT;
+        if is_surplus && allocation.uses.is_idle() {
+            drop(lists);
+            _ = self.free(allocation);
+        } else {
+            lists.add(allocation);
+        }
+    }
+
+    fn reuse(&self, queue: Option<&Arc<Queue>>, class: usize) -> Option<Allocation> {
+        let driver = &self.context.driver;
+        let suits =
+            |it: &Allocation| it.uses.is_idle_but_for(queue) && driver.is_reusable(it.address);
+        let mut lists = lock(&self.free_lists);
+        if let Some(allocation) = lists.take(class, suits) {
+            return Some(allocation);
+        }
+        lists.poll(class);
+        lists.take(class, suits)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Allocation> {
+        Ok(Allocation {
+            address: self.context.driver.allocate(MemoryKind::Device, bytes)?,
+            bytes,
+            uses: Uses::default(),
+        })
+    }
+
+    fn is_over_limit(&self) -> bool {
+        let info = &self.context.info;
+        let is_system_memory = info.backend == Backend::Host || info.integrated;
+        is_system_memory && self.bytes() > SYSTEM_LIMIT
+    }
+
+    /// Frees the chosen memory, and returns the first error.
+    fn release(&self, is_chosen: impl Fn(&Allocation) -> bool) -> Result<()> {
+        // Freeing waits, so the lock is given up first.
+        let chosen = lock(&self.free_lists).take_all(is_chosen);
+        let mut result = Ok(());
+        for allocation in chosen {
+            result = result.and(self.free(allocation));
+        }
+        result
+    }
+
+    fn free(&self, allocation: Allocation) -> Result<()> {
         // After a failed wait the work may still be running, and a leak is the safe choice.
-        spare.uses.wait(Access::Write)?;
+        allocation.uses.wait(Access::Write)?;
+        let driver = &self.context.driver;
         // SAFETY: this driver allocated it, and nothing uses it any more.
-        unsafe { self.context.driver.free(Place::Device, spare.address) }
+        unsafe { driver.free(MemoryKind::Device, allocation.address) }
     }
 }
 
-impl State {
-    fn take(&mut self, class: usize, suits: impl Fn(&Spare) -> bool) -> Option<Spare> {
-        let spares = self.by_size.get_mut(&class)?;
-        let at = spares.iter().rposition(suits)?;
+fn is_out_of_memory(result: &Result<Allocation>) -> bool {
+    matches!(result, Err(error) if error.kind() == ErrorKind::OutOfMemory)
+}
+
+impl FreeLists {
+    fn add(&mut self, allocation: Allocation) {
+        self.bytes += allocation.bytes;
+        let list = self.by_size.entry(allocation.bytes).or_default();
+        list.push(allocation);
+    }
+
+    fn take(&mut self, class: usize, suits: impl Fn(&Allocation) -> bool) -> Option<Allocation> {
+        let list = self.by_size.get_mut(&class)?;
+        let index = list.iter().rposition(suits)?;
         self.bytes -= class;
-        Some(spares.swap_remove(at))
+        Some(list.swap_remove(index))
+    }
+
+    fn take_all(&mut self, is_chosen: impl Fn(&Allocation) -> bool) -> Vec<Allocation> {
+        let all = std::mem::take(&mut self.by_size);
+        self.bytes = 0;
+        let mut chosen = Vec::new();
+        for allocation in all.into_values().flatten() {
+            if is_chosen(&allocation) {
+                chosen.push(allocation);
+            } else {
+                self.add(allocation);
+            }
+        }
+        self.marks.clear();
+        chosen
     }
 
     /// Learns how far the streams have come that hold up memory of this size. It does not wait.
     fn poll(&mut self, class: usize) {
-        let is_open = |mark: &Mark| !mark.queue.has_finished(mark.epoch);
-        self.marks
-            .retain(|mark| is_open(mark) && matches!(mark.is_done(), Ok(false)));
-        for spare in self.by_size.get(&class).into_iter().flatten() {
-            for queue in spare.uses.blocking(Access::Write) {
-                if !self
-                    .marks
-                    .iter()
-                    .any(|mark| Arc::ptr_eq(&mark.queue, &queue))
-                {
-                    self.marks.extend(queue.mark(false));
+        self.marks.retain(is_pending);
+        let Some(list) = self.by_size.get(&class) else {
+            return;
+        };
+        for allocation in list {
+            for queue in allocation.uses.blocking(Access::Write) {
+                if self.marks.iter().any(|it| Arc::ptr_eq(&it.queue, &queue)) {
+                    continue;
+                }
+                if let Ok(mark) = queue.mark(false) {
+                    self.marks.push(mark);
                 }
             }
         }
     }
 }
 
+/// Asking the driver about a mark also tells its queue how far it has come.
+fn is_pending(mark: &Mark) -> bool {
+    !mark.queue.has_finished(mark.epoch) && matches!(mark.is_done(), Ok(false))
+}
+
 impl Drop for Pool {
     fn drop(&mut self) {
-        _ = self.release(|_| true);
+        _ = self.release_all();
     }
 }

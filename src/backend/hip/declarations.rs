@@ -77,7 +77,12 @@ fn declarations_match_the_headers() {
         hipDeviceAttributeIntegrated
     ));
     claims.push(constant!(ffi::CAPTURE_RELAXED, hipStreamCaptureModeRelaxed));
-    for (symbol, sizes) in [Common::DECLARED, Own::DECLARED, Cooperative::DECLARED].concat() {
+    let tables = [
+        CommonCalls::DECLARED,
+        HipCalls::DECLARED,
+        CooperativeCalls::DECLARED,
+    ];
+    for (symbol, sizes) in tables.concat() {
         let sizes: Vec<_> = sizes.iter().map(usize::to_string).collect();
         claims.push(format!("takes<{}>({symbol})", sizes.join(", ")));
     }
@@ -127,7 +132,8 @@ fn declarations_match_hip_sys() {
 #[cfg(feature = "hip-sys")]
 #[test]
 fn the_linked_library_is_the_one_used() {
+    let opened = library::open().unwrap();
     // SAFETY: the symbol's address is only compared.
-    let found: *const () = unsafe { *library::open().unwrap().0.get(b"hipInit").unwrap() };
+    let found: *const () = unsafe { *opened.library.get(b"hipInit").unwrap() };
     assert_eq!(found, hip_sys::hiprt::hipInit as *const ());
 }

@@ -6,9 +6,10 @@ use std::{env, io};
 
 use hipkiln_object::kfd::{Gpu, NODES};
 
-use crate::error::list;
-use crate::{Error, ErrorKind};
+use super::library;
+use crate::error::{Error, ErrorKind, list};
 
+/// The variables that hide GPUs. The others count only those that the first has left.
 const HIDING: [&str; 4] = [
     "ROCR_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
@@ -18,54 +19,60 @@ const HIDING: [&str; 4] = [
 const RENAMING: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 pub(super) fn why_no_device() -> Error {
-    let Nodes {
-        gpus,
-        is_any_withheld,
-    } = Nodes::read();
-    let nodes = gpus
-        .iter()
-        .filter_map(|gpu| Some(format!("/dev/dri/renderD{}", gpu.render_minor?)));
-    let fault = |node: String| {
-        let opened = File::options().read(true).write(true).open(&node);
-        let cause = opened.err()?;
-        match cause.kind() {
-            _ if cause.raw_os_error() == Some(libc::EPERM) => Some(withheld(&node)),
-            io::ErrorKind::PermissionDenied => Some(ErrorKind::NoPermission.error(format_args!(
-                "this user may not open {node}: join its group{}, and log in again",
-                group_of(&node).map_or(String::new(), |group| format!(", `{group}`"))
-            ))),
-            io::ErrorKind::NotFound => Some(ErrorKind::NoDriver.error(format_args!(
-                "there is no {node}: load the amdgpu driver, or give a container /dev/kfd \
-                 and /dev/dri"
-            ))),
-            _ => None,
-        }
-    };
-    // A container may be given only some GPUs, so their nodes are to blame only if none opens.
-    let none_opens = || {
-        nodes
-            .map(fault)
-            .collect::<Option<Vec<_>>>()?
-            .into_iter()
-            .next()
-    };
-    if let Some(error) = fault("/dev/kfd".into()).or_else(none_opens) {
+    let topology = Topology::read();
+    if let Some(error) = why_unusable("/dev/kfd") {
         return error;
     }
-    if gpus.is_empty() && is_any_withheld {
-        return withheld("any GPU");
+    if let Some(error) = why_no_render_node(&topology.gpus) {
+        return error;
     }
-    let names = list(gpus.iter().map(|gpu| gpu.processor));
-    ErrorKind::NoDevice.error(match variables() {
-        _ if gpus.is_empty() => "the amdgpu driver is loaded, but finds no GPU".into(),
-        set if set.is_empty() => {
-            format!(
-                "this libamdhip64{} does not support {names}: update ROCm",
-                library_in_use()
-            )
+    if topology.gpus.is_empty() {
+        if topology.is_any_withheld {
+            return withheld("any GPU");
         }
-        set => format!("HIP offers no GPU, though the driver has {names}{set}"),
-    })
+        return ErrorKind::NoDevice.error("the amdgpu driver is loaded, but finds no GPU");
+    }
+    let names = topology.processors();
+    let set = variables();
+    let message = if set.is_empty() {
+        let file = library_in_use();
+        format!("this libamdhip64{file} does not support {names}: update ROCm")
+    } else {
+        format!("HIP offers no GPU, though the driver has {names}{set}")
+    };
+    ErrorKind::NoDevice.error(message)
+}
+
+/// A container may be given only some GPUs, so their nodes are to blame only if none opens.
+fn why_no_render_node(gpus: &[Gpu]) -> Option<Error> {
+    let mut first = None;
+    for gpu in gpus {
+        if let Some(minor) = gpu.render_minor {
+            let error = why_unusable(&format!("/dev/dri/renderD{minor}"))?;
+            first.get_or_insert(error);
+        }
+    }
+    first
+}
+
+/// Why a device file cannot be opened, if that has a cure.
+fn why_unusable(node: &str) -> Option<Error> {
+    let cause = File::options().read(true).write(true).open(node).err()?;
+    if cause.raw_os_error() == Some(libc::EPERM) {
+        return Some(withheld(node));
+    }
+    match cause.kind() {
+        io::ErrorKind::PermissionDenied => {
+            let group = group_of(node).map_or(String::new(), |group| format!(", `{group}`"));
+            Some(ErrorKind::NoPermission.error(format_args!(
+                "this user may not open {node}: join its group{group}, and log in again"
+            )))
+        }
+        io::ErrorKind::NotFound => Some(ErrorKind::NoDriver.error(format_args!(
+            "there is no {node}: load the amdgpu driver, or give a container /dev/kfd and /dev/dri"
+        ))),
+        _ => None,
+    }
 }
 
 fn withheld(what: &str) -> Error {
@@ -79,78 +86,77 @@ fn withheld(what: &str) -> Error {
 fn group_of(path: &str) -> Option<String> {
     let id = fs::metadata(path).ok()?.gid().to_string();
     let groups = fs::read_to_string("/etc/group").unwrap_or_default();
-    let entry = groups
-        .lines()
-        .find(|line| line.split(':').nth(2) == Some(&id));
-    Some(
-        entry
-            .and_then(|line| line.split(':').next())
-            .map_or(id, String::from),
-    )
+    for line in groups.lines() {
+        let mut fields = line.split(':');
+        let name = fields.next()?;
+        if fields.nth(1) == Some(&id) {
+            return Some(name.into());
+        }
+    }
+    Some(id)
 }
 
 /// Which file HIP was loaded from, in brackets.
 pub(crate) fn library_in_use() -> String {
-    super::library::held().map_or(String::new(), |path| format!(" ({})", path.display()))
+    library::held().map_or(String::new(), |path| format!(" ({})", path.display()))
 }
 
 /// The variables that change what HIP reports, as the end of a sentence. Empty if none is set.
 pub(crate) fn variables() -> String {
-    let set = |name| {
-        Some(format!(
-            "; {name}='{}'",
-            env::var_os(name)?.to_string_lossy()
-        ))
-    };
-    let hiding = HIDING.into_iter().filter_map(|name| {
-        let is_second = name != HIDING[0] && env::var_os(HIDING[0]).is_some();
-        let among = if is_second {
-            ", and counts only those that the first has left"
-        } else {
-            ""
+    let mut text = String::new();
+    for name in HIDING {
+        let Some(setting) = setting(name) else {
+            continue;
         };
-        Some(format!(
-            "{} hides GPUs{among}: check or unset it",
-            set(name)?
-        ))
-    });
-    let renaming = set(RENAMING).map(|set| {
-        let names = list(Nodes::read().gpus.iter().map(|gpu| gpu.processor));
-        format!("{set} renames {names}: check or unset it")
-    });
-    hiding.chain(renaming).collect()
+        text += &format!("; {setting} hides GPUs");
+        if name != HIDING[0] && env::var_os(HIDING[0]).is_some() {
+            text += ", and counts only those that the first has left";
+        }
+        text += ": check or unset it";
+    }
+    if let Some(setting) = setting(RENAMING) {
+        let names = Topology::read().processors();
+        text += &format!("; {setting} renames {names}: check or unset it");
+    }
+    text
 }
 
+/// `NAME='value'`, if the variable is set.
+fn setting(name: &str) -> Option<String> {
+    let value = env::var_os(name)?;
+    Some(format!("{name}='{}'", value.to_string_lossy()))
+}
+
+/// Whether the kernel has an AMD GPU, whatever HIP makes of it.
 pub(crate) fn has_hardware() -> bool {
-    let Nodes {
-        gpus,
-        is_any_withheld,
-    } = Nodes::read();
-    is_any_withheld || !gpus.is_empty()
+    let topology = Topology::read();
+    topology.is_any_withheld || !topology.gpus.is_empty()
 }
 
 /// What the kernel driver lists.
-struct Nodes {
+#[derive(Default)]
+struct Topology {
     gpus: Vec<Gpu>,
     /// The driver does not describe a GPU that the process's device cgroup denies.
     is_any_withheld: bool,
 }
 
-impl Nodes {
-    fn read() -> Nodes {
-        let mut nodes = Nodes {
-            gpus: Vec::new(),
-            is_any_withheld: false,
-        };
+impl Topology {
+    fn read() -> Topology {
+        let mut topology = Topology::default();
         for number in 0.. {
             match fs::read_to_string(format!("{NODES}/{number}/properties")) {
-                Ok(text) => nodes.gpus.extend(Gpu::parse(&text)),
+                Ok(text) => topology.gpus.extend(Gpu::parse(&text)),
                 Err(cause) if cause.raw_os_error() == Some(libc::EPERM) => {
-                    nodes.is_any_withheld = true
+                    topology.is_any_withheld = true;
                 }
                 Err(_) => break,
             }
         }
-        nodes
+        topology
+    }
+
+    fn processors(&self) -> String {
+        list(self.gpus.iter().map(|gpu| gpu.processor))
     }
 }

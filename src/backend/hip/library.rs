@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use libloading::Library;
 
-use crate::Result;
 use crate::backend::ffi;
-use crate::error::fail;
+use crate::error::{Result, fail};
 
 const FOLDERS: [&str; 2] = ["lib", "lib64"];
 const NAMES: [&str; 4] = [
@@ -16,37 +15,50 @@ const NAMES: [&str; 4] = [
     "libamdhip64.so",
 ];
 
-/// The library, and whether something else in this process had loaded it already.
-pub(super) fn open() -> Result<(&'static Library, bool)> {
+pub(super) struct OpenedLibrary {
+    pub library: &'static Library,
+    /// Whether something else in this process had loaded it already.
+    pub is_shared: bool,
+}
+
+pub(super) fn open() -> Result<OpenedLibrary> {
     // A use of one symbol keeps the linker from dropping the library, which `held` then finds.
     #[cfg(feature = "hip-sys")]
     std::hint::black_box(hip_sys::hiprt::hipInit as *const ());
 
     let held = held();
     let is_shared = held.is_some();
-    // A copy that was chosen must load: passing over it would run another release unnoticed.
-    let chosen = held.or_else(|| below(Path::new(&std::env::var_os("ROCM_PATH")?)));
-    if let Some(path) = chosen {
-        return ffi::open(&path)
-            .map(|library| (library, is_shared))
-            .or_else(|cause| {
-                fail!(
-                    NoRuntime,
-                    "cannot load {} ({cause}): check that ROCm is whole",
-                    path.display()
-                )
-            });
+    let library = match held.or_else(below_rocm_path) {
+        Some(path) => open_chosen(&path)?,
+        None => open_newest()?,
+    };
+    Ok(OpenedLibrary { library, is_shared })
+}
+
+/// A copy that was chosen must load: passing over it would run another release unnoticed.
+fn open_chosen(path: &Path) -> Result<&'static Library> {
+    match ffi::open(path) {
+        Ok(library) => Ok(library),
+        Err(cause) => fail!(
+            NoRuntime,
+            "cannot load {} ({cause}): check that ROCm is whole",
+            path.display()
+        ),
     }
-    let mut causes = Vec::new();
+}
+
+fn open_newest() -> Result<&'static Library> {
+    let mut causes = String::new();
     for name in candidates(Path::new("/opt/rocm")) {
-        match ffi::open(&name) {
-            Ok(library) => return Ok((library, false)),
-            // Only a copy that exists, but does not load, is worth a word.
-            Err(cause) if cause.starts_with(&format!("{}: cannot open", name.display())) => {}
-            Err(cause) => causes.push(format!(" ({cause})")),
+        let cause = match ffi::open(&name) {
+            Ok(library) => return Ok(library),
+            Err(cause) => cause.to_string(),
+        };
+        // Only a copy that exists, but does not load, is worth a word.
+        if !cause.starts_with(&format!("{}: cannot open", name.display())) {
+            causes += &format!(" ({cause})");
         }
     }
-    let causes = causes.concat();
     fail!(
         NoRuntime,
         "cannot find libamdhip64{causes}: install ROCm's HIP runtime, or set ROCM_PATH"
@@ -58,12 +70,12 @@ fn candidates(rocm: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for name in NAMES {
         paths.push(name.into());
-        paths.extend(
-            FOLDERS
-                .iter()
-                .map(|lib| rocm.join(lib).join(name))
-                .filter(|it| it.exists()),
-        );
+        for folder in FOLDERS {
+            let path = rocm.join(folder).join(name);
+            if path.exists() {
+                paths.push(path);
+            }
+        }
     }
     paths
 }
@@ -71,22 +83,33 @@ fn candidates(rocm: &Path) -> Vec<PathBuf> {
 /// The copy that the process already holds, such as PyTorch's. Two would not share memory.
 pub(super) fn held() -> Option<PathBuf> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
-    let maps = String::from_utf8_lossy(&maps);
-    let mut files = maps
-        .lines()
-        .filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
-    let is_hip = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b"libamdhip64");
-    files
-        .find(|file| file.file_name().is_some_and(is_hip))
-        .map(PathBuf::from)
+    for line in String::from_utf8_lossy(&maps).lines() {
+        let Some(start) = line.find('/') else {
+            continue;
+        };
+        let path = Path::new(&line[start..]);
+        let name = path.file_name().unwrap_or_default();
+        if name.as_encoded_bytes().starts_with(b"libamdhip64") {
+            return Some(path.into());
+        }
+    }
+    None
 }
 
-fn below(root: &Path) -> Option<PathBuf> {
-    let paths = FOLDERS.map(|lib| NAMES.map(|name| root.join(lib).join(name)));
-    paths
-        .into_iter()
-        .flatten()
-        .find(|path| root != Path::new("") && path.exists())
+fn below_rocm_path() -> Option<PathBuf> {
+    let root = std::env::var_os("ROCM_PATH")?;
+    if root.is_empty() {
+        return None;
+    }
+    for folder in FOLDERS {
+        for name in NAMES {
+            let path = Path::new(&root).join(folder).join(name);
+            if path.exists() {
+                return Some(path);
+            }
+        }
+    }
+    None
 }
 
 #[cfg(test)]

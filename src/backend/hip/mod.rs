@@ -8,17 +8,19 @@ mod library;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::Arc;
 
-pub(crate) use diagnosis::{has_hardware, library_in_use, variables};
+use hipkiln_object::{AmdTarget, Target};
+use libloading::Library;
 
-use hipkiln_object::AmdTarget;
-
-use super::ffi::{self, Common, Status, functions};
+pub(crate) use self::diagnosis::{has_hardware, library_in_use, variables};
+use super::driver::{DeviceInfo, FoundDevice};
+use super::ffi::{self, CommonCalls, FIRST_SYMBOL, Failure, Status, functions};
 use super::gpu::{Gpu, Vendor};
-use super::{Backend, Found, Function, Info, Launch, Raw};
-use crate::error::fail;
-use crate::{ErrorKind, Result, Target};
+use super::kind::Backend;
+use super::launch::{Function, Launch};
+use super::raw::Raw;
+use crate::error::{Result, fail};
 
-functions!(Own {
+functions!(HipCalls {
     properties(properties: &mut Properties, device: c_int) = hipGetDeviceProperties;
     attribute(value: &mut c_int, which: c_int, device: c_int) = hipDeviceGetAttribute;
     forget_error() = hipGetLastError;
@@ -28,8 +30,7 @@ functions!(Own {
     copy(to: Raw, from: Raw, bytes: usize, kind: c_int, stream: Raw) = hipMemcpyAsync;
 });
 
-// HIP 5.2 lacks this.
-functions!(Cooperative {
+functions!(CooperativeCalls {
     launch(
         function: Raw,
         grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
@@ -62,93 +63,124 @@ pub(super) struct Properties {
     _rest: [u8; 140],
 }
 
+/// The functions of `libamdhip64`.
+struct Api {
+    common: CommonCalls,
+    own: HipCalls,
+    error_name: ErrorName,
+    /// HIP 5.2 lacks these.
+    cooperative: Option<CooperativeCalls>,
+}
+
 struct Hip {
-    api: Arc<(Common, Own, ErrorName, Option<Cooperative>)>,
+    api: Arc<Api>,
     device: c_int,
     /// Whether HIP has been told to sleep in its waits.
     sleeps: bool,
 }
 
-pub(crate) fn devices() -> Result<Found> {
-    let (library, is_shared) = library::open()?;
-    // SAFETY: this is AMD's library, and it stays open.
-    let load = || unsafe {
-        let error_name = *library.get(b"hipGetErrorName")?;
-        let cooperative = Cooperative::load(library, 0).ok();
-        Ok((
-            Common::load(library, 0)?,
-            Own::load(library, 0)?,
-            error_name,
-            cooperative,
-        ))
-    };
-    let api = Arc::new(load().map_err(|cause: libloading::Error| {
-        ErrorKind::NoRuntime.error(format_args!(
-            "libamdhip64 is too old ({cause}): update ROCm"
-        ))
-    })?);
-
-    let (mut count, mut version) = (0, 0);
-    // SAFETY: these calls only write their numbers.
-    let started = unsafe {
-        let started = api.0.init(0).and_then(|()| api.0.device_count(&mut count));
-        started.and_then(|()| api.0.version(&mut version))
+pub(crate) fn devices() -> Result<Vec<FoundDevice>> {
+    let opened = library::open()?;
+    // SAFETY: this is AMD's library.
+    let api = match unsafe { Api::load(opened.library) } {
+        Ok(api) => Arc::new(api),
+        Err(cause) => fail!(NoRuntime, "libamdhip64 is too old ({cause}): update ROCm"),
     };
     // The codes differ between releases and name no cause, so look for one.
-    if started.is_err() || count == 0 {
+    let Ok(count @ 1..) = api.start() else {
         return Err(diagnosis::why_no_device());
-    }
-    let runtime = (version as u32 / 10_000_000, version as u32 / 100_000 % 100);
-    let mut found = Found::new();
+    };
+    let runtime = api.version().map_err(|_| diagnosis::why_no_device())?;
+    let mut found = Vec::new();
     for device in 0..count {
         let mut hip = Hip {
             api: api.clone(),
             device,
             sleeps: false,
         };
-        // On HIP 7.2 this setting breaks the callbacks of every stream that exists already. So it is
-        // only made now, and only if no other library can have made a stream.
-        if !is_shared {
+        // On HIP 7.2 this setting breaks the callbacks of every stream that exists already. So it
+        // is only made now, and only if no other library can have made a stream.
+        if !opened.is_shared {
             // SAFETY: the call takes a plain number.
-            hip.sleeps = hip
-                .enter(|| unsafe { api.1.set_flags(SCHEDULE_BLOCKING_SYNC) })
-                .is_ok();
+            let status = hip.enter(|| unsafe { api.own.set_flags(SCHEDULE_BLOCKING_SYNC) });
+            hip.sleeps = status.is_ok();
         }
-        found.push((hip.describe(runtime)?, Box::new(Gpu::new(hip))));
+        let info = hip.describe(runtime)?;
+        let driver = Box::new(Gpu::new(hip));
+        found.push(FoundDevice { info, driver });
     }
     Ok(found)
 }
 
+impl Api {
+    /// The library must be AMD's.
+    unsafe fn load(library: &'static Library) -> std::result::Result<Api, libloading::Error> {
+        // SAFETY: it defines these functions with these types, and it stays open.
+        unsafe {
+            Ok(Api {
+                error_name: *library.get(b"hipGetErrorName")?,
+                cooperative: CooperativeCalls::load(library, FIRST_SYMBOL).ok(),
+                common: CommonCalls::load(library, FIRST_SYMBOL)?,
+                own: HipCalls::load(library, FIRST_SYMBOL)?,
+            })
+        }
+    }
+
+    /// Starts HIP, and counts its devices.
+    fn start(&self) -> std::result::Result<c_int, Failure> {
+        let mut count = 0;
+        // SAFETY: these calls only write the count.
+        unsafe {
+            self.common.init(0)?;
+            self.common.device_count(&mut count)?;
+        }
+        Ok(count)
+    }
+
+    /// HIP's major and minor version.
+    fn version(&self) -> std::result::Result<(u32, u32), Failure> {
+        let mut version = 0;
+        // SAFETY: the call only writes the number.
+        unsafe { self.common.version(&mut version)? };
+        let version = version as u32;
+        Ok((version / 10_000_000, version / 100_000 % 100))
+    }
+}
+
 impl Hip {
-    fn describe(&self, runtime: (u32, u32)) -> Result<Info> {
-        let mut found: Properties = bytemuck::Zeroable::zeroed();
-        let (own, mut integrated) = (&self.api.1, 0);
-        // SAFETY: the structure has the size that the call fills, and the other call writes a number.
-        let status = unsafe {
-            let status = own.properties(&mut found, self.device);
-            status.and_then(|()| own.attribute(&mut integrated, ATTRIBUTE_INTEGRATED, self.device))
-        };
+    fn describe(&self, runtime: (u32, u32)) -> Result<DeviceInfo> {
+        let own = &self.api.own;
+        let device = self.device;
+        let mut properties: Properties = bytemuck::Zeroable::zeroed();
+        // SAFETY: the structure has the size that the call fills.
+        let status = unsafe { own.properties(&mut properties, device) };
         status.map_err(|failure| self.error(failure))?;
-        let (name, target) = (ffi::text(&found.name), ffi::text(&found.target));
-        let unknown = || {
-            let (device, variables) = (self.device, variables());
-            ErrorKind::NoDevice.error(format_args!(
-                "HIP calls GPU {device} `{target}`, no target{variables}"
-            ))
+        let mut integrated = 0;
+        // SAFETY: the call only writes the number.
+        let status = unsafe { own.attribute(&mut integrated, ATTRIBUTE_INTEGRATED, device) };
+        status.map_err(|failure| self.error(failure))?;
+
+        let id = ffi::text(&properties.target);
+        let Some(target) = device_target(&id) else {
+            let variables = variables();
+            fail!(
+                NoDevice,
+                "HIP calls GPU {device} `{id}`, no target{variables}"
+            );
         };
-        Ok(Info {
+        let mut name = ffi::text(&properties.name);
+        if name.is_empty() {
+            name = "AMD GPU".into();
+        }
+        Ok(DeviceInfo {
             backend: Backend::Hip,
-            index: self.device as usize,
-            name: if name.is_empty() {
-                "AMD GPU".into()
-            } else {
-                name
-            },
-            target: Target::Amd(device_target(&target).ok_or_else(unknown)?),
-            wave_size: found.wave_size,
-            memory_bytes: found.memory_bytes,
-            shared_bytes: found.shared_bytes as u32,
-            max_block: found.max_block,
+            index: device as usize,
+            name,
+            target: Target::Amd(target),
+            wave_size: properties.wave_size,
+            memory_bytes: properties.memory_bytes,
+            shared_bytes: properties.shared_bytes as u32,
+            max_block: properties.max_block,
             integrated: integrated != 0,
             has_graphs: runtime >= (6, 0),
             runtime: Some(runtime),
@@ -168,13 +200,14 @@ fn device_target(id: &str) -> Option<AmdTarget> {
 }
 
 impl Vendor for Hip {
-    fn common(&self) -> &Common {
-        &self.api.0
+    fn common(&self) -> &CommonCalls {
+        &self.api.common
     }
 
     #[inline]
     fn enter(&self, calls: impl FnOnce() -> Status) -> Status {
-        let (own, mut theirs) = (&self.api.1, 0);
+        let own = &self.api.own;
+        let mut theirs = 0;
         // SAFETY: these calls take plain numbers.
         unsafe {
             own.current(&mut theirs)?;
@@ -182,8 +215,8 @@ impl Vendor for Hip {
                 own.make_current(self.device)?;
             }
             let status = calls();
-            // From HIP 7 on, an error stays the thread's last until it is read, and another library
-            // would take it for its own.
+            // From HIP 7 on, an error stays the thread's last until it is read, and another
+            // library would take it for its own.
             if status.is_err_and(|failure| failure.code != ffi::NOT_READY) {
                 _ = own.forget_error();
             }
@@ -201,46 +234,32 @@ impl Vendor for Hip {
 
     fn name_of(&self, code: c_int) -> String {
         // SAFETY: the function returns a static C string for any code.
-        unsafe { CStr::from_ptr(self.api.2(code)) }
-            .to_string_lossy()
-            .into()
+        let name = unsafe { CStr::from_ptr((self.api.error_name)(code)) };
+        name.to_string_lossy().into()
     }
 
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Status {
         // SAFETY: the caller's ranges are valid.
-        unsafe { self.api.1.copy(to, from, bytes, COPY_BY_ADDRESS, stream) }
+        unsafe { self.api.own.copy(to, from, bytes, COPY_BY_ADDRESS, stream) }
     }
 
     unsafe fn launch_cooperative(&self, stream: Raw, launch: &Launch) -> Result<()> {
         let cause = "it can synchronise its whole grid, and so needs a cooperative launch";
         let otherwise = "if it never does, call `assume_no_grid_sync`";
-        let Some(api) = &self.api.3 else {
+        let Some(api) = &self.api.cooperative else {
             fail!(
                 Invalid,
                 "{cause}, which this HIP lacks: update ROCm, or, {otherwise}"
             );
         };
-        let Launch {
-            function, shape, ..
-        } = *launch;
-        let [x, y, z] = shape.grid;
-        let [u, v, w] = shape.block;
+        let function = launch.function.raw;
+        let [x, y, z] = launch.shape.grid;
+        let [u, v, w] = launch.shape.block;
+        let shared = launch.shape.shared_bytes;
+        let values = launch.values_ptr();
         // SAFETY: there is one value of the right size for each argument, copied during the call.
-        let status = self.enter(|| unsafe {
-            api.launch(
-                function.raw,
-                x,
-                y,
-                z,
-                u,
-                v,
-                w,
-                shape.shared_bytes,
-                stream,
-                launch.list(),
-            )
-        });
-        match status {
+        let call = || unsafe { api.launch(function, x, y, z, u, v, w, shared, stream, values) };
+        match self.enter(call) {
             Ok(()) => Ok(()),
             Err(failure) if failure.code == GRID_TOO_LARGE => fail!(
                 Invalid,

@@ -2,26 +2,28 @@
 
 mod available;
 mod module;
+mod run;
 mod shadow;
 mod stream;
 
 use std::sync::{Arc, OnceLock};
 
-use hipkiln_object::Kernel;
+use hipkiln_object::{Kernel, Target};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 pub(crate) use self::available::available_memory;
-use self::module::{Module, Run};
-use self::stream::{Event, Stream};
-use super::{Backend, Driver, Function, Info, Launch, Pattern, Place, Raw};
-use crate::backend::checker::{self, Party};
-use crate::error::fail;
-use crate::{ErrorKind, Result, Target};
+use self::module::Module;
+use self::run::Run;
+use self::stream::{Event, STACK_BYTES, Stream};
+use super::checker::{self, Caller};
+use super::driver::{DeviceInfo, Driver, FoundDevice, MemoryKind, Pattern};
+use super::kind::Backend;
+use super::launch::{Function, Launch};
+use super::raw::Raw;
+use crate::error::{Error, Result, fail};
 
 /// As on AMD GPUs. `hipkiln/host_module.h` reserves this much.
 const SHARED_BYTES: u32 = 64 << 10;
-/// Kernels run on these stacks, with all their local arrays.
-const STACK_BYTES: usize = 8 << 20;
 
 struct Host {
     wave_size: u32,
@@ -30,52 +32,52 @@ struct Host {
     pool: OnceLock<Result<Option<Arc<ThreadPool>>>>,
 }
 
-pub(crate) fn device(wave_size: u32, threads: usize) -> (Info, Box<dyn Driver>) {
-    // SAFETY: sysconf only reads settings.
-    let pages = unsafe { [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|of| libc::sysconf(of)) };
-    let info = Info {
+pub(crate) fn device(wave_size: u32, threads: usize) -> FoundDevice {
+    let plural = if threads == 1 { "" } else { "s" };
+    let info = DeviceInfo {
         backend: Backend::Host,
         index: 0,
-        name: format!(
-            "CPU, {threads} thread{}",
-            if threads == 1 { "" } else { "s" }
-        ),
+        name: format!("CPU, {threads} thread{plural}"),
         target: Target::Host,
         wave_size,
-        memory_bytes: pages.iter().map(|&n| n.max(0) as u64).product(),
+        memory_bytes: physical_memory(),
         shared_bytes: SHARED_BYTES,
         max_block: [1024; 3],
         integrated: false,
         has_graphs: false,
         runtime: None,
     };
-    (
-        info,
-        Box::new(Host {
-            wave_size,
-            threads,
-            pool: OnceLock::new(),
-        }),
-    )
+    let driver = Box::new(Host {
+        wave_size,
+        threads,
+        pool: OnceLock::new(),
+    });
+    FoundDevice { info, driver }
+}
+
+fn physical_memory() -> u64 {
+    // SAFETY: sysconf only reads settings.
+    let setting = |name| unsafe { libc::sysconf(name) }.max(0) as u64;
+    setting(libc::_SC_PHYS_PAGES) * setting(libc::_SC_PAGESIZE)
 }
 
 impl Host {
     fn pool(&self) -> Result<Option<Arc<ThreadPool>>> {
-        let start = || {
-            let pool = ThreadPoolBuilder::new().num_threads(self.threads - 1);
-            let pool = pool
-                .stack_size(STACK_BYTES)
-                .thread_name(|_| "hipkiln-host".into());
-            pool.build().map(Arc::new).map_err(no_thread)
-        };
-        self.pool
-            .get_or_init(|| (self.threads > 1).then(start).transpose())
-            .clone()
+        self.pool.get_or_init(|| self.start_pool()).clone()
     }
-}
 
-fn no_thread(cause: impl std::fmt::Display) -> crate::Error {
-    ErrorKind::Driver.error(format_args!("cannot start a thread: {cause}"))
+    fn start_pool(&self) -> Result<Option<Arc<ThreadPool>>> {
+        if self.threads <= 1 {
+            return Ok(None);
+        }
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(self.threads - 1)
+            .stack_size(STACK_BYTES)
+            .thread_name(|_| "hipkiln-host".into())
+            .build()
+            .map_err(Error::no_thread)?;
+        Ok(Some(Arc::new(pool)))
+    }
 }
 
 /// A handle is the address of a boxed value.
@@ -101,10 +103,11 @@ impl Driver for Host {
         fail!(Invalid, "the host has no raw streams")
     }
 
-    fn allocate(&self, place: Place, bytes: usize) -> Result<Raw> {
-        let is_checked = matches!(place, Place::Device) && checker::is_on();
-        if let Some(memory) = is_checked.then(|| shadow::allocate(bytes)).flatten() {
-            return Ok(memory);
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Raw> {
+        if matches!(kind, MemoryKind::Device) && checker::is_on() {
+            if let Some(memory) = shadow::allocate(bytes) {
+                return Ok(memory);
+            }
         }
         let mut memory = Raw::NULL;
         // SAFETY: the call only writes the pointer.
@@ -114,8 +117,8 @@ impl Driver for Host {
         Ok(memory)
     }
 
-    unsafe fn free(&self, _: Place, memory: Raw) -> Result<()> {
-        // SAFETY: the memory came from the one or from posix_memalign, and is not in use.
+    unsafe fn free(&self, _: MemoryKind, memory: Raw) -> Result<()> {
+        // SAFETY: the memory came from `shadow` or from posix_memalign, and is not in use.
         unsafe {
             if !shadow::free(memory) {
                 libc::free(memory.0);
@@ -145,7 +148,7 @@ impl Driver for Host {
 
     unsafe fn drain(&self, stream: Raw) -> Result<()> {
         // SAFETY: the stream is live.
-        unsafe { get::<Stream>(stream) }.record()?.wait().map(drop)
+        unsafe { get::<Stream>(stream) }.record()?.wait()
     }
 
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Result<()> {
@@ -170,7 +173,9 @@ impl Driver for Host {
                 match pattern {
                     Pattern::Byte(byte) => to.cast::<u8>().write_bytes(byte, bytes),
                     Pattern::Word(word) => {
-                        (0..bytes / 4).for_each(|i| to.cast::<u32>().add(i).write(word))
+                        for index in 0..bytes / 4 {
+                            to.cast::<u32>().add(index).write(word);
+                        }
                     }
                 }
             }
@@ -180,37 +185,29 @@ impl Driver for Host {
         unsafe { get::<Stream>(stream) }.push(fill)
     }
 
-    unsafe fn launch(&self, stream: Raw, launch: &Launch, party: Option<Party>) -> Result<()> {
+    unsafe fn launch(&self, stream: Raw, launch: &Launch, caller: Option<Caller>) -> Result<()> {
         let pool = self.pool()?;
-        // SAFETY: the stream is live, and the module and the memory outlive the kernel.
-        unsafe {
-            let run = Run::new(launch, self.wave_size);
-            get::<Stream>(stream).push(move || match (&run.checked, &party) {
-                (Some(checked), Some(party)) if checked.kernel.is_some() => {
-                    if let Some(mistake) = run.check(checked) {
-                        party.report(checked, &mistake);
-                    }
-                    Ok(())
-                }
-                _ => run.spread(pool.as_deref()),
-            })
-        }
+        // SAFETY: the module and the memory outlive the kernel.
+        let run = unsafe { Run::new(launch, self.wave_size) };
+        // SAFETY: the stream is live.
+        unsafe { get::<Stream>(stream) }.push(move || run.execute(pool.as_deref(), caller.as_ref()))
     }
 
     unsafe fn discard(&self, stream: Raw, range: Raw, bytes: usize) -> Result<()> {
-        // SAFETY: the stream is live, and the range outlives this step.
-        unsafe {
-            get::<Stream>(stream).push(move || {
-                shadow::mark(range, bytes, false);
-                Ok(())
-            })
-        }
+        let discard = move || {
+            // SAFETY: the range outlives this step.
+            unsafe { shadow::mark(range, bytes, false) };
+            Ok(())
+        };
+        // SAFETY: the stream is live.
+        unsafe { get::<Stream>(stream) }.push(discard)
     }
 
     unsafe fn order_after(&self, stream: Raw, event: Raw) -> Result<()> {
-        // SAFETY: both handles are live.
-        let (stream, event) = unsafe { (get::<Stream>(stream), get::<Event>(event).clone()) };
-        stream.push(move || event.wait().map(drop))
+        // SAFETY: the event is live.
+        let event = unsafe { get::<Event>(event) }.clone();
+        // SAFETY: the stream is live.
+        unsafe { get::<Stream>(stream) }.push(move || event.wait())
     }
 
     unsafe fn record(&self, stream: Raw, _: bool) -> Result<Raw> {
@@ -225,17 +222,19 @@ impl Driver for Host {
 
     unsafe fn is_done(&self, event: Raw) -> Result<bool> {
         // SAFETY: the event is live.
-        Ok(unsafe { get::<Event>(event) }.get().transpose()?.is_some())
+        unsafe { get::<Event>(event) }.is_done()
     }
 
     unsafe fn sleep_until(&self, event: Raw) -> Result<()> {
         // SAFETY: the event is live.
-        unsafe { get::<Event>(event) }.wait().map(drop)
+        unsafe { get::<Event>(event) }.wait()
     }
 
     unsafe fn seconds_between(&self, start: Raw, end: Raw) -> Result<f64> {
-        // SAFETY: both events are live.
-        let (start, end) = unsafe { (get::<Event>(start).wait()?, get::<Event>(end).wait()?) };
+        // SAFETY: the event is live.
+        let start = unsafe { get::<Event>(start) }.wait_for_time()?;
+        // SAFETY: the event is live.
+        let end = unsafe { get::<Event>(end) }.wait_for_time()?;
         Ok((end - start).as_secs_f64())
     }
 

@@ -8,9 +8,8 @@ use std::collections::BTreeMap;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
-use crate::backend::Raw;
-use crate::backend::checker;
-use crate::lock;
+use crate::backend::{Raw, checker};
+use crate::sync::lock;
 
 /// Address space on each side, which costs no memory. `check/regions.h` relies on this much.
 const GAP: usize = 128 << 20;
@@ -20,10 +19,12 @@ static BUFFERS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 /// `None` if the system refuses. An ordinary allocation then does, with fewer checks.
 pub(super) fn allocate(bytes: usize) -> Option<Raw> {
-    let bytes = bytes
-        .checked_next_multiple_of(64 << 10)
-        .filter(|&bytes| bytes < 1 << 44)?;
-    let (total, flags) = (2 * (GAP + bytes), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let bytes = bytes.checked_next_multiple_of(64 << 10)?;
+    if bytes >= 1 << 44 {
+        return None;
+    }
+    let total = 2 * (GAP + bytes);
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     // SAFETY: the mapping is new, and both ranges lie in it.
     unsafe {
         let mapping = libc::mmap(null_mut(), total, libc::PROT_NONE, flags, -1, 0);
@@ -40,32 +41,33 @@ pub(super) fn allocate(bytes: usize) -> Option<Raw> {
     }
 }
 
-/// Frees the memory if it came from [`allocate`], and says whether it did. Nothing may be using it.
+/// Frees the memory if it came from [`allocate`], and says whether it did. It must be idle.
 pub(super) unsafe fn free(memory: Raw) -> bool {
-    let bytes = if checker::is_on() {
-        lock(&BUFFERS).remove(&memory.0.addr())
-    } else {
-        None
+    if !checker::is_on() {
+        return false;
+    }
+    let Some(bytes) = lock(&BUFFERS).remove(&memory.0.addr()) else {
+        return false;
     };
     // SAFETY: this is the whole of the mapping that `allocate` made.
-    bytes
-        .map(|bytes| unsafe { libc::munmap(memory.0.sub(GAP), 2 * (GAP + bytes)) })
-        .is_some()
+    unsafe { libc::munmap(memory.0.sub(GAP), 2 * (GAP + bytes)) };
+    true
 }
 
 /// The shadow of a range, or null if it has none.
 pub(super) fn of(range: Raw, len: usize) -> *mut u8 {
-    let address = range.0.addr();
-    match checker::is_on()
-        .then(|| lock(&BUFFERS))
-        .as_ref()
-        .and_then(|it| it.range(..=address).next_back())
-    {
-        Some((start, bytes)) if address + len <= start + bytes => {
-            range.offset(bytes + GAP).0.cast()
-        }
-        _ => null_mut(),
+    if !checker::is_on() {
+        return null_mut();
     }
+    let address = range.0.addr();
+    let buffers = lock(&BUFFERS);
+    let Some((start, bytes)) = buffers.range(..=address).next_back() else {
+        return null_mut();
+    };
+    if address + len > start + bytes {
+        return null_mut();
+    }
+    range.offset(bytes + GAP).0.cast()
 }
 
 /// Says whether a range now holds values. The caller must have the right to write the range.
@@ -79,7 +81,8 @@ pub(super) unsafe fn mark(range: Raw, len: usize, is_written: bool) {
 
 /// Follows a copy, so that copying what nobody has written does not make it written.
 pub(super) unsafe fn copy(from: Raw, to: Raw, len: usize) {
-    let (source, destination) = (of(from, len), of(to, len));
+    let source = of(from, len);
+    let destination = of(to, len);
     // SAFETY: each shadow is as long as its range, and goes with it.
     unsafe {
         if source.is_null() || destination.is_null() {

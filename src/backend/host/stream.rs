@@ -3,8 +3,11 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::time::Instant;
 
-use super::{STACK_BYTES, no_thread};
-use crate::{ErrorKind, Result, lock};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::lock;
+
+/// Kernels run on a stream's stack and on the pool's, with all their local arrays.
+pub(super) const STACK_BYTES: usize = 8 << 20;
 
 enum Step {
     Work(Box<dyn FnOnce() -> Result<()> + Send>),
@@ -17,21 +20,11 @@ pub(super) struct Stream(mpsc::Sender<Step>);
 impl Stream {
     pub(super) fn new() -> Result<Stream> {
         let (sender, steps) = mpsc::channel();
-        let work_through = move || {
-            // As on a GPU, a fault stays: nothing runs on what a failed kernel left behind.
-            let mut state = Ok(());
-            for step in steps {
-                match step {
-                    Step::Work(work) => state = state.and_then(|()| work()),
-                    Step::Signal(event) => event.set(state.clone().map(|()| Instant::now())),
-                }
-            }
-        };
-        let thread = std::thread::Builder::new().name("hipkiln-stream".into());
-        thread
+        std::thread::Builder::new()
+            .name("hipkiln-stream".into())
             .stack_size(STACK_BYTES)
-            .spawn(work_through)
-            .map_err(no_thread)?;
+            .spawn(move || work_through(steps))
+            .map_err(Error::no_thread)?;
         Ok(Stream(sender))
     }
 
@@ -41,7 +34,8 @@ impl Stream {
 
     pub(super) fn record(&self) -> Result<Event> {
         let event = Event::default();
-        self.send(Step::Signal(event.clone())).map(|()| event)
+        self.send(Step::Signal(event.clone()))?;
+        Ok(event)
     }
 
     fn send(&self, step: Step) -> Result<()> {
@@ -51,31 +45,58 @@ impl Stream {
     }
 }
 
-/// When a stream reached a point, or the fault that it had met by then.
+fn work_through(steps: mpsc::Receiver<Step>) {
+    // As on a GPU, a fault stays: nothing runs on what a failed kernel left behind.
+    let mut fault: Option<Error> = None;
+    for step in steps {
+        match (step, &fault) {
+            (Step::Work(work), None) => fault = work().err(),
+            (Step::Work(_), Some(_)) => {}
+            (Step::Signal(event), None) => event.set(Ok(Instant::now())),
+            (Step::Signal(event), Some(fault)) => event.set(Err(fault.clone())),
+        }
+    }
+}
+
+/// A point in a stream. Clones share it.
 #[derive(Clone, Default)]
-pub(super) struct Event(Arc<(Mutex<Option<Result<Instant>>>, Condvar)>);
+pub(super) struct Event(Arc<Signal>);
+
+#[derive(Default)]
+struct Signal {
+    /// When the stream reached the point, or the fault that it had met by then.
+    outcome: Mutex<Option<Result<Instant>>>,
+    is_set: Condvar,
+}
 
 impl Event {
     fn set(&self, outcome: Result<Instant>) {
-        *lock(&self.0.0) = Some(outcome);
-        self.0.1.notify_all();
+        *lock(&self.0.outcome) = Some(outcome);
+        self.0.is_set.notify_all();
     }
 
-    pub(super) fn get(&self) -> Option<Result<Instant>> {
-        lock(&self.0.0).clone()
+    pub(super) fn is_done(&self) -> Result<bool> {
+        match &*lock(&self.0.outcome) {
+            None => Ok(false),
+            Some(Ok(_)) => Ok(true),
+            Some(Err(fault)) => Err(fault.clone()),
+        }
     }
 
-    pub(super) fn wait(&self) -> Result<Instant> {
-        let mut outcome = lock(&self.0.0);
+    pub(super) fn wait(&self) -> Result<()> {
+        self.wait_for_time()?;
+        Ok(())
+    }
+
+    /// Waits, and says when the stream reached the point.
+    pub(super) fn wait_for_time(&self) -> Result<Instant> {
+        let Signal { outcome, is_set } = &*self.0;
+        let mut outcome = lock(outcome);
         loop {
             if let Some(outcome) = &*outcome {
                 return outcome.clone();
             }
-            outcome = self
-                .0
-                .1
-                .wait(outcome)
-                .unwrap_or_else(PoisonError::into_inner);
+            outcome = is_set.wait(outcome).unwrap_or_else(PoisonError::into_inner);
         }
     }
 }

@@ -98,16 +98,27 @@ impl DeviceHits {
     pub fn new(device: &Device, len: usize) -> Result<DeviceHits> {
         let mut amplitude_error = device.zeros(len)?;
         device.stream()?.fill(&mut amplitude_error, 1.0)?;
-        let (amplitude, jitter) = (device.zeros(len)?, device.zeros(len)?);
-        let (flags, ids) = (device.zeros(len)?, device.zeros(len)?);
         Ok(DeviceHits {
-            amplitude,
+            amplitude: device.zeros(len)?,
             amplitude_error,
-            jitter,
-            flags,
-            ids,
+            jitter: device.zeros(len)?,
+            flags: device.zeros(len)?,
+            ids: device.zeros(len)?,
         })
     }
+
+    /// The most channels that it takes. The user may have replaced any of its buffers.
+    fn room(&self) -> usize {
+        let floats = self.amplitude.len().min(self.jitter.len());
+        floats.min(self.flags.len()).min(self.ids.len())
+    }
+}
+
+/// The buffers that the kernel writes.
+struct Outputs<'a> {
+    amplitude: &'a mut Buffer<f32>,
+    jitter: &'a mut Buffer<f32>,
+    flags: &'a mut Buffer<u32>,
 }
 
 /// The reconstruction, ready on one device. Several threads may use it at once.
@@ -118,20 +129,13 @@ pub struct Ecal {
     /// `Weights` of `hip/ecal.hip`.
     weights: [f32; 34],
     /// Kept between runs, as pinning memory takes longer than an event does.
-    idle: Mutex<Vec<batches::Lane>>,
+    idle: Mutex<Vec<batches::Pipeline>>,
 }
 
 impl Ecal {
     /// Loads the kernel. A weight or gain that is not finite is an error.
-    pub fn new(
-        device: &Device,
-        Weights {
-            amplitude,
-            time,
-            gains,
-        }: Weights,
-    ) -> Result<Ecal> {
-        let all = [&amplitude[..], &time, &gains].concat();
+    pub fn new(device: &Device, weights: Weights) -> Result<Ecal> {
+        let all = [&weights.amplitude[..], &weights.time, &weights.gains].concat();
         if let Some(bad) = all.iter().find(|value| !value.is_finite()) {
             fail!(
                 Invalid,
@@ -179,18 +183,8 @@ impl Ecal {
         hits: &mut DeviceHits,
     ) -> Result<()> {
         let channels = channels.into();
-        let DeviceHits {
-            amplitude,
-            jitter,
-            flags,
-            ..
-        } = hits;
         let len = channels.len();
-        let room = amplitude
-            .len()
-            .min(jitter.len())
-            .min(flags.len())
-            .min(hits.ids.len());
+        let room = hits.room();
         check_ids(len, ids.map(|ids| ids.len()))?;
         if len > room {
             fail!(
@@ -198,16 +192,19 @@ impl Ecal {
                 "there are {len} channels, but the hits have room for {room}"
             );
         }
-        self.launch(stream, channels, (amplitude, jitter, flags))?;
-        ids.map_or(Ok(()), |ids| stream.copy(ids, hits.ids.slice_mut(..len)?))
+        let outputs = Outputs {
+            amplitude: &mut hits.amplitude,
+            jitter: &mut hits.jitter,
+            flags: &mut hits.flags,
+        };
+        self.launch(stream, channels, outputs)?;
+        if let Some(ids) = ids {
+            stream.copy(ids, hits.ids.slice_mut(..len)?)?;
+        }
+        Ok(())
     }
 
-    fn launch(
-        &self,
-        stream: &Stream,
-        channels: Slice<Channel>,
-        (amplitude, jitter, flags): (&mut Buffer<f32>, &mut Buffer<f32>, &mut Buffer<u32>),
-    ) -> Result<()> {
+    fn launch(&self, stream: &Stream, channels: Slice<Channel>, outputs: Outputs) -> Result<()> {
         if channels.as_ptr().addr() % ALIGNMENT != 0 {
             fail!(
                 Invalid,
@@ -224,9 +221,9 @@ impl Ecal {
             start = part.end;
             let arguments = (
                 channels.slice(part.clone())?,
-                amplitude.slice_mut(part.clone())?,
-                jitter.slice_mut(part.clone())?,
-                flags.slice_mut(part)?,
+                outputs.amplitude.slice_mut(part.clone())?,
+                outputs.jitter.slice_mut(part.clone())?,
+                outputs.flags.slice_mut(part)?,
                 self.weights,
             );
             // SAFETY: each thread has one element of each slice, and only reads the channel.

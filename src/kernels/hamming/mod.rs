@@ -12,15 +12,22 @@
 //! # Ok::<(), hipkiln::Error>(())
 //! ```
 
+mod kernels;
 mod pieces;
 mod search;
 mod sequences;
 mod sort;
 
-use self::search::{Kernels, Search};
+use self::kernels::Kernels;
+use self::pieces::Failure;
+use self::search::{Entries, Search};
 pub use self::sequences::{DeviceSequences, Sequences};
 use super::host_memory;
+use crate::backend::host::available_memory;
 use crate::{Backend, Buffer, Device, ErrorKind, Result};
+
+/// A device that cannot give this much is not asked for less.
+const LEAST_ROOM: u64 = 64 << 20;
 
 /// The greatest distance that has an entry. Sequences of different lengths never have one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,19 +108,29 @@ impl Hamming {
         columns: Option<&Sequences>,
         mut progress: impl FnMut(f64),
     ) -> Result<Matrix> {
-        let mut room = self.most_bytes.min(match self.device.backend() {
-            Backend::Host => crate::backend::host::available_memory() / 2,
+        let usable = match self.device.backend() {
+            Backend::Host => available_memory() / 2,
             _ => self.device.memory_bytes() / 8 * 7,
-        });
+        };
+        let mut room = usable.min(self.most_bytes);
         rows.check("row")?;
-        columns.map_or(Ok(()), |columns| columns.check("column"))?;
+        if let Some(columns) = columns {
+            columns.check("column")?;
+        }
         loop {
-            // Only a failed allocation shows how much of a device others have taken.
             match pieces::run(self, rows, columns, room, &mut progress) {
-                Err(error) if error.kind() == ErrorKind::OutOfMemory && room > 64 << 20 => {
-                    room /= 2
+                Ok(matrix) => {
+                    progress(1.0);
+                    return Ok(matrix);
                 }
-                outcome => return outcome?.inspect(|_| progress(1.0)),
+                Err(Failure::Matrix(error)) => return Err(error),
+                Err(Failure::Search(error)) => {
+                    if error.kind() != ErrorKind::OutOfMemory || room <= LEAST_ROOM {
+                        return Err(error);
+                    }
+                    // Only a failed allocation shows how much of a device others have taken.
+                    room /= 2;
+                }
             }
         }
     }
@@ -126,23 +143,23 @@ impl Hamming {
     ) -> Result<DeviceMatrix> {
         let shape = [rows.len(), columns.unwrap_or(rows).len()];
         let mut search = Search::count(self, rows, columns, &mut |_| ())?;
-        let mut entries = [0];
-        self.device
-            .stream()?
-            .read(search.indptr.slice(shape[0]..)?, &mut entries)?;
-        let entries = entries[0] as usize;
+        let stream = self.device.stream()?;
+        let mut total = [0];
+        stream.read(search.indptr.slice(shape[0]..)?, &mut total)?;
+        let [total] = total;
         if self.device.backend() == Backend::Host {
-            Matrix::check_size(entries as u64)?;
+            Matrix::check_size(total)?;
         }
-        // SAFETY: the fill writes every entry, and there is room for all.
-        let (indices, data) = unsafe {
-            let mut both = (
-                self.device.stream()?.uninit(entries)?,
-                self.device.stream()?.uninit(entries)?,
-            );
-            search.fill(0..shape[0], (&mut both.0, &mut both.1), &mut |_| ())?;
-            both
+        // SAFETY: the fill writes every entry.
+        let mut indices = unsafe { stream.uninit(total as usize)? };
+        // SAFETY: as above.
+        let mut data = unsafe { stream.uninit(total as usize)? };
+        let entries = Entries {
+            indices: &mut indices,
+            data: &mut data,
         };
+        // SAFETY: there is room for all the rows, and this is their only fill.
+        unsafe { search.fill(0..shape[0], entries, &mut |_| ())? };
         Ok(DeviceMatrix {
             shape,
             indptr: search.indptr,
@@ -157,10 +174,7 @@ impl Matrix {
 
     fn check_size(entries: u64) -> Result<()> {
         let what = format!("a matrix of {entries} entries");
-        host_memory::check(what, entries.saturating_mul(Matrix::ENTRY_BYTES)).map_err(|error| {
-            error.kind().error(format_args!(
-                "{error}: lower the cutoff, or drop duplicates"
-            ))
-        })
+        host_memory::check(what, entries.saturating_mul(Matrix::ENTRY_BYTES))
+            .map_err(|error| error.followed_by(": lower the cutoff, or drop duplicates"))
     }
 }

@@ -6,40 +6,16 @@ use super::sequences::{MOST, check_count, not_ascii};
 use super::sort::{Item, Sorter};
 use super::{Cutoff, DeviceSequences, Hamming};
 use crate::error::fail;
-use crate::kernels::LIBRARY;
-use crate::{Backend, Buffer, Device, Grid, Kernel, Result};
+use crate::{Backend, Buffer, Grid, Result};
 
 /// `Packed` and `Rule` of the kernels.
 type Packed = [u64; 4];
 type Rule = [u32; 4];
 
-type Entries<'a> = (&'a mut Buffer<u32>, &'a mut Buffer<u16>);
-
-#[derive(Clone, Debug)]
-pub(super) struct Kernels {
-    pack: Kernel,
-    keys: Kernel,
-    pub sort: Kernel,
-    pub totals: Kernel,
-    pub starts: Kernel,
-    buckets: Kernel,
-    search: Kernel,
-}
-
-impl Kernels {
-    pub fn load(device: &Device) -> Result<Kernels> {
-        let module = device.load(&LIBRARY, "hamming")?;
-        let kernel = |name| module.kernel(&format!("hamming_{name}"));
-        Ok(Kernels {
-            pack: kernel("pack")?,
-            keys: kernel("keys")?,
-            sort: kernel("sort")?,
-            totals: kernel("totals")?,
-            starts: kernel("starts")?,
-            buckets: kernel("buckets")?,
-            search: kernel("search")?,
-        })
-    }
+/// Where a fill writes each entry's column and value.
+pub(super) struct Entries<'a> {
+    pub indices: &'a mut Buffer<u32>,
+    pub data: &'a mut Buffer<u16>,
 }
 
 /// A search that has counted its entries, and can fill them in.
@@ -64,8 +40,10 @@ struct Group {
     found: Buffer<u32>,
 }
 
-struct Surveyed {
+/// A list as the kernels read it.
+struct PackedList {
     packed: Buffer<Packed>,
+    /// The most groups of positions that one of its sequences needs.
     groups: u32,
     longest: u32,
 }
@@ -87,12 +65,14 @@ impl<'a> Search<'a> {
         progress: &mut dyn FnMut(f64),
     ) -> Result<Search<'a>> {
         let device = &hamming.device;
-        let of_rows = survey(hamming, rows, "row")?;
-        let other = columns
-            .map(|columns| survey(hamming, columns, "column"))
-            .transpose()?;
-        let (columns, of_columns) = (columns.unwrap_or(rows), other.as_ref().unwrap_or(&of_rows));
-        let longest = of_rows.longest.min(of_columns.longest);
+        let row_list = pack(hamming, rows, "row")?;
+        let other_list = match columns {
+            Some(columns) => Some(pack(hamming, columns, "column")?),
+            None => None,
+        };
+        let columns = columns.unwrap_or(rows);
+        let column_list = other_list.as_ref().unwrap_or(&row_list);
+        let longest = row_list.longest.min(column_list.longest);
         if matches!(hamming.cutoff, Cutoff::Mismatches(most) if most.min(longest) >= 0xffff) {
             fail!(
                 Invalid,
@@ -100,66 +80,33 @@ impl<'a> Search<'a> {
             );
         }
 
-        let keys = columns.len().next_power_of_two().clamp(16, 1 << 30);
-        let mut sorter = Sorter::new(hamming, rows.len().max(columns.len()))?;
-        let group = |group| {
-            let rule = rule(hamming.cutoff, keys as u32, group);
-            let mut sorted = |packed: &Buffer<Packed>| {
-                let (n, mut items) = (packed.len() as u32, device.zeros(packed.len())?);
-                let arguments = (packed, n, rule, &mut items);
-                // SAFETY: a thread reads and writes its own element.
-                unsafe { hamming.kernels.keys.launch(Grid::elements(n), arguments)? };
-                sorter.sort(&mut items, keys.ilog2() + 1).map(|()| items)
-            };
-            let row_items = other
-                .as_ref()
-                .map(|_| sorted(&of_rows.packed))
-                .transpose()?;
-            let (column_items, n) = (sorted(&of_columns.packed)?, columns.len() as u32);
-            let (mut columns, mut buckets) = (device.zeros(columns.len())?, device.zeros(keys)?);
-            let arguments = (
-                &column_items,
-                n,
-                rule,
-                &of_columns.packed,
-                &mut columns,
-                &mut buckets,
-            );
-            // SAFETY: the items are sorted, so one thread writes each end of a key's bucket.
-            unsafe {
-                hamming
-                    .kernels
-                    .buckets
-                    .launch(Grid::elements(n), arguments)?
-            };
-            let found = device.zeros(rows.len())?;
-            Ok(Group {
-                rule,
-                row_items,
-                column_items,
-                columns,
-                buckets,
-                found,
-            })
-        };
-        let groups = (0..of_rows.groups.min(of_columns.groups))
-            .map(group)
-            .collect::<Result<_>>()?;
+        let mut sorter = Sorter::new(device, &hamming.kernels, rows.len().max(columns.len()))?;
+        let mut groups = Vec::new();
+        for number in 0..row_list.groups.min(column_list.groups) {
+            groups.push(Group::new(
+                hamming,
+                &mut sorter,
+                number,
+                &row_list,
+                other_list.as_ref(),
+            )?);
+        }
 
-        let (placed, indptr) = (device.zeros(rows.len())?, device.zeros(rows.len() + 1)?);
-        let packed_rows = of_rows.packed;
         let mut search = Search {
             hamming,
             rows,
             columns,
-            packed_rows,
+            packed_rows: row_list.packed,
             groups,
-            placed,
-            indptr,
+            placed: device.zeros(rows.len())?,
+            indptr: device.zeros(rows.len() + 1)?,
         };
-        let nothing = (&mut device.zeros(0)?, &mut device.zeros(0)?);
+        let no_entries = Entries {
+            indices: &mut device.zeros(0)?,
+            data: &mut device.zeros(0)?,
+        };
         // SAFETY: without entries, it only counts.
-        unsafe { search.sweep(0..rows.len(), nothing, progress)? };
+        unsafe { search.sweep(0..rows.len(), no_entries, progress)? };
         sorter.sum(&mut search.indptr)?;
         Ok(search)
     }
@@ -171,26 +118,24 @@ impl<'a> Search<'a> {
         entries: Entries,
         progress: &mut dyn FnMut(f64),
     ) -> Result<()> {
-        if entries.0.is_empty() {
+        if entries.indices.is_empty() {
             return Ok(());
         }
         // SAFETY: the contract is the same.
         unsafe { self.sweep(rows, entries, progress) }
     }
 
-    /// Counts if `indices` is empty, and else fills, with the contract of [`Search::fill`].
+    /// Counts if `entries` is empty, and else fills, with the contract of [`Search::fill`].
     unsafe fn sweep(
         &mut self,
         wanted: Range<usize>,
-        (indices, data): Entries,
+        entries: Entries,
         progress: &mut dyn FnMut(f64),
     ) -> Result<()> {
-        let (
-            Hamming {
-                device, kernels, ..
-            },
-            rows,
-        ) = (self.hamming, self.rows.len());
+        let Hamming {
+            device, kernels, ..
+        } = self.hamming;
+        let rows = self.rows.len();
         // A GPU needs many rows to be busy, and the CPU few to show progress.
         let step = if device.backend() == Backend::Host {
             1 << 14
@@ -210,20 +155,71 @@ impl<'a> Search<'a> {
                     &group.columns, &group.column_items, &group.buckets, group.rule,
                     part.len() as u32, group.found.slice_mut(part.clone())?, &mut self.indptr,
                     wanted.start as u32, wanted.end as u32, &mut self.placed,
-                    &mut *indices, &mut *data,
+                    &mut *entries.indices, &mut *entries.data,
                 );
+                let grid = Grid::elements(part.len());
                 // SAFETY: the offsets were checked, each thread has a row of its own, and a fill
                 // finds exactly the entries that the count did.
-                unsafe {
-                    kernels
-                        .search
-                        .launch(Grid::elements(part.len()), arguments)?
-                };
+                unsafe { kernels.search.launch(grid, arguments)? };
                 device.stream()?.synchronize()?;
                 progress((number * rows + part.end) as f64 / total);
             }
         }
         Ok(())
+    }
+}
+
+impl Group {
+    /// `other` holds the columns, unless they are the rows.
+    fn new(
+        hamming: &Hamming,
+        sorter: &mut Sorter,
+        number: u32,
+        rows: &PackedList,
+        other: Option<&PackedList>,
+    ) -> Result<Group> {
+        let Hamming {
+            device, kernels, ..
+        } = hamming;
+        let packed_columns = &other.unwrap_or(rows).packed;
+        let keys = packed_columns.len().next_power_of_two().clamp(16, 1 << 30);
+        let rule = rule(hamming.cutoff, keys as u32, number);
+        let mut sorted_items = |packed: &Buffer<Packed>| -> Result<Buffer<Item>> {
+            let n = packed.len() as u32;
+            let mut items = device.zeros(packed.len())?;
+            let arguments = (packed, n, rule, &mut items);
+            // SAFETY: a thread reads and writes its own element.
+            unsafe { kernels.keys.launch(Grid::elements(n), arguments)? };
+            sorter.sort(&mut items, keys.ilog2() + 1)?;
+            Ok(items)
+        };
+        let row_items = match other {
+            Some(_) => Some(sorted_items(&rows.packed)?),
+            None => None,
+        };
+        let column_items = sorted_items(packed_columns)?;
+
+        let n = packed_columns.len() as u32;
+        let mut columns = device.zeros(packed_columns.len())?;
+        let mut buckets = device.zeros(keys)?;
+        let arguments = (
+            &column_items,
+            n,
+            rule,
+            packed_columns,
+            &mut columns,
+            &mut buckets,
+        );
+        // SAFETY: the items are sorted, so one thread writes each end of a key's bucket.
+        unsafe { kernels.buckets.launch(Grid::elements(n), arguments)? };
+        Ok(Group {
+            rule,
+            row_items,
+            column_items,
+            columns,
+            buckets,
+            found: device.zeros(rows.packed.len())?,
+        })
     }
 }
 
@@ -235,10 +231,12 @@ fn rule(cutoff: Cutoff, keys: u32, group: u32) -> Rule {
 }
 
 /// Checks and packs a list.
-fn survey(hamming: &Hamming, list: DeviceSequences, side: &str) -> Result<Surveyed> {
+fn pack(hamming: &Hamming, list: DeviceSequences, side: &str) -> Result<PackedList> {
     check_count(list.len(), side)?;
-    let (device, n, bytes) = (&hamming.device, list.len() as u32, list.bytes.len());
-    let (mut packed, mut survey) = (device.zeros(list.len())?, device.zeros::<[u32; 4]>(1)?);
+    let n = list.len() as u32;
+    let bytes = list.bytes.len();
+    let mut packed = hamming.device.zeros(list.len())?;
+    let mut survey = hamming.device.zeros::<[u32; 4]>(1)?;
     let rule = rule(hamming.cutoff, 0, 0);
     let arguments = (
         list.bytes,
@@ -252,6 +250,7 @@ fn survey(hamming: &Hamming, list: DeviceSequences, side: &str) -> Result<Survey
     // SAFETY: the kernel checks the offsets before it follows them.
     unsafe { hamming.kernels.pack.launch(Grid::elements(n), arguments)? };
     let [groups, longest, bad_offsets, bad_symbol] = survey.to_vec()?[0];
+    // The kernel gives the complement of a faulty sequence's index, so that 0 stands for none.
     if bad_offsets != 0 {
         let index = !bad_offsets;
         fail!(
@@ -260,9 +259,9 @@ fn survey(hamming: &Hamming, list: DeviceSequences, side: &str) -> Result<Survey
         );
     }
     if bad_symbol != 0 {
-        not_ascii(side, !bad_symbol as usize)?;
+        return Err(not_ascii(side, !bad_symbol as usize));
     }
-    Ok(Surveyed {
+    Ok(PackedList {
         packed,
         groups,
         longest,

@@ -6,7 +6,7 @@ use std::thread;
 
 use crate::error::fail;
 use crate::kernels::host_memory::with_capacity;
-use crate::{Result, Slice};
+use crate::{Error, ErrorKind, Result, Slice};
 
 /// The most sequences in a list, and symbols in a sequence.
 pub(super) const MOST: usize = i32::MAX as usize;
@@ -83,10 +83,8 @@ impl Sequences {
     pub fn unique(&self) -> Sequences {
         let mut keyed = with_capacity::<Keyed>(self.len());
         keyed.extend(self.iter().map(|sequence| (head(sequence), sequence)));
-        sort(
-            &mut keyed,
-            thread::available_parallelism().map_or(1, NonZero::get),
-        );
+        let threads = thread::available_parallelism().map_or(1, NonZero::get);
+        sort(&mut keyed, threads);
         keyed.dedup();
         let mut unique = Sequences::with_room(keyed.len(), self.bytes.len());
         for (head, sequence) in keyed {
@@ -107,10 +105,11 @@ impl Sequences {
     /// Says what the kernels would, but with an index into the whole list and not into a piece.
     pub(super) fn check(&self, side: &str) -> Result<()> {
         check_count(self.len(), side)?;
-        match self.bytes.is_ascii() {
-            true => Ok(()),
-            false => not_ascii(side, self.iter().take_while(|it| it.is_ascii()).count()),
+        if !self.bytes.is_ascii() {
+            let index = self.iter().take_while(|it| it.is_ascii()).count();
+            return Err(not_ascii(side, index));
         }
+        Ok(())
     }
 }
 
@@ -119,7 +118,8 @@ type Keyed<'a> = (u128, &'a [u8]);
 
 /// The first 16 bytes as a number.
 fn head(sequence: &[u8]) -> u128 {
-    let (mut head, len) = ([0; 16], sequence.len().min(16));
+    let mut head = [0; 16];
+    let len = sequence.len().min(16);
     head[..len].copy_from_slice(&sequence[..len]);
     u128::from_be_bytes(head)
 }
@@ -149,11 +149,10 @@ pub(super) fn check_count(count: usize, side: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn not_ascii(side: &str, index: usize) -> Result<()> {
-    fail!(
-        Invalid,
+pub(super) fn not_ascii(side: &str, index: usize) -> Error {
+    ErrorKind::Invalid.error(format_args!(
         "the sequence of {side} {index} holds a symbol that is not ASCII"
-    )
+    ))
 }
 
 impl Default for Sequences {
@@ -168,7 +167,9 @@ impl<S: AsRef<[u8]>> FromIterator<S> for Sequences {
         // Most receptors' junctions fit, and room that is never touched costs nothing.
         let count = sequences.size_hint().0;
         let mut all = Sequences::with_room(count, count.saturating_mul(20));
-        sequences.for_each(|sequence| all.push(sequence));
+        for sequence in sequences {
+            all.push(sequence);
+        }
         all
     }
 }

@@ -64,12 +64,16 @@ impl Symmetry {
             Symmetry::Rhombohedral => &[&[0, 1, 2], &[3, 4, 5]],
             Symmetry::Cubic => &[&[0, 1, 2]],
         };
-        let unit = |elements: &&[usize]| {
+        let mut constraints = Vec::new();
+        for &elements in rows {
             let mut row = [0.0; 6];
-            elements.iter().for_each(|&element| row[element] += 1.0);
-            row.map(|value| value / dot(&row, &row).sqrt())
-        };
-        rows.iter().map(unit).collect()
+            for &element in elements {
+                row[element] += 1.0;
+            }
+            let length = dot(&row, &row).sqrt();
+            constraints.push(row.map(|value| value / length));
+        }
+        constraints
     }
 }
 
@@ -87,38 +91,24 @@ impl Crystal {
     /// `cell` holds a, b and c in Å, and then α, β and γ in degrees.
     pub fn new(cell: [f64; 6], symmetry: Symmetry) -> Result<Crystal> {
         let [a, b, c, angles @ ..] = cell;
-        let [x, y, z] = angles.map(|it| {
-            if it == 90.0 {
-                0.0
-            } else {
-                it.to_radians().cos()
-            }
-        });
-        let (squared, sine) = (
-            1.0 - x * x - y * y - z * z + 2.0 * x * y * z,
-            (1.0 - z * z).sqrt(),
-        );
-        let possible = [a, b, c].iter().all(|side| (1e-6..1e9).contains(side))
-            && angles.iter().all(|&angle| 0.0 < angle && angle < 180.0)
-            && squared > 1e-12;
-        if !possible {
+        let [x, y, z] = angles.map(cosine);
+        // The square of the volume that these angles give to sides of length 1.
+        let squared = 1.0 - x * x - y * y - z * z + 2.0 * x * y * z;
+        let has_sides = [a, b, c].iter().all(|side| (1e-6..1e9).contains(side));
+        let has_angles = angles.iter().all(|&angle| 0.0 < angle && angle < 180.0);
+        if !(has_sides && has_angles && squared > 1e-12) {
             fail!(
                 Invalid,
                 "the cell {cell:?} is impossible: it needs sides and angles with a volume"
             );
         }
+        let sine = (1.0 - z * z).sqrt();
         let orthogonal = [
             [a, b * z, c * y],
             [0.0, b * sine, c * (x - y * z) / sine],
             [0.0, 0.0, c * squared.sqrt() / sine],
         ];
-        let [[a, p, q], [_, b, r], [_, _, c]] = orthogonal;
-        let inverse = [
-            [1.0 / a, -p / (a * b), (p * r - q * b) / (a * b * c)],
-            [0.0, 1.0 / b, -r / (b * c)],
-            [0.0, 0.0, 1.0 / c],
-        ];
-        let metric = transform(&inverse, &[1.0, 1.0, 1.0, 0.0, 0.0, 0.0]);
+        let metric = transform(&invert(&orthogonal), &[1.0, 1.0, 1.0, 0.0, 0.0, 0.0]);
         Ok(Crystal {
             symmetry,
             orthogonal,
@@ -131,12 +121,31 @@ impl Crystal {
     }
 }
 
+/// It is exactly 0 for a right angle.
+fn cosine(degrees: f64) -> f64 {
+    if degrees == 90.0 {
+        return 0.0;
+    }
+    degrees.to_radians().cos()
+}
+
+/// The inverse of an upper triangular matrix.
+fn invert(upper: &Square) -> Square {
+    let [[a, p, q], [_, b, r], [_, _, c]] = *upper;
+    [
+        [1.0 / a, -p / (a * b), (p * r - q * b) / (a * b * c)],
+        [0.0, 1.0 / b, -r / (b * c)],
+        [0.0, 0.0, 1.0 / c],
+    ]
+}
+
 pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
 }
 
 /// M · S · Mᵀ.
-fn transform(m: &Square, &[xx, yy, zz, xy, xz, yz]: &Symmetric) -> Symmetric {
+fn transform(m: &Square, symmetric: &Symmetric) -> Symmetric {
+    let [xx, yy, zz, xy, xz, yz] = *symmetric;
     let s = [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]];
     PLACES.map(|(i, j)| dot(&m[i], &s.map(|row| dot(&row, &m[j]))))
 }

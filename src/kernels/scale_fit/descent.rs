@@ -22,12 +22,16 @@ pub(super) struct Descent {
 
 impl Descent {
     pub fn new(start: Model, terms: usize, fits_solvent: bool) -> Descent {
-        let is_fitted = |&place: &usize| fits_solvent || !(1..FIRST_TERM).contains(&place);
+        let mut fitted = vec![0];
+        if fits_solvent {
+            fitted.extend(1..FIRST_TERM);
+        }
+        fitted.extend(FIRST_TERM..FIRST_TERM + terms);
         Descent {
             model: start,
             sums: Vec::new(),
             trial: Some(start),
-            fitted: (0..FIRST_TERM + terms).filter(is_fitted).collect(),
+            fitted,
             damping: 1e-3,
             evaluations: 0,
             small_steps: 0,
@@ -44,87 +48,116 @@ impl Descent {
         let Some(trial) = self.trial.take() else {
             return Ok(());
         };
-        let (before, after) = (
-            self.sums.first().map(|_| product(&self.sums, 0, 0)),
-            product(sums, 0, 0),
-        );
         self.evaluations += 1;
-        match before {
-            None if !sums.iter().all(|sum| sum.is_finite()) => {
-                fail!(
-                    Invalid,
-                    "the start overflows single precision: check the amplitudes and b_sol"
-                )
-            }
-            None => self.sums = sums.to_vec(),
-            Some(before) if after < before => {
-                (self.model, self.sums) = (trial, sums.to_vec());
-                let is_small = (before - after) / before < 1e-5;
-                self.small_steps = if is_small { self.small_steps + 1 } else { 0 };
-                if after == 0.0 || self.small_steps == 2 {
-                    return Ok(());
-                }
-                self.evaluations += 1;
-                self.damping *= 0.1;
-            }
-            Some(_) if self.damping > 1e15 => return Ok(()),
-            Some(_) => self.damping *= 10.0,
-        }
-        if self.evaluations < MOST_EVALUATIONS {
-            let mut trial = self.model;
-            self.fitted
-                .iter()
-                .zip(self.step()?)
-                .for_each(|(&place, step)| trial[place] += step);
-            // A step that single precision cannot see would be refused, as would each shorter one.
-            let moves = trial
-                .iter()
-                .zip(self.model)
-                .any(|(&new, old)| new as f32 != old as f32);
-            self.trial = moves.then_some(trial);
+        let goes_on = if self.sums.is_empty() {
+            self.begin(sums)?;
+            true
+        } else {
+            self.judge(trial, sums)
+        };
+        if goes_on && self.evaluations < MOST_EVALUATIONS {
+            self.trial = self.next_trial()?;
         }
         Ok(())
     }
 
-    /// Solves the damped normal equations, by Gauss-Jordan elimination with partial pivoting.
-    fn step(&self) -> Result<Vec<f64>> {
-        let n = self.fitted.len();
-        let row = |i: usize| {
-            let columns = (1..=n).chain([0]);
-            let mut row: Vec<_> = columns.map(|j| product(&self.sums, i + 1, j)).collect();
-            let has_no_effect = row.iter().all(|&value| value == 0.0);
-            row[i] = if has_no_effect {
-                1.0
-            } else {
-                row[i] * (1.0 + self.damping)
-            };
-            row
-        };
-        let mut rows: Vec<_> = (0..n).map(row).collect();
-        for i in 0..n {
-            let best = (i..n).max_by(|&a, &b| rows[a][i].abs().total_cmp(&rows[b][i].abs()));
-            rows.swap(i, best.unwrap_or(i));
-            if rows[i][i] == 0.0 {
-                fail!(
-                    Invalid,
-                    "the fit is singular: the reflections do not fix every parameter"
-                );
-            }
-            let pivot: Vec<_> = rows[i].iter().map(|value| value / rows[i][i]).collect();
-            for row in &mut rows {
-                let factor = row[i];
-                row.iter_mut()
-                    .zip(&pivot)
-                    .for_each(|(value, pivot)| *value -= factor * pivot);
-            }
-            rows[i] = pivot;
+    fn begin(&mut self, sums: &[f64]) -> Result<()> {
+        if !sums.iter().all(|sum| sum.is_finite()) {
+            fail!(
+                Invalid,
+                "the start overflows single precision: check the amplitudes and b_sol"
+            );
         }
-        Ok(rows.iter().map(|row| row[n]).collect())
+        self.sums = sums.to_vec();
+        Ok(())
     }
+
+    /// Accepts a trial that is better, adapts the damping, and says whether to go on.
+    fn judge(&mut self, trial: Model, sums: &[f64]) -> bool {
+        let before = product(&self.sums, 0, 0);
+        let after = product(sums, 0, 0);
+        if after < before {
+            self.model = trial;
+            self.sums = sums.to_vec();
+            let is_small = (before - after) / before < 1e-5;
+            self.small_steps = if is_small { self.small_steps + 1 } else { 0 };
+            if after == 0.0 || self.small_steps == 2 {
+                return false;
+            }
+            self.evaluations += 1;
+            self.damping *= 0.1;
+            return true;
+        }
+        if self.damping > 1e15 {
+            return false;
+        }
+        self.damping *= 10.0;
+        true
+    }
+
+    fn next_trial(&self) -> Result<Option<Model>> {
+        let step = solve(self.normal_equations())?;
+        let mut trial = self.model;
+        for (&place, change) in self.fitted.iter().zip(step) {
+            trial[place] += change;
+        }
+        // A step that single precision cannot see would be refused, as would each shorter one.
+        let narrow = |model: Model| model.map(|value| value as f32);
+        if narrow(trial) == narrow(self.model) {
+            return Ok(None);
+        }
+        Ok(Some(trial))
+    }
+
+    /// The damped equations for a step. Each row ends in its right-hand side.
+    fn normal_equations(&self) -> Vec<Vec<f64>> {
+        let n = self.fitted.len();
+        let mut rows = Vec::new();
+        for i in 0..n {
+            let mut row = Vec::with_capacity(n + 1);
+            for j in 0..n {
+                row.push(product(&self.sums, i + 1, j + 1));
+            }
+            row.push(product(&self.sums, i + 1, 0));
+            // A parameter that has no effect stays where it is.
+            if row.iter().all(|&value| value == 0.0) {
+                row[i] = 1.0;
+            } else {
+                row[i] *= 1.0 + self.damping;
+            }
+            rows.push(row);
+        }
+        rows
+    }
+}
+
+/// Gauss-Jordan elimination with partial pivoting.
+fn solve(mut rows: Vec<Vec<f64>>) -> Result<Vec<f64>> {
+    let n = rows.len();
+    for i in 0..n {
+        let best = (i..n).max_by(|&a, &b| rows[a][i].abs().total_cmp(&rows[b][i].abs()));
+        rows.swap(i, best.unwrap_or(i));
+        if rows[i][i] == 0.0 {
+            fail!(
+                Invalid,
+                "the fit is singular: the reflections do not fix every parameter"
+            );
+        }
+        let pivot: Vec<_> = rows[i].iter().map(|value| value / rows[i][i]).collect();
+        for row in &mut rows {
+            let factor = row[i];
+            for (value, pivot) in row.iter_mut().zip(&pivot) {
+                *value -= factor * pivot;
+            }
+        }
+        rows[i] = pivot;
+    }
+    Ok(rows.iter().map(|row| row[n]).collect())
 }
 
 /// The weighted sum of the product of two of: the residual, and then each derivative.
 fn product(sums: &[f64], a: usize, b: usize) -> f64 {
-    let (row, column) = (a.max(b), a.min(b));
+    let row = a.max(b);
+    let column = a.min(b);
     sums[2 + row * (row + 1) / 2 + column]
 }

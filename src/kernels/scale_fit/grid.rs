@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Fit, ScaleFit, Solvent};
+use super::{FEW_STRONG, Fit, ScaleFit, Solvent};
 use crate::Result;
 use crate::error::fail;
 
@@ -47,39 +47,30 @@ pub struct GridFit {
 
 impl ScaleFit {
     /// Makes a fixed fit for each pair of a coarse grid, and then of a fine one around its winner.
-    pub fn grid(
-        &mut self,
-        GridOptions {
-            b_max,
-            centre,
-            robust,
-        }: GridOptions,
-    ) -> Result<GridFit> {
+    pub fn grid(&mut self, options: GridOptions) -> Result<GridFit> {
+        let b_max = options.b_max;
         if !(LEAST_B_SOL..=MOST_B_SOL).contains(&b_max) {
             fail!(
                 Invalid,
                 "b_max is {b_max}, but must be from {LEAST_B_SOL} to {MOST_B_SOL}"
             );
         }
-        if self.strong_points() <= super::FEW_STRONG {
-            let strong = self.strong_points();
+        let strong = self.strong_points();
+        if strong <= FEW_STRONG {
             fail!(
                 Invalid,
                 "too few strong reflections for a grid, only {strong}: make a fixed fit"
             );
         }
-        let (coarse, centre) = match centre {
-            Some(centre) => (Vec::new(), centre),
+        let mut coarse = Vec::new();
+        let centre = match options.centre {
+            Some(centre) => centre,
             None => {
-                let k_sol = (2..=12).map(|step| f64::from(step) * 0.05);
-                let b_sol = (1..=(b_max / 10.0) as u32 + 1).map(|step| f64::from(step) * 10.0);
-                let coarse = self.fixed_fits(&pairs(k_sol, b_sol, b_max), false)?;
-                let centre = winner(&coarse).solvent;
-                (coarse, centre)
+                coarse = self.fixed_fits(&coarse_pairs(b_max), false)?;
+                winner(&coarse).solvent
             }
         };
-        let around = |centre: f64, step: f64| (-2..=2).map(move |i| centre + f64::from(i) * step);
-        let pairs = pairs(around(centre.k_sol, 0.02), around(centre.b_sol, 4.0), b_max);
+        let pairs = fine_pairs(centre, b_max);
         if pairs.is_empty() {
             let Solvent { k_sol, b_sol } = centre;
             fail!(
@@ -88,7 +79,7 @@ impl ScaleFit {
                  b_sol in {LEAST_B_SOL}..={b_max}"
             );
         }
-        let fine = self.fixed_fits(&pairs, robust)?;
+        let fine = self.fixed_fits(&pairs, options.robust)?;
         Ok(GridFit {
             best: winner(&fine),
             coarse,
@@ -97,20 +88,41 @@ impl ScaleFit {
     }
 }
 
-/// Those within the bounds. Rounding keeps the edges in, and makes 0.15 print as 0.15.
-fn pairs(
-    k_sol: impl Iterator<Item = f64>,
-    b_sol: impl Iterator<Item = f64> + Clone,
-    b_max: f64,
-) -> Vec<Solvent> {
+fn coarse_pairs(b_max: f64) -> Vec<Solvent> {
+    let mut pairs = Vec::new();
+    for k_step in 2..=12 {
+        for b_step in 1..=(b_max / 10.0) as u32 + 1 {
+            pairs.extend(pair(
+                f64::from(k_step) * 0.05,
+                f64::from(b_step) * 10.0,
+                b_max,
+            ));
+        }
+    }
+    pairs
+}
+
+fn fine_pairs(centre: Solvent, b_max: f64) -> Vec<Solvent> {
+    let mut pairs = Vec::new();
+    for k_step in -2..=2 {
+        for b_step in -2..=2 {
+            let k_sol = centre.k_sol + f64::from(k_step) * 0.02;
+            let b_sol = centre.b_sol + f64::from(b_step) * 4.0;
+            pairs.extend(pair(k_sol, b_sol, b_max));
+        }
+    }
+    pairs
+}
+
+/// `None` if it is out of bounds. Rounding keeps the edges in, and makes 0.15 print as 0.15.
+fn pair(k_sol: f64, b_sol: f64, b_max: f64) -> Option<Solvent> {
     let round = |value: f64| (value * 1e9).round() / 1e9;
-    let b_sol = b_sol
-        .map(round)
-        .filter(|b_sol| (LEAST_B_SOL..=b_max + 1e-9).contains(b_sol));
-    let k_sol = k_sol.map(round).filter(|k_sol| K_SOL.contains(k_sol));
-    k_sol
-        .flat_map(|k_sol| b_sol.clone().map(move |b_sol| Solvent { k_sol, b_sol }))
-        .collect()
+    let k_sol = round(k_sol);
+    let b_sol = round(b_sol);
+    if !K_SOL.contains(&k_sol) || !(LEAST_B_SOL..=b_max + 1e-9).contains(&b_sol) {
+        return None;
+    }
+    Some(Solvent { k_sol, b_sol })
 }
 
 /// Of equals, the first.

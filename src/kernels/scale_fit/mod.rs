@@ -24,7 +24,7 @@ use self::descent::Descent;
 pub use self::grid::{GridFit, GridOptions};
 use self::points::{BATCH, FIRST_TERM, Model, Points, Sums, Trial};
 use super::LIBRARY;
-use super::mapped::Window;
+use super::mapped::Mapped;
 use crate::error::fail;
 use crate::{Device, Result, Slice};
 
@@ -98,17 +98,15 @@ pub struct ScaleFit {
     crystal: Crystal,
     constraints: Vec<Symmetric>,
     points: Points,
-    /// The number of points, of strong ones, and the sum of Fo.
-    totals: [f64; 3],
+    point_count: usize,
+    strong_count: usize,
+    fo_sum: f64,
 }
 
 impl ScaleFit {
     /// Loads the kernels ahead of their first use. It changes no result.
     pub fn warm_up(device: &Device) -> Result<()> {
-        let module = device.load(&LIBRARY, "scale_fit")?;
-        module
-            .kernels()
-            .try_for_each(|kernel| module.kernel(kernel).map(drop))
+        device.load(&LIBRARY, "scale_fit")?.prepare_kernels()
     }
 
     /// The device memory that [`ScaleFit::new`] takes at its peak. No fit takes more.
@@ -119,63 +117,54 @@ impl ScaleFit {
 
     /// Puts the data on the device. No points, an infinite value or `Σ Fo ≤ 0` is an error.
     pub fn new(device: &Device, crystal: &Crystal, reflections: &[Reflection]) -> Result<ScaleFit> {
-        ScaleFit::on_device(crystal, &Window::reading(device, reflections)?.buffer)
+        ScaleFit::on_device(crystal, &Mapped::reading(device, reflections)?.buffer)
     }
 
-    /// As [`ScaleFit::new`], from data that are on a device already, and are not needed afterwards.
+    /// As [`ScaleFit::new`], from data that are on a device already. It does not keep them.
     pub fn on_device<'a>(
         crystal: &Crystal,
         reflections: impl Into<Slice<'a, Reflection>>,
     ) -> Result<ScaleFit> {
         let reflections = reflections.into();
         let mut points = Points::new(&reflections.memory.device, crystal, reflections)?;
-        let mut totals = [0.0; 3];
-        let sums = points
-            .sum(Sums::Line, &[Trial::new(&Model::default())])?
-            .flatten();
-        totals
-            .iter_mut()
-            .zip(sums)
-            .for_each(|(total, sum)| *total = *sum);
-        match totals {
-            [0.0, ..] => fail!(Invalid, "there is no reflection that has all its values"),
-            [.., sum] if sum <= 0.0 => {
-                fail!(
-                    Invalid,
-                    "the observed amplitudes sum to {sum}, but must sum to over 0"
-                )
-            }
-            _ => {}
+        let sums = points.sum_one(Sums::Line, &Model::default())?;
+        let point_count = sums[0] as usize;
+        let strong_count = sums[1] as usize;
+        let fo_sum = sums[2];
+        if point_count == 0 {
+            fail!(Invalid, "there is no reflection that has all its values");
         }
-        let constraints = crystal.symmetry.constraints();
+        if fo_sum <= 0.0 {
+            fail!(
+                Invalid,
+                "the observed amplitudes sum to {fo_sum}, but must sum to over 0"
+            );
+        }
         Ok(ScaleFit {
             crystal: *crystal,
-            constraints,
+            constraints: crystal.symmetry.constraints(),
             points,
-            totals,
+            point_count,
+            strong_count,
+            fo_sum,
         })
     }
 
     /// The reflections that have all their values.
     pub fn points(&self) -> usize {
-        self.totals[0] as usize
+        self.point_count
     }
 
     /// The points with `Fo ≥ 1` and `Fo ≥ σ`.
     pub fn strong_points(&self) -> usize {
-        self.totals[1] as usize
+        self.strong_count
     }
 
     /// The isotropic estimate that every fit starts from.
     pub fn start(&mut self, solvent: Solvent) -> Result<Fit> {
         let model = self.starts(&[solvent])?[0];
-        let sums = self
-            .points
-            .sum(Sums::Fixed, &[Trial::new(&model)])?
-            .flatten();
-        let sums: Vec<_> = sums.copied().collect();
         let mut descent = Descent::new(model, 0, false);
-        descent.advance(&sums)?;
+        descent.advance(self.points.sum_one(Sums::Fixed, &model)?)?;
         Ok(self.describe(&descent, None))
     }
 
@@ -191,40 +180,48 @@ impl ScaleFit {
 
     /// Fits the solvent too, from `start`. Nothing keeps it physical: see [`ScaleFit::grid`].
     pub fn free(&mut self, start: Solvent) -> Result<Fit> {
-        let mut descent = [Descent::new(
-            self.starts(&[start])?[0],
-            self.constraints.len(),
-            true,
-        )];
-        self.descend(&mut descent, Sums::Free, |_, trial| trial)?;
-        Ok(self.describe(&descent[0], None))
+        let model = self.starts(&[start])?[0];
+        let mut descents = [Descent::new(model, self.constraints.len(), true)];
+        self.descend(&mut descents, Sums::Free, |_, trial| trial)?;
+        Ok(self.describe(&descents[0], None))
     }
 
     fn fixed_fits(&mut self, pairs: &[Solvent], robust: bool) -> Result<Vec<Fit>> {
-        let (mut fits, terms) = (Vec::new(), self.constraints.len());
-        let begin = |model: &Model| Descent::new(*model, terms, false);
-        let models = |all: &[Descent]| -> Vec<_> { all.iter().map(|it| it.model).collect() };
-        for pairs in pairs.chunks(BATCH) {
-            let mut descents: Vec<_> = self.starts(pairs)?.iter().map(begin).collect();
+        let mut fits = Vec::new();
+        for batch in pairs.chunks(BATCH) {
+            let mut descents = Vec::new();
+            for model in self.starts(batch)? {
+                descents.push(Descent::new(model, self.constraints.len(), false));
+            }
             self.descend(&mut descents, Sums::Fixed, |_, trial| trial)?;
             let mut widths = Vec::new();
             if robust {
-                let trials: Vec<_> = models(&descents).iter().map(Trial::new).collect();
-                let medians = self.points.select(&trials, self.points() / 2)?;
-                widths.extend(medians.iter().map(|median| WIDTH * median));
-                for _ in 0..ROBUST_ROUNDS {
-                    let frozen = models(&descents);
-                    for (descent, _) in descents.iter_mut().zip(&widths).filter(|it| *it.1 > 0.0) {
-                        *descent = begin(&descent.model);
-                    }
-                    let weigh = |at: usize, trial: Trial| trial.weighted(&frozen[at], widths[at]);
-                    self.descend(&mut descents, Sums::Fixed, weigh)?;
-                }
+                widths = self.refit_robustly(&mut descents)?;
             }
-            let numbered = descents.iter().enumerate();
-            fits.extend(numbered.map(|(at, it)| self.describe(it, widths.get(at).copied())));
+            for (index, descent) in descents.iter().enumerate() {
+                fits.push(self.describe(descent, widths.get(index).copied()));
+            }
         }
         Ok(fits)
+    }
+
+    /// Repeats finished fits with Cauchy weights, and gives the width of each one's weights.
+    fn refit_robustly(&mut self, descents: &mut [Descent]) -> Result<Vec<f64>> {
+        let trials: Vec<_> = descents.iter().map(|it| Trial::new(&it.model)).collect();
+        let medians = self.points.select(&trials, self.point_count / 2)?;
+        let widths: Vec<_> = medians.iter().map(|median| WIDTH * median).collect();
+        for _ in 0..ROBUST_ROUNDS {
+            let frozen: Vec<_> = descents.iter().map(|it| it.model).collect();
+            for (descent, &width) in descents.iter_mut().zip(&widths) {
+                // A fit that is exact at half of the points stays as it is.
+                if width > 0.0 {
+                    *descent = Descent::new(descent.model, self.constraints.len(), false);
+                }
+            }
+            let weigh = |index: usize, trial: Trial| trial.weighted(&frozen[index], widths[index]);
+            self.descend(descents, Sums::Fixed, weigh)?;
+        }
+        Ok(widths)
     }
 
     /// Fits a line to `ln(Fo / |F|)` over `s`, for each pair.
@@ -263,34 +260,38 @@ impl ScaleFit {
         weigh: impl Fn(usize, Trial) -> Trial,
     ) -> Result<()> {
         loop {
-            let left = descents.iter_mut().enumerate();
-            let (trials, left): (Vec<_>, Vec<_>) = left
-                .filter_map(|(at, descent)| Some((weigh(at, Trial::new(&descent.trial?)), descent)))
-                .unzip();
-            if left.is_empty() {
+            let mut unfinished = Vec::new();
+            let mut trials = Vec::new();
+            for (index, descent) in descents.iter_mut().enumerate() {
+                if let Some(model) = &descent.trial {
+                    trials.push(weigh(index, Trial::new(model)));
+                    unfinished.push(descent);
+                }
+            }
+            if unfinished.is_empty() {
                 return Ok(());
             }
-            let mut answered = left.into_iter().zip(self.points.sum(sums, &trials)?);
-            answered.try_for_each(|(descent, sums)| descent.advance(sums))?;
+            for (descent, sums) in unfinished.into_iter().zip(self.points.sum(sums, &trials)?) {
+                descent.advance(sums)?;
+            }
         }
     }
 
     fn describe(&self, descent: &Descent, c: Option<f64>) -> Fit {
-        let ([k_overall, k_sol, b_sol, q @ ..], [absolute, wssr]) =
-            (descent.model, descent.residuals());
-        let b_star = std::array::from_fn(|element| {
-            self.constraints
-                .iter()
-                .zip(q)
-                .fold(0.0, |sum, (row, q)| sum + q * row[element])
-        });
-        let (b_cart, r) = (self.crystal.cartesian(&b_star), absolute / self.totals[2]);
+        let [k_overall, k_sol, b_sol, weights @ ..] = descent.model;
+        let [absolute, wssr] = descent.residuals();
+        let mut b_star = [0.0; 6];
+        for (row, weight) in self.constraints.iter().zip(weights) {
+            for (sum, element) in b_star.iter_mut().zip(row) {
+                *sum += weight * element;
+            }
+        }
         Fit {
             solvent: Solvent { k_sol, b_sol },
             k_overall,
             b_star,
-            b_cart,
-            r,
+            b_cart: self.crystal.cartesian(&b_star),
+            r: absolute / self.fo_sum,
             wssr,
             c,
         }

@@ -4,10 +4,11 @@ use std::slice::Chunks;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Crystal, Reflection, Symmetry};
+use super::Reflection;
+use super::crystal::{Crystal, Symmetry};
 use crate::error::fail;
 use crate::kernels::LIBRARY;
-use crate::{Backend, Buffer, Device, Grid, Kernel, Pinned, Result, Slice, Stream};
+use crate::{Backend, Buffer, Device, Grid, Kernel, Module, Pinned, Result, Slice, Stream};
 
 /// The most fits in a launch. The default coarse grid has 88.
 pub(super) const BATCH: usize = 88;
@@ -92,6 +93,22 @@ impl Layout {
         }
     }
 
+    /// A row of blocks for each fit.
+    fn grid(&self, fits: usize) -> Grid {
+        Grid::new([self.blocks as u32, fits as u32], [BLOCK as u32])
+    }
+
+    /// The number of points in whole tiles.
+    fn padded_len(&self) -> u32 {
+        self.len.next_multiple_of(TILE) as u32
+    }
+
+    /// How many points one thread takes.
+    fn run(&self) -> u32 {
+        let run = self.len.div_ceil(self.blocks * BLOCK);
+        run.next_multiple_of(TILE) as u32
+    }
+
     /// The lengths of the sums of the threads, of the blocks and of all.
     fn tables(&self) -> [usize; 3] {
         [self.blocks * BLOCK, self.blocks, 1].map(|rows| rows * BATCH * self.count(Sums::Fixed))
@@ -102,12 +119,45 @@ impl Layout {
 pub(super) struct Points {
     stream: Stream,
     layout: Layout,
-    kernels: [Kernel; 6],
+    kernels: Kernels,
     points: Buffer<Tile>,
-    trials: (Pinned<Trial>, Buffer<Trial>),
+    staged_trials: Pinned<Trial>,
+    trials: Buffer<Trial>,
+    /// The sums of the threads, of the blocks and of all.
     tables: [Buffer<f64>; 3],
     results: Pinned<f64>,
     selections: Buffer<Selection>,
+}
+
+#[derive(Debug)]
+struct Kernels {
+    line: Kernel,
+    fixed: Kernel,
+    free: Kernel,
+    add: Kernel,
+    count: Kernel,
+    choose: Kernel,
+}
+
+impl Kernels {
+    fn load(module: &Module, terms: usize) -> Result<Kernels> {
+        Ok(Kernels {
+            line: module.kernel("scale_line")?,
+            fixed: module.kernel(&format!("scale_fixed_{terms}"))?,
+            free: module.kernel("scale_free")?,
+            add: module.kernel("scale_add")?,
+            count: module.kernel("scale_count")?,
+            choose: module.kernel("scale_choose")?,
+        })
+    }
+
+    fn summing(&self, sums: Sums) -> &Kernel {
+        match sums {
+            Sums::Line => &self.line,
+            Sums::Fixed => &self.fixed,
+            Sums::Free => &self.free,
+        }
+    }
 }
 
 impl Points {
@@ -121,52 +171,24 @@ impl Points {
     }
 
     pub fn new(device: &Device, crystal: &Crystal, from: Slice<Reflection>) -> Result<Points> {
-        let (len, module) = (from.len(), device.load(&LIBRARY, "scale_fit")?);
+        let module = device.load(&LIBRARY, "scale_fit")?;
+        let len = from.len();
         if len > MOST_POINTS {
             fail!(
                 Invalid,
                 "there are {len} reflections, over the limit of {MOST_POINTS}"
             );
         }
-        let mut geometry: Geometry = [[0.0; 6]; 7];
-        geometry[0] = crystal.metric.map(|value| value / 4.0);
-        for (row, constraint) in geometry[1..].iter_mut().zip(crystal.symmetry.constraints()) {
-            *row = constraint.map(|value| -value / 4.0);
-        }
-        let (geometry, mut infinite) = (device.upload(&[geometry])?, device.upload(&[u32::MAX])?);
-        let mut points = device.zeros(len.div_ceil(TILE))?;
-        let arguments = (from, len as u32, &geometry, &mut points, &mut infinite);
-        // SAFETY: a thread reads one reflection and writes one point.
-        unsafe {
-            module
-                .kernel("scale_prepare")?
-                .launch(Grid::elements(len), arguments)?
-        };
-        let infinite = infinite.to_vec()?[0];
-        if infinite != u32::MAX {
-            let mut found = [Reflection::zeroed()];
-            device
-                .stream()?
-                .read(from.slice(infinite as usize..)?.slice(..1)?, &mut found)?;
-            let [h, k, l] = found[0].hkl;
-            fail!(
-                Invalid,
-                "reflection {h} {k} {l} has an infinite value: mark a missing one as NaN"
-            );
-        }
-
+        let points = prepare(device, &module, crystal, from)?;
         let layout = Layout::new(len, crystal.symmetry);
-        let fixed = format!("fixed_{}", layout.terms);
-        let [line, fixed, free, add, count, choose] =
-            ["line", &fixed, "free", "add", "count", "choose"]
-                .map(|name| module.kernel(&format!("scale_{name}")));
         let [threads, blocks, all] = layout.tables();
         Ok(Points {
             stream: device.stream()?,
             layout,
-            kernels: [line?, fixed?, free?, add?, count?, choose?],
+            kernels: Kernels::load(&module, layout.terms)?,
             points,
-            trials: (device.pinned(BATCH)?, device.zeros(BATCH)?),
+            staged_trials: device.pinned(BATCH)?,
+            trials: device.zeros(BATCH)?,
             tables: [
                 device.zeros(threads)?,
                 device.zeros(blocks)?,
@@ -177,62 +199,70 @@ impl Points {
         })
     }
 
+    /// One model's sums, in the order that the kernel gives.
+    pub fn sum_one(&mut self, sums: Sums, model: &Model) -> Result<&[f64]> {
+        let mut all = self.sum(sums, &[Trial::new(model)])?;
+        Ok(all.next().expect("each trial has its sums"))
+    }
+
     /// Each trial's sums, in the order that the kernel gives.
     pub fn sum(&mut self, sums: Sums, trials: &[Trial]) -> Result<Chunks<'_, f64>> {
-        let (grid, n, run) = self.send(trials)?;
-        let (count, blocks) = (self.layout.count(sums), self.layout.blocks as u32);
-        let ([threads, of_blocks, all], columns) = (&mut self.tables, count * trials.len());
-        assert!(columns <= all.len());
+        self.send(trials)?;
+        let layout = self.layout;
+        let count = layout.count(sums);
+        let columns = count * trials.len();
+        let [of_threads, of_blocks, of_all] = &mut self.tables;
+        assert!(columns <= of_all.len());
+
+        let grid = layout.grid(trials.len());
+        let n = layout.padded_len();
+        let arguments = (
+            &self.points,
+            n,
+            layout.run(),
+            &self.trials,
+            &mut *of_threads,
+        );
+        // SAFETY: each thread of each fit writes its own columns of its own row.
+        unsafe { self.kernels.summing(sums).launch(grid, arguments)? };
+
         let add = |table: &Buffer<f64>, rows: u32, run: u32, sums: &mut Buffer<f64>| {
             let grid = Grid::new([columns.div_ceil(BLOCK) as u32, rows], [BLOCK as u32]);
+            let arguments = (table, columns as u32, run, sums);
             // SAFETY: the tables have that many rows of these columns.
-            unsafe { self.kernels[3].launch(grid, (table, columns as u32, run, sums)) }
+            unsafe { self.kernels.add.launch(grid, arguments) }
         };
-        let arguments = (&self.points, n, run, &self.trials.1, &mut *threads);
-        // SAFETY: each thread of each fit writes its own columns of its own row.
-        unsafe { self.kernels[sums as usize].launch(grid, arguments)? };
-        add(threads, blocks, BLOCK as u32, of_blocks)?;
-        add(of_blocks, 1, blocks, all)?;
+        add(of_threads, layout.blocks as u32, BLOCK as u32, of_blocks)?;
+        add(of_blocks, 1, layout.blocks as u32, of_all)?;
         Ok(self.receive(columns)?.chunks(count))
     }
 
     /// For each trial, the absolute residual that has `rank` others before it.
     pub fn select(&mut self, trials: &[Trial], rank: usize) -> Result<&[f64]> {
-        let ((grid, n, run), fits) = (self.send(trials)?, trials.len() as u32);
-        let ([.., count, choose], selections) = (&self.kernels, &mut self.selections);
+        self.send(trials)?;
+        let grid = self.layout.grid(trials.len());
+        let n = self.layout.padded_len();
+        let run = self.layout.run();
+        let fits = trials.len() as u32;
+        let Kernels { count, choose, .. } = &self.kernels;
+        let selections = &mut self.selections;
         self.stream.fill(&mut *selections, Selection::zeroed())?;
         for shift in [24u32, 16, 8, 0] {
-            // SAFETY: there is a selection and a value for each fit, and counting is atomic.
-            unsafe {
-                count.launch(
-                    grid,
-                    (
-                        &self.points,
-                        n,
-                        run,
-                        &self.trials.1,
-                        shift,
-                        &mut *selections,
-                    ),
-                )?;
-                let arguments = (&mut *selections, fits, rank as u32, &mut self.tables[2]);
-                choose.launch(Grid::elements(fits), arguments)?;
-            }
+            let arguments = (&self.points, n, run, &self.trials, shift, &mut *selections);
+            // SAFETY: there is a selection for each fit, and counting is atomic.
+            unsafe { count.launch(grid, arguments)? };
+            let arguments = (&mut *selections, fits, rank as u32, &mut self.tables[2]);
+            // SAFETY: there is a selection and a value for each fit.
+            unsafe { choose.launch(Grid::elements(fits), arguments)? };
         }
         self.receive(trials.len())
     }
 
-    /// Gives the grid for them, the number of points, and how many of those a thread takes.
-    fn send(&mut self, trials: &[Trial]) -> Result<(Grid, u32, u32)> {
-        let ((host, device), Layout { len, blocks, .. }) = (&mut self.trials, self.layout);
-        host.write()?[..trials.len()].copy_from_slice(trials);
-        self.stream.copy(
-            host.slice(..trials.len())?,
-            device.slice_mut(..trials.len())?,
-        )?;
-        let grid = Grid::new([blocks as u32, trials.len() as u32], [BLOCK as u32]);
-        let [n, run] = [len, len.div_ceil(blocks * BLOCK)].map(|it| it.next_multiple_of(TILE));
-        Ok((grid, n as u32, run as u32))
+    fn send(&mut self, trials: &[Trial]) -> Result<()> {
+        let len = trials.len();
+        self.staged_trials.write()?[..len].copy_from_slice(trials);
+        let staged = self.staged_trials.slice(..len)?;
+        self.stream.copy(staged, self.trials.slice_mut(..len)?)
     }
 
     fn receive(&mut self, len: usize) -> Result<&[f64]> {
@@ -247,6 +277,54 @@ impl Points {
         }
         Ok(&self.results.read()?[..len])
     }
+}
+
+/// Turns the reflections into tiles of points.
+fn prepare(
+    device: &Device,
+    module: &Module,
+    crystal: &Crystal,
+    from: Slice<Reflection>,
+) -> Result<Buffer<Tile>> {
+    const NONE: u32 = u32::MAX;
+
+    let len = from.len();
+    let geometry = device.upload(&[geometry(crystal)])?;
+    let mut first_infinite = device.upload(&[NONE])?;
+    let mut points = device.zeros(len.div_ceil(TILE))?;
+    let kernel = module.kernel("scale_prepare")?;
+    let arguments = (
+        from,
+        len as u32,
+        &geometry,
+        &mut points,
+        &mut first_infinite,
+    );
+    // SAFETY: a thread reads one reflection and writes one point.
+    unsafe { kernel.launch(Grid::elements(len), arguments)? };
+    let index = first_infinite.to_vec()?[0];
+    if index == NONE {
+        return Ok(points);
+    }
+    let index = index as usize;
+    let mut found = [Reflection::zeroed()];
+    device
+        .stream()?
+        .read(from.slice(index..=index)?, &mut found)?;
+    let [h, k, l] = found[0].hkl;
+    fail!(
+        Invalid,
+        "reflection {h} {k} {l} has an infinite value: mark a missing one as NaN"
+    )
+}
+
+fn geometry(crystal: &Crystal) -> Geometry {
+    let mut geometry: Geometry = [[0.0; 6]; 7];
+    geometry[0] = crystal.metric.map(|value| value / 4.0);
+    for (row, constraint) in geometry[1..].iter_mut().zip(crystal.symmetry.constraints()) {
+        *row = constraint.map(|value| -value / 4.0);
+    }
+    geometry
 }
 
 #[cfg(test)]
@@ -266,7 +344,7 @@ mod tests {
                 ..
             } = Points::new(&device, &crystal, (&device.zeros(len)?).into())?;
             let tables: usize = tables.iter().map(|table| Slice::from(table).bytes()).sum();
-            let fits = Slice::from(&trials.1).bytes() + Slice::from(&selections).bytes();
+            let fits = Slice::from(&trials).bytes() + Slice::from(&selections).bytes();
             let held = (Slice::from(&points).bytes() + tables + fits) as u64;
             assert!((held..held + 1024).contains(&Points::device_bytes(len, symmetry)));
         }

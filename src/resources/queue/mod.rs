@@ -6,31 +6,45 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::{Arc, Mutex};
 
-use crate::api::device::Context;
-use crate::api::graph::Capture;
-use crate::api::memory::Block;
-use crate::api::module::Loaded;
-use crate::backend::checker::Party;
-use crate::backend::{Driver, Launch, Pattern, Raw};
-use crate::error::fail;
-use crate::resources::queue::waiter::Waiters;
-use crate::resources::uses::Access;
-use crate::{Backend, Result, lock};
+use self::waiter::Waiters;
+use super::context::Context;
+use crate::backend::checker::{Caller, Identity};
+use crate::backend::{Backend, Driver, GraphInstance, Launch, Pattern, Raw};
+use crate::error::{Result, fail};
+use crate::sync::lock;
 
 /// A driver's stream.
 pub(crate) struct Queue {
     pub context: Arc<Context>,
     pub raw: Raw,
-    pub is_main: bool,
-    /// For another library's stream: whether it has been given back, and so may be gone.
-    given_back: Option<Mutex<bool>>,
-    /// Present if the work does not run, but becomes a graph.
-    pub capture: Option<Capture>,
-    pub waiters: Waiters,
+    role: Role,
+    waiters: Waiters,
     /// Work belongs to the epoch that is current just after it is queued.
     epoch: AtomicU64,
     /// The work of the epochs up to this one is known to be done.
     done: AtomicU64,
+}
+
+enum Role {
+    Ordinary,
+    Main,
+    /// Another library's stream. Once it has been given back, it may be gone.
+    Imported {
+        is_given_back: Mutex<bool>,
+    },
+    /// Its work does not run: the driver makes a graph of it.
+    CapturedByDriver,
+    /// Its work does not run: the driver has no graphs, so the calls are kept to be made again.
+    CapturedForReplay(Mutex<Vec<Call>>),
+}
+
+/// A call of a driver, which can be made on any of its queues.
+type Call = Box<dyn Fn(&Arc<Queue>) -> Result<()> + Send + Sync>;
+
+/// What a capture has made of a queue's work.
+pub(crate) enum CapturedWork {
+    Driver(GraphInstance),
+    Replay(Vec<Call>),
 }
 
 /// No two queues share an epoch, so one names its queue too.
@@ -41,57 +55,95 @@ fn new_epoch() -> u64 {
 
 impl Queue {
     pub fn new(context: &Arc<Context>) -> Result<Arc<Queue>> {
-        Ok(Arc::new(Queue::with(
-            context,
-            context.driver.new_stream(false)?,
-        )))
+        let raw = context.driver.new_stream(false)?;
+        Ok(Queue::wrap(context, raw, Role::Ordinary))
     }
 
     pub fn main(context: &Arc<Context>) -> Result<Arc<Queue>> {
-        let mut queue = Queue::with(context, context.driver.new_stream(false)?);
-        queue.is_main = true;
-        Ok(Arc::new(queue))
-    }
-
-    pub fn capturing(context: &Arc<Context>, capture: Capture) -> Result<Arc<Queue>> {
-        let mut queue = Queue::with(context, context.driver.new_stream(false)?);
-        queue.capture = Some(capture);
-        Ok(Arc::new(queue))
+        let raw = context.driver.new_stream(false)?;
+        Ok(Queue::wrap(context, raw, Role::Main))
     }
 
     /// A stream that does not wait behind those of the user.
     pub fn urgent(context: &Arc<Context>) -> Result<Arc<Queue>> {
-        Ok(Arc::new(Queue::with(
-            context,
-            context.driver.new_stream(true)?,
-        )))
+        let raw = context.driver.new_stream(true)?;
+        Ok(Queue::wrap(context, raw, Role::Ordinary))
     }
 
     pub fn imported(context: &Arc<Context>, raw: Raw) -> Arc<Queue> {
-        let mut queue = Queue::with(context, raw);
-        queue.given_back = Some(false.into());
-        Arc::new(queue)
+        let is_given_back = Mutex::new(false);
+        Queue::wrap(context, raw, Role::Imported { is_given_back })
     }
 
-    fn with(context: &Arc<Context>, raw: Raw) -> Queue {
-        let (is_main, given_back, capture, waiters, done) = Default::default();
-        let (context, epoch) = (context.clone(), new_epoch().into());
-        Queue {
-            context,
-            raw,
-            is_main,
-            given_back,
-            capture,
-            waiters,
-            epoch,
-            done,
+    /// A stream that runs nothing. [`Queue::end_capture`] must be called on it once, whatever
+    /// happens meanwhile.
+    pub unsafe fn begin_capture(context: &Arc<Context>) -> Result<Arc<Queue>> {
+        let raw = context.driver.new_stream(false)?;
+        if !context.info.has_graphs {
+            let role = Role::CapturedForReplay(Mutex::default());
+            return Ok(Queue::wrap(context, raw, role));
         }
+        let queue = Queue::wrap(context, raw, Role::CapturedByDriver);
+        // SAFETY: the stream is new, and the caller ends the capture.
+        unsafe { context.driver.begin_capture(raw)? };
+        Ok(queue)
+    }
+
+    /// The queue must come from [`Queue::begin_capture`], and gets no more work.
+    pub unsafe fn end_capture(&self) -> Result<CapturedWork> {
+        if let Role::CapturedForReplay(calls) = &self.role {
+            return Ok(CapturedWork::Replay(std::mem::take(&mut lock(calls))));
+        }
+        // SAFETY: the stream is being captured.
+        let graph = unsafe { self.driver().end_capture(self.raw)? };
+        Ok(CapturedWork::Driver(graph))
+    }
+
+    fn wrap(context: &Arc<Context>, raw: Raw, role: Role) -> Arc<Queue> {
+        Arc::new(Queue {
+            context: context.clone(),
+            raw,
+            role,
+            waiters: Waiters::default(),
+            epoch: AtomicU64::new(new_epoch()),
+            done: AtomicU64::new(0),
+        })
+    }
+
+    #[inline]
+    fn driver(&self) -> &dyn Driver {
+        &*self.context.driver
+    }
+
+    pub fn is_main(&self) -> bool {
+        matches!(self.role, Role::Main)
+    }
+
+    #[inline]
+    pub fn is_captured(&self) -> bool {
+        matches!(
+            self.role,
+            Role::CapturedByDriver | Role::CapturedForReplay(_)
+        )
+    }
+
+    pub fn is_captured_by_driver(&self) -> bool {
+        matches!(self.role, Role::CapturedByDriver)
+    }
+
+    pub fn is_captured_for_replay(&self) -> bool {
+        matches!(self.role, Role::CapturedForReplay(_))
+    }
+
+    /// The calling thread on this stream, as the checker knows it.
+    pub fn caller(self: &Arc<Queue>) -> Caller {
+        Caller::on_stream(Identity::of(self), !self.is_main())
     }
 
     /// Stops all use of another library's stream, which the pool's memory may still remember.
     pub fn give_back(&self) {
-        if let Some(given_back) = &self.given_back {
-            *lock(given_back) = true;
+        if let Role::Imported { is_given_back } = &self.role {
+            *lock(is_given_back) = true;
         }
     }
 
@@ -105,77 +157,65 @@ impl Queue {
         epoch <= self.done.load(Acquire)
     }
 
-    /// Orders the stream after others that use the memory, runs `work`, and notes the new uses.
-    #[inline]
-    pub fn submit<'a, R>(
-        self: &Arc<Queue>,
-        blocks: impl Iterator<Item = (&'a Arc<Block>, Access)> + Clone,
-        modules: &[Arc<Loaded>],
-        work: impl FnOnce() -> Result<R>,
-    ) -> Result<R> {
-        if let Some(capture) = &self.capture {
-            capture.keep(blocks, modules);
-            return work();
-        }
-        let modules = modules.iter().map(|module| (&module.uses, Access::Read));
-        let all = blocks
-            .map(|(block, access)| (&block.uses, access))
-            .chain(modules);
-        for (uses, access) in all.clone() {
-            uses.claim(self, access)?;
-        }
-        // Work that fails may still have queued a part of itself.
-        let mut result = work();
-        for (uses, access) in all {
-            if let Err(error) = uses.claim(self, access) {
-                result = result.and(Err(error));
-            }
-        }
-        result
-    }
-
     /// Makes a call of the driver now, or at each launch of a graph that hipkiln replays itself.
     fn call(
         self: &Arc<Queue>,
-        call: impl Fn(&dyn Driver, &Arc<Queue>) -> Result<()> + Send + Sync + 'static,
+        call: impl Fn(&Arc<Queue>) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        match self.capture.as_ref().and_then(Capture::calls) {
-            Some(calls) => lock(calls).push(Box::new(call)),
-            None => call(&*self.context.driver, self)?,
+        if let Role::CapturedForReplay(calls) = &self.role {
+            lock(calls).push(Box::new(call));
+            return Ok(());
         }
-        Ok(())
+        call(self)
     }
 
-    /// The launch must have been checked, and be made within [`Queue::submit`].
+    /// The launch must suit its kernel, and be made within [`super::submit::Submitter::submit`].
     #[inline]
     pub unsafe fn launch(self: &Arc<Queue>, launch: &Launch) -> Result<()> {
-        if self.capture.is_none() {
+        if !self.is_captured() {
             // SAFETY: the stream is live, and the module and the memory wait for the kernel.
             return unsafe { self.launch_now(launch) };
         }
         // SAFETY: each value has the size that the layout gives it.
         let saved = unsafe { launch.save() };
         // SAFETY: the graph keeps the module and the memory.
-        self.call(move |_, queue| saved.with(|launch| unsafe { queue.launch_now(launch) }))
+        self.call(move |queue| saved.with(|launch| unsafe { queue.launch_now(launch) }))
     }
 
     #[inline]
     unsafe fn launch_now(self: &Arc<Queue>, launch: &Launch) -> Result<()> {
-        let party = launch.checked.as_ref().map(|_| Party::new(Some(self)));
+        let mut caller = None;
+        if launch.checked.is_some() {
+            caller = Some(self.caller());
+        }
         // SAFETY: the stream is live, and the caller keeps the module and the memory.
-        unsafe { self.context.driver.launch(self.raw, launch, party) }
+        unsafe { self.driver().launch(self.raw, launch, caller) }
+    }
+
+    /// The work must have been captured on this device, and all that it uses must outlive it.
+    pub unsafe fn launch_captured(self: &Arc<Queue>, work: &CapturedWork) -> Result<()> {
+        match work {
+            // SAFETY: the stream and the graph are live, and the caller keeps the rest.
+            CapturedWork::Driver(graph) => unsafe { self.driver().launch_graph(self.raw, graph) },
+            CapturedWork::Replay(calls) => {
+                for call in calls {
+                    call(self)?;
+                }
+                Ok(())
+            }
+        }
     }
 
     /// Tells the checker that a range holds no values from here on. The range must outlive that.
     pub unsafe fn discard(self: &Arc<Queue>, range: Raw, bytes: usize) -> Result<()> {
         // SAFETY: the stream is live, and the caller keeps the range.
-        self.call(move |driver, queue| unsafe { driver.discard(queue.raw, range, bytes) })
+        self.call(move |queue| unsafe { queue.driver().discard(queue.raw, range, bytes) })
     }
 
     /// The range must outlive the fill.
     pub unsafe fn fill(self: &Arc<Queue>, to: Raw, bytes: usize, pattern: Pattern) -> Result<()> {
         // SAFETY: the stream is live, and the caller keeps the range.
-        self.call(move |driver, queue| unsafe { driver.fill(queue.raw, to, bytes, pattern) })
+        self.call(move |queue| unsafe { queue.driver().fill(queue.raw, to, bytes, pattern) })
     }
 
     /// Both ranges must outlive the copy.
@@ -184,7 +224,7 @@ impl Queue {
             return Ok(());
         }
         // SAFETY: the stream is live, and the caller keeps the ranges.
-        self.call(move |driver, queue| unsafe { driver.copy(queue.raw, from, to, bytes) })
+        self.call(move |queue| unsafe { queue.driver().copy(queue.raw, from, to, bytes) })
     }
 
     /// Copies, and waits for that. Both ranges must outlive this call.
@@ -206,20 +246,18 @@ impl Queue {
     ) -> Result<()> {
         // SAFETY: the wait below ends the copy.
         unsafe { self.copy(from, to, bytes)? };
+        let waited = self.synchronize();
         // The copy must end before the caller's memory does, even if no event can be made for it.
-        // SAFETY: the stream is live.
-        self.synchronize()
-            .inspect_err(|_| _ = unsafe { self.context.driver.drain(self.raw) })
+        if waited.is_err() {
+            // SAFETY: the stream is live.
+            _ = unsafe { self.driver().drain(self.raw) };
+        }
+        waited
     }
 
-    pub fn is_captured_by_driver(&self) -> bool {
-        self.capture
-            .as_ref()
-            .is_some_and(|capture| capture.calls().is_none())
-    }
-
+    /// Refuses what only a stream that runs its work can do.
     pub fn check_runs(&self) -> Result<()> {
-        if self.capture.is_some() {
+        if self.is_captured() {
             fail!(
                 Invalid,
                 "a stream that is being captured runs nothing, so it cannot wait, have events or \
@@ -232,8 +270,12 @@ impl Queue {
     /// Marks the end of the work so far.
     pub fn mark(self: &Arc<Queue>, timed: bool) -> Result<Mark> {
         self.check_runs()?;
-        let given_back = self.given_back.as_ref().map(lock);
-        if given_back.as_deref() == Some(&true) {
+        // This lock is held to the end, so that the stream cannot be given back meanwhile.
+        let is_given_back = match &self.role {
+            Role::Imported { is_given_back } => Some(lock(is_given_back)),
+            _ => None,
+        };
+        if is_given_back.as_deref() == Some(&true) {
             fail!(
                 Driver,
                 "an imported stream was dropped before its work was seen to end"
@@ -243,7 +285,7 @@ impl Queue {
         let next = new_epoch();
         let epoch = self.epoch.fetch_max(next, AcqRel).min(next - 1);
         // SAFETY: the stream lives as long as this queue, or until it is given back.
-        let raw = unsafe { self.context.driver.record(self.raw, timed)? };
+        let raw = unsafe { self.driver().record(self.raw, timed)? };
         Ok(Mark {
             queue: self.clone(),
             epoch,
@@ -255,7 +297,7 @@ impl Queue {
     pub fn order_after(&self, mark: &Mark) -> Result<()> {
         self.check_runs()?;
         // SAFETY: both handles are live.
-        unsafe { self.context.driver.order_after(self.raw, mark.raw) }
+        unsafe { self.driver().order_after(self.raw, mark.raw) }
     }
 
     pub fn synchronize(self: &Arc<Queue>) -> Result<()> {
@@ -265,9 +307,9 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if self.given_back.is_none() {
+        if !matches!(self.role, Role::Imported { .. }) {
             // SAFETY: nothing else holds the stream, and drivers let it finish its work.
-            _ = unsafe { self.context.driver.drop_stream(self.raw) };
+            _ = unsafe { self.driver().drop_stream(self.raw) };
         }
     }
 }
@@ -283,7 +325,7 @@ pub(crate) struct Mark {
 impl Mark {
     pub fn is_done(&self) -> Result<bool> {
         // SAFETY: the event lives as long as this mark.
-        let done = unsafe { self.queue.context.driver.is_done(self.raw)? };
+        let done = unsafe { self.queue.driver().is_done(self.raw)? };
         if done {
             self.queue.done.fetch_max(self.epoch, AcqRel);
         }
@@ -303,7 +345,7 @@ impl Mark {
 
     pub fn sleep(&self) -> Result<()> {
         // SAFETY: the event lives as long as this mark.
-        unsafe { self.queue.context.driver.sleep_until(self.raw)? };
+        unsafe { self.queue.driver().sleep_until(self.raw)? };
         self.queue.done.fetch_max(self.epoch, AcqRel);
         Ok(())
     }
@@ -312,6 +354,6 @@ impl Mark {
 impl Drop for Mark {
     fn drop(&mut self) {
         // SAFETY: nothing else holds the event.
-        _ = unsafe { self.queue.context.driver.drop_event(self.raw) };
+        _ = unsafe { self.queue.driver().drop_event(self.raw) };
     }
 }
