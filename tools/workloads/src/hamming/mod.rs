@@ -2,8 +2,6 @@
 
 mod matrix;
 mod read;
-mod table;
-mod words;
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -12,7 +10,7 @@ use std::time::{Duration, Instant};
 use hipkiln::kernels::hamming::{Cutoff, Hamming, Sequences};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use self::table::{Filter, ShortRows, Wanted};
+use self::read::table::{Filter, ShortRows, Wanted};
 use super::files::{self, Outputs};
 use super::{Placement, usage};
 use hipkiln_io::output::{print, tell};

@@ -1,13 +1,16 @@
 //! Reads sequences from a table, a FASTA file or a list, which it tells apart by their contents.
 
+pub mod table;
+mod words;
+
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use hipkiln::kernels::hamming::Sequences;
 
-use super::table::{self, ShortRows, Wanted};
-use super::words::Words;
+use self::table::{self, ShortRows, Wanted};
+use self::words::Words;
 use crate::files;
 use hipkiln_io::input;
 

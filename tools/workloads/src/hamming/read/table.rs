@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 use hipkiln::kernels::hamming::Sequences;
 
-use super::read::{MOST_RECORD_MIB, add, clean, is_missing, shown, too_long};
+use super::{MOST_RECORD_MIB, add, clean, is_missing, shown, too_long};
 use super::words::{Words, is_placeholder};
 
 const DELIMITERS: [u8; 4] = *b"\t,;|";

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use anyhow::bail;
 
-use super::read::shown;
+use super::shown;
 
 /// More different values than this of one odd spelling are the file's own kind of sequence.
 const MOST_WORDS: usize = 10;
