@@ -104,7 +104,7 @@ fn a_pipe_that_starts_well_and_never_ends_is_refused() {
         ("{", "cat /dev/zero", "report", endless),
         ("\\177ELF", "cat /dev/zero", "inspect", endless),
         ("MTZ ", "cat /dev/zero", "scale-fit", endless),
-        ("\\377\\376", "cat /dev/zero", hamming, endless),
+        ("\\377\\376", "cat /dev/zero", hamming, "not text"),
         (
             "CAS\\n",
             "tr '\\0' A </dev/zero",

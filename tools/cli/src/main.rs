@@ -101,6 +101,10 @@ fn main() -> ExitCode {
         "hipkiln: error: {}",
         hipkiln_io::output::describe(&error)
     ));
+    #[cfg(feature = "kernels")]
+    if error.is::<hipkiln_workloads::UsageError>() {
+        return ExitCode::from(2);
+    }
     match error.downcast_ref() {
         Some(hipkiln_engine::Error::Interrupted(signal)) => hipkiln_jobs::die_of(*signal),
         Some(hipkiln_engine::Error::Usage(_)) => ExitCode::from(2),

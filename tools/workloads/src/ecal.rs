@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use hipkiln::kernels::ecal::{Ecal, GAIN_SWITCHED, Weights};
-
-use super::files::{self, Outputs};
-use super::npy::{self, Array, Shape};
-use super::{Placement, two_numbers};
+use bytemuck::cast_slice;
+use hipkiln::kernels::ecal::{Ecal, GAIN_SWITCHED, Hits, Weights};
 use hipkiln_io::output::print;
+
+use crate::files::{self, Outputs};
+use crate::npy::{self, Array, Shape};
+use crate::options::{Placement, two_numbers};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,56 +37,52 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(path) = &args.weights {
         [weights.amplitude, weights.time] = files::read(path, read_weights)?;
     }
-    weights.gains = args
-        .gains
-        .map_or(weights.gains, |gains| gains.map(|gain| gain as f32));
+    if let Some(gains) = args.gains {
+        weights.gains = gains.map(|gain| gain as f32);
+    }
     let digis = files::read(&args.digis, read_digis)?;
-    let shape = Shape(digis.shape.0[..digis.shape.0.len() - 1].to_vec());
-    let ids = args
-        .ids
-        .as_ref()
-        .map(|path| files::read(path, |path| read_ids(path, &shape)));
-    let ids = ids.transpose()?;
+    // The last axis is that of a channel's samples.
+    let mut channels = digis.shape;
+    channels.0.pop();
+    let ids = match &args.ids {
+        Some(path) => Some(files::read(path, |path| read_ids(path, &channels))?),
+        None => None,
+    };
 
     let ecal = Ecal::new(&args.placement.open()?, weights)?;
-    let hits = ecal.run(bytemuck::cast_slice(&digis.values), ids.as_deref())?;
+    let hits = ecal.run(cast_slice(&digis.values), ids.as_deref())?;
+    write_hits(&args, &hits, &channels)?;
 
-    let columns = [
-        (
-            "amplitude.npy",
-            "<f4",
-            bytemuck::cast_slice(&hits.amplitude),
-        ),
-        (
-            "amplitude_error.npy",
-            "<f4",
-            bytemuck::cast_slice(&hits.amplitude_error),
-        ),
-        ("jitter.npy", "<f4", bytemuck::cast_slice(&hits.jitter)),
-        ("flags.npy", "<u4", bytemuck::cast_slice(&hits.flags)),
-    ];
-    let ids = hits
-        .ids
-        .as_ref()
-        .map(|ids| ("ids.npy", "<u4", bytemuck::cast_slice(ids)));
+    let switched = hits.flags.iter().filter(|&&it| it & GAIN_SWITCHED != 0);
+    print(format_args!(
+        "{} channels, {} with a gain switch: {}",
+        hits.flags.len(),
+        switched.count(),
+        args.output.display()
+    ))?;
+    Ok(())
+}
+
+fn write_hits(args: &Args, hits: &Hits, shape: &Shape) -> anyhow::Result<()> {
+    let inputs = [Some(&args.digis), args.ids.as_ref(), args.weights.as_ref()];
     let mut outputs = Outputs::default();
-    for (name, descr, values) in columns.into_iter().chain(ids) {
+    let mut add = |name: &str, descr: &str, values: &[u8]| {
         let path = args.output.join(name);
-        let inputs = [Some(&args.digis), args.ids.as_ref(), args.weights.as_ref()];
         files::check_is_no_input(&path, &inputs)?;
-        outputs.add(&path, |out| npy::write(out, descr, &shape, values))?;
+        outputs.add(&path, |out| npy::write(out, descr, shape, values))
+    };
+    add("amplitude.npy", "<f4", cast_slice(&hits.amplitude))?;
+    add(
+        "amplitude_error.npy",
+        "<f4",
+        cast_slice(&hits.amplitude_error),
+    )?;
+    add("jitter.npy", "<f4", cast_slice(&hits.jitter))?;
+    add("flags.npy", "<u4", cast_slice(&hits.flags))?;
+    if let Some(ids) = &hits.ids {
+        add("ids.npy", "<u4", cast_slice(ids))?;
     }
-    outputs.publish()?;
-    let folder = args.output.display();
-    let switched = hits
-        .flags
-        .iter()
-        .filter(|&&flags| flags & GAIN_SWITCHED != 0)
-        .count();
-    Ok(print(format_args!(
-        "{} channels, {switched} with a gain switch: {folder}",
-        hits.flags.len()
-    ))?)
+    outputs.publish()
 }
 
 fn read_digis(path: &Path) -> anyhow::Result<Array<u16>> {
@@ -103,9 +100,10 @@ fn read_weights(path: &Path) -> anyhow::Result<[[f32; 16]; 2]> {
         );
         Ok(())
     })?;
-    Ok(*bytemuck::from_bytes(bytemuck::cast_slice(&array.values)))
+    Ok(*bytemuck::from_bytes(cast_slice(&array.values)))
 }
 
+/// The ids of one event are repeated for all.
 fn read_ids(path: &Path, channels: &Shape) -> anyhow::Result<Vec<u32>> {
     let array = npy::read::<u32>(path, |shape| {
         let fits = !shape.0.is_empty() && channels.0.ends_with(&shape.0);
@@ -115,6 +113,6 @@ fn read_ids(path: &Path, channels: &Shape) -> anyhow::Result<Vec<u32>> {
         );
         Ok(())
     })?;
-    let count = channels.0.iter().product::<u64>() as usize;
+    let count = channels.count() as usize;
     Ok(array.values.into_iter().cycle().take(count).collect())
 }

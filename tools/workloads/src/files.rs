@@ -9,6 +9,8 @@ use anyhow::{Context, ensure};
 use flate2::bufread::MultiGzDecoder;
 use tempfile::NamedTempFile;
 
+use crate::error::usage;
+
 /// Real data shrink far less than this in gzip…
 const MOST_RATIO: u64 = 200;
 /// …though a small file may.
@@ -19,19 +21,29 @@ pub fn read<T>(path: &Path, reader: impl FnOnce(&Path) -> anyhow::Result<T>) -> 
     reader(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// A file's contents, gzipped or not, and their length if that is known ahead.
-pub fn open(path: &Path) -> io::Result<(Box<dyn Read>, Option<u64>)> {
+/// An open file, which is unpacked as it is read if it is gzipped.
+pub struct Input {
+    pub contents: Box<dyn Read>,
+    /// The length of the contents, if that is known ahead.
+    pub length: Option<u64>,
+}
+
+pub fn open(path: &Path) -> io::Result<Input> {
     let mut file = BufReader::new(File::open(path)?);
     let metadata = file.get_ref().metadata()?;
-    Ok(match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => (
-            Box::new(Gzip {
-                decoder: MultiGzDecoder::new(file.take(u64::MAX)),
-                unpacked: 0,
-            }),
-            None,
-        ),
-        _ => (Box::new(file), metadata.is_file().then_some(metadata.len())),
+    if file.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
+        let gzip = Gzip {
+            decoder: MultiGzDecoder::new(file.take(u64::MAX)),
+            unpacked: 0,
+        };
+        return Ok(Input {
+            contents: Box::new(gzip),
+            length: None,
+        });
+    }
+    Ok(Input {
+        contents: Box::new(file),
+        length: metadata.is_file().then_some(metadata.len()),
     })
 }
 
@@ -49,9 +61,8 @@ impl Read for Gzip {
         self.unpacked += len as u64;
         let packed = u64::MAX - self.decoder.get_ref().limit();
         if self.unpacked > ANY_RATIO_BYTES.max(packed * MOST_RATIO) {
-            let cause = format!("it unpacks to over {MOST_RATIO} times its size");
             return Err(io::Error::other(format!(
-                "{cause}: if that is right, gunzip it first"
+                "it unpacks to over {MOST_RATIO} times its size: if that is right, gunzip it first"
             )));
         }
         Ok(len)
@@ -63,22 +74,24 @@ pub fn check_is_no_input(output: &Path, inputs: &[Option<&PathBuf>]) -> anyhow::
     let Ok(real) = output.canonicalize() else {
         return Ok(());
     };
-    if inputs
-        .iter()
-        .flatten()
-        .any(|input| input.canonicalize().is_ok_and(|path| path == real))
-    {
-        return Err(super::usage(format!(
-            "{} is an input: name another output",
-            output.display()
-        )));
+    for input in inputs.iter().flatten() {
+        if input.canonicalize().is_ok_and(|path| path == real) {
+            let output = output.display();
+            return Err(usage(format!("{output} is an input: name another output")));
+        }
     }
     Ok(())
 }
 
 /// Files of which none appears until all are whole.
 #[derive(Default)]
-pub struct Outputs(Vec<(NamedTempFile, PathBuf)>);
+pub struct Outputs(Vec<PendingFile>);
+
+/// A whole file that is not yet in its place.
+struct PendingFile {
+    file: NamedTempFile,
+    destination: PathBuf,
+}
 
 impl Outputs {
     pub fn add(
@@ -86,32 +99,41 @@ impl Outputs {
         path: &Path,
         fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
     ) -> anyhow::Result<()> {
-        let write = || {
-            // A link is followed, not replaced.
-            let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-            ensure!(!path.is_dir(), "it is a folder");
-            ensure!(path.is_file() || !path.exists(), "it is no ordinary file");
-            let folder = path.with_file_name("");
-            fs::create_dir_all(&folder)?;
-            let mode = Permissions::from_mode(0o666);
-            let file = tempfile::Builder::new()
-                .permissions(mode)
-                .tempfile_in(folder)?;
-            let mut out = BufWriter::with_capacity(1 << 16, file.as_file());
-            fill(&mut out).and_then(|()| out.flush())?;
-            drop(out);
-            Ok((file, path))
-        };
-        self.0.push(write().with_context(|| cannot_write(path))?);
+        let pending = PendingFile::write(path, fill).with_context(|| cannot_write(path))?;
+        self.0.push(pending);
         Ok(())
     }
 
     pub fn publish(self) -> anyhow::Result<()> {
-        self.0.into_iter().try_for_each(|(file, path)| {
-            file.persist(&path)
-                .map(drop)
-                .with_context(|| cannot_write(&path))
-        })
+        for PendingFile { file, destination } in self.0 {
+            file.persist(&destination)
+                .with_context(|| cannot_write(&destination))?;
+        }
+        Ok(())
+    }
+}
+
+impl PendingFile {
+    fn write(
+        path: &Path,
+        fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+    ) -> anyhow::Result<PendingFile> {
+        // A link is followed, not replaced.
+        let destination = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        if destination.exists() {
+            ensure!(!destination.is_dir(), "it is a folder");
+            ensure!(destination.is_file(), "it is no ordinary file");
+        }
+        let folder = destination.with_file_name("");
+        fs::create_dir_all(&folder)?;
+        let file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        let mut out = BufWriter::with_capacity(1 << 16, file.as_file());
+        fill(&mut out)?;
+        out.flush()?;
+        drop(out);
+        Ok(PendingFile { file, destination })
     }
 }
 
@@ -138,7 +160,7 @@ mod tests {
         let member = encoder.finish().unwrap();
         let unpack = |members| {
             read_bytes(&member.repeat(members), |path| {
-                io::copy(&mut open(path)?.0, &mut io::sink())
+                io::copy(&mut open(path)?.contents, &mut io::sink())
             })
         };
         assert_eq!(unpack(2).unwrap(), 2 << 20);

@@ -4,19 +4,19 @@ use anyhow::bail;
 
 /// How a file stores one number.
 #[derive(Clone, Copy)]
-pub struct Stored {
+pub struct DataType {
     /// NumPy's letter: `u`, `i` or `f`.
-    class: char,
+    kind: char,
     pub bytes: usize,
     big_endian: bool,
 }
 
-impl Stored {
-    pub fn parse<T: Element>(descr: &str) -> anyhow::Result<Stored> {
+impl DataType {
+    pub fn parse<T: Element>(descr: &str) -> anyhow::Result<DataType> {
         let mut letters = descr.trim_start_matches(['<', '>', '|', '=']).chars();
         match (letters.next(), letters.as_str().parse()) {
-            (Some(class), Ok(bytes)) if T::reads(class, bytes) => Ok(Stored {
-                class,
+            (Some(kind), Ok(bytes)) if T::reads(kind, bytes) => Ok(DataType {
+                kind,
                 bytes,
                 big_endian: descr.starts_with('>'),
             }),
@@ -30,7 +30,7 @@ impl Stored {
 
     /// Whether the bytes are already a `T`, of which every value is allowed.
     pub fn is_plain<T>(self) -> bool {
-        self.class == 'u'
+        self.kind == 'u'
             && self.bytes == size_of::<T>()
             && self.big_endian == cfg!(target_endian = "big")
     }
@@ -50,10 +50,10 @@ pub trait Element: bytemuck::Pod {
     /// The stored types that it reads, in words.
     const TYPES: &str;
 
-    fn reads(class: char, bytes: usize) -> bool;
+    fn reads(kind: char, bytes: usize) -> bool;
 
     /// Converts one number, or says what is wrong with it.
-    fn convert(stored: Stored, bytes: &[u8]) -> Result<Self, String>;
+    fn convert(data_type: DataType, bytes: &[u8]) -> Result<Self, String>;
 }
 
 /// An unsigned type, which reads any integer that fits.
@@ -64,16 +64,19 @@ impl Unsigned for u32 {}
 impl<T: Unsigned> Element for T {
     const TYPES: &str = "an integer type";
 
-    fn reads(class: char, bytes: usize) -> bool {
-        matches!((class, bytes), ('u' | 'i', 1 | 2 | 4 | 8))
+    fn reads(kind: char, bytes: usize) -> bool {
+        matches!((kind, bytes), ('u' | 'i', 1 | 2 | 4 | 8))
     }
 
     #[inline]
-    fn convert(stored: Stored, bytes: &[u8]) -> Result<T, String> {
-        let (bits, unused) = (stored.bits(bytes), 64 - 8 * stored.bytes);
-        let value: i128 = match stored.class {
-            'i' => ((bits << unused) as i64 >> unused).into(),
-            _ => bits.into(),
+    fn convert(data_type: DataType, bytes: &[u8]) -> Result<T, String> {
+        let bits = data_type.bits(bytes);
+        let value = if data_type.kind == 'i' {
+            // Shifting up and down again extends the sign.
+            let unused = 64 - 8 * data_type.bytes;
+            i128::from((bits << unused) as i64 >> unused)
+        } else {
+            i128::from(bits)
         };
         let most = u64::MAX >> (64 - 8 * size_of::<T>());
         value
@@ -85,20 +88,20 @@ impl<T: Unsigned> Element for T {
 impl Element for f32 {
     const TYPES: &str = "float32 or float64";
 
-    fn reads(class: char, bytes: usize) -> bool {
-        matches!((class, bytes), ('f', 4 | 8))
+    fn reads(kind: char, bytes: usize) -> bool {
+        matches!((kind, bytes), ('f', 4 | 8))
     }
 
-    fn convert(stored: Stored, bytes: &[u8]) -> Result<f32, String> {
-        let value = match stored.bits(bytes) {
-            bits if stored.bytes == 4 => f32::from_bits(bits as u32).into(),
-            bits => f64::from_bits(bits),
+    fn convert(data_type: DataType, bytes: &[u8]) -> Result<f32, String> {
+        let bits = data_type.bits(bytes);
+        let value = match data_type.bytes {
+            4 => f32::from_bits(bits as u32).into(),
+            _ => f64::from_bits(bits),
         };
         let narrow = value as f32;
-        if narrow.is_finite() {
-            Ok(narrow)
-        } else {
-            Err(format!("{value:e}, no finite float32"))
+        if !narrow.is_finite() {
+            return Err(format!("{value:e}, no finite float32"));
         }
+        Ok(narrow)
     }
 }

@@ -1,6 +1,7 @@
 //! NumPy's `.npy` files.
 //!
-//! The crates for this format trust the sizes in a header, which we must not.
+//! `npyz` and `ndarray-npy` are not used because they trust a header: both allocate the up to 4 GiB
+//! that it claims, and share a parser that takes exponential time over nested brackets.
 
 mod element;
 mod header;
@@ -8,12 +9,12 @@ mod header;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 
-use self::element::{Element, Stored};
+use self::element::{DataType, Element};
 use self::header::Header;
 pub use self::header::Shape;
-use super::files;
+use crate::files;
 
 /// Elements converted at a time.
 const PIECE: u64 = 1 << 16;
@@ -29,68 +30,89 @@ pub fn read<T: Element>(
     path: &Path,
     check: impl FnOnce(&Shape) -> anyhow::Result<()>,
 ) -> anyhow::Result<Array<T>> {
-    let (mut file, file_bytes) = files::open(path)?;
-    let Header {
-        descr,
-        fortran_order,
-        shape,
-    } = Header::read(&mut file)?;
-    let stored = Stored::parse::<T>(&descr)?;
-    check(&shape)?;
-    let count = shape
-        .0
-        .iter()
-        .fold(1u64, |count, &side| count.saturating_mul(side));
-    let bytes = count.saturating_mul(stored.bytes as u64);
-    let cut_short = || anyhow!("it is cut short: shape {shape} needs {bytes} bytes of values");
-    ensure!(file_bytes.is_none_or(|there| bytes <= there), cut_short());
-    let too_large = || format!("its {count} values do not fit in memory");
-
-    // Memory grows with what a pipe or a compressed file really holds, not with what it claims.
-    let (mut values, mut piece) = (Vec::new(), Vec::new());
-    while (values.len() as u64) < count {
-        let len = (count - values.len() as u64).min(PIECE) as usize;
-        piece.resize(len * stored.bytes, 0);
-        file.read_exact(&mut piece)
-            .map_err(|cause| match cause.kind() {
-                io::ErrorKind::UnexpectedEof => cut_short(),
-                _ => cause.into(),
-            })?;
-        values.try_reserve(len).with_context(too_large)?;
-        if stored.is_plain::<T>() {
-            values.extend(
-                piece
-                    .chunks_exact(size_of::<T>())
-                    .map(bytemuck::pod_read_unaligned::<T>),
-            );
-            continue;
-        }
-        for number in piece.chunks_exact(stored.bytes) {
-            let at = values.len() as u64;
-            let wrong = |value| anyhow!("element {:?} is {value}", shape.index(at, fortran_order));
-            values.push(T::convert(stored, number).map_err(wrong)?);
-        }
+    let mut input = files::open(path)?;
+    let header = Header::read(&mut input.contents)?;
+    let data_type = DataType::parse::<T>(&header.descr)?;
+    check(&header.shape)?;
+    let needed = value_bytes(&header.shape, data_type);
+    if input.length.is_some_and(|length| length < needed) {
+        return Err(cut_short(&header.shape, data_type));
     }
+    let mut values = read_values(&mut input.contents, &header, data_type)?;
     // This also makes gzip compare its checksum.
     ensure!(
-        file.read(&mut [0])? == 0,
+        input.contents.read(&mut [0])? == 0,
         "more data follow its array: save one array in a file"
     );
-    if fortran_order {
-        values = to_c_order(&values, &shape).with_context(too_large)?;
+    if header.fortran_order {
+        values = to_c_order(&values, &header.shape)?;
     }
-    Ok(Array { shape, values })
+    Ok(Array {
+        shape: header.shape,
+        values,
+    })
 }
 
-fn to_c_order<T: Copy>(values: &[T], shape: &Shape) -> Option<Vec<T>> {
+/// Memory grows with what a pipe or a compressed file really holds, not with what it claims.
+fn read_values<T: Element>(
+    file: &mut dyn Read,
+    header: &Header,
+    data_type: DataType,
+) -> anyhow::Result<Vec<T>> {
+    let shape = &header.shape;
+    let count = shape.count();
+    let mut values = Vec::new();
+    let mut piece = Vec::new();
+    while (values.len() as u64) < count {
+        let len = (count - values.len() as u64).min(PIECE) as usize;
+        piece.resize(len * data_type.bytes, 0);
+        if let Err(cause) = file.read_exact(&mut piece) {
+            if cause.kind() == io::ErrorKind::UnexpectedEof {
+                return Err(cut_short(shape, data_type));
+            }
+            return Err(cause.into());
+        }
+        values.try_reserve(len).with_context(|| too_large(shape))?;
+        if data_type.is_plain::<T>() {
+            let numbers = piece.chunks_exact(size_of::<T>());
+            values.extend(numbers.map(bytemuck::pod_read_unaligned::<T>));
+            continue;
+        }
+        for number in piece.chunks_exact(data_type.bytes) {
+            match T::convert(data_type, number) {
+                Ok(value) => values.push(value),
+                Err(fault) => {
+                    let index = shape.index(values.len() as u64, header.fortran_order);
+                    bail!("element {index:?} is {fault}");
+                }
+            }
+        }
+    }
+    Ok(values)
+}
+
+fn to_c_order<T: Copy>(values: &[T], shape: &Shape) -> anyhow::Result<Vec<T>> {
     let mut ordered = Vec::new();
-    ordered.try_reserve_exact(values.len()).ok()?;
-    // The digits of a position, read from the last axis, are the stored position's from the first.
-    ordered.extend((0..values.len() as u64).map(|position| {
-        let turn = |(rest, stored), side: &u64| (rest / side, stored * side + rest % side);
-        values[shape.0.iter().rfold((position, 0), turn).1 as usize]
-    }));
-    Some(ordered)
+    ordered
+        .try_reserve_exact(values.len())
+        .with_context(|| too_large(shape))?;
+    for position in 0..values.len() as u64 {
+        ordered.push(values[shape.fortran_position(position) as usize]);
+    }
+    Ok(ordered)
+}
+
+fn value_bytes(shape: &Shape, data_type: DataType) -> u64 {
+    shape.count().saturating_mul(data_type.bytes as u64)
+}
+
+fn cut_short(shape: &Shape, data_type: DataType) -> anyhow::Error {
+    let bytes = value_bytes(shape, data_type);
+    anyhow!("it is cut short: shape {shape} needs {bytes} bytes of values")
+}
+
+fn too_large(shape: &Shape) -> String {
+    format!("its {} values do not fit in memory", shape.count())
 }
 
 /// Writes an array of NumPy's type `descr`.
@@ -128,11 +150,7 @@ mod tests {
             let Ok(Array { shape, values }) = array else {
                 return false;
             };
-            let count = shape
-                .0
-                .iter()
-                .fold(1u64, |count, &side| count.saturating_mul(side));
-            assert_eq!(values.len() as u64, count);
+            assert_eq!(values.len() as u64, shape.count());
             true
         });
     }

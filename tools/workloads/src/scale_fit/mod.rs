@@ -8,10 +8,12 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use hipkiln::kernels::scale_fit::{Fit, GridOptions, ScaleFit, Solvent};
+use hipkiln_io::output::{print, print_json, table};
 use serde_json::json;
 
-use super::{Placement, files, number, two_numbers, usage};
-use hipkiln_io::output::{print, print_json, table};
+use crate::error::usage;
+use crate::files;
+use crate::options::{Placement, number, two_numbers};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,111 +67,167 @@ enum Mode {
 struct Labels(Vec<String>);
 
 fn labels(text: &str) -> Result<Labels, &'static str> {
-    let labels = text
-        .split([',', ' '])
-        .filter(|label| !label.is_empty())
-        .map(String::from);
-    let labels: Vec<String> = labels.collect();
+    let words = text.split([',', ' ']).filter(|word| !word.is_empty());
+    let labels: Vec<String> = words.map(String::from).collect();
     if !matches!(labels.len(), 4 | 6) {
         return Err("give six: Fo, its sigma, Fc, its phase, the mask's amplitude, its phase");
     }
     Ok(Labels(labels))
 }
 
+/// What the command prints.
+struct Outcome {
+    fit: Fit,
+    /// For a grid, the number of its pairs.
+    pairs: Option<usize>,
+    rows: usize,
+    points: usize,
+    strong_points: usize,
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mode = args.mode.unwrap_or(if args.k_sol == Some(0.0) {
-        Mode::Fixed
-    } else {
-        Mode::Grid
-    });
-    let is_grid = mode == Mode::Grid;
-    if args.robust && mode == Mode::Free {
-        return Err(usage("--robust needs --mode fixed or grid"));
-    } else if is_grid && args.k_sol.or(args.b_sol).is_some() {
-        return Err(usage(
-            "--k-sol and --b-sol need --mode fixed or free; a grid takes --centre",
-        ));
-    } else if !is_grid && (args.b_max.is_some() || args.centre.is_some()) {
-        return Err(usage("--b-max and --centre need --mode grid"));
-    }
-    let has_solvent = mode != Mode::Fixed || args.k_sol != Some(0.0);
-    let Some(labels) = args.columns.0.get(..if has_solvent { 6 } else { 4 }) else {
-        return Err(usage(
-            "--columns names no mask: add its two, or fit without it by --k-sol 0",
-        ));
-    };
+    let mode = args.mode()?;
+    let labels = args.labels(mode)?;
     let (crystal, reflections) =
         files::read(&args.data, |path| mtz::read(path, labels, args.space_group))?;
     let device = args.placement.open()?;
     let cannot_fit = || format!("cannot fit {}", args.data.display());
     let mut scale = ScaleFit::new(&device, &crystal, &reflections).with_context(cannot_fit)?;
     let (fit, pairs) = fit(&mut scale, mode, &args).with_context(cannot_fit)?;
-
-    let Fit {
-        solvent: Solvent { k_sol, b_sol },
-        k_overall,
-        b_star,
-        b_cart,
-        r,
-        wssr,
-        c,
-        ..
-    } = fit;
-    let (points, strong) = (scale.points(), scale.strong_points());
+    let outcome = Outcome {
+        fit,
+        pairs,
+        rows: reflections.len(),
+        points: scale.points(),
+        strong_points: scale.strong_points(),
+    };
     if args.json {
-        let mut all = json!({
-            "k_sol": k_sol, "b_sol": b_sol, "k_overall": k_overall, "b_star": b_star,
-            "b_cart": b_cart, "r": r, "wssr": wssr, "n_points": points, "n_strong": strong,
-        });
-        c.inspect(|c| all["c"] = json!(c));
-        pairs.inspect(|pairs| all["n_grid"] = json!(pairs));
-        return print_json(&all);
+        return print_json(&outcome.to_json());
     }
-    // Rounding first keeps a zero from showing a sign.
-    let b_cart = b_cart.map(|b| (b * 1e3).round() / 1e3 + 0.0);
-    let rows = [
-        (
-            "points",
-            Some(format!(
-                "{points} of {} rows, {strong} strong",
-                reflections.len()
-            )),
-        ),
-        ("pairs fitted", pairs.map(|pairs| pairs.to_string())),
-        ("k_sol", Some(format!("{k_sol:.3}"))),
-        ("b_sol", Some(format!("{b_sol:.1} Å²"))),
-        ("k_overall", Some(format!("{k_overall:.5}"))),
-        (
-            "B_cart",
-            Some(b_cart.map(|b| format!("{b:.3}")).join(" ") + " Å² (11 22 33 12 13 23)"),
-        ),
-        ("Cauchy width", c.map(|c| format!("{c:.3}"))),
-        ("R", Some(format!("{r:.5}"))),
-    ];
-    let rows = rows
-        .into_iter()
-        .filter_map(|(name, value)| Some(vec![name.into(), value?]));
-    Ok(print(table(&rows.collect::<Vec<_>>(), 2))?)
+    print(outcome.to_table())?;
+    Ok(())
+}
+
+impl Args {
+    /// The mode, if the other options suit it.
+    fn mode(&self) -> anyhow::Result<Mode> {
+        let mode = match self.mode {
+            Some(mode) => mode,
+            None if self.k_sol == Some(0.0) => Mode::Fixed,
+            None => Mode::Grid,
+        };
+        if mode == Mode::Free && self.robust {
+            return Err(usage("--robust needs --mode fixed or grid"));
+        }
+        if mode == Mode::Grid && (self.k_sol.is_some() || self.b_sol.is_some()) {
+            return Err(usage(
+                "--k-sol and --b-sol need --mode fixed or free; a grid takes --centre",
+            ));
+        }
+        if mode != Mode::Grid && (self.b_max.is_some() || self.centre.is_some()) {
+            return Err(usage("--b-max and --centre need --mode grid"));
+        }
+        Ok(mode)
+    }
+
+    /// The columns to read. A fit without solvent needs no mask.
+    fn labels(&self, mode: Mode) -> anyhow::Result<&[String]> {
+        let Labels(labels) = &self.columns;
+        if mode == Mode::Fixed && self.k_sol == Some(0.0) {
+            return Ok(&labels[..4]);
+        }
+        if labels.len() < 6 {
+            return Err(usage(
+                "--columns names no mask: add its two, or fit without it by --k-sol 0",
+            ));
+        }
+        Ok(labels)
+    }
+
+    fn solvent(&self) -> Solvent {
+        let default = Solvent::default();
+        Solvent {
+            k_sol: self.k_sol.unwrap_or(default.k_sol),
+            b_sol: self.b_sol.unwrap_or(default.b_sol),
+        }
+    }
+
+    fn grid_options(&self) -> GridOptions {
+        let mut options = GridOptions::default();
+        if let Some(b_max) = self.b_max {
+            options.b_max = b_max;
+        }
+        if let Some([k_sol, b_sol]) = self.centre {
+            options.centre = Some(Solvent { k_sol, b_sol });
+        }
+        options.robust = self.robust;
+        options
+    }
 }
 
 /// The result, and for a grid the number of its pairs.
 fn fit(scale: &mut ScaleFit, mode: Mode, args: &Args) -> hipkiln::Result<(Fit, Option<usize>)> {
-    let Solvent { k_sol, b_sol } = Solvent::default();
-    let solvent = Solvent {
-        k_sol: args.k_sol.unwrap_or(k_sol),
-        b_sol: args.b_sol.unwrap_or(b_sol),
-    };
-    Ok(match mode {
-        Mode::Fixed if args.robust => (scale.robust(solvent)?, None),
-        Mode::Fixed => (scale.fixed(solvent)?, None),
-        Mode::Free => (scale.free(solvent)?, None),
+    match mode {
+        Mode::Fixed if args.robust => Ok((scale.robust(args.solvent())?, None)),
+        Mode::Fixed => Ok((scale.fixed(args.solvent())?, None)),
+        Mode::Free => Ok((scale.free(args.solvent())?, None)),
         Mode::Grid => {
-            let mut options = GridOptions::default();
-            options.b_max = args.b_max.unwrap_or(options.b_max);
-            options.centre = args.centre.map(|[k_sol, b_sol]| Solvent { k_sol, b_sol });
-            options.robust = args.robust;
-            let grid = scale.grid(options)?;
-            (grid.best, Some(grid.coarse.len() + grid.fine.len()))
+            let grid = scale.grid(args.grid_options())?;
+            Ok((grid.best, Some(grid.coarse.len() + grid.fine.len())))
         }
-    })
+    }
+}
+
+impl Outcome {
+    fn to_json(&self) -> serde_json::Value {
+        let fit = &self.fit;
+        let mut all = json!({
+            "k_sol": fit.solvent.k_sol,
+            "b_sol": fit.solvent.b_sol,
+            "k_overall": fit.k_overall,
+            "b_star": fit.b_star,
+            "b_cart": fit.b_cart,
+            "r": fit.r,
+            "wssr": fit.wssr,
+            "n_points": self.points,
+            "n_strong": self.strong_points,
+        });
+        if let Some(c) = fit.c {
+            all["c"] = json!(c);
+        }
+        if let Some(pairs) = self.pairs {
+            all["n_grid"] = json!(pairs);
+        }
+        all
+    }
+
+    fn to_table(&self) -> String {
+        let fit = &self.fit;
+        let mut lines = Vec::new();
+        let mut add = |name: &str, value: String| lines.push(vec![name.into(), value]);
+        let points = format!(
+            "{} of {} rows, {} strong",
+            self.points, self.rows, self.strong_points
+        );
+        add("points", points);
+        if let Some(pairs) = self.pairs {
+            add("pairs fitted", pairs.to_string());
+        }
+        add("k_sol", format!("{:.3}", fit.solvent.k_sol));
+        add("b_sol", format!("{:.1} Å²", fit.solvent.b_sol));
+        add("k_overall", format!("{:.5}", fit.k_overall));
+        let b_cart = fit.b_cart.map(three_decimals).join(" ");
+        add("B_cart", format!("{b_cart} Å² (11 22 33 12 13 23)"));
+        if let Some(c) = fit.c {
+            add("Cauchy width", format!("{c:.3}"));
+        }
+        add("R", format!("{:.5}", fit.r));
+        table(&lines, 2)
+    }
+}
+
+fn three_decimals(value: f64) -> String {
+    // Rounding first, and adding 0, keeps a zero from showing a sign.
+    let rounded = (value * 1e3).round() / 1e3 + 0.0;
+    format!("{rounded:.3}")
 }

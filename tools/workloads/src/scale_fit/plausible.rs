@@ -1,4 +1,4 @@
-//! Refuses values that no crystal has. A fit to them would succeed, with believable, wrong results.
+//! Refuses values that no crystal has. A fit to them would give believable, wrong results.
 
 use anyhow::{bail, ensure};
 use hipkiln::kernels::scale_fit::{Reflection, Symmetry};
@@ -10,11 +10,12 @@ const SIDE_TOLERANCE: f64 = 0.01;
 const ANGLE_TOLERANCE_DEGREES: f64 = 1.0;
 
 /// Programs write sides of 1 Å for a cell that they do not know.
-pub fn is_placeholder([a, b, c, ..]: [f64; 6]) -> bool {
+pub fn is_placeholder(cell: [f64; 6]) -> bool {
+    let [a, b, c, ..] = cell;
     a.min(b).min(c) <= 1.0
 }
 
-pub fn cell(cell: [f64; 6], symmetry: Symmetry) -> anyhow::Result<()> {
+pub fn check_cell(cell: [f64; 6], symmetry: Symmetry) -> anyhow::Result<()> {
     ensure!(
         !is_placeholder(cell),
         "its cell {cell:?} is a placeholder, as no crystal has a side of 1 Å or less: write the \
@@ -57,53 +58,65 @@ pub fn cell(cell: [f64; 6], symmetry: Symmetry) -> anyhow::Result<()> {
 }
 
 /// `labels` name the columns that were read. A row with a missing value is not fitted, nor judged.
-pub fn reflections(all: &[Reflection], labels: &[String], cell: [f64; 6]) -> anyhow::Result<()> {
-    let (mut has_rows, mut has_model, mut has_mask) = (false, false, false);
-    for &Reflection {
-        hkl,
-        fo,
-        sigma,
-        fc,
-        fc_phase,
-        fm,
-        fm_phase,
-    } in all
-    {
-        if [fo, sigma, fc, fc_phase, fm, fm_phase]
-            .iter()
-            .any(|value| value.is_nan())
-        {
-            continue;
-        }
-        let [h, k, l] = hkl;
-        for (column, value) in [(0, fo), (1, sigma), (2, fc), (4, fm)] {
-            ensure!(
-                value >= 0.0,
-                "reflection {h} {k} {l} has {} = {value}, which cannot be negative: mark a missing \
-                 value as NaN",
-                labels[column]
-            );
-        }
-        // The planes of index h cut the side a into |h| parts, so they are at most a / |h| apart.
+pub fn check_reflections(
+    all: &[Reflection],
+    labels: &[String],
+    cell: [f64; 6],
+) -> anyhow::Result<()> {
+    let mut has_rows = false;
+    let mut has_model = false;
+    let mut has_mask = false;
+    for row in all.iter().filter(|row| is_complete(row)) {
+        check_reflection(row, labels, cell)?;
+        has_rows = true;
+        has_model |= row.fc > 0.0;
+        has_mask |= row.fm > 0.0;
+    }
+    if !has_rows {
+        return Ok(());
+    }
+    if !has_model {
+        let model = &labels[2];
+        bail!("column {model} is zero throughout: compute it from the model");
+    }
+    if let Some(mask) = labels.get(4) {
         ensure!(
-            hkl.iter()
-                .zip(cell)
-                .all(|(index, side)| f64::from(index.abs()) * FINEST_SPACING < side),
+            has_mask,
+            "column {mask} is zero throughout: compute it, or fit without it by --k-sol 0"
+        );
+    }
+    Ok(())
+}
+
+fn is_complete(row: &Reflection) -> bool {
+    let values = [
+        row.fo,
+        row.sigma,
+        row.fc,
+        row.fc_phase,
+        row.fm,
+        row.fm_phase,
+    ];
+    !values.iter().any(|value| value.is_nan())
+}
+
+fn check_reflection(row: &Reflection, labels: &[String], cell: [f64; 6]) -> anyhow::Result<()> {
+    let [h, k, l] = row.hkl;
+    for (column, value) in [(0, row.fo), (1, row.sigma), (2, row.fc), (4, row.fm)] {
+        ensure!(
+            value >= 0.0,
+            "reflection {h} {k} {l} has {} = {value}, which cannot be negative: mark a missing \
+             value as NaN",
+            labels[column]
+        );
+    }
+    // The planes of index h cut the side a into |h| parts, so they are at most a / |h| apart.
+    for (index, side) in row.hkl.into_iter().zip(cell) {
+        ensure!(
+            f64::from(index.abs()) * FINEST_SPACING < side,
             "reflection {h} {k} {l} would be finer than {FINEST_SPACING} Å in the cell {cell:?}: \
              correct the indices or the cell"
         );
-        has_rows = true;
-        has_model |= fc > 0.0;
-        has_mask |= fm > 0.0;
-    }
-    if has_rows && !has_model {
-        bail!(
-            "column {} is zero throughout: compute it from the model",
-            labels[2]
-        );
-    }
-    if let Some(mask) = labels.get(4).filter(|_| has_rows && !has_mask) {
-        bail!("column {mask} is zero throughout: compute it, or fit without it by --k-sol 0");
     }
     Ok(())
 }

@@ -1,26 +1,26 @@
 //! Finds a space group's setting from its operators, such as `-X,Y+1/2,-Z`.
 
-use anyhow::Context;
+use anyhow::bail;
 use hipkiln::kernels::scale_fit::Symmetry;
 
 const R_GROUPS: [u32; 7] = [146, 148, 155, 160, 161, 166, 167];
 
 pub fn of(number: u32, operators: &[String], cell: [f64; 6]) -> anyhow::Result<Symmetry> {
-    match of_standard_setting(number, cell)? {
-        Symmetry::MonoclinicB => {
-            let axis = operators
-                .iter()
-                .find_map(|operator| unique_axis(&rotation(operator)));
-            axis.with_context(|| {
-                format!("no SYMM record shows the unique axis of space group {number}")
-            })
-        }
-        other => Ok(other),
+    let standard = of_standard_setting(number, cell)?;
+    if standard != Symmetry::MonoclinicB {
+        return Ok(standard);
     }
+    for operator in operators {
+        if let Some(setting) = unique_axis(&rotation(operator)) {
+            return Ok(setting);
+        }
+    }
+    bail!("no SYMM record shows the unique axis of space group {number}")
 }
 
 /// As in gemmi, the cell's angles tell which axes an R group is on.
-pub fn of_standard_setting(number: u32, [.., gamma]: [f64; 6]) -> anyhow::Result<Symmetry> {
+pub fn of_standard_setting(number: u32, cell: [f64; 6]) -> anyhow::Result<Symmetry> {
+    let [.., gamma] = cell;
     // Three angles of 120° would enclose no volume.
     if R_GROUPS.contains(&number) && gamma < 119.5 {
         return Ok(Symmetry::Rhombohedral);
@@ -35,15 +35,16 @@ pub fn of_operators(operators: &[String]) -> Symmetry {
         .map(|operator| rotation(operator))
         .collect();
     let has = |wanted: &str| rotations.iter().any(|rotation| rotation == wanted);
+    if has("Z,X,Y") && has("-X,-Y,Z") {
+        return Symmetry::Cubic;
+    }
     if has("Z,X,Y") {
-        return if has("-X,-Y,Z") {
-            Symmetry::Cubic
-        } else {
-            Symmetry::Rhombohedral
-        };
-    } else if has("-Y,X-Y,Z") || has("-Y,-YX,Z") {
+        return Symmetry::Rhombohedral;
+    }
+    if has("-Y,X-Y,Z") || has("-Y,-YX,Z") {
         return Symmetry::Hexagonal;
-    } else if has("-Y,X,Z") || has("Y,-X,-Z") {
+    }
+    if has("-Y,X,Z") || has("Y,-X,-Z") {
         return Symmetry::Tetragonal;
     }
     let mut axes = rotations

@@ -1,164 +1,23 @@
 //! Reads a column of an AIRR or 10x table, however a spreadsheet has saved it.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Chain, Read, Take};
 
 use anyhow::{bail, ensure};
-use csv::{ByteRecord, Reader, ReaderBuilder};
+use csv::{ByteRecord, Reader};
 use hipkiln::kernels::hamming::Sequences;
 
-use super::{MOST_RECORD_MIB, add, clean, is_missing, shown, too_long};
+use super::header::{Header, csv_reader, is_name_for_sequences};
+use super::selection::Selection;
+use super::text::{MOST_RECORD_BYTES, too_long};
+use super::value::{add, clean, is_missing, shown};
 use super::words::{Words, is_placeholder};
 
-const DELIMITERS: [u8; 4] = *b"\t,;|";
-/// AIRR's name and 10x's. AIRR has a `cdr3` too, but of nucleotides.
-const AMINO_ACIDS: [&str; 2] = ["junction_aa", "cdr3"];
 const ONLY_IN_AIRR: [&str; 3] = ["junction", "sequence_id", "v_call"];
-/// With all that hold `cdr3`, the names of columns of sequences. A list that starts with one is a
-/// table of one column.
-const OTHER_NAMES: [&str; 4] = ["junction", "junction_aa", "sequence", "sequence_aa"];
 /// What R and databases write into an empty cell. Outside a table, these could be sequences.
 const EMPTY_CELLS: [&[u8]; 3] = [b"NA", b"NULL", b"null"];
-
-#[derive(Default, clap::Args)]
-pub struct Filter {
-    /// Take only a table's rows of these loci (10x: chains), such as TRB
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    locus: Vec<String>,
-    /// Take only a table's productive rows
-    #[arg(long)]
-    productive: bool,
-}
-
-impl Filter {
-    pub fn is_set(&self) -> bool {
-        self.productive || !self.locus.is_empty()
-    }
-}
-
-pub struct Wanted<'a> {
-    pub column: Option<&'a str>,
-    pub must_be_table: bool,
-    pub filter: &'a Filter,
-}
-
-impl Wanted<'_> {
-    fn names(&self) -> &[&str] {
-        if self.column.is_some() {
-            self.column.as_slice()
-        } else {
-            &AMINO_ACIDS
-        }
-    }
-}
-
-pub struct Header {
-    lines_above: usize,
-    delimiter: u8,
-    /// In lower case, with `_` for a space or a hyphen.
-    names: Vec<String>,
-}
-
-impl Header {
-    /// Each way to read each of these lines as a header.
-    fn candidates(lines: &[&[u8]]) -> impl Iterator<Item = Header> {
-        lines.iter().enumerate().flat_map(|(lines_above, &line)| {
-            DELIMITERS.into_iter().filter_map(move |delimiter| {
-                let record = reader(line, delimiter).into_byte_records().next()?.ok()?;
-                let names = record.iter().map(|name| plain(clean(name))).collect();
-                Some(Header {
-                    lines_above,
-                    delimiter,
-                    names,
-                })
-            })
-        })
-    }
-
-    fn has(&self, names: &[&str]) -> bool {
-        names
-            .iter()
-            .any(|name| self.names.contains(&plain(name.as_bytes())))
-    }
-
-    /// Whether a row is a header too, as in files that were joined. If so, this is the place that
-    /// it gives to the column at `column`.
-    fn repeated_in(&self, row: &ByteRecord, column: usize) -> Option<usize> {
-        let name = &self.names[column];
-        let mut fields = row.iter().map(clean);
-        let place = fields.position(|field| field.len() == name.len() && plain(field) == *name)?;
-        let known = row
-            .iter()
-            .filter(|field| self.names.contains(&plain(clean(field))))
-            .count();
-        (place == column || 2 * known > row.len()).then_some(place)
-    }
-
-    /// The place of the first of `names` that it has.
-    fn place(&self, names: &[&str]) -> anyhow::Result<usize> {
-        let line = self.lines_above + 1;
-        for name in names.iter().map(|name| plain(name.as_bytes())) {
-            let mut places = (0..self.names.len()).filter(|&at| self.names[at] == name);
-            if let Some(place) = places.next() {
-                ensure!(
-                    places.next().is_none(),
-                    "line {line} has two columns `{name}`: rename one"
-                );
-                return Ok(place);
-            }
-        }
-        let all: Vec<_> = self
-            .names
-            .iter()
-            .take(40)
-            .map(|name| shown(name.as_bytes()))
-            .collect();
-        bail!(
-            "it has no column `{}`: line {line} has {}",
-            names.join("` or `"),
-            all.join(", ")
-        )
-    }
-}
-
-fn names_sequences(name: &str) -> bool {
-    name.contains("cdr3") || OTHER_NAMES.contains(&name)
-}
-
-fn plain(name: &[u8]) -> String {
-    String::from_utf8_lossy(name)
-        .trim_matches('"')
-        .to_lowercase()
-        .replace([' ', '-'], "_")
-}
-
-fn reader<R: Read>(text: R, delimiter: u8) -> Reader<R> {
-    ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(delimiter)
-        .from_reader(text)
-}
-
-/// The widest line that names the column: a title may name it too. What is above it is skipped.
-pub fn find_header(lines: &[&[u8]], wanted: &Wanted) -> Option<Header> {
-    let naming = Header::candidates(lines).filter(|header| header.has(wanted.names()));
-    naming.min_by_key(|header| std::cmp::Reverse(header.names.len()))
-}
-
-/// Fails if these lines, which have no header with the wanted column, start a table all the same.
-pub fn refuse_other_table(lines: &[&[u8]], wanted: &Wanted) -> anyhow::Result<()> {
-    let widest = Header::candidates(lines).min_by_key(|it| std::cmp::Reverse(it.names.len()));
-    let Some(header) = widest else { return Ok(()) };
-    let (above, width) = (header.lines_above, header.names.len());
-    let below = Header::candidates(&lines[above + 1..]);
-    let is_regular = width > 1 && below.into_iter().any(|row| row.names.len() == width);
-    if is_regular || header.names.iter().any(|name| names_sequences(name)) {
-        if let Err(error) = header.place(wanted.names()) {
-            bail!("{error}; name one with --column or --column-b");
-        }
-    }
-    Ok(())
-}
+/// A line that is read after the file. The CSV reader would close a quote that the file leaves
+/// open, which shows in that this becomes a part of the last field.
+const SENTINEL: &[u8] = b"\n\0";
 
 /// The rows that end before the header does. Editors strip the tabs of trailing empty fields, and
 /// AIRR's own reader and pandas take those fields as empty.
@@ -168,112 +27,206 @@ pub struct ShortRows {
 }
 
 pub fn read(
-    mut text: impl BufRead,
+    text: impl BufRead,
     header: Header,
-    wanted: &Wanted,
+    selection: &Selection,
 ) -> anyhow::Result<(Sequences, Option<ShortRows>)> {
-    let Filter {
-        locus: loci,
-        productive,
-    } = wanted.filter;
-    if wanted.column.is_none() && !header.has(&AMINO_ACIDS[..1]) && header.has(&ONLY_IN_AIRR) {
-        bail!("it has no `junction_aa`, and AIRR's `cdr3` holds nucleotides: choose with --column");
-    }
-    let column = header.place(wanted.names())?;
-    let locus = (!loci.is_empty())
-        .then(|| header.place(&["locus", "chain"]))
-        .transpose()?;
-    let productive = productive
-        .then(|| header.place(&["productive"]))
-        .transpose()?;
-    let width = header
-        .names
-        .iter()
-        .rposition(|name| !name.is_empty())
-        .map_or(0, |last| last + 1);
-    let name = &header.names[column];
-    let holds_letters = names_sequences(name);
-
-    (0..=header.lines_above).try_for_each(|_| text.skip_until(b'\n').map(drop))?;
-    let text = Counted { text, bytes: 0 };
-    // The reader would close a quote that the file leaves open. This line then goes missing.
-    let mut rows = reader(
-        text.chain(&b"\n\0"[..]).take(MOST_RECORD_MIB << 20),
-        header.delimiter,
-    );
-    let (mut all, mut row) = (Sequences::new(), ByteRecord::new());
-    let mut short_rows: Option<ShortRows> = None;
+    let columns = Columns::find(&header, selection)?;
+    let mut rows = Rows::below(&header, text)?;
+    let mut row = ByteRecord::new();
+    let mut all = Sequences::new();
     let mut words = Words::default();
-    while rows.read_byte_record(&mut row)? && row.as_slice() != b"\0" {
-        // The reader has passed the row's end, and counts from 1 below the header.
-        let inner_ends = row.as_slice().iter().filter(|&&byte| byte == b'\n').count();
-        let is_open = row.as_slice().ends_with(b"\n\0");
-        let line = rows.position().line() + (header.lines_above + usize::from(is_open)) as u64;
-        let line = line - inner_ends as u64;
-        if rows.get_ref().limit() == 0 {
-            // It was cut off, so the reader has passed no end of its own.
-            return Err(too_long("the row at line", line + 1).into());
-        }
-        rows.get_mut().set_limit(MOST_RECORD_MIB << 20);
-        ensure!(!is_open, "line {line} opens a quote that is never closed");
-        let field = |place: usize| clean(row.get(place).unwrap_or_default());
-        let Some(last) = (0..row.len()).rfind(|&place| !field(place).is_empty()) else {
-            continue;
-        };
-        let (is_short, is_long) = (row.len() < width, last >= header.names.len());
-        if (is_short || is_long) && field(0).starts_with(b"#") {
+    let mut short_rows: Option<ShortRows> = None;
+    while let Some(line) = rows.read(&mut row)? {
+        if !columns.is_data(&row, line)? {
             continue;
         }
-        ensure!(
-            !is_long,
-            "line {line} has {} fields, but the header has {width}",
-            row.len()
-        );
-        match header.repeated_in(&row, column) {
-            Some(place) if place == column => continue,
-            Some(_) => bail!("line {line} is a header with other columns: give one table a file"),
-            None => {}
-        }
-        if is_short {
+        if row.len() < columns.width {
             // Where no earlier row is short, a short one with no line end shows a truncated file.
-            let (file, _) = rows.get_ref().get_ref().get_ref();
-            let lacks_end = rows.position().byte() > file.bytes;
-            ensure!(
-                !lacks_end || short_rows.is_some(),
-                "it seems cut short: line {line} has {} of {width} fields and no line end. If it \
-                 is whole, end that line",
-                row.len()
-            );
-            short_rows
-                .get_or_insert(ShortRows {
-                    count: 0,
-                    first_line: line,
-                })
-                .count += 1;
+            if short_rows.is_none() && rows.lacks_line_end() {
+                bail!(
+                    "it seems cut short: line {line} has {} of {} fields and no line end. If it \
+                     is whole, end that line",
+                    row.len(),
+                    columns.width
+                );
+            }
+            let first = ShortRows {
+                count: 0,
+                first_line: line,
+            };
+            short_rows.get_or_insert(first).count += 1;
         }
-        let is_named = |place| {
-            loci.iter()
-                .any(|it| it.as_bytes().eq_ignore_ascii_case(field(place)))
-        };
-        let is_productive = productive.map_or(Ok(true), |place| is_true(field(place), line))?;
-        let value = field(column);
-        let is_empty = is_missing(value) || EMPTY_CELLS.contains(&value);
-        if is_productive && locus.is_none_or(is_named) && !is_empty {
-            ensure!(
-                !(holds_letters && is_placeholder(value)),
-                "line {line}: `{name}` is `{}`, which is no sequence: correct it or leave it empty",
-                shown(value)
-            );
-            add(&mut all, value, line)?;
-            words.note(value, line);
+        if let Some(sequence) = columns.sequence(&row, line)? {
+            add(&mut all, sequence, line)?;
+            words.note(sequence, line);
         }
-    }
-    if rows.get_ref().limit() == 0 {
-        let line = rows.position().line() + header.lines_above as u64;
-        return Err(too_long("the run of empty lines up to line", line).into());
     }
     words.refuse()?;
     Ok((all, short_rows))
+}
+
+/// Where a row has the fields that matter.
+struct Columns<'a> {
+    header: &'a Header,
+    /// The header's fields, up to the last that has a name.
+    width: usize,
+    sequence: usize,
+    /// Whether that column's name shows that it holds letters.
+    holds_letters: bool,
+    /// These two are present if rows are chosen by them.
+    locus: Option<usize>,
+    productive: Option<usize>,
+    wanted_loci: &'a [String],
+}
+
+impl<'a> Columns<'a> {
+    fn find(header: &'a Header, selection: &Selection<'a>) -> anyhow::Result<Columns<'a>> {
+        let is_airr = header.has_any(&ONLY_IN_AIRR);
+        if is_airr && selection.column.is_none() && !header.has_any(&["junction_aa"]) {
+            bail!(
+                "it has no `junction_aa`, and AIRR's `cdr3` holds nucleotides: choose with --column"
+            );
+        }
+        let sequence = header.place(selection.column_names())?;
+        let last_named = header.names.iter().rposition(|name| !name.is_empty());
+        let mut columns = Columns {
+            header,
+            width: last_named.map_or(0, |last| last + 1),
+            sequence,
+            holds_letters: is_name_for_sequences(&header.names[sequence]),
+            locus: None,
+            productive: None,
+            wanted_loci: &selection.filter.locus,
+        };
+        if !columns.wanted_loci.is_empty() {
+            columns.locus = Some(header.place(&["locus", "chain"])?);
+        }
+        if selection.filter.productive {
+            columns.productive = Some(header.place(&["productive"])?);
+        }
+        Ok(columns)
+    }
+
+    /// Whether a row is neither empty, nor a comment, nor the header again.
+    fn is_data(&self, row: &ByteRecord, line: u64) -> anyhow::Result<bool> {
+        let last_filled = (0..row.len()).rfind(|&place| !field(row, place).is_empty());
+        let Some(last_filled) = last_filled else {
+            return Ok(false);
+        };
+        let is_short = row.len() < self.width;
+        let is_long = last_filled >= self.header.names.len();
+        if (is_short || is_long) && field(row, 0).starts_with(b"#") {
+            return Ok(false);
+        }
+        ensure!(
+            !is_long,
+            "line {line} has {} fields, but the header has {}",
+            row.len(),
+            self.width
+        );
+        match self.header.repeated_in(row, self.sequence) {
+            None => Ok(true),
+            Some(place) if place == self.sequence => Ok(false),
+            Some(_) => bail!("line {line} is a header with other columns: give one table a file"),
+        }
+    }
+
+    /// A row's sequence, if it has one and the user wants it.
+    fn sequence<'r>(&self, row: &'r ByteRecord, line: u64) -> anyhow::Result<Option<&'r [u8]>> {
+        if let Some(place) = self.productive {
+            if !is_true(field(row, place), line)? {
+                return Ok(None);
+            }
+        }
+        if let Some(place) = self.locus {
+            let locus = field(row, place);
+            let mut wanted = self.wanted_loci.iter();
+            if !wanted.any(|it| it.as_bytes().eq_ignore_ascii_case(locus)) {
+                return Ok(None);
+            }
+        }
+        let value = field(row, self.sequence);
+        if is_missing(value) || EMPTY_CELLS.contains(&value) {
+            return Ok(None);
+        }
+        if self.holds_letters && is_placeholder(value) {
+            bail!(
+                "line {line}: `{}` is `{}`, which is no sequence: correct it or leave it empty",
+                self.header.names[self.sequence],
+                shown(value)
+            );
+        }
+        Ok(Some(value))
+    }
+}
+
+/// A field that a short row lacks is empty.
+fn field(row: &ByteRecord, place: usize) -> &[u8] {
+    clean(row.get(place).unwrap_or_default())
+}
+
+fn is_true(field: &[u8], line: u64) -> anyhow::Result<bool> {
+    match &*field.to_ascii_lowercase() {
+        b"t" | b"true" | b"1" | b"yes" => Ok(true),
+        b"f" | b"false" | b"0" | b"no" | b"none" | b"nan" | b"na" | b"null" => Ok(false),
+        _ if is_missing(field) => Ok(false),
+        _ => bail!(
+            "line {line}: `productive` is `{}`, but must be T or F",
+            shown(field)
+        ),
+    }
+}
+
+/// The rows below a header, each of limited length.
+struct Rows<R> {
+    /// The limit is set anew after each row.
+    reader: Reader<Take<Chain<Counted<R>, &'static [u8]>>>,
+    lines_above_header: u64,
+}
+
+impl<R: BufRead> Rows<R> {
+    fn below(header: &Header, mut text: R) -> io::Result<Rows<R>> {
+        for _ in 0..=header.lines_above {
+            text.skip_until(b'\n')?;
+        }
+        let text = Counted { text, bytes: 0 };
+        let limited = text.chain(SENTINEL).take(MOST_RECORD_BYTES);
+        Ok(Rows {
+            reader: csv_reader(limited, header.delimiter),
+            lines_above_header: header.lines_above as u64,
+        })
+    }
+
+    /// Reads the next row, and gives the number of the line on which it starts.
+    fn read(&mut self, row: &mut ByteRecord) -> anyhow::Result<Option<u64>> {
+        let has_row = self.reader.read_byte_record(row)? && row.as_slice() != &SENTINEL[1..];
+        let is_over_limit = self.reader.get_ref().limit() == 0;
+        // The reader counts from 1 below the header, and has passed the row's end.
+        let last_line = self.reader.position().line() + self.lines_above_header;
+        if !has_row {
+            if is_over_limit {
+                return Err(too_long("the run of empty lines up to line", last_line).into());
+            }
+            return Ok(None);
+        }
+        let inner_ends = row.as_slice().iter().filter(|&&byte| byte == b'\n').count();
+        let is_open = row.as_slice().ends_with(SENTINEL);
+        let line = last_line + u64::from(is_open) - inner_ends as u64;
+        if is_over_limit {
+            // It was cut off, so the reader has passed no end of its own.
+            return Err(too_long("the row at line", line + 1).into());
+        }
+        ensure!(!is_open, "line {line} opens a quote that is never closed");
+        self.reader.get_mut().set_limit(MOST_RECORD_BYTES);
+        Ok(Some(line))
+    }
+
+    /// Whether the last row was ended by the sentinel, and not by the file.
+    fn lacks_line_end(&self) -> bool {
+        let (file, _) = self.reader.get_ref().get_ref().get_ref();
+        self.reader.position().byte() > file.bytes
+    }
 }
 
 /// Counts the bytes that are read through it.
@@ -287,17 +240,5 @@ impl<R: Read> Read for Counted<R> {
         let len = self.text.read(buffer)?;
         self.bytes += len as u64;
         Ok(len)
-    }
-}
-
-fn is_true(field: &[u8], line: u64) -> anyhow::Result<bool> {
-    match &*field.to_ascii_lowercase() {
-        b"t" | b"true" | b"1" | b"yes" => Ok(true),
-        b"f" | b"false" | b"0" | b"no" | b"none" | b"nan" | b"na" | b"null" => Ok(false),
-        _ if is_missing(field) => Ok(false),
-        _ => bail!(
-            "line {line}: `productive` is `{}`, but must be T or F",
-            shown(field)
-        ),
     }
 }

@@ -1,14 +1,14 @@
-//! Finds the words among a file's sequences: a column's name, or a program's mark for a sequence that
-//! it lacks. Taken for sequences, such marks would make unrelated receptors equal.
+//! Finds the words among a file's sequences: a column's name, or a program's mark for a sequence
+//! that it lacks. Taken for sequences, such marks would make unrelated receptors equal.
 //!
-//! Any character may be a symbol, so a value alone does not show that it is a word. What shows it is
-//! that only a few different values are written unlike all the others.
+//! Any character may be a symbol, so a value alone does not show that it is a word. What shows it
+//! is that only a few different values are written unlike all the others.
 
 use std::collections::HashSet;
 
 use anyhow::bail;
 
-use super::shown;
+use super::value::shown;
 
 /// More different values than this of one odd spelling are the file's own kind of sequence.
 const MOST_WORDS: usize = 10;
@@ -19,7 +19,7 @@ pub fn is_placeholder(value: &[u8]) -> bool {
 }
 
 /// Whether it has small letters that no sequence explains. Programs use those for nucleotides, also
-/// amid amino acids, and a whole junction shows by its ends. `aa` and `nt` are too short to be one.
+/// amid amino acids, and a whole junction shows by its ends. `aa` and `nt` are too short for one.
 fn is_in_small_letters(value: &[u8]) -> bool {
     if let [b'c' | b'C', .., b'f' | b'w' | b'F' | b'W'] = value {
         return false;
@@ -32,15 +32,17 @@ fn is_in_small_letters(value: &[u8]) -> bool {
 
 /// The values that are spelled in one odd way.
 #[derive(Default)]
-struct Odd {
+struct OddSpelling {
     first: Option<(u64, Vec<u8>)>,
     /// It stops growing once it has more than [`MOST_WORDS`].
     different: HashSet<Vec<u8>>,
 }
 
-impl Odd {
+impl OddSpelling {
     fn add(&mut self, value: &[u8], line: u64) {
-        self.first.get_or_insert_with(|| (line, value.into()));
+        if self.first.is_none() {
+            self.first = Some((line, value.into()));
+        }
         if self.different.len() <= MOST_WORDS {
             self.different.insert(value.into());
         }
@@ -63,8 +65,8 @@ pub struct Words {
     /// Whether any value is an ordinary sequence, and whether any of those is in capitals.
     has_plain: bool,
     has_capitals: bool,
-    small_letters: Odd,
-    other_signs: Odd,
+    small_letters: OddSpelling,
+    other_signs: OddSpelling,
 }
 
 impl Words {
