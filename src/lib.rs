@@ -17,58 +17,36 @@
 //! # }
 //! ```
 
-mod arguments;
+// The layers, from the bottom: `error` and `sync`; `backend`; `resources` and `library`; `api`;
+// `bindings` and `kernels`. Each uses only those before it.
+mod api;
 mod backend;
 #[doc(hidden)]
 pub mod bindings;
-mod buffer;
-mod check;
-mod choice;
-mod device;
 mod error;
-mod event;
-mod graph;
-mod grid;
-mod kernel;
 #[cfg(feature = "kernels")]
 pub mod kernels;
 mod library;
-mod memory;
-mod module;
-mod pinned;
-mod pointer;
-mod pool;
-mod queue;
-mod shelf_file;
-mod slice;
-mod stream;
-mod uses;
-mod waiter;
-mod warm_up;
+mod resources;
+mod sync;
 
-pub use arguments::{Argument, Arguments};
-pub use backend::Backend;
-pub use buffer::Buffer;
 pub use bytemuck::Pod;
-pub use device::{Device, HostOptions, Wait};
-pub use error::{Error, ErrorKind, Result};
-pub use event::Event;
-pub use graph::Graph;
-pub use grid::Grid;
 pub use half::{bf16, f16};
 pub use hipkiln_object::Target;
-pub use kernel::Kernel;
-pub use library::Library;
-pub use module::Module;
-pub use pinned::Pinned;
-pub use pointer::{Ptr, PtrMut};
-pub use slice::{Slice, SliceMut};
-pub use stream::Stream;
-pub use warm_up::WarmUp;
 
-/// Locks a mutex whose contents stay whole even if a holder panicked.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use self::api::arguments::{Argument, Arguments};
+pub use self::api::buffer::Buffer;
+pub use self::api::device::{Device, HostOptions, Wait};
+pub use self::api::event::Event;
+pub use self::api::graph::Graph;
+pub use self::api::grid::Grid;
+pub use self::api::kernel::Kernel;
+pub use self::api::module::Module;
+pub use self::api::pinned::Pinned;
+pub use self::api::pointer::{Ptr, PtrMut};
+pub use self::api::slice::{Slice, SliceMut};
+pub use self::api::stream::Stream;
+pub use self::api::warm_up::WarmUp;
+pub use self::backend::Backend;
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::library::Library;
