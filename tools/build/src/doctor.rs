@@ -7,9 +7,9 @@ use hipkiln_jobs::{MemoryGrant, Pool, format_size};
 use hipkiln_object::Target;
 use serde::Serialize;
 
-use crate::builder::Build;
-use crate::library::host_compiler;
-use crate::setup::{Mode, Setup};
+use crate::host::compiler::host_compiler;
+use crate::request::builder::Build;
+use crate::run::setup::{Mode, Setup};
 use hipkiln_engine::base::paths::{current_dir, join, which};
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::clang::targets;

@@ -14,23 +14,17 @@
 
 #[cfg(feature = "bindings")]
 mod bindings;
-mod builder;
+mod cargo;
 mod doctor;
-mod embed;
-mod forecast;
 mod generator;
 mod host;
-mod instantiate;
 mod library;
-mod manifest;
-mod module;
 mod request;
-mod script;
-mod setup;
+mod run;
 
-pub use builder::Build;
 pub use doctor::{Finding, Health};
-pub use forecast::{Estimate, Forecast, Planned};
 pub use hipkiln_engine::clang::targets::Merge;
 pub use hipkiln_engine::{Error, Event, Job, Message, Progress, Report, Result, Status};
 pub use hipkiln_object::Target;
+pub use request::builder::Build;
+pub use run::forecast::{Estimate, Forecast, Planned};

@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use self::definitions::Definitions;
 use self::functions::Function;
 use self::model::Kernel;
-use crate::module::Module;
+use crate::request::module::Module;
 use hipkiln_engine::error::{Doing, Error, Result};
 
 /// The names are the source's, and few programs use every kernel.

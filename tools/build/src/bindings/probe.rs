@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use crate::module::{self, Flags, Module, Settings};
+use crate::request::module::{self, Flags, Module, Settings};
 use hipkiln_engine::clang::flags;
 use hipkiln_engine::error::Result;
 

@@ -4,6 +4,7 @@
 //! point for each kernel, so that the kernel is inlined into the loop over its threads.
 
 mod checked;
+pub mod compiler;
 pub mod headers;
 pub mod job;
 mod probe;

@@ -1,32 +1,27 @@
 //! Builds modules for targets. It adds each code object's jobs to the graph as soon as its
 //! generator and its probes have finished, and delivers the results.
 
-mod commands;
-mod compilers;
-mod folder;
-mod host_compiler;
+mod compile_commands;
+mod goals;
 mod outputs;
-mod plan;
+mod planner;
 mod results;
-mod slots;
-mod unity;
-mod written;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use self::compilers::{Compilers, Purpose};
-pub(crate) use self::folder::Claim;
-pub(crate) use self::host_compiler::host_compiler;
+pub(crate) use self::goals::Targets;
+use self::goals::{Slot, not_for_assembly};
+pub(crate) use self::outputs::lock::Claim;
 pub(crate) use self::outputs::{Outputs, code_name, remembered_inputs};
-use self::plan::Goal;
+use self::planner::jobs::{self as plan, Goal};
+use self::planner::recipes::{Compilers, Purpose};
+use self::planner::unity;
 use self::results::Results;
-pub(crate) use self::slots::Targets;
-use self::slots::{Slot, not_for_assembly};
 use crate::generator::Generate;
-use crate::module::{Language, Module, Origin};
+use crate::request::module::{Language, Module, Origin};
 use hipkiln_engine::actions::{Answer, Compile, Link, Probe};
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::paths::join;

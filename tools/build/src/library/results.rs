@@ -2,9 +2,9 @@
 
 use hipkiln_object::Target;
 
+use super::goals::Slot;
 use super::outputs::Outputs;
-use super::slots::Slot;
-use crate::module::Module;
+use crate::request::module::Module;
 use hipkiln_engine::base::digest::Digest;
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::progress::Message;

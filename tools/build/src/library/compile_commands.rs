@@ -9,9 +9,9 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::Library;
-use super::slots::Slot;
+use super::goals::Slot;
 use crate::host::headers::Headers;
-use crate::module::{Language, Module, Origin};
+use crate::request::module::{Language, Module, Origin};
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::digest::Key;
 use hipkiln_engine::base::paths::join;

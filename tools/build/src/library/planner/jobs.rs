@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::host;
-use crate::module::Language;
+use crate::request::module::Language;
 use hipkiln_engine::actions::{Compile, Link};
 use hipkiln_engine::base::digest::Digest;
 use hipkiln_engine::clang::recipe::{Style, Unit};
@@ -11,7 +11,7 @@ use hipkiln_engine::events::label::{Kind, Label};
 use hipkiln_engine::graph::{Graph, Job, Receipt};
 
 /// The code object to make.
-pub(super) struct Goal {
+pub struct Goal {
     /// Its module and target, and no source.
     pub label: Label,
     pub slot: usize,
@@ -42,7 +42,7 @@ impl Goal {
 }
 
 /// One source, whose own recipe ends in the code object.
-pub(super) fn whole(graph: &mut Graph, goal: Goal, unit: Unit) {
+pub fn whole(graph: &mut Graph, goal: Goal, unit: Unit) {
     let job = goal.compile(unit);
     graph.add(Job {
         delivered: goal.delivered,
@@ -51,7 +51,7 @@ pub(super) fn whole(graph: &mut Graph, goal: Goal, unit: Unit) {
 }
 
 /// Several sources whose recipes end in objects, and the link that joins those.
-pub(super) fn linked(graph: &mut Graph, goal: Goal, parts: Vec<Unit>, link: Link) {
+pub fn linked(graph: &mut Graph, goal: Goal, parts: Vec<Unit>, link: Link) {
     let mut inputs = Vec::new();
     for mut unit in parts {
         // clang defines a symbol for each unit's id, so the parts of one link need different ones.
@@ -77,7 +77,7 @@ pub(super) fn linked(graph: &mut Graph, goal: Goal, parts: Vec<Unit>, link: Link
 }
 
 /// What to compile of the files that a generator wrote.
-pub(super) fn sources_among(names: impl Iterator<Item = String>) -> Vec<Arc<str>> {
+pub fn sources_among(names: impl Iterator<Item = String>) -> Vec<Arc<str>> {
     let mut sources = Vec::new();
     for name in names.filter(|name| name.ends_with(".hip") || Language::of(name) != Language::Hip) {
         // A name must not look like an option.
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn generated_files_are_compiled_apart_and_linked_once() {
-        let text = include_str!("../../../../tests/data/transcripts/clang-19-assembly.txt");
+        let text = include_str!("../../../../../tests/data/transcripts/clang-19-assembly.txt");
         let stand_ins = StandIns {
             source: Some("/stand-in/source"),
             dir: "/project",

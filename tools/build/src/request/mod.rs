@@ -1,11 +1,16 @@
 //! Reads and checks all that a [`Build`] names, before anything runs.
 
+pub mod builder;
+pub mod instantiate;
+mod manifest;
+pub mod module;
+
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::builder::Build;
-use crate::module::{self, Flags, Module, Origin, Settings};
-use crate::{host, manifest};
+use crate::host;
+use crate::request::builder::Build;
+use crate::request::module::{Flags, Module, Origin, Settings};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::clang::flags;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::instantiate::Instance;
+use crate::request::instantiate::Instance;
 use hipkiln_engine::clang::targets::Merge;
 
 /// What to build, and how. Relative paths start from the current folder.

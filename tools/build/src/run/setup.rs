@@ -7,12 +7,12 @@ use std::sync::Arc;
 use hipkiln_jobs::Pool;
 use hipkiln_object::Target;
 
-use crate::builder::Build;
-use crate::forecast::{self, Forecast};
-use crate::instantiate;
 use crate::library::{Claim, Library, Outputs, Targets, remembered_inputs};
-use crate::module::Module;
 use crate::request::Request;
+use crate::request::builder::Build;
+use crate::request::instantiate;
+use crate::request::module::Module;
+use crate::run::forecast::{self, Forecast};
 use hipkiln_engine::actions::CompileShortcuts;
 use hipkiln_engine::actions::{Probe, Query};
 use hipkiln_engine::base::paths::{self, current_dir};

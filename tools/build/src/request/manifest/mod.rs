@@ -13,7 +13,7 @@ use toml::{Spanned, Value};
 use self::memory::Budget;
 use crate::generator::template::fill;
 use crate::generator::{Generator, PLACEHOLDERS};
-use crate::module::{self, Flags, Module, Origin, Settings};
+use crate::request::module::{self, Flags, Module, Origin, Settings};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::clang::flags;
 use hipkiln_engine::clang::targets::List;

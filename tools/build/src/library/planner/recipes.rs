@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use super::host_compiler::host_compiler;
 use crate::host;
+use crate::host::compiler::host_compiler;
 use crate::host::headers::{CUDA_SPELLINGS, Headers, PORTABLE};
-use crate::module::{Language, Settings};
+use crate::request::module::{Language, Settings};
 use hipkiln_engine::actions::{Answer, Probe, Query};
 use hipkiln_engine::clang::recipe::Recipe;
 use hipkiln_engine::clang::recipe::Style;
@@ -22,7 +22,7 @@ use hipkiln_engine::graph::Job;
 
 /// What a recipe is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Purpose {
+pub enum Purpose {
     /// To make a code object of the module's source.
     Source,
     /// The same for a generated file, which is compiled in its own folder.
@@ -35,11 +35,11 @@ pub(super) enum Purpose {
     Link,
 }
 
-pub(super) type Need = (Purpose, Language, Target);
+pub type Need = (Purpose, Language, Target);
 
 /// A recipe, and the `-D`s that were left out of it.
 #[derive(Clone)]
-pub(super) struct Choice {
+pub struct Choice {
     pub recipe: Arc<Recipe>,
     pub defines: Arc<[String]>,
 }
@@ -58,7 +58,7 @@ enum Progress {
     Chosen(Choice),
 }
 
-pub(super) struct Compilers<'a> {
+pub struct Compilers<'a> {
     toolchain: &'a Toolchain,
     questions: Vec<Question>,
     numbers: HashMap<Probe, usize>,

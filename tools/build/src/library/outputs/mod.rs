@@ -1,12 +1,15 @@
 //! The output folder, and the ledger that lets a build see quickly that nothing has changed.
 
+pub mod lock;
+mod written;
+
 use std::collections::HashMap;
 use std::fs::{self, File};
 
 use hipkiln_object::{Target, bundle};
 use rustix::fs::AtFlags;
 
-use super::written::Written;
+use self::written::Written;
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::digest::{Digest, Key};
 use hipkiln_engine::base::paths::{self, join};

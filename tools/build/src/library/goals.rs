@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hipkiln_object::Target;
 
-use crate::module::Module;
+use crate::request::module::Module;
 use hipkiln_engine::clang::targets::{self, Merge, Support};
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::reporter::Reporter;

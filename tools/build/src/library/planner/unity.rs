@@ -10,7 +10,7 @@ use hipkiln_engine::inputs::scan;
 /// The text that includes these sources in `dir`, which it reaches as `dir_from_text`.
 ///
 /// As in a compile of its own, no source sees the macros that another has defined itself.
-pub(super) fn text(dir: &str, sources: &[Arc<str>], dir_from_text: &str) -> Result<String> {
+pub fn text(dir: &str, sources: &[Arc<str>], dir_from_text: &str) -> Result<String> {
     let mut text = String::new();
     for source in sources {
         let (path, name) = (join(dir, source), join(dir_from_text, source));

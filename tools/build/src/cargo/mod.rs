@@ -1,15 +1,16 @@
 //! A build under Cargo: tells it what to watch, and leaves a library to embed.
 
+mod embed;
+
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use hipkiln_object::Target;
 
-use crate::builder::Build;
-use crate::embed;
 use crate::library::{Library, code_name};
-use crate::module::{self, Module};
-use crate::setup::{Mode, Setup};
+use crate::request::builder::Build;
+use crate::request::module::{self, Module};
+use crate::run::setup::{Mode, Setup};
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::paths::{canonical, current_dir, join, parent};
 use hipkiln_engine::error::{Doing, Error, Result};

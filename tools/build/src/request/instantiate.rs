@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::module::{Language, Module, Origin};
+use crate::request::module::{Language, Module, Origin};
 use hipkiln_engine::base::paths::{self, canonical, join};
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Doing, Error, Result};

@@ -1,0 +1,4 @@
+//! Runs or plans a build.
+
+pub mod forecast;
+pub mod setup;
