@@ -103,7 +103,7 @@ fn main() -> ExitCode {
     ));
     match error.downcast_ref() {
         Some(hipkiln_engine::Error::Interrupted(signal)) => hipkiln_jobs::die_of(*signal),
-        Some(hipkiln_engine::Error::Usage(_)) => ExitCode::from(2),
+        Some(error) if error.is_usage() => ExitCode::from(2),
         _ => ExitCode::FAILURE,
     }
 }

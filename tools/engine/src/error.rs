@@ -7,6 +7,9 @@ use std::{fmt, io};
 /// The result of a build step.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Any error, as the source of one of ours.
+pub type AnyError = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why a build did not happen. The text names the thing, the cause and the cure.
 #[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
@@ -39,6 +42,14 @@ pub enum Error {
     /// The signal with this number arrived.
     #[error("interrupted by signal {0}")]
     Interrupted(i32),
+    /// One of the kinds above, with the error that its message was made from.
+    #[error("{error}")]
+    Caused {
+        /// The kind and the message.
+        error: Box<Error>,
+        /// The error that the message quotes.
+        source: Arc<dyn std::error::Error + Send + Sync>,
+    },
 }
 
 /// A build script's `main` prints this form, so it reads as the message does.
@@ -64,9 +75,34 @@ impl From<io::Error> for Error {
 }
 
 impl Error {
+    /// A usage error that reads "PLACE: CAUSE".
+    pub fn usage_at(place: impl fmt::Display, cause: impl Into<AnyError>) -> Error {
+        let cause = cause.into();
+        Error::Usage(format!("{place}: {cause}")).caused_by(cause)
+    }
+
+    /// Keeps the error that the message quotes.
+    pub fn caused_by(self, source: impl Into<AnyError>) -> Error {
+        Error::Caused {
+            error: Box::new(self),
+            source: source.into().into(),
+        }
+    }
+
+    /// Whether the user has asked for something wrong.
+    pub fn is_usage(&self) -> bool {
+        match self {
+            Error::Caused { error, .. } => error.is_usage(),
+            _ => matches!(self, Error::Usage(_)),
+        }
+    }
+
     /// Whether the machine is at fault, and neither the user nor a compiler.
     pub fn is_io(&self) -> bool {
-        matches!(self, Error::File { .. } | Error::System(_) | Error::Io(_))
+        match self {
+            Error::Caused { error, .. } => error.is_io(),
+            _ => matches!(self, Error::File { .. } | Error::System(_) | Error::Io(_)),
+        }
     }
 }
 
@@ -92,5 +128,23 @@ impl<T> Doing<T> for io::Result<T> {
             path: path.as_ref().into(),
             source: Arc::new(error),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+
+    use super::*;
+
+    #[test]
+    fn an_error_with_a_source_keeps_its_kind() {
+        let usage = Error::usage_at("kiln.toml", io::Error::other("it is gone"));
+        assert_eq!(usage.to_string(), "kiln.toml: it is gone");
+        assert_eq!(usage.source().unwrap().to_string(), "it is gone");
+        assert!(usage.is_usage() && !usage.is_io());
+
+        let io = Error::Io("no room".into()).caused_by(usage);
+        assert!(io.is_io() && !io.is_usage());
     }
 }

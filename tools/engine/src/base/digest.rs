@@ -7,22 +7,30 @@ use std::path::Path;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+/// A file below this size is hashed after one read.
+const SMALL_FILE_BYTES: usize = 64 << 10;
+
+/// A BLAKE3 hash.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {
+    /// The hash of these bytes.
     pub fn of(bytes: &[u8]) -> Digest {
         Digest(blake3::hash(bytes).into())
     }
 
-    pub fn of_file(path: impl AsRef<Path>) -> io::Result<Digest> {
+    /// The hash of a file's content.
+    pub(crate) fn of_file(path: impl AsRef<Path>) -> io::Result<Digest> {
         // Most files are small, and the hasher's own reader would clear a large buffer for each.
         let mut file = File::open(path)?;
-        let mut start = Vec::with_capacity(64 << 10);
-        (&mut file).take(64 << 10).read_to_end(&mut start)?;
+        let mut start = Vec::with_capacity(SMALL_FILE_BYTES);
+        (&mut file)
+            .take(SMALL_FILE_BYTES as u64)
+            .read_to_end(&mut start)?;
         let mut hasher = blake3::Hasher::new();
         hasher.update(&start);
-        if start.len() == 64 << 10 {
+        if start.len() == SMALL_FILE_BYTES {
             hasher.update_reader(file)?;
         }
         Ok(Digest(hasher.finalize().into()))
@@ -48,9 +56,10 @@ impl fmt::Display for Digest {
 
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match serializer.is_human_readable() {
-            true => serializer.collect_str(self),
-            false => serializer.serialize_bytes(&self.0),
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            serializer.serialize_bytes(&self.0)
         }
     }
 }
@@ -58,15 +67,12 @@ impl Serialize for Digest {
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Digest, D::Error> {
         if deserializer.is_human_readable() {
-            let hash = blake3::Hash::from_hex(String::deserialize(deserializer)?);
-            return hash
-                .map(|hash| Digest(hash.into()))
-                .map_err(de::Error::custom);
+            let hex = String::deserialize(deserializer)?;
+            let hash = blake3::Hash::from_hex(hex).map_err(de::Error::custom)?;
+            return Ok(Digest(hash.into()));
         }
-        <&[u8]>::deserialize(deserializer)?
-            .try_into()
-            .map(Digest)
-            .map_err(de::Error::custom)
+        let bytes = <&[u8]>::deserialize(deserializer)?;
+        Ok(Digest(bytes.try_into().map_err(de::Error::custom)?))
     }
 }
 
@@ -74,10 +80,12 @@ impl<'de> Deserialize<'de> for Digest {
 pub struct Key(Vec<u8>);
 
 impl Key {
+    /// Keys with different purposes never meet.
     pub fn new(purpose: &str) -> Key {
         Key(Vec::with_capacity(256)).with(purpose)
     }
 
+    /// Adds one part.
     pub fn with(mut self, part: impl AsRef<[u8]>) -> Key {
         let part = part.as_ref();
         self.0.extend((part.len() as u64).to_le_bytes());
@@ -85,6 +93,7 @@ impl Key {
         self
     }
 
+    /// Adds a list of parts, and marks its end.
     pub fn with_all(mut self, parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Key {
         for part in parts {
             self = self.with(part);
@@ -93,15 +102,18 @@ impl Key {
         self
     }
 
+    /// Adds a value, as [`encode`] writes it.
     pub fn with_value(self, value: &impl Serialize) -> Key {
         self.with(encode(value))
     }
 
+    /// The hash of all the parts.
     pub fn finish(self) -> Digest {
         Digest::of(&self.0)
     }
 }
 
+/// A value as MessagePack, the form in which the cache stores values.
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec(value).expect("plain data can always be encoded")
 }

@@ -1,35 +1,38 @@
 //! Paths as compilers spell them. They are text, and are never normalised.
 
-use std::io::Read;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::error::{Doing, Error, Result};
 
+/// A path as text. It is an error if it is not UTF-8.
 pub fn text(path: &Path) -> Result<String> {
-    path.to_str().map(str::to_owned).ok_or_else(|| {
-        Error::Usage(format!(
+    match path.to_str() {
+        Some(text) => Ok(text.to_owned()),
+        None => Err(Error::Usage(format!(
             "the path {} is not valid UTF-8: rename it",
             path.display()
-        ))
-    })
+        ))),
+    }
 }
 
+/// The absolute path of the current folder.
 pub fn current_dir() -> Result<String> {
     text(&std::env::current_dir().doing("find", "the current folder")?)
 }
 
-/// A manifest or a file of flags. A list of 100,000 modules takes a tenth of the limit.
-pub fn read_settings(path: &str) -> std::io::Result<String> {
+/// Reads a manifest or a file of flags. A list of 100,000 modules takes a tenth of the limit.
+pub fn read_settings(path: &str) -> io::Result<String> {
     const MOST_MIB: u64 = 128;
-    let mut file = std::fs::File::open(path)?.take(MOST_MIB << 20);
-    let text = std::io::read_to_string(&mut file);
-    match file.limit() {
-        0 => Err(std::io::Error::other(format!(
-            "it is over the limit of {MOST_MIB} MiB"
-        ))),
-        _ => text,
+    let mut file = File::open(path)?.take(MOST_MIB << 20);
+    let text = io::read_to_string(&mut file);
+    if file.limit() == 0 {
+        let cause = format!("it is over the limit of {MOST_MIB} MiB");
+        return Err(io::Error::other(cause));
     }
+    text
 }
 
 /// `name` as seen from `folder`. An empty folder is the current one.
@@ -41,6 +44,7 @@ pub fn join(folder: &str, name: &str) -> String {
     }
 }
 
+/// The folder of a path. It is empty for a bare name.
 pub fn parent(path: &str) -> &str {
     match path.rfind('/') {
         Some(0) => "/",
@@ -49,59 +53,71 @@ pub fn parent(path: &str) -> &str {
     }
 }
 
+/// What follows the last slash.
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The file's name without its last extension.
+pub fn stem(path: &str) -> &str {
+    let name = file_name(path);
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 
 /// The name by which a search of `folder` finds `path`, if it does.
 pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     match without_dot(folder) {
-        "" | "." => Some(path).filter(|path| !path.starts_with('/')),
-        folder => path
-            .strip_prefix(folder.trim_end_matches('/'))?
-            .strip_prefix('/'),
+        "" | "." if path.starts_with('/') => None,
+        "" | "." => Some(path),
+        folder => {
+            let rest = path.strip_prefix(folder.trim_end_matches('/'))?;
+            rest.strip_prefix('/')
+        }
     }
 }
 
 /// Compilers leave a leading `./` out of depfiles.
-pub fn without_dot(mut path: &str) -> &str {
+pub(crate) fn without_dot(mut path: &str) -> &str {
     while let Some(rest) = path.strip_prefix("./") {
         path = rest.trim_start_matches('/');
     }
     path
 }
 
+/// The absolute path without links, if the file exists and that path is UTF-8.
 pub fn canonical(path: &str) -> Option<String> {
-    std::fs::canonicalize(path)
-        .ok()?
-        .into_os_string()
-        .into_string()
-        .ok()
+    let real = fs::canonicalize(path).ok()?;
+    real.into_os_string().into_string().ok()
 }
 
 /// The sorted names in a folder; none if it cannot be read.
 pub fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries
-        .map(|e| e.file_name().to_string_lossy().into())
-        .collect();
+    let Ok(entries) = fs::read_dir(folder) else {
+        return Vec::new();
+    };
+    let mut names = Vec::new();
+    for entry in entries.flatten() {
+        names.push(entry.file_name().to_string_lossy().into_owned());
+    }
     names.sort();
     names
 }
 
 /// Whether a regular file starts with these bytes.
 pub fn starts_with(path: &str, magic: &[u8]) -> bool {
+    if !Path::new(path).is_file() {
+        return false;
+    }
+    let Ok(mut file) = File::open(path) else {
+        return false;
+    };
     let mut start = vec![0; magic.len()];
-    Path::new(path).is_file()
-        && std::fs::File::open(path)
-            .and_then(|mut file| file.read_exact(&mut start))
-            .is_ok()
-        && start == magic
+    file.read_exact(&mut start).is_ok() && start == magic
 }
 
-pub fn is_program(path: &str) -> bool {
-    std::fs::metadata(path)
-        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+/// Whether it is a regular file that someone may execute.
+pub(crate) fn is_program(path: &str) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 /// The file that a shell in `dir` would run for `program`, given this `PATH`.
@@ -113,11 +129,7 @@ pub fn which(program: &str, path: &str, dir: &str) -> Option<String> {
         .find(|file| is_program(file))
 }
 
+/// Whether these bytes hold a text, such as a path.
 pub fn contains(haystack: &[u8], needle: &str) -> bool {
     memchr::memmem::find(haystack, needle.as_bytes()).is_some()
-}
-
-pub fn stem(path: &str) -> &str {
-    let name = file_name(path);
-    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }

@@ -22,7 +22,8 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn new(parent: PathBuf) -> Scratch {
+    /// The folder will be made in `parent`.
+    pub(crate) fn new(parent: PathBuf) -> Scratch {
         Scratch {
             parent,
             folder: OnceLock::new(),
@@ -32,27 +33,29 @@ impl Scratch {
 
     /// Its absolute path.
     pub fn folder(&self) -> Result<&str> {
-        let folder = self.folder.get_or_init(|| {
-            // In an output folder, the next build removes what a killed one has left.
-            let folder = if self.parent == std::env::temp_dir() {
-                TemporaryFolder::new(PREFIX)
-            } else {
-                TemporaryFolder::new_in(&self.parent, PREFIX)
-            };
-            let folder = folder.doing("write to", &self.parent)?;
-            Ok((paths::text(folder.path())?, folder))
-        });
-        match folder {
+        match self.folder.get_or_init(|| self.create()) {
             Ok((path, _)) => Ok(path),
             Err(error) => Err(error.clone()),
         }
     }
 
+    fn create(&self) -> Result<(String, TemporaryFolder)> {
+        // In an output folder, the next build removes what a killed one has left.
+        let folder = if self.parent == std::env::temp_dir() {
+            TemporaryFolder::new(PREFIX)
+        } else {
+            TemporaryFolder::new_in(&self.parent, PREFIX)
+        };
+        let folder = folder.doing("write to", &self.parent)?;
+        Ok((paths::text(folder.path())?, folder))
+    }
+
     /// A number that it gives out only once.
-    pub fn number(&self) -> u64 {
+    pub(crate) fn number(&self) -> u64 {
         self.numbers.fetch_add(1, Ordering::Relaxed)
     }
 
+    /// A new, empty set of files in it.
     pub fn files(&self) -> Result<Files> {
         Ok(Files {
             stem: format!("{}/{}", self.folder()?, self.number()),
@@ -76,12 +79,13 @@ impl Files {
     }
 
     /// A path for the output of each of `count` steps.
-    pub fn numbered(&mut self, count: usize, suffix: &str) -> Vec<String> {
+    pub(crate) fn numbered(&mut self, count: usize, suffix: &str) -> Vec<String> {
         (0..count)
             .map(|number| self.path(&format!("{number}.{suffix}")))
             .collect()
     }
 
+    /// Writes a file, and returns its path.
     pub fn write(&mut self, name: &str, bytes: impl AsRef<[u8]>) -> Result<String> {
         let path = self.path(name);
         fs::write(&path, bytes).doing("write", &path)?;

@@ -7,31 +7,39 @@ use crate::base::intercept::without_intercept;
 use crate::error::{Error, Result};
 use crate::lock;
 
+/// A copy of the environment.
 pub struct Variables {
     values: BTreeMap<String, String>,
     asked: Mutex<BTreeSet<String>>,
 }
 
 impl Variables {
+    /// Those of this process.
     pub fn of_process() -> Variables {
-        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        let mut variables =
-            Variables::new(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
+        let mut values = BTreeMap::new();
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_string_lossy().into_owned();
+            values.insert(name, value.to_string_lossy().into_owned());
+        }
         // A result has the same key below `hipkiln run` as without it.
-        if let Some(list) = variables.values.remove("LD_PRELOAD") {
+        if let Some(list) = values.remove("LD_PRELOAD") {
             let others = without_intercept(&list);
             if !others.is_empty() {
-                variables.values.insert("LD_PRELOAD".into(), others);
+                values.insert("LD_PRELOAD".into(), others);
             }
         }
-        variables
+        Variables {
+            values,
+            asked: Mutex::default(),
+        }
     }
 
+    /// Just these names and values.
     pub fn new(pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
-        let values = pairs
-            .into_iter()
-            .map(|(name, value)| (name.into(), value.into()))
-            .collect();
+        let mut values = BTreeMap::new();
+        for (name, value) in pairs {
+            values.insert(name.into(), value.into());
+        }
         Variables {
             values,
             asked: Mutex::default(),
@@ -45,10 +53,8 @@ impl Variables {
 
     /// As [`Variables::get`], for one whose change is no reason to build again.
     pub fn undeclared(&self, name: &str) -> Option<&str> {
-        self.values
-            .get(name)
-            .map(String::as_str)
-            .filter(|value| !value.is_empty())
+        let value = self.values.get(name)?;
+        if value.is_empty() { None } else { Some(value) }
     }
 
     /// A variable that is on or off, if it is set.
@@ -75,38 +81,42 @@ impl Variables {
         let mut settings = Vec::new();
         for name in names {
             let name = name.as_ref();
-            let found: Vec<&str> = match name.strip_suffix('*') {
-                Some(start) => self
-                    .values
-                    .keys()
-                    .map(|n| &**n)
-                    .filter(|n| n.starts_with(start))
-                    .collect(),
-                None => vec![name],
+            let Some(prefix) = name.strip_suffix('*') else {
+                settings.extend(self.setting(name));
+                continue;
             };
-            settings.extend(
-                found
-                    .iter()
-                    .filter_map(|n| Some(format!("{n}={}", self.exact(n)?))),
-            );
+            for name in self.values.keys() {
+                if name.starts_with(prefix) {
+                    settings.extend(self.setting(name));
+                }
+            }
         }
         settings
     }
 
+    fn setting(&self, name: &str) -> Option<String> {
+        Some(format!("{name}={}", self.exact(name)?))
+    }
+
     /// Fills in the memory budget from its variable, unless it is set.
     pub fn limits(&self, mut limits: hipkiln_jobs::Options) -> Result<hipkiln_jobs::Options> {
-        if let (None, Some(text)) = (limits.memory, self.undeclared("HIPKILN_MEMORY")) {
-            let size = hipkiln_jobs::parse_size(text);
-            limits.memory =
-                Some(size.map_err(|cause| Error::Usage(format!("HIPKILN_MEMORY: {cause}")))?);
+        if limits.memory.is_some() {
+            return Ok(limits);
+        }
+        if let Some(text) = self.undeclared("HIPKILN_MEMORY") {
+            let bytes = hipkiln_jobs::parse_size(text)
+                .map_err(|cause| Error::usage_at("HIPKILN_MEMORY", cause))?;
+            limits.memory = Some(bytes);
         }
         Ok(limits)
     }
 
+    /// `PATH`, or else the usual folders.
     pub fn path(&self) -> &str {
         self.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin")
     }
 
+    /// The names of the variables whose change is a reason to build again.
     pub fn asked(&self) -> BTreeSet<String> {
         let mut asked = lock(&self.asked).clone();
         // Cargo would otherwise build again at every change between `hipkiln run` and none.

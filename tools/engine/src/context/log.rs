@@ -12,16 +12,30 @@ use crate::base::variables::Variables;
 use crate::clang::flags::Property;
 use crate::error::{Doing, Result};
 
+/// The driver's and clang's own options that say which step runs.
+const STEP_OPTIONS: [&str; 7] = [
+    "-###",
+    "-cc1",
+    "-cc1as",
+    "-emit-obj",
+    "-emit-llvm-bc",
+    "-emit-pch",
+    "-include-pch",
+];
+
+/// The log. Without the variable it writes nothing.
 #[derive(Default)]
 pub struct Log(Option<File>);
 
 impl Log {
+    /// Opens the file for appending, if one is named.
     pub fn open(variables: &Variables) -> Result<Log> {
         let Some(path) = variables.undeclared("HIPKILN_LOG") else {
             return Ok(Log(None));
         };
         let file = OpenOptions::new().append(true).create(true).open(path);
-        Ok(Log(Some(file.doing("append to HIPKILN_LOG,", path)?)))
+        let file = file.doing("append to HIPKILN_LOG,", path)?;
+        Ok(Log(Some(file)))
     }
 
     /// Whether it is worth working out a reason that only the log would show.
@@ -38,12 +52,12 @@ impl Log {
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default()
             .as_secs_f64();
-        let text = format!("{subject}: {decision}")
-            .trim_end()
-            .replace('\n', "\\n");
+        let text = format!("{subject}: {decision}");
+        let text = text.trim_end().replace('\n', "\\n");
+        let line = format!("{time:.3} {} {text}\n", std::process::id());
         // One write to a file opened for appending is never mixed with another process's. A log
         // on a full disk is no reason to fail a build.
-        let _ = file.write_all(format!("{time:.3} {} {text}\n", std::process::id()).as_bytes());
+        let _ = file.write_all(line.as_bytes());
     }
 }
 
@@ -64,24 +78,13 @@ pub fn outline(program: &OsStr, args: &[impl AsRef<OsStr>], dir: &Path) -> Strin
     text
 }
 
-pub fn outline_of(command: &Command) -> String {
-    let args: Vec<_> = command.get_args().collect();
-    outline(
-        command.get_program(),
-        &args,
-        command.get_current_dir().unwrap_or(Path::new("")),
-    )
+/// The [`outline`] of a command that is about to run.
+pub(crate) fn outline_of(command: &Command) -> String {
+    let args: Vec<&OsStr> = command.get_args().collect();
+    let dir = command.get_current_dir().unwrap_or(Path::new(""));
+    outline(command.get_program(), &args, dir)
 }
 
 fn is_mode(word: &str) -> bool {
-    let steps = [
-        "-###",
-        "-cc1",
-        "-cc1as",
-        "-emit-obj",
-        "-emit-llvm-bc",
-        "-emit-pch",
-        "-include-pch",
-    ];
-    steps.contains(&word) || Property::ChoosesOutput.names().any(|name| name == word)
+    STEP_OPTIONS.contains(&word) || Property::ChoosesOutput.names().any(|name| name == word)
 }

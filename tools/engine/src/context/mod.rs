@@ -9,37 +9,47 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use hipkiln_jobs::{Lock, Runner};
 
+use self::log::Log;
+use self::origin::Origin;
 use crate::base::digest::Digest;
 use crate::base::scratch::Scratch;
 use crate::base::variables::Variables;
 use crate::clang::pch::Preambles;
 use crate::clang::recipe::{Pipeline, Recipe, STEP_VARIABLES};
-use crate::context::log::Log;
-use crate::context::origin::Origin;
 use crate::error::{Error, Result};
 use crate::inputs::{Files, Inputs, Remembered};
 use crate::store::cache::{Cache, LocalState};
 use crate::store::rejected::Rejected;
 use crate::store::{NoStore, Store};
 
+/// The environment, the cache and all else that every job of a build may use.
 pub struct Context<'a> {
+    /// The environment.
     pub variables: &'a Variables,
+    /// Where results are kept.
     pub store: Arc<dyn Store>,
+    /// What is remembered of this machine.
     pub state: LocalState,
+    /// Holds what passes between jobs.
     pub scratch: Scratch,
+    /// The files that jobs have read, and their hashes.
     pub inputs: Inputs,
+    /// Which headers may be precompiled, and which of them each source starts with.
     pub preambles: Preambles,
+    /// The log of decisions.
     pub log: Log,
+    /// The package and the base folder.
     pub origin: Origin,
     /// Whether a compile may use a precompiled header.
     pub uses_pch: bool,
     /// Whether a compile may run as a front end and a back end.
-    pub uses_stages: bool,
-    pub rejected: Rejected,
+    pub(crate) uses_stages: bool,
+    /// The results that have failed a verification.
+    pub(crate) rejected: Rejected,
     /// Each tool's shared libraries.
-    pub libraries: Mutex<HashMap<String, Arc<[String]>>>,
+    pub(crate) libraries: Mutex<HashMap<String, Arc<[String]>>>,
     /// The first failure to store a result. The build goes on without.
-    pub store_failure: OnceLock<Error>,
+    pub(crate) store_failure: OnceLock<Error>,
 }
 
 impl<'a> Context<'a> {
@@ -76,7 +86,12 @@ impl<'a> Context<'a> {
 
     /// Waits until no other job, of any build with this cache, has the turn for `key`. `what` tells
     /// the user what the job is waiting for.
-    pub fn wait_for_turn(&self, runner: &mut Runner, key: Digest, what: &str) -> Option<Lock> {
+    pub(crate) fn wait_for_turn(
+        &self,
+        runner: &mut Runner,
+        key: Digest,
+        what: &str,
+    ) -> Option<Lock> {
         let file = self.state.lock_file("locks")?;
         runner.wait_for_lock(&file, (key.short() >> 2) as i64, what)
     }
@@ -85,6 +100,7 @@ impl<'a> Context<'a> {
     pub fn recipe(&self, pipeline: Pipeline, dir: &str) -> Arc<Recipe> {
         let variables = self.variables.settings(STEP_VARIABLES);
         let recipe = Recipe::new(pipeline, &self.inputs.files, dir, &variables);
-        Arc::new(recipe.movable(self.origin.relocates(), self.state.unpacked().as_deref()))
+        let unpacked = self.state.unpacked();
+        Arc::new(recipe.movable(self.origin.relocates(), unpacked.as_deref()))
     }
 }

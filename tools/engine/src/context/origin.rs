@@ -11,14 +11,19 @@ const SPACK_ID: &str = "SPACK_DEBUG_LOG_ID";
 
 /// The package that a process is building, given a way to read its variables.
 pub fn package_of<'a>(get: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
-    let of_spack = || Some(get(SPACK_ID)?.rsplit_once('-')?.0);
-    get("HIPKILN_PACKAGE")
-        .or_else(of_spack)
-        .or_else(|| get("CARGO_PKG_NAME"))
+    if let Some(package) = get("HIPKILN_PACKAGE") {
+        return Some(package);
+    }
+    if let Some((package, _)) = get(SPACK_ID).and_then(|id| id.rsplit_once('-')) {
+        return Some(package);
+    }
+    get("CARGO_PKG_NAME")
 }
 
+/// Where a build comes from, as its variables tell.
 #[derive(Default)]
 pub struct Origin {
+    /// The package under which its cost is reported.
     pub package: Option<String>,
     /// `HIPKILN_BASE_DIR`, as it is spelled and as it really is.
     bases: Vec<String>,
@@ -27,6 +32,7 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// Fails if the base folder is not absolute.
     pub fn of(variables: &Variables) -> Result<Origin> {
         let mut bases = Vec::new();
         if let Some(base) = variables.get("HIPKILN_BASE_DIR") {
@@ -39,21 +45,16 @@ impl Origin {
             bases.push(base.to_owned());
             bases.extend(paths::canonical(base));
         }
-        let id = variables
-            .undeclared(SPACK_ID)
-            .and_then(|id| id.rsplit_once('-'));
         Ok(Origin {
-            package: package_of(|name| variables.undeclared(name)).map(Into::into),
+            package: package_of(|name| variables.undeclared(name)).map(String::from),
             bases,
-            spec_hash: id
-                .map(|(_, hash)| hash.to_owned())
-                .filter(|hash| !hash.is_empty()),
+            spec_hash: spec_hash(variables).map(String::from),
         })
     }
 
     /// Whether results are to serve compiles in other folders too. Under Spack they always are,
     /// since each spec has a stage of its own.
-    pub fn relocates(&self) -> bool {
+    pub(crate) fn relocates(&self) -> bool {
         !self.bases.is_empty() || self.spec_hash.is_some()
     }
 
@@ -62,20 +63,26 @@ impl Origin {
     pub fn relative(&self, path: &str, dir: &str) -> Option<String> {
         let path = paths::join(dir, path);
         if let Some(hash) = &self.spec_hash {
-            // The stage and the build folder in it both have the hash in their names.
-            let stage = Path::new(&path).ancestors().filter_map(Path::to_str);
-            if let Some(stage) = stage
-                .filter(|it| paths::file_name(it).contains(hash))
-                .last()
-            {
+            if let Some(stage) = spack_stage(&path, hash) {
                 return Some(below(stage, &path)?.replace(hash, ""));
             }
         }
-        self.bases
-            .iter()
-            .find_map(|base| below(base, &path))
-            .map(Into::into)
+        let name = self.bases.iter().find_map(|base| below(base, &path))?;
+        Some(name.to_owned())
     }
+}
+
+fn spec_hash(variables: &Variables) -> Option<&str> {
+    let (_, hash) = variables.undeclared(SPACK_ID)?.rsplit_once('-')?;
+    if hash.is_empty() { None } else { Some(hash) }
+}
+
+/// The outermost folder of `path` with the hash in its name. The build folder has it too.
+fn spack_stage<'a>(path: &'a str, hash: &str) -> Option<&'a str> {
+    let folders = Path::new(path).ancestors().filter_map(Path::to_str);
+    folders
+        .filter(|folder| paths::file_name(folder).contains(hash))
+        .last()
 }
 
 #[cfg(test)]
@@ -83,7 +90,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_has_one_name_in_every_checkout_and_stage() {
+    fn a_file_has_one_name_wherever_it_is_built() {
         let relative = |name: &str, value: &str, path: &str, dir: &str| {
             Origin::of(&Variables::new([(name, value)]))
                 .unwrap()
