@@ -13,7 +13,7 @@ use crate::run::setup::{Mode, Setup};
 use hipkiln_engine::base::paths::{current_dir, join, which};
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::clang::targets;
-use hipkiln_engine::clang::toolchain::cures::Fault;
+use hipkiln_engine::clang::toolchain::Fault;
 use hipkiln_engine::clang::toolchain::{Toolchain, llvm_version};
 use hipkiln_engine::error::{Doing, Error, Result};
 use hipkiln_engine::events::progress::Event;
@@ -129,7 +129,7 @@ impl Build {
         };
         let toolchain = Toolchain::find(&setup.variables, &current_dir()?);
         let targets = setup.target_list(&list, toolchain, &mut listen)?;
-        notes.insert(0, list.origin);
+        notes.insert(0, list.origin().into());
         Ok(Some((targets, notes.join("; "))))
     }
 

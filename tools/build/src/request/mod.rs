@@ -14,14 +14,14 @@ use crate::request::module::{Flags, Module, Origin, Settings};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::clang::flags;
-use hipkiln_engine::clang::targets::List;
+use hipkiln_engine::clang::targets::TargetList;
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::progress::{Event, Progress};
 
 pub(crate) struct Request {
     pub modules: Vec<Module>,
     /// The targets as they were typed, if any were.
-    pub list: Option<List>,
+    pub list: Option<TargetList>,
     /// The manifests and response files, and the folders that their patterns search.
     pub read: Vec<String>,
 }
@@ -90,15 +90,12 @@ impl Request {
         module::check_unique(&modules)?;
 
         let given = |text: &Option<String>, origin: &str| {
-            text.clone().map(|text| List {
-                text,
-                origin: origin.into(),
-            })
+            text.clone().map(|text| TargetList::new(text, origin))
         };
         fallbacks.extend(given(&build.default_targets, "the default targets"));
         let mut notes = Vec::new();
         let list = given(&build.targets, "the target list").filter(|list| !list.is_unset());
-        let list = list.or_else(|| List::from_variables(variables, &mut notes));
+        let list = list.or_else(|| TargetList::from_variables(variables, &mut notes));
         for note in notes {
             progress.event(Event::Note(&note));
         }

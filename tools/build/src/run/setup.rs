@@ -17,7 +17,7 @@ use hipkiln_engine::actions::CompileShortcuts;
 use hipkiln_engine::actions::{Probe, Query};
 use hipkiln_engine::base::paths::{self, current_dir};
 use hipkiln_engine::base::variables::Variables;
-use hipkiln_engine::clang::targets::{self, List, Support};
+use hipkiln_engine::clang::targets::{self, Support, TargetList};
 use hipkiln_engine::clang::toolchain::Toolchain;
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Doing, Error, Result};
@@ -141,10 +141,7 @@ impl<'a> Setup<'a> {
             None if self.build.host => {
                 let note = "no GPU target is named, so only `host` is built; name yours with HIPKILN_TARGETS";
                 progress.event(Event::Note(note));
-                List {
-                    text: String::new(),
-                    origin: String::new(),
-                }
+                TargetList::new(String::new(), String::new())
             }
             None if matches!(self.mode, Mode::Script(_)) => {
                 return Err(targets::none_named_under_cargo());
@@ -235,7 +232,7 @@ impl<'a> Setup<'a> {
     /// The canonical form of a list. Without a compiler, any processor that hipkiln knows will do.
     pub fn target_list(
         &self,
-        list: &List,
+        list: &TargetList,
         toolchain: Toolchain,
         progress: &mut dyn Progress,
     ) -> Result<Vec<Target>> {
@@ -328,7 +325,7 @@ impl<'a> Setup<'a> {
     }
 }
 
-fn resolve(list: &List, support: &Support, executor: &mut Executor) -> Result<Vec<Target>> {
+fn resolve(list: &TargetList, support: &Support, executor: &mut Executor) -> Result<Vec<Target>> {
     let mut notes = Vec::new();
     let targets = list.resolve(support, executor.context.variables, &mut notes);
     for note in notes {

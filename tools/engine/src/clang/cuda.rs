@@ -1,8 +1,5 @@
 //! Compiling HIP to PTX, with clang alone.
 
-use std::ffi::OsString;
-use std::path::Path;
-
 /// The PTX version to write for an architecture, times ten. An older one loads on more drivers.
 fn ptx_version(sm: u16) -> u32 {
     match sm {
@@ -13,31 +10,30 @@ fn ptx_version(sm: u16) -> u32 {
     }
 }
 
-/// The driver's arguments, less the optimisation level, the source and the output.
-pub fn flags(sm: u16, include: &Path) -> Vec<OsString> {
+/// The driver's arguments, less the optimisation level, the source and the output. `include` is
+/// the folder of the headers that stand in for HIP's.
+pub fn flags(sm: u16, include: &str) -> Vec<String> {
     let ptx = ptx_version(sm);
     let fixed = format!(
         "-x cuda -std=c++17 -nocudainc -nocudalib --cuda-device-only --no-offload-arch=all \
          --offload-arch=sm_{sm} --cuda-feature=+ptx{ptx} -fuse-cuid=none -S \
          -include hip/hip_runtime.h"
     );
+    let mut flags: Vec<String> = fixed.split(' ').map(String::from).collect();
     // No toolkit lies there, which keeps an installed one from changing the output.
-    let mut toolkit = OsString::from("--cuda-path=");
-    toolkit.push(include);
-    let paths = [toolkit, "-isystem".into(), include.into()];
-    fixed.split(' ').map(OsString::from).chain(paths).collect()
+    flags.push(format!("--cuda-path={include}"));
+    flags.extend(["-isystem".into(), include.into()]);
+    flags
 }
 
 /// An error for PTX that uses what nothing defines. No linker sees PTX, so only a load would say.
-pub fn unresolved(code: &[u8]) -> Option<String> {
+pub(crate) fn unresolved(code: &[u8]) -> Option<String> {
     let text = String::from_utf8_lossy(code.strip_prefix(b"//")?);
-    let is_open = |line: &&str| line.starts_with(".extern ") && !line.contains(".shared ");
-    let name = text
+    let declaration = text
         .lines()
-        .find(is_open)?
-        .split_whitespace()
-        .next_back()?
-        .trim_end_matches(';');
+        .find(|line| line.starts_with(".extern ") && !line.contains(".shared "))?;
+    let last_word = declaration.split_whitespace().next_back()?;
+    let name = last_word.trim_end_matches(';');
     Some(format!(
         "error: undefined symbol {name}: PTX has no library to link with\n"
     ))

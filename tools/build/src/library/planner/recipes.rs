@@ -12,8 +12,8 @@ use crate::request::module::{Language, Settings};
 use hipkiln_engine::actions::{Answer, Probe, Query};
 use hipkiln_engine::clang::recipe::Recipe;
 use hipkiln_engine::clang::recipe::Style;
+use hipkiln_engine::clang::toolchain::Fault;
 use hipkiln_engine::clang::toolchain::Toolchain;
-use hipkiln_engine::clang::toolchain::cures::Fault;
 use hipkiln_engine::clang::{cuda, flags, targets};
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Error, Result};
@@ -288,7 +288,7 @@ impl<'a> Compilers<'a> {
         let version = format!("-mcode-object-version={version}");
         match (target, language) {
             (Target::Cuda(sm), _) => {
-                words.extend(text(cuda::flags(sm, unpack(PORTABLE)?.as_ref())));
+                words.extend(cuda::flags(sm, &unpack(PORTABLE)?));
                 words.push("-O3".into());
             }
             (_, Language::Hip) => {

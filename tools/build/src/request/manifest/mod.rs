@@ -16,7 +16,7 @@ use crate::generator::{Generator, PLACEHOLDERS};
 use crate::request::module::{self, Flags, Module, Origin, Settings};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::clang::flags;
-use hipkiln_engine::clang::targets::List;
+use hipkiln_engine::clang::targets::TargetList;
 use hipkiln_engine::{Error, Result};
 
 const MOST_MODULES: usize = 2_000_000;
@@ -68,7 +68,7 @@ enum Jobserver {
 
 #[derive(Default)]
 pub(crate) struct Manifest {
-    pub targets: Option<List>,
+    pub targets: Option<TargetList>,
     pub modules: Vec<Module>,
     /// The files, and the folders of patterns, that it was read from.
     pub read: Vec<String>,
@@ -155,10 +155,8 @@ impl Reader<'_> {
             let words: Option<Vec<&str>> = words.iter().map(Value::as_str).collect();
             let words =
                 words.ok_or_else(|| at(targets)("write `targets` as [\"gfx90a\", …]".into()))?;
-            self.manifest.targets = Some(List {
-                text: words.join(";"),
-                origin: self.place(targets.span()),
-            });
+            self.manifest.targets =
+                Some(TargetList::new(words.join(";"), self.place(targets.span())));
         }
         if document.module.is_empty() {
             return Err((

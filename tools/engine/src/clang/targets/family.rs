@@ -37,21 +37,27 @@ pub(super) fn members(word: &str) -> Option<Vec<AmdTarget>> {
             members.push(AmdTarget::new(processor));
         }
     }
-    (!members.is_empty()).then_some(members)
+    if members.is_empty() {
+        None
+    } else {
+        Some(members)
+    }
 }
 
 /// Every name of a family, as AMD spells it.
 pub(super) static NAMES: LazyLock<Vec<String>> = LazyLock::new(names);
 
 fn names() -> Vec<String> {
-    let processors = Processor::known()
-        .into_iter()
-        .map(|processor| processor.to_string());
-    let processors: Vec<String> = processors.filter(|name| !name.contains('-')).collect();
-    let mut stems: Vec<String> = processors
-        .iter()
-        .map(|name| format!("{}X", &name[..name.len() - 1]))
-        .collect();
+    let mut processors = Vec::new();
+    let mut stems = Vec::new();
+    for processor in Processor::known() {
+        let name = processor.to_string();
+        // A generic target, or a variant of a processor, gives its name to no family.
+        if !name.contains('-') {
+            stems.push(format!("{}X", &name[..name.len() - 1]));
+            processors.push(name);
+        }
+    }
     stems.dedup();
     let mut names = stems.clone();
     for stem in stems.iter().chain(&processors) {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hipkiln_object::{AmdTarget, Target};
 
-use super::Support;
+use super::join;
+use super::support::Support;
 
 /// Which targets may share one compile. Merging changes the machine code, and can cost speed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,99 +23,116 @@ pub enum Merge {
 /// Each target to build, with the targets that it stands for.
 pub type Merged = BTreeMap<Target, BTreeSet<Target>>;
 
+/// Picks out one of a target's features.
+type Feature = fn(&mut AmdTarget) -> &mut Option<bool>;
+
+/// The fewest targets that cover `targets`, as far as `level` and the toolchain allow.
 pub fn merge(targets: &[Target], level: Merge, support: &Support) -> Merged {
-    let mut merged: Merged = targets
-        .iter()
-        .map(|&target| (target, [target].into()))
-        .collect();
+    let mut merged = Merged::new();
+    for &target in targets {
+        merged.insert(target, BTreeSet::from([target]));
+    }
     if level == Merge::Off {
         return merged;
     }
-    let features: [fn(&mut AmdTarget) -> &mut Option<bool>; 2] =
-        [|t| &mut t.xnack, |t| &mut t.sramecc];
+    let features: [Feature; 2] = [|target| &mut target.xnack, |target| &mut target.sramecc];
     for feature in features {
-        // A bundle cannot mix a processor with and without a feature, so all of it goes or none.
-        merged = regroup(merged, |mut target, all| {
-            let has_twin = |&(mut other): &AmdTarget| {
-                *feature(&mut other) = feature(&mut other).map(|on| !on);
-                all.contains(&other)
-            };
-            if all
-                .iter()
-                .filter(|other| other.processor == target.processor)
-                .all(has_twin)
-            {
-                *feature(&mut target) = None;
-            }
-            target
-        });
+        merged = regroup(merged, |target, all| without_feature(target, all, feature));
     }
     if level == Merge::Generic {
-        merged = regroup(merged, |target, all| {
-            let generic = target
-                .processor
-                .generic()
-                .filter(|&g| support.lack(g).is_none());
-            let generic = generic.unwrap_or(target.processor);
-            let kin = all
-                .iter()
-                .filter(|t| t.processor == generic || t.processor.generic() == Some(generic));
-            let several = kin.map(|kin| kin.processor).collect::<BTreeSet<_>>().len() > 1;
-            if several {
-                AmdTarget::new(generic)
-            } else {
-                target
-            }
-        });
+        merged = regroup(merged, |target, all| to_generic(target, all, support));
     }
     merged
 }
 
-fn regroup(merged: Merged, into: impl Fn(AmdTarget, &[AmdTarget]) -> AmdTarget) -> Merged {
+/// Drops a feature if the list has each target of this processor in both of its modes. A bundle
+/// cannot mix a processor with and without a feature, so all of them lose it or none.
+fn without_feature(mut target: AmdTarget, all: &[AmdTarget], feature: Feature) -> AmdTarget {
+    for &other in all {
+        if other.processor != target.processor {
+            continue;
+        }
+        let mut opposite = other;
+        if let Some(on) = feature(&mut opposite) {
+            *on = !*on;
+        }
+        if !all.contains(&opposite) {
+            return target;
+        }
+    }
+    *feature(&mut target) = None;
+    target
+}
+
+/// The generic target of its family, if that would stand for several processors of the list.
+fn to_generic(target: AmdTarget, all: &[AmdTarget], support: &Support) -> AmdTarget {
+    let generic = match target.processor.generic() {
+        Some(generic) if support.has(generic) => generic,
+        _ => target.processor,
+    };
+    let mut members = BTreeSet::new();
+    for other in all {
+        if other.processor == generic || other.processor.generic() == Some(generic) {
+            members.insert(other.processor);
+        }
+    }
+    if members.len() > 1 {
+        AmdTarget::new(generic)
+    } else {
+        target
+    }
+}
+
+/// Puts each AMD target's members under the target that `replace` gives for it, among all.
+fn regroup(merged: Merged, replace: impl Fn(AmdTarget, &[AmdTarget]) -> AmdTarget) -> Merged {
     let all: Vec<AmdTarget> = merged.keys().filter_map(|target| target.amd()).collect();
     let mut regrouped = Merged::new();
-    for (target, members) in merged {
-        let target = target.amd().map_or(target, |amd| into(amd, &all).into());
+    for (mut target, members) in merged {
+        if let Some(amd) = target.amd() {
+            target = Target::Amd(replace(amd, &all));
+        }
         regrouped.entry(target).or_default().extend(members);
     }
     regrouped
 }
 
-pub fn describe(merged: &Merged) -> impl Iterator<Item = String> {
-    merged
-        .iter()
-        .filter(|(_, members)| members.len() > 1)
-        .map(|(target, members)| {
-            let needs = match target.amd().is_some_and(|amd| amd.processor.is_generic()) {
-                true => "needs ROCm 6.4 or later",
-                false => "needs no newer ROCm",
-            };
-            format!(
-                "merged {} into {target}, which {needs}",
-                super::join(members)
-            )
-        })
+/// A note for the user on each target that stands for several.
+pub fn describe_merges(merged: &Merged) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (target, members) in merged {
+        if members.len() < 2 {
+            continue;
+        }
+        let needs = if target.amd().is_some_and(|amd| amd.processor.is_generic()) {
+            "needs ROCm 6.4 or later"
+        } else {
+            "needs no newer ROCm"
+        };
+        let members = join(members);
+        notes.push(format!("merged {members} into {target}, which {needs}"));
+    }
+    notes
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::clang::targets::list::ALL;
 
     fn merged(list: &str, level: Merge) -> String {
         let targets: Vec<Target> = list
             .split_whitespace()
-            .map(|t| t.parse().unwrap())
+            .map(|name| name.parse().unwrap())
             .collect();
-        crate::clang::targets::join(merge(&targets, level, &Support::assumed()).keys())
+        join(merge(&targets, level, &Support::assumed()).keys())
     }
 
     #[test]
     fn the_nine_become_seven_or_five() {
-        let nine = crate::clang::targets::NINE;
         let seven = "gfx908, gfx90a, gfx942, gfx1100, gfx1101, gfx1200, gfx1201";
-        assert_eq!(merged(nine, Merge::Features), seven);
+        assert_eq!(merged(ALL, Merge::Features), seven);
         assert_eq!(
-            merged(nine, Merge::Generic),
+            merged(ALL, Merge::Generic),
             "gfx908, gfx90a, gfx942, gfx11-generic, gfx12-generic"
         );
     }

@@ -23,26 +23,7 @@ pub(super) fn targets(
         let Some(gpu) = Gpu::parse(&properties.unwrap_or_default()) else {
             continue;
         };
-        let mut processor = gpu.processor;
-        for name in [&format!("{OVERRIDE}_{node}"), OVERRIDE] {
-            let Some(value) = variables.get(name) else {
-                continue;
-            };
-            processor = parse_version(value).ok_or_else(|| {
-                format!(
-                    "`native` follows {name}, but `{value}` names no processor; write it as \
-                     11.0.0 for gfx1100, or unset it"
-                )
-            })?;
-            let note = format!(
-                "{name}={value} makes HIP take {} for {processor}",
-                gpu.processor
-            );
-            if processor != gpu.processor && !notes.contains(&note) {
-                notes.push(note);
-            }
-            break;
-        }
+        let mut processor = renamed(gpu.processor, &node, variables, notes)?;
         // This is the rule of LLVM's offload-arch for the first silicon of gfx1250.
         if processor.to_string() == "gfx1250"
             && gpu.revision == Some(0)
@@ -62,15 +43,42 @@ pub(super) fn targets(
     Ok(targets)
 }
 
+/// What HIP takes the processor of one node for.
+fn renamed(
+    real: Processor,
+    node: &str,
+    variables: &Variables,
+    notes: &mut Vec<String>,
+) -> Result<Processor, String> {
+    for name in [&format!("{OVERRIDE}_{node}"), OVERRIDE] {
+        let Some(value) = variables.get(name) else {
+            continue;
+        };
+        let Some(processor) = parse_version(value) else {
+            return Err(format!(
+                "`native` follows {name}, but `{value}` names no processor; write it as 11.0.0 \
+                 for gfx1100, or unset it"
+            ));
+        };
+        let note = format!("{name}={value} makes HIP take {real} for {processor}");
+        if processor != real && !notes.contains(&note) {
+            notes.push(note);
+        }
+        return Ok(processor);
+    }
+    Ok(real)
+}
+
 /// Reads three decimal numbers, of which `9.0.10` is gfx90a.
 fn parse_version(text: &str) -> Option<Processor> {
-    let number = |part: &str| {
-        part.trim_start()
-            .parse::<u32>()
-            .ok()
-            .filter(|&number| number < 100)
-    };
-    let numbers: Vec<u32> = text.split('.').map(number).collect::<Option<_>>()?;
+    let mut numbers = Vec::new();
+    for part in text.split('.') {
+        let number: u32 = part.trim_start().parse().ok()?;
+        if number >= 100 {
+            return None;
+        }
+        numbers.push(number);
+    }
     let [major, minor, stepping] = numbers[..] else {
         return None;
     };
@@ -81,7 +89,7 @@ fn parse_version(text: &str) -> Option<Processor> {
 mod tests {
     use super::*;
 
-    /// What `native` means, or its error, on a machine whose nodes have these versions and revisions.
+    /// What `native` means, or its error, given the version and revision of each node.
     fn native(nodes: &[(u32, u32)], variables: &[(&str, &str)]) -> String {
         let root = tempfile::tempdir().unwrap();
         for (node, (version, revision)) in nodes.iter().enumerate() {
@@ -94,8 +102,10 @@ mod tests {
             std::fs::write(folder.join("properties"), text).unwrap();
         }
         let variables = Variables::new(variables.iter().copied());
-        targets(root.path(), &variables, &mut Vec::new())
-            .map_or_else(|e| e, crate::clang::targets::join)
+        match targets(root.path(), &variables, &mut Vec::new()) {
+            Ok(targets) => crate::clang::targets::join(targets),
+            Err(cause) => cause,
+        }
     }
 
     #[test]

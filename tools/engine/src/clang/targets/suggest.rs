@@ -20,9 +20,13 @@ const PRODUCTS: [(&str, &str); 10] = [
     ("gfx1250", "mi450 mi455"),
 ];
 
+/// The most edits by which a word may differ from the family, or the target, that is suggested.
+const MOST_FAMILY_EDITS: usize = 3;
+const MOST_TARGET_EDITS: usize = 2;
+
 /// The end of an error message about `word`, which is in lower case.
 pub(super) fn advice(word: &str) -> String {
-    match likely_family(word).or_else(|| likely(word)) {
+    match likely_family(word).or_else(|| likely_target(word)) {
         Some(target) => format!("did you mean {target}?"),
         None => "targets look like gfx90a, gfx90a:xnack-, gfx1100, sm_90 or host".into(),
     }
@@ -30,101 +34,114 @@ pub(super) fn advice(word: &str) -> String {
 
 /// The nearest name of a family, if `word` looks like one: it has an X, or ends as their kinds do.
 fn likely_family(word: &str) -> Option<String> {
-    let (name, kind) = word.split_once(['-', '_']).unwrap_or((word, ""));
-    let has_wildcard = name
-        .strip_prefix("gfx")
-        .is_some_and(|digits| digits.ends_with('x'));
+    let (stem, kind) = word.split_once(['-', '_']).unwrap_or((word, ""));
+    let has_wildcard = stem.starts_with("gfx") && stem["gfx".len()..].ends_with('x');
     if !(has_wildcard || word.ends_with("gpu") || kind == "all") {
         return None;
     }
-    // Of equally near names, the one that starts most like the word is of the same generation.
-    let rank = |name: &'static String| {
+    let mut candidates = Vec::new();
+    for name in family::NAMES.iter() {
+        if name.len().abs_diff(word.len()) > MOST_FAMILY_EDITS {
+            continue;
+        }
         let lower = name.to_ascii_lowercase();
-        let shared = lower
-            .bytes()
-            .zip(word.bytes())
-            .take_while(|(a, b)| a == b)
-            .count();
-        (
-            strsim::damerau_levenshtein(&lower, word),
-            Reverse(shared),
-            name,
-        )
-    };
-    let near = family::NAMES
-        .iter()
-        .filter(|name| name.len().abs_diff(word.len()) <= 3);
-    let (distance, _, name) = near.map(rank).min()?;
-    (distance <= 3).then(|| name.clone())
+        let edits = strsim::damerau_levenshtein(&lower, word);
+        if edits <= MOST_FAMILY_EDITS {
+            // Of equally near names, the one that starts most like the word is of its generation.
+            let shared = common_prefix_len(&lower, word);
+            candidates.push((edits, Reverse(shared), name));
+        }
+    }
+    let (.., name) = candidates.into_iter().min()?;
+    Some(name.clone())
 }
 
-fn likely(word: &str) -> Option<String> {
-    let word = word
-        .rsplit('=')
-        .next()?
-        .split(':')
-        .next()?
-        .replace(['-', '_', '.'], "");
-    let strip = |word, starts: &[&str]| {
-        starts
-            .iter()
-            .fold(word, |w: &str, s| w.trim_start_matches(s))
-    };
-    let product = strip(&word, &["amd", "instinct", "radeon", "rx"]);
-    let is_product = |names: &str| names.split(' ').any(|name| product.starts_with(name));
-    if let Some((target, _)) = PRODUCTS.iter().find(|(_, names)| is_product(names)) {
-        return Some(target.to_string());
+fn common_prefix_len(a: &str, b: &str) -> usize {
+    a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count()
+}
+
+fn likely_target(word: &str) -> Option<String> {
+    // It may be a whole option, or have features.
+    let value = word.rsplit('=').next()?;
+    let name = value.split(':').next()?;
+    let word = name.replace(['-', '_', '.'], "");
+
+    if let Some(target) = of_product(&word) {
+        return Some(target.into());
     }
     if let Some(version) = word.strip_prefix("sm").or(word.strip_prefix("compute")) {
-        return Some(format!(
-            "sm_{}",
-            version
-                .trim_end_matches('a')
-                .parse::<u16>()
-                .ok()
-                .filter(|v| *v >= 50)?
-        ));
+        return of_nvidia_version(version);
     }
     if word == "cpu" {
         return Some("host".into());
     }
-    // 9010 and 90010 are gfx90a with its stepping in decimal.
-    let digits = strip(&word, &["gfx"]);
-    let decimal = match (digits.len(), digits.parse::<u32>()) {
-        (4, Ok(number)) => Processor::from_kfd_version(number / 1000 * 10000 + number % 1000),
-        (5 | 6, Ok(number)) => Processor::from_kfd_version(number),
-        _ => None,
-    };
-    if let Some(processor) = decimal.filter(|processor| processor.is_known()) {
+    let digits = word.trim_start_matches("gfx");
+    if let Some(processor) = with_decimal_stepping(digits) {
         return Some(processor.to_string());
     }
-    let names: Vec<String> = Processor::known()
-        .iter()
-        .map(Processor::to_string)
-        .collect();
-    let typed = format!("gfx{digits}");
     if (1..=2).contains(&digits.len()) {
-        let members: Vec<_> = names
-            .iter()
-            .filter(|name| name.starts_with(&typed))
-            .collect();
-        let generic = members.iter().find(|name| name.ends_with("-generic"));
-        let family = generic.map_or(String::new(), |generic| {
-            format!(", or {generic} for the family")
-        });
-        return Some(format!("{}{family}", members.first()?));
+        return of_generation(digits);
     }
-    let distance = |name: &str| {
-        let name = name.replace('-', "");
-        [&typed, &word]
-            .map(|typed| strsim::damerau_levenshtein(&name, typed))
-            .into_iter()
-            .min()
+    nearest(&word, digits)
+}
+
+fn of_product(word: &str) -> Option<&'static str> {
+    let mut product = word;
+    for brand in ["amd", "instinct", "radeon", "rx"] {
+        product = product.trim_start_matches(brand);
+    }
+    for (target, names) in PRODUCTS {
+        if names.split(' ').any(|name| product.starts_with(name)) {
+            return Some(target);
+        }
+    }
+    None
+}
+
+fn of_nvidia_version(version: &str) -> Option<String> {
+    match version.trim_end_matches('a').parse::<u16>() {
+        Ok(version @ 50..) => Some(format!("sm_{version}")),
+        _ => None,
+    }
+}
+
+/// 9010 and 90010 are gfx90a with its stepping in decimal.
+fn with_decimal_stepping(digits: &str) -> Option<Processor> {
+    let number: u32 = digits.parse().ok()?;
+    let version = match digits.len() {
+        4 => number / 1000 * 10000 + number % 1000,
+        5 | 6 => number,
+        _ => return None,
     };
-    let words = ["host", "native"].map(String::from);
-    names
-        .into_iter()
-        .chain(words)
-        .filter(|name| distance(name) <= Some(2))
-        .min_by_key(|name| distance(name))
+    Processor::from_kfd_version(version).filter(|processor| processor.is_known())
+}
+
+/// The first processor whose number starts with these digits, and its generic target.
+fn of_generation(digits: &str) -> Option<String> {
+    let start = format!("gfx{digits}");
+    let mut members = known_names();
+    members.retain(|name| name.starts_with(&start));
+    let first = members.first()?;
+    match members.iter().find(|name| name.ends_with("-generic")) {
+        Some(generic) => Some(format!("{first}, or {generic} for the family")),
+        None => Some(first.clone()),
+    }
+}
+
+/// The name that is nearest to the word, as it was typed or with one `gfx` before its digits.
+fn nearest(word: &str, digits: &str) -> Option<String> {
+    let with_gfx = format!("gfx{digits}");
+    let edits = |name: &str| {
+        let name = name.replace('-', "");
+        strsim::damerau_levenshtein(&name, word).min(strsim::damerau_levenshtein(&name, &with_gfx))
+    };
+    let mut names = known_names();
+    names.extend(["host".into(), "native".into()]);
+    names.retain(|name| edits(name) <= MOST_TARGET_EDITS);
+    names.into_iter().min_by_key(|name| edits(name))
+}
+
+fn known_names() -> Vec<String> {
+    let processors = Processor::known();
+    processors.iter().map(Processor::to_string).collect()
 }

@@ -2,16 +2,23 @@
 
 use std::process::{Command, Stdio};
 
-use super::major_version;
+use super::version::clang_version;
+use crate::base::paths::file_name;
 
 /// A way in which a toolchain is incomplete, or its parts do not fit.
 #[derive(Clone, Copy)]
 pub enum Fault {
+    /// clang finds no C++ standard library.
     NoCxxHeaders,
+    /// clang cannot read the device libraries' bitcode.
     LibrariesTooNew,
+    /// The HIP headers call what the device libraries no longer have.
     HeadersTooOld,
+    /// The HIP headers use a macro that clang no longer defines.
     CompilerTooNew,
+    /// clang finds no lld.
     NoLinker,
+    /// clang does not know an NVIDIA target.
     UnknownArchitecture,
 }
 
@@ -38,25 +45,22 @@ const SIGNS: [(&str, Fault); 10] = [
 impl Fault {
     /// The fault that a compiler's output shows, if any.
     pub fn in_output(output: &str) -> Option<Fault> {
-        SIGNS
-            .iter()
-            .find(|(sign, _)| output.contains(sign))
-            .map(|(_, fault)| *fault)
+        let (_, fault) = SIGNS.iter().find(|(sign, _)| output.contains(sign))?;
+        Some(*fault)
     }
 
     /// What to do about it, given the compiler and the arguments that it had in `dir`.
     pub fn cure(self, clang: &str, args: &[String], dir: &str) -> String {
         match self {
             Fault::NoCxxHeaders => match selected_gcc(clang, args, dir) {
-                Some(folder) => format!(
-                    "clang chose a GCC that has no C++ headers, the one in {folder}: install them \
-                     (Debian: libstdc++-{}-dev), or name another with --gcc-install-dir=FOLDER",
-                    folder
-                        .rsplit('/')
-                        .next()
-                        .and_then(|name| name.split('.').next())
-                        .unwrap_or("N")
-                ),
+                Some(folder) => {
+                    let major = file_name(&folder).split('.').next().unwrap_or_default();
+                    format!(
+                        "clang chose a GCC that has no C++ headers, the one in {folder}: install \
+                         them (Debian: libstdc++-{major}-dev), or name another with \
+                         --gcc-install-dir=FOLDER"
+                    )
+                }
                 None => "clang found no GCC to take the C++ headers from: install one (Debian: \
                          g++), or name one with --gcc-install-dir=FOLDER"
                     .into(),
@@ -76,17 +80,21 @@ impl Fault {
                     .into()
             }
             Fault::NoLinker => {
-                let package =
-                    major_version(clang).map(|version| format!(" (Debian: lld-{version})"));
-                let package = package.unwrap_or_default();
+                let package = match clang_version(clang) {
+                    Some(version) => format!(" (Debian: lld-{version})"),
+                    None => String::new(),
+                };
                 format!("clang's linker is missing: install the lld of the same version{package}")
             }
             Fault::UnknownArchitecture => {
-                let name =
-                    major_version(clang).map_or("this clang".into(), |v| format!("clang {v}"));
+                let name = match clang_version(clang) {
+                    Some(version) => format!("clang {version}"),
+                    None => "this clang".into(),
+                };
                 format!(
                     "{name} does not know that NVIDIA architecture: name a newer clang with \
-                     HIPKILN_CLANG, or an earlier target such as sm_90, whose PTX later GPUs run too"
+                     HIPKILN_CLANG, or an earlier target such as sm_90, whose PTX later GPUs run \
+                     too"
                 )
             }
         }
@@ -96,15 +104,16 @@ impl Fault {
 /// The folder of the GCC whose C++ library clang uses. It starts the driver, so it is only for
 /// explaining a failure.
 fn selected_gcc(clang: &str, args: &[String], dir: &str) -> Option<String> {
-    let mut driver = Command::new(clang);
-    driver
+    let output = Command::new(clang)
         .args(["-v", "-###"])
         .args(args)
         .current_dir(dir)
-        .stdin(Stdio::null());
-    let output = driver.output().ok()?;
-    let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-    text.lines()
+        .stdin(Stdio::null())
+        .output()
+        .ok()?;
+    let printed = [output.stderr, output.stdout].concat();
+    String::from_utf8_lossy(&printed)
+        .lines()
         .find_map(|line| line.strip_prefix("Selected GCC installation: "))
-        .map(Into::into)
+        .map(String::from)
 }

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::versions;
+use super::version::newest_first;
 use crate::base::paths::{file_name, is_program, join, parent};
 
 /// The first is the root that `rocm-sdk` prints, and exists once `rocm-sdk init` has unpacked it.
@@ -20,7 +20,7 @@ pub(super) fn roots(prefix: &str) -> Vec<String> {
         sites.push(parent(prefix).to_owned());
     } else if is_program(&format!("{prefix}/bin/rocm-sdk")) {
         for lib in ["lib", "lib64"] {
-            for python in versions(&format!("{prefix}/{lib}"), "python3") {
+            for python in newest_first(&format!("{prefix}/{lib}"), "python3") {
                 sites.extend(["site-packages", "dist-packages"].map(|site| join(&python, site)));
             }
         }
@@ -34,6 +34,17 @@ pub(super) fn roots(prefix: &str) -> Vec<String> {
         }
     }
     Vec::new()
+}
+
+/// Each prefix, followed by the ROCm folders that belong with it.
+pub(super) fn with_roots(prefixes: Vec<String>) -> Vec<String> {
+    let mut all = Vec::new();
+    for prefix in prefixes {
+        let roots = roots(&prefix);
+        all.push(prefix);
+        all.extend(roots);
+    }
+    all
 }
 
 /// The ROCm folders of the first environment on `path` that has any.
