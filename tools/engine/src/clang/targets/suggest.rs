@@ -20,6 +20,10 @@ const PRODUCTS: [(&str, &str); 10] = [
     ("gfx1250", "mi450 mi455"),
 ];
 
+/// NVIDIA's compute capabilities, which CUDA's users write as bare numbers.
+const COMPUTE_CAPABILITIES: &str = "50 52 53 60 61 62 70 72 75 80 86 87 88 89 90 100 101 103 110 \
+                                    120 121";
+
 /// The most edits by which a word may differ from the family, or the target, that is suggested.
 const MOST_FAMILY_EDITS: usize = 3;
 const MOST_TARGET_EDITS: usize = 2;
@@ -39,6 +43,8 @@ fn likely_family(word: &str) -> Option<String> {
     if !(has_wildcard || word.ends_with("gpu") || kind == "all") {
         return None;
     }
+    // A stepping is a hexadecimal digit, so any other letter in its place was meant as the X.
+    let lacks_stepping = !stem.ends_with(|c: char| c.is_ascii_hexdigit());
     let mut candidates = Vec::new();
     for name in family::NAMES.iter() {
         if name.len().abs_diff(word.len()) > MOST_FAMILY_EDITS {
@@ -49,7 +55,8 @@ fn likely_family(word: &str) -> Option<String> {
         if edits <= MOST_FAMILY_EDITS {
             // Of equally near names, the one that starts most like the word is of its generation.
             let shared = common_prefix_len(&lower, word);
-            candidates.push((edits, Reverse(shared), name));
+            let has_meant_wildcard = lacks_stepping && name.contains('X');
+            candidates.push((edits, Reverse(shared), Reverse(has_meant_wildcard), name));
         }
     }
     let (.., name) = candidates.into_iter().min()?;
@@ -71,6 +78,9 @@ fn likely_target(word: &str) -> Option<String> {
     }
     if let Some(version) = word.strip_prefix("sm").or(word.strip_prefix("compute")) {
         return of_nvidia_version(version);
+    }
+    if COMPUTE_CAPABILITIES.split(' ').any(|number| number == word) {
+        return of_nvidia_version(&word);
     }
     if word == "cpu" {
         return Some("host".into());
@@ -144,4 +154,34 @@ fn nearest(word: &str, digits: &str) -> Option<String> {
 fn known_names() -> Vec<String> {
     let processors = Processor::known();
     processors.iter().map(Processor::to_string).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_compute_capability_suggests_nvidias_target() {
+        assert_eq!(advice("90"), "did you mean sm_90?");
+        assert_eq!(advice("8.6"), "did you mean sm_86?");
+        assert_eq!(advice("120"), "did you mean sm_120?");
+    }
+
+    #[test]
+    fn a_number_of_amds_still_suggests_amds_target() {
+        assert_eq!(advice("90a"), "did you mean gfx90a?");
+        assert_eq!(advice("942"), "did you mean gfx942?");
+        assert_eq!(advice("gfx90"), "did you mean gfx900?");
+    }
+
+    #[test]
+    fn a_wrong_letter_for_the_wildcard_suggests_the_family() {
+        assert_eq!(advice("gfx110y-all"), "did you mean gfx110X-all?");
+        assert_eq!(advice("gfx94y-dcgpu"), "did you mean gfx94X-dcgpu?");
+    }
+
+    #[test]
+    fn a_wrong_stepping_suggests_one_processors_family() {
+        assert_eq!(advice("gfx1109-all"), "did you mean gfx1100-all?");
+    }
 }
