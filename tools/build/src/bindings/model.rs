@@ -40,7 +40,7 @@ pub(super) struct Struct {
 pub(super) struct Field {
     pub name: String,
     pub offset: u64,
-    pub of: Type,
+    pub ty: Type,
 }
 
 pub(super) struct Kernel {
@@ -50,16 +50,29 @@ pub(super) struct Kernel {
     pub full_name: String,
     /// There may be several, as compilers do not mangle every name alike.
     pub symbols: Vec<String>,
-    /// A template's parameters, by their names.
-    pub generics: Vec<(String, Generic)>,
-    pub parameters: Vec<(String, Type)>,
+    pub template_parameters: Vec<TemplateParameter>,
+    pub parameters: Vec<Parameter>,
+}
+
+pub(super) struct Parameter {
+    pub name: String,
+    pub ty: Type,
+}
+
+/// A parameter of a template, with the argument that one instance has for it.
+pub(super) struct TemplateParameter {
+    pub name: String,
+    pub argument: Generic,
 }
 
 /// One argument of a template.
 pub(super) enum Generic {
     Type(Type),
-    /// Rust's name for its type, and its value.
-    Constant(String, String),
+    /// Its type and its value, as Rust writes them.
+    Constant {
+        ty: String,
+        value: String,
+    },
     /// Rust has no way to write it.
     Other,
 }
@@ -67,15 +80,16 @@ pub(super) enum Generic {
 /// PTX does not say whether an enum has a sign, and its bits are the same either way.
 impl PartialEq for Enum {
     fn eq(&self, other: &Enum) -> bool {
-        (&self.name, self.number.size, &self.values)
-            == (&other.name, other.number.size, &other.values)
+        self.name == other.name
+            && self.number.size == other.number.size
+            && self.values == other.values
     }
 }
 
 /// Compilers differ in which alignments they record, but the offsets show all their effects.
 impl PartialEq for Struct {
     fn eq(&self, other: &Struct) -> bool {
-        (&self.name, self.size, &self.fields) == (&other.name, other.size, &other.fields)
+        self.name == other.name && self.size == other.size && self.fields == other.fields
     }
 }
 
@@ -84,7 +98,7 @@ impl Struct {
     pub fn natural_align(&self) -> u64 {
         self.fields
             .iter()
-            .map(|field| field.of.align())
+            .map(|field| field.ty.align())
             .max()
             .unwrap_or(1)
     }
@@ -95,13 +109,28 @@ impl Number {
         family: "u",
         size: 1,
     };
+    pub const HALF: Number = Number {
+        family: "f",
+        size: 2,
+    };
+    pub const BFLOAT: Number = Number {
+        family: "bf",
+        size: 2,
+    };
 
+    pub fn is_integer(self) -> bool {
+        matches!(self.family, "i" | "u")
+    }
+
+    /// Rust's name for it.
     pub fn name(self) -> String {
         format!("{}{}", self.family, self.size * 8)
     }
 
+    /// As many of a value's bits as it holds.
     pub fn bits(self, value: i128) -> u64 {
-        value as u64 & u64::MAX >> (64 - self.size * 8)
+        let mask = u64::MAX >> (64 - self.size * 8);
+        value as u64 & mask
     }
 
     /// The integer with these bits.
@@ -135,12 +164,20 @@ impl Type {
         }
     }
 
+    /// Whether a pointer writes. Any other type gives `None`.
+    pub fn writes(&self) -> Option<bool> {
+        match self {
+            Type::Pointer { writes, .. } => Some(*writes),
+            _ => None,
+        }
+    }
+
     /// How many pointers a value of it holds.
     pub fn pointers(&self) -> u64 {
         match self {
             Type::Pointer { .. } => 1,
             Type::Array(element, count) => element.pointers() * count,
-            Type::Struct(it) => it.fields.iter().map(|field| field.of.pointers()).sum(),
+            Type::Struct(it) => it.fields.iter().map(|field| field.ty.pointers()).sum(),
             _ => 0,
         }
     }
@@ -152,8 +189,8 @@ impl Type {
             Type::Bool | Type::Pointer { .. } => false,
             Type::Array(element, _) => element.is_dense(),
             Type::Struct(it) => {
-                it.fields.iter().all(|field| field.of.is_dense())
-                    && it.fields.iter().map(|field| field.of.size()).sum::<u64>() == it.size
+                let used: u64 = it.fields.iter().map(|field| field.ty.size()).sum();
+                used == it.size && it.fields.iter().all(|field| field.ty.is_dense())
             }
         }
     }
@@ -164,10 +201,11 @@ impl Type {
         match self {
             Type::Pointer { to, .. } => to.walk(true, visit),
             Type::Array(element, _) => element.walk(is_stored, visit),
-            Type::Struct(it) => it
-                .fields
-                .iter()
-                .for_each(|field| field.of.walk(is_stored, visit)),
+            Type::Struct(it) => {
+                for field in &it.fields {
+                    field.ty.walk(is_stored, visit);
+                }
+            }
             _ => {}
         }
     }
@@ -187,7 +225,8 @@ impl Type {
 }
 
 impl Kernel {
+    /// The types of its parameters.
     pub fn types(&self) -> impl Iterator<Item = &Type> {
-        self.parameters.iter().map(|(_, of)| of)
+        self.parameters.iter().map(|parameter| &parameter.ty)
     }
 }

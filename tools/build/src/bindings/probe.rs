@@ -3,41 +3,75 @@
 //! To the engine they are modules like any other, so they take tokens, are cached, and have their
 //! inputs watched.
 
-use std::mem::discriminant;
 use std::sync::Arc;
 
-use hipkiln_object::Target;
-
-use crate::request::module::{self, Flags, Module, Settings};
 use hipkiln_engine::clang::flags;
 use hipkiln_engine::error::Result;
+use hipkiln_object::Target;
+
+use crate::host::CHECKED;
+use crate::library::Targets;
+use crate::request::module::{self, Flags, Module, Settings};
+use crate::request::pattern::TargetPattern;
 
 /// The user's flags come first, and may ask for debug information in a form that cannot be read.
 const DEBUG: &str = "-g -O1 -w -gno-split-dwarf -gz=none -fno-debug-types-section";
 
-/// Whether the module's kernels are written in C++ that is there before the build.
-fn has_types(module: &Module) -> bool {
-    module.source().is_some() && !module.is_assembly()
+/// A kind of target. Each has its own headers and macros, so each may have its own kernels.
+#[derive(Clone, Copy, PartialEq)]
+enum Backend {
+    Host,
+    Amd,
+    Cuda,
+}
+
+impl Backend {
+    fn of(target: Target) -> Backend {
+        match target {
+            Target::Host => Backend::Host,
+            Target::Amd(_) => Backend::Amd,
+            _ => Backend::Cuda,
+        }
+    }
+
+    fn probe_name(self, module: &str) -> String {
+        match self {
+            Backend::Host => format!("{module}.host-types"),
+            Backend::Amd => format!("{module}.amd-types"),
+            Backend::Cuda => format!("{module}.cuda-types"),
+        }
+    }
+
+    /// Without these, clang leaves out a struct that is only pointed to. The host's compiler may be
+    /// clang or g++.
+    fn flags_for_all_types(self) -> &'static str {
+        match self {
+            Backend::Host => "-fno-eliminate-unused-debug-types",
+            Backend::Amd => "-fstandalone-debug",
+            Backend::Cuda => "-fstandalone-debug --cuda-noopt-device-debug",
+        }
+    }
 }
 
 /// The names that a module's probes may have.
 pub(super) fn names(module: &str) -> [String; 3] {
-    ["host", "amd", "cuda"].map(|kind| format!("{module}.{kind}-types"))
+    [Backend::Host, Backend::Amd, Backend::Cuda].map(|backend| backend.probe_name(module))
 }
 
-/// A probe of each module for the first of each kind of target that it is built for: `host`, AMD and
-/// NVIDIA. Each kind has its own headers and macros, so each may have its own kernels.
-pub(crate) fn add(modules: &mut Vec<Module>, targets: &[Target]) -> Result<()> {
+/// Adds a probe of each HIP module for the first target of each back end that it is built for.
+pub(crate) fn add(modules: &mut Vec<Module>, targets: &Targets) -> Result<()> {
+    let mut all = targets.named.clone();
+    if targets.implied_host {
+        all.push(Target::Host);
+    }
     let mut probes = Vec::new();
-    for module in modules.iter().filter(|module| has_types(module)) {
-        let mut kinds = Vec::new();
-        for &target in targets
-            .iter()
-            .filter(|&&target| module.settings.suits(target))
-        {
-            if !kinds.contains(&discriminant(&target)) {
-                kinds.push(discriminant(&target));
-                probes.push(of(module, target));
+    for module in modules.iter().filter(|module| module.is_hip()) {
+        let mut backends = Vec::new();
+        for &target in &all {
+            let backend = Backend::of(target);
+            if module.settings.suits(target) && !backends.contains(&backend) {
+                backends.push(backend);
+                probes.push(probe(module, target));
             }
         }
     }
@@ -45,40 +79,27 @@ pub(crate) fn add(modules: &mut Vec<Module>, targets: &[Target]) -> Result<()> {
     module::check_unique(modules)
 }
 
-/// A probe of each module for `host`, whatever it is built for.
+/// A probe of each HIP module for `host`, whatever it is built for.
 pub(crate) fn on_host(modules: &[Module]) -> Vec<Module> {
     modules
         .iter()
-        .filter(|it| has_types(it))
-        .map(|module| of(module, Target::Host))
+        .filter(|module| module.is_hip())
+        .map(|module| probe(module, Target::Host))
         .collect()
 }
 
-fn of(module: &Module, target: Target) -> Module {
-    // clang leaves out a struct that is only pointed to. The host's compiler may be clang or g++.
-    let [host, amd, cuda] = names(&module.name);
-    let (name, whole) = match target {
-        Target::Host => (host, "-fno-eliminate-unused-debug-types"),
-        Target::Amd(_) => (amd, "-fstandalone-debug"),
-        _ => (cuda, "-fstandalone-debug --cuda-noopt-device-debug"),
-    };
-    let only = glob::Pattern::new(&target.to_string())
-        .into_iter()
-        .collect();
-    let mut settings = Settings {
-        only: Some(only),
-        ..Settings::clone(&module.settings)
-    };
-    settings
-        .flags
-        .retain(|flags| flags.words != [crate::host::CHECKED]);
+fn probe(module: &Module, target: Target) -> Module {
+    let backend = Backend::of(target);
+    let mut settings = Settings::clone(&module.settings);
+    settings.only = Some(vec![TargetPattern::of(target)]);
+    settings.flags.retain(|flags| flags.words != [CHECKED]);
     settings.flags.push(Flags {
         only: None,
-        words: flags::split(&format!("{DEBUG} {whole}")),
+        words: flags::split(&format!("{DEBUG} {}", backend.flags_for_all_types())),
     });
     Module {
-        name: name.into(),
-        origin: module.origin.clone(),
+        name: backend.probe_name(&module.name).into(),
+        input: module.input.clone(),
         settings: Arc::new(settings),
         variant: module.variant.clone(),
     }

@@ -1,147 +1,156 @@
-//! Writes the library that `hipkiln::include_library!` embeds.
+//! Writes the library that `hipkiln::include_library!` embeds. It has an archive for each target.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufWriter, Seek, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use hipkiln_engine::base::atomic::temporary_in;
+use hipkiln_engine::base::digest::Digest;
 use hipkiln_jobs::format_size;
 use hipkiln_object::Target;
 use hipkiln_object::library::{Contents, Label, write_shelf};
 use tempfile::NamedTempFile;
 
 /// One module, built for one target.
-pub(crate) struct Part {
-    pub module: String,
+pub(super) struct Part<'a> {
+    pub module: &'a str,
     pub target: Target,
     pub path: PathBuf,
 }
 
-/// Writes `NAME.hipkiln` in `out_dir`, and returns warnings for the user.
+/// The code of all modules for one target, in a temporary file.
+struct Archive {
+    target: Target,
+    file: NamedTempFile,
+    bytes: u64,
+    /// Its name outside the library, which holds a hash of its content.
+    name: String,
+}
+
+/// Writes `NAME.hipkiln` in `out_dir`.
 ///
-/// Above `limit` compressed bytes, the code goes into the folder `NAME.kernels` beside it.
-pub(crate) fn write(
+/// Above `limit` compressed bytes, the code goes into the folder `NAME.kernels` beside it, and a
+/// warning for the user is returned.
+pub(super) fn write(
     out_dir: &Path,
     name: &str,
     parts: &[Part],
     limit: u64,
-) -> io::Result<Vec<String>> {
-    let mut by_target = BTreeMap::<_, Vec<_>>::new();
+) -> io::Result<Option<String>> {
+    let archives = pack_all(out_dir, parts)?;
+    let path = out_dir.join(format!("{name}.hipkiln"));
+    let folder = std::path::absolute(out_dir.join(format!("{name}.kernels")))?;
+    let mut library = temporary_in(out_dir)?;
+
+    let total: u64 = archives.iter().map(|archive| archive.bytes).sum();
+    if total <= limit {
+        library.write_all(&table_of_contents(&archives, ""))?;
+        for mut archive in archives {
+            archive.file.rewind()?;
+            io::copy(&mut archive.file, &mut library)?;
+        }
+        replace(library, &path)?;
+        remove_archives(&folder, &[])?;
+        // It stays if it holds anything else.
+        let _ = fs::remove_dir(folder);
+        return Ok(None);
+    }
+
+    library.write_all(&table_of_contents(&archives, &folder.to_string_lossy()))?;
+    fs::create_dir_all(&folder)?;
+    let mut sizes = Vec::new();
+    let mut names = Vec::new();
+    for archive in archives {
+        replace(archive.file, &folder.join(&archive.name))?;
+        sizes.push(format!("{} {}", archive.target, format_size(archive.bytes)));
+        names.push(archive.name);
+    }
+    replace(library, &path)?;
+    remove_archives(&folder, &names)?;
+    Ok(Some(format!(
+        "library `{name}` takes {total} bytes ({}), over the {limit} that can be embedded, so the \
+         program loads it from {}: install that folder beside the executable, or name fewer \
+         targets",
+        sizes.join(", "),
+        folder.display()
+    )))
+}
+
+fn pack_all(dir: &Path, parts: &[Part]) -> io::Result<Vec<Archive>> {
+    let mut by_target: BTreeMap<Target, Vec<&Part>> = BTreeMap::new();
     for part in parts {
         by_target.entry(part.target).or_default().push(part);
     }
-    let shelves = by_target
-        .into_iter()
-        .map(|(target, parts)| shelf(out_dir, target, parts));
-    let (shelves, files): (Vec<_>, Vec<_>) = shelves.collect::<io::Result<_>>()?;
-    let total: u64 = shelves.iter().map(|label| label.len).sum();
-    let folder = std::path::absolute(out_dir.join(format!("{name}.kernels")))?;
-
-    let mut contents = Contents {
-        folder: String::new(),
-        shelves,
-    };
-    let mut library = temporary(out_dir)?;
-    let mut warnings = Vec::new();
-    if total <= limit {
-        library.write_all(&contents.to_bytes())?;
-        for mut file in files {
-            file.rewind()?;
-            io::copy(&mut file, &mut library)?;
-        }
-    } else {
-        contents.folder = folder.to_string_lossy().into();
-        library.write_all(&contents.to_bytes())?;
-        fs::create_dir_all(&folder)?;
-        for (label, file) in contents.shelves.iter().zip(files) {
-            replace(file, &folder.join(&label.file))?;
-        }
-        let size = |label: &Label| format!("{} {}", label.target, format_size(label.len));
-        let sizes = hipkiln_engine::clang::targets::join(contents.shelves.iter().map(size));
-        warnings.push(format!(
-            "library `{name}` takes {total} bytes ({sizes}), over the {limit} that can be \
-             embedded, so the program loads it from {}: install that folder beside the \
-             executable, or name fewer targets",
-            folder.display()
-        ));
+    let mut archives = Vec::new();
+    for (target, mut parts) in by_target {
+        parts.sort_by_key(|part| part.module);
+        archives.push(pack(dir, target, &parts)?);
     }
-    replace(library, &out_dir.join(format!("{name}.hipkiln")))?;
-    remove_unused(&folder, &contents)?;
-    Ok(warnings)
+    Ok(archives)
 }
 
-fn shelf(dir: &Path, target: Target, mut parts: Vec<&Part>) -> io::Result<(Label, NamedTempFile)> {
-    parts.sort_by_key(|part| &part.module);
-    let mut file = temporary(dir)?;
+fn pack(dir: &Path, target: Target, parts: &[&Part]) -> io::Result<Archive> {
+    let mut file = temporary_in(dir)?;
     let mut out = BufWriter::new(&mut file);
-    write_shelf(
-        &mut out,
-        parts
-            .iter()
-            .map(|part| Ok((&*part.module, fs::read(&part.path)?))),
-    )?;
+    let modules = parts
+        .iter()
+        .map(|part| Ok((part.module, fs::read(&part.path)?)));
+    write_shelf(&mut out, modules)?;
     out.into_inner()?;
-    let name = format!("{}{}", target.file_stem(), ending(file.path())?);
-    Ok((
-        Label {
-            target,
-            len: file.as_file().metadata()?.len(),
-            file: name,
-        },
+    Ok(Archive {
+        target,
+        bytes: file.as_file().metadata()?.len(),
+        name: target.file_stem() + &name_ending(file.path())?,
         file,
-    ))
+    })
 }
 
-/// How the name of a shelf with this file's content ends.
-fn ending(path: &Path) -> io::Result<String> {
-    Ok(format!("-{}.shelf", &hash(path)?.to_hex()[..32]))
+/// The start of the library. `folder` is empty if the archives follow it.
+fn table_of_contents(archives: &[Archive], folder: &str) -> Vec<u8> {
+    let labels = archives.iter().map(|archive| Label {
+        target: archive.target,
+        len: archive.bytes,
+        file: archive.name.clone(),
+    });
+    let contents = Contents {
+        folder: folder.into(),
+        shelves: labels.collect(),
+    };
+    contents.to_bytes()
 }
 
-/// A file that others may read, as it may be installed.
-fn temporary(dir: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(dir)
-}
-
-fn hash(path: &Path) -> io::Result<blake3::Hash> {
-    Ok(blake3::Hasher::new()
-        .update_reader(File::open(path)?)?
-        .finalize())
+/// How the name of an archive with this file's content ends.
+fn name_ending(path: &Path) -> io::Result<String> {
+    Ok(format!("-{:.32}.shelf", Digest::of_file(path)?))
 }
 
 /// An unchanged file keeps its time, so that nothing is compiled again for it.
 fn replace(new: NamedTempFile, path: &Path) -> io::Result<()> {
-    if hash(path).ok() != Some(hash(new.path())?) {
+    if Digest::of_file(path).ok() != Some(Digest::of_file(new.path())?) {
         new.persist(path)?;
     }
     Ok(())
 }
 
-/// Removes the shelves of earlier builds.
-fn remove_unused(folder: &Path, contents: &Contents) -> io::Result<()> {
+/// Removes the archives of earlier builds, which are all but those with these names.
+fn remove_archives(folder: &Path, kept: &[String]) -> io::Result<()> {
     if !folder.is_dir() {
         return Ok(());
     }
-    let is_embedded = contents.folder.is_empty();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        let name = entry.file_name();
-        let is_used = !is_embedded && contents.shelves.iter().any(|label| name == *label.file);
-        if !is_used && is_shelf(&entry.path()) {
+        let is_kept = kept.iter().any(|name| entry.file_name() == name.as_str());
+        if !is_kept && is_archive(&entry.path()) {
             fs::remove_file(entry.path())?;
         }
-    }
-    if is_embedded {
-        // It stays if it holds anything else.
-        let _ = fs::remove_dir(folder);
     }
     Ok(())
 }
 
-fn is_shelf(path: &Path) -> bool {
-    path.is_file() && ending(path).is_ok_and(|end| path.to_string_lossy().ends_with(&end))
+/// Only a file of ours has the hash of its content in its name.
+fn is_archive(path: &Path) -> bool {
+    path.is_file() && name_ending(path).is_ok_and(|end| path.to_string_lossy().ends_with(&end))
 }
 
 #[cfg(test)]
@@ -152,16 +161,22 @@ mod tests {
 
     use super::*;
 
-    fn build(dir: &Path, code: &str, limit: u64) -> (Vec<String>, Vec<u8>) {
+    /// The warning, and the library.
+    fn build(dir: &Path, code: &str, limit: u64) -> (Option<String>, Vec<u8>) {
         let path = dir.join("code");
         fs::write(&path, code).unwrap();
-        let part = |module: &str| Part {
-            module: module.into(),
+        let part = |module| Part {
+            module,
             target: Target::Host,
             path: path.clone(),
         };
-        let warnings = write(dir, "lib", &[part("b"), part("a")], limit).unwrap();
-        (warnings, fs::read(dir.join("lib.hipkiln")).unwrap())
+        let warning = write(dir, "lib", &[part("b"), part("a")], limit).unwrap();
+        (warning, fs::read(dir.join("lib.hipkiln")).unwrap())
+    }
+
+    fn code_in(archive: &[u8], module: &str) -> Vec<u8> {
+        let archive = Shelf::parse(archive).unwrap();
+        archive.module(module).unwrap().unwrap()
     }
 
     #[test]
@@ -172,12 +187,11 @@ mod tests {
         let first = inode();
         build(dir.path(), "old", u64::MAX);
         assert_eq!(inode(), first);
-        let (warnings, library) = build(dir.path(), "new", u64::MAX);
-        let shelf = Shelf::parse(Contents::parse(&library).unwrap().1).unwrap();
-        assert_eq!(
-            (warnings, shelf.module("a").unwrap()),
-            (vec![], Some(b"new".to_vec()))
-        );
+
+        let (warning, library) = build(dir.path(), "new", u64::MAX);
+        let (_, embedded) = Contents::parse(&library).unwrap();
+        assert_eq!(warning, None);
+        assert_eq!(code_in(embedded, "a"), b"new");
     }
 
     #[test]
@@ -185,31 +199,24 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let folder = dir.path().join("lib.kernels");
         build(dir.path(), "old", 10);
-        let (warnings, library) = build(dir.path(), "new", 10);
-        assert!(
-            warnings[0].contains(folder.to_str().unwrap()),
-            "{warnings:?}"
-        );
+        let (warning, library) = build(dir.path(), "new", 10);
         let (contents, embedded) = Contents::parse(&library).unwrap();
-        assert_eq!(
-            (embedded.len(), fs::read_dir(&folder).unwrap().count()),
-            (0, 1)
-        );
-        let shelf = fs::read(folder.join(&contents.shelves[0].file)).unwrap();
-        assert!(
-            warnings[0].contains(&format!("(host {} B)", shelf.len())),
-            "{warnings:?}"
-        );
-        assert_eq!(
-            Shelf::parse(&shelf).unwrap().module("b").unwrap().unwrap(),
-            b"new"
-        );
+        assert!(embedded.is_empty());
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+
+        let archive = fs::read(folder.join(&contents.shelves[0].file)).unwrap();
+        assert_eq!(code_in(&archive, "b"), b"new");
+        let warning = warning.unwrap();
+        let size = format!("(host {} B)", archive.len());
+        assert!(warning.contains(folder.to_str().unwrap()), "{warning}");
+        assert!(warning.contains(&size), "{warning}");
+
         build(dir.path(), "new", u64::MAX);
         assert!(!folder.exists());
     }
 
     #[test]
-    fn another_file_among_the_shelves_stays() {
+    fn another_file_among_the_archives_stays() {
         let dir = tempfile::tempdir().unwrap();
         let theirs = dir.path().join("lib.kernels/tuned.shelf");
         build(dir.path(), "old", 10);

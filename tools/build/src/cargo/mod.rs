@@ -1,163 +1,166 @@
 //! A build under Cargo: tells it what to watch, and leaves a library to embed.
 
 mod embed;
+mod watch;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
+use std::env;
 use std::path::{Path, PathBuf};
 
-use hipkiln_object::Target;
-
-use crate::library::{Library, code_name};
-use crate::request::builder::Build;
-use crate::request::module::{self, Module};
-use crate::run::setup::{Mode, Setup};
 use hipkiln_engine::base::atomic;
-use hipkiln_engine::base::paths::{canonical, current_dir, join, parent};
 use hipkiln_engine::error::{Doing, Error, Result};
 use hipkiln_engine::events::journal::Journal;
 use hipkiln_engine::events::progress::Event;
-use hipkiln_engine::executor::Executor;
+
+use self::embed::Part;
+use crate::library::{Library, code_name};
+use crate::request::Build;
+use crate::request::module::{self, Module};
+use crate::run::{Mode, Setup};
 
 /// x86-64 code reaches 2 GiB, and the rest of the program needs room too.
 const EMBED_LIMIT: u64 = 1 << 30;
 
 impl Build {
-    /// Builds from a build script, for `hipkiln::include_library!(name)` or `include_bindings!(name)`.
+    /// Builds from a build script, for `hipkiln::include_library!(name)` or
+    /// `include_bindings!(name)`.
     pub fn compile(&self, name: &str) -> Result<()> {
-        compile(self, name)
-    }
-}
-
-fn compile(build: &Build, name: &str) -> Result<()> {
-    let out_dir = std::env::var_os("OUT_DIR")
-        .map(PathBuf::from)
-        .ok_or_else(|| {
-            Error::Usage(
+        let Some(out_dir) = env::var_os("OUT_DIR") else {
+            return Err(Error::Usage(
                 "OUT_DIR is not set: `compile` is for build scripts, and `run` for other programs"
                     .into(),
-            )
-        })?;
-    module::check_name(name).map_err(Error::Usage)?;
-    let cache = out_dir.join(".hipkiln-cache");
-    let mut setup = Setup::new(build, Mode::Script(cache.clone()));
-    let (script, mut for_docs) = (
-        Script {
-            build,
+            ));
+        };
+        module::check_name(name)?;
+        let script = Script {
+            build: self,
             name,
-            out_dir: &out_dir,
-        },
-        build.clone(),
-    );
-    let result = match setup.variables.get("DOCS_RS") {
-        Some(_) => {
-            for_docs.targets("host").keep_going(true).compile_commands = None;
-            setup = Setup::new(&for_docs, Mode::Docs(cache));
-            println!("cargo:rerun-if-env-changed=DOCS_RS");
-            script.document(&setup)
+            out_dir: Path::new(&out_dir),
+        };
+        println!("cargo:rerun-if-env-changed=DOCS_RS");
+        let result = if env::var_os("DOCS_RS").is_some_and(|value| !value.is_empty()) {
+            script.run_on_docs_rs()
+        } else {
+            script.run()
+        };
+        if let Err(Error::Interrupted(signal)) = result {
+            hipkiln_jobs::die_of(signal);
         }
-        None => script.build(&setup),
-    };
-    for variable in setup.variables.asked() {
-        println!("cargo:rerun-if-env-changed={variable}");
+        result
     }
-    if let Err(Error::Interrupted(signal)) = result {
-        hipkiln_jobs::die_of(signal);
-    }
-    result
 }
 
+/// One call of [`Build::compile`].
 struct Script<'a> {
     build: &'a Build,
+    /// The library's name.
     name: &'a str,
     out_dir: &'a Path,
 }
 
 impl Script<'_> {
-    fn build(&self, setup: &Setup) -> Result<()> {
-        let (out, show) = (self.out_dir.join(self.name), &mut show);
-        let journal = &mut Journal::of_script(self.out_dir, self.name, show);
-        let report = setup.build(&out, journal, |library, executor, request| {
-            watch(library, executor, &request.read, self.out_dir)?;
-            let modules = &request.modules;
+    fn run(&self) -> Result<()> {
+        let default_cache = self.default_cache();
+        let setup = Setup::new(self.build, Mode::Script { default_cache })?;
+        let mut show = show;
+        let mut journal = Journal::of_script(self.out_dir, self.name, &mut show);
+        let result = setup.build(&self.out(), &mut journal, |library, executor, request| {
+            watch::files(library, executor, request, &setup.cwd, self.out_dir);
             // The probes were built too, but are no part of the library.
-            let own: HashSet<&str> = modules.iter().map(|module| &*module.name).collect();
-            let (built, probes): (Vec<_>, Vec<_>) = library
-                .results
-                .built()
-                .partition(|(module, _)| own.contains(module));
-            let part = |(module, target): (&str, _)| embed::Part {
-                module: module.into(),
-                target,
-                path: self.code(module, target),
-            };
-            self.embed(&built.into_iter().map(part).collect::<Vec<_>>())?;
-            self.write_bindings(modules, &probes)
+            let own: HashSet<&str> = request.modules.iter().map(|it| &*it.name).collect();
+            let (parts, probes): (Vec<Part>, Vec<Part>) = self
+                .parts(library)
+                .into_iter()
+                .partition(|part| own.contains(part.module));
+            self.embed(&parts)?;
+            self.write_bindings(&request.modules, &probes)
         });
-        report.map(drop)
+        watch::variables(&setup.variables);
+        result?;
+        Ok(())
     }
 
     /// On docs.rs the library is empty, but the crate needs its bindings to compile.
-    fn document(&self, setup: &Setup) -> Result<()> {
+    fn run_on_docs_rs(&self) -> Result<()> {
         self.embed(&[])?;
         if !self.build.bindings {
             return self.write_bindings(&[], &[]);
         }
-        let result = setup.with_library(
-            &self.out_dir.join(self.name),
-            &mut show,
-            |library, executor, request| {
-                match library.work(executor) {
-                    Err(Error::Failed(why)) => warn(&format!(
-                        "hipkiln: docs.rs compiles only for `host`, so some modules have no typed \
-                         functions: {why}"
-                    )),
-                    other => other?,
-                }
-                watch(library, executor, &request.read, self.out_dir)?;
-                let probes: Vec<_> = library.results.built().collect();
-                self.write_bindings(&request.modules, &probes)
-            },
-        );
-        result.map(drop)
-    }
-
-    fn code(&self, module: &str, target: Target) -> PathBuf {
-        self.out_dir.join(self.name).join(code_name(module, target))
-    }
-
-    fn embed(&self, parts: &[embed::Part]) -> Result<()> {
-        let limit = self.build.embed_limit.unwrap_or(EMBED_LIMIT);
-        let warnings = embed::write(self.out_dir, self.name, parts, limit);
-        warnings
-            .doing("write the library to", self.out_dir)?
-            .iter()
-            .for_each(|text| warn(text));
+        let mut build = self.build.clone();
+        build.targets("host").keep_going(true);
+        build.compile_commands = None;
+        let default_cache = self.default_cache();
+        let setup = Setup::new(&build, Mode::Docs { default_cache })?;
+        let result = setup.with_library(&self.out(), &mut show, |library, executor, request| {
+            match library.work(executor) {
+                Err(Error::Failed(why)) => warn(&format!(
+                    "hipkiln: docs.rs compiles only for `host`, so some modules have no typed \
+                     functions: {why}"
+                )),
+                other => other?,
+            }
+            watch::files(library, executor, request, &setup.cwd, self.out_dir);
+            self.write_bindings(&request.modules, &self.parts(library))
+        });
+        watch::variables(&setup.variables);
+        result?;
         Ok(())
     }
 
-    /// Without bindings this writes an error for rustc, so that those of an earlier build go.
+    fn default_cache(&self) -> PathBuf {
+        self.out_dir.join(".hipkiln-cache")
+    }
+
+    /// The library's output folder.
+    fn out(&self) -> PathBuf {
+        self.out_dir.join(self.name)
+    }
+
+    /// Every code object that was made.
+    fn parts<'l>(&self, library: &'l Library) -> Vec<Part<'l>> {
+        let out = self.out();
+        let mut parts = Vec::new();
+        for (module, target) in library.built() {
+            parts.push(Part {
+                module,
+                target,
+                path: out.join(code_name(module, target)),
+            });
+        }
+        parts
+    }
+
+    fn embed(&self, parts: &[Part]) -> Result<()> {
+        let limit = self.build.embed_limit.unwrap_or(EMBED_LIMIT);
+        let warning = embed::write(self.out_dir, self.name, parts, limit)
+            .doing("write the library to", self.out_dir)?;
+        if let Some(warning) = warning {
+            warn(&warning);
+        }
+        Ok(())
+    }
+
+    fn write_bindings(&self, modules: &[Module], probes: &[Part]) -> Result<()> {
+        let path = self.out_dir.join(format!("{}.hipkiln.rs", self.name));
+        atomic::replace(&path, self.bindings_text(modules, probes)?.as_bytes())
+    }
+
+    /// Without bindings this is an error for rustc, so that those of an earlier build go.
     #[cfg_attr(not(feature = "bindings"), allow(unused_variables))]
-    fn write_bindings(&self, modules: &[Module], probes: &[(&str, Target)]) -> Result<()> {
-        let text: String = match self.build.bindings {
-            #[cfg(feature = "bindings")]
-            true => {
-                let files = probes
-                    .iter()
-                    .map(|&(name, target)| (name, self.code(name, target)));
-                crate::bindings::text(modules, &files.collect(), &self.build.without_binding)?
-            }
-            _ => "compile_error!(\"the build script must call `bindings(true)`\");\n".into(),
-        };
-        atomic::replace(
-            &self.out_dir.join(format!("{}.hipkiln.rs", self.name)),
-            text.as_bytes(),
-        )
+    fn bindings_text(&self, modules: &[Module], probes: &[Part]) -> Result<String> {
+        #[cfg(feature = "bindings")]
+        if self.build.bindings {
+            let files = probes.iter().map(|probe| (probe.module, &*probe.path));
+            return crate::bindings::text(modules, &files.collect(), &self.build.without_binding);
+        }
+        Ok("compile_error!(\"the build script must call `bindings(true)`\");\n".into())
     }
 }
 
 fn warn(text: &str) {
-    text.lines()
-        .for_each(|line| println!("cargo:warning={line}"));
+    for line in text.lines() {
+        println!("cargo:warning={line}");
+    }
 }
 
 /// Cargo shows stderr when the script fails, and under `-vv`.
@@ -173,67 +176,4 @@ fn show(event: Event) {
         Event::Done(report) => eprintln!("hipkiln: {report}"),
         _ => {}
     }
-}
-
-/// Declares every file that was read, and every folder in which a new header would matter.
-fn watch(
-    library: &Library,
-    executor: &Executor,
-    settings: &[String],
-    out_dir: &Path,
-) -> Result<()> {
-    let cwd = current_dir()?;
-    let real = |path: &Path| canonical(&path.to_string_lossy()).map(PathBuf::from);
-    let cache = executor
-        .context
-        .state
-        .0
-        .as_ref()
-        .map(|cache| cache.folder());
-    let written: Vec<PathBuf> = [out_dir]
-        .into_iter()
-        .chain(cache)
-        .filter_map(real)
-        .collect();
-    let mut paths: BTreeSet<String> = executor.context.inputs.files.read().into_iter().collect();
-    let own = paths
-        .iter()
-        .filter(|path| Path::new(path).starts_with(&cwd));
-    let mut folders: BTreeSet<String> = own.map(|path| parent(path).to_owned()).collect();
-    for (dir, recipe) in library.recipes() {
-        for folder in recipe
-            .pipeline
-            .search
-            .folders()
-            .map(|folder| join(dir, folder))
-        {
-            // A folder of the package that is missing today shows up as a change in its parent.
-            let above = Path::new(&folder)
-                .ancestors()
-                .take_while(|above| above.starts_with(&cwd))
-                .find(|above| above.exists());
-            folders.insert(above.map_or(folder.clone(), |above| above.to_string_lossy().into()));
-        }
-    }
-    paths.extend(folders.into_iter().chain(settings.iter().cloned()));
-    for path in paths {
-        // Cargo would rerun the script every time for a missing path, or for one that it writes to.
-        let Some(real) = real(path.as_ref()) else {
-            continue;
-        };
-        if !written
-            .iter()
-            .any(|written| written.starts_with(&real) || real.starts_with(written))
-            && !path.contains('\n')
-        {
-            println!("cargo:rerun-if-changed={path}");
-        }
-    }
-    if executor.any_uncacheable {
-        println!(
-            "cargo:rerun-if-changed={}",
-            out_dir.join("never-written").display()
-        );
-    }
-    Ok(())
 }

@@ -1,16 +1,20 @@
 //! Text with `{NAME}` placeholders, as in a manifest.
 
+/// A template that stands for just this text.
+pub fn escape(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
+}
+
 /// Fills in `{NAME}`s. With any left for `later`, the result is a template again.
-pub fn fill(
-    template: &str,
-    values: &[(&str, &str)],
-    later: &[&str],
-) -> std::result::Result<String, String> {
-    let mut filled = String::new();
-    let literal = |text: &str| match later.is_empty() {
-        true => text.to_owned(),
-        false => text.replace('{', "{{").replace('}', "}}"),
+pub fn fill(template: &str, values: &[(&str, &str)], later: &[&str]) -> Result<String, String> {
+    let literal = |text: &str| {
+        if later.is_empty() {
+            text.to_owned()
+        } else {
+            escape(text)
+        }
     };
+    let mut filled = String::new();
     let mut rest = template;
     while let Some(brace) = rest.find(['{', '}']) {
         filled += &rest[..brace];
@@ -21,22 +25,28 @@ pub fn fill(
             continue;
         }
         let end = rest.find('}').map_or(rest.len(), |close| close + 1);
-        let name = rest[..end]
-            .strip_prefix('{')
-            .and_then(|name| name.strip_suffix('}'));
-        match values.iter().find(|(known, _)| Some(*known) == name) {
-            Some((_, value)) => filled += &literal(value),
-            None if name.is_some_and(|name| later.contains(&name)) => filled += &rest[..end],
-            None => {
-                let known = values.iter().map(|(name, _)| name).chain(later);
-                let known: String = known.map(|name| format!("{{{name}}}, ")).collect();
-                return Err(format!(
-                    "`{}` means nothing here; use {known}or {{{{ and }}}} for braces",
-                    &rest[..end]
-                ));
-            }
-        }
+        let placeholder = &rest[..end];
         rest = &rest[end..];
+        if let Some((_, value)) = values.iter().find(|(name, _)| is_for(placeholder, name)) {
+            filled += &literal(value);
+        } else if later.iter().any(|name| is_for(placeholder, name)) {
+            filled += placeholder;
+        } else {
+            return Err(unknown(placeholder, values, later));
+        }
     }
     Ok(filled + rest)
+}
+
+fn is_for(placeholder: &str, name: &str) -> bool {
+    let rest = placeholder.strip_prefix('{');
+    rest.and_then(|rest| rest.strip_suffix('}')) == Some(name)
+}
+
+fn unknown(placeholder: &str, values: &[(&str, &str)], later: &[&str]) -> String {
+    let mut known = String::new();
+    for name in values.iter().map(|(name, _)| name).chain(later) {
+        known += &format!("{{{name}}}, ");
+    }
+    format!("`{placeholder}` means nothing here; use {known}or {{{{ and }}}} for braces")
 }

@@ -1,5 +1,10 @@
 //! The headers that hipkiln brings, each with its path below the folder that they are unpacked in.
 
+use hipkiln_engine::context::Context;
+use hipkiln_engine::error::Result;
+
+/// Before the semicolon stand the files of `include/` that keep their names. After it, each text
+/// has a list of the names that it gets.
 macro_rules! headers {
     ($($file:literal),* ; $($text:expr => [$($name:literal),* $(,)?]),* $(,)?) => {
         &[
@@ -27,8 +32,9 @@ pub const PORTABLE: &Headers = headers![
     include_str!("../../include/hipkiln/absent.h") => [
         "hip/amd_detail/amd_hip_common.h", "hip/amd_detail/host_defines.h",
         "hip/channel_descriptor.h", "hip/driver_types.h", "hip/hip_bfloat16.h", "hip/hip_complex.h",
-        "hip/hip_cooperative_groups.h", "hip/hip_deprecated.h", "hip/hip_ext.h", "hip/hip_ext_ocp.h",
-        "hip/hip_fp4.h", "hip/hip_fp6.h", "hip/hip_fp8.h", "hip/hip_gl_interop.h", "hip/hip_hcc.h",
+        "hip/hip_cooperative_groups.h", "hip/hip_deprecated.h", "hip/hip_ext.h",
+        "hip/hip_ext_ocp.h", "hip/hip_fp4.h", "hip/hip_fp6.h", "hip/hip_fp8.h",
+        "hip/hip_gl_interop.h", "hip/hip_hcc.h",
         "hip/hip_math_constants.h", "hip/hip_profile.h", "hip/hip_runtime_api.h",
         "hip/hip_texture_types.h", "hip/hiprtc.h", "hip/library_types.h", "hip/linker_types.h",
         "hip/surface_types.h", "hip/texture_types.h",
@@ -47,3 +53,13 @@ pub const CUDA_SPELLINGS: &Headers = headers![
         "cuda.h", "cuda_runtime_api.h", "device_launch_parameters.h", "vector_types.h",
     ],
 ];
+
+/// Returns a folder that holds these headers for the length of the build.
+pub fn unpack(context: &Context, headers: &Headers) -> Result<String> {
+    let folder = context.state.unpack(headers, &context.scratch)?;
+    // Seen now, a header that was only just written is not taken for one being edited.
+    for (name, _) in headers {
+        context.inputs.files.digest(&format!("{folder}/{name}"));
+    }
+    Ok(folder)
+}

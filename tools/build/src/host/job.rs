@@ -1,52 +1,58 @@
 //! The commands of a compile job for the target `host`.
 
-use std::ffi::OsString;
+use std::fs;
 use std::path::Path;
 
 use hipkiln_engine::actions::compile::Compilation;
 use hipkiln_engine::base::paths;
-use hipkiln_engine::error::Doing;
+use hipkiln_engine::error::{Doing, Error};
 use hipkiln_engine::graph::{Failure, Produced, Run};
 
+use super::flags::is_for_gcov;
+use super::headers::PORTABLE;
+use super::passes;
+use super::source::Source;
+
 pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure> {
+    let context = run.context;
     let unit = compilation.unit;
     let step = &unit.recipe.pipeline.steps[0];
-    let [mut folder, depfile, output] = ["host", "d", "so"].map(|name| run.files.path(name));
+    let uses_gcov = step.texts().any(is_for_gcov);
+
+    let mut flags: Vec<String> = step.texts().map(String::from).collect();
+    for define in unit.defines.iter() {
+        flags.push(format!("-D{define}"));
+    }
+    flags.extend(compilation.clock_options());
+    let source = Source {
+        path: &unit.source,
+        flags: &flags,
+        // The planner has unpacked them already, and the same text always gives the same folder.
+        include: &context.state.unpack(PORTABLE, &context.scratch)?,
+        scratch: &create_folder(run, uses_gcov)?,
+        depfile: &run.files.path("d"),
+        output: &run.files.path("so"),
+    };
+    passes::compile(&source, &mut |args| run.driver(&step.program, args, &[]))?;
+
+    let snapshot = compilation.snapshot(source.depfile, context)?;
+    let mut produced = run.produced(source.output, snapshot)?;
+    if uses_gcov {
+        produced.uncacheable = Some("gcov needs the files of this very compile".into());
+    }
+    Ok(produced)
+}
+
+/// Makes the folder for the files between the passes.
+fn create_folder(run: &mut Run, uses_gcov: bool) -> Result<String, Error> {
+    let mut folder = run.files.path("host");
     // gcov's files must outlast the build, so they go to the output folder, which a plan lacks.
-    let uses_gcov = step.texts().any(super::keeps_files);
     let out = paths::parent(run.context.scratch.folder()?);
     if uses_gcov && Path::new(out) != std::env::temp_dir() {
         folder = format!("{out}/.coverage/{}", run.label.module);
         // Old counts would not fit the new code.
-        let _ = std::fs::remove_file(format!("{folder}/module.gcda"));
+        let _ = fs::remove_file(format!("{folder}/module.gcda"));
     }
-    std::fs::create_dir_all(&folder).doing("create", &folder)?;
-    let mut flags: Vec<OsString> = step.texts().map(Into::into).collect();
-    flags.extend(
-        unit.defines
-            .iter()
-            .map(|define| format!("-D{define}").into()),
-    );
-    flags.extend(compilation.clock_options().into_iter().map(OsString::from));
-    let source = super::Source {
-        flags: &flags,
-        source: Path::new(&*unit.source),
-        dir: Path::new(&*unit.dir),
-        scratch: Path::new(&folder),
-        depfile: Path::new(&depfile),
-        output: Path::new(&output),
-    };
-    super::compile(&source, &mut |args: Vec<OsString>| {
-        let args = args
-            .iter()
-            .map(|arg| arg.to_string_lossy().into_owned())
-            .collect();
-        run.driver(&step.program, args, &[])
-    })?;
-    let snapshot = compilation.snapshot(&depfile, run.context)?;
-    let uncacheable = uses_gcov.then(|| "gcov needs the files of this very compile".into());
-    Ok(Produced {
-        uncacheable,
-        ..run.produced(&output, snapshot)?
-    })
+    fs::create_dir_all(&folder).doing("create", &folder)?;
+    Ok(folder)
 }

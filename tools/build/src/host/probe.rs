@@ -1,23 +1,26 @@
 //! Reads the object of the first pass, and writes the entry points for the second.
 
 use std::collections::{BTreeSet, HashSet};
-use std::error::Error;
-use std::fmt::Write;
-use std::io;
 
 use cpp_demangle::DemangleOptions;
+use hipkiln_engine::base::paths::contains;
+use hipkiln_engine::error::{AnyError, Error};
 use object::{
-    File, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionFlags, Symbol, SymbolFlags,
-    SymbolKind,
+    Architecture, File, Object, ObjectSection, ObjectSymbol, RelocationTarget, Section,
+    SectionFlags, Symbol, SymbolFlags, SymbolKind, elf,
 };
 
 use super::headers::PORTABLE;
 
-type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+type Result<T, E = AnyError> = std::result::Result<T, E>;
 
-pub(super) struct Found {
+/// The most threads that a block may have.
+const MOST_THREADS: u64 = 1024;
+
+/// What the first pass has shown.
+pub(super) struct Probed {
     /// The C++ that exports the kernels and variables.
-    pub glue: String,
+    pub entry_points: String,
     pub shared_arrays: Vec<SharedArray>,
     pub is_clang: bool,
 }
@@ -28,63 +31,82 @@ pub(super) struct SharedArray {
     pub bytes: u64,
 }
 
-pub(super) fn read(object: &[u8]) -> io::Result<Found> {
-    find(object).map_err(|cause| io::Error::other(format!("cannot find the kernels: {cause}")))
+pub(super) fn read(object: &[u8]) -> Result<Probed, Error> {
+    read_symbols(object)
+        .map_err(|cause| Error::Io(format!("cannot find the kernels: {cause}")).caused_by(cause))
 }
 
-fn find(object: &[u8]) -> Result<Found> {
+fn read_symbols(object: &[u8]) -> Result<Probed> {
     let file = File::parse(object)?;
-    // A launch bound is the number of no-op instructions before the kernel.
-    let no_op_bytes = if file.architecture() == object::Architecture::X86_64 {
-        1
-    } else {
-        4
-    };
-    let (mut lines, mut shared_arrays) = (BTreeSet::new(), Vec::new());
+    let mut exports = BTreeSet::new();
+    let mut shared_arrays = Vec::new();
     for symbol in file.symbols() {
-        let name = symbol.name()?;
         if is_shared(&symbol) && !symbol.is_undefined() {
             shared_arrays.push(SharedArray {
-                symbol: name.into(),
+                symbol: symbol.name()?.into(),
                 bytes: symbol.size(),
             });
         }
-        lines.insert(match symbol.kind() {
-            SymbolKind::Text if symbol.is_local() && is_retained(&file, &symbol) => {
-                format!("#error kernel {name} must not be static or in an unnamed namespace")
-            }
-            _ if symbol.is_local() => continue,
-            SymbolKind::Tls if symbol.is_undefined() => format!("HIPKILN_SHARED({name})"),
-            SymbolKind::Data if is_variable(&file, &symbol) => format!("HIPKILN_GLOBAL({name})"),
-            SymbolKind::Text if is_kernel(&symbol) => {
-                let Reach {
-                    meets,
-                    shared_bytes,
-                } = reach(&file, &symbol)?;
-                let bound = Some(symbol.address() / no_op_bytes).filter(|&threads| threads > 0);
-                let (max_block, address) = (bound.unwrap_or(1024).min(1024), address_of(name)?);
-                format!("HIPKILN_KERNEL({name}, {meets}, {max_block}, {shared_bytes}, {address})")
-            }
-            _ => continue,
-        });
+        exports.extend(export(&file, &symbol)?);
     }
-    let mut glue = String::new();
+
+    let mut entry_points = String::new();
     for word in words_after_the_source() {
-        writeln!(glue, "#undef {word}")?;
+        entry_points += &format!("#undef {word}\n");
     }
-    glue += "#include <hipkiln/host_module.h>\n";
-    for line in lines {
-        writeln!(glue, "{line}")?;
+    entry_points += "#include <hipkiln/host_module.h>\n";
+    for line in exports {
+        entry_points += &format!("{line}\n");
     }
-    let compiler = file
-        .section_by_name(".comment")
-        .and_then(|section| section.data().ok());
-    let is_clang = compiler.is_some_and(|text| text.windows(5).any(|word| word == b"clang"));
-    Ok(Found {
-        glue,
+    Ok(Probed {
+        entry_points,
         shared_arrays,
-        is_clang,
+        is_clang: is_from_clang(&file),
     })
+}
+
+/// The line that exports a symbol, if it is a kernel or a variable that the runtime may ask for.
+fn export(file: &File, symbol: &Symbol) -> Result<Option<String>> {
+    let name = symbol.name()?;
+    let line = match symbol.kind() {
+        SymbolKind::Text if symbol.is_local() && is_retained(file, symbol) => {
+            format!("#error kernel {name} must not be static or in an unnamed namespace")
+        }
+        _ if symbol.is_local() => return Ok(None),
+        SymbolKind::Tls if symbol.is_undefined() => format!("HIPKILN_SHARED({name})"),
+        SymbolKind::Data if is_variable(file, symbol) => format!("HIPKILN_GLOBAL({name})"),
+        SymbolKind::Text if is_kernel(symbol) => {
+            let reach = reach(file, symbol)?;
+            format!(
+                "HIPKILN_KERNEL({name}, {}, {}, {}, {})",
+                reach.synchronises,
+                launch_bound(file, symbol),
+                reach.shared_bytes,
+                address_of(name)?
+            )
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(line))
+}
+
+/// A launch bound is the number of no-op instructions before the kernel.
+fn launch_bound(file: &File, kernel: &Symbol) -> u64 {
+    let no_op_bytes = match file.architecture() {
+        Architecture::X86_64 => 1,
+        _ => 4,
+    };
+    match kernel.address() / no_op_bytes {
+        0 => MOST_THREADS,
+        threads => threads.min(MOST_THREADS),
+    }
+}
+
+fn is_from_clang(file: &File) -> bool {
+    let Some(section) = file.section_by_name(".comment") else {
+        return false;
+    };
+    section.data().is_ok_and(|text| contains(text, "clang"))
 }
 
 /// Whether it is the flag by which the compiler constructs a shared array of structs only once.
@@ -93,62 +115,81 @@ pub(super) fn is_guard(symbol: &str) -> bool {
 }
 
 fn is_shared(symbol: &Symbol) -> bool {
-    symbol.kind() == SymbolKind::Tls
-        && symbol
-            .name()
-            .is_ok_and(|it| !it.contains("hipkiln_builtin"))
+    let Ok(name) = symbol.name() else {
+        return false;
+    };
+    symbol.kind() == SymbolKind::Tls && !name.contains("hipkiln_builtin")
 }
 
 /// The identifiers in the headers that follow the source, which its macros must not replace.
 fn words_after_the_source() -> BTreeSet<&'static str> {
-    let late = PORTABLE
-        .iter()
-        .filter(|(name, _)| name.starts_with("hipkiln/host_"))
-        .map(|(_, text)| text);
-    let code = late
-        .flat_map(|text| text.lines())
-        .filter_map(|line| line.split("//").next());
-    code.flat_map(|line| line.split('"').step_by(2))
-        .flat_map(|code| code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
-        .filter(|word| word.starts_with(|c: char| c.is_ascii_alphabetic()))
-        .filter(|word| !word.starts_with("HIPKILN_") && *word != "defined")
-        .collect()
+    let mut words = BTreeSet::new();
+    for (name, text) in PORTABLE {
+        if name.starts_with("hipkiln/host_") {
+            words.extend(text.lines().flat_map(identifiers));
+        }
+    }
+    words.retain(|word| !word.starts_with("HIPKILN_") && *word != "defined");
+    words
+}
+
+/// The words of a line that start with a letter, outside its strings and its comment.
+fn identifiers(line: &str) -> Vec<&str> {
+    let code = line.split("//").next().unwrap_or_default();
+    let mut words = Vec::new();
+    for outside_strings in code.split('"').step_by(2) {
+        words.extend(outside_strings.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    }
+    words.retain(|word| word.starts_with(|c: char| c.is_ascii_alphabetic()));
+    words
+}
+
+fn section_of<'d, 'f>(file: &'f File<'d>, symbol: &Symbol) -> Option<Section<'d, 'f>> {
+    file.section_by_index(symbol.section_index()?).ok()
 }
 
 /// Whether it can be written, and is sure to be there: the optimiser may drop a weak one.
 fn is_variable(file: &File, symbol: &Symbol) -> bool {
-    let section = symbol
-        .section_index()
-        .and_then(|index| file.section_by_index(index).ok());
-    let name = section
-        .and_then(|section| section.name().ok())
-        .unwrap_or_default();
-    let strong = |info: u8| info >> 4 == object::elf::STB_GLOBAL;
-    (name.starts_with(".bss") || name.starts_with(".data") && !name.starts_with(".data.rel.ro"))
-        && matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if strong(st_info))
+    let SymbolFlags::Elf { st_info, .. } = symbol.flags() else {
+        return false;
+    };
+    if st_info >> 4 != elf::STB_GLOBAL {
+        return false;
+    }
+    let Some(section) = section_of(file, symbol) else {
+        return false;
+    };
+    let name = section.name().unwrap_or_default();
+    if name.starts_with(".data.rel.ro") {
+        return false;
+    }
+    name.starts_with(".bss") || name.starts_with(".data")
 }
 
 fn is_retained(file: &File, symbol: &Symbol) -> bool {
-    let section = symbol
-        .section_index()
-        .and_then(|index| file.section_by_index(index).ok());
-    let retained = |flags: u64| flags & u64::from(object::elf::SHF_GNU_RETAIN) != 0;
-    matches!(section.map(|it| it.flags()), Some(SectionFlags::Elf { sh_flags }) if retained(sh_flags))
+    match section_of(file, symbol).map(|section| section.flags()) {
+        Some(SectionFlags::Elf { sh_flags }) => sh_flags & u64::from(elf::SHF_GNU_RETAIN) != 0,
+        _ => false,
+    }
 }
 
+/// `__global__` gives a function protected visibility.
 fn is_kernel(symbol: &Symbol) -> bool {
-    let protected = |other: u8| other & 3 == object::elf::STV_PROTECTED;
+    let SymbolFlags::Elf { st_other, .. } = symbol.flags() else {
+        return false;
+    };
     // A lambda or a local class takes on the visibility of the template kernel that holds it.
-    symbol.is_definition()
-        && !symbol.name().is_ok_and(|name| name.starts_with("_ZZ"))
-        && matches!(symbol.flags(), SymbolFlags::Elf { st_other, .. } if protected(st_other))
+    if symbol.name().is_ok_and(|name| name.starts_with("_ZZ")) {
+        return false;
+    }
+    symbol.is_definition() && st_other & 3 == elf::STV_PROTECTED
 }
 
 /// What a kernel and all that it calls can touch.
 #[derive(Default)]
 struct Reach {
-    /// A barrier or a wave operation.
-    meets: bool,
+    /// It has a barrier or a wave operation.
+    synchronises: bool,
     shared_bytes: u64,
 }
 
@@ -163,15 +204,18 @@ fn reach(file: &File, kernel: &Symbol) -> Result<Reach> {
                 continue;
             };
             let symbol = file.symbol_by_index(index)?;
-            reach.meets |= symbol.name()? == "hipkiln_meet";
-            let Some(section) = symbol
-                .section_index()
-                .filter(|&section| seen.insert(section))
-            else {
+            let name = symbol.name()?;
+            if name == "hipkiln_meet" {
+                reach.synchronises = true;
+            }
+            let Some(section) = symbol.section_index() else {
                 continue;
             };
+            if !seen.insert(section) {
+                continue;
+            }
             pending.push(section);
-            if is_shared(&symbol) && !is_guard(symbol.name()?) {
+            if is_shared(&symbol) && !is_guard(name) {
                 reach.shared_bytes += symbol.size();
             }
         }

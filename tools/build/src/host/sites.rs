@@ -2,9 +2,8 @@
 //! calls to the checker. So neither the checker nor the runtime has to read debug information.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fmt::Write;
 
-/// Calls that the compiler does not instrument, and the functions of `check/hooks.h` that take them.
+/// Calls that the compiler does not instrument, and the functions of `check/hooks.h` for them.
 const REDIRECTED: [(&str, &str); 8] = [
     ("memcpy", "hipkiln_check_memmove"),
     ("memmove", "hipkiln_check_memmove"),
@@ -16,54 +15,26 @@ const REDIRECTED: [(&str, &str); 8] = [
     ("hipkiln_meet", "hipkiln_check_meet"),
 ];
 
-/// The assembly with the table that `check/sites.h` reads. Only files that are `is_users` appear in it.
+/// The assembly with the table that `check/sites.h` reads. It has only files that are `is_users`.
 pub(super) fn add(assembly: &str, is_users: impl Fn(&str) -> bool) -> String {
-    let (mut out, mut table) = (String::new(), String::new());
-    let (mut paths, mut numbers) = (HashMap::<&str, String>::new(), BTreeSet::new());
-    let mut folder = "";
-    // The last line of the user's in this function. Code that was inlined from a library counts as it.
-    let mut place: Option<(&str, &str)> = None;
-    for (count, line) in assembly.lines().enumerate() {
+    let mut out = String::new();
+    let mut table = SiteTable::default();
+    for (index, line) in assembly.lines().enumerate() {
         let mut words = line.split_whitespace();
-        match (words.next().unwrap_or(""), words.next().unwrap_or("")) {
-            (".file", number) if !number.starts_with('"') => {
-                let path = match quoted(line)[..] {
-                    [dir, name] if number == "0" => {
-                        folder = dir;
-                        name.into()
-                    }
-                    [dir, name] if dir != folder && !name.starts_with('/') => {
-                        format!("{dir}/{name}")
-                    }
-                    [.., name] => name.into(),
-                    [] => String::new(),
-                };
-                paths.insert(number, path.trim_start_matches("./").into());
-            }
-            (".loc", number) if paths.get(number).is_some_and(|path| is_users(path)) => {
-                place = words
-                    .next()
-                    .filter(|&line| line != "0")
-                    .map(|it| (number, it))
-                    .or(place);
-            }
-            (".cfi_endproc", _) => place = None,
-            ("call" | "callq" | "bl", callee) => {
-                let callee = callee
-                    .trim_start_matches('*')
-                    .split('@')
-                    .next()
-                    .unwrap_or(callee);
-                match REDIRECTED.iter().find(|(name, _)| *name == callee) {
-                    Some((name, hook)) => out += &line.replacen(name, hook, 1),
-                    None => out += line,
+        let operation = words.next().unwrap_or_default();
+        let operand = words.next().unwrap_or_default();
+        match operation {
+            ".file" if !operand.starts_with('"') => table.add_file(operand, line),
+            ".loc" => {
+                if table.paths.get(operand).is_some_and(|path| is_users(path)) {
+                    table.move_to(operand, words.next());
                 }
+            }
+            ".cfi_endproc" => table.location = None,
+            "call" | "callq" | "bl" => {
+                out += &redirect(line, operand);
                 out.push('\n');
-                if let Some((number, source_line)) = place {
-                    numbers.insert(number);
-                    let _ = writeln!(out, ".Lsite{count}:");
-                    let _ = writeln!(table, ".quad .Lsite{count}, .Lpath{number}, {source_line}");
-                }
+                out += &table.add_call(index);
                 continue;
             }
             _ => {}
@@ -71,21 +42,92 @@ pub(super) fn add(assembly: &str, is_users: impl Fn(&str) -> bool) -> String {
         out += line;
         out.push('\n');
     }
-    out += ".section .rodata\n.Lpath: .string \"(unknown)\"\n";
-    for number in numbers {
-        let _ = writeln!(out, ".Lpath{number}: .string \"{}\"", paths[number]);
+    out + &table.into_assembly()
+}
+
+/// A line of a source, with the number that `.file` has given to that source.
+#[derive(Clone, Copy)]
+struct Location<'a> {
+    file: &'a str,
+    line: &'a str,
+}
+
+#[derive(Default)]
+struct SiteTable<'a> {
+    /// The folder in which the compiler ran.
+    working_folder: &'a str,
+    /// By the number of the file.
+    paths: HashMap<&'a str, String>,
+    /// The user's last line in this function. Code that was inlined from a library counts as it.
+    location: Option<Location<'a>>,
+    rows: String,
+    /// The numbers of the files that the rows name.
+    files_used: BTreeSet<&'a str>,
+}
+
+impl<'a> SiteTable<'a> {
+    /// Takes a `.file` directive.
+    fn add_file(&mut self, number: &'a str, line: &'a str) {
+        let path = match quoted(line)[..] {
+            [dir, name] if number == "0" => {
+                self.working_folder = dir;
+                name.into()
+            }
+            [dir, name] if dir != self.working_folder && !name.starts_with('/') => {
+                format!("{dir}/{name}")
+            }
+            [.., name] => name.into(),
+            [] => String::new(),
+        };
+        let path = path.trim_start_matches("./");
+        self.paths.insert(number, path.into());
     }
-    let _ = write!(
-        out,
-        ".section .data.rel.ro, \"aw\"\n.balign 8\n.globl hipkiln_sites, hipkiln_sites_end\n\
-         hipkiln_sites:\n.quad 0, .Lpath, 0\n{table}hipkiln_sites_end:\n"
-    );
-    out
+
+    /// Takes a `.loc` directive. Line 0 is code that belongs to no line.
+    fn move_to(&mut self, file: &'a str, line: Option<&'a str>) {
+        match line {
+            None | Some("0") => {}
+            Some(line) => self.location = Some(Location { file, line }),
+        }
+    }
+
+    /// Lists a call if it has a location, and returns the label that must then follow it.
+    fn add_call(&mut self, id: usize) -> String {
+        let Some(Location { file, line }) = self.location else {
+            return String::new();
+        };
+        self.files_used.insert(file);
+        self.rows += &format!(".quad .Lsite{id}, .Lpath{file}, {line}\n");
+        format!(".Lsite{id}:\n")
+    }
+
+    fn into_assembly(self) -> String {
+        let mut out = String::from(".section .rodata\n.Lpath: .string \"(unknown)\"\n");
+        for file in self.files_used {
+            out += &format!(".Lpath{file}: .string \"{}\"\n", self.paths[file]);
+        }
+        out += ".section .data.rel.ro, \"aw\"\n.balign 8\n";
+        out += ".globl hipkiln_sites, hipkiln_sites_end\n";
+        out += "hipkiln_sites:\n.quad 0, .Lpath, 0\n";
+        out += &self.rows;
+        out + "hipkiln_sites_end:\n"
+    }
+}
+
+/// The line of a call, which goes to the checker if the callee is one of [`REDIRECTED`].
+fn redirect(line: &str, operand: &str) -> String {
+    let callee = operand.trim_start_matches('*').split('@').next();
+    match REDIRECTED.iter().find(|(name, _)| Some(*name) == callee) {
+        Some((name, hook)) => line.replacen(name, hook, 1),
+        None => line.into(),
+    }
 }
 
 /// The strings on a line, still escaped as the assembler wants them.
 fn quoted(line: &str) -> Vec<&str> {
-    let (mut strings, mut start, mut is_escaped) = (Vec::new(), None, false);
+    let mut strings = Vec::new();
+    let mut start = None;
+    let mut is_escaped = false;
     for (at, byte) in line.bytes().enumerate() {
         if byte == b'"' && !is_escaped {
             match start.take() {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use hipkiln_object::Target;
-
-use crate::request::module::Module;
-use hipkiln_engine::clang::targets::{self, Merge, Support};
+use hipkiln_engine::clang::targets::{self, Merge, Merged, Support};
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::reporter::Reporter;
+use hipkiln_object::Target;
+
+use crate::request::module::{Module, Settings};
 
 /// The targets of a build.
 pub(crate) struct Targets {
@@ -20,76 +20,97 @@ pub(crate) struct Targets {
 
 /// One code object to make.
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
+pub(super) struct Goal {
+    /// The module's place in the list.
     pub module: usize,
     pub target: Target,
 }
 
 impl Targets {
-    pub(super) fn slots(&self, modules: &[Module], reporter: &mut Reporter) -> Result<Vec<Slot>> {
-        let (mut slots, mut list) = (Vec::new(), Vec::new());
+    pub(super) fn goals(&self, modules: &[Module], reporter: &mut Reporter) -> Result<Vec<Goal>> {
+        let mut goals = Vec::new();
+        let mut targets = Vec::new();
         for (number, module) in modules.iter().enumerate() {
-            // The variants of a module are neighbours, and share its list.
-            let is_variant = !module.variant.is_empty()
-                && number > 0
+            // The variants of a module are neighbours, and share its targets.
+            let is_next_variant = number > 0
+                && !module.variant.is_empty()
                 && Arc::ptr_eq(&modules[number - 1].settings, &module.settings);
-            if !is_variant {
-                list = self.of(module, reporter)?;
+            if !is_next_variant {
+                let suited = self.suited(module, reporter)?;
+                targets = self.merged(module, &suited, reporter);
             }
-            slots.extend(list.iter().map(|&target| Slot {
-                module: number,
-                target,
-            }));
+            for &target in &targets {
+                goals.push(Goal {
+                    module: number,
+                    target,
+                });
+            }
         }
-        Ok(slots)
+        Ok(goals)
     }
 
-    /// What to build a module for.
-    fn of(&self, module: &Module, reporter: &mut Reporter) -> Result<Vec<Target>> {
+    /// The targets that a module must run on.
+    fn suited(&self, module: &Module, reporter: &mut Reporter) -> Result<Vec<Target>> {
         let mut suited = self.named.clone();
         if self.implied_host && !module.is_assembly() {
             suited.push(Target::Host);
         }
         suited.retain(|&target| module.settings.suits(target));
-        if let Some(other) = suited
-            .iter()
-            .find(|target| module.is_assembly() && target.amd().is_none())
-        {
-            return Err(not_for_assembly(&module.name, *other));
+        if module.is_assembly() {
+            if let Some(&other) = suited.iter().find(|target| target.amd().is_none()) {
+                return Err(not_for_assembly(&module.name, other));
+            }
         }
         if suited.is_empty() {
-            let name = module.source().unwrap_or(&module.name);
+            let name = name_in_notes(module);
             reporter.note(&format!(
                 "{name} suits none of the targets, so it is left out"
             ));
         }
+        Ok(suited)
+    }
+
+    /// The targets to compile a module for, so that it runs on those that it suits.
+    fn merged(&self, module: &Module, suited: &[Target], reporter: &mut Reporter) -> Vec<Target> {
         // Written assembly names its exact target, which a merged one would contradict.
-        let merge = if module.is_assembly() {
+        let level = if module.is_assembly() {
             Merge::Off
         } else {
             self.merge
         };
-        let mut merged = targets::merge(&suited, merge, &self.support);
-        // A merged target has one set of flags, so it can only stand for targets with just those.
-        for less in [Merge::Features, Merge::Off] {
-            let flags = |target: &Target| module.settings.flags_for(*target);
-            let differs = merged.iter().find(|(target, members)| {
-                members
-                    .iter()
-                    .any(|member| member != *target && flags(member) != flags(target))
-            });
-            let Some((target, _)) = differs else { break };
+        let mut merged = targets::merge(suited, level, &self.support);
+        for lower in [Merge::Features, Merge::Off] {
+            let Some(target) = with_other_flags(&merged, &module.settings) else {
+                break;
+            };
             reporter.note(&format!(
                 "{target} is not built for {}, as the targets that it stands for have other flags",
-                module.source().unwrap_or(&module.name)
+                name_in_notes(module)
             ));
-            merged = targets::merge(&suited, less, &self.support);
+            merged = targets::merge(suited, lower, &self.support);
         }
-        for text in targets::describe_merges(&merged) {
-            reporter.note(&text);
+        for note in targets::describe_merges(&merged) {
+            reporter.note(&note);
         }
-        Ok(merged.into_keys().collect())
+        merged.into_keys().collect()
     }
+}
+
+/// A merged target that cannot stand for one of its members, as it has only one set of flags.
+fn with_other_flags(merged: &Merged, settings: &Settings) -> Option<Target> {
+    for (&target, members) in merged {
+        for &member in members {
+            if member != target && settings.flags_for(member) != settings.flags_for(target) {
+                return Some(target);
+            }
+        }
+    }
+    None
+}
+
+/// Its source if it has one, as a note is for all of its variants.
+fn name_in_notes(module: &Module) -> &str {
+    module.sources().first().unwrap_or(&module.name)
 }
 
 pub(super) fn not_for_assembly(module: &str, target: Target) -> Error {

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::request::instantiate::Instance;
 use hipkiln_engine::clang::targets::Merge;
+
+use super::instantiate::Instance;
 
 /// What to build, and how. Relative paths start from the current folder.
 #[derive(Clone, Debug, Default)]
@@ -52,9 +53,9 @@ impl Build {
     /// Adds a source for just the targets that match a pattern, such as `gfx9*`, `sm_*` or `host`.
     /// Add it again to give it a further pattern.
     pub fn file_for(&mut self, pattern: impl Into<String>, path: impl AsRef<Path>) -> &mut Build {
-        self.last_source = Some(path.as_ref().into());
-        self.files
-            .push((Some(pattern.into()), path.as_ref().into()));
+        let path = path.as_ref();
+        self.last_source = Some(path.into());
+        self.files.push((Some(pattern.into()), path.into()));
         self
     }
 
@@ -114,7 +115,8 @@ impl Build {
         arguments: impl IntoIterator<Item = impl std::fmt::Display>,
     ) -> &mut Build {
         let last = self.last_source.replace(source.as_ref().into());
-        self.instantiate(template, arguments).last_source = last;
+        self.instantiate(template, arguments);
+        self.last_source = last;
         self
     }
 
@@ -186,8 +188,8 @@ impl Build {
         self
     }
 
-    /// Whether the `host` build checks every access, overriding `HIPKILN_CHECK`. It then runs much more
-    /// slowly, and a mistake in a kernel is an error when you wait for it.
+    /// Whether the `host` build checks every access, overriding `HIPKILN_CHECK`. It then runs much
+    /// more slowly, and a mistake in a kernel is an error when you wait for it.
     pub fn check_host(&mut self, on: bool) -> &mut Build {
         self.check_host = Some(on);
         self
@@ -238,8 +240,8 @@ impl Build {
         self
     }
 
-    /// Also precompiles one of the project's headers, for the sources that reach it first. `name` is
-    /// the end of its path, such as `common.h`. This adds to `HIPKILN_PRECOMPILE`.
+    /// Also precompiles one of the project's headers, for the sources that reach it first. `name`
+    /// is the end of its path, such as `common.h`. This adds to `HIPKILN_PRECOMPILE`.
     ///
     /// The result then rests on clang's own precompiled headers, which hipkiln can only guard
     /// against their known faults. [`Build::verify`] checks it.
@@ -248,8 +250,8 @@ impl Build {
         self
     }
 
-    /// Also compiles this share (0 to 1) of the hits, and of the compiles with a precompiled header,
-    /// plainly, and fails if a result differs. It overrides `HIPKILN_VERIFY`.
+    /// Also compiles this share (0 to 1) of the hits, and of the compiles with a precompiled
+    /// header, plainly, and fails if a result differs. It overrides `HIPKILN_VERIFY`.
     pub fn verify(&mut self, share: f64) -> &mut Build {
         self.verify = Some(share);
         self
@@ -261,7 +263,7 @@ impl Build {
         self
     }
 
-    /// Where to save the [`Report`], overriding `HIPKILN_REPORT`.
+    /// Where to save the [`Report`](crate::Report), overriding `HIPKILN_REPORT`.
     pub fn report(&mut self, path: impl AsRef<Path>) -> &mut Build {
         self.report = Some(path.as_ref().into());
         self

@@ -1,14 +1,14 @@
 //! Instantiates kernel templates, by compiling a file that includes the source in its place.
 
-use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::request::module::{Language, Module, Origin};
 use hipkiln_engine::base::paths::{self, canonical, join};
 use hipkiln_engine::context::Context;
-use hipkiln_engine::error::{Doing, Error, Result};
-use hipkiln_engine::inputs::scan;
+use hipkiln_engine::error::{Error, Result};
+
+use super::module::{Input, Module};
+use super::wrapper;
 
 /// One instance of a template.
 #[derive(Clone, Debug)]
@@ -19,6 +19,13 @@ pub(crate) struct Instance {
     pub name: String,
 }
 
+/// An instance whose source is being sought among the modules.
+struct Wanted<'a> {
+    instance: &'a Instance,
+    real_source: Option<String>,
+    is_found: bool,
+}
+
 /// Replaces each source that has instances, in every module that has the source.
 pub(crate) fn apply(
     instances: &[Instance],
@@ -27,50 +34,79 @@ pub(crate) fn apply(
     context: &Context,
 ) -> Result<()> {
     let mut wanted = Vec::new();
-    for Instance { source, name } in instances {
-        let source = source.as_deref().map(paths::text).transpose()?;
-        wanted.push((
-            source.and_then(|source| canonical(&join(cwd, &source))),
-            &**name,
-            false,
-        ));
+    for instance in instances {
+        let real_source = match &instance.source {
+            Some(source) => canonical(&join(cwd, &paths::text(source)?)),
+            None => None,
+        };
+        wanted.push(Wanted {
+            instance,
+            real_source,
+            is_found: false,
+        });
     }
     for module in modules {
-        let sources = match &mut module.origin {
-            Origin::Source(source) => std::slice::from_mut(source),
-            Origin::Sources(sources) => Arc::make_mut(sources),
-            Origin::Generator(_) => continue,
-        };
-        let has_neighbours = sources.len() > 1;
-        for source in sources
-            .iter_mut()
-            .filter(|source| Language::of(source) == Language::Hip)
-        {
-            let path = join(&module.settings.dir, source);
-            let (real, mut names) = (canonical(&path), Vec::new());
-            for (_, name, found) in wanted.iter_mut().filter(|(source, ..)| *source == real) {
-                *found = true;
-                names.extend((!names.contains(name)).then_some(*name));
-            }
-            if !names.is_empty() {
-                let (file, text) = (
-                    paths::file_name(source),
-                    text(&path, &names, has_neighbours)?,
-                );
-                let file = format!("instances-of-{file}");
-                let folder = context.state.unpack(&[(&file, &text)], &context.scratch)?;
-                let path = join(&folder, &file);
-                // Seen now, a file that was only just written is not taken for one being edited.
-                context.inputs.files.digest(&path);
-                *source = path.into();
-            }
+        if module.is_hip() {
+            replace_sources(module, &mut wanted, context)?;
         }
     }
-    let Some(at) = wanted.iter().position(|(.., found)| !found) else {
-        return Ok(());
+    match wanted.iter().find(|wanted| !wanted.is_found) {
+        Some(missing) => Err(has_no_source(missing.instance)),
+        None => Ok(()),
+    }
+}
+
+fn replace_sources(module: &mut Module, wanted: &mut [Wanted], context: &Context) -> Result<()> {
+    let sources = match &mut module.input {
+        Input::Source(source) => std::slice::from_mut(source),
+        Input::Sources(sources) => Arc::make_mut(sources),
+        Input::Generator(_) => &mut [],
     };
-    let Instance { source, name } = &instances[at];
-    Err(Error::Usage(match source {
+    let has_neighbours = sources.len() > 1;
+    for source in sources {
+        let path = join(&module.settings.dir, source);
+        let names = find_instances(&path, wanted);
+        if names.is_empty() {
+            continue;
+        }
+        let mut text = wrapper::include(&path)?;
+        for name in names {
+            // `decltype` spares the build script the kernel's signature.
+            text += &format!("template __global__ decltype({name}) {name};\n");
+        }
+        // On some targets a module's sources are one unit, where none may see another's macros.
+        if has_neighbours {
+            text = wrapper::restoring_macros(&text, &path)?;
+        }
+        let file = format!("instances-of-{}", paths::file_name(source));
+        let folder = context.state.unpack(&[(&file, &text)], &context.scratch)?;
+        *source = join(&folder, &file).into();
+        // Seen now, a file that was only just written is not taken for one being edited.
+        context.inputs.files.digest(source);
+    }
+    Ok(())
+}
+
+/// Marks the instances of one source as found, and returns their names without repeats.
+fn find_instances<'a>(path: &str, wanted: &mut [Wanted<'a>]) -> Vec<&'a str> {
+    let real_source = canonical(path);
+    let mut names = Vec::new();
+    for wanted in wanted {
+        if wanted.real_source != real_source {
+            continue;
+        }
+        wanted.is_found = true;
+        let name = wanted.instance.name.as_str();
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+fn has_no_source(instance: &Instance) -> Error {
+    let name = &instance.name;
+    Error::Usage(match &instance.source {
         Some(source) => format!(
             "cannot instantiate `{name}`, as {} is not a HIP source of this build",
             source.display()
@@ -79,25 +115,5 @@ pub(crate) fn apply(
             "cannot instantiate `{name}`, as it follows no source; call `file` first, or use \
              `instantiate_in`"
         ),
-    }))
-}
-
-fn text(path: &str, names: &[&str], has_neighbours: bool) -> Result<String> {
-    if path.contains(['"', '\n', '\r']) {
-        return Err(Error::Usage(format!(
-            "no #include can name {path:?}; rename it"
-        )));
-    }
-    let mut text = format!("#include \"{path}\"\n");
-    for name in names {
-        // `decltype` spares the build script the kernel's signature.
-        let _ = writeln!(text, "template __global__ decltype({name}) {name};");
-    }
-    // On some targets the sources of a module are one unit, where none may see another's macros.
-    if has_neighbours {
-        for name in scan::changed_macros(&std::fs::read(path).doing("read", path)?) {
-            text = format!("#pragma push_macro(\"{name}\")\n{text}#pragma pop_macro(\"{name}\")\n");
-        }
-    }
-    Ok(text)
+    })
 }

@@ -1,29 +1,34 @@
-//! Reads and checks all that a [`Build`] names, before anything runs.
+//! [`Build`], and all that it names: read and checked before anything runs.
 
-pub mod builder;
+mod builder;
 pub mod instantiate;
 mod manifest;
 pub mod module;
+pub mod pattern;
+pub mod wrapper;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::host;
-use crate::request::builder::Build;
-use crate::request::module::{Flags, Module, Origin, Settings};
 use hipkiln_engine::base::paths;
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::clang::flags;
 use hipkiln_engine::clang::targets::TargetList;
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::progress::{Event, Progress};
+use hipkiln_object::Target;
+
+pub use self::builder::Build;
+use self::module::{Flags, Input, Module, Settings};
+use self::pattern::TargetPattern;
+use crate::host;
 
 pub(crate) struct Request {
     pub modules: Vec<Module>,
     /// The targets as they were typed, if any were.
-    pub list: Option<TargetList>,
+    pub targets: Option<TargetList>,
     /// The manifests and response files, and the folders that their patterns search.
-    pub read: Vec<String>,
+    pub files_read: Vec<String>,
 }
 
 impl Request {
@@ -33,120 +38,147 @@ impl Request {
         cwd: &str,
         progress: &mut dyn Progress,
     ) -> Result<Request> {
-        let mut read = Vec::new();
-        let mut flags = read_flags(build, cwd, &mut read)?;
-        if build.check_host.or(variables.switch("HIPKILN_CHECK")?) == Some(true) {
-            let only = pattern(&Some("host".into()))?;
-            flags.push(Flags {
-                only,
-                words: vec![host::CHECKED.into()],
-            });
-        }
-        let cuda_spellings = build.cuda_spellings;
+        let mut files_read = Vec::new();
         let settings = Arc::new(Settings {
             dir: cwd.into(),
-            flags,
-            cuda_spellings,
+            flags: read_flags(build, variables, cwd, &mut files_read)?,
+            cuda_spellings: build.cuda_spellings,
             only: None,
         });
+
         let mut modules = Vec::new();
-        let mut add = |name: &str, origin, only: Only| {
-            module::check_name(name).map_err(Error::Usage)?;
-            let settings = match only {
-                None => settings.clone(),
-                only => Arc::new(Settings {
-                    only,
-                    ..Settings::clone(&settings)
-                }),
-            };
-            modules.push(Module {
-                name: name.into(),
-                origin,
-                settings,
-                variant: Vec::new(),
-            });
-            Ok::<(), Error>(())
-        };
-        for (file, only) in files_with_patterns(build)? {
-            let source = module::check_source(&paths::text(file)?, cwd).map_err(Error::Usage)?;
-            add(paths::stem(&source), Origin::Source(source.clone()), only)?;
+        for file in merge_patterns(build)? {
+            modules.push(module_of_file(file, &settings)?);
         }
         for (name, files) in &build.modules {
-            let files = files
-                .iter()
-                .map(|file| paths::text(file))
-                .collect::<Result<Vec<_>>>()?;
-            let origin = module::check_sources(&files, cwd);
-            let named = |why| Error::Usage(format!("the module `{name}`: {why}"));
-            add(name, origin.map_err(named)?, None)?;
+            modules.push(named_module(name, files, &settings)?);
         }
-        let mut fallbacks = Vec::new();
+        let mut defaults = Vec::new();
         for path in &build.manifests {
             let manifest = manifest::read(&paths::text(path)?, &settings)?;
             modules.extend(manifest.modules);
-            fallbacks.extend(manifest.targets);
-            read.extend(manifest.read);
+            defaults.extend(manifest.targets);
+            files_read.extend(manifest.files_read);
         }
         module::check_unique(&modules)?;
 
-        let given = |text: &Option<String>, origin: &str| {
-            text.clone().map(|text| TargetList::new(text, origin))
-        };
-        fallbacks.extend(given(&build.default_targets, "the default targets"));
-        let mut notes = Vec::new();
-        let list = given(&build.targets, "the target list").filter(|list| !list.is_unset());
-        let list = list.or_else(|| TargetList::from_variables(variables, &mut notes));
-        for note in notes {
-            progress.event(Event::Note(&note));
+        if let Some(text) = &build.default_targets {
+            defaults.push(TargetList::new(text, "the default targets"));
         }
-        let list = list.or(fallbacks.into_iter().find(|list| !list.is_unset()));
         Ok(Request {
             modules,
-            list,
-            read,
+            targets: choose_targets(build, variables, defaults, progress),
+            files_read,
         })
     }
 }
 
-/// The patterns of a module's targets; `None` for all.
-type Only = Option<Vec<glob::Pattern>>;
-
-fn pattern(text: &Option<String>) -> Result<Option<glob::Pattern>> {
-    text.as_deref()
-        .map(module::pattern)
-        .transpose()
-        .map_err(Error::Usage)
+/// The build's own list wins over the variables, and they over the first of the `defaults`.
+fn choose_targets(
+    build: &Build,
+    variables: &Variables,
+    defaults: Vec<TargetList>,
+    progress: &mut dyn Progress,
+) -> Option<TargetList> {
+    if let Some(text) = &build.targets {
+        let list = TargetList::new(text, "the target list");
+        if !list.is_unset() {
+            return Some(list);
+        }
+    }
+    let mut notes = Vec::new();
+    let list = TargetList::from_variables(variables, &mut notes);
+    for note in notes {
+        progress.event(Event::Note(&note));
+    }
+    list.or_else(|| defaults.into_iter().find(|list| !list.is_unset()))
 }
 
-/// Neighbours with one pattern are checked together, as an option's value may be the next flag.
-fn read_flags(build: &Build, cwd: &str, read: &mut Vec<String>) -> Result<Vec<Flags>> {
+/// The flags that the build gives to every module.
+fn read_flags(
+    build: &Build,
+    variables: &Variables,
+    cwd: &str,
+    files_read: &mut Vec<String>,
+) -> Result<Vec<Flags>> {
     let mut groups = Vec::new();
+    // Neighbours with one pattern are checked together, as an option's value may be the next flag.
     for group in build.flags.chunk_by(|a, b| a.0 == b.0) {
+        let (pattern, _) = &group[0];
         let words: Vec<String> = group.iter().map(|(_, flag)| flag.clone()).collect();
-        let words = flags::expand(&words, cwd, read)?;
+        let words = flags::expand(&words, cwd, files_read)?;
         flags::check(&words).map_err(Error::Usage)?;
+        let only = pattern.as_deref().map(TargetPattern::parse).transpose()?;
+        groups.push(Flags { only, words });
+    }
+    let by_variable = variables.switch("HIPKILN_CHECK")?.unwrap_or(false);
+    if build.check_host.unwrap_or(by_variable) {
         groups.push(Flags {
-            only: pattern(&group[0].0)?,
-            words,
+            only: Some(TargetPattern::of(Target::Host)),
+            words: vec![host::CHECKED.into()],
         });
     }
     Ok(groups)
 }
 
+/// A source that is a module by itself.
+struct SourceFile<'a> {
+    path: &'a Path,
+    /// The targets that it suits; `None` for all.
+    only: Option<Vec<TargetPattern>>,
+}
+
 /// The sources, where one that was given with several patterns is listed once, with all of them.
-fn files_with_patterns(build: &Build) -> Result<Vec<(&Path, Only)>> {
-    let mut files: Vec<(&Path, Only)> = Vec::new();
-    for (text, path) in &build.files {
-        let Some(pattern) = pattern(text)? else {
-            files.push((path, None));
+fn merge_patterns(build: &Build) -> Result<Vec<SourceFile<'_>>> {
+    let mut files: Vec<SourceFile> = Vec::new();
+    for (pattern, path) in &build.files {
+        let Some(pattern) = pattern else {
+            files.push(SourceFile { path, only: None });
             continue;
         };
-        match files.iter_mut().find(|(known, _)| known == path) {
-            Some((_, Some(patterns))) => patterns.push(pattern),
-            _ => files.push((path, Some(vec![pattern]))),
+        let pattern = TargetPattern::parse(pattern)?;
+        let earlier = files.iter_mut().find(|file| file.path == path);
+        match earlier.and_then(|file| file.only.as_mut()) {
+            Some(patterns) => patterns.push(pattern),
+            None => files.push(SourceFile {
+                path,
+                only: Some(vec![pattern]),
+            }),
         }
     }
     Ok(files)
+}
+
+fn module_of_file(file: SourceFile, settings: &Arc<Settings>) -> Result<Module> {
+    let source = module::check_source(&paths::text(file.path)?, &settings.dir)?;
+    let name = paths::stem(&source);
+    module::check_name(name)?;
+    let mut settings = settings.clone();
+    if file.only.is_some() {
+        Arc::make_mut(&mut settings).only = file.only;
+    }
+    Ok(Module {
+        name: name.into(),
+        input: Input::Source(source),
+        settings,
+        variant: Vec::new(),
+    })
+}
+
+fn named_module(name: &str, files: &[PathBuf], settings: &Arc<Settings>) -> Result<Module> {
+    let mut sources = Vec::new();
+    for file in files {
+        sources.push(paths::text(file)?);
+    }
+    let input = Input::of_sources(&sources, &settings.dir)
+        .map_err(|error| Error::usage_at(format!("the module `{name}`"), error))?;
+    module::check_name(name)?;
+    Ok(Module {
+        name: name.into(),
+        input,
+        settings: settings.clone(),
+        variant: Vec::new(),
+    })
 }
 
 #[cfg(test)]
@@ -154,41 +186,51 @@ mod tests {
     use super::*;
 
     fn modules(build: &Build) -> Result<Vec<Module>> {
+        let unset = Variables::new([("", ""); 0]);
         let dir = env!("CARGO_MANIFEST_DIR");
-        Ok(Request::new(build, &Variables::of_process(), dir, &mut |_: Event| {})?.modules)
+        Ok(Request::new(build, &unset, dir, &mut |_: Event| {})?.modules)
     }
 
     #[test]
-    fn files_and_flags_go_to_the_targets_that_match() {
+    fn a_file_goes_to_the_targets_that_match_any_of_its_patterns() {
         let mut build = Build::new();
+        build.file_for("gfx9*", "src/lib.rs");
+        build.file("LICENSE-MIT");
+        build.file_for("host", "src/lib.rs");
+        let [some, all] = &modules(&build).unwrap()[..] else {
+            panic!("there must be two modules")
+        };
+        for (target, suits) in [("gfx90a:xnack-", true), ("host", true), ("sm_90", false)] {
+            let target = target.parse().unwrap();
+            assert_eq!(some.settings.suits(target), suits);
+            assert!(all.settings.suits(target));
+        }
+    }
+
+    #[test]
+    fn a_flag_goes_to_the_targets_that_match_its_pattern() {
+        let mut build = Build::new();
+        build.file("src/lib.rs").flag("-O1");
         build
-            .file_for("gfx9*", "src/lib.rs")
-            .file("src/log.rs")
-            .file_for("host", "src/lib.rs");
-        build
-            .flag("-O1")
             .flag_for("sm_*", "-D")
             .flag_for("sm_*", "A")
             .flag("-g");
-        let [some, all] = &modules(&build).unwrap()[..] else {
-            panic!()
-        };
-        for (target, suits, flags) in [
-            ("gfx90a:xnack-", true, "-O1 -g"),
-            ("host", true, "-O1 -g"),
-            ("sm_90", false, "-O1 -D A -g"),
+        let settings = &modules(&build).unwrap()[0].settings;
+        for (target, flags) in [
+            ("gfx90a:xnack-", "-O1 -g"),
+            ("host", "-O1 -g"),
+            ("sm_90", "-O1 -D A -g"),
         ] {
-            let target = target.parse().unwrap();
-            assert_eq!(
-                (some.settings.suits(target), all.settings.suits(target)),
-                (suits, true)
-            );
-            assert_eq!(all.settings.flags_for(target).join(" "), flags);
+            assert_eq!(settings.flags_for(target.parse().unwrap()).join(" "), flags);
         }
+    }
+
+    #[test]
+    fn a_wrong_flag_for_some_targets_is_refused() {
         for (pattern, flag, cause) in [("gfz*", "-g", "no target"), ("host", "-I", "is missing")] {
-            let error = modules(build.clone().flag_for(pattern, flag).flag("-w"))
-                .err()
-                .unwrap();
+            let mut build = Build::new();
+            build.flag_for(pattern, flag).flag("-w");
+            let error = modules(&build).err().unwrap();
             assert!(error.to_string().contains(cause), "{error}");
         }
     }

@@ -21,7 +21,7 @@ impl Digest {
     }
 
     /// The hash of a file's content.
-    pub(crate) fn of_file(path: impl AsRef<Path>) -> io::Result<Digest> {
+    pub fn of_file(path: impl AsRef<Path>) -> io::Result<Digest> {
         // Most files are small, and the hasher's own reader would clear a large buffer for each.
         let mut file = File::open(path)?;
         let mut start = Vec::with_capacity(SMALL_FILE_BYTES);

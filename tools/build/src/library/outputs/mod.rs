@@ -1,15 +1,11 @@
-//! The output folder, and the ledger that lets a build see quickly that nothing has changed.
+//! The output folder: `MODULE/TARGET.co` for each goal, and the bundle `MODULE.hipfb`.
 
-pub mod lock;
+mod ledger;
+mod lock;
 mod written;
 
-use std::collections::HashMap;
-use std::fs::{self, File};
+use std::{fs, io};
 
-use hipkiln_object::{Target, bundle};
-use rustix::fs::AtFlags;
-
-use self::written::Written;
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::digest::{Digest, Key};
 use hipkiln_engine::base::paths::{self, join};
@@ -17,35 +13,33 @@ use hipkiln_engine::base::scratch::Scratch;
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Doing, Result};
 use hipkiln_engine::graph::Receipt;
-use hipkiln_engine::inputs::{Remembered, Stamp};
+use hipkiln_engine::inputs::Remembered;
 use hipkiln_engine::store::cache::{LocalState, Table};
+use hipkiln_object::{Target, bundle};
 
-/// Each output file as it was left, and what it was made from. They are listed by a short hash of
-/// the name, and the stamp tells two files of one hash apart.
-type Ledger = HashMap<u64, (Stamp, Receipt)>;
+use self::ledger::Ledger;
+pub(crate) use self::lock::FolderLock;
+use self::written::WrittenFiles;
+
+/// By output folder. The inputs are not in the ledger, as they are few and change more often.
+const INPUTS: Table<Remembered> = Table::new("inputs");
 
 pub(crate) struct Outputs<'a> {
     folder: String,
-    /// The folder, from which a name is found sooner than from the root.
-    handle: Option<File>,
-    /// Where each file is written before it is renamed. A dry run has none, and leaves the folder
-    /// as it is.
-    scratch: Option<&'a Scratch>,
+    /// A dry run leaves the folder, and all that is remembered of it, as it is.
+    dry_run: bool,
+    /// Where each file is written before it is renamed.
+    scratch: &'a Scratch,
     ledger: Ledger,
-    changed: bool,
-    written: Written,
+    written: WrittenFiles,
 }
-
-/// By output folder.
-const LEDGERS: Table<Ledger> = Table::new("ledger");
-/// The inputs have a table of their own, as they are few and change more often than the outputs.
-const INPUTS: Table<Remembered> = Table::new("inputs");
 
 /// What the last build into this folder has read.
 pub(crate) fn remembered_inputs(state: &LocalState, folder: &str) -> Remembered {
     state.get(&INPUTS, folder).unwrap_or_default()
 }
 
+/// The path of a code object below the output folder.
 pub(crate) fn code_name(module: &str, target: Target) -> String {
     format!("{module}/{}.co", target.file_stem())
 }
@@ -54,49 +48,34 @@ fn bundle_name(module: &str) -> String {
     format!("{module}.hipfb")
 }
 
-fn ledger_id(name: &str) -> u64 {
-    Digest::of(name.as_bytes()).short()
-}
-
 impl<'a> Outputs<'a> {
-    pub fn new(context: &'a Context, folder: String, dry_run: bool) -> Outputs<'a> {
-        let ledger = context.state.get(&LEDGERS, &folder).unwrap_or_default();
-        let (handle, scratch) = (
-            File::open(&folder).ok(),
-            (!dry_run).then_some(&context.scratch),
-        );
-        let written = Written::new(&folder);
+    pub fn new(context: &'a Context, folder: &str, dry_run: bool) -> Outputs<'a> {
         Outputs {
-            folder,
-            handle,
-            scratch,
-            ledger,
-            changed: false,
-            written,
+            folder: folder.into(),
+            dry_run,
+            scratch: &context.scratch,
+            ledger: Ledger::load(&context.state, folder),
+            written: WrittenFiles::new(folder),
         }
     }
 
-    fn path(&self, name: &str) -> String {
-        join(&self.folder, name)
+    pub(super) fn folder(&self) -> &str {
+        &self.folder
     }
 
     /// The folder below which generators write.
-    pub(super) fn generated_root<'b>(&'b self, context: &'b Context) -> Result<&'b str> {
-        match self.scratch {
-            Some(_) => Ok(&self.folder),
-            None => context.scratch.folder(),
+    pub(super) fn generated_root(&self) -> Result<&str> {
+        if self.dry_run {
+            self.scratch.folder()
+        } else {
+            Ok(&self.folder)
         }
     }
 
     /// What the code object that is in place was made from, unless it has been touched since.
     pub(super) fn delivered(&self, module: &str, target: Target) -> Option<Box<Receipt>> {
-        self.receipt(&code_name(module, target)).map(Box::new)
-    }
-
-    fn receipt(&self, name: &str) -> Option<Receipt> {
-        let (stamp, receipt) = self.ledger.get(&ledger_id(name))?;
-        let now = rustix::fs::statat(self.handle.as_ref()?, name, AtFlags::empty()).ok()?;
-        (Stamp::of_stat(&now) == *stamp).then_some(*receipt)
+        let receipt = self.ledger.receipt(&code_name(module, target))?;
+        Some(Box::new(receipt))
     }
 
     /// Writes a code object. With a receipt, the next build need not read it or the store's copy.
@@ -107,20 +86,95 @@ impl<'a> Outputs<'a> {
         bytes: &[u8],
         receipt: Option<Receipt>,
     ) -> Result<()> {
+        if self.dry_run {
+            return Ok(());
+        }
         let name = code_name(module, target);
         if !self.holds(&name, bytes) {
             // However the build ends, the bundle must not be older than its parts.
             self.remove_bundle(module, target)?;
             self.write(&name, bytes)?;
         }
-        self.written.add(&name, bytes);
-        self.enter(&name, receipt)
+        self.record(&name, bytes, receipt)
     }
 
     /// Removes what a failed job would otherwise leave looking current.
     pub(super) fn discard(&mut self, module: &str, target: Target) -> Result<()> {
+        if self.dry_run {
+            return Ok(());
+        }
         self.remove_bundle(module, target)?;
         self.remove(&code_name(module, target))
+    }
+
+    /// Bundles a module's code objects, and removes those of targets that it no longer has.
+    pub(super) fn complete(&mut self, module: &str, built: &[(Target, Digest)]) -> Result<()> {
+        if self.dry_run {
+            return Ok(());
+        }
+        let mut key = Key::new("bundle");
+        for (target, code) in built {
+            key = key.with(target.to_string()).with(code);
+        }
+        let key = key.finish();
+        let name = bundle_name(module);
+        if self.ledger.receipt(&name).is_some_and(|old| old.key == key) {
+            return Ok(());
+        }
+
+        self.remove_other_targets(module, built)?;
+        let Some(bytes) = self.bundle(module, built)? else {
+            return self.remove_if_ours(&name);
+        };
+        if !self.holds(&name, &bytes) {
+            self.write(&name, &bytes)?;
+        }
+        let receipt = Receipt {
+            key,
+            ..Receipt::default()
+        };
+        self.record(&name, &bytes, Some(receipt))
+    }
+
+    pub(super) fn save(self, context: &Context) {
+        if self.dry_run {
+            return;
+        }
+        self.written.save();
+        self.ledger.save(&context.state);
+        let files = &context.inputs.files;
+        if files.has_news(|_| true) {
+            let remembered = files.to_remember(|_| true);
+            context.state.put(&INPUTS, &self.folder, &remembered);
+        }
+    }
+
+    /// The bundle of a module's code for AMD targets, if it has any.
+    fn bundle(&self, module: &str, built: &[(Target, Digest)]) -> Result<Option<Vec<u8>>> {
+        let mut codes = Vec::new();
+        for &(target, _) in built {
+            if let Some(amd) = target.amd() {
+                let path = self.path(&code_name(module, target));
+                codes.push((amd, fs::read(&path).doing("read", &path)?));
+            }
+        }
+        if codes.is_empty() {
+            return Ok(None);
+        }
+        let entries: Vec<_> = codes.iter().map(|(amd, code)| (*amd, &code[..])).collect();
+        Ok(Some(bundle::write(&entries)))
+    }
+
+    fn remove_other_targets(&mut self, module: &str, built: &[(Target, Digest)]) -> Result<()> {
+        for file in paths::names_in(self.path(module)) {
+            let Some(Ok(target)) = file.strip_suffix(".co").map(str::parse::<Target>) else {
+                continue;
+            };
+            if !built.iter().any(|(kept, _)| *kept == target) {
+                self.remove_if_ours(&join(module, &file))?;
+            }
+        }
+        Ok(())
     }
 
     /// The bundle is an output of this build only if the module has an AMD target.
@@ -131,52 +185,8 @@ impl<'a> Outputs<'a> {
         }
     }
 
-    /// Bundles a module's code objects, and removes those of targets that it no longer has.
-    pub(super) fn complete(&mut self, module: &str, built: &[(Target, Digest)]) -> Result<()> {
-        let (name, mut key) = (bundle_name(module), Key::new("bundle"));
-        for (target, code) in built {
-            key = key.with(target.to_string()).with(code);
-        }
-        let key = key.finish();
-        if self.scratch.is_none()
-            || self
-                .receipt(&name)
-                .is_some_and(|receipt| receipt.key == key)
-        {
-            return Ok(());
-        }
-        for file in paths::names_in(self.path(module)) {
-            let target = file
-                .strip_suffix(".co")
-                .and_then(|stem| stem.parse::<Target>().ok());
-            if target.is_some_and(|target| built.iter().all(|(kept, _)| *kept != target)) {
-                self.remove_if_ours(&join(module, &file))?;
-            }
-        }
-        let mut codes = Vec::new();
-        for amd in built.iter().filter_map(|(target, _)| target.amd()) {
-            let path = self.path(&code_name(module, amd.into()));
-            codes.push((amd, fs::read(&path).doing("read", &path)?));
-        }
-        if codes.is_empty() {
-            return self.remove_if_ours(&name);
-        }
-        let entries: Vec<_> = codes
-            .iter()
-            .map(|(target, code)| (*target, &code[..]))
-            .collect();
-        let bytes = bundle::write(&entries);
-        if !self.holds(&name, &bytes) {
-            self.write(&name, &bytes)?;
-        }
-        self.written.add(&name, &bytes);
-        self.enter(
-            &name,
-            Some(Receipt {
-                key,
-                ..Receipt::default()
-            }),
-        )
+    fn path(&self, name: &str) -> String {
+        join(&self.folder, name)
     }
 
     /// A file that is right already keeps its time, which spares whatever depends on it.
@@ -185,25 +195,18 @@ impl<'a> Outputs<'a> {
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let Some(scratch) = self.scratch else {
-            return Ok(());
-        };
-        atomic::write(
-            join(scratch.folder()?, "output").as_ref(),
-            self.path(name).as_ref(),
-            bytes,
-        )
+        let temporary = join(self.scratch.folder()?, "output");
+        atomic::write(temporary.as_ref(), self.path(name).as_ref(), bytes)
     }
 
-    fn enter(&mut self, name: &str, receipt: Option<Receipt>) -> Result<()> {
-        self.changed |= self.ledger.remove(&ledger_id(name)).is_some();
-        if let (Some(receipt), Some(_)) = (receipt, &self.scratch) {
-            let path = self.path(name);
-            let stamp = Stamp::of(&fs::metadata(&path).doing("read", &path)?);
-            self.ledger.insert(ledger_id(name), (stamp, receipt));
-            self.changed = true;
+    /// Notes that a file with these bytes is ours, and what it was made from if that is known.
+    fn record(&mut self, name: &str, bytes: &[u8], receipt: Option<Receipt>) -> Result<()> {
+        self.written.add(name, bytes);
+        self.ledger.forget(name);
+        match receipt {
+            Some(receipt) => self.ledger.record(name, receipt),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Removes a file that is no output of this build, if it is as an earlier build left it.
@@ -215,28 +218,11 @@ impl<'a> Outputs<'a> {
     }
 
     fn remove(&mut self, name: &str) -> Result<()> {
-        self.enter(name, None)?;
-        if self.scratch.is_none() {
-            return Ok(());
-        }
-        match fs::remove_file(self.path(name)) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-            result => result.doing("remove", self.path(name)),
-        }
-    }
-
-    pub fn save(self, context: &Context) {
-        let files = &context.inputs.files;
-        if self.scratch.is_some() {
-            self.written.save();
-        }
-        if self.scratch.is_some() && self.changed {
-            context.state.put(&LEDGERS, &self.folder, &self.ledger);
-        }
-        if self.scratch.is_some() && files.has_news(|_| true) {
-            context
-                .state
-                .put(&INPUTS, &self.folder, &files.to_remember(|_| true));
+        self.ledger.forget(name);
+        let path = self.path(name);
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result.doing("remove", path),
         }
     }
 }

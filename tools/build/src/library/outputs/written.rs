@@ -10,9 +10,9 @@ use hipkiln_engine::base::digest::{Digest, encode};
 
 const NAME: &str = ".hipkiln-outputs";
 
-pub(super) struct Written {
+pub(super) struct WrittenFiles {
     path: PathBuf,
-    /// A short hash of each file's content, by one of its name. It is read when it is first needed.
+    /// A short hash of each file's content, by one of its name. It is read when first needed.
     files: Option<BTreeMap<u64, u64>>,
     changed: bool,
 }
@@ -21,9 +21,9 @@ fn hash(bytes: &[u8]) -> u64 {
     Digest::of(bytes).short()
 }
 
-impl Written {
-    pub fn new(folder: &str) -> Written {
-        Written {
+impl WrittenFiles {
+    pub fn new(folder: &str) -> WrittenFiles {
+        WrittenFiles {
             path: Path::new(folder).join(NAME),
             files: None,
             changed: false,
@@ -32,13 +32,17 @@ impl Written {
 
     fn files(&mut self) -> &mut BTreeMap<u64, u64> {
         self.files.get_or_insert_with(|| {
-            rmp_serde::from_slice(&fs::read(&self.path).unwrap_or_default()).unwrap_or_default()
+            let bytes = fs::read(&self.path).unwrap_or_default();
+            rmp_serde::from_slice(&bytes).unwrap_or_default()
         })
     }
 
     pub fn add(&mut self, name: &str, content: &[u8]) {
         let content = hash(content);
-        self.changed |= self.files().insert(hash(name.as_bytes()), content) != Some(content);
+        let earlier = self.files().insert(hash(name.as_bytes()), content);
+        if earlier != Some(content) {
+            self.changed = true;
+        }
     }
 
     pub fn has(&mut self, name: &str, content: &[u8]) -> bool {

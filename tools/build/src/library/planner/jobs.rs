@@ -1,107 +1,96 @@
-//! Plans the jobs that make one code object, given the recipes that the probes have found.
+//! Adds the jobs of one goal to the graph, given the recipes that the probes have found.
 
 use std::sync::Arc;
 
-use crate::host;
-use crate::request::module::Language;
 use hipkiln_engine::actions::{Compile, Link};
 use hipkiln_engine::base::digest::Digest;
 use hipkiln_engine::clang::recipe::{Style, Unit};
 use hipkiln_engine::events::label::{Kind, Label};
-use hipkiln_engine::graph::{Graph, Job, Receipt};
+use hipkiln_engine::graph::{Action, Graph, Job, Receipt};
+use hipkiln_object::Target;
 
-/// The code object to make.
-pub struct Goal {
-    /// Its module and target, and no source.
-    pub label: Label,
-    pub slot: usize,
-    pub delivered: Option<Box<Receipt>>,
+use crate::generator::Generate;
+use crate::host;
+use crate::request::module::Language;
+
+/// What the jobs of one goal share.
+pub(super) struct Jobs {
+    pub module: Arc<str>,
+    pub target: Target,
+    /// The number of the goal.
+    pub owner: usize,
 }
 
-impl Goal {
+impl Jobs {
+    pub fn add_generator(&self, graph: &mut Graph, generate: Generate) {
+        graph.add(self.job(Kind::Generate, None, generate));
+    }
+
+    /// One source, whose own recipe ends in the code object. `delivered` is the receipt of the code
+    /// object that is in place.
+    pub fn add_whole(&self, graph: &mut Graph, unit: Unit, delivered: Option<Box<Receipt>>) {
+        let mut job = self.compile(unit);
+        job.delivered = delivered;
+        graph.add(job);
+    }
+
+    /// Several sources whose recipes end in objects, and the link that joins those.
+    pub fn add_linked(
+        &self,
+        graph: &mut Graph,
+        parts: Vec<Unit>,
+        link: Link,
+        delivered: Option<Box<Receipt>>,
+    ) {
+        let mut job = self.job(Kind::Link, None, link);
+        job.delivered = delivered;
+        for mut unit in parts {
+            // clang defines a symbol for each unit's id, so the parts of one link need their own.
+            if Language::of(&unit.source) == Language::Hip {
+                let id = Digest::of(unit.source.as_bytes()).short();
+                unit.id = Some(format!("-cuid={id:x}").into());
+            }
+            job.inputs.push(graph.add(self.compile(unit)));
+        }
+        graph.add(job);
+    }
+
     fn compile(&self, unit: Unit) -> Job {
-        let kind = if Language::of(&unit.source) == Language::Hip {
-            Kind::Compile
-        } else {
-            Kind::Assemble
+        let kind = match Language::of(&unit.source) {
+            Language::Hip => Kind::Compile,
+            Language::Assembly | Language::AssemblyWithCpp => Kind::Assemble,
         };
-        let label = Label {
-            kind,
-            source: Some(unit.source.clone()),
-            ..self.label.clone()
-        };
+        let source = unit.source.clone();
         let compile = match unit.recipe.pipeline.style {
             Style::Host => Compile::with(unit, host::job::run),
             _ => Compile::new(unit),
         };
-        Job {
-            owner: self.slot,
-            ..Job::new(label, compile)
-        }
+        self.job(kind, Some(source), compile)
     }
-}
 
-/// One source, whose own recipe ends in the code object.
-pub fn whole(graph: &mut Graph, goal: Goal, unit: Unit) {
-    let job = goal.compile(unit);
-    graph.add(Job {
-        delivered: goal.delivered,
-        ..job
-    });
-}
-
-/// Several sources whose recipes end in objects, and the link that joins those.
-pub fn linked(graph: &mut Graph, goal: Goal, parts: Vec<Unit>, link: Link) {
-    let mut inputs = Vec::new();
-    for mut unit in parts {
-        // clang defines a symbol for each unit's id, so the parts of one link need different ones.
-        if Language::of(&unit.source) == Language::Hip {
-            unit.id =
-                Some(format!("-cuid={:x}", Digest::of(unit.source.as_bytes()).short()).into());
-        }
-        inputs.push(graph.add(goal.compile(unit)));
+    fn job(&self, kind: Kind, source: Option<Arc<str>>, action: impl Action + 'static) -> Job {
+        let label = Label {
+            kind,
+            module: self.module.clone(),
+            target: Some(self.target),
+            source,
+        };
+        let mut job = Job::new(label, action);
+        job.owner = self.owner;
+        job
     }
-    let job = Job::new(
-        Label {
-            kind: Kind::Link,
-            ..goal.label
-        },
-        link,
-    );
-    graph.add(Job {
-        inputs,
-        owner: goal.slot,
-        delivered: goal.delivered,
-        ..job
-    });
-}
-
-/// What to compile of the files that a generator wrote.
-pub fn sources_among(names: impl Iterator<Item = String>) -> Vec<Arc<str>> {
-    let mut sources = Vec::new();
-    for name in names.filter(|name| name.ends_with(".hip") || Language::of(name) != Language::Hip) {
-        // A name must not look like an option.
-        sources.push(
-            if name.starts_with(['-', '@']) {
-                format!("./{name}")
-            } else {
-                name
-            }
-            .into(),
-        );
-    }
-    sources.sort();
-    sources
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use hipkiln_engine::clang::recipe::Recipe;
     use hipkiln_engine::clang::recipe::transcript::{self, StandIns};
 
+    use super::*;
+    use crate::library::planner::sources;
+
     #[test]
-    fn generated_files_are_compiled_apart_and_linked_once() {
+    fn generated_files_are_compiled_apart_for_one_link() {
         let text = include_str!("../../../../../tests/data/transcripts/clang-19-assembly.txt");
         let stand_ins = StandIns {
             source: Some("/stand-in/source"),
@@ -109,56 +98,47 @@ mod tests {
         };
         let plan = transcript::plan(&transcript::commands(text), stand_ins).unwrap();
         let (compile, link) = plan.passes[0].pipeline.split_link().unwrap();
-        let [compile, link] = [compile, link]
-            .map(|pipeline| Arc::new(Recipe::with_key(pipeline, Vec::new(), Digest::default())));
-        let sources = sources_among(
-            ["b.hip", "notes.txt", "-a.s", "c.hip"]
-                .map(String::from)
-                .into_iter(),
-        );
-        let unit = |source| Unit {
-            recipe: compile.clone(),
-            dir: "/".into(),
-            source,
-            defines: [].into(),
-            id: None,
-        };
-        let label = Label {
-            kind: Kind::Compile,
-            module: "m".into(),
-            target: None,
-            source: None,
-        };
-        let mut graph = Graph::default();
+        let recipe = |pipeline| Arc::new(Recipe::with_key(pipeline, Vec::new(), Digest::default()));
+        let compile = recipe(compile);
+        let names = ["b.hip", "notes.txt", "-a.s", "c.hip"].map(String::from);
+        let mut units = Vec::new();
+        for source in sources::among(&names) {
+            units.push(Unit {
+                recipe: compile.clone(),
+                dir: "/".into(),
+                source,
+                defines: [].into(),
+                id: None,
+            });
+        }
         let link = Link {
-            recipe: link,
+            recipe: recipe(link),
             dir: "/".into(),
             files: Vec::new(),
         };
-        linked(
-            &mut graph,
-            Goal {
-                label,
-                slot: 7,
-                delivered: None,
-            },
-            sources.into_iter().map(unit).collect(),
-            link,
-        );
+        let goal = Jobs {
+            module: "m".into(),
+            target: "gfx90a".parse().unwrap(),
+            owner: 7,
+        };
+        let mut graph = Graph::default();
+        goal.add_linked(&mut graph, units, link, None);
 
         let jobs: Vec<&Arc<Job>> = graph.ids().map(|id| graph.job(id)).collect();
-        let names: Vec<String> = jobs.iter().map(|job| job.label.to_string()).collect();
+        let labels: Vec<String> = jobs.iter().map(|job| job.label.to_string()).collect();
         assert_eq!(
-            names,
+            labels,
             [
-                "assemble m (./-a.s)",
-                "compile m (b.hip)",
-                "compile m (c.hip)",
-                "link m"
+                "assemble m (./-a.s) for gfx90a",
+                "compile m (b.hip) for gfx90a",
+                "compile m (c.hip) for gfx90a",
+                "link m for gfx90a"
             ]
         );
-        assert!(jobs[3].inputs.len() == 3 && jobs.iter().all(|job| job.owner == 7));
-        let [b, c] = [1, 2].map(|at| &jobs[at].action_as::<Compile>().unwrap().unit);
-        assert!(b.id.is_some() && b.id != c.id);
+        assert_eq!(jobs[3].inputs.len(), 3);
+        assert!(jobs.iter().all(|job| job.owner == 7));
+        let id = |at: usize| &jobs[at].action_as::<Compile>().unwrap().unit.id;
+        assert!(id(1).is_some());
+        assert_ne!(id(1), id(2));
     }
 }

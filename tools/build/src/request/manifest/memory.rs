@@ -7,6 +7,9 @@
 use hipkiln_jobs::format_size;
 use toml_parser::lexer::TokenKind;
 
+use super::variants::Variants;
+use crate::request::module::{Flags, Input};
+
 /// Five for each module of the largest manifest.
 const MOST_VALUES: u64 = 10_000_000;
 const MOST_BYTES: u64 = 8 << 30;
@@ -19,6 +22,11 @@ const ARRAY_BYTES: u64 = 300;
 const TABLE_BYTES: u64 = 1800;
 /// What a `String` and its allocation take beside the text.
 const STRING_BYTES: u64 = 56;
+/// What a module takes with its name, apart from its variant, flags and command.
+const MODULE_BYTES: u64 = 400;
+/// What a parsed pattern takes, and what each of its characters adds.
+const PATTERN_BYTES: u64 = 128;
+const PATTERN_CHARACTER_BYTES: u64 = 40;
 
 /// Counts memory that is about to be used.
 #[derive(Default)]
@@ -31,19 +39,22 @@ impl Budget {
     /// Fails if `bytes` more would pass the limit, or are more than the system gives.
     pub fn spend(&mut self, bytes: u64) -> Result<(), String> {
         self.used = self.used.saturating_add(bytes);
-        let cause = if self.used > MOST_BYTES {
-            format!("over the limit of {}", format_size(MOST_BYTES))
-        } else if self.used <= self.available {
-            return Ok(());
-        } else if can_allocate(bytes + 2 * STEP_BYTES) {
+        if self.used > MOST_BYTES {
+            return self.refuse(&format!("over the limit of {}", format_size(MOST_BYTES)));
+        }
+        if self.used > self.available {
+            if !can_allocate(bytes + 2 * STEP_BYTES) {
+                return self.refuse("more than this process may have");
+            }
             self.available = self.used + STEP_BYTES;
-            return Ok(());
-        } else {
-            "more than this process may have".into()
-        };
+        }
+        Ok(())
+    }
+
+    fn refuse(&self, cause: &str) -> Result<(), String> {
         Err(format!(
-            "the manifest needs about {} of memory, which is {cause}; split it, or move long lists \
-             of flags and values into a header",
+            "the manifest needs about {} of memory, which is {cause}; split it, or move long \
+             lists of flags and values into a header",
             format_size(self.used)
         ))
     }
@@ -51,8 +62,11 @@ impl Budget {
 
 /// The memory is never touched, so asking costs only address space, and only for a moment.
 fn can_allocate(bytes: u64) -> bool {
+    let Ok(bytes) = usize::try_from(bytes) else {
+        return false;
+    };
     let mut trial = Vec::<u8>::new();
-    let granted = usize::try_from(bytes).is_ok_and(|bytes| trial.try_reserve_exact(bytes).is_ok());
+    let granted = trial.try_reserve_exact(bytes).is_ok();
     std::hint::black_box(&trial);
     granted
 }
@@ -63,6 +77,33 @@ pub(super) fn of_strings<'a>(strings: impl IntoIterator<Item = &'a String>) -> u
         .into_iter()
         .map(|text| text.len() as u64 + STRING_BYTES)
         .sum()
+}
+
+/// What a copy of these flags takes.
+pub(super) fn of_flags(flags: &Flags) -> u64 {
+    let mut bytes = of_strings(&flags.words);
+    if let Some(pattern) = &flags.only {
+        bytes += PATTERN_BYTES + PATTERN_CHARACTER_BYTES * pattern.as_str().len() as u64;
+    }
+    bytes
+}
+
+/// The most that one variant of a module takes, once its name and command are filled in.
+pub(super) fn of_variant(name: &String, input: &Input, variants: &Variants) -> u64 {
+    let mut templates = vec![name];
+    let mut bytes = MODULE_BYTES;
+    if let Input::Generator(generator) = input {
+        templates.extend(&generator.command);
+        bytes += of_strings(&generator.env);
+    }
+    let mut longest_value = 0;
+    for axis in &variants.0 {
+        let value = of_strings(axis.values.iter().max_by_key(|value| value.len()));
+        longest_value = longest_value.max(value);
+        bytes += axis.name.len() as u64 + value;
+    }
+    let placeholders: usize = templates.iter().map(|text| text.matches('{').count()).sum();
+    bytes + of_strings(templates) + placeholders as u64 * longest_value
 }
 
 /// Fails if this text is too large to parse. The lexer itself allocates nothing.

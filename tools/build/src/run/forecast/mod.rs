@@ -1,23 +1,20 @@
 //! What a build would run, why, and what it would cost.
 
 mod model;
+mod sample;
 
 use std::collections::BTreeMap;
 
-use hipkiln_object::Target;
-use serde::Serialize;
-
-use self::model::{Mean, Model};
-use crate::library::Library;
 use hipkiln_engine::error::Result;
 use hipkiln_engine::events::label::Kind;
 use hipkiln_engine::executor::Executor;
-use hipkiln_engine::graph::{JobId, Outcome, State};
+use hipkiln_engine::graph::{Graph, JobId, Outcome, State};
+use hipkiln_jobs::Pool;
+use hipkiln_object::Target;
+use serde::Serialize;
 
-/// Besides one module for every target, a sample takes up to this many jobs…
-const SAMPLE: usize = 24;
-/// …and no more than one in this many.
-const SAMPLE_SHARE: usize = 8;
+use self::model::{Cost, Model};
+use crate::library::Library;
 
 /// The result of [`crate::Build::plan`].
 #[derive(Clone, Debug, Default, Serialize)]
@@ -47,7 +44,7 @@ pub struct Estimate {
     pub to_run: usize,
     /// How many are cached.
     pub cached: usize,
-    /// How many of those to run are left out of the figures, as nothing like them has been measured.
+    /// How many of those to run are not in the figures, as nothing like them has been measured.
     pub unknown: usize,
     /// User plus system time.
     pub cpu_seconds: f64,
@@ -78,149 +75,130 @@ pub struct Planned {
 }
 
 /// Walks the graph of a dry run, in which every job that misses is held back.
-pub(crate) fn forecast(
+pub(super) fn forecast(
     library: &mut Library,
     executor: &mut Executor,
     sample: bool,
 ) -> Result<Forecast> {
     library.work(executor)?;
     if sample {
-        // Only running a generator tells how many jobs it stands for.
-        for id in unmeasured(executor, Kind::Generate) {
-            executor.release(id);
-        }
-        library.work(executor)?;
-        for kind in [Kind::Compile, Kind::Assemble] {
-            for id in choose_sample(executor, &unmeasured(executor, kind)) {
-                executor.release(id);
-            }
-        }
-        library.work(executor)?;
+        sample::run(library, executor)?;
     }
     add_up(executor)
 }
 
-/// The jobs of one kind that would run and have no history, in the order of their modules.
-fn unmeasured(executor: &Executor, kind: Kind) -> Vec<JobId> {
-    let (graph, mut found) = (&executor.graph, Vec::new());
-    for id in graph
-        .ids()
-        .filter(|&id| !matches!(graph.state(id), State::Done(_)))
-    {
-        let label = &graph.job(id).label;
-        if label.kind == kind && executor.history.get(label).is_none() {
-            found.push(id);
-        }
-    }
-    found.sort_by_key(|&id| graph.job(id).owner);
-    found
-}
-
-/// One module for every target, and others spread evenly.
-fn choose_sample(executor: &Executor, jobs: &[JobId]) -> Vec<JobId> {
-    let Some(&middle) = jobs.get(jobs.len() / 2) else {
-        return Vec::new();
-    };
-    let label = |id: JobId| &executor.graph.job(id).label;
-    let mut sample: Vec<JobId> = jobs
-        .iter()
-        .copied()
-        .filter(|&id| label(id).is_sibling(label(middle)))
-        .collect();
-    for step in 1..=SAMPLE.min(jobs.len() / SAMPLE_SHARE) {
-        // Steps of the golden ratio keep clear of the periods in a grid of variants.
-        let place = (step as f64 * 0.618_033_988_75).fract() * jobs.len() as f64;
-        sample.push(jobs[place as usize]);
-    }
-    sample
-}
-
 fn add_up(executor: &Executor) -> Result<Forecast> {
-    let Executor {
-        graph,
-        history,
-        pool,
-        ..
-    } = executor;
-    let mut jobs: Vec<JobId> = graph
-        .ids()
-        .filter(|&id| graph.job(id).label.kind != Kind::Probe)
-        .collect();
-    jobs.sort_by_key(|&id| {
-        (
-            graph.job(id).label.kind == Kind::Precompile,
-            graph.job(id).owner,
-        )
-    });
-    let labels = jobs.iter().map(|&id| &graph.job(id).label);
-    let measured: Vec<_> = labels
-        .filter_map(|label| Some((label, history.get(label)?)))
-        .collect();
-    let model = Model::fit(&measured);
+    let graph = &executor.graph;
+    let jobs = jobs_in_order(graph);
+    let model = fit_model(executor, &jobs);
 
     let mut forecast = Forecast {
-        tokens: pool.jobs(),
+        tokens: executor.pool.jobs(),
         ..Forecast::default()
     };
-    // The total and each target's estimate, with the wall time of its longest job.
-    let mut rows: BTreeMap<Option<Target>, (Estimate, f64)> = BTreeMap::new();
+    // The total has no target.
+    let mut sums: BTreeMap<Option<Target>, Sum> = BTreeMap::new();
     for id in jobs {
-        let label = &graph.job(id).label;
+        let rows = [None, graph.job(id).label.target];
         if let State::Done(outcome) = graph.state(id) {
-            forecast.sampled += usize::from(outcome == Outcome::Ran);
-            for row in [None, label.target] {
-                rows.entry(row).or_default().0.cached += 1;
+            if outcome == Outcome::Ran {
+                forecast.sampled += 1;
+            }
+            for row in rows {
+                sums.entry(row).or_default().estimate.cached += 1;
             }
             continue;
         }
-        let precompiled = executor.has_helpers(id);
-        let own = history
-            .get(label)
-            .filter(|last| last.precompiled == precompiled);
-        let guess = own
-            .as_ref()
-            .map(Mean::of)
-            .or_else(|| model.guess(label, precompiled));
-        let Mean {
-            cpu, wall, memory, ..
-        } = guess.unwrap_or_default();
-        for row in [None, label.target] {
-            let (estimate, longest) = rows.entry(row).or_default();
-            estimate.to_run += 1;
-            estimate.unknown += usize::from(guess.is_none());
-            estimate.cpu_seconds += cpu;
-            estimate.wall_seconds += wall;
-            estimate.peak_rss_bytes = estimate.peak_rss_bytes.max(memory);
-            *longest = longest.max(wall);
+        let cost = expected_cost(executor, &model, id);
+        for row in rows {
+            sums.entry(row).or_default().add(cost);
         }
-        let hipkiln_engine::events::report::Job {
-            kind,
-            module,
-            target,
-            source,
-            ..
-        } = label.job();
-        let (cpu_seconds, peak_rss_bytes) = guess.map(|guess| (guess.cpu, guess.memory)).unzip();
-        let reason = executor.reason(id)?;
-        forecast.jobs.push(Planned {
-            kind,
-            module,
-            target,
-            source,
-            reason,
-            cpu_seconds,
-            peak_rss_bytes,
-        });
+        forecast.jobs.push(planned(executor, id, cost)?);
     }
-    for (target, (mut estimate, longest)) in rows {
-        let fit_in_memory = pool.memory() / estimate.peak_rss_bytes.max(1);
-        let lanes = fit_in_memory.clamp(1, pool.jobs() as u64);
-        estimate.wall_seconds = (estimate.wall_seconds / lanes as f64).max(longest);
-        estimate.target = target.map(|target| target.to_string());
+    for (target, sum) in sums {
+        let estimate = sum.into_estimate(target, executor.pool);
         match target {
             None => forecast.total = estimate,
             Some(_) => forecast.targets.push(estimate),
         }
     }
     Ok(forecast)
+}
+
+/// The jobs that a report would list: by module, and then the precompiled headers.
+fn jobs_in_order(graph: &Graph) -> Vec<JobId> {
+    let mut jobs: Vec<JobId> = graph.ids().collect();
+    jobs.retain(|&id| graph.job(id).label.kind != Kind::Probe);
+    jobs.sort_by_key(|&id| {
+        let job = graph.job(id);
+        (job.label.kind == Kind::Precompile, job.owner)
+    });
+    jobs
+}
+
+fn fit_model(executor: &Executor, jobs: &[JobId]) -> Model {
+    let mut measured = Vec::new();
+    for &id in jobs {
+        let label = &executor.graph.job(id).label;
+        if let Some(last) = executor.history.get(label) {
+            measured.push((label, last));
+        }
+    }
+    Model::fit(&measured)
+}
+
+/// What the job cost when it last ran in the same way, or else what the model says.
+fn expected_cost(executor: &Executor, model: &Model, id: JobId) -> Option<Cost> {
+    let label = &executor.graph.job(id).label;
+    let precompiled = executor.has_helpers(id);
+    match executor.history.get(label) {
+        Some(last) if last.precompiled == precompiled => Some(Cost::of(&last)),
+        _ => model.guess(label, precompiled),
+    }
+}
+
+fn planned(executor: &Executor, id: JobId, cost: Option<Cost>) -> Result<Planned> {
+    let job = executor.graph.job(id).label.job();
+    Ok(Planned {
+        kind: job.kind,
+        module: job.module,
+        target: job.target,
+        source: job.source,
+        reason: executor.reason(id)?,
+        cpu_seconds: cost.map(|cost| cost.cpu_seconds),
+        peak_rss_bytes: cost.map(|cost| cost.peak_rss_bytes),
+    })
+}
+
+/// An estimate that is being added up. Its wall time is that of one job after another.
+#[derive(Default)]
+struct Sum {
+    estimate: Estimate,
+    longest_seconds: f64,
+}
+
+impl Sum {
+    /// Adds a job that would run.
+    fn add(&mut self, cost: Option<Cost>) {
+        let estimate = &mut self.estimate;
+        estimate.to_run += 1;
+        let Some(cost) = cost else {
+            estimate.unknown += 1;
+            return;
+        };
+        estimate.cpu_seconds += cost.cpu_seconds;
+        estimate.wall_seconds += cost.wall_seconds;
+        estimate.peak_rss_bytes = estimate.peak_rss_bytes.max(cost.peak_rss_bytes);
+        self.longest_seconds = self.longest_seconds.max(cost.wall_seconds);
+    }
+
+    /// Spreads the wall time over as many jobs as the tokens and the memory allow at once.
+    fn into_estimate(self, target: Option<Target>, pool: &Pool) -> Estimate {
+        let mut estimate = self.estimate;
+        let fit_in_memory = pool.memory() / estimate.peak_rss_bytes.max(1);
+        let at_once = fit_in_memory.clamp(1, pool.jobs() as u64);
+        estimate.wall_seconds = (estimate.wall_seconds / at_once as f64).max(self.longest_seconds);
+        estimate.target = target.map(|target| target.to_string());
+        estimate
+    }
 }

@@ -1,124 +1,152 @@
 //! Guesses the cost of a job that has never run from that of jobs like it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
-
-use hipkiln_object::Target;
 
 use hipkiln_engine::events::history::LastRun;
 use hipkiln_engine::events::label::{Kind, Label};
+use hipkiln_object::Target;
 
-/// The mean cost of some measured jobs, and their largest memory.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Mean {
+pub(super) struct Cost {
+    pub cpu_seconds: f64,
+    pub wall_seconds: f64,
+    pub peak_rss_bytes: u64,
+}
+
+impl Cost {
+    pub fn of(run: &LastRun) -> Cost {
+        Cost {
+            cpu_seconds: run.cpu_seconds.into(),
+            wall_seconds: run.wall_seconds.into(),
+            peak_rss_bytes: run.peak_rss_bytes,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Mean {
     count: f64,
-    pub cpu: f64,
-    pub wall: f64,
-    pub memory: u64,
+    value: f64,
 }
 
 impl Mean {
-    pub fn of(run: &LastRun) -> Mean {
-        Mean {
-            count: 1.0,
-            cpu: run.cpu_seconds.into(),
-            wall: run.wall_seconds.into(),
-            memory: run.peak_rss_bytes,
-        }
-    }
-
-    /// The other counts as one job.
-    fn add(&mut self, other: Mean) {
+    fn add(&mut self, value: f64) {
         self.count += 1.0;
-        self.cpu += (other.cpu - self.cpu) / self.count;
-        self.wall += (other.wall - self.wall) / self.count;
-        self.memory = self.memory.max(other.memory);
+        self.value += (value - self.value) / self.count;
     }
 }
 
-/// Kind, use of a precompiled header, source and module. The wider groups leave the last ones out.
-type Group = (Kind, bool, Option<Arc<str>>, Option<Arc<str>>);
+/// The mean times of some jobs, and their largest memory.
+#[derive(Clone, Copy, Default)]
+struct MeanCost {
+    cpu: Mean,
+    wall: Mean,
+    peak_rss_bytes: u64,
+}
 
-fn groups_of(label: &Label, precompiled: bool) -> [Group; 3] {
-    let (kind, source) = (label.kind, label.source.clone());
-    [
-        (
-            kind,
+impl MeanCost {
+    fn add(&mut self, cost: Cost) {
+        self.cpu.add(cost.cpu_seconds);
+        self.wall.add(cost.wall_seconds);
+        self.peak_rss_bytes = self.peak_rss_bytes.max(cost.peak_rss_bytes);
+    }
+
+    /// The cost of a job that takes `factor` times as long.
+    fn times(self, factor: f64) -> Cost {
+        Cost {
+            cpu_seconds: self.cpu.value * factor,
+            wall_seconds: self.wall.value * factor,
+            peak_rss_bytes: self.peak_rss_bytes,
+        }
+    }
+}
+
+/// Jobs that are expected to cost much the same, whatever their targets.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Group {
+    kind: Kind,
+    precompiled: bool,
+    source: Option<Arc<str>>,
+    module: Option<Arc<str>>,
+}
+
+impl Group {
+    /// The narrowest group of a job.
+    fn of(label: &Label, precompiled: bool) -> Group {
+        Group {
+            kind: label.kind,
             precompiled,
-            source.clone(),
-            Some(label.module.clone()),
-        ),
-        (kind, precompiled, source, None),
-        (kind, precompiled, None, None),
-    ]
+            source: label.source.clone(),
+            module: Some(label.module.clone()),
+        }
+    }
+
+    /// The next group around it: first that of all modules of its source, then that of its kind.
+    fn wider(&self) -> Option<Group> {
+        let mut wider = self.clone();
+        if wider.module.is_some() {
+            wider.module = None;
+        } else if wider.source.is_some() {
+            wider.source = None;
+        } else {
+            return None;
+        }
+        Some(wider)
+    }
 }
 
 /// Takes a job's cost to be that of its module, source or kind, times a factor for its target.
 pub(super) struct Model {
-    groups: HashMap<Group, Mean>,
+    groups: HashMap<Group, MeanCost>,
     factors: HashMap<(Kind, Option<Target>), Mean>,
 }
 
 impl Model {
     pub fn fit(measured: &[(&Label, LastRun)]) -> Model {
-        let mut modules: HashMap<Group, Mean> = HashMap::new();
+        let mut modules: HashMap<Group, MeanCost> = HashMap::new();
         for (label, run) in measured {
-            let [module, ..] = groups_of(label, run.precompiled);
-            modules.entry(module).or_default().add(Mean::of(run));
+            let group = Group::of(label, run.precompiled);
+            modules.entry(group).or_default().add(Cost::of(run));
         }
-        let mut model = Model {
-            groups: modules.clone(),
-            factors: HashMap::new(),
-        };
+
         // Each module counts once, for however many targets it was measured.
-        for ((kind, precompiled, source, _), mean) in modules.clone() {
-            let wider = HashSet::from([
-                (kind, precompiled, source, None),
-                (kind, precompiled, None, None),
-            ]);
-            for group in wider {
-                model.groups.entry(group).or_default().add(mean);
+        let mut groups = modules.clone();
+        for (module, mean) in &modules {
+            for group in std::iter::successors(module.wider(), Group::wider) {
+                groups.entry(group).or_default().add(mean.times(1.0));
             }
         }
+
         // Only a module that was measured for most targets says how they compare.
-        let widest = modules
-            .values()
-            .map(|module| module.count)
-            .fold(0.0, f64::max);
+        let counts = modules.values().map(|module| module.cpu.count);
+        let most_targets = counts.fold(0.0, f64::max);
+        let mut factors: HashMap<_, Mean> = HashMap::new();
         for (label, run) in measured {
-            let module = modules[&groups_of(label, run.precompiled)[0]];
-            if module.count * 2.0 > widest && module.cpu > 0.0 {
-                let factor = Mean {
-                    cpu: f64::from(run.cpu_seconds) / module.cpu,
-                    ..Mean::default()
-                };
-                model
-                    .factors
-                    .entry((label.kind, label.target))
-                    .or_default()
-                    .add(factor);
+            let cpu = modules[&Group::of(label, run.precompiled)].cpu;
+            if cpu.count * 2.0 > most_targets && cpu.value > 0.0 {
+                let factor = factors.entry((label.kind, label.target)).or_default();
+                factor.add(f64::from(run.cpu_seconds) / cpu.value);
             }
         }
-        model
+        Model { groups, factors }
     }
 
-    pub fn guess(&self, label: &Label, precompiled: bool) -> Option<Mean> {
-        let groups = [
-            groups_of(label, precompiled),
-            groups_of(label, !precompiled),
-        ];
-        let mean = groups
-            .iter()
-            .flatten()
-            .find_map(|group| self.groups.get(group))?;
-        let factor = self
-            .factors
-            .get(&(label.kind, label.target))
-            .map_or(1.0, |factor| factor.cpu);
-        Some(Mean {
-            cpu: mean.cpu * factor,
-            wall: mean.wall * factor,
-            ..*mean
-        })
+    pub fn guess(&self, label: &Label, precompiled: bool) -> Option<Cost> {
+        let mean = self
+            .narrowest(Group::of(label, precompiled))
+            .or_else(|| self.narrowest(Group::of(label, !precompiled)))?;
+        let factor = self.factors.get(&(label.kind, label.target));
+        Some(mean.times(factor.map_or(1.0, |factor| factor.value)))
+    }
+
+    /// The mean of this group, or of the narrowest around it that has been measured.
+    fn narrowest(&self, mut group: Group) -> Option<MeanCost> {
+        loop {
+            if let Some(mean) = self.groups.get(&group) {
+                return Some(*mean);
+            }
+            group = group.wider()?;
+        }
     }
 }

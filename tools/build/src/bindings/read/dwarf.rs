@@ -1,20 +1,21 @@
 //! Reads a code object's debug information into a tree that can be walked in any direction.
 
 use std::collections::HashMap;
-use std::error::Error;
 
 use gimli::{AttributeValue, DwTag, EndianSlice, LittleEndian, Reader as _};
-use object::{CompressionFormat, Object, ObjectSection};
+use hipkiln_engine::error::AnyError;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use super::sections;
+
+type Result<T> = std::result::Result<T, AnyError>;
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// An entry's offset in `.debug_info`.
 pub(super) type Id = usize;
 
-/// What the bindings need of one entry.
+/// What the bindings need of one debugging information entry.
 #[derive(Default)]
-pub(super) struct Entry {
+pub(super) struct Die {
     pub id: Id,
     tag: u16,
     pub parent: Option<Id>,
@@ -22,7 +23,7 @@ pub(super) struct Entry {
     pub name: Option<String>,
     pub symbol: Option<String>,
     /// Its type, or the type that it wraps. None stands for `void`.
-    pub of: Option<Id>,
+    pub ty: Option<Id>,
     /// The declaration that a definition completes.
     pub declaration: Option<Id>,
     /// Whether it is one compiled copy of a function that another entry describes.
@@ -40,7 +41,7 @@ pub(super) struct Entry {
     pub value: Option<i128>,
 }
 
-impl Entry {
+impl Die {
     pub fn tag(&self) -> DwTag {
         DwTag(self.tag)
     }
@@ -48,83 +49,102 @@ impl Entry {
 
 #[derive(Default)]
 pub(super) struct Tree {
-    entries: HashMap<Id, Entry>,
+    entries: HashMap<Id, Die>,
     /// The definition of each function, by its symbol.
     functions: HashMap<String, Id>,
     /// The first typedef of each type.
     aliases: HashMap<Id, Id>,
     /// Stands for an entry that a reference names, and that is not there.
-    missing: Entry,
+    missing: Die,
 }
 
 impl Tree {
     /// Reads an ELF file or PTX.
     pub fn read(code: &[u8]) -> Result<Tree> {
-        let sections = gimli::DwarfSections::load(|id| match code.starts_with(b"\x7fELF") {
-            true => elf_section(code, id.name()),
-            false => Ok(ptx_section(std::str::from_utf8(code)?, id.name())),
-        })?;
+        let sections = gimli::DwarfSections::load(|id| sections::load(code, id.name()))?;
         let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
-        let (mut tree, mut order, mut units) = (Tree::default(), Vec::new(), dwarf.units());
+        let mut tree = Tree::default();
+        let mut ids = Vec::new();
+        let mut units = dwarf.units();
         while let Some(header) = units.next()? {
-            let unit = dwarf.unit(header)?;
-            let (mut cursor, mut above, mut depth) = (unit.entries(), Vec::new(), 0);
-            while let Some((step, raw)) = cursor.next_dfs()? {
-                depth += step;
-                above.truncate(depth as usize);
-                let entry = Entry {
-                    parent: above.last().copied(),
-                    ..entry(&dwarf, &unit, raw)?
-                };
-                if let Some(parent) = entry.parent.and_then(|id| tree.entries.get_mut(&id)) {
-                    parent.children.push(entry.id);
-                }
-                above.push(entry.id);
-                order.push(entry.id);
-                tree.entries.insert(entry.id, entry);
-            }
+            ids.extend(tree.add_unit(&dwarf, &dwarf.unit(header)?)?);
         }
-        for id in order {
+        // An entry may refer to a later one, so none is indexed before all have been read.
+        for id in ids {
             tree.index(id);
         }
         Ok(tree)
     }
 
+    /// Adds the entries of one unit, and returns them in order.
+    fn add_unit(
+        &mut self,
+        dwarf: &gimli::Dwarf<Bytes>,
+        unit: &gimli::Unit<Bytes>,
+    ) -> Result<Vec<Id>> {
+        let mut ids = Vec::new();
+        let mut ancestors = Vec::new();
+        let mut depth = 0;
+        let mut cursor = unit.entries();
+        while let Some((step, raw)) = cursor.next_dfs()? {
+            depth += step;
+            ancestors.truncate(depth as usize);
+            let mut entry = read_entry(dwarf, unit, raw)?;
+            entry.parent = ancestors.last().copied();
+            if let Some(parent) = entry.parent.and_then(|id| self.entries.get_mut(&id)) {
+                parent.children.push(entry.id);
+            }
+            ancestors.push(entry.id);
+            ids.push(entry.id);
+            self.entries.insert(entry.id, entry);
+        }
+        Ok(ids)
+    }
+
     fn index(&mut self, id: Id) {
         let entry = self.get(id);
-        if let (gimli::DW_TAG_typedef, Some(of)) = (entry.tag(), entry.of) {
-            self.aliases.entry(of).or_insert(id);
-        } else if entry.tag() == gimli::DW_TAG_subprogram && !entry.is_declaration && !entry.is_copy
-        {
-            let declared = self.declared(entry);
-            let symbol = entry.symbol.as_ref().or(declared.symbol.as_ref());
-            if let Some(symbol) = symbol.or(declared.name.as_ref()).cloned() {
-                self.functions.entry(symbol).or_insert(id);
+        match entry.tag() {
+            gimli::DW_TAG_typedef => {
+                if let Some(ty) = entry.ty {
+                    self.aliases.entry(ty).or_insert(id);
+                }
             }
+            gimli::DW_TAG_subprogram if !entry.is_declaration && !entry.is_copy => {
+                let declared = self.declared(entry);
+                // An `extern "C"` function has only its name.
+                let symbol = entry.symbol.as_ref().or(declared.symbol.as_ref());
+                if let Some(symbol) = symbol.or(declared.name.as_ref()).cloned() {
+                    self.functions.entry(symbol).or_insert(id);
+                }
+            }
+            _ => {}
         }
     }
 
-    pub fn get(&self, id: Id) -> &Entry {
+    pub fn get(&self, id: Id) -> &Die {
         self.entries.get(&id).unwrap_or(&self.missing)
     }
 
-    pub fn function(&self, symbol: &str) -> Option<&Entry> {
+    pub fn function(&self, symbol: &str) -> Option<&Die> {
         self.functions.get(symbol).map(|&id| self.get(id))
     }
 
     /// The entry that has the name, and that lies in the namespace or class.
-    pub fn declared<'a>(&'a self, entry: &'a Entry) -> &'a Entry {
+    pub fn declared<'a>(&'a self, entry: &'a Die) -> &'a Die {
         entry.declaration.map_or(entry, |id| self.get(id))
     }
 
     /// Its own name, or that of the typedef which names it.
-    pub fn name<'a>(&'a self, entry: &'a Entry) -> Option<&'a str> {
-        let alias = || self.get(*self.aliases.get(&entry.id)?).name.as_deref();
-        self.declared(entry).name.as_deref().or_else(alias)
+    pub fn name<'a>(&'a self, entry: &'a Die) -> Option<&'a str> {
+        if let Some(name) = &self.declared(entry).name {
+            return Some(name);
+        }
+        let alias = self.aliases.get(&entry.id)?;
+        self.get(*alias).name.as_deref()
     }
 
     /// Its children, with the members of a parameter pack in the pack's place.
-    pub fn children<'a>(&'a self, entry: &'a Entry) -> Vec<&'a Entry> {
+    pub fn children<'a>(&'a self, entry: &'a Die) -> Vec<&'a Die> {
         let mut children = Vec::new();
         for child in entry.children.iter().map(|&id| self.get(id)) {
             match child.tag() {
@@ -141,42 +161,43 @@ impl Tree {
         children
     }
 
-    /// The namespaces and classes around it, outermost first.
-    pub fn scopes<'a>(&'a self, entry: &'a Entry) -> Vec<&'a Entry> {
-        let (mut scopes, mut parent) = (Vec::new(), self.declared(entry).parent);
-        while let Some(scope) = parent
-            .map(|id| self.get(id))
-            .filter(|it| it.parent.is_some())
-        {
-            scopes.insert(0, scope);
+    /// The namespaces and classes around it, outermost first, and then itself.
+    pub fn path<'a>(&'a self, entry: &'a Die) -> Vec<&'a Die> {
+        let mut path = vec![entry];
+        let mut parent = self.declared(entry).parent;
+        while let Some(id) = parent {
+            let scope = self.get(id);
+            // The root is the unit.
+            if scope.parent.is_none() {
+                break;
+            }
+            path.push(scope);
             parent = self.declared(scope).parent;
         }
-        scopes
+        path.reverse();
+        path
     }
 }
 
-fn entry(
+fn read_entry(
     dwarf: &gimli::Dwarf<Bytes>,
     unit: &gimli::Unit<Bytes>,
     raw: &gimli::DebuggingInformationEntry<Bytes>,
-) -> Result<Entry> {
-    let start = unit
-        .header
-        .offset()
-        .as_debug_info_offset()
-        .map_or(0, |offset| offset.0);
-    let mut entry = Entry {
+) -> Result<Die> {
+    let unit_offset = unit.header.offset().as_debug_info_offset();
+    let start = unit_offset.map_or(0, |offset| offset.0);
+    let mut entry = Die {
         id: start + raw.offset().0,
         tag: raw.tag().0,
-        ..Entry::default()
+        ..Die::default()
     };
     let mut attributes = raw.attrs();
     while let Some(attribute) = attributes.next()? {
-        let (value, number) = (attribute.value(), attribute.udata_value());
-        let text = || {
-            dwarf
-                .attr_string(unit, value)
-                .map(|text| text.to_string_lossy().into())
+        let value = attribute.value();
+        let number = attribute.udata_value();
+        let text = || -> Result<String> {
+            let bytes = dwarf.attr_string(unit, value)?;
+            Ok(bytes.to_string_lossy().into_owned())
         };
         let reference = match value {
             AttributeValue::UnitRef(offset) => Some(start + offset.0),
@@ -189,7 +210,7 @@ fn entry(
                 entry.symbol = Some(text()?);
             }
             // A reference of another form must not be taken for `void`.
-            (gimli::DW_AT_type, _) => entry.of = reference.or(Some(Id::MAX)),
+            (gimli::DW_AT_type, _) => entry.ty = reference.or(Some(Id::MAX)),
             (gimli::DW_AT_specification, _) => entry.declaration = reference,
             (gimli::DW_AT_abstract_origin, _) => entry.is_copy = true,
             (gimli::DW_AT_declaration, _) => entry.is_declaration = true,
@@ -203,8 +224,9 @@ fn entry(
             (gimli::DW_AT_upper_bound, _) => entry.count = number.and_then(|it| it.checked_add(1)),
             // PTX has DWARF 2, where an offset is a program that adds it to the struct's address.
             (gimli::DW_AT_data_member_location, AttributeValue::Exprloc(mut program)) => {
-                let adds = program.0.read_u8()? == gimli::DW_OP_plus_uconst.0;
-                entry.offset = program.0.read_uleb128().ok().filter(|_| adds);
+                if program.0.read_u8()? == gimli::DW_OP_plus_uconst.0 {
+                    entry.offset = program.0.read_uleb128().ok();
+                }
             }
             (gimli::DW_AT_data_member_location, _) => entry.offset = number,
             (gimli::DW_AT_const_value, AttributeValue::Sdata(signed)) => {
@@ -215,48 +237,4 @@ fn entry(
         }
     }
     Ok(entry)
-}
-
-fn elf_section(code: &[u8], name: &str) -> Result<Vec<u8>> {
-    let file = object::File::parse(code)?;
-    let Some(section) = file.section_by_name(name) else {
-        return Ok(Vec::new());
-    };
-    let contents = section.compressed_data()?;
-    if contents.format != CompressionFormat::None {
-        return Err("the linker has compressed it; tell it --compress-debug-sections=none".into());
-    }
-    Ok(contents.data.to_vec())
-}
-
-/// PTX spells a section out as numbers. Its labels stand for addresses of code, or for the start of
-/// a section, so zero will do for all of them.
-fn ptx_section(text: &str, name: &str) -> Vec<u8> {
-    // The table of lines is left to NVIDIA's assembler, but gimli wants one, so this is an empty one.
-    if name == ".debug_line" {
-        return vec![13, 0, 0, 0, 2, 0, 7, 0, 0, 0, 1, 1, 0, 1, 1, 0, 0];
-    }
-    let is_start = |line: &&str| line.split_whitespace().take(2).eq([".section", name]);
-    let lines = text.lines().skip_while(|line| !is_start(line));
-    let mut bytes = Vec::new();
-    for line in lines.map(|line| line.split("//").next().unwrap_or_default().trim()) {
-        if line.ends_with('}') {
-            break;
-        }
-        let (width, values) = line.split_once(char::is_whitespace).unwrap_or_default();
-        let Some(width) = [".b8", ".b16", ".b32", ".b64"]
-            .iter()
-            .position(|it| *it == width)
-        else {
-            continue;
-        };
-        for value in values.split(',') {
-            let sum: i128 = value
-                .split('+')
-                .filter_map(|it| it.trim().parse::<i128>().ok())
-                .sum();
-            bytes.extend(&sum.to_le_bytes()[..1 << width]);
-        }
-    }
-    bytes
 }

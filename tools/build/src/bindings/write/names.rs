@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum \
     extern false final fn for gen if impl in let loop macro match mod move mut override priv pub \
-    ref return static struct trait true try type typeof unsafe unsized use virtual where while yield";
+    ref return static struct trait true try type typeof unsafe unsized use virtual where while \
+    yield";
 
 /// These cannot be names even behind `r#`.
 const NEVER: [&str; 5] = ["_", "self", "Self", "super", "crate"];
@@ -15,11 +16,11 @@ const RESERVED: &str = "hipkiln Kernels SYMBOLS LIBRARY load Into Ok Err Some No
 
 /// Joins the words of a name with underscores, so that `ns::add<float>` gives `ns_add_float`.
 pub(super) fn identifier(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_alphanumeric() && c != '_');
-    let name = words
+    let words: Vec<&str> = name
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
         .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("_");
+        .collect();
+    let name = words.join("_");
     if KEYWORDS.split(' ').any(|keyword| keyword == name) {
         format!("r#{name}")
     } else if NEVER.contains(&&*name) {
@@ -32,8 +33,10 @@ pub(super) fn identifier(name: &str) -> String {
 }
 
 /// A module named `hipkiln` would hide the crate from the very call that includes it.
-pub(super) fn of_module(name: &str) -> String {
-    Scope(["hipkiln".into()].into()).add(name)
+pub(in crate::bindings) fn module_name(name: &str) -> String {
+    let mut scope = Scope::default();
+    scope.add("hipkiln");
+    scope.add(name)
 }
 
 /// `rms_norm` gives `RmsNorm`.
@@ -41,13 +44,10 @@ pub(super) fn capitalised(name: &str) -> String {
     let mut result = String::new();
     for word in name.split(|c: char| !c.is_alphanumeric()) {
         let mut letters = word.chars();
-        result.extend(
-            letters
-                .next()
-                .into_iter()
-                .flat_map(char::to_uppercase)
-                .chain(letters),
-        );
+        if let Some(first) = letters.next() {
+            result.extend(first.to_uppercase());
+        }
+        result.extend(letters);
     }
     result
 }
