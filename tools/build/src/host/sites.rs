@@ -25,10 +25,8 @@ pub(super) fn add(assembly: &str, is_users: impl Fn(&str) -> bool) -> String {
         let operand = words.next().unwrap_or_default();
         match operation {
             ".file" if !operand.starts_with('"') => table.add_file(operand, line),
-            ".loc" => {
-                if table.paths.get(operand).is_some_and(|path| is_users(path)) {
-                    table.move_to(operand, words.next());
-                }
+            ".loc" if table.paths.get(operand).is_some_and(|path| is_users(path)) => {
+                table.move_to(operand, words.next());
             }
             ".cfi_endproc" => table.location = None,
             "call" | "callq" | "bl" => {

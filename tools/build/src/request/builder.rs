@@ -16,6 +16,7 @@ pub struct Build {
     pub(crate) last_source: Option<PathBuf>,
     pub(crate) instances: Vec<Instance>,
     pub(crate) bindings: bool,
+    #[cfg(feature = "bindings")]
     pub(crate) without_binding: Vec<String>,
     pub(crate) manifests: Vec<PathBuf>,
     /// Each flag, with the pattern of its targets if it is not for all.

@@ -222,11 +222,8 @@ fn read_entry(
             (gimli::DW_AT_alignment, _) => entry.align = number,
             (gimli::DW_AT_count, _) => entry.count = number,
             (gimli::DW_AT_upper_bound, _) => entry.count = number.and_then(|it| it.checked_add(1)),
-            // PTX has DWARF 2, where an offset is a program that adds it to the struct's address.
-            (gimli::DW_AT_data_member_location, AttributeValue::Exprloc(mut program)) => {
-                if program.0.read_u8()? == gimli::DW_OP_plus_uconst.0 {
-                    entry.offset = program.0.read_uleb128().ok();
-                }
+            (gimli::DW_AT_data_member_location, AttributeValue::Exprloc(program)) => {
+                entry.offset = offset_added_by(program.0)?;
             }
             (gimli::DW_AT_data_member_location, _) => entry.offset = number,
             (gimli::DW_AT_const_value, AttributeValue::Sdata(signed)) => {
@@ -237,4 +234,12 @@ fn read_entry(
         }
     }
     Ok(entry)
+}
+
+/// PTX has DWARF 2, where a member's offset is a program that adds it to the struct's address.
+fn offset_added_by(mut program: Bytes) -> Result<Option<u64>> {
+    if program.read_u8()? != gimli::DW_OP_plus_uconst.0 {
+        return Ok(None);
+    }
+    Ok(program.read_uleb128().ok())
 }
