@@ -9,28 +9,22 @@
 //! ```
 //!
 //! Then `HIPKILN_TARGETS='gfx90a;gfx1100' cargo build`. The compilers run under Cargo's jobserver,
-//! with precompiled headers and a cache. The `hipkiln` crate embeds and launches the result; without
-//! it, the code objects are `OUT_DIR/kernels/MODULE/TARGET.co`.
+//! with precompiled headers and a cache. The `hipkiln` crate embeds and launches the result.
+//! Without it, the code objects are `OUT_DIR/kernels/MODULE/TARGET.co`.
 
 #[cfg(feature = "bindings")]
 mod bindings;
-mod builder;
-mod doctor;
-mod embed;
-mod forecast;
+mod cargo;
 mod generator;
 mod host;
-mod instantiate;
 mod library;
-mod manifest;
-mod module;
 mod request;
-mod script;
-mod setup;
+mod run;
 
-pub use builder::Build;
-pub use doctor::{Finding, Health};
-pub use forecast::{Estimate, Forecast, Planned};
 pub use hipkiln_engine::clang::targets::Merge;
 pub use hipkiln_engine::{Error, Event, Job, Message, Progress, Report, Result, Status};
 pub use hipkiln_object::Target;
+
+pub use self::host::host_compiler;
+pub use self::request::Build;
+pub use self::run::{Caching, Estimate, Forecast, NamedTargets, Planned};

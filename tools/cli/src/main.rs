@@ -109,7 +109,7 @@ fn fail(error: &anyhow::Error) -> ExitCode {
     }
     match error.downcast_ref() {
         Some(hipkiln_engine::Error::Interrupted(signal)) => hipkiln_jobs::die_of(*signal),
-        Some(hipkiln_engine::Error::Usage(_)) => ExitCode::from(2),
+        Some(error) if error.is_usage() => ExitCode::from(2),
         _ => ExitCode::FAILURE,
     }
 }
