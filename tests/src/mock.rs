@@ -1,55 +1,57 @@
-//! Programs built for AMD GPUs, and the mock driver to run them on.
+//! The mock driver of `tests/mock-gpu`, and programs for AMD GPUs to run on it.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use hipkiln_tests::{binaries, command, deps, hipkiln, repo};
 use serde_json::Value;
 
-use crate::{passes, saxpy};
+use crate::cargo::Variant;
+use crate::command::command;
+use crate::ran::Run;
+use crate::tier::require_full;
+use crate::tools::{binaries, deps, repo};
 
 /// A release of the real `libamdhip64`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Runtime {
+    /// Debian 12's, which is installed.
     Hip52,
+    /// Debian 13's.
     Hip57,
+    /// conda-forge's.
     Hip63,
+    /// The one that comes with clang 23.
     Hip72,
 }
 
 impl Runtime {
+    /// An old one and a new one, which is enough for most tests.
     pub const BOTH: [Runtime; 2] = [Runtime::Hip52, Runtime::Hip63];
 
-    /// Runs a program of [`folder`] on these GPUs.
-    pub fn run(self, program: &str, gpus: &str) -> Command {
-        let folder = built();
-        let modules = std::fs::read_dir(folder.join("twins")).unwrap();
-        let modules = modules.map(|entry| entry.unwrap().path().join("host.co"));
-        let mut run = command("timeout");
+    /// Runs a program on these GPUs. A relative path names one of [`program`]'s.
+    pub fn command(self, name: impl AsRef<Path>, gpus: &str) -> Command {
+        let mut run = command(without_opt_rocm());
+        run.args(["timeout", "900", "env"]);
         // These need a newer C library than the system's, and so a loader of their own.
         let loader = match self {
             Runtime::Hip57 => Some(deps().join("hip-5.7/run")),
             Runtime::Hip72 => Some(deps().join("newest/run")),
             Runtime::Hip52 | Runtime::Hip63 => None,
         };
-        let variable = if loader.is_some() {
-            "PRELOAD"
-        } else {
-            "LD_PRELOAD"
+        let driver = driver().display();
+        match loader {
+            Some(loader) => run.arg(format!("PRELOAD={driver}")).arg(loader),
+            None => run.arg(format!("LD_PRELOAD={driver}")),
         };
-        run.arg("900")
-            .arg("env")
-            .arg(format!("{variable}={}", folder.join("mock.so").display()));
-        run.args(loader)
-            .arg(folder.join("debug").join(program))
-            .env("MOCK_GPU", gpus);
-        run.env("MOCK_GPU_TWINS", folder.join("twins.so"))
-            .env("MOCK_GPU_LOG", "/dev/null");
-        run.env(
-            "MOCK_GPU_HOST_MODULES",
-            std::env::join_paths(modules).unwrap(),
-        );
+        run.arg(program(name));
+        run.env("MOCK_GPU", gpus);
+        run.env("MOCK_GPU_LOG", "/dev/null");
+        run.env("MOCK_GPU_TWINS", host_twins());
+        run.env("MOCK_GPU_HOST_MODULES", host_modules());
         // The usual ROCM_PATH has no runtime, so the system's is found.
         if self == Runtime::Hip63 {
             run.env("ROCM_PATH", deps().join("hip-6.3"));
@@ -58,53 +60,83 @@ impl Runtime {
     }
 }
 
-/// Apart from the workspace's own build, which names no GPU.
-pub fn folder() -> PathBuf {
-    binaries().join("gpu")
+/// A script that runs a command as if `/opt/rocm` had no runtime, which would win over the system's.
+pub fn without_opt_rocm() -> PathBuf {
+    repo().join("tests/mock-gpu/without-opt-rocm")
 }
 
-/// Cargo, building into [`folder`].
-pub fn cargo() -> Command {
-    let mut cargo = command(env!("CARGO"));
-    cargo
-        .current_dir(repo())
-        .env("CARGO_TARGET_DIR", folder())
-        .env("CARGO_PROFILE_DEV_DEBUG", "0");
-    cargo
+/// The library to preload.
+pub fn driver() -> &'static Path {
+    static DRIVER: OnceLock<PathBuf> = OnceLock::new();
+    require_full("the mock GPU");
+    DRIVER.get_or_init(|| {
+        let library = binaries().join("mock-gpu.so");
+        let script = repo().join("tests/mock-gpu/build.sh");
+        command(script).arg(&library).arg("-Werror").run().ok();
+        library
+    })
 }
 
-pub fn built() -> PathBuf {
-    static BUILT: OnceLock<()> = OnceLock::new();
-    let (folder, mock) = (folder(), repo().join("tests/mock-gpu"));
-    BUILT.get_or_init(|| {
-        let build = "build -p hipkiln-cli -p hipkiln-conformance -p saxpy -p decoder --bins --example blocks --example load --example neighbour";
-        let targets = "gfx90a:xnack-;gfx1030;gfx11-generic";
-        let mut cargo = cargo();
-        cargo.args(build.split(' ')).arg("--message-format=json-render-diagnostics");
-        let messages = passes(cargo.env("HIPKILN_TARGETS", targets), &[]);
-
-        passes(command(mock.join("build.sh")).arg(folder.join("mock.so")).arg("-Werror"), &[]);
+/// The library through which the driver runs a kernel's host module in its place.
+pub fn host_twins() -> &'static Path {
+    static TWINS: OnceLock<PathBuf> = OnceLock::new();
+    TWINS.get_or_init(|| {
+        let library = binaries().join("host-twins.so");
         let mut cc = command("cc");
-        cc.args(["-O2", "-Wall", "-Werror", "-shared", "-fPIC"]).arg(mock.join("host-twins.c"));
-        passes(cc.arg("-o").arg(folder.join("twins.so")), &[]);
+        cc.args(["-O2", "-Wall", "-Werror", "-shared", "-fPIC"]);
+        cc.arg(repo().join("tests/mock-gpu/host-twins.c"));
+        cc.arg("-o").arg(&library).run().ok();
+        library
+    })
+}
 
-        let mut twins = hipkiln();
-        twins.args(["build", "-t", "host", "-o"]).arg(folder.join("twins")).arg(saxpy());
-        for sources in ["hip", "tests/conformance/hip"] {
-            let files =
-                std::fs::read_dir(repo().join(sources)).unwrap().map(|it| it.unwrap().path());
-            twins.args(files.filter(|path| path.extension().is_some_and(|end| end == "hip")));
+/// One of the workspace's programs, with code for the mock's GPUs.
+pub fn program(name: impl AsRef<Path>) -> PathBuf {
+    build_programs();
+    Variant::Gpu.program(name)
+}
+
+/// Gives the `OUT_DIR` of each build script.
+fn build_programs() -> &'static [PathBuf] {
+    static FOLDERS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+    require_full("the mock GPU");
+    FOLDERS.get_or_init(|| {
+        let mut cargo = Variant::Gpu.cargo_build();
+        for program in ["hipkiln", "conformance", "saxpy", "decoder"] {
+            cargo.args(["--bin", program]);
         }
-        passes(twins.arg("-f").arg(repo().join("tests/conformance/cuda/kiln.toml")), &[]);
-        // Only the build scripts know which templates to instantiate.
-        let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let outs: Vec<_> = messages.filter_map(|it| Some(PathBuf::from(it["out_dir"].as_str()?))).collect();
-        for (library, module) in [("typed", "typed"), ("kernels", "layer")] {
-            let mut codes = outs.iter().map(|out| out.join(library).join(module).join("host.co"));
-            let twin = folder.join("twins").join(module);
-            std::fs::create_dir_all(&twin).unwrap();
-            std::fs::copy(codes.find(|path| path.exists()).unwrap(), twin.join("host.co")).unwrap();
+        for example in ["blocks", "load", "neighbour"] {
+            cargo.args(["--example", example]);
         }
-    });
-    folder
+        cargo.arg("--message-format=json-render-diagnostics");
+
+        let mut folders = Vec::new();
+        for line in cargo.run().ok().out.lines() {
+            let message: Value = serde_json::from_str(line).unwrap();
+            folders.extend(message["out_dir"].as_str().map(PathBuf::from));
+        }
+        folders
+    })
+}
+
+/// The host module of every module in those programs, as a list of paths.
+fn host_modules() -> OsString {
+    let mut modules = BTreeMap::new();
+    for folder in build_programs() {
+        for library in ["kernels", "conformance", "typed"] {
+            let Ok(entries) = fs::read_dir(folder.join(library)) else {
+                continue;
+            };
+            for entry in entries {
+                let entry = entry.unwrap();
+                let name = entry.file_name().into_string().unwrap();
+                let code = entry.path().join("host.co");
+                // The others only tell the bindings about types.
+                if code.exists() && !name.contains('.') {
+                    modules.insert(name, code);
+                }
+            }
+        }
+    }
+    std::env::join_paths(modules.values()).unwrap()
 }

@@ -1,33 +1,20 @@
 //! A user's project in a temporary folder, with a cache of its own.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use hipkiln_object::CodeObject;
+use serde_json::{Value, json};
 
-use crate::{binaries, binary, command, deps, newest_clang, repo};
-
-/// The compiler that `tools/setup` installs.
-pub const CLANG: &str = "/usr/bin/clang++-19";
-
-/// A compiler that `tools/setup` installs, with HIP's headers and libraries for it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Toolchain {
-    /// [`CLANG`], which has the old offload driver.
-    Clang19,
-    /// It has the new offload driver.
-    Clang23,
-}
-
-impl Toolchain {
-    /// Each of them.
-    pub const ALL: [Toolchain; 2] = [Toolchain::Clang19, Toolchain::Clang23];
-}
+use crate::cargo::{binary, user_crates};
+use crate::command::command;
+use crate::ran::{Ran, Run};
+use crate::tools::{CLANG, Toolchain, binaries, deps, repo};
 
 /// A temporary folder to build in.
 pub struct Project {
@@ -36,89 +23,117 @@ pub struct Project {
     pub env: BTreeMap<&'static str, String>,
 }
 
-/// How a command ended.
-#[derive(Debug)]
-pub struct Ran {
-    /// Its exit code.
-    pub code: Option<i32>,
-    /// Its standard output.
-    pub out: String,
-    /// Its standard error.
-    pub err: String,
-    /// The report that it saved, or null.
-    pub report: Value,
-}
-
 impl Default for Project {
     fn default() -> Project {
-        let root = tempfile::tempdir().unwrap();
-        let env = [
-            ("HIPKILN_CACHE", "cache"),
-            ("HIPKILN_REPORT", "report.json"),
-            ("STAND_IN_LOG", "log"),
-        ];
-        let mut env: BTreeMap<_, _> = env
-            .map(|(name, file)| (name, root.path().join(file).display().to_string()))
-            .into();
+        let mut project = Project {
+            root: tempfile::tempdir().unwrap(),
+            env: BTreeMap::new(),
+        };
+        fs::create_dir(project.path("")).unwrap();
+        project.set_path("HIPKILN_CACHE", "../cache");
+        project.set_path("HIPKILN_REPORT", "../report.json");
+        project.set_path("STAND_IN_LOG", "../log");
         // For the tests' own lines of shell.
-        env.insert("CLANG", CLANG.into());
-        fs::create_dir(root.path().join("work")).unwrap();
-        Project { root, env }
+        project.set_path("CLANG", CLANG);
+        project
     }
 }
 
+/// The kinds of project.
 impl Project {
     /// A project that holds these files.
     pub fn with(files: &[(&str, &str)]) -> Project {
         let project = Project::default();
-        files
-            .iter()
-            .for_each(|(name, text)| project.write(name, text));
+        for (name, text) in files {
+            project.write(name, text);
+        }
         project
     }
 
-    /// The same project, in which hipkiln finds this toolchain, and `$CLANG` names its compiler.
-    pub fn on(mut self, toolchain: Toolchain) -> Project {
-        if toolchain == Toolchain::Clang23 {
-            let clang = newest_clang().display().to_string();
-            let rocm = deps().join("newest").display().to_string();
-            self.env.extend([
-                ("CLANG", clang.clone()),
-                ("HIPKILN_CLANG", clang),
-                ("ROCM_PATH", rocm),
-            ]);
-        }
-        self
+    /// A project with a short substitute for HIP's headers, which keeps its compiles quick.
+    /// `$QUICK` has the flags that choose it.
+    pub fn without_hip(files: &[(&str, &str)]) -> Project {
+        let mut project = Project::with(files);
+        let wrapper = "__clang_hip_runtime_wrapper.h";
+        let text = include_str!("../stand-in/runtime.h");
+        project.write(format!("runtime/include/{wrapper}"), text);
+        project.write("runtime/include/hip/hip_runtime.h", "#pragma once\n");
+        let folder = project.path("runtime").display().to_string();
+        let flags = format!("-nogpuinc -nogpulib -resource-dir {folder} -include {wrapper}");
+        project.env.insert("QUICK", flags);
+        project
     }
 
     /// A project of one module with these variants, compiled by `tests/stand-in/clang.c`.
     pub fn stand_in(variants: &str) -> Project {
-        static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
-        let program = PROGRAM.get_or_init(|| {
-            let (path, new) = (
-                binaries().join("stand-in"),
-                binaries().join(format!("stand-in-{}", std::process::id())),
-            );
-            let source = repo().join("tests/stand-in/clang.c");
-            assert!(
-                command("cc")
-                    .args(["-O1", "-o"])
-                    .arg(&new)
-                    .arg(source)
-                    .status()
-                    .unwrap()
-                    .success()
-            );
-            fs::rename(new, &path).unwrap();
-            path
-        });
         let manifest =
             format!("[[module]]\nsource = 'k.hip'\nname = 'k{{N}}'\nvariants = {{ {variants} }}\n");
         let mut project = Project::with(&[("k.hip", "text\n"), ("kiln.toml", &manifest)]);
+        project.set_path("HIPKILN_CLANG", stand_in_compiler());
         project
-            .env
-            .insert("HIPKILN_CLANG", program.display().to_string());
+    }
+
+    /// A user's crate that depends on this checkout, and of which nothing has been built.
+    pub fn user_crate(name: &str, files: &[(&str, &str)]) -> Project {
+        let root = repo().display();
+        let manifest = format!(
+            "[package]\nname = '{name}'\nedition = '2021'\n[workspace]\n\
+             [dependencies]\nhipkiln.path = '{root}'\n\
+             [build-dependencies]\nhipkiln-build.path = '{root}/tools/build'\n"
+        );
+        let project = Project::with(files).with_cargo();
+        project.write("Cargo.toml", manifest);
+        project.sh(&format!("cargo clean -p {name}")).ok();
         project
+    }
+
+    /// The same project, in which cargo builds offline into [`user_crates`].
+    pub fn with_cargo(mut self) -> Project {
+        fs::copy(repo().join("Cargo.lock"), self.path("Cargo.lock")).unwrap();
+        self.set_path("CARGO_TARGET_DIR", user_crates());
+        self.env.insert("CARGO_PROFILE_DEV_DEBUG", "false".into());
+        self.env.insert("CARGO_NET_OFFLINE", "true".into());
+        self
+    }
+
+    /// The same project, in which `$HIPCC` names a hipcc that drives [`CLANG`].
+    pub fn with_hipcc(mut self) -> Project {
+        let hipcc = deps().join("hipcc");
+        self.set_path("HIPCC", hipcc.join("usr/bin/hipcc"));
+        self.set_path("HIP_CLANG_PATH", hipcc.join("clang"));
+        self.set_path("PERL5LIB", hipcc.join("usr/bin"));
+        self.set_path("HIP_PATH", Toolchain::Clang19.rocm());
+        self.env.insert("HIP_PLATFORM", "amd".into());
+        self
+    }
+
+    /// The same project, whose lines of shell find CMake, Ninja, ccache and sccache. The caches
+    /// keep their files in the project.
+    pub fn with_build_tools(mut self) -> Project {
+        let tools = deps().display().to_string();
+        let profile = format!("PATH=$PATH:{tools}/python/bin:{tools}/peers/bin");
+        self.write("../profile", profile);
+        self.set_path("BASH_ENV", "../profile");
+        for name in [
+            "CCACHE_DIR",
+            "SCCACHE_DIR",
+            "SCCACHE_SERVER_UDS",
+            "SCCACHE_CONF",
+        ] {
+            self.set_path(name, format!("../{name}"));
+        }
+        self.env.insert("SCCACHE_IDLE_TIMEOUT", "60".into());
+        self
+    }
+
+    /// The same project, in which hipkiln finds this toolchain, and `$CLANG` names its compiler.
+    pub fn on(mut self, toolchain: Toolchain) -> Project {
+        if toolchain != Toolchain::Clang19 {
+            self.set_path("CLANG", toolchain.clang());
+            self.set_path("HIPKILN_CLANG", toolchain.clang());
+            self.set_path("ROCM_PATH", toolchain.rocm());
+        }
+        self
     }
 
     /// Puts the real clang behind a script that runs these lines around each front-end run.
@@ -133,6 +148,15 @@ impl Project {
             .insert("HIPKILN_CLANG", self.program("../shim", &script));
     }
 
+    /// Sets a variable to the absolute form of this [`Project::path`].
+    pub fn set_path(&mut self, variable: &'static str, name: impl AsRef<Path>) {
+        let path = self.path(name).display().to_string();
+        self.env.insert(variable, path);
+    }
+}
+
+/// Its files.
+impl Project {
     /// A path, as seen from the folder that commands run in.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         match name.as_ref().strip_prefix("..") {
@@ -142,9 +166,10 @@ impl Project {
     }
 
     /// Writes a file, and the folders above it.
-    pub fn write(&self, name: &str, text: &str) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
+    pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
     }
 
     /// Writes a script, and returns its path.
@@ -161,7 +186,8 @@ impl Project {
 
     /// Replaces text by text of the same length, and puts the file's time back.
     pub fn edit_slyly(&self, name: &str, old: &str, new: &str) {
-        let (path, text) = (self.path(name), self.text(name));
+        let path = self.path(name);
+        let text = self.text(name);
         assert!(old.len() == new.len() && text.contains(old));
         let time = path.metadata().unwrap().modified().unwrap();
         fs::write(&path, text.replace(old, new)).unwrap();
@@ -170,58 +196,133 @@ impl Project {
 
     /// A file's bytes.
     #[track_caller]
-    pub fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    pub fn read(&self, name: impl AsRef<Path>) -> Vec<u8> {
+        match fs::read(self.path(&name)) {
+            Ok(bytes) => bytes,
+            Err(error) => panic!("{}: {error}", name.as_ref().display()),
+        }
     }
 
     /// A file's text, or nothing if it is not there yet.
-    pub fn text(&self, name: &str) -> String {
+    pub fn text(&self, name: impl AsRef<Path>) -> String {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into()
     }
 
+    /// As [`Project::text`], and removes the file.
+    pub fn take(&self, name: &str) -> String {
+        let text = self.text(name);
+        let _ = fs::remove_file(self.path(name));
+        text
+    }
+
+    /// A file's JSON.
+    #[track_caller]
+    pub fn json(&self, name: impl AsRef<Path>) -> Value {
+        serde_json::from_slice(&self.read(name)).unwrap()
+    }
+
+    /// The names of the kernels in a built file, sorted.
+    #[track_caller]
+    pub fn kernels_in(&self, name: impl AsRef<Path>) -> Vec<String> {
+        let kernels = CodeObject::parse(&self.read(name)).unwrap().kernels;
+        let mut names: Vec<String> = kernels.into_iter().map(|kernel| kernel.name).collect();
+        names.sort();
+        names
+    }
+
+    /// The most that ran at once, by the log of starts and ends in `../log`.
+    pub fn most_jobs(&self) -> i64 {
+        self.highest_sum(|_| 1)
+    }
+
+    /// The most MiB that the stand-in compilers held at once, by the same log.
+    pub fn most_mebibytes(&self) -> i64 {
+        self.highest_sum(|line| line.split(' ').nth(2).unwrap().parse().unwrap())
+    }
+
+    fn highest_sum(&self, weight: impl Fn(&str) -> i64) -> i64 {
+        let mut now = 0;
+        let mut most = 0;
+        for line in self.text("../log").lines() {
+            if line.starts_with('+') {
+                now += weight(line);
+            } else {
+                now -= weight(line);
+            }
+            most = most.max(now);
+        }
+        most
+    }
+
+    /// How many compiles the log shows as started.
+    pub fn started(&self) -> usize {
+        let log = self.text("../log");
+        log.lines().filter(|line| line.starts_with('+')).count()
+    }
+}
+
+/// Running things in it.
+impl Project {
     /// A command that runs in the project, with `hipkiln` on its `PATH`.
-    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let path = format!(
-            "{}:{}",
-            binary().parent().unwrap().display(),
-            std::env::var("PATH").unwrap()
-        );
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let folder = binary().parent().unwrap().display();
+        let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
         let mut command = command(program);
+        command.current_dir(self.path(""));
+        command.env("PATH", path).envs(&self.env);
         command
-            .current_dir(self.path(""))
-            .env("PATH", path)
-            .envs(&self.env);
+    }
+
+    /// `hipkiln` as a [`Project::command`], with these arguments, which blanks divide.
+    pub fn hipkiln(&self, arguments: &str) -> Command {
+        let mut command = self.command(binary());
+        command.args(arguments.split_whitespace());
         command
     }
 
     /// Runs a line of shell.
     pub fn sh(&self, line: &str) -> Ran {
         let _ = fs::remove_file(self.path("../report.json"));
-        self.ended(
-            self.command("/bin/bash")
-                .args(["-c", line])
-                .output()
-                .unwrap(),
-        )
+        let ran = self.command("/bin/bash").args(["-c", line]).run();
+        self.with_report(ran)
     }
 
-    /// Reads what a command of this project left.
-    pub fn ended(&self, output: Output) -> Ran {
-        let [out, err] =
-            [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text).into());
-        let report = serde_json::from_str(&self.text("../report.json")).unwrap_or_default();
-        Ran {
-            code: output.status.code(),
-            out,
-            err,
-            report,
+    /// Runs a line of shell, and gives the jobs in the launchers' journal as its report.
+    pub fn journalled(&self, line: &str) -> Ran {
+        let mut ran = self.sh(&format!(
+            "export HIPKILN_JOURNAL=$PWD/../journal; : >$HIPKILN_JOURNAL; {line}"
+        ));
+        let mut jobs = Vec::new();
+        for line in self.text("../journal").lines() {
+            let mut event: Value = serde_json::from_str(line).unwrap();
+            if event["event"] == "finished" {
+                jobs.push(event["job"].take());
+            }
         }
+        ran.report = json!({ "jobs": jobs });
+        ran
     }
 
     /// Runs `hipkiln build`, which must succeed.
     #[track_caller]
     pub fn build(&self, arguments: &str) -> Ran {
         self.sh(&format!("hipkiln build {arguments}")).ok()
+    }
+
+    /// Starts `hipkiln build` for gfx90a, and keeps its standard error.
+    pub fn start_build(&self) -> Child {
+        let mut build = self.hipkiln("build -t gfx90a");
+        build.stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// Reads what a command of this project left.
+    pub fn ended(&self, output: Output) -> Ran {
+        self.with_report(Ran::from(output))
+    }
+
+    fn with_report(&self, mut ran: Ran) -> Ran {
+        ran.report = serde_json::from_str(&self.text("../report.json")).unwrap_or_default();
+        ran
     }
 
     /// What clang alone makes of a source.
@@ -235,98 +336,22 @@ impl Project {
         .ok();
         self.read("../plain.co")
     }
-
-    /// The most that ran at once by the log of starts and ends: their number, and their MiB.
-    pub fn busiest(&self) -> (i64, i64) {
-        let (mut now, mut most) = ((0, 0), (0, 0));
-        for line in self.text("../log").lines() {
-            let sign = if line.starts_with('+') { 1 } else { -1 };
-            now = (
-                now.0 + sign,
-                now.1 + sign * line.split(' ').nth(2).map_or(0, |mib| mib.parse().unwrap()),
-            );
-            most = (now.0.max(most.0), now.1.max(most.1));
-        }
-        most
-    }
-
-    /// How many compiles the log shows as started.
-    pub fn started(&self) -> usize {
-        self.text("../log")
-            .lines()
-            .filter(|line| line.starts_with('+'))
-            .count()
-    }
 }
 
-impl Ran {
-    /// Insists on success.
-    #[track_caller]
-    pub fn ok(self) -> Ran {
-        assert_eq!(self.code, Some(0), "{}{}", self.out, self.err);
-        self
-    }
-
-    /// Insists on this exit code, and on each of these pieces in the standard error.
-    #[track_caller]
-    pub fn says(self, code: i32, pieces: &[&str]) -> Ran {
-        assert_eq!(self.code, Some(code), "{}{}", self.out, self.err);
-        for piece in pieces {
-            assert!(self.err.contains(piece), "no `{piece}` in:\n{}", self.err);
-        }
-        self
-    }
-
-    /// The report's jobs.
-    pub fn jobs(&self) -> &[Value] {
-        self.report["jobs"]
-            .as_array()
-            .unwrap_or_else(|| panic!("no report:\n{}", self.err))
-    }
-
-    /// `MODULE TARGET` for each job of this kind that ran, if only as a front end, sorted.
-    pub fn ran(&self, kind: &str) -> Vec<String> {
-        let jobs = self
-            .jobs()
-            .iter()
-            .filter(|job| job["kind"] == kind && has_run(job));
-        let name = |job: &Value| {
-            ["module", "target"]
-                .map(|key| job[key].as_str().unwrap())
-                .join(" ")
-        };
-        let mut names: Vec<String> = jobs.map(name).collect();
-        names.sort();
-        names
-    }
-
-    /// Whether the report has jobs, and none had to run.
-    pub fn all_cached(&self) -> bool {
-        !self.jobs().is_empty() && !self.jobs().iter().any(has_run)
-    }
-
-    /// How many jobs used a precompiled header.
-    pub fn precompiled(&self) -> usize {
-        self.jobs()
-            .iter()
-            .filter(|job| job["precompiled"] == true)
-            .count()
-    }
-}
-
-fn has_run(job: &Value) -> bool {
-    job["cached"] == false || job["cut_off"] == true
-}
-
-/// Waits for something that another process is about to do.
-#[track_caller]
-pub fn wait_until(mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(
-            start.elapsed() < Duration::from_secs(60),
-            "it never happened"
-        );
-        std::thread::sleep(Duration::from_millis(10));
-    }
+fn stand_in_compiler() -> &'static Path {
+    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+    PROGRAM.get_or_init(|| {
+        // Another process may be running the last one.
+        let new = binaries().join(format!("stand-in-{}", std::process::id()));
+        let source = repo().join("tests/stand-in/clang.c");
+        command("cc")
+            .args(["-O1", "-o"])
+            .arg(&new)
+            .arg(source)
+            .run()
+            .ok();
+        let path = binaries().join("stand-in");
+        fs::rename(new, &path).unwrap();
+        path
+    })
 }

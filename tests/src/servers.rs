@@ -5,8 +5,9 @@ use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
-use crate::project::wait_until;
-use crate::{command, deps};
+use crate::command::{command, wait_until};
+use crate::ran::Run;
+use crate::tools::deps;
 
 /// The password or secret key that every server asks for.
 pub const SECRET: &str = "very-secret-word";
@@ -27,8 +28,10 @@ fn free_ports<const N: usize>() -> [u16; N] {
 impl Server {
     /// nginx with WebDAV and a password. `settings` go into its `server` block.
     pub fn nginx(uses_tls: bool, settings: &str) -> Server {
-        let (folder, [port]) = (tempfile::tempdir().unwrap(), free_ports());
-        let (mut listen, mut env) = (format!("listen 127.0.0.1:{port};"), Vec::new());
+        let folder = tempfile::tempdir().unwrap();
+        let [port] = free_ports();
+        let mut listen = format!("listen 127.0.0.1:{port};");
+        let mut env = Vec::new();
         if uses_tls {
             let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key \
                 -out certificate -subj /CN=test -addext subjectAltName=IP:127.0.0.1 \
@@ -37,7 +40,7 @@ impl Server {
             openssl
                 .args(request.split_whitespace())
                 .current_dir(&folder);
-            assert!(openssl.output().unwrap().status.success());
+            openssl.run().ok();
             listen = listen.replace(
                 ';',
                 " ssl; ssl_certificate certificate; ssl_certificate_key key;",
@@ -75,7 +78,8 @@ impl Server {
 
     /// seaweedfs, which checks each request's signature.
     pub fn s3() -> Server {
-        let (folder, ports) = (tempfile::tempdir().unwrap(), free_ports::<8>());
+        let folder = tempfile::tempdir().unwrap();
+        let ports = free_ports::<8>();
         let user = serde_json::json!({"identities": [{"name": "builder", "actions": ["Admin"],
             "credentials": [{"accessKey": "builder", "secretKey": SECRET}]}]});
         fs::write(folder.path().join("users.json"), user.to_string()).unwrap();
@@ -105,14 +109,7 @@ impl Server {
             .args(["-c", create])
             .arg(deps().join("s3/bin/weed"))
             .arg(master);
-        assert!(
-            shell
-                .env("HOME", server.folder.path())
-                .output()
-                .unwrap()
-                .status
-                .success()
-        );
+        shell.env("HOME", server.folder.path()).run().ok();
         server
     }
 

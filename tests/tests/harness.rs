@@ -1,7 +1,7 @@
 //! The stand-in compiler writes what the tests that use it take for granted.
 
 use hipkiln_object::CodeObject;
-use hipkiln_tests::project::Project;
+use hipkiln_tests::Project;
 
 /// Where an ELF64 header has its class, ABI, type and machine, and where its flags.
 const KIND: std::ops::Range<usize> = 0..24;

@@ -1,8 +1,6 @@
 //! Outputs, messages and reports.
 
-use hipkiln_tests::project::Project;
-
-use crate::{kernel, kernels_in};
+use hipkiln_tests::{Project, kernel};
 
 #[test]
 fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
@@ -54,7 +52,7 @@ fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
     let warm = project.sh("rm -r kernels; strace -fo trace -e execve hipkiln build src/b.hip a.hip -t gfx90a:xnack-,gfx1100");
     assert!(warm.ok().all_cached());
     assert_eq!(project.text("trace").matches("execve(").count(), 1);
-    assert_eq!(kernels_in(&project, "kernels/b/gfx1100.co"), ["b"]);
+    assert_eq!(project.kernels_in("kernels/b/gfx1100.co"), ["b"]);
 
     let changed = project.build("a.hip src/b.hip -t gfx1100,gfx942");
     assert_eq!(changed.ran("compile"), ["a gfx942", "b gfx942"]);
@@ -128,19 +126,13 @@ fn odd_paths_and_long_lines_work() {
                 .collect::<String>(),
         ),
     ]);
-    project.env.insert(
-        "HIPKILN_CACHE",
-        project.path("my cäche").display().to_string(),
-    );
+    project.set_path("HIPKILN_CACHE", "my cäche");
     let arguments = "mes*/*.hip -t gfx90a -o 'sortie é' -- '-Ien-têtes 1' @many";
     assert_eq!(project.build(arguments).precompiled(), 3);
     assert!(project.build(arguments).all_cached());
     project.edit_slyly("en-têtes 1/naïve #h.h", "first", "again");
     project.build(arguments);
-    assert_eq!(
-        kernels_in(&project, "sortie é/größe $1/gfx90a.co"),
-        ["again"]
-    );
+    assert_eq!(project.kernels_in("sortie é/größe $1/gfx90a.co"), ["again"]);
 }
 
 #[test]
@@ -236,7 +228,7 @@ fn flags_that_hide_inputs_compile_plainly_and_are_never_cached() {
                 .build(&format!("k.hip -t gfx90a -- -nogpuinc {flag}"))
                 .says(0, &["not cached, because"]);
             assert_eq!(ran.ran("compile"), ["k gfx90a"]);
-            assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["k"]);
+            assert_eq!(project.kernels_in("kernels/k/gfx90a.co"), ["k"]);
         }
     }
 }

@@ -1,10 +1,7 @@
 //! `hipkiln doctor`, and the cures that it shares with a build.
 
-use hipkiln_tests::project::{CLANG, Project};
-use hipkiln_tests::{deps, repo};
+use hipkiln_tests::{CLANG, Project, deps, kernel, mock, rocm};
 use serde_json::Value;
-
-use crate::kernel;
 
 /// Each finding as `HEALTH PART: TEXT`, after checking the exit code and that these are among them.
 #[track_caller]
@@ -12,7 +9,7 @@ fn doctor(project: &Project, before: &str, code: i32, pieces: &[&str]) -> String
     let ran = project
         .sh(&format!("{before} hipkiln doctor --json"))
         .says(code, &[]);
-    let answer: Value = serde_json::from_str(&ran.out).unwrap();
+    let answer = ran.json();
     assert_eq!(answer["ok"], code == 0);
     let line = |finding: &Value| {
         let [health, part, text] = ["health", "part", "text"].map(|k| finding[k].as_str().unwrap());
@@ -136,11 +133,11 @@ fn a_compiler_that_cannot_start_fails_with_the_cause() {
 fn a_named_rocm_is_not_completed_from_another_in_silence() {
     let mut project = Project::with(&[("k.hip", ""), ("bare/lib/libamdhip64.txt", "")]);
     project.program("venv/bin/rocm-sdk", "#!/bin/sh\nexit 1\n");
-    let (site, rocm) = ("venv/lib/python3.12/site-packages", deps().join("rocm"));
+    let site = "venv/lib/python3.12/site-packages";
     project
         .sh(&format!(
             "mkdir -p {site}; ln -s {} {site}/_rocm_sdk_devel",
-            rocm.display()
+            rocm().display()
         ))
         .ok();
     project.env.insert("GPU_TARGETS", "gfx90a".into());
@@ -207,10 +204,7 @@ fn parts_that_do_not_fit_get_the_cure_that_a_build_gives() {
     // As the real compilers word them.
     project.around_clang("echo \"$SAID\"; exit 1", "");
     project.sh("ln -s shim ../clang++-21").ok();
-    project.env.insert(
-        "HIPKILN_CLANG",
-        project.path("../clang++-21").display().to_string(),
-    );
+    project.set_path("HIPKILN_CLANG", "../clang++-21");
     for (said, cure) in [
         (
             "Unknown attribute kind (Producer: 'LLVM19.0.0git' Reader: 'LLVM 15.0.6')",
@@ -236,14 +230,11 @@ fn parts_that_do_not_fit_get_the_cure_that_a_build_gives() {
 #[test]
 fn a_gpus_troubles_are_notes_with_a_cure() {
     let mut project = Project::default();
-    project
-        .sh(&format!(
-            "{}/tests/mock-gpu/build.sh mock.so",
-            repo().display()
-        ))
-        .ok();
+    project.set_path("MOCK", mock::driver());
+    project.set_path("WITHOUT_OPT_ROCM", mock::without_opt_rocm());
     project.env.insert("GPU_TARGETS", "gfx90a".into());
-    let mock = |settings: &str| format!("timeout 120 env LD_PRELOAD=$PWD/mock.so {settings}");
+    let mock =
+        |settings: &str| format!("$WITHOUT_OPT_ROCM timeout 120 env LD_PRELOAD=$MOCK {settings}");
     let two = [
         "ok runtime: HIP 5.2",
         "it loads the trial",
@@ -261,8 +252,11 @@ fn a_gpus_troubles_are_notes_with_a_cure() {
     ] {
         doctor(&project, &mock(setting), 0, &["note AMD GPU", piece]);
     }
-    let rocm = deps().join("rocm").display().to_string();
-    let newer = format!("HIP_PATH={rocm} ROCM_PATH={rocm}/../hip-6.3 HIPKILN_CLANG={CLANG}");
+    let newer = format!(
+        "HIP_PATH={} ROCM_PATH={}/hip-6.3 HIPKILN_CLANG={CLANG}",
+        rocm().display(),
+        deps().display()
+    );
     let generic = mock(&format!(
         "{newer} MOCK_GPU=gfx1100 GPU_TARGETS=gfx11-generic"
     ));

@@ -1,8 +1,6 @@
 //! Generators among the other jobs of a build.
 
-use hipkiln_tests::project::{Project, wait_until};
-
-use crate::{bare, kernels_in};
+use hipkiln_tests::{Project, bare, wait_until};
 
 const WRITE: &str =
     "printf 'extern \"C\" __attribute__((global)) void %s() {}\\n' $name >$1/$name.hip";
@@ -19,7 +17,7 @@ fn an_unrelated_source_does_not_wait_for_a_generator() {
         ("k.hip", &bare("")),
     ]);
     project.build("-t gfx90a -j4");
-    assert_eq!(kernels_in(&project, "kernels/g/gfx90a.co"), ["after"]);
+    assert_eq!(project.kernels_in("kernels/g/gfx90a.co"), ["after"]);
 }
 
 #[test]
@@ -52,7 +50,7 @@ fn a_generator_that_escapes_a_killed_build_cannot_write_into_the_next() {
     );
     project.build("-t gfx90a");
     assert!(project.path("written").exists());
-    assert_eq!(kernels_in(&project, "kernels/g/gfx90a.co"), ["young"]);
+    assert_eq!(project.kernels_in("kernels/g/gfx90a.co"), ["young"]);
 }
 
 #[test]

@@ -2,10 +2,7 @@
 
 use hipkiln::{Backend, Device, Grid};
 use hipkiln_object::CodeObject;
-use hipkiln_tests::project::Project;
-use hipkiln_tests::repo;
-
-use crate::kernels_in;
+use hipkiln_tests::{Project, repo};
 
 const BARE: &str = "extern \"C\" __attribute__((global)) void NAME() {}\n";
 
@@ -43,8 +40,8 @@ fn variants_flags_and_subsets() {
             "rdna gfx1100"
         ]
     );
-    assert_eq!(kernels_in(&project, "kernels/b_2/gfx90a-xnack-.co"), ["b"]);
-    assert_eq!(kernels_in(&project, "kernels/rdna/gfx1100.co"), ["forced"]);
+    assert_eq!(project.kernels_in("kernels/b_2/gfx90a-xnack-.co"), ["b"]);
+    assert_eq!(project.kernels_in("kernels/rdna/gfx1100.co"), ["forced"]);
     assert!(
         project
             .text("kernels/data_81/gfx1100.co")
@@ -113,7 +110,7 @@ fn a_generator_runs_once_for_each_target_and_each_state_of_its_inputs() {
         (12, 3)
     );
     let all = ["ramp_by_1", "ramp_by_1000", "ramp_by_2", "ramp_by_3"];
-    assert_eq!(kernels_in(&project, "kernels/ramps/gfx1201.co"), all);
+    assert_eq!(project.kernels_in("kernels/ramps/gfx1201.co"), all);
     assert!(project.build(arguments).all_cached());
     assert!(
         project
@@ -132,7 +129,7 @@ fn a_generator_runs_once_for_each_target_and_each_state_of_its_inputs() {
     project.edit_slyly("logic/small.json", "by_3", "by_9");
     project.build("-t gfx1100");
     assert_eq!(
-        kernels_in(&project, "kernels/ramps/gfx1100.co"),
+        project.kernels_in("kernels/ramps/gfx1100.co"),
         ["ramp_by_1", "ramp_by_2", "ramp_by_9"]
     );
 
@@ -159,7 +156,7 @@ fn generated_hip_files_become_one_module() {
         project.build("-t gfx90a,host");
         for target in ["gfx90a", "host"] {
             assert_eq!(
-                kernels_in(&project, &format!("kernels/m/{target}.co")),
+                project.kernels_in(&format!("kernels/m/{target}.co")),
                 ["a", "b"].map(|name| format!("{name}{suffix}"))
             );
         }
@@ -167,7 +164,7 @@ fn generated_hip_files_become_one_module() {
     assert!(project.build("-t gfx90a,host").all_cached());
     project.edit_slyly("gen.sh", "a b", "a c");
     project.build("-t gfx90a");
-    assert_eq!(kernels_in(&project, "kernels/m/gfx90a.co"), ["a2", "c2"]);
+    assert_eq!(project.kernels_in("kernels/m/gfx90a.co"), ["a2", "c2"]);
 }
 
 #[test]
@@ -270,13 +267,17 @@ fn check_gemm<T: bytemuck::Pod + hipkiln::Argument + From<i16> + PartialEq>(
     file: &std::path::Path,
     tile: [u32; 2],
 ) {
-    let (m, n, k) = (70u32, 83u32, 21u32);
+    let m = 70u32;
+    let n = 83u32;
+    let k = 21u32;
     let matrix = |size: u32, step: u32| {
         (0..size)
             .map(|i| (i * step % 7) as i16 - 3)
             .collect::<Vec<_>>()
     };
-    let (a, b, c) = (matrix(m * k, 1), matrix(k * n, 3), matrix(m * n, 5));
+    let a = matrix(m * k, 1);
+    let b = matrix(k * n, 3);
+    let c = matrix(m * n, 5);
     let element = |i: u32| {
         let sum: i16 = (0..k)
             .map(|s| a[(i / n * k + s) as usize] * b[(s * n + i % n) as usize])
@@ -293,7 +294,9 @@ fn check_gemm<T: bytemuck::Pod + hipkiln::Argument + From<i16> + PartialEq>(
             )
             .unwrap()
     };
-    let (left, right, mut result) = (upload(&a), upload(&b), upload(&c));
+    let left = upload(&a);
+    let right = upload(&b);
+    let mut result = upload(&c);
     let grid = Grid::new([n.div_ceil(tile[1]), m.div_ceil(tile[0])], [16, 16]);
     // SAFETY: this is the example's kernel, and the buffers have the sizes that it is told.
     unsafe {

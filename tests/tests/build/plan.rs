@@ -1,16 +1,13 @@
 //! `hipkiln plan`.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::Project;
 use serde_json::Value;
 
 fn plan(project: &Project, arguments: &str) -> Value {
-    serde_json::from_str(
-        &project
-            .sh(&format!("hipkiln plan --json {arguments}"))
-            .ok()
-            .out,
-    )
-    .unwrap()
+    project
+        .sh(&format!("hipkiln plan --json {arguments}"))
+        .ok()
+        .json()
 }
 
 #[test]

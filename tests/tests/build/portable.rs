@@ -2,15 +2,12 @@
 
 use std::fs;
 
-use hipkiln_tests::project::{CLANG, Project, Toolchain};
-use hipkiln_tests::{command, deps, hipkiln, repo};
-
-use crate::{fails, passes, saxpy};
+use hipkiln_tests::{CLANG, Project, Run, Toolchain, deps, hipkiln, repo, saxpy};
 
 #[test]
 fn what_is_outside_the_subset_is_a_compile_error() {
-    let dir = tempfile::tempdir().unwrap();
-    let source = dir.path().join("outside.hip");
+    let project = Project::default();
+
     for (text, name) in [
         (
             "__global__ void k(int *x) { *x = __builtin_amdgcn_workitem_id_x(); }",
@@ -33,15 +30,11 @@ fn what_is_outside_the_subset_is_a_compile_error() {
             "absent",
         ),
     ] {
-        fs::write(&source, text).unwrap();
+        project.write("k.hip", text);
         for target in ["host", "sm_90"] {
-            fails(
-                hipkiln()
-                    .args(["build", "-t", target, "-o"])
-                    .arg(dir.path())
-                    .arg(&source),
-                &[name],
-            );
+            project
+                .sh(&format!("hipkiln build k.hip -t {target}"))
+                .says(1, &[name]);
         }
     }
 }
@@ -143,64 +136,57 @@ fn sanitizers_coverage_and_profiling_reach_the_hosts_link() {
 
 #[test]
 fn a_variants_macros_do_not_meet_our_headers() {
-    let dir = tempfile::tempdir().unwrap();
-    let source = dir.path().join("k.hip");
+    let project = Project::default();
+
     let text = "#include <hip/hip_bf16.h>\n#include <hip/hip_fp16.h>\n\
         __global__ void k(float2 *x) { __syncthreads(); *x *= logf(N); }";
-    fs::write(&source, text).unwrap();
+    project.write("k.hip", text);
     let names = ('A'..='Z')
         .map(String::from)
         .chain(["BARRIER", "KERNEL", "LN2"].map(Into::into));
-    let mut build = hipkiln();
+    let mut build = project.hipkiln("build k.hip -t host,sm_90 --");
     build
-        .args(["build", "-t", "host,sm_90", "-o"])
-        .arg(dir.path())
-        .arg(&source)
-        .arg("--");
-    passes(build.args(names.map(|name| format!("-D{name}=1"))), &[]);
+        .args(names.map(|name| format!("-D{name}=1")))
+        .run()
+        .ok();
 }
 
 #[test]
 fn a_kernel_that_the_host_cannot_export_is_a_compile_error() {
-    let dir = tempfile::tempdir().unwrap();
-    let source = dir.path().join("local.hip");
+    let project = Project::default();
+
     for text in [
         "static __global__ void k() {}",
         "namespace { __global__ void k() {} }",
     ] {
-        fs::write(&source, text).unwrap();
-        let mut build = hipkiln();
-        fails(
-            build
-                .args(["build", "-t", "host", "-o"])
-                .arg(dir.path())
-                .arg(&source),
-            &["not be static"],
-        );
+        project.write("k.hip", text);
+        project
+            .sh("hipkiln build k.hip -t host")
+            .says(1, &["not be static"]);
     }
 }
 
 #[test]
 fn the_suites_kernels_compile_to_ptx() {
-    let dir = tempfile::tempdir().unwrap();
+    let project = Project::default();
     let sources = fs::read_dir(repo().join("tests/conformance/hip")).unwrap();
     let mut build = hipkiln();
     build
         .args(["build", "-t", "sm_70,sm_90", "-o"])
-        .arg(dir.path())
+        .arg(project.path(""))
         .arg(repo().join("hip/ecal.hip"));
     build
         .arg("-f")
         .arg(repo().join("tests/conformance/cuda/kiln.toml"));
-    passes(build.args(sources.map(|entry| entry.unwrap().path())), &[]);
-    let mut inspect = hipkiln();
-    passes(
-        inspect
-            .arg("inspect")
-            .arg(dir.path().join("maths/sm_70.co")),
-        &["sm_70", "in_double"],
-    );
-    let ptx = |target| fs::read_to_string(dir.path().join(format!("spelled/{target}.co"))).unwrap();
+    build
+        .args(sources.map(|entry| entry.unwrap().path()))
+        .run()
+        .ok();
+    project
+        .sh("hipkiln inspect maths/sm_70.co")
+        .ok()
+        .shows(&["sm_70", "in_double"]);
+    let ptx = |target| project.text(format!("spelled/{target}.co"));
     for (instruction, on_sm_70) in [("fma.rn.f16x2", true), ("atom.add.noftz.bf16", false)] {
         let found = ["sm_70", "sm_90"].map(|target| ptx(target).contains(instruction));
         assert_eq!(found, [on_sm_70, true], "{instruction}");
@@ -210,13 +196,10 @@ fn the_suites_kernels_compile_to_ptx() {
 #[test]
 fn a_host_module_has_the_same_bytes_every_time() {
     let codes = [0, 1].map(|_| {
-        let dir = tempfile::tempdir().unwrap();
-        let mut build = hipkiln();
-        build
-            .args(["build", "--no-cache", "-t", "host", "-o"])
-            .arg(dir.path());
-        passes(build.arg(saxpy()).args(["--", "-g"]), &[]);
-        fs::read(dir.path().join("saxpy/host.co")).unwrap()
+        let project = Project::default();
+        let mut build = project.hipkiln("build --no-cache -t host -o .");
+        build.arg(saxpy()).args(["--", "-g"]).run().ok();
+        project.read("saxpy/host.co")
     });
     assert!(codes[0] == codes[1]);
 }
@@ -224,20 +207,13 @@ fn a_host_module_has_the_same_bytes_every_time() {
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn a_plain_kernel_is_vectorised_in_one_copy_and_portable_in_the_other() {
-    let dir = tempfile::tempdir().unwrap();
-    passes(
-        hipkiln()
-            .args(["build", "-t", "host", "-o"])
-            .arg(dir.path())
-            .arg(saxpy()),
-        &[],
-    );
-    let listing = passes(
-        command("objdump")
-            .arg("-dC")
-            .arg(dir.path().join("saxpy/host.co")),
-        &[],
-    );
+    let project = Project::default();
+    project
+        .hipkiln("build -t host -o .")
+        .arg(saxpy())
+        .run()
+        .ok();
+    let listing = project.sh("objdump -dC saxpy/host.co").ok().out;
     let (vector, others): (Vec<_>, Vec<_>) = listing.split("\n\n").partition(|function| {
         function
             .lines()

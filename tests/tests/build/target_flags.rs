@@ -1,9 +1,7 @@
 //! Flags and files for some targets only, CUDA's spellings, and `compile_commands.json`.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::{Project, bare};
 use serde_json::Value;
-
-use crate::{bare, kernels_in};
 
 const PORTABLE: &str = "extern \"C\" __global__ void NAME() {}\n";
 
@@ -21,14 +19,11 @@ fn a_manifests_flags_reach_just_their_targets_in_order() {
         ("gfx1101", "own"),
         ("sm_90", "all"),
     ] {
-        assert_eq!(
-            kernels_in(&project, &format!("kernels/k/{file}.co")),
-            [name]
-        );
+        assert_eq!(project.kernels_in(&format!("kernels/k/{file}.co")), [name]);
     }
     project.write("kiln.toml", &manifest.replace("=own", "=other"));
     assert_eq!(project.build(line).ran("compile"), ["k gfx1101"]);
-    assert_eq!(kernels_in(&project, "kernels/k/gfx1101.co"), ["other"]);
+    assert_eq!(project.kernels_in("kernels/k/gfx1101.co"), ["other"]);
 
     let merged =
         project.build("-t gfx1100,gfx1101,gfx90a:xnack+,gfx90a:xnack- --merge-targets=generic");
@@ -56,11 +51,11 @@ fn cudas_spellings_come_only_on_request() {
         [[module]]\nsource = 'k.hip'\nname = 'plain'\ncuda_spellings = false\n";
     let project = Project::with(&[("kiln.toml", manifest), ("k.hip", &source)]);
     project.build("-t sm_90");
-    assert_eq!(kernels_in(&project, "kernels/k/sm_90.co"), ["cuda"]);
-    assert_eq!(kernels_in(&project, "kernels/plain/sm_90.co"), ["NAME"]);
+    assert_eq!(project.kernels_in("kernels/k/sm_90.co"), ["cuda"]);
+    assert_eq!(project.kernels_in("kernels/plain/sm_90.co"), ["NAME"]);
     for (option, name) in [("", "NAME"), ("--cuda-spellings", "cuda")] {
         project.build(&format!("k.hip -t sm_90 {option}"));
-        assert_eq!(kernels_in(&project, "kernels/k/sm_90.co"), [name]);
+        assert_eq!(project.kernels_in("kernels/k/sm_90.co"), [name]);
     }
 }
 

@@ -2,19 +2,14 @@
 
 use std::process::Stdio;
 
-use hipkiln_tests::project::{Project, wait_until};
+use hipkiln_tests::{Project, wait_until};
 use serde_json::Value;
 
-use crate::jobserver::start;
-
 fn stats(project: &Project, action: &str) -> Value {
-    serde_json::from_str(
-        &project
-            .sh(&format!("hipkiln cache {action} --json"))
-            .ok()
-            .out,
-    )
-    .unwrap()
+    project
+        .sh(&format!("hipkiln cache {action} --json"))
+        .ok()
+        .json()
 }
 
 #[test]
@@ -113,7 +108,7 @@ fn builds_that_share_a_cache_agree_even_while_it_is_trimmed() {
 #[test]
 fn a_second_build_into_one_folder_waits_its_turn() {
     let project = Project::stand_in("N = [1], GATE = ['open']");
-    let first = start(&project);
+    let first = project.start_build();
     wait_until(|| project.started() == 1);
     let mut second = project
         .command("sh")

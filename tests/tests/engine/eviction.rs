@@ -3,9 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
-use hipkiln_tests::project::{CLANG, Project, wait_until};
-
-use crate::{bare, kernel, kernels_in};
+use hipkiln_tests::{CLANG, Project, bare, kernel, wait_until};
 
 /// A module of two generated files, of which the second depends on `late.h`.
 fn generated() -> Project {
@@ -32,7 +30,7 @@ fn a_part_that_is_evicted_before_its_link_is_made_again() {
     // The first file is a hit, and has gone by the time that the second has been compiled.
     let ran = project.build("-t gfx90a -j1");
     assert_eq!((ran.ran("compile").len(), ran.jobs().len()), (2, 4));
-    assert_eq!(kernels_in(&project, "kernels/m/gfx90a.co"), ["a", "c"]);
+    assert_eq!(project.kernels_in("kernels/m/gfx90a.co"), ["a", "c"]);
 }
 
 #[test]
@@ -46,8 +44,8 @@ fn a_cache_that_is_cleared_again_and_again_fails_neither_side() {
     );
     let ran = project.sh(&script).ok();
     assert!(!ran.err.contains("without the cache"), "{}", ran.err);
-    assert_eq!(kernels_in(&project, "kernels/m/gfx942.co"), ["a", "b"]);
-    assert_eq!(kernels_in(&project, "host/k/host.co"), ["k"]);
+    assert_eq!(project.kernels_in("kernels/m/gfx942.co"), ["a", "b"]);
+    assert_eq!(project.kernels_in("host/k/host.co"), ["k"]);
     project
         .sh("hipkiln cache clear && [ ! -e ../cache/*/include ]")
         .ok();
@@ -79,7 +77,7 @@ fn a_full_or_read_only_cache_still_gives_its_hits() {
             .sh("unshare --map-root-user --mount bash script")
             .says(0, &["were not cached", cause]);
         assert_eq!(ran.ran("compile"), ["m gfx942"; 2], "{cause}");
-        assert_eq!(kernels_in(&project, "kernels/m/gfx942.co"), ["a", "b"]);
+        assert_eq!(project.kernels_in("kernels/m/gfx942.co"), ["a", "b"]);
     }
 }
 

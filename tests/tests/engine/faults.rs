@@ -1,8 +1,6 @@
 //! Memory, order, crashes and failures, with a stand-in compiler.
 
-use hipkiln_tests::project::{Project, wait_until};
-
-use crate::jobserver::start;
+use hipkiln_tests::{Project, wait_until};
 
 #[test]
 fn jobs_stay_inside_a_budget_that_plain_make_breaks() {
@@ -13,13 +11,13 @@ fn jobs_stay_inside_a_budget_that_plain_make_breaks() {
         &format!("all: 1 2 3 4 5 6 7\n1 2 3 4 5 6 7:\n\t{compile}\n"),
     );
     project.sh("make -j7").ok();
-    assert_eq!(project.busiest(), (7, 700));
+    assert_eq!((project.most_jobs(), project.most_mebibytes()), (7, 700));
 
     // With no estimate, one job is measured first.
     project
         .sh("rm ../log; hipkiln build -t gfx90a -j7 --memory 350M")
         .ok();
-    assert_eq!(project.busiest(), (3, 300));
+    assert_eq!((project.most_jobs(), project.most_mebibytes()), (3, 300));
     assert!(
         project
             .text("../log")
@@ -33,7 +31,7 @@ fn jobs_stay_inside_a_budget_that_plain_make_breaks() {
     project
         .sh("rm ../log; echo >>k.hip; SLURM_MEM_PER_NODE=250 hipkiln build -t gfx90a -j7")
         .ok();
-    assert_eq!(project.busiest(), (2, 200));
+    assert_eq!((project.most_jobs(), project.most_mebibytes()), (2, 200));
     assert!(
         project
             .text("../log")
@@ -46,7 +44,7 @@ fn jobs_stay_inside_a_budget_that_plain_make_breaks() {
     project
         .sh("rm ../log; echo >>k.hip; HIPKILN_MEMORY=50M hipkiln build -t gfx90a -j7")
         .ok();
-    assert_eq!((project.busiest().0, project.started()), (1, 7));
+    assert_eq!((project.most_jobs(), project.started()), (1, 7));
 }
 
 #[test]
@@ -154,7 +152,7 @@ fn after_kill_9_the_next_build_resumes() {
     );
     project.env.insert("SLURM_CPUS_PER_TASK", "1".into());
     project.sh("touch a b").ok();
-    let mut build = start(&project);
+    let mut build = project.start_build();
     wait_until(|| project.started() == 3);
     build.kill().unwrap();
     build.wait().unwrap();

@@ -1,8 +1,6 @@
 //! hipkiln removes or replaces only the files that it can tell it wrote, and its outputs.
 
-use hipkiln_tests::project::Project;
-
-use crate::bare;
+use hipkiln_tests::{Project, bare};
 
 const BUILD: &str = "k.hip -o . -t";
 const PORTABLE: &str = "extern \"C\" __global__ void k() {}\n";

@@ -1,9 +1,7 @@
 //! Precompiled headers: made for the listed headers that several sources share, and never visible
 //! in the output.
 
-use hipkiln_tests::project::{Project, Ran, Toolchain};
-
-use crate::{bare, kernel, kernels_in, without_hip};
+use hipkiln_tests::{Project, Ran, Toolchain, bare, kernel};
 
 const WRAPPER: &str = "<__clang_hip_runtime_wrapper.h>";
 
@@ -38,9 +36,9 @@ fn with_three(project: Project, source: &str) -> Project {
     project
 }
 
-/// As [`without_hip`], with a `<hip/hip_runtime.h>` of this text in the folder `prefix`.
+/// As [`Project::without_hip`], with a `<hip/hip_runtime.h>` of this text in the folder `prefix`.
 fn with_own_hip(text: &str) -> Project {
-    let mut project = without_hip(&[
+    let mut project = Project::without_hip(&[
         ("prefix/hip/hip_version.h", ""),
         (
             "prefix/hip/hip_runtime.h",
@@ -164,7 +162,7 @@ fn an_unnamed_type_keeps_its_number_after_hips_own() {
 
 #[test]
 fn a_reused_header_does_not_count_as_a_cached_job() {
-    let project = with_three(without_hip(&[]), "");
+    let project = with_three(Project::without_hip(&[]), "");
     let build = "hipkiln build ?.hip -t gfx90a -- $QUICK";
     project.sh(build).says(0, &["4 jobs, 0 cached; "]);
     project.write("b.hip", "__global__ void edited() {}");
@@ -225,7 +223,7 @@ fn what_stands_above_the_includes_is_respected() {
 
 #[test]
 fn a_library_header_is_watched_like_any_other() {
-    let project = without_hip(&[(
+    let project = Project::without_hip(&[(
         "../system/lib.h",
         "#pragma once\n#define NAME aa\nint f();\n",
     )]);
@@ -236,8 +234,11 @@ fn a_library_header_is_watched_like_any_other() {
         project.path("../system").display()
     );
     let names = || {
-        ["a", "b"]
-            .map(|module| kernels_in(&project, &format!("kernels/{module}/gfx90a.co")).concat())
+        ["a", "b"].map(|module| {
+            project
+                .kernels_in(&format!("kernels/{module}/gfx90a.co"))
+                .concat()
+        })
     };
     assert_eq!(used(&project.build(&arguments)), ["<lib.h>"; 3]);
     project.edit_slyly("../system/lib.h", "aa", "bb");
@@ -271,7 +272,7 @@ fn variants_share_a_header_only_if_it_cannot_meet_their_names() {
     );
     let shared = project.build(&arguments);
     assert_eq!((shared.ran("pch").len(), shared.precompiled()), (2, 3));
-    assert_eq!(kernels_in(&project, "kernels/k_two/gfx90a.co"), ["two"]);
+    assert_eq!(project.kernels_in("kernels/k_two/gfx90a.co"), ["two"]);
 
     project.write("kiln.toml", &module("PASTED"));
     assert_eq!(project.build(&arguments).precompiled(), 0);
@@ -314,10 +315,17 @@ const TINY_WRAPPER: &str = "#define __device__ __attribute__((device))\n\
 /// Builds three sources that start with this named header, and returns how many had it precompiled.
 #[track_caller]
 fn users_of(header: &str, code: &str, folder: &str, flags: &str) -> usize {
-    let [old, new] =
-        Toolchain::ALL.map(|toolchain| users_on(toolchain, header, code, folder, flags));
-    assert_eq!(old, new, "clang 19 and 23 differ on {header} {flags}");
-    old
+    let mut counts = Vec::new();
+    for toolchain in Toolchain::all() {
+        counts.push(users_on(toolchain, header, code, folder, flags));
+    }
+    counts.dedup();
+    assert_eq!(
+        counts.len(),
+        1,
+        "clang 19 and 23 differ on {header} {flags}: {counts:?}"
+    );
+    counts[0]
 }
 
 #[track_caller]
@@ -422,7 +430,7 @@ fn a_name_that_a_header_finds_beside_itself_is_free_for_a_project() {
         (ran.ran("pch").len(), used(&ran)),
         (2, vec!["<lib/lib.h>"; 3])
     );
-    assert_eq!(kernels_in(&project, "kernels/c/gfx90a.co"), ["c"]);
+    assert_eq!(project.kernels_in("kernels/c/gfx90a.co"), ["c"]);
 }
 
 #[test]

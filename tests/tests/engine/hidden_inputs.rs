@@ -1,9 +1,6 @@
 //! Inputs that no depfile lists, and outputs that are not what was asked for.
 
-use hipkiln_tests::deps;
-use hipkiln_tests::project::{CLANG, Project};
-
-use crate::{bare, kernels_in};
+use hipkiln_tests::{CLANG, Project, bare, rocm};
 
 const ASK: &str = "#if HAS\n#define NAME yes\n#else\n#define NAME no\n#endif";
 
@@ -36,7 +33,7 @@ fn a_question_about_a_header_in_a_macro_on_the_command_line() {
             .says(0, &["the macro HAS uses __has_include"]);
         project.write("o.h", "");
         project.build(&arguments);
-        assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["yes"]);
+        assert_eq!(project.kernels_in("kernels/k/gfx90a.co"), ["yes"]);
     }
 }
 
@@ -71,8 +68,8 @@ fn a_link_to_a_header_that_is_read_once_becomes_a_copy() {
         project.sh(change).ok();
         project.build("k.hip -t gfx90a -- -nogpuinc '-D__global__=__attribute__((global))'");
         project.build("k.hip -t host -o host");
-        assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), [name]);
-        assert_eq!(kernels_in(&project, "host/k/host.co"), [name]);
+        assert_eq!(project.kernels_in("kernels/k/gfx90a.co"), [name]);
+        assert_eq!(project.kernels_in("host/k/host.co"), [name]);
     }
 }
 
@@ -110,7 +107,7 @@ fn a_header_whose_name_is_not_utf8_is_in_the_depfile_and_is_never_cached() {
                 "echo '#define NAME {name}' >$'caf\\351.h'; {line}"
             ))
             .says(0, &["not UTF-8"]);
-        assert_eq!(kernels_in(&project, "k.co"), [name]);
+        assert_eq!(project.kernels_in("k.co"), [name]);
         assert_eq!(project.read("k.d"), b"k.co: k.hip \\\n  caf\xe9.h\n");
     }
 }
@@ -122,20 +119,20 @@ fn a_newer_rocm_that_appears_in_opt() {
         "set -e; unset ROCM_PATH; mount -t tmpfs none /opt
          for minor in 1 2; do
              rocm=/opt/rocm-6.$minor.0; mkdir -p $rocm/{{bin,include,amdgcn}}
-             ln -s {}/rocm/amdgcn/bitcode $rocm/amdgcn
+             ln -s {}/amdgcn/bitcode $rocm/amdgcn
              printf 'HIP_VERSION_MAJOR=6\\nHIP_VERSION_MINOR=%s\\nHIP_VERSION_PATCH=0\\n' $minor >$rocm/bin/.hipVersion
              echo \"#define NAME six_$minor\" >$rocm/include/which.h
              : >__clang_hip_runtime_wrapper.h
              hipkiln cc {CLANG} -I. --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -c k.hip -o $minor.co
          done",
-        deps().display()
+        rocm().display()
     );
     project.write("script", &script);
     project
         .sh("unshare --map-root-user --mount bash script")
         .ok();
     assert_eq!(
-        [kernels_in(&project, "1.co"), kernels_in(&project, "2.co")],
+        [project.kernels_in("1.co"), project.kernels_in("2.co")],
         [["six_1"], ["six_2"]]
     );
 }
@@ -201,7 +198,7 @@ fn a_question_about_a_header_that_is_pasted_together() {
     project.build(arguments);
     project.write("o.h", "");
     project.build(arguments);
-    assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["yes"]);
+    assert_eq!(project.kernels_in("kernels/k/gfx90a.co"), ["yes"]);
 }
 
 #[test]
@@ -225,7 +222,7 @@ fn another_build_of_an_image_whose_files_have_the_same_times() {
                 "{pack} && unshare --mount sh -c '{mount} && {line}'"
             ))
             .ok();
-        assert_eq!(kernels_in(&project, "k.co"), [name]);
+        assert_eq!(project.kernels_in("k.co"), [name]);
     }
 }
 

@@ -1,14 +1,11 @@
 //! What a precompiled header is known to lose. None of it may reach a compile by default, nor when
 //! the user names the header, unless the manual gives it as a limit of naming one.
 
-use hipkiln_tests::project::{Project, Toolchain};
-
-use crate::launcher::journalled;
-use crate::without_hip;
+use hipkiln_tests::{Project, Toolchain};
 
 /// Three sources that start with `lib.h`.
 fn project(toolchain: Toolchain, header: &str, code: &str) -> Project {
-    let project = without_hip(&[("inc/lib.h", &format!("#pragma once\n{header}\n"))]);
+    let project = Project::without_hip(&[("inc/lib.h", &format!("#pragma once\n{header}\n"))]);
     for name in ["a", "b", "c"] {
         project.write(
             &format!("{name}.hip"),
@@ -25,7 +22,7 @@ fn compare(project: &Project, flags: &str) -> Vec<String> {
     let line = format!("$CLANG $QUICK -O2 --offload-arch=gfx90a -cuid=1 -I$PWD/inc {flags} -c");
     project.sh(&format!("hipkiln cc {line} a.hip; hipkiln cc {line} b.hip"));
     let plain = project.sh(&format!("{line} c.hip -o plain.o"));
-    let ours = journalled(project, &format!("hipkiln cc {line} c.hip -o c.o"));
+    let ours = project.journalled(&format!("hipkiln cc {line} c.hip -o c.o"));
     assert_eq!(ours.code, plain.code, "{}{}", plain.err, ours.err);
     if plain.code == Some(0) {
         assert!(
@@ -57,7 +54,7 @@ fn is_safe_by_default(toolchain: Toolchain, header: &str, code: &str, flags: &st
 #[track_caller]
 fn is_guarded(header: &str, code: &str, flags: &str, reason: &str) {
     is_safe_by_default(Toolchain::Clang19, header, code, flags);
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         is_guarded_on(toolchain, header, code, flags, reason);
     }
 }
@@ -79,7 +76,7 @@ fn is_guarded_on(toolchain: Toolchain, header: &str, code: &str, flags: &str, re
 fn a_harmless_header_is_precompiled_only_if_it_is_named() {
     let header = "template <class T> __device__ T twice(T x) { return [=] { return x + x; }(); }";
     let code = "__global__ void k(int *x) { *x = twice(*x); }";
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let mut project = project(toolchain, header, code);
         assert_eq!(
             compare(&project, ""),
@@ -211,7 +208,7 @@ fn debug_information_keeps_the_headers_using_directives() {
 fn line_tables_are_the_same_with_a_precompiled_header() {
     let header = "__host__ __device__ inline int twice(int x) { return 2 * x; }";
     let code = "__global__ void k(int *x) { *x = twice(*x); }\nint f(int x) { return twice(x); }";
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let mut project = project(toolchain, header, code);
         project.env.insert("HIPKILN_PRECOMPILE", "lib.h".into());
         assert_eq!(compare(&project, "-gline-tables-only"), ["<lib.h>"; 2]);

@@ -1,14 +1,13 @@
 //! `HIPKILN_BASE_DIR`: results from another checkout, build folder or toolchain prefix.
 
-use hipkiln_tests::project::{Project, Ran, Toolchain};
-
-use crate::without_hip;
+use hipkiln_tests::{Project, Ran, Toolchain, kernel};
 
 const KERNEL: &str = "#include <own.h>\n__global__ void k(int *x) { *x = VALUE; }\n";
 
 /// Two checkouts whose paths differ in length, each with its own copy of the substitute for HIP.
 fn checkouts(header: &str, toolchain: Toolchain) -> Project {
-    let project = without_hip(&[("a/src/k.hip", KERNEL), ("a/inc/own.h", header)]).on(toolchain);
+    let project =
+        Project::without_hip(&[("a/src/k.hip", KERNEL), ("a/inc/own.h", header)]).on(toolchain);
     project
         .sh("cp -r runtime a; mkdir a/build; cp -r a longer; mv longer/build{,-2}")
         .ok();
@@ -133,7 +132,7 @@ fn the_files_of_the_new_checkout_are_what_counts() {
 
 #[test]
 fn a_header_that_gcc_spells_in_its_own_way_is_not_taken_for_the_first_checkouts() {
-    let project = Project::with(&[("a/k.hip", &crate::kernel("#include <name.h>", "NAME"))]);
+    let project = Project::with(&[("a/k.hip", &kernel("#include <name.h>", "NAME"))]);
     project.write("a/inc/name.h", "#define NAME first\n");
     project
         .sh("mkdir a/build; cp -r a b; echo '#define NAME other' >b/inc/name.h")
@@ -144,15 +143,12 @@ fn a_header_that_gcc_spells_in_its_own_way_is_not_taken_for_the_first_checkouts(
             .sh(&format!("cd {top}; HIPKILN_BASE_DIR=$PWD {build}"))
             .ok();
     }
-    assert_eq!(
-        crate::kernels_in(&project, "b/kernels/k/host.co"),
-        ["other"]
-    );
+    assert_eq!(project.kernels_in("b/kernels/k/host.co"), ["other"]);
 }
 
 #[test]
 fn a_front_end_elsewhere_is_cut_off_whichever_had_a_precompiled_header() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = checkouts("#define VALUE N\nconst char *where = __FILE__;", toolchain);
         for (checkout, macros, expected) in [
             ("a", ["-DN=1", "-DN=2", "-DN=3"], "compiled"),
@@ -172,7 +168,7 @@ fn a_front_end_elsewhere_is_cut_off_whichever_had_a_precompiled_header() {
 
 #[test]
 fn the_same_toolchain_under_another_prefix_hits() {
-    let project = Project::with(&[("k.hip", &crate::kernel("", "k"))]);
+    let project = Project::with(&[("k.hip", &kernel("", "k"))]);
     let copy = "for p in one other; do mkdir -p $p/llvm/{bin,lib}; cp -r $ROCM_PATH $p/rocm
         cp -L $CLANG $p/llvm/bin/clang++; cp -L /usr/lib/llvm-19/bin/lld $p/llvm/bin
         cp -rL /usr/lib/llvm-19/lib/clang/19/include $p/llvm/lib/include
@@ -198,7 +194,7 @@ fn the_same_toolchain_under_another_prefix_hits() {
 
 #[test]
 fn a_units_id_follows_its_package_and_not_its_stage() {
-    let project = without_hip(&[]);
+    let project = Project::without_hip(&[]);
     let object = |folder: &str, setting: &str, value: u32| {
         project.write(
             &format!("{folder}/src/k.hip"),

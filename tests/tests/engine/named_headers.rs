@@ -1,8 +1,6 @@
 //! Precompiling a header that the user has named.
 
-use hipkiln_tests::project::{Project, Toolchain};
-
-use crate::without_hip;
+use hipkiln_tests::{Project, Toolchain};
 
 fn common(first: &str) -> String {
     format!(
@@ -13,7 +11,7 @@ fn common(first: &str) -> String {
 
 fn project(common: &str) -> Project {
     let body = "__global__ void k(int *x) { *x = twice(*x); }\nauto name() { return where(); }\n";
-    let mut project = without_hip(&[
+    let mut project = Project::without_hip(&[
         ("src/common.h", common),
         (
             "src/a.h",
@@ -57,7 +55,7 @@ fn compile(project: &Project, source: &str) -> (Vec<String>, usize) {
 
 #[test]
 fn the_header_that_sources_share_is_made_once_for_each_spelling_of_its_path() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = project(&common("")).on(toolchain);
         let both = vec!["\"common.h\"".to_owned(); 2];
         assert_eq!(compile(&project, "$PWD/src/a.hip"), (Vec::new(), 0));

@@ -4,11 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
-use hipkiln_tests::binary;
-use hipkiln_tests::project::{Project, Ran};
-use hipkiln_tests::servers::{SECRET, Server};
-
-use crate::{bare, without_hip};
+use hipkiln_tests::{Project, Ran, SECRET, Server, bare, binary, kernel};
 
 const MANIFEST: &str = "flags = ['-nogpuinc']
 [[module]]\nsource = 'k.hip'\nname = 'k{N}'\nvariants = { N = [1, 2, 3] }
@@ -23,17 +19,14 @@ printf 'extern "C" __attribute__((global)) void made() {}\n' >"$1/made.hip""#;
 
 fn project(env: &[(&'static str, String)]) -> Project {
     let source = bare("#include \"name.h\"");
-    let mut project = without_hip(&[
+    let mut project = Project::without_hip(&[
         ("kiln.toml", MANIFEST),
         ("gen.sh", GENERATOR),
         ("k.hip", &source),
         ("name.h", "#define NAME first\n"),
     ]);
     project.env.extend(env.iter().cloned());
-    project.env.insert(
-        "HIPKILN_LOG",
-        project.path("../decisions").display().to_string(),
-    );
+    project.set_path("HIPKILN_LOG", "../decisions");
     project
 }
 
@@ -41,8 +34,9 @@ fn project(env: &[(&'static str, String)]) -> Project {
 #[track_caller]
 fn build_on(project: &Project, machine: &str, settings: &str) -> Ran {
     let line = format!("{settings} hipkiln build -t gfx90a -j2 --cache ../{machine}");
+    // A last command would replace the shell, and inherit the peak memory of this process.
     project
-        .sh(&format!("rm -rf kernels ../decisions; {line}"))
+        .sh(&format!("rm -rf kernels ../decisions; {line}; exit"))
         .ok()
 }
 
@@ -142,10 +136,8 @@ fn a_full_slow_or_corrupting_server_only_causes_misses() {
     let server = Server::nginx(false, "");
     let project = project(&server.env);
     build_on(&project, "one", "HIPKILN_REMOTE_WRITE=1");
-    let (expected, files) = (
-        outputs(&project),
-        server.path("files").display().to_string(),
-    );
+    let expected = outputs(&project);
+    let files = server.path("files").display().to_string();
     for (machine, area) in [("two", "blobs"), ("three", "records")] {
         // Each file gets the sound content of another.
         let rotate = format!(
@@ -185,7 +177,8 @@ fn launchers_share_results_and_one_note() {
             format!("env HIPKILN_REMOTE=$HIPKILN_REMOTE {settings} HIPKILN_CACHE=$PWD/{machine}");
         project.sh(&format!("hipkiln run -- {env} sh make.sh")).ok()
     };
-    let (first, second) = (run("one", "HIPKILN_REMOTE_WRITE=1"), run("two", ""));
+    let first = run("one", "HIPKILN_REMOTE_WRITE=1");
+    let second = run("two", "");
     assert!(
         second.all_cached() && second.out == first.out,
         "{}",
@@ -209,7 +202,7 @@ fn launchers_share_results_and_one_note() {
 
 #[test]
 fn the_system_compilers_results_do_not_depend_on_where_the_cache_is() {
-    let project = Project::with(&[("k.hip", &crate::kernel("", "k")), ("../remote/.keep", "")]);
+    let project = Project::with(&[("k.hip", &kernel("", "k")), ("../remote/.keep", "")]);
     let build = |machine: &str| {
         let remote = "HIPKILN_REMOTE=$(realpath ../remote) HIPKILN_REMOTE_WRITE=1";
         project.sh(&format!(

@@ -1,12 +1,10 @@
 //! Early cut-off: a compile whose front end makes the same bitcode as before runs no back end.
 
-use hipkiln_tests::project::{Project, Ran, Toolchain};
-
-use crate::without_hip;
+use hipkiln_tests::{Project, Ran, Toolchain};
 
 /// Without a precompiled header, every compile runs in two stages.
 fn project(source: &str, toolchain: Toolchain) -> Project {
-    let mut project = without_hip(&[
+    let mut project = Project::without_hip(&[
         ("shared.h", "#pragma once\n"),
         ("k.hip", &format!("#include \"shared.h\"\n{source}")),
     ])
@@ -57,7 +55,7 @@ template __global__ void k<8>(float *, float);
 
 #[test]
 fn an_edit_that_no_kernel_sees_costs_only_the_front_end() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = project(KERNEL, toolchain);
         assert!(cut_off(&compile(&project, "")).is_empty());
         // Each of these also moves the inline assembly.

@@ -1,17 +1,14 @@
 //! Every way that we know for a kernel to go stale. Each test names its kernel by a macro, changes
 //! something, and reads the name back from the code object.
 
-use hipkiln_tests::deps;
-use hipkiln_tests::project::{CLANG, Project, Toolchain};
-
-use crate::{bare, kernel, kernels_in};
+use hipkiln_tests::{CLANG, Project, Toolchain, bare, kernel, rocm};
 
 /// Builds, checks the name, and checks that the result is then cached.
 #[track_caller]
 fn expect(project: &Project, flags: &str, name: &str) {
     let arguments = format!("src/k.hip -t gfx90a -- -nogpuinc {flags}");
     project.build(&arguments);
-    assert_eq!(kernels_in(project, "kernels/k/gfx90a.co"), [name]);
+    assert_eq!(project.kernels_in("kernels/k/gfx90a.co"), [name]);
     assert!(
         project
             .text("kernels/k.hipfb")
@@ -22,7 +19,7 @@ fn expect(project: &Project, flags: &str, name: &str) {
 
 #[test]
 fn an_edit_that_keeps_size_and_time() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = Project::with(&[
             ("src/k.hip", &bare("#include \"a.h\"")),
             ("src/a.h", "#define NAME aa"),
@@ -49,7 +46,7 @@ fn an_edit_that_keeps_size_and_time() {
 
 #[test]
 fn a_header_that_only_one_device_reads() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let source = bare("#if __HIP_DEVICE_COMPILE__ && __gfx90a__\n#include \"cdna.h\"\n#endif");
         let project =
             Project::with(&[("k.hip", &source), ("cdna.h", "#define NAME aa")]).on(toolchain);
@@ -61,13 +58,13 @@ fn a_header_that_only_one_device_reads() {
                 .ran("compile"),
             ["k gfx90a"]
         );
-        assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["bb"]);
+        assert_eq!(project.kernels_in("kernels/k/gfx90a.co"), ["bb"]);
     }
 }
 
 #[test]
 fn a_new_header_that_shadows_another() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         for include in [
             "#include \"sub/n.h\"",
             "#define WHICH \"sub/n.h\"\n#include WHICH",
@@ -97,7 +94,7 @@ fn a_new_header_that_shadows_another() {
 
 #[test]
 fn a_new_header_that_satisfies_has_include() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let ask = |name| {
             format!("#if __has_include({name})\n#define NAME yes\n#else\n#define NAME no\n#endif")
         };
@@ -120,13 +117,13 @@ fn a_new_header_that_satisfies_has_include() {
             .says(0, &["passes a macro to __has_include"]);
         project.write("x.h", "");
         project.build("k.hip -t gfx90a -- -nogpuinc -I.");
-        assert_eq!(kernels_in(&project, "kernels/k/gfx90a.co"), ["yes"]);
+        assert_eq!(project.kernels_in("kernels/k/gfx90a.co"), ["yes"]);
     }
 }
 
 #[test]
 fn a_new_header_in_a_folder_whose_listing_the_launcher_remembers() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let source = "#include <sub/n.h>\nextern \"C\" int hipLaunchKernel(...);\n";
         let files = [
             ("../first/sub/other.h", ""),
@@ -140,7 +137,7 @@ fn a_new_header_in_a_folder_whose_listing_the_launcher_remembers() {
                 "sleep 0.05; hipkiln cc $CLANG -nogpuinc --offload-arch=gfx90a --cuda-device-only \
                  --no-gpu-bundle-output -I{root}first -I{root}last -c k.hip -o k.co"
             )).ok();
-            kernels_in(&project, "k.co").concat()
+            project.kernels_in("k.co").concat()
         };
         assert_eq!([name(), name()], ["last", "last"]);
         project.write("../first/sub/n.h", "#define NAME first");
@@ -158,7 +155,7 @@ fn the_host_back_end_notices_the_same_things() {
     for (file, name) in [("unrelated.h", "two"), ("one/n.h", "one"), ("x.h", "yes")] {
         project.write(file, &format!("#define NAME {name}"));
         project.build("k.hip -t host -- -Ione -Itwo");
-        assert_eq!(kernels_in(&project, "kernels/k/host.co"), [name]);
+        assert_eq!(project.kernels_in("kernels/k/host.co"), [name]);
     }
     assert!(project.build("k.hip -t host -- -Ione -Itwo").all_cached());
 }
@@ -213,10 +210,7 @@ fn a_changed_compiler() {
     project
         .env
         .insert("HIPKILN_CLANG", "../llvm/bin/clang".into());
-    project.env.insert(
-        "LD_LIBRARY_PATH",
-        project.path("../lib").display().to_string(),
-    );
+    project.set_path("LD_LIBRARY_PATH", "../lib");
     expect(&project, "", "NAME");
     project.write("../llvm/bin/clang.cfg", "-DNAME=cc");
     expect(&project, "", "cc");
@@ -240,7 +234,7 @@ fn changed_bitcode() {
                   __attribute__((global)) void k(const char **x) { *x = answer(); }";
     let mut project = Project::with(&[("k.hip", source)]);
     project
-        .sh(&format!("cp -r {}/rocm/amdgcn/bitcode .", deps().display()))
+        .sh(&format!("cp -r {}/amdgcn/bitcode .", rocm().display()))
         .ok();
     project.env.insert("HIP_DEVICE_LIB_PATH", "bitcode".into());
     for answer in ["the first", "the other"] {
@@ -347,7 +341,7 @@ fn flags_that_the_driver_reads_from_files() {
     project
         .sh(&format!("cp -r src other; cd other; {elsewhere}"))
         .ok();
-    assert_eq!(kernels_in(&project, "other/kernels/k/gfx90a.co"), ["other"]);
+    assert_eq!(project.kernels_in("other/kernels/k/gfx90a.co"), ["other"]);
 
     project
         .env

@@ -1,8 +1,6 @@
 //! Checking the engine, explaining it, and switching it off.
 
-use hipkiln_tests::project::{CLANG, Project};
-
-use crate::{bare, kernel, kernels_in, without_hip};
+use hipkiln_tests::{CLANG, Project, bare, kernel};
 
 fn three_sources() -> Project {
     let project = Project::default();
@@ -15,7 +13,7 @@ fn three_sources() -> Project {
 /// The two files that a failed verification has kept.
 fn kept(project: &Project) -> [Vec<String>; 2] {
     let folder = project.sh("ls -d ../hipkiln-verify-*").ok().out;
-    ["hipkiln", "plain"].map(|name| kernels_in(project, &format!("{}/{name}", folder.trim())))
+    ["hipkiln", "plain"].map(|name| project.kernels_in(&format!("{}/{name}", folder.trim())))
 }
 
 #[test]
@@ -95,19 +93,17 @@ fn a_stale_hit_fails_the_verification_which_keeps_both_files_and_drops_the_entry
         let mut project = Project::with(&[("k.hip", &bare(""))]);
         // The compiler reads a variable of which hipkiln cannot know.
         project.around_clang("set -- \"$@\" -DNAME=$UNSEEN", "");
-        project
-            .env
-            .insert("TMPDIR", project.path("..").display().to_string());
+        project.set_path("TMPDIR", "..");
         project
             .sh(&format!("UNSEEN=old {line} && UNSEEN=young {line}"))
             .ok();
-        assert_eq!(kernels_in(&project, output), ["old"]);
+        assert_eq!(project.kernels_in(output), ["old"]);
         project
             .sh(&format!("UNSEEN=young HIPKILN_VERIFY=1 {line}"))
             .says(1, &["verification failed", "the cached result"]);
         assert!(kept(&project) == [["old"], ["young"]] && !project.path(output).exists());
         project.sh(&format!("UNSEEN=young {line}")).ok();
-        assert_eq!(kernels_in(&project, output), ["young"]);
+        assert_eq!(project.kernels_in(output), ["young"]);
     }
 }
 
@@ -115,9 +111,7 @@ fn a_stale_hit_fails_the_verification_which_keeps_both_files_and_drops_the_entry
 fn a_shortened_compile_that_differs_fails_the_verification_and_is_not_cached() {
     let mut project = three_sources();
     project.around_clang("[[ $* != *-include-pch*-emit-llvm* && $* = *-include-pch*a.hip* ]] && set -- \"$@\" -Da=wrong", "");
-    project
-        .env
-        .insert("TMPDIR", project.path("..").display().to_string());
+    project.set_path("TMPDIR", "..");
     project
         .sh("hipkiln build ?.hip -t gfx90a --verify -k")
         .says(
@@ -133,20 +127,18 @@ fn a_shortened_compile_that_differs_fails_the_verification_and_is_not_cached() {
         project.build("?.hip -t gfx90a").ran("compile"),
         ["a gfx90a"]
     );
-    assert_eq!(kernels_in(&project, "kernels/a/gfx90a.co"), ["a"]);
+    assert_eq!(project.kernels_in("kernels/a/gfx90a.co"), ["a"]);
 }
 
 #[test]
 fn a_result_that_has_failed_its_verification_does_not_come_back_through_its_back_end() {
-    let mut project = without_hip(&[("k.hip", &bare("#define NAME right"))]);
+    let mut project = Project::without_hip(&[("k.hip", &bare("#define NAME right"))]);
     let spoil = "[[ $* = *'-x ir'* && -e armed ]] && sed -i s/right/wrong/g \"$output\"";
     project.around_clang(
         "output=$(sed 's/.* -o \\([^ ]*\\).*/\\1/' <<<\"$*\")",
         spoil,
     );
-    project
-        .env
-        .insert("TMPDIR", project.path("..").display().to_string());
+    project.set_path("TMPDIR", "..");
     let build = "hipkiln build k.hip -t gfx90a -- $QUICK";
     project
         .sh(&format!(

@@ -1,10 +1,7 @@
 //! Target lists, as people type them.
 
 use hipkiln_object::CodeObject;
-use hipkiln_tests::project::{CLANG, Project};
-use hipkiln_tests::{deps, newest_clang, repo};
-
-use crate::{kernel, kernels_in};
+use hipkiln_tests::{CLANG, Project, deps, kernel, mock, newest_clang};
 
 #[test]
 fn every_form_becomes_the_canonical_list() {
@@ -89,7 +86,7 @@ fn the_newest_processors_are_named_merged_and_built() {
     project
         .build("k.hip -t gfx125X-dcgpu")
         .says(0, &["means gfx1250, gfx1251"]);
-    assert_eq!(kernels_in(&project, "kernels/k/gfx1251.co"), ["k"]);
+    assert_eq!(project.kernels_in("kernels/k/gfx1251.co"), ["k"]);
 
     // The device libraries are older than these processors, which matters to HIP sources only.
     project
@@ -134,7 +131,7 @@ fn each_nvidia_architecture_gets_a_ptx_version_that_has_it() {
                 .text(&file)
                 .contains(&format!(".version {version}\n.target sm_{sm}"))
         );
-        assert_eq!(kernels_in(&project, &file), ["k"]);
+        assert_eq!(project.kernels_in(&file), ["k"]);
     }
 }
 
@@ -182,7 +179,8 @@ fn a_target_in_the_compilers_configuration_is_not_built() {
         (Project::with(&files), CLANG.into()),
         (on_newest(&files), newest_clang()),
     ] {
-        let (clang, config) = (clang.display(), project.path("site.cfg"));
+        let clang = clang.display();
+        let config = project.path("site.cfg");
         let script = format!(
             "#!/bin/sh\nexec {clang} --config={} \"$@\"\n",
             config.display()
@@ -206,14 +204,12 @@ fn a_target_in_the_compilers_configuration_is_not_built() {
 #[test]
 fn native_is_what_hip_takes_a_renamed_gpu_for() {
     let mut project = Project::default();
-    project
-        .sh(&format!(
-            "{}/tests/mock-gpu/build.sh mock.so -O0",
-            repo().display()
-        ))
-        .ok();
+    project.set_path("MOCK", mock::driver());
     project.env.insert("MOCK_GPU", "gfx1031".into());
-    let mock = "timeout 120 env LD_PRELOAD=$PWD/mock.so";
+    let mock = format!(
+        "{} timeout 120 env LD_PRELOAD=$MOCK",
+        mock::without_opt_rocm().display()
+    );
     assert_eq!(
         project
             .sh(&format!("{mock} hipkiln targets native"))

@@ -3,17 +3,13 @@
 use std::os::unix::process::CommandExt;
 use std::process::Child;
 
-use hipkiln_tests::project::{Project, wait_until};
-
-use crate::bare;
+use hipkiln_tests::{Project, bare, wait_until};
 
 /// Its compiler says that it has started, and then waits.
 fn project() -> Project {
     let mut project = Project::with(&[("k.hip", &bare("#define NAME k")), ("../tmp/.keep", "")]);
     project.around_clang("[ -e go ] || { touch started; exec sleep 100; }", "");
-    project
-        .env
-        .insert("TMPDIR", project.path("../tmp").display().to_string());
+    project.set_path("TMPDIR", "../tmp");
     project
 }
 

@@ -1,7 +1,6 @@
 //! Input that is huge or never ends gives an error, within 2 GB of address space.
 
-use hipkiln_tests::project::{Project, Ran};
-use hipkiln_tests::repo;
+use hipkiln_tests::{Project, Ran, repo};
 
 const NO_MEMORY: &str = "more than this process may have";
 

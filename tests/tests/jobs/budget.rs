@@ -1,6 +1,6 @@
 //! One `hipkiln run` has one memory budget.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::{CLANG, Project};
 
 const JOBS: &str = "N = [1, 2, 3], HOLD = [100], SLEEP = [300]";
 
@@ -15,7 +15,10 @@ fn the_builds_of_a_run_share_its_budget() {
     project
         .sh("hipkiln run -j9 --memory 250M -- sh builds")
         .ok();
-    assert_eq!((project.busiest().1 <= 200, project.started()), (true, 9));
+    assert_eq!(
+        (project.most_mebibytes() <= 200, project.started()),
+        (true, 9)
+    );
 
     // One build still uses all of it, unless it asks for less.
     for (option, most) in [("", 200), ("--memory 150M", 100)] {
@@ -25,14 +28,14 @@ fn the_builds_of_a_run_share_its_budget() {
                 "rm ../log; hipkiln run -j9 --memory 250M -- {build}"
             ))
             .ok();
-        assert_eq!(project.busiest().1, most, "{option}");
+        assert_eq!(project.most_mebibytes(), most, "{option}");
     }
 }
 
 #[test]
 fn a_generator_that_holds_the_whole_budget_may_call_hipkiln() {
     let project = Project::stand_in(JOBS);
-    let clang = hipkiln_tests::project::CLANG;
+    let clang = CLANG;
     let generator = format!(
         "set -e; [ $HIPKILN_BUDGET_HELD = 1 ]
          hipkiln build -t gfx90a -o inner
@@ -48,6 +51,6 @@ fn a_generator_that_holds_the_whole_budget_may_call_hipkiln() {
     project
         .sh(&format!("hipkiln run -j4 --memory 250M -- {build}"))
         .ok();
-    assert_eq!((project.busiest().0, project.started()), (1, 3));
+    assert_eq!((project.most_jobs(), project.started()), (1, 3));
     assert!(project.path("empty.o").exists());
 }

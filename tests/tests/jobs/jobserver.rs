@@ -1,13 +1,8 @@
 //! The jobserver protocol, against the real make 4.3, make 4.4 and Ninja 1.13.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Stdio};
 
-use hipkiln_tests::deps;
-use hipkiln_tests::project::{Project, wait_until};
+use hipkiln_tests::{Fifo, Project, deps, wait_until};
 
 const SIX: &str = "N = [1, 2, 3, 4, 5, 6], SLEEP = [300]";
 
@@ -40,45 +35,7 @@ fn busiest_under(make: &str, recipe: &str, said: &str) -> i64 {
         "{}",
         ran.err
     );
-    project.busiest().0
-}
-
-/// A jobserver of the test's own, whose tokens can be counted, added and taken.
-pub struct Fifo(File);
-
-impl Fifo {
-    pub fn new(project: &mut Project, tokens: &str) -> Fifo {
-        project.sh("mkfifo ../fifo").ok();
-        let path = project.path("../fifo");
-        project.env.insert(
-            "MAKEFLAGS",
-            format!("-j --jobserver-auth=fifo:{}", path.display()),
-        );
-        let mut file = File::options()
-            .read(true)
-            .write(true)
-            .custom_flags(libc::O_NONBLOCK)
-            .open(path)
-            .unwrap();
-        file.write_all(tokens.as_bytes()).unwrap();
-        Fifo(file)
-    }
-
-    pub fn take(&mut self) -> String {
-        let mut tokens = Vec::new();
-        let _ = self.0.read_to_end(&mut tokens);
-        tokens.sort();
-        String::from_utf8(tokens).unwrap()
-    }
-}
-
-pub fn start(project: &Project) -> Child {
-    project
-        .command("hipkiln")
-        .args(["build", "-t", "gfx90a"])
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap()
+    project.most_jobs()
 }
 
 #[test]
@@ -93,7 +50,7 @@ fn real_compilers_reach_j_and_never_pass_it() {
         ]);
         project.around_clang("echo + >>../log; sleep 0.3", "echo - >>../log");
         let ran = project.sh(&format!("{make} -j4")).ok();
-        assert_eq!((project.busiest().0, project.started()), (4, 18), "{make}");
+        assert_eq!((project.most_jobs(), project.started()), (4, 18), "{make}");
         assert!(!ran.err.contains("jobserver"), "{}", ran.err);
     }
 }
@@ -182,7 +139,7 @@ fn under_ninja_the_outer_jobserver_still_rules() {
         &format!("all:\n\t+{}/peers/bin/ninja\n", deps().display()),
     );
     let ran = project.sh(&format!("{} -j3", makes()[1])).ok();
-    assert_eq!((project.busiest().0, project.started()), (3, 12));
+    assert_eq!((project.most_jobs(), project.started()), (3, 12));
     assert!(!ran.err.contains("jobserver"), "{}", ran.err);
 }
 
@@ -193,8 +150,8 @@ fn tokens_are_held_only_while_jobs_run_and_waiting_is_sleep() {
         "kiln.toml",
         "[[module]]\nsource = 'k.hip'\nvariants = { GATE = ['a', 'b', 'c'] }\n",
     );
-    let mut fifo = Fifo::new(&mut project, "");
-    let build = start(&project);
+    let fifo = Fifo::serve(&mut project, "-j", "");
+    let build = project.start_build();
     wait_until(|| project.started() == 1);
     let switches = || {
         project
@@ -212,7 +169,7 @@ fn tokens_are_held_only_while_jobs_run_and_waiting_is_sleep() {
     });
 
     // As Spack does, the pool grows while the build runs.
-    fifo.0.write_all(b"wxyz").unwrap();
+    fifo.give("wxyz");
     wait_until(|| project.started() == 3);
     assert_eq!(fifo.take(), "yz");
     project.sh("touch a b").ok();
@@ -231,8 +188,8 @@ fn tokens_are_held_only_while_jobs_run_and_waiting_is_sleep() {
 fn a_signal_stops_the_children_returns_the_tokens_and_leaves_nothing() {
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
         let mut project = Project::stand_in("N = [1, 2, 3, 4, 5], GATE = ['never']");
-        let mut fifo = Fifo::new(&mut project, "ab");
-        let mut build = start(&project);
+        let fifo = Fifo::serve(&mut project, "-j", "ab");
+        let mut build = project.start_build();
         wait_until(|| project.started() == 3);
         project.sh(&format!("kill -{signal} {}", build.id())).ok();
         assert_eq!(build.wait().unwrap().signal(), Some(signal));
@@ -293,7 +250,7 @@ fn a_generator_may_be_any_make_or_ninja_and_shares_the_tokens() {
             format!("{old} -j3"),
         ];
         let ran = project.sh(&outer[number % 3]).ok();
-        assert_eq!(project.busiest().0, 3, "{child} {form}");
+        assert_eq!(project.most_jobs(), 3, "{child} {form}");
         assert!(!ran.err.contains("jobserver tokens"), "{}", ran.err);
     }
 }

@@ -1,14 +1,11 @@
 //! A build that is started from another's progress callback.
 
 use hipkiln_build::{Build, Event};
-use hipkiln_tests::project::Project;
-
-use crate::{again, is_inside, passes};
+use hipkiln_tests::{Project, is_isolated, run_isolated};
 
 #[test]
 fn a_progress_callback_may_plan_another_build() {
-    let test = "nested::a_progress_callback_may_plan_another_build";
-    if is_inside() {
+    if is_isolated() {
         let mut planned = 0;
         let mut progress = |event: Event| {
             if let Event::Started(..) | Event::Finished(..) = event {
@@ -34,10 +31,10 @@ fn a_progress_callback_may_plan_another_build() {
         let project = Project::stand_in("N = [1, 2, 3], SLEEP = [400], HOLD = [100]");
         let wrapper = format!("hipkiln run {limits} --");
         let wrapper: Vec<&str> = wrapper.split(' ').collect();
-        passes(&project, &mut again(&project, &wrapper, test));
+        run_isolated(&project, &wrapper);
         let log = project.text("../log");
         assert!(
-            log.contains("gfx942") && project.busiest().0 <= most,
+            log.contains("gfx942") && project.most_jobs() <= most,
             "{limits}:\n{log}"
         );
     }

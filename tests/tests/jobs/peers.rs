@@ -4,9 +4,9 @@ use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 
 use hipkiln_jobs::Grant;
-use hipkiln_tests::project::Project;
+use hipkiln_tests::{Project, is_isolated, isolated, run_isolated};
 
-use crate::{again, is_inside, isolated, passes, pool};
+use super::pool;
 
 #[test]
 fn we_are_a_client_of_the_crates_server() {
@@ -20,19 +20,18 @@ fn we_are_a_client_of_the_crates_server() {
         let mut build = project.command("hipkiln");
         configure(&server, build.args(["build", "-t", "gfx90a"]));
         project.ended(build.output().unwrap()).ok();
-        assert_eq!((project.busiest().0, server.available().unwrap()), (3, 2));
+        assert_eq!((project.most_jobs(), server.available().unwrap()), (3, 2));
     }
 }
 
 #[test]
 fn the_crate_is_a_client_of_our_server() {
-    if !is_inside() {
+    if !is_isolated() {
         for form in ["both", "pipe", "fifo"] {
             let project = Project::stand_in("N = [1, 2, 3, 4, 5, 6], SLEEP = [400]");
             let wrapper = ["hipkiln", "run", "-j4", "--jobserver", form, "--"];
-            let test = "peers::the_crate_is_a_client_of_our_server";
-            passes(&project, &mut again(&project, &wrapper, test));
-            assert_eq!(project.busiest().0, 3, "{form}");
+            run_isolated(&project, &wrapper);
+            assert_eq!(project.most_jobs(), 3, "{form}");
         }
         return;
     }
@@ -53,27 +52,24 @@ fn the_crate_is_a_client_of_our_server() {
 
 #[test]
 fn a_stale_makeflags_does_not_lead_to_the_callers_own_pipe() {
-    isolated(
-        "peers::a_stale_makeflags_does_not_lead_to_the_callers_own_pipe",
-        || {
-            let ends = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC).unwrap();
-            let [mut read, mut write] = [ends.0, ends.1].map(std::fs::File::from);
-            write.write_all(b"data").unwrap();
-            let flags = format!(
-                "-j4 --jobserver-auth={},{}",
-                read.as_raw_fd(),
-                write.as_raw_fd()
-            );
-            // SAFETY: this process runs one test, and no other thread reads the environment.
-            unsafe { std::env::set_var("MAKEFLAGS", flags) };
+    isolated(|| {
+        let ends = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC).unwrap();
+        let [mut read, mut write] = [ends.0, ends.1].map(std::fs::File::from);
+        write.write_all(b"data").unwrap();
+        let flags = format!(
+            "-j4 --jobserver-auth={},{}",
+            read.as_raw_fd(),
+            write.as_raw_fd()
+        );
+        // SAFETY: this process runs one test, and no other thread reads the environment.
+        unsafe { std::env::set_var("MAKEFLAGS", flags) };
 
-            let pool = pool(2, 1 << 30);
-            assert_eq!(pool.grant(), Grant::Asked);
-            assert!(pool.warning().unwrap().contains("out of reach"));
-            drop(write);
-            let mut text = String::new();
-            read.read_to_string(&mut text).unwrap();
-            assert_eq!(text, "data");
-        },
-    );
+        let pool = pool(2, 1 << 30);
+        assert_eq!(pool.grant(), Grant::Asked);
+        assert!(pool.warning().unwrap().contains("out of reach"));
+        drop(write);
+        let mut text = String::new();
+        read.read_to_string(&mut text).unwrap();
+        assert_eq!(text, "data");
+    });
 }

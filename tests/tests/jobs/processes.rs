@@ -2,7 +2,7 @@
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 
-use hipkiln_tests::project::{Project, wait_until};
+use hipkiln_tests::{Project, wait_until};
 
 /// A process that nobody has reaped yet has ended all the same.
 fn is_running(pid: &str) -> bool {
@@ -73,8 +73,8 @@ fn many_jobs_fit_the_limit_on_open_files() {
     let project = Project::stand_in(&format!("N = {numbers:?}, SLEEP = [200]"));
     project.sh(&format!("ulimit -n 130; {build}")).ok();
     assert!(
-        (2..=11).contains(&project.busiest().0),
+        (2..=11).contains(&project.most_jobs()),
         "{:?}",
-        project.busiest()
+        project.most_jobs()
     );
 }

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::mpsc;
 
 use hipkiln_jobs::{Error, Event, Lock, Needs, Runner};
+use hipkiln_tests::isolated;
 
-use crate::{isolated, pool};
+use super::pool;
 
 fn lock() -> Lock {
     Lock::wait(Path::new("locks"), 1).unwrap()
@@ -37,29 +38,26 @@ fn follow(file: &str, mut held: Option<Lock>) -> (Vec<String>, bool) {
 
 #[test]
 fn a_wait_for_a_lock_is_reported_once_and_given_up() {
-    isolated(
-        "waits::a_wait_for_a_lock_is_reported_once_and_given_up",
-        || {
-            assert_eq!(follow("locks", None), (vec![], true));
-            assert_eq!(follow("no/such/folder", None), (vec![], false));
-            let (texts, locked) = follow("locks", Some(lock()));
-            assert!(
-                locked && texts[0].starts_with("waiting for the header"),
-                "{texts:?}"
-            );
+    isolated(|| {
+        assert_eq!(follow("locks", None), (vec![], true));
+        assert_eq!(follow("no/such/folder", None), (vec![], false));
+        let (texts, locked) = follow("locks", Some(lock()));
+        assert!(
+            locked && texts[0].starts_with("waiting for the header"),
+            "{texts:?}"
+        );
 
-            let held = lock();
-            assert_eq!(follow("locks", None), (texts, false));
-            // The wait that was given up must not keep the lock when it gets it at last.
-            drop(held);
-            assert_eq!(follow("locks", None), (vec![], true));
-        },
-    );
+        let held = lock();
+        assert_eq!(follow("locks", None), (texts, false));
+        // The wait that was given up must not keep the lock when it gets it at last.
+        drop(held);
+        assert_eq!(follow("locks", None), (vec![], true));
+    });
 }
 
 #[test]
 fn a_signal_or_a_stop_ends_a_wait_for_a_lock() {
-    isolated("waits::a_signal_or_a_stop_ends_a_wait_for_a_lock", || {
+    isolated(|| {
         for by_signal in [true, false] {
             let (held, (ended, results)) = (lock(), mpsc::channel());
             // A wait that went on would get the lock, which is freed long before its time is up.
@@ -96,26 +94,24 @@ fn a_signal_or_a_stop_ends_a_wait_for_a_lock() {
 
 #[test]
 fn a_wait_for_memory_that_others_hold_is_reported() {
-    isolated(
-        "waits::a_wait_for_memory_that_others_hold_is_reported",
-        || {
-            let (held, mut pool) = (lock(), pool(1, 10 << 20));
-            pool.share_budget("locks".into());
-            pool.run(
-                |(), _| (),
-                |queue| {
-                    queue.push((), Needs::default());
-                    let Ok(Some(Event::Waiting(text))) = queue.wait() else {
-                        panic!("no report")
-                    };
-                    assert!(
-                        text.contains("budget of 10.0 MiB") && text.contains("--memory"),
-                        "{text}"
-                    );
-                    drop(held);
-                    assert!(matches!(queue.wait(), Ok(Some(Event::Started(())))));
-                },
-            );
-        },
-    );
+    isolated(|| {
+        let held = lock();
+        let mut pool = pool(1, 10 << 20);
+        pool.share_budget("locks".into());
+        pool.run(
+            |(), _| (),
+            |queue| {
+                queue.push((), Needs::default());
+                let Ok(Some(Event::Waiting(text))) = queue.wait() else {
+                    panic!("no report")
+                };
+                assert!(
+                    text.contains("budget of 10.0 MiB") && text.contains("--memory"),
+                    "{text}"
+                );
+                drop(held);
+                assert!(matches!(queue.wait(), Ok(Some(Event::Started(())))));
+            },
+        );
+    });
 }

@@ -1,40 +1,17 @@
 //! `hipkiln cc`, in front of the real clang and hipcc, and under CMake.
 
-use hipkiln_tests::project::{CLANG, Project, Ran, wait_until};
-use hipkiln_tests::{deps, repo};
-use serde_json::{Value, json};
-
-use crate::jobserver::Fifo;
-use crate::{kernel, kernels_in};
+use hipkiln_tests::{CLANG, Fifo, Project, Ran, deps, kernel, mock, repo, wait_until};
 
 /// Needs none of HIP's headers, which makes it quick.
 const BARE: &str = "extern \"C\" int hipLaunchKernel(...);\n\
                     #if __HIP_DEVICE_COMPILE__\n#include \"device.h\"\n#endif\n\
                     __attribute__((device, used)) int variable = 1;\n";
 
-/// Runs a line of shell, and gives the jobs in the launchers' journal as its report.
-#[track_caller]
-pub fn journalled(project: &Project, line: &str) -> Ran {
-    let mut ran = project.sh(&format!(
-        "export HIPKILN_JOURNAL=$PWD/../journal; : >$HIPKILN_JOURNAL; {line}"
-    ));
-    let lines: Vec<Value> = project
-        .text("../journal")
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
-    let jobs: Vec<&Value> = lines
-        .iter()
-        .filter(|line| line["event"] == "finished")
-        .map(|line| &line["job"])
-        .collect();
-    ran.report = json!({ "jobs": jobs });
-    ran
-}
-
 #[track_caller]
 fn cc(project: &Project, arguments: &str) -> Ran {
-    journalled(project, &format!("hipkiln cc {CLANG} {arguments}")).ok()
+    project
+        .journalled(&format!("hipkiln cc {CLANG} {arguments}"))
+        .ok()
 }
 
 #[test]
@@ -50,10 +27,9 @@ fn the_target_list_the_depfile_and_the_unit_id() {
     let rule = "target: k.hip \\\n  my\\ dir/device.h\nmy\\ dir/device.h:\n";
     assert_eq!(project.text("deps"), rule);
 
-    let hit = journalled(
-        &project,
-        &format!("rm k.o deps; strace -fo trace -e execve hipkiln cc {CLANG} {two}"),
-    );
+    let hit = project.journalled(&format!(
+        "rm k.o deps; strace -fo trace -e execve hipkiln cc {CLANG} {two}"
+    ));
     assert!(hit.ok().all_cached());
     assert_eq!(
         (
@@ -150,12 +126,9 @@ fn what_is_not_understood_goes_to_the_compiler_untouched() {
         "-c missing.hip",
     ] {
         let [plain, ours] = ["", "hipkiln cc"].map(|launcher| {
-            journalled(
-                &project,
-                &format!(
-                    "rm -f out; {launcher} {CLANG} {line}; echo $?; [ ! -e out ] || wc -c <out"
-                ),
-            )
+            project.journalled(&format!(
+                "rm -f out; {launcher} {CLANG} {line}; echo $?; [ ! -e out ] || wc -c <out"
+            ))
         });
         assert_eq!((&ours.out, &ours.err), (&plain.out, &plain.err), "{line}");
         assert!(ours.jobs().is_empty(), "{line}");
@@ -184,7 +157,9 @@ fn a_wrapper_may_choose_flags_by_the_source_or_a_macro() {
     );
     for (words, symbol) in [("k.hip", "B"), ("hot.hip", "D"), ("-DHOT k.hip", "D")] {
         let line = format!("./wrapper -nogpuinc -nogpulib --offload-arch=gfx90a -c {words} -o k.o");
-        let ran = journalled(&project, &format!("hipkiln cc {line} && nm k.o")).ok();
+        let ran = project
+            .journalled(&format!("hipkiln cc {line} && nm k.o"))
+            .ok();
         assert!(
             ran.out.contains(&format!("{symbol} fast")),
             "{words}: {}",
@@ -196,23 +171,15 @@ fn a_wrapper_may_choose_flags_by_the_source_or_a_macro() {
 
 #[test]
 fn hipcc_is_split_too() {
-    let mut project = Project::with(&[("k.cpp", &kernel("", "NAME"))]);
-    let hipcc = deps().join("hipcc").display().to_string();
-    let rocm = deps().join("rocm").display().to_string();
-    project.env.extend([
-        ("HIP_CLANG_PATH", format!("{hipcc}/clang")),
-        ("PERL5LIB", format!("{hipcc}/usr/bin")),
-    ]);
-    project
-        .env
-        .extend([("HIP_PATH", rocm), ("HIP_PLATFORM", "amd".into())]);
-    let line = format!("{hipcc}/usr/bin/hipcc --offload-arch=gfx90a -cuid=1 -c k.cpp");
+    let mut project = Project::with(&[("k.cpp", &kernel("", "NAME"))]).with_hipcc();
+    let line = "$HIPCC --offload-arch=gfx90a -cuid=1 -c k.cpp";
     for (flag, ran) in [("-DNAME=a", 2), ("-DNAME=a", 0), ("-DNAME=b", 2)] {
         project
             .env
             .insert("HIPCC_COMPILE_FLAGS_APPEND", flag.into());
         assert_eq!(
-            journalled(&project, &format!("hipkiln cc {line}"))
+            project
+                .journalled(&format!("hipkiln cc {line}"))
                 .ok()
                 .ran("compile")
                 .len(),
@@ -223,22 +190,22 @@ fn hipcc_is_split_too() {
         .sh(&format!("{line} -o plain.o && cmp k.o plain.o"))
         .ok();
     // hipcc chooses the flags of a device link by whether the line has a source.
-    let link = format!(
-        "{hipcc}/usr/bin/hipcc --offload-arch=gfx90a -cuid=1 -fgpu-rdc k.cpp --emit-static-lib"
-    );
+    let link = "$HIPCC --offload-arch=gfx90a -cuid=1 -fgpu-rdc k.cpp --emit-static-lib";
     project.sh(&format!("{link} -o plain.a")).ok();
     let same = "cmp <(ar p ours.a) <(ar p plain.a)";
-    let ran = journalled(&project, &format!("hipkiln cc {link} -o ours.a && {same}")).ok();
+    let ran = project
+        .journalled(&format!("hipkiln cc {link} -o ours.a && {same}"))
+        .ok();
     assert!(
         ran.ran("link").contains(&"ours.a gfx90a".into()),
         "{:?}",
         ran.jobs()
     );
-    let genco = format!(
-        "hipkiln cc {hipcc}/usr/bin/hipcc --genco --offload-arch=gfx90a --no-gpu-bundle-output k.cpp -o k.co"
-    );
+    let genco =
+        "hipkiln cc $HIPCC --genco --offload-arch=gfx90a --no-gpu-bundle-output k.cpp -o k.co";
     assert_eq!(
-        journalled(&project, &genco)
+        project
+            .journalled(genco)
             .ok()
             .jobs()
             .iter()
@@ -246,7 +213,7 @@ fn hipcc_is_split_too() {
             .count(),
         1
     );
-    assert_eq!(kernels_in(&project, "k.co"), ["b"]);
+    assert_eq!(project.kernels_in("k.co"), ["b"]);
 }
 
 /// A project whose front end logs its runs, and the start of a line that compiles for four targets.
@@ -267,11 +234,11 @@ fn extra_jobs_need_tokens_or_parallel_jobs() {
     let (mut project, line) = four_targets("sleep 0.4");
     let busiest = |project: &Project, flags: &str| {
         project.sh(&format!("rm -f ../log; {line} {flags}")).ok();
-        project.busiest().0
+        project.most_jobs()
     };
     assert_eq!(busiest(&project, "-DA"), 1);
     assert_eq!(busiest(&project, "-DB -parallel-jobs=2"), 2);
-    let mut fifo = Fifo::new(&mut project, "ab");
+    let fifo = Fifo::serve(&mut project, "-j", "ab");
     assert_eq!(busiest(&project, "-DC -parallel-jobs=8"), 3);
     assert_eq!(fifo.take(), "ab");
 }
@@ -285,7 +252,7 @@ fn launchers_share_one_memory_budget_that_a_crash_cannot_hold() {
     project.env.insert("HIPKILN_MEMORY", "120M".into());
     let both = format!("{line} -DA -o a.o -parallel-jobs=4 & {line} -DB -o b.o && wait $!");
     project.sh(&both).ok();
-    assert_eq!((project.busiest().0, project.started()), (1, 10));
+    assert_eq!((project.most_jobs(), project.started()), (1, 10));
 
     let mut stuck = project
         .command("sh")
@@ -301,30 +268,25 @@ fn launchers_share_one_memory_budget_that_a_crash_cannot_hold() {
 
 #[test]
 fn a_cmake_project_links_and_runs_through_the_real_runtime() {
-    let mut project = Project::default();
-    let (tools, tests) = (
-        deps().display().to_string(),
-        repo().join("tests").display().to_string(),
-    );
-    project
-        .env
-        .insert("LIBRARY_PATH", format!("{tools}/hipcc/lib"));
+    let mut project = Project::default().with_build_tools();
+    let tests = repo().join("tests").display().to_string();
+    project.set_path("LIBRARY_PATH", deps().join("hipcc/lib"));
     let configure = |targets: &str| {
         format!(
-            "export PATH=$PATH:{tools}/python/bin:{tools}/peers/bin; hipkiln run -j2 -- cmake -GNinja -S . -B build \
+            "hipkiln run -j2 -- cmake -GNinja -S . -B build \
              -DCMAKE_BUILD_TYPE=Release -DCMAKE_HIP_FLAGS=-mcode-object-version=4 \
              -DCMAKE_HIP_COMPILER={CLANG} -DCMAKE_HIP_ARCHITECTURES='{targets}'"
         )
     };
-    let build = format!("{tools}/peers/bin/ninja -C build");
+    let build = "ninja -C build";
     project
         .sh(&format!(
             "cp -r {tests}/cmake/* . && {}",
             configure("gfx90a")
         ))
         .ok();
-    assert_eq!(journalled(&project, &build).ok().ran("compile").len(), 6);
-    assert!(project.sh(&build).ok().out.contains("no work to do"));
+    assert_eq!(project.journalled(build).ok().ran("compile").len(), 6);
+    assert!(project.sh(build).ok().out.contains("no work to do"));
     project.sh(&configure("gfx90a;gfx1030")).ok();
     // The host pass of a source with no kernels has to embed its bundle all the same.
     let again = [
@@ -335,14 +297,15 @@ fn a_cmake_project_links_and_runs_through_the_real_runtime() {
         "scale gfx1030",
         "scale host",
     ];
-    assert_eq!(journalled(&project, &build).ok().ran("compile"), again);
+    assert_eq!(project.journalled(build).ok().ran("compile"), again);
 
     project.build("add.hip scale.hip -t host");
-    project.sh(&format!("{tests}/mock-gpu/build.sh mock.so && cc -shared -fPIC {tests}/mock-gpu/host-twins.c -o twins.so")).ok();
+    project.set_path("MOCK", mock::driver());
+    project.set_path("MOCK_GPU_TWINS", mock::host_twins());
     for gpu in ["gfx90a", "gfx1030"] {
-        let mock = "MOCK_GPU_TWINS=./twins.so MOCK_GPU_HOST_MODULES=kernels/add/host.co:kernels/scale/host.co";
+        let mock = "MOCK_GPU_HOST_MODULES=kernels/add/host.co:kernels/scale/host.co";
         let ran = project.sh(&format!(
-            "timeout 60 env LD_PRELOAD=./mock.so MOCK_GPU={gpu} {mock} build/example"
+            "timeout 60 env LD_PRELOAD=$MOCK MOCK_GPU={gpu} {mock} build/example"
         ));
         assert_eq!(
             ran.says(0, &["launch add_kernel device=0", "launch scale_kernel"])

@@ -1,9 +1,6 @@
 //! Both offload drivers, and every shape of line: clang 19 has the old driver, and clang 23 the new.
 
-use hipkiln_tests::project::{Project, Toolchain};
-
-use crate::launcher::journalled;
-use crate::{kernel, kernels_in};
+use hipkiln_tests::{Project, Toolchain, kernel};
 
 const TWO_TARGETS: &str = "-O2 --offload-arch=gfx90a:xnack- --offload-arch=gfx1100";
 
@@ -14,13 +11,15 @@ fn variable(name: &str) -> String {
 
 #[test]
 fn each_pass_is_a_job_and_the_object_is_the_compilers_own() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = Project::default().on(toolchain);
         let line =
             |name| format!("$CLANG {TWO_TARGETS} -DOWN_NAME={name} -cuid={name} -c {name}.hip");
         for (name, headers, precompiled) in [("a", 0, 0), ("b", 0, 0), ("c", 6, 3)] {
             project.write(&format!("{name}.hip"), &kernel("", name));
-            let ran = journalled(&project, &format!("hipkiln cc {}", line(name))).ok();
+            let ran = project
+                .journalled(&format!("hipkiln cc {}", line(name)))
+                .ok();
             let passes =
                 ["gfx1100", "gfx90a:xnack-", "host"].map(|target| format!("{name} {target}"));
             assert_eq!(ran.ran("compile"), passes, "{toolchain:?}");
@@ -30,20 +29,15 @@ fn each_pass_is_a_job_and_the_object_is_the_compilers_own() {
         project
             .sh(&format!("{} -o plain.o; cmp c.o plain.o", line("c")))
             .ok();
-        let again = journalled(
-            &project,
-            &format!("HIPKILN_VERIFY=1 hipkiln cc {}", line("c")),
-        )
-        .ok();
+        let again = project
+            .journalled(&format!("HIPKILN_VERIFY=1 hipkiln cc {}", line("c")))
+            .ok();
         assert_eq!(
             (again.ran("compile").len(), again.ran("verify").len()),
             (0, 4),
             "{toolchain:?}"
         );
-        let more = journalled(
-            &project,
-            &format!("hipkiln cc {} --offload-arch=gfx942", line("c")),
-        );
+        let more = project.journalled(&format!("hipkiln cc {} --offload-arch=gfx942", line("c")));
         assert_eq!(
             more.ok().ran("compile"),
             ["c gfx942", "c host"],
@@ -56,8 +50,9 @@ fn each_pass_is_a_job_and_the_object_is_the_compilers_own() {
 fn every_shape_of_line_gives_the_compilers_own_files() {
     let stubs = "void __hipRegisterVar() {} void __hipUnregisterFatBinary() {}\n\
                  void *__hipRegisterFatBinary() { return 0; }\nint main() {}\n";
-    for toolchain in Toolchain::ALL {
-        let (a, b) = (variable("a"), variable("b"));
+    for toolchain in Toolchain::all() {
+        let a = variable("a");
+        let b = variable("b");
         let project =
             Project::with(&[("a.hip", &a), ("b.hip", &b), ("main.c", stubs)]).on(toolchain);
         project.sh("cc -c main.c && ar rcs libmain.a main.o").ok();
@@ -100,7 +95,7 @@ fn every_shape_of_line_gives_the_compilers_own_files() {
             for expected in [passes, 0] {
                 let script =
                     format!("set -e; hipkiln cc {line}; cat {files} | cmp - ../plain; rm {files}");
-                let ours = journalled(&project, &script).ok();
+                let ours = project.journalled(&script).ok();
                 let found = (ours.ran("compile").len(), &ours.err);
                 assert_eq!(found, (expected, &plain.err), "{toolchain:?}: {arguments}");
             }
@@ -110,7 +105,7 @@ fn every_shape_of_line_gives_the_compilers_own_files() {
 
 #[test]
 fn a_failed_link_is_reported_by_the_compiler_itself() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = Project::with(&[("a.hip", &variable("a"))]).on(toolchain);
         let line = "hipkiln cc $CLANG -nogpuinc -no-hip-rt --offload-arch=gfx90a a.hip -o app";
         let ran = project.sh(line).says(1, &["linker command failed"]);
@@ -126,7 +121,7 @@ fn a_failed_link_is_reported_by_the_compiler_itself() {
 
 #[test]
 fn include_folders_that_a_header_never_meets_do_not_keep_it_from_being_shared() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = Project::default().on(toolchain);
         let compile = |name: &str, flags: &str| {
             project.write(
@@ -137,14 +132,16 @@ fn include_folders_that_a_header_never_meets_do_not_keep_it_from_being_shared() 
                 "$CLANG -O2 --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -fuse-cuid=none \
                  -I{name} {flags} -c {name}.hip"
             );
-            let ran = journalled(&project, &format!("hipkiln cc {line} -o {name}.co")).ok();
+            let ran = project
+                .journalled(&format!("hipkiln cc {line} -o {name}.co"))
+                .ok();
             project
                 .sh(&format!("{line} -o plain && cmp plain {name}.co"))
                 .ok();
             (
                 ran.ran("pch").len(),
                 ran.precompiled(),
-                kernels_in(&project, &format!("{name}.co")).concat(),
+                project.kernels_in(&format!("{name}.co")).concat(),
             )
         };
         for name in ["a", "b", "c", "d"] {
@@ -221,7 +218,7 @@ fn a_run_and_the_cache_say_what_became_of_each_compile() {
 
 #[test]
 fn doctor_tries_the_launcher() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let said = Project::default()
             .on(toolchain)
             .sh("hipkiln doctor -t gfx90a")
@@ -256,7 +253,7 @@ fn the_value_of_an_option_is_never_taken_for_a_source() {
         let line =
             format!("hipkiln cc $CLANG -nogpuinc -x hip --offload-arch=gfx90a -c k.cpp {option}");
         project.sh(&line).ok();
-        assert!(journalled(&project, &line).ok().all_cached(), "{option}");
+        assert!(project.journalled(&line).ok().all_cached(), "{option}");
     }
 }
 
@@ -283,7 +280,7 @@ fn the_working_folder_is_in_the_object_only_as_clang_would_put_it() {
     }
     let from = |folder| format!("cd {folder}; {line} {real}/k.hip -fdebug-compilation-dir=.");
     project.sh(&from("one")).ok();
-    assert!(journalled(&project, &from("two")).ok().all_cached());
+    assert!(project.journalled(&from("two")).ok().all_cached());
 }
 
 #[test]
@@ -294,11 +291,9 @@ fn assembly_for_the_newest_triple_is_cached() {
         .sh(&format!("{line} -o plain; hipkiln cc {line} -o ours"))
         .ok();
     assert!(
-        journalled(
-            &project,
-            &format!("hipkiln cc {line} -o ours && cmp plain ours")
-        )
-        .ok()
-        .all_cached()
+        project
+            .journalled(&format!("hipkiln cc {line} -o ours && cmp plain ours"))
+            .ok()
+            .all_cached()
     );
 }

@@ -1,9 +1,6 @@
 //! `hipkiln run` reaches compilers that a build starts by their full paths.
 
-use hipkiln_tests::deps;
-use hipkiln_tests::project::{Project, Toolchain};
-
-use crate::without_hip;
+use hipkiln_tests::{Project, Toolchain, deps};
 
 const SOURCE: &str = "__global__ void k(int *x) { *x = 1; }\n";
 const MAKEFILE: &str = "all: k.o plain.o
@@ -13,13 +10,13 @@ plain.o: ; $(CLANG) -c plain.cpp
 
 #[test]
 fn clang_is_reached_wherever_it_starts() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let files = [
             ("k.hip", SOURCE),
             ("plain.cpp", "int f() { return 1; }"),
             ("Makefile", MAKEFILE),
         ];
-        let project = without_hip(&files).on(toolchain);
+        let project = Project::without_hip(&files).on(toolchain);
         project.sh("make && mv k.o expected.o").ok();
 
         let ran = project
@@ -45,14 +42,14 @@ fn clang_is_reached_wherever_it_starts() {
 
 #[test]
 fn clang_is_reached_behind_a_link_of_another_name() {
-    let project = without_hip(&[("k.hip", SOURCE)]);
+    let project = Project::without_hip(&[("k.hip", SOURCE)]);
     let line = "ln -s $CLANG c++ && hipkiln run -- ./c++ $QUICK --offload-arch=gfx90a -c k.hip";
     project.sh(line).says(0, &["1 HIP compile: 0 hits"]);
 }
 
 #[test]
 fn an_intercepted_compile_shares_the_launchers_results() {
-    let project = without_hip(&[("k.hip", SOURCE)]);
+    let project = Project::without_hip(&[("k.hip", SOURCE)]);
     let line = "$CLANG $QUICK --offload-arch=gfx90a -c k.hip";
     project.sh(&format!("hipkiln cc {line}")).ok();
     assert!(
@@ -78,7 +75,7 @@ def setup_package():
 fn spack_keeps_only_our_preloaded_library() {
     let install = "import subprocess, spack.build_environment as b; b.setup_package()
 subprocess.run('printenv LD_PRELOAD; make k.o', shell=True, check=True)";
-    let project = without_hip(&[
+    let project = Project::without_hip(&[
         ("k.hip", SOURCE),
         ("Makefile", MAKEFILE),
         ("spack/build_environment.py", SPACKS_CLEANING),
@@ -197,14 +194,8 @@ fn a_server_may_outlive_the_run() {
 
 #[test]
 fn hipcc_is_reached_through_the_clang_that_it_starts() {
-    let mut project = without_hip(&[("k.cpp", SOURCE)]);
-    let hipcc = deps().join("hipcc").display().to_string();
-    project.env.extend([
-        ("HIP_CLANG_PATH", format!("{hipcc}/clang")),
-        ("PERL5LIB", format!("{hipcc}/usr/bin")),
-        ("HIP_PLATFORM", "amd".into()),
-    ]);
-    let line = format!("{hipcc}/usr/bin/hipcc $QUICK --offload-arch=gfx90a -cuid=1 -c k.cpp");
+    let project = Project::without_hip(&[("k.cpp", SOURCE)]).with_hipcc();
+    let line = "$HIPCC $QUICK --offload-arch=gfx90a -cuid=1 -c k.cpp";
     project.sh(&format!("{line} -o plain.o")).ok();
     // Behind the launcher, it must not be taken a second time.
     for (start, hits) in [("", "0 hits"), ("", "1 hit"), ("hipkiln cc", "0 hits")] {

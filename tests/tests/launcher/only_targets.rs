@@ -1,39 +1,15 @@
 //! `--only-targets` leaves no listed GPU without code, and reaches no other build.
 
-use hipkiln_tests::deps;
-use hipkiln_tests::project::{Project, Toolchain};
+use hipkiln_tests::{DEVICE_VARIABLE, Project, Toolchain};
 
-use crate::BARE;
-use crate::targets::targets_in;
+use super::targets::targets_in;
 
 const COMPILE: &str = "$CLANG -nogpuinc -nogpulib";
 const HOLD: &str = "hipkiln run --only-targets -t";
 const BOTH: [&str; 2] = ["gfx90a", "gfx942"];
 
-/// A project with CMake, Ninja and the compiler caches, whose files are its own.
 fn project() -> Project {
-    let mut project = Project::with(&[("k.hip", BARE)]);
-    let tools = deps().display().to_string();
-    project.write(
-        "../paths",
-        &format!("PATH=$PATH:{tools}/python/bin:{tools}/peers/bin"),
-    );
-    for name in [
-        "CCACHE_DIR",
-        "SCCACHE_DIR",
-        "SCCACHE_SERVER_UDS",
-        "SCCACHE_CONF",
-    ] {
-        project.env.insert(
-            name,
-            project.path(format!("../{name}")).display().to_string(),
-        );
-    }
-    project
-        .env
-        .insert("BASH_ENV", project.path("../paths").display().to_string());
-    project.env.insert("SCCACHE_IDLE_TIMEOUT", "60".into());
-    project
+    Project::with(&[("k.hip", DEVICE_VARIABLE)])
 }
 
 #[test]
@@ -52,7 +28,7 @@ fn a_generic_target_stays_for_its_listed_member() {
 
 #[test]
 fn a_link_that_hipkiln_does_not_see_finds_its_code() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = project().on(toolchain);
         for targets in ["--offload-arch=gfx908,gfx90a", ""] {
             let line = format!("{COMPILE} -fgpu-rdc -fPIC {targets}");
@@ -124,19 +100,19 @@ fn before_a_plain_build(project: &Project, compile: &str) -> [Vec<String>; 2] {
 #[test]
 fn a_projects_cache_goes_behind_the_launcher() {
     assert_eq!(
-        before_a_plain_build(&project(), "$CLANG -x hip -c k.hip"),
+        before_a_plain_build(&project().with_build_tools(), "$CLANG -x hip -c k.hip"),
         [["gfx90a"], ["gfx90a"]]
     );
 }
 
 #[test]
 fn a_cache_that_stays_before_the_launcher_gets_every_target() {
-    let project = project();
+    let project = project().with_build_tools();
     // The line only becomes HIP behind the cache. sccache names the language itself.
     let wrapper =
         "#!/bin/bash\n[[ $* = *k.cpp* ]] && set -- -x hip \"${@/#c++/hip}\"\nexec $CLANG \"$@\"\n";
     project.program("wrapper", wrapper);
-    project.write("k.cpp", BARE);
+    project.write("k.cpp", DEVICE_VARIABLE);
     assert_eq!(
         before_a_plain_build(&project, "./wrapper -c k.cpp"),
         [BOTH, BOTH]
@@ -184,7 +160,7 @@ project(p CXX)
 add_library(k OBJECT k.cpp)
 target_compile_options(k PRIVATE -xhip -nogpuinc -nogpulib --offload-arch=gfx90a,gfx942)";
     for generator in ["Ninja", "Unix Makefiles"] {
-        let project = project();
+        let project = project().with_build_tools();
         project.write("CMakeLists.txt", lists);
         project
             .sh(&format!(

@@ -1,9 +1,6 @@
 //! Device code that calls into other sources: links with `-fgpu-rdc`, and modules of several sources.
 
-use hipkiln_tests::project::{Project, Toolchain};
-
-use crate::kernels_in;
-use crate::launcher::journalled;
+use hipkiln_tests::{Project, Toolchain};
 
 const CALLER: &str = "__attribute__((device)) int step(int);\n\
                       __attribute__((device, used)) int (*entry)(int) = step;\nint main() {}\n";
@@ -45,11 +42,9 @@ fn library(project: &Project, step: u32) {
 fn link(project: &Project, inputs: &str) -> Vec<String> {
     let line = format!("$CLANG {FLAGS} -no-hip-rt stubs.o {inputs}");
     let plain = project.sh(&format!("{line} -o app && mv app plain")).ok();
-    let ran = journalled(
-        project,
-        &format!("hipkiln cc {line} -o app && cmp app plain"),
-    )
-    .ok();
+    let ran = project
+        .journalled(&format!("hipkiln cc {line} -o app && cmp app plain"))
+        .ok();
     assert_eq!(ran.err, plain.err);
     let links = ran.ran("link").into_iter();
     links
@@ -59,7 +54,7 @@ fn link(project: &Project, inputs: &str) -> Vec<String> {
 
 #[test]
 fn the_device_link_is_a_cached_job_for_each_target() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = program(toolchain);
         let objects = "--hip-link caller.o callee.o";
         assert_eq!(
@@ -84,7 +79,7 @@ fn the_device_link_is_a_cached_job_for_each_target() {
 
 #[test]
 fn the_driver_does_not_generate_the_code_again() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = program(toolchain);
         let line = format!("hipkiln cc $CLANG {FLAGS} -no-hip-rt --hip-link *.o -o app");
         for links in [2, 0] {
@@ -145,7 +140,7 @@ fn the_sources_of_a_module_call_each_other() {
         let check = |kernels: [&str; 2]| {
             for target in targets.split(',') {
                 assert_eq!(
-                    kernels_in(&project, &format!("kernels/both/{target}.co")),
+                    project.kernels_in(&format!("kernels/both/{target}.co")),
                     kernels
                 );
             }

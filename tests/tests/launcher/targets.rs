@@ -1,10 +1,7 @@
 //! `hipkiln run -t`, with builds that ignore it, and `--only-targets`.
 
-use hipkiln_tests::project::{CLANG, Project};
-use hipkiln_tests::{deps, repo};
+use hipkiln_tests::{CLANG, DEVICE_VARIABLE, Project, deps, repo};
 use serde_json::json;
-
-use crate::BARE;
 
 /// The AMDGPU targets in a file's bundle, sorted.
 pub fn targets_in(project: &Project, file: &str) -> Vec<String> {
@@ -35,7 +32,7 @@ passed.o: FLAGS = $(FIXED) -save-temps
     let targets = "--offload-arch=gfx908 --offload-arch=gfx942";
     let project = Project::with(&[
         ("Makefile", makefile),
-        ("k.hip", BARE),
+        ("k.hip", DEVICE_VARIABLE),
         ("targets", targets),
     ]);
     let dropped = "dropped: gfx908 (3 compiles).";
@@ -77,7 +74,7 @@ passed.o: FLAGS = $(FIXED) -save-temps
 
 #[test]
 fn the_variable_works_without_a_run_and_a_bad_list_is_refused() {
-    let project = Project::with(&[("k.hip", BARE)]);
+    let project = Project::with(&[("k.hip", DEVICE_VARIABLE)]);
     let line =
         format!("hipkiln cc {CLANG} -nogpuinc -nogpulib --offload-arch=gfx908,gfx90a -c k.hip");
     project
@@ -116,15 +113,13 @@ target_compile_options(k PRIVATE ${{MODE}})
 target_link_options(k PRIVATE --hip-link ${{MODE}})\n",
         repo().display()
     );
-    let mut project = Project::with(&[("CMakeLists.txt", &lists), ("k.hip", BARE)]);
+    let mut project = Project::with(&[("CMakeLists.txt", &lists), ("k.hip", DEVICE_VARIABLE)]);
     let tools = deps().display().to_string();
     project
         .env
         .insert("LIBRARY_PATH", format!("{tools}/hipcc/lib"));
-    let (run, cmake) = (
-        "hipkiln run -t gfx90a:xnack-",
-        format!("{tools}/python/bin/cmake"),
-    );
+    let run = "hipkiln run -t gfx90a:xnack-";
+    let cmake = format!("{tools}/python/bin/cmake");
     let configure =
         format!("{run} --only-targets -- {cmake} -B build -DCMAKE_HIP_COMPILER={CLANG}");
     let configured = project
@@ -154,17 +149,13 @@ fn a_ninja_file_like_pytorchs_reaches_the_launcher() {
     let rules = "rule cuda_compile
   command = $nvcc -nogpuinc --offload-arch=gfx908 --offload-arch=gfx90a -fno-gpu-rdc -c $in -o $out
 build k.o: cuda_compile k.hip\n";
-    let mut project = Project::with(&[("rules", rules), ("k.hip", BARE)]);
-    let tools = deps().display().to_string();
-    project.env.extend([
-        ("HIP_CLANG_PATH", format!("{tools}/hipcc/clang")),
-        ("PERL5LIB", format!("{tools}/hipcc/usr/bin")),
-        ("HIP_PATH", format!("{tools}/rocm")),
-        ("HIP_PLATFORM", "amd".into()),
-    ]);
-    let nvcc = format!("${{PYTORCH_NVCC:-{tools}/hipcc/usr/bin/hipcc}}");
-    let setup = format!("echo nvcc = {nvcc} | cat - rules >build.ninja; {tools}/peers/bin/ninja");
-    project.write("setup", &setup);
+    let project = Project::with(&[("rules", rules), ("k.hip", DEVICE_VARIABLE)])
+        .with_hipcc()
+        .with_build_tools();
+    project.write(
+        "setup",
+        "echo nvcc = ${PYTORCH_NVCC:-$HIPCC} | cat - rules >build.ninja; ninja",
+    );
     let ran = project
         .sh("hipkiln run -t gfx90a --only-targets -- sh setup")
         .ok();

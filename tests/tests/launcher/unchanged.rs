@@ -1,9 +1,6 @@
 //! A build that works alone builds the same thing under `hipkiln run`.
 
-use hipkiln_tests::deps;
-use hipkiln_tests::project::{Project, Toolchain};
-
-use crate::BARE;
+use hipkiln_tests::{DEVICE_VARIABLE, Project, Toolchain, deps};
 
 const COMPILE: &str = "$CLANG -nogpuinc -nogpulib --offload-arch=gfx90a";
 
@@ -17,7 +14,7 @@ if(CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE "${CMAKE_SOURCE_DIR}/redirect ${CMAKE_CXX_COMPILER}")
 add_library(k OBJECT k.cpp)"#;
-    let project = Project::with(&[("CMakeLists.txt", lists), ("k.cpp", BARE)]);
+    let project = Project::with(&[("CMakeLists.txt", lists), ("k.cpp", DEVICE_VARIABLE)]);
     let redirect = "#!/bin/sh\n[ $1 = $2 ] || { shift; exec \"$@\"; }\nshift 2\n";
     project.program(
         "redirect",
@@ -43,7 +40,10 @@ fn without_interception_cmakes_cxx_gets_the_launcher() {
 #[test]
 fn a_check_for_an_option_gets_the_compilers_answer() {
     let trial = "CMakeFiles/CMakeScratch/TryCompile-a";
-    let project = Project::with(&[("k.hip", BARE), (&format!("{trial}/k.hip"), BARE)]);
+    let project = Project::with(&[
+        ("k.hip", DEVICE_VARIABLE),
+        (&format!("{trial}/k.hip"), DEVICE_VARIABLE),
+    ]);
     for start in [&format!("cd {trial}; hipkiln cc"), "hipkiln run --"] {
         let check = format!("{start} {COMPILE} -Werror -c k.hip");
         project
@@ -71,7 +71,7 @@ fn pytorch_chooses_its_own_hipcc() {
 
 #[test]
 fn a_build_may_bring_a_compiler_that_knows_more_targets() {
-    let mut project = Project::with(&[("k.hip", BARE)]).on(Toolchain::Clang23);
+    let mut project = Project::with(&[("k.hip", DEVICE_VARIABLE)]).on(Toolchain::Clang23);
     project.env.remove("HIPKILN_CLANG");
     project.env.remove("ROCM_PATH");
     let compile = "$CLANG -nogpuinc -nogpulib --offload-arch=gfx950 -c k.hip";
@@ -115,7 +115,10 @@ fn two_compiles_may_feed_one_reader_with_one_slot() {
 
 #[test]
 fn a_tmpdir_that_is_enough_for_clang_is_enough() {
-    let project = Project::with(&[("k.hip", &format!("{BARE}char table[4 << 20] = {{1}};"))]);
+    let project = Project::with(&[(
+        "k.hip",
+        &format!("{DEVICE_VARIABLE}char table[4 << 20] = {{1}};"),
+    )]);
     let build = format!("mount -t tmpfs -o size=1m none small && hipkiln cc {COMPILE} -c k.hip");
     project
         .sh(&format!(

@@ -1,6 +1,6 @@
 //! Objects that link without hipkiln link with it.
 
-use hipkiln_tests::project::{Project, Toolchain};
+use hipkiln_tests::{Project, Toolchain};
 
 const DEVICE_ONLY: &str = "extern \"C\" int hipLaunchKernel(...);\n\
                            __attribute__((device)) void twice(float *x) { *x *= 2; }\n";
@@ -19,7 +19,7 @@ fn links_in_two_folders(project: &Project, line: &str) {
 
 #[test]
 fn objects_may_differ_only_in_their_target() {
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         let project = Project::with(&[("k.hip", DEVICE_ONLY)]).on(toolchain);
         links_in_two_folders(
             &project,

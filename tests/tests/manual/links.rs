@@ -2,7 +2,7 @@
 
 use hipkiln_tests::repo;
 
-use crate::{files, read};
+use super::{files, read};
 
 /// The lines of a page outside its fenced blocks.
 fn prose(page: &str) -> impl Iterator<Item = &str> {
@@ -26,7 +26,8 @@ fn anchor(line: &str) -> Option<String> {
 fn every_link_leads_to_a_file_and_a_heading() {
     let mut pages = files(&repo().join("docs"), &["md"]);
     pages.push(repo().join("README.md"));
-    let (mut checked, mut broken) = (0, Vec::new());
+    let mut checked = 0;
+    let mut broken = Vec::new();
     for page in &pages {
         for rest in prose(&read(page)).flat_map(|line| line.split("](").skip(1)) {
             let link = rest.split(')').next().unwrap();

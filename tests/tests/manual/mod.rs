@@ -2,8 +2,11 @@
 //! of variables is that of the source.
 
 mod links;
-mod tutorials;
 mod variables;
+
+mod full {
+    mod tutorials;
+}
 
 use std::path::{Path, PathBuf};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hipkiln_tests::repo;
 
-use crate::{files, read};
+use super::{files, read};
 
 /// The names in the source that look like variables, but are macros for the compiler.
 const MACROS: [&str; 1] = ["HIPKILN_DEFINES"];

@@ -1,9 +1,9 @@
 //! What `hipkiln run` counts, and the waste that it names.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::{Project, Run, SYSTEM_PYTHON, binary};
 use serde_json::Value;
 
-use crate::{KERNEL, Measuring, PYTHON, cpu, exits, having};
+use super::{KERNEL, cpu, having};
 
 /// Uses this many seconds of CPU, however loaded the machine is, and holds this many MiB.
 const BURN: &str = "import sys, time
@@ -17,22 +17,19 @@ fn number(report: &Value, key: &str) -> f64 {
 #[test]
 fn totals_agree_with_the_kernel_and_include_orphans_and_short_lives() {
     // The pipe keeps the shell alive until the orphan has ended.
-    let build = "($PYTHON burn.py 0.7 0 &) | cat; $PYTHON burn.py 0.7 100
+    let build = "(/usr/bin/python3 burn.py 0.7 0 &) | cat; /usr/bin/python3 burn.py 0.7 100
         for _ in $(seq 200); do /bin/true; done";
     let kernel = "import json, os, sys
 _, status, used = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
 print(json.dumps([status, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024]))";
     let project = Project::with(&[("burn.py", BURN)]);
-    let mut outer = project.command(PYTHON);
-    outer
-        .args(["-c", kernel])
-        .arg(hipkiln_tests::binary())
-        .env("PYTHON", PYTHON);
-    let (said, told) = exits(
-        0,
-        outer.args(["run", "--report", "r.json", "--", "sh", "-c", build]),
-    );
-    let [status, seconds, peak]: [f64; 3] = serde_json::from_str(&said).unwrap();
+    let mut outer = project.command(SYSTEM_PYTHON);
+    outer.args(["-c", kernel]).arg(binary());
+    let ran = outer
+        .args(["run", "--report", "r.json", "--", "sh", "-c", build])
+        .run()
+        .ok();
+    let [status, seconds, peak]: [f64; 3] = serde_json::from_str(&ran.out).unwrap();
     let report = project.json("r.json");
     let total = number(&report, "cpu_seconds");
     assert!(status == 0.0 && total > 1.4, "{report}");
@@ -47,8 +44,9 @@ print(json.dumps([status, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024])
         "{report}"
     );
     assert!(
-        told.contains("by program: python") && told.contains("CPU-hours"),
-        "{told}"
+        ran.err.contains("by program: python") && ran.err.contains("CPU-hours"),
+        "{}",
+        ran.err
     );
 }
 
@@ -56,11 +54,13 @@ print(json.dumps([status, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024])
 fn a_daemon_left_behind_is_counted_and_not_waited_for() {
     let daemon = format!("{BURN}\nprint(flush=True); open('stop').read()");
     let project = Project::with(&[("daemon.py", &daemon)]);
-    let build = "mkfifo stop; ($PYTHON daemon.py 0.4 0 2>&- &) | head -1";
-    let (_, told) = exits(
-        0,
-        project.hipkiln("run --report r.json -- sh -c").arg(build),
-    );
+    let build = "mkfifo stop; (/usr/bin/python3 daemon.py 0.4 0 2>&- &) | head -1";
+    let told = project
+        .hipkiln("run --report r.json -- sh -c")
+        .arg(build)
+        .run()
+        .ok()
+        .err;
     std::fs::write(project.path("stop"), "").unwrap();
     assert!(told.contains("still running"), "{told}");
     assert!(number(&project.json("r.json"), "cpu_seconds") > 0.37);
@@ -73,13 +73,13 @@ fn each_compile_is_booked_once_to_its_target_and_source() {
         hipkiln run -- hipkiln build ours.hip -t gfx1100 --cache cache --report inner.json
         hipkiln build ours.hip -t gfx1100 --cache cache";
     let project = Project::with(&[("plain.hip", KERNEL), ("ours.hip", KERNEL)]);
-    exits(
-        0,
-        project
-            .hipkiln("run --intercept=false --report r.json -- sh -c")
-            .arg(build),
-    );
-    let (report, inner) = (project.json("r.json"), project.json("inner.json"));
+    project
+        .hipkiln("run --intercept=false --report r.json -- sh -c")
+        .arg(build)
+        .run()
+        .ok();
+    let report = project.json("r.json");
+    let inner = project.json("inner.json");
     let jobs = &report["jobs"];
     for target in ["gfx90a:xnack+", "host"] {
         let found = having(jobs, "target", target);
@@ -100,7 +100,7 @@ fn each_compile_is_booked_once_to_its_target_and_source() {
     assert!(cpu(jobs.as_array().unwrap()) < number(&report, "cpu_seconds"));
     assert_eq!(report["programs"][0]["name"], "clang");
 
-    let (table, _) = exits(0, &mut project.hipkiln("report inner.json"));
+    let table = project.hipkiln("report inner.json").run().ok().out;
     assert!(
         table.contains("gfx1100") && table.contains("ours.hip"),
         "{table}"
@@ -114,10 +114,11 @@ fn a_launchers_jobs_are_exact_and_what_it_declines_is_sampled() {
         "{compile} --offload-arch=gfx942 -o a.o && {compile} --offload-arch=gfx908 -gsplit-dwarf -g -o b.o"
     );
     let project = Project::with(&[("k.hip", KERNEL)]);
-    exits(
-        0,
-        project.hipkiln("run --report r.json -- sh -c").arg(build),
-    );
+    project
+        .hipkiln("run --report r.json -- sh -c")
+        .arg(build)
+        .run()
+        .ok();
     let jobs = &project.json("r.json")["jobs"];
     for (target, sampled) in [("gfx942", false), ("gfx908", true)] {
         let found = having(jobs, "target", target);
@@ -136,29 +137,24 @@ fn a_damaged_journal_loses_only_its_damaged_lines() {
     let line = r#"{"version":1,"event":"finished","pid":1,"time":0,"job":{"module":"kept"}}"#;
     let in_milliseconds = line.replace("\"time\":0", "\"time\":1.79e12");
     let project = Project::with(&[("lines", &format!("{{\"vers\n{in_milliseconds}\n{line}\n"))]);
-    let (_, told) = exits(
-        0,
-        project
-            .hipkiln("run --report r.json -- sh -c")
-            .arg("cat lines >>$HIPKILN_JOURNAL"),
-    );
-    assert!(
-        told.contains("2 lines of the journal are damaged"),
-        "{told}"
-    );
-    exits(0, &mut project.hipkiln("report r.json"));
+    project
+        .hipkiln("run --report r.json -- sh -c")
+        .arg("cat lines >>$HIPKILN_JOURNAL")
+        .run()
+        .says(0, &["2 lines of the journal are damaged"]);
+    project.hipkiln("report r.json").run().ok();
     assert_eq!(project.json("r.json")["jobs"][0]["module"], "kept");
 }
 
 fn waste(options: &str, build: &str) -> Vec<String> {
     let spin = "import os, time\nwhile time.process_time() < 3.5: os.stat('.'); os.sched_yield()";
     let project = Project::with(&[("burn.py", BURN), ("spin.py", spin)]);
-    let (_, told) = exits(
-        0,
-        project
-            .hipkiln(&format!("run {options} --report r.json -- sh -c"))
-            .arg(build),
-    );
+    let told = project
+        .hipkiln(&format!("run {options} --report r.json -- sh -c"))
+        .arg(build)
+        .run()
+        .ok()
+        .err;
     let report = project.json("r.json");
     let found = report["waste"].as_array().unwrap().iter();
     let shown = found.inspect(|found| assert!(told.contains(found["text"].as_str().unwrap())));
@@ -169,7 +165,7 @@ fn waste(options: &str, build: &str) -> Vec<String> {
 
 #[test]
 fn workers_that_ignore_the_limits_are_named() {
-    let build = "for _ in 1 2; do $PYTHON burn.py 1.6 30 & done; wait";
+    let build = "for _ in 1 2; do /usr/bin/python3 burn.py 1.6 30 & done; wait";
     assert_eq!(
         waste("-j 1 --memory 50M", build),
         ["oversubscribed", "memory"]
@@ -179,7 +175,7 @@ fn workers_that_ignore_the_limits_are_named() {
 #[test]
 fn one_process_that_polls_is_named() {
     assert_eq!(
-        waste("-j 2", "exec $PYTHON spin.py"),
+        waste("-j 2", "exec /usr/bin/python3 spin.py"),
         ["serial", "spinning"]
     );
 }

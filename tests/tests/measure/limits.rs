@@ -3,15 +3,12 @@
 use std::collections::HashMap;
 use std::process::Command;
 
-use hipkiln_tests::project::Project;
-use hipkiln_tests::{binary, deps};
-
-use crate::{Measuring, exits};
+use hipkiln_tests::{Project, Run, binary, deps};
 
 /// Waits until three have begun, so that a loaded machine cannot hide a token.
-const JOB: &str = "echo + >>log
-for _ in $(seq 200); do [ $(grep -c + log) -ge 3 ] && break; sleep 0.05; done
-sleep 0.1; echo - >>log";
+const JOB: &str = "echo + >>../log
+for _ in $(seq 200); do [ $(grep -c + ../log) -ge 3 ] && break; sleep 0.05; done
+sleep 0.1; echo - >>../log";
 
 fn six_jobs() -> Project {
     let edges: String = (1..=6)
@@ -31,14 +28,9 @@ fn six_jobs() -> Project {
     ])
 }
 
-fn most_at_once(project: &Project) -> i32 {
-    let log = project.text("log");
-    assert_eq!(log.lines().count(), 12);
-    let counts = log.lines().scan(0, |count, line| {
-        *count += if line == "+" { 1 } else { -1 };
-        Some(*count)
-    });
-    counts.max().unwrap()
+fn most_at_once(project: &Project) -> i64 {
+    assert_eq!(project.text("../log").lines().count(), 12);
+    project.most_jobs()
 }
 
 #[test]
@@ -54,7 +46,11 @@ fn each_build_tool_runs_as_many_jobs_as_there_are_tokens() {
         (" --jobserver fifo", &ninja),
     ] {
         let project = six_jobs();
-        exits(0, project.hipkiln(&format!("run -j 3{form} --")).arg(tool));
+        project
+            .hipkiln(&format!("run -j 3{form} --"))
+            .arg(tool)
+            .run()
+            .ok();
         assert_eq!(most_at_once(&project), 3, "{form} {tool:?}");
     }
 }
@@ -63,26 +59,36 @@ fn each_build_tool_runs_as_many_jobs_as_there_are_tokens() {
 fn an_outer_make_keeps_its_limit_its_definitions_and_its_dry_run() {
     for make in ["make".into(), deps().join("peers/bin/make")] {
         let project = six_jobs();
-        let (said, _) = exits(0, project.command(&make).args(["-n", "-j3", "-f", "outer"]));
+        let said = project
+            .command(&make)
+            .args(["-n", "-j3", "-f", "outer"])
+            .run()
+            .ok()
+            .out;
         assert!(
-            said.contains("sh job") && !project.path("log").exists(),
+            said.contains("sh job") && !project.path("../log").exists(),
             "{said}"
         );
 
-        let (said, told) = exits(
-            0,
-            project.command(&make).args(["-sj3", "-fouter", "WORD=a b"]),
+        let ran = project
+            .command(&make)
+            .args(["-sj3", "-fouter", "WORD=a b"])
+            .run()
+            .ok();
+        assert_eq!(
+            (most_at_once(&project), &*ran.out),
+            (3, &*"a b\n".repeat(6))
         );
-        assert_eq!((most_at_once(&project), &*said), (3, &*"a b\n".repeat(6)));
         assert!(
-            told.contains("the outer jobserver sets the limit"),
-            "{told}"
+            ran.err.contains("the outer jobserver sets the limit"),
+            "{}",
+            ran.err
         );
     }
 }
 
 fn variables(command: &mut Command) -> HashMap<String, String> {
-    let (said, _) = exits(0, command);
+    let said = command.run().ok().out;
     let pairs = said.lines().filter_map(|line| line.split_once('='));
     pairs
         .map(|(name, value)| (name.into(), value.into()))
@@ -91,7 +97,7 @@ fn variables(command: &mut Command) -> HashMap<String, String> {
 
 #[test]
 fn the_command_hears_of_targets_memory_and_the_launcher() {
-    let project = Project::with(&[]);
+    let project = Project::default();
     let mut run = project.hipkiln("run -t gfx90a,host,gfx1100 --memory 3G -- env");
     run.env("HIPKILN_REPORT", "new/r.json")
         .env("CMAKE_CXX_COMPILER_LAUNCHER", "ccache");
@@ -139,14 +145,9 @@ fn the_command_hears_of_targets_memory_and_the_launcher() {
 
 #[test]
 fn measure_only_changes_nothing_and_still_reports() {
-    let project = Project::with(&[]);
+    let project = Project::default();
     let show = "env; ls /proc/self/fd | tr '\\n' ' ' | sed 's/^/DESCRIPTORS=/'";
-    let alone = variables(
-        project
-            .command("sh")
-            .args(["-c", show])
-            .env("PYTHON", crate::PYTHON),
-    );
+    let alone = variables(project.command("sh").args(["-c", show]));
     let line = "run --measure-only -j 3 -t gfx90a --report r.json -- sh -c";
     assert_eq!(variables(project.hipkiln(line).arg(show)), alone);
     let report = project.json("r.json");
@@ -155,29 +156,27 @@ fn measure_only_changes_nothing_and_still_reports() {
         "{report}"
     );
 
-    let (_, told) = exits(
-        2,
-        &mut project.hipkiln("run --measure-only --tensile -- true"),
-    );
-    assert!(told.contains("cannot be used with"), "{told}");
+    project
+        .hipkiln("run --measure-only --tensile -- true")
+        .run()
+        .says(2, &["cannot be used with"]);
 }
 
 #[test]
 fn bad_arguments_are_found_before_the_build_begins() {
     let project = Project::with(&[("file", "")]);
-    let (_, told) = exits(2, &mut project.hipkiln("run -t gfx90z -- touch ran"));
-    assert!(told.contains("gfx90z"), "{told}");
-    let (_, told) = exits(
-        1,
-        &mut project.hipkiln("run --report file/r.json -- touch ran"),
-    );
-    assert!(told.contains("cannot write file/r.json"), "{told}");
-    let (_, told) = exits(
-        2,
-        project
-            .hipkiln("run -- touch ran")
-            .env("HIPKILN_MEMORY", "lots"),
-    );
-    assert!(told.contains("HIPKILN_MEMORY"), "{told}");
+    project
+        .hipkiln("run -t gfx90z -- touch ran")
+        .run()
+        .says(2, &["gfx90z"]);
+    project
+        .hipkiln("run --report file/r.json -- touch ran")
+        .run()
+        .says(1, &["cannot write file/r.json"]);
+    project
+        .hipkiln("run -- touch ran")
+        .env("HIPKILN_MEMORY", "lots")
+        .run()
+        .says(2, &["HIPKILN_MEMORY"]);
     assert!(!project.path("ran").exists());
 }

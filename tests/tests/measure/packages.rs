@@ -1,9 +1,9 @@
 //! Costs by package, and several reports together.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::{DEVICE_VARIABLE, Project, Run};
 use serde_json::{Value, json};
 
-use crate::{BARE, Measuring, cpu, exits, having};
+use super::{cpu, having};
 
 /// Like Spack, it forks for each package, and sets the package's variables only in that fork.
 const INSTALLER: &str = r#"
@@ -24,14 +24,11 @@ os.wait(); os.wait()
 "#;
 
 fn tables(project: &Project, arguments: &str) -> Value {
-    serde_json::from_str(
-        &exits(
-            0,
-            &mut project.hipkiln(&format!("report {arguments} --json")),
-        )
-        .0,
-    )
-    .unwrap()
+    project
+        .hipkiln(&format!("report {arguments} --json"))
+        .run()
+        .ok()
+        .json()
 }
 
 fn names(rows: &Value) -> Vec<&str> {
@@ -44,12 +41,13 @@ fn names(rows: &Value) -> Vec<&str> {
 
 #[test]
 fn packages_that_build_at_once_each_get_their_own_time() {
-    let project = Project::with(&[("install.py", INSTALLER), ("main.hip", BARE)]);
-    exits(
-        0,
-        &mut project.hipkiln("run --report r.json -- /usr/bin/python3 install.py"),
-    );
-    let (report, tables) = (project.json("r.json"), tables(&project, "r.json"));
+    let project = Project::with(&[("install.py", INSTALLER), ("main.hip", DEVICE_VARIABLE)]);
+    project
+        .hipkiln("run --report r.json -- /usr/bin/python3 install.py")
+        .run()
+        .ok();
+    let report = project.json("r.json");
+    let tables = tables(&project, "r.json");
     for name in ["small-lib", "large"] {
         let own: f64 = project.text(&format!("{name}/seconds")).parse().unwrap();
         let booked = cpu(having(&tables["package"], "name", name));
@@ -63,7 +61,8 @@ fn packages_that_build_at_once_each_get_their_own_time() {
         );
         assert!(names(&tables["kernel"]).contains(&&*format!("{name}: main.hip")));
     }
-    let (sum, total) = (cpu(tables["package"].as_array().unwrap()), cpu([&report]));
+    let sum = cpu(tables["package"].as_array().unwrap());
+    let total = cpu([&report]);
     assert!(
         (sum - total).abs() < 0.05 + total * 0.02,
         "{sum} and {total}"
@@ -139,19 +138,21 @@ fn reports_are_added_up_and_compared() {
         json!([{"name": "all", "cpu_seconds": 10.0, "baseline_cpu_seconds": 40.0}])
     );
     assert_eq!(names(&changes["target"]), ["gfx908", "gfx90a"]);
-    let (text, _) = exits(
-        0,
-        &mut project.hipkiln("report a.json b.json --against base.json"),
-    );
+    let text = project
+        .hipkiln("report a.json b.json --against base.json")
+        .run()
+        .ok()
+        .out;
     assert!(text.contains("-30.0 s") && text.contains("0.25"), "{text}");
-    let (page, _) = exits(
-        0,
-        &mut project.hipkiln("report a.json b.json --against base.json --html"),
-    );
+    let page = project
+        .hipkiln("report a.json b.json --against base.json --html")
+        .run()
+        .ok()
+        .out;
     assert!(page.contains("Against the baseline") && page.contains("Packages and targets"));
     assert!(page.contains("&#60;b&#62;") && !page.contains("<b>:"));
-    exits(
-        2,
-        &mut project.hipkiln("report a.json --against base.json --html base.json"),
-    );
+    project
+        .hipkiln("report a.json --against base.json --html base.json")
+        .run()
+        .exits(2);
 }

@@ -4,32 +4,37 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
-use hipkiln_tests::project::Project;
-
-use crate::{Measuring, PYTHON, exits};
+use hipkiln_tests::{Project, Run, SYSTEM_PYTHON};
 
 #[test]
 fn the_status_is_the_commands() {
     let project = Project::with(&[("text", "")]);
-    let (said, _) = exits(
-        7,
-        project
-            .hipkiln("run --report r.json -- sh -c")
-            .arg("echo hi; exit 7"),
-    );
+    let said = project
+        .hipkiln("run --report r.json -- sh -c")
+        .arg("echo hi; exit 7")
+        .run()
+        .exits(7)
+        .out;
     assert_eq!(
         (&*said, &project.json("r.json")["exit_status"]),
         ("hi\n", &7.into())
     );
-    let (_, told) = exits(127, &mut project.hipkiln("run -- no-such-program"));
-    assert!(told.contains("no-such-program"), "{told}");
-    exits(126, &mut project.hipkiln("run -- ./text"));
+    project
+        .hipkiln("run -- no-such-program")
+        .run()
+        .says(127, &["no-such-program"]);
+    project.hipkiln("run -- ./text").run().exits(126);
     for signal in [2, 9, 11, 15] {
         let mut run = project.hipkiln("run --report r.json --");
         let die = format!(
             "import os, signal as s; s.signal(2, s.SIG_DFL); os.kill(os.getpid(), {signal})"
         );
-        let status = run.arg(PYTHON).args(["-c", &die]).output().unwrap().status;
+        let status = run
+            .arg(SYSTEM_PYTHON)
+            .args(["-c", &die])
+            .output()
+            .unwrap()
+            .status;
         assert_eq!(status.signal(), Some(signal));
         assert_eq!(project.json("r.json")["exit_status"], 128 + signal);
     }
@@ -37,7 +42,7 @@ fn the_status_is_the_commands() {
 
 #[test]
 fn a_signal_reaches_the_command_which_decides_what_follows() {
-    let project = Project::with(&[]);
+    let project = Project::default();
     for (sent, heard, code) in [
         ("TERM", "TERM", Some(5)),
         ("USR1", "USR1", Some(5)),
@@ -52,14 +57,14 @@ fn a_signal_reaches_the_command_which_decides_what_follows() {
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
         let mut run = run.spawn().unwrap();
-        let (mut stdout, mut said) = (BufReader::new(run.stdout.take().unwrap()), String::new());
+        let mut stdout = BufReader::new(run.stdout.take().unwrap());
+        let mut said = String::new();
         stdout.read_line(&mut said).unwrap();
-        exits(
-            0,
-            project
-                .command("sh")
-                .args(["-c", &format!("kill -{sent} {}", run.id())]),
-        );
+        project
+            .command("sh")
+            .args(["-c", &format!("kill -{sent} {}", run.id())])
+            .run()
+            .ok();
         stdout.read_to_string(&mut said).unwrap();
         assert_eq!(
             (&*said, run.wait().unwrap().code()),
@@ -87,7 +92,12 @@ for prompt, keys in (b'name?', b'kiln\\n'), (b'waiting', b'\\x03'), (b'CPU-hours
     os.write(terminal, keys)
 print(screen.decode(), 'status', os.waitpid(pid, 0)[1])";
     let project = Project::with(&[("command.py", command)]);
-    let (screen, _) = exits(0, project.command(PYTHON).args(["-c", user]));
+    let screen = project
+        .command(SYSTEM_PYTHON)
+        .args(["-c", user])
+        .run()
+        .ok()
+        .out;
     for expected in ["name? True", "hello kiln", "senders [0]", "status 0"] {
         assert!(screen.contains(expected), "{screen}");
     }

@@ -1,9 +1,9 @@
 //! `hipkiln report`.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::{Project, Run, SYSTEM_PYTHON};
 use serde_json::{Value, json};
 
-use crate::{Measuring, PYTHON, exits, having};
+use super::having;
 
 const ODD: &str = "</title><img src=x>&amp;\"\u{1b}[2J";
 
@@ -27,7 +27,7 @@ fn holding(report: &Value) -> Project {
 fn the_table_sums_by_target_and_kernel() {
     let project = holding(&saved());
     let rows = |line| {
-        let (table, _) = exits(0, &mut project.hipkiln(line));
+        let table = project.hipkiln(line).run().ok().out;
         table
             .lines()
             .map(|row| row.split_whitespace().collect::<Vec<_>>().join(" "))
@@ -49,7 +49,7 @@ fn the_table_sums_by_target_and_kernel() {
 #[test]
 fn the_trace_has_a_slice_for_each_job_that_ran() {
     let project = holding(&saved());
-    exits(0, &mut project.hipkiln("report r.json --trace t.json"));
+    project.hipkiln("report r.json --trace t.json").run().ok();
     let trace = project.json("t.json");
     let slices = having(&trace["traceEvents"], "ph", "X").into_iter();
     let slices: Vec<_> = slices
@@ -78,19 +78,24 @@ fn names_stay_text() {
     report["programs"] = json!([{"name": ODD, "cpu_seconds": 1.0}]);
     report["waste"] = json!([{"kind": ODD, "text": ODD}]);
     let project = holding(&report);
-    let (table, _) = exits(0, &mut project.hipkiln("report r.json"));
+    let table = project.hipkiln("report r.json").run().ok().out;
     assert!(
         table.contains("<img src=x>") && !table.contains('\u{1b}'),
         "{table}"
     );
 
-    exits(0, &mut project.hipkiln("report r.json --html page.html"));
+    project.hipkiln("report r.json --html page.html").run().ok();
     let parse = "import html.parser
 class Page(html.parser.HTMLParser):
     def handle_starttag(self, tag, attributes): print('tag', tag, *dict(attributes))
     def handle_data(self, text): print('text', repr(text))
 Page().feed(open('page.html').read())";
-    let (parts, _) = exits(0, project.command(PYTHON).args(["-c", parse]));
+    let parts = project
+        .command(SYSTEM_PYTHON)
+        .args(["-c", parse])
+        .run()
+        .ok()
+        .out;
     let tags = || parts.lines().filter(|line| line.starts_with("tag "));
     assert!(!tags().any(|tag| {
         ["img", "script", "src", "href"]
@@ -109,7 +114,11 @@ fn a_large_build_makes_a_small_page() {
     let job = |index: u32| json!({"module": format!("k{index}"), "target": "gfx942", "start_seconds": index / 8, "wall_seconds": 1});
     let mut report = saved();
     report["jobs"] = (0..30_000).map(job).collect();
-    let (page, _) = exits(0, &mut holding(&report).hipkiln("report r.json --html"));
+    let page = holding(&report)
+        .hipkiln("report r.json --html")
+        .run()
+        .ok()
+        .out;
     assert!(
         page.len() < 1 << 20 && page.contains("(29980 more)"),
         "{}",
@@ -131,11 +140,18 @@ fn what_is_no_report_of_ours_is_refused_and_nothing_is_overwritten() {
         (&whole.replace("5.0", "-5.0"), "not a possible time"),
     ] {
         let project = Project::with(&[("r.json", text), ("page.html", "before")]);
-        let (_, told) = exits(1, &mut project.hipkiln("report r.json --html page.html"));
+        let told = project
+            .hipkiln("report r.json --html page.html")
+            .run()
+            .exits(1)
+            .err;
         assert!(told.contains(cause) && told.contains("r.json"), "{told}");
         assert_eq!(project.text("page.html"), "before");
     }
     let project = holding(&saved());
-    exits(2, &mut project.hipkiln("report r.json --trace ./r.json"));
+    project
+        .hipkiln("report r.json --trace ./r.json")
+        .run()
+        .exits(2);
     assert_eq!(project.json("r.json"), saved());
 }

@@ -1,8 +1,6 @@
 //! No argument of a command reaches a file that is meant to be shown to others.
 
-use hipkiln_tests::project::Project;
-
-use crate::{BARE, Measuring};
+use hipkiln_tests::{DEVICE_VARIABLE, Project, Server};
 
 /// The files of the project and of its cache that hold the secret.
 fn leaks(project: &Project) -> String {
@@ -37,7 +35,11 @@ fn a_report_keeps_only_the_commands_program() {
 #[test]
 fn the_log_keeps_only_programs_files_or_modes() {
     let manifest = "[[module]]\nname = 'm'\ngenerate = ['true', '--token', 's3cret', '{out}']\n";
-    let project = Project::with(&[("k.hip", BARE), ("c.cpp", ""), ("kiln.toml", manifest)]);
+    let project = Project::with(&[
+        ("k.hip", DEVICE_VARIABLE),
+        ("c.cpp", ""),
+        ("kiln.toml", manifest),
+    ]);
     let script = "set -e; export HIPKILN_LOG=$PWD/log HIPKILN_JOURNAL=$PWD/journal
         cc=\"hipkiln cc $CLANG -DKEY=s3cret\"
         hip='-nogpuinc -nogpulib --offload-arch=gfx90a'
@@ -58,8 +60,8 @@ fn the_log_keeps_only_programs_files_or_modes() {
 
 #[test]
 fn a_note_quotes_no_part_of_the_remote_caches_address() {
-    let server = hipkiln_tests::servers::Server::nginx(false, "return 500;");
-    let mut project = Project::with(&[("k.hip", BARE)]);
+    let server = Server::nginx(false, "return 500;");
+    let mut project = Project::with(&[("k.hip", DEVICE_VARIABLE)]);
     project.env.extend(server.env.iter().cloned());
     let line = "HIPKILN_REMOTE=$HIPKILN_REMOTE/s3cret/x hipkiln run -- \
         hipkiln cc $CLANG -nogpuinc -nogpulib --offload-arch=gfx90a -c k.hip";

@@ -3,7 +3,7 @@
 use hipkiln_hostile::check;
 use hipkiln_object::library::{Contents, Label, Shelf, write_shelf};
 use hipkiln_object::{CodeObject, Target, bundle};
-use hipkiln_tests::project::{CLANG, Project};
+use hipkiln_tests::{CLANG, Project};
 
 const SOURCE: &str = "#include <hip/hip_runtime.h>\n__device__ int total;\n\
     __global__ void k(float *x, int n) { __shared__ int s; s = n; __syncthreads(); total = *x * s; }\n";

@@ -4,18 +4,20 @@ use std::fs;
 use std::path::Path;
 
 use hipkiln_object::{CodeObject, Processor, bundle};
-use hipkiln_tests::project::CLANG;
-use hipkiln_tests::{command, hipkiln, newest_clang, repo};
+use hipkiln_tests::{
+    CLANG, Project, Run, bundle_with_unknown_ids, command, compile_as_hipcc, hipkiln, newest_clang,
+    repo, saxpy,
+};
 use serde_json::{Value, json};
 
-use crate::{bundle_with_unknown_ids, clang, fails, passes, saxpy};
-
 fn inspect(file: &Path) -> Vec<Value> {
-    let text = passes(hipkiln().args(["inspect", "--json"]).arg(file), &[]);
-    serde_json::from_str::<Value>(&text).unwrap()["objects"]
-        .as_array()
-        .unwrap()
-        .clone()
+    let answer = hipkiln()
+        .args(["inspect", "--json"])
+        .arg(file)
+        .run()
+        .ok()
+        .json();
+    answer["objects"].as_array().unwrap().clone()
 }
 
 fn globals() -> std::path::PathBuf {
@@ -24,13 +26,13 @@ fn globals() -> std::path::PathBuf {
 
 #[test]
 fn every_kind_of_target_describes_a_kernel_alike() {
-    let dir = tempfile::tempdir().unwrap();
+    let project = Project::default();
     let mut build = hipkiln();
     build
         .args(["build", "-t", "gfx90a:xnack-,gfx1100,sm_90,host", "-o"])
-        .arg(dir.path());
-    passes(build.arg(repo().join("hip/ecal.hip")), &[]);
-    let files = ["ecal.hipfb", "ecal/sm_90.co", "ecal/host.co"].map(|file| dir.path().join(file));
+        .arg(project.path(""));
+    build.arg(repo().join("hip/ecal.hip")).run().ok();
+    let files = ["ecal.hipfb", "ecal/sm_90.co", "ecal/host.co"].map(|file| project.path(file));
     let objects: Vec<_> = files.iter().flat_map(|file| inspect(file)).collect();
     let found: Value = objects
         .iter()
@@ -65,13 +67,14 @@ fn every_kind_of_target_describes_a_kernel_alike() {
         "{amd}"
     );
     assert_eq!([&amd["scratch_bytes"], &amd["vgpr_spills"]], [0, 0]);
-    passes(
-        hipkiln().arg("inspect").arg(&files[0]),
-        &["gfx1100: version 4", "value[136]", "vgprs"],
-    );
+    hipkiln().arg("inspect").arg(&files[0]).run().ok().shows(&[
+        "gfx1100: version 4",
+        "value[136]",
+        "vgprs",
+    ]);
 
     // No cut or changed byte may make a reader panic.
-    for file in files.iter().chain([&dir.path().join("ecal/gfx1100.co")]) {
+    for file in files.iter().chain([&project.path("ecal/gfx1100.co")]) {
         let mut bytes = fs::read(file).unwrap();
         for at in (0..bytes.len()).step_by(7) {
             _ = (bundle::read(&bytes[..at]), CodeObject::parse(&bytes[..at]));
@@ -84,21 +87,16 @@ fn every_kind_of_target_describes_a_kernel_alike() {
 
 #[test]
 fn a_library_linked_from_hipccs_objects_has_a_bundle_for_each() {
-    let dir = tempfile::tempdir().unwrap();
-    let [plain, packed, linked] =
-        ["plain.o", "packed.o", "linked.so"].map(|it| dir.path().join(it));
-    clang(
-        "--offload-arch=gfx942 --offload-compress",
-        &globals(),
-        &packed,
-    );
-    clang("--offload-arch=gfx90a", &saxpy(), &plain);
-    passes(
-        command("cc")
-            .args(["-shared", "-o"])
-            .args([&linked, &packed, &plain]),
-        &[],
-    );
+    let project = Project::default();
+    let flags = "--offload-arch=gfx942 --offload-compress";
+    let packed = compile_as_hipcc(&project, flags, &globals(), "packed.o");
+    let plain = compile_as_hipcc(&project, "--offload-arch=gfx90a", &saxpy(), "plain.o");
+    let linked = project.path("linked.so");
+    command("cc")
+        .args(["-shared", "-o"])
+        .args([&linked, &packed, &plain])
+        .run()
+        .ok();
     let objects = inspect(&linked);
     let found: Value = objects
         .iter()
@@ -109,20 +107,18 @@ fn a_library_linked_from_hipccs_objects_has_a_bundle_for_each() {
 
 #[test]
 fn the_notes_of_several_assembled_files_are_merged() {
-    let dir = tempfile::tempdir().unwrap();
+    let project = Project::default();
     for (source, name) in [(saxpy(), "a.s"), (globals(), "b.s")] {
-        clang(
-            "--offload-arch=gfx90a --cuda-device-only -S -fuse-cuid=hash",
-            &source,
-            &dir.path().join(name),
-        );
+        let flags = "--offload-arch=gfx90a --cuda-device-only -S -fuse-cuid=hash";
+        compile_as_hipcc(&project, flags, &source, name);
     }
     let link = "--target=amdgcn-amd-amdhsa -mcpu=gfx90a -mcode-object-version=4 a.s b.s -o both.co";
-    passes(
-        command("clang-19").args(link.split(' ')).current_dir(&dir),
-        &[],
-    );
-    let object = &inspect(&dir.path().join("both.co"))[0];
+    command("clang-19")
+        .args(link.split(' '))
+        .current_dir(project.path(""))
+        .run()
+        .ok();
+    let object = &inspect(&project.path("both.co"))[0];
     assert_eq!(
         [&object["kernels"][0]["name"], &object["kernels"][1]["name"]],
         ["climb", "saxpy"]
@@ -131,14 +127,14 @@ fn the_notes_of_several_assembled_files_are_merged() {
 
 #[test]
 fn the_table_of_processors_agrees_with_clang() {
-    let dir = tempfile::tempdir().unwrap();
+    let project = Project::default();
     let mut unchecked = Processor::known();
     for compiler in [CLANG.into(), newest_clang()] {
         let clang = || {
             let mut clang = command(&compiler);
             clang
                 .args(["--target=amdgcn-amd-amdhsa", "-nogpulib"])
-                .current_dir(&dir);
+                .current_dir(project.path(""));
             clang
         };
         let assemble = |target: &str| {
@@ -147,14 +143,19 @@ fn the_table_of_processors_agrees_with_clang() {
                 .arg(format!("-mcpu={target}"))
                 .args(flags.split(' '))
                 .output();
-            let code = fs::read(dir.path().join("empty.o"));
+            let code = fs::read(project.path("empty.o"));
             output
                 .unwrap()
                 .status
                 .success()
                 .then(|| CodeObject::parse(&code.unwrap()).unwrap())
         };
-        let supported = passes(clang().arg("-print-supported-cpus"), &["gfx90a"]);
+        let supported = clang()
+            .arg("-print-supported-cpus")
+            .run()
+            .ok()
+            .shows(&["gfx90a"])
+            .text();
         for name in supported
             .split_whitespace()
             .filter(|word| word.starts_with("gfx"))
@@ -182,19 +183,20 @@ fn the_table_of_processors_agrees_with_clang() {
 
 #[test]
 fn each_generation_has_the_wave_size_that_clang_gives_it() {
-    let dir = tempfile::tempdir().unwrap();
-    fs::write(dir.path().join("k.cl"), "kernel void k() {}\n").unwrap();
+    let project = Project::default();
+    project.write("k.cl", "kernel void k() {}\n");
     for processor in Processor::known()
         .into_iter()
         .filter(|processor| processor.is_generic())
     {
         let mut clang = command(newest_clang());
         clang.args("--target=amdgcn-amd-amdhsa -nogpulib -cl-no-stdinc -c k.cl".split(' '));
-        passes(
-            clang.arg(format!("-mcpu={processor}")).current_dir(&dir),
-            &[],
-        );
-        let code = CodeObject::parse(&fs::read(dir.path().join("k.o")).unwrap()).unwrap();
+        clang
+            .arg(format!("-mcpu={processor}"))
+            .current_dir(project.path(""))
+            .run()
+            .ok();
+        let code = CodeObject::parse(&fs::read(project.path("k.o")).unwrap()).unwrap();
         assert_eq!(
             code.kernels[0].wave_size,
             Some(processor.wave_size()),
@@ -205,8 +207,8 @@ fn each_generation_has_the_wave_size_that_clang_gives_it() {
 
 #[test]
 fn entries_with_unknown_ids_do_not_hide_the_others() {
-    let dir = tempfile::tempdir().unwrap();
-    let bundle = bundle_with_unknown_ids(dir.path());
+    let project = Project::default();
+    let bundle = bundle_with_unknown_ids(&project);
     let said = [
         "gfx90a: version 4",
         "saxpy",
@@ -214,9 +216,18 @@ fn entries_with_unknown_ids_do_not_hide_the_others() {
         "gfx1400-future: 4 bytes, not read, as its id names no AMDGPU target",
         "amdgcnspirv: 4 bytes, not read, as it is SPIR-V",
     ];
-    passes(hipkiln().arg("inspect").arg(&bundle), &said);
-    let text = passes(hipkiln().args(["inspect", "--json"]).arg(&bundle), &[]);
-    let answer: Value = serde_json::from_str(&text).unwrap();
+    hipkiln()
+        .arg("inspect")
+        .arg(&bundle)
+        .run()
+        .ok()
+        .shows(&said);
+    let answer = hipkiln()
+        .args(["inspect", "--json"])
+        .arg(&bundle)
+        .run()
+        .ok()
+        .json();
     assert_eq!(
         ["objects", "unread"].map(|key| answer[key].as_array().unwrap().len()),
         [1, 3]
@@ -225,9 +236,9 @@ fn entries_with_unknown_ids_do_not_hide_the_others() {
 
 #[test]
 fn code_that_is_not_yet_machine_code_is_explained() {
-    let dir = tempfile::tempdir().unwrap();
+    let project = Project::default();
     fs::write(
-        dir.path().join("k.hip"),
+        project.path("k.hip"),
         "__attribute__((device, used)) int v = 1;\n",
     )
     .unwrap();
@@ -236,9 +247,9 @@ fn code_that_is_not_yet_machine_code_is_explained() {
         clang
             .args("-nogpuinc -nogpulib -c k.hip -o out".split(' '))
             .args(flags.split(' '));
-        passes(clang.current_dir(&dir), &[]);
+        clang.current_dir(project.path("")).run().ok();
         let mut inspect = hipkiln();
-        inspect.arg("inspect").arg(dir.path().join("out"));
+        inspect.arg("inspect").arg(project.path("out"));
         inspect
     };
     for compiler in [CLANG.into(), newest_clang()] {
@@ -248,27 +259,30 @@ fn code_that_is_not_yet_machine_code_is_explained() {
             "--cuda-device-only --gpu-bundle-output",
         ] {
             let flags = format!("--offload-arch=gfx90a -fgpu-rdc {kind}");
-            fails(
-                &mut inspect(&compiler, &flags),
-                &["-fgpu-rdc", "take the linked file"],
-            );
+            inspect(&compiler, &flags)
+                .run()
+                .exits(1)
+                .shows(&["-fgpu-rdc", "take the linked file"]);
         }
     }
     let spirv = "--offload-arch=amdgcnspirv -use-spirv-backend --cuda-device-only";
-    passes(
-        &mut inspect(&newest_clang(), spirv),
-        &["it is SPIR-V", "--offload-arch=gfx90a"],
-    );
+    inspect(&newest_clang(), spirv)
+        .run()
+        .ok()
+        .shows(&["it is SPIR-V", "--offload-arch=gfx90a"]);
 }
 
 #[test]
 fn other_files_are_refused_by_name() {
-    fails(
-        hipkiln().arg("inspect").arg(saxpy()),
-        &["saxpy.hip", "not a code object or a bundle"],
-    );
-    fails(
-        hipkiln().args(["inspect", "/bin/sh"]),
-        &["/bin/sh", "holds no kernels"],
-    );
+    hipkiln()
+        .arg("inspect")
+        .arg(saxpy())
+        .run()
+        .exits(1)
+        .shows(&["saxpy.hip", "not a code object or a bundle"]);
+    hipkiln()
+        .args(["inspect", "/bin/sh"])
+        .run()
+        .exits(1)
+        .shows(&["/bin/sh", "holds no kernels"]);
 }

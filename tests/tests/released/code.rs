@@ -6,7 +6,7 @@ use hipkiln::{Backend, Device, Grid, Library, Module};
 use hipkiln_object::library::{Contents, Shelf};
 use hipkiln_object::{CodeObject, bundle};
 
-use crate::fixture;
+use super::fixture;
 
 const EMBEDDED: &[u8] = include_bytes!("../../data/released/embedded.hipkiln");
 const EXTERNAL: &[u8] = include_bytes!("../../data/released/external.hipkiln");

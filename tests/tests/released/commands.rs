@@ -2,20 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hipkiln_tests::hipkiln;
+use hipkiln_tests::{Run, hipkiln};
 use serde_json::Value;
 
-use crate::{copy_of, fixture_text};
+use super::{copy_of, fixture_text};
 
 /// Arguments are read in order, so `--help` is reached only if all before it were understood.
 fn is_understood(line: &str) -> bool {
-    hipkiln()
-        .args(line.split(' '))
-        .arg("--help")
-        .output()
-        .unwrap()
-        .status
-        .success()
+    hipkiln().args(line.split(' ')).arg("--help").run().code == Some(0)
 }
 
 #[test]
@@ -87,7 +81,7 @@ fn every_json_key_is_still_written() {
     ];
     let mut written = BTreeMap::<&str, BTreeSet<String>>::new();
     for (name, line) in commands {
-        let value = serde_json::from_str(&project.sh(line).ok().out).unwrap();
+        let value = project.sh(line).ok().json();
         collect_keys(&value, "", written.entry(name).or_default());
     }
 

@@ -1,6 +1,6 @@
 //! The tree and the record that the release's `hipkiln logic` wrote.
 
-use crate::copy_of;
+use super::copy_of;
 
 const PRUNE: &str = "hipkiln logic in -t gfx90a -o site";
 

@@ -1,20 +1,14 @@
 //! What the first release wrote and offered must keep working. See `tests/data/released`.
 
-#[path = "released/code.rs"]
 mod code;
-#[path = "released/commands.rs"]
 mod commands;
-#[path = "released/logic.rs"]
 mod logic;
-#[path = "released/projects.rs"]
 mod projects;
-#[path = "released/reports.rs"]
 mod reports;
 
 use std::path::PathBuf;
 
-use hipkiln_tests::project::Project;
-use hipkiln_tests::repo;
+use hipkiln_tests::{Project, repo};
 
 fn fixture(name: &str) -> PathBuf {
     repo().join("tests/data/released").join(name)

@@ -1,15 +1,14 @@
 //! The release's manifest and cache.
 
-use hipkiln_object::CodeObject;
-use hipkiln_tests::project::{CLANG, Project};
+use hipkiln_tests::{CLANG, Project};
 
-use crate::copy_of;
+use super::copy_of;
 
 #[track_caller]
 fn only_kernel(project: &Project, file: &str) -> String {
-    let mut kernels = CodeObject::parse(&project.read(file)).unwrap().kernels;
+    let mut kernels = project.kernels_in(file);
     assert_eq!(kernels.len(), 1);
-    kernels.remove(0).name
+    kernels.remove(0)
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use hipkiln_build::Report;
 use serde_json::Value;
 
-use crate::{copy_of, fixture_text};
+use super::{copy_of, fixture_text};
 
 fn json(text: &str) -> Value {
     serde_json::from_str(text).unwrap()

@@ -2,10 +2,7 @@
 
 use std::process::Command;
 
-use hipkiln_tests::command;
-use hipkiln_tests::project::Project;
-
-use crate::{contains, fails, finish, mock, passes};
+use hipkiln_tests::{Project, Run, Variant, command, load_example};
 
 /// A saxpy whose threads meet, so that their stacks are moved about. `examples/load` gives it 256
 /// threads and one element, so with `-DLIMIT=256` it overruns its buffers in line 7.
@@ -21,12 +18,12 @@ const SOURCE: &str =
 ";
 
 /// Builds it with these flags, and gives the command that runs it below `tool`.
-fn run(project: &Project, flags: &str, tool: &[&str]) -> Command {
+fn load(project: &Project, flags: &str, tool: &[&str]) -> Command {
     project.build(&format!("k.hip -t host -- {flags}"));
     let mut run = project.command("timeout");
     run.args(["-s", "KILL", "300"])
         .args(tool)
-        .arg(mock::built().join("debug/examples/load"));
+        .arg(load_example());
     run.arg("kernels/k/host.co").env("HIPKILN_BACKEND", "host");
     run
 }
@@ -59,27 +56,36 @@ fn gdb_stops_in_a_kernel_and_shows_its_variables() {
         "host [7.0]",
         "exited normally",
     ];
-    passes(&mut run(&project(), "-g -O0 -DLIMIT=1", &gdb), &words);
+    load(&project(), "-g -O0 -DLIMIT=1", &gdb)
+        .run()
+        .ok()
+        .shows(&words);
 }
 
 #[test]
 fn valgrind_names_the_line_of_an_overrun_and_nothing_else() {
-    let (project, valgrind) = (project(), ["valgrind", "-q", "--error-exitcode=9"]);
-    passes(
-        &mut run(&project, "-g -O0 -DLIMIT=1", &valgrind),
-        &["host [7.0]"],
-    );
-    let said = finish(&mut run(&project, "-g -O0 -DLIMIT=65", &valgrind), 9);
-    contains(said, &["Invalid write of size 4", "saxpy (k.hip:7)"]);
+    let project = project();
+    let valgrind = ["valgrind", "-q", "--error-exitcode=9"];
+    load(&project, "-g -O0 -DLIMIT=1", &valgrind)
+        .run()
+        .ok()
+        .shows(&["host [7.0]"]);
+    let said = load(&project, "-g -O0 -DLIMIT=65", &valgrind)
+        .run()
+        .exits(9);
+    said.shows(&["Invalid write of size 4", "saxpy (k.hip:7)"]);
 }
 
 #[test]
 fn the_sanitizers_name_the_line_of_an_overrun_and_nothing_else() {
     let project = project();
-    let library = passes(
-        project.command("g++").arg("-print-file-name=libasan.so"),
-        &["/"],
-    );
+    let library = project
+        .command("g++")
+        .arg("-print-file-name=libasan.so")
+        .run()
+        .ok()
+        .shows(&["/"])
+        .text();
     let preload = [
         "env",
         &format!("LD_PRELOAD={}", library.trim()),
@@ -87,25 +93,30 @@ fn the_sanitizers_name_the_line_of_an_overrun_and_nothing_else() {
     ];
     let flags = "-g -fsanitize=address,undefined -DLIMIT";
     assert_eq!(
-        passes(&mut run(&project, &format!("{flags}=1"), &preload), &[]),
+        load(&project, &format!("{flags}=1"), &preload)
+            .run()
+            .ok()
+            .text(),
         "host [7.0]\n"
     );
     let words = ["heap-buffer-overflow", "in saxpy", "k.hip:7"];
-    fails(&mut run(&project, &format!("{flags}=65"), &preload), &words);
+    load(&project, &format!("{flags}=65"), &preload)
+        .run()
+        .exits(1)
+        .shows(&words);
 }
 
 #[test]
 fn coverage_counts_each_thread() {
     let project = project();
-    passes(
-        &mut run(&project, "--coverage -O0 -DLIMIT=1", &[]),
-        &["host [7.0]"],
-    );
+    load(&project, "--coverage -O0 -DLIMIT=1", &[])
+        .run()
+        .ok()
+        .shows(&["host [7.0]"]);
     let counts = project
         .sh("gcov -t kernels/.coverage/k/module.gcda | tr -d ' '")
-        .ok()
-        .out;
-    contains(counts, &["\n256:6:if(threadIdx.x<LIMIT)", "\n1:7:y["]);
+        .ok();
+    counts.shows(&["\n256:6:if(threadIdx.x<LIMIT)", "\n1:7:y["]);
 }
 
 #[test]
@@ -121,15 +132,12 @@ fn the_variable_turns_the_checker_on_and_off_with_either_compiler() {
     };
     let plain = build("");
     for compiler in ["g++", "clang++-19"] {
-        let mut run = run(&project, "-DLIMIT=2", &[]);
+        let mut run = load(&project, "-DLIMIT=2", &[]);
         build(&format!("CXX={compiler} HIPKILN_CHECK=1"));
-        fails(
-            &mut run,
-            &[
-                "kernel saxpy",
-                " k.hip:7, thread 1 of block 0 reads element 1 of argument",
-            ],
-        );
+        run.run().exits(1).shows(&[
+            "kernel saxpy",
+            " k.hip:7, thread 1 of block 0 reads element 1 of argument",
+        ]);
     }
     assert_eq!(build("HIPKILN_CHECK=0"), plain);
     let refused = project.sh("HIPKILN_CHECK=maybe hipkiln build k.hip -t host");
@@ -138,28 +146,19 @@ fn the_variable_turns_the_checker_on_and_off_with_either_compiler() {
 
 #[test]
 fn the_suite_the_examples_and_the_workloads_run_clean_under_the_checker() {
-    // Naming the target gives these programs a folder of their own, and shares the build scripts.
-    let target = passes(command("rustc").args(["--print", "host-tuple"]), &[]);
-    let build = "build -p hipkiln-conformance -p saxpy -p decoder --bins --target";
-    passes(
-        mock::cargo()
-            .args(build.split(' '))
-            .arg(target.trim())
-            .env("HIPKILN_CHECK", "1"),
-        &[],
-    );
-    let run = |program: &str| {
-        let mut run = command(
-            mock::folder()
-                .join(target.trim())
-                .join("debug")
-                .join(program),
-        );
+    let programs = ["conformance", "saxpy", "decoder"].map(|name| ["--bin", name]);
+    Variant::Checked
+        .cargo_build()
+        .args(programs.as_flattened())
+        .run()
+        .ok();
+    let checked = |program: &str| {
+        let mut run = command(Variant::Checked.program(program));
         run.env("HIPKILN_BACKEND", "host").env("HIPKILN_CHECK", "1");
         run
     };
-    passes(&mut run("saxpy"), &["on host"]);
-    passes(&mut run("decoder"), &["step 2 on host"]);
+    checked("saxpy").run().ok().shows(&["on host"]);
+    checked("decoder").run().ok().shows(&["step 2 on host"]);
     // The two cases with whole data sets take minutes when checked. Others run the same kernels.
     let skipped = ["host1::", "matches_gemmi", "matches_scirpy"].map(|name| ["--skip", name]);
     let words = [
@@ -168,5 +167,9 @@ fn the_suite_the_examples_and_the_workloads_run_clean_under_the_checker() {
         "host0::scale_fit",
         " 0 failed",
     ];
-    passes(run("conformance").args(skipped.as_flattened()), &words);
+    checked("conformance")
+        .args(skipped.as_flattened())
+        .run()
+        .ok()
+        .shows(&words);
 }

@@ -5,10 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hipkiln_object::CodeObject;
-use hipkiln_tests::hipkiln;
-
-use crate::mock::Runtime;
-use crate::{clang, fails, passes};
+use hipkiln_tests::mock::Runtime;
+use hipkiln_tests::{Project, Run, compile_as_hipcc, hipkiln};
 
 /// It calls the device library as `<hip/hip_cooperative_groups.h>` does, and compiles far sooner.
 const SOURCE: &str = r#"
@@ -30,16 +28,10 @@ KERNEL uses_many_grids(int *x) { *x = __ockl_multi_grid_num_grids(); }
 /// More blocks than the mock's GPUs can hold at once.
 const MANY: &str = "100000";
 
-fn compile(dir: &Path, text: &str, flags: &str) -> PathBuf {
-    let source = dir.join("k.hip");
-    let code = dir.join("code");
-    fs::write(&source, text).unwrap();
-    clang(
-        &format!("--cuda-device-only --no-gpu-bundle-output {flags}"),
-        &source,
-        &code,
-    );
-    code
+fn compile(project: &Project, text: &str, flags: &str) -> PathBuf {
+    project.write("k.hip", text);
+    let flags = format!("--cuda-device-only --no-gpu-bundle-output {flags}");
+    compile_as_hipcc(project, &flags, &project.path("k.hip"), "code")
 }
 
 fn cooperative_kernels(code: &Path) -> Vec<String> {
@@ -51,35 +43,33 @@ fn cooperative_kernels(code: &Path) -> Vec<String> {
         .collect()
 }
 
-/// Runs the example `blocks` on `dir/code`. The kernels' twins only mark their blocks.
-fn blocks(runtime: Runtime, gpu: &str, dir: &Path) -> Command {
+/// Runs the example `blocks` on the project's `code`. The kernels' twins only mark their blocks.
+fn blocks(runtime: Runtime, gpu: &str, project: &Project) -> Command {
     let twin =
         |name| format!("extern \"C\" __global__ void {name}(int *x) {{ x[blockIdx.x] = 1; }}\n");
-    fs::write(
-        dir.join("twins.hip"),
-        ["plain", "sync_itself"].map(twin).concat(),
+    project.write("twins.hip", ["plain", "sync_itself"].map(twin).concat());
+    hipkiln()
+        .args(["build", "twins.hip", "-t", "host"])
+        .current_dir(project.path(""))
+        .run()
+        .ok();
+    let mut run = runtime.command("examples/blocks", gpu);
+    run.env(
+        "MOCK_GPU_HOST_MODULES",
+        project.path("kernels/twins/host.co"),
     )
-    .unwrap();
-    passes(
-        hipkiln()
-            .args(["build", "twins.hip", "-t", "host"])
-            .current_dir(dir),
-        &[],
-    );
-    let mut run = runtime.run("examples/blocks", gpu);
-    run.env("MOCK_GPU_HOST_MODULES", dir.join("kernels/twins/host.co"))
-        .arg(dir.join("code"));
+    .arg(project.path("code"));
     run
 }
 
 #[test]
 fn just_the_kernels_that_reach_a_grid_barrier_are_cooperative() {
-    let dir = tempfile::tempdir().unwrap();
+    let project = Project::default();
     for target in ["gfx90a", "gfx1030", "gfx1100"] {
         for options in ["-O0", "-O3", "-O3 -mcode-object-version=5"] {
             let flags = format!("-nogpuinc --offload-arch={target} {options}");
             assert_eq!(
-                cooperative_kernels(&compile(dir.path(), SOURCE, &flags)),
+                cooperative_kernels(&compile(&project, SOURCE, &flags)),
                 [
                     "sync_after_a_pointer",
                     "sync_in_a_call",
@@ -94,11 +84,11 @@ fn just_the_kernels_that_reach_a_grid_barrier_are_cooperative() {
 
 #[test]
 fn a_grid_barrier_behind_a_pointer_is_found() {
-    let dir = tempfile::tempdir().unwrap();
+    let project = Project::default();
     let text = SOURCE.replace("(*unknown)(int *);", "(*unknown)(int *) = outer;");
     for target in ["gfx90a", "gfx1100"] {
         let code = compile(
-            dir.path(),
+            &project,
             &text,
             &format!("-nogpuinc --offload-arch={target}"),
         );
@@ -109,16 +99,19 @@ fn a_grid_barrier_behind_a_pointer_is_found() {
 
 #[test]
 fn a_kernel_that_synchronises_its_grid_gets_the_hidden_argument() {
-    let dir = tempfile::tempdir().unwrap();
+    let project = Project::default();
     let text = "#include <hip/hip_runtime.h>\n#include <hip/hip_cooperative_groups.h>\n\
         extern \"C\" __global__ void sync_itself(int *x) { cooperative_groups::this_grid().sync(); }";
-    compile(dir.path(), text, "--offload-arch=gfx1100");
+    compile(&project, text, "--offload-arch=gfx1100");
     for runtime in [Runtime::Hip57, Runtime::Hip63, Runtime::Hip72] {
-        let mut run = blocks(runtime, "gfx1100", dir.path());
-        let said = passes(
-            run.args(["sync_itself", "4"]).env_remove("MOCK_GPU_LOG"),
-            &["4 blocks ran"],
-        );
+        let mut run = blocks(runtime, "gfx1100", &project);
+        let said = run
+            .args(["sync_itself", "4"])
+            .env_remove("MOCK_GPU_LOG")
+            .run()
+            .ok()
+            .shows(&["4 blocks ran"])
+            .text();
         // It follows the one pointer and six other hidden arguments, of 16 digits each.
         let (_, arguments) = said.split_once("kernarg=").unwrap();
         assert_ne!(&arguments[7 * 16..8 * 16], "0".repeat(16));
@@ -127,9 +120,9 @@ fn a_kernel_that_synchronises_its_grid_gets_the_hidden_argument() {
 
 #[test]
 fn a_cooperative_launch_that_cannot_be_had_is_refused() {
-    let dir = tempfile::tempdir().unwrap();
+    let project = Project::default();
     compile(
-        dir.path(),
+        &project,
         &SOURCE.replace("unknown(x);", ""),
         "-nogpuinc --offload-arch=gfx90a",
     );
@@ -138,22 +131,24 @@ fn a_cooperative_launch_that_cannot_be_had_is_refused() {
         (Runtime::Hip63, &[MANY], "cannot run so many blocks at once"),
         (Runtime::Hip63, &["4", "captured"], "outside the capture"),
     ] {
-        let mut run = blocks(runtime, "gfx90a", dir.path());
-        fails(
-            run.arg("sync_itself").args(arguments),
-            &["synchronise its whole grid", cause],
-        );
+        let mut run = blocks(runtime, "gfx90a", &project);
+        run.arg("sync_itself")
+            .args(arguments)
+            .run()
+            .exits(1)
+            .shows(&["synchronise its whole grid", cause]);
     }
 }
 
 #[test]
 fn other_kernels_keep_their_ordinary_launches() {
-    let dir = tempfile::tempdir().unwrap();
-    compile(dir.path(), SOURCE, "-nogpuinc --offload-arch=gfx90a -O0");
+    let project = Project::default();
+    compile(&project, SOURCE, "-nogpuinc --offload-arch=gfx90a -O0");
     for arguments in [&["plain", MANY][..], &["sync_itself", MANY, "ordinary"]] {
-        passes(
-            blocks(Runtime::Hip63, "gfx90a", dir.path()).args(arguments),
-            &["100000 blocks ran"],
-        );
+        blocks(Runtime::Hip63, "gfx90a", &project)
+            .args(arguments)
+            .run()
+            .ok()
+            .shows(&["100000 blocks ran"]);
     }
 }

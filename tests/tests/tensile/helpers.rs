@@ -1,6 +1,6 @@
 //! The compile of Tensile's helper kernels, in parts.
 
-use hipkiln_tests::project::{Project, Ran};
+use hipkiln_tests::{Project, Ran};
 
 const HEADER: &str = "#define __global__ __attribute__((global))
 __attribute__((device)) inline float twice(float x) { return x + x; }

@@ -1,27 +1,28 @@
 //! `hipkiln hamming`, with SciPy reading its output.
 
-use hipkiln_tests::{binary, command};
+use hipkiln_tests::mock::Runtime;
+use hipkiln_tests::{Run, binary, command};
 use serde_json::Value;
 
-use super::Bench;
-use crate::mock::Runtime;
-use crate::{fails, finish, passes};
+use super::Workload;
 
-fn bench() -> Bench {
+fn workload() -> Workload {
     let prelude =
         "def save(name, text, encoding='utf-8'): open(name, 'wb').write(text.encode(encoding))
 airr = ''.join(gzip.open('data/melanoma_igh.airr.tsv.gz', 'rt').readlines()[:200])
 names = [line.split('\\t')[-1] for line in airr.splitlines()[1:]]";
-    Bench::new("hamming", prelude)
+    Workload::new("hamming", prelude)
 }
 
 #[test]
 fn scipy_loads_scirpys_matrix_in_every_case() {
-    let bench = bench();
-    bench.python(
+    let workload = workload();
+    workload.python(
         "save('first.txt', ''.join(gzip.open('data/trb_100k.txt.gz', 'rt').readlines()[:20000]))",
     );
-    for case in serde_json::from_slice::<Vec<Value>>(&bench.read("data/cases.json")).unwrap() {
+    for case in
+        serde_json::from_slice::<Vec<Value>>(&workload.project.read("data/cases.json")).unwrap()
+    {
         let text = |key: &str, before: &str| case[key].as_str().map(|it| format!("{before}{it}"));
         let words = [
             if case["first"] == 20000 {
@@ -38,13 +39,14 @@ fn scipy_loads_scirpys_matrix_in_every_case() {
         ];
         let arguments = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
         let entries = format!("{} entries", case["nnz"]);
-        passes(
-            &mut bench.on_host(&arguments),
-            &["running on host", &entries],
-        );
+        workload
+            .on_host(&arguments)
+            .run()
+            .ok()
+            .shows(&["running on host", &entries]);
     }
-    passes(&mut bench.on_host("data/wu3k.txt -o market.mtx"), &[]);
-    bench.python(
+    workload.on_host("data/wu3k.txt -o market.mtx").run().ok();
+    workload.python(
         "import hashlib, scipy.io, scipy.sparse as sparse
 for case in json.load(open('data/cases.json')):
     m = sparse.load_npz(case['name'] + '.npz')
@@ -56,33 +58,37 @@ assert open('market.rows.txt').read().split() == sorted(open('data/wu3k.txt').re
 assert (scipy.io.mmread('market.mtx') != scipy.io.mmread('data/wu3k-c2.mtx')).nnz == 0",
     );
     for runtime in Runtime::BOTH {
-        let mut on_hip = bench.run(runtime.run("hipkiln", "gfx90a"), "data/wu3k.txt -o hip.npz");
-        passes(&mut on_hip, &["running on hip"]);
-        assert!(bench.read("hip.npz") == bench.read("wu3k-c2.npz"));
+        let mut on_hip = workload.command(
+            runtime.command("hipkiln", "gfx90a"),
+            "data/wu3k.txt -o hip.npz",
+        );
+        on_hip.run().ok().shows(&["running on hip"]);
+        assert!(workload.project.read("hip.npz") == workload.project.read("wu3k-c2.npz"));
     }
 }
 
 #[test]
 fn options_choose_rows_and_values_may_be_wide() {
-    let bench = bench();
-    bench.python(
+    let workload = workload();
+    workload.python(
         "save('long.txt', 'A' * 300 + '\\n' + 'a' * 300); save('empty.txt', '')
 save('t.csv', 'chain,productive,cdr3\\nTRB,True,CA\\nTRA,True,CC\\ntrb,None,CG\\nTRB,T,nan\\nTRB,T,NONE\\n')",
     );
-    passes(
-        &mut bench.on_host("long.txt -o long.npz --cutoff 300 --order verbatim"),
-        &[],
-    );
-    passes(
-        &mut bench.on_host("empty.txt long.txt -o empty.npz"),
-        &["0 by 1", "gives no sequence"],
-    );
-    passes(
-        &mut bench.on_host("t.csv -o t.npz --locus TRB --productive"),
-        &[],
-    );
-    assert_eq!(bench.read("t.rows.txt"), b"CA\nNONE\n");
-    bench.python(
+    workload
+        .on_host("long.txt -o long.npz --cutoff 300 --order verbatim")
+        .run()
+        .ok();
+    workload
+        .on_host("empty.txt long.txt -o empty.npz")
+        .run()
+        .ok()
+        .shows(&["0 by 1", "gives no sequence"]);
+    workload
+        .on_host("t.csv -o t.npz --locus TRB --productive")
+        .run()
+        .ok();
+    assert_eq!(workload.project.read("t.rows.txt"), b"CA\nNONE\n");
+    workload.python(
         "from scipy.sparse import load_npz
 assert load_npz('long.npz').toarray().tolist() == [[1, 301], [301, 1]]
 assert load_npz('empty.npz').shape == (0, 1)",
@@ -91,8 +97,8 @@ assert load_npz('empty.npz').shape == (0, 1)",
 
 #[test]
 fn files_as_people_save_them_give_the_clean_files_result() {
-    let bench = bench();
-    bench.python(
+    let workload = workload();
+    workload.python(
         r#"head, body = airr.split('\n', 1)
 quoted = '"' + airr.rstrip('\n').replace('\t', '","').replace('\n', '"\n"') + '"'
 for number, text in enumerate([
@@ -106,12 +112,13 @@ for number, text in enumerate([
 save('15', airr, 'utf-16'); open('16', 'wb').write(gzip.compress(airr.encode()))"#,
     );
     for number in 0..17 {
-        passes(
-            &mut bench.on_host(&format!("{number} -o {number}.npz --order input")),
-            &[],
-        );
+        workload
+            .on_host(&format!("{number} -o {number}.npz --order input"))
+            .run()
+            .ok();
         for end in ["npz", "rows.txt"] {
-            let [found, clean] = [number, 0].map(|number| bench.read(format!("{number}.{end}")));
+            let [found, clean] =
+                [number, 0].map(|number| workload.project.read(format!("{number}.{end}")));
             assert!(found == clean && clean.len() > 2000, "{number}");
         }
     }
@@ -119,8 +126,8 @@ save('15', airr, 'utf-16'); open('16', 'wb').write(gzip.compress(airr.encode()))
 
 #[test]
 fn short_rows_and_empty_cells_are_read_as_scirpy_reads_them() {
-    let bench = bench();
-    bench.python(
+    let workload = workload();
+    workload.python(
         r"head = 'sequence_id\tjunction_aa\tproductive\tnote\n'
 save('last.tsv', head + 'a\tCASSF\tT\tx\nb\tCASTF\n'); save('none.tsv', head)
 save('many.tsv', head + 'a\tCASSF\tT\n# a remark\nb\nc\tCAT\nd\tCASTF\tT')
@@ -137,22 +144,28 @@ save('r.csv', 'cdr3,region\nNA,\nCASSF,CDR3\n#N/A,\nNULL,\n<NA>,\nCASTF,\n')",
         ),
         ("r.csv", "2 by 2"),
     ] {
-        passes(
-            &mut bench.on_host(&format!("{input} -o out.npz")),
-            &[said, "4 entries"],
+        workload
+            .on_host(&format!("{input} -o out.npz"))
+            .run()
+            .ok()
+            .shows(&[said, "4 entries"]);
+        assert_eq!(
+            workload.project.read("out.rows.txt"),
+            b"CASSF\nCASTF\n",
+            "{input}"
         );
-        assert_eq!(bench.read("out.rows.txt"), b"CASSF\nCASTF\n", "{input}");
     }
-    passes(
-        &mut bench.on_host("none.tsv -o out.npz"),
-        &["none.tsv gives no sequence", "0 by 0"],
-    );
+    workload
+        .on_host("none.tsv -o out.npz")
+        .run()
+        .ok()
+        .shows(&["none.tsv gives no sequence", "0 by 0"]);
 }
 
 #[test]
 fn a_bad_file_is_named_with_its_fault_and_nothing_is_written() {
-    let bench = bench();
-    bench.python(
+    let workload = workload();
+    workload.python(
         r#"save('cut.tsv', 'A title\n\n' + airr.replace('\n', '\n\n')[:-60]); save('good.tsv', airr)
 open('cut.gz', 'wb').write(gzip.compress(airr.encode())[:-200]); np.savez('book', 1)
 save('twice.csv', 'cdr3,CDR3\nA,C\n'); save('other.csv', 'id,aa\n1,CASS\n')
@@ -184,58 +197,68 @@ save('words.txt', 'Our list\nCASS\n'); save('out.rows.txt', 'CASS\n')"#,
         ("data/edges.fasta --productive", "no table"),
     ] {
         let file = input.split(' ').next().unwrap();
-        fails(
-            &mut bench.on_host(&format!("{input} -o new/out.npz")),
-            &[file, fault],
-        );
+        workload
+            .on_host(&format!("{input} -o new/out.npz"))
+            .run()
+            .exits(1)
+            .shows(&[file, fault]);
     }
-    finish(&mut bench.on_host("good.tsv -o new/out.csv"), 2);
-    finish(&mut bench.on_host("out.rows.txt -o out.npz"), 2);
-    assert!(!bench.path("new").exists() && bench.read("out.rows.txt") == b"CASS\n");
+    workload.on_host("good.tsv -o new/out.csv").run().exits(2);
+    workload.on_host("out.rows.txt -o out.npz").run().exits(2);
+    assert!(
+        !workload.project.path("new").exists()
+            && workload.project.read("out.rows.txt") == b"CASS\n"
+    );
 }
 
 #[test]
 fn a_matrix_too_large_for_memory_is_refused_with_its_size() {
-    let bench = bench();
-    std::fs::write(bench.path("copies.txt"), "CASS\n".repeat(14_000)).unwrap();
+    let workload = workload();
+    workload
+        .project
+        .write("copies.txt", "CASS\n".repeat(14_000));
     let mut limited = command("prlimit");
     limited
         .arg("--as=1100000000")
         .arg(binary())
         .env("MALLOC_ARENA_MAX", "1");
-    let mut run = bench.run(
+    let mut run = workload.command(
         limited,
         "copies.txt --order input -o out.npz --backend host",
     );
-    fails(
-        &mut run,
-        &["196000000 entries would take 1.18 GB", "lower the cutoff"],
+    run.run()
+        .exits(1)
+        .shows(&["196000000 entries would take 1.18 GB", "lower the cutoff"]);
+    assert_eq!(
+        std::fs::read_dir(workload.project.path(""))
+            .unwrap()
+            .count(),
+        2
     );
-    assert_eq!(std::fs::read_dir(&bench.folder).unwrap().count(), 2);
 }
 
 /// Runs the command on a file with this text, which must succeed, and gives the rows' labels.
 #[track_caller]
-fn rows_of(bench: &Bench, text: &str, options: &str) -> String {
-    std::fs::write(bench.path("input"), text).unwrap();
-    passes(
-        &mut bench.on_host(&format!("input -o out.mtx --order input{options}")),
-        &[],
-    );
-    String::from_utf8(bench.read("out.rows.txt")).unwrap()
+fn rows_of(workload: &Workload, text: &str, options: &str) -> String {
+    workload.project.write("input", text);
+    workload
+        .on_host(&format!("input -o out.mtx --order input{options}"))
+        .run()
+        .ok();
+    String::from_utf8(workload.project.read("out.rows.txt")).unwrap()
 }
 
 #[test]
 fn the_marks_of_trust4_are_missing_values() {
-    let bench = bench();
+    let workload = workload();
     let report = "#count\tCDR3aa\n9\tCASSF\n7\tout_of_frame\n3\tout_of_frame\n1\tpartial\n";
-    assert_eq!(rows_of(&bench, report, " --column CDR3aa"), "CASSF\n");
-    assert_eq!(rows_of(&bench, "out_of_frame\nCASSF\n", ""), "CASSF\n");
+    assert_eq!(rows_of(&workload, report, " --column CDR3aa"), "CASSF\n");
+    assert_eq!(rows_of(&workload, "out_of_frame\nCASSF\n", ""), "CASSF\n");
 }
 
 #[test]
 fn a_word_among_the_sequences_is_refused() {
-    let bench = bench();
+    let workload = workload();
     for (text, fault) in [
         (
             "aaSeqCDR3\nCASSF\n",
@@ -255,16 +278,20 @@ fn a_word_among_the_sequences_is_refused() {
             "line 3: `failed` looks like a word",
         ),
     ] {
-        std::fs::write(bench.path("input"), text).unwrap();
-        fails(&mut bench.on_host("input -o out.mtx"), &[fault]);
+        workload.project.write("input", text);
+        workload
+            .on_host("input -o out.mtx")
+            .run()
+            .exits(1)
+            .shows(&[fault]);
     }
 }
 
 #[test]
 fn unusual_sequences_are_no_words() {
-    let bench = bench();
+    let workload = workload();
     assert_eq!(
-        rows_of(&bench, "aaSeqCDR3\nCASSF\n", " --column aaSeqCDR3"),
+        rows_of(&workload, "aaSeqCDR3\nCASSF\n", " --column aaSeqCDR3"),
         "CASSF\n"
     );
     let many: String = (0..11).map(|number| format!("A{number}\n")).collect();
@@ -273,20 +300,26 @@ fn unusual_sequences_are_no_words() {
         "assl\nasrq\n",
         &format!("CAS\n{many}"),
     ] {
-        assert_eq!(rows_of(&bench, text, ""), text.to_uppercase());
+        assert_eq!(rows_of(&workload, text, ""), text.to_uppercase());
     }
 }
 
 #[test]
 fn labels_that_belong_to_something_else_are_not_replaced() {
-    let bench = bench();
-    rows_of(&bench, "CASSF\n", "");
+    let workload = workload();
+    rows_of(&workload, "CASSF\n", "");
     // The same labels serve both formats.
-    passes(&mut bench.on_host("input -o out.npz"), &[]);
-    std::fs::write(bench.path("input"), "CATSF\n").unwrap();
-    std::fs::write(bench.path("mine.rows.txt"), "CAWSF\n").unwrap();
+    workload.on_host("input -o out.npz").run().ok();
+    workload.project.write("input", "CATSF\n");
+    workload.project.write("mine.rows.txt", "CAWSF\n");
     for (name, labels) in [("out", "CASSF\n"), ("mine", "CAWSF\n")] {
-        finish(&mut bench.on_host(&format!("input -o {name}.npz")), 2);
-        assert_eq!(bench.read(format!("{name}.rows.txt")), labels.as_bytes());
+        workload
+            .on_host(&format!("input -o {name}.npz"))
+            .run()
+            .exits(2);
+        assert_eq!(
+            workload.project.read(format!("{name}.rows.txt")),
+            labels.as_bytes()
+        );
     }
 }

@@ -1,82 +1,71 @@
 //! The workloads' commands, with Python writing their inputs and reading their outputs.
 
-mod ecal;
 mod hamming;
-mod scale_fit;
 
-use std::path::{Path, PathBuf};
+mod full {
+    mod ecal;
+    mod scale_fit;
+}
+
 use std::process::Command;
 
 use hipkiln_object::{CodeObject, bundle};
-use hipkiln_tests::{command, deps, hipkiln, repo};
+use hipkiln_tests::{Project, Run, deps, hipkiln, repo};
 
-use crate::passes;
-
-/// An empty folder in which to run one workload. `data` in it leads to the reference data.
-struct Bench {
-    workload: &'static str,
-    folder: tempfile::TempDir,
+/// A project in which to run one workload. `data` in it leads to the reference data.
+struct Workload {
+    name: &'static str,
+    project: Project,
     /// Python that every script starts with.
     prelude: &'static str,
 }
 
-impl Bench {
-    fn new(workload: &'static str, prelude: &'static str) -> Bench {
-        let bench = Bench {
-            workload,
-            folder: tempfile::tempdir().unwrap(),
+impl Workload {
+    fn new(name: &'static str, prelude: &'static str) -> Workload {
+        let project = Project::default();
+        let data = repo().join("tests/data").join(name);
+        std::os::unix::fs::symlink(data, project.path("data")).unwrap();
+        Workload {
+            name,
+            project,
             prelude,
-        };
-        let data = repo().join("tests/data").join(workload);
-        std::os::unix::fs::symlink(data, bench.path("data")).unwrap();
-        bench
-    }
-
-    fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    fn read(&self, name: impl AsRef<Path>) -> Vec<u8> {
-        std::fs::read(self.path(name)).unwrap()
+        }
     }
 
     #[track_caller]
     fn python(&self, script: &str) {
-        let mut python = command(deps().join("python/bin/python"));
+        let mut python = self.project.command(deps().join("python/bin/python"));
         let script = format!("import gzip, json, numpy as np\n{}\n{script}", self.prelude);
-        passes(python.current_dir(&self.folder).arg("-c").arg(script), &[]);
+        python.arg("-c").arg(script).run().ok();
     }
 
     /// Completes a command that starts `hipkiln`.
-    fn run(&self, mut hipkiln: Command, arguments: &str) -> Command {
-        hipkiln
-            .current_dir(&self.folder)
-            .arg(self.workload)
-            .args(arguments.split_whitespace());
+    fn command(&self, mut hipkiln: Command, arguments: &str) -> Command {
+        hipkiln.current_dir(self.project.path(""));
+        hipkiln.arg(self.name).args(arguments.split_whitespace());
         hipkiln
     }
 
     fn on_host(&self, arguments: &str) -> Command {
-        self.run(hipkiln(), &format!("{arguments} --backend host"))
+        self.project
+            .hipkiln(&format!("{} {arguments} --backend host", self.name))
     }
 }
 
 #[test]
 fn no_kernel_spills_or_uses_scratch_on_the_nine_targets() {
-    let (out, modules) = (
-        tempfile::tempdir().unwrap(),
-        ["ecal", "hamming", "scale_fit"],
-    );
+    let project = Project::default();
+    let modules = ["ecal", "hamming", "scale_fit"];
     let mut build = hipkiln();
     build
         .args(["build", "-t", "all,sm_90", "-o"])
-        .arg(out.path());
-    passes(
-        build.args(modules.map(|module| repo().join(format!("hip/{module}.hip")))),
-        &[],
-    );
+        .arg(project.path(""));
+    build
+        .args(modules.map(|module| repo().join(format!("hip/{module}.hip"))))
+        .run()
+        .ok();
     for module in modules {
-        let file = std::fs::read(out.path().join(format!("{module}.hipfb"))).unwrap();
+        let file = project.read(format!("{module}.hipfb"));
         let entries = bundle::read(&file).unwrap().into_iter().flatten();
         let codes: Vec<_> = entries
             .map(|entry| CodeObject::parse(&entry.code).unwrap())

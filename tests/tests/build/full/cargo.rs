@@ -1,9 +1,6 @@
 //! A user's crate, whose build script uses `hipkiln-build`, under the real cargo.
 
-use hipkiln_tests::project::Project;
-use hipkiln_tests::{binaries, repo};
-
-use crate::kernel;
+use hipkiln_tests::{Project, kernel};
 
 const SCRIPT: &str = r#"fn main() -> hipkiln_build::Result<()> {
     let mut build = hipkiln_build::Build::new();
@@ -20,37 +17,22 @@ fn main() {
 
 #[test]
 fn a_build_script_reruns_when_it_must_and_only_then() {
-    let root = repo().display();
-    let manifest = format!(
-        "[package]\nname = 'user'\nedition = '2021'\n[workspace]\n[profile.dev]\ndebug = false\n\
-         [dependencies]\nhipkiln.path = '{root}'\n[build-dependencies]\nhipkiln-build.path = '{root}/tools/build'\n"
+    let mut project = Project::user_crate(
+        "user",
+        &[
+            ("build.rs", SCRIPT),
+            ("src/main.rs", MAIN),
+            ("kiln.toml", "[[module]]\nsource = 'hip/k.hip'\n"),
+            (
+                "hip/k.hip",
+                &kernel("#include \"n.h\"\n#warning mind this", "NAME"),
+            ),
+            ("inc/n.h", "#define NAME first"),
+        ],
     );
-    let mut project = Project::with(&[
-        ("Cargo.toml", &manifest),
-        (
-            "Cargo.lock",
-            &std::fs::read_to_string(repo().join("Cargo.lock")).unwrap(),
-        ),
-        ("build.rs", SCRIPT),
-        ("src/main.rs", MAIN),
-        ("kiln.toml", "[[module]]\nsource = 'hip/k.hip'\n"),
-        (
-            "hip/k.hip",
-            &kernel("#include \"n.h\"\n#warning mind this", "NAME"),
-        ),
-        ("inc/n.h", "#define NAME first"),
-    ]);
-    // Kept between runs, since it holds all the dependencies.
-    let target = binaries().join("user-crate");
-    project
-        .env
-        .insert("CARGO_TARGET_DIR", target.display().to_string());
-    project.env.insert(
-        "XDG_CACHE_HOME",
-        project.path("../user-cache").display().to_string(),
-    );
+    project.set_path("XDG_CACHE_HOME", "../user-cache");
     project.env.remove("HIPKILN_CACHE");
-    project.sh("cargo clean --offline -p user").ok();
+
     let run = |project: &Project, settings: &str| {
         project.sh(&format!("{settings} cargo run --offline")).ok()
     };
@@ -95,5 +77,5 @@ fn a_build_script_reruns_when_it_must_and_only_then() {
     project.write("hip/k.hip", "");
     project.around_clang("echo + >>../log; sleep 0.5", "echo - >>../log");
     project.sh("make -j4").ok();
-    assert_eq!(project.busiest().0, 4);
+    assert_eq!(project.most_jobs(), 4);
 }

@@ -1,12 +1,9 @@
 //! Installing hipkiln as its users do: from git, from the packaged crates, and from a release.
 
-mod site;
-mod spack;
-
-use hipkiln_tests::project::Project;
+use hipkiln_tests::Project;
 use serde_json::Value;
 
-use crate::site::{NAME, assert_works, offline, user};
+use super::site::{self, assert_works, offline, user};
 
 /// Installs the command, and runs the example as a new crate that has these two dependencies.
 fn install_and_depend(project: &Project, from: &str, dependency: &str) {
@@ -35,7 +32,8 @@ fn install_and_depend(project: &Project, from: &str, dependency: &str) {
 
 #[test]
 fn from_a_git_url() {
-    let (_site, project) = (site::enter(), user());
+    let _site = site::enter();
+    let project = user();
     let url = format!("file://{}/origin", site::folder().display());
     install_and_depend(
         &project,
@@ -46,7 +44,8 @@ fn from_a_git_url() {
 
 #[test]
 fn from_the_packaged_crates() {
-    let (_site, project) = (site::enter(), user());
+    let _site = site::enter();
+    let project = user();
     // Among the vendored crates, they are found as a registry's would be.
     let publish = r#"set -e; packed=$PWD/../packed; cd "$SITE/origin"
         cargo package --offline --no-verify --target-dir "$packed" -p hipkiln $(printf -- '-p hipkiln-%s ' build cli engine io jobs launcher measure object tensile workloads)
@@ -67,7 +66,8 @@ fn from_the_packaged_crates() {
 
 #[test]
 fn a_release_is_the_last_commit_whoever_packs_it() {
-    let (_site, project) = (site::enter(), user());
+    site::release();
+    let project = user();
     let script = "set -e; umask 077; git clone -q \"$SITE/origin\" .; echo stray >>Cargo.toml
                   tools/release; cd dist; sha256sum --check --quiet $NAME.tar.gz.sha256
                   diff -r . \"$SITE/dist\"; cut -c-64 $NAME.tar.gz.sha256";
@@ -87,7 +87,8 @@ fn a_release_is_the_last_commit_whoever_packs_it() {
 
 #[test]
 fn every_locked_crate_is_within_the_oldest_rust() {
-    let (project, oldest) = (user(), env!("CARGO_PKG_RUST_VERSION"));
+    let project = user();
+    let oldest = env!("CARGO_PKG_RUST_VERSION");
     assert!(
         offline(&project, "rustc --version")
             .ok()
@@ -100,14 +101,12 @@ fn every_locked_crate_is_within_the_oldest_rust() {
     let read = |options: &str| -> Value {
         let command =
             format!("cd \"$REPO\"; cargo metadata --locked --offline --format-version 1 {options}");
-        serde_json::from_str(&project.sh(&command).ok().out).unwrap()
+        project.sh(&command).ok().json()
     };
     let mut features = Vec::new();
     for package in read("--no-deps")["packages"].as_array().unwrap() {
-        let (name, all) = (
-            package["name"].as_str().unwrap(),
-            package["features"].as_object().unwrap(),
-        );
+        let name = package["name"].as_str().unwrap();
+        let all = package["features"].as_object().unwrap();
         if package["publish"].is_null() {
             features.extend(all.keys().map(|feature| format!("{name}/{feature}")));
         }
@@ -122,7 +121,8 @@ fn every_locked_crate_is_within_the_oldest_rust() {
     );
     let minor = |version: &str| version.split('.').nth(1).unwrap().parse::<u32>().unwrap();
     for package in metadata["packages"].as_array().unwrap() {
-        let (name, needs) = (&package["name"], package["rust_version"].as_str());
+        let name = &package["name"];
+        let needs = package["rust_version"].as_str();
         assert!(
             needs.is_none_or(|needs| minor(needs) <= minor(oldest)),
             "{name} needs {needs:?}"
@@ -133,53 +133,4 @@ fn every_locked_crate_is_within_the_oldest_rust() {
             "{name} declares {needs:?}"
         );
     }
-}
-
-#[test]
-fn bash_completes_commands_and_options() {
-    let project = Project::default();
-    let complete = |words: &str| {
-        let script = format!(
-            "source <(hipkiln completions bash); COMP_WORDS=(hipkiln {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
-             _hipkiln hipkiln ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[@]}}"
-        );
-        project.sh(&script).ok().out
-    };
-    assert_eq!(
-        [complete("bu"), complete("build --sl")],
-        ["build\n", "--slurm\n"]
-    );
-    project
-        .sh("hipkiln completions cmd")
-        .says(2, &["bash", "fish", "zsh"]);
-}
-
-#[test]
-fn man_reads_a_page_for_every_command() {
-    let project = Project::default();
-    project
-        .sh("hipkiln man -o man/man1 && hipkiln man | cmp - man/man1/hipkiln.1")
-        .ok();
-    let read = |page: &str| {
-        project
-            .sh(&format!("MANWIDTH=200 man -M man {page}"))
-            .ok()
-            .out
-    };
-    let top = read("hipkiln");
-    let pages: Vec<&str> = top
-        .split_whitespace()
-        .filter_map(|w| w.strip_suffix("(1)"))
-        .collect();
-    assert!(
-        pages.contains(&"hipkiln-build") && top.contains(&NAME.replace('-', " ")),
-        "{top}"
-    );
-    pages
-        .iter()
-        .for_each(|page| assert!(read(page).contains("SYNOPSIS"), "{page}"));
-    assert!(read("hipkiln-build").contains("--slurm"));
-    project
-        .sh("hipkiln man -o man/man1/hipkiln.1")
-        .says(1, &["cannot write"]);
 }

@@ -1,12 +1,11 @@
 //! A release of the working tree, and a site with the oldest Rust and no network to build it at.
 
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
-use hipkiln_tests::project::{Project, Ran};
-use hipkiln_tests::{binaries, deps, repo};
+use hipkiln_tests::{Project, Ran, binaries, deps, repo};
 
-pub const NAME: &str = concat!("hipkiln-", env!("CARGO_PKG_VERSION"));
+const NAME: &str = concat!("hipkiln-", env!("CARGO_PKG_VERSION"));
 
 /// Commits the working tree to `origin`, releases that into `dist`, and unpacks the tarball.
 ///
@@ -45,12 +44,18 @@ pub fn user() -> Project {
     project
 }
 
-/// Makes the release if need be, and keeps other tests away from the site.
-pub fn enter() -> MutexGuard<'static, ()> {
-    static SITE: LazyLock<Mutex<()>> = LazyLock::new(|| {
+/// Makes the release, if no test has yet.
+pub fn release() {
+    static RELEASED: Once = Once::new();
+    RELEASED.call_once(|| {
         user().sh(RELEASE).ok();
-        Mutex::new(())
     });
+}
+
+/// Makes the release, and keeps other tests from building at the site.
+pub fn enter() -> MutexGuard<'static, ()> {
+    static SITE: Mutex<()> = Mutex::new(());
+    release();
     SITE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

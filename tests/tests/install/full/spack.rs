@@ -1,62 +1,48 @@
 //! The Spack recipe on a release, with what Spack would set up around it, but without Spack.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::thread;
 use std::time::Duration;
 
-use hipkiln_tests::project::{Project, wait_until};
+use hipkiln_tests::{Fifo, Project, wait_until};
 
-use crate::site::{self, assert_works, offline, user};
+use super::site::{self, assert_works, offline, user};
 
 /// One prefix for each part, and the variables of Spack's `hip` and `rust` packages.
 const ENVIRONMENT: &str = r#"opt=$(realpath ../opt)
 export ROCM_PATH=$opt/hip HIP_CLANG_PATH=$opt/llvm/bin HIP_PLATFORM=amd HIP_COMPILER=clang
 export {HIP_,}DEVICE_LIB_PATH=$opt/llvm/amdgcn/bitcode LLVM_PATH=$opt/llvm HCC_AMDGPU_TARGET=gfx906,gfx908
 export HIPCC_COMPILE_FLAGS_APPEND="--rocm-path=$opt/hip -isystem $opt/core/include"
-export CARGO_HOME=$PWD/../stage-cargo MAKEFLAGS=" -j3 --jobserver-auth=fifo:$opt/fifo"
+export CARGO_HOME=$PWD/../stage-cargo MAKEFLAGS=" -j3 --jobserver-auth=fifo:$(realpath ../fifo)"
 unset HIPKILN_CLANG
 spack() {
-    "$DEPS/python/bin/python" -I "$REPO/tests/tests/install/spack.py" \
+    "$DEPS/python/bin/python" -I "$REPO/tests/tests/install/full/spack.py" \
         "$SITE/dist/spack_repo/hipkiln/packages/hipkiln/package.py" "$opt/hipkiln" "$@"
 }
 "#;
 
 /// A project with those prefixes, and Spack's end of the jobserver, which is empty.
-fn prefixes() -> (Project, File) {
+fn prefixes() -> (Project, Fifo) {
     let mut project = user();
     let gate = r#"case "$*" in *gated.cpp*)
         echo + >>"$STAND_IN_LOG"; for _ in {1..600}; do [ -e "$STAND_IN_LOG.go" ] || sleep 0.1; done
     esac"#;
     project.around_clang(gate, "");
-    let layout = r#"set -e; mkdir -p ../opt/{hip,llvm/bin,core/include}; cd ../opt; mkfifo fifo
+    let layout = r#"set -e; mkdir -p ../opt/{hip,llvm/bin,core/include}; cd ../opt
         ln -s "$DEPS"/rocm/{include,share} hip; ln -s "$DEPS/rocm/amdgcn" llvm
         cp "$HIPKILN_CLANG" llvm/bin/clang++"#;
     project.sh(layout).ok();
-    let mut options = File::options();
-    options
-        .read(true)
-        .write(true)
-        .custom_flags(libc::O_NONBLOCK);
-    let fifo = options.open(project.path("../opt/fifo")).unwrap();
+    let fifo = Fifo::new(&project);
     (project, fifo)
-}
-
-fn drain(mut fifo: &File) -> usize {
-    let mut tokens = Vec::new();
-    let _ = fifo.read_to_end(&mut tokens);
-    tokens.len()
 }
 
 #[test]
 fn the_recipe_builds_offline_and_serves_another_package() {
     let _site = site::enter();
-    let (project, mut fifo) = prefixes();
-    fifo.write_all(b"++").unwrap();
+    let (project, fifo) = prefixes();
+    fifo.give("++");
     let install = format!("{ENVIRONMENT}cd \"$SITE/$NAME\"; spack gfx90a:xnack-,gfx1100 install");
     let ran = offline(&project, &install).says(0, &["external jobserver"]);
-    assert_eq!(drain(&fifo), 2);
+    assert_eq!(fifo.take().len(), 2);
     let mut targets: Vec<_> = ran
         .jobs()
         .iter()
@@ -93,7 +79,7 @@ fn the_recipe_builds_offline_and_serves_another_package() {
 }
 
 /// One compile has five device passes, and Spack's pool grows and shrinks under it.
-fn another_package_follows_the_jobserver(project: &Project, mut fifo: File) {
+fn another_package_follows_the_jobserver(project: &Project, fifo: Fifo) {
     project.write(
         "gated.cpp",
         "#include <hip/hip_runtime.h>\n__global__ void k() {}\n",
@@ -118,19 +104,19 @@ fn another_package_follows_the_jobserver(project: &Project, mut fifo: File) {
             project.started()
         };
         let alone = started(1);
-        fifo.write_all(b"++").unwrap();
+        fifo.give("++");
         let seen = [alone, started(3)];
         project.write("../log.go", "");
         // Spack shrinks its pool by keeping what comes back, and the build must finish without.
         let mut kept = 0;
         wait_until(|| {
-            kept += drain(&fifo);
+            kept += fifo.take().len();
             kept >= 2
         });
         (build.join().unwrap(), seen)
     });
     assert_eq!(
-        (ran.ok().ran("compile").len(), seen, drain(&fifo)),
+        (ran.ok().ran("compile").len(), seen, fifo.take().len()),
         (6, [1, 3], 0)
     );
 }

@@ -1,10 +1,7 @@
 //! A build that works alone works under `hipkiln run`, and keeps to its limit.
 
-use hipkiln_tests::deps;
-use hipkiln_tests::project::{CLANG, Project, Ran, wait_until};
+use hipkiln_tests::{CLANG, DEVICE_VARIABLE, Project, Ran, deps, wait_until};
 use serde_json::Value;
-
-use crate::BARE;
 
 /// Debian 12's, which has no fifo.
 const OLD_MAKE: &str = "/usr/bin/make";
@@ -80,7 +77,7 @@ fn hip_compiles_keep_to_the_limit_below_a_j_of_their_own() {
             .sh(&format!("timeout 120 hipkiln run -j{limit} -- {build}"))
             .ok();
         assert_eq!(
-            (project.busiest().0, project.started()),
+            (project.most_jobs(), project.started()),
             (limit as i64, 6),
             "{build}"
         );
@@ -100,7 +97,7 @@ fn a_line_that_is_passed_through_takes_a_slot_and_may_call_the_launcher() {
         &format!("all: 1 2 3\n1 2 3: ; hipkiln cc ./wrapper {line}\n"),
     );
     project.sh("timeout 120 hipkiln run -j1 -- make -j20").ok();
-    assert_eq!((project.busiest().0, project.started()), (1, 3));
+    assert_eq!((project.most_jobs(), project.started()), (1, 3));
     project
         .sh(&format!(
             "hipkiln run -- hipkiln cc ./wrapper {line} -fnonsense"
@@ -131,7 +128,7 @@ fn parallel_jobs_does_not_pass_the_limit_of_a_make_that_hides_its_jobserver() {
     project
         .sh(&format!("{OLD_MAKE} -j2 FLAGS=-parallel-jobs=16"))
         .says(0, &["out of reach", "`+`", "hipkiln run"]);
-    assert_eq!((project.busiest().0, project.started()), (1, 2));
+    assert_eq!((project.most_jobs(), project.started()), (1, 2));
     assert_eq!(project.sh(&format!("{OLD_MAKE} -Bj2")).ok().err, "");
 }
 
@@ -147,30 +144,18 @@ set_source_files_properties(kernel.cpp PROPERTIES COMPILE_FLAGS \"-x hip -nogpui
     let mut project = Project::with(&[
         ("CMakeLists.txt", &lists),
         ("plain.cpp", "int f;\n"),
-        ("kernel.cpp", BARE),
-    ]);
-    for name in [
-        "CCACHE_DIR",
-        "SCCACHE_DIR",
-        "SCCACHE_SERVER_UDS",
-        "SCCACHE_CONF",
-    ] {
-        project.env.insert(
-            name,
-            project.path(format!("../{name}")).display().to_string(),
-        );
-    }
-    project
-        .env
-        .extend([("SCCACHE_IDLE_TIMEOUT", "60".into()), ("CXX", CLANG.into())]);
+        ("kernel.cpp", DEVICE_VARIABLE),
+    ])
+    .with_build_tools();
+    project.set_path("CXX", CLANG);
     project
 }
 
 /// Configures, and builds twice. `last` is then run, and its output is the result's.
 fn build_twice(project: &Project, variables: &str, last: &str) -> Ran {
-    let tools = deps().display().to_string();
     let ran = project.sh(&format!(
-        "export PATH=$PATH:{tools}/python/bin:{tools}/peers/bin {variables}
+        "set -a; {variables}
+         set +a
          {{ hipkiln run -- cmake -B build && hipkiln run -- make -C build && make -C build clean &&
            hipkiln run -- make -C build; }} >&2; status=$?; {last}; exit $status"
     ));

@@ -4,14 +4,14 @@
 //! must succeed. One of `text` shows lines that the last commands must have printed, in any order.
 //! One of `sh not-run` is skipped.
 
-use hipkiln_tests::project::{CLANG, Project};
-use hipkiln_tests::{binaries, deps, repo};
+use hipkiln_tests::{CLANG, Project, deps, repo};
 
-use crate::read;
+use crate::manual::read;
 
 fn follow(page: &str, project: &Project) {
     let text = read(&repo().join("docs").join(page));
-    let (mut printed, mut compared) = (String::new(), 0);
+    let mut printed = String::new();
+    let mut compared = 0;
     for block in text.split("\n```").skip(1).step_by(2) {
         let (kind, body) = block.split_once('\n').unwrap();
         if let Some((_, name)) = kind.split_once(" file=") {
@@ -64,7 +64,8 @@ fn without_measurements(line: &str) -> String {
 
 /// One `…` in what is shown stands for any text.
 fn is_shown_as(line: &str, shown: &str) -> bool {
-    let (line, shown) = (without_measurements(line), without_measurements(shown));
+    let line = without_measurements(line);
+    let shown = without_measurements(shown);
     match shown.split_once('…') {
         Some((start, end)) => line.starts_with(start) && line.ends_with(end),
         None => line == shown,
@@ -73,7 +74,8 @@ fn is_shown_as(line: &str, shown: &str) -> bool {
 
 /// An empty folder, in which `cmake` and `hipcc` work as they do where ROCm is installed.
 fn with_rocm() -> Project {
-    let (mut project, tools) = (Project::default(), deps().display().to_string());
+    let mut project = Project::default();
+    let tools = deps().display().to_string();
     let toolchain = format!(
         "set(CMAKE_HIP_COMPILER {CLANG})\nset(CMAKE_HIP_COMPILER_ROCM_ROOT {}/tests/cmake/rocm)\n",
         repo().display()
@@ -101,17 +103,7 @@ fn a_site_builds_with_cmake() {
 
 #[test]
 fn a_rust_programmer_runs_a_kernel() {
-    let mut project = Project::with(&[("Cargo.lock", &read(&repo().join("Cargo.lock")))]);
-    // The folder and profile are those of the test of build scripts, so the dependencies are built once.
-    project.env.extend([
-        (
-            "CARGO_TARGET_DIR",
-            binaries().join("user-crate").display().to_string(),
-        ),
-        ("CARGO_PROFILE_DEV_DEBUG", "false".into()),
-        ("CARGO_NET_OFFLINE", "true".into()),
-    ]);
-    follow("tutorial-rust.md", &project);
+    follow("tutorial-rust.md", &Project::default().with_cargo());
 }
 
 #[test]

@@ -5,9 +5,9 @@ use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::{Project, Run, SYSTEM_PYTHON};
 
-use crate::{KERNEL, Measuring, PYTHON, exits, having};
+use crate::measure::{KERNEL, having};
 
 /// A package whose generator waits until the test opens its gate.
 fn package() -> Project {
@@ -35,7 +35,7 @@ fn package() -> Project {
         ),
     ]);
     fs::create_dir(project.path("target")).unwrap();
-    exits(0, project.command("mkfifo").arg("target/gate"));
+    project.command("mkfifo").arg("target/gate").run().ok();
     project
 }
 
@@ -58,13 +58,12 @@ fn cargo(project: &Project, options: &str) -> Command {
 
 /// Waits for the generator, and gives the build script's process id.
 fn reach_gate(project: &Project) -> String {
-    exits(
-        0,
-        project
-            .command("timeout")
-            .args(["120", "cat", "target/gate"]),
-    )
-    .0
+    project
+        .command("timeout")
+        .args(["120", "cat", "target/gate"])
+        .run()
+        .ok()
+        .out
 }
 
 /// Returns once it is watching.
@@ -72,7 +71,7 @@ fn watch(project: &Project) -> (Running, Lines<BufReader<ChildStdout>>) {
     // An alarm outlives `exec`, so a watcher that shows nothing fails the test and does not hang it.
     let start = "import os, signal; signal.alarm(120)
 os.execlp('hipkiln', 'hipkiln', 'watch', '--once')";
-    let mut watch = project.command(PYTHON);
+    let mut watch = project.command(SYSTEM_PYTHON);
     watch.args(["-c", start]);
     let mut watch = watch
         .stdout(Stdio::piped())
@@ -135,7 +134,7 @@ fn kernels_are_shown_while_cargo_builds_them() {
     );
 
     // Another run has another journal and budget, and neither is a reason to run the script.
-    exits(0, &mut cargo(&project, "--memory 5G"));
+    cargo(&project, "--memory 5G").run().ok();
     assert!(having(&project.json("target/r.json")["jobs"], "kind", "generate").is_empty());
 }
 
@@ -146,12 +145,11 @@ fn a_killed_build_is_noticed() {
     let mut build = Running(cargo(&project, "-j 2").spawn().unwrap());
     let script = reach_gate(&project);
     lines.next().unwrap().unwrap();
-    exits(
-        0,
-        project
-            .command("sh")
-            .args(["-c", &format!("kill -KILL {script}")]),
-    );
+    project
+        .command("sh")
+        .args(["-c", &format!("kill -KILL {script}")])
+        .run()
+        .ok();
     assert_eq!(
         lines.next().unwrap().unwrap(),
         "my-app/kernels: stopped before its end"
@@ -162,6 +160,8 @@ fn a_killed_build_is_noticed() {
 
 #[test]
 fn outside_a_package_it_asks_where_to_look() {
-    let (_, told) = exits(2, &mut Project::with(&[]).hipkiln("watch"));
-    assert!(told.contains("name its target folder"), "{told}");
+    Project::default()
+        .hipkiln("watch")
+        .run()
+        .says(2, &["name its target folder"]);
 }

@@ -1,13 +1,11 @@
 //! The `hip` back end on the mock driver: the suite, the choice of device, and each way to have none.
 
-use hipkiln_tests::{command, deps, repo};
+use hipkiln_tests::mock::{self, Runtime};
+use hipkiln_tests::{Project, Run, binaries, binary, command, deps, repo};
 use serde_json::{Value, json};
 
-use crate::mock::{self, Runtime};
-use crate::{fails, passes};
-
 fn conforms(runtime: Runtime, version: &str) {
-    let mut suite = runtime.run("conformance", "gfx90a:xnack-,gfx1030");
+    let mut suite = runtime.command("conformance", "gfx90a:xnack-,gfx1030");
     let first = format!("gfx90a:sramecc+:xnack-), waves of 64, {version}");
     let second = format!("gfx1030), waves of 32, {version}");
     let words = [
@@ -24,7 +22,7 @@ fn conforms(runtime: Runtime, version: &str) {
         "--skip",
         "hip1::hamming_matches_scirpy",
     ]);
-    passes(suite.env("HIPKILN_BACKEND", "hip"), &words);
+    suite.env("HIPKILN_BACKEND", "hip").run().ok().shows(&words);
 }
 
 #[test]
@@ -50,10 +48,11 @@ fn the_suite_passes_on_hip_7_2() {
 #[test]
 fn the_decoder_example_matches_its_reference() {
     for runtime in [Runtime::Hip52, Runtime::Hip72] {
-        passes(
-            &mut runtime.run("decoder", "gfx90a:xnack-"),
-            &["step 2 on hip device 0"],
-        );
+        runtime
+            .command("decoder", "gfx90a:xnack-")
+            .run()
+            .ok()
+            .shows(&["step 2 on hip device 0"]);
     }
 }
 
@@ -63,32 +62,40 @@ fn another_library_in_the_process_is_left_as_it_was() {
         (Runtime::Hip72, "libamdhip64.so.7"),
         (Runtime::Hip52, "libamdhip64.so.5"),
     ] {
-        passes(
-            runtime.run("examples/neighbour", "gfx90a").arg(library),
-            &["undisturbed"],
-        );
+        runtime
+            .command("examples/neighbour", "gfx90a")
+            .arg(library)
+            .run()
+            .ok()
+            .shows(&["undisturbed"]);
     }
 }
 
 #[test]
 fn the_suite_fails_if_the_named_hardware_is_missing_and_else_skips_it() {
-    fails(
-        Runtime::Hip52
-            .run("conformance", "")
-            .env("HIPKILN_BACKEND", "hip"),
-        &["finds no GPU"],
-    );
-    passes(
-        Runtime::Hip52.run("conformance", "").arg("hip::"),
-        &["skipping hip", "ok. 0 passed"],
-    );
+    Runtime::Hip52
+        .command("conformance", "")
+        .env("HIPKILN_BACKEND", "hip")
+        .run()
+        .exits(1)
+        .shows(&["finds no GPU"]);
+    Runtime::Hip52
+        .command("conformance", "")
+        .arg("hip::")
+        .run()
+        .ok()
+        .shows(&["skipping hip", "ok. 0 passed"]);
 }
 
 #[test]
 fn the_best_device_is_the_first_that_has_code() {
     for runtime in Runtime::BOTH {
         let words = ["on hip device 1 (Mock GPU, gfx1030) ends in [1999997.0, 1999999.0]"];
-        passes(&mut runtime.run("saxpy", "gfx90c,gfx1030"), &words);
+        runtime
+            .command("saxpy", "gfx90c,gfx1030")
+            .run()
+            .ok()
+            .shows(&words);
     }
 }
 
@@ -96,50 +103,53 @@ fn the_best_device_is_the_first_that_has_code() {
 fn a_gpu_without_code_is_an_error_and_not_the_cpu() {
     for runtime in Runtime::BOTH {
         for (gpu, processor) in [("gfx908", "gfx908"), ("gfx90a:xnack+", "gfx90a")] {
-            let (name, cure) = (
-                format!("GPU, {processor}"),
-                format!("HIPKILN_TARGETS={processor} cargo"),
-            );
+            let name = format!("GPU, {processor}");
+            let cure = format!("HIPKILN_TARGETS={processor} cargo");
             let words = [&*name, "gfx90a:xnack-, gfx1030, gfx11-generic, host", &cure];
-            fails(&mut runtime.run("saxpy", gpu), &words);
+            runtime.command("saxpy", gpu).run().exits(1).shows(&words);
         }
-        passes(
-            runtime
-                .run("saxpy", "gfx908")
-                .env("HIPKILN_BACKEND", "host"),
-            &["on host"],
-        );
+        runtime
+            .command("saxpy", "gfx908")
+            .env("HIPKILN_BACKEND", "host")
+            .run()
+            .ok()
+            .shows(&["on host"]);
     }
     let words = [
         "gfx11-generic needs HIP 6.4",
         "runs on HIP 6.3",
         "HIPKILN_TARGETS=gfx1100",
     ];
-    fails(&mut Runtime::Hip63.run("saxpy", "gfx1100"), &words);
+    Runtime::Hip63
+        .command("saxpy", "gfx1100")
+        .run()
+        .exits(1)
+        .shows(&words);
 }
 
 #[test]
 fn with_no_gpu_the_cpu_steps_in_and_says_why() {
-    passes(
-        &mut Runtime::Hip63.run("saxpy", ""),
-        &["on host", "using the CPU, as", "finds no GPU"],
-    );
+    Runtime::Hip63.command("saxpy", "").run().ok().shows(&[
+        "on host",
+        "using the CPU, as",
+        "finds no GPU",
+    ]);
     // This program has `host` code only.
-    let mut unsupported = Runtime::Hip52.run(hipkiln_tests::binary().to_str().unwrap(), "gfx1100");
-    let digis = hipkiln_tests::repo().join("tests/data/ecal/edges.digis.npy");
+    let mut unsupported = Runtime::Hip52.command(binary(), "gfx1100");
+    let digis = repo().join("tests/data/ecal/edges.digis.npy");
     let out = tempfile::tempdir().unwrap();
     unsupported.arg("ecal").arg(digis).arg("-o").arg(out.path());
-    passes(
-        &mut unsupported,
-        &["using the CPU, as", "does not support gfx1100"],
-    );
+    unsupported
+        .run()
+        .ok()
+        .shows(&["using the CPU, as", "does not support gfx1100"]);
 }
 
 #[test]
 fn each_reason_for_no_device_has_its_own_message() {
     let group = format!(
         "/dev/kfd: join its group, `{}`",
-        passes(command("id").arg("-gn"), &[]).trim()
+        command("id").arg("-gn").run().ok().text().trim()
     );
     let cases = [
         ("MOCK_GPU", "", "is loaded, but finds no GPU"),
@@ -172,66 +182,74 @@ fn each_reason_for_no_device_has_its_own_message() {
     ];
     for runtime in Runtime::BOTH {
         for (name, value, message) in cases {
-            let mut saxpy = runtime.run("saxpy", "gfx90a");
-            fails(
-                saxpy.env("HIPKILN_BACKEND", "hip").env(name, value),
-                &[message],
-            );
+            let mut saxpy = runtime.command("saxpy", "gfx90a");
+            saxpy
+                .env("HIPKILN_BACKEND", "hip")
+                .env(name, value)
+                .run()
+                .exits(1)
+                .shows(&[message]);
         }
     }
-    let mut in_container = Runtime::Hip63.run("saxpy", "gfx90a,gfx90a");
+    let mut in_container = Runtime::Hip63.command("saxpy", "gfx90a,gfx90a");
     in_container
         .env("MOCK_GPU_HIDE", "/dev/dri/renderD129")
         .env("HIP_VISIBLE_DEVICES", "1");
-    fails(
-        in_container.env("HIPKILN_BACKEND", "hip"),
-        &["HIP_VISIBLE_DEVICES='1' hides"],
-    );
-    let mut too_new = Runtime::Hip52.run("saxpy", "gfx1100");
-    fails(
-        too_new.env("HIPKILN_BACKEND", "hip"),
-        &[
+    in_container
+        .env("HIPKILN_BACKEND", "hip")
+        .run()
+        .exits(1)
+        .shows(&["HIP_VISIBLE_DEVICES='1' hides"]);
+    let mut too_new = Runtime::Hip52.command("saxpy", "gfx1100");
+    too_new
+        .env("HIPKILN_BACKEND", "hip")
+        .run()
+        .exits(1)
+        .shows(&[
             "/libamdhip64.so.5.2",
             "does not support gfx1100: update ROCm",
-        ],
-    );
-    let mut both = Runtime::Hip63.run("saxpy", "gfx90a,gfx90a");
+        ]);
+    let mut both = Runtime::Hip63.command("saxpy", "gfx90a,gfx90a");
     both.env("ROCR_VISIBLE_DEVICES", "1")
         .env("HIP_VISIBLE_DEVICES", "1");
     let words =
         ["HIP_VISIBLE_DEVICES='1' hides GPUs, and counts only those that the first has left"];
-    fails(both.env("HIPKILN_BACKEND", "hip"), &words);
+    both.env("HIPKILN_BACKEND", "hip")
+        .run()
+        .exits(1)
+        .shows(&words);
 }
 
 #[test]
 fn a_gpu_that_the_cgroup_withholds_is_not_called_missing() {
     let run = |gpus| {
-        let mut saxpy = Runtime::Hip63.run("saxpy", gpus);
+        let mut saxpy = Runtime::Hip63.command("saxpy", gpus);
         saxpy
             .env("MOCK_GPU_WITHHOLD_FIRST", "1")
             .env("HIP_VISIBLE_DEVICES", "-1");
         saxpy
     };
-    fails(
-        &mut run("gfx90a"),
-        &["cgroup may not use any GPU", "--gpus=1"],
-    );
-    fails(
-        run("gfx90a,gfx1030").env("HIPKILN_BACKEND", "hip"),
-        &["the driver has gfx1030;"],
-    );
+    run("gfx90a")
+        .run()
+        .exits(1)
+        .shows(&["cgroup may not use any GPU", "--gpus=1"]);
+    run("gfx90a,gfx1030")
+        .env("HIPKILN_BACKEND", "hip")
+        .run()
+        .exits(1)
+        .shows(&["the driver has gfx1030;"]);
 }
 
 #[test]
 fn a_missing_driver_and_a_missing_library_have_their_own_messages() {
     for runtime in Runtime::BOTH {
-        let mut saxpy = runtime.run("saxpy", "gfx90a");
-        fails(
-            saxpy
-                .env("HIPKILN_BACKEND", "hip")
-                .env("MOCK_GPU_HIDE", "/dev/kfd"),
-            &["no /dev/kfd"],
-        );
+        let mut saxpy = runtime.command("saxpy", "gfx90a");
+        saxpy
+            .env("HIPKILN_BACKEND", "hip")
+            .env("MOCK_GPU_HIDE", "/dev/kfd")
+            .run()
+            .exits(1)
+            .shows(&["no /dev/kfd"]);
     }
     let rocm = tempfile::tempdir().unwrap();
     let lib = rocm.path().join("lib");
@@ -239,39 +257,44 @@ fn a_missing_driver_and_a_missing_library_have_their_own_messages() {
     for end in [".7", ".6", ".5", ""] {
         std::fs::write(lib.join(format!("libamdhip64.so{end}")), "").unwrap();
     }
-    let mut saxpy = command(mock::built().join("debug/saxpy"));
+    let mut saxpy = command(mock::without_opt_rocm());
+    saxpy.arg(mock::program("saxpy"));
     saxpy.env("HIPKILN_BACKEND", "hip");
-    fails(
-        saxpy.env("LD_LIBRARY_PATH", &lib),
-        &["cannot find libamdhip64", "set ROCM_PATH"],
-    );
-    fails(
-        saxpy.env("ROCM_PATH", rocm.path()),
-        &["cannot load", "libamdhip64.so.7"],
-    );
+    saxpy
+        .env("LD_LIBRARY_PATH", &lib)
+        .run()
+        .exits(1)
+        .shows(&["cannot find libamdhip64", "set ROCM_PATH"]);
+    saxpy
+        .env("ROCM_PATH", rocm.path())
+        .run()
+        .exits(1)
+        .shows(&["cannot load", "libamdhip64.so.7"]);
 }
 
 #[test]
 fn a_runtime_that_the_process_holds_is_used_before_rocm_path() {
-    let preload = format!(
-        "{} libamdhip64.so.5",
-        mock::built().join("mock.so").display()
-    );
-    let mut devices = command(mock::built().join("debug/hipkiln"));
+    let preload = format!("{} libamdhip64.so.5", mock::driver().display());
+    let mut devices = command(mock::program("hipkiln"));
     devices
         .env("LD_PRELOAD", preload)
         .env("ROCM_PATH", deps().join("hip-6.3"));
-    passes(devices.args(["devices", "--json"]), &[r#""runtime":"5.2""#]);
+    devices
+        .args(["devices", "--json"])
+        .run()
+        .ok()
+        .shows(&[r#""runtime":"5.2""#]);
 }
 
 #[test]
 fn devices_says_which_have_code() {
-    let mut devices = Runtime::Hip63.run("hipkiln", "gfx908,gfx90a");
-    passes(
-        devices.arg("devices"),
-        &["no code for hip device 0", "has code for it: gfx90a:xnack-"],
-    );
-    let listed: Value = serde_json::from_str(&passes(devices.arg("--json"), &[])).unwrap();
+    let mut devices = Runtime::Hip63.command("hipkiln", "gfx908,gfx90a");
+    devices
+        .arg("devices")
+        .run()
+        .ok()
+        .shows(&["no code for hip device 0", "has code for it: gfx90a:xnack-"]);
+    let listed: Value = serde_json::from_str(&devices.arg("--json").run().ok().text()).unwrap();
     let all = listed["devices"]
         .as_array()
         .unwrap()
@@ -292,39 +315,25 @@ fn devices_says_which_have_code() {
 
 #[test]
 fn the_hip_sys_feature_links_and_agrees_with_our_declarations() {
-    // hip-sys wants the headers and the library below one prefix.
-    let prefix = mock::folder().join("hip-sys");
-    std::fs::create_dir_all(prefix.join("lib")).unwrap();
-    let library = passes(
-        command("cc").arg("-print-file-name=libamdhip64.so.5"),
-        &["/"],
-    );
-    passes(
-        command("ln")
-            .args(["-sf", library.trim()])
-            .arg(prefix.join("lib/libamdhip64.so")),
-        &[],
-    );
-    passes(
-        command("ln")
-            .arg("-sf")
-            .arg(deps().join("rocm/include"))
-            .arg(&prefix),
-        &[],
-    );
-    let mut test = mock::cargo();
-    test.args("test -p hipkiln --lib --features hip-sys declarations".split(' '));
-    let words = ["match_hip_sys ... ok", "the_one_used ... ok"];
-    passes(
-        test.env("HIP_PATH", prefix).env("HIPKILN_DEPS", deps()),
-        &words,
-    );
+    // hip-sys wants the headers and the library below one prefix. Another would have it built anew.
+    let mut project = Project::default().with_cargo();
+    project.set_path("HIP_PATH", binaries().join("hip-sys"));
+    project.set_path("HIPKILN_DEPS", deps());
+    project.set_path("REPO", repo());
+    let script = r#"set -e; mkdir -p "$HIP_PATH/lib"
+        ln -sf "$(cc -print-file-name=libamdhip64.so.5)" "$HIP_PATH/lib/libamdhip64.so"
+        ln -sf "$ROCM_PATH/include" "$HIP_PATH"
+        cd "$REPO"; cargo test -p hipkiln --lib --features hip-sys declarations"#;
+    project
+        .sh(script)
+        .ok()
+        .shows(&["match_hip_sys ... ok", "the_one_used ... ok"]);
 }
 
 #[test]
 fn the_mock_passes_its_own_check() {
-    passes(
-        &mut command(repo().join("tests/mock-gpu/check.sh")),
-        &["all passed"],
-    );
+    command(repo().join("tests/mock-gpu/check.sh"))
+        .run()
+        .ok()
+        .shows(&["all passed"]);
 }

@@ -2,104 +2,71 @@
 
 use std::fs;
 
-use hipkiln_tests::{command, repo};
+use hipkiln_tests::mock::Runtime;
+use hipkiln_tests::{Project, Run, repo, user_crates};
 
-use crate::{fails, mock, passes};
+/// The example `saxpy` as a user's crate, whose build script makes this call too.
+fn example_with(name: &str, call: &str) -> Project {
+    let project = Project::user_crate(name, &[]);
+    let example = repo().join("examples/saxpy");
+    project
+        .sh(&format!(
+            "cp -r '{}'/{{build.rs,hip,src}} .",
+            example.display()
+        ))
+        .ok();
+    let script = project
+        .text("build.rs")
+        .replace(".compile", &format!("{call}.compile"));
+    project.write("build.rs", script);
+    project
+}
+
+/// Builds it, and puts the program into `../NAME` and its library into `../NAME.moved`.
+fn install(project: &Project, name: &str) {
+    let log = project.sh("cargo build").says(0, &["over the 100"]).err;
+    let (_, rest) = log.split_once("loads it from ").unwrap();
+    let (folder, _) = rest.split_once(": ").unwrap();
+    let copy = format!("cp \"$CARGO_TARGET_DIR/debug/large\" ../{name}");
+    project
+        .sh(&format!("{copy} && mv '{folder}' ../{name}.moved"))
+        .ok();
+}
 
 #[test]
-fn a_library_in_a_folder_moves_with_its_program_and_is_never_another_builds() {
-    let (package, example) = (mock::folder().join("large"), repo().join("examples/saxpy"));
-    let copy = |file: &str, change: &dyn Fn(String) -> String| {
-        fs::create_dir_all(package.join(file).parent().unwrap()).unwrap();
-        let text = change(fs::read_to_string(example.join(file)).unwrap());
-        fs::write(package.join(file), text).unwrap();
-    };
-    let root = repo().to_str().unwrap();
-    copy("Cargo.toml", &|text| {
-        text.replace("../..", root).replace("saxpy", "large") + "[workspace]"
-    });
-    copy("build.rs", &|text| {
-        text.replace(".compile", ".embed_limit(100).compile")
-    });
-    copy("src/main.rs", &|text| text);
-    fs::copy(repo().join("Cargo.lock"), package.join("Cargo.lock")).unwrap();
+fn a_library_in_a_folder_serves_only_its_own_build_wherever_it_is_moved() {
+    let project = example_with("large", ".embed_limit(100)");
+    install(&project, "old");
+    let source = project.text("hip/saxpy.hip");
+    project.write("hip/saxpy.hip", source.replace("+ y[i]", "- y[i]"));
+    install(&project, "new");
 
-    let installed = tempfile::tempdir().unwrap();
-    let install = |name: &str, sum: &str| {
-        copy("hip/saxpy.hip", &|text| text.replace("+ y[i]", sum));
-        let mut build = mock::cargo();
-        let log = passes(
-            build.current_dir(&package).args(["build", "--offline"]),
-            &["over the 100"],
-        );
-        let folder = log
-            .split("loads it from ")
-            .nth(1)
-            .unwrap()
-            .split(": ")
-            .next()
-            .unwrap();
-        fs::copy(
-            mock::folder().join("debug/large"),
-            installed.path().join(name),
-        )
-        .unwrap();
-        passes(
-            command("mv")
-                .arg(folder)
-                .arg(installed.path().join(format!("{name}.moved"))),
-            &[],
-        );
-    };
-    install("old", "+ y[i]");
-    install("new", "- y[i]");
+    let run = |name: &str| project.sh(&format!("HIPKILN_BACKEND=host ../{name}"));
+    run("new").says(1, &["kernels.kernels beside the executable"]);
+    project.sh("mv ../new.moved ../kernels.kernels").ok();
+    run("new").ok().shows(&["[1999995.0, 1999997.0]"]);
+    run("old").says(1, &["install this build's"]);
 
-    let run = |name: &str| {
-        let mut run = command(installed.path().join(name));
-        run.env("HIPKILN_BACKEND", "host");
-        run
+    let only_file = |folder: &str| {
+        let mut entries = fs::read_dir(project.path(folder)).unwrap();
+        entries.next().unwrap().unwrap().path()
     };
-    fails(&mut run("new"), &["kernels.kernels beside the executable"]);
-    fs::rename(
-        installed.path().join("new.moved"),
-        installed.path().join("kernels.kernels"),
-    )
-    .unwrap();
-    passes(&mut run("new"), &["[1999995.0, 1999997.0]"]);
-    fails(&mut run("old"), &["install this build's"]);
+    let installed = only_file("../kernels.kernels");
+    let mut other = project.read(only_file("../old.moved"));
+    other.resize(project.read(&installed).len(), 0);
+    project.write(installed, other);
+    run("new").says(1, &["is not what the build wrote"]);
+}
 
-    let shelf = |folder: &str| {
-        fs::read_dir(installed.path().join(folder))
-            .unwrap()
-            .next()
-            .unwrap()
-            .unwrap()
-            .path()
-    };
-    let mut other = fs::read(shelf("old.moved")).unwrap();
-    other.resize(
-        fs::metadata(shelf("kernels.kernels")).unwrap().len() as usize,
-        0,
-    );
-    fs::write(shelf("kernels.kernels"), other).unwrap();
-    fails(&mut run("new"), &["is not what the build wrote"]);
-
-    // The device has the right target, but its runtime could not load the code.
-    copy("build.rs", &|text| {
-        text.replace(".compile", ".flag(\"-O0\").compile")
-    });
-    let mut build = mock::cargo();
-    passes(
-        build
-            .current_dir(&package)
-            .args(["build", "--offline"])
-            .env("HIPKILN_TARGETS", "gfx90a"),
-        &[],
-    );
-    let said = fails(
-        &mut mock::Runtime::Hip52.run("large", "gfx90a"),
-        &["not optimised", "HIPKILN_BACKEND=host"],
-    );
+#[test]
+fn a_device_whose_runtime_could_not_load_the_code_is_not_chosen() {
+    let project = example_with("unoptimised", r#".flag("-O0")"#);
+    project.sh("HIPKILN_TARGETS=gfx90a cargo build").ok();
+    let program = user_crates().join("debug/unoptimised");
+    let ran = Runtime::Hip52.command(program, "gfx90a").run();
+    let said = ran
+        .says(1, &["not optimised", "HIPKILN_BACKEND=host"])
+        .text();
     assert!(
         !said.contains("module `saxpy`"),
         "the device was chosen: {said}"

@@ -1,9 +1,8 @@
 //! `hipkiln run --tensile` with choices, and in a build that replaces `PYTHONPATH`.
 
-use hipkiln_tests::deps;
-use hipkiln_tests::project::Project;
+use hipkiln_tests::{Project, deps};
 
-use crate::{BF16, F16, simple};
+use crate::tensile::logic::{BF16, F16, simple};
 
 /// Takes its folders as every release of Tensile does, and prints the logic that it finds.
 const GENERATOR: &str = "import argparse, os

@@ -2,24 +2,25 @@
 
 use std::process::Command;
 
-use super::workers::Jobserver;
-use super::{Place, ends, fixture, python, succeeds};
+use hipkiln_tests::{Fifo, Project, Run};
 
-fn scenario(place: &Place, name: &str) -> Command {
-    let mut command = place.python(&["-j2"]);
+use super::python::{fixture, python, python_project, run_python};
+
+fn scenario(project: &Project, name: &str) -> Command {
+    let mut command = run_python(&project, "-j2");
     command.arg(fixture("server.py")).arg(name);
     command
 }
 
 #[test]
 fn a_kill_loses_no_token_even_if_it_hits_the_group_or_a_fork_lives_on() {
-    let place = Place::new();
-    let mut jobserver = Jobserver::new(&place, "x");
-    let mut forked = scenario(&place, "parent_is_killed_and_a_fork_lives");
-    let text = ends(forked.env("MAKEFLAGS", &jobserver.1), false);
+    let mut project = python_project();
+    let jobserver = Fifo::serve(&mut project, "-j4", "x");
+    let mut forked = scenario(&project, "parent_is_killed_and_a_fork_lives");
+    let text = forked.run().not_ok().text();
     assert!(text.contains("the token came back"), "{text}");
-    let mut group = scenario(&place, "process_group_is_killed");
-    let text = ends(group.env("MAKEFLAGS", &jobserver.1), false);
+    let mut group = scenario(&project, "process_group_is_killed");
+    let text = group.run().not_ok().text();
     assert!(
         !text.contains("Traceback") && jobserver.free() == "x",
         "{text}"
@@ -28,10 +29,10 @@ fn a_kill_loses_no_token_even_if_it_hits_the_group_or_a_fork_lives_on() {
 
 #[test]
 fn the_server_outlasts_signals_and_python_outlasts_the_server() {
-    let place = Place::new();
-    let text = succeeds(&mut scenario(&place, "server_is_signalled"));
+    let project = python_project();
+    let text = scenario(&project, "server_is_signalled").run().ok().text();
     assert!(!text.contains("warning"), "{text}");
-    let text = succeeds(&mut scenario(&place, "server_is_killed"));
+    let text = scenario(&project, "server_is_killed").run().ok().text();
     assert_eq!(
         text.matches("goes on without job and memory limits")
             .count(),
@@ -42,18 +43,23 @@ fn the_server_outlasts_signals_and_python_outlasts_the_server() {
 
 #[test]
 fn the_server_of_a_thread_ends_with_it() {
-    succeeds(&mut scenario(&Place::new(), "threads_end"));
+    scenario(&python_project(), "threads_end").run().ok();
 }
 
 #[test]
 fn threads_need_no_memory_and_a_wait_for_it_does_not_hold_up_the_exit() {
-    let text = succeeds(&mut scenario(&Place::new(), "budget_is_taken"));
-    assert!(text.contains("only processes waited"), "{text}");
+    scenario(&python_project(), "budget_is_taken")
+        .run()
+        .ok()
+        .shows(&["only processes waited"]);
 }
 
 #[test]
 fn a_program_that_outlives_its_run_goes_on_with_a_warning() {
-    let text = succeeds(&mut scenario(&Place::new(), "run_ends_first"));
+    let text = scenario(&python_project(), "run_ends_first")
+        .run()
+        .ok()
+        .text();
     assert!(
         text.contains("it went on") && text.contains("out of reach"),
         "{text}"
@@ -62,23 +68,23 @@ fn a_program_that_outlives_its_run_goes_on_with_a_warning() {
 
 #[test]
 fn a_program_that_cannot_start_hipkiln_goes_on_with_one_warning() {
-    let place = Place::new();
+    let project = python_project();
     for setting in [
         "-uHIPKILN_EXE",
         "HIPKILN_EXE=./missing",
         "HIPKILN_EXE=false",
     ] {
-        let mut command = place.hipkiln(&["run", "--", "env", setting]);
+        let mut command = project.hipkiln(&format!("run -- env {setting}"));
         command
             .arg(python())
             .arg(fixture("workers.py"))
             .args(["--backend=threading", "--nested"]);
-        let text = succeeds(&mut command);
+        let text = command.run().ok().text();
         assert_eq!(
             text.matches("runs without job and memory limits").count(),
             1,
             "{text}"
         );
-        assert_eq!(place.take("log").len(), 16);
+        assert_eq!(project.take("log").len(), 16);
     }
 }

@@ -1,6 +1,8 @@
 //! `--tensile` with a generator that hipkiln does not know, whose whole run is traced and cached.
 
-use hipkiln_tests::project::{Project, Ran};
+use hipkiln_tests::{Project, Ran};
+
+use super::python::{fixture, python};
 
 /// It runs its argument in a shell, as a task of joblib's.
 const MAIN: &str = "import os, sys, joblib
@@ -16,9 +18,9 @@ fn project() -> Project {
         ("in/b", "two\n"),
         ("in/list/x", ""),
     ]);
-    let path = format!("{}:gen", super::fixture("without_numpy").display());
+    let path = format!("{}:gen", fixture("without_numpy").display());
     project.env.extend([
-        ("PYTHON", super::python().display().to_string()),
+        ("PYTHON", python().display().to_string()),
         ("PYTHONPATH", path),
     ]);
     project

@@ -1,9 +1,9 @@
 //! The census, and the choices that keep or drop whole files.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::Project;
 use serde_json::Value;
 
-use crate::{F16, json, list, names, project, simple};
+use super::{F16, json, list, names, project, simple};
 
 /// `NAME KERNELS` for each group.
 fn kernels(groups: &Value, when: &str) -> String {

@@ -1,8 +1,8 @@
 //! Files that are unknown, damaged or unusual.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::Project;
 
-use crate::{BF16, MAP, json, names, project, simple};
+use super::{BF16, MAP, json, names, project, simple};
 
 const LOG: &str = "hipblaslt-bench -m 1 -n 1 -k 1 --transA T --transB N -r bf16_r\n";
 

@@ -3,10 +3,10 @@
 mod choices;
 mod files;
 mod output;
-mod run;
+
 mod shapes;
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::Project;
 use serde_json::Value;
 
 /// A solution of the list format. Its tile tells its kernel, and `more` has further parameters.
@@ -15,8 +15,9 @@ type Solution = (u32, &'static str);
 /// A row of a table: M, N, batches and K, and the position of a solution.
 type Row = ([u32; 4], usize);
 
-const BF16: &str = "DataType: 7\n  DestDataType: 7\n  TransposeA: true\n  TransposeB: false";
-const F16: &str = "DataType: 4\n  DestDataType: 4\n  TransposeA: 0\n  TransposeB: 0";
+pub(super) const BF16: &str =
+    "DataType: 7\n  DestDataType: 7\n  TransposeA: true\n  TransposeB: false";
+pub(super) const F16: &str = "DataType: 4\n  DestDataType: 4\n  TransposeA: 0\n  TransposeB: 0";
 
 /// A file in the list format. One with no kind is classic Tensile's.
 fn list(
@@ -52,7 +53,7 @@ fn list(
 }
 
 /// A file whose solutions have these tiles, and a row each.
-fn simple(processor: &str, problem: &str, tiles: &[u32], kind: &str) -> String {
+pub(super) fn simple(processor: &str, problem: &str, tiles: &[u32], kind: &str) -> String {
     let solutions: Vec<Solution> = tiles.iter().map(|&tile| (tile, "")).collect();
     let rows = tiles
         .iter()
@@ -145,13 +146,10 @@ fn project() -> Project {
 
 #[track_caller]
 fn json(project: &Project, arguments: &str) -> Value {
-    serde_json::from_str(
-        &project
-            .sh(&format!("hipkiln logic {arguments} --json"))
-            .ok()
-            .out,
-    )
-    .unwrap()
+    project
+        .sh(&format!("hipkiln logic {arguments} --json"))
+        .ok()
+        .json()
 }
 
 /// The files below a folder, sorted and with spaces between them.

@@ -1,9 +1,9 @@
 //! The output folder and its record.
 
-use hipkiln_tests::project::wait_until;
+use hipkiln_tests::wait_until;
 use serde_json::{Value, json};
 
-use crate::{json, names, project};
+use super::{json, names, project};
 
 #[test]
 fn the_record_has_the_choices_and_the_input_is_untouched() {

@@ -1,8 +1,8 @@
 //! Pruning for the shapes in a workload's logs.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::Project;
 
-use crate::{BF16, F16, MAP, Row, Solution, json, list, names, simple};
+use super::{BF16, F16, MAP, Row, Solution, json, list, names, simple};
 
 /// The same call of 4096 by 512 by 4096 in bf16, in each form of log.
 const LOGS: [&str; 5] = [

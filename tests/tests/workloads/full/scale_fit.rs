@@ -2,13 +2,13 @@
 
 use std::process::Command;
 
+use hipkiln_tests::Run;
+use hipkiln_tests::mock::Runtime;
 use serde_json::Value;
 
-use super::Bench;
-use crate::mock::Runtime;
-use crate::{fails, finish, passes};
+use crate::workloads::Workload;
 
-fn bench() -> Bench {
+fn workload() -> Workload {
     let prelude = r"good = open('data/5wkd.mtz', 'rb').read()
 end = 4 * int.from_bytes(good[4:8], 'little') - 4
 rows = np.frombuffer(good[80:end], '<f4').reshape(-1, 9)
@@ -18,11 +18,16 @@ def save(name, *edits, rows=rows, start=good[:80]):
         assert any(record.startswith(old) for record in records)
         records = [new.ljust(80) if record.startswith(old) else record for record in records]
     open(name, 'wb').write(start + rows.tobytes() + ''.join(records).encode())";
-    Bench::new("scale-fit", prelude)
+    Workload::new("scale-fit", prelude)
 }
 
 fn fit(mut command: Command) -> Value {
-    let text = passes(command.arg("--json"), &["running on"]);
+    let text = command
+        .arg("--json")
+        .run()
+        .ok()
+        .shows(&["running on"])
+        .text();
     serde_json::from_str(text.lines().next().unwrap()).unwrap()
 }
 
@@ -53,15 +58,15 @@ fn agrees(found: &Value, expected: &Value) {
 
 #[test]
 fn every_file_and_mode_gives_gemmis_fit() {
-    let bench = bench();
-    let json =
-        |name| serde_json::from_slice::<Value>(&bench.read(format!("data/{name}.json"))).unwrap();
+    let workload = workload();
+    let json = |name| {
+        serde_json::from_slice::<Value>(&workload.project.read(format!("data/{name}.json")))
+            .unwrap()
+    };
     let names = "5e5z 5wkd 1dur 1rx2 1g8a 5orl thaumatin synth-p1 synth-r3 synth-p213 synth-weak";
     for name in names.split(' ') {
-        let (found, expected) = (
-            fit(bench.on_host(&format!("data/{name}.mtz --mode fixed"))),
-            json(name),
-        );
+        let found = fit(workload.on_host(&format!("data/{name}.mtz --mode fixed")));
+        let expected = json(name);
         agrees(&found, &expected["fixed"]);
         assert_eq!(found["n_points"], expected["n_points"]);
     }
@@ -75,21 +80,22 @@ fn every_file_and_mode_gives_gemmis_fit() {
         ("--mode fixed --k-sol 0 --b-sol 0", "/no_solvent"),
     ] {
         agrees(
-            &fit(bench.on_host(&format!("data/1dur.mtz {arguments}"))),
+            &fit(workload.on_host(&format!("data/1dur.mtz {arguments}"))),
             expected.pointer(key).unwrap(),
         );
     }
     assert_eq!(
-        fit(bench.on_host("data/1dur.mtz --b-max 30"))["b_sol"],
+        fit(workload.on_host("data/1dur.mtz --b-max 30"))["b_sol"],
         30.0
     );
-    passes(
-        &mut bench.on_host("data/1dur.mtz"),
-        &["3197 of 3253 rows", "pairs fitted  103"],
-    );
+    workload
+        .on_host("data/1dur.mtz")
+        .run()
+        .ok()
+        .shows(&["3197 of 3253 rows", "pairs fitted  103"]);
     for runtime in Runtime::BOTH {
-        let found = fit(bench.run(
-            runtime.run("hipkiln", "gfx1030"),
+        let found = fit(workload.command(
+            runtime.command("hipkiln", "gfx1030"),
             "data/1dur.mtz --backend hip",
         ));
         agrees(&found, &expected["fine"]["best"]);
@@ -99,8 +105,8 @@ fn every_file_and_mode_gives_gemmis_fit() {
 
 #[test]
 fn files_as_programs_write_them_give_the_clean_files_result() {
-    let bench = bench();
-    bench.python(
+    let workload = workload();
+    workload.python(
         r"save('big', rows=rows.astype('>f4'), start=b'MTZ ' + good[7:3:-1] + b'\x11\x11' + good[10:80])
 save('long', start=b'MTZ \xff\xff\xff\xff' + good[8:12] + good[4:8] + good[16:80])
 save('marked', ('VALM', 'VALM -999'), rows=np.nan_to_num(rows, nan=-999)); assert np.isnan(rows).any()
@@ -116,18 +122,16 @@ for name, turn, operator in ('a', [1, 2, 0], 'X,-Y,1/2-Z'), ('c', [2, 0, 1], '-x
     sides = ' '.join(str(cell[at]) for at in turn + [3 + at for at in turn])
     save(name, ('CELL', 'CELL ' + sides), ('DCELL', ''), ('SYMM', 'SYMM ' + operator), rows=rows[:, turn + [*range(3, 9)]])",
     );
-    let fixed = |arguments: &str| fit(bench.on_host(&format!("{arguments} --mode fixed")));
-    let (clean, named) = (
-        fixed("data/5wkd.mtz"),
-        "named --columns F-obs,SIGFP,FC,PHIC,FMASK,PHIMASK",
-    );
+    let fixed = |arguments: &str| fit(workload.on_host(&format!("{arguments} --mode fixed")));
+    let clean = fixed("data/5wkd.mtz");
+    let named = "named --columns F-obs,SIGFP,FC,PHIC,FMASK,PHIMASK";
     let plain = "big long marked lower own unset dummy gzip rare unstamped padded".split(' ');
     for input in plain.chain([named, "bare --space-group 5"]) {
         assert_eq!(fixed(input), clean, "{input}");
     }
-    let expected: Value = serde_json::from_slice(&bench.read("data/5wkd.json")).unwrap();
+    let expected: Value = serde_json::from_slice(&workload.project.read("data/5wkd.json")).unwrap();
     for columns in ["", "--columns FP,SIGFP,FC,PHIC"] {
-        let found = fit(bench.on_host(&format!("maskless --k-sol 0 --b-sol 0 {columns}")));
+        let found = fit(workload.on_host(&format!("maskless --k-sol 0 --b-sol 0 {columns}")));
         agrees(&found, &expected["no_solvent"]);
     }
     // The same crystal with another unique axis has its one free cross term elsewhere.
@@ -140,7 +144,7 @@ for name, turn, operator in ('a', [1, 2, 0], 'X,-Y,1/2-Z'), ('c', [2, 0, 1], '-x
 
 #[test]
 fn a_space_group_needs_only_its_operators_or_only_its_number() {
-    let bench = bench();
+    let workload = workload();
     let names = [
         "synth-p1",
         "1dur",
@@ -149,7 +153,7 @@ fn a_space_group_needs_only_its_operators_or_only_its_number() {
         "synth-r3",
         "synth-p213",
     ];
-    bench.python(&format!(
+    workload.python(&format!(
         "for name in {names:?}:
     whole = open(f'data/{{name}}.mtz', 'rb').read()
     open(name, 'wb').write(whole.replace(b'SYMINF ', b'UNUSED '))
@@ -157,10 +161,10 @@ fn a_space_group_needs_only_its_operators_or_only_its_number() {
     ));
     for name in names {
         let expected: Value =
-            serde_json::from_slice(&bench.read(format!("data/{name}.json"))).unwrap();
+            serde_json::from_slice(&workload.project.read(format!("data/{name}.json"))).unwrap();
         for input in [name, &format!("{name}.numbered")] {
             agrees(
-                &fit(bench.on_host(&format!("{input} --mode fixed"))),
+                &fit(workload.on_host(&format!("{input} --mode fixed"))),
                 &expected["fixed"],
             );
         }
@@ -169,8 +173,8 @@ fn a_space_group_needs_only_its_operators_or_only_its_number() {
 
 #[test]
 fn a_bad_file_is_named_with_its_fault() {
-    let bench = bench();
-    bench.python(
+    let workload = workload();
+    workload.python(
         r"for name, size in ('start', 40), ('data.mtz', 5000), ('header', end + 800): open(name, 'wb').write(good[:size])
 save('huge', ('NCOL', f'NCOL 9 {2**62} 0')); save('unmerged', ('NCOL', 'NCOL 9 406 3'))
 save('cell', ('CELL', 'CELL 9 9 9 60 60 120'), ('DCELL', '')); save('word', ('CELL', 'CELL 9 x'))
@@ -210,12 +214,17 @@ for name, column, value in ('index', 1, 0.5), ('infinite', 5, np.inf):
         ("infinite", "infinite value"),
         ("data/synth-weak.mtz", "too few strong reflections"),
     ] {
-        fails(&mut bench.on_host(input), &[input, fault]);
+        workload
+            .on_host(input)
+            .run()
+            .exits(1)
+            .shows(&[input, fault]);
     }
-    fails(
-        &mut bench.on_host("data/5wkd.mtz --space-group 19"),
-        &["needs right angles"],
-    );
+    workload
+        .on_host("data/5wkd.mtz --space-group 19")
+        .run()
+        .exits(1)
+        .shows(&["needs right angles"]);
     for arguments in [
         "--mode free --robust",
         "--k-sol 0.3",
@@ -223,6 +232,9 @@ for name, column, value in ('index', 1, 0.5), ('infinite', 5, np.inf):
         "--columns FP",
         "--columns FP,SIGFP,FC,PHIC",
     ] {
-        finish(&mut bench.on_host(&format!("data/5wkd.mtz {arguments}")), 2);
+        workload
+            .on_host(&format!("data/5wkd.mtz {arguments}"))
+            .run()
+            .exits(2);
     }
 }

@@ -1,30 +1,11 @@
 //! Generated bindings in a user's crate, under the real cargo, rustc and clippy.
 
-use hipkiln_tests::project::{Project, Toolchain};
-use hipkiln_tests::{binaries, repo};
+use hipkiln_tests::{Project, Toolchain};
 
 /// A crate of this name, whose build script makes these calls and then asks for bindings.
 fn user(name: &str, calls: &str, files: &[(&str, &str)]) -> Project {
-    let root = repo().display();
-    let manifest = format!(
-        "[package]\nname = '{name}'\nedition = '2021'\n[workspace]\n[profile.dev]\ndebug = false\n\
-         [dependencies]\nhipkiln.path = '{root}'\n\
-         [build-dependencies]\nhipkiln-build.path = '{root}/tools/build'\n"
-    );
-    let mut project = Project::with(files);
-    project.write("Cargo.toml", &manifest);
-    project.write(
-        "Cargo.lock",
-        &std::fs::read_to_string(repo().join("Cargo.lock")).unwrap(),
-    );
+    let project = Project::user_crate(name, files);
     script(&project, calls);
-    // Shared with the other crates of users, since it holds all the dependencies.
-    let target = binaries().join("user-crate");
-    project
-        .env
-        .insert("CARGO_TARGET_DIR", target.display().to_string());
-    project.env.insert("CARGO_NET_OFFLINE", "true".into());
-    project.sh(&format!("cargo clean -p {name}")).ok();
     project
 }
 
@@ -215,7 +196,7 @@ fn a_source_for_amd_alone_has_bindings_with_each_clang() {
     );
     let files = [("src/main.rs", &*main), ("hip/amd.hip", source)];
     let mut project = user("amd-alone", r#".file_for("gfx*", "hip/amd.hip")"#, &files);
-    for toolchain in Toolchain::ALL {
+    for toolchain in Toolchain::all() {
         project = project.on(toolchain);
         project.sh("HIPKILN_TARGETS=gfx1100 cargo build").ok();
     }

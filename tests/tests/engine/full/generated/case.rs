@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use fastrand::Rng;
-use hipkiln_tests::project::Toolchain;
+use hipkiln_tests::Toolchain;
 
 use super::fragments::{self, Fragment, expand, pick};
 use super::pragmas;
@@ -138,7 +138,7 @@ impl Case {
         let folder = "../runtime/include";
         self.files.push((
             format!("{folder}/{WRAPPER}"),
-            include_str!("runtime.h").into(),
+            include_str!("../../../../stand-in/runtime.h").into(),
         ));
         self.files.push((
             format!("{folder}/hip/hip_runtime.h"),

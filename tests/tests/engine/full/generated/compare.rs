@@ -5,8 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hipkiln_tests::project::{CLANG, Toolchain};
-use hipkiln_tests::{binary, command, deps, newest_clang};
+use hipkiln_tests::{Toolchain, binary, command};
 use serde_json::Value;
 
 use super::case::{Case, Entry, MODULES};
@@ -40,16 +39,12 @@ pub fn run(seed: u64, cache: &Path) -> Outcome {
         .tempdir()
         .unwrap();
     let case = Case::new(seed, root.path());
-    let (clang, rocm) = match case.toolchain {
-        Toolchain::Clang19 => (CLANG.into(), deps().join("rocm")),
-        Toolchain::Clang23 => (newest_clang(), deps().join("newest")),
-    };
     let folder = Folder {
         case: &case,
         work: root.path().join("work"),
         cache,
-        clang,
-        rocm,
+        clang: case.toolchain.clang(),
+        rocm: case.toolchain.rocm(),
     };
     folder.write();
 

@@ -14,7 +14,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
-use hipkiln_tests::project::Toolchain;
+use hipkiln_tests::Toolchain;
 
 use self::compare::Outcome;
 

@@ -1,8 +1,8 @@
 //! Nodes and steps that end midway, and builds that are cancelled.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::Project;
 
-use crate::{BOTH, allocated, assert_as_if_local, nodes, real_project};
+use super::{BOTH, allocated, assert_as_if_local, nodes, real_project};
 
 /// Six jobs, which wait for the file `go`.
 fn gated() -> Project {

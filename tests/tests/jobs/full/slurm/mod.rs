@@ -1,12 +1,12 @@
 //! `hipkiln build --slurm` on a real Slurm cluster of two nodes, which each test starts.
 
 mod faults;
-mod strangers;
+mod queue;
+mod unlike_nodes;
 
 use std::collections::BTreeSet;
 
-use hipkiln_tests::project::{Project, Ran};
-use hipkiln_tests::{deps, repo};
+use hipkiln_tests::{Project, Ran, deps, repo};
 
 /// Shell for the scripts: `soon CONDITION` waits for it, and `steps` lists those that remain.
 const PRELUDE: &str = r#"set -e
@@ -22,7 +22,7 @@ fn allocated(project: &Project, options: &str, script: &str) -> Ran {
 
 fn on_cluster(project: &Project, wrapper: &str, script: &str) -> Ran {
     project.write("../inside", &format!("{PRELUDE}{script}"));
-    let cluster = repo().join("tests/tests/slurm/cluster");
+    let cluster = repo().join("tests/slurm/cluster");
     project.sh(&format!(
         "HIPKILN_DEPS='{}' timeout -s KILL 200 '{}' 2 2 {wrapper} bash ../inside",
         deps().display(),
@@ -144,7 +144,7 @@ fn each_node_keeps_to_its_cpus_and_memory_and_measures_its_jobs() {
         )
         .ok();
         assert_eq!(
-            (project.busiest().0, project.started()),
+            (project.most_jobs(), project.started()),
             (most, 8),
             "{options} {arguments}"
         );
@@ -216,7 +216,7 @@ fn a_batch_script_uses_the_node_that_it_runs_on_too() {
                   soon [ -s ../status ]; cat ../output >&2; exit $(cat ../status)";
     let ran = on_cluster(&project, "", script).ok();
     assert_eq!(
-        (nodes(&ran, "compile"), project.busiest().0),
+        (nodes(&ran, "compile"), project.most_jobs()),
         (vec!["n1".into(), "n2".into()], 4)
     );
 }

@@ -1,10 +1,9 @@
 //! One queue whose tasks run both here and on the nodes of a real Slurm cluster.
 
 use hipkiln_jobs::{Allocation, Event, Needs, Queue, Runner};
-use hipkiln_tests::project::Project;
-use hipkiln_tests::{deps, repo};
+use hipkiln_tests::{Project, deps, is_isolated, repo, run_isolated};
 
-use crate::{again, is_inside, passes, pool, shell};
+use crate::jobs::{pool, shell};
 
 /// Each task gives the node that it ran on.
 type Tasks<'s, 'e> = Queue<'s, 'e, &'static str, Option<String>>;
@@ -40,15 +39,12 @@ fn run_all(queue: &mut Tasks, scripts: &[(&'static str, bool)]) {
 
 #[test]
 fn local_tasks_and_those_of_nodes_do_not_hold_each_other_up() {
-    if !is_inside() {
-        let project = Project::default();
-        let cluster = repo().join("tests/tests/slurm/cluster");
+    if !is_isolated() {
+        let mut project = Project::default();
+        project.set_path("HIPKILN_DEPS", deps());
+        let cluster = repo().join("tests/slurm/cluster");
         let wrapper = [cluster.to_str().unwrap(), "1", "1", "salloc", "--quiet"];
-        let test = "sites::local_tasks_and_those_of_nodes_do_not_hold_each_other_up";
-        return passes(
-            &project,
-            again(&project, &wrapper, test).env("HIPKILN_DEPS", deps()),
-        );
+        return run_isolated(&project, &wrapper);
     }
     let allocation = Allocation::current("hipkiln".into(), "serve-node").unwrap();
     pool(1, 1 << 30).run_on(Some(&allocation), run, |queue| {
@@ -57,10 +53,8 @@ fn local_tasks_and_those_of_nodes_do_not_hold_each_other_up() {
             &[("sleep 1; ! grep 'launch task' $CLUSTER/n1.log", true)],
         );
         // Each site has one slot, so the second task is at the head of the queue and cannot start.
-        let (wait_a, wait_b) = (
-            "until [ -e a ]; do sleep 0.1; done",
-            "until [ -e b ]; do sleep 0.1; done",
-        );
+        let wait_a = "until [ -e a ]; do sleep 0.1; done";
+        let wait_b = "until [ -e b ]; do sleep 0.1; done";
         run_all(queue, &[(wait_a, true), ("true", true), ("touch a", false)]);
         run_all(
             queue,

@@ -1,8 +1,8 @@
 //! Nodes whose files are not those of the machine that makes the keys.
 
-use hipkiln_tests::project::{Project, Ran};
+use hipkiln_tests::{Project, Ran};
 
-use crate::{BOTH, allocated, assert_as_if_local, nodes, real_project};
+use super::{BOTH, allocated, assert_as_if_local, nodes, real_project};
 
 /// Builds on a cluster in which these nodes have run `mount` with these arguments.
 fn with_mount(project: &mut Project, pattern: &str, mount: &str, arguments: &str) -> Ran {

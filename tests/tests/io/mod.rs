@@ -1,0 +1,3 @@
+//! Reading what the user names.
+
+mod limits;

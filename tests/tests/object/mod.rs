@@ -1,0 +1,4 @@
+//! The readers of code objects, bundles and libraries.
+
+mod hostile;
+mod inspect;
