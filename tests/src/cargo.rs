@@ -7,7 +7,7 @@ use std::sync::{Once, OnceLock};
 use crate::command::command;
 use crate::ran::Run;
 use crate::tier::require_full;
-use crate::tools::{binaries, repo, rocm};
+use crate::tools::{CLANG, binaries, repo, rocm};
 
 /// The packages whose build scripts compile kernels.
 const WITH_KERNELS: [&str; 4] = ["hipkiln", "hipkiln-conformance", "saxpy", "decoder"];
@@ -97,7 +97,7 @@ impl Variant {
         let mut cargo = cargo_build();
         cargo.arg("--target-dir").arg(self.folder());
         cargo.env("CARGO_BUILD_BUILD_DIR", target_folder());
-        cargo.env("ROCM_PATH", rocm());
+        cargo.env("ROCM_PATH", rocm()).env("HIPKILN_CLANG", CLANG);
         let debug = match self {
             Variant::Gpu => {
                 cargo.env("HIPKILN_TARGETS", "gfx90a:xnack-;gfx1030;gfx11-generic");

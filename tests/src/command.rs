@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::tools::{binaries, rocm};
+use crate::tools::{CLANG, binaries, rocm};
 
 const INHERITED: [&str; 6] = [
     "PATH",
@@ -27,6 +27,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         }
     }
     command.env("ROCM_PATH", rocm());
+    // Unless it is named, the compiler of a ROCm in /opt would win.
+    command.env("HIPKILN_CLANG", CLANG);
     command.env("XDG_CACHE_HOME", binaries().join("test-cache"));
 
     // A shell ignores INT and QUIT for what it starts in the background, and `nohup` ignores HUP.

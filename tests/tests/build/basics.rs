@@ -1,9 +1,18 @@
 //! Outputs, messages and reports.
 
-use hipkiln_tests::{Project, kernel};
+use hipkiln_tests::{Project, bare, kernel};
+
+const BUNDLER: &str = "clang-offload-bundler-19 --type=o --input=kernels/a.hipfb";
+
+fn two_sources() -> Project {
+    Project::without_hip(&[
+        ("a.hip", &bare("#define NAME a")),
+        ("src/b.hip", &bare("#define NAME b")),
+    ])
+}
 
 #[test]
-fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
+fn each_source_is_one_plain_compile_for_each_target() {
     let project = Project::with(&[("a.hip", &kernel("", "a")), ("src/b.hip", &kernel("", "b"))]);
     let cold = project.build("a.hip src/b.hip -t 'gfx1100;gfx90a:xnack-'");
     assert_eq!(
@@ -18,14 +27,13 @@ fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
     assert!(project.read("kernels/a/gfx90a-xnack-.co") == project.plain("gfx90a:xnack-", "a.hip"));
     assert!(project.read("kernels/b/gfx1100.co") == project.plain("gfx1100", "src/b.hip"));
 
-    let bundler = "clang-offload-bundler-19 --type=o --input=kernels/a.hipfb";
-    let listed = project.sh(&format!("{bundler} --list | sort")).ok().out;
+    let listed = project.sh(&format!("{BUNDLER} --list | sort")).ok().out;
     assert!(
         listed.starts_with(
             "hipv4-amdgcn-amd-amdhsa--gfx1100\nhipv4-amdgcn-amd-amdhsa--gfx90a:xnack-\n"
         )
     );
-    project.sh(&format!("{bundler} --unbundle --targets=hipv4-amdgcn-amd-amdhsa--gfx1100 --output=x && cmp x kernels/a/gfx1100.co")).ok();
+    project.sh(&format!("{BUNDLER} --unbundle --targets=hipv4-amdgcn-amd-amdhsa--gfx1100 --output=x && cmp x kernels/a/gfx1100.co")).ok();
 
     let jobs: f64 = cold
         .jobs()
@@ -47,14 +55,24 @@ fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
             "CPU-hours), peak memory ",
         ],
     );
+}
 
-    // A hit starts no process: the one program that strace sees is hipkiln.
-    let warm = project.sh("rm -r kernels; strace -fo trace -e execve hipkiln build src/b.hip a.hip -t gfx90a:xnack-,gfx1100");
+#[test]
+fn a_hit_starts_no_process() {
+    let project = two_sources();
+    project.build("a.hip src/b.hip -t gfx1100,gfx90a:xnack- -- $QUICK");
+    // The one program that strace sees is hipkiln.
+    let warm = project.sh("rm -r kernels; strace -fo trace -e execve hipkiln build src/b.hip a.hip -t gfx90a:xnack-,gfx1100 -- $QUICK");
     assert!(warm.ok().all_cached());
     assert_eq!(project.text("trace").matches("execve(").count(), 1);
     assert_eq!(project.kernels_in("kernels/b/gfx1100.co"), ["b"]);
+}
 
-    let changed = project.build("a.hip src/b.hip -t gfx1100,gfx942");
+#[test]
+fn another_list_of_targets_replaces_the_last() {
+    let project = two_sources();
+    project.build("a.hip src/b.hip -t gfx1100,gfx90a:xnack- -- $QUICK");
+    let changed = project.build("a.hip src/b.hip -t gfx1100,gfx942 -- $QUICK");
     assert_eq!(changed.ran("compile"), ["a gfx942", "b gfx942"]);
     assert_eq!(
         project.sh("ls -A kernels kernels/a").out,
@@ -62,14 +80,14 @@ fn each_source_and_target_is_one_job_with_a_plain_compiles_output() {
     );
     assert!(
         !project
-            .sh(&format!("{bundler} --list"))
+            .sh(&format!("{BUNDLER} --list"))
             .out
             .contains("gfx90a")
     );
 }
 
 #[test]
-fn an_error_shows_once_with_its_targets_and_leaves_no_old_kernel() {
+fn a_message_shows_once_with_its_targets() {
     let project = Project::with(&[("k.hip", "#warning mind this\n")]);
     let arguments = "k.hip -t gfx90a,gfx942,gfx1100 -j1 -- -nogpuinc";
     for cached in [false, true, true] {
@@ -84,6 +102,13 @@ fn an_error_shows_once_with_its_targets_and_leaves_no_old_kernel() {
             (1, cached)
         );
     }
+}
+
+#[test]
+fn an_error_leaves_no_old_kernel_of_its_targets() {
+    let project = Project::with(&[("k.hip", "")]);
+    let arguments = "k.hip -t gfx90a,gfx942,gfx1100 -j1 -- -nogpuinc";
+    project.build(arguments);
     project.write("k.hip", "#ifdef __GFX9__\n#error not here\n#endif\n");
     let ran = project
         .sh(&format!("hipkiln build {arguments}"))
@@ -110,14 +135,11 @@ fn a_terminal_gets_a_bar_with_an_eta() {
 }
 
 #[test]
-fn odd_paths_and_long_lines_work() {
-    let mut project = Project::with(&[
-        (
-            "mes noyaux/größe $1.hip",
-            &kernel("#include \"naïve #h.h\"", "NAME"),
-        ),
-        ("mes noyaux/b.hip", &kernel("", "b")),
-        ("mes noyaux/c.hip", &kernel("", "c")),
+fn odd_paths_work_on_a_long_line() {
+    let mut project = Project::without_hip(&[
+        ("mes noyaux/größe $1.hip", &bare("#include \"naïve #h.h\"")),
+        ("mes noyaux/b.hip", &bare("")),
+        ("mes noyaux/c.hip", &bare("")),
         ("en-têtes 1/naïve #h.h", "#define NAME first\n"),
         (
             "many",
@@ -127,7 +149,7 @@ fn odd_paths_and_long_lines_work() {
         ),
     ]);
     project.set_path("HIPKILN_CACHE", "my cäche");
-    let arguments = "mes*/*.hip -t gfx90a -o 'sortie é' -- '-Ien-têtes 1' @many";
+    let arguments = "mes*/*.hip -t gfx90a -o 'sortie é' -- $QUICK '-Ien-têtes 1' @many";
     assert_eq!(project.build(arguments).precompiled(), 3);
     assert!(project.build(arguments).all_cached());
     project.edit_slyly("en-têtes 1/naïve #h.h", "first", "again");
@@ -217,7 +239,7 @@ fn bad_arguments_name_the_cause() {
 }
 
 #[test]
-fn flags_that_hide_inputs_compile_plainly_and_are_never_cached() {
+fn flags_that_hide_inputs_are_never_cached() {
     let project = Project::with(&[(
         "k.hip",
         "extern \"C\" __attribute__((global)) void k() {}\n",

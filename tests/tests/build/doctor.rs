@@ -29,7 +29,7 @@ fn doctor(project: &Project, before: &str, code: i32, pieces: &[&str]) -> String
 
 #[test]
 fn a_sound_machine_without_a_gpu_passes() {
-    let project = Project::with(&[("Makefile", "all:\n\t@+hipkiln doctor -t host\n")]);
+    let project = Project::default();
     let pieces = [
         "clang version 19.",
         "(named by HIPKILN_CLANG)",
@@ -48,8 +48,13 @@ fn a_sound_machine_without_a_gpu_passes() {
         0,
         &pieces,
     );
+    assert_eq!(project.sh("ls -A").out, "");
+}
 
-    // `host` needs no ROCm.
+#[test]
+fn the_target_host_needs_no_rocm() {
+    let project = Project::with(&[("Makefile", "all:\n\t@+hipkiln doctor -t host\n")]);
+
     let out = project.sh("ROCM_PATH=/none make -j3").ok().out;
     for piece in [
         "note   compiler",
@@ -141,6 +146,9 @@ fn a_named_rocm_is_not_completed_from_another_in_silence() {
         ))
         .ok();
     project.env.insert("GPU_TARGETS", "gfx90a".into());
+    // The folders above the compiler are searched first, and from /usr/bin those would include the
+    // root, below which a distribution has its own device libraries.
+    project.set_path("HIPKILN_CLANG", "/usr/lib/llvm-19/bin/clang++");
     let pip = "PATH=$PWD/venv/bin:$PATH";
     let found = [
         "ok HIP headers",

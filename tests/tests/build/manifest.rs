@@ -15,7 +15,7 @@ fn example(name: &str) -> Project {
 }
 
 #[test]
-fn variants_flags_and_subsets() {
+fn each_module_is_built_as_its_table_says() {
     let manifest = "targets = ['gfx90a:xnack-', 'gfx1100']\nflags = ['-nogpuinc']\n\
         [[module]]\nsource = 'k.hip'\nname = '{NAME}_{W}'\nvariants = { NAME = ['a', 'b'], W = [1, 2] }\nonly = ['gfx90a']\n\
         [[module]]\nsource = 'k.hip'\nname = 'rdna'\nflags = ['-Iinc', '-include', 'n.h']\nonly = ['gfx1*']\n\
@@ -97,7 +97,7 @@ fn merged_targets_are_fewer_compiles() {
 }
 
 #[test]
-fn a_generator_runs_once_for_each_target_and_each_state_of_its_inputs() {
+fn a_generator_runs_again_only_for_another_target_or_other_inputs() {
     let project = example("assembly");
     let arguments = "-t gfx90a:xnack-,gfx1100,gfx1201,gfx803";
     let cold = project.build(arguments);

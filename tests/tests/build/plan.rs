@@ -41,7 +41,7 @@ fn it_says_why_each_job_would_run() {
 }
 
 #[test]
-fn a_sample_is_small_is_not_wasted_and_forecasts_each_target() {
+fn a_forecast_needs_only_a_small_sample_of_the_builds_own_jobs() {
     let project = Project::stand_in(&format!(
         "N = {:?}, HOLD = [60]",
         (0..32).collect::<Vec<_>>()

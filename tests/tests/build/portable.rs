@@ -66,12 +66,17 @@ fn each_of_hips_headers_works_or_says_why_not() {
 }
 
 #[test]
-fn cudas_spellings_build_with_each_compiler_and_refuse_what_would_be_wrong() {
+fn cudas_spellings_build_with_each_compiler() {
     let suite = repo().join("tests/conformance/cuda/kiln.toml");
     let mut project = Project::default().on(Toolchain::Clang23);
     project.env.insert("CXX", CLANG.into());
     project.build(&format!("-f '{}' -t gfx942,host", suite.display()));
+}
 
+#[test]
+fn cudas_spellings_refuse_what_would_be_wrong() {
+    let mut project = Project::default();
+    project.env.insert("CXX", CLANG.into());
     let text = "#include <cuda/std/limits>\n#include <cuda_fp16.h>\n\
         __global__ void k(half *x) { *x = __ballot(1); *x = cuda::std::numeric_limits<half>::max(); }";
     project.write("k.cu", text);
@@ -92,26 +97,30 @@ int main(int count, char **words) {
     return failed;
 }"#;
 
-#[test]
-fn sanitizers_coverage_and_profiling_reach_the_hosts_link() {
+fn with_runner(flags: &str) -> Project {
     let source = "__device__ int one = 1;\nextern \"C\" __global__ void k(int *x) {\n\
         int own[2] = {one, one}; __syncthreads();\n\
         x[threadIdx.x] = own[threadIdx.x % 2];\n}\n";
     let project = Project::with(&[("k.hip", source), ("run.c", RUNNER)]);
+    project.sh(&format!("cc run.c {flags} -o run")).ok();
     project
-        .sh("cc run.c -o run && cc run.c -fsanitize=address -o run-checked")
-        .ok();
+}
 
+#[test]
+fn sanitizers_reach_the_hosts_link() {
+    let project = with_runner("-fsanitize=address");
     project.build("k.hip -t host -- -g -fsanitize=address,undefined");
-    project
-        .sh("ASAN_OPTIONS=detect_leaks=0 ./run-checked 4")
-        .ok();
-    let overflow = project.sh("ASAN_OPTIONS=detect_leaks=0 ./run-checked 3");
+    project.sh("ASAN_OPTIONS=detect_leaks=0 ./run 4").ok();
+    let overflow = project.sh("ASAN_OPTIONS=detect_leaks=0 ./run 3");
     overflow.says(1, &["heap-buffer-overflow", "k.hip:4"]);
+}
 
+#[test]
+fn coverage_reaches_the_hosts_link() {
+    let project = with_runner("");
     // A second build must not be a hit, which would leave gcov without its notes.
     for _ in 0..2 {
-        project.sh("rm -r kernels").ok();
+        project.sh("rm -rf kernels").ok();
         project.build("k.hip -t host -- --coverage -O0");
     }
     let counts = project
@@ -123,7 +132,11 @@ fn sanitizers_coverage_and_profiling_reach_the_hosts_link() {
         .find(|line| line.contains("x[threadIdx.x] = own"))
         .unwrap();
     assert_eq!(line.split(':').next().unwrap().trim(), "4");
+}
 
+#[test]
+fn profiling_reaches_the_hosts_link() {
+    let project = with_runner("");
     project.build("k.hip -t host -- -fprofile-generate=profile");
     assert!(
         project
@@ -206,7 +219,7 @@ fn a_host_module_has_the_same_bytes_every_time() {
 
 #[cfg(target_arch = "x86_64")]
 #[test]
-fn a_plain_kernel_is_vectorised_in_one_copy_and_portable_in_the_other() {
+fn a_plain_kernel_is_vectorised_in_just_one_of_its_copies() {
     let project = Project::default();
     project
         .hipkiln("build -t host -o .")

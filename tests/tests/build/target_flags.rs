@@ -60,7 +60,7 @@ fn cudas_spellings_come_only_on_request() {
 }
 
 #[test]
-fn the_listed_commands_run_after_a_build_that_failed_and_had_no_cache() {
+fn the_listed_commands_run_after_a_failed_build_without_a_cache() {
     let manifest = "flags_for = { 'gfx*' = ['-nogpuinc'] }\n\
         [[module]]\nsource = 'k.hip'\nvariants = { NAME = ['a'] }\nonly = ['gfx*', 'sm_*']\n\
         [[module]]\nsource = 'cpu.hip'\nonly = ['host']\ncuda_spellings = true\n\

@@ -13,7 +13,7 @@ fn stats(project: &Project, action: &str) -> Value {
 }
 
 #[test]
-fn damage_is_a_miss_and_verify_finds_it() {
+fn damage_is_a_miss() {
     let project = Project::stand_in("N = [1, 2], PAD = [20000]");
     project.build("-t gfx90a -o good");
     for damage in [
@@ -22,20 +22,26 @@ fn damage_is_a_miss_and_verify_finds_it() {
         "printf @ | dd of=$f bs=1 seek=20 conv=notrunc",
         "cp $first $f; first=$f.old",
     ] {
-        for shelf in ["records", "blobs"] {
+        for area in ["records", "blobs"] {
             let each = format!(
-                "first=k.hip; for f in ../cache/*/{shelf}/*/*; do cp $f $f.old; {damage}; done; rm ../cache/*/*/*/*.old"
+                "first=k.hip; for f in ../cache/*/{area}/*/*; do cp $f $f.old; {damage}; done; rm ../cache/*/*/*/*.old"
             );
             project.sh(&format!("{each}; rm -rf kernels")).ok();
             assert_eq!(
                 project.build("-t gfx90a").ran("compile").len(),
                 2,
-                "{shelf}: {damage}"
+                "{area}: {damage}"
             );
             project.sh("diff -r good kernels && rm -r kernels").ok();
             assert!(project.build("-t gfx90a").all_cached());
         }
     }
+}
+
+#[test]
+fn verify_finds_damage() {
+    let project = Project::stand_in("N = [1, 2], PAD = [20000]");
+    project.build("-t gfx90a");
     project.sh("truncate -s -1 ../cache/*/blobs/*/*").ok();
     project
         .sh("hipkiln cache verify")
@@ -67,7 +73,7 @@ fn what_was_used_longest_ago_is_evicted() {
 }
 
 #[test]
-fn no_cache_reads_and_leaves_none() {
+fn no_cache_means_that_none_is_touched() {
     let project = Project::stand_in("N = [1]");
     for _ in 0..2 {
         assert_eq!(

@@ -34,7 +34,7 @@ fn a_part_that_is_evicted_before_its_link_is_made_again() {
 }
 
 #[test]
-fn a_cache_that_is_cleared_again_and_again_fails_neither_side() {
+fn a_cache_that_keeps_being_cleared_fails_neither_side() {
     let project = generated();
     project.write("k.hip", &kernel("", "k"));
     let script = format!(
@@ -82,7 +82,7 @@ fn a_full_or_read_only_cache_still_gives_its_hits() {
 }
 
 #[test]
-fn a_wait_for_a_stopped_builds_header_is_reported_and_ends_on_a_signal() {
+fn a_signal_ends_the_reported_wait_for_a_stopped_builds_header() {
     let mut project = Project::with(&[("a.hip", ""), ("b.hip", ""), ("c.hip", "")]);
     project.around_clang(
         "if mkdir once 2>/dev/null; then kill -STOP $PPID; touch stopped; fi",

@@ -100,7 +100,7 @@ fn a_listed_header_that_reads_a_projects_file_is_refused() {
 }
 
 #[test]
-fn one_examination_serves_every_target_and_set_of_flags() {
+fn one_examination_serves_every_target_with_any_flags() {
     let mut project = with_three(with_own_hip(""), "#include <hip/hip_runtime.h>\n");
     project.env.insert("HIPKILN_LOG", "../decisions".into());
     assert_eq!(
@@ -531,7 +531,7 @@ fn state_that_a_precompiled_header_would_lose_keeps_it_from_being_used() {
 }
 
 #[test]
-fn flags_and_spellings_that_would_show_a_precompiled_header_do_without() {
+fn a_line_that_would_show_a_precompiled_header_does_without() {
     let header = "__device__ inline const char *here() { return __builtin_FILE(); }";
     let code = "#if 0\nskipped\n#endif\n__global__ void k(const char **x) { *x = here(); }";
     for (folder, flags, users) in [("inc", "", 3), ("./inc", "", 0), ("inc", "-O0", 3)] {

@@ -5,7 +5,7 @@ use hipkiln_tests::{CLANG, Project, bare, rocm};
 const ASK: &str = "#if HAS\n#define NAME yes\n#else\n#define NAME no\n#endif";
 
 #[test]
-fn a_file_that_a_linker_option_names_among_commas_and_equals_signs() {
+fn a_file_that_a_linker_option_names_with_separators_in_its_path() {
     let project = Project::with(&[
         ("k.hip", &bare("")),
         ("label=a,b/v.map", "aa { global: *; };"),
@@ -92,7 +92,7 @@ fn a_debug_folder_that_the_user_names_is_not_taken_for_the_working_folder() {
 }
 
 #[test]
-fn a_header_whose_name_is_not_utf8_is_in_the_depfile_and_is_never_cached() {
+fn a_header_whose_name_is_not_utf8_is_read_every_time() {
     let project = Project::default();
     let line = format!(
         "hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -MMD -c k.hip -o k.co"

@@ -216,7 +216,7 @@ fn line_tables_are_the_same_with_a_precompiled_header() {
 }
 
 #[test]
-fn overloads_for_host_and_device_are_not_merged_in_cxx20() {
+fn a_device_overload_is_not_merged_with_the_hosts_in_cxx20() {
     let project = project(Toolchain::Clang19, "", "");
     assert!(compare(&project, "-std=c++20").is_empty());
 }

@@ -193,7 +193,7 @@ fn the_same_toolchain_under_another_prefix_hits() {
 }
 
 #[test]
-fn a_units_id_follows_its_package_and_not_its_stage() {
+fn a_units_id_follows_its_package_rather_than_its_stage() {
     let project = Project::without_hip(&[]);
     let object = |folder: &str, setting: &str, value: u32| {
         project.write(

@@ -49,7 +49,7 @@ fn notes(ran: &Ran) -> usize {
 }
 
 /// A second machine gets every result, and a third loses the server on the way.
-fn serves_and_dies(server: Server) {
+fn serves_until_it_dies(server: Server) {
     let project = project(&server.env);
     let first = build_on(&project, "one", "HIPKILN_REMOTE_WRITE=1");
     assert_eq!(
@@ -92,17 +92,17 @@ fn serves_and_dies(server: Server) {
 }
 
 #[test]
-fn nginx_serves_another_machine_and_may_die() {
-    serves_and_dies(Server::nginx(false, ""));
+fn nginx_serves_other_machines_until_it_dies() {
+    serves_until_it_dies(Server::nginx(false, ""));
 }
 
 #[test]
-fn so_does_s3() {
-    serves_and_dies(Server::s3());
+fn s3_serves_other_machines_until_it_dies() {
+    serves_until_it_dies(Server::s3());
 }
 
 #[test]
-fn a_certificate_is_checked_and_a_password_too() {
+fn a_wrong_certificate_or_password_only_causes_misses() {
     let server = Server::nginx(true, "");
     let project = project(&server.env);
     build_on(&project, "one", "HIPKILN_REMOTE_WRITE=1");
@@ -163,7 +163,7 @@ fn a_full_slow_or_corrupting_server_only_causes_misses() {
 }
 
 #[test]
-fn launchers_share_results_and_one_note() {
+fn launchers_use_the_remote_cache_as_one_build_would() {
     let server = Server::nginx(false, "");
     let project = project(&server.env);
     project.write("a.hip", "__attribute__((device, used)) int variable = N;\n");

@@ -117,13 +117,14 @@ __global__ void k(float *x) { float product = x[1] * x[2]; x[0] = product + x[3]
     }
 }
 
-#[test]
-fn the_back_ends_messages_have_their_place_and_obey_pragmas() {
-    let source = "__global__ void k(volatile int *x) {
+const NOT_UNROLLED: &str = "__global__ void k(volatile int *x) {
 #pragma clang loop unroll(full)
   while (*x) x++;
 }\n";
-    let project = project(source, Toolchain::Clang19);
+
+#[test]
+fn the_back_ends_messages_have_their_place() {
+    let project = project(NOT_UNROLLED, Toolchain::Clang19);
     for _ in 0..2 {
         prepend(&project, "k.hip", "\n");
         let ran = compile(&project, "").says(0, &["loop not unrolled"]);
@@ -135,7 +136,13 @@ fn the_back_ends_messages_have_their_place_and_obey_pragmas() {
         BOTH
     );
     compile(&project, "-Werror").says(1, &["loop not unrolled"]);
+}
 
+#[test]
+fn the_back_ends_messages_obey_pragmas() {
+    let project = project(NOT_UNROLLED, Toolchain::Clang19);
+    compile(&project, "").says(0, &["loop not unrolled"]);
+    compile(&project, "-Werror").says(1, &["loop not unrolled"]);
     let pragma = |verb: &str| format!("#pragma clang diagnostic {verb} \"-Wpass-failed\"\n");
     project.write("shared.h", &pragma("ignored"));
     assert!(!compile(&project, "-Werror").ok().err.contains("unrolled"));
@@ -155,7 +162,7 @@ fn the_back_ends_messages_have_their_place_and_obey_pragmas() {
 }
 
 #[test]
-fn errors_of_the_back_end_and_new_warnings_of_the_front_end_are_the_plain_ones() {
+fn the_messages_of_either_stage_are_the_plain_ones() {
     let project = project(KERNEL, Toolchain::Clang19);
     compile(&project, "");
     prepend(&project, "k.hip", "#warning new\n");

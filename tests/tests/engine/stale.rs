@@ -18,7 +18,7 @@ fn expect(project: &Project, flags: &str, name: &str) {
 }
 
 #[test]
-fn an_edit_that_keeps_size_and_time() {
+fn an_edit_that_changes_neither_size_nor_time() {
     for toolchain in Toolchain::all() {
         let project = Project::with(&[
             ("src/k.hip", &bare("#include \"a.h\"")),
@@ -287,7 +287,7 @@ fn a_file_edited_during_the_compile() {
 }
 
 #[test]
-fn the_time_and_inline_assembly_files_are_never_cached() {
+fn a_source_with_an_input_that_cannot_be_watched_is_never_cached() {
     let project = Project::with(&[("data", "\0")]);
     let pasted = "#define GLUE(a, b) a##b\n#define TEXT(a) #a\n#define VALUE(a) TEXT(a)\n\
                   const char *when = VALUE(GLUE(__TI, ME__));";
@@ -422,7 +422,7 @@ fn assembly_that_is_preprocessed_on_request() {
 }
 
 #[test]
-fn a_generators_arguments_and_variants() {
+fn a_file_that_a_generator_with_variants_has_as_an_argument() {
     let manifest = "[[module]]\nname = 'g{N}'\nvariants = { N = [1, 2] }\ninputs = ['loop']\n\
                     generate = ['cp', 'M=64.S', '{out}/a.S']\n";
     let project = Project::with(&[

@@ -53,7 +53,7 @@ fn without_precompiled_headers_none_of_their_results_is_used() {
 }
 
 #[test]
-fn verification_passes_sound_results_and_counts_its_own_cost() {
+fn verification_passes_sound_results() {
     let project = three_sources();
     for (compiled, precompiled) in [(3, 3), (0, 0)] {
         let ran = project.build("?.hip -t gfx90a --verify -- -gline-tables-only");
@@ -68,20 +68,28 @@ fn verification_passes_sound_results_and_counts_its_own_cost() {
             .build("?.hip -t gfx90a --verify=0 -- -gline-tables-only")
             .all_cached()
     );
+}
+
+#[test]
+fn a_bad_share_to_verify_is_refused() {
+    let project = three_sources();
     project
         .sh("HIPKILN_VERIFY=5% hipkiln build a.hip -t gfx90a")
         .says(2, &["HIPKILN_VERIFY is `5%`"]);
     project
         .sh("hipkiln build a.hip -t gfx90a --verify=2")
         .says(2, &["from 0 to 1"]);
+}
 
+#[test]
+fn a_share_of_the_jobs_is_verified() {
     let many = Project::stand_in(&format!("N = {:?}", (0..100).collect::<Vec<_>>()));
     assert_eq!(many.build("-t gfx90a --verify").ran("verify").len(), 0);
     assert!((20..=80).contains(&many.build("-t gfx90a --verify=0.5").ran("verify").len()));
 }
 
 #[test]
-fn a_stale_hit_fails_the_verification_which_keeps_both_files_and_drops_the_entry() {
+fn verification_exposes_a_stale_hit() {
     let cc = "hipkiln cc ../shim -nogpuinc --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -c k.hip -o k.co";
     for (line, output) in [
         (
@@ -108,12 +116,15 @@ fn a_stale_hit_fails_the_verification_which_keeps_both_files_and_drops_the_entry
 }
 
 #[test]
-fn a_shortened_compile_that_differs_fails_the_verification_and_is_not_cached() {
-    let mut project = three_sources();
+fn verification_exposes_a_shortened_compile_that_differs() {
+    let mut project = Project::without_hip(&[]);
+    for name in ["a", "b", "c"] {
+        project.write(format!("{name}.hip"), bare(&format!("#define NAME {name}")));
+    }
     project.around_clang("[[ $* != *-include-pch*-emit-llvm* && $* = *-include-pch*a.hip* ]] && set -- \"$@\" -Da=wrong", "");
     project.set_path("TMPDIR", "..");
     project
-        .sh("hipkiln build ?.hip -t gfx90a --verify -k")
+        .sh("hipkiln build ?.hip -t gfx90a --verify -k -- $QUICK")
         .says(
             1,
             &[
@@ -124,7 +135,7 @@ fn a_shortened_compile_that_differs_fails_the_verification_and_is_not_cached() {
     assert_eq!(kept(&project), [["wrong"], ["a"]]);
     // The header would give the same again.
     assert_eq!(
-        project.build("?.hip -t gfx90a").ran("compile"),
+        project.build("?.hip -t gfx90a -- $QUICK").ran("compile"),
         ["a gfx90a"]
     );
     assert_eq!(project.kernels_in("kernels/a/gfx90a.co"), ["a"]);

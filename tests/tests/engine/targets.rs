@@ -1,7 +1,7 @@
 //! Target lists, as people type them.
 
 use hipkiln_object::CodeObject;
-use hipkiln_tests::{CLANG, Project, deps, kernel, mock, newest_clang};
+use hipkiln_tests::{CLANG, Project, Toolchain, kernel, mock, newest_clang};
 
 #[test]
 fn every_form_becomes_the_canonical_list() {
@@ -70,17 +70,15 @@ fn every_form_becomes_the_canonical_list() {
     );
 }
 
-/// A project whose toolchain is clang 23 with HIP 7.2.
+/// A project whose toolchain is clang 23 with HIP 7.2, which only `ROCM_PATH` leads to.
 fn on_newest(files: &[(&str, &str)]) -> Project {
-    let mut project = Project::with(files);
-    project
-        .env
-        .insert("ROCM_PATH", deps().join("newest").display().to_string());
+    let mut project = Project::with(files).on(Toolchain::Clang23);
+    project.env.insert("HIPKILN_CLANG", String::new());
     project
 }
 
 #[test]
-fn the_newest_processors_are_named_merged_and_built() {
+fn the_newest_processors_are_built() {
     let assembly = ".text\ns_endpgm\n";
     let project = on_newest(&[("k.hip", &kernel("", "k")), ("a.s", assembly)]);
     project
@@ -101,6 +99,11 @@ fn the_newest_processors_are_named_merged_and_built() {
     ] {
         assert!(listed.contains(piece), "{listed}");
     }
+}
+
+#[test]
+fn the_newest_processors_are_merged() {
+    let project = on_newest(&[]);
     let merge = "hipkiln targets gfx1100 gfx1154 gfx117X-igpu gfx125X --merge-targets=generic";
     let merged = project
         .sh(&format!("HIP_DEVICE_LIB_PATH=/none {merge}"))

@@ -3,7 +3,7 @@
 use hipkiln_tests::Project;
 
 #[test]
-fn bash_completes_commands_and_options() {
+fn bash_completes_a_command_or_an_option() {
     let project = Project::default();
     let complete = |words: &str| {
         let script = format!(

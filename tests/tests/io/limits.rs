@@ -94,7 +94,7 @@ fn a_device_that_never_ends_is_refused_by_its_start() {
 }
 
 #[test]
-fn a_pipe_that_starts_well_and_never_ends_is_refused() {
+fn a_pipe_that_starts_well_but_never_ends_is_refused() {
     let project = Project::default();
     let endless = "goes on past 1.0 GiB";
     let letters = format!("yes {}", "A".repeat(1000));

@@ -39,7 +39,7 @@ fn busiest_under(make: &str, recipe: &str, said: &str) -> i64 {
 }
 
 #[test]
-fn real_compilers_reach_j_and_never_pass_it() {
+fn real_compilers_run_exactly_j_at_once() {
     for make in makes() {
         let mut project = Project::with(&[
             (
@@ -102,7 +102,7 @@ fn with_no_make_the_machine_sets_the_limit() {
 }
 
 #[test]
-fn a_jobserver_out_of_reach_gives_one_warning_and_one_job() {
+fn a_jobserver_out_of_reach_means_one_job_with_a_warning() {
     let said = "start the make recipe with `+`";
     assert_eq!(
         busiest_under("/usr/bin/make -j4", "hipkiln build -t gfx90a", said),
@@ -144,7 +144,7 @@ fn under_ninja_the_outer_jobserver_still_rules() {
 }
 
 #[test]
-fn tokens_are_held_only_while_jobs_run_and_waiting_is_sleep() {
+fn a_build_sleeps_without_tokens_until_a_job_can_use_one() {
     let mut project = Project::stand_in("N = [1, 2, 3]");
     project.write(
         "kiln.toml",
@@ -185,7 +185,7 @@ fn tokens_are_held_only_while_jobs_run_and_waiting_is_sleep() {
 }
 
 #[test]
-fn a_signal_stops_the_children_returns_the_tokens_and_leaves_nothing() {
+fn a_signal_ends_a_build_cleanly() {
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
         let mut project = Project::stand_in("N = [1, 2, 3, 4, 5], GATE = ['never']");
         let fifo = Fifo::serve(&mut project, "-j", "ab");
@@ -210,7 +210,7 @@ fn a_signal_stops_the_children_returns_the_tokens_and_leaves_nothing() {
 }
 
 #[test]
-fn a_generator_may_be_any_make_or_ninja_and_shares_the_tokens() {
+fn a_generator_that_is_any_make_or_ninja_shares_the_tokens() {
     let [old, new] = makes();
     let ninja = format!("{}/peers/bin/ninja", deps().display());
     let nap = "echo + >>../log; sleep 0.3; echo - >>../log";

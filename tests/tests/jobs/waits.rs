@@ -37,7 +37,7 @@ fn follow(file: &str, mut held: Option<Lock>) -> (Vec<String>, bool) {
 }
 
 #[test]
-fn a_wait_for_a_lock_is_reported_once_and_given_up() {
+fn a_wait_for_a_lock_is_given_up_after_one_report() {
     isolated(|| {
         assert_eq!(follow("locks", None), (vec![], true));
         assert_eq!(follow("no/such/folder", None), (vec![], false));

@@ -14,21 +14,27 @@ fn cc(project: &Project, arguments: &str) -> Ran {
         .ok()
 }
 
-#[test]
-fn the_target_list_the_depfile_and_the_unit_id() {
+const TWO_TARGETS: &str =
+    "@flags --offload-arch=gfx90a --offload-arch=gfx942 -MMD -MP -MF deps -MT target -o k.o";
+
+fn after_two_targets() -> Project {
     let project = Project::with(&[
         ("k.hip", BARE),
         ("my dir/device.h", ""),
         ("flags", "-nogpuinc '-Imy dir'\n-c k.hip"),
     ]);
-    let two =
-        "@flags --offload-arch=gfx90a --offload-arch=gfx942 -MMD -MP -MF deps -MT target -o k.o";
-    cc(&project, two);
+    cc(&project, TWO_TARGETS);
+    project
+}
+
+#[test]
+fn a_hit_writes_the_depfile_without_starting_a_process() {
+    let project = after_two_targets();
     let rule = "target: k.hip \\\n  my\\ dir/device.h\nmy\\ dir/device.h:\n";
     assert_eq!(project.text("deps"), rule);
 
     let hit = project.journalled(&format!(
-        "rm k.o deps; strace -fo trace -e execve hipkiln cc {CLANG} {two}"
+        "rm k.o deps; strace -fo trace -e execve hipkiln cc {CLANG} {TWO_TARGETS}"
     ));
     assert!(hit.ok().all_cached());
     assert_eq!(
@@ -38,21 +44,34 @@ fn the_target_list_the_depfile_and_the_unit_id() {
         ),
         (1, rule.into())
     );
+}
+
+#[test]
+fn a_new_target_needs_no_other_device_pass() {
+    let project = after_two_targets();
     assert_eq!(
-        cc(&project, &format!("--offload-arch=gfx1100 {two}")).ran("compile"),
+        cc(&project, &format!("--offload-arch=gfx1100 {TWO_TARGETS}")).ran("compile"),
         ["k gfx1100", "k host"]
     );
+}
 
-    // Another unit of the same source must link beside it.
+#[test]
+fn two_units_of_one_source_link() {
+    let project = after_two_targets();
+
     cc(
         &project,
         "@flags --offload-arch=gfx90a -Dvariable=other -o other.o",
     );
     project.sh("ld -r k.o other.o -o both.o").ok();
+}
 
+#[test]
+fn an_error_of_the_device_passes_shows_once() {
+    let project = after_two_targets();
     project.write("my dir/device.h", "#error only the device\n");
     let failed = project
-        .sh(&format!("hipkiln cc {CLANG} {two}"))
+        .sh(&format!("hipkiln cc {CLANG} {TWO_TARGETS}"))
         .says(1, &[]);
     assert!(
         failed.err.matches("error: only the device").count() == 1 && !project.path("k.o").exists(),
@@ -75,7 +94,7 @@ fn a_users_header_below_a_system_folder_is_in_the_depfile() {
 }
 
 #[test]
-fn device_only_compiles_and_assembly() {
+fn a_line_without_a_host_pass_is_cached() {
     let project = Project::with(&[
         ("k.cpp", BARE),
         ("device.h", "#warning mind this"),
@@ -267,7 +286,7 @@ fn launchers_share_one_memory_budget_that_a_crash_cannot_hold() {
 }
 
 #[test]
-fn a_cmake_project_links_and_runs_through_the_real_runtime() {
+fn a_cmake_project_runs_through_the_real_runtime() {
     let mut project = Project::default().with_build_tools();
     let tests = repo().join("tests").display().to_string();
     project.set_path("LIBRARY_PATH", deps().join("hipcc/lib"));

@@ -4,17 +4,21 @@ use hipkiln_tests::{Project, Toolchain, kernel};
 
 const TWO_TARGETS: &str = "-O2 --offload-arch=gfx90a:xnack- --offload-arch=gfx1100";
 
+/// clang searches `ROCM_PATH` last, so without this a HIP in `/usr/include` would win.
+const OWN_HIP: &str = "-isystem $ROCM_PATH/include";
+
 /// A source without HIP's headers, which defines a device variable by this name.
 fn variable(name: &str) -> String {
     format!("__attribute__((device, used)) int {name} = 1;\n")
 }
 
 #[test]
-fn each_pass_is_a_job_and_the_object_is_the_compilers_own() {
+fn the_compilers_own_object_comes_of_a_job_for_each_pass() {
     for toolchain in Toolchain::all() {
         let project = Project::default().on(toolchain);
-        let line =
-            |name| format!("$CLANG {TWO_TARGETS} -DOWN_NAME={name} -cuid={name} -c {name}.hip");
+        let line = |name| {
+            format!("$CLANG {TWO_TARGETS} -DOWN_NAME={name} -cuid={name} {OWN_HIP} -c {name}.hip")
+        };
         for (name, headers, precompiled) in [("a", 0, 0), ("b", 0, 0), ("c", 6, 3)] {
             project.write(&format!("{name}.hip"), &kernel("", name));
             let ran = project
@@ -130,7 +134,7 @@ fn include_folders_that_a_header_never_meets_do_not_keep_it_from_being_shared() 
             );
             let line = format!(
                 "$CLANG -O2 --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -fuse-cuid=none \
-                 -I{name} {flags} -c {name}.hip"
+                 -I{name} {flags} {OWN_HIP} -c {name}.hip"
             );
             let ran = project
                 .journalled(&format!("hipkiln cc {line} -o {name}.co"))
@@ -170,7 +174,7 @@ fn include_folders_that_a_header_never_meets_do_not_keep_it_from_being_shared() 
 }
 
 #[test]
-fn a_run_and_the_cache_say_what_became_of_each_compile() {
+fn every_summary_says_what_became_of_each_compile() {
     let project = Project::with(&[("k.hip", &variable("k")), ("bad.hip", "?"), ("c.cpp", "")]);
     let hip = "$CLANG -nogpuinc --offload-arch=gfx90a -c";
     let lines = [
@@ -206,7 +210,11 @@ fn a_run_and_the_cache_say_what_became_of_each_compile() {
         project.write("kept", &ran.report.to_string());
         assert!(project.sh(line).ok().out.contains(summary), "{line}");
     }
+}
 
+#[test]
+fn a_run_points_out_a_compile_that_bypassed_the_launcher() {
+    let project = Project::default();
     project.write("heavy.hip", &kernel("", "k"));
     let alone =
         project.sh("hipkiln run --intercept=false -- $CLANG --offload-arch=gfx90a -c heavy.hip");

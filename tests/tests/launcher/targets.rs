@@ -73,7 +73,7 @@ passed.o: FLAGS = $(FIXED) -save-temps
 }
 
 #[test]
-fn the_variable_works_without_a_run_and_a_bad_list_is_refused() {
+fn the_variable_works_without_a_run() {
     let project = Project::with(&[("k.hip", DEVICE_VARIABLE)]);
     let line =
         format!("hipkiln cc {CLANG} -nogpuinc -nogpulib --offload-arch=gfx908,gfx90a -c k.hip");
@@ -87,7 +87,12 @@ fn the_variable_works_without_a_run_and_a_bad_list_is_refused() {
         ))
         .ok();
     assert_eq!(targets_in(&project, "k.o"), ["gfx908", "gfx90a"]);
+}
 
+#[test]
+fn a_bad_list_is_refused() {
+    let project = Project::with(&[("k.hip", DEVICE_VARIABLE)]);
+    let line = "hipkiln cc $CLANG -nogpuinc -nogpulib --offload-arch=gfx908,gfx90a -c k.hip";
     project
         .sh(&format!("HIPKILN_ONLY_TARGETS=gxf90a {line}"))
         .says(2, &["HIPKILN_ONLY_TARGETS: "]);
@@ -103,7 +108,7 @@ fn the_variable_works_without_a_run_and_a_bad_list_is_refused() {
 }
 
 #[test]
-fn cmake_gets_a_warning_that_names_its_variable_and_links_what_was_kept() {
+fn cmakes_other_targets_are_pointed_out_or_dropped() {
     let lists = format!(
         "cmake_minimum_required(VERSION 3.28)
 set(CMAKE_HIP_COMPILER_ROCM_ROOT {}/tests/cmake/rocm)

@@ -23,7 +23,7 @@ fn anchor(line: &str) -> Option<String> {
 }
 
 #[test]
-fn every_link_leads_to_a_file_and_a_heading() {
+fn every_link_leads_somewhere() {
     let mut pages = files(&repo().join("docs"), &["md"]);
     pages.push(repo().join("README.md"));
     let mut checked = 0;

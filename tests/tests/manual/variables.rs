@@ -32,7 +32,7 @@ fn named_in(folders: &[&str]) -> BTreeSet<String> {
 }
 
 #[test]
-fn the_list_has_every_variable_and_no_other() {
+fn the_list_has_just_the_variables_of_the_source() {
     let listed = quoted(&read(&repo().join("docs/variables.md")), '`');
     let product = named_in(&["src", "tools"]);
     assert!(product.contains("HIPKILN_CACHE"));

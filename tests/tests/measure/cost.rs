@@ -15,7 +15,7 @@ fn number(report: &Value, key: &str) -> f64 {
 }
 
 #[test]
-fn totals_agree_with_the_kernel_and_include_orphans_and_short_lives() {
+fn totals_agree_with_the_kernel_even_for_orphans_or_short_lives() {
     // The pipe keeps the shell alive until the orphan has ended.
     let build = "(/usr/bin/python3 burn.py 0.7 0 &) | cat; /usr/bin/python3 burn.py 0.7 100
         for _ in $(seq 200); do /bin/true; done";
@@ -51,7 +51,7 @@ print(json.dumps([status, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024])
 }
 
 #[test]
-fn a_daemon_left_behind_is_counted_and_not_waited_for() {
+fn a_daemon_left_behind_is_counted_without_a_wait() {
     let daemon = format!("{BURN}\nprint(flush=True); open('stop').read()");
     let project = Project::with(&[("daemon.py", &daemon)]);
     let build = "mkfifo stop; (/usr/bin/python3 daemon.py 0.4 0 2>&- &) | head -1";
@@ -67,7 +67,7 @@ fn a_daemon_left_behind_is_counted_and_not_waited_for() {
 }
 
 #[test]
-fn each_compile_is_booked_once_to_its_target_and_source() {
+fn each_compile_is_booked_once_where_it_belongs() {
     let build = "set -e
         clang++-19 --rocm-path=$ROCM_PATH --offload-arch=gfx90a:xnack+ -c plain.hip
         hipkiln run -- hipkiln build ours.hip -t gfx1100 --cache cache --report inner.json
@@ -108,7 +108,7 @@ fn each_compile_is_booked_once_to_its_target_and_source() {
 }
 
 #[test]
-fn a_launchers_jobs_are_exact_and_what_it_declines_is_sampled() {
+fn only_what_a_launcher_declines_is_sampled() {
     let compile = "hipkiln cc clang++-19 --rocm-path=$ROCM_PATH --cuda-device-only -c k.hip";
     let build = format!(
         "{compile} --offload-arch=gfx942 -o a.o && {compile} --offload-arch=gfx908 -gsplit-dwarf -g -o b.o"

@@ -56,7 +56,7 @@ fn each_build_tool_runs_as_many_jobs_as_there_are_tokens() {
 }
 
 #[test]
-fn an_outer_make_keeps_its_limit_its_definitions_and_its_dry_run() {
+fn an_outer_makes_options_reach_through_a_run() {
     for make in ["make".into(), deps().join("peers/bin/make")] {
         let project = six_jobs();
         let said = project
@@ -96,7 +96,7 @@ fn variables(command: &mut Command) -> HashMap<String, String> {
 }
 
 #[test]
-fn the_command_hears_of_targets_memory_and_the_launcher() {
+fn the_command_hears_of_the_runs_settings() {
     let project = Project::default();
     let mut run = project.hipkiln("run -t gfx90a,host,gfx1100 --memory 3G -- env");
     run.env("HIPKILN_REPORT", "new/r.json")
@@ -134,7 +134,11 @@ fn the_command_hears_of_targets_memory_and_the_launcher() {
         !std::fs::exists(&got["HIPKILN_BUDGET"]).unwrap(),
         "the folder is left behind"
     );
+}
 
+#[test]
+fn a_nested_run_has_the_outer_ones_budget() {
+    let project = Project::default();
     let nested = "test -f $HIPKILN_BUDGET && echo OUTER=$HIPKILN_BUDGET && hipkiln run -- env";
     let got = variables(project.hipkiln("run --memory 1G -- sh -c").arg(nested));
     assert_eq!(
@@ -144,7 +148,7 @@ fn the_command_hears_of_targets_memory_and_the_launcher() {
 }
 
 #[test]
-fn measure_only_changes_nothing_and_still_reports() {
+fn measure_only_reports_without_changing_anything() {
     let project = Project::default();
     let show = "env; ls /proc/self/fd | tr '\\n' ' ' | sed 's/^/DESCRIPTORS=/'";
     let alone = variables(project.command("sh").args(["-c", show]));

@@ -80,7 +80,7 @@ fn compile(folder: &str, source: &str, target: &str, cpu_seconds: f64) -> Value 
 }
 
 #[test]
-fn files_of_one_name_stay_apart_and_probes_are_no_kernels() {
+fn each_kernels_file_has_a_row_apart_from_the_probes() {
     let project = Project::default();
     let jobs = json!([
         compile(
@@ -108,7 +108,7 @@ fn files_of_one_name_stay_apart_and_probes_are_no_kernels() {
 }
 
 #[test]
-fn reports_are_added_up_and_compared() {
+fn several_reports_count_as_their_sum() {
     let project = Project::default();
     let of = |package: &str, target: &str, seconds: f64| {
         let mut job = compile("/", "main.hip", target, seconds);

@@ -75,7 +75,7 @@ fn a_signal_reaches_the_command_which_decides_what_follows() {
 }
 
 #[test]
-fn the_command_owns_the_terminal_and_hears_ctrl_c_once() {
+fn the_command_hears_ctrl_c_once_from_its_own_terminal() {
     let command = "import os, signal
 signal.pthread_sigmask(signal.SIG_BLOCK, [2])
 print('name?', os.tcgetpgrp(0) == os.getpgrp(), flush=True)

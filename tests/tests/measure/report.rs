@@ -24,7 +24,7 @@ fn holding(report: &Value) -> Project {
 }
 
 #[test]
-fn the_table_sums_by_target_and_kernel() {
+fn the_tables_sum_the_jobs() {
     let project = holding(&saved());
     let rows = |line| {
         let table = project.hipkiln(line).run().ok().out;
@@ -127,7 +127,7 @@ fn a_large_build_makes_a_small_page() {
 }
 
 #[test]
-fn what_is_no_report_of_ours_is_refused_and_nothing_is_overwritten() {
+fn what_is_no_report_of_ours_is_refused() {
     let whole = saved().to_string();
     for (text, cause) in [
         (
@@ -148,6 +148,10 @@ fn what_is_no_report_of_ours_is_refused_and_nothing_is_overwritten() {
         assert!(told.contains(cause) && told.contains("r.json"), "{told}");
         assert_eq!(project.text("page.html"), "before");
     }
+}
+
+#[test]
+fn a_report_is_not_overwritten_by_its_trace() {
     let project = holding(&saved());
     project
         .hipkiln("report r.json --trace ./r.json")

@@ -44,7 +44,7 @@ fn assert_is_whole(library: &Library) {
 }
 
 #[test]
-fn an_embedded_library_is_loaded_and_launched() {
+fn an_embedded_library_runs() {
     // SAFETY: a build script made these bytes.
     assert_is_whole(&unsafe { Library::embedded("embedded", EMBEDDED) });
 }
@@ -64,7 +64,7 @@ fn a_library_in_a_folder_is_found_beside_the_program() {
 }
 
 #[test]
-fn a_host_module_is_loaded_and_launched() {
+fn a_host_module_runs() {
     let device = host();
     // SAFETY: the release compiled it from `project/saxpy.hip`.
     let module = unsafe { device.load_file(fixture("host.co")) }.unwrap();
@@ -72,7 +72,7 @@ fn a_host_module_is_loaded_and_launched() {
 }
 
 #[test]
-fn a_bundle_has_a_kernel_for_each_target_and_the_library_has_the_same() {
+fn a_bundle_has_a_kernel_for_each_target() {
     let entries = bundle::read(&fs::read(fixture("saxpy.hipfb")).unwrap())
         .unwrap()
         .concat();
@@ -89,7 +89,13 @@ fn a_bundle_has_a_kernel_for_each_target_and_the_library_has_the_same() {
             ("saxpy", 4)
         );
     }
+}
 
+#[test]
+fn a_library_has_the_same_code_as_the_bundle() {
+    let entries = bundle::read(&fs::read(fixture("saxpy.hipfb")).unwrap())
+        .unwrap()
+        .concat();
     let (contents, rest) = Contents::parse(EMBEDDED).unwrap();
     let first = Shelf::parse(&rest[..contents.shelves[0].len as usize]).unwrap();
     assert!(first.module("saxpy").unwrap().unwrap() == entries[0].code);

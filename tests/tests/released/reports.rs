@@ -51,7 +51,7 @@ fn the_library_reads_every_value_of_a_report() {
 }
 
 #[test]
-fn a_report_gives_the_same_sums_and_is_shown_in_every_form() {
+fn a_report_gives_the_same_sums_in_every_form() {
     let project = copy_of("project");
     let of_build = ["fill_int_2", "gfx1100", "generate", "0.36 s"].as_slice();
     let of_run = ["saxpy", "gfx90a", "lld", "1.64 s", "on one core for 7.13 s"].as_slice();

@@ -33,7 +33,7 @@ fn project() -> Project {
 }
 
 #[test]
-fn gdb_stops_in_a_kernel_and_shows_its_variables() {
+fn gdb_shows_a_kernels_variables_at_a_breakpoint() {
     let commands = [
         "set breakpoint pending on",
         "break k.hip:7",
@@ -63,7 +63,7 @@ fn gdb_stops_in_a_kernel_and_shows_its_variables() {
 }
 
 #[test]
-fn valgrind_names_the_line_of_an_overrun_and_nothing_else() {
+fn valgrind_names_just_the_line_of_an_overrun() {
     let project = project();
     let valgrind = ["valgrind", "-q", "--error-exitcode=9"];
     load(&project, "-g -O0 -DLIMIT=1", &valgrind)
@@ -77,7 +77,7 @@ fn valgrind_names_the_line_of_an_overrun_and_nothing_else() {
 }
 
 #[test]
-fn the_sanitizers_name_the_line_of_an_overrun_and_nothing_else() {
+fn the_sanitizers_name_just_the_line_of_an_overrun() {
     let project = project();
     let library = project
         .command("g++")
@@ -120,7 +120,7 @@ fn coverage_counts_each_thread() {
 }
 
 #[test]
-fn the_variable_turns_the_checker_on_and_off_with_either_compiler() {
+fn the_variable_switches_the_checker_with_either_compiler() {
     let project = project();
     let build = |variables: &str| {
         project
@@ -145,7 +145,7 @@ fn the_variable_turns_the_checker_on_and_off_with_either_compiler() {
 }
 
 #[test]
-fn the_suite_the_examples_and_the_workloads_run_clean_under_the_checker() {
+fn all_our_kernels_run_clean_under_the_checker() {
     let programs = ["conformance", "saxpy", "decoder"].map(|name| ["--bin", name]);
     Variant::Checked
         .cargo_build()

@@ -30,7 +30,7 @@ fn compile(project: &Project, variables: &str) -> Ran {
 }
 
 #[test]
-fn parts_give_the_machine_code_of_the_whole_and_are_cached() {
+fn cached_parts_give_the_machine_code_of_the_whole() {
     let project = project(HEADER);
     compile(&project, "HIPKILN_VERIFY=1").says(0, &["helper kernels were built in"]);
     let cold = project.read("Kernels.o");

@@ -68,12 +68,9 @@ assert (scipy.io.mmread('market.mtx') != scipy.io.mmread('data/wu3k-c2.mtx')).nn
 }
 
 #[test]
-fn options_choose_rows_and_values_may_be_wide() {
+fn unusual_sizes_give_a_matrix_that_scipy_loads() {
     let workload = workload();
-    workload.python(
-        "save('long.txt', 'A' * 300 + '\\n' + 'a' * 300); save('empty.txt', '')
-save('t.csv', 'chain,productive,cdr3\\nTRB,True,CA\\nTRA,True,CC\\ntrb,None,CG\\nTRB,T,nan\\nTRB,T,NONE\\n')",
-    );
+    workload.python("save('long.txt', 'A' * 300 + '\\n' + 'a' * 300); save('empty.txt', '')");
     workload
         .on_host("long.txt -o long.npz --cutoff 300 --order verbatim")
         .run()
@@ -83,11 +80,6 @@ save('t.csv', 'chain,productive,cdr3\\nTRB,True,CA\\nTRA,True,CC\\ntrb,None,CG\\
         .run()
         .ok()
         .shows(&["0 by 1", "gives no sequence"]);
-    workload
-        .on_host("t.csv -o t.npz --locus TRB --productive")
-        .run()
-        .ok();
-    assert_eq!(workload.project.read("t.rows.txt"), b"CA\nNONE\n");
     workload.python(
         "from scipy.sparse import load_npz
 assert load_npz('long.npz').toarray().tolist() == [[1, 301], [301, 1]]
@@ -125,7 +117,7 @@ save('15', airr, 'utf-16'); open('16', 'wb').write(gzip.compress(airr.encode()))
 }
 
 #[test]
-fn short_rows_and_empty_cells_are_read_as_scirpy_reads_them() {
+fn missing_cells_are_read_as_scirpy_reads_them() {
     let workload = workload();
     workload.python(
         r"head = 'sequence_id\tjunction_aa\tproductive\tnote\n'
@@ -163,7 +155,7 @@ save('r.csv', 'cdr3,region\nNA,\nCASSF,CDR3\n#N/A,\nNULL,\n<NA>,\nCASTF,\n')",
 }
 
 #[test]
-fn a_bad_file_is_named_with_its_fault_and_nothing_is_written() {
+fn a_bad_file_is_refused_with_its_fault() {
     let workload = workload();
     workload.python(
         r#"save('cut.tsv', 'A title\n\n' + airr.replace('\n', '\n\n')[:-60]); save('good.tsv', airr)
@@ -246,6 +238,19 @@ fn rows_of(workload: &Workload, text: &str, options: &str) -> String {
         .run()
         .ok();
     String::from_utf8(workload.project.read("out.rows.txt")).unwrap()
+}
+
+#[test]
+fn options_choose_rows() {
+    let table =
+        "chain,productive,cdr3\nTRB,True,CA\nTRA,True,CC\ntrb,None,CG\nTRB,T,nan\nTRB,T,NONE\n";
+    let workload = workload();
+    workload.project.write("t.csv", table);
+    workload
+        .on_host("t.csv -o t.npz --locus TRB --productive")
+        .run()
+        .ok();
+    assert_eq!(workload.project.read("t.rows.txt"), b"CA\nNONE\n");
 }
 
 #[test]

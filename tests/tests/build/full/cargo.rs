@@ -16,7 +16,7 @@ fn main() {
 }"#;
 
 #[test]
-fn a_build_script_reruns_when_it_must_and_only_then() {
+fn a_build_script_reruns_just_when_it_must() {
     let mut project = Project::user_crate(
         "user",
         &[

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::site::{self, assert_works, offline, user};
 
 /// Installs the command, and runs the example as a new crate that has these two dependencies.
-fn install_and_depend(project: &Project, from: &str, dependency: &str) {
+fn assert_usable(project: &Project, from: &str, dependency: &str) {
     offline(
         project,
         &format!("cargo install --locked --root ../root {from} hipkiln-cli"),
@@ -35,7 +35,7 @@ fn from_a_git_url() {
     let _site = site::enter();
     let project = user();
     let url = format!("file://{}/origin", site::folder().display());
-    install_and_depend(
+    assert_usable(
         &project,
         &format!("--git '{url}'"),
         &format!("{{ git = '{url}' }}"),
@@ -61,7 +61,7 @@ fn from_the_packaged_crates() {
         contents.contains("hip\n") && !contents.contains("tests\n"),
         "{contents}"
     );
-    install_and_depend(&project, "", concat!("'=", env!("CARGO_PKG_VERSION"), "'"));
+    assert_usable(&project, "", concat!("'=", env!("CARGO_PKG_VERSION"), "'"));
 }
 
 #[test]

@@ -59,12 +59,14 @@ pub fn enter() -> MutexGuard<'static, ()> {
     SITE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Runs a script with no network, a read-only home, and none of the checkout's programs.
+/// Runs a script with no network, a read-only home, no ROCm in `/opt`, and none of the checkout's
+/// programs.
 pub fn offline(project: &Project, script: &str) -> Ran {
     let prelude = r#"set -e
         export HOME=$(mktemp -d -p "$PWD/..") PATH=$DEPS/rust/bin:/usr/bin:/bin
         mount -t tmpfs -o ro none "$HOME"
-        unset RUSTUP_HOME RUSTUP_TOOLCHAIN XDG_CACHE_HOME HIPKILN_CACHE
+        for rocm in /opt/rocm*/; do [ ! -d "$rocm" ] || mount -t tmpfs none "$rocm"; done
+        unset RUSTUP_HOME RUSTUP_TOOLCHAIN XDG_CACHE_HOME HIPKILN_CACHE HIPKILN_CLANG
         export CARGO_HOME=$SITE/cargo CARGO_TARGET_DIR=$SITE/target CARGO_PROFILE_RELEASE_OPT_LEVEL=0
     "#;
     project.write("../offline", &format!("{prelude}\n{script}"));

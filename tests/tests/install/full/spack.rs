@@ -13,7 +13,6 @@ export ROCM_PATH=$opt/hip HIP_CLANG_PATH=$opt/llvm/bin HIP_PLATFORM=amd HIP_COMP
 export {HIP_,}DEVICE_LIB_PATH=$opt/llvm/amdgcn/bitcode LLVM_PATH=$opt/llvm HCC_AMDGPU_TARGET=gfx906,gfx908
 export HIPCC_COMPILE_FLAGS_APPEND="--rocm-path=$opt/hip -isystem $opt/core/include"
 export CARGO_HOME=$PWD/../stage-cargo MAKEFLAGS=" -j3 --jobserver-auth=fifo:$(realpath ../fifo)"
-unset HIPKILN_CLANG
 spack() {
     "$DEPS/python/bin/python" -I "$REPO/tests/tests/install/full/spack.py" \
         "$SITE/dist/spack_repo/hipkiln/packages/hipkiln/package.py" "$opt/hipkiln" "$@"
@@ -36,7 +35,7 @@ fn prefixes() -> (Project, Fifo) {
 }
 
 #[test]
-fn the_recipe_builds_offline_and_serves_another_package() {
+fn the_recipe_installs_a_hipkiln_that_serves_another_package() {
     let _site = site::enter();
     let (project, fifo) = prefixes();
     fifo.give("++");

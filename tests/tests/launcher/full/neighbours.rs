@@ -85,7 +85,7 @@ fn hip_compiles_keep_to_the_limit_below_a_j_of_their_own() {
 }
 
 #[test]
-fn a_line_that_is_passed_through_takes_a_slot_and_may_call_the_launcher() {
+fn a_line_that_is_passed_through_takes_one_slot_even_if_it_calls_the_launcher() {
     let project = Project::with(&[("k.hip", "")]);
     let line = "-nogpuinc -nogpulib --offload-arch=gfx90a -fsyntax-only k.hip";
     let wrapper = format!(
@@ -106,7 +106,7 @@ fn a_line_that_is_passed_through_takes_a_slot_and_may_call_the_launcher() {
 }
 
 #[test]
-fn a_killed_launcher_frees_its_slot_and_ends_its_compiler() {
+fn a_killed_launcher_leaves_neither_its_slot_taken_nor_its_compiler_running() {
     let project = Project::with(&[("k.hip", "")]);
     let stuck = "#!/bin/sh\ntrap 'touch ended; exit' TERM; touch begun\nfor _ in $(seq 2400); do sleep 0.05; done\n";
     project.program("stuck", stuck);

@@ -91,7 +91,6 @@ fn with_rocm() -> Project {
         ),
         ("LIBRARY_PATH", format!("{tools}/hipcc/lib")),
         ("HIP_CLANG_PATH", format!("{tools}/hipcc/clang")),
-        ("HIPKILN_CLANG", CLANG.into()),
     ]);
     project
 }

@@ -72,7 +72,7 @@ fn another_library_in_the_process_is_left_as_it_was() {
 }
 
 #[test]
-fn the_suite_fails_if_the_named_hardware_is_missing_and_else_skips_it() {
+fn the_suite_skips_missing_hardware_unless_it_is_named() {
     Runtime::Hip52
         .command("conformance", "")
         .env("HIPKILN_BACKEND", "hip")
@@ -100,7 +100,7 @@ fn the_best_device_is_the_first_that_has_code() {
 }
 
 #[test]
-fn a_gpu_without_code_is_an_error_and_not_the_cpu() {
+fn a_gpu_without_code_is_an_error_rather_than_the_cpu() {
     for runtime in Runtime::BOTH {
         for (gpu, processor) in [("gfx908", "gfx908"), ("gfx90a:xnack+", "gfx90a")] {
             let name = format!("GPU, {processor}");
@@ -128,7 +128,7 @@ fn a_gpu_without_code_is_an_error_and_not_the_cpu() {
 }
 
 #[test]
-fn with_no_gpu_the_cpu_steps_in_and_says_why() {
+fn with_no_gpu_the_cpu_steps_in_with_the_reason() {
     Runtime::Hip63.command("saxpy", "").run().ok().shows(&[
         "on host",
         "using the CPU, as",
@@ -241,7 +241,7 @@ fn a_gpu_that_the_cgroup_withholds_is_not_called_missing() {
 }
 
 #[test]
-fn a_missing_driver_and_a_missing_library_have_their_own_messages() {
+fn a_missing_driver_has_its_own_message() {
     for runtime in Runtime::BOTH {
         let mut saxpy = runtime.command("saxpy", "gfx90a");
         saxpy
@@ -251,22 +251,26 @@ fn a_missing_driver_and_a_missing_library_have_their_own_messages() {
             .exits(1)
             .shows(&["no /dev/kfd"]);
     }
-    let rocm = tempfile::tempdir().unwrap();
-    let lib = rocm.path().join("lib");
-    std::fs::create_dir(&lib).unwrap();
+}
+
+#[test]
+fn a_missing_library_has_its_own_message() {
+    // The loader stops at these empty files, and so never reaches one that is installed.
+    let project = Project::default();
+
     for end in [".7", ".6", ".5", ""] {
-        std::fs::write(lib.join(format!("libamdhip64.so{end}")), "").unwrap();
+        project.write(format!("lib/libamdhip64.so{end}"), "");
     }
     let mut saxpy = command(mock::without_opt_rocm());
     saxpy.arg(mock::program("saxpy"));
     saxpy.env("HIPKILN_BACKEND", "hip");
     saxpy
-        .env("LD_LIBRARY_PATH", &lib)
+        .env("LD_LIBRARY_PATH", project.path("lib"))
         .run()
         .exits(1)
         .shows(&["cannot find libamdhip64", "set ROCM_PATH"]);
     saxpy
-        .env("ROCM_PATH", rocm.path())
+        .env("ROCM_PATH", project.path(""))
         .run()
         .exits(1)
         .shows(&["cannot load", "libamdhip64.so.7"]);
@@ -314,7 +318,7 @@ fn devices_says_which_have_code() {
 }
 
 #[test]
-fn the_hip_sys_feature_links_and_agrees_with_our_declarations() {
+fn the_hip_sys_feature_agrees_with_our_declarations() {
     // hip-sys wants the headers and the library below one prefix. Another would have it built anew.
     let mut project = Project::default().with_cargo();
     project.set_path("HIP_PATH", binaries().join("hip-sys"));

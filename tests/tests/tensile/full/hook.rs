@@ -1,14 +1,13 @@
 //! The hook reaches every Python below `hipkiln run`, and disturbs none.
 
-use std::path::PathBuf;
 use std::process::Command;
 
-use hipkiln_tests::{Run, binary, command};
+use hipkiln_tests::{Project, Run, binary, command};
 
 use super::python::{python, python_project, run_python};
 
 #[test]
-fn other_programs_see_their_own_sitecustomize_and_no_other_change() {
+fn other_programs_see_no_change_even_in_their_sitecustomize() {
     let project = python_project();
     project.write("theirs/sitecustomize.py", "owner = 'theirs'\n");
     let script = "import gc, os, signal, sitecustomize, sys, threading\n\
@@ -51,24 +50,23 @@ fn a_run_within_a_run_still_reaches_the_hidden_sitecustomize() {
     assert!(text.contains("missing_module"), "{text}");
 }
 
+fn hooks_file(project: &Project) -> String {
+    let mut command = run_python(project, "");
+    command.args(["-c", "import hipkiln_hook; print(hipkiln_hook.__file__)"]);
+    command.run().ok().out.lines().next().unwrap().to_owned()
+}
+
 #[test]
-fn the_hook_keeps_its_place_between_runs_and_needs_no_cache() {
+fn the_hook_keeps_its_place_between_runs() {
     let project = python_project();
-    let find = |cache: PathBuf| {
-        let mut command = run_python(&project, "");
-        command.args(["-c", "import hipkiln_hook; print(hipkiln_hook.__file__)"]);
-        command
-            .env("HIPKILN_CACHE", cache)
-            .run()
-            .ok()
-            .text()
-            .lines()
-            .next()
-            .unwrap()
-            .to_owned()
-    };
-    assert_eq!(find(project.path("cache")), find(project.path("cache")));
-    assert!(find("/proc/none".into()).ends_with("hipkiln_hook/__init__.py"));
+    assert_eq!(hooks_file(&project), hooks_file(&project));
+}
+
+#[test]
+fn the_hook_needs_no_cache() {
+    let mut project = python_project();
+    project.set_path("HIPKILN_CACHE", "/proc/none");
+    assert!(hooks_file(&project).ends_with("hipkiln_hook/__init__.py"));
 }
 
 #[test]

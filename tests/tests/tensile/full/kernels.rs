@@ -81,7 +81,7 @@ fn entries(project: &Project) -> Vec<PathBuf> {
 }
 
 #[test]
-fn a_rebuild_elsewhere_makes_nothing_and_a_fresh_build_makes_the_same() {
+fn a_rebuild_elsewhere_gets_from_the_cache_what_a_fresh_build_makes() {
     let project = with_generator();
     let text = generate(&project, "cold").run().ok().text();
     assert!(
@@ -218,7 +218,7 @@ fn work_that_reads_more_than_its_key_covers_is_not_stored() {
 }
 
 #[test]
-fn a_stale_hit_fails_the_build_and_ends_caching_for_that_generator() {
+fn a_stale_hit_ends_caching_for_that_generator_with_a_failure() {
     let project = with_generator();
     generate(&project, "out").run().ok();
     let text = generate(&project, "out")
@@ -256,7 +256,7 @@ fn a_stale_hit_fails_the_build_and_ends_caching_for_that_generator() {
 }
 
 #[test]
-fn an_unknown_generator_in_another_program_gets_one_warning_and_no_cache() {
+fn an_unknown_generator_in_another_program_goes_uncached_with_one_warning() {
     let project = with_generator();
     let text = project.text(WRITER);
     let later = "_getKernelSource(self, kernel: Kernel, debug: bool = False)";
@@ -393,7 +393,7 @@ fn a_known_generator_can_be_cached_as_a_whole_run_instead() {
 }
 
 #[test]
-fn a_speed_up_needs_a_known_source_and_its_first_result_is_checked() {
+fn a_speed_up_needs_a_known_source_whose_first_result_is_the_same() {
     let project = with_generator();
     let item =
         "class Item:\n    def countType(self, kind):\n        return isinstance(self, kind)\n";
@@ -498,7 +498,7 @@ fn a_resumed_build_keeps_its_kernels_but_not_a_probe_that_failed_by_accident() {
 }
 
 #[test]
-fn entries_are_checked_counted_and_evicted_with_the_rest_of_the_cache() {
+fn entries_have_the_same_upkeep_as_the_rest_of_the_cache() {
     let project = with_generator();
     generate(&project, "cold").run().ok();
     let count = entries(&project).len();

@@ -28,10 +28,15 @@ fn a_kill_loses_no_token_even_if_it_hits_the_group_or_a_fork_lives_on() {
 }
 
 #[test]
-fn the_server_outlasts_signals_and_python_outlasts_the_server() {
+fn the_server_outlasts_signals() {
     let project = python_project();
     let text = scenario(&project, "server_is_signalled").run().ok().text();
     assert!(!text.contains("warning"), "{text}");
+}
+
+#[test]
+fn python_outlasts_the_server() {
+    let project = python_project();
     let text = scenario(&project, "server_is_killed").run().ok().text();
     assert_eq!(
         text.matches("goes on without job and memory limits")
@@ -47,7 +52,7 @@ fn the_server_of_a_thread_ends_with_it() {
 }
 
 #[test]
-fn threads_need_no_memory_and_a_wait_for_it_does_not_hold_up_the_exit() {
+fn a_taken_budget_holds_up_only_processes() {
     scenario(&python_project(), "budget_is_taken")
         .run()
         .ok()

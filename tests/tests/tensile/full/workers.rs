@@ -23,7 +23,7 @@ fn most_at_once(log: &str) -> i32 {
 }
 
 #[test]
-fn every_kind_of_pool_takes_a_token_for_each_further_task_and_gives_it_back() {
+fn every_kind_of_pool_borrows_a_token_for_each_further_task() {
     let mut project = python_project();
     let server = Fifo::serve(&mut project, "-j4", "x");
     for kind in [
@@ -39,7 +39,7 @@ fn every_kind_of_pool_takes_a_token_for_each_further_task_and_gives_it_back() {
 }
 
 #[test]
-fn one_job_needs_no_token_and_three_use_two() {
+fn a_pool_runs_as_many_tasks_as_the_run_has_jobs() {
     let project = python_project();
     for jobs in [1, 3] {
         let options = format!("-j {jobs} --memory=8G");
@@ -102,7 +102,7 @@ fn a_serial_make_inside_the_run_means_one_task_at_a_time() {
 }
 
 #[test]
-fn nested_pools_go_on_when_the_outer_task_holds_the_only_token_and_all_the_memory() {
+fn nested_pools_go_on_when_the_outer_task_holds_everything() {
     let project = python_project();
     for pools in [
         ["--backend=threading", "--nested=threading"],

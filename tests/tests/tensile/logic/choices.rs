@@ -63,7 +63,7 @@ fn the_census_counts_a_shared_kernel_once() {
 }
 
 #[test]
-fn each_choice_keeps_its_files_unchanged_and_says_what_is_lost() {
+fn each_choice_drops_whole_files_with_a_word_on_the_loss() {
     let project = project();
     for (choices, kept, loss) in [
         (
@@ -154,7 +154,7 @@ fn the_environment_never_prunes() {
 }
 
 #[test]
-fn classic_logic_keeps_its_fallback_and_has_a_kernel_for_each_launch_argument() {
+fn classic_logic_is_pruned_by_its_own_rules() {
     let solutions = [(1, "StaggerU: 0"), (1, "StaggerU: 4")];
     let project = Project::with(&[
         ("in/hip.yaml", &simple("fallback", F16, &[1], "")),

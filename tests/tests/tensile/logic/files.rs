@@ -70,7 +70,7 @@ fn what_is_not_understood_is_copied_whole_with_a_note() {
 }
 
 #[test]
-fn a_damaged_file_is_an_error_with_its_line_and_leaves_the_earlier_tree() {
+fn a_damaged_file_is_refused_by_its_line_before_the_tree_is_replaced() {
     let project = project();
     project
         .sh("hipkiln logic in --gpu mi250x -o out && cp out.hipkiln.json ../record")
@@ -117,7 +117,7 @@ fn a_damaged_file_is_an_error_with_its_line_and_leaves_the_earlier_tree() {
 }
 
 #[test]
-fn windows_line_ends_and_aliases_read_as_the_plain_file() {
+fn other_spellings_of_yaml_read_as_the_plain_file() {
     let plain = simple("gfx90a", BF16, &[2, 1], "GridBased");
     let windows = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
     let aliased = plain

@@ -6,10 +6,8 @@ use serde_json::{Value, json};
 use super::{json, names, project};
 
 #[test]
-fn the_record_has_the_choices_and_the_input_is_untouched() {
+fn the_record_has_the_choices() {
     let project = project();
-    let state = || project.sh("find in -printf '%p %s %T@ %n\\n' | sort").out;
-    let before = state();
     let printed = json(
         &project,
         "in --gpu mi210 --types bf16 --ranked-only -o new/site/",
@@ -22,6 +20,16 @@ fn the_record_has_the_choices_and_the_input_is_untouched() {
     });
     assert_eq!(record["choices"], choices);
     assert_eq!(record["files"], json!(["a/104.yaml", "a/plain.yaml"]));
+}
+
+#[test]
+fn the_input_is_untouched() {
+    let project = project();
+    let state = || project.sh("find in -printf '%p %s %T@ %n\\n' | sort").out;
+    let before = state();
+    project
+        .sh("hipkiln logic in --gpu mi210 --types bf16 --ranked-only -o new/site/")
+        .ok();
     assert_eq!(state(), before);
 }
 

@@ -50,7 +50,7 @@ const ROWS: [Row; 9] = [
 ];
 
 #[test]
-fn a_grid_keeps_the_choices_and_one_solution_for_any_size_from_every_form_of_log() {
+fn every_form_of_log_thins_a_grid_to_its_choices_with_a_fallback() {
     let project = Project::with(&[(
         "in/g.yaml",
         &list("gfx90a", BF16, &SOLUTIONS, &ROWS, "GridBased"),
@@ -151,19 +151,26 @@ fn a_file_that_no_call_reaches_keeps_a_kernel_for_all_that_it_served() {
 }
 
 #[test]
-fn other_lines_are_counted_and_a_bad_log_is_refused() {
+fn other_lines_of_a_log_are_counted() {
     let project = Project::with(&[
         ("in/m.yaml", MAP),
         (
             "mixed",
             &format!("epoch 1\n3: {}./rocblas-bench -f axpy -n 5\n", LOGS[0]),
         ),
-        ("cut", &format!("{}{}", LOGS[1], &LOGS[1][..60])),
-        ("trace", "rocblas_sgemm,N,N,1,2,3\n"),
     ]);
     project
         .sh("hipkiln logic in --shapes mixed")
         .says(0, &["not multiplications: 2"]);
+}
+
+#[test]
+fn a_bad_log_is_refused() {
+    let project = Project::with(&[
+        ("in/m.yaml", MAP),
+        ("cut", &format!("{}{}", LOGS[1], &LOGS[1][..60])),
+        ("trace", "rocblas_sgemm,N,N,1,2,3\n"),
+    ]);
     for (log, said) in [
         ("cut", "log cut: line 2: the call has no closing brace"),
         ("trace", "ROCBLAS_LAYER=2 or 4"),

@@ -15,7 +15,7 @@ fn outputs(workload: &Workload, folder: &str) -> [Vec<u8>; 3] {
 }
 
 #[test]
-fn it_matches_the_reference_on_the_host_and_on_hip() {
+fn it_matches_the_reference_on_each_back_end() {
     let workload = workload();
     workload.python("np.save('in.npy', digis)");
     workload
@@ -74,7 +74,7 @@ with gzip.open('gzip.npy', 'wb') as file: np.save(file, events)",
 }
 
 #[test]
-fn weights_gains_ids_and_an_empty_input_are_taken() {
+fn every_optional_input_is_taken() {
     let workload = workload();
     let inputs = "np.save('in.npy', [[3] * 16, [4099] * 16]); np.save('none.npy', digis[:0])
 np.save('events.npy', digis[:6].reshape(3, 2, 16)); np.save('ids.npy', [2**32 - 1, 5])
@@ -101,7 +101,7 @@ assert np.load('out/jitter.npy').tolist() == [-24, -240] and np.load('none/flags
 }
 
 #[test]
-fn a_bad_file_is_named_with_its_fault_and_nothing_is_written() {
+fn a_bad_file_is_refused_with_its_fault() {
     let workload = workload();
     workload.python("np.save('good.npy', digis); np.save('float.npy', digis * 1.0); np.savez('zip', digis)
 np.save('turned.npy', digis.T); open('text.npy', 'w').write('12,12,12,91\\n')

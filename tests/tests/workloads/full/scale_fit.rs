@@ -57,20 +57,21 @@ fn agrees(found: &Value, expected: &Value) {
 }
 
 #[test]
-fn every_file_and_mode_gives_gemmis_fit() {
+fn every_file_gives_gemmis_fit() {
     let workload = workload();
-    let json = |name| {
-        serde_json::from_slice::<Value>(&workload.project.read(format!("data/{name}.json")))
-            .unwrap()
-    };
     let names = "5e5z 5wkd 1dur 1rx2 1g8a 5orl thaumatin synth-p1 synth-r3 synth-p213 synth-weak";
     for name in names.split(' ') {
         let found = fit(workload.on_host(&format!("data/{name}.mtz --mode fixed")));
-        let expected = json(name);
+        let expected = workload.project.json(format!("data/{name}.json"));
         agrees(&found, &expected["fixed"]);
         assert_eq!(found["n_points"], expected["n_points"]);
     }
-    let expected = json("1dur");
+}
+
+#[test]
+fn every_mode_gives_gemmis_fit() {
+    let workload = workload();
+    let expected = workload.project.json("data/1dur.json");
     for (arguments, key) in [
         ("", "/fine/best"),
         ("--robust", "/fine_robust/best"),

@@ -21,7 +21,7 @@ const INCLUDE: &str = "mod kernels { hipkiln::include_bindings!(\"kernels\"); }\
 const HOST_ONLY: &str = "ROCM_PATH=/none HIPKILN_CLANG=/none";
 
 #[test]
-fn awkward_names_and_types_give_code_that_runs_and_that_clippy_accepts() {
+fn awkward_kernels_get_working_bindings_that_clippy_accepts() {
     let calls = r#".manifest("kiln.toml").instantiate_in("hip/tile.hip", "tile", ["TILE"])
         .module("two-parts", ["hip/first.hip", "hip/second.hip"])
         .instantiate_in("hip/first.hip", "first", ["int"])
@@ -77,7 +77,7 @@ const NORM: &str = "#include \"params.h\"\n\
     __global__ void count(const float* x, unsigned* total, bool all) {}";
 
 #[test]
-fn swapped_and_mistyped_arguments_do_not_compile() {
+fn wrong_arguments_do_not_compile() {
     let right = "k.norm::<f32>(s, g, &x, None, &mut y, kernels::Params { n: 1 })";
     let wrong = [
         (
@@ -139,7 +139,7 @@ fn swapped_and_mistyped_arguments_do_not_compile() {
 }
 
 #[test]
-fn bindings_follow_the_sources_and_are_there_on_docs_rs() {
+fn bindings_follow_their_sources_even_on_docs_rs() {
     let main = format!(
         "{INCLUDE}fn main() {{ println!(\"{{:?}} {{:?}}\", kernels::Params::default(), \
          kernels::LIBRARY.modules(hipkiln::Target::Host).unwrap()); }}"

@@ -102,7 +102,7 @@ fn a_job_killed_for_memory_gets_a_node_to_itself() {
 }
 
 #[test]
-fn cancelling_leaves_no_step_and_no_compiler() {
+fn cancelling_leaves_nothing_running() {
     let project = gated();
     let mut script = "set -m; compilers() { grep -qsx stand-in /proc/[0-9]*/comm; }\n".to_owned();
     // Only a build that is killed outright cannot wait for its steps to end.

@@ -107,7 +107,7 @@ fn both_nodes_build_what_this_machine_would() {
 }
 
 #[test]
-fn host_code_and_compile_errors_come_back_from_a_node() {
+fn any_outcome_of_a_compile_comes_back_from_a_node() {
     let project = real_project();
     project.write("bad.hip", "__global__ void bad() { missing(); }\n");
     let script = "hipkiln build --slurm k.hip -t host -- -DSTEP=1
@@ -123,7 +123,7 @@ fn host_code_and_compile_errors_come_back_from_a_node() {
 }
 
 #[test]
-fn each_node_keeps_to_its_cpus_and_memory_and_measures_its_jobs() {
+fn each_node_keeps_its_measured_jobs_within_its_allocation() {
     let hold = "N = [1, 2, 3, 4, 5, 6, 7, 8], HOLD = [100], SLEEP = [600]";
     for (options, arguments, most) in [
         ("--nodes=2 --ntasks=3", "", 3),

@@ -38,7 +38,7 @@ fn run_all(queue: &mut Tasks, scripts: &[(&'static str, bool)]) {
 }
 
 #[test]
-fn local_tasks_and_those_of_nodes_do_not_hold_each_other_up() {
+fn a_task_that_waits_for_one_site_does_not_hold_up_the_other() {
     if !is_isolated() {
         let mut project = Project::default();
         project.set_path("HIPKILN_DEPS", deps());

@@ -2,7 +2,7 @@
 
 use hipkiln_tests::{Project, Ran};
 
-use super::{BOTH, allocated, assert_as_if_local, nodes, real_project};
+use super::{BOTH, MANIFEST, allocated, assert_as_if_local, nodes, real_project};
 
 /// Builds on a cluster in which these nodes have run `mount` with these arguments.
 fn with_mount(project: &mut Project, pattern: &str, mount: &str, arguments: &str) -> Ran {
@@ -15,6 +15,20 @@ fn with_mount(project: &mut Project, pattern: &str, mount: &str, arguments: &str
         BOTH,
         &format!("hipkiln build --slurm -t gfx90a {arguments}"),
     )
+}
+
+/// As [`real_project`] without HIP's headers, for a test in which any node may take any job.
+fn quick_project() -> Project {
+    let source = "#include \"scale.h\"\n__global__ void k(int *x) { *x = SCALE * STEP; }\n";
+    let mut project = Project::without_hip(&[
+        ("kiln.toml", MANIFEST),
+        ("k.hip", source),
+        ("scale.h", "#define SCALE 2\n"),
+    ]);
+    project
+        .env
+        .insert("HIPCC_COMPILE_FLAGS_APPEND", project.env["QUICK"].clone());
+    project
 }
 
 #[test]
@@ -34,7 +48,7 @@ fn a_node_with_another_header_is_left_out() {
 
 #[test]
 fn a_header_that_only_a_node_has_counts_too() {
-    let mut project = real_project();
+    let mut project = quick_project();
     project
         .sh("mkdir first second ../other; mv scale.h second")
         .ok();
@@ -98,7 +112,7 @@ fn folders_that_are_not_shared_are_named() {
 
 #[test]
 fn an_edit_during_a_compile_is_not_blamed_on_the_node() {
-    let mut project = real_project();
+    let mut project = quick_project();
     project.around_clang(
         "",
         "if mkdir ../once 2>/dev/null; then echo '#define SCALE 3' >scale.h; fi",
@@ -110,7 +124,7 @@ fn an_edit_during_a_compile_is_not_blamed_on_the_node() {
 
 #[test]
 fn a_header_that_was_different_only_during_the_compile_is_noticed() {
-    let mut project = real_project();
+    let mut project = quick_project();
     project.write("../other.h", "#define SCALE 3\n");
     project.around_clang(
         "",
