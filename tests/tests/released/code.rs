@@ -1,8 +1,8 @@
-//! The release's libraries, host module and bundle.
+//! The releases' libraries, host modules and bundle.
 
 use std::fs;
 
-use hipkiln::{Backend, Device, Grid, Library, Module};
+use hipkiln::{Backend, Device, ErrorKind, Grid, Library, Module};
 use hipkiln_object::library::{Contents, Shelf};
 use hipkiln_object::{CodeObject, bundle};
 
@@ -69,6 +69,31 @@ fn a_host_module_runs() {
     // SAFETY: the release compiled it from `project/saxpy.hip`.
     let module = unsafe { device.load_file(fixture("host.co")) }.unwrap();
     assert_computes_saxpy(&device, &module);
+}
+
+#[test]
+fn a_checked_host_module_runs() {
+    let device = host();
+    // SAFETY: the release compiled it from `project/saxpy.hip`.
+    let module = unsafe { device.load_file(fixture("checked.co")) }.unwrap();
+    assert_computes_saxpy(&device, &module);
+}
+
+#[test]
+fn a_checked_host_module_names_the_line_of_an_overrun() {
+    let device = host();
+    // SAFETY: the release compiled it from `project/saxpy.hip`.
+    let module = unsafe { device.load_file(fixture("checked.co")) }.unwrap();
+    let kernel = module.kernel("saxpy").unwrap();
+    let x = device.upload(&[1.0f32; 3]).unwrap();
+    let mut y = device.upload(&[1.0f32; 4]).unwrap();
+    // SAFETY: x is an element short, but the module's checker stops the read before it is made.
+    unsafe { kernel.launch(Grid::elements(4u32), (2.0f32, &x, &mut y, 4u32)) }.unwrap();
+
+    let error = y.to_vec().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Mistake);
+    let place = "saxpy.hip:7, thread 3 of block 0 reads element 3 of argument 2";
+    assert!(error.to_string().contains(place), "{error}");
 }
 
 #[test]

@@ -3,40 +3,10 @@
 use hipkiln_build::Report;
 use serde_json::Value;
 
-use super::{copy_of, fixture_text};
+use super::{assert_holds, copy_of, fixture_text};
 
 fn json(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
-}
-
-/// Keys may have been added since the release, and sums may round another way.
-#[track_caller]
-fn assert_holds(now: &Value, released: &Value, path: &str) {
-    match released {
-        Value::Object(keys) => {
-            for (key, value) in keys {
-                assert_holds(&now[key], value, &format!("{path}/{key}"));
-            }
-        }
-        Value::Array(items) => {
-            assert_eq!(
-                now.as_array().map(Vec::len),
-                Some(items.len()),
-                "{path}: {now}"
-            );
-            for (index, item) in items.iter().enumerate() {
-                assert_holds(&now[index], item, &format!("{path}/{index}"));
-            }
-        }
-        Value::Number(number) => {
-            let difference = now.as_f64().unwrap_or(f64::NAN) - number.as_f64().unwrap();
-            assert!(
-                difference.abs() < 1e-6,
-                "{path} was {released}, and is {now}"
-            );
-        }
-        _ => assert_eq!(now, released, "{path}"),
-    }
 }
 
 #[test]
