@@ -58,17 +58,6 @@ fn each_source_is_one_plain_compile_for_each_target() {
 }
 
 #[test]
-fn a_hit_starts_no_process() {
-    let project = two_sources();
-    project.build("a.hip src/b.hip -t gfx1100,gfx90a:xnack- -- $QUICK");
-    // The one program that strace sees is hipkiln.
-    let warm = project.sh("rm -r kernels; strace -fo trace -e execve hipkiln build src/b.hip a.hip -t gfx90a:xnack-,gfx1100 -- $QUICK");
-    assert!(warm.ok().all_cached());
-    assert_eq!(project.text("trace").matches("execve(").count(), 1);
-    assert_eq!(project.kernels_in("kernels/b/gfx1100.co"), ["b"]);
-}
-
-#[test]
 fn another_list_of_targets_replaces_the_last() {
     let project = two_sources();
     project.build("a.hip src/b.hip -t gfx1100,gfx90a:xnack- -- $QUICK");
@@ -252,5 +241,20 @@ fn flags_that_hide_inputs_are_never_cached() {
             assert_eq!(ran.ran("compile"), ["k gfx90a"]);
             assert_eq!(project.kernels_in("kernels/k/gfx90a.co"), ["k"]);
         }
+    }
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn a_hit_starts_no_process() {
+        let project = two_sources();
+        project.build("a.hip src/b.hip -t gfx1100,gfx90a:xnack- -- $QUICK");
+        // The one program that strace sees is hipkiln.
+        let warm = project.sh("rm -r kernels; strace -fo trace -e execve hipkiln build src/b.hip a.hip -t gfx90a:xnack-,gfx1100 -- $QUICK");
+        assert!(warm.ok().all_cached());
+        assert_eq!(project.text("trace").matches("execve(").count(), 1);
+        assert_eq!(project.kernels_in("kernels/b/gfx1100.co"), ["b"]);
     }
 }

@@ -97,50 +97,6 @@ fn merged_targets_are_fewer_compiles() {
 }
 
 #[test]
-fn a_generator_runs_again_only_for_another_target_or_other_inputs() {
-    let project = example("assembly");
-    let arguments = "-t gfx90a:xnack-,gfx1100,gfx1201,gfx803";
-    let cold = project.build(arguments);
-    assert_eq!(
-        cold.ran("generate"),
-        ["ramps gfx1100", "ramps gfx1201", "ramps gfx90a:xnack-"]
-    );
-    assert_eq!(
-        (cold.ran("assemble").len(), cold.ran("link").len()),
-        (12, 3)
-    );
-    let all = ["ramp_by_1", "ramp_by_1000", "ramp_by_2", "ramp_by_3"];
-    assert_eq!(project.kernels_in("kernels/ramps/gfx1201.co"), all);
-    assert!(project.build(arguments).all_cached());
-    assert!(
-        project
-            .build(&format!("{arguments} -o elsewhere"))
-            .all_cached()
-    );
-    project.sh("diff -r kernels elsewhere").ok();
-
-    project.write("logic/new.json", "{\"ramp_by_7\": 7}");
-    let more = project.build("-t gfx1100");
-    assert_eq!(
-        [more.ran("generate"), more.ran("assemble"), more.ran("link")],
-        [["ramps gfx1100"]; 3]
-    );
-    project.sh("rm logic/{new,large}.json").ok();
-    project.edit_slyly("logic/small.json", "by_3", "by_9");
-    project.build("-t gfx1100");
-    assert_eq!(
-        project.kernels_in("kernels/ramps/gfx1100.co"),
-        ["ramp_by_1", "ramp_by_2", "ramp_by_9"]
-    );
-
-    project.write("logic/small.json", "{");
-    project
-        .sh("hipkiln build -t gfx1100")
-        .says(1, &["ramps failed for gfx1100", "JSONDecodeError"]);
-    assert!(!project.path("kernels/ramps.hipfb").exists());
-}
-
-#[test]
 fn generated_hip_files_become_one_module() {
     let script =
         "for n in a b; do printf '#include <k.h>\\nKERNEL(%s)\\n' $n$SUFFIX >$1/$n.hip; done";
@@ -314,23 +270,71 @@ fn check_gemm<T: bytemuck::Pod + hipkiln::Argument + From<i16> + PartialEq>(
     );
 }
 
-#[test]
-fn every_variant_of_the_gemm_example_is_right_on_the_host() {
-    let project = example("gemm");
-    let modules = project.build("-t host").ran("compile");
-    assert_eq!(modules.len(), 64);
-    let device = Device::open(Backend::Host, 0).unwrap();
-    for module in modules.iter().map(|job| job.trim_end_matches(" host")) {
-        let words: Vec<&str> = module.split(['_', 'x']).collect();
-        let check = if words[1] == "float" {
-            check_gemm::<f32>
-        } else {
-            check_gemm::<f64>
-        };
-        check(
-            &device,
-            &project.path(format!("kernels/{module}/host.co")),
-            [2, 3].map(|at| words[at].parse().unwrap()),
+mod full {
+    use super::*;
+
+    #[test]
+    fn a_generator_runs_again_only_for_another_target_or_other_inputs() {
+        let project = example("assembly");
+        let arguments = "-t gfx90a:xnack-,gfx1100,gfx1201,gfx803";
+        let cold = project.build(arguments);
+        assert_eq!(
+            cold.ran("generate"),
+            ["ramps gfx1100", "ramps gfx1201", "ramps gfx90a:xnack-"]
         );
+        assert_eq!(
+            (cold.ran("assemble").len(), cold.ran("link").len()),
+            (12, 3)
+        );
+        let all = ["ramp_by_1", "ramp_by_1000", "ramp_by_2", "ramp_by_3"];
+        assert_eq!(project.kernels_in("kernels/ramps/gfx1201.co"), all);
+        assert!(project.build(arguments).all_cached());
+        assert!(
+            project
+                .build(&format!("{arguments} -o elsewhere"))
+                .all_cached()
+        );
+        project.sh("diff -r kernels elsewhere").ok();
+
+        project.write("logic/new.json", "{\"ramp_by_7\": 7}");
+        let more = project.build("-t gfx1100");
+        assert_eq!(
+            [more.ran("generate"), more.ran("assemble"), more.ran("link")],
+            [["ramps gfx1100"]; 3]
+        );
+        project.sh("rm logic/{new,large}.json").ok();
+        project.edit_slyly("logic/small.json", "by_3", "by_9");
+        project.build("-t gfx1100");
+        assert_eq!(
+            project.kernels_in("kernels/ramps/gfx1100.co"),
+            ["ramp_by_1", "ramp_by_2", "ramp_by_9"]
+        );
+
+        project.write("logic/small.json", "{");
+        project
+            .sh("hipkiln build -t gfx1100")
+            .says(1, &["ramps failed for gfx1100", "JSONDecodeError"]);
+        assert!(!project.path("kernels/ramps.hipfb").exists());
+    }
+
+    #[test]
+    fn every_variant_of_the_gemm_example_is_right_on_the_host() {
+        let project = example("gemm");
+        let modules = project.build("-t host").ran("compile");
+        assert_eq!(modules.len(), 64);
+        let device = Device::open(Backend::Host, 0).unwrap();
+        for module in modules.iter().map(|job| job.trim_end_matches(" host")) {
+            let words: Vec<&str> = module.split(['_', 'x']).collect();
+            let check = if words[1] == "float" {
+                check_gemm::<f32>
+            } else {
+                check_gemm::<f64>
+            };
+            check(
+                &device,
+                &project.path(format!("kernels/{module}/host.co")),
+                [2, 3].map(|at| words[at].parse().unwrap()),
+            );
+        }
     }
 }

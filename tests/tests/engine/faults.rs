@@ -3,51 +3,6 @@
 use hipkiln_tests::{Project, wait_until};
 
 #[test]
-fn jobs_stay_inside_a_budget_that_plain_make_breaks() {
-    let project = Project::stand_in("N = [1, 2, 3, 4, 5, 6, 7], HOLD = [100], SLEEP = [400]");
-    let compile = "$(HIPKILN_CLANG) -cc1 k.hip -target-cpu gfx90a -D HOLD=100 -D SLEEP=1000 -o $@";
-    project.write(
-        "Makefile",
-        &format!("all: 1 2 3 4 5 6 7\n1 2 3 4 5 6 7:\n\t{compile}\n"),
-    );
-    project.sh("make -j7").ok();
-    assert_eq!((project.most_jobs(), project.most_mebibytes()), (7, 700));
-
-    // With no estimate, one job is measured first.
-    project
-        .sh("rm ../log; hipkiln build -t gfx90a -j7 --memory 350M")
-        .ok();
-    assert_eq!((project.most_jobs(), project.most_mebibytes()), (3, 300));
-    assert!(
-        project
-            .text("../log")
-            .lines()
-            .nth(1)
-            .unwrap()
-            .starts_with('-')
-    );
-
-    // With a history, none need be. Slurm's limit counts as the budget.
-    project
-        .sh("rm ../log; echo >>k.hip; SLURM_MEM_PER_NODE=250 hipkiln build -t gfx90a -j7")
-        .ok();
-    assert_eq!((project.most_jobs(), project.most_mebibytes()), (2, 200));
-    assert!(
-        project
-            .text("../log")
-            .lines()
-            .nth(1)
-            .unwrap()
-            .starts_with('+')
-    );
-
-    project
-        .sh("rm ../log; echo >>k.hip; HIPKILN_MEMORY=50M hipkiln build -t gfx90a -j7")
-        .ok();
-    assert_eq!((project.most_jobs(), project.started()), (1, 7));
-}
-
-#[test]
 fn a_job_killed_for_memory_is_retried_alone_once() {
     let project = Project::stand_in("N = [1, 2, 3, 4], SLEEP = [200]");
     let manifest = project.text("kiln.toml");
@@ -165,22 +120,6 @@ fn after_kill_9_the_next_build_resumes() {
 }
 
 #[test]
-fn after_a_full_disk_the_next_build_resumes() {
-    let project = Project::stand_in("N = [1, 2, 3, 4, 5, 6, 7, 8], PAD = [100000]");
-    let script = "set -e; mkdir disk; mount -t tmpfs -o size=900k none disk
-                  build() { hipkiln build -t gfx90a -j1 -o disk/out --cache disk/cache; }
-                  if build; then exit 9; fi
-                  mount -o remount,size=9m disk
-                  build; hipkiln cache verify --cache disk/cache
-                  hipkiln build -t gfx90a -o whole --no-cache --report /dev/null; diff -r whole disk/out";
-    project.write("script", script);
-    let ran = project
-        .sh("unshare --map-root-user --mount bash script")
-        .says(0, &["No space left on device"]);
-    assert!((1..=5).contains(&ran.ran("compile").len()), "{}", ran.err);
-}
-
-#[test]
 fn a_source_that_mentions_bad_alloc_is_not_out_of_memory() {
     let source = "int a b; // throws std::bad_alloc\n#error unable to execute command: Killed\n";
     let project = Project::with(&[("k.hip", source)]);
@@ -188,4 +127,70 @@ fn a_source_that_mentions_bad_alloc_is_not_out_of_memory() {
         .sh("hipkiln build k.hip -t gfx90a -- -nogpuinc")
         .says(1, &["expected ';'"]);
     assert!(!ran.err.contains("out of memory"), "{}", ran.err);
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn jobs_stay_inside_a_budget_that_plain_make_breaks() {
+        let project = Project::stand_in("N = [1, 2, 3, 4, 5, 6, 7], HOLD = [100], SLEEP = [400]");
+        let compile =
+            "$(HIPKILN_CLANG) -cc1 k.hip -target-cpu gfx90a -D HOLD=100 -D SLEEP=1000 -o $@";
+        project.write(
+            "Makefile",
+            &format!("all: 1 2 3 4 5 6 7\n1 2 3 4 5 6 7:\n\t{compile}\n"),
+        );
+        project.sh("make -j7").ok();
+        assert_eq!((project.most_jobs(), project.most_mebibytes()), (7, 700));
+
+        // With no estimate, one job is measured first.
+        project
+            .sh("rm ../log; hipkiln build -t gfx90a -j7 --memory 350M")
+            .ok();
+        assert_eq!((project.most_jobs(), project.most_mebibytes()), (3, 300));
+        assert!(
+            project
+                .text("../log")
+                .lines()
+                .nth(1)
+                .unwrap()
+                .starts_with('-')
+        );
+
+        // With a history, none need be. Slurm's limit counts as the budget.
+        project
+            .sh("rm ../log; echo >>k.hip; SLURM_MEM_PER_NODE=250 hipkiln build -t gfx90a -j7")
+            .ok();
+        assert_eq!((project.most_jobs(), project.most_mebibytes()), (2, 200));
+        assert!(
+            project
+                .text("../log")
+                .lines()
+                .nth(1)
+                .unwrap()
+                .starts_with('+')
+        );
+
+        project
+            .sh("rm ../log; echo >>k.hip; HIPKILN_MEMORY=50M hipkiln build -t gfx90a -j7")
+            .ok();
+        assert_eq!((project.most_jobs(), project.started()), (1, 7));
+    }
+
+    #[test]
+    fn after_a_full_disk_the_next_build_resumes() {
+        let project = Project::stand_in("N = [1, 2, 3, 4, 5, 6, 7, 8], PAD = [100000]");
+        let script = "set -e; mkdir disk; mount -t tmpfs -o size=900k none disk
+                  build() { hipkiln build -t gfx90a -j1 -o disk/out --cache disk/cache; }
+                  if build; then exit 9; fi
+                  mount -o remount,size=9m disk
+                  build; hipkiln cache verify --cache disk/cache
+                  hipkiln build -t gfx90a -o whole --no-cache --report /dev/null; diff -r whole disk/out";
+        project.write("script", script);
+        let ran = project
+            .sh("unshare --map-root-user --mount bash script")
+            .says(0, &["No space left on device"]);
+        assert!((1..=5).contains(&ran.ran("compile").len()), "{}", ran.err);
+    }
 }

@@ -113,31 +113,6 @@ fn a_header_whose_name_is_not_utf8_is_read_every_time() {
 }
 
 #[test]
-fn a_newer_rocm_that_appears_in_opt() {
-    let project = Project::with(&[("k.hip", &bare("#include <which.h>"))]);
-    let script = format!(
-        "set -e; unset ROCM_PATH; mount -t tmpfs none /opt
-         for minor in 1 2; do
-             rocm=/opt/rocm-6.$minor.0; mkdir -p $rocm/{{bin,include,amdgcn}}
-             ln -s {}/amdgcn/bitcode $rocm/amdgcn
-             printf 'HIP_VERSION_MAJOR=6\\nHIP_VERSION_MINOR=%s\\nHIP_VERSION_PATCH=0\\n' $minor >$rocm/bin/.hipVersion
-             echo \"#define NAME six_$minor\" >$rocm/include/which.h
-             : >__clang_hip_runtime_wrapper.h
-             hipkiln cc {CLANG} -I. --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -c k.hip -o $minor.co
-         done",
-        rocm().display()
-    );
-    project.write("script", &script);
-    project
-        .sh("unshare --map-root-user --mount bash script")
-        .ok();
-    assert_eq!(
-        [project.kernels_in("1.co"), project.kernels_in("2.co")],
-        [["six_1"], ["six_2"]]
-    );
-}
-
-#[test]
 fn only_a_code_object_for_the_target_is_delivered() {
     let project = Project::with(&[("k.hip", &bare("")), ("rdc.cfg", "-fgpu-rdc")]);
     let build = "hipkiln build k.hip -t gfx90a -- -nogpuinc";
@@ -202,31 +177,6 @@ fn a_question_about_a_header_that_is_pasted_together() {
 }
 
 #[test]
-fn another_build_of_an_image_whose_files_have_the_same_times() {
-    let project = Project::with(&[
-        ("k.hip", &bare("#include <config.h>")),
-        ("../aa/config.h", "#define NAME aa\n"),
-        ("../bb/config.h", "#define NAME bb\n"),
-        ("../sdk/unused", ""),
-    ]);
-    let line = format!(
-        "hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a --cuda-device-only \
-         --no-gpu-bundle-output -I{} -c k.hip -o k.co",
-        project.path("../sdk").display()
-    );
-    for name in ["aa", "bb"] {
-        let pack = format!("SOURCE_DATE_EPOCH=1000000000 mksquashfs ../{name} {name}.image -quiet");
-        let mount = format!("mount -o loop,ro {name}.image ../sdk");
-        project
-            .sh(&format!(
-                "{pack} && unshare --mount sh -c '{mount} && {line}'"
-            ))
-            .ok();
-        assert_eq!(project.kernels_in("k.co"), [name]);
-    }
-}
-
-#[test]
 fn the_machines_gpu_wherever_it_is_asked_for() {
     let project = Project::with(&[
         ("k.hip", "__attribute__((device, used)) int v;"),
@@ -274,4 +224,59 @@ fn a_file_that_an_option_has_the_compiler_write() {
     project
         .sh(&format!("{thin} && rm side && {thin} && rm side"))
         .ok();
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn a_newer_rocm_that_appears_in_opt() {
+        let project = Project::with(&[("k.hip", &bare("#include <which.h>"))]);
+        let script = format!(
+        "set -e; unset ROCM_PATH; mount -t tmpfs none /opt
+         for minor in 1 2; do
+             rocm=/opt/rocm-6.$minor.0; mkdir -p $rocm/{{bin,include,amdgcn}}
+             ln -s {}/amdgcn/bitcode $rocm/amdgcn
+             printf 'HIP_VERSION_MAJOR=6\\nHIP_VERSION_MINOR=%s\\nHIP_VERSION_PATCH=0\\n' $minor >$rocm/bin/.hipVersion
+             echo \"#define NAME six_$minor\" >$rocm/include/which.h
+             : >__clang_hip_runtime_wrapper.h
+             hipkiln cc {CLANG} -I. --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -c k.hip -o $minor.co
+         done",
+        rocm().display()
+    );
+        project.write("script", &script);
+        project
+            .sh("unshare --map-root-user --mount bash script")
+            .ok();
+        assert_eq!(
+            [project.kernels_in("1.co"), project.kernels_in("2.co")],
+            [["six_1"], ["six_2"]]
+        );
+    }
+
+    #[test]
+    fn another_build_of_an_image_whose_files_have_the_same_times() {
+        let project = Project::with(&[
+            ("k.hip", &bare("#include <config.h>")),
+            ("../aa/config.h", "#define NAME aa\n"),
+            ("../bb/config.h", "#define NAME bb\n"),
+            ("../sdk/unused", ""),
+        ]);
+        let line = format!(
+            "hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a --cuda-device-only \
+         --no-gpu-bundle-output -I{} -c k.hip -o k.co",
+            project.path("../sdk").display()
+        );
+        for name in ["aa", "bb"] {
+            let pack =
+                format!("SOURCE_DATE_EPOCH=1000000000 mksquashfs ../{name} {name}.image -quiet");
+            let mount = format!("mount -o loop,ro {name}.image ../sdk");
+            project
+                .sh(&format!(
+                    "{pack} && unshare --mount sh -c '{mount} && {line}'"
+                ))
+                .ok();
+            assert_eq!(project.kernels_in("k.co"), [name]);
+        }
+    }
 }

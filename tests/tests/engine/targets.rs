@@ -78,67 +78,6 @@ fn on_newest(files: &[(&str, &str)]) -> Project {
 }
 
 #[test]
-fn the_newest_processors_are_built() {
-    let assembly = ".text\ns_endpgm\n";
-    let project = on_newest(&[("k.hip", &kernel("", "k")), ("a.s", assembly)]);
-    project
-        .build("k.hip -t gfx125X-dcgpu")
-        .says(0, &["means gfx1250, gfx1251"]);
-    assert_eq!(project.kernels_in("kernels/k/gfx1251.co"), ["k"]);
-
-    // The device libraries are older than these processors, which matters to HIP sources only.
-    project
-        .sh("hipkiln build k.hip -t gfx1154")
-        .says(2, &["device libraries", "lack gfx1154"]);
-    project.build("a.s -t gfx1154,gfx11-7-generic,gfx12-5-generic,gfx13-generic");
-    let listed = project.sh("hipkiln inspect kernels/a.hipfb").ok().out;
-    for piece in [
-        "gfx1154: version 4",
-        "gfx11-7-generic: version 6",
-        "gfx13-generic: version 6",
-    ] {
-        assert!(listed.contains(piece), "{listed}");
-    }
-}
-
-#[test]
-fn the_newest_processors_are_merged() {
-    let project = on_newest(&[]);
-    let merge = "hipkiln targets gfx1100 gfx1154 gfx117X-igpu gfx125X --merge-targets=generic";
-    let merged = project
-        .sh(&format!("HIP_DEVICE_LIB_PATH=/none {merge}"))
-        .ok()
-        .out;
-    assert_eq!(merged, "gfx11-generic\ngfx11-7-generic\ngfx12-5-generic\n");
-}
-
-#[test]
-fn each_nvidia_architecture_gets_a_ptx_version_that_has_it() {
-    let project = on_newest(&[("k.hip", &kernel("", "k"))]);
-    let versions = [
-        (88, "9.0"),
-        (90, "8.0"),
-        (103, "8.8"),
-        (110, "9.0"),
-        (120, "8.7"),
-        (121, "8.8"),
-    ];
-    project.build(&format!(
-        "k.hip -t {}",
-        versions.map(|(sm, _)| format!("sm_{sm}")).join(",")
-    ));
-    for (sm, version) in versions {
-        let file = format!("kernels/k/sm_{sm}.co");
-        assert!(
-            project
-                .text(&file)
-                .contains(&format!(".version {version}\n.target sm_{sm}"))
-        );
-        assert_eq!(project.kernels_in(&file), ["k"]);
-    }
-}
-
-#[test]
 fn a_compiler_that_lacks_a_target_is_named_with_its_version() {
     let project = Project::with(&[("k.hip", "")]);
     project
@@ -173,67 +112,6 @@ fn a_generic_target_is_refused_with_an_older_code_object_version() {
             "{build} -mcode-object-version=5 -mcode-object-version=6"
         ))
         .ok();
-}
-
-#[test]
-fn a_target_in_the_compilers_configuration_is_not_built() {
-    let files = [("k.hip", ""), ("a.s", "s_endpgm\n")];
-    for (mut project, clang) in [
-        (Project::with(&files), CLANG.into()),
-        (on_newest(&files), newest_clang()),
-    ] {
-        let clang = clang.display();
-        let config = project.path("site.cfg");
-        let script = format!(
-            "#!/bin/sh\nexec {clang} --config={} \"$@\"\n",
-            config.display()
-        );
-        project
-            .env
-            .insert("HIPKILN_CLANG", project.program("../clang++", &script));
-        for (configured, source, target) in [
-            ("gfx942", "k.hip", "gfx90a"),
-            ("gfx942", "a.s", "gfx90a"),
-            ("sm_80", "k.hip", "sm_90"),
-        ] {
-            project.write("site.cfg", &format!("--offload-arch={configured}\n"));
-            project.build(&format!("{source} -t {target} -- -nogpuinc"));
-            let code = project.read(&format!("kernels/{}/{target}.co", &source[..1]));
-            assert_eq!(CodeObject::parse(&code).unwrap().target.to_string(), target);
-        }
-    }
-}
-
-#[test]
-fn native_is_what_hip_takes_a_renamed_gpu_for() {
-    let mut project = Project::default();
-    project.set_path("MOCK", mock::driver());
-    project.env.insert("MOCK_GPU", "gfx1031".into());
-    let mock = format!(
-        "{} timeout 120 env LD_PRELOAD=$MOCK",
-        mock::without_opt_rocm().display()
-    );
-    assert_eq!(
-        project
-            .sh(&format!("{mock} hipkiln targets native"))
-            .ok()
-            .out,
-        "gfx1031\n"
-    );
-    project
-        .env
-        .insert("HSA_OVERRIDE_GFX_VERSION", "10.3.0".into());
-    let out = project
-        .sh(&format!("{mock} hipkiln doctor -t native"))
-        .ok()
-        .out;
-    for piece in [
-        "makes HIP take gfx1031 for gfx1030",
-        "linked for gfx1030",
-        "it loads the trial",
-    ] {
-        assert!(out.contains(piece), "{out}");
-    }
 }
 
 #[test]
@@ -315,5 +193,131 @@ fn a_mistake_is_refused_before_anything_compiles() {
             .sh(&format!("GPU_TARGETS='gfx90a;{typed}' hipkiln build k.hip"))
             .says(2, &["GPU_TARGETS: ", message]);
         assert!(!project.path("kernels/k").exists());
+    }
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn the_newest_processors_are_built() {
+        let assembly = ".text\ns_endpgm\n";
+        let project = on_newest(&[("k.hip", &kernel("", "k")), ("a.s", assembly)]);
+        project
+            .build("k.hip -t gfx125X-dcgpu")
+            .says(0, &["means gfx1250, gfx1251"]);
+        assert_eq!(project.kernels_in("kernels/k/gfx1251.co"), ["k"]);
+
+        // The device libraries are older than these processors, which matters to HIP sources only.
+        project
+            .sh("hipkiln build k.hip -t gfx1154")
+            .says(2, &["device libraries", "lack gfx1154"]);
+        project.build("a.s -t gfx1154,gfx11-7-generic,gfx12-5-generic,gfx13-generic");
+        let listed = project.sh("hipkiln inspect kernels/a.hipfb").ok().out;
+        for piece in [
+            "gfx1154: version 4",
+            "gfx11-7-generic: version 6",
+            "gfx13-generic: version 6",
+        ] {
+            assert!(listed.contains(piece), "{listed}");
+        }
+    }
+
+    #[test]
+    fn the_newest_processors_are_merged() {
+        let project = on_newest(&[]);
+        let merge = "hipkiln targets gfx1100 gfx1154 gfx117X-igpu gfx125X --merge-targets=generic";
+        let merged = project
+            .sh(&format!("HIP_DEVICE_LIB_PATH=/none {merge}"))
+            .ok()
+            .out;
+        assert_eq!(merged, "gfx11-generic\ngfx11-7-generic\ngfx12-5-generic\n");
+    }
+
+    #[test]
+    fn each_nvidia_architecture_gets_a_ptx_version_that_has_it() {
+        let project = on_newest(&[("k.hip", &kernel("", "k"))]);
+        let versions = [
+            (88, "9.0"),
+            (90, "8.0"),
+            (103, "8.8"),
+            (110, "9.0"),
+            (120, "8.7"),
+            (121, "8.8"),
+        ];
+        project.build(&format!(
+            "k.hip -t {}",
+            versions.map(|(sm, _)| format!("sm_{sm}")).join(",")
+        ));
+        for (sm, version) in versions {
+            let file = format!("kernels/k/sm_{sm}.co");
+            assert!(
+                project
+                    .text(&file)
+                    .contains(&format!(".version {version}\n.target sm_{sm}"))
+            );
+            assert_eq!(project.kernels_in(&file), ["k"]);
+        }
+    }
+
+    #[test]
+    fn a_target_in_the_compilers_configuration_is_not_built() {
+        let files = [("k.hip", ""), ("a.s", "s_endpgm\n")];
+        for (mut project, clang) in [
+            (Project::with(&files), CLANG.into()),
+            (on_newest(&files), newest_clang()),
+        ] {
+            let clang = clang.display();
+            let config = project.path("site.cfg");
+            let script = format!(
+                "#!/bin/sh\nexec {clang} --config={} \"$@\"\n",
+                config.display()
+            );
+            project
+                .env
+                .insert("HIPKILN_CLANG", project.program("../clang++", &script));
+            for (configured, source, target) in [
+                ("gfx942", "k.hip", "gfx90a"),
+                ("gfx942", "a.s", "gfx90a"),
+                ("sm_80", "k.hip", "sm_90"),
+            ] {
+                project.write("site.cfg", &format!("--offload-arch={configured}\n"));
+                project.build(&format!("{source} -t {target} -- -nogpuinc"));
+                let code = project.read(&format!("kernels/{}/{target}.co", &source[..1]));
+                assert_eq!(CodeObject::parse(&code).unwrap().target.to_string(), target);
+            }
+        }
+    }
+
+    #[test]
+    fn native_is_what_hip_takes_a_renamed_gpu_for() {
+        let mut project = Project::default();
+        project.set_path("MOCK", mock::driver());
+        project.env.insert("MOCK_GPU", "gfx1031".into());
+        let mock = format!(
+            "{} timeout 120 env LD_PRELOAD=$MOCK",
+            mock::without_opt_rocm().display()
+        );
+        assert_eq!(
+            project
+                .sh(&format!("{mock} hipkiln targets native"))
+                .ok()
+                .out,
+            "gfx1031\n"
+        );
+        project
+            .env
+            .insert("HSA_OVERRIDE_GFX_VERSION", "10.3.0".into());
+        let out = project
+            .sh(&format!("{mock} hipkiln doctor -t native"))
+            .ok()
+            .out;
+        for piece in [
+            "makes HIP take gfx1031 for gfx1030",
+            "linked for gfx1030",
+            "it loads the trial",
+        ] {
+            assert!(out.contains(piece), "{out}");
+        }
     }
 }

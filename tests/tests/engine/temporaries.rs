@@ -46,22 +46,6 @@ fn a_killed_command_leaves_nothing_in_tmpdir() {
 }
 
 #[test]
-fn the_next_compile_removes_what_the_death_of_every_process_left() {
-    let project = project();
-    // The end of the namespace's first process kills all the others at once.
-    let line = format!("unshare --map-root-user --pid --mount-proc --kill-child {CC}");
-    let mut child = start(&project, &line);
-    child.kill().unwrap();
-    child.wait().unwrap();
-    project
-        .sh("flock ../tmp/.hipkiln-scratch-*/.hipkiln-temporary touch go")
-        .ok();
-    assert_ne!(left_in(&project, "../tmp"), "");
-    project.sh(CC).ok();
-    assert_eq!(left_in(&project, "../tmp"), "");
-}
-
-#[test]
 fn the_next_build_removes_what_a_killed_one_left_in_its_output() {
     let project = project();
     let line = "hipkiln build k.hip -q -t gfx90a -- -nogpuinc";
@@ -71,4 +55,24 @@ fn the_next_build_removes_what_a_killed_one_left_in_its_output() {
     assert!(left_in(&project, "kernels").contains(".hipkiln-scratch-"));
     project.sh(&format!("touch go; {line}")).ok();
     assert_eq!(left_in(&project, "kernels"), "kernels/k\n");
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn the_next_compile_removes_what_the_death_of_every_process_left() {
+        let project = project();
+        // The end of the namespace's first process kills all the others at once.
+        let line = format!("unshare --map-root-user --pid --mount-proc --kill-child {CC}");
+        let mut child = start(&project, &line);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        project
+            .sh("flock ../tmp/.hipkiln-scratch-*/.hipkiln-temporary touch go")
+            .ok();
+        assert_ne!(left_in(&project, "../tmp"), "");
+        project.sh(CC).ok();
+        assert_eq!(left_in(&project, "../tmp"), "");
+    }
 }

@@ -21,33 +21,37 @@ fn bash_completes_a_command_or_an_option() {
         .says(2, &["bash", "fish", "zsh"]);
 }
 
-#[test]
-fn man_reads_a_page_for_every_command() {
-    let project = Project::default();
-    project
-        .sh("hipkiln man -o man/man1 && hipkiln man | cmp - man/man1/hipkiln.1")
-        .ok();
-    let read = |page: &str| {
+mod full {
+    use super::*;
+
+    #[test]
+    fn man_reads_a_page_for_every_command() {
+        let project = Project::default();
         project
-            .sh(&format!("MANWIDTH=200 man -M man {page}"))
-            .ok()
-            .out
-    };
-    let top = read("hipkiln");
-    let pages: Vec<&str> = top
-        .split_whitespace()
-        .filter_map(|w| w.strip_suffix("(1)"))
-        .collect();
-    assert!(
-        pages.contains(&"hipkiln-build")
-            && top.contains(concat!("hipkiln ", env!("CARGO_PKG_VERSION"))),
-        "{top}"
-    );
-    pages
-        .iter()
-        .for_each(|page| assert!(read(page).contains("SYNOPSIS"), "{page}"));
-    assert!(read("hipkiln-build").contains("--slurm"));
-    project
-        .sh("hipkiln man -o man/man1/hipkiln.1")
-        .says(1, &["cannot write"]);
+            .sh("hipkiln man -o man/man1 && hipkiln man | cmp - man/man1/hipkiln.1")
+            .ok();
+        let read = |page: &str| {
+            project
+                .sh(&format!("MANWIDTH=200 man -M man {page}"))
+                .ok()
+                .out
+        };
+        let top = read("hipkiln");
+        let pages: Vec<&str> = top
+            .split_whitespace()
+            .filter_map(|w| w.strip_suffix("(1)"))
+            .collect();
+        assert!(
+            pages.contains(&"hipkiln-build")
+                && top.contains(concat!("hipkiln ", env!("CARGO_PKG_VERSION"))),
+            "{top}"
+        );
+        pages
+            .iter()
+            .for_each(|page| assert!(read(page).contains("SYNOPSIS"), "{page}"));
+        assert!(read("hipkiln-build").contains("--slurm"));
+        project
+            .sh("hipkiln man -o man/man1/hipkiln.1")
+            .says(1, &["cannot write"]);
+    }
 }

@@ -39,55 +39,6 @@ fn busiest_under(make: &str, recipe: &str, said: &str) -> i64 {
 }
 
 #[test]
-fn real_compilers_run_exactly_j_at_once() {
-    for make in makes() {
-        let mut project = Project::with(&[
-            (
-                "Makefile",
-                "all: x y\nx y:\n\t+hipkiln build k.hip -t all -o $@ -- -nogpuinc -D$@\n",
-            ),
-            ("k.hip", ""),
-        ]);
-        project.around_clang("echo + >>../log; sleep 0.3", "echo - >>../log");
-        let ran = project.sh(&format!("{make} -j4")).ok();
-        assert_eq!((project.most_jobs(), project.started()), (4, 18), "{make}");
-        assert!(!ran.err.contains("jobserver"), "{}", ran.err);
-    }
-}
-
-#[test]
-fn a_make_without_a_jobserver_sets_the_limit() {
-    for make in makes() {
-        assert_eq!(busiest_under(&make, "+hipkiln build -t gfx90a", ""), 1);
-        assert_eq!(
-            busiest_under(&format!("{make} -j1"), "+hipkiln build -t gfx90a", ""),
-            1
-        );
-        assert_eq!(
-            busiest_under(&format!("{make} -j"), "+hipkiln build -t gfx90a -j5", ""),
-            5
-        );
-        let cpus = std::thread::available_parallelism().unwrap().get().min(6) as i64;
-        assert_eq!(
-            busiest_under(&format!("{make} -j"), "+hipkiln build -t gfx90a", ""),
-            cpus
-        );
-    }
-}
-
-#[test]
-fn j_can_only_lower_a_jobservers_limit() {
-    assert_eq!(
-        busiest_under("make -j3", "+hipkiln build -t gfx90a -j6", ""),
-        3
-    );
-    assert_eq!(
-        busiest_under("make -j5", "+hipkiln build -t gfx90a -j2", ""),
-        2
-    );
-}
-
-#[test]
 fn with_no_make_the_machine_sets_the_limit() {
     assert_eq!(
         busiest_under("SLURM_CPUS_PER_TASK=1 hipkiln build -t gfx90a", "", ""),
@@ -99,48 +50,6 @@ fn with_no_make_the_machine_sets_the_limit() {
         1
     );
     assert_eq!(busiest_under("hipkiln build -t gfx90a -j4", "", ""), 4);
-}
-
-#[test]
-fn a_jobserver_out_of_reach_means_one_job_with_a_warning() {
-    let said = "start the make recipe with `+`";
-    assert_eq!(
-        busiest_under("/usr/bin/make -j4", "hipkiln build -t gfx90a", said),
-        1
-    );
-    // The advertised numbers are now other files, which must be left alone.
-    let reused = "echo ++++ >three; hipkiln build -t gfx90a 3<three 4>four && [ ! -s four ]";
-    assert_eq!(busiest_under("/usr/bin/make -j4", reused, said), 1);
-    // What srun forwards to a node.
-    let dead = "MAKEFLAGS='-j8 --jobserver-auth=fifo:/gone' hipkiln build -t gfx90a";
-    assert_eq!(busiest_under(dead, "", said), 1);
-}
-
-#[test]
-fn make_n_builds_nothing() {
-    for make in makes() {
-        assert_eq!(
-            busiest_under(
-                &format!("{make} -n -j3"),
-                "+hipkiln build -t gfx90a && [ ! -e kernels ]",
-                "nothing is built"
-            ),
-            0
-        );
-    }
-}
-
-#[test]
-fn under_ninja_the_outer_jobserver_still_rules() {
-    let project = Project::stand_in(SIX);
-    project.write("build.ninja", "rule kiln\n command = hipkiln build -t $out -o $out\nbuild gfx90a: kiln\nbuild gfx942: kiln\n");
-    project.write(
-        "Makefile",
-        &format!("all:\n\t+{}/peers/bin/ninja\n", deps().display()),
-    );
-    let ran = project.sh(&format!("{} -j3", makes()[1])).ok();
-    assert_eq!((project.most_jobs(), project.started()), (3, 12));
-    assert!(!ran.err.contains("jobserver"), "{}", ran.err);
 }
 
 #[test]
@@ -209,48 +118,143 @@ fn a_signal_ends_a_build_cleanly() {
     }
 }
 
-#[test]
-fn a_generator_that_is_any_make_or_ninja_shares_the_tokens() {
-    let [old, new] = makes();
-    let ninja = format!("{}/peers/bin/ninja", deps().display());
-    let nap = "echo + >>../log; sleep 0.3; echo - >>../log";
-    let children = [
-        (&old, ""),
-        (&new, ""),
-        (&ninja, ""),
-        (&old, "jobserver = 'pipe'"),
-        (&ninja, "jobserver = 'fifo'"),
-    ];
-    for (number, (child, form)) in children.into_iter().enumerate() {
-        let project = Project::with(&[
-            (
-                "Makefile",
-                &format!(
-                    "outer:\n\t+hipkiln build -t gfx90a\nall: 1 2 3 4 5 6\n1 2 3 4 5 6:\n\t{nap}\n"
+mod full {
+    use super::*;
+
+    #[test]
+    fn real_compilers_run_exactly_j_at_once() {
+        for make in makes() {
+            let mut project = Project::with(&[
+                (
+                    "Makefile",
+                    "all: x y\nx y:\n\t+hipkiln build k.hip -t all -o $@ -- -nogpuinc -D$@\n",
                 ),
-            ),
-            (
-                "build.ninja",
-                &(1..=6).fold(
-                    format!("rule nap\n command = {nap}\nbuild all: phony 1 2 3 4 5 6\n"),
-                    |all, n| all + &format!("build {n}: nap\n"),
+                ("k.hip", ""),
+            ]);
+            project.around_clang("echo + >>../log; sleep 0.3", "echo - >>../log");
+            let ran = project.sh(&format!("{make} -j4")).ok();
+            assert_eq!((project.most_jobs(), project.started()), (4, 18), "{make}");
+            assert!(!ran.err.contains("jobserver"), "{}", ran.err);
+        }
+    }
+
+    #[test]
+    fn a_make_without_a_jobserver_sets_the_limit() {
+        for make in makes() {
+            assert_eq!(busiest_under(&make, "+hipkiln build -t gfx90a", ""), 1);
+            assert_eq!(
+                busiest_under(&format!("{make} -j1"), "+hipkiln build -t gfx90a", ""),
+                1
+            );
+            assert_eq!(
+                busiest_under(&format!("{make} -j"), "+hipkiln build -t gfx90a -j5", ""),
+                5
+            );
+            let cpus = std::thread::available_parallelism().unwrap().get().min(6) as i64;
+            assert_eq!(
+                busiest_under(&format!("{make} -j"), "+hipkiln build -t gfx90a", ""),
+                cpus
+            );
+        }
+    }
+
+    #[test]
+    fn j_can_only_lower_a_jobservers_limit() {
+        assert_eq!(
+            busiest_under("make -j3", "+hipkiln build -t gfx90a -j6", ""),
+            3
+        );
+        assert_eq!(
+            busiest_under("make -j5", "+hipkiln build -t gfx90a -j2", ""),
+            2
+        );
+    }
+
+    #[test]
+    fn a_jobserver_out_of_reach_means_one_job_with_a_warning() {
+        let said = "start the make recipe with `+`";
+        assert_eq!(
+            busiest_under("/usr/bin/make -j4", "hipkiln build -t gfx90a", said),
+            1
+        );
+        // The advertised numbers are now other files, which must be left alone.
+        let reused = "echo ++++ >three; hipkiln build -t gfx90a 3<three 4>four && [ ! -s four ]";
+        assert_eq!(busiest_under("/usr/bin/make -j4", reused, said), 1);
+        // What srun forwards to a node.
+        let dead = "MAKEFLAGS='-j8 --jobserver-auth=fifo:/gone' hipkiln build -t gfx90a";
+        assert_eq!(busiest_under(dead, "", said), 1);
+    }
+
+    #[test]
+    fn make_n_builds_nothing() {
+        for make in makes() {
+            assert_eq!(
+                busiest_under(
+                    &format!("{make} -n -j3"),
+                    "+hipkiln build -t gfx90a && [ ! -e kernels ]",
+                    "nothing is built"
                 ),
-            ),
-            (
-                "kiln.toml",
-                &format!(
-                    "[[module]]\nname = 'm'\ngenerate = ['sh', '-c', '{child} all', '{{out}}']\n{form}\n"
-                ),
-            ),
-        ]);
-        // Each child meets a server whose own form it could not use, or hipkiln's own.
-        let outer = [
-            format!("{new} -j3"),
-            "hipkiln build -t gfx90a -j3".into(),
-            format!("{old} -j3"),
+                0
+            );
+        }
+    }
+
+    #[test]
+    fn under_ninja_the_outer_jobserver_still_rules() {
+        let project = Project::stand_in(SIX);
+        project.write("build.ninja", "rule kiln\n command = hipkiln build -t $out -o $out\nbuild gfx90a: kiln\nbuild gfx942: kiln\n");
+        project.write(
+            "Makefile",
+            &format!("all:\n\t+{}/peers/bin/ninja\n", deps().display()),
+        );
+        let ran = project.sh(&format!("{} -j3", makes()[1])).ok();
+        assert_eq!((project.most_jobs(), project.started()), (3, 12));
+        assert!(!ran.err.contains("jobserver"), "{}", ran.err);
+    }
+
+    #[test]
+    fn a_generator_that_is_any_make_or_ninja_shares_the_tokens() {
+        let [old, new] = makes();
+        let ninja = format!("{}/peers/bin/ninja", deps().display());
+        let nap = "echo + >>../log; sleep 0.3; echo - >>../log";
+        let children = [
+            (&old, ""),
+            (&new, ""),
+            (&ninja, ""),
+            (&old, "jobserver = 'pipe'"),
+            (&ninja, "jobserver = 'fifo'"),
         ];
-        let ran = project.sh(&outer[number % 3]).ok();
-        assert_eq!(project.most_jobs(), 3, "{child} {form}");
-        assert!(!ran.err.contains("jobserver tokens"), "{}", ran.err);
+        for (number, (child, form)) in children.into_iter().enumerate() {
+            let project = Project::with(&[
+                (
+                    "Makefile",
+                    &format!(
+                        "outer:\n\t+hipkiln build -t gfx90a\nall: 1 2 3 4 5 6\n1 2 3 4 5 6:\n\t{nap}\n"
+                    ),
+                ),
+                (
+                    "build.ninja",
+                    &(1..=6).fold(
+                        format!("rule nap\n command = {nap}\nbuild all: phony 1 2 3 4 5 6\n"),
+                        |all, n| all + &format!("build {n}: nap\n"),
+                    ),
+                ),
+                (
+                    "kiln.toml",
+                    &format!(
+                        "[[module]]\nname = 'm'\ngenerate = ['sh', '-c', '{child} all', '{{out}}']\n{form}\n"
+                    ),
+                ),
+            ]);
+            // Each child meets a server whose own form it could not use, or hipkiln's own.
+            let outer = [
+                format!("{new} -j3"),
+                "hipkiln build -t gfx90a -j3".into(),
+                format!("{old} -j3"),
+            ];
+            let ran = project.sh(&outer[number % 3]).ok();
+            assert_eq!(project.most_jobs(), 3, "{child} {form}");
+            assert!(!ran.err.contains("jobserver tokens"), "{}", ran.err);
+        }
     }
 }

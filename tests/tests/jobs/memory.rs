@@ -35,44 +35,6 @@ fn six_tasks(pool: &Pool, work: impl Fn(&mut Runner) + Sync) -> (usize, Vec<u64>
 }
 
 #[test]
-fn a_large_process_does_not_lend_its_size_to_its_children() {
-    isolated(|| {
-        let ballast = black_box(vec![1u8; 300 << 20]);
-        let pool = pool(4, 280 * MIB);
-        let run = |script: &str, runner: &mut Runner| {
-            assert!(
-                runner
-                    .run_tree(&mut shell(script))
-                    .unwrap()
-                    .status
-                    .success()
-            );
-        };
-
-        let (most, peaks) = six_tasks(&pool, |runner| run("sleep 0.5", runner));
-        assert!(
-            most == 4 && peaks.iter().all(|&peak| peak < 10),
-            "{most} {peaks:?}"
-        );
-
-        // One holds its memory only for an instant. The other, a grandchild, asks for huge pages,
-        // which take few faults.
-        let brief = "exec dd if=/dev/zero of=/dev/null bs=100M count=1";
-        let huge = "/usr/bin/python3 -c 'import mmap, time
-pages = mmap.mmap(-1, 100 << 20, mmap.MAP_PRIVATE)
-pages.madvise(mmap.MADV_HUGEPAGE)
-for at in range(0, 100 << 20, 4096): pages[at] = 1
-time.sleep(1.5)'; exit";
-        for script in [brief, huge] {
-            let (most, peaks) = six_tasks(&pool, |runner| run(script, runner));
-            let right = peaks.iter().all(|peak| (100..130).contains(peak));
-            assert!(most <= 2 && right, "{script}: {most} {peaks:?}");
-        }
-        drop(ballast);
-    });
-}
-
-#[test]
 fn a_cost_that_was_measured_elsewhere_is_learnt() {
     isolated(|| {
         let (most, peaks) = six_tasks(&pool(6, 350 * MIB), |runner| {
@@ -83,4 +45,46 @@ fn a_cost_that_was_measured_elsewhere_is_learnt() {
         });
         assert_eq!((most, peaks), (3, vec![100; 6]));
     });
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn a_large_process_does_not_lend_its_size_to_its_children() {
+        isolated(|| {
+            let ballast = black_box(vec![1u8; 300 << 20]);
+            let pool = pool(4, 280 * MIB);
+            let run = |script: &str, runner: &mut Runner| {
+                assert!(
+                    runner
+                        .run_tree(&mut shell(script))
+                        .unwrap()
+                        .status
+                        .success()
+                );
+            };
+
+            let (most, peaks) = six_tasks(&pool, |runner| run("sleep 0.5", runner));
+            assert!(
+                most == 4 && peaks.iter().all(|&peak| peak < 10),
+                "{most} {peaks:?}"
+            );
+
+            // One holds its memory only for an instant. The other, a grandchild, asks for huge pages,
+            // which take few faults.
+            let brief = "exec dd if=/dev/zero of=/dev/null bs=100M count=1";
+            let huge = "/usr/bin/python3 -c 'import mmap, time
+pages = mmap.mmap(-1, 100 << 20, mmap.MAP_PRIVATE)
+pages.madvise(mmap.MADV_HUGEPAGE)
+for at in range(0, 100 << 20, 4096): pages[at] = 1
+time.sleep(1.5)'; exit";
+            for script in [brief, huge] {
+                let (most, peaks) = six_tasks(&pool, |runner| run(script, runner));
+                let right = peaks.iter().all(|peak| (100..130).contains(peak));
+                assert!(most <= 2 && right, "{script}: {most} {peaks:?}");
+            }
+            drop(ballast);
+        });
+    }
 }

@@ -37,25 +37,6 @@ fn follow(file: &str, mut held: Option<Lock>) -> (Vec<String>, bool) {
 }
 
 #[test]
-fn a_wait_for_a_lock_is_given_up_after_one_report() {
-    isolated(|| {
-        assert_eq!(follow("locks", None), (vec![], true));
-        assert_eq!(follow("no/such/folder", None), (vec![], false));
-        let (texts, locked) = follow("locks", Some(lock()));
-        assert!(
-            locked && texts[0].starts_with("waiting for the header"),
-            "{texts:?}"
-        );
-
-        let held = lock();
-        assert_eq!(follow("locks", None), (texts, false));
-        // The wait that was given up must not keep the lock when it gets it at last.
-        drop(held);
-        assert_eq!(follow("locks", None), (vec![], true));
-    });
-}
-
-#[test]
 fn a_signal_or_a_stop_ends_a_wait_for_a_lock() {
     isolated(|| {
         for by_signal in [true, false] {
@@ -114,4 +95,27 @@ fn a_wait_for_memory_that_others_hold_is_reported() {
             },
         );
     });
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn a_wait_for_a_lock_is_given_up_after_one_report() {
+        isolated(|| {
+            assert_eq!(follow("locks", None), (vec![], true));
+            assert_eq!(follow("no/such/folder", None), (vec![], false));
+            let (texts, locked) = follow("locks", Some(lock()));
+            assert!(
+                locked && texts[0].starts_with("waiting for the header"),
+                "{texts:?}"
+            );
+
+            let held = lock();
+            assert_eq!(follow("locks", None), (texts, false));
+            // The wait that was given up must not keep the lock when it gets it at last.
+            drop(held);
+            assert_eq!(follow("locks", None), (vec![], true));
+        });
+    }
 }

@@ -28,25 +28,6 @@ fn after_two_targets() -> Project {
 }
 
 #[test]
-fn a_hit_writes_the_depfile_without_starting_a_process() {
-    let project = after_two_targets();
-    let rule = "target: k.hip \\\n  my\\ dir/device.h\nmy\\ dir/device.h:\n";
-    assert_eq!(project.text("deps"), rule);
-
-    let hit = project.journalled(&format!(
-        "rm k.o deps; strace -fo trace -e execve hipkiln cc {CLANG} {TWO_TARGETS}"
-    ));
-    assert!(hit.ok().all_cached());
-    assert_eq!(
-        (
-            project.text("trace").matches("execve(").count(),
-            project.text("deps")
-        ),
-        (1, rule.into())
-    );
-}
-
-#[test]
 fn a_new_target_needs_no_other_device_pass() {
     let project = after_two_targets();
     assert_eq!(
@@ -188,53 +169,6 @@ fn a_wrapper_may_choose_flags_by_the_source_or_a_macro() {
     }
 }
 
-#[test]
-fn hipcc_is_split_too() {
-    let mut project = Project::with(&[("k.cpp", &kernel("", "NAME"))]).with_hipcc();
-    let line = "$HIPCC --offload-arch=gfx90a -cuid=1 -c k.cpp";
-    for (flag, ran) in [("-DNAME=a", 2), ("-DNAME=a", 0), ("-DNAME=b", 2)] {
-        project
-            .env
-            .insert("HIPCC_COMPILE_FLAGS_APPEND", flag.into());
-        assert_eq!(
-            project
-                .journalled(&format!("hipkiln cc {line}"))
-                .ok()
-                .ran("compile")
-                .len(),
-            ran
-        );
-    }
-    project
-        .sh(&format!("{line} -o plain.o && cmp k.o plain.o"))
-        .ok();
-    // hipcc chooses the flags of a device link by whether the line has a source.
-    let link = "$HIPCC --offload-arch=gfx90a -cuid=1 -fgpu-rdc k.cpp --emit-static-lib";
-    project.sh(&format!("{link} -o plain.a")).ok();
-    let same = "cmp <(ar p ours.a) <(ar p plain.a)";
-    let ran = project
-        .journalled(&format!("hipkiln cc {link} -o ours.a && {same}"))
-        .ok();
-    assert!(
-        ran.ran("link").contains(&"ours.a gfx90a".into()),
-        "{:?}",
-        ran.jobs()
-    );
-    let genco =
-        "hipkiln cc $HIPCC --genco --offload-arch=gfx90a --no-gpu-bundle-output k.cpp -o k.co";
-    assert_eq!(
-        project
-            .journalled(genco)
-            .ok()
-            .jobs()
-            .iter()
-            .filter(|job| job["kind"] == "compile")
-            .count(),
-        1
-    );
-    assert_eq!(project.kernels_in("k.co"), ["b"]);
-}
-
 /// A project whose front end logs its runs, and the start of a line that compiles for four targets.
 fn four_targets(pause: &str) -> (Project, String) {
     let mut project = Project::with(&[("k.hip", "")]);
@@ -285,51 +219,121 @@ fn launchers_share_one_memory_budget_that_a_crash_cannot_hold() {
     assert_eq!(project.started(), 16);
 }
 
-#[test]
-fn a_cmake_project_runs_through_the_real_runtime() {
-    let mut project = Project::default().with_build_tools();
-    let tests = repo().join("tests").display().to_string();
-    project.set_path("LIBRARY_PATH", deps().join("hipcc/lib"));
-    let configure = |targets: &str| {
-        format!(
-            "hipkiln run -j2 -- cmake -GNinja -S . -B build \
+mod full {
+    use super::*;
+
+    #[test]
+    fn a_hit_writes_the_depfile_without_starting_a_process() {
+        let project = after_two_targets();
+        let rule = "target: k.hip \\\n  my\\ dir/device.h\nmy\\ dir/device.h:\n";
+        assert_eq!(project.text("deps"), rule);
+
+        let hit = project.journalled(&format!(
+            "rm k.o deps; strace -fo trace -e execve hipkiln cc {CLANG} {TWO_TARGETS}"
+        ));
+        assert!(hit.ok().all_cached());
+        assert_eq!(
+            (
+                project.text("trace").matches("execve(").count(),
+                project.text("deps")
+            ),
+            (1, rule.into())
+        );
+    }
+
+    #[test]
+    fn hipcc_is_split_too() {
+        let mut project = Project::with(&[("k.cpp", &kernel("", "NAME"))]).with_hipcc();
+        let line = "$HIPCC --offload-arch=gfx90a -cuid=1 -c k.cpp";
+        for (flag, ran) in [("-DNAME=a", 2), ("-DNAME=a", 0), ("-DNAME=b", 2)] {
+            project
+                .env
+                .insert("HIPCC_COMPILE_FLAGS_APPEND", flag.into());
+            assert_eq!(
+                project
+                    .journalled(&format!("hipkiln cc {line}"))
+                    .ok()
+                    .ran("compile")
+                    .len(),
+                ran
+            );
+        }
+        project
+            .sh(&format!("{line} -o plain.o && cmp k.o plain.o"))
+            .ok();
+        // hipcc chooses the flags of a device link by whether the line has a source.
+        let link = "$HIPCC --offload-arch=gfx90a -cuid=1 -fgpu-rdc k.cpp --emit-static-lib";
+        project.sh(&format!("{link} -o plain.a")).ok();
+        let same = "cmp <(ar p ours.a) <(ar p plain.a)";
+        let ran = project
+            .journalled(&format!("hipkiln cc {link} -o ours.a && {same}"))
+            .ok();
+        assert!(
+            ran.ran("link").contains(&"ours.a gfx90a".into()),
+            "{:?}",
+            ran.jobs()
+        );
+        let genco =
+            "hipkiln cc $HIPCC --genco --offload-arch=gfx90a --no-gpu-bundle-output k.cpp -o k.co";
+        assert_eq!(
+            project
+                .journalled(genco)
+                .ok()
+                .jobs()
+                .iter()
+                .filter(|job| job["kind"] == "compile")
+                .count(),
+            1
+        );
+        assert_eq!(project.kernels_in("k.co"), ["b"]);
+    }
+
+    #[test]
+    fn a_cmake_project_runs_through_the_real_runtime() {
+        let mut project = Project::default().with_build_tools();
+        let tests = repo().join("tests").display().to_string();
+        project.set_path("LIBRARY_PATH", deps().join("hipcc/lib"));
+        let configure = |targets: &str| {
+            format!(
+                "hipkiln run -j2 -- cmake -GNinja -S . -B build \
              -DCMAKE_BUILD_TYPE=Release -DCMAKE_HIP_FLAGS=-mcode-object-version=4 \
              -DCMAKE_HIP_COMPILER={CLANG} -DCMAKE_HIP_ARCHITECTURES='{targets}'"
-        )
-    };
-    let build = "ninja -C build";
-    project
-        .sh(&format!(
-            "cp -r {tests}/cmake/* . && {}",
-            configure("gfx90a")
-        ))
-        .ok();
-    assert_eq!(project.journalled(build).ok().ran("compile").len(), 6);
-    assert!(project.sh(build).ok().out.contains("no work to do"));
-    project.sh(&configure("gfx90a;gfx1030")).ok();
-    // The host pass of a source with no kernels has to embed its bundle all the same.
-    let again = [
-        "add gfx1030",
-        "add host",
-        "main gfx1030",
-        "main host",
-        "scale gfx1030",
-        "scale host",
-    ];
-    assert_eq!(project.journalled(build).ok().ran("compile"), again);
+            )
+        };
+        let build = "ninja -C build";
+        project
+            .sh(&format!(
+                "cp -r {tests}/cmake/* . && {}",
+                configure("gfx90a")
+            ))
+            .ok();
+        assert_eq!(project.journalled(build).ok().ran("compile").len(), 6);
+        assert!(project.sh(build).ok().out.contains("no work to do"));
+        project.sh(&configure("gfx90a;gfx1030")).ok();
+        // The host pass of a source with no kernels has to embed its bundle all the same.
+        let again = [
+            "add gfx1030",
+            "add host",
+            "main gfx1030",
+            "main host",
+            "scale gfx1030",
+            "scale host",
+        ];
+        assert_eq!(project.journalled(build).ok().ran("compile"), again);
 
-    project.build("add.hip scale.hip -t host");
-    project.set_path("MOCK", mock::driver());
-    project.set_path("MOCK_GPU_TWINS", mock::host_twins());
-    for gpu in ["gfx90a", "gfx1030"] {
-        let mock = "MOCK_GPU_HOST_MODULES=kernels/add/host.co:kernels/scale/host.co";
-        let ran = project.sh(&format!(
-            "timeout 60 env LD_PRELOAD=$MOCK MOCK_GPU={gpu} {mock} build/example"
-        ));
-        assert_eq!(
-            ran.says(0, &["launch add_kernel device=0", "launch scale_kernel"])
-                .out,
-            "22 24 26\n"
-        );
+        project.build("add.hip scale.hip -t host");
+        project.set_path("MOCK", mock::driver());
+        project.set_path("MOCK_GPU_TWINS", mock::host_twins());
+        for gpu in ["gfx90a", "gfx1030"] {
+            let mock = "MOCK_GPU_HOST_MODULES=kernels/add/host.co:kernels/scale/host.co";
+            let ran = project.sh(&format!(
+                "timeout 60 env LD_PRELOAD=$MOCK MOCK_GPU={gpu} {mock} build/example"
+            ));
+            assert_eq!(
+                ran.says(0, &["launch add_kernel device=0", "launch scale_kernel"])
+                    .out,
+                "22 24 26\n"
+            );
+        }
     }
 }

@@ -13,101 +13,6 @@ fn variable(name: &str) -> String {
 }
 
 #[test]
-fn the_compilers_own_object_comes_of_a_job_for_each_pass() {
-    for toolchain in Toolchain::all() {
-        let project = Project::default().on(toolchain);
-        let line = |name| {
-            format!("$CLANG {TWO_TARGETS} -DOWN_NAME={name} -cuid={name} {OWN_HIP} -c {name}.hip")
-        };
-        for (name, headers, precompiled) in [("a", 0, 0), ("b", 0, 0), ("c", 6, 3)] {
-            project.write(&format!("{name}.hip"), &kernel("", name));
-            let ran = project
-                .journalled(&format!("hipkiln cc {}", line(name)))
-                .ok();
-            let passes =
-                ["gfx1100", "gfx90a:xnack-", "host"].map(|target| format!("{name} {target}"));
-            assert_eq!(ran.ran("compile"), passes, "{toolchain:?}");
-            let found = (ran.ran("pch").len(), ran.precompiled(), &*ran.err);
-            assert_eq!(found, (headers, precompiled, ""), "{toolchain:?}");
-        }
-        project
-            .sh(&format!("{} -o plain.o; cmp c.o plain.o", line("c")))
-            .ok();
-        let again = project
-            .journalled(&format!("HIPKILN_VERIFY=1 hipkiln cc {}", line("c")))
-            .ok();
-        assert_eq!(
-            (again.ran("compile").len(), again.ran("verify").len()),
-            (0, 4),
-            "{toolchain:?}"
-        );
-        let more = project.journalled(&format!("hipkiln cc {} --offload-arch=gfx942", line("c")));
-        assert_eq!(
-            more.ok().ran("compile"),
-            ["c gfx942", "c host"],
-            "{toolchain:?}"
-        );
-    }
-}
-
-#[test]
-fn every_shape_of_line_gives_the_compilers_own_files() {
-    let stubs = "void __hipRegisterVar() {} void __hipUnregisterFatBinary() {}\n\
-                 void *__hipRegisterFatBinary() { return 0; }\nint main() {}\n";
-    for toolchain in Toolchain::all() {
-        let a = variable("a");
-        let b = variable("b");
-        let project =
-            Project::with(&[("a.hip", &a), ("b.hip", &b), ("main.c", stubs)]).on(toolchain);
-        project.sh("cc -c main.c && ar rcs libmain.a main.o").ok();
-        for (number, (arguments, files, passes)) in [
-            ("-c a.hip b.hip", "a.o b.o", 6),
-            (
-                "a.hip b.hip main.o -no-hip-rt -Wl,-zmuldefs -o app",
-                "app",
-                6,
-            ),
-            ("a.hip main.o -no-hip-rt", "a.out", 3),
-            (
-                "a.hip --emit-static-lib -o lib.a; ar p lib.a >members",
-                "members",
-                3,
-            ),
-            ("-c a.hip --cuda-host-only", "a.o", 1),
-            ("-c a.hip --cuda-device-only -o a.hipfb", "a.hipfb", 2),
-            ("-c a.hip -fgpu-rdc", "a.o", 3),
-            ("a.hip -L. -lmain -no-hip-rt -o app", "app", 3),
-            ("-c a.hip --cuda-host-only -emit-llvm -o a.bc", "a.bc", 1),
-            // The value of an option is no source, even if it looks like one.
-            ("-x hip -dumpdir b.hip -c a.hip -o a.o", "a.o", 3),
-        ]
-        .into_iter()
-        .enumerate()
-        {
-            let line = format!("$CLANG -nogpuinc -cuid=unit{number} {TWO_TARGETS} {arguments}");
-            // Two sources cannot have one id, and the derived ids are hipkiln's own.
-            let line = if passes == 6 {
-                line.replace("-cuid=unit", "-fuse-cuid=none -DN")
-            } else {
-                line
-            };
-            let plain = project
-                .sh(&format!(
-                    "set -e; {line}; cat {files} >../plain; rm {files}"
-                ))
-                .ok();
-            for expected in [passes, 0] {
-                let script =
-                    format!("set -e; hipkiln cc {line}; cat {files} | cmp - ../plain; rm {files}");
-                let ours = project.journalled(&script).ok();
-                let found = (ours.ran("compile").len(), &ours.err);
-                assert_eq!(found, (expected, &plain.err), "{toolchain:?}: {arguments}");
-            }
-        }
-    }
-}
-
-#[test]
 fn a_failed_link_is_reported_by_the_compiler_itself() {
     for toolchain in Toolchain::all() {
         let project = Project::with(&[("a.hip", &variable("a"))]).on(toolchain);
@@ -120,56 +25,6 @@ fn a_failed_link_is_reported_by_the_compiler_itself() {
             ran.err
         );
         assert!(!project.path("app").exists());
-    }
-}
-
-#[test]
-fn include_folders_that_a_header_never_meets_do_not_keep_it_from_being_shared() {
-    for toolchain in Toolchain::all() {
-        let project = Project::default().on(toolchain);
-        let compile = |name: &str, flags: &str| {
-            project.write(
-                &format!("{name}.hip"),
-                &kernel("#include <own.h>", "OWN_NAME"),
-            );
-            let line = format!(
-                "$CLANG -O2 --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -fuse-cuid=none \
-                 -I{name} {flags} {OWN_HIP} -c {name}.hip"
-            );
-            let ran = project
-                .journalled(&format!("hipkiln cc {line} -o {name}.co"))
-                .ok();
-            project
-                .sh(&format!("{line} -o plain && cmp plain {name}.co"))
-                .ok();
-            (
-                ran.ran("pch").len(),
-                ran.precompiled(),
-                project.kernels_in(&format!("{name}.co")).concat(),
-            )
-        };
-        for name in ["a", "b", "c", "d"] {
-            project.write(
-                &format!("{name}/own.h"),
-                &format!("#ifndef OWN_NAME\n#define OWN_NAME {name}\n#endif\n"),
-            );
-        }
-        assert_eq!(compile("a", ""), (0, 0, "a".into()));
-        assert_eq!(compile("a", "-DA_EXPORTS"), (0, 0, "a".into()));
-        assert_eq!(compile("b", "-DB_EXPORTS"), (2, 1, "b".into()));
-        assert_eq!(
-            compile("c", &format!("-isystem {}", project.path("a").display())),
-            (0, 1, "c".into())
-        );
-
-        // A folder that stands in for one of the header's own files must get its way.
-        project.write(
-            "d/cmath",
-            "#define OWN_NAME shadowed\n#include_next <cmath>\n",
-        );
-        assert_eq!(compile("d", ""), (0, 0, "shadowed".into()), "{toolchain:?}");
-        project.sh("cp d/cmath c").ok();
-        assert_eq!(compile("c", "").2, "shadowed", "{toolchain:?}");
     }
 }
 
@@ -291,17 +146,170 @@ fn the_working_folder_is_in_the_object_only_as_clang_would_put_it() {
     assert!(project.journalled(&from("two")).ok().all_cached());
 }
 
-#[test]
-fn assembly_for_the_newest_triple_is_cached() {
-    let project = Project::with(&[("a.s", "s_nop 1\n")]).on(Toolchain::Clang23);
-    let line = "$CLANG -x assembler -target amdgpu9.42-amd-amdhsa -mcpu=gfx942 -c a.s";
-    project
-        .sh(&format!("{line} -o plain; hipkiln cc {line} -o ours"))
-        .ok();
-    assert!(
+mod full {
+    use super::*;
+
+    #[test]
+    fn the_compilers_own_object_comes_of_a_job_for_each_pass() {
+        for toolchain in Toolchain::all() {
+            let project = Project::default().on(toolchain);
+            let line = |name| {
+                format!(
+                    "$CLANG {TWO_TARGETS} -DOWN_NAME={name} -cuid={name} {OWN_HIP} -c {name}.hip"
+                )
+            };
+            for (name, headers, precompiled) in [("a", 0, 0), ("b", 0, 0), ("c", 6, 3)] {
+                project.write(&format!("{name}.hip"), &kernel("", name));
+                let ran = project
+                    .journalled(&format!("hipkiln cc {}", line(name)))
+                    .ok();
+                let passes =
+                    ["gfx1100", "gfx90a:xnack-", "host"].map(|target| format!("{name} {target}"));
+                assert_eq!(ran.ran("compile"), passes, "{toolchain:?}");
+                let found = (ran.ran("pch").len(), ran.precompiled(), &*ran.err);
+                assert_eq!(found, (headers, precompiled, ""), "{toolchain:?}");
+            }
+            project
+                .sh(&format!("{} -o plain.o; cmp c.o plain.o", line("c")))
+                .ok();
+            let again = project
+                .journalled(&format!("HIPKILN_VERIFY=1 hipkiln cc {}", line("c")))
+                .ok();
+            assert_eq!(
+                (again.ran("compile").len(), again.ran("verify").len()),
+                (0, 4),
+                "{toolchain:?}"
+            );
+            let more =
+                project.journalled(&format!("hipkiln cc {} --offload-arch=gfx942", line("c")));
+            assert_eq!(
+                more.ok().ran("compile"),
+                ["c gfx942", "c host"],
+                "{toolchain:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn every_shape_of_line_gives_the_compilers_own_files() {
+        let stubs = "void __hipRegisterVar() {} void __hipUnregisterFatBinary() {}\n\
+                 void *__hipRegisterFatBinary() { return 0; }\nint main() {}\n";
+        for toolchain in Toolchain::all() {
+            let a = variable("a");
+            let b = variable("b");
+            let project =
+                Project::with(&[("a.hip", &a), ("b.hip", &b), ("main.c", stubs)]).on(toolchain);
+            project.sh("cc -c main.c && ar rcs libmain.a main.o").ok();
+            for (number, (arguments, files, passes)) in [
+                ("-c a.hip b.hip", "a.o b.o", 6),
+                (
+                    "a.hip b.hip main.o -no-hip-rt -Wl,-zmuldefs -o app",
+                    "app",
+                    6,
+                ),
+                ("a.hip main.o -no-hip-rt", "a.out", 3),
+                (
+                    "a.hip --emit-static-lib -o lib.a; ar p lib.a >members",
+                    "members",
+                    3,
+                ),
+                ("-c a.hip --cuda-host-only", "a.o", 1),
+                ("-c a.hip --cuda-device-only -o a.hipfb", "a.hipfb", 2),
+                ("-c a.hip -fgpu-rdc", "a.o", 3),
+                ("a.hip -L. -lmain -no-hip-rt -o app", "app", 3),
+                ("-c a.hip --cuda-host-only -emit-llvm -o a.bc", "a.bc", 1),
+                // The value of an option is no source, even if it looks like one.
+                ("-x hip -dumpdir b.hip -c a.hip -o a.o", "a.o", 3),
+            ]
+            .into_iter()
+            .enumerate()
+            {
+                let line = format!("$CLANG -nogpuinc -cuid=unit{number} {TWO_TARGETS} {arguments}");
+                // Two sources cannot have one id, and the derived ids are hipkiln's own.
+                let line = if passes == 6 {
+                    line.replace("-cuid=unit", "-fuse-cuid=none -DN")
+                } else {
+                    line
+                };
+                let plain = project
+                    .sh(&format!(
+                        "set -e; {line}; cat {files} >../plain; rm {files}"
+                    ))
+                    .ok();
+                for expected in [passes, 0] {
+                    let script = format!(
+                        "set -e; hipkiln cc {line}; cat {files} | cmp - ../plain; rm {files}"
+                    );
+                    let ours = project.journalled(&script).ok();
+                    let found = (ours.ran("compile").len(), &ours.err);
+                    assert_eq!(found, (expected, &plain.err), "{toolchain:?}: {arguments}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn include_folders_that_a_header_never_meets_do_not_keep_it_from_being_shared() {
+        for toolchain in Toolchain::all() {
+            let project = Project::default().on(toolchain);
+            let compile = |name: &str, flags: &str| {
+                project.write(
+                    &format!("{name}.hip"),
+                    &kernel("#include <own.h>", "OWN_NAME"),
+                );
+                let line = format!(
+                    "$CLANG -O2 --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -fuse-cuid=none \
+                 -I{name} {flags} {OWN_HIP} -c {name}.hip"
+                );
+                let ran = project
+                    .journalled(&format!("hipkiln cc {line} -o {name}.co"))
+                    .ok();
+                project
+                    .sh(&format!("{line} -o plain && cmp plain {name}.co"))
+                    .ok();
+                (
+                    ran.ran("pch").len(),
+                    ran.precompiled(),
+                    project.kernels_in(&format!("{name}.co")).concat(),
+                )
+            };
+            for name in ["a", "b", "c", "d"] {
+                project.write(
+                    &format!("{name}/own.h"),
+                    &format!("#ifndef OWN_NAME\n#define OWN_NAME {name}\n#endif\n"),
+                );
+            }
+            assert_eq!(compile("a", ""), (0, 0, "a".into()));
+            assert_eq!(compile("a", "-DA_EXPORTS"), (0, 0, "a".into()));
+            assert_eq!(compile("b", "-DB_EXPORTS"), (2, 1, "b".into()));
+            assert_eq!(
+                compile("c", &format!("-isystem {}", project.path("a").display())),
+                (0, 1, "c".into())
+            );
+
+            // A folder that stands in for one of the header's own files must get its way.
+            project.write(
+                "d/cmath",
+                "#define OWN_NAME shadowed\n#include_next <cmath>\n",
+            );
+            assert_eq!(compile("d", ""), (0, 0, "shadowed".into()), "{toolchain:?}");
+            project.sh("cp d/cmath c").ok();
+            assert_eq!(compile("c", "").2, "shadowed", "{toolchain:?}");
+        }
+    }
+
+    #[test]
+    fn assembly_for_the_newest_triple_is_cached() {
+        let project = Project::with(&[("a.s", "s_nop 1\n")]).on(Toolchain::Clang23);
+        let line = "$CLANG -x assembler -target amdgpu9.42-amd-amdhsa -mcpu=gfx942 -c a.s";
         project
-            .journalled(&format!("hipkiln cc {line} -o ours && cmp plain ours"))
-            .ok()
-            .all_cached()
-    );
+            .sh(&format!("{line} -o plain; hipkiln cc {line} -o ours"))
+            .ok();
+        assert!(
+            project
+                .journalled(&format!("hipkiln cc {line} -o ours && cmp plain ours"))
+                .ok()
+                .all_cached()
+        );
+    }
 }

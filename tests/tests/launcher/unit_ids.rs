@@ -48,29 +48,33 @@ fn an_older_clangs_sources_may_differ_only_in_their_folder() {
     );
 }
 
-#[test]
-fn a_newer_clangs_object_is_the_same_in_every_folder() {
-    let files = [("one/k.hip", DEVICE_ONLY), ("two/k.hip", DEVICE_ONLY)];
-    let project = Project::with(&files).on(Toolchain::Clang23);
-    for folder in ["one", "two"] {
-        project
-            .sh(&format!(
-                "cd {folder}; {COMPILE} --offload-arch=gfx942 -c k.hip"
-            ))
-            .ok();
-    }
-    assert!(project.read("one/k.o") == project.read("two/k.o"));
-}
+mod full {
+    use super::*;
 
-#[test]
-fn passes_without_an_id_agree_on_a_static_variables_name() {
-    let source = "extern \"C\" int hipLaunchKernel(...);\n\
+    #[test]
+    fn a_newer_clangs_object_is_the_same_in_every_folder() {
+        let files = [("one/k.hip", DEVICE_ONLY), ("two/k.hip", DEVICE_ONLY)];
+        let project = Project::with(&files).on(Toolchain::Clang23);
+        for folder in ["one", "two"] {
+            project
+                .sh(&format!(
+                    "cd {folder}; {COMPILE} --offload-arch=gfx942 -c k.hip"
+                ))
+                .ok();
+        }
+        assert!(project.read("one/k.o") == project.read("two/k.o"));
+    }
+
+    #[test]
+    fn passes_without_an_id_agree_on_a_static_variables_name() {
+        let source = "extern \"C\" int hipLaunchKernel(...);\n\
                   static __attribute__((device)) int v = 1;\nvoid *address() { return &v; }\n";
-    let project = Project::with(&[("k.hip", source)]);
-    let line = format!("{COMPILE} -fgpu-rdc -fuse-cuid=none -c k.hip --offload-arch=gfx90a");
-    let names = project.sh(&format!(
-        "{line} && cp k.hip copy && mv copy k.hip && {line},gfx942 &&
+        let project = Project::with(&[("k.hip", source)]);
+        let line = format!("{COMPILE} -fgpu-rdc -fuse-cuid=none -c k.hip --offload-arch=gfx90a");
+        let names = project.sh(&format!(
+            "{line} && cp k.hip copy && mv copy k.hip && {line},gfx942 &&
          grep -ao '_ZL1v.static.[0-9a-f]*_' k.o | sort -u"
-    ));
-    assert_eq!(names.ok().out.lines().count(), 1);
+        ));
+        assert_eq!(names.ok().out.lines().count(), 1);
+    }
 }

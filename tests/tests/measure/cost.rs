@@ -15,58 +15,6 @@ fn number(report: &Value, key: &str) -> f64 {
 }
 
 #[test]
-fn totals_agree_with_the_kernel_even_for_orphans_or_short_lives() {
-    // The pipe keeps the shell alive until the orphan has ended.
-    let build = "(/usr/bin/python3 burn.py 0.7 0 &) | cat; /usr/bin/python3 burn.py 0.7 100
-        for _ in $(seq 200); do /bin/true; done";
-    let kernel = "import json, os, sys
-_, status, used = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
-print(json.dumps([status, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024]))";
-    let project = Project::with(&[("burn.py", BURN)]);
-    let mut outer = project.command(SYSTEM_PYTHON);
-    outer.args(["-c", kernel]).arg(binary());
-    let ran = outer
-        .args(["run", "--report", "r.json", "--", "sh", "-c", build])
-        .run()
-        .ok();
-    let [status, seconds, peak]: [f64; 3] = serde_json::from_str(&ran.out).unwrap();
-    let report = project.json("r.json");
-    let total = number(&report, "cpu_seconds");
-    assert!(status == 0.0 && total > 1.4, "{report}");
-    assert!(
-        (total / seconds - 1.0).abs() < 0.02,
-        "{total} against the kernel's {seconds}"
-    );
-    assert_eq!(number(&report, "peak_rss_bytes"), peak);
-    assert!((cpu(report["programs"].as_array().unwrap()) - total).abs() < 1e-6);
-    assert!(
-        (1.1..1.6).contains(&cpu(having(&report["programs"], "name", "python"))),
-        "{report}"
-    );
-    assert!(
-        ran.err.contains("by program: python") && ran.err.contains("CPU-hours"),
-        "{}",
-        ran.err
-    );
-}
-
-#[test]
-fn a_daemon_left_behind_is_counted_without_a_wait() {
-    let daemon = format!("{BURN}\nprint(flush=True); open('stop').read()");
-    let project = Project::with(&[("daemon.py", &daemon)]);
-    let build = "mkfifo stop; (/usr/bin/python3 daemon.py 0.4 0 2>&- &) | head -1";
-    let told = project
-        .hipkiln("run --report r.json -- sh -c")
-        .arg(build)
-        .run()
-        .ok()
-        .err;
-    std::fs::write(project.path("stop"), "").unwrap();
-    assert!(told.contains("still running"), "{told}");
-    assert!(number(&project.json("r.json"), "cpu_seconds") > 0.37);
-}
-
-#[test]
 fn each_compile_is_booked_once_where_it_belongs() {
     let build = "set -e
         clang++-19 --rocm-path=$ROCM_PATH --offload-arch=gfx90a:xnack+ -c plain.hip
@@ -164,23 +112,79 @@ fn waste(options: &str, build: &str) -> Vec<String> {
 }
 
 #[test]
-fn workers_that_ignore_the_limits_are_named() {
-    let build = "for _ in 1 2; do /usr/bin/python3 burn.py 1.6 30 & done; wait";
-    assert_eq!(
-        waste("-j 1 --memory 50M", build),
-        ["oversubscribed", "memory"]
-    );
-}
-
-#[test]
-fn one_process_that_polls_is_named() {
-    assert_eq!(
-        waste("-j 2", "exec /usr/bin/python3 spin.py"),
-        ["serial", "spinning"]
-    );
-}
-
-#[test]
 fn waiting_is_no_waste() {
     assert!(waste("-j 2", "for _ in 1 2 3; do sleep 4 & done; wait").is_empty());
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn totals_agree_with_the_kernel_even_for_orphans_or_short_lives() {
+        // The pipe keeps the shell alive until the orphan has ended.
+        let build = "(/usr/bin/python3 burn.py 0.7 0 &) | cat; /usr/bin/python3 burn.py 0.7 100
+        for _ in $(seq 200); do /bin/true; done";
+        let kernel = "import json, os, sys
+_, status, used = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(json.dumps([status, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024]))";
+        let project = Project::with(&[("burn.py", BURN)]);
+        let mut outer = project.command(SYSTEM_PYTHON);
+        outer.args(["-c", kernel]).arg(binary());
+        let ran = outer
+            .args(["run", "--report", "r.json", "--", "sh", "-c", build])
+            .run()
+            .ok();
+        let [status, seconds, peak]: [f64; 3] = serde_json::from_str(&ran.out).unwrap();
+        let report = project.json("r.json");
+        let total = number(&report, "cpu_seconds");
+        assert!(status == 0.0 && total > 1.4, "{report}");
+        assert!(
+            (total / seconds - 1.0).abs() < 0.02,
+            "{total} against the kernel's {seconds}"
+        );
+        assert_eq!(number(&report, "peak_rss_bytes"), peak);
+        assert!((cpu(report["programs"].as_array().unwrap()) - total).abs() < 1e-6);
+        assert!(
+            (1.1..1.6).contains(&cpu(having(&report["programs"], "name", "python"))),
+            "{report}"
+        );
+        assert!(
+            ran.err.contains("by program: python") && ran.err.contains("CPU-hours"),
+            "{}",
+            ran.err
+        );
+    }
+
+    #[test]
+    fn a_daemon_left_behind_is_counted_without_a_wait() {
+        let daemon = format!("{BURN}\nprint(flush=True); open('stop').read()");
+        let project = Project::with(&[("daemon.py", &daemon)]);
+        let build = "mkfifo stop; (/usr/bin/python3 daemon.py 0.4 0 2>&- &) | head -1";
+        let told = project
+            .hipkiln("run --report r.json -- sh -c")
+            .arg(build)
+            .run()
+            .ok()
+            .err;
+        std::fs::write(project.path("stop"), "").unwrap();
+        assert!(told.contains("still running"), "{told}");
+        assert!(number(&project.json("r.json"), "cpu_seconds") > 0.37);
+    }
+
+    #[test]
+    fn workers_that_ignore_the_limits_are_named() {
+        let build = "for _ in 1 2; do /usr/bin/python3 burn.py 1.6 30 & done; wait";
+        assert_eq!(
+            waste("-j 1 --memory 50M", build),
+            ["oversubscribed", "memory"]
+        );
+    }
+
+    #[test]
+    fn one_process_that_polls_is_named() {
+        assert_eq!(
+            waste("-j 2", "exec /usr/bin/python3 spin.py"),
+            ["serial", "spinning"]
+        );
+    }
 }

@@ -33,60 +33,6 @@ fn most_at_once(project: &Project) -> i64 {
     project.most_jobs()
 }
 
-#[test]
-fn each_build_tool_runs_as_many_jobs_as_there_are_tokens() {
-    let [make, ninja] = ["make", "ninja"].map(|name| deps().join("peers/bin").join(name));
-    let system = "make".into();
-    for (form, tool) in [
-        ("", &system),
-        ("", &make),
-        ("", &ninja),
-        (" --jobserver pipe", &system),
-        (" --jobserver fifo", &make),
-        (" --jobserver fifo", &ninja),
-    ] {
-        let project = six_jobs();
-        project
-            .hipkiln(&format!("run -j 3{form} --"))
-            .arg(tool)
-            .run()
-            .ok();
-        assert_eq!(most_at_once(&project), 3, "{form} {tool:?}");
-    }
-}
-
-#[test]
-fn an_outer_makes_options_reach_through_a_run() {
-    for make in ["make".into(), deps().join("peers/bin/make")] {
-        let project = six_jobs();
-        let said = project
-            .command(&make)
-            .args(["-n", "-j3", "-f", "outer"])
-            .run()
-            .ok()
-            .out;
-        assert!(
-            said.contains("sh job") && !project.path("../log").exists(),
-            "{said}"
-        );
-
-        let ran = project
-            .command(&make)
-            .args(["-sj3", "-fouter", "WORD=a b"])
-            .run()
-            .ok();
-        assert_eq!(
-            (most_at_once(&project), &*ran.out),
-            (3, &*"a b\n".repeat(6))
-        );
-        assert!(
-            ran.err.contains("the outer jobserver sets the limit"),
-            "{}",
-            ran.err
-        );
-    }
-}
-
 fn variables(command: &mut Command) -> HashMap<String, String> {
     let said = command.run().ok().out;
     let pairs = said.lines().filter_map(|line| line.split_once('='));
@@ -183,4 +129,62 @@ fn bad_arguments_are_found_before_the_build_begins() {
         .run()
         .says(2, &["HIPKILN_MEMORY"]);
     assert!(!project.path("ran").exists());
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn each_build_tool_runs_as_many_jobs_as_there_are_tokens() {
+        let [make, ninja] = ["make", "ninja"].map(|name| deps().join("peers/bin").join(name));
+        let system = "make".into();
+        for (form, tool) in [
+            ("", &system),
+            ("", &make),
+            ("", &ninja),
+            (" --jobserver pipe", &system),
+            (" --jobserver fifo", &make),
+            (" --jobserver fifo", &ninja),
+        ] {
+            let project = six_jobs();
+            project
+                .hipkiln(&format!("run -j 3{form} --"))
+                .arg(tool)
+                .run()
+                .ok();
+            assert_eq!(most_at_once(&project), 3, "{form} {tool:?}");
+        }
+    }
+
+    #[test]
+    fn an_outer_makes_options_reach_through_a_run() {
+        for make in ["make".into(), deps().join("peers/bin/make")] {
+            let project = six_jobs();
+            let said = project
+                .command(&make)
+                .args(["-n", "-j3", "-f", "outer"])
+                .run()
+                .ok()
+                .out;
+            assert!(
+                said.contains("sh job") && !project.path("../log").exists(),
+                "{said}"
+            );
+
+            let ran = project
+                .command(&make)
+                .args(["-sj3", "-fouter", "WORD=a b"])
+                .run()
+                .ok();
+            assert_eq!(
+                (most_at_once(&project), &*ran.out),
+                (3, &*"a b\n".repeat(6))
+            );
+            assert!(
+                ran.err.contains("the outer jobserver sets the limit"),
+                "{}",
+                ran.err
+            );
+        }
+    }
 }

@@ -39,36 +39,6 @@ fn names(rows: &Value) -> Vec<&str> {
         .collect()
 }
 
-#[test]
-fn packages_that_build_at_once_each_get_their_own_time() {
-    let project = Project::with(&[("install.py", INSTALLER), ("main.hip", DEVICE_VARIABLE)]);
-    project
-        .hipkiln("run --report r.json -- /usr/bin/python3 install.py")
-        .run()
-        .ok();
-    let report = project.json("r.json");
-    let tables = tables(&project, "r.json");
-    for name in ["small-lib", "large"] {
-        let own: f64 = project.text(&format!("{name}/seconds")).parse().unwrap();
-        let booked = cpu(having(&tables["package"], "name", name));
-        assert!(
-            (booked - own).abs() < 0.1 + own * 0.05,
-            "{name}: {booked} and {own}"
-        );
-        assert!(having(&report["jobs"], "package", name).len() >= 2);
-        assert!(
-            having(&tables["package_by_target"], "name", name)[0]["targets"]["gfx90a"].is_f64()
-        );
-        assert!(names(&tables["kernel"]).contains(&&*format!("{name}: main.hip")));
-    }
-    let sum = cpu(tables["package"].as_array().unwrap());
-    let total = cpu([&report]);
-    assert!(
-        (sum - total).abs() < 0.05 + total * 0.02,
-        "{sum} and {total}"
-    );
-}
-
 fn save(project: &Project, name: &str, cpu_seconds: f64, jobs: Value) {
     let report = json!({"version": 1, "wall_seconds": 9, "cpu_seconds": cpu_seconds, "jobs": jobs});
     project.write(name, &report.to_string());
@@ -155,4 +125,38 @@ fn several_reports_count_as_their_sum() {
         .hipkiln("report a.json --against base.json --html base.json")
         .run()
         .exits(2);
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn packages_that_build_at_once_each_get_their_own_time() {
+        let project = Project::with(&[("install.py", INSTALLER), ("main.hip", DEVICE_VARIABLE)]);
+        project
+            .hipkiln("run --report r.json -- /usr/bin/python3 install.py")
+            .run()
+            .ok();
+        let report = project.json("r.json");
+        let tables = tables(&project, "r.json");
+        for name in ["small-lib", "large"] {
+            let own: f64 = project.text(&format!("{name}/seconds")).parse().unwrap();
+            let booked = cpu(having(&tables["package"], "name", name));
+            assert!(
+                (booked - own).abs() < 0.1 + own * 0.05,
+                "{name}: {booked} and {own}"
+            );
+            assert!(having(&report["jobs"], "package", name).len() >= 2);
+            assert!(
+                having(&tables["package_by_target"], "name", name)[0]["targets"]["gfx90a"].is_f64()
+            );
+            assert!(names(&tables["kernel"]).contains(&&*format!("{name}: main.hip")));
+        }
+        let sum = cpu(tables["package"].as_array().unwrap());
+        let total = cpu([&report]);
+        assert!(
+            (sum - total).abs() < 0.05 + total * 0.02,
+            "{sum} and {total}"
+        );
+    }
 }

@@ -7,40 +7,6 @@ use std::process::Stdio;
 use hipkiln_tests::{Project, Run, SYSTEM_PYTHON};
 
 #[test]
-fn the_status_is_the_commands() {
-    let project = Project::with(&[("text", "")]);
-    let said = project
-        .hipkiln("run --report r.json -- sh -c")
-        .arg("echo hi; exit 7")
-        .run()
-        .exits(7)
-        .out;
-    assert_eq!(
-        (&*said, &project.json("r.json")["exit_status"]),
-        ("hi\n", &7.into())
-    );
-    project
-        .hipkiln("run -- no-such-program")
-        .run()
-        .says(127, &["no-such-program"]);
-    project.hipkiln("run -- ./text").run().exits(126);
-    for signal in [2, 9, 11, 15] {
-        let mut run = project.hipkiln("run --report r.json --");
-        let die = format!(
-            "import os, signal as s; s.signal(2, s.SIG_DFL); os.kill(os.getpid(), {signal})"
-        );
-        let status = run
-            .arg(SYSTEM_PYTHON)
-            .args(["-c", &die])
-            .output()
-            .unwrap()
-            .status;
-        assert_eq!(status.signal(), Some(signal));
-        assert_eq!(project.json("r.json")["exit_status"], 128 + signal);
-    }
-}
-
-#[test]
 fn a_signal_reaches_the_command_which_decides_what_follows() {
     let project = Project::default();
     for (sent, heard, code) in [
@@ -74,16 +40,53 @@ fn a_signal_reaches_the_command_which_decides_what_follows() {
     }
 }
 
-#[test]
-fn the_command_hears_ctrl_c_once_from_its_own_terminal() {
-    let command = "import os, signal
+mod full {
+    use super::*;
+
+    #[test]
+    fn the_status_is_the_commands() {
+        let project = Project::with(&[("text", "")]);
+        let said = project
+            .hipkiln("run --report r.json -- sh -c")
+            .arg("echo hi; exit 7")
+            .run()
+            .exits(7)
+            .out;
+        assert_eq!(
+            (&*said, &project.json("r.json")["exit_status"]),
+            ("hi\n", &7.into())
+        );
+        project
+            .hipkiln("run -- no-such-program")
+            .run()
+            .says(127, &["no-such-program"]);
+        project.hipkiln("run -- ./text").run().exits(126);
+        for signal in [2, 9, 11, 15] {
+            let mut run = project.hipkiln("run --report r.json --");
+            let die = format!(
+                "import os, signal as s; s.signal(2, s.SIG_DFL); os.kill(os.getpid(), {signal})"
+            );
+            let status = run
+                .arg(SYSTEM_PYTHON)
+                .args(["-c", &die])
+                .output()
+                .unwrap()
+                .status;
+            assert_eq!(status.signal(), Some(signal));
+            assert_eq!(project.json("r.json")["exit_status"], 128 + signal);
+        }
+    }
+
+    #[test]
+    fn the_command_hears_ctrl_c_once_from_its_own_terminal() {
+        let command = "import os, signal
 signal.pthread_sigmask(signal.SIG_BLOCK, [2])
 print('name?', os.tcgetpgrp(0) == os.getpgrp(), flush=True)
 print('hello', input(), 'waiting', flush=True)
 senders = [signal.sigtimedwait([2], 30).si_pid]
 while more := signal.sigtimedwait([2], 0.5): senders.append(more.si_pid)
 print('senders', senders)";
-    let user = "import os, pty, sys
+        let user = "import os, pty, sys
 pid, terminal = pty.fork()
 if not pid: os.execvp('hipkiln', ['hipkiln', 'run', '--', sys.executable, 'command.py'])
 screen = b''
@@ -91,14 +94,15 @@ for prompt, keys in (b'name?', b'kiln\\n'), (b'waiting', b'\\x03'), (b'CPU-hours
     while prompt not in screen: screen += os.read(terminal, 999)
     os.write(terminal, keys)
 print(screen.decode(), 'status', os.waitpid(pid, 0)[1])";
-    let project = Project::with(&[("command.py", command)]);
-    let screen = project
-        .command(SYSTEM_PYTHON)
-        .args(["-c", user])
-        .run()
-        .ok()
-        .out;
-    for expected in ["name? True", "hello kiln", "senders [0]", "status 0"] {
-        assert!(screen.contains(expected), "{screen}");
+        let project = Project::with(&[("command.py", command)]);
+        let screen = project
+            .command(SYSTEM_PYTHON)
+            .args(["-c", user])
+            .run()
+            .ok()
+            .out;
+        for expected in ["name? True", "hello kiln", "senders [0]", "status 0"] {
+            assert!(screen.contains(expected), "{screen}");
+        }
     }
 }

@@ -69,47 +69,6 @@ fn the_trace_has_a_slice_for_each_job_that_ran() {
 }
 
 #[test]
-fn names_stay_text() {
-    let mut report = saved();
-    for key in ["kind", "module", "target", "source"] {
-        report["jobs"][0][key] = ODD.into();
-    }
-    report["command"] = json!([ODD]);
-    report["programs"] = json!([{"name": ODD, "cpu_seconds": 1.0}]);
-    report["waste"] = json!([{"kind": ODD, "text": ODD}]);
-    let project = holding(&report);
-    let table = project.hipkiln("report r.json").run().ok().out;
-    assert!(
-        table.contains("<img src=x>") && !table.contains('\u{1b}'),
-        "{table}"
-    );
-
-    project.hipkiln("report r.json --html page.html").run().ok();
-    let parse = "import html.parser
-class Page(html.parser.HTMLParser):
-    def handle_starttag(self, tag, attributes): print('tag', tag, *dict(attributes))
-    def handle_data(self, text): print('text', repr(text))
-Page().feed(open('page.html').read())";
-    let parts = project
-        .command(SYSTEM_PYTHON)
-        .args(["-c", parse])
-        .run()
-        .ok()
-        .out;
-    let tags = || parts.lines().filter(|line| line.starts_with("tag "));
-    assert!(!tags().any(|tag| {
-        ["img", "script", "src", "href"]
-            .iter()
-            .any(|bad| tag.contains(bad))
-    }));
-    assert_eq!(tags().filter(|tag| tag.starts_with("tag rect")).count(), 3);
-    assert!(
-        parts.matches("</title><img src=x>&amp;\"").count() >= 8,
-        "{parts}"
-    );
-}
-
-#[test]
 fn a_large_build_makes_a_small_page() {
     let job = |index: u32| json!({"module": format!("k{index}"), "target": "gfx942", "start_seconds": index / 8, "wall_seconds": 1});
     let mut report = saved();
@@ -158,4 +117,49 @@ fn a_report_is_not_overwritten_by_its_trace() {
         .run()
         .exits(2);
     assert_eq!(project.json("r.json"), saved());
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn names_stay_text() {
+        let mut report = saved();
+        for key in ["kind", "module", "target", "source"] {
+            report["jobs"][0][key] = ODD.into();
+        }
+        report["command"] = json!([ODD]);
+        report["programs"] = json!([{"name": ODD, "cpu_seconds": 1.0}]);
+        report["waste"] = json!([{"kind": ODD, "text": ODD}]);
+        let project = holding(&report);
+        let table = project.hipkiln("report r.json").run().ok().out;
+        assert!(
+            table.contains("<img src=x>") && !table.contains('\u{1b}'),
+            "{table}"
+        );
+
+        project.hipkiln("report r.json --html page.html").run().ok();
+        let parse = "import html.parser
+class Page(html.parser.HTMLParser):
+    def handle_starttag(self, tag, attributes): print('tag', tag, *dict(attributes))
+    def handle_data(self, text): print('text', repr(text))
+Page().feed(open('page.html').read())";
+        let parts = project
+            .command(SYSTEM_PYTHON)
+            .args(["-c", parse])
+            .run()
+            .ok()
+            .out;
+        let tags = || parts.lines().filter(|line| line.starts_with("tag "));
+        assert!(!tags().any(|tag| {
+            ["img", "script", "src", "href"]
+                .iter()
+                .any(|bad| tag.contains(bad))
+        }));
+        assert_eq!(tags().filter(|tag| tag.starts_with("tag rect")).count(), 3);
+        assert!(
+            parts.matches("</title><img src=x>&amp;\"").count() >= 8,
+            "{parts}"
+        );
+    }
 }

@@ -58,16 +58,20 @@ fn the_log_keeps_only_programs_files_or_modes() {
     );
 }
 
-#[test]
-fn a_note_quotes_no_part_of_the_remote_caches_address() {
-    let server = Server::nginx(false, "return 500;");
-    let mut project = Project::with(&[("k.hip", DEVICE_VARIABLE)]);
-    project.env.extend(server.env.iter().cloned());
-    let line = "HIPKILN_REMOTE=$HIPKILN_REMOTE/s3cret/x hipkiln run -- \
+mod full {
+    use super::*;
+
+    #[test]
+    fn a_note_quotes_no_part_of_the_remote_caches_address() {
+        let server = Server::nginx(false, "return 500;");
+        let mut project = Project::with(&[("k.hip", DEVICE_VARIABLE)]);
+        project.env.extend(server.env.iter().cloned());
+        let line = "HIPKILN_REMOTE=$HIPKILN_REMOTE/s3cret/x hipkiln run -- \
         hipkiln cc $CLANG -nogpuinc -nogpulib --offload-arch=gfx90a -c k.hip";
-    let ran = project
-        .sh(line)
-        .says(0, &["remote cache of HIPKILN_REMOTE", "500"]);
-    assert!(!ran.err.contains("s3cret"));
-    assert_eq!(leaks(&project), "");
+        let ran = project
+            .sh(line)
+            .says(0, &["remote cache of HIPKILN_REMOTE", "500"]);
+        assert!(!ran.err.contains("s3cret"));
+        assert_eq!(leaks(&project), "");
+    }
 }

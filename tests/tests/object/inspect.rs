@@ -126,86 +126,6 @@ fn the_notes_of_several_assembled_files_are_merged() {
 }
 
 #[test]
-fn the_table_of_processors_agrees_with_clang() {
-    let project = Project::default();
-    let mut unchecked = Processor::known();
-    for compiler in [CLANG.into(), newest_clang()] {
-        let clang = || {
-            let mut clang = command(&compiler);
-            clang
-                .args(["--target=amdgcn-amd-amdhsa", "-nogpulib"])
-                .current_dir(project.path(""));
-            clang
-        };
-        let assemble = |target: &str| {
-            let flags = "-mcode-object-version=6 -c -x assembler /dev/null -o empty.o";
-            let output = clang()
-                .arg(format!("-mcpu={target}"))
-                .args(flags.split(' '))
-                .output();
-            let code = fs::read(project.path("empty.o"));
-            output
-                .unwrap()
-                .status
-                .success()
-                .then(|| CodeObject::parse(&code.unwrap()).unwrap())
-        };
-        let supported = clang()
-            .arg("-print-supported-cpus")
-            .run()
-            .ok()
-            .shows(&["gfx90a"])
-            .text();
-        for name in supported
-            .split_whitespace()
-            .filter(|word| word.starts_with("gfx"))
-        {
-            let processor = Processor::from_name(name).unwrap();
-            assert!(processor.is_known(), "{name}");
-            // What the newest compiler has dropped is checked against the older one.
-            if compiler == Path::new(CLANG) && !["gfx940", "gfx941"].contains(&name) {
-                continue;
-            }
-            unchecked.retain(|other| *other != processor);
-            for feature in ["", ":xnack+", ":sramecc-"] {
-                let id = format!("{name}{feature}");
-                assert_eq!(
-                    assemble(&id).map(|code| code.target),
-                    id.parse().ok(),
-                    "{id}"
-                );
-            }
-        }
-    }
-    // Only compilers after LLVM 23 have this one.
-    assert_eq!(unchecked, [Processor::from_name("gfx1250-strict").unwrap()]);
-}
-
-#[test]
-fn each_generation_has_the_wave_size_that_clang_gives_it() {
-    let project = Project::default();
-    project.write("k.cl", "kernel void k() {}\n");
-    for processor in Processor::known()
-        .into_iter()
-        .filter(|processor| processor.is_generic())
-    {
-        let mut clang = command(newest_clang());
-        clang.args("--target=amdgcn-amd-amdhsa -nogpulib -cl-no-stdinc -c k.cl".split(' '));
-        clang
-            .arg(format!("-mcpu={processor}"))
-            .current_dir(project.path(""))
-            .run()
-            .ok();
-        let code = CodeObject::parse(&fs::read(project.path("k.o")).unwrap()).unwrap();
-        assert_eq!(
-            code.kernels[0].wave_size,
-            Some(processor.wave_size()),
-            "{processor}"
-        );
-    }
-}
-
-#[test]
 fn entries_with_unknown_ids_do_not_hide_the_others() {
     let project = Project::default();
     let bundle = bundle_with_unknown_ids(&project);
@@ -235,44 +155,6 @@ fn entries_with_unknown_ids_do_not_hide_the_others() {
 }
 
 #[test]
-fn code_that_is_not_yet_machine_code_is_explained() {
-    let project = Project::default();
-    fs::write(
-        project.path("k.hip"),
-        "__attribute__((device, used)) int v = 1;\n",
-    )
-    .unwrap();
-    let inspect = |compiler: &Path, flags: &str| {
-        let mut clang = command(compiler);
-        clang
-            .args("-nogpuinc -nogpulib -c k.hip -o out".split(' '))
-            .args(flags.split(' '));
-        clang.current_dir(project.path("")).run().ok();
-        let mut inspect = hipkiln();
-        inspect.arg("inspect").arg(project.path("out"));
-        inspect
-    };
-    for compiler in [CLANG.into(), newest_clang()] {
-        for kind in [
-            "-c",
-            "--cuda-device-only",
-            "--cuda-device-only --gpu-bundle-output",
-        ] {
-            let flags = format!("--offload-arch=gfx90a -fgpu-rdc {kind}");
-            inspect(&compiler, &flags)
-                .run()
-                .exits(1)
-                .shows(&["-fgpu-rdc", "take the linked file"]);
-        }
-    }
-    let spirv = "--offload-arch=amdgcnspirv -use-spirv-backend --cuda-device-only";
-    inspect(&newest_clang(), spirv)
-        .run()
-        .ok()
-        .shows(&["it is SPIR-V", "--offload-arch=gfx90a"]);
-}
-
-#[test]
 fn other_files_are_refused_by_name() {
     hipkiln()
         .arg("inspect")
@@ -285,4 +167,126 @@ fn other_files_are_refused_by_name() {
         .run()
         .exits(1)
         .shows(&["/bin/sh", "holds no kernels"]);
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn the_table_of_processors_agrees_with_clang() {
+        let project = Project::default();
+        let mut unchecked = Processor::known();
+        for compiler in [CLANG.into(), newest_clang()] {
+            let clang = || {
+                let mut clang = command(&compiler);
+                clang
+                    .args(["--target=amdgcn-amd-amdhsa", "-nogpulib"])
+                    .current_dir(project.path(""));
+                clang
+            };
+            let assemble = |target: &str| {
+                let flags = "-mcode-object-version=6 -c -x assembler /dev/null -o empty.o";
+                let output = clang()
+                    .arg(format!("-mcpu={target}"))
+                    .args(flags.split(' '))
+                    .output();
+                let code = fs::read(project.path("empty.o"));
+                output
+                    .unwrap()
+                    .status
+                    .success()
+                    .then(|| CodeObject::parse(&code.unwrap()).unwrap())
+            };
+            let supported = clang()
+                .arg("-print-supported-cpus")
+                .run()
+                .ok()
+                .shows(&["gfx90a"])
+                .text();
+            for name in supported
+                .split_whitespace()
+                .filter(|word| word.starts_with("gfx"))
+            {
+                let processor = Processor::from_name(name).unwrap();
+                assert!(processor.is_known(), "{name}");
+                // What the newest compiler has dropped is checked against the older one.
+                if compiler == Path::new(CLANG) && !["gfx940", "gfx941"].contains(&name) {
+                    continue;
+                }
+                unchecked.retain(|other| *other != processor);
+                for feature in ["", ":xnack+", ":sramecc-"] {
+                    let id = format!("{name}{feature}");
+                    assert_eq!(
+                        assemble(&id).map(|code| code.target),
+                        id.parse().ok(),
+                        "{id}"
+                    );
+                }
+            }
+        }
+        // Only compilers after LLVM 23 have this one.
+        assert_eq!(unchecked, [Processor::from_name("gfx1250-strict").unwrap()]);
+    }
+
+    #[test]
+    fn each_generation_has_the_wave_size_that_clang_gives_it() {
+        let project = Project::default();
+        project.write("k.cl", "kernel void k() {}\n");
+        for processor in Processor::known()
+            .into_iter()
+            .filter(|processor| processor.is_generic())
+        {
+            let mut clang = command(newest_clang());
+            clang.args("--target=amdgcn-amd-amdhsa -nogpulib -cl-no-stdinc -c k.cl".split(' '));
+            clang
+                .arg(format!("-mcpu={processor}"))
+                .current_dir(project.path(""))
+                .run()
+                .ok();
+            let code = CodeObject::parse(&fs::read(project.path("k.o")).unwrap()).unwrap();
+            assert_eq!(
+                code.kernels[0].wave_size,
+                Some(processor.wave_size()),
+                "{processor}"
+            );
+        }
+    }
+
+    #[test]
+    fn code_that_is_not_yet_machine_code_is_explained() {
+        let project = Project::default();
+        fs::write(
+            project.path("k.hip"),
+            "__attribute__((device, used)) int v = 1;\n",
+        )
+        .unwrap();
+        let inspect = |compiler: &Path, flags: &str| {
+            let mut clang = command(compiler);
+            clang
+                .args("-nogpuinc -nogpulib -c k.hip -o out".split(' '))
+                .args(flags.split(' '));
+            clang.current_dir(project.path("")).run().ok();
+            let mut inspect = hipkiln();
+            inspect.arg("inspect").arg(project.path("out"));
+            inspect
+        };
+        for compiler in [CLANG.into(), newest_clang()] {
+            for kind in [
+                "-c",
+                "--cuda-device-only",
+                "--cuda-device-only --gpu-bundle-output",
+            ] {
+                let flags = format!("--offload-arch=gfx90a -fgpu-rdc {kind}");
+                inspect(&compiler, &flags)
+                    .run()
+                    .exits(1)
+                    .shows(&["-fgpu-rdc", "take the linked file"]);
+            }
+        }
+        let spirv = "--offload-arch=amdgcnspirv -use-spirv-backend --cuda-device-only";
+        inspect(&newest_clang(), spirv)
+            .run()
+            .ok()
+            .shows(&["it is SPIR-V", "--offload-arch=gfx90a"]);
+    }
 }

@@ -97,58 +97,62 @@ fn a_grid_barrier_behind_a_pointer_is_found() {
     }
 }
 
-#[test]
-fn a_kernel_that_synchronises_its_grid_gets_the_hidden_argument() {
-    let project = Project::default();
-    let text = "#include <hip/hip_runtime.h>\n#include <hip/hip_cooperative_groups.h>\n\
+mod full {
+    use super::*;
+
+    #[test]
+    fn a_kernel_that_synchronises_its_grid_gets_the_hidden_argument() {
+        let project = Project::default();
+        let text = "#include <hip/hip_runtime.h>\n#include <hip/hip_cooperative_groups.h>\n\
         extern \"C\" __global__ void sync_itself(int *x) { cooperative_groups::this_grid().sync(); }";
-    compile(&project, text, "--offload-arch=gfx1100");
-    for runtime in [Runtime::Hip57, Runtime::Hip63, Runtime::Hip72] {
-        let mut run = blocks(runtime, "gfx1100", &project);
-        let said = run
-            .args(["sync_itself", "4"])
-            .env_remove("MOCK_GPU_LOG")
-            .run()
-            .ok()
-            .shows(&["4 blocks ran"])
-            .text();
-        // It follows the one pointer and six other hidden arguments, of 16 digits each.
-        let (_, arguments) = said.split_once("kernarg=").unwrap();
-        assert_ne!(&arguments[7 * 16..8 * 16], "0".repeat(16));
+        compile(&project, text, "--offload-arch=gfx1100");
+        for runtime in [Runtime::Hip57, Runtime::Hip63, Runtime::Hip72] {
+            let mut run = blocks(runtime, "gfx1100", &project);
+            let said = run
+                .args(["sync_itself", "4"])
+                .env_remove("MOCK_GPU_LOG")
+                .run()
+                .ok()
+                .shows(&["4 blocks ran"])
+                .text();
+            // It follows the one pointer and six other hidden arguments, of 16 digits each.
+            let (_, arguments) = said.split_once("kernarg=").unwrap();
+            assert_ne!(&arguments[7 * 16..8 * 16], "0".repeat(16));
+        }
     }
-}
 
-#[test]
-fn a_cooperative_launch_that_cannot_be_had_is_refused() {
-    let project = Project::default();
-    compile(
-        &project,
-        &SOURCE.replace("unknown(x);", ""),
-        "-nogpuinc --offload-arch=gfx90a",
-    );
-    for (runtime, arguments, cause) in [
-        (Runtime::Hip52, &["4"][..], "which this HIP lacks"),
-        (Runtime::Hip63, &[MANY], "cannot run so many blocks at once"),
-        (Runtime::Hip63, &["4", "captured"], "outside the capture"),
-    ] {
-        let mut run = blocks(runtime, "gfx90a", &project);
-        run.arg("sync_itself")
-            .args(arguments)
-            .run()
-            .exits(1)
-            .shows(&["synchronise its whole grid", cause]);
+    #[test]
+    fn a_cooperative_launch_that_cannot_be_had_is_refused() {
+        let project = Project::default();
+        compile(
+            &project,
+            &SOURCE.replace("unknown(x);", ""),
+            "-nogpuinc --offload-arch=gfx90a",
+        );
+        for (runtime, arguments, cause) in [
+            (Runtime::Hip52, &["4"][..], "which this HIP lacks"),
+            (Runtime::Hip63, &[MANY], "cannot run so many blocks at once"),
+            (Runtime::Hip63, &["4", "captured"], "outside the capture"),
+        ] {
+            let mut run = blocks(runtime, "gfx90a", &project);
+            run.arg("sync_itself")
+                .args(arguments)
+                .run()
+                .exits(1)
+                .shows(&["synchronise its whole grid", cause]);
+        }
     }
-}
 
-#[test]
-fn other_kernels_keep_their_ordinary_launches() {
-    let project = Project::default();
-    compile(&project, SOURCE, "-nogpuinc --offload-arch=gfx90a -O0");
-    for arguments in [&["plain", MANY][..], &["sync_itself", MANY, "ordinary"]] {
-        blocks(Runtime::Hip63, "gfx90a", &project)
-            .args(arguments)
-            .run()
-            .ok()
-            .shows(&["100000 blocks ran"]);
+    #[test]
+    fn other_kernels_keep_their_ordinary_launches() {
+        let project = Project::default();
+        compile(&project, SOURCE, "-nogpuinc --offload-arch=gfx90a -O0");
+        for arguments in [&["plain", MANY][..], &["sync_itself", MANY, "ordinary"]] {
+            blocks(Runtime::Hip63, "gfx90a", &project)
+                .args(arguments)
+                .run()
+                .ok()
+                .shows(&["100000 blocks ran"]);
+        }
     }
 }
