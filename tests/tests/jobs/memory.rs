@@ -3,8 +3,9 @@
 use std::hint::black_box;
 
 use hipkiln_jobs::{Cost, Event, Needs, Pool, Runner};
+use hipkiln_tests::isolated;
 
-use crate::{isolated, pool, shell};
+use super::{pool, shell};
 
 const MIB: u64 = 1 << 20;
 
@@ -14,7 +15,9 @@ fn six_tasks(pool: &Pool, work: impl Fn(&mut Runner) + Sync) -> (usize, Vec<u64>
         |(), runner| work(runner),
         |queue| {
             (0..6).for_each(|_| queue.push((), Needs::default()));
-            let (mut now, mut most, mut peaks) = (0, 0, Vec::new());
+            let mut now = 0;
+            let mut most = 0;
+            let mut peaks = Vec::new();
             while let Some(event) = queue.wait().unwrap() {
                 match event {
                     Event::Started(()) => now += 1,
@@ -32,10 +35,24 @@ fn six_tasks(pool: &Pool, work: impl Fn(&mut Runner) + Sync) -> (usize, Vec<u64>
 }
 
 #[test]
-fn a_large_process_does_not_lend_its_size_to_its_children() {
-    isolated(
-        "memory::a_large_process_does_not_lend_its_size_to_its_children",
-        || {
+fn a_cost_that_was_measured_elsewhere_is_learnt() {
+    isolated(|| {
+        let (most, peaks) = six_tasks(&pool(6, 350 * MIB), |runner| {
+            let mut cost = Cost::default();
+            cost.peak_rss_bytes = 100 * MIB;
+            runner.add_cost(cost);
+            std::thread::sleep(std::time::Duration::from_millis(500));
+        });
+        assert_eq!((most, peaks), (3, vec![100; 6]));
+    });
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn a_large_process_does_not_lend_its_size_to_its_children() {
+        isolated(|| {
             let ballast = black_box(vec![1u8; 300 << 20]);
             let pool = pool(4, 280 * MIB);
             let run = |script: &str, runner: &mut Runner| {
@@ -68,22 +85,6 @@ time.sleep(1.5)'; exit";
                 assert!(most <= 2 && right, "{script}: {most} {peaks:?}");
             }
             drop(ballast);
-        },
-    );
-}
-
-#[test]
-fn a_cost_that_was_measured_elsewhere_is_learnt() {
-    isolated(
-        "memory::a_cost_that_was_measured_elsewhere_is_learnt",
-        || {
-            let (most, peaks) = six_tasks(&pool(6, 350 * MIB), |runner| {
-                let mut cost = Cost::default();
-                cost.peak_rss_bytes = 100 * MIB;
-                runner.add_cost(cost);
-                std::thread::sleep(std::time::Duration::from_millis(500));
-            });
-            assert_eq!((most, peaks), (3, vec![100; 6]));
-        },
-    );
+        });
+    }
 }

@@ -1,9 +1,9 @@
 //! Costs by package, and several reports together.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::{DEVICE_VARIABLE, Project, Run};
 use serde_json::{Value, json};
 
-use crate::{BARE, Measuring, cpu, exits, having};
+use super::{cpu, having};
 
 /// Like Spack, it forks for each package, and sets the package's variables only in that fork.
 const INSTALLER: &str = r#"
@@ -24,14 +24,11 @@ os.wait(); os.wait()
 "#;
 
 fn tables(project: &Project, arguments: &str) -> Value {
-    serde_json::from_str(
-        &exits(
-            0,
-            &mut project.hipkiln(&format!("report {arguments} --json")),
-        )
-        .0,
-    )
-    .unwrap()
+    project
+        .hipkiln(&format!("report {arguments} --json"))
+        .run()
+        .ok()
+        .json()
 }
 
 fn names(rows: &Value) -> Vec<&str> {
@@ -40,34 +37,6 @@ fn names(rows: &Value) -> Vec<&str> {
         .iter()
         .map(|row| row["name"].as_str().unwrap())
         .collect()
-}
-
-#[test]
-fn packages_that_build_at_once_each_get_their_own_time() {
-    let project = Project::with(&[("install.py", INSTALLER), ("main.hip", BARE)]);
-    exits(
-        0,
-        &mut project.hipkiln("run --report r.json -- /usr/bin/python3 install.py"),
-    );
-    let (report, tables) = (project.json("r.json"), tables(&project, "r.json"));
-    for name in ["small-lib", "large"] {
-        let own: f64 = project.text(&format!("{name}/seconds")).parse().unwrap();
-        let booked = cpu(having(&tables["package"], "name", name));
-        assert!(
-            (booked - own).abs() < 0.1 + own * 0.05,
-            "{name}: {booked} and {own}"
-        );
-        assert!(having(&report["jobs"], "package", name).len() >= 2);
-        assert!(
-            having(&tables["package_by_target"], "name", name)[0]["targets"]["gfx90a"].is_f64()
-        );
-        assert!(names(&tables["kernel"]).contains(&&*format!("{name}: main.hip")));
-    }
-    let (sum, total) = (cpu(tables["package"].as_array().unwrap()), cpu([&report]));
-    assert!(
-        (sum - total).abs() < 0.05 + total * 0.02,
-        "{sum} and {total}"
-    );
 }
 
 fn save(project: &Project, name: &str, cpu_seconds: f64, jobs: Value) {
@@ -81,7 +50,7 @@ fn compile(folder: &str, source: &str, target: &str, cpu_seconds: f64) -> Value 
 }
 
 #[test]
-fn files_of_one_name_stay_apart_and_probes_are_no_kernels() {
+fn each_kernels_file_has_a_row_apart_from_the_probes() {
     let project = Project::default();
     let jobs = json!([
         compile(
@@ -109,7 +78,7 @@ fn files_of_one_name_stay_apart_and_probes_are_no_kernels() {
 }
 
 #[test]
-fn reports_are_added_up_and_compared() {
+fn several_reports_count_as_their_sum() {
     let project = Project::default();
     let of = |package: &str, target: &str, seconds: f64| {
         let mut job = compile("/", "main.hip", target, seconds);
@@ -139,19 +108,55 @@ fn reports_are_added_up_and_compared() {
         json!([{"name": "all", "cpu_seconds": 10.0, "baseline_cpu_seconds": 40.0}])
     );
     assert_eq!(names(&changes["target"]), ["gfx908", "gfx90a"]);
-    let (text, _) = exits(
-        0,
-        &mut project.hipkiln("report a.json b.json --against base.json"),
-    );
+    let text = project
+        .hipkiln("report a.json b.json --against base.json")
+        .run()
+        .ok()
+        .out;
     assert!(text.contains("-30.0 s") && text.contains("0.25"), "{text}");
-    let (page, _) = exits(
-        0,
-        &mut project.hipkiln("report a.json b.json --against base.json --html"),
-    );
+    let page = project
+        .hipkiln("report a.json b.json --against base.json --html")
+        .run()
+        .ok()
+        .out;
     assert!(page.contains("Against the baseline") && page.contains("Packages and targets"));
     assert!(page.contains("&lt;b&gt;") && !page.contains("<b>:"));
-    exits(
-        2,
-        &mut project.hipkiln("report a.json --against base.json --html base.json"),
-    );
+    project
+        .hipkiln("report a.json --against base.json --html base.json")
+        .run()
+        .exits(2);
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn packages_that_build_at_once_each_get_their_own_time() {
+        let project = Project::with(&[("install.py", INSTALLER), ("main.hip", DEVICE_VARIABLE)]);
+        project
+            .hipkiln("run --report r.json -- /usr/bin/python3 install.py")
+            .run()
+            .ok();
+        let report = project.json("r.json");
+        let tables = tables(&project, "r.json");
+        for name in ["small-lib", "large"] {
+            let own: f64 = project.text(&format!("{name}/seconds")).parse().unwrap();
+            let booked = cpu(having(&tables["package"], "name", name));
+            assert!(
+                (booked - own).abs() < 0.1 + own * 0.05,
+                "{name}: {booked} and {own}"
+            );
+            assert!(having(&report["jobs"], "package", name).len() >= 2);
+            assert!(
+                having(&tables["package_by_target"], "name", name)[0]["targets"]["gfx90a"].is_f64()
+            );
+            assert!(names(&tables["kernel"]).contains(&&*format!("{name}: main.hip")));
+        }
+        let sum = cpu(tables["package"].as_array().unwrap());
+        let total = cpu([&report]);
+        assert!(
+            (sum - total).abs() < 0.05 + total * 0.02,
+            "{sum} and {total}"
+        );
+    }
 }
