@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use hipkiln_object::library::{Contents, Label, Shelf};
+use hipkiln_object::library::{Archive, ArchiveEntry, Contents};
 use hipkiln_object::{FormatError, Target};
 
 use self::external::ExternalFile;
@@ -43,7 +43,7 @@ struct Index {
 
 /// The modules for one target.
 struct Part {
-    label: Label,
+    label: ArchiveEntry,
     storage: Storage,
 }
 
@@ -103,7 +103,7 @@ impl Library {
     fn read_index(&self) -> Result<Index> {
         let (contents, mut rest) = Contents::parse(self.bytes).map_err(|e| self.damaged(e))?;
         let mut parts = Vec::new();
-        for label in contents.shelves {
+        for label in contents.archives {
             let storage = if contents.folder.is_empty() {
                 let Some((bytes, later)) = rest.split_at_checked(label.len as usize) else {
                     return Err(self.damaged("it is cut short"));
@@ -125,13 +125,13 @@ impl Library {
     fn read<'a, R>(
         &'a self,
         target: Target,
-        read: impl FnOnce(Shelf<'a>) -> std::result::Result<R, FormatError>,
+        read: impl FnOnce(Archive<'a>) -> std::result::Result<R, FormatError>,
     ) -> Result<Option<R>> {
         let index = self.index()?;
         let Some(part) = index.parts.iter().find(|it| it.label.target == target) else {
             return Ok(None);
         };
-        let read_bytes = |bytes| read(Shelf::parse(bytes)?);
+        let read_bytes = |bytes| read(Archive::parse(bytes)?);
         let found = match &part.storage {
             Storage::Embedded(bytes) => read_bytes(bytes),
             Storage::External(file) => {
@@ -144,7 +144,7 @@ impl Library {
     }
 
     /// Looks for a target's file beside the executable, and then where the build left it.
-    fn open_external(&self, label: &Label, built: &Path) -> Result<ExternalFile> {
+    fn open_external(&self, label: &ArchiveEntry, built: &Path) -> Result<ExternalFile> {
         let installed = format!("{}.kernels", self.name);
         let mut folders = Vec::new();
         if let Ok(program) = std::env::current_exe() {

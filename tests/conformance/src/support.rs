@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use hipkiln::{Arguments, Device, ErrorKind, Grid, Kernel, Library, Target};
-use hipkiln_object::library::{Contents, Shelf};
+use hipkiln_object::library::{Archive, Contents};
 
 pub static KERNELS: Library = hipkiln::include_library!("conformance");
 
@@ -52,14 +52,14 @@ pub fn code(device: &Device, module: &str) -> Vec<u8> {
 }
 
 pub fn code_in(library: &[u8], target: Target, module: &str) -> Vec<u8> {
-    let (Contents { shelves, .. }, bytes) = Contents::parse(library).unwrap();
-    let at = shelves
+    let (Contents { archives, .. }, bytes) = Contents::parse(library).unwrap();
+    let at = archives
         .iter()
         .position(|label| label.target == target)
         .unwrap();
-    let start: u64 = shelves[..at].iter().map(|label| label.len).sum();
-    let shelf = Shelf::parse(&bytes[start as usize..][..shelves[at].len as usize]).unwrap();
-    shelf.module(module).unwrap().unwrap()
+    let start: u64 = archives[..at].iter().map(|label| label.len).sum();
+    let archive = Archive::parse(&bytes[start as usize..][..archives[at].len as usize]).unwrap();
+    archive.module(module).unwrap().unwrap()
 }
 
 /// The library that drives a GPU, which hipkiln has already loaded.

@@ -1,7 +1,7 @@
 //! The readers of built files, given damaged copies of real ones.
 
 use hipkiln_hostile::check;
-use hipkiln_object::library::{Contents, Label, Shelf, write_shelf};
+use hipkiln_object::library::{Archive, ArchiveEntry, Contents, write_archive};
 use hipkiln_object::{CodeObject, Target, bundle};
 use hipkiln_tests::{CLANG, Project};
 
@@ -69,32 +69,32 @@ fn hostile_bundles() {
 
 #[test]
 fn hostile_libraries() {
-    let mut shelf = Vec::new();
-    write_shelf(
-        &mut shelf,
+    let mut archive = Vec::new();
+    write_archive(
+        &mut archive,
         ["a", "b"].map(|name| Ok((name, name.repeat(99).into()))),
     )
     .unwrap();
-    let label = Label {
+    let label = ArchiveEntry {
         target: Target::Host,
-        len: shelf.len() as u64,
+        len: archive.len() as u64,
         file: "f".into(),
     };
     let contents = Contents {
         folder: String::new(),
-        shelves: vec![label],
+        archives: vec![label],
     };
-    check(&[[contents.to_bytes(), shelf].concat()], |bytes| {
+    check(&[[contents.to_bytes(), archive].concat()], |bytes| {
         let Ok((contents, rest)) = Contents::parse(bytes) else {
             return false;
         };
         assert_eq!(Contents::parse(&contents.to_bytes()).unwrap().0, contents);
-        let Ok(shelf) = Shelf::parse(rest) else {
+        let Ok(archive) = Archive::parse(rest) else {
             return false;
         };
-        let names = shelf.names().take(4).flatten();
+        let names = archive.names().take(4).flatten();
         names
-            .filter(|name| matches!(shelf.module(name), Ok(Some(_))))
+            .filter(|name| matches!(archive.module(name), Ok(Some(_))))
             .count()
             == 2
     });

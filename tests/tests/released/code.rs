@@ -3,7 +3,7 @@
 use std::fs;
 
 use hipkiln::{Backend, Device, ErrorKind, Grid, Library, Module};
-use hipkiln_object::library::{Contents, Shelf};
+use hipkiln_object::library::{Archive, Contents};
 use hipkiln_object::{CodeObject, bundle};
 
 use super::fixture;
@@ -122,6 +122,6 @@ fn a_library_has_the_same_code_as_the_bundle() {
         .unwrap()
         .concat();
     let (contents, rest) = Contents::parse(EMBEDDED).unwrap();
-    let first = Shelf::parse(&rest[..contents.shelves[0].len as usize]).unwrap();
+    let first = Archive::parse(&rest[..contents.archives[0].len as usize]).unwrap();
     assert!(first.module("saxpy").unwrap().unwrap() == entries[0].code);
 }

@@ -1,7 +1,7 @@
 //! The engine below every way of building with hipkiln.
 
+// Only hipkiln's own crates use most of this, so an item that its name explains has no comment.
 #![allow(missing_docs)]
-
 pub mod actions;
 pub mod base;
 pub mod clang;

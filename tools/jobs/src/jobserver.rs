@@ -92,13 +92,13 @@ impl Jobserver {
             Auth::Pipe(read, write) => {
                 // Both are checked before either is copied, as a copy could take the other's
                 // number.
-                let (read, write) = (
-                    inherited(read, OFlags::WRONLY)?,
-                    inherited(write, OFlags::RDONLY)?,
-                );
+                let read = inherited(read, OFlags::WRONLY)?;
+                let write = inherited(write, OFlags::RDONLY)?;
                 let [read, write] = [read, write].map(|fd| fd.try_clone_to_owned().map(File::from));
-                let (read, write) = (read.ok()?, write.ok()?);
-                let (a, b) = (read.metadata().ok()?, write.metadata().ok()?);
+                let read = read.ok()?;
+                let write = write.ok()?;
+                let a = read.metadata().ok()?;
+                let b = write.metadata().ok()?;
                 (a.file_type().is_fifo() && (a.dev(), a.ino()) == (b.dev(), b.ino()))
                     .then(|| Jobserver::from_pipe(read.into(), write.into()))
             }

@@ -61,7 +61,8 @@ impl Machine<'_> {
             };
             let text = read(&folder, "cpu.max").or_else(|| Some(v1()?.join(" ")))?;
             let mut numbers = text.split_whitespace().map(|word| word.parse::<u64>().ok());
-            let (quota, period) = (numbers.next()??, numbers.next()??);
+            let quota = numbers.next()??;
+            let period = numbers.next()??;
             Some(quota.div_ceil(period.max(1)))
         };
         // `num_cpus` knows the affinity mask and our own cgroup, but not its parents or Slurm.

@@ -219,7 +219,8 @@ mod tests {
 
     /// Starts all that fits an empty machine with this much memory.
     fn start_all(ready: &mut Ready<char>, budget: u64) -> String {
-        let (mut capacity, mut started) = (Capacity::new(99, budget), String::new());
+        let mut capacity = Capacity::new(99, budget);
+        let mut started = String::new();
         while let Some(need) = ready
             .next_need(Site::Local)
             .filter(|&need| capacity.fits(need))

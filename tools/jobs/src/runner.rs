@@ -95,7 +95,8 @@ impl<'a> Runner<'a> {
         // thread's message has no receiver, and the lock is dropped as soon as it is granted.
         let (sender, receiver) = mpsc::channel();
         let done = Arc::new(Wakeup::new().ok()?);
-        let (path, notify) = (path.to_owned(), done.clone());
+        let path = path.to_owned();
+        let notify = done.clone();
         let wait = move || {
             let _ = sender.send(Lock::wait(&path, place));
             notify.set();

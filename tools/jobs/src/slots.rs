@@ -85,7 +85,8 @@ impl Slots {
     fn first_to_be_freed(&self, lock: &Arc<Lock>) -> io::Result<Slot> {
         let (sender, granted) = mpsc::channel();
         for place in 1..=self.count {
-            let (lock, sender) = (lock.clone(), sender.clone());
+            let lock = lock.clone();
+            let sender = sender.clone();
             thread::Builder::new().stack_size(64 << 10).spawn(move || {
                 if lock.acquire(place, 1, Contended::Wait).is_ok() {
                     let _ = sender.send(Slot(Some((lock, place))));

@@ -226,7 +226,8 @@ mod tests {
             encoder.write_all(plain).unwrap();
             encoder.finish().unwrap()
         };
-        let (len, zeros) = ((plain.len() as u64).to_le_bytes(), [0; 8]);
+        let len = (plain.len() as u64).to_le_bytes();
+        let zeros = [0; 8];
         let (total, width) = [(0, 4), (4, 4), (8, 8)][usize::from(format) - 1];
         [
             b"CCOB",

@@ -1,17 +1,18 @@
 //! The format in which `hipkiln-build` hands a library of modules to `hipkiln`.
 //!
-//! A library has one *shelf* for each target, so a program reads no code but its own GPU's.
+//! A library has one *archive* for each target, so a program reads no code but its own GPU's.
 //! Numbers are little-endian `u64`s, and text follows its length.
 //!
 //! ```text
-//! library  magic, version, folder, count, count × (target, length, file), embedded shelves
-//! shelf    chunks, names, count × entry, count
+//! library  magic, version, folder, count, count × (target, length, file), embedded archives
+//! archive  chunks, names, count × entry, count
 //! entry    name (start, length), chunk (start, length, unpacked length), code (start, length)
 //! ```
 //!
 //! A chunk is a zstd frame that holds neighbouring modules, as variants compress far better
 //! together. Entries are sorted by name and have one size, so a look-up is a binary search.
-//! With a `folder`, the shelves are the named files in it rather than embedded.
+//! With a `folder`, the archives are the named files in it rather than embedded. Their names
+//! end in `.shelf`.
 
 use std::cmp::Ordering;
 use std::io::{self, Write};
@@ -28,15 +29,15 @@ const ENTRY_BYTES: u64 = 7 * 8;
 /// A library's table of contents.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Contents {
-    /// Where the build left the shelves. Empty if they are embedded.
+    /// Where the build left the archives. Empty if they are embedded.
     pub folder: String,
-    /// The shelves, in the order in which they are stored.
-    pub shelves: Vec<Label>,
+    /// The archives, in the order in which they are stored.
+    pub archives: Vec<ArchiveEntry>,
 }
 
-/// One shelf in the [`Contents`].
+/// One archive in the [`Contents`].
 #[derive(Debug, PartialEq, Eq)]
-pub struct Label {
+pub struct ArchiveEntry {
     /// What its modules were built for.
     pub target: Target,
     /// Its length in bytes.
@@ -46,18 +47,18 @@ pub struct Label {
 }
 
 impl Contents {
-    /// The start of a library. Embedded shelves follow it directly.
+    /// The start of a library. Embedded archives follow it directly.
     pub fn to_bytes(&self) -> Vec<u8> {
         let number = |n: u64| n.to_le_bytes().to_vec();
         let text = |text: &str| [number(text.len() as u64), text.into()].concat();
-        let count = self.shelves.len() as u64;
+        let count = self.archives.len() as u64;
         let mut fields = vec![
             MAGIC.into(),
             number(VERSION),
             text(&self.folder),
             number(count),
         ];
-        for Label { target, len, file } in &self.shelves {
+        for ArchiveEntry { target, len, file } in &self.archives {
             fields.extend([text(&target.to_string()), number(*len), text(file)]);
         }
         fields.concat()
@@ -78,11 +79,11 @@ impl Contents {
         }
         let mut contents = Contents {
             folder: reader.text()?.into(),
-            shelves: Vec::new(),
+            archives: Vec::new(),
         };
         for _ in 0..reader.u64()? {
             let target = reader.text()?.parse().map_err(bad)?;
-            contents.shelves.push(Label {
+            contents.archives.push(ArchiveEntry {
                 target,
                 len: reader.u64()?,
                 file: reader.text()?.into(),
@@ -92,8 +93,8 @@ impl Contents {
     }
 }
 
-/// Writes a shelf, holding one chunk in memory at a time. `modules` come in order of name.
-pub fn write_shelf<'a>(
+/// Writes an archive, holding one chunk in memory at a time. `modules` come in order of name.
+pub fn write_archive<'a>(
     out: &mut impl Write,
     modules: impl IntoIterator<Item = io::Result<(&'a str, Vec<u8>)>>,
 ) -> io::Result<()> {
@@ -141,21 +142,21 @@ pub fn write_shelf<'a>(
 
 /// The modules of a library for one target.
 #[derive(Clone, Copy)]
-pub struct Shelf<'a> {
+pub struct Archive<'a> {
     bytes: &'a [u8],
     entries: u64,
     count: u64,
 }
 
-impl<'a> Shelf<'a> {
-    /// Finds the index of a shelf, and reads nothing else.
-    pub fn parse(bytes: &'a [u8]) -> Result<Shelf<'a>, FormatError> {
+impl<'a> Archive<'a> {
+    /// Finds the index of an archive, and reads nothing else.
+    pub fn parse(bytes: &'a [u8]) -> Result<Archive<'a>, FormatError> {
         let end = (bytes.len() as u64).saturating_sub(8);
         let count = Reader::new(bytes, end).u64()?;
         let entries = count
             .checked_mul(ENTRY_BYTES)
             .and_then(|len| end.checked_sub(len));
-        Ok(Shelf {
+        Ok(Archive {
             bytes,
             entries: entries.ok_or_else(|| bad("its index is damaged"))?,
             count,
@@ -167,9 +168,10 @@ impl<'a> Shelf<'a> {
         (0..self.count).map(move |index| Ok(self.entry(index)?.0))
     }
 
-    /// Unpacks a module, if the shelf has it.
+    /// Unpacks a module, if the archive has it.
     pub fn module(self, name: &str) -> Result<Option<Vec<u8>>, FormatError> {
-        let (mut low, mut high) = (0, self.count);
+        let mut low = 0;
+        let mut high = self.count;
         while low < high {
             let middle = low + (high - low) / 2;
             let (found, mut entry) = self.entry(middle)?;
@@ -202,9 +204,9 @@ impl<'a> Shelf<'a> {
 mod tests {
     use super::*;
 
-    fn shelf(names: &[String]) -> io::Result<Vec<u8>> {
+    fn archive(names: &[String]) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        write_shelf(
+        write_archive(
             &mut bytes,
             names
                 .iter()
@@ -214,24 +216,24 @@ mod tests {
     }
 
     #[test]
-    fn a_shelf_of_100_000_modules_finds_each_by_name() {
+    fn an_archive_of_100_000_modules_finds_each_by_name() {
         let names: Vec<_> = (0..100_000).map(|n| format!("gemm_{n:06}")).collect();
-        let bytes = shelf(&names).unwrap();
-        let shelf = Shelf::parse(&bytes).unwrap();
-        assert!(shelf.names().map(Result::unwrap).eq(&names));
+        let bytes = archive(&names).unwrap();
+        let archive = Archive::parse(&bytes).unwrap();
+        assert!(archive.names().map(Result::unwrap).eq(&names));
         for name in names.iter().step_by(997).chain(names.last()) {
-            assert_eq!(shelf.module(name), Ok(Some(name.repeat(9).into())));
+            assert_eq!(archive.module(name), Ok(Some(name.repeat(9).into())));
         }
-        assert_eq!(shelf.module("gemm_"), Ok(None));
+        assert_eq!(archive.module("gemm_"), Ok(None));
     }
 
     #[test]
     fn a_changed_byte_of_a_chunk_never_gives_other_code() {
-        let bytes = shelf(&["saxpy".into()]).unwrap();
+        let bytes = archive(&["saxpy".into()]).unwrap();
         for at in 0..bytes.len() - ENTRY_BYTES as usize - 8 {
             let mut changed = bytes.clone();
             changed[at] ^= 1;
-            if let Ok(Some(code)) = Shelf::parse(&changed).unwrap().module("saxpy") {
+            if let Ok(Some(code)) = Archive::parse(&changed).unwrap().module("saxpy") {
                 assert_eq!(code, b"saxpy".repeat(9));
             }
         }
@@ -239,19 +241,19 @@ mod tests {
 
     #[test]
     fn a_repeated_name_is_refused() {
-        assert!(shelf(&["a".into(), "a".into()]).is_err());
+        assert!(archive(&["a".into(), "a".into()]).is_err());
     }
 
     #[test]
     fn another_version_is_refused_with_both_numbers() {
-        let label = Label {
+        let label = ArchiveEntry {
             target: Target::Cuda(90),
             len: 3,
             file: "x".into(),
         };
         let contents = Contents {
             folder: "/f".into(),
-            shelves: vec![label],
+            archives: vec![label],
         };
         let mut bytes = contents.to_bytes();
         assert_eq!(Contents::parse(&bytes), Ok((contents, &[][..])));

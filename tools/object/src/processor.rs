@@ -117,7 +117,9 @@ impl Processor {
 
     /// Reads the kernel driver's `gfx_target_version`, in which 90010 is `gfx90a`.
     pub fn from_kfd_version(version: u32) -> Option<Processor> {
-        let (major, minor, stepping) = (version / 10_000, version / 100 % 100, version % 100);
+        let major = version / 10_000;
+        let minor = version / 100 % 100;
+        let stepping = version % 100;
         let name = format!("gfx{major}{minor:x}{stepping:x}");
         Processor::from_name(&name).filter(|_| minor < 16 && stepping < 16)
     }

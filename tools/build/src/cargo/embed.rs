@@ -9,7 +9,7 @@ use hipkiln_engine::base::atomic::temporary_in;
 use hipkiln_engine::base::digest::Digest;
 use hipkiln_jobs::format_size;
 use hipkiln_object::Target;
-use hipkiln_object::library::{Contents, Label, write_shelf};
+use hipkiln_object::library::{ArchiveEntry, Contents, write_archive};
 use tempfile::NamedTempFile;
 
 /// One module, built for one target.
@@ -96,7 +96,7 @@ fn pack(dir: &Path, target: Target, parts: &[&Part]) -> io::Result<Archive> {
     let modules = parts
         .iter()
         .map(|part| Ok((part.module, fs::read(&part.path)?)));
-    write_shelf(&mut out, modules)?;
+    write_archive(&mut out, modules)?;
     out.into_inner()?;
     Ok(Archive {
         target,
@@ -108,14 +108,14 @@ fn pack(dir: &Path, target: Target, parts: &[&Part]) -> io::Result<Archive> {
 
 /// The start of the library. `folder` is empty if the archives follow it.
 fn table_of_contents(archives: &[Archive], folder: &str) -> Vec<u8> {
-    let labels = archives.iter().map(|archive| Label {
+    let labels = archives.iter().map(|archive| ArchiveEntry {
         target: archive.target,
         len: archive.bytes,
         file: archive.name.clone(),
     });
     let contents = Contents {
         folder: folder.into(),
-        shelves: labels.collect(),
+        archives: labels.collect(),
     };
     contents.to_bytes()
 }
@@ -157,7 +157,7 @@ fn is_archive(path: &Path) -> bool {
 mod tests {
     use std::os::unix::fs::MetadataExt;
 
-    use hipkiln_object::library::Shelf;
+    use hipkiln_object::library::Archive;
 
     use super::*;
 
@@ -175,7 +175,7 @@ mod tests {
     }
 
     fn code_in(archive: &[u8], module: &str) -> Vec<u8> {
-        let archive = Shelf::parse(archive).unwrap();
+        let archive = Archive::parse(archive).unwrap();
         archive.module(module).unwrap().unwrap()
     }
 
@@ -204,7 +204,7 @@ mod tests {
         assert!(embedded.is_empty());
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 
-        let archive = fs::read(folder.join(&contents.shelves[0].file)).unwrap();
+        let archive = fs::read(folder.join(&contents.archives[0].file)).unwrap();
         assert_eq!(code_in(&archive, "b"), b"new");
         let warning = warning.unwrap();
         let size = format!("(host {} B)", archive.len());

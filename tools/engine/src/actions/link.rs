@@ -45,9 +45,10 @@ impl Action for Link {
     }
 
     fn key(&self, context: &Context, inputs: &[Digest]) -> crate::Result<Digest> {
-        let recipe = match context.origin.relocates() {
-            true => self.recipe.key_without(Roots::NONE),
-            false => self.recipe.key,
+        let recipe = if context.origin.relocates() {
+            self.recipe.key_without(Roots::NONE)
+        } else {
+            self.recipe.key
         };
         let mut key = Key::new("link").with(recipe).with_all(inputs);
         for path in &self.files {

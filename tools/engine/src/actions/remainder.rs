@@ -40,7 +40,8 @@ impl Action for Remainder {
     fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
         let mut outputs = run.files.numbered(self.steps.len(), "o");
         outputs.push(self.output.clone());
-        let (dir, defines) = (&*self.dir, &*self.defines);
+        let dir = &*self.dir;
+        let defines = &*self.defines;
         let with = Substitutions {
             dir,
             source: "",

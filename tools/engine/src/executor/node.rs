@@ -150,7 +150,8 @@ impl<'a> NodeCheck<'a> {
         let (Some(_), Some(tools)) = (runner.node(), self.action.tools()) else {
             return failure;
         };
-        let (mut folders, dir) = (Dependencies::default(), self.action.dir());
+        let mut folders = Dependencies::default();
+        let dir = self.action.dir();
         for folder in tools.folders() {
             if Path::new(&join(dir, folder)).is_dir() {
                 folders.add_search(&self.context.inputs.files, dir, "", folder);
@@ -220,11 +221,10 @@ struct Node {
 
 /// Serves a build that runs on Slurm on one of its nodes.
 pub fn serve_node() -> Result<()> {
-    let (starts, sets) = Default::default();
     let node = Node {
         files: Files::new(LocalState::default(), Remembered::default()),
-        starts,
-        sets,
+        starts: Default::default(),
+        sets: Default::default(),
     };
     Ok(hipkiln_jobs::serve(|question| node.answer(question))?)
 }

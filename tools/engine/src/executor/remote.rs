@@ -54,7 +54,8 @@ impl<'a> Lookups<'a> {
         let waiting = Arc::new(Mutex::new(waiting));
         let shared = waiting.clone();
         let add_thread = move || {
-            let (waiting, answer) = (shared.clone(), answer.clone());
+            let waiting = shared.clone();
+            let answer = answer.clone();
             let work = move || {
                 loop {
                     let next = lock(&waiting).recv();
@@ -65,7 +66,8 @@ impl<'a> Lookups<'a> {
             };
             thread::Builder::new().spawn_scoped(scope, work).is_ok()
         };
-        let (add_thread, requests) = (Box::new(add_thread), Some(requests));
+        let add_thread = Box::new(add_thread);
+        let requests = Some(requests);
         Lookups {
             add_thread,
             threads: 0,

@@ -81,7 +81,8 @@ pub struct Graph {
 impl Graph {
     /// A job must be added before its inputs are looked at, so that their outputs are kept.
     pub fn add(&mut self, job: Job) -> JobId {
-        let (id, job) = (JobId(self.nodes.len() as u32), Arc::new(job));
+        let id = JobId(self.nodes.len() as u32);
+        let job = Arc::new(job);
         let node = Node {
             job: job.clone(),
             state: State::Active,
@@ -166,8 +167,12 @@ impl Graph {
     pub fn finish(&mut self, id: JobId, outcome: Outcome, artifact: Option<&Arc<Artifact>>) {
         let node = self.node_mut(id);
         node.state = State::Done(outcome);
-        node.artifact = artifact.filter(|_| !node.dependents.is_empty()).cloned();
-        let (job, dependents) = (node.job.clone(), node.dependents.clone());
+        node.artifact = None;
+        if !node.dependents.is_empty() {
+            node.artifact = artifact.cloned();
+        }
+        let job = node.job.clone();
+        let dependents = node.dependents.clone();
         for &input in &job.inputs {
             let is_done = |other: &JobId| matches!(self.state(*other), State::Done(_));
             // A helper may be read by the users of those that rest on it, too.
@@ -212,13 +217,12 @@ mod tests {
     }
 
     fn succeed(graph: &mut Graph, id: JobId) {
-        let (digest, text, snapshot, receipt) = Default::default();
         let artifact = Artifact {
-            digest,
+            digest: Default::default(),
             content: Content::InStore,
-            text,
-            snapshot,
-            receipt,
+            text: Default::default(),
+            snapshot: Default::default(),
+            receipt: Default::default(),
             saved_seconds: 0.0,
         };
         graph.finish(id, Outcome::Hit, Some(&Arc::new(artifact)));
@@ -231,7 +235,8 @@ mod tests {
     #[test]
     fn a_job_waits_for_its_inputs_and_again_for_one_that_is_lost() {
         let graph = &mut Graph::default();
-        let (a, b) = (add(graph, &[]), add(graph, &[]));
+        let a = add(graph, &[]);
+        let b = add(graph, &[]);
         let link = add(graph, &[a, b]);
         assert_eq!(ready(graph), [a, b]);
         succeed(graph, a);
@@ -251,7 +256,8 @@ mod tests {
     #[test]
     fn a_failed_input_skips_its_dependents_but_a_failed_helper_does_not() {
         let graph = &mut Graph::default();
-        let (header, compile) = (add(graph, &[]), add(graph, &[]));
+        let header = add(graph, &[]);
+        let compile = add(graph, &[]);
         let bundle = add(graph, &[compile]);
         let host = add(graph, &[bundle]);
         assert_eq!(ready(graph), [header, compile]);

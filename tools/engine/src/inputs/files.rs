@@ -192,7 +192,7 @@ impl Files {
     }
 
     fn hash(&self, path: &str, seen: Seen) -> State {
-        let stamp = seen.stamp.filter(|_| !seen.is_racy());
+        let stamp = if seen.is_racy() { None } else { seen.stamp };
         if let Some(&(_, digest)) = self
             .remembered
             .hashes

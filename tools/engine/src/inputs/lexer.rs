@@ -79,7 +79,8 @@ fn token<'a>(text: &'a [u8], before: &[Token]) -> (Token<'a>, usize) {
     match text[0] {
         quote @ (b'"' | b'\'') => {
             // An apostrophe in `#error` or `#if 0` has no partner: the line ends it.
-            let (limit, mut end) = (end_of_line(text), 1);
+            let limit = end_of_line(text);
+            let mut end = 1;
             while end < limit && text[end] != quote {
                 end += if text[end] == b'\\' { 2 } else { 1 };
             }

@@ -68,9 +68,10 @@ impl Snapshot {
         if let Some(&(_, digest)) = self.stored.get().filter(|(then, _)| *then == place) {
             return Ok(digest);
         }
-        let bytes = match roots.is_empty() {
-            true => encode(&self.dependencies),
-            false => encode(&self.dependencies.moved(|path| roots.hide(path))),
+        let bytes = if roots.is_empty() {
+            encode(&self.dependencies)
+        } else {
+            encode(&self.dependencies.moved(|path| roots.hide(path)))
         };
         let digest = Digest::of(&bytes);
         store.put_blob(digest, &bytes)?;
@@ -100,12 +101,11 @@ fn remember<K: Eq + std::hash::Hash, V>(table: &Mutex<HashMap<K, V>>, key: K, va
 
 impl Inputs {
     pub fn new(files: Files) -> Inputs {
-        let (scans, snapshots, verdicts) = Default::default();
         Inputs {
             files,
-            scans,
-            snapshots,
-            verdicts,
+            scans: Default::default(),
+            snapshots: Default::default(),
+            verdicts: Default::default(),
         }
     }
 
@@ -170,7 +170,8 @@ impl Inputs {
         paths: impl Iterator<Item = impl AsRef<str>>,
         start: Moment,
     ) -> Option<String> {
-        let (mut folders, mut changed) = (HashSet::new(), None);
+        let mut folders = HashSet::new();
+        let mut changed = None;
         for path in paths {
             let mut path = path.as_ref();
             if !self.files.refresh(path, start) {

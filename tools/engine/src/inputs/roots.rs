@@ -31,7 +31,8 @@ impl Roots {
         let folders = folders.map(|folder| folder.trim_end_matches('/'));
         let folders: Vec<&str> = folders.filter(|folder| folder.starts_with('/')).collect();
         let all: HashSet<&str> = folders.iter().copied().collect();
-        let (mut roots, mut seen) = (Vec::new(), HashSet::new());
+        let mut roots = Vec::new();
+        let mut seen = HashSet::new();
         for folder in folders {
             let outermost = starts(folder)
                 .find(|start| all.contains(start))

@@ -81,10 +81,8 @@ pub fn names_back_end_warning(text: &[u8]) -> bool {
         "frame-larger-than",
     ];
     memchr::memmem::find_iter(text, "-W").any(|at| {
-        let (line, name) = (
-            text[..at].rsplit(|&byte| byte == b'\n').next(),
-            &text[at + 2..],
-        );
+        let line = text[..at].rsplit(|&byte| byte == b'\n').next();
+        let name = &text[at + 2..];
         // Headers often silence everything, which cannot make a silent back end speak.
         let silences = || line.is_some_and(|line| crate::base::paths::contains(line, "ignored"));
         WARNINGS
@@ -208,7 +206,8 @@ impl Reader {
 
     fn tokens(&mut self, line: &[Token]) {
         for (index, token) in line.iter().enumerate() {
-            let (before, after) = (&line[..index], &line[index + 1..]);
+            let before = &line[..index];
+            let after = &line[index + 1..];
             match *token {
                 Word(word) if word[0] == b'_' => self.reserved(word, before, after),
                 Word(word) => self.word(word, before, after),

@@ -21,7 +21,8 @@ pub struct Search {
 
 /// The values of these options, in order and without repeats.
 fn values(args: &[String], options: &[&str]) -> Vec<String> {
-    let (mut values, mut seen) = (Vec::new(), HashSet::new());
+    let mut values = Vec::new();
+    let mut seen = HashSet::new();
     for (index, arg) in args.iter().enumerate() {
         let value = match options.iter().find_map(|option| arg.strip_prefix(option)) {
             Some("") => args.get(index + 1).map(String::as_str),

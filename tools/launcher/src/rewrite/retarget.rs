@@ -148,7 +148,8 @@ fn serves(id: &str, entry: &str) -> bool {
             return false;
         }
     }
-    let (code, gpu) = (code.processor, gpu.processor);
+    let code = code.processor;
+    let gpu = gpu.processor;
     if code == gpu || gpu.generic() == Some(code) || code.generic() == Some(gpu) {
         return true;
     }

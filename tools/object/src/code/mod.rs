@@ -156,7 +156,8 @@ impl CodeObject {
 
 /// Loaders take no length, so all that the headers point to must be there.
 fn check_complete(file: &Elf) -> Result<(), FormatError> {
-    let (endian, data) = (file.endian(), file.data());
+    let endian = file.endian();
+    let data = file.data();
     if file
         .elf_program_headers()
         .iter()

@@ -69,16 +69,20 @@ impl Results {
         self.cache.put_entries(key, &[])
     }
 
-    /// Waits for the uploads, keeps the cache to its size, and says what has gone wrong with it.
     pub fn close(&self) {
-        if let Some(failure) = self.cache.close_remote() {
-            if failure.is_new {
-                tell(format_args!("hipkiln: {}", failure.text));
-            }
+        close(&self.cache);
+    }
+}
+
+/// Waits for the uploads, keeps the cache to its size, and says what has gone wrong with it.
+pub fn close(cache: &Cache) {
+    if let Some(failure) = cache.close_remote() {
+        if failure.is_new {
+            tell(format_args!("hipkiln: {}", failure.text));
         }
-        if let Err(error) = self.cache.flush() {
-            tell(format_args!("hipkiln: warning: {error}"));
-        }
+    }
+    if let Err(error) = cache.flush() {
+        tell(format_args!("hipkiln: warning: {error}"));
     }
 }
 

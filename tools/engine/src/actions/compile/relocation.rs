@@ -28,7 +28,8 @@ pub(super) fn why_not_relocatable(
     produced: &Produced,
     run: &mut Run,
 ) -> Option<String> {
-    let (roots, pipeline) = (unit.roots(), &unit.recipe.pipeline);
+    let roots = unit.roots();
+    let pipeline = &unit.recipe.pipeline;
     if roots.is_empty() {
         return None;
     }

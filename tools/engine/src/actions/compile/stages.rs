@@ -142,7 +142,8 @@ impl FrontEnd {
     fn arguments(&self, unit: &Unit, outputs: &[String]) -> Vec<String> {
         let whole = unit.recipe.pipeline.steps[0].arguments(&unit.substitutions(&[], outputs));
         let source = whole.iter().rposition(|word| *word == *unit.source);
-        let (mut args, mut is_value) = (Vec::new(), false);
+        let mut args = Vec::new();
+        let mut is_value = false;
         for (at, word) in whole.into_iter().enumerate() {
             let is_dropped = is_value || Some(at) == source;
             is_value = !is_dropped && Property::FrontEndInput.of(&word);
@@ -180,9 +181,11 @@ fn has_source_offsets(bitcode: &[u8]) -> bool {
 fn without_places(text: &[u8]) -> Digest {
     let number = |rest: &[u8]| rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
     // Equal metadata is one node, so a node may hold an offset and also something that matters.
-    let (mut offsets, mut others) = (HashSet::new(), HashSet::new());
+    let mut offsets = HashSet::new();
+    let mut others = HashSet::new();
     for at in memchr::memchr_iter(b'!', text) {
-        let (before, node) = (&text[..at], &text[at..at + 1 + number(&text[at + 1..])]);
+        let before = &text[..at];
+        let node = &text[at..at + 1 + number(&text[at + 1..])];
         if before.ends_with(b"!srcloc ") {
             offsets.insert(node);
         } else if !before.ends_with(b"\n") {

@@ -127,7 +127,8 @@ impl Precompiled {
                 .map(|include| include.name.clone()),
         );
         names.retain(|name| !name.starts_with('/'));
-        let (mut found, files) = (Dependencies::default(), &context.inputs.files);
+        let mut found = Dependencies::default();
+        let files = &context.inputs.files;
         found.add_searches(files, &unit.dir, &others, &names);
         let is_file = |path: &&str| files.kind(&join(&unit.dir, path)) == State::File;
         found.paths().find(is_file).map(String::from)

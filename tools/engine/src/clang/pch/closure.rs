@@ -114,7 +114,8 @@ impl<'a> Resolver<'a> {
 
     /// The size of the source, and of the project's headers that it may include.
     pub fn own_bytes(&self) -> u64 {
-        let (mut unread, mut found) = (vec![Path::from(self.unit.path())], HashSet::new());
+        let mut unread = vec![Path::from(self.unit.path())];
+        let mut found = HashSet::new();
         while let Some(file) = unread.pop() {
             if found.insert(file.clone()) {
                 for (child, folder) in self.children(&file).iter() {
@@ -197,10 +198,13 @@ impl<'a> Resolver<'a> {
     /// through `..` would never end.
     fn candidates(&self, name: &str, beside: Option<&str>) -> Vec<Found> {
         if name.starts_with('/') {
-            let real = self.real(name).filter(|_| self.exists(name));
-            return real.map(|real| (real.into(), None)).into_iter().collect();
+            return match self.real(name) {
+                Some(real) if self.exists(name) => vec![(real.into(), None)],
+                _ => Vec::new(),
+            };
         }
-        let (index, first) = (self.index(), name.split('/').next().unwrap_or(name));
+        let index = self.index();
+        let first = name.split('/').next().unwrap_or(name);
         let mut folders: Vec<&Path> = index.opaque.iter().collect();
         match Entries::hash(first) {
             Some(hash) => folders.extend(index.by_entry.get(&hash).into_iter().flatten()),
@@ -239,8 +243,10 @@ impl<'a> Resolver<'a> {
     pub fn extend(&self, base: &Arc<Closure>, name: &str) -> Arc<Closure> {
         let id = Key::new("closure").with(base.id).with(name).finish();
         memo(&self.memos.closures, id, || {
-            let (mut files, mut folders) = (base.files.clone(), base.folders.clone());
-            let (mut unread, mut added) = (self.candidates(name, None), Vec::new());
+            let mut files = base.files.clone();
+            let mut folders = base.folders.clone();
+            let mut unread = self.candidates(name, None);
+            let mut added = Vec::new();
             while let Some((file, folder)) = unread.pop() {
                 folders.extend(folder);
                 if files.insert(file.clone()) {

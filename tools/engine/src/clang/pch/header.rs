@@ -119,7 +119,8 @@ impl Header {
 
     /// The includes that no later one holds.
     fn outermost(&self) -> Vec<&LeadingInclude> {
-        let (mut found, mut rest) = (Vec::new(), &self.includes[..]);
+        let mut found = Vec::new();
+        let mut rest = &self.includes[..];
         while let Some((last, before)) = rest.split_last() {
             found.insert(0, last);
             rest = &before[..before.len() - last.holds];
@@ -168,7 +169,9 @@ impl Header {
 
     /// The front end's arguments for `source`, with another action than compiling.
     pub fn arguments(&self, source: &str, output: &str, action: &[&str]) -> Vec<String> {
-        let (dir, defines, outputs) = (&*self.dir, &*self.defines, &[output.to_owned()]);
+        let dir = &*self.dir;
+        let defines = &*self.defines;
+        let outputs = &[output.to_owned()];
         let with = Substitutions {
             dir,
             source,

@@ -39,7 +39,8 @@ mod tests {
 
     #[test]
     fn a_macro_is_abandoned_only_if_no_other_file_can_pop_it() {
-        let (push, pop) = ("#pragma push_macro(\"A\")\n", "#pragma pop_macro(\"A\")\n");
+        let push = "#pragma push_macro(\"A\")\n";
+        let pop = "#pragma pop_macro(\"A\")\n";
         let twice = format!("#pragma once\n{push}{push}{pop}");
         for (first, second, count) in [
             (&*twice, "", 1),

@@ -92,10 +92,8 @@ impl Preambles {
                     .front_end(|folder| closure.folders.contains(folder)),
             )
         };
-        let (recipe, dir) = (
-            memo(&self.front_ends, (unit.recipe.key, closure.id), front_end),
-            unit.dir.clone(),
-        );
+        let recipe = memo(&self.front_ends, (unit.recipe.key, closure.id), front_end);
+        let dir = unit.dir.clone();
         Header {
             recipe,
             dir,
@@ -109,7 +107,8 @@ impl Preambles {
 /// The unit's `-D`s that these headers may notice, and the names of the others.
 fn split_defines(resolver: &Resolver, closure: &Closure) -> (Vec<String>, Vec<String>) {
     let unit = resolver.unit;
-    let (mut kept, mut dropped) = (Vec::new(), Vec::new());
+    let mut kept = Vec::new();
+    let mut dropped = Vec::new();
     // A macro that is defined before a name is poisoned may use that name unnoticed.
     let mut bodies: Vec<&str> = unit.recipe.pipeline.steps[0].values_of("-D").collect();
     bodies.extend(

@@ -156,7 +156,8 @@ impl Module {
             entities: BTreeSet::new(),
             order: Vec::new(),
         };
-        let (mut variables, mut lines) = (Vec::new(), text.lines());
+        let mut variables = Vec::new();
+        let mut lines = text.lines();
         while let Some(line) = lines.next() {
             if line.is_empty() || line.starts_with([';', '!']) || line.starts_with("attributes ") {
                 continue;
@@ -219,10 +220,8 @@ mod tests {
             .is_ok()
         );
         assert!(check_pragmas("#pragma pack(push, 1)\n#pragma pack(pop)\n#pragma pack(2)").is_ok());
-        let (renaming, method) = (
-            "#pragma redefine_extname a b",
-            "#pragma clang fp eval_method(double)",
-        );
+        let renaming = "#pragma redefine_extname a b";
+        let method = "#pragma clang fp eval_method(double)";
         for text in [
             push,
             "#pragma pack(push, 1)",

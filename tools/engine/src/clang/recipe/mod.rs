@@ -261,7 +261,8 @@ impl Recipe {
 
     /// The front end alone, searching only those of the user's folders that are `needed`.
     pub fn front_end(&self, needed: impl Fn(&str) -> bool) -> Recipe {
-        let (whole, mut args) = (&self.pipeline.steps[0], Vec::new());
+        let whole = &self.pipeline.steps[0];
+        let mut args = Vec::new();
         for arg in &whole.args {
             match (args.last(), arg) {
                 (Some(Arg::Text(option)), Arg::Text(folder))
@@ -367,7 +368,9 @@ impl Unit {
         inputs: &'a [String],
         outputs: &'a [String],
     ) -> Substitutions<'a> {
-        let (dir, source, defines) = (&*self.dir, &*self.source, &*self.defines);
+        let dir = &*self.dir;
+        let source = &*self.source;
+        let defines = &*self.defines;
         Substitutions {
             dir,
             source,

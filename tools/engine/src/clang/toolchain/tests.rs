@@ -100,10 +100,8 @@ fn a_named_rocm_keeps_its_libraries_when_the_compiler_is_elsewhere() {
 #[test]
 fn pips_rocm_is_found_whole_however_it_is_named() {
     let site = "venv/lib/python3.12/site-packages";
-    let (core, devel) = (
-        format!("{site}/_rocm_sdk_core"),
-        format!("{site}/_rocm_sdk_devel"),
-    );
+    let core = format!("{site}/_rocm_sdk_core");
+    let devel = format!("{site}/_rocm_sdk_devel");
     let own = [
         format!("{core}/lib/llvm/bin/amdclang++"),
         format!("{devel}/HEADER"),
@@ -116,7 +114,8 @@ fn pips_rocm_is_found_whole_however_it_is_named() {
     ];
     files.extend(SYSTEM);
     files.extend(own.iter().map(String::as_str));
-    let (core, devel) = (format!("@/{core}"), format!("@/{devel}"));
+    let core = format!("@/{core}");
+    let devel = format!("@/{devel}");
     let clang = format!("{core}/lib/llvm/bin/amdclang++");
     let bitcode = format!("{core}/lib/llvm/amdgcn/bitcode");
     for variable in [

@@ -138,7 +138,8 @@ impl Footprint {
 
     fn move_contents(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         for (name, kind) in list(from).0 {
-            let (from, to) = (from.join(&name), to.join(&name));
+            let from = from.join(&name);
+            let to = to.join(&name);
             self.enter(&from, Use::Remove)?;
             self.enter(&to, Use::Change)?;
             if kind == FileKind::Folder {

@@ -28,6 +28,7 @@ use self::descriptors::Descriptors;
 use self::footprint::Footprint;
 use self::printing::Relay;
 use self::record::{NewRun, Record};
+use super::results;
 use super::tally::{self, Event, Outcome, Work};
 use super::verify::is_drawn_for_verifying;
 use hipkiln_io::output::tell;
@@ -63,7 +64,6 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let started = Instant::now();
     let cache = Cache::locate(env::var_os("HIPKILN_TENSILE").as_deref().map(Path::new))?;
-    let cache = Results::new(cache);
     let variables: BTreeMap<_, _> = env::vars_os()
         .filter(|(name, _)| !is_among(name.as_bytes(), WITHHELD))
         .collect();
@@ -77,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             tell("hipkiln: the generator's output comes from the cache");
             tally::record(&Event::Work(Work::Run, Outcome::Cached));
             journal(started, true, false);
-            cache.close();
+            results::close(&cache);
             return Ok(());
         }
     }
@@ -94,7 +94,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 "its run is not traced whole: {why}"
             ))),
         }
-        cache.close();
+        results::close(&cache);
     }
     exit_like(status)
 }

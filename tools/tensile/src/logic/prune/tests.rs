@@ -216,7 +216,8 @@ fn a_thinned_random_table_answers_as_the_whole_one_does() {
         thinned += 1;
         let [after, before] = [&pruned, &text].map(|text| chosen_names(text, &sizes[30..]));
         for (index, size) in sizes[30..].iter().enumerate() {
-            let (after, before) = (&after[index], &before[index]);
+            let after = &after[index];
+            let before = &before[index];
             assert_eq!(after.is_empty(), before.is_empty(), "{size:?} {text}");
             // A batch is searched in two ways only while the grid has rows for batches.
             let is_same = if size[2] == 1 {

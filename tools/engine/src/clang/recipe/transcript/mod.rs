@@ -138,16 +138,23 @@ pub fn plan(lines: &[Vec<String>], stand_ins: StandIns) -> Result<Plan, String> 
 
     let mut plan = Plan::default();
     for group in &groups {
-        let (first, last) = (&commands[group[0]], &commands[group[group.len() - 1]]);
+        let first = &commands[group[0]];
+        let last = &commands[group[group.len() - 1]];
         let source = first.source(&commands);
         let (steps, inputs) = steps(&commands, group, &groups, source, stand_ins)?;
         plan.passes.push(Pass {
             pipeline: judge::pipeline(steps, first.words)?,
             inputs,
-            source: source
-                .filter(|_| source != stand_ins.source)
-                .map(Into::into),
-            output: last.output.filter(|_| last.readers == 0).map(Into::into),
+            source: if source == stand_ins.source {
+                None
+            } else {
+                source.map(Into::into)
+            },
+            output: if last.readers == 0 {
+                last.output.map(Into::into)
+            } else {
+                None
+            },
             takes_id: first.words.iter().any(|word| word == UNIT),
         });
     }
@@ -203,7 +210,9 @@ fn steps(
     stand_ins: StandIns,
 ) -> Result<(Vec<Step>, Vec<usize>), String> {
     let is_pass = groups.iter().any(|group| group == numbers);
-    let (mut steps, mut inputs, mut files) = (Vec::new(), Vec::new(), Vec::new());
+    let mut steps = Vec::new();
+    let mut inputs = Vec::new();
+    let mut files = Vec::new();
     if !is_pass {
         files.push((OUTPUT, FileRef::Step(numbers.len())));
     }
@@ -217,8 +226,11 @@ fn steps(
             let input = groups.iter().position(|group| group.last() == Some(&read));
             inputs.push(input.ok_or("a step reads a file from the middle of a pass")?);
         }
-        let own = command.output.filter(|_| is_pass || command.readers > 0);
-        files.extend(own.map(|file| (file, FileRef::Step(steps.len()))));
+        if let Some(file) = command.output {
+            if is_pass || command.readers > 0 {
+                files.push((file, FileRef::Step(steps.len())));
+            }
+        }
         steps.push(step(command.words, &files, source, stand_ins)?);
     }
     Ok((steps, inputs))

@@ -42,7 +42,8 @@ fn saved(name: &str) -> Plan {
 
 fn filled(step: &Step, inputs: &[&str]) -> String {
     let inputs: Vec<String> = inputs.iter().map(|&input| input.into()).collect();
-    let (defines, outputs) = (["A=1".into()], ["first".into(), "second".into()]);
+    let defines = ["A=1".into()];
+    let outputs = ["first".into(), "second".into()];
     let with = Substitutions {
         dir: "/here",
         source: "src/k.hip",

@@ -92,7 +92,8 @@ fn inner_steps(
     bundle: &str,
     temporaries: &str,
 ) -> Option<Vec<Vec<String>>> {
-    let (mut steps, mut bitcode) = (Vec::new(), None);
+    let mut steps = Vec::new();
+    let mut bitcode = None;
     for line in printed.lines().filter(|line| line.starts_with(" \"")) {
         // The wrapper quotes only the program, whereas a driver that it runs quotes every word.
         let (program, rest) = line[2..].split_once("\" ")?;
