@@ -24,12 +24,12 @@ macro_rules! fields {
 macro_rules! constants {
     ($check:ident) => {
         [
-            $check!(api::STREAM_NON_BLOCKING, hipStreamNonBlocking),
-            $check!(api::EVENT_BLOCKING_SYNC, hipEventBlockingSync),
-            $check!(api::EVENT_DISABLE_TIMING, hipEventDisableTiming),
+            $check!(ffi::STREAM_NON_BLOCKING, hipStreamNonBlocking),
+            $check!(ffi::EVENT_BLOCKING_SYNC, hipEventBlockingSync),
+            $check!(ffi::EVENT_DISABLE_TIMING, hipEventDisableTiming),
             $check!(SCHEDULE_BLOCKING_SYNC, hipDeviceScheduleBlockingSync),
-            $check!(api::OUT_OF_MEMORY, hipError_t::hipErrorOutOfMemory),
-            $check!(api::NOT_READY, hipError_t::hipErrorNotReady),
+            $check!(ffi::OUT_OF_MEMORY, hipError_t::hipErrorOutOfMemory),
+            $check!(ffi::NOT_READY, hipError_t::hipErrorNotReady),
             $check!(
                 GRID_TOO_LARGE,
                 hipError_t::hipErrorCooperativeLaunchTooLarge
@@ -76,8 +76,13 @@ fn declarations_match_the_headers() {
         ATTRIBUTE_INTEGRATED,
         hipDeviceAttributeIntegrated
     ));
-    claims.push(constant!(api::CAPTURE_RELAXED, hipStreamCaptureModeRelaxed));
-    for (symbol, sizes) in [Common::DECLARED, Own::DECLARED, Cooperative::DECLARED].concat() {
+    claims.push(constant!(ffi::CAPTURE_RELAXED, hipStreamCaptureModeRelaxed));
+    let tables = [
+        CommonCalls::DECLARED,
+        HipCalls::DECLARED,
+        CooperativeCalls::DECLARED,
+    ];
+    for (symbol, sizes) in tables.concat() {
         let sizes: Vec<_> = sizes.iter().map(usize::to_string).collect();
         claims.push(format!("takes<{}>({symbol})", sizes.join(", ")));
     }
@@ -127,7 +132,8 @@ fn declarations_match_hip_sys() {
 #[cfg(feature = "hip-sys")]
 #[test]
 fn the_linked_library_is_the_one_used() {
+    let opened = library::open().unwrap();
     // SAFETY: the symbol's address is only compared.
-    let found: *const () = unsafe { *library::open().unwrap().0.get(b"hipInit").unwrap() };
+    let found: *const () = unsafe { *opened.library.get(b"hipInit").unwrap() };
     assert_eq!(found, hip_sys::hiprt::hipInit as *const ());
 }

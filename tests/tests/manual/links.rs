@@ -2,7 +2,7 @@
 
 use hipkiln_tests::repo;
 
-use crate::{files, read};
+use super::{files, read};
 
 /// The lines of a page outside its fenced blocks.
 fn prose(page: &str) -> impl Iterator<Item = &str> {
@@ -23,10 +23,11 @@ fn anchor(line: &str) -> Option<String> {
 }
 
 #[test]
-fn every_link_leads_to_a_file_and_a_heading() {
+fn every_link_leads_somewhere() {
     let mut pages = files(&repo().join("docs"), &["md"]);
     pages.push(repo().join("README.md"));
-    let (mut checked, mut broken) = (0, Vec::new());
+    let mut checked = 0;
+    let mut broken = Vec::new();
     for page in &pages {
         for rest in prose(&read(page)).flat_map(|line| line.split("](").skip(1)) {
             let link = rest.split(')').next().unwrap();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hipkiln_tests::repo;
 
-use crate::{files, read};
+use super::{files, read};
 
 /// The names in the source that look like variables, but are macros for the compiler.
 const MACROS: [&str; 1] = ["HIPKILN_DEFINES"];
@@ -32,7 +32,7 @@ fn named_in(folders: &[&str]) -> BTreeSet<String> {
 }
 
 #[test]
-fn the_list_has_every_variable_and_no_other() {
+fn the_list_has_just_the_variables_of_the_source() {
     let listed = quoted(&read(&repo().join("docs/variables.md")), '`');
     let product = named_in(&["src", "tools"]);
     assert!(product.contains("HIPKILN_CACHE"));

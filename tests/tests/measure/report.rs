@@ -1,9 +1,9 @@
 //! `hipkiln report`.
 
-use hipkiln_tests::project::Project;
+use hipkiln_tests::{Project, Run, SYSTEM_PYTHON};
 use serde_json::{Value, json};
 
-use crate::{Measuring, PYTHON, exits, having};
+use super::having;
 
 const ODD: &str = "</title><img src=x>&amp;\"\u{1b}[2J";
 
@@ -24,10 +24,10 @@ fn holding(report: &Value) -> Project {
 }
 
 #[test]
-fn the_table_sums_by_target_and_kernel() {
+fn the_tables_sum_the_jobs() {
     let project = holding(&saved());
     let rows = |line| {
-        let (table, _) = exits(0, &mut project.hipkiln(line));
+        let table = project.hipkiln(line).run().ok().out;
         table
             .lines()
             .map(|row| row.split_whitespace().collect::<Vec<_>>().join(" "))
@@ -49,7 +49,7 @@ fn the_table_sums_by_target_and_kernel() {
 #[test]
 fn the_trace_has_a_slice_for_each_job_that_ran() {
     let project = holding(&saved());
-    exits(0, &mut project.hipkiln("report r.json --trace t.json"));
+    project.hipkiln("report r.json --trace t.json").run().ok();
     let trace = project.json("t.json");
     let slices = having(&trace["traceEvents"], "ph", "X").into_iter();
     let slices: Vec<_> = slices
@@ -69,47 +69,15 @@ fn the_trace_has_a_slice_for_each_job_that_ran() {
 }
 
 #[test]
-fn names_stay_text() {
-    let mut report = saved();
-    for key in ["kind", "module", "target", "source"] {
-        report["jobs"][0][key] = ODD.into();
-    }
-    report["command"] = json!([ODD]);
-    report["programs"] = json!([{"name": ODD, "cpu_seconds": 1.0}]);
-    report["waste"] = json!([{"kind": ODD, "text": ODD}]);
-    let project = holding(&report);
-    let (table, _) = exits(0, &mut project.hipkiln("report r.json"));
-    assert!(
-        table.contains("<img src=x>") && !table.contains('\u{1b}'),
-        "{table}"
-    );
-
-    exits(0, &mut project.hipkiln("report r.json --html page.html"));
-    let parse = "import html.parser
-class Page(html.parser.HTMLParser):
-    def handle_starttag(self, tag, attributes): print('tag', tag, *dict(attributes))
-    def handle_data(self, text): print('text', repr(text))
-Page().feed(open('page.html').read())";
-    let (parts, _) = exits(0, project.command(PYTHON).args(["-c", parse]));
-    let tags = || parts.lines().filter(|line| line.starts_with("tag "));
-    assert!(!tags().any(|tag| {
-        ["img", "script", "src", "href"]
-            .iter()
-            .any(|bad| tag.contains(bad))
-    }));
-    assert_eq!(tags().filter(|tag| tag.starts_with("tag rect")).count(), 3);
-    assert!(
-        parts.matches("</title><img src=x>&amp;\"").count() >= 8,
-        "{parts}"
-    );
-}
-
-#[test]
 fn a_large_build_makes_a_small_page() {
     let job = |index: u32| json!({"module": format!("k{index}"), "target": "gfx942", "start_seconds": index / 8, "wall_seconds": 1});
     let mut report = saved();
     report["jobs"] = (0..30_000).map(job).collect();
-    let (page, _) = exits(0, &mut holding(&report).hipkiln("report r.json --html"));
+    let page = holding(&report)
+        .hipkiln("report r.json --html")
+        .run()
+        .ok()
+        .out;
     assert!(
         page.len() < 1 << 20 && page.contains("(29980 more)"),
         "{}",
@@ -118,7 +86,7 @@ fn a_large_build_makes_a_small_page() {
 }
 
 #[test]
-fn what_is_no_report_of_ours_is_refused_and_nothing_is_overwritten() {
+fn what_is_no_report_of_ours_is_refused() {
     let whole = saved().to_string();
     for (text, cause) in [
         (
@@ -131,11 +99,67 @@ fn what_is_no_report_of_ours_is_refused_and_nothing_is_overwritten() {
         (&whole.replace("5.0", "-5.0"), "not a possible time"),
     ] {
         let project = Project::with(&[("r.json", text), ("page.html", "before")]);
-        let (_, told) = exits(1, &mut project.hipkiln("report r.json --html page.html"));
+        let told = project
+            .hipkiln("report r.json --html page.html")
+            .run()
+            .exits(1)
+            .err;
         assert!(told.contains(cause) && told.contains("r.json"), "{told}");
         assert_eq!(project.text("page.html"), "before");
     }
+}
+
+#[test]
+fn a_report_is_not_overwritten_by_its_trace() {
     let project = holding(&saved());
-    exits(2, &mut project.hipkiln("report r.json --trace ./r.json"));
+    project
+        .hipkiln("report r.json --trace ./r.json")
+        .run()
+        .exits(2);
     assert_eq!(project.json("r.json"), saved());
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn names_stay_text() {
+        let mut report = saved();
+        for key in ["kind", "module", "target", "source"] {
+            report["jobs"][0][key] = ODD.into();
+        }
+        report["command"] = json!([ODD]);
+        report["programs"] = json!([{"name": ODD, "cpu_seconds": 1.0}]);
+        report["waste"] = json!([{"kind": ODD, "text": ODD}]);
+        let project = holding(&report);
+        let table = project.hipkiln("report r.json").run().ok().out;
+        assert!(
+            table.contains("<img src=x>") && !table.contains('\u{1b}'),
+            "{table}"
+        );
+
+        project.hipkiln("report r.json --html page.html").run().ok();
+        let parse = "import html.parser
+class Page(html.parser.HTMLParser):
+    def handle_starttag(self, tag, attributes): print('tag', tag, *dict(attributes))
+    def handle_data(self, text): print('text', repr(text))
+Page().feed(open('page.html').read())";
+        let parts = project
+            .command(SYSTEM_PYTHON)
+            .args(["-c", parse])
+            .run()
+            .ok()
+            .out;
+        let tags = || parts.lines().filter(|line| line.starts_with("tag "));
+        assert!(!tags().any(|tag| {
+            ["img", "script", "src", "href"]
+                .iter()
+                .any(|bad| tag.contains(bad))
+        }));
+        assert_eq!(tags().filter(|tag| tag.starts_with("tag rect")).count(), 3);
+        assert!(
+            parts.matches("</title><img src=x>&amp;\"").count() >= 8,
+            "{parts}"
+        );
+    }
 }

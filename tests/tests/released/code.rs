@@ -1,12 +1,12 @@
-//! The release's libraries, host module and bundle.
+//! The releases' libraries, host modules and bundle.
 
 use std::fs;
 
-use hipkiln::{Backend, Device, Grid, Library, Module};
-use hipkiln_object::library::{Contents, Shelf};
+use hipkiln::{Backend, Device, ErrorKind, Grid, Library, Module};
+use hipkiln_object::library::{Archive, Contents};
 use hipkiln_object::{CodeObject, bundle};
 
-use crate::fixture;
+use super::fixture;
 
 const EMBEDDED: &[u8] = include_bytes!("../../data/released/embedded.hipkiln");
 const EXTERNAL: &[u8] = include_bytes!("../../data/released/external.hipkiln");
@@ -44,7 +44,7 @@ fn assert_is_whole(library: &Library) {
 }
 
 #[test]
-fn an_embedded_library_is_loaded_and_launched() {
+fn an_embedded_library_runs() {
     // SAFETY: a build script made these bytes.
     assert_is_whole(&unsafe { Library::embedded("embedded", EMBEDDED) });
 }
@@ -64,7 +64,7 @@ fn a_library_in_a_folder_is_found_beside_the_program() {
 }
 
 #[test]
-fn a_host_module_is_loaded_and_launched() {
+fn a_host_module_runs() {
     let device = host();
     // SAFETY: the release compiled it from `project/saxpy.hip`.
     let module = unsafe { device.load_file(fixture("host.co")) }.unwrap();
@@ -72,7 +72,32 @@ fn a_host_module_is_loaded_and_launched() {
 }
 
 #[test]
-fn a_bundle_has_a_kernel_for_each_target_and_the_library_has_the_same() {
+fn a_checked_host_module_runs() {
+    let device = host();
+    // SAFETY: the release compiled it from `project/saxpy.hip`.
+    let module = unsafe { device.load_file(fixture("checked.co")) }.unwrap();
+    assert_computes_saxpy(&device, &module);
+}
+
+#[test]
+fn a_checked_host_module_names_the_line_of_an_overrun() {
+    let device = host();
+    // SAFETY: the release compiled it from `project/saxpy.hip`.
+    let module = unsafe { device.load_file(fixture("checked.co")) }.unwrap();
+    let kernel = module.kernel("saxpy").unwrap();
+    let x = device.upload(&[1.0f32; 3]).unwrap();
+    let mut y = device.upload(&[1.0f32; 4]).unwrap();
+    // SAFETY: x is an element short, but the module's checker stops the read before it is made.
+    unsafe { kernel.launch(Grid::elements(4u32), (2.0f32, &x, &mut y, 4u32)) }.unwrap();
+
+    let error = y.to_vec().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Mistake);
+    let place = "saxpy.hip:7, thread 3 of block 0 reads element 3 of argument 2";
+    assert!(error.to_string().contains(place), "{error}");
+}
+
+#[test]
+fn a_bundle_has_a_kernel_for_each_target() {
     let entries = bundle::read(&fs::read(fixture("saxpy.hipfb")).unwrap())
         .unwrap()
         .concat();
@@ -89,8 +114,14 @@ fn a_bundle_has_a_kernel_for_each_target_and_the_library_has_the_same() {
             ("saxpy", 4)
         );
     }
+}
 
+#[test]
+fn a_library_has_the_same_code_as_the_bundle() {
+    let entries = bundle::read(&fs::read(fixture("saxpy.hipfb")).unwrap())
+        .unwrap()
+        .concat();
     let (contents, rest) = Contents::parse(EMBEDDED).unwrap();
-    let first = Shelf::parse(&rest[..contents.shelves[0].len as usize]).unwrap();
+    let first = Archive::parse(&rest[..contents.archives[0].len as usize]).unwrap();
     assert!(first.module("saxpy").unwrap().unwrap() == entries[0].code);
 }

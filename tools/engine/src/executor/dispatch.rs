@@ -122,7 +122,7 @@ impl Executor<'_, '_, '_> {
         let needs = self.needs(&job);
         let milestone = job.has_milestone.then(|| Milestone {
             news: self.milestones.0.clone(),
-            _errand: self.queue.errand(),
+            _errand: self.queue.background_work(),
         });
         let task = Task {
             milestone: milestone.into(),

@@ -3,7 +3,7 @@
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 
-use hipkiln_jobs::Errand;
+use hipkiln_jobs::BackgroundWork;
 
 use super::shortcuts::Shortcut;
 use crate::base::digest::Digest;
@@ -32,7 +32,7 @@ pub(super) struct Task {
 pub(super) struct Milestone {
     pub news: Sender<JobId>,
     /// Wakes the executor as it is dropped.
-    pub _errand: Errand,
+    pub _errand: BackgroundWork,
 }
 
 impl Task {

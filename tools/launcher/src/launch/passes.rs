@@ -111,7 +111,8 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
         else {
             return Ok(());
         };
-        let (job, first) = (job.clone(), first.clone());
+        let job = job.clone();
+        let first = first.clone();
         let log = &self.executor.context.log;
         let object = match HostObject::read(first.bytes().unwrap_or_default(), placeholder::BYTES) {
             Ok(object) => object,
@@ -184,10 +185,8 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
         let Some(ours) = &self.results[host] else {
             return Ok(());
         };
-        let (job, ours) = (
-            ours.job.clone(),
-            output_bytes(ours).unwrap_or_default().to_vec(),
-        );
+        let job = ours.job.clone();
+        let ours = output_bytes(ours).unwrap_or_default().to_vec();
         self.start(host, Some(Kind::Verify));
         let mut plain = Err(String::new());
         while let Some(finished) = self.executor.next_finished()? {

@@ -148,9 +148,11 @@ fn emit_unoptimised(args: &mut Vec<String>, action: &str) {
 fn without_places(text: &[u8]) -> Digest {
     let number = |rest: &[u8]| rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
     // Equal metadata is one node, so a node may hold an offset and also something that matters.
-    let (mut offsets, mut others) = (HashSet::new(), HashSet::new());
+    let mut offsets = HashSet::new();
+    let mut others = HashSet::new();
     for at in memchr::memchr_iter(b'!', text) {
-        let (before, node) = (&text[..at], &text[at..at + 1 + number(&text[at + 1..])]);
+        let before = &text[..at];
+        let node = &text[at..at + 1 + number(&text[at + 1..])];
         if before.ends_with(b"!srcloc ") {
             offsets.insert(node);
         } else if !before.ends_with(b"\n") {

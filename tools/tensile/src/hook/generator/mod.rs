@@ -15,7 +15,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Instant;
-use std::{env, fs, io};
+use std::{env, io};
 
 use anyhow::Context;
 use hipkiln_engine::base::digest::{Digest, Key};
@@ -28,8 +28,9 @@ use self::descriptors::Descriptors;
 use self::footprint::Footprint;
 use self::printing::Relay;
 use self::record::{NewRun, Record};
-use super::tensile::is_drawn_for_verifying;
-use super::{entries, tally};
+use super::results;
+use super::tally::{self, Event, Outcome, Work};
+use super::verify::is_drawn_for_verifying;
 use hipkiln_io::output::tell;
 use hipkiln_io::status::exit_like;
 
@@ -49,6 +50,7 @@ const WITHHELD: &str = "_ OLDPWD SHLVL COLUMNS LINES DISPLAY DBUS_* MAKE_TERM* S
 
 const CANNOT_PRINT: &str = "cannot pass on what the generator printed";
 
+/// The generator's command, and why it is run in this way.
 #[derive(clap::Args)]
 pub struct Args {
     /// Why its kernels are not cached one by one
@@ -67,15 +69,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .collect();
     let descriptors = Descriptors::inherited().context("cannot list the open descriptors")?;
     let key = key(&args.command, &variables, &descriptors)?;
-    tally::record(format_args!("unknown: {}", args.reason));
+    tally::record(&Event::Unknown(args.reason));
 
     match replay(&cache, key)? {
-        Some(why) => tally::record(format_args!("missed: {why}")),
+        Some(why) => tally::record(&Event::Missed(why)),
         None => {
             tell("hipkiln: the generator's output comes from the cache");
-            tally::record("run cached");
+            tally::record(&Event::Work(Work::Run, Outcome::Cached));
             journal(started, true, false);
-            entries::close(&cache);
+            results::close(&cache);
             return Ok(());
         }
     }
@@ -84,14 +86,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     journal(started, false, !status.success());
     if status.success() {
         match record.map(|record| record.store(&cache, key)) {
-            Ok(Ok(())) => tally::record("run made"),
-            Ok(Err(error)) => tally::record(format_args!(
-                "not stored: {}",
-                hipkiln_io::output::describe(&error)
-            )),
-            Err(why) => tally::record(format_args!("declined: its run is not traced whole: {why}")),
+            Ok(Ok(())) => tally::record(&Event::Work(Work::Run, Outcome::Made)),
+            Ok(Err(error)) => {
+                tally::record(&Event::NotStored(hipkiln_io::output::describe(&error)))
+            }
+            Err(why) => tally::record(&Event::Declined(format!(
+                "its run is not traced whole: {why}"
+            ))),
         }
-        entries::close(&cache);
+        results::close(&cache);
     }
     exit_like(status)
 }
@@ -191,8 +194,7 @@ fn generate(
         ),
         None => run_traced(command, footprint)?,
     };
-    let events = fs::read_to_string(&own_tally).unwrap_or_default();
-    let events: Vec<String> = events.lines().map(String::from).collect();
+    let events = tally::read(&own_tally);
     events.iter().for_each(tally::record);
     Ok((status, record.map(|record| NewRun { events, ..record })))
 }

@@ -21,7 +21,7 @@ use hipkiln_object::{AmdTarget, bundle};
 use self::compile::Compile;
 use self::kernels::{Kernels, kernels_of};
 use super::tally;
-use super::tensile::is_drawn_for_verifying;
+use super::verify::is_drawn_for_verifying;
 
 /// One source, to be compiled for one target.
 #[derive(Clone)]
@@ -31,20 +31,20 @@ struct PartJob {
     object: PathBuf,
 }
 
+/// Runs the compile of a generator's helper kernels, in parts if it can.
 pub fn launch(command: Vec<OsString>) -> anyhow::Result<()> {
     if let Some(compile) = Compile::recognise(&command) {
         let parts = parts::split(&fs::read_to_string(&compile.source).unwrap_or_default());
         if parts.len() > 1 {
             match compile.in_parts(&parts) {
                 Ok(()) => {
-                    tally::record(format_args!("split: {}", parts.len()));
+                    tally::record(&tally::Event::Split(parts.len()));
                     return Ok(());
                 }
                 Err(error) if error.is::<hipkiln_engine::Error>() => return Err(error),
-                Err(why) => tally::record(format_args!(
-                    "not split: {}",
-                    hipkiln_io::output::describe(&why)
-                )),
+                Err(why) => {
+                    tally::record(&tally::Event::NotSplit(hipkiln_io::output::describe(&why)))
+                }
             }
         }
     }

@@ -1,0 +1,14 @@
+//! `hipkiln build`, the manifest, build scripts, and the compile for `host`.
+
+mod basics;
+mod doctor;
+mod generators;
+mod manifest;
+mod plan;
+mod portable;
+mod target_flags;
+
+mod full {
+    mod bindings;
+    mod cargo;
+}
