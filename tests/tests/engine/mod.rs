@@ -10,6 +10,7 @@ mod lost_state;
 mod moved;
 mod named_headers;
 mod remote;
+mod remote_faults;
 mod stages;
 mod stale;
 mod switches;

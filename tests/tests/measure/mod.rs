@@ -1,5 +1,6 @@
 //! `hipkiln run`, `report` and `watch`, with real builds.
 
+mod advice;
 mod cost;
 mod limits;
 mod packages;

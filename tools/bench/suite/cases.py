@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import builds, ggml, launcher, remote, scale
+from . import builds, ggml, launcher, projects, remote, scale
 from .bench import ROOT, Bench
 
 CASES: dict[str, Callable[[Bench], None]] = {
@@ -23,6 +23,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "hit": launcher.hit,
     "folders": launcher.folders,
     "remote": remote.hits,
+    "projects": projects.projects,
     "ggml": ggml.ggml,
     "ggml-newest": ggml.ggml_newest,
 }

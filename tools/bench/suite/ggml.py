@@ -11,6 +11,8 @@ from .bench import CLANG, DEPS, ROCM, ROOT, Bench, Cost, compiled
 
 HIPBLAS = DEPS / "hipblas/usr"
 NEWEST = DEPS / "newest"
+COMPILER = f"{CLANG} --rocm-path={HIPBLAS} -isystem {HIPBLAS}/include"
+COMPILER += f" --rocm-device-lib-path={ROCM}/amdgcn/bitcode"
 # One in six of each class of the 144 files that a default build compiles.
 CLASSES = {
     "{}": "acc clamp diagmask im2col norm pad rope scale sumrows cpy binbcast",
@@ -32,8 +34,7 @@ KERNEL_EDIT = ("(qs0 >> 4) & 0x0F0F0F0F;", "(qs0 >> 3) & 0x0F0F0F0F;")
 
 def ggml(bench: Bench) -> None:
     """24 files, with clang 19 and HIP 6.4."""
-    flags = f"--rocm-path={HIPBLAS} -isystem {HIPBLAS}/include"
-    compare(bench, f"{CLANG} {flags} --rocm-device-lib-path={ROCM}/amdgcn/bitcode", FILES)
+    compare(bench, COMPILER, FILES)
 
 
 def ggml_newest(bench: Bench) -> None:
@@ -103,14 +104,18 @@ def compiles(bench: Bench) -> list[Any]:
     return [job for job in jobs if job["kind"] == "compile"]
 
 
-def write_rules(bench: Bench, tool: str, compiler: str, names: list[str]) -> None:
-    source = bench.folder / "source"
-    flags = (
-        f"-x hip -O3 -std=gnu++17 -fPIC -I{source}/include -I{source}/src --offload-arch=gfx90a "
+def flags(source: Path) -> str:
+    return (
+        f"-x hip -O3 -std=gnu++17 -fPIC -I{source}/include -I{source}/src "
         "-DGGML_USE_HIP -DGGML_HIP_NO_VMM -D__HIP_PLATFORM_AMD__ -DNDEBUG"
     )
+
+
+def write_rules(bench: Bench, tool: str, compiler: str, names: list[str]) -> None:
+    source = bench.folder / "source"
+    compiler += f" {flags(source)} --offload-arch=gfx90a"
     # With a fixed unit id, whole objects can be compared.
-    command = f"{compiler} {flags} -cuid=$id -MD -MF $out.d -c $in -o $out"
+    command = f"{compiler} -cuid=$id -MD -MF $out.d -c $in -o $out"
     rules = f"builddir = {tool}\nrule hip\n command = {command}\n depfile = $out.d\n deps = gcc\n"
     for number, name in enumerate(names):
         rules += f"build {tool}/{Path(name).name}.o: hip {source}/src/ggml-cuda/{name}.cu\n"

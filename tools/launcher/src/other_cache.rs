@@ -51,13 +51,20 @@ fn is_setting(word: &OsStr) -> bool {
 
 /// Whether [`command`] would go through a cache.
 pub(crate) fn is_at_hand(behind: &[OsString], line: &[OsString]) -> bool {
-    !behind.is_empty() || cache_before(line).is_some()
+    !behind.is_empty() || cache_before(line).is_some_and(|cache| cache.is_ok())
 }
 
 /// The command that runs a compiler's `line` through the project's cache, if it has one. `behind`
 /// are the caches that were named behind the launcher.
 pub(crate) fn command(behind: &[OsString], line: &[OsString]) -> Command {
-    let before = cache_before(line);
+    let before = match cache_before(line) {
+        Some(Ok(cache)) => Some(cache),
+        Some(Err(NotOnPath)) => {
+            tell("hipkiln: this line is not cached, as its ccache is not on PATH; add it");
+            None
+        }
+        None => None,
+    };
     let mut words = behind.to_vec();
     if behind.is_empty() {
         words.extend(before.clone().map(OsString::from));
@@ -74,8 +81,11 @@ pub(crate) fn command(behind: &[OsString], line: &[OsString]) -> Command {
     command
 }
 
+/// ccache has left no trace of its path, and cannot be found.
+struct NotOnPath;
+
 /// The cache that stood before this launcher on the build's line, unless it was called again.
-fn cache_before(line: &[OsString]) -> Option<PathBuf> {
+fn cache_before(line: &[OsString]) -> Option<Result<PathBuf, NotOnPath>> {
     if env::var_os(CALLED_AGAIN).is_some() {
         return None;
     }
@@ -83,16 +93,12 @@ fn cache_before(line: &[OsString]) -> Option<PathBuf> {
     let program = parent.program()?;
     if program.ends_with("sccache") {
         // Its server, whose line is another, runs only what it has already failed to find.
-        return was_given_launcher(parent).then_some(program);
+        return was_given_launcher(parent).then_some(Ok(program));
     }
     if program.ends_with("ccache") || !has_replaced_ccache(parent, line) {
         return None;
     }
-    let found = on_path("ccache");
-    if found.is_none() {
-        tell("hipkiln: this line is not cached, as its ccache is not on PATH; add it");
-    }
-    found
+    Some(on_path("ccache").ok_or(NotOnPath))
 }
 
 /// ccache replaces itself with the launcher. Its only trace is a variable, which it sets for

@@ -12,6 +12,8 @@ use crate::Processor;
 pub enum Target {
     /// An AMD GPU.
     Amd(AmdTarget),
+    /// `amdgcnspirv`: SPIR-V, from which HIP's runtime generates code for any AMD GPU.
+    Spirv,
     /// PTX for an NVIDIA GPU: `Cuda(90)` is `sm_90`.
     Cuda(u16),
     /// The CPU.
@@ -192,6 +194,7 @@ impl FromStr for Target {
         let lower = text.to_ascii_lowercase();
         match lower.strip_prefix("sm_").map(str::parse) {
             Some(Ok(version @ 50..=999)) => Ok(Target::Cuda(version)),
+            _ if lower == "amdgcnspirv" => Ok(Target::Spirv),
             _ if lower == "host" => Ok(Target::Host),
             _ => text.parse().map(Target::Amd),
         }
@@ -215,6 +218,7 @@ impl fmt::Display for Target {
         match self {
             Target::Amd(target) => target.fmt(f),
             Target::Cuda(version) => write!(f, "sm_{version}"),
+            Target::Spirv => f.write_str("amdgcnspirv"),
             Target::Host => f.write_str("host"),
         }
     }

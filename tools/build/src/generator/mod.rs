@@ -1,5 +1,6 @@
 //! Runs a module's generator. Its output is the list of the files that it wrote.
 
+mod observed;
 pub mod template;
 
 use std::any::Any;
@@ -16,6 +17,8 @@ use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Doing, Error, Result};
 use hipkiln_engine::events::history::LastRun;
 use hipkiln_engine::graph::{Action, Failure, Policy, Produced, Run};
+use hipkiln_engine::inputs::Roots;
+use hipkiln_jobs::trace::Scope;
 use hipkiln_jobs::{Form, TemporaryFolder};
 use hipkiln_object::Target;
 use walkdir::WalkDir;
@@ -39,7 +42,7 @@ pub const PLACEHOLDERS: [&str; 3] = ["target", "processor", "out"];
 pub struct Generator {
     /// Still holds `{target}`, `{processor}` and `{out}`.
     pub command: Vec<String>,
-    /// The files that it reads, as seen from the module's folder.
+    /// Files that count as its inputs whether or not it reads them, as seen from the module's folder.
     pub inputs: Arc<[String]>,
     /// The variables that it reads.
     pub env: Vec<String>,
@@ -178,6 +181,10 @@ impl Action for Generate {
         self.inputs(context)
     }
 
+    fn roots(&self) -> Roots {
+        Roots::new([&*self.dir].into_iter())
+    }
+
     fn place(&self) -> Digest {
         Key::new("place").with(&self.dir).with(self.out()).finish()
     }
@@ -242,8 +249,10 @@ impl Action for Generate {
         let folder = format!("{unfinished}/{}", self.name);
         fs::create_dir_all(&folder).doing("create", &folder)?;
 
+        run.observe(Scope::Everything);
         self.execute(run, &folder)?;
-        let produced = self.collect(run, &unfinished, &folder)?;
+        let mut produced = self.collect(run, &unfinished, &folder)?;
+        observed::add_dependencies(run, &self.root, &self.roots(), &mut produced);
         replace_folder(&folder, &self.out())?;
         for path in &produced.attachments {
             run.context.inputs.files.forget(path);

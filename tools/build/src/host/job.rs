@@ -30,13 +30,11 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
         // The planner has unpacked them already, and the same text always gives the same folder.
         include: &context.state.unpack(PORTABLE, &context.scratch)?,
         scratch: &create_folder(run, uses_gcov)?,
-        depfile: &run.files.path("d"),
         output: &run.files.path("so"),
     };
     passes::compile(&source, &mut |args| run.driver(&step.program, args, &[]))?;
 
-    let snapshot = compilation.snapshot(source.depfile, context)?;
-    let mut produced = run.produced(source.output, snapshot)?;
+    let mut produced = run.produced(source.output)?;
     if uses_gcov {
         produced.uncacheable = Some("gcov needs the files of this very compile".into());
     }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hipkiln_engine::error::{Doing, Error};
+use hipkiln_engine::error::Doing;
 use hipkiln_engine::graph::Failure;
 
 use super::checked::{self, CHECKED};
@@ -19,8 +19,7 @@ pub(super) fn compile(source: &Source, compiler: &mut Compiler) -> Result<(), Fa
     let main = source.temporary(MAIN_FILE);
     fs::write(&main, &probed.entry_points).doing("write", &main)?;
     let hidden = prefix_map(source.scratch, ".");
-    let mut files = vec!["-MD", "-MT", "module", "-MF", source.depfile];
-    files.extend([&hidden, "-include", source.path, &main]);
+    let files = [&hidden, "-include", source.path, &main];
 
     let objects = if source.flags.iter().any(|flag| flag == CHECKED) {
         // The checker takes the place of any sanitizer.
@@ -29,7 +28,6 @@ pub(super) fn compile(source: &Source, compiler: &mut Compiler) -> Result<(), Fa
     } else {
         second_pass(source, &files, compiler)?
     };
-    drop_main_file(source.depfile)?;
     link(source, &instrumenting, objects, compiler)
 }
 
@@ -74,16 +72,4 @@ fn link(
     let mut arguments = arguments(instrumenting, &options, &["-o", source.output]);
     arguments.extend(objects);
     compiler(arguments)
-}
-
-/// Drops a depfile's first input, which is the main file.
-fn drop_main_file(depfile: &str) -> Result<(), Error> {
-    let text = fs::read(depfile).doing("read", depfile)?;
-    let name = format!("/{MAIN_FILE} ");
-    let Some(at) = memchr::memmem::find(&text, name.as_bytes()) else {
-        let why = "the C++ compiler's depfile lacks its main file";
-        return Err(Error::Io(why.into()));
-    };
-    let others = &text[at + name.len()..];
-    fs::write(depfile, [b"module: ", others].concat()).doing("write", depfile)
 }

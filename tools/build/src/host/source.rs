@@ -19,7 +19,6 @@ pub(super) struct Source<'a> {
     pub include: &'a str,
     /// A private folder, for the files between the passes.
     pub scratch: &'a str,
-    pub depfile: &'a str,
     pub output: &'a str,
 }
 

@@ -3,7 +3,7 @@
 use hipkiln_engine::actions::{Probe, Query};
 use hipkiln_engine::clang::targets::{self, Support, TargetList};
 use hipkiln_engine::clang::toolchain::Toolchain;
-use hipkiln_engine::error::Result;
+use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::progress::{Event, Progress};
 use hipkiln_engine::executor::Executor;
 use hipkiln_object::Target;
@@ -54,6 +54,13 @@ impl Setup<'_> {
             support = self.ask_support(executor, &toolchain.clang.clone()?, bitcode)?;
         }
         let named = resolve(executor, list, &support)?;
+        if named.contains(&Target::Spirv) {
+            return Err(Error::Usage(format!(
+                "{} names amdgcnspirv, which hipkiln's runtime cannot load, so it serves only \
+                 existing builds; name a generic target instead, such as gfx11-generic",
+                list.origin()
+            )));
+        }
         Ok(Targets {
             implied_host: self.build.host && !named.contains(&Target::Host),
             named,

@@ -54,7 +54,7 @@ impl Origin {
 
     /// Whether results are to serve compiles in other folders too. Under Spack they always are,
     /// since each spec has a stage of its own.
-    pub(crate) fn relocates(&self) -> bool {
+    pub fn relocates(&self) -> bool {
         !self.bases.is_empty() || self.spec_hash.is_some()
     }
 
@@ -93,14 +93,6 @@ impl Origin {
 fn spec_hash(variables: &Variables) -> Option<&str> {
     let (_, hash) = variables.undeclared(SPACK_ID)?.rsplit_once('-')?;
     if hash.is_empty() { None } else { Some(hash) }
-}
-
-/// The outermost folder of `path` with the hash in its name. The build folder has it too.
-fn spack_stage<'a>(path: &'a str, hash: &str) -> Option<&'a str> {
-    let folders = Path::new(path).ancestors().filter_map(Path::to_str);
-    folders
-        .filter(|folder| paths::file_name(folder).contains(hash))
-        .last()
 }
 
 #[cfg(test)]

@@ -22,6 +22,8 @@ pub enum Kind {
     Assemble,
     /// Objects are linked.
     Link,
+    /// The outputs for several targets are put into one file.
+    Bundle,
     /// The plain run with which another job's result is compared.
     Verify,
     /// A device pass that did not run, as the object would not have held its output.
@@ -38,6 +40,7 @@ impl Kind {
             Kind::Compile => "compile",
             Kind::Assemble => "assemble",
             Kind::Link => "link",
+            Kind::Bundle => "bundle",
             Kind::Verify => "verify",
             Kind::Skipped => "skipped",
         }

@@ -7,6 +7,7 @@ use hipkiln_jobs::format_size;
 use serde::{Deserialize, Serialize};
 
 use crate::base::atomic;
+use crate::clang::recipe::WRAPPER;
 use crate::error::Result;
 
 /// The format of saved reports. Keys may be added without changing it.
@@ -28,6 +29,8 @@ pub struct Report {
     pub cpu_seconds: f64,
     /// The part of that which hipkiln used itself.
     pub own_cpu_seconds: f64,
+    /// The part of the CPU time outside the jobs that a plain build would not have spent.
+    pub overhead_seconds: f64,
     /// The sum of the jobs' [`Job::saved_cpu_seconds`].
     pub saved_cpu_seconds: f64,
     /// The largest resident size that any one process reached.
@@ -47,9 +50,8 @@ pub struct Report {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Job {
-    /// `compile`, `assemble`, `link`, `generate`, `pch`, `verify`, or `skipped` for a device pass
-    /// that was not needed. Under `hipkiln run` there may
-    /// be others.
+    /// `compile`, `assemble`, `link`, `bundle`, `generate`, `pch`, `verify`, or `skipped` for a
+    /// device pass that was not needed. Under `hipkiln run` there may be others.
     pub kind: String,
     /// Its module. For a precompiled header, the last include in it.
     pub module: String,
@@ -132,12 +134,37 @@ impl Job {
     /// Whether it counts as cached. A header that was there already only shortens compiles, so it
     /// is counted apart.
     pub fn is_hit(&self) -> bool {
-        self.cached && self.kind != "pch"
+        self.cached && self.kind != "pch" && self.is_counted()
+    }
+
+    /// Whether totals count it as a job. Bundling is only a small step of a compile.
+    pub fn is_counted(&self) -> bool {
+        self.kind != "bundle" && self.kind != "skipped"
+    }
+
+    /// Whether it used a precompiled header that holds more than clang's own wrapper.
+    pub fn has_own_header(&self) -> bool {
+        self.header
+            .as_ref()
+            .is_some_and(|name| !name.contains(WRAPPER))
     }
 
     /// Whether it is a precompiled header that was there already.
     pub fn is_reused_header(&self) -> bool {
         self.cached && self.kind == "pch"
+    }
+
+    /// All of its times, for a reader that must check them.
+    pub fn times(&self) -> [f64; 7] {
+        [
+            self.cpu_seconds,
+            self.start_seconds,
+            self.wall_seconds,
+            self.saved_cpu_seconds,
+            self.header_saved_seconds,
+            self.overhead_seconds,
+            self.front_end_seconds.unwrap_or_default(),
+        ]
     }
 
     /// When it ended, from the start of the build.
@@ -153,6 +180,7 @@ impl Default for Report {
             wall_seconds: 0.0,
             cpu_seconds: 0.0,
             own_cpu_seconds: 0.0,
+            overhead_seconds: 0.0,
             saved_cpu_seconds: 0.0,
             peak_rss_bytes: 0,
             own_peak_rss_bytes: 0,
@@ -177,10 +205,14 @@ impl Report {
     }
 
     fn write_counts(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plural = if self.jobs.len() == 1 { "" } else { "s" };
+        let jobs = self.count(Job::is_counted);
+        let plural = if jobs == 1 { "" } else { "s" };
         let cached = self.count(Job::is_hit);
-        write!(f, "{} job{plural}, {cached} cached", self.jobs.len())?;
-        match (self.count(|job| job.cut_off), self.count(|job| job.remote)) {
+        write!(f, "{jobs} job{plural}, {cached} cached")?;
+        match (
+            self.count(|job| job.cut_off),
+            self.count(|job| job.remote && job.is_counted()),
+        ) {
             (0, 0) => {}
             (cut_off, 0) => write!(f, " ({cut_off} cut off)")?,
             (0, remote) => write!(f, " ({remote} remote)")?,
@@ -190,6 +222,11 @@ impl Report {
             0 => {}
             1 => f.write_str(", 1 precompiled header reused")?,
             reused => write!(f, ", {reused} precompiled headers reused")?,
+        }
+        match self.count(|job| job.kind == "skipped") {
+            0 => {}
+            1 => f.write_str(", 1 device pass not needed")?,
+            skipped => write!(f, ", {skipped} device passes not needed")?,
         }
         let failed = self.count(|job| job.failed);
         if failed > 0 {

@@ -87,7 +87,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// A job's entry in this report, with no cost yet.
-    pub(crate) fn job(&self, label: &Label) -> Job {
+    pub fn job(&self, label: &Label) -> Job {
         Job {
             package: self.package.clone(),
             ..label.job()
@@ -201,6 +201,7 @@ impl<'a> Reporter<'a> {
             wall_seconds: self.start.time.elapsed().as_secs_f64(),
             cpu_seconds: own_cpu_seconds + self.overhead.cpu_seconds,
             own_cpu_seconds,
+            overhead_seconds: own_cpu_seconds + self.overhead.cpu_seconds,
             peak_rss_bytes: own.peak_rss_bytes.max(self.overhead.peak_rss_bytes),
             own_peak_rss_bytes: own.peak_rss_bytes,
             major_faults: own.major_faults + self.overhead.major_faults,

@@ -145,7 +145,9 @@ impl Executor<'_, '_, '_> {
         if reason.is_some() {
             return reason;
         }
-        let last = self.history.get(&job.label)?;
+        let Some(last) = self.history.get(&job.label) else {
+            return job.action.explain_first_run(self.context);
+        };
         Some(
             job.action
                 .explain_miss(self.context, &last, !job.inputs.is_empty()),

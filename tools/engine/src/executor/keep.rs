@@ -4,7 +4,6 @@ use crate::base::digest::Digest;
 use crate::context::Context;
 use crate::error::{Doing, Result};
 use crate::graph::{Action, Artifact, Content, Produced, Receipt};
-use crate::inputs::Roots;
 use crate::store::Entry;
 
 /// Stores a result, unless it is uncacheable. A store that refuses it only costs the next build
@@ -63,7 +62,7 @@ fn store(
     }
     if let Some(alias) = &produced.alias {
         let entry = Entry {
-            dependencies: alias.snapshot.store(store, Roots::NONE)?,
+            dependencies: alias.snapshot.store(store, &alias.roots)?,
             place: alias.place,
             output,
             text: alias.text.clone(),

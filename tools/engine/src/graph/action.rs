@@ -64,6 +64,11 @@ pub trait Action: Send + Sync {
         Fingerprint::default()
     }
 
+    /// Why it has to run, if more can be said than that it has never run here.
+    fn explain_first_run(&self, _context: &Context) -> Option<String> {
+        None
+    }
+
     /// What has most likely changed since its last run, if the store has nothing under its key.
     fn explain_miss(&self, _context: &Context, _last: &LastRun, _has_inputs: bool) -> String {
         "the toolchain or flags have changed, or it was evicted".into()

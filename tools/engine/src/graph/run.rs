@@ -74,6 +74,8 @@ pub struct Alias {
     pub place: Option<Digest>,
     /// What that half depended on.
     pub snapshot: Arc<Snapshot>,
+    /// The folders that the key and the snapshot leave out.
+    pub roots: Roots,
     /// Whether it is the only key, as the job's own dependencies are not all known.
     pub stands_alone: bool,
     /// What that half costs.
@@ -169,7 +171,12 @@ impl<'a> Run<'a, '_> {
 
     /// Looks up the key of an [`Alias`]. The job waits for the remote tier, as it has nothing else
     /// to do.
-    pub fn find_alias(&self, key: Digest, suits: impl Fn(&Entry) -> bool) -> Option<Aliased> {
+    pub fn find_alias(
+        &self,
+        key: Digest,
+        roots: &Roots,
+        suits: impl Fn(&Entry) -> bool,
+    ) -> Option<Aliased> {
         let context = self.context;
         let store = &*context.store;
         let open = |entry: Entry| {
@@ -179,7 +186,7 @@ impl<'a> Run<'a, '_> {
             }
             let snapshot = context
                 .inputs
-                .check(store, entry.dependencies, self.dir, Roots::NONE)
+                .check(store, entry.dependencies, self.dir, roots)
                 .ok()?;
             Some(Aliased {
                 output: store.blob(digest)?,

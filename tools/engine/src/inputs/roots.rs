@@ -48,6 +48,10 @@ impl Roots {
         self.0.is_empty()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
     /// Whether a path is one of them.
     pub fn has(&self, path: &str) -> bool {
         self.0.iter().any(|root| root == path.trim_end_matches('/'))

@@ -14,9 +14,9 @@ const MOST_REASONS: usize = 4;
 pub struct Counts {
     /// All of their compiles were in the cache.
     pub hits: u64,
-    /// They were compiled, at least in one pass with a precompiled header.
+    /// They were compiled, at least in one pass with a precompiled header beyond clang's wrapper.
     pub precompiled: u64,
-    /// They were compiled with no precompiled header.
+    /// They were compiled with no such header.
     pub plain: u64,
     /// They ran only front ends, which made the same as before.
     pub cut_off: u64,
@@ -24,6 +24,8 @@ pub struct Counts {
     pub failed: u64,
     /// They went to the compiler untouched, for each of these reasons.
     pub passed: BTreeMap<String, u64>,
+    /// They were compiled, and the result of some pass could not be cached.
+    pub uncacheable: u64,
 }
 
 impl Counts {
@@ -34,6 +36,7 @@ impl Counts {
             self.precompiled,
             self.plain,
             self.cut_off,
+            self.uncacheable,
             self.failed,
             self.total_passed(),
         ])
@@ -49,6 +52,7 @@ impl Counts {
         self.precompiled = sum([self.precompiled, other.precompiled]);
         self.plain = sum([self.plain, other.plain]);
         self.cut_off = sum([self.cut_off, other.cut_off]);
+        self.uncacheable = sum([self.uncacheable, other.uncacheable]);
         self.failed = sum([self.failed, other.failed]);
         for (reason, more) in other.passed {
             let count = self.passed.entry(reason).or_default();
@@ -89,6 +93,7 @@ impl fmt::Display for Counts {
             (self.cut_off, "cut off after the front end"),
             (self.precompiled, "with precompiled headers"),
             (self.plain, "compiled in full"),
+            (self.uncacheable, "not cached"),
             (self.failed, "failed"),
             (self.total_passed(), &passed),
         ] {

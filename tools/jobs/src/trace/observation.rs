@@ -41,6 +41,8 @@ pub struct Sighting {
     pub is_followed: bool,
     /// The target of that link, if a program has asked.
     pub link: Option<PathBuf>,
+    /// Whether it was opened only to be read or run.
+    pub is_read: bool,
     /// Whether it was listed as a folder.
     pub is_listed: bool,
     /// Whether a program has asked to change it.
@@ -82,6 +84,7 @@ impl Observation {
                     let old = occupied.into_mut();
                     old.uses += new.uses;
                     old.is_followed |= new.is_followed;
+                    old.is_read |= new.is_read;
                     old.is_listed |= new.is_listed;
                     old.is_written |= new.is_written;
                     old.link = old.link.take().or(new.link);
@@ -145,11 +148,13 @@ impl Recorder {
                 uses: 0,
                 is_followed: false,
                 link: None,
+                is_read: false,
                 is_listed: false,
                 is_written: false,
             });
         sighting.uses += 1;
         sighting.is_followed |= follows || how == Use::Read;
+        sighting.is_read |= how == Use::Read;
         sighting.is_listed |= how == Use::List;
         sighting.is_written |= how.writes();
         if !follows && !sighting.is_written {

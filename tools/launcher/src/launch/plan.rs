@@ -35,7 +35,7 @@ impl PlannedPass {
     /// Its job as the driver would run it, still without its inputs.
     pub fn job(&self) -> Job {
         let label = self.label.clone();
-        if label.kind != Kind::Link {
+        if !matches!(label.kind, Kind::Link | Kind::Bundle) {
             return Job::new(label, Compile::new(self.unit.clone()));
         }
         Job::new(
@@ -127,7 +127,9 @@ fn source_of(pass: &Pass, earlier: &[PlannedPass], compilation: &Compilation) ->
 }
 
 fn label_of(pass: &Pass, source: &Arc<str>) -> Label {
-    let kind = if !pass.compiles() {
+    let kind = if !pass.compiles() && pass.pipeline.target().is_none() {
+        Kind::Bundle
+    } else if !pass.compiles() {
         Kind::Link
     } else if pass.pipeline.steps.iter().any(Step::is_assembler) {
         Kind::Assemble
@@ -173,7 +175,10 @@ fn check(compilation: &Compilation, plan: &Plan) -> Result<(), Reason> {
     }
     for pass in &compiles {
         let triple = pass.pipeline.triple();
-        if pass.pipeline.is_device() && !triple.starts_with("amdg") {
+        if pass.pipeline.is_device()
+            && !triple.starts_with("amdg")
+            && !triple.ends_with("-amd-amdhsa")
+        {
             return Err(Reason::Steps(format!("a pass is for {triple}")));
         }
     }
@@ -262,7 +267,7 @@ mod tests {
         let jobs = [
             "compile gfx1100 < []",
             "compile gfx90a:xnack- < []",
-            "link host < [0, 1]",
+            "bundle host < [0, 1]",
             "compile host < [2]",
         ];
         assert_eq!(planned("clang-19-two-targets"), jobs);
@@ -278,7 +283,7 @@ mod tests {
         let one = |at: usize| {
             [
                 "compile gfx90a < []".into(),
-                format!("link host < [{at}]"),
+                format!("bundle host < [{at}]"),
                 format!("compile host < [{}]", at + 1),
             ]
         };

@@ -202,9 +202,11 @@ fn count(jobs: &[Job], has_failed: bool) -> Counts {
         counts.failed = 1;
     } else if ran.is_empty() {
         counts.hits = 1;
+    } else if ran.iter().any(|job| job.uncacheable.is_some()) {
+        counts.uncacheable = 1;
     } else if ran.iter().all(|job| job.cut_off) {
         counts.cut_off = 1;
-    } else if ran.iter().any(|job| job.precompiled) {
+    } else if ran.iter().any(|job| job.has_own_header()) {
         counts.precompiled = 1;
     } else {
         counts.plain = 1;

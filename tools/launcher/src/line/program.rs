@@ -1,5 +1,7 @@
 //! The kinds of program that take a compiler's line.
 
+use std::process::{Command, Stdio};
+
 use hipkiln_engine::base::paths;
 use hipkiln_engine::base::variables::Variables;
 
@@ -16,7 +18,7 @@ pub enum Program {
 
 impl Program {
     pub(super) fn at(path: &str, variables: &Variables) -> Program {
-        if paths::file_name(path).contains("hipcc") {
+        if paths::file_name(path).contains("hipcc") || is_mpi_around_hipcc(path) {
             // For NVIDIA's platform it runs nvcc, and none of its rules for clang hold.
             return match variables.get("HIP_PLATFORM") {
                 Some("nvidia") => Program::Wrapper,
@@ -31,4 +33,26 @@ impl Program {
         }
         Program::Wrapper
     }
+}
+
+/// MPI's wrappers for C and C++. Each prints the command that it stands for when given `-show`.
+const MPI_WRAPPERS: [&str; 4] = ["mpicc", "mpicxx", "mpic++", "mpiCC"];
+
+/// Such a wrapper only adds options, so the inputs of its line are read by hipcc's rules.
+fn is_mpi_around_hipcc(path: &str) -> bool {
+    // Debian adds the implementation's name, as in `mpicxx.mpich`.
+    let name = paths::file_name(path).split('.').next().unwrap_or_default();
+    if !MPI_WRAPPERS.contains(&name) {
+        return false;
+    }
+    let Ok(shown) = Command::new(path)
+        .arg("-show")
+        .stdin(Stdio::null())
+        .output()
+    else {
+        return false;
+    };
+    let command = String::from_utf8_lossy(&shown.stdout);
+    let compiler = command.split_whitespace().next().unwrap_or_default();
+    paths::file_name(compiler).contains("hipcc")
 }

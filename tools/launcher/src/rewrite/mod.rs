@@ -91,10 +91,14 @@ pub(crate) fn rewrite(
     Ok(task.map(|task| FollowUp::new(task, list, invocation.line.outputs())))
 }
 
-/// The ids of the AMD GPUs among these targets.
+/// The ids of those targets that are for AMD's GPUs.
 pub fn amd_ids(targets: &[Target]) -> Vec<String> {
-    let amd_targets = targets.iter().filter_map(|target| target.amd());
-    amd_targets.map(|target| target.to_string()).collect()
+    let is_amd = |target: &&Target| matches!(target, Target::Amd(_) | Target::Spirv);
+    targets
+        .iter()
+        .filter(is_amd)
+        .map(Target::to_string)
+        .collect()
 }
 
 /// The AMDGPU ids in the variable, if it is set.

@@ -47,6 +47,7 @@ fn add_report(sum: &mut Report, part: Report, start: f64) {
     sum.wall_seconds += part.wall_seconds;
     sum.cpu_seconds += part.cpu_seconds;
     sum.own_cpu_seconds += part.own_cpu_seconds;
+    sum.overhead_seconds += part.overhead_seconds;
     sum.saved_cpu_seconds += part.saved_cpu_seconds;
     sum.major_faults = sum.major_faults.saturating_add(part.major_faults);
     sum.peak_rss_bytes = sum.peak_rss_bytes.max(part.peak_rss_bytes);

@@ -1,5 +1,7 @@
 //! A saved report, and its sums by package, program, target, kind and kernel.
 
+pub(crate) mod advice;
+pub(crate) mod balance;
 mod combine;
 pub(crate) mod comparison;
 pub(crate) mod files;

@@ -8,6 +8,11 @@ use hipkiln_engine::Job;
 use hipkiln_launcher::is_configure_probe;
 
 const PROBES: &str = "(configure probes)";
+const HEADERS: &str = "(precompiled headers)";
+/// The target of a compile of plain C or C++.
+pub const NOT_HIP: &str = "(not HIP)";
+/// The kind of a compile that offloads with OpenMP.
+pub const OPENMP: &str = "openmp";
 pub const NO_PACKAGE: &str = "(no package)";
 
 /// Whether a build system ran it only to try the compiler.
@@ -71,6 +76,9 @@ impl<'a> Sources<'a> {
     pub fn name(&self, job: &Job) -> String {
         if is_probe(job) {
             return PROBES.into();
+        }
+        if job.kind == "pch" {
+            return HEADERS.into();
         }
         let module = &job.module;
         let name = match self.path(job) {

@@ -46,6 +46,7 @@ fn read_one(path: &Path) -> anyhow::Result<Saved> {
         report: serde_json::from_slice(json).with_context(foreign)?,
         outside: serde_json::from_slice(json).with_context(foreign)?,
     };
+    drop(bytes);
     check_times(&saved).with_context(foreign)?;
     assign_lanes(&mut saved.report.jobs);
     Ok(saved)
@@ -102,9 +103,9 @@ struct Lengths {
 }
 
 impl Lengths {
-    /// A list grows to twice its length at most, and the jobs are also sorted through a copy.
+    /// A list grows to twice its length at most.
     fn bytes_to_read(&self) -> usize {
-        3 * self.jobs.len() * size_of::<Job>()
+        2 * self.jobs.len() * size_of::<Job>()
             + 2 * (self.command.len() + self.targets.len() + self.notes.len()) * size_of::<String>()
             + 2 * (self.dropped.len() + self.other_targets.len()) * size_of::<TargetCount>()
             + 2 * self.programs.len() * size_of::<Program>()
@@ -116,13 +117,11 @@ impl Lengths {
 
 fn check_times(saved: &Saved) -> anyhow::Result<()> {
     for job in &saved.report.jobs {
-        check_time(job.cpu_seconds)?;
-        check_time(job.start_seconds)?;
-        check_time(job.wall_seconds)?;
-        check_time(job.saved_cpu_seconds)?;
+        job.times().into_iter().try_for_each(check_time)?;
     }
     check_time(saved.report.cpu_seconds)?;
     check_time(saved.report.saved_cpu_seconds)?;
+    check_time(saved.report.overhead_seconds)?;
     check_time(saved.report.wall_seconds)?;
     for package in &saved.outside.packages {
         check_time(package.cpu_seconds)?;

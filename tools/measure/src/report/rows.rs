@@ -64,7 +64,7 @@ pub fn by_name(jobs: &[Job], name: impl Fn(&Job) -> String) -> BTreeMap<String, 
         rows.entry(name(job)).or_default().add(Row {
             name: String::new(),
             cpu_seconds: job.cpu_seconds,
-            count: 1,
+            count: job.is_counted().into(),
             cached: job.is_hit().into(),
             saved_cpu_seconds: job.saved_cpu_seconds,
             peak_rss_bytes: job.peak_rss_bytes,

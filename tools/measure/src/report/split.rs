@@ -4,8 +4,13 @@ use hipkiln_engine::Job;
 
 use super::names::{self, Sources};
 use super::packages;
-use super::rows::{self, Row};
+use super::rows::{self, Row, Summable};
 use super::saved::Saved;
+
+/// What hipkiln, the build system, its scripts and the host's links have used.
+const OUTSIDE_JOBS: &str = "(outside the jobs)";
+/// A smaller share would be shown as zero.
+const LEAST_SHARE: f64 = 0.0005;
 
 /// One way to divide the cost.
 pub struct Split {
@@ -14,6 +19,21 @@ pub struct Split {
     pub unit: &'static str,
     /// The costliest comes first.
     pub rows: Vec<Row>,
+}
+
+impl Split {
+    /// Keeps at most `most` named rows, and adds one for whatever they lack of the whole.
+    pub fn shorten(&mut self, most: usize, saved: &Saved) {
+        rows::shorten(&mut self.rows, most);
+        let shown: f64 = self.rows.iter().map(|row| row.cpu_seconds).sum();
+        let rest = saved.report.cpu_seconds - shown;
+        if saved.share(rest) >= LEAST_SHARE {
+            self.rows.push(Row {
+                cpu_seconds: rest,
+                ..Row::named(OUTSIDE_JOBS.into())
+            });
+        }
+    }
 }
 
 /// Those of the splits that have rows.
@@ -32,6 +52,12 @@ pub fn splits(saved: &Saved) -> Vec<Split> {
         of_jobs("kernel", jobs, |job| sources.name(job)),
     ];
     splits.retain(|split| !split.rows.is_empty());
+    for split in &mut splits {
+        if split.by == "kernel" {
+            // What is in brackets is no kernel.
+            split.rows.sort_by_key(|row| row.name.starts_with('('));
+        }
+    }
     splits
 }
 

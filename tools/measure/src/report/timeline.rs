@@ -9,7 +9,8 @@ const STEPS: usize = 500;
 
 /// Sorts jobs by their start, and gives each the first lane that is free.
 pub fn assign_lanes(jobs: &mut [Job]) {
-    jobs.sort_by(|a, b| a.start_seconds.total_cmp(&b.start_seconds));
+    // This sorts small keys, and makes no copy of the jobs. No time is negative.
+    jobs.sort_by_cached_key(|job| job.start_seconds.abs().to_bits());
     let mut free_at: Vec<f64> = Vec::new();
     for job in jobs.iter_mut().filter(|job| job.ran()) {
         match free_at.iter().position(|&at| at <= job.start_seconds) {

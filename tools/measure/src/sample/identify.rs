@@ -6,6 +6,8 @@ use hipkiln_engine::Job;
 use hipkiln_launcher::line::{Input, Language, Line, Meaning, Program};
 use hipkiln_object::Target;
 
+use crate::report::names::{NOT_HIP, OPENMP};
+
 /// The name under which a program is listed: `python` for `/usr/bin/python3.11`.
 pub fn program(path: &str) -> &str {
     // Some programs put a whole command line there, and its arguments may be secrets.
@@ -30,7 +32,7 @@ pub fn job(program: &str, arguments: &[String]) -> Option<Job> {
         "lld" => device_link(words),
         "cc1" | "cc1plus" => {
             let line = Line::parse(Program::Wrapper, words);
-            let mut job = sampled("compile", "host");
+            let mut job = sampled("compile", NOT_HIP);
             set_source(&mut job, &source_of(&line)?.path);
             Some(job)
         }
@@ -83,6 +85,8 @@ fn compile(line: &Line) -> Option<Job> {
     let reads_assembly = input.is_some_and(|input| input.language == Language::Assembly);
     let kind = if reads_assembly || line.has(Meaning::Assembler) {
         "assemble"
+    } else if offloads_with_openmp(line) {
+        OPENMP
     } else {
         "compile"
     };
@@ -107,7 +111,16 @@ fn target_of_step(line: &Line) -> String {
             return target_id(cpu, line.values(Meaning::TargetFeature));
         }
     }
-    "host".into()
+    if line.compiles_hip() {
+        "host".into()
+    } else {
+        NOT_HIP.into()
+    }
+}
+
+fn offloads_with_openmp(line: &Line) -> bool {
+    let is_openmp = line.words().any(|word| word == "-fopenmp-is-target-device");
+    is_openmp && !line.compiles_hip()
 }
 
 /// Empty for a driver that has several passes to run.
@@ -120,7 +133,7 @@ fn target_of_driver(line: &Line) -> &str {
     match line.value(Meaning::Processor) {
         Some(cpu) if cpu.starts_with("gfx") => cpu,
         _ if line.compiles_hip() => "",
-        _ => "host",
+        _ => NOT_HIP,
     }
 }
 
@@ -175,11 +188,11 @@ mod tests {
             ("clang++ -xhip -c a.cuh", "compile  a.cuh"),
             (
                 "clang++ -imacros m.c -c a.cpp --output=a.o",
-                "compile host a.cpp",
+                "compile (not HIP) a.cpp",
             ),
             (
                 "cc1plus -quiet b.cpp -dumpbase b.cpp -o t.s",
-                "compile host b.cpp",
+                "compile (not HIP) b.cpp",
             ),
             (
                 "lld -plugin-opt=mcpu=gfx90a -plugin-opt=-mattr=+xnack a.o",

@@ -22,6 +22,8 @@ pub struct Gathered {
     /// How many compiles for a GPU were seen that had not been offered to hipkiln.
     pub bypassed: usize,
     pub dropped: DroppedTargets,
+    /// What the builds and launchers have spent outside their jobs.
+    pub overhead_seconds: f64,
     /// What the builds have left for the run to say.
     pub notes: BTreeSet<String>,
     /// The processes that were launchers.
@@ -72,6 +74,7 @@ impl Gathered {
         }
         match line.event {
             LineKind::Note => self.notes.extend(line.summary),
+            LineKind::Done => self.overhead_seconds += line.overhead_seconds.unwrap_or_default(),
             LineKind::Counted => {
                 let Some(counts) = line.compiles else { return };
                 self.compiles.add(counts);

@@ -99,6 +99,7 @@ impl Meter {
         report.saved_cpu_seconds = report.jobs.iter().map(|job| job.saved_cpu_seconds).sum();
         report.own_cpu_seconds = own_seconds() - self.own_seconds_at_start;
         report.own_peak_rss_bytes = Cost::own().peak_rss_bytes;
+        report.overhead_seconds = report.own_cpu_seconds + gathered.overhead_seconds;
         report.cpu_seconds = command_seconds + report.own_cpu_seconds;
 
         accounts.charge_package(None, report.own_cpu_seconds);

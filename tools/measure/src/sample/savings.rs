@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use hipkiln_engine::Job;
 
+use crate::report::balance::plain_seconds;
 use crate::report::names::processor;
 
 /// What is known of one launcher's line.
@@ -55,11 +56,11 @@ impl DroppedTargets {
     }
 
     pub fn add_job(&mut self, pid: i32, job: &Job) {
-        if job.kind != "compile" || !job.target.starts_with("gfx") {
+        if !["compile", "skipped"].contains(&&*job.kind) || !job.target.starts_with("gfx") {
             return;
         }
         if let Some(launch) = self.open.get_mut(&pid) {
-            let cost = job.cpu_seconds + job.saved_cpu_seconds;
+            let cost = plain_seconds(job);
             *launch.kept.entry(job.target.clone()).or_default() += cost;
             launch.package = job.package.clone().unwrap_or_default();
         }

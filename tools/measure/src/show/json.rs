@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::report::Saved;
+use crate::report::advice::{Advice, advice};
+use crate::report::balance::Balance;
 use crate::report::comparison::compare;
 use crate::report::packages::{self, PackageByTarget};
 use crate::report::rows::Row;
@@ -12,6 +14,8 @@ use crate::report::split::splits;
 
 #[derive(Serialize)]
 struct Tables {
+    balance: Balance,
+    advice: Vec<Advice>,
     #[serde(flatten)]
     splits: BTreeMap<&'static str, Vec<Row>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -21,6 +25,8 @@ struct Tables {
 /// The tables of a report, by their names.
 pub fn full(saved: &Saved) -> impl Serialize {
     let mut tables = Tables {
+        balance: Balance::of(saved),
+        advice: advice(saved),
         splits: BTreeMap::new(),
         package_by_target: packages::by_target(saved),
     };

@@ -6,7 +6,6 @@ use super::html::escape;
 use super::tables::{self, Table};
 use super::{charts, summary};
 use crate::report::Saved;
-use crate::report::rows::shorten;
 use crate::report::split::{Split, splits};
 
 /// Writes the page, with at most `most` named rows in each table.
@@ -17,6 +16,15 @@ pub fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     write_head(out)?;
+    writeln!(
+        out,
+        "<h1>Build cost</h1>\n<p class=verdict>{}",
+        escape(&summary::verdict(saved))
+    )?;
+    if let Some(mut table) = tables::of_advice(saved, most) {
+        table.headings[0].clear();
+        write_table("What to do next", &table, out)?;
+    }
     write_summary(saved, out)?;
     if let Some(baseline) = baseline {
         for table in tables::compared(saved, baseline, most) {
@@ -29,7 +37,7 @@ pub fn write(
     }
     charts::write(saved, out)?;
     for mut split in splits(saved) {
-        shorten(&mut split.rows, most);
+        split.shorten(most, saved);
         write_split(saved, &split, out)?;
     }
     if let Some(table) = tables::costliest_files(&saved.report.jobs, most) {
@@ -52,7 +60,7 @@ fn write_head(out: &mut dyn Write) -> io::Result<()> {
 
 fn write_summary(saved: &Saved, out: &mut dyn Write) -> io::Result<()> {
     let command = escape(&saved.outside.command.join(" "));
-    writeln!(out, "<h1>Build cost</h1>\n<code>{command}</code>\n<dl>")?;
+    writeln!(out, "<h2>Totals</h2>\n<code>{command}</code>\n<dl>")?;
     for (name, value) in summary::totals(saved) {
         writeln!(out, "<div><dt>{name}<dd>{value}</div>")?;
     }

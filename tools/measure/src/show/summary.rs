@@ -3,6 +3,7 @@
 use hipkiln_engine::{Job, format_seconds};
 use hipkiln_jobs::format_size;
 
+use crate::report::balance::Balance;
 use crate::report::{Outside, Saved, TargetCount, names};
 
 pub const SAMPLED: &str =
@@ -15,7 +16,6 @@ pub fn totals(saved: &Saved) -> Vec<(&'static str, String)> {
         ("CPU-hours", format!("{:.4}", report.cpu_seconds / 3600.0)),
         ("CPU time", format_seconds(report.cpu_seconds)),
     ];
-    totals.extend(savings(saved));
     totals.push(("wall time", format_seconds(report.wall_seconds)));
     let cores = report.cpu_seconds / report.wall_seconds.max(1e-3);
     totals.push(("cores used", format!("{cores:.1} of {}", report.tokens)));
@@ -26,7 +26,10 @@ pub fn totals(saved: &Saved) -> Vec<(&'static str, String)> {
     }
     totals.push(("major faults", report.major_faults.to_string()));
     let cached = report.count(Job::is_hit);
-    totals.push(("jobs cached", format!("{cached} of {}", report.jobs.len())));
+    totals.push((
+        "jobs cached",
+        format!("{cached} of {}", report.count(Job::is_counted)),
+    ));
     let reused = report.count(Job::is_reused_header);
     if reused > 0 {
         totals.push(("headers reused", reused.to_string()));
@@ -41,19 +44,45 @@ pub fn totals(saved: &Saved) -> Vec<(&'static str, String)> {
     totals
 }
 
-/// The CPU time that was saved in each way that saved any.
-pub fn savings(saved: &Saved) -> Vec<(&'static str, String)> {
-    let mut savings = Vec::new();
-    let cached = saved.report.saved_cpu_seconds;
-    if cached > 0.0 {
-        savings.push(("cache saved", format_seconds(cached)));
+/// A time in CPU-hours, and as a clock shows it if that would be hard to read.
+pub fn hours(seconds: f64) -> String {
+    match seconds / 3600.0 {
+        hours @ 10.0.. => format!("{hours:.0} CPU-hours"),
+        hours @ 0.1.. => format!("{hours:.2} CPU-hours"),
+        hours => format!("{hours:.4} CPU-hours ({})", format_seconds(seconds)),
     }
-    let packages = saved.outside.packages.iter();
-    let dropped: f64 = packages.map(|package| package.dropped_cpu_seconds).sum();
-    if dropped > 0.0 {
-        savings.push(("dropping saved", format!("~{}", format_seconds(dropped))));
+}
+
+/// What the build cost, what it would have cost plainly, and what makes the difference.
+pub fn verdict(saved: &Saved) -> String {
+    let balance = Balance::of(saved);
+    let cost = format!("This build cost {}", hours(balance.cpu_seconds));
+    match comparison(saved, &balance) {
+        Some(comparison) => format!("{cost}, and {comparison}."),
+        None => format!("{cost}."),
     }
-    savings
+}
+
+/// The second half of the verdict, unless hipkiln has run or found none of the jobs itself.
+pub fn comparison(saved: &Saved, balance: &Balance) -> Option<String> {
+    if saved.report.jobs.iter().all(|job| job.sampled) {
+        return None;
+    }
+    let mut parts = Vec::new();
+    for (name, seconds) in balance.savings() {
+        if seconds >= 0.005 {
+            parts.push(format!("{name} saved {}", format_seconds(seconds)));
+        }
+    }
+    if parts.is_empty() {
+        parts.push("nothing was saved".into());
+    }
+    Some(format!(
+        "a plain build would have cost about {}: {}, and hipkiln's own work added {}",
+        hours(balance.plain_seconds),
+        parts.join(", "),
+        format_seconds(balance.overhead)
+    ))
 }
 
 /// What the launcher did with the build's compiles, and which never reached it.

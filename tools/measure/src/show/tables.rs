@@ -3,6 +3,7 @@
 use hipkiln_engine::{Job, format_seconds};
 use hipkiln_jobs::format_size;
 
+use crate::report::advice::advice;
 use crate::report::comparison::{Change, compare};
 use crate::report::rows::{Row, shorten};
 use crate::report::split::{self, Split};
@@ -26,6 +27,23 @@ impl Table {
             headings: headings.iter().map(|&heading| heading.into()).collect(),
             rows: Vec::new(),
         }
+    }
+}
+
+/// At most `most` things to do, or no table if there is none.
+pub fn of_advice(saved: &Saved, most: usize) -> Option<Table> {
+    let mut table = Table::new(&["what to do next", "CPU-hours at stake", "share"]);
+    for advice in advice(saved).into_iter().take(most) {
+        table.rows.push(vec![
+            advice.text,
+            format!("{:.4}", advice.cpu_seconds / 3600.0),
+            format!("{:.1}%", 100.0 * saved.share(advice.cpu_seconds)),
+        ]);
+    }
+    if table.rows.is_empty() {
+        None
+    } else {
+        Some(table)
     }
 }
 
@@ -67,7 +85,7 @@ pub fn packages_by_target(saved: &Saved, most: usize) -> Option<Table> {
 
     let mut headings = vec!["package by target", "CPU"];
     headings.extend(targets.iter().map(String::as_str));
-    headings.extend(["rest", "cache saved", "dropping saved"]);
+    headings.extend(["rest", "work saved", "dropping saved"]);
     let mut table = Table::new(&headings);
     for package in packages {
         let mut cells = vec![package.name, time_cell(package.cpu_seconds)];

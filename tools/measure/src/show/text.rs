@@ -1,9 +1,12 @@
 //! A report as text.
 
+use hipkiln_engine::format_seconds;
 use hipkiln_io::output::{self, printable};
 
 use super::summary;
 use super::tables::{self, Table};
+use crate::report::advice::{Kind, advice};
+use crate::report::balance::Balance;
 use crate::report::rows::shorten;
 use crate::report::split::{Split, splits};
 use crate::report::{Outside, Saved};
@@ -14,7 +17,10 @@ const BRIEF_SHARE: f64 = 0.005;
 
 /// Everything, with at most `most` named rows in each table.
 pub fn full(saved: &Saved, most: usize) -> String {
-    let mut paragraphs = Vec::new();
+    let mut paragraphs = vec![summary::verdict(saved)];
+    if let Some(table) = tables::of_advice(saved, most) {
+        paragraphs.push(lay_out(table));
+    }
     if !saved.outside.command.is_empty() {
         paragraphs.push(printable(&saved.outside.command.join(" ")));
     }
@@ -29,7 +35,7 @@ pub fn full(saved: &Saved, most: usize) -> String {
     }
     let mut is_sampled = false;
     for mut split in splits(saved) {
-        shorten(&mut split.rows, most);
+        split.shorten(most, saved);
         is_sampled |= split.rows.iter().any(|row| row.sampled);
         paragraphs.push(lay_out(tables::of_split(saved, &split)));
     }
@@ -60,9 +66,13 @@ pub fn brief(saved: &Saved) -> Vec<String> {
         }
     }
     lines.extend(remarks(&saved.outside));
-    for (name, time) in summary::savings(saved) {
-        lines.push(format!("{name} {time} of CPU"));
+    for advice in advice(saved) {
+        if advice.kind == Kind::MapPaths {
+            let time = format_seconds(advice.cpu_seconds);
+            lines.push(format!("{} and saves up to {time} of CPU", advice.text));
+        }
     }
+    lines.extend(summary::comparison(saved, &Balance::of(saved)));
     let report = &saved.report;
     lines.push(format!("{report}, {} major faults", report.major_faults));
     lines.extend(launcher_lines(&saved.outside));

@@ -48,7 +48,7 @@ impl Jobs {
             // clang defines a symbol for each unit's id, so the parts of one link need their own.
             if Language::of(&unit.source) == Language::Hip {
                 let id = Digest::of(unit.source.as_bytes()).short();
-                unit.id = Some(format!("-cuid={id:x}").into());
+                unit.own_options.push(format!("-cuid={id:x}"));
             }
             job.inputs.push(graph.add(self.compile(unit)));
         }
@@ -108,7 +108,8 @@ mod tests {
                 dir: "/".into(),
                 source,
                 defines: [].into(),
-                id: None,
+                own_options: Vec::new(),
+                embeds_placeholder: false,
             });
         }
         let link = Link {
@@ -137,8 +138,8 @@ mod tests {
         );
         assert_eq!(jobs[3].inputs.len(), 3);
         assert!(jobs.iter().all(|job| job.owner == 7));
-        let id = |at: usize| &jobs[at].action_as::<Compile>().unwrap().unit.id;
-        assert!(id(1).is_some());
+        let id = |at: usize| &jobs[at].action_as::<Compile>().unwrap().unit.own_options;
+        assert!(!id(1).is_empty());
         assert_ne!(id(1), id(2));
     }
 }

@@ -166,13 +166,12 @@ impl<'a> Planner<'a> {
             if takes_variant && !module.variant.is_empty() {
                 defines = [&defines[..], &module.variant].concat().into();
             }
-            units.push(Unit {
-                recipe: choice.recipe,
-                dir: sources.dir.clone(),
-                source: source.clone(),
+            units.push(Unit::new(
+                choice.recipe,
+                sources.dir.clone(),
+                source.clone(),
                 defines,
-                id: None,
-            });
+            ));
         }
         Ok(Some(units))
     }

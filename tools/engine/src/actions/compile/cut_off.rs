@@ -40,7 +40,7 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
     let silenced = places::silenced_warnings(unit, &observation, run.context);
     let key = front.key(unit, &silenced, run)?;
     let has_its_places = |entry: &Entry| places::hash(&entry.text, &unit.dir) == entry.place;
-    let found = run.find_alias(key, has_its_places);
+    let found = run.find_alias(key, Roots::NONE, has_its_places);
     let middle = run.runner.cost().cpu_seconds;
 
     let is_cut_off = found.is_some();
@@ -71,6 +71,7 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
             place: Some(place),
             snapshot: snapshot.clone(),
             cpu_seconds: back_end_seconds,
+            roots: Roots::default(),
             stands_alone: false,
         });
     }

@@ -1,9 +1,11 @@
 //! Compiles one source for one target.
 
 pub(super) mod cut_off;
+mod elsewhere;
 mod observed;
 mod places;
 mod relocation;
+mod renamed;
 mod stages;
 mod steps;
 mod unobserved;
@@ -18,6 +20,7 @@ use crate::clang::{clock, cuda, placeholder};
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
 use crate::events::history::{Fingerprint, LastRun};
+use crate::events::report::IN_ANOTHER_FOLDER;
 use crate::graph::{Action, Cause, Failure, Policy, Produced, Run, Tools};
 use crate::inputs::{EVICTED, Roots};
 
@@ -131,6 +134,10 @@ impl Action for Compile {
         }
     }
 
+    fn explain_first_run(&self, context: &Context) -> Option<String> {
+        elsewhere::was_built_elsewhere(&self.unit, context).then(|| IN_ANOTHER_FOLDER.into())
+    }
+
     fn explain_miss(&self, context: &Context, last: &LastRun, has_inputs: bool) -> String {
         let now = self.fingerprint(context);
         if now.source != last.fingerprint.source {
@@ -172,6 +179,9 @@ impl Compilation<'_> {
         };
         if run.is_verification {
             return compiler(&plain, run);
+        }
+        if let Some(produced) = renamed::find(unit, run) {
+            return Ok(produced);
         }
         let mut result = Compilation {
             watches_clock: true,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hipkiln_jobs::trace::{Observation, Scope};
 
-use super::{Compilation, Compiler, relocation};
+use super::{Compilation, Compiler, relocation, renamed};
 use crate::base::digest::Key;
 use crate::base::paths::{parent, without_dot};
 use crate::clang::recipe::Unit;
@@ -29,12 +29,26 @@ pub(super) fn run(
     let start = run.runner.cost().cpu_seconds;
     if let Some(path) = respelled(unit, &observation, compilation.header.is_some()) {
         produced.uncacheable = Some(format!("the compiler reaches {path} by another path"));
-    } else if let Some(why) = relocation::why_not_relocatable(compilation, &produced, run) {
-        run.log(format_args!("tied to its folders, as {why}"));
-        produced.names_place = true;
+    } else {
+        tie_to_folders(compilation, &mut produced, run);
     }
     produced.breakdown.overhead_seconds += run.runner.cost().cpu_seconds - start;
     Ok(produced)
+}
+
+/// Marks a result that must not serve the same files in other folders as it is.
+fn tie_to_folders(compilation: &Compilation, produced: &mut Produced, run: &mut Run) {
+    let unit = compilation.unit;
+    let output = produced.output.as_deref().unwrap_or_default();
+    let nameless = renamed::without_source(unit, output);
+    let output = nameless.as_deref().unwrap_or(output);
+    if let Some(why) = relocation::why_not_relocatable(compilation, output, produced, run) {
+        run.log(format_args!("tied to its folders, as {why}"));
+        produced.names_place = true;
+    } else if nameless.is_some() {
+        produced.alias = Some(renamed::alias(unit, produced, run));
+        produced.names_place = true;
+    }
 }
 
 /// What a plain compile would have depended on.

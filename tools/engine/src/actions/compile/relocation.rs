@@ -7,6 +7,7 @@
 
 use super::steps::Compilation;
 use crate::base::paths::{below, join};
+use crate::clang::bitcode;
 use crate::graph::{Produced, Run};
 use crate::inputs::{Roots, Search};
 
@@ -21,9 +22,11 @@ const PATH_NAMES: [&str; 7] = [
     "__builtin_dump_struct",
 ];
 
-/// Why the result must only be used with its roots where they are, if it must.
+/// Why the result must only be used with its roots where they are, if it must. `output` is
+/// the part of its output that would be used as it is.
 pub(super) fn why_not_relocatable(
     compilation: &Compilation,
+    output: &[u8],
     produced: &Produced,
     run: &mut Run,
 ) -> Option<String> {
@@ -36,7 +39,8 @@ pub(super) fn why_not_relocatable(
     if pipeline.records_folder || pipeline.has_debug_information() {
         return Some("it has debug information".into());
     }
-    if roots.are_named_in(produced.output.as_deref().unwrap_or_default()) {
+    let is_packed = |root| pipeline.keeps_bitcode() && bitcode::holds_path(output, root);
+    if roots.are_named_in(output) || roots.iter().any(is_packed) {
         return Some("its output holds a path".into());
     }
     if roots.are_named_in(produced.text.as_bytes()) {

@@ -10,7 +10,7 @@ use crate::clang::recipe::Style;
 use crate::error::Doing;
 use crate::events::history::Stages;
 use crate::graph::{Alias, Failure, Produced, Run};
-use crate::inputs::{Dependencies, Snapshot, depfile};
+use crate::inputs::{Dependencies, Roots, Snapshot, depfile};
 
 /// `obstacle` says why nothing can be observed here.
 pub(super) fn run(
@@ -40,7 +40,7 @@ pub(super) fn run(
 
     let why_uncacheable = why_uncacheable(compilation, &text);
     let found = if why_uncacheable.is_none() {
-        run.find_alias(key, |_| true)
+        run.find_alias(key, Roots::NONE, |_| true)
     } else {
         None
     };
@@ -71,6 +71,7 @@ pub(super) fn run(
         place: None,
         snapshot: Default::default(),
         cpu_seconds: back_end_seconds,
+        roots: Roots::default(),
         stands_alone: true,
     });
     produced.snapshot = Snapshot::new(dependencies);

@@ -66,9 +66,12 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// The AMDGPU target of the first step.
+    /// The first step's target, if it is for AMD's GPUs.
     pub fn target(&self) -> Option<Target> {
         let step = self.steps.first()?;
+        if self.triple() == "spirv64-amd-amdhsa" {
+            return Some(Target::Spirv);
+        }
         let for_linker = |option| {
             step.texts()
                 .filter_map(move |text| text.strip_prefix(option))

@@ -30,6 +30,9 @@ pub struct Line {
     /// A build's closing line, or the text of a note.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
+    /// What a build that has ended spent outside its jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overhead_seconds: Option<f64>,
     /// What became of a launcher's command line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compiles: Option<Counts>,
@@ -94,6 +97,7 @@ impl Line {
             job: None,
             status: None,
             summary: None,
+            overhead_seconds: None,
             compiles: None,
             dropped: Vec::new(),
             folder: None,
@@ -106,9 +110,11 @@ impl Line {
         if line.version != VERSION || !is_possible_time(line.time) {
             return None;
         }
+        if !is_possible_time(line.overhead_seconds.unwrap_or_default()) {
+            return None;
+        }
         if let Some(job) = &line.job {
-            let times = [job.cpu_seconds, job.saved_cpu_seconds, job.wall_seconds];
-            if !times.into_iter().all(is_possible_time) {
+            if !job.times().into_iter().all(is_possible_time) {
                 return None;
             }
         }

@@ -141,6 +141,7 @@ fn lines(event: &Event, folder: Option<&str>) -> Vec<u8> {
             add_cached_jobs(&report.jobs, folder, &mut text);
             let mut line = Line::new(LineKind::Done);
             line.summary = Some(report.to_string());
+            line.overhead_seconds = Some(report.overhead_seconds);
             line
         }
         Event::Counted(counts) => {

@@ -99,7 +99,17 @@ impl Command<'_> {
             .iter()
             .any(|&read| earlier[read].output == Some(last));
         let is_ours = !self.is_for_host() || self.value_of("-x") == Some("hip");
-        (is_front_end && is_ours && !is_intermediate).then_some(last)
+        if !is_front_end || !is_ours || is_intermediate || self.is_back_end() {
+            return None;
+        }
+        Some(last)
+    }
+
+    /// Whether it is clang, given nothing but bitcode that an earlier command has written.
+    fn is_back_end(&self) -> bool {
+        self.words.get(1).is_some_and(|word| word == "-cc1")
+            && !self.reads.is_empty()
+            && self.value_of("-x").is_none()
     }
 
     /// Whether it only joins files for several targets.
@@ -179,7 +189,10 @@ pub fn plan(lines: &[Vec<String>], stand_ins: StandIns) -> Result<Plan, String> 
             } else {
                 None
             },
-            records_line: first.words.iter().any(|word| RECORDS.contains(&word.as_str())),
+            records_line: first
+                .words
+                .iter()
+                .any(|word| RECORDS.contains(&word.as_str())),
             takes_id: first.words.iter().any(|word| word == UNIT),
         });
     }
@@ -207,8 +220,11 @@ fn group(commands: &[Command]) -> Result<(Vec<Vec<usize>>, Vec<usize>), String> 
             _ if is_bundler || links_several || command.source(commands).is_some() => {
                 groups.push(vec![number])
             }
-            // A front end that reads an intermediate file has no depfile of use.
-            Some(group) if command.words.get(1).is_some_and(|word| word != "-cc1") => {
+            // Only a pass's first step is given the user's macros and the unit's id.
+            Some(group)
+                if command.is_back_end()
+                    || command.words.get(1).is_some_and(|word| word != "-cc1") =>
+            {
                 groups[group].push(number)
             }
             _ => {

@@ -94,22 +94,31 @@ fn inner_steps(
     bundle: &str,
     temporaries: &str,
 ) -> Option<Vec<Vec<String>>> {
-    let mut steps = Vec::new();
-    let mut bitcode = None;
+    let mut steps: Vec<Vec<String>> = Vec::new();
+    let mut linked_targets = 0;
+    // What the next step must read: a target's bitcode, and then what its last step has written.
+    let mut expected = String::new();
     for line in printed.lines().filter(|line| line.starts_with(" \"")) {
         // The wrapper quotes only the program, whereas a driver that it runs quotes every word.
         let (program, rest) = line[2..].split_once("\" ")?;
         if rest.starts_with('"') {
-            let mut link = commands(line).pop()?;
-            let linked = output(&link)?.to_owned();
-            let mut inputs = link
+            let mut step = commands(line).pop()?;
+            let written = output(&step)?.to_owned();
+            let mut inputs = step
                 .iter_mut()
-                .filter(|word| word.starts_with(temporaries) && **word != linked);
-            *inputs.next()? = String::from(bitcode.take()?);
+                .filter(|word| word.starts_with(temporaries) && **word != written);
+            let input = inputs.next()?;
             if inputs.next().is_some() {
                 return None;
             }
-            steps.push(link);
+            if images.iter().any(|(file, _)| *file == expected) {
+                linked_targets += 1;
+                *input = expected;
+            } else if *input != expected {
+                return None;
+            }
+            expected = written;
+            steps.push(step);
         } else if file_name(program).contains("offload-bundler") {
             let mut bundler = vec![program.to_owned()];
             for option in rest.trim_end().strip_prefix('-')?.split(" -") {
@@ -119,14 +128,14 @@ fn inner_steps(
                     format!("-{option}")
                 });
             }
-            let is_whole = steps.len() == images.len();
+            let is_whole = linked_targets == images.len();
             steps.push(bundler);
             return is_whole.then_some(steps);
         } else {
             let target = rest
                 .split(' ')
-                .find_map(|word| word.strip_prefix("-mcpu="))?;
-            bitcode = Some(images.iter().find(|(_, arch)| *arch == target)?.0);
+                .find_map(|word| word.strip_prefix("-mcpu=").or(word.strip_prefix("-march=")))?;
+            expected = images.iter().find(|(_, arch)| *arch == target)?.0.into();
         }
     }
     None

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tempfile::{NamedTempFile, SpooledTempFile};
 
-use super::{Answer, Download, Transport, too_slow};
+use super::{Answer, Download, Put, Transport, too_slow};
 use crate::store::cache::{OURS, touch};
 
 pub(super) struct Folder(pub PathBuf);
@@ -34,7 +34,7 @@ impl Transport for Folder {
 
     /// Whatever the umask is, all that is made here has the top folder's permissions. So those who
     /// may write there may also replace and evict each other's files.
-    fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<()> {
+    fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<Put> {
         let top = self.0.clone();
         let path = top.join(name);
         within(limit, move || {
@@ -46,7 +46,7 @@ impl Transport for Folder {
             file.as_file()
                 .set_permissions(Permissions::from_mode(mode & 0o666))?;
             file.persist(&path)?;
-            Ok(())
+            Ok(Put::Stored)
         })
     }
 }

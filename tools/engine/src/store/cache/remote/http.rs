@@ -2,7 +2,8 @@
 
 use std::io::{self, Read};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use tempfile::SpooledTempFile;
@@ -10,7 +11,8 @@ use ureq::http::{Method, Request, Response, StatusCode, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, Body, Error};
 
-use super::{Answer, Download, Transport, too_slow};
+use super::{Answer, Download, Put, Transport, too_slow};
+use crate::base::paths::contains;
 use crate::base::variables::Variables;
 
 /// It is more than the number of requests that a build makes at once.
@@ -18,6 +20,31 @@ const MOST_CONNECTIONS: usize = 128;
 const SIGNATURE_LIFE: Duration = Duration::from_secs(900);
 /// An answer that is of no use is read this far, so that its connection can serve again.
 const LONGEST_REFUSAL: u64 = 64 << 10;
+
+/// A server that asks for patience is tried again after this long, and then after twice as long.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// No server is known to refuse a file of this size.
+const SURELY_SMALL: usize = 512 << 10;
+
+/// S3's codes for the refusals that have a cure of their own.
+const S3_CURES: [(&str, &str); 7] = [
+    ("ExpiredToken", "its credentials have expired; renew them"),
+    ("InvalidToken", "check AWS_SESSION_TOKEN"),
+    ("PermanentRedirect", WRONG_REGION),
+    ("AuthorizationQueryParametersError", WRONG_REGION),
+    ("IllegalLocationConstraintException", WRONG_REGION),
+    ("NoSuchBucket", "it has no such bucket; check the name"),
+    ("RequestTimeTooSkewed", "set this machine's clock"),
+];
+const WRONG_REGION: &str = "the bucket is in another region; name that in AWS_REGION";
+
+struct Reply {
+    status: StatusCode,
+    /// The file, if one was asked for and has come.
+    file: Option<SpooledTempFile>,
+    /// What the body of a refusal shows to be wrong.
+    cure: Option<&'static str>,
+}
 
 #[derive(Clone, Copy)]
 enum Transfer<'a> {
@@ -94,6 +121,10 @@ fn s3_address(path: &str, variables: &Variables) -> Answer<Address> {
         .unwrap_or("us-east-1");
     let (endpoint, style) = match get("AWS_ENDPOINT_URL_S3").or(get("AWS_ENDPOINT_URL")) {
         Some(url) => (format!("{}/", url.trim_end_matches('/')), UrlStyle::Path),
+        // Amazon's certificate covers no host name with a further dot in it.
+        None if name.contains('.') => {
+            (format!("https://s3.{region}.amazonaws.com"), UrlStyle::Path)
+        }
         None => (
             format!("https://s3.{region}.amazonaws.com"),
             UrlStyle::VirtualHost,
@@ -164,13 +195,7 @@ impl Server {
         config.build().new_agent()
     }
 
-    /// The answer's status, and the file if one was asked for and has come.
-    fn send(
-        &self,
-        name: &str,
-        transfer: Transfer,
-        limit: Duration,
-    ) -> Result<(StatusCode, Option<SpooledTempFile>), Error> {
+    fn send(&self, name: &str, transfer: Transfer, limit: Duration) -> Result<Reply, Error> {
         let method = transfer.method();
         let url = self.url(&method, name);
         let agent = self
@@ -189,47 +214,64 @@ impl Server {
         };
         let status = response.status();
         let body = response.into_body().into_reader();
+        let mut reply = Reply {
+            status,
+            file: None,
+            cure: None,
+        };
         match transfer {
-            Transfer::Get(into) if status.is_success() => Ok((status, Some(into.receive(body)?))),
+            Transfer::Get(into) if status.is_success() => reply.file = Some(into.receive(body)?),
             _ => {
-                io::copy(&mut body.take(LONGEST_REFUSAL), &mut io::sink())?;
-                Ok((status, None))
+                let mut text = Vec::new();
+                body.take(LONGEST_REFUSAL).read_to_end(&mut text)?;
+                let mut cures = S3_CURES.into_iter();
+                let known = cures.find(|(code, _)| contains(&text, &format!("<Code>{code}<")));
+                reply.cure = known.map(|(_, cure)| cure);
             }
+        }
+        Ok(reply)
+    }
+
+    /// Sends a request, and again for as long as its failure may pass.
+    fn request(&self, name: &str, transfer: Transfer, limit: Duration) -> Result<Reply, Error> {
+        let start = Instant::now();
+        let mut pause = FIRST_PAUSE;
+        let mut is_first = true;
+        loop {
+            let answer = self.send(name, transfer, limit.saturating_sub(start.elapsed()));
+            match &answer {
+                Ok(reply) if matches!(reply.status.as_u16(), 429 | 503) => {
+                    if start.elapsed() + pause > self.timeout / 2 {
+                        return answer;
+                    }
+                    thread::sleep(pause);
+                    pause *= 2;
+                }
+                Ok(reply) if is_first && reply.status.is_server_error() => {}
+                // A server may close an idle connection just as it is used.
+                Err(Error::Io(error))
+                    if is_first && error.kind() != io::ErrorKind::FileTooLarge => {}
+                _ => return answer,
+            }
+            is_first = false;
         }
     }
 
-    /// The file that was asked for, or `None` if there is none.
-    fn request(
-        &self,
-        name: &str,
-        transfer: Transfer,
-        limit: Duration,
-    ) -> Answer<Option<SpooledTempFile>> {
-        let method = transfer.method();
-        let mut answer = self.send(name, transfer, limit);
-        // A server may close an idle connection just as it is used, and S3 has passing errors.
-        let is_passing = match &answer {
-            Ok((status, _)) => status.is_server_error(),
-            Err(Error::Io(error)) => error.kind() != io::ErrorKind::FileTooLarge,
-            Err(_) => false,
-        };
-        if is_passing {
-            answer = self.send(name, transfer, limit);
-        }
+    /// The cause and the cure of an answer that is no success.
+    fn describe(&self, method: Method, answer: Result<Reply, Error>) -> String {
         match answer {
-            Ok((status, file)) if status.is_success() => Ok(file),
-            Ok((StatusCode::NOT_FOUND, _)) if method == Method::GET => Ok(None),
-            Ok((status, _)) => {
-                let cure = match status.as_u16() {
+            Ok(Reply { status, cure, .. }) => {
+                let cure = cure.unwrap_or(match status.as_u16() {
                     401 | 403 => "check the credentials and their rights",
                     413 | 507 => "give the server more room",
+                    429 | 503 => "it stays too busy; raise HIPKILN_REMOTE_TIMEOUT to wait longer",
                     _ => "check the address and the server",
-                };
-                Err(format!("it answers {method} with {status}; {cure}"))
+                });
+                format!("it answers {method} with {status}; {cure}")
             }
-            Err(Error::Timeout(_)) => Err(too_slow(self.timeout)),
+            Err(Error::Timeout(_)) => too_slow(self.timeout),
             Err(Error::BadUri(_) | Error::Http(_)) => {
-                Err("its address or token cannot be sent; check them for odd characters".into())
+                "its address or token cannot be sent; check them for odd characters".into()
             }
             // Only these are known never to quote the URL, which may hold credentials.
             Err(
@@ -238,10 +280,8 @@ impl Server {
                 | Error::ConnectionFailed
                 | Error::Rustls(_)
                 | Error::Tls(_)),
-            ) => Err(format!("{error}; check the address and the server")),
-            Err(_) => {
-                Err("no answer in HTTP came; check the address, the server and any proxy".into())
-            }
+            ) => format!("{error}; check the address and the server"),
+            Err(_) => "no answer in HTTP came; check the address, the server and any proxy".into(),
         }
     }
 }
@@ -257,11 +297,45 @@ fn run(
 
 impl Transport for Server {
     fn get(&self, name: &str, into: Download, limit: Duration) -> Answer<Option<SpooledTempFile>> {
-        self.request(name, Transfer::Get(&into), limit)
+        match self.request(name, Transfer::Get(&into), limit) {
+            Ok(reply) if reply.status.is_success() => Ok(reply.file),
+            Ok(reply) if reply.status == StatusCode::NOT_FOUND && reply.cure.is_none() => Ok(None),
+            failure => Err(self.describe(Method::GET, failure)),
+        }
     }
 
-    fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<()> {
-        self.request(name, Transfer::Put(&bytes), limit)?;
-        Ok(())
+    fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<Put> {
+        match self.request(name, Transfer::Put(&bytes), limit) {
+            Ok(reply) if reply.status.is_success() => Ok(Put::Stored),
+            Ok(reply) if reply.status == StatusCode::PAYLOAD_TOO_LARGE => Ok(Put::TooLarge),
+            // A server that refuses a file may hang up before all of it has been sent.
+            Err(Error::Io(error)) if bytes.len() > SURELY_SMALL && is_hang_up(&error) => {
+                Ok(Put::TooLarge)
+            }
+            failure => Err(self.describe(Method::PUT, failure)),
+        }
+    }
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bucket_with_a_dot_is_named_in_the_path() {
+        let variables = Variables::new([("AWS_REGION", "eu-west-1")]);
+        let url = |path| match s3_address(path, &variables).unwrap() {
+            Address::S3 { bucket, .. } => bucket.base_url().to_string(),
+            Address::Http { url, .. } => url,
+        };
+        assert_eq!(url("a.b/cache"), "https://s3.eu-west-1.amazonaws.com/a.b/");
+        assert_eq!(url("ab/cache"), "https://ab.s3.eu-west-1.amazonaws.com/");
     }
 }

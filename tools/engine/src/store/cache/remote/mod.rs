@@ -2,7 +2,7 @@
 //! under the same names and with the same checksums, so nothing that it sends is taken on trust.
 //!
 //! It can only ever cause a miss. The first request that fails or takes too long switches it off
-//! for the rest of this process.
+//! for the rest of this process, unless it has only refused a file for its size.
 
 mod download;
 mod folder;
@@ -11,8 +11,8 @@ mod http;
 mod tier;
 mod uploads;
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use tempfile::SpooledTempFile;
@@ -22,12 +22,15 @@ pub use self::tier::RemoteFailure;
 pub(super) use self::tier::Tier;
 use crate::base::variables::Variables;
 use crate::error::{Error, Result};
+use crate::lock;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A file that may be large has this many timeouts to arrive in, once it has begun to.
 const TIMEOUTS_FOR_CONTENT: u32 = 12;
 /// A server is too slow if this many small files in a row each take a third of the timeout.
 const MOST_SLOW_ANSWERS: u32 = 3;
+/// A line asks for about ten files in a row, so at this pace a hit takes as long as many a compile.
+const SLUGGISH: Duration = Duration::from_millis(500);
 
 /// A failure is its cause in words, which never hold a credential.
 type Answer<T> = std::result::Result<T, String>;
@@ -35,7 +38,14 @@ type Answer<T> = std::result::Result<T, String>;
 /// A place that keeps files by name. Neither call may take longer than `limit`.
 trait Transport: Send + Sync {
     fn get(&self, name: &str, into: Download, limit: Duration) -> Answer<Option<SpooledTempFile>>;
-    fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<()>;
+    fn put(&self, name: &str, bytes: Vec<u8>, limit: Duration) -> Answer<Put>;
+}
+
+/// What a remote that works has done with a file.
+#[derive(PartialEq)]
+enum Put {
+    Stored,
+    TooLarge,
 }
 
 /// What has gone wrong with one direction.
@@ -43,11 +53,22 @@ trait Transport: Send + Sync {
 struct Health {
     failure: OnceLock<String>,
     slow_answers: AtomicU32,
+    /// How many small files were asked for, and how long that took in all.
+    waits: Mutex<(u32, Duration)>,
 }
 
 impl Health {
     fn has_failed(&self) -> bool {
         self.failure.get().is_some()
+    }
+
+    /// The mean time for a small file, if that is so long that the user should know.
+    fn sluggishness(&self) -> Option<Duration> {
+        let (count, total) = *lock(&self.waits);
+        if count < MOST_SLOW_ANSWERS || total < SLUGGISH * count {
+            return None;
+        }
+        Some(total / count)
     }
 
     /// Switches this direction off. Only the first cause is kept.
@@ -63,6 +84,8 @@ struct Remote {
     timeout: Duration,
     reading: Health,
     writing: Health,
+    /// The size of a file that it has refused.
+    refused_size: OnceLock<u64>,
 }
 
 impl Remote {
@@ -81,6 +104,7 @@ impl Remote {
             timeout,
             reading: Health::default(),
             writing: Health::default(),
+            refused_size: OnceLock::new(),
         })
     }
 
@@ -91,10 +115,15 @@ impl Remote {
         self.ask(&self.reading, is_small, request).flatten()
     }
 
-    /// `None` if the remote has failed.
+    /// `None` if the file has not been stored.
     fn put(&self, name: &str, bytes: Vec<u8>, is_small: bool) -> Option<()> {
+        let size = bytes.len() as u64;
         let request = |limit| self.transport.put(name, bytes, limit);
-        self.ask(&self.writing, is_small, request)
+        if self.ask(&self.writing, is_small, request)? == Put::TooLarge {
+            let _ = self.refused_size.set(size);
+            return None;
+        }
+        Some(())
     }
 
     /// Makes a request within its time limit, and notes in `health` how it went.
@@ -122,6 +151,11 @@ impl Remote {
             }
         };
         let time = start.elapsed();
+        if is_small {
+            let (count, total) = &mut *lock(&health.waits);
+            *count += 1;
+            *total += time;
+        }
         if time < self.timeout / 3 {
             health.slow_answers.store(0, Ordering::Relaxed);
         } else if is_small {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tempfile::SpooledTempFile;
 
-use super::{Answer, Download, Transport};
+use super::{Answer, Download, Put, Transport};
 use crate::base::variables::Variables;
 
 const NO_CLIENT: &str =
@@ -22,7 +22,7 @@ impl Transport for NoClient {
         Err(NO_CLIENT.into())
     }
 
-    fn put(&self, _: &str, _: Vec<u8>, _: Duration) -> Answer<()> {
+    fn put(&self, _: &str, _: Vec<u8>, _: Duration) -> Answer<Put> {
         Err(NO_CLIENT.into())
     }
 }

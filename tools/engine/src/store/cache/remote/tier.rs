@@ -1,12 +1,13 @@
 //! How the cache uses its remote: it fills itself from there, and copies what it stores to there.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{Read, Seek};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 use std::{fmt, fs};
 
+use hipkiln_jobs::format_size;
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
@@ -41,12 +42,15 @@ struct FailureRecord {
     writing: Option<String>,
 }
 
+/// Whether a blob has arrived. Whoever asks while it is on its way waits for the answer.
+type Sending = Arc<OnceLock<bool>>;
+
 pub(in crate::store::cache) struct Tier {
     remote: Arc<Remote>,
     /// Present if the user has asked for writing.
     uploads: Option<UploadThreads>,
     /// Many results share one list of dependencies, which is sent once.
-    sent: Mutex<HashSet<Digest>>,
+    sent: Mutex<HashMap<Digest, Sending>>,
     /// The name of a file that did not match its checksum.
     damaged: OnceLock<String>,
     /// The key of the [`FailureRecord`], if this process is one of many that make up a build.
@@ -115,6 +119,19 @@ impl Tier {
                 "some results were not sent to the remote cache {name}: {cause}"
             ));
         }
+        if let Some(&size) = self.remote.refused_size.get() {
+            return Some(format!(
+                "the remote cache {name} has refused a result of {}, and keeps only smaller ones; \
+                 raise its limit, which in nginx is client_max_body_size",
+                format_size(size)
+            ));
+        }
+        if let Some(mean) = self.remote.reading.sluggishness() {
+            return Some(format!(
+                "the remote cache {name} takes {mean:.1?} for each request, so a hit may be slower \
+                 than a compile; use a nearer server, or unset HIPKILN_REMOTE"
+            ));
+        }
         let file = self.damaged.get()?;
         Some(format!(
             "the remote cache {name} has damaged files, which count as misses; a build that \
@@ -145,8 +162,8 @@ fn checked(area: Area, digest: Digest, mut file: SpooledTempFile) -> Option<Vec<
 /// One result on its way to the remote.
 struct Upload {
     remote: Arc<Remote>,
-    /// The hash of each blob that is still to be sent, and its file on this machine.
-    blobs: Vec<(Digest, PathBuf)>,
+    /// The hash of each of its blobs, and its file on this machine.
+    blobs: Vec<(Digest, PathBuf, Sending)>,
     key: Digest,
     /// Without one, all of the key's entries are dropped.
     entry: Option<Entry>,
@@ -158,12 +175,10 @@ impl Upload {
     /// The entry goes last, and only if all its blobs arrived. What no reader would take is not
     /// sent.
     fn send(self) -> Option<()> {
-        for (digest, path) in self.blobs {
-            if path.metadata().ok()?.len() > largest(Area::Blobs) {
+        for (digest, path, sending) in &self.blobs {
+            if !sending.get_or_init(|| send_blob(&self.remote, *digest, path).is_some()) {
                 return None;
             }
-            let bytes = fs::read(path).ok()?;
-            self.remote.put(&name(Area::Blobs, digest), bytes, false)?;
         }
         let mut all = Vec::new();
         if let Some(entry) = self.entry {
@@ -177,6 +192,13 @@ impl Upload {
         self.remote
             .put(&name(Area::Records, self.key), stored, true)
     }
+}
+
+fn send_blob(remote: &Remote, digest: Digest, path: &Path) -> Option<()> {
+    if path.metadata().ok()?.len() > largest(Area::Blobs) {
+        return None;
+    }
+    remote.put(&name(Area::Blobs, digest), fs::read(path).ok()?, false)
 }
 
 fn older_entries(remote: &Remote, key: Digest, into: Download) -> Option<Vec<Entry>> {
@@ -292,9 +314,8 @@ impl Cache {
         let Some(uploads) = &tier.uploads else { return };
         let mut blobs = Vec::new();
         for &digest in digests {
-            if lock(&tier.sent).insert(digest) {
-                blobs.push((digest, self.path(Area::Blobs, digest)));
-            }
+            let sending = lock(&tier.sent).entry(digest).or_default().clone();
+            blobs.push((digest, self.path(Area::Blobs, digest), sending));
         }
         let upload = Upload {
             remote: tier.remote.clone(),
