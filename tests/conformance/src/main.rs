@@ -1,4 +1,4 @@
-//! Runs every case on every device. See `docs/runtime.md`.
+//! Runs every case on every device. See `docs/reference/runtime.md`.
 //!
 //! A back end with no usable device is reported as ignored, unless `HIPKILN_BACKEND` names it.
 

@@ -25,7 +25,9 @@ fn anchor(line: &str) -> Option<String> {
 #[test]
 fn every_link_leads_somewhere() {
     let mut pages = files(&repo().join("docs"), &["md"]);
-    pages.push(repo().join("README.md"));
+    for name in ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"] {
+        pages.push(repo().join(name));
+    }
     let mut checked = 0;
     let mut broken = Vec::new();
     for page in &pages {

@@ -1,4 +1,5 @@
-//! `docs/variables.md` against the source. Only hipkiln's own variables can be told by their names.
+//! `docs/reference/variables.md` against the source. Only hipkiln's own variables can be told by
+//! their names.
 
 use std::collections::BTreeSet;
 
@@ -33,14 +34,14 @@ fn named_in(folders: &[&str]) -> BTreeSet<String> {
 
 #[test]
 fn the_list_has_just_the_variables_of_the_source() {
-    let listed = quoted(&read(&repo().join("docs/variables.md")), '`');
+    let listed = quoted(&read(&repo().join("docs/reference/variables.md")), '`');
     let product = named_in(&["src", "tools"]);
     assert!(product.contains("HIPKILN_CACHE"));
 
     let missing: Vec<_> = product.difference(&listed).collect();
     assert!(
         missing.is_empty(),
-        "add {missing:?} to docs/variables.md, or to MACROS"
+        "add {missing:?} to docs/reference/variables.md, or to MACROS"
     );
     let tests = named_in(&["tests"]);
     let stale: Vec<_> = listed
@@ -49,6 +50,6 @@ fn the_list_has_just_the_variables_of_the_source() {
         .collect();
     assert!(
         stale.is_empty(),
-        "docs/variables.md has {stale:?}, which nothing reads"
+        "docs/reference/variables.md has {stale:?}, which nothing reads"
     );
 }

@@ -9,7 +9,7 @@ use hipkiln_tests::{CLANG, Project, deps, repo};
 use crate::manual::read;
 
 fn follow(page: &str, project: &Project) {
-    let text = read(&repo().join("docs").join(page));
+    let text = read(&repo().join("docs/guides").join(page));
     let mut printed = String::new();
     let mut compared = 0;
     for block in text.split("\n```").skip(1).step_by(2) {

@@ -1,4 +1,4 @@
-// bfloat16, with HIP's names and layouts: see docs/portable-hip.md.
+// bfloat16, with HIP's names and layouts: see docs/reference/portable-hip.md.
 #pragma once
 
 #include <hipkiln/float_format.h>

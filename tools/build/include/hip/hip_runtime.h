@@ -1,4 +1,4 @@
-// The part of HIP that the `host` and `sm_NN` targets accept: see docs/portable-hip.md.
+// The part of HIP that the `host` and `sm_NN` targets accept: see docs/reference/portable-hip.md.
 // Names in capitals are reserved or prefixed here, as users' macros come first.
 #pragma once
 

@@ -1,4 +1,4 @@
-// CUDA's spellings of HIP, for every target: see docs/portable-hip.md.
+// CUDA's spellings of HIP, for every target: see docs/reference/portable-hip.md.
 #pragma once
 
 #include <assert.h>

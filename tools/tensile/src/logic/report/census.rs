@@ -10,7 +10,7 @@ use crate::logic::prune::Pruned;
 /// Loading a solution and writing it to the library.
 const SECONDS_PER_SOLUTION: f64 = 0.037;
 
-/// Generating, assembling and linking one kernel. `docs/logic.md` says where these come from.
+/// Generating, assembling and linking one kernel. `docs/benchmarks.md` gives their source.
 fn seconds_per_kernel(header: &Header) -> f64 {
     let processor = &header.processor;
     if header.classic {

@@ -1,4 +1,4 @@
-"""hipkiln for Spack 1.0 or newer. See docs/spack.md."""
+"""hipkiln for Spack 1.0 or newer. See docs/guides/spack.md."""
 
 import os
 import re
