@@ -65,7 +65,7 @@ def parent_is_killed_and_a_fork_lives() -> None:
     def fork_and_die() -> None:
         if os.fork():
             os.kill(os.getpid(), signal.SIGKILL)
-        readable, _, _ = select.select([os.open("fifo", os.O_RDWR)], [], [], 60)
+        readable, _, _ = select.select([os.open("../fifo", os.O_RDWR)], [], [], 60)
         print("the token came back" if readable else "the token is lost", flush=True)
         os._exit(0)
 

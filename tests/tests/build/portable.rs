@@ -138,8 +138,9 @@ fn a_kernel_that_the_host_cannot_export_is_a_compile_error() {
 
 #[test]
 fn a_host_module_has_the_same_bytes_every_time() {
+    let project = Project::default();
     let codes = [0, 1].map(|_| {
-        let project = Project::default();
+        project.sh("rm -rf saxpy").ok();
         let mut build = project.hipkiln("build --no-cache -t host -o .");
         build.arg(saxpy()).args(["--", "-g"]).run().ok();
         project.read("saxpy/host.co")

@@ -7,7 +7,7 @@ use hipkiln_tests::{Project, Run, repo, user_crates};
 
 /// The example `saxpy` as a user's crate, whose build script makes this call too.
 fn example_with(name: &str, call: &str) -> Project {
-    let project = Project::user_crate(name, &[]);
+    let project = Project::user_crate(name, &[("src/main.rs", "")]);
     let example = repo().join("examples/saxpy");
     project
         .sh(&format!(

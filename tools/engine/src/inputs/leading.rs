@@ -3,12 +3,19 @@
 use serde::{Deserialize, Serialize};
 
 use super::lexer::Token::{self, Mark, Word};
-use super::scan::Include;
 
 /// Macros that name the compiler or the system. No header defines one, so a condition on them has
 /// the same value before and after a precompiled header.
 const PREDEFINED: &str = "_WIN32 _WIN64 _MSC_VER __linux__ __APPLE__ __clang__ __clang_major__ \
                           __GNUC__ __NVCC__ __CUDACC__ __HIP__ __HIPCC__ __cplusplus";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Include {
+    pub name: String,
+    pub quoted: bool,
+    /// Whether it is an `#include_next`, or the query for one.
+    pub is_next: bool,
+}
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Leading {

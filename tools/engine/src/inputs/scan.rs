@@ -8,19 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::assembly;
 use super::guard::Guard;
-use super::leading::{Leading, Preamble};
+use super::leading::{Include, Leading, Preamble};
 use super::lexer::{self, Token, Token::*, string};
 
 const READS_FROM_ASSEMBLY: &str = "includes a file from inline assembly";
 const ANNOTATES_MACRO: &str = "has a pragma that warns of a macro's use";
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Include {
-    pub name: String,
-    pub quoted: bool,
-    /// Whether it is an `#include_next`, or the query for one.
-    pub is_next: bool,
-}
 
 /// Scans are kept in the cache, so a change to what they find needs a new cache format.
 #[derive(Debug, Default, Serialize, Deserialize)]

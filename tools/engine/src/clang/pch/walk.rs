@@ -8,8 +8,8 @@ use super::header::{LeadingInclude, Listing, Macro};
 use super::{listed, trial};
 use crate::base::paths::{file_name, join, parent};
 use crate::clang::recipe::{Unit, WRAPPER};
+use crate::inputs::leading::Include;
 use crate::inputs::leading::Leading;
-use crate::inputs::scan::Include;
 use crate::inputs::{Inputs, Search};
 
 /// Longer runs of includes are cut, which bounds the planner's work.
