@@ -187,7 +187,7 @@ fn parts_that_do_not_fit_get_the_cure_that_a_build_gives() {
     };
     // This is how a GCC looks that came without its C++ part.
     let gcc = format!("gcc/lib/gcc/{}-linux-gnu/99", std::env::consts::ARCH);
-    project.write(&format!("{gcc}/crtbegin.o"), "");
+    project.write(format!("{gcc}/crtbegin.o"), "");
     let setting = "HIPCC_COMPILE_FLAGS_APPEND=--gcc-toolchain=$PWD/gcc";
     both(
         &project,

@@ -46,7 +46,7 @@ fn a_generator_that_escapes_a_killed_build_cannot_write_into_the_next() {
     build.wait().unwrap();
     project.write(
         "gen.sh",
-        &format!("touch next; {}; name=young; {WRITE}", until("written")),
+        format!("touch next; {}; name=young; {WRITE}", until("written")),
     );
     project.build("-t gfx90a");
     assert!(project.path("written").exists());
@@ -69,7 +69,7 @@ fn generated_files_may_name_their_own_folder() {
         );
         assert!(
             project
-                .text(&format!("{out}/g/gfx90a.co"))
+                .text(format!("{out}/g/gfx90a.co"))
                 .contains("content")
         );
     }

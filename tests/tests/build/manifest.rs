@@ -88,7 +88,7 @@ fn merged_targets_are_fewer_compiles() {
         5
     );
     for (target, version) in [("gfx12-generic", 6), ("gfx942", 4)] {
-        let code = CodeObject::parse(&project.read(&format!("kernels/k/{target}.co"))).unwrap();
+        let code = CodeObject::parse(&project.read(format!("kernels/k/{target}.co"))).unwrap();
         assert_eq!(
             (code.target.to_string(), code.version),
             (target.into(), version)
@@ -112,7 +112,7 @@ fn generated_hip_files_become_one_module() {
         project.build("-t gfx90a,host");
         for target in ["gfx90a", "host"] {
             assert_eq!(
-                project.kernels_in(&format!("kernels/m/{target}.co")),
+                project.kernels_in(format!("kernels/m/{target}.co")),
                 ["a", "b"].map(|name| format!("{name}{suffix}"))
             );
         }
@@ -192,7 +192,7 @@ fn a_mistake_is_reported_with_its_line() {
     ] {
         project.write(
             "kiln.toml",
-            &format!("targets = ['gfx90a']\n[[module]]\n{lines}\n"),
+            format!("targets = ['gfx90a']\n[[module]]\n{lines}\n"),
         );
         project
             .sh("hipkiln build")
@@ -210,7 +210,7 @@ fn a_mistake_is_reported_with_its_line() {
         .collect();
     project.write(
         "kiln.toml",
-        &format!("[[module]]\nsource = 'k.hip'\n[module.variants]\n{huge}"),
+        format!("[[module]]\nsource = 'k.hip'\n[module.variants]\n{huge}"),
     );
     project
         .sh("hipkiln build")

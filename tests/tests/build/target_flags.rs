@@ -19,9 +19,9 @@ fn a_manifests_flags_reach_just_their_targets_in_order() {
         ("gfx1101", "own"),
         ("sm_90", "all"),
     ] {
-        assert_eq!(project.kernels_in(&format!("kernels/k/{file}.co")), [name]);
+        assert_eq!(project.kernels_in(format!("kernels/k/{file}.co")), [name]);
     }
-    project.write("kiln.toml", &manifest.replace("=own", "=other"));
+    project.write("kiln.toml", manifest.replace("=own", "=other"));
     assert_eq!(project.build(line).ran("compile"), ["k gfx1101"]);
     assert_eq!(project.kernels_in("kernels/k/gfx1101.co"), ["other"]);
 
@@ -37,7 +37,7 @@ fn a_manifests_flags_reach_just_their_targets_in_order() {
         ("gfx1101", "gfz", "matches no target"),
         ("-DNAME=own", "-S", "drop the flag"),
     ] {
-        project.write("kiln.toml", &manifest.replace(old, new));
+        project.write("kiln.toml", manifest.replace(old, new));
         project
             .sh("hipkiln build -t host")
             .says(2, &["kiln.toml:5", cause]);
@@ -77,7 +77,7 @@ fn the_listed_commands_run_after_a_failed_build_without_a_cache() {
         .says(1, &["unfinished"]);
     project.write(
         "a b/cpu.hip",
-        &format!("#include <cuda_runtime.h>\n{PORTABLE}"),
+        format!("#include <cuda_runtime.h>\n{PORTABLE}"),
     );
 
     let commands: Vec<Value> =
@@ -102,7 +102,7 @@ fn the_listed_commands_run_after_a_failed_build_without_a_cache() {
     }
     for target in ["gfx90a", "sm_90"] {
         assert!(
-            outputs.contains(&project.read(&format!("kernels/k_a/{target}.co"))),
+            outputs.contains(&project.read(format!("kernels/k_a/{target}.co"))),
             "{target}"
         );
     }

@@ -132,12 +132,12 @@ fn another_checkout_hits_unless_the_output_could_hold_its_path() {
     let project = Project::default();
     for checkout in ["one", "two"] {
         project.write(
-            &format!("{checkout}/k.hip"),
+            format!("{checkout}/k.hip"),
             "#include <n.h>\n__attribute__((global)) void k(const char **x) { *x = __FILE__; }",
         );
-        project.write(&format!("{checkout}/inc/n.h"), "");
+        project.write(format!("{checkout}/inc/n.h"), "");
         project.write(
-            &format!("{checkout}/kiln.toml"),
+            format!("{checkout}/kiln.toml"),
             "flags = ['-Iinc']\n[[module]]\nsource = 'k.hip'\n",
         );
     }

@@ -69,7 +69,7 @@ mod full {
     #[test]
     fn a_cache_that_keeps_being_cleared_fails_neither_side() {
         let project = generated();
-        project.write("k.hip", &kernel("", "k"));
+        project.write("k.hip", kernel("", "k"));
         let script = format!(
         "hipkiln build -t gfx90a,gfx942 -j4 && hipkiln build k.hip -t host -o host && \
          hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a --offload-arch=gfx942 --cuda-device-only -c a.hip -o a.hipfb &
@@ -87,7 +87,7 @@ mod full {
     #[test]
     fn a_full_or_read_only_cache_still_gives_its_hits() {
         let project = generated();
-        project.write("k.hip", &kernel("", "k"));
+        project.write("k.hip", kernel("", "k"));
         let cc = format!(
             "hipkiln cc {CLANG} -nogpuinc -I. --offload-arch=gfx90a --offload-arch=gfx942 --cuda-device-only -c"
         );

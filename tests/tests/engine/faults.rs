@@ -11,7 +11,7 @@ fn a_job_killed_for_memory_is_retried_alone_once() {
             "[[module]]\nsource = 'k.hip'\nname = 'big'\nflags = ['-DKILL={times}', '-DHOLD=40']\n{manifest}"
         )
     };
-    project.write("kiln.toml", &greedy(1));
+    project.write("kiln.toml", greedy(1));
     project
         .build("-t gfx90a -j3")
         .says(0, &["big (k.hip) for gfx90a ran out of memory at 4"]);
@@ -35,7 +35,7 @@ fn a_job_killed_for_memory_is_retried_alone_once() {
         "{log}"
     );
 
-    project.write("kiln.toml", &greedy(9));
+    project.write("kiln.toml", greedy(9));
     project.sh("rm ../log; hipkiln build -t gfx90a -j3").says(
         1,
         &["big (k.hip) for gfx90a ran out of memory even when run alone, with a peak of 4"],
@@ -72,7 +72,7 @@ fn a_failure_stops_the_build_unless_it_keeps_going() {
     let failing = "[[module]]\nsource = 'k.hip'\nname = 'bad'\nflags = ['-DFAIL=9']\n";
     project.write(
         "kiln.toml",
-        &format!("{failing}{}", project.text("kiln.toml")),
+        format!("{failing}{}", project.text("kiln.toml")),
     );
     assert_eq!(
         project
@@ -139,7 +139,7 @@ mod full {
             "$(HIPKILN_CLANG) -cc1 k.hip -target-cpu gfx90a -D HOLD=100 -D SLEEP=1000 -o $@";
         project.write(
             "Makefile",
-            &format!("all: 1 2 3 4 5 6 7\n1 2 3 4 5 6 7:\n\t{compile}\n"),
+            format!("all: 1 2 3 4 5 6 7\n1 2 3 4 5 6 7:\n\t{compile}\n"),
         );
         project.sh("make -j7").ok();
         assert_eq!((project.most_jobs(), project.most_mebibytes()), (7, 700));

@@ -28,7 +28,7 @@ fn the_caches_upkeep_leaves_other_files() {
         "v5/counts",
     ];
     for name in theirs {
-        project.write(&format!("../cache/{name}"), "theirs");
+        project.write(format!("../cache/{name}"), "theirs");
     }
     project
         .sh("touch -d 2020-01-01 ../cache/v5/tmp/old.txt")
@@ -41,11 +41,7 @@ fn the_caches_upkeep_leaves_other_files() {
         .sh("hipkiln cache verify && hipkiln cache trim 0 && hipkiln cache clear")
         .ok();
     for name in theirs {
-        assert_eq!(
-            project.text(&format!("../cache/{name}")),
-            "theirs",
-            "{name}"
-        );
+        assert_eq!(project.text(format!("../cache/{name}")), "theirs", "{name}");
     }
     assert_eq!(
         project

@@ -11,7 +11,7 @@ fn same_as_plain(project: &Project, names: &[&str], flags: &str) {
     for name in names {
         let plain = project.plain("gfx90a", &format!("{name}.hip {flags}"));
         assert!(
-            project.read(&format!("kernels/{name}/gfx90a.co")) == plain,
+            project.read(format!("kernels/{name}/gfx90a.co")) == plain,
             "{name} differs"
         );
     }
@@ -64,7 +64,7 @@ fn a_header_is_not_listed_for_lying_beside_hip() {
         "vector",
     ] {
         let project = with_own_hip("");
-        project.write(&format!("prefix/{name}"), library);
+        project.write(format!("prefix/{name}"), library);
         let project = with_three(project, &format!("#include <{name}>\n"));
         let ran = project.build("?.hip -t gfx90a -- $QUICK");
         assert_eq!(used(&ran), ["<hip/hip_runtime.h>"; 3], "{name}");
@@ -149,7 +149,7 @@ fn a_library_header_is_watched_like_any_other() {
     let names = || {
         ["a", "b"].map(|module| {
             project
-                .kernels_in(&format!("kernels/{module}/gfx90a.co"))
+                .kernels_in(format!("kernels/{module}/gfx90a.co"))
                 .concat()
         })
     };
@@ -170,7 +170,7 @@ fn a_lone_source_gets_a_header_at_its_third_compile() {
     let build = |name: &str, flag: &str| {
         project.write(
             "k.hip",
-            &format!("#include <hip/hip_runtime.h>\n__global__ void {name}() {{}}"),
+            format!("#include <hip/hip_runtime.h>\n__global__ void {name}() {{}}"),
         );
         let ran = project.build(&format!("k.hip -t gfx90a {flag} -- $QUICK"));
         (ran.ran("pch").len(), ran.precompiled())
@@ -478,7 +478,7 @@ mod full {
         same_as_plain(&project, &["first", "quiet", "pragma", "through"], "");
 
         // It breaks the headers, which a precompiled one would hide.
-        project.write("broken.hip", &format!("#define T float\n{product}"));
+        project.write("broken.hip", format!("#define T float\n{product}"));
         project
             .sh("hipkiln build broken.hip -t gfx90a")
             .says(1, &["broken failed for gfx90a"]);
@@ -509,7 +509,7 @@ mod full {
         assert_eq!((shared.ran("pch").len(), shared.precompiled()), (2, 3));
         assert_eq!(project.kernels_in("kernels/k_two/gfx90a.co"), ["two"]);
 
-        project.write("kiln.toml", &module("PASTED"));
+        project.write("kiln.toml", module("PASTED"));
         assert_eq!(project.build(&arguments).precompiled(), 0);
         project.write(
             "kiln.toml",
@@ -539,8 +539,8 @@ mod full {
         );
         for name in ["a", "b", "c"] {
             project.write(
-                &format!("{name}/version.h"),
-                &format!("#define OWN_NAME {name}"),
+                format!("{name}/version.h"),
+                format!("#define OWN_NAME {name}"),
             );
             manifest +=
                 &format!("[[module]]\nsource = 'k.hip'\nname = '{name}'\nflags = ['-I{name}']\n");

@@ -97,7 +97,7 @@ fn a_header_whose_name_is_not_utf8_is_read_every_time() {
     let line = format!(
         "hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -MMD -c k.hip -o k.co"
     );
-    project.write("rest", &bare(""));
+    project.write("rest", bare(""));
     project
         .sh("printf '#include \"caf\\351.h\"\\n' | cat - rest >k.hip")
         .ok();
@@ -152,9 +152,9 @@ fn only_a_code_object_for_the_target_is_delivered() {
 fn files_of_flags_that_multiply_are_refused() {
     let project = Project::with(&[("k.hip", ""), ("15", "-DA")]);
     for level in 0..15 {
-        project.write(&level.to_string(), &format!("@{} ", level + 1).repeat(8));
+        project.write(level.to_string(), format!("@{} ", level + 1).repeat(8));
     }
-    project.write("wide", &"a ".repeat(20 << 20));
+    project.write("wide", "a ".repeat(20 << 20));
     for file in ["0", "wide"] {
         let line =
             format!("ulimit -v 2000000; timeout 100 hipkiln build k.hip -t gfx90a -- @{file}");

@@ -7,10 +7,7 @@ use hipkiln_tests::{Project, Toolchain};
 fn project(toolchain: Toolchain, header: &str, code: &str) -> Project {
     let project = Project::without_hip(&[("inc/lib.h", &format!("#pragma once\n{header}\n"))]);
     for name in ["a", "b", "c"] {
-        project.write(
-            &format!("{name}.hip"),
-            &format!("#include <lib.h>\n{code}\n"),
-        );
+        project.write(format!("{name}.hip"), format!("#include <lib.h>\n{code}\n"));
     }
     project.on(toolchain)
 }

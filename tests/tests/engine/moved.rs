@@ -54,8 +54,8 @@ fn the_files_of_the_new_checkout_are_what_counts() {
     // A header that is named by its absolute path stays where it is.
     let pinned = format!("#include \"{}\"", project.path("a/inc/pinned.h").display());
     for checkout in ["a", "longer"] {
-        project.write(&format!("{checkout}/inc/own.h"), &pinned);
-        project.write(&format!("{checkout}/inc/pinned.h"), "#define VALUE 3");
+        project.write(format!("{checkout}/inc/own.h"), &pinned);
+        project.write(format!("{checkout}/inc/pinned.h"), "#define VALUE 3");
     }
     compile(&project, "a", "");
     project.write("a/inc/pinned.h", "#define VALUE 4");
@@ -63,7 +63,7 @@ fn the_files_of_the_new_checkout_are_what_counts() {
 
     for checkout in ["a", "longer"] {
         project.write(
-            &format!("{checkout}/inc/own.h"),
+            format!("{checkout}/inc/own.h"),
             "#define VALUE 5\n#warning here",
         );
     }
@@ -117,8 +117,8 @@ fn a_units_id_follows_its_package_rather_than_its_stage() {
     let project = Project::without_hip(&[]);
     let object = |folder: &str, setting: &str, value: u32| {
         project.write(
-            &format!("{folder}/src/k.hip"),
-            &format!("static int v = {value};"),
+            format!("{folder}/src/k.hip"),
+            format!("static int v = {value};"),
         );
         let hash = if setting.starts_with("SPACK") {
             folder

@@ -21,12 +21,12 @@ fn project(common: &str) -> Project {
     ]);
     for (name, header) in [("a", "a.h"), ("b", "b.h"), ("c", "common.h")] {
         project.write(
-            &format!("src/{name}.hip"),
-            &format!("#include \"{header}\"\n{body}"),
+            format!("src/{name}.hip"),
+            format!("#include \"{header}\"\n{body}"),
         );
         project.write(
-            &format!("src/in/{name}.hip"),
-            &format!("#include \"../{header}\"\n{body}"),
+            format!("src/in/{name}.hip"),
+            format!("#include \"../{header}\"\n{body}"),
         );
     }
     project.env.insert("HIPKILN_PRECOMPILE", "common.h".into());

@@ -265,7 +265,7 @@ mod full {
         let line = "hipkiln cc $CLANG $QUICK -O3 --offload-arch=gfx90a -DN=$n -c a.hip -o $n.o";
         project.write(
             "make.sh",
-            &format!("for n in 1 2; do {line}; done; cksum 1.o 2.o"),
+            format!("for n in 1 2; do {line}; done; cksum 1.o 2.o"),
         );
         let run = |machine: &str, settings: &str| {
             let env = format!(

@@ -42,7 +42,7 @@ fn cut_off(ran: &Ran) -> Vec<&str> {
 }
 
 fn prepend(project: &Project, name: &str, text: &str) {
-    project.write(name, &format!("{text}{}", project.text(name)));
+    project.write(name, format!("{text}{}", project.text(name)));
 }
 
 const BOTH: [&str; 2] = ["gfx90a", "host"];
@@ -77,7 +77,7 @@ fn an_edit_that_no_kernel_sees_costs_only_the_front_end() {
             "int host_only(int x) { return x + 1; }\n",
         );
         assert_eq!(cut_off(&compile(&project, "")), ["gfx90a"]);
-        project.write("r.json", &project.text("../report.json"));
+        project.write("r.json", project.text("../report.json"));
         let table = project.sh("hipkiln report r.json").ok().out;
         assert!(
             table.contains("front end") && table.contains("dearest files"),
@@ -144,7 +144,7 @@ fn the_back_ends_messages_obey_pragmas() {
     compile(&project, "").says(0, &["loop not unrolled"]);
     compile(&project, "-Werror").says(1, &["loop not unrolled"]);
     let pragma = |verb: &str| format!("#pragma clang diagnostic {verb} \"-Wpass-failed\"\n");
-    project.write("shared.h", &pragma("ignored"));
+    project.write("shared.h", pragma("ignored"));
     assert!(!compile(&project, "-Werror").ok().err.contains("unrolled"));
     prepend(&project, "k.hip", "\n");
     assert_eq!(cut_off(&compile(&project, "-Werror")), BOTH);
@@ -157,7 +157,7 @@ fn the_back_ends_messages_obey_pragmas() {
             .err
             .contains("unrolled")
     );
-    project.write("shared.h", &pragma("error"));
+    project.write("shared.h", pragma("error"));
     compile(&project, "-Wno-pass-failed").says(1, &["loop not unrolled"]);
 }
 

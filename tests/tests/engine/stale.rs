@@ -79,8 +79,8 @@ fn a_new_header_that_shadows_another() {
             expect(&project, flags, "last");
             for folder in ["middle", "missing", "src"] {
                 project.write(
-                    &format!("{folder}/sub/n.h"),
-                    &format!("#define NAME {folder}"),
+                    format!("{folder}/sub/n.h"),
+                    format!("#define NAME {folder}"),
                 );
                 expect(&project, flags, folder);
             }
@@ -130,7 +130,7 @@ fn a_new_header_in_a_folder_whose_listing_the_launcher_remembers() {
             ("../last/sub/n.h", "#define NAME last"),
         ];
         let project = Project::with(&files).on(toolchain);
-        project.write("k.hip", &bare(source));
+        project.write("k.hip", bare(source));
         let root = project.path("..").display().to_string();
         let name = || {
             project.sh(&format!(
@@ -153,7 +153,7 @@ fn the_host_back_end_notices_the_same_things() {
     );
     let project = Project::with(&[("k.hip", &source), ("two/n.h", "#define NAME two")]);
     for (file, name) in [("unrelated.h", "two"), ("one/n.h", "one"), ("x.h", "yes")] {
-        project.write(file, &format!("#define NAME {name}"));
+        project.write(file, format!("#define NAME {name}"));
         project.build("k.hip -t host -- -Ione -Itwo");
         assert_eq!(project.kernels_in("kernels/k/host.co"), [name]);
     }
@@ -240,7 +240,7 @@ fn changed_bitcode() {
     for answer in ["the first", "the other"] {
         project.write(
             "own.c",
-            &format!("const char *answer(void) {{ return \"{answer}\"; }}"),
+            format!("const char *answer(void) {{ return \"{answer}\"; }}"),
         );
         let compile =
             "-x c --target=amdgcn-amd-amdhsa -nogpulib -mcode-object-version=4 -O2 -emit-llvm -c";
@@ -296,7 +296,7 @@ fn a_source_with_an_input_that_cannot_be_watched_is_never_cached() {
         pasted,
         "asm(\".incbin \\\"data\\\"\");",
     ] {
-        project.write("k.hip", &bare(text));
+        project.write("k.hip", bare(text));
         project.build("k.hip -t gfx90a -- -nogpuinc");
         assert!(
             !project
@@ -438,7 +438,7 @@ fn a_file_that_a_generator_with_variants_has_as_an_argument() {
         for n in [1, 2] {
             assert!(
                 project
-                    .text(&format!("kernels/g{n}/gfx90a.co"))
+                    .text(format!("kernels/g{n}/gfx90a.co"))
                     .contains(&format!("a{letter}{n}"))
             );
         }

@@ -5,7 +5,7 @@ use hipkiln_tests::{CLANG, Project, bare, kernel};
 fn three_sources() -> Project {
     let project = Project::default();
     for name in ["a", "b", "c"] {
-        project.write(&format!("{name}.hip"), &kernel("", name));
+        project.write(format!("{name}.hip"), kernel("", name));
     }
     project
 }
@@ -13,7 +13,7 @@ fn three_sources() -> Project {
 /// The two files that a failed verification has kept.
 fn kept(project: &Project) -> [Vec<String>; 2] {
     let folder = project.sh("ls -d ../hipkiln-verify-*").ok().out;
-    ["hipkiln", "plain"].map(|name| project.kernels_in(&format!("{}/{name}", folder.trim())))
+    ["hipkiln", "plain"].map(|name| project.kernels_in(format!("{}/{name}", folder.trim())))
 }
 
 #[test]

@@ -281,9 +281,9 @@ mod full {
                 ("gfx942", "a.s", "gfx90a"),
                 ("sm_80", "k.hip", "sm_90"),
             ] {
-                project.write("site.cfg", &format!("--offload-arch={configured}\n"));
+                project.write("site.cfg", format!("--offload-arch={configured}\n"));
                 project.build(&format!("{source} -t {target} -- -nogpuinc"));
-                let code = project.read(&format!("kernels/{}/{target}.co", &source[..1]));
+                let code = project.read(format!("kernels/{}/{target}.co", &source[..1]));
                 assert_eq!(CodeObject::parse(&code).unwrap().target.to_string(), target);
             }
         }

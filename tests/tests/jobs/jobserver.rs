@@ -28,7 +28,7 @@ fn makes() -> [String; 2] {
 #[track_caller]
 fn busiest_under(make: &str, recipe: &str, said: &str) -> i64 {
     let project = Project::stand_in(SIX);
-    project.write("Makefile", &format!("all:\n\t{recipe}\n"));
+    project.write("Makefile", format!("all:\n\t{recipe}\n"));
     let ran = project.sh(make).says(0, &[said]);
     assert!(
         !ran.err.contains("jobserver tokens") && ran.err.matches("out of reach").count() <= 1,
@@ -205,7 +205,7 @@ mod full {
         project.write("build.ninja", "rule kiln\n command = hipkiln build -t $out -o $out\nbuild gfx90a: kiln\nbuild gfx942: kiln\n");
         project.write(
             "Makefile",
-            &format!("all:\n\t+{}/peers/bin/ninja\n", deps().display()),
+            format!("all:\n\t+{}/peers/bin/ninja\n", deps().display()),
         );
         let ran = project.sh(&format!("{} -j3", makes()[1])).ok();
         assert_eq!((project.most_jobs(), project.started()), (3, 12));

@@ -42,7 +42,7 @@ fn every_summary_says_what_became_of_each_compile() {
     let lines = lines
         .map(|line| format!("hipkiln cc {hip} {line}\n"))
         .concat();
-    project.write("script", &format!("{lines}hipkiln cc $CLANG -c c.cpp\n"));
+    project.write("script", format!("{lines}hipkiln cc $CLANG -c c.cpp\n"));
     let summary =
         "5 HIP compiles: 1 hit, 1 compiled in full, 1 failed, 2 passed through (-save-temps)";
     let ran = project.sh("hipkiln run -- sh script").ok();
@@ -62,7 +62,7 @@ fn every_summary_says_what_became_of_each_compile() {
         "hipkiln run --report saved -- true; hipkiln cache stats",
         "hipkiln report kept",
     ] {
-        project.write("kept", &ran.report.to_string());
+        project.write("kept", ran.report.to_string());
         assert!(project.sh(line).ok().out.contains(summary), "{line}");
     }
 }
@@ -70,7 +70,7 @@ fn every_summary_says_what_became_of_each_compile() {
 #[test]
 fn a_run_points_out_a_compile_that_bypassed_the_launcher() {
     let project = Project::default();
-    project.write("heavy.hip", &kernel("", "k"));
+    project.write("heavy.hip", kernel("", "k"));
     let alone =
         project.sh("hipkiln run --intercept=false -- $CLANG --offload-arch=gfx90a -c heavy.hip");
     assert_eq!(
@@ -159,7 +159,7 @@ mod full {
                 )
             };
             for (name, headers, precompiled) in [("a", 0, 0), ("b", 0, 0), ("c", 6, 3)] {
-                project.write(&format!("{name}.hip"), &kernel("", name));
+                project.write(format!("{name}.hip"), kernel("", name));
                 let ran = project
                     .journalled(&format!("hipkiln cc {}", line(name)))
                     .ok();
@@ -254,8 +254,8 @@ mod full {
             let project = Project::default().on(toolchain);
             let compile = |name: &str, flags: &str| {
                 project.write(
-                    &format!("{name}.hip"),
-                    &kernel("#include <own.h>", "OWN_NAME"),
+                    format!("{name}.hip"),
+                    kernel("#include <own.h>", "OWN_NAME"),
                 );
                 let line = format!(
                     "$CLANG -O2 --offload-arch=gfx90a --cuda-device-only --no-gpu-bundle-output -fuse-cuid=none \
@@ -270,13 +270,13 @@ mod full {
                 (
                     ran.ran("pch").len(),
                     ran.precompiled(),
-                    project.kernels_in(&format!("{name}.co")).concat(),
+                    project.kernels_in(format!("{name}.co")).concat(),
                 )
             };
             for name in ["a", "b", "c", "d"] {
                 project.write(
-                    &format!("{name}/own.h"),
-                    &format!("#ifndef OWN_NAME\n#define OWN_NAME {name}\n#endif\n"),
+                    format!("{name}/own.h"),
+                    format!("#ifndef OWN_NAME\n#define OWN_NAME {name}\n#endif\n"),
                 );
             }
             assert_eq!(compile("a", ""), (0, 0, "a".into()));

@@ -150,7 +150,7 @@ mod full {
         // The second line is passed through.
         for flags in ["-MD", "-Wp,-MMD,k.d"] {
             let project = project();
-            project.write("Makefile", &makefile(flags));
+            project.write("Makefile", makefile(flags));
             follows_the_list(&project, "make", "k.o");
         }
     }
@@ -180,7 +180,7 @@ target_compile_options(k PRIVATE -xhip -nogpuinc -nogpulib --offload-arch=gfx90a
     #[test]
     fn a_build_below_python_is_up_to_date_for_the_rest_of_its_run() {
         let project = project();
-        project.write("Makefile", &makefile("-MD"));
+        project.write("Makefile", makefile("-MD"));
         project.write(
             "twice.py",
             "from subprocess import run\nrun('make'); run('make')",
@@ -195,7 +195,7 @@ target_compile_options(k PRIVATE -xhip -nogpuinc -nogpulib --offload-arch=gfx90a
     #[test]
     fn without_a_depfile_a_later_run_warns() {
         let project = project();
-        project.write("Makefile", &makefile(""));
+        project.write("Makefile", makefile(""));
         project
             .sh(&format!("{HOLD} gfx90a -- make"))
             .says(0, &["has no depfile"]);

@@ -69,7 +69,7 @@ fn a_list_of_sources_is_checked() {
             "one of `source`, `sources` and `generate`",
         ),
     ] {
-        project.write("kiln.toml", &format!("[[module]]\n{table}\n"));
+        project.write("kiln.toml", format!("[[module]]\n{table}\n"));
         project
             .sh("hipkiln build -t host")
             .says(2, &["kiln.toml:", cure]);
@@ -167,7 +167,7 @@ mod full {
             let check = |kernels: [&str; 2]| {
                 for target in targets.split(',') {
                     assert_eq!(
-                        project.kernels_in(&format!("kernels/both/{target}.co")),
+                        project.kernels_in(format!("kernels/both/{target}.co")),
                         kernels
                     );
                 }
@@ -176,7 +176,7 @@ mod full {
             check(["first", "second"]);
             assert!(project.build(&format!("-t {targets}")).all_cached());
 
-            project.write("b.hip", &helper.replace("second", "third"));
+            project.write("b.hip", helper.replace("second", "third"));
             let compiled = project.build(&format!("-t {targets}")).ran("compile");
             assert_eq!(compiled.len(), targets.split(',').count(), "{compiled:?}");
             check(["first", "third"]);

@@ -98,7 +98,7 @@ passed.o: FLAGS = $(FIXED) -save-temps
             ])
         );
         assert_eq!(ran.report["other_targets"], json!([count("gfx906", 1)]));
-        project.write("saved.json", &ran.report.to_string());
+        project.write("saved.json", ran.report.to_string());
         for form in ["", "--html"] {
             assert!(
                 project

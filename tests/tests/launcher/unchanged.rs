@@ -67,7 +67,7 @@ fn two_compiles_may_feed_one_reader_with_one_slot() {
         let compile = format!("{COMPILE} --offload-host-only -E k.hip {output}");
         project.write(
             "build",
-            &format!("cmp <({compile}) <({compile}) && {compile} | grep v30000"),
+            format!("cmp <({compile}) <({compile}) && {compile} | grep v30000"),
         );
         project.sh("timeout 60 hipkiln run -j1 -- bash build").ok();
     }

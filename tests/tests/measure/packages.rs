@@ -41,7 +41,7 @@ fn names(rows: &Value) -> Vec<&str> {
 
 fn save(project: &Project, name: &str, cpu_seconds: f64, jobs: Value) {
     let report = json!({"version": 1, "wall_seconds": 9, "cpu_seconds": cpu_seconds, "jobs": jobs});
-    project.write(name, &report.to_string());
+    project.write(name, report.to_string());
 }
 
 fn compile(folder: &str, source: &str, target: &str, cpu_seconds: f64) -> Value {
@@ -140,7 +140,7 @@ mod full {
         let report = project.json("r.json");
         let tables = tables(&project, "r.json");
         for name in ["small-lib", "large"] {
-            let own: f64 = project.text(&format!("{name}/seconds")).parse().unwrap();
+            let own: f64 = project.text(format!("{name}/seconds")).parse().unwrap();
             let booked = cpu(having(&tables["package"], "name", name));
             assert!(
                 (booked - own).abs() < 0.1 + own * 0.05,

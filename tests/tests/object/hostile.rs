@@ -13,7 +13,7 @@ fn hostile_metadata() {
     let project = Project::with(&[("k.hip", SOURCE)]);
     project.build("k.hip -t gfx90a:xnack-,sm_90,host -o .");
     project.sh("strip k/host.co").ok();
-    let samples = ["gfx90a-xnack-", "sm_90", "host"].map(|t| project.read(&format!("k/{t}.co")));
+    let samples = ["gfx90a-xnack-", "sm_90", "host"].map(|t| project.read(format!("k/{t}.co")));
     // The header's flags say gfx1100, and still a mode of xnack.
     let mut contradictory = samples[0].clone();
     contradictory[48] = 0x41;

@@ -35,7 +35,7 @@ fn an_edit_to_the_tree_is_kept() {
         project
             .sh(&format!("echo '# tuned' >>site/{file}; {PRUNE}"))
             .says(1, &[file, "edited"]);
-        assert!(project.text(&format!("site/{file}")).ends_with("# tuned\n"));
+        assert!(project.text(format!("site/{file}")).ends_with("# tuned\n"));
         assert_eq!(project.text("site.hipkiln.json"), record);
     }
 }

@@ -60,7 +60,7 @@ fn a_build_script_reruns_just_when_it_must() {
         "the script ran again for nothing"
     );
     for (file, name) in [("inc/n.h", "edited"), ("hip/n.h", "shadow")] {
-        project.write(file, &format!("#define NAME {name}"));
+        project.write(file, format!("#define NAME {name}"));
         assert_eq!(run(&project, "").out, format!("{name} for gfx90a host\n"));
     }
     project

@@ -69,7 +69,7 @@ pub fn offline(project: &Project, script: &str) -> Ran {
         unset RUSTUP_HOME RUSTUP_TOOLCHAIN XDG_CACHE_HOME HIPKILN_CACHE HIPKILN_CLANG
         export CARGO_HOME=$SITE/cargo CARGO_TARGET_DIR=$SITE/target CARGO_PROFILE_RELEASE_OPT_LEVEL=0
     "#;
-    project.write("../offline", &format!("{prelude}\n{script}"));
+    project.write("../offline", format!("{prelude}\n{script}"));
     project.sh("unshare --map-root-user --net --mount bash ../offline")
 }
 

@@ -60,7 +60,7 @@ fn the_recipe_installs_a_hipkiln_that_serves_another_package() {
     for file in ["man/man1/hipkiln.1", "zsh/site-functions/_hipkiln"] {
         assert!(
             project
-                .text(&format!("../opt/hipkiln/share/{file}"))
+                .text(format!("../opt/hipkiln/share/{file}"))
                 .contains("doctor"),
             "{file}"
         );

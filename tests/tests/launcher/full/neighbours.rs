@@ -94,7 +94,7 @@ fn a_line_that_is_passed_through_takes_one_slot_even_if_it_calls_the_launcher() 
     project.program("wrapper", &wrapper);
     project.write(
         "Makefile",
-        &format!("all: 1 2 3\n1 2 3: ; hipkiln cc ./wrapper {line}\n"),
+        format!("all: 1 2 3\n1 2 3: ; hipkiln cc ./wrapper {line}\n"),
     );
     project.sh("timeout 120 hipkiln run -j1 -- make -j20").ok();
     assert_eq!((project.most_jobs(), project.started()), (1, 3));
@@ -121,10 +121,7 @@ fn a_killed_launcher_leaves_neither_its_slot_taken_nor_its_compiler_running() {
 #[test]
 fn parallel_jobs_does_not_pass_the_limit_of_a_make_that_hides_its_jobserver() {
     let project = logged(1);
-    project.write(
-        "Makefile",
-        &format!("k.o: ; {TWO_TARGETS} $(FLAGS) -o $@\n"),
-    );
+    project.write("Makefile", format!("k.o: ; {TWO_TARGETS} $(FLAGS) -o $@\n"));
     project
         .sh(&format!("{OLD_MAKE} -j2 FLAGS=-parallel-jobs=16"))
         .says(0, &["out of reach", "`+`", "hipkiln run"]);

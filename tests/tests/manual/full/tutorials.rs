@@ -17,7 +17,7 @@ fn follow(page: &str, project: &Project) {
         if let Some((_, name)) = kind.split_once(" file=") {
             // Cargo would build hipkiln anew at any other path, even that of a link.
             let body = body.replace("\"../hipkiln", &format!("\"{}", repo().display()));
-            project.write(name, &format!("{body}\n"));
+            project.write(name, format!("{body}\n"));
         } else if kind == "sh" {
             printed = project
                 .sh(&format!("set -eo pipefail; exec 2>&1\n{body}"))

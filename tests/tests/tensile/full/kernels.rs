@@ -39,7 +39,7 @@ fn assembler(project: &Project, first_step: &str) {
 
 /// Builds into `output`, checking no hits.
 fn generate(project: &Project, output: &str) -> Command {
-    let mut command = run_python(&project, "-j2 --tensile");
+    let mut command = run_python(project, "-j2 --tensile");
     command
         .args(["generator/generate.py", output])
         .env("HIPKILN_TENSILE_SAMPLE", "0");
@@ -119,7 +119,7 @@ fn another_machine_gets_the_kernels_from_the_remote_cache() {
     fs::create_dir(project.path("remote")).unwrap();
     for (machine, counts) in [("one", "2 made, 0 cached"), ("two", "0 made, 2 cached")] {
         let mut command = generate(&project, machine);
-        command.env("HIPKILN_CACHE", project.path(&format!("cache-{machine}")));
+        command.env("HIPKILN_CACHE", project.path(format!("cache-{machine}")));
         command
             .env("HIPKILN_REMOTE", project.path("remote"))
             .env("HIPKILN_REMOTE_WRITE", "1");
@@ -175,7 +175,7 @@ fn no_way_of_reading_a_global_parameter_goes_unseen() {
     ];
     let copies = copies.map(|copy| format!("{copy}['WorkingPath']"));
     for expression in copies.iter().map(String::as_str).chain(others) {
-        project.write("logic/a.json", &reading(expression));
+        project.write("logic/a.json", reading(expression));
         let text = generate(&project, "out").run().ok().text();
         assert!(
             text.contains("a is not cached, as its generation reads"),
@@ -200,7 +200,7 @@ fn a_hit_that_the_generator_would_now_reject_is_stale() {
 #[test]
 fn work_that_reads_more_than_its_key_covers_is_not_stored() {
     let project = with_generator();
-    project.write("logic/a.json", &reading("globalParameters['WorkingPath']"));
+    project.write("logic/a.json", reading("globalParameters['WorkingPath']"));
     project.write(
         "logic/b.json",
         r#"{"name": "bb", "value": 2, "line": ".include \"../more.s\""}"#,
@@ -263,7 +263,7 @@ fn an_unknown_generator_in_another_program_goes_uncached_with_one_warning() {
     let later = "_getKernelSource(self, kernel: Kernel, debug: bool = False)";
     project.write(
         WRITER,
-        &text.replace("_getKernelSource(self, kernel: Kernel)", later),
+        text.replace("_getKernelSource(self, kernel: Kernel)", later),
     );
     let text = generate(&project, "out").run().ok().text();
     assert_eq!(
@@ -294,7 +294,7 @@ fn is_cached_whole(project: &Project) {
         work(project);
         let text = generate(project, output).run().ok().text();
         assert!(!text.contains("warning"), "{text}");
-        assert_eq!(project.text(&format!("{output}/list")), "known, a 1, bb 2");
+        assert_eq!(project.text(format!("{output}/list")), "known, a 1, bb 2");
     }
     assert_eq!(work(project), (String::new(), 0));
     assert!(project.read("cold/bb.o") == project.read("warm/bb.o"));
@@ -369,7 +369,7 @@ fn a_known_generator_can_be_cached_as_a_whole_run_instead() {
     let project = with_generator();
     project.write(
         "generator/TensileCreateLibrary",
-        &project.text("generator/generate.py"),
+        project.text("generator/generate.py"),
     );
     for counts in ["runs: 1 made, 0 cached", "runs: 0 made, 1 cached"] {
         let mut command = run_python(&project, "-j2 --tensile");
@@ -404,7 +404,7 @@ fn a_speed_up_needs_a_known_source_whose_first_result_is_the_same() {
     edit(&project, "KernelWriter.py", &[("Kernel =", import)]);
     project.write(
         "logic/a.json",
-        &reading("'x' * Module(Item(), Module(Item())).countType(Item)"),
+        reading("'x' * Module(Item(), Module(Item())).countType(Item)"),
     );
     let write_module = |extra: u32, is_known: bool| {
         let code = format!(
@@ -648,7 +648,7 @@ fn what_outdated_bytecode_generated_is_not_taken_for_the_sources_work() {
         .unwrap()
         .modified()
         .unwrap();
-    project.write(WRITER, &project.text(WRITER).replace("s_nop 0", "s_nop 5"));
+    project.write(WRITER, project.text(WRITER).replace("s_nop 0", "s_nop 5"));
     fs::File::open(project.path(WRITER))
         .unwrap()
         .set_modified(date)

@@ -7,7 +7,7 @@ use hipkiln_tests::{Fifo, Project, Run};
 use super::python::{fixture, python, python_project, run_python};
 
 fn scenario(project: &Project, name: &str) -> Command {
-    let mut command = run_python(&project, "-j2");
+    let mut command = run_python(project, "-j2");
     command.arg(fixture("server.py")).arg(name);
     command
 }

@@ -207,7 +207,7 @@ shutil.copytree(parser.parse_args().LogicPath, 'out')
     project.write("logic/a.yaml", logic);
     assert!(!is_hit(run()));
     assert!(is_hit(run().says(0, &["logic for 1 of 1 kernels"])));
-    project.write("logic/a.yaml", &logic.replace("16", "32"));
+    project.write("logic/a.yaml", logic.replace("16", "32"));
     assert!(!is_hit(run()) && project.text("out/a.yaml").contains("32"));
 }
 

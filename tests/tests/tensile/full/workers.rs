@@ -62,7 +62,7 @@ fn a_make_sets_the_limit_from_outside_or_inside_the_run() {
     let run = format!("'{}' run --", binary().display());
     project.write(
         "Makefile",
-        &format!("outer:\n\t+{run} {script}\ninner:\n\t+{script}\n"),
+        format!("outer:\n\t+{run} {script}\ninner:\n\t+{script}\n"),
     );
     for make in ["make".into(), deps().join("peers/bin/make")] {
         project.command(&make).args(["-j2", "outer"]).run().ok();
@@ -88,7 +88,7 @@ fn a_serial_make_inside_the_run_means_one_task_at_a_time() {
     );
     project.write(
         "Makefile",
-        &format!("all:\n\t+{script} --backend=threading\n"),
+        format!("all:\n\t+{script} --backend=threading\n"),
     );
     for make in ["make".into(), deps().join("peers/bin/make")] {
         project

@@ -122,7 +122,7 @@ fn each_choice_drops_whole_files_with_a_word_on_the_loss() {
         assert!(losses.contains(loss), "{choices}: {losses}");
         for name in kept.split(' ') {
             let [old, new] =
-                ["in", "out"].map(|folder| project.read(&format!("{folder}/{name}.yaml")));
+                ["in", "out"].map(|folder| project.read(format!("{folder}/{name}.yaml")));
             assert_eq!(old, new);
         }
     }

@@ -43,17 +43,17 @@ fn what_is_not_understood_is_copied_whole_with_a_note() {
     ];
     let project = Project::with(&[("log", LOG), ("in/known.yaml", &grid)]);
     for (name, text, _) in unknown {
-        project.write(&format!("in/{name}"), text);
+        project.write(format!("in/{name}"), text);
     }
     project.write(
         "in/elsewhere.yaml",
-        &simple("gfx950", BF16, &[1], "Prediction"),
+        simple("gfx950", BF16, &[1], "Prediction"),
     );
     let ran = project
         .sh("hipkiln logic in -t gfx942 --types bf16 --ranked-only --shapes log -o out")
         .ok();
     for (name, text, note) in unknown {
-        assert_eq!(project.text(&format!("out/{name}")), text);
+        assert_eq!(project.text(format!("out/{name}")), text);
         assert!(
             ran.err
                 .lines()

@@ -66,7 +66,7 @@ fn an_interrupted_run_leaves_nothing() {
     let rows = "  - - [1, 1, 1, 1]\n    - [0, 1.5]\n".repeat(2000);
     project.write(
         "../big",
-        &project
+        project
             .text("in/a/half.yaml")
             .replacen("- null\n", &(rows + "- null\n"), 1),
     );

@@ -18,6 +18,7 @@ pub(crate) enum Want {
     Content,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub(crate) enum Found {
     Hit(Artifact),
     /// Says why the stored result will not do, unless nothing was ever stored under the key.

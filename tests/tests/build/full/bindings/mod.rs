@@ -213,7 +213,7 @@ fn what_cannot_be_bound_is_an_error_that_names_it() {
     let refuses = |source: &str, settings: &str, words: &[&str]| {
         project.write(
             "hip/m.hip",
-            &format!("#include <hip/hip_runtime.h>\n{source}"),
+            format!("#include <hip/hip_runtime.h>\n{source}"),
         );
         project
             .sh(&format!("{settings} cargo build"))
@@ -278,7 +278,7 @@ fn what_cannot_be_bound_is_an_error_that_names_it() {
     refuses(overloads, "", &["instances-of-m.hip", "t<int>"]);
     project.write(
         "hip/m.hip",
-        &format!("{overloads}\ntemplate <class> __global__ void t() {{}}"),
+        format!("{overloads}\ntemplate <class> __global__ void t() {{}}"),
     );
     project.sh("cargo build").ok();
     script(

@@ -21,7 +21,7 @@ fn allocated(project: &Project, options: &str, script: &str) -> Ran {
 }
 
 fn on_cluster(project: &Project, wrapper: &str, script: &str) -> Ran {
-    project.write("../inside", &format!("{PRELUDE}{script}"));
+    project.write("../inside", format!("{PRELUDE}{script}"));
     let cluster = repo().join("tests/slurm/cluster");
     project.sh(&format!(
         "HIPKILN_DEPS='{}' timeout -s KILL 200 '{}' 2 2 {wrapper} bash ../inside",
