@@ -137,9 +137,18 @@ impl Project {
     }
 
     /// Puts the real clang behind a script that runs these lines around each front-end run.
+    ///
+    /// hipkiln takes what they do to files for the compiler's doing, unless the path starts with
+    /// `$UNSEEN_DIR`, which is the working folder.
     pub fn around_clang(&mut self, before: &str, after: &str) {
+        let skip = format!("[[ $* != *'-x ir'* ]] || exec {CLANG} \"$@\"");
+        self.around_both_stages(&format!("{skip}\n{before}"), after);
+    }
+
+    /// The same, also around each run of a back end.
+    pub fn around_both_stages(&mut self, before: &str, after: &str) {
         let script = format!(
-            "#!/bin/bash\nset -o pipefail\n\
+            "#!/bin/bash\nset -o pipefail\nUNSEEN_DIR=/proc/..$PWD\n\
              case \" $* \" in *' -### '*) {CLANG} \"$@\" 2>&1 | sed \"s|^ [^ ]* .-cc1. | \\\"$0\\\" -cc1 |\"; exit;; esac\n\
              [ \"$1\" = -cc1 ] || exec {CLANG} \"$@\"\n\
              {before}\n{CLANG} \"$@\"\nstatus=$?\n{after}\nexit $status\n"

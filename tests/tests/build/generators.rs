@@ -21,36 +21,15 @@ fn an_unrelated_source_does_not_wait_for_a_generator() {
 }
 
 #[test]
-fn a_generator_that_escapes_a_killed_build_cannot_write_into_the_next() {
-    let manifest =
-        "[[module]]\nname = 'g'\ngenerate = ['sh', 'gen.sh', '{out}']\nflags = ['-nogpuinc']\n";
-    let until = |file| format!("for _ in $(seq 600); do [ -e {file} ] && break; sleep 0.1; done");
-    let project = Project::with(&[
-        ("kiln.toml", manifest),
-        (
-            "orphan.sh",
-            &format!(
-                "touch escaped; {}; mkdir -p $1; name=old; {WRITE}; touch written",
-                until("next")
-            ),
-        ),
-        ("gen.sh", "setsid sh orphan.sh $1 & wait"),
-    ]);
-    let mut build = project
-        .command("hipkiln")
-        .args(["build", "-t", "gfx90a"])
-        .spawn()
-        .unwrap();
-    wait_until(|| project.path("escaped").exists());
+fn a_generator_cannot_outlive_a_killed_build() {
+    let project =
+        generating("setsid sh -c 'echo $$ >pid.new; mv pid.new pid; exec sleep 600' & wait");
+    let mut build = project.start_build();
+    wait_until(|| project.path("pid").exists());
     build.kill().unwrap();
     build.wait().unwrap();
-    project.write(
-        "gen.sh",
-        &format!("touch next; {}; name=young; {WRITE}", until("written")),
-    );
-    project.build("-t gfx90a");
-    assert!(project.path("written").exists());
-    assert_eq!(project.kernels_in("kernels/g/gfx90a.co"), ["young"]);
+    let status = format!("/proc/{}/status", project.text("pid").trim());
+    wait_until(|| !project.text(&status).contains("sleeping"));
 }
 
 #[test]
@@ -69,7 +48,7 @@ fn generated_files_may_name_their_own_folder() {
         );
         assert!(
             project
-                .text(&format!("{out}/g/gfx90a.co"))
+                .text(format!("{out}/g/gfx90a.co"))
                 .contains("content")
         );
     }

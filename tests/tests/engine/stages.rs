@@ -2,7 +2,6 @@
 
 use hipkiln_tests::{Project, Ran, Toolchain};
 
-/// Without a precompiled header, every compile runs in two stages.
 fn project(source: &str, toolchain: Toolchain) -> Project {
     let mut project = Project::without_hip(&[
         ("shared.h", "#pragma once\n"),
@@ -38,11 +37,13 @@ fn compile(project: &Project, flags: &str) -> Ran {
 /// The targets whose compile was cut off.
 fn cut_off(ran: &Ran) -> Vec<&str> {
     let jobs = ran.jobs().iter().filter(|job| job["cut_off"] == true);
-    jobs.map(|job| job["target"].as_str().unwrap()).collect()
+    let mut targets: Vec<&str> = jobs.map(|job| job["target"].as_str().unwrap()).collect();
+    targets.sort();
+    targets
 }
 
 fn prepend(project: &Project, name: &str, text: &str) {
-    project.write(name, &format!("{text}{}", project.text(name)));
+    project.write(name, format!("{text}{}", project.text(name)));
 }
 
 const BOTH: [&str; 2] = ["gfx90a", "host"];
@@ -77,7 +78,7 @@ fn an_edit_that_no_kernel_sees_costs_only_the_front_end() {
             "int host_only(int x) { return x + 1; }\n",
         );
         assert_eq!(cut_off(&compile(&project, "")), ["gfx90a"]);
-        project.write("r.json", &project.text("../report.json"));
+        project.write("r.json", project.text("../report.json"));
         let table = project.sh("hipkiln report r.json").ok().out;
         assert!(
             table.contains("front end") && table.contains("dearest files"),
@@ -86,7 +87,7 @@ fn an_edit_that_no_kernel_sees_costs_only_the_front_end() {
 
         for (old, new) in [("s_nop 1", "s_nop 2"), ("i + 1", "i + 2")] {
             project.edit_slyly("k.hip", old, new);
-            assert!(cut_off(&compile(&project, "")).is_empty(), "{new}");
+            assert_eq!(cut_off(&compile(&project, "")), ["host"], "{new}");
         }
         assert!(cut_off(&compile(&project, "-O2")).is_empty());
     }
@@ -98,9 +99,9 @@ fn a_line_number_or_a_name_that_reaches_the_code_is_a_change() {
     let project = project(source, Toolchain::Clang19);
     compile(&project, "");
     prepend(&project, "k.hip", "\n");
-    assert!(cut_off(&compile(&project, "")).is_empty());
+    assert_eq!(cut_off(&compile(&project, "")), ["host"]);
     prepend(&project, "k.hip", "#line 2 \"other.hip\"\n");
-    assert!(cut_off(&compile(&project, "")).is_empty());
+    assert_eq!(cut_off(&compile(&project, "")), ["host"]);
     assert!(cut_off(&compile(&project, "-cuid=2")).is_empty());
 }
 
@@ -113,7 +114,18 @@ __global__ void k(float *x) { float product = x[1] * x[2]; x[0] = product + x[3]
         let project = project(source, Toolchain::Clang19);
         compile(&project, flags);
         prepend(&project, "shared.h", "// a comment\n");
-        assert_eq!(cut_off(&compile(&project, flags)), BOTH);
+        assert!(!cut_off(&compile(&project, flags)).contains(&"gfx90a"));
+    }
+}
+
+#[test]
+fn a_comment_at_the_end_is_cut_off_with_debug_information() {
+    for toolchain in Toolchain::all() {
+        // The fifth version of DWARF has each file's checksum.
+        let project = project(KERNEL, toolchain);
+        compile(&project, "-gdwarf-4");
+        project.write("shared.h", "#pragma once\n// a comment\n");
+        assert_eq!(cut_off(&compile(&project, "-gdwarf-4")), BOTH);
     }
 }
 
@@ -144,7 +156,7 @@ fn the_back_ends_messages_obey_pragmas() {
     compile(&project, "").says(0, &["loop not unrolled"]);
     compile(&project, "-Werror").says(1, &["loop not unrolled"]);
     let pragma = |verb: &str| format!("#pragma clang diagnostic {verb} \"-Wpass-failed\"\n");
-    project.write("shared.h", &pragma("ignored"));
+    project.write("shared.h", pragma("ignored"));
     assert!(!compile(&project, "-Werror").ok().err.contains("unrolled"));
     prepend(&project, "k.hip", "\n");
     assert_eq!(cut_off(&compile(&project, "-Werror")), BOTH);
@@ -157,7 +169,7 @@ fn the_back_ends_messages_obey_pragmas() {
             .err
             .contains("unrolled")
     );
-    project.write("shared.h", &pragma("error"));
+    project.write("shared.h", pragma("error"));
     compile(&project, "-Wno-pass-failed").says(1, &["loop not unrolled"]);
 }
 

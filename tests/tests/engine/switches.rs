@@ -5,7 +5,7 @@ use hipkiln_tests::{CLANG, Project, bare, kernel};
 fn three_sources() -> Project {
     let project = Project::default();
     for name in ["a", "b", "c"] {
-        project.write(&format!("{name}.hip"), &kernel("", name));
+        project.write(format!("{name}.hip"), kernel("", name));
     }
     project
 }
@@ -13,7 +13,7 @@ fn three_sources() -> Project {
 /// The two files that a failed verification has kept.
 fn kept(project: &Project) -> [Vec<String>; 2] {
     let folder = project.sh("ls -d ../hipkiln-verify-*").ok().out;
-    ["hipkiln", "plain"].map(|name| project.kernels_in(&format!("{}/{name}", folder.trim())))
+    ["hipkiln", "plain"].map(|name| project.kernels_in(format!("{}/{name}", folder.trim())))
 }
 
 #[test]
@@ -144,8 +144,9 @@ fn verification_exposes_a_shortened_compile_that_differs() {
 #[test]
 fn a_result_that_has_failed_its_verification_does_not_come_back_through_its_back_end() {
     let mut project = Project::without_hip(&[("k.hip", &bare("#define NAME right"))]);
-    let spoil = "[[ $* = *'-x ir'* && -e armed ]] && sed -i s/right/wrong/g \"$output\"";
-    project.around_clang(
+    let spoil =
+        "[[ $* = *'-x ir'* && -e $UNSEEN_DIR/armed ]] && sed -i s/right/wrong/g \"$output\"";
+    project.around_both_stages(
         "output=$(sed 's/.* -o \\([^ ]*\\).*/\\1/' <<<\"$*\")",
         spoil,
     );

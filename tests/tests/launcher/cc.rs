@@ -1,6 +1,8 @@
 //! `hipkiln cc`, in front of the real clang and hipcc, and under CMake.
 
-use hipkiln_tests::{CLANG, Fifo, Project, Ran, deps, kernel, mock, repo, wait_until};
+use hipkiln_tests::{
+    CLANG, DEVICE_VARIABLE, Fifo, Project, Ran, deps, kernel, mock, repo, wait_until,
+};
 
 /// Needs none of HIP's headers, which makes it quick.
 const BARE: &str = "extern \"C\" int hipLaunchKernel(...);\n\
@@ -32,7 +34,7 @@ fn a_new_target_needs_no_other_device_pass() {
     let project = after_two_targets();
     assert_eq!(
         cc(&project, &format!("--offload-arch=gfx1100 {TWO_TARGETS}")).ran("compile"),
-        ["k gfx1100", "k host"]
+        ["k gfx1100"]
     );
 }
 
@@ -120,7 +122,6 @@ fn what_is_not_understood_goes_to_the_compiler_untouched() {
         &format!("{hip} -fgpu-rdc -no-hip-rt -shared -fPIC -cuid=1 -MD -o out"),
         &format!("{hip} -c -g -gsplit-dwarf -o out"),
         &format!("{hip} -E"),
-        &format!("{hip} -c -o k.o -Xoffload-linker -Map=out -cuid=1"),
         &format!("{hip} -c -fnonsense"),
         "-c missing.hip",
     ] {
@@ -175,13 +176,13 @@ fn a_wrapper_may_choose_flags_by_the_source_or_a_macro() {
             "{words}: {}",
             ran.out
         );
-        assert_eq!(ran.ran("compile").len(), 2, "{words}");
+        assert_eq!(ran.ran("compile").len(), 1, "{words}");
     }
 }
 
 /// A project whose front end logs its runs, and the start of a line that compiles for four targets.
 fn four_targets(pause: &str) -> (Project, String) {
-    let mut project = Project::with(&[("k.hip", "")]);
+    let mut project = Project::with(&[("k.hip", DEVICE_VARIABLE)]);
     project.around_clang(&format!("echo + >>../log; {pause}"), "echo - >>../log");
     let targets = ["gfx908", "gfx90a", "gfx942", "gfx1100"]
         .map(|target| format!("--offload-arch={target}"))
@@ -317,18 +318,11 @@ mod full {
                 configure("gfx90a")
             ))
             .ok();
-        assert_eq!(project.journalled(build).ok().ran("compile").len(), 6);
+        assert_eq!(project.journalled(build).ok().ran("compile").len(), 5);
         assert!(project.sh(build).ok().out.contains("no work to do"));
         project.sh(&configure("gfx90a;gfx1030")).ok();
-        // The host pass of a source with no kernels has to embed its bundle all the same.
-        let again = [
-            "add gfx1030",
-            "add host",
-            "main gfx1030",
-            "main host",
-            "scale gfx1030",
-            "scale host",
-        ];
+        // `main.hip` has no kernels.
+        let again = ["add gfx1030", "scale gfx1030"];
         assert_eq!(project.journalled(build).ok().ran("compile"), again);
 
         project.build("add.hip scale.hip -t host");

@@ -65,9 +65,9 @@ fn an_object_that_holds_bitcode_gets_the_real_bundle() {
             "-flto",
             "-flto=thin",
             "-flto -ffat-lto-objects",
-            "-Xarch_host -fembed-bitcode",
+            "-Xclang -fembed-bitcode=all",
             "-fgpu-rdc",
-            "-Xarch_host -emit-llvm",
+            "-Xarch_host -mcmodel=large",
         ] {
             let project = Project::with(&[("k.hip", DEVICE_VARIABLE)]).on(toolchain);
             let arguments = format!("--offload-arch=gfx90a {flags} k.hip");

@@ -113,7 +113,7 @@ mod full {
             let only = "hipkiln run -t gfx90a --only-targets -- make -B";
             let ran = project
                 .sh(only)
-                .says(0, &["dropped: gfx908", "dropping saved"]);
+                .says(0, &["dropped: gfx908", "dropping targets saved"]);
             assert_eq!(ran.report["bypassed"], 0);
             let ran = project.sh("hipkiln run --intercept=false -- make -B").ok();
             assert_eq!(ran.report["compiles"]["hits"], 0);

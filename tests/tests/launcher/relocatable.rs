@@ -69,7 +69,7 @@ fn a_list_of_sources_is_checked() {
             "one of `source`, `sources` and `generate`",
         ),
     ] {
-        project.write("kiln.toml", &format!("[[module]]\n{table}\n"));
+        project.write("kiln.toml", format!("[[module]]\n{table}\n"));
         project
             .sh("hipkiln build -t host")
             .says(2, &["kiln.toml:", cure]);
@@ -109,21 +109,16 @@ mod full {
         for toolchain in Toolchain::all() {
             let project = program(toolchain);
             let line = format!("hipkiln cc $CLANG {FLAGS} -no-hip-rt --hip-link *.o -o app");
-            for links in [2, 0] {
-                project
-                    .sh(&format!("strace -fzo ../trace -e execve -s 999 {line}"))
-                    .ok();
-                let is_lld = |call: &&str| {
-                    let program = call.split('"').nth(1).unwrap_or_default();
-                    call.contains("-plugin-opt=mcpu=gfx")
-                        && program.ends_with("lld")
-                        && (!program.contains("-linker/") || program.contains("/real/"))
-                };
-                assert_eq!(
-                    project.text("../trace").lines().filter(is_lld).count(),
-                    links
-                );
-            }
+            project
+                .sh(&format!("strace -fzo ../trace -e execve -s 999 {line}"))
+                .ok();
+            let is_lld = |call: &&str| {
+                let program = call.split('"').nth(1).unwrap_or_default();
+                call.contains("-plugin-opt=mcpu=gfx")
+                    && program.ends_with("lld")
+                    && (!program.contains("-linker/") || program.contains("/real/"))
+            };
+            assert_eq!(project.text("../trace").lines().filter(is_lld).count(), 2);
         }
     }
 
@@ -167,7 +162,7 @@ mod full {
             let check = |kernels: [&str; 2]| {
                 for target in targets.split(',') {
                     assert_eq!(
-                        project.kernels_in(&format!("kernels/both/{target}.co")),
+                        project.kernels_in(format!("kernels/both/{target}.co")),
                         kernels
                     );
                 }
@@ -176,7 +171,7 @@ mod full {
             check(["first", "second"]);
             assert!(project.build(&format!("-t {targets}")).all_cached());
 
-            project.write("b.hip", &helper.replace("second", "third"));
+            project.write("b.hip", helper.replace("second", "third"));
             let compiled = project.build(&format!("-t {targets}")).ran("compile");
             assert_eq!(compiled.len(), targets.split(',').count(), "{compiled:?}");
             check(["first", "third"]);

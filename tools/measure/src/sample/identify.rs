@@ -111,7 +111,7 @@ fn target_of_step(line: &Line) -> String {
             return target_id(cpu, line.values(Meaning::TargetFeature));
         }
     }
-    if line.compiles_hip() {
+    if has_hip_source(line) {
         "host".into()
     } else {
         NOT_HIP.into()
@@ -120,7 +120,13 @@ fn target_of_step(line: &Line) -> String {
 
 fn offloads_with_openmp(line: &Line) -> bool {
     let is_openmp = line.words().any(|word| word == "-fopenmp-is-target-device");
-    is_openmp && !line.compiles_hip()
+    is_openmp && !has_hip_source(line)
+}
+
+fn has_hip_source(line: &Line) -> bool {
+    line.inputs()
+        .iter()
+        .any(|input| input.language == Language::Hip)
 }
 
 /// Empty for a driver that has several passes to run.

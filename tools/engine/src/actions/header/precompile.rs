@@ -149,6 +149,7 @@ fn make(
             "clang's wrapper cannot be precompiled".into(),
         ));
     }
+    check_files(header, prefix, preprocessed, run)?;
     let pushed_macros = check_texts(header, snapshot, run)?;
     trial::check_pragmas(preprocessed)?;
     let examination = Examination::new(header, preprocessed, snapshot, &pushed_macros, run);
@@ -180,7 +181,31 @@ fn make(
     })
 }
 
-/// Checks what only the files' names and texts show, and returns the macros for the trial to pop.
+/// Checks each file that the preprocessor says it has entered.
+fn check_files(header: &Header, prefix: &str, preprocessed: &str, run: &Run) -> Result<(), String> {
+    let mut entered = BTreeSet::new();
+    for marker in preprocessed
+        .lines()
+        .filter_map(|line| line.strip_prefix("# 1 \""))
+    {
+        entered.extend(marker.rsplit_once("\" 1").map(|(path, _)| path));
+    }
+    let files = &run.context.inputs.files;
+    for path in entered {
+        if path == prefix || path == "<built-in>" || path == "<command line>" {
+            continue;
+        }
+        trial::check_spelling(path)?;
+        if !header.is_named() && !listed::is_listed_file(files, &header.recipe.pipeline, path) {
+            return Err(format!(
+                "it reads {path}, which is not one of the examined headers"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Checks what only the files' texts show, and returns the macros for the trial to pop.
 fn check_texts(
     header: &Header,
     snapshot: &Snapshot,
@@ -205,12 +230,6 @@ fn check_texts(
     }
     let files = inputs.scans(snapshot, &header.dir);
     for (path, scan) in &files {
-        trial::check_spelling(path)?;
-        if !header.is_named() && !listed::is_listed_file(&inputs.files, pipeline, path) {
-            return Err(format!(
-                "it reads {path}, which is not one of the examined headers"
-            ));
-        }
         check(path, scan)?;
     }
     // Each user is checked for these instead.

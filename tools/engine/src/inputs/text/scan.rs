@@ -7,16 +7,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::guard::Guard;
-use super::leading::{Leading, Preamble};
+use super::leading::{Include, Leading, Preamble};
 use super::lexer::{self, Token, Token::*, string};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Include {
-    pub name: String,
-    pub quoted: bool,
-    /// Whether it is an `#include_next`, or the query for one.
-    pub is_next: bool,
-}
 
 /// Scans are kept in the cache, so a change to what they find needs a new cache format.
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -272,7 +272,13 @@ fn steps(
                 files.push((file, FileRef::Step(steps.len())));
             }
         }
-        steps.push(step(command.words, &files, source, stand_ins)?);
+        let mut step = step(command.words, &files, source, stand_ins)?;
+        if command.is_back_end() {
+            // Its input loses the suffix that has told it so.
+            step.args
+                .splice(1..1, ["-x", "ir"].map(|word| Arg::Text(word.into())));
+        }
+        steps.push(step);
     }
     Ok((steps, inputs))
 }
