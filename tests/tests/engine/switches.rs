@@ -121,7 +121,10 @@ fn verification_exposes_a_shortened_compile_that_differs() {
     for name in ["a", "b", "c"] {
         project.write(format!("{name}.hip"), bare(&format!("#define NAME {name}")));
     }
-    project.around_clang("[[ $* != *-include-pch*-emit-llvm* && $* = *-include-pch*a.hip* ]] && set -- \"$@\" -Da=wrong", "");
+    project.around_clang(
+        "[[ $* = *-include-pch*a.hip* ]] && set -- \"$@\" -Da=wrong",
+        "",
+    );
     project.set_path("TMPDIR", "..");
     project
         .sh("hipkiln build ?.hip -t gfx90a --verify -k -- $QUICK")

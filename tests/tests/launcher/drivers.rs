@@ -183,11 +183,7 @@ mod full {
             );
             let more =
                 project.journalled(&format!("hipkiln cc {} --offload-arch=gfx942", line("c")));
-            assert_eq!(
-                more.ok().ran("compile"),
-                ["c gfx942", "c host"],
-                "{toolchain:?}"
-            );
+            assert_eq!(more.ok().ran("compile"), ["c gfx942"], "{toolchain:?}");
         }
     }
 

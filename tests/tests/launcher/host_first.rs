@@ -65,7 +65,7 @@ fn an_object_that_holds_bitcode_gets_the_real_bundle() {
             "-flto",
             "-flto=thin",
             "-flto -ffat-lto-objects",
-            "-Xclang -fembed-bitcode=all",
+            "-Xclang -fembed-bitcode=bitcode",
             "-fgpu-rdc",
             "-Xarch_host -mcmodel=large",
         ] {

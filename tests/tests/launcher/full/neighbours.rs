@@ -43,9 +43,9 @@ fn cargo_gives_a_build_scripts_old_make_a_jobserver_that_it_takes() {
 fn logged(together: usize) -> Project {
     let mut project = Project::with(&[("k.hip", "")]);
     let wait = format!(
-        "echo + >>../log; for _ in {{1..400}}; do [ $(grep -c + ../log) -ge {together} ] && break; sleep 0.05; done; sleep 0.2"
+        "log=$UNSEEN_DIR/../log; echo + >>$log; for _ in {{1..400}}; do [ $(grep -c + $log) -ge {together} ] && break; sleep 0.05; done; sleep 0.2"
     );
-    project.around_clang(&wait, "echo - >>../log");
+    project.around_clang(&wait, "echo - >>$log");
     project
 }
 

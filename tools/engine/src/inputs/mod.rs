@@ -18,7 +18,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use self::dependencies::Dependencies;
 pub use self::files::{Files, Remembered, State};
-use self::leading::Include;
 pub use self::listing::{Entries, FileKind, Listing};
 pub use self::node::Node;
 pub use self::observed::Observed;

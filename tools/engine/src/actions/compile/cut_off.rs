@@ -37,7 +37,11 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
     let front = FrontEnd::run(compilation, run)?;
     let front_end_seconds = front.seconds;
     let mut observation = run.stop_observing();
-    let silenced = places::silenced_warnings(unit, &observation, run.context);
+    let Some(silenced) = places::silenced_warnings(unit, &observation, run.context) else {
+        run.log("compiling in one stage after all, as a pragma steers its back end's warnings");
+        run.observe(Scope::AfterLoading);
+        return Compilation::run_steps(compilation, run);
+    };
     let key = front.key(unit, &silenced, run)?;
     let has_its_places = |entry: &Entry| places::hash(&entry.text, &unit.dir) == entry.place;
     let found = run.find_alias(key, Roots::NONE, has_its_places);

@@ -183,15 +183,23 @@ impl Compilation<'_> {
         if let Some(produced) = renamed::find(unit, run) {
             return Ok(produced);
         }
-        let mut result = Compilation {
+        let watching = Compilation {
             watches_clock: true,
             ..plain
-        }
-        .run_once(compiler, run);
-        let uses_clock = has_tripped(&result);
-        if uses_clock {
-            run.log("compiling again, as it uses the date or time");
+        };
+        let mut result;
+        let uses_clock;
+        if unit.recipe.pipeline.embeds_options() {
+            let trial = watching.preprocess(&[], run);
+            uses_clock = has_tripped(&trial.map(|_| Produced::default()));
             result = plain.run_once(compiler, run);
+        } else {
+            result = watching.run_once(compiler, run);
+            uses_clock = has_tripped(&result);
+            if uses_clock {
+                run.log("compiling again, as it uses the date or time");
+                result = plain.run_once(compiler, run);
+            }
         }
 
         let mut produced = result?;

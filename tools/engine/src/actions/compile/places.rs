@@ -26,11 +26,13 @@ const WARNINGS: [&str; 5] = [
 
 /// The back end's warnings that a pragma switches off, in the source or in another file that its
 /// front end has read. Bitcode does not show how far that reaches, so they are off for all of it.
+///
+/// There is no answer if a pragma switches one on, which only a plain compile obeys.
 pub(super) fn silenced_warnings(
     unit: &Unit,
     front_end: &Observation,
     context: &Context,
-) -> Vec<&'static str> {
+) -> Option<Vec<&'static str>> {
     let mut silenced = Vec::new();
     for (path, sighting) in &front_end.paths {
         if sighting.found != Found::File || sighting.is_written || !sighting.is_followed {
@@ -44,21 +46,25 @@ pub(super) fn silenced_warnings(
             continue;
         }
         let text = std::fs::read(join(&unit.dir, path)).unwrap_or_default();
-        for at in memchr::memmem::find_iter(&text, "diagnostic ignored") {
+        for at in memchr::memmem::find_iter(&text, "diagnostic ") {
             let line = text[at..]
                 .split(|&byte| byte == b'\n')
                 .next()
                 .unwrap_or_default();
-            silenced.extend(
-                WARNINGS
-                    .into_iter()
-                    .filter(|warning| contains(line, warning)),
-            );
+            for warning in WARNINGS {
+                if !contains(line, warning) {
+                    continue;
+                }
+                if !contains(line, "ignored") {
+                    return None;
+                }
+                silenced.push(warning);
+            }
         }
     }
     silenced.sort_unstable();
     silenced.dedup();
-    silenced
+    Some(silenced)
 }
 
 /// A hash of those parts of the files, unless some line has a place that cannot be read.

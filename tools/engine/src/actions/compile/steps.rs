@@ -1,6 +1,7 @@
 //! Runs the steps of a unit's recipe.
 
 use crate::actions::header::{PREFIX_FILE, Precompiled, early_functions};
+use crate::clang::recipe::transcript::UNIT;
 use crate::clang::recipe::{Style, Unit, replace_action};
 use crate::clang::{clock, pch};
 use crate::error::Doing;
@@ -41,11 +42,18 @@ impl Compilation<'_> {
         let pipeline = &self.unit.recipe.pipeline;
         let mut args = pipeline.steps[0].arguments(&self.unit.substitutions(self.inputs, outputs));
         for option in &self.unit.own_options {
+            if let Some(place) = args.iter().position(|word| word == UNIT) {
+                if option.starts_with("-cuid=") {
+                    args[place] = option.clone();
+                    continue;
+                }
+            }
             if pipeline.style == Style::Driver {
                 args.push("-Xclang".into());
             }
             args.push(option.clone());
         }
+        args.retain(|word| word != UNIT);
         if let Some(path) = self.header.and_then(|header| header.file.path()) {
             pch::use_file(&mut args, path);
         }

@@ -14,6 +14,8 @@ pub enum Property {
     OrdersMacros,
     /// A front-end option that puts the working folder into the output, outside the debug sections.
     RecordsFolder,
+    /// A front-end option that puts all the others into the output, as they stand.
+    EmbedsOptions,
     /// A front-end option whose value, in the next word, is a folder to search.
     FolderValue,
     /// A front-end option whose value is the next word, which may itself start with a dash.
@@ -47,6 +49,7 @@ const LISTS: &[(Property, &str)] = &[
         "-save-temps* --save-temps* -fproc-stat-report* -MJ* -gen-cdb-fragment-path \
          -gen-reproducer* -time",
     ),
+    (EmbedsOptions, "-fembed-bitcode=all -fembed-bitcode=marker"),
     (OrdersMacros, "-U* -Wp,* -X* --define* --undefine*"),
     (
         NeedsBundle,

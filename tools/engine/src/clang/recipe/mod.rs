@@ -138,6 +138,13 @@ impl Pipeline {
         self.steps.len() == 1 && has("-emit-llvm-bc") || has("-ffat-lto-objects")
     }
 
+    /// Whether the output holds the front end's options, so that none may be added.
+    pub fn embeds_options(&self) -> bool {
+        self.steps[0]
+            .texts()
+            .any(|word| Property::EmbedsOptions.of(word))
+    }
+
     pub fn has_debug_information(&self) -> bool {
         self.steps[0]
             .texts()

@@ -35,6 +35,8 @@ pub(super) fn pipeline(mut steps: Vec<Step>, first: &[String]) -> Result<Pipelin
     let unknown = unknown_option(&pipeline)
         .map(|option| format!("{option} is not known to be safe with one"));
     pipeline.has_known_options = unknown.is_none() || is_assembler;
+    // An unknown option may put the folder into the output, as `-fembed-bitcode` does.
+    pipeline.records_folder |= !pipeline.has_known_options;
     pipeline.no_stages = unknown.clone().or_else(|| no_stages(&pipeline));
     pipeline.no_pch = unknown.or_else(|| no_pch(&pipeline));
     Ok(pipeline)
@@ -73,8 +75,10 @@ fn unknown_option(pipeline: &Pipeline) -> Option<&str> {
 }
 
 fn no_stages(pipeline: &Pipeline) -> Option<String> {
-    if pipeline.keeps_bitcode() {
-        return Some("the output is bitcode, in which a second stage would leave names".into());
+    if pipeline.keeps_bitcode() || pipeline.triple().starts_with("spirv") {
+        return Some(
+            "the output is bitcode or SPIR-V, in which a second stage would leave names".into(),
+        );
     }
     let option = pipeline.steps[0]
         .texts()

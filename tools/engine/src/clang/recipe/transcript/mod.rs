@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Arg, FileRef, Pipeline, Step};
 use crate::base::paths::file_name;
-use crate::clang::flags;
+use crate::clang::flags::{self, Property};
 
 /// What the driver is given in place of the real output, macros and unit id.
 pub const OUTPUT: &str = "hipkiln-output";
@@ -303,12 +303,16 @@ fn step(
     source: Option<&str>,
     stand_ins: StandIns,
 ) -> Result<Step, String> {
+    let embeds_options = words.iter().any(|word| Property::EmbedsOptions.of(word));
     let mut args = Vec::new();
     for (previous, word) in words.iter().zip(&words[1..]) {
         let (option, value) = word.split_at(word.find('=').map_or(0, |equals| equals + 1));
         let names = |name: &&str| word.contains(name);
         if word == UNIT {
-            continue;
+            if embeds_options {
+                // The real id must stand just here.
+                args.push(Arg::Text(word.clone()));
+            }
         } else if previous == "-D" && word == DEFINE {
             args.pop();
             args.push(Arg::Defines("-D".into()));
