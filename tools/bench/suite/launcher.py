@@ -72,7 +72,7 @@ def build_project(bench: Bench, clang: str) -> None:
     bench.ratio("one more target", build(ours, "ours", f"{three};gfx1030"), plain, "plain")
     report = json.loads((bench.folder / "report.json").read_text())
     built = sorted({job["target"] for job in compiled(report) if job["kind"] == "compile"})
-    bench.row("compiled for it", ", ".join(built), "it and the host", built == ["gfx1030", "host"])
+    bench.row("compiled for it", ", ".join(built), "that one alone", built == ["gfx1030"])
 
 
 def verified_row(bench: Bench) -> None:

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -51,6 +52,8 @@ impl Output {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reach {
     Process,
+    /// The same, and its standard error is a pipe that nobody reads.
+    QuietProcess,
     /// The command gets a process group of its own, so that its children are reached too.
     Group,
 }
@@ -159,12 +162,16 @@ impl Children {
         if reach == Reach::Group {
             command.process_group(0);
         }
+        let mut errors = OwnedFd::from(log.try_clone()?);
+        if reach == Reach::QuietProcess {
+            (_, errors) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
+        }
         command
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
-            .stderr(log.try_clone()?);
+            .stderr(errors.try_clone()?);
         let ended = match observed {
-            Some(scope) => self.run_observed(command, reach, scope),
+            Some(scope) => self.run_observed(command, reach, scope, [log.as_fd(), errors.as_fd()]),
             None => self.run_plainly(command, reach),
         };
         // The command would otherwise keep both copies open for as long as its owner keeps it.
@@ -213,7 +220,13 @@ impl Children {
     }
 
     /// The tracer itself waits for what is left of a group, and ends it.
-    fn run_observed(&self, command: &mut Command, reach: Reach, scope: Scope) -> io::Result<Ended> {
+    fn run_observed(
+        &self,
+        command: &mut Command,
+        reach: Reach,
+        scope: Scope,
+        outputs: [BorrowedFd; 2],
+    ) -> io::Result<Ended> {
         let mut recorder = Recorder::new(scope, command.get_current_dir())?;
         let slot = OnceLock::new();
         let mut peak = None;
@@ -223,7 +236,12 @@ impl Children {
             peak = Some(Peak::observe(pid));
         };
         let ended = || self.lock().set(*slot.get().expect("it has started"), None);
-        let traced = trace::run(command, &mut recorder, started, ended)?;
+        let input = File::open("/dev/null")?;
+        let mut streams = None;
+        if reach != Reach::Group {
+            streams = Some([input.as_fd(), outputs[0], outputs[1]]);
+        }
+        let traced = trace::run_with(command, streams, &mut recorder, started, ended)?;
         let mut observation = recorder.observation;
         observation.gap = traced.gap.map(|gap| gap.to_string());
         let peak = peak.expect("it has started");

@@ -122,9 +122,16 @@ impl<'a> Runner<'a> {
         receiver.try_recv().ok()?.ok()
     }
 
-    /// Runs a command that starts no processes of its own.
+    /// Runs a command that starts no processes of its own. It must set nothing but its program,
+    /// arguments, variables and folder.
     pub fn run(&mut self, command: &mut Command) -> io::Result<Output> {
         self.execute(command, Reach::Process)
+    }
+
+    /// As [`Runner::run`], for a command whose work is useless once it has a message. On this
+    /// machine it then fails at once, as it writes to a pipe that nobody reads.
+    pub fn run_until_message(&mut self, command: &mut Command) -> io::Result<Output> {
+        self.execute(command, Reach::QuietProcess)
     }
 
     /// Runs a command in a process group of its own, so that its children can be stopped too.

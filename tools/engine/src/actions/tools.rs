@@ -1,6 +1,5 @@
 //! Starts the programs of clang's toolchain.
 
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use crate::base::digest::Digest;
@@ -38,21 +37,16 @@ impl Run<'_, '_> {
         self.execute(&mut command, |runner, command| runner.run(command))
     }
 
-    /// As [`Run::step`], for a tool whose work is useless once it prints a message. On this machine
-    /// it then fails at once, as it writes to a pipe that nobody reads.
+    /// As [`Run::step`], for a tool whose work is useless once it prints a message.
     pub fn step_until_message(
         &mut self,
         program: &str,
         args: Vec<String>,
     ) -> std::result::Result<(), Failure> {
         let mut command = self.tool(program, args)?;
-        let break_stderr = || {
-            let (_, writer) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
-            Ok(rustix::stdio::dup2_stderr(writer)?)
-        };
-        // SAFETY: the closure only makes system calls, which is safe between fork and exec.
-        unsafe { command.pre_exec(break_stderr) };
-        self.execute(&mut command, |runner, command| runner.run(command))
+        self.execute(&mut command, |runner, command| {
+            runner.run_until_message(command)
+        })
     }
 
     fn tool(&mut self, program: &str, args: Vec<String>) -> Result<Command> {

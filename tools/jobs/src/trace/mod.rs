@@ -13,6 +13,8 @@ mod calls;
 mod filter;
 mod observation;
 #[cfg(target_arch = "x86_64")]
+mod spawn;
+#[cfg(target_arch = "x86_64")]
 mod tracer;
 
 use std::io;
@@ -132,20 +134,23 @@ pub fn obstacle() -> Option<String> {
 /// after five seconds, as it could not go on without its tracer.
 ///
 /// `started` is given the command's process id, which stays the command's until `ended` has returned.
-#[cfg(target_arch = "x86_64")]
 pub fn run(
     command: &mut Command,
     observer: &mut dyn Observer,
     started: impl FnOnce(i32),
     ended: impl FnOnce() + Send,
 ) -> io::Result<Traced> {
-    tracer::run(command, observer, started, ended)
+    run_with(command, None, observer, started, ended)
 }
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) use self::tracer::run as run_with;
 
 /// Runs a command to its end, and says that it cannot be traced.
 #[cfg(not(target_arch = "x86_64"))]
-pub fn run(
+pub(crate) fn run_with(
     command: &mut Command,
+    _: Option<[std::os::fd::BorrowedFd; 3]>,
     _: &mut dyn Observer,
     started: impl FnOnce(i32),
     ended: impl FnOnce() + Send,

@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::ops::Range;
+use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -17,6 +18,7 @@ use libc::{c_int, pid_t};
 use rustix::process::Pid;
 
 use super::calls::Call;
+use super::spawn::spawn;
 use super::{Access, Location, Observer, Scope, Traced, Use, filter};
 use crate::process::reap;
 
@@ -30,15 +32,17 @@ const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACEVFORK
     | libc::PTRACE_O_EXITKILL;
 
-pub(super) fn run(
+/// With `streams`, only the command's program, arguments, variables and folder count.
+pub(crate) fn run(
     command: &mut Command,
+    streams: Option<[BorrowedFd; 3]>,
     observer: &mut dyn Observer,
     started: impl FnOnce(i32),
     ended: impl FnOnce() + Send,
 ) -> io::Result<Traced> {
     let (ours, theirs) = UnixStream::pair()?;
     let theirs = Arc::new(theirs);
-    wait_for_tracer(command, theirs.clone(), observer);
+    let prepare = wait_for_tracer(theirs.clone(), observer);
     let (spawned, has_spawned) = mpsc::channel();
     let tracer = Tracer {
         observer,
@@ -49,11 +53,18 @@ pub(super) fn run(
     thread::scope(|scope| {
         let follow = move || tracer.follow(ours, has_spawned, ended);
         let tracer = thread::Builder::new().spawn_scoped(scope, follow)?;
-        let child = command.spawn();
+        let child = match streams {
+            Some(streams) => spawn(command, streams, &prepare),
+            None => {
+                // SAFETY: the closure only makes system calls, which is safe between fork and exec.
+                unsafe { command.pre_exec(prepare) };
+                command.spawn().map(|child| child.id() as i32)
+            }
+        };
         // If there is no child, the tracer must not go on waiting to hear from it.
         let _ = theirs.shutdown(Shutdown::Both);
-        if let Ok(child) = &child {
-            started(child.id() as i32);
+        if let Ok(id) = child {
+            started(id);
         }
         let _ = spawned.send(child.is_ok());
         let traced = tracer.join().expect("the tracer does not panic");
@@ -63,9 +74,12 @@ pub(super) fn run(
 
 /// Has the child send its id, and install the filter if it then hears that it has a tracer. Without
 /// one, the filter would make its calls fail.
-fn wait_for_tracer(command: &mut Command, socket: Arc<UnixStream>, observer: &dyn Observer) {
+fn wait_for_tracer(
+    socket: Arc<UnixStream>,
+    observer: &dyn Observer,
+) -> impl Fn() -> io::Result<()> + use<> {
     let program = filter::program(&observer.watched_descriptors());
-    let prepare = move || {
+    move || {
         (&*socket).write_all(&std::process::id().to_ne_bytes())?;
         let mut is_traced = [0];
         (&*socket).read_exact(&mut is_traced)?;
@@ -73,9 +87,7 @@ fn wait_for_tracer(command: &mut Command, socket: Arc<UnixStream>, observer: &dy
             filter::install(&program);
         }
         Ok(())
-    };
-    // SAFETY: the closure only makes system calls, which is safe between fork and exec.
-    unsafe { command.pre_exec(prepare) };
+    }
 }
 
 struct Tracer<'a> {

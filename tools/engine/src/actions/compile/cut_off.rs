@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hipkiln_jobs::trace::{Observation, Scope};
 
-use super::places;
+use super::places::{self, Hints};
 use super::stages::FrontEnd;
 use super::steps::Compilation;
 use crate::clang::recipe::Unit;
@@ -37,12 +37,13 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
     let front = FrontEnd::run(compilation, run)?;
     let front_end_seconds = front.seconds;
     let mut observation = run.stop_observing();
-    let Some(silenced) = places::silenced_warnings(unit, &observation, run.context) else {
+    let hints = Hints::of(unit, &observation, run.context);
+    if hints.raises_warning {
         run.log("compiling in one stage after all, as a pragma steers its back end's warnings");
         run.observe(Scope::AfterLoading);
         return Compilation::run_steps(compilation, run);
-    };
-    let key = front.key(unit, &silenced, run)?;
+    }
+    let key = front.key(unit, &hints, run)?;
     let has_its_places = |entry: &Entry| places::hash(&entry.text, &unit.dir) == entry.place;
     let found = run.find_alias(key, Roots::NONE, has_its_places);
     let middle = run.runner.cost().cpu_seconds;
@@ -57,7 +58,8 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
         snapshot = found.snapshot;
         back_end_seconds = found.entry.cpu_seconds.into();
     } else {
-        (produced, snapshot) = run_back_end(compilation, &front, &silenced, &mut observation, run)?;
+        (produced, snapshot) =
+            run_back_end(compilation, &front, &hints.silenced, &mut observation, run)?;
         back_end_seconds =
             run.runner.cost().cpu_seconds - middle - produced.breakdown.overhead_seconds;
     }

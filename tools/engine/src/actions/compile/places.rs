@@ -24,47 +24,60 @@ const WARNINGS: [&str; 5] = [
     "source-mgr",
 ];
 
-/// The back end's warnings that a pragma switches off, in the source or in another file that its
-/// front end has read. Bitcode does not show how far that reaches, so they are off for all of it.
-///
-/// There is no answer if a pragma switches one on, which only a plain compile obeys.
-pub(super) fn silenced_warnings(
-    unit: &Unit,
-    front_end: &Observation,
-    context: &Context,
-) -> Option<Vec<&'static str>> {
-    let mut silenced = Vec::new();
-    for (path, sighting) in &front_end.paths {
-        if sighting.found != Found::File || sighting.is_written || !sighting.is_followed {
-            continue;
+/// What the files that a front end has parsed hold for its back end. A wrong answer costs only a
+/// warning, or a cut-off.
+#[derive(Default)]
+pub(super) struct Hints {
+    /// The back end's warnings that a pragma switches off. Bitcode does not show how far that
+    /// reaches, so they are off for all of it.
+    pub silenced: Vec<&'static str>,
+    /// Whether a pragma switches one on, which only a plain compile obeys.
+    pub raises_warning: bool,
+    /// Whether an edit can move inline assembly. It cannot in a precompiled header, or in a device
+    /// library.
+    pub may_move_assembly: bool,
+}
+
+impl Hints {
+    pub fn of(unit: &Unit, front_end: &Observation, context: &Context) -> Hints {
+        let mut hints = Hints::default();
+        for (path, sighting) in &front_end.paths {
+            if sighting.found != Found::File || sighting.is_written || !sighting.is_read {
+                continue;
+            }
+            let is_ours = |cache: &Arc<Cache>| Path::new(path).starts_with(cache.folder());
+            if unit.recipe.has_file(path) || context.state.0.as_ref().is_some_and(is_ours) {
+                continue;
+            }
+            let text = std::fs::read(join(&unit.dir, path)).unwrap_or_default();
+            hints.may_move_assembly |= contains(&text, "asm");
+            if !unit.recipe.pipeline.search.is_builtin(path) {
+                hints.add_pragmas(&text);
+            }
         }
-        let is_ours = |cache: &Arc<Cache>| Path::new(path).starts_with(cache.folder());
-        if unit.recipe.pipeline.search.is_builtin(path)
-            || unit.recipe.has_file(path)
-            || context.state.0.as_ref().is_some_and(is_ours)
-        {
-            continue;
-        }
-        let text = std::fs::read(join(&unit.dir, path)).unwrap_or_default();
-        for at in memchr::memmem::find_iter(&text, "diagnostic ") {
+        hints.silenced.sort_unstable();
+        hints.silenced.dedup();
+        hints
+    }
+
+    fn add_pragmas(&mut self, text: &[u8]) {
+        for at in memchr::memmem::find_iter(text, "diagnostic ") {
             let line = text[at..]
                 .split(|&byte| byte == b'\n')
                 .next()
                 .unwrap_or_default();
-            for warning in WARNINGS {
-                if !contains(line, warning) {
-                    continue;
+            for warning in WARNINGS
+                .into_iter()
+                .filter(|warning| contains(line, warning))
+            {
+                if contains(line, "ignored") {
+                    self.silenced.push(warning);
+                } else {
+                    self.raises_warning = true;
                 }
-                if !contains(line, "ignored") {
-                    return None;
-                }
-                silenced.push(warning);
             }
         }
     }
-    silenced.sort_unstable();
-    silenced.dedup();
-    Some(silenced)
 }
 
 /// A hash of those parts of the files, unless some line has a place that cannot be read.

@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use super::places::Hints;
 use super::steps::{Compilation, hide_prefix_file};
 use crate::actions::header::Precompiled;
 use crate::base::digest::{Digest, Key};
@@ -65,12 +66,12 @@ impl FrontEnd {
         }
     }
 
-    /// The key covers all that the back end is given. It does not give the `silenced` warnings.
-    pub fn key(&self, unit: &Unit, silenced: &[&str], run: &mut Run) -> Result<Digest, Failure> {
+    /// The key covers all that the back end is given.
+    pub fn key(&self, unit: &Unit, hints: &Hints, run: &mut Run) -> Result<Digest, Failure> {
         let mut content = self.digest;
         // Bitcode names its source, of which a back end writes no more than the file's name.
         let has_moving_path = unit.recipe.moves_source && unit.source.starts_with('/');
-        if has_moving_path || self.has_source_offsets {
+        if has_moving_path || self.has_source_offsets && hints.may_move_assembly {
             let path = run.files.path("ll");
             let mut args = self.arguments(unit, std::slice::from_ref(&path));
             emit_unoptimised(&mut args, "-emit-llvm");
@@ -86,7 +87,7 @@ impl FrontEnd {
             .with(unit.recipe.back_end_key())
             .with(source)
             .with(content);
-        Ok(key.with_all(silenced).finish())
+        Ok(key.with_all(&hints.silenced).finish())
     }
 
     /// Runs the back end and the steps after it. It fails if the back end has a message. Those of
