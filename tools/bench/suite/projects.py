@@ -84,7 +84,9 @@ class Sample:
     def compare(self, what: str, ours: Build, plain: Build) -> None:
         same = sum(one == other for one, other in zip(ours.objects(), plain.objects(), strict=True))
         count = len(self.units)
-        self.bench.row(f"{self.name}: {what}: identical", f"{same} of {count}", "all", same == count)
+        self.bench.row(
+            f"{self.name}: {what}: identical", f"{same} of {count}", "all", same == count
+        )
 
 
 def side_by_side(*builds: Build) -> list[Cost]:
