@@ -57,7 +57,10 @@ def hypre(checkout: Path) -> list[Unit]:
     for makefile in sorted(checkout.glob("*/Makefile")):
         if "CUFILES" not in makefile.read_text():
             continue
-        plan = subprocess.run(["make", "-nk"], cwd=makefile.parent, capture_output=True, text=True)
+        # It fails for want of the other folders' libraries, once it has printed the compiles.
+        plan = subprocess.run(
+            ["make", "-nk"], check=False, cwd=makefile.parent, capture_output=True, text=True
+        )
         for line in sorted(plan.stdout.splitlines()):
             if " -x hip " in line and " -c " in line:
                 words = shlex.split(line)
