@@ -12,10 +12,13 @@
 #define _GNU_SOURCE
 #include <elf.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <unistd.h>
 
 /* The machine numbers and features of LLVM's AMDGPU user guide. */
@@ -138,6 +141,17 @@ static int link_object(void)
     return fclose(out) ? perror("write"), 1 : 0;
 }
 
+/* It does not poll, since each look at a file wakes hipkiln. It gives up after a quiet minute. */
+static void wait_for(const char *gate)
+{
+    struct pollfd watch = {.fd = inotify_init(), .events = POLLIN};
+    inotify_add_watch(watch.fd, unseen(dirname(strdup(gate))), IN_CREATE | IN_MOVED_TO);
+    char events[4096];
+    while (access(unseen(gate), F_OK) && poll(&watch, 1, 60000) > 0)
+        if (read(watch.fd, events, sizeof events) < 0)
+            return;
+}
+
 static int compile(void)
 {
     int length = snprintf(job, 64, "%s", after("-target-cpu"));
@@ -150,9 +164,8 @@ static int compile(void)
         memory[at] = 1;
     if (number("SLEEP="))
         usleep(1000 * number("SLEEP="));
-    const char *gate = joined("GATE=") ? unseen(joined("GATE=")) : NULL;
-    for (int tries = 0; gate && access(gate, F_OK) && tries < 6000; tries++)
-        usleep(10000);
+    if (joined("GATE="))
+        wait_for(joined("GATE="));
     note('-');
     if (number("KILL=") && runs_so_far() <= number("KILL="))
         raise(SIGKILL);
@@ -188,6 +201,8 @@ int main(int argc, char **argv)
                argv[0], source, joined("--offload-arch="), argv[argc - 4] + 2, source);
         return printf(" \"%s\" \"-flavor\" \"t.o\" \"-o\" \"%s\"\n", argv[0], after("-o")) < 0;
     }
+    if (after("-E"))
+        return fprintf(stderr, "error: the stand-in has no preprocessor\n") > 0;
     if (after("-flavor"))
         return link_object();
     return after("-cc1") ? compile() : 0;

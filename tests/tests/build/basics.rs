@@ -228,12 +228,12 @@ fn bad_arguments_name_the_cause() {
 }
 
 #[test]
-fn flags_that_hide_inputs_are_never_cached() {
+fn a_flag_that_writes_further_files_is_never_cached() {
     let project = Project::with(&[(
         "k.hip",
         "extern \"C\" __attribute__((global)) void k() {}\n",
     )]);
-    for flag in ["-save-temps", "-iprefix . -iwithprefix x"] {
+    for flag in ["-save-temps", "-Xclang -stats-file=stats"] {
         for _ in 0..2 {
             let ran = project
                 .build(&format!("k.hip -t gfx90a -- -nogpuinc {flag}"))

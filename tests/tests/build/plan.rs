@@ -12,7 +12,11 @@ fn plan(project: &Project, arguments: &str) -> Value {
 
 #[test]
 fn it_says_why_each_job_would_run() {
-    let project = Project::with(&[("k.hip", "#include <n.h>\n"), ("late/n.h", "")]);
+    let project = Project::with(&[
+        ("k.hip", "#include <n.h>\n"),
+        ("late/n.h", ""),
+        ("early/other.h", ""),
+    ]);
     let arguments = "k.hip -t gfx90a --no-sample -- -nogpuinc -Iearly -Ilate";
     let reason =
         |flags: &str| plan(&project, &format!("{arguments} {flags}"))["jobs"][0]["reason"].clone();

@@ -77,6 +77,19 @@ fn a_file_that_an_unknown_option_reads_is_an_input() {
     assert!(as_plain(&project, &arguments).all_cached());
 }
 
+#[test]
+fn a_header_behind_an_overlay_is_an_input() {
+    let project = with_source("#include \"virtual.h\"");
+    let folder = project.path("").display().to_string();
+    let overlay = serde_json::json!({"version": 0, "roots": [{"type": "file",
+        "name": format!("{folder}virtual.h"), "external-contents": format!("{folder}real.h")}]});
+    project.write("overlay", overlay.to_string());
+    for content in ["int first;", "int other;"] {
+        project.write("real.h", content);
+        as_plain(&project, &format!("-ivfsoverlay overlay {ONE}"));
+    }
+}
+
 mod full {
     use super::*;
 

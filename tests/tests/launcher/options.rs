@@ -64,9 +64,11 @@ mod full {
     #[test]
     fn spirv_is_a_pass_like_any_other() {
         let project = newest();
-        hits_the_second_time(&project, "--offload-arch=gfx950 k.hip");
         let both = "--offload-arch=gfx950,amdgcnspirv k.hip";
-        assert_eq!(as_plain(&project, both).ran("compile"), ["k amdgcnspirv"]);
+        assert_eq!(
+            as_plain(&project, both).ran("compile"),
+            ["k amdgcnspirv", "k gfx950", "k host"]
+        );
         assert!(as_plain(&project, both).all_cached());
     }
 

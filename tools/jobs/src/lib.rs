@@ -20,6 +20,7 @@ mod pool;
 mod process;
 mod queue;
 mod ready;
+mod reap;
 mod runner;
 mod signals;
 mod size;

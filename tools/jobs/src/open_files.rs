@@ -2,8 +2,9 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// A command's log, two copies of it while the command starts, a lock on memory, and two to spare.
-const PER_TASK: u64 = 6;
+/// A command's log and three copies of it, its input, two sockets and a file for its tracer, a lock
+/// on memory, and two to spare.
+const PER_TASK: u64 = 11;
 
 /// What the process is assumed to have open besides its tasks' files.
 const RESERVED: u64 = 64;

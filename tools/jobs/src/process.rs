@@ -15,6 +15,7 @@ use rustix::process::{
 
 use crate::cost::Cost;
 use crate::peak::Peak;
+use crate::reap::reap;
 use crate::trace::{self, Observation, Recorder, Scope};
 use crate::wakeup::Wakeup;
 use crate::watchdog::Watchdog;
@@ -301,20 +302,4 @@ pub(crate) fn log_file() -> io::Result<File> {
     let log = File::from(rustix::fs::memfd_create("output", MemfdFlags::CLOEXEC)?);
     rustix::fs::fcntl_setfl(&log, rustix::fs::OFlags::APPEND)?;
     Ok(log)
-}
-
-pub(crate) fn reap(pid: Pid) -> io::Result<(ExitStatus, libc::rusage)> {
-    let mut status = 0;
-    // SAFETY: all zeroes is a valid rusage, and wait4 writes only into it and `status`.
-    let (result, usage) = unsafe {
-        let mut usage = std::mem::zeroed();
-        (
-            libc::wait4(pid.as_raw_nonzero().get(), &mut status, 0, &mut usage),
-            usage,
-        )
-    };
-    if result < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok((ExitStatus::from_raw(status), usage))
 }

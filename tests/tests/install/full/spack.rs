@@ -22,7 +22,7 @@ spack() {
 /// A project with those prefixes, and Spack's end of the jobserver, which is empty.
 fn prefixes() -> (Project, Fifo) {
     let mut project = user();
-    let gate = r#"case "$*" in *gated.cpp*)
+    let gate = r#"case "$*" in *-fcuda-is-device*gated.cpp*)
         echo + >>"$STAND_IN_LOG"; for _ in {1..600}; do [ -e "$STAND_IN_LOG.go" ] || sleep 0.1; done
     esac"#;
     project.around_clang(gate, "");

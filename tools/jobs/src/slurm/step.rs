@@ -16,7 +16,8 @@ use serde::de::DeserializeOwned;
 
 use super::wire::{CommandLine, LineReader, LineWriter, Replied, Reply, Request};
 use crate::cost::Cost;
-use crate::process::{Output, log_file, reap};
+use crate::process::{Output, log_file};
+use crate::reap::reap;
 use crate::signals;
 use crate::trace::Scope;
 

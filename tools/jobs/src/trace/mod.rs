@@ -162,7 +162,7 @@ pub(crate) fn run_with(
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
     rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), options))?;
     ended();
-    let (status, usage) = crate::process::reap(pid)?;
+    let (status, usage) = crate::reap::reap(pid)?;
     let gap = Some(io::Error::other("only x86-64 programs are traced"));
     Ok(Traced { status, gap, usage })
 }

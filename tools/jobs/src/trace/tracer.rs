@@ -20,7 +20,7 @@ use rustix::process::Pid;
 use super::calls::Call;
 use super::spawn::spawn;
 use super::{Access, Location, Observer, Scope, Traced, Use, filter};
-use crate::process::reap;
+use crate::reap::reap;
 
 /// How long a process that the command leaves behind is waited for.
 const GRACE: Duration = Duration::from_secs(5);

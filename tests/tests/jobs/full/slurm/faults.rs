@@ -57,7 +57,7 @@ fn a_job_that_outlives_its_node_spoils_nothing() {
                   soon [ -e ../scribbles ]
                   below() { for p in $(cat /proc/$1/task/*/children); do echo $p; below $p; done; }
                   for p in $(below $(cat $CLUSTER/n2.pid)); do
-                      if grep -qs '^slurm\\|^hipkiln' /proc/$p/comm; then kill -STOP $p; fi
+                      if grep -qs ^slurm /proc/$p/comm; then kill -STOP $p; fi
                   done 2>/dev/null
                   scontrol update nodename=n2 state=down reason=test
                   wait $build

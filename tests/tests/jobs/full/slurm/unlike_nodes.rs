@@ -115,7 +115,7 @@ fn an_edit_during_a_compile_is_not_blamed_on_the_node() {
     let mut project = quick_project();
     project.around_clang(
         "",
-        "if mkdir ../once 2>/dev/null; then echo '#define SCALE 3' >scale.h; fi",
+        "if mkdir $UNSEEN_DIR/../once 2>/dev/null; then echo '#define SCALE 3' >$UNSEEN_DIR/scale.h; fi",
     );
     let ran = allocated(&project, BOTH, "hipkiln build --slurm -t gfx90a").ok();
     assert!(!ran.err.contains("left out"), "{}", ran.err);
@@ -128,7 +128,7 @@ fn a_header_that_was_different_only_during_the_compile_is_noticed() {
     project.write("../other.h", "#define SCALE 3\n");
     project.around_clang(
         "",
-        "if grep -q 3 scale.h; then echo '#define SCALE 2' >scale.h; echo + >>../log; fi",
+        "if grep -q 3 scale.h; then echo '#define SCALE 2' >$UNSEEN_DIR/scale.h; echo + >>$UNSEEN_DIR/../log; fi",
     );
     with_mount(
         &mut project,

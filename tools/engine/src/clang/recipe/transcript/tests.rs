@@ -151,7 +151,7 @@ fn options_are_judged_as_the_driver_passes_them_on() {
         with("-debug-info-kind=line-tables-only").unwrap().no_pch,
         None
     );
-    assert!(with("-ivfsoverlay").unwrap().uncacheable.is_some());
+    assert!(!with("-ivfsoverlay").unwrap().has_known_options);
     assert!(with("-debug-info-kind=full").unwrap().records_folder);
     assert_eq!(
         with("hipkiln-output.dwo").unwrap_err(),
