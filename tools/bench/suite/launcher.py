@@ -78,8 +78,11 @@ def build_project(bench: Bench, clang: str) -> None:
 def verified_row(bench: Bench) -> None:
     """For a run under HIPKILN_VERIFY=1 on a warm cache, which a difference would have failed."""
     jobs = json.loads((bench.folder / "report.json").read_text())["jobs"]
-    hits, verified = sum(job["cached"] for job in jobs), sum(j["kind"] == "verify" for j in jobs)
-    bench.row("verified, with no difference", f"{verified} of {hits}", "all", 0 < hits == verified)
+    hits = sum(job["cached"] and job["kind"] in ("compile", "bundle") for job in jobs)
+    # Each hit is verified, and then each whole line in the driver's order.
+    verified = sum(job["kind"] == "verify" for job in jobs)
+    figure = f"{verified} checks of {hits} hits"
+    bench.row("verified, with no difference", figure, "every hit", 0 < hits <= verified)
 
 
 def only_targets(bench: Bench) -> None:

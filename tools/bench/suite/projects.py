@@ -60,7 +60,12 @@ class Build:
         return json.loads((self.outputs / "report.json").read_text())
 
     def estimate_of_plain(self) -> float:
-        command = [self.sample.bench.hipkiln, "report", "--json", self.outputs / "report.json"]
+        command: list[str | Path] = [
+            self.sample.bench.hipkiln,
+            "report",
+            "--json",
+            self.outputs / "report.json",
+        ]
         return float(json.loads(subprocess.check_output(command))["balance"]["plain_seconds"])
 
 

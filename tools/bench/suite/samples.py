@@ -1,5 +1,6 @@
 """Samples of other people's projects. Each is drawn evenly from all its HIP files, by name."""
 
+import itertools
 import re
 import shlex
 import shutil
@@ -100,9 +101,14 @@ def ggml_hip(checkout: Path) -> list[Unit]:
     sources = [*folder.glob("*.cu")]
     for kind in ("fattn-mma", "fattn-tile", "mmq", "mmf"):
         sources += folder.glob(f"template-instances/{kind}*.cu")
-    for kind in ("f16", "q4_0", "q8_0", "bf16"):
-        sources += folder.glob(f"template-instances/fattn-vec-instance-{kind}-{kind}.cu")
-    return in_build_folder(checkout, f"{ggml.COMPILER} {ggml.flags(checkout)}", sources)
+    built = ("q4_0", "q8_0", "f16", "bf16")
+    for kind in built:
+        sources.append(folder / f"template-instances/fattn-vec-instance-{kind}-{kind}.cu")
+    flags = f"{ggml.COMPILER} {ggml.flags(checkout)} '-DGGML_CUDA_FA_QUANTS=\"default\"'"
+    for keys, values in itertools.product([*built, "q4_1", "q5_0", "q5_1"], repeat=2):
+        is_built = keys == values and keys in built
+        flags += f" -DGGML_CUDA_FA_{keys.upper()}_{values.upper()}={is_built:d}"
+    return in_build_folder(checkout, flags, sources)
 
 
 PROJECTS: dict[str, Project] = {

@@ -128,7 +128,7 @@ fn headers(saved: &Saved, add: &mut Add) {
         if group.sources.len() >= LEAST_USERS {
             let name = path.rsplit('/').next().unwrap_or(path);
             let text = format!(
-                "{} start with {name}; --precompile {name} would shorten their front ends",
+                "{} start with {name}; --precompile {name} may shorten their front ends",
                 group.count()
             );
             add(Kind::Header, text, group.cpu_seconds);
