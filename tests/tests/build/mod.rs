@@ -1,7 +1,6 @@
 //! `hipkiln build`, the manifest, build scripts, and the compile for `host`.
 
 mod basics;
-mod doctor;
 mod generators;
 mod manifest;
 mod plan;
@@ -11,4 +10,5 @@ mod target_flags;
 mod full {
     mod bindings;
     mod cargo;
+    mod doctor;
 }

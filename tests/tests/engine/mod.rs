@@ -4,11 +4,8 @@ mod cache;
 mod eviction;
 mod faults;
 mod foreign_files;
-mod headers;
 mod hidden_inputs;
-mod lost_state;
 mod moved;
-mod named_headers;
 mod remote;
 mod remote_faults;
 mod stages;
@@ -19,4 +16,7 @@ mod temporaries;
 
 mod full {
     mod generated;
+    mod headers;
+    mod lost_state;
+    mod named_headers;
 }

@@ -394,163 +394,157 @@ fn a_line_that_would_show_a_precompiled_header_does_without() {
     );
 }
 
-mod full {
-    use super::*;
-
-    #[test]
-    fn rocprims_primitives_are_precompiled_through_a_projects_first_header() {
-        let source = "#include \"common.h\"\n\
+#[test]
+fn rocprims_primitives_are_precompiled_through_a_projects_first_header() {
+    let source = "#include \"common.h\"\n\
                   __global__ void k(int *x) { Reduce().reduce(x[threadIdx.x], *x); }\n";
-        let common = "#pragma once\n#include <cstdio>\n#include <cmath>\n#include <cassert>\n#include <vector>\n\
+    let common = "#pragma once\n#include <cstdio>\n#include <cmath>\n#include <cassert>\n#include <vector>\n\
                   #include <cstdio>\n#include <hip/hip_runtime.h>\n\
                   #include <rocprim/rocprim.hpp>\nusing Reduce = rocprim::block_reduce<int, 64>;\n";
-        let project = with_three(Project::with(&[("common.h", common)]), source);
+    let project = with_three(Project::with(&[("common.h", common)]), source);
+    assert_eq!(
+        used(&project.build("?.hip -t gfx90a")),
+        ["<rocprim/rocprim.hpp>"; 3]
+    );
+    same_as_plain(&project, &["a"], "");
+}
+
+#[test]
+fn a_source_that_uses_a_template_which_the_wrapper_has_instantiated_goes_without() {
+    let project = with_three(
+        Project::default(),
+        "__global__ void k(double *x) { *x = copysign(*x, x[1]); }",
+    );
+    project.write(
+        "c.hip",
+        "__global__ void k(double *x, int n) { *x = copysign(n, x[1]); }",
+    );
+    for settings in ["HIPKILN_STAGES=0", "HIPKILN_BASE_DIR=$PWD"] {
+        let ran = project
+            .sh(&format!("{settings} hipkiln build ?.hip -t gfx90a"))
+            .ok();
         assert_eq!(
-            used(&project.build("?.hip -t gfx90a")),
-            ["<rocprim/rocprim.hpp>"; 3]
+            (ran.precompiled(), &*ran.ran("compile")[2]),
+            (2, "c gfx90a"),
+            "{settings}"
         );
-        same_as_plain(&project, &["a"], "");
+        assert!(!ran.err.contains("IR Dump"), "{}", ran.err);
     }
+    same_as_plain(&project, &["a", "c"], "");
+}
 
-    #[test]
-    fn a_source_that_uses_a_template_which_the_wrapper_has_instantiated_goes_without() {
-        let project = with_three(
-            Project::default(),
-            "__global__ void k(double *x) { *x = copysign(*x, x[1]); }",
-        );
-        project.write(
-            "c.hip",
-            "__global__ void k(double *x, int n) { *x = copysign(n, x[1]); }",
-        );
-        for settings in ["HIPKILN_STAGES=0", "HIPKILN_BASE_DIR=$PWD"] {
-            let ran = project
-                .sh(&format!("{settings} hipkiln build ?.hip -t gfx90a"))
-                .ok();
-            assert_eq!(
-                (ran.precompiled(), &*ran.ran("compile")[2]),
-                (2, "c gfx90a"),
-                "{settings}"
-            );
-            assert!(!ran.err.contains("IR Dump"), "{}", ran.err);
-        }
-        same_as_plain(&project, &["a", "c"], "");
-    }
-
-    #[test]
-    fn an_unnamed_type_keeps_its_number_after_hips_own() {
-        let source = "#include <hip/hip_runtime.h>\nenum { ADD, SUBTRACT };\n\
+#[test]
+fn an_unnamed_type_keeps_its_number_after_hips_own() {
+    let source = "#include <hip/hip_runtime.h>\nenum { ADD, SUBTRACT };\n\
                   template <class Mode> __global__ void k(Mode mode, int *x) { *x += mode; }\n\
                   void run(int *x) { k<<<1, 1>>>(SUBTRACT, x); }\n";
-        let project = with_three(Project::default().on(Toolchain::Clang23), source);
-        assert_eq!(project.build("?.hip -t gfx90a").ran("pch").len(), 2);
-        same_as_plain(&project, &["c"], "");
-    }
+    let project = with_three(Project::default().on(Toolchain::Clang23), source);
+    assert_eq!(project.build("?.hip -t gfx90a").ran("pch").len(), 2);
+    same_as_plain(&project, &["c"], "");
+}
 
-    #[test]
-    fn what_stands_above_the_includes_is_respected() {
-        let asserts =
-            "#include <cassert>\n__global__ void k(int *x) { assert(*x); *x = sizeof __FILE__; }\n";
-        let product = "#include <hip/hip_runtime.h>\n__global__ void k(float2 *x) { x[0] = x[1] * x[2] + x[3]; }\n";
-        let project = Project::with(&[
-            (
-                "first.hip",
-                &format!("#include <hip/hip_runtime.h>\n{asserts}"),
-            ),
-            (
-                "quiet.hip",
-                &format!("#define NDEBUG\n#include <hip/hip_runtime.h>\n{asserts}"),
-            ),
-            (
-                "pragma.hip",
-                &format!("#pragma clang fp contract(off)\n{product}"),
-            ),
-            (
-                "common.h",
-                "#ifndef MY_COMMON_H\n#define MY_COMMON_H\n#include \"hip/hip_runtime.h\"\n#endif\n",
-            ),
-            (
-                "through.hip",
-                &format!("// a comment\n#define MY_OWN 3\n#include \"common.h\"\n{product}"),
-            ),
-        ]);
-        let ran = project.build("*.hip -t gfx90a");
-        assert_eq!(ran.precompiled(), 4, "{}", ran.err);
-        same_as_plain(&project, &["first", "quiet", "pragma", "through"], "");
+#[test]
+fn what_stands_above_the_includes_is_respected() {
+    let asserts =
+        "#include <cassert>\n__global__ void k(int *x) { assert(*x); *x = sizeof __FILE__; }\n";
+    let product = "#include <hip/hip_runtime.h>\n__global__ void k(float2 *x) { x[0] = x[1] * x[2] + x[3]; }\n";
+    let project = Project::with(&[
+        (
+            "first.hip",
+            &format!("#include <hip/hip_runtime.h>\n{asserts}"),
+        ),
+        (
+            "quiet.hip",
+            &format!("#define NDEBUG\n#include <hip/hip_runtime.h>\n{asserts}"),
+        ),
+        (
+            "pragma.hip",
+            &format!("#pragma clang fp contract(off)\n{product}"),
+        ),
+        (
+            "common.h",
+            "#ifndef MY_COMMON_H\n#define MY_COMMON_H\n#include \"hip/hip_runtime.h\"\n#endif\n",
+        ),
+        (
+            "through.hip",
+            &format!("// a comment\n#define MY_OWN 3\n#include \"common.h\"\n{product}"),
+        ),
+    ]);
+    let ran = project.build("*.hip -t gfx90a");
+    assert_eq!(ran.precompiled(), 4, "{}", ran.err);
+    same_as_plain(&project, &["first", "quiet", "pragma", "through"], "");
 
-        // It breaks the headers, which a precompiled one would hide.
-        project.write("broken.hip", format!("#define T float\n{product}"));
-        project
-            .sh("hipkiln build broken.hip -t gfx90a")
-            .says(1, &["broken failed for gfx90a"]);
-    }
+    // It breaks the headers, which a precompiled one would hide.
+    project.write("broken.hip", format!("#define T float\n{product}"));
+    project
+        .sh("hipkiln build broken.hip -t gfx90a")
+        .says(1, &["broken failed for gfx90a"]);
+}
 
-    #[test]
-    fn variants_share_a_header_only_if_it_cannot_meet_their_names() {
-        let header = "#pragma once\n#define GLUE(a, b) a##b\nenum { GLUE(PAS, TED) };\n";
-        let module = |name: &str| {
-            format!(
-                "[[module]]\nsource = 'k.hip'\nvariants = {{ {name} = ['one', 'two', 'three'] }}\n"
-            )
-        };
-        let source = kernel(
-            "#include <lib.h>\n#ifdef PASTED\nconstexpr int made_by_header = PASTED;\n#endif",
-            "OWN_NAME",
-        );
-        let project = Project::with(&[
-            ("k.hip", &source),
-            ("../system/lib.h", header),
-            ("kiln.toml", &module("OWN_NAME")),
-        ]);
-        let arguments = format!(
-            "-t gfx90a --precompile lib.h -- -isystem {}",
-            project.path("../system").display()
-        );
-        let shared = project.build(&arguments);
-        assert_eq!((shared.ran("pch").len(), shared.precompiled()), (2, 3));
-        assert_eq!(project.kernels_in("kernels/k_two/gfx90a.co"), ["two"]);
+#[test]
+fn variants_share_a_header_only_if_it_cannot_meet_their_names() {
+    let header = "#pragma once\n#define GLUE(a, b) a##b\nenum { GLUE(PAS, TED) };\n";
+    let module = |name: &str| {
+        format!("[[module]]\nsource = 'k.hip'\nvariants = {{ {name} = ['one', 'two', 'three'] }}\n")
+    };
+    let source = kernel(
+        "#include <lib.h>\n#ifdef PASTED\nconstexpr int made_by_header = PASTED;\n#endif",
+        "OWN_NAME",
+    );
+    let project = Project::with(&[
+        ("k.hip", &source),
+        ("../system/lib.h", header),
+        ("kiln.toml", &module("OWN_NAME")),
+    ]);
+    let arguments = format!(
+        "-t gfx90a --precompile lib.h -- -isystem {}",
+        project.path("../system").display()
+    );
+    let shared = project.build(&arguments);
+    assert_eq!((shared.ran("pch").len(), shared.precompiled()), (2, 3));
+    assert_eq!(project.kernels_in("kernels/k_two/gfx90a.co"), ["two"]);
 
-        project.write("kiln.toml", module("PASTED"));
-        assert_eq!(project.build(&arguments).precompiled(), 0);
+    project.write("kiln.toml", module("PASTED"));
+    assert_eq!(project.build(&arguments).precompiled(), 0);
+    project.write(
+        "kiln.toml",
+        "[[module]]\nsource = 'k.hip'\nvariants = { T = ['float', 'int', 'long'] }\n",
+    );
+    project
+        .sh(&format!("hipkiln build {arguments}"))
+        .says(1, &["could not build k_"]);
+}
+
+#[test]
+fn a_name_that_a_header_finds_beside_itself_is_free_for_a_project() {
+    let project = Project::with(&[
+        (
+            "../system/lib/lib.h",
+            "#pragma once\n#include \"version.h\"\nint in_library();\n",
+        ),
+        ("../system/lib/version.h", ""),
+        (
+            "k.hip",
+            &kernel("#include <lib/lib.h>\n#include <version.h>", "OWN_NAME"),
+        ),
+    ]);
+    let mut manifest = format!(
+        "flags = ['-isystem', '{}']\n",
+        project.path("../system").display()
+    );
+    for name in ["a", "b", "c"] {
         project.write(
-            "kiln.toml",
-            "[[module]]\nsource = 'k.hip'\nvariants = { T = ['float', 'int', 'long'] }\n",
+            format!("{name}/version.h"),
+            format!("#define OWN_NAME {name}"),
         );
-        project
-            .sh(&format!("hipkiln build {arguments}"))
-            .says(1, &["could not build k_"]);
+        manifest +=
+            &format!("[[module]]\nsource = 'k.hip'\nname = '{name}'\nflags = ['-I{name}']\n");
     }
-
-    #[test]
-    fn a_name_that_a_header_finds_beside_itself_is_free_for_a_project() {
-        let project = Project::with(&[
-            (
-                "../system/lib/lib.h",
-                "#pragma once\n#include \"version.h\"\nint in_library();\n",
-            ),
-            ("../system/lib/version.h", ""),
-            (
-                "k.hip",
-                &kernel("#include <lib/lib.h>\n#include <version.h>", "OWN_NAME"),
-            ),
-        ]);
-        let mut manifest = format!(
-            "flags = ['-isystem', '{}']\n",
-            project.path("../system").display()
-        );
-        for name in ["a", "b", "c"] {
-            project.write(
-                format!("{name}/version.h"),
-                format!("#define OWN_NAME {name}"),
-            );
-            manifest +=
-                &format!("[[module]]\nsource = 'k.hip'\nname = '{name}'\nflags = ['-I{name}']\n");
-        }
-        project.write("kiln.toml", &manifest);
-        let ran = project.build("-t gfx90a --precompile lib/lib.h");
-        assert_eq!(
-            (ran.ran("pch").len(), used(&ran)),
-            (2, vec!["<lib/lib.h>"; 3])
-        );
-        assert_eq!(project.kernels_in("kernels/c/gfx90a.co"), ["c"]);
-    }
+    project.write("kiln.toml", &manifest);
+    let ran = project.build("-t gfx90a --precompile lib/lib.h");
+    assert_eq!(
+        (ran.ran("pch").len(), used(&ran)),
+        (2, vec!["<lib/lib.h>"; 3])
+    );
+    assert_eq!(project.kernels_in("kernels/c/gfx90a.co"), ["c"]);
 }

@@ -242,34 +242,30 @@ fn a_hazard_for_one_target_is_found_although_another_was_examined_first() {
     assert!(!compare(&project, &other).contains(&"<lib.h>".into()));
 }
 
-mod full {
-    use super::*;
-
-    #[test]
-    fn a_function_that_has_become_consteval_is_not_called_at_run_time() {
-        let header = "consteval int checked(int n) { return n; }\n\
+#[test]
+fn a_function_that_has_become_consteval_is_not_called_at_run_time() {
+    let header = "consteval int checked(int n) { return n; }\n\
                   template <class T> constexpr int tile(T n) { return checked(n) * 2; }\n\
                   constexpr int default_tile = tile(8);";
-        let code = "int main() { return tile(16); }";
-        is_safe_by_default(Toolchain::Clang23, header, code, "-std=c++20");
-        is_guarded_on(
-            Toolchain::Clang23,
-            header,
-            code,
-            "-std=c++20",
-            "become consteval, `tile`",
-        );
-    }
+    let code = "int main() { return tile(16); }";
+    is_safe_by_default(Toolchain::Clang23, header, code, "-std=c++20");
+    is_guarded_on(
+        Toolchain::Clang23,
+        header,
+        code,
+        "-std=c++20",
+        "become consteval, `tile`",
+    );
+}
 
-    #[test]
-    fn a_constraint_that_the_header_has_checked_keeps_its_answer() {
-        let header = "struct Particle { float mass; };\n\
+#[test]
+fn a_constraint_that_the_header_has_checked_keeps_its_answer() {
+    let header = "struct Particle { float mass; };\n\
         template <class T> concept Weighted = requires(T t) { weight(t); };\n\
         template <class T> __device__ float weigh(T t) {\n\
             if constexpr (Weighted<T>) return weight(t); else return 1; }\n\
         constexpr bool has_weights = Weighted<Particle>;";
-        let code = "__device__ float weight(Particle p) { return p.mass; }\n\
+    let code = "__device__ float weight(Particle p) { return p.mass; }\n\
                 __global__ void k(Particle *p, float *out) { *out = weigh(*p); }";
-        is_safe_by_default(Toolchain::Clang23, header, code, "-std=c++20");
-    }
+    is_safe_by_default(Toolchain::Clang23, header, code, "-std=c++20");
 }

@@ -220,63 +220,58 @@ fn parts_that_do_not_fit_get_the_cure_that_a_build_gives() {
     }
 }
 
-mod full {
-    use super::*;
+#[test]
+fn the_target_host_needs_no_rocm() {
+    let project = Project::with(&[("Makefile", "all:\n\t@+hipkiln doctor -t host\n")]);
 
-    #[test]
-    fn the_target_host_needs_no_rocm() {
-        let project = Project::with(&[("Makefile", "all:\n\t@+hipkiln doctor -t host\n")]);
-
-        let out = project.sh("ROCM_PATH=/none make -j3").ok().out;
-        for piece in [
-            "note   compiler",
-            "3 at once, set by the jobserver",
-            "linked for host",
-        ] {
-            assert!(out.contains(piece), "{out}");
-        }
-        assert_eq!(project.sh("ls -A").out, "Makefile\n");
+    let out = project.sh("ROCM_PATH=/none make -j3").ok().out;
+    for piece in [
+        "note   compiler",
+        "3 at once, set by the jobserver",
+        "linked for host",
+    ] {
+        assert!(out.contains(piece), "{out}");
     }
+    assert_eq!(project.sh("ls -A").out, "Makefile\n");
+}
 
-    #[test]
-    fn a_gpus_troubles_are_notes_with_a_cure() {
-        let mut project = Project::default();
-        project.set_path("MOCK", mock::driver());
-        project.set_path("WITHOUT_OPT_ROCM", mock::without_opt_rocm());
-        project.env.insert("GPU_TARGETS", "gfx90a".into());
-        let mock = |settings: &str| {
-            format!("$WITHOUT_OPT_ROCM timeout 120 env LD_PRELOAD=$MOCK {settings}")
-        };
-        let two = [
-            "ok runtime: HIP 5.2",
-            "it loads the trial",
-            "note AMD GPU",
-            "gfx1030",
-        ];
-        doctor(&project, &mock("MOCK_GPU=gfx90a,gfx1030"), 0, &two);
-        for (setting, piece) in [
-            ("MOCK_GPU_DENY=/dev/kfd", "join its group"),
-            ("MOCK_GPU_HIDE=/dev/kfd", "load the amdgpu driver"),
-            (
-                "HIP_VISIBLE_DEVICES=7",
-                "HIP_VISIBLE_DEVICES='7' hides GPUs",
-            ),
-        ] {
-            doctor(&project, &mock(setting), 0, &["note AMD GPU", piece]);
-        }
-        let newer = format!(
-            "HIP_PATH={} ROCM_PATH={}/hip-6.3 HIPKILN_CLANG={CLANG}",
-            rocm().display(),
-            deps().display()
-        );
-        let generic = mock(&format!(
-            "{newer} MOCK_GPU=gfx1100 GPU_TARGETS=gfx11-generic"
-        ));
-        doctor(
-            &project,
-            &generic,
-            0,
-            &["ok runtime: HIP 6.3", "note AMD GPU", "6.4"],
-        );
+#[test]
+fn a_gpus_troubles_are_notes_with_a_cure() {
+    let mut project = Project::default();
+    project.set_path("MOCK", mock::driver());
+    project.set_path("WITHOUT_OPT_ROCM", mock::without_opt_rocm());
+    project.env.insert("GPU_TARGETS", "gfx90a".into());
+    let mock =
+        |settings: &str| format!("$WITHOUT_OPT_ROCM timeout 120 env LD_PRELOAD=$MOCK {settings}");
+    let two = [
+        "ok runtime: HIP 5.2",
+        "it loads the trial",
+        "note AMD GPU",
+        "gfx1030",
+    ];
+    doctor(&project, &mock("MOCK_GPU=gfx90a,gfx1030"), 0, &two);
+    for (setting, piece) in [
+        ("MOCK_GPU_DENY=/dev/kfd", "join its group"),
+        ("MOCK_GPU_HIDE=/dev/kfd", "load the amdgpu driver"),
+        (
+            "HIP_VISIBLE_DEVICES=7",
+            "HIP_VISIBLE_DEVICES='7' hides GPUs",
+        ),
+    ] {
+        doctor(&project, &mock(setting), 0, &["note AMD GPU", piece]);
     }
+    let newer = format!(
+        "HIP_PATH={} ROCM_PATH={}/hip-6.3 HIPKILN_CLANG={CLANG}",
+        rocm().display(),
+        deps().display()
+    );
+    let generic = mock(&format!(
+        "{newer} MOCK_GPU=gfx1100 GPU_TARGETS=gfx11-generic"
+    ));
+    doctor(
+        &project,
+        &generic,
+        0,
+        &["ok runtime: HIP 6.3", "note AMD GPU", "6.4"],
+    );
 }
