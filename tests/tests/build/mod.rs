@@ -4,11 +4,11 @@ mod basics;
 mod generators;
 mod manifest;
 mod plan;
-mod portable;
 mod target_flags;
 
 mod full {
     mod bindings;
     mod cargo;
     mod doctor;
+    mod portable;
 }

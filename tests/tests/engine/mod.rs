@@ -1,12 +1,8 @@
 //! The executor, the cache, observed inputs, and the shortcuts through clang's steps.
 
 mod cache;
-mod eviction;
 mod faults;
 mod foreign_files;
-mod hidden_inputs;
-mod moved;
-mod remote;
 mod remote_faults;
 mod stages;
 mod stale;
@@ -15,8 +11,12 @@ mod targets;
 mod temporaries;
 
 mod full {
+    mod eviction;
     mod generated;
     mod headers;
+    mod hidden_inputs;
     mod lost_state;
+    mod moved;
     mod named_headers;
+    mod remote;
 }

@@ -1,7 +1,6 @@
 //! `hipkiln cc`, and the ways in which `hipkiln run` leads a build's compiles to it.
 
 mod cc;
-mod drivers;
 mod host_first;
 mod intercept;
 mod map_paths;
@@ -14,6 +13,7 @@ mod unchanged;
 mod unit_ids;
 
 mod full {
+    mod drivers;
     mod neighbours;
 }
 

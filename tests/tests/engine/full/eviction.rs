@@ -63,54 +63,50 @@ fn a_signal_ends_the_reported_wait_for_a_stopped_builds_header() {
     first.wait().unwrap();
 }
 
-mod full {
-    use super::*;
-
-    #[test]
-    fn a_cache_that_keeps_being_cleared_fails_neither_side() {
-        let project = generated();
-        project.write("k.hip", kernel("", "k"));
-        let script = format!(
+#[test]
+fn a_cache_that_keeps_being_cleared_fails_neither_side() {
+    let project = generated();
+    project.write("k.hip", kernel("", "k"));
+    let script = format!(
         "hipkiln build -t gfx90a,gfx942 -j4 && hipkiln build k.hip -t host -o host && \
          hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a --offload-arch=gfx942 --cuda-device-only -c a.hip -o a.hipfb &
          while kill -0 $! 2>/dev/null; do hipkiln cache clear >/dev/null || exit; sleep 0.02; done; wait $!"
     );
-        let ran = project.sh(&script).ok();
-        assert!(!ran.err.contains("without the cache"), "{}", ran.err);
-        assert_eq!(project.kernels_in("kernels/m/gfx942.co"), ["a", "b"]);
-        assert_eq!(project.kernels_in("host/k/host.co"), ["k"]);
-        project
-            .sh("hipkiln cache clear && [ ! -e ../cache/*/include ]")
-            .ok();
-    }
+    let ran = project.sh(&script).ok();
+    assert!(!ran.err.contains("without the cache"), "{}", ran.err);
+    assert_eq!(project.kernels_in("kernels/m/gfx942.co"), ["a", "b"]);
+    assert_eq!(project.kernels_in("host/k/host.co"), ["k"]);
+    project
+        .sh("hipkiln cache clear && [ ! -e ../cache/*/include ]")
+        .ok();
+}
 
-    #[test]
-    fn a_full_or_read_only_cache_still_gives_its_hits() {
-        let project = generated();
-        project.write("k.hip", kernel("", "k"));
-        let cc = format!(
-            "hipkiln cc {CLANG} -nogpuinc -I. --offload-arch=gfx90a --offload-arch=gfx942 --cuda-device-only -c"
-        );
-        for (spoil, cause) in [
-            ("! cat /dev/zero >disk/filler 2>/dev/null", "No space left"),
-            ("mount -o remount,ro disk", "Read-only"),
-        ] {
-            let script = format!(
-                "set -e; rm -rf kernels; mkdir -p disk; mount -t tmpfs -o size=2m none disk
+#[test]
+fn a_full_or_read_only_cache_still_gives_its_hits() {
+    let project = generated();
+    project.write("k.hip", kernel("", "k"));
+    let cc = format!(
+        "hipkiln cc {CLANG} -nogpuinc -I. --offload-arch=gfx90a --offload-arch=gfx942 --cuda-device-only -c"
+    );
+    for (spoil, cause) in [
+        ("! cat /dev/zero >disk/filler 2>/dev/null", "No space left"),
+        ("mount -o remount,ro disk", "Read-only"),
+    ] {
+        let script = format!(
+            "set -e; rm -rf kernels; mkdir -p disk; mount -t tmpfs -o size=2m none disk
              export HIPKILN_CACHE=$PWD/disk
              hipkiln build -t gfx90a; rm -r kernels
              {spoil}
              {cc} b.hip -o ours; {} b.hip -o plain -fuse-cuid=none; grep -q b.kd ours
              hipkiln build k.hip -t host -o host
              hipkiln build -t gfx90a,gfx942",
-                cc.trim_start_matches("hipkiln cc ")
-            );
-            project.write("script", &script);
-            let ran = project
-                .sh("unshare --map-root-user --mount bash script")
-                .says(0, &["were not cached", cause]);
-            assert_eq!(ran.ran("compile"), ["m gfx942"; 2], "{cause}");
-            assert_eq!(project.kernels_in("kernels/m/gfx942.co"), ["a", "b"]);
-        }
+            cc.trim_start_matches("hipkiln cc ")
+        );
+        project.write("script", &script);
+        let ran = project
+            .sh("unshare --map-root-user --mount bash script")
+            .says(0, &["were not cached", cause]);
+        assert_eq!(ran.ran("compile"), ["m gfx942"; 2], "{cause}");
+        assert_eq!(project.kernels_in("kernels/m/gfx942.co"), ["a", "b"]);
     }
 }

@@ -173,76 +173,72 @@ fn a_plain_kernel_is_vectorised_in_just_one_of_its_copies() {
     assert!(others.concat().contains("mulss") && !others.concat().contains("\tv"));
 }
 
-mod full {
-    use super::*;
-
-    #[test]
-    fn each_of_hips_headers_works_or_says_why_not() {
-        let mut text = String::new();
-        for rocm in ["rocm", "newest"] {
-            for entry in fs::read_dir(deps().join(rocm).join("include/hip")).unwrap() {
-                let name = entry.unwrap().file_name().into_string().unwrap();
-                // That one only defines numbers, so the system's does no harm.
-                if name.ends_with(".h") && name != "hip_version.h" {
-                    text += &format!("#include <hip/{name}>\n");
-                }
+#[test]
+fn each_of_hips_headers_works_or_says_why_not() {
+    let mut text = String::new();
+    for rocm in ["rocm", "newest"] {
+        for entry in fs::read_dir(deps().join(rocm).join("include/hip")).unwrap() {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            // That one only defines numbers, so the system's does no harm.
+            if name.ends_with(".h") && name != "hip_version.h" {
+                text += &format!("#include <hip/{name}>\n");
             }
         }
-        let project = Project::with(&[("k.hip", &text)]);
-        let ran = project
-            .sh("hipkiln build k.hip -t host")
-            .says(1, &["only for AMD targets"]);
-        let ours = |line: &&str| line.contains("only for AMD") || line.starts_with("hipkiln:");
-        assert_eq!(
-            ran.err
-                .lines()
-                .filter(|line| line.contains("error"))
-                .find(|it| !ours(it)),
-            None
-        );
     }
+    let project = Project::with(&[("k.hip", &text)]);
+    let ran = project
+        .sh("hipkiln build k.hip -t host")
+        .says(1, &["only for AMD targets"]);
+    let ours = |line: &&str| line.contains("only for AMD") || line.starts_with("hipkiln:");
+    assert_eq!(
+        ran.err
+            .lines()
+            .filter(|line| line.contains("error"))
+            .find(|it| !ours(it)),
+        None
+    );
+}
 
-    #[test]
-    fn cudas_spellings_build_with_each_compiler() {
-        let suite = repo().join("tests/conformance/cuda/kiln.toml");
-        let mut project = Project::default().on(Toolchain::Clang23);
-        project.env.insert("CXX", CLANG.into());
-        project.build(&format!("-f '{}' -t gfx942,host", suite.display()));
-    }
+#[test]
+fn cudas_spellings_build_with_each_compiler() {
+    let suite = repo().join("tests/conformance/cuda/kiln.toml");
+    let mut project = Project::default().on(Toolchain::Clang23);
+    project.env.insert("CXX", CLANG.into());
+    project.build(&format!("-f '{}' -t gfx942,host", suite.display()));
+}
 
-    #[test]
-    fn sanitizers_reach_the_hosts_link() {
-        let project = with_runner("-fsanitize=address");
-        project.build("k.hip -t host -- -g -fsanitize=address,undefined");
-        project.sh("ASAN_OPTIONS=detect_leaks=0 ./run 4").ok();
-        let overflow = project.sh("ASAN_OPTIONS=detect_leaks=0 ./run 3");
-        overflow.says(1, &["heap-buffer-overflow", "k.hip:4"]);
-    }
+#[test]
+fn sanitizers_reach_the_hosts_link() {
+    let project = with_runner("-fsanitize=address");
+    project.build("k.hip -t host -- -g -fsanitize=address,undefined");
+    project.sh("ASAN_OPTIONS=detect_leaks=0 ./run 4").ok();
+    let overflow = project.sh("ASAN_OPTIONS=detect_leaks=0 ./run 3");
+    overflow.says(1, &["heap-buffer-overflow", "k.hip:4"]);
+}
 
-    #[test]
-    fn the_suites_kernels_compile_to_ptx() {
-        let project = Project::default();
-        let sources = fs::read_dir(repo().join("tests/conformance/hip")).unwrap();
-        let mut build = hipkiln();
-        build
-            .args(["build", "-t", "sm_70,sm_90", "-o"])
-            .arg(project.path(""))
-            .arg(repo().join("hip/ecal.hip"));
-        build
-            .arg("-f")
-            .arg(repo().join("tests/conformance/cuda/kiln.toml"));
-        build
-            .args(sources.map(|entry| entry.unwrap().path()))
-            .run()
-            .ok();
-        project
-            .sh("hipkiln inspect maths/sm_70.co")
-            .ok()
-            .shows(&["sm_70", "in_double"]);
-        let ptx = |target| project.text(format!("spelled/{target}.co"));
-        for (instruction, on_sm_70) in [("fma.rn.f16x2", true), ("atom.add.noftz.bf16", false)] {
-            let found = ["sm_70", "sm_90"].map(|target| ptx(target).contains(instruction));
-            assert_eq!(found, [on_sm_70, true], "{instruction}");
-        }
+#[test]
+fn the_suites_kernels_compile_to_ptx() {
+    let project = Project::default();
+    let sources = fs::read_dir(repo().join("tests/conformance/hip")).unwrap();
+    let mut build = hipkiln();
+    build
+        .args(["build", "-t", "sm_70,sm_90", "-o"])
+        .arg(project.path(""))
+        .arg(repo().join("hip/ecal.hip"));
+    build
+        .arg("-f")
+        .arg(repo().join("tests/conformance/cuda/kiln.toml"));
+    build
+        .args(sources.map(|entry| entry.unwrap().path()))
+        .run()
+        .ok();
+    project
+        .sh("hipkiln inspect maths/sm_70.co")
+        .ok()
+        .shows(&["sm_70", "in_double"]);
+    let ptx = |target| project.text(format!("spelled/{target}.co"));
+    for (instruction, on_sm_70) in [("fma.rn.f16x2", true), ("atom.add.noftz.bf16", false)] {
+        let found = ["sm_70", "sm_90"].map(|target| ptx(target).contains(instruction));
+        assert_eq!(found, [on_sm_70, true], "{instruction}");
     }
 }

@@ -181,150 +181,143 @@ fn a_blob_that_is_huge_or_unpacks_hugely_takes_little_memory() {
     }
 }
 
-mod full {
-    use super::*;
+#[test]
+fn nginx_serves_other_machines_until_it_dies() {
+    serves_until_it_dies(Server::nginx(false, ""));
+}
 
-    #[test]
-    fn nginx_serves_other_machines_until_it_dies() {
-        serves_until_it_dies(Server::nginx(false, ""));
+#[test]
+fn s3_serves_other_machines_until_it_dies() {
+    serves_until_it_dies(Server::s3());
+}
+
+#[test]
+fn a_wrong_certificate_or_password_only_causes_misses() {
+    let server = Server::nginx(true, "");
+    let project = project(&server.env);
+    build_on(&project, "one", "HIPKILN_REMOTE_WRITE=1");
+    assert!(build_on(&project, "two", "").all_cached());
+    for (machine, setting, cause) in [
+        ("three", "SSL_CERT_FILE=/dev/null", "certificate"),
+        ("four", "HIPKILN_REMOTE=${HIPKILN_REMOTE/very/not}", "401"),
+    ] {
+        let ran = build_on(&project, machine, setting).says(0, &[cause]);
+        assert!(ran.ran("compile").len() == 4 && notes(&ran) == 1 && !ran.err.contains("secret"));
     }
+}
 
-    #[test]
-    fn s3_serves_other_machines_until_it_dies() {
-        serves_until_it_dies(Server::s3());
-    }
+#[test]
+fn nothing_is_written_unless_that_is_asked_for() {
+    let server = Server::nginx(false, "");
+    build_on(&project(&server.env), "one", "");
+    let requests = std::fs::read_to_string(server.path("requests")).unwrap();
+    assert!(
+        requests.contains("GET") && !requests.contains("PUT"),
+        "{requests}"
+    );
+}
 
-    #[test]
-    fn a_wrong_certificate_or_password_only_causes_misses() {
-        let server = Server::nginx(true, "");
-        let project = project(&server.env);
-        build_on(&project, "one", "HIPKILN_REMOTE_WRITE=1");
-        assert!(build_on(&project, "two", "").all_cached());
-        for (machine, setting, cause) in [
-            ("three", "SSL_CERT_FILE=/dev/null", "certificate"),
-            ("four", "HIPKILN_REMOTE=${HIPKILN_REMOTE/very/not}", "401"),
-        ] {
-            let ran = build_on(&project, machine, setting).says(0, &[cause]);
-            assert!(
-                ran.ran("compile").len() == 4 && notes(&ran) == 1 && !ran.err.contains("secret")
-            );
-        }
-    }
+#[test]
+fn a_full_slow_or_corrupting_server_only_causes_misses() {
+    let full = Server::nginx(false, "if ($request_method = PUT) { return 507; }");
+    let ran = build_on(&project(&full.env), "one", "HIPKILN_REMOTE_WRITE=1");
+    assert_eq!(notes(&ran.says(0, &["not sent", "507"])), 1);
 
-    #[test]
-    fn nothing_is_written_unless_that_is_asked_for() {
-        let server = Server::nginx(false, "");
-        build_on(&project(&server.env), "one", "");
-        let requests = std::fs::read_to_string(server.path("requests")).unwrap();
-        assert!(
-            requests.contains("GET") && !requests.contains("PUT"),
-            "{requests}"
-        );
-    }
-
-    #[test]
-    fn a_full_slow_or_corrupting_server_only_causes_misses() {
-        let full = Server::nginx(false, "if ($request_method = PUT) { return 507; }");
-        let ran = build_on(&project(&full.env), "one", "HIPKILN_REMOTE_WRITE=1");
-        assert_eq!(notes(&ran.says(0, &["not sent", "507"])), 1);
-
-        let server = Server::nginx(false, "");
-        let project = project(&server.env);
-        build_on(&project, "one", "HIPKILN_REMOTE_WRITE=1");
-        let expected = outputs(&project);
-        let files = server.path("files").display().to_string();
-        for (machine, area) in [("two", "blobs"), ("three", "records")] {
-            // Each file gets the sound content of another.
-            let rotate = format!(
-                "set -- {files}/cache/*/{area}/*/*; cp $1 ../first; \
+    let server = Server::nginx(false, "");
+    let project = project(&server.env);
+    build_on(&project, "one", "HIPKILN_REMOTE_WRITE=1");
+    let expected = outputs(&project);
+    let files = server.path("files").display().to_string();
+    for (machine, area) in [("two", "blobs"), ("three", "records")] {
+        // Each file gets the sound content of another.
+        let rotate = format!(
+            "set -- {files}/cache/*/{area}/*/*; cp $1 ../first; \
              while [ $2 ]; do cp $2 $1; shift; done; cp ../first $1"
-            );
-            project.sh(&rotate).ok();
-            let ran = build_on(&project, machine, "HIPKILN_REMOTE_WRITE=1").says(0, &["damaged"]);
-            assert_eq!((notes(&ran), outputs(&project)), (1, expected.clone()));
-        }
-        assert!(build_on(&project, "mended", "").all_cached());
-
-        project.sh(&format!("kill -STOP {}", server.id())).ok();
-        let ran = build_on(
-            &project,
-            "four",
-            "HIPKILN_REMOTE_TIMEOUT=0.3 HIPKILN_REMOTE_WRITE=1",
         );
-        assert_eq!(
-            (notes(&ran.says(0, &["a request took"])), outputs(&project)),
-            (1, expected)
-        );
+        project.sh(&rotate).ok();
+        let ran = build_on(&project, machine, "HIPKILN_REMOTE_WRITE=1").says(0, &["damaged"]);
+        assert_eq!((notes(&ran), outputs(&project)), (1, expected.clone()));
     }
+    assert!(build_on(&project, "mended", "").all_cached());
 
-    #[test]
-    fn launchers_use_the_remote_cache_as_one_build_would() {
-        let server = Server::nginx(false, "");
-        let project = project(&server.env);
-        project.write("a.hip", "__attribute__((device, used)) int variable = N;\n");
-        let line = "hipkiln cc $CLANG $QUICK -O3 --offload-arch=gfx90a -DN=$n -c a.hip -o $n.o";
-        project.write(
-            "make.sh",
-            format!("for n in 1 2; do {line}; done; cksum 1.o 2.o"),
-        );
-        let run = |machine: &str, settings: &str| {
-            let env = format!(
-                "env HIPKILN_REMOTE=$HIPKILN_REMOTE {settings} HIPKILN_CACHE=$PWD/{machine}"
-            );
-            project.sh(&format!("hipkiln run -- {env} sh make.sh")).ok()
-        };
-        let first = run("one", "HIPKILN_REMOTE_WRITE=1");
-        let second = run("two", "");
-        assert!(
-            second.all_cached() && second.out == first.out,
-            "{}",
-            second.err
-        );
-        assert!(!second.report.to_string().contains(SECRET));
+    project.sh(&format!("kill -STOP {}", server.id())).ok();
+    let ran = build_on(
+        &project,
+        "four",
+        "HIPKILN_REMOTE_TIMEOUT=0.3 HIPKILN_REMOTE_WRITE=1",
+    );
+    assert_eq!(
+        (notes(&ran.says(0, &["a request took"])), outputs(&project)),
+        (1, expected)
+    );
+}
 
-        drop(server);
-        let third = run("three", "");
-        assert_eq!(
-            (notes(&third), &third.out),
-            (1, &first.out),
-            "{}",
-            third.err
-        );
-        assert_eq!(
-            notes(&project.sh("HIPKILN_CACHE=$PWD/four sh make.sh").ok()),
-            1
-        );
-    }
+#[test]
+fn launchers_use_the_remote_cache_as_one_build_would() {
+    let server = Server::nginx(false, "");
+    let project = project(&server.env);
+    project.write("a.hip", "__attribute__((device, used)) int variable = N;\n");
+    let line = "hipkiln cc $CLANG $QUICK -O3 --offload-arch=gfx90a -DN=$n -c a.hip -o $n.o";
+    project.write(
+        "make.sh",
+        format!("for n in 1 2; do {line}; done; cksum 1.o 2.o"),
+    );
+    let run = |machine: &str, settings: &str| {
+        let env =
+            format!("env HIPKILN_REMOTE=$HIPKILN_REMOTE {settings} HIPKILN_CACHE=$PWD/{machine}");
+        project.sh(&format!("hipkiln run -- {env} sh make.sh")).ok()
+    };
+    let first = run("one", "HIPKILN_REMOTE_WRITE=1");
+    let second = run("two", "");
+    assert!(
+        second.all_cached() && second.out == first.out,
+        "{}",
+        second.err
+    );
+    assert!(!second.report.to_string().contains(SECRET));
 
-    #[test]
-    fn several_users_share_one_folder_whatever_their_umask() {
-        let project = project(&[]);
-        std::fs::set_permissions(project.path(".."), PermissionsExt::from_mode(0o777)).unwrap();
-        let prepare = format!(
-            "install -d -m 2770 -g 4000 ../shared; cp {} ../hipkiln; chmod -R a+rwX . ../hipkiln",
-            binary().display()
-        );
-        project.sh(&prepare).ok();
-        let as_user = |user: u32, rest: &str| {
-            project.sh(&format!(
-                "umask 077; unset HIPKILN_LOG HIPKILN_REPORT ROCM_PATH; \
+    drop(server);
+    let third = run("three", "");
+    assert_eq!(
+        (notes(&third), &third.out),
+        (1, &first.out),
+        "{}",
+        third.err
+    );
+    assert_eq!(
+        notes(&project.sh("HIPKILN_CACHE=$PWD/four sh make.sh").ok()),
+        1
+    );
+}
+
+#[test]
+fn several_users_share_one_folder_whatever_their_umask() {
+    let project = project(&[]);
+    std::fs::set_permissions(project.path(".."), PermissionsExt::from_mode(0o777)).unwrap();
+    let prepare = format!(
+        "install -d -m 2770 -g 4000 ../shared; cp {} ../hipkiln; chmod -R a+rwX . ../hipkiln",
+        binary().display()
+    );
+    project.sh(&prepare).ok();
+    let as_user = |user: u32, rest: &str| {
+        project.sh(&format!(
+            "umask 077; unset HIPKILN_LOG HIPKILN_REPORT ROCM_PATH; \
              export HIPKILN_REMOTE=$(realpath ../shared) HIPKILN_REMOTE_WRITE=1; \
              setpriv --reuid {user} --regid {user} --groups 4000 ../hipkiln {rest}"
-            ))
-        };
-        project.write("a.s", ".text\ns_nop 1\n");
-        let build = |user| {
-            as_user(
-                user,
-                &format!("build a.s -t gfx90a --cache ../{user} -o {user}"),
-            )
-        };
-        build(4001).says(0, &["1 job, 0 cached"]);
-        build(4002).says(0, &["1 cached (1 remote)"]);
-        project.write("a.s", ".text\ns_nop 2\n");
-        assert_eq!(notes(&build(4002).says(0, &["0 cached"])), 0);
-        build(4001).says(0, &["1 cached (1 remote)"]);
-        as_user(4002, "cache trim 0 --cache ../shared").ok();
-        assert_eq!(project.sh("find ../shared/*/blobs -type f").ok().out, "");
-    }
+        ))
+    };
+    project.write("a.s", ".text\ns_nop 1\n");
+    let build = |user| {
+        as_user(
+            user,
+            &format!("build a.s -t gfx90a --cache ../{user} -o {user}"),
+        )
+    };
+    build(4001).says(0, &["1 job, 0 cached"]);
+    build(4002).says(0, &["1 cached (1 remote)"]);
+    project.write("a.s", ".text\ns_nop 2\n");
+    assert_eq!(notes(&build(4002).says(0, &["0 cached"])), 0);
+    build(4001).says(0, &["1 cached (1 remote)"]);
+    as_user(4002, "cache trim 0 --cache ../shared").ok();
+    assert_eq!(project.sh("find ../shared/*/blobs -type f").ok().out, "");
 }

@@ -225,13 +225,10 @@ fn a_file_that_an_option_has_the_compiler_write() {
         .ok();
 }
 
-mod full {
-    use super::*;
-
-    #[test]
-    fn a_newer_rocm_that_appears_in_opt() {
-        let project = Project::with(&[("k.hip", &bare("#include <which.h>"))]);
-        let script = format!(
+#[test]
+fn a_newer_rocm_that_appears_in_opt() {
+    let project = Project::with(&[("k.hip", &bare("#include <which.h>"))]);
+    let script = format!(
         "set -e; unset ROCM_PATH; mount -t tmpfs none /opt
          for minor in 1 2; do
              rocm=/opt/rocm-6.$minor.0; mkdir -p $rocm/{{bin,include,amdgcn}}
@@ -243,39 +240,37 @@ mod full {
          done",
         rocm().display()
     );
-        project.write("script", &script);
-        project
-            .sh("unshare --map-root-user --mount bash script")
-            .ok();
-        assert_eq!(
-            [project.kernels_in("1.co"), project.kernels_in("2.co")],
-            [["six_1"], ["six_2"]]
-        );
-    }
+    project.write("script", &script);
+    project
+        .sh("unshare --map-root-user --mount bash script")
+        .ok();
+    assert_eq!(
+        [project.kernels_in("1.co"), project.kernels_in("2.co")],
+        [["six_1"], ["six_2"]]
+    );
+}
 
-    #[test]
-    fn another_build_of_an_image_whose_files_have_the_same_times() {
-        let project = Project::with(&[
-            ("k.hip", &bare("#include <config.h>")),
-            ("../aa/config.h", "#define NAME aa\n"),
-            ("../bb/config.h", "#define NAME bb\n"),
-            ("../sdk/unused", ""),
-        ]);
-        let line = format!(
-            "hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a --cuda-device-only \
+#[test]
+fn another_build_of_an_image_whose_files_have_the_same_times() {
+    let project = Project::with(&[
+        ("k.hip", &bare("#include <config.h>")),
+        ("../aa/config.h", "#define NAME aa\n"),
+        ("../bb/config.h", "#define NAME bb\n"),
+        ("../sdk/unused", ""),
+    ]);
+    let line = format!(
+        "hipkiln cc {CLANG} -nogpuinc --offload-arch=gfx90a --cuda-device-only \
          --no-gpu-bundle-output -I{} -c k.hip -o k.co",
-            project.path("../sdk").display()
-        );
-        for name in ["aa", "bb"] {
-            let pack =
-                format!("SOURCE_DATE_EPOCH=1000000000 mksquashfs ../{name} {name}.image -quiet");
-            let mount = format!("mount -o loop,ro {name}.image ../sdk");
-            project
-                .sh(&format!(
-                    "{pack} && unshare --mount sh -c '{mount} && {line}'"
-                ))
-                .ok();
-            assert_eq!(project.kernels_in("k.co"), [name]);
-        }
+        project.path("../sdk").display()
+    );
+    for name in ["aa", "bb"] {
+        let pack = format!("SOURCE_DATE_EPOCH=1000000000 mksquashfs ../{name} {name}.image -quiet");
+        let mount = format!("mount -o loop,ro {name}.image ../sdk");
+        project
+            .sh(&format!(
+                "{pack} && unshare --mount sh -c '{mount} && {line}'"
+            ))
+            .ok();
+        assert_eq!(project.kernels_in("k.co"), [name]);
     }
 }

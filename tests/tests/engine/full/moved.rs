@@ -156,86 +156,82 @@ fn a_units_id_follows_its_package_rather_than_its_stage() {
         .says(2, &["absolute"]);
 }
 
-mod full {
-    use super::*;
-
-    #[test]
-    fn another_checkout_hits_unless_the_output_depends_on_its_path() {
-        let in_host_code = "#define VALUE 1\nconst char *where() { return __FILE__; }";
-        let lambda = "template <class T> __device__ constexpr int size(T) {
+#[test]
+fn another_checkout_hits_unless_the_output_depends_on_its_path() {
+    let in_host_code = "#define VALUE 1\nconst char *where() { return __FILE__; }";
+    let lambda = "template <class T> __device__ constexpr int size(T) {
         return sizeof(__PRETTY_FUNCTION__); }\n#define VALUE size([] {})";
-        for (header, flags, expected) in [
-            ("#define VALUE 1", "", "hit"),
-            ("#define VALUE 1", "-O0", "hit"),
-            (
-                "#define VALUE 1 // assert\n#define assert(x)",
-                "-DNDEBUG",
-                "hit",
-            ),
-            (in_host_code, "", "cut off"),
-            (in_host_code, "-O0", "cut off"),
-            ("#define VALUE 1", "-DDATA=$top/data", "cut off"),
-            ("#define VALUE 1\n#define UNUSED __FILE__", "", "hit"),
-            (
-                "#define VALUE sizeof(__FILE__)",
-                "-ffile-prefix-map=$top=.",
-                "cut off",
-            ),
-            (
-                "#define VALUE 1",
-                "-g -ffile-prefix-map=$top=. -fdebug-compilation-dir=.",
-                "cut off",
-            ),
-            // None of these leaves the text of a path in the output.
-            ("#define VALUE sizeof(__FILE__)", "", "compiled"),
-            ("", "'-DVALUE=sizeof(__FILE__)'", "compiled"),
-            (
-                "#define GLUE(a, b) a##b\n#define VALUE sizeof(GLUE(__FI, LE__))",
-                "",
-                "compiled",
-            ),
-            (
-                &lambda.replace("__PRETTY_FUNCTION__", "GLUE(__PRETTY, _FUNCTION__)"),
-                "'-DGLUE(a,b)=a##b'",
-                "compiled",
-            ),
-            (lambda, "", "compiled"),
-            ("#define VALUE 1", "-g", "compiled"),
-        ] {
-            let mut project = checkouts(header, Toolchain::Clang19);
-            project.env.insert("HIPKILN_PCH", "0".into());
-            assert_eq!(fate(&compile(&project, "a", flags)), "compiled");
-            assert_eq!(
-                fate(&compile(&project, "longer", flags)),
-                expected,
-                "{header} {flags}"
-            );
-        }
+    for (header, flags, expected) in [
+        ("#define VALUE 1", "", "hit"),
+        ("#define VALUE 1", "-O0", "hit"),
+        (
+            "#define VALUE 1 // assert\n#define assert(x)",
+            "-DNDEBUG",
+            "hit",
+        ),
+        (in_host_code, "", "cut off"),
+        (in_host_code, "-O0", "cut off"),
+        ("#define VALUE 1", "-DDATA=$top/data", "cut off"),
+        ("#define VALUE 1\n#define UNUSED __FILE__", "", "hit"),
+        (
+            "#define VALUE sizeof(__FILE__)",
+            "-ffile-prefix-map=$top=.",
+            "cut off",
+        ),
+        (
+            "#define VALUE 1",
+            "-g -ffile-prefix-map=$top=. -fdebug-compilation-dir=.",
+            "cut off",
+        ),
+        // None of these leaves the text of a path in the output.
+        ("#define VALUE sizeof(__FILE__)", "", "compiled"),
+        ("", "'-DVALUE=sizeof(__FILE__)'", "compiled"),
+        (
+            "#define GLUE(a, b) a##b\n#define VALUE sizeof(GLUE(__FI, LE__))",
+            "",
+            "compiled",
+        ),
+        (
+            &lambda.replace("__PRETTY_FUNCTION__", "GLUE(__PRETTY, _FUNCTION__)"),
+            "'-DGLUE(a,b)=a##b'",
+            "compiled",
+        ),
+        (lambda, "", "compiled"),
+        ("#define VALUE 1", "-g", "compiled"),
+    ] {
+        let mut project = checkouts(header, Toolchain::Clang19);
+        project.env.insert("HIPKILN_PCH", "0".into());
+        assert_eq!(fate(&compile(&project, "a", flags)), "compiled");
+        assert_eq!(
+            fate(&compile(&project, "longer", flags)),
+            expected,
+            "{header} {flags}"
+        );
     }
+}
 
-    #[test]
-    fn the_same_toolchain_under_another_prefix_hits() {
-        let project = Project::with(&[("k.hip", &kernel("", "k"))]);
-        let copy = "for p in one other; do mkdir -p $p/llvm/{bin,lib}; cp -r $ROCM_PATH $p/rocm
+#[test]
+fn the_same_toolchain_under_another_prefix_hits() {
+    let project = Project::with(&[("k.hip", &kernel("", "k"))]);
+    let copy = "for p in one other; do mkdir -p $p/llvm/{bin,lib}; cp -r $ROCM_PATH $p/rocm
         cp -L $CLANG $p/llvm/bin/clang++; cp -L /usr/lib/llvm-19/bin/lld $p/llvm/bin
         cp -rL /usr/lib/llvm-19/lib/clang/19/include $p/llvm/lib/include
         mkdir -p $p/llvm/lib/clang/19; mv $p/llvm/lib/{,clang/19/}include; done";
-        project.sh(copy).ok();
-        let build = |prefix: &str| {
-            project.sh(&format!(
+    project.sh(copy).ok();
+    let build = |prefix: &str| {
+        project.sh(&format!(
             "HIPKILN_BASE_DIR=$PWD ROCM_PATH=$PWD/{prefix}/rocm \
              HIPKILN_CLANG=$PWD/{prefix}/llvm/bin/clang++ hipkiln build k.hip -t gfx90a -o out-{prefix}"
         ))
-        };
-        assert_eq!(build("one").ok().ran("compile"), ["k gfx90a"]);
-        assert!(build("other").ok().all_cached());
-        project
-            .sh("echo '#define sinf cosf' >>other/rocm/include/hip/hip_runtime.h")
-            .ok();
-        build("other").ok();
-        assert_ne!(
-            project.read("out-one/k/gfx90a.co"),
-            project.read("out-other/k/gfx90a.co")
-        );
-    }
+    };
+    assert_eq!(build("one").ok().ran("compile"), ["k gfx90a"]);
+    assert!(build("other").ok().all_cached());
+    project
+        .sh("echo '#define sinf cosf' >>other/rocm/include/hip/hip_runtime.h")
+        .ok();
+    build("other").ok();
+    assert_ne!(
+        project.read("out-one/k/gfx90a.co"),
+        project.read("out-other/k/gfx90a.co")
+    );
 }
