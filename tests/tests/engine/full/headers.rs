@@ -402,9 +402,12 @@ fn rocprims_primitives_are_precompiled_through_a_projects_first_header() {
                   #include <cstdio>\n#include <hip/hip_runtime.h>\n\
                   #include <rocprim/rocprim.hpp>\nusing Reduce = rocprim::block_reduce<int, 64>;\n";
     let project = with_three(Project::with(&[("common.h", common)]), source);
+    for name in ["d.hip", "e.hip", "f.hip"] {
+        project.write(name, source);
+    }
     assert_eq!(
         used(&project.build("?.hip -t gfx90a")),
-        ["<rocprim/rocprim.hpp>"; 3]
+        ["<rocprim/rocprim.hpp>"; 6]
     );
     same_as_plain(&project, &["a"], "");
 }

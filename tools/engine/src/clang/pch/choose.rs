@@ -26,12 +26,14 @@ pub struct Choice {
     pub wanted: Vec<(Digest, u32)>,
 }
 
-/// Making and examining a header costs about four parses of it. A small one at the end of a list
-/// saves each user little, so it takes many to repay that.
+/// Making and examining a header costs about four parses of it. A library leaves each user its
+/// templates to instantiate, and a small header at the end of a list saves little, so those take
+/// more users to repay that.
 fn users_needed(header: &Header) -> u32 {
     match header.includes.last().map(|include| include.listing) {
         Some(Listing::Named) => 2,
-        None | Some(Listing::Large) => 3,
+        None | Some(Listing::Runtime) => 3,
+        Some(Listing::Library) => 6,
         Some(Listing::Small) => 16,
     }
 }
@@ -118,7 +120,8 @@ mod tests {
     use crate::clang::pch::header::LeadingInclude;
     use crate::clang::recipe::{Pipeline, Recipe, Step};
 
-    /// Each compile is a list of includes of one letter. A capital is a large header, and `n` is named.
+    /// Each compile is a list of includes of one letter. A capital is HIP's runtime, `l` is a
+    /// library, and `n` is named.
     fn chosen(compiles: &[&str], known: impl Fn(&str) -> Known) -> Vec<String> {
         let steps = vec![Step {
             program: "clang".into(),
@@ -141,7 +144,8 @@ mod tests {
             for letter in letters.chars() {
                 let listing = match letter {
                     'n' => Listing::Named,
-                    'A'..='Z' => Listing::Large,
+                    'l' => Listing::Library,
+                    'A'..='Z' => Listing::Runtime,
                     _ => Listing::Small,
                 };
                 let mut header = headers[headers.len() - 1].clone();
@@ -179,6 +183,12 @@ mod tests {
     fn a_small_header_at_the_end_needs_many_users() {
         assert_eq!(chosen(&["Ab"; 3], |_| Known::Wanted(0)), ["A: [0, 1, 2]"]);
         assert_eq!(chosen(&["Ab"; 3], |_| Known::Wanted(13)), ["Ab: [0, 1, 2]"]);
+    }
+
+    #[test]
+    fn a_library_needs_six_users() {
+        assert_eq!(chosen(&["Al"; 3], |_| Known::Wanted(2)), ["A: [0, 1, 2]"]);
+        assert_eq!(chosen(&["Al"; 3], |_| Known::Wanted(3)), ["Al: [0, 1, 2]"]);
     }
 
     #[test]

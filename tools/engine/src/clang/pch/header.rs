@@ -33,8 +33,10 @@ __attribute__((device)) inline int __hipkiln_side() { return 1; }
 /// Why an include may be precompiled.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Listing {
-    /// It is on [the list](super::listed), and is a library or HIP's runtime.
-    Large,
+    /// It is HIP's runtime, which is on [the list](super::listed).
+    Runtime,
+    /// It belongs to one of ROCm's libraries on that list.
+    Library,
     /// It is any other header on that list.
     Small,
     /// The user has named it.

@@ -3,12 +3,13 @@
 //! A header is listed by its name, and only if it lies among the other files of its library. So
 //! neither a project's own `vector` nor its headers in the same prefix as HIP are on the list.
 
+use super::header::Listing;
 use crate::base::paths::{below, join};
 use crate::clang::recipe::Pipeline;
 use crate::inputs::{Files, State};
 
 /// A name that ends in `/` stands for all that is below that folder.
-const LARGE: &str = "hip/hip_runtime.h rocprim/ hipcub/ thrust/";
+const ROCM: &str = "rocprim/ hipcub/ thrust/";
 
 const HIP: &str = "channel_descriptor.h device_functions.h hip_bf16.h hip_bfloat16.h hip_common.h \
     hip_complex.h hip_cooperative_groups.h hip_ext.h hip_fp16.h hip_fp8.h hip_math_constants.h \
@@ -57,16 +58,20 @@ fn has(list: &str, name: &str) -> bool {
         .any(|entry| entry == name || entry.ends_with('/') && name.starts_with(entry))
 }
 
-/// Whether `#include <name>` may be precompiled, if it finds a [listed file](is_listed_file).
-pub(super) fn is_listed_name(name: &str) -> bool {
+/// Why `#include <name>` may be precompiled, if it finds a [listed file](is_listed_file).
+pub(super) fn listing(name: &str) -> Option<Listing> {
     let is_hip = name.strip_prefix("hip/").is_some_and(|name| has(HIP, name));
-    let is_known = is_large(name) || is_hip || has(STANDARD, name) || has(STANDARD_C, name);
-    is_known && !name.contains("..")
-}
-
-/// Whether a listed header adds much to the parse of those before it.
-pub(super) fn is_large(name: &str) -> bool {
-    has(LARGE, name)
+    if name.contains("..") {
+        None
+    } else if name == "hip/hip_runtime.h" {
+        Some(Listing::Runtime)
+    } else if has(ROCM, name) {
+        Some(Listing::Library)
+    } else if is_hip || has(STANDARD, name) || has(STANDARD_C, name) {
+        Some(Listing::Small)
+    } else {
+        None
+    }
 }
 
 /// Whether a file is part of clang, the standard library, HIP or one of the listed libraries.

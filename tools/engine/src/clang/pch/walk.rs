@@ -141,26 +141,20 @@ impl<'a> Walk<'a> {
             return true;
         }
         let pipeline = &self.unit.recipe.pipeline;
-        if listed::is_listed_name(name)
-            && listed::is_listed_file(&self.inputs.files, pipeline, &path)
-        {
-            self.listed_header(name, &path)
-        } else {
-            self.other_header(name, &path)
+        match listed::listing(name) {
+            Some(listing) if listed::is_listed_file(&self.inputs.files, pipeline, &path) => {
+                self.listed_header(name, &path, listing)
+            }
+            _ => self.other_header(name, &path),
         }
     }
 
-    fn listed_header(&mut self, name: &str, path: &str) -> bool {
+    fn listed_header(&mut self, name: &str, path: &str, listing: Listing) -> bool {
         let first = self.positions.len();
         let closure = self.resolver.extend(self.closure_of(first), name);
         if self.obstacle(path, &closure, first).is_some() {
             return false;
         }
-        let listing = if listed::is_large(name) {
-            Listing::Large
-        } else {
-            Listing::Small
-        };
         self.add_position(name, path, listing, closure, 0);
         true
     }
