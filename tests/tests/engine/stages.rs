@@ -151,6 +151,26 @@ fn the_back_ends_messages_have_their_place() {
 }
 
 #[test]
+fn a_header_that_had_messages_spares_its_next_source_a_second_stage() {
+    let mut project = project("", Toolchain::Clang19);
+    project.set_path("HIPKILN_LOG", "../decisions");
+    let second_stages = |kernel: &str, own: &str| {
+        project.write("shared.h", kernel);
+        project.write("k.hip", format!("#include \"shared.h\"\n{own}\n"));
+        let ran = compile(&project, "");
+        assert_eq!(ran.err.contains("not unrolled"), kernel == NOT_UNROLLED);
+        let log = project.take("../decisions");
+        let runs = log.lines().filter(|line| line.contains("gfx90a: run"));
+        runs.filter(|line| line.ends_with("-bc")).count()
+    };
+    assert_eq!(second_stages(NOT_UNROLLED, "__global__ void a() {}"), 1);
+    assert_eq!(second_stages(NOT_UNROLLED, "__global__ void b() {}"), 0);
+    // Once it has had none, it is forgotten.
+    assert_eq!(second_stages("", "__global__ void c() {}"), 0);
+    assert_eq!(second_stages("", "__global__ void d() {}"), 1);
+}
+
+#[test]
 fn the_back_ends_messages_obey_pragmas() {
     let project = project(NOT_UNROLLED, Toolchain::Clang19);
     compile(&project, "").says(0, &["loop not unrolled"]);

@@ -9,6 +9,7 @@ use hipkiln_jobs::trace::{Observation, Scope};
 use super::places::{self, Hints};
 use super::stages::FrontEnd;
 use super::steps::Compilation;
+use super::warned_files;
 use crate::clang::recipe::Unit;
 use crate::context::Context;
 use crate::events::history::Stages;
@@ -98,20 +99,30 @@ fn run_back_end(
     run: &mut Run,
 ) -> Result<(Produced, Arc<Snapshot>), Failure> {
     let unit = compilation.unit;
-    run.observe(Scope::AfterLoading);
-    let mut has_front_end_again = false;
     let start = run.runner.cost().cpu_seconds;
+    let expected = warned_files::among(observation, unit, run.context);
+    run.observe(Scope::AfterLoading);
+    let staged = match expected.first() {
+        None => try_second_stage(unit, front, silenced, run)?,
+        Some(file) => {
+            run.log(format_args!(
+                "compiling in one stage after all, as another back end had messages in {file}"
+            ));
+            None
+        }
+    };
+    let has_front_end_again = staged.is_none();
     let mut overhead_seconds = SECOND_START_SECONDS;
-    let mut produced = match front.finish(unit, silenced, run) {
-        Ok(output) => front.with_output(output, &std::mem::take(&mut run.text)),
-        Err(Failure::Exit { cause, .. }) if cause != Cause::OutOfMemory => {
-            run.log("compiling in one stage after all, as its back end has messages");
-            has_front_end_again = true;
+    let mut produced = match staged {
+        Some(produced) => produced,
+        None => {
             overhead_seconds = run.runner.cost().cpu_seconds - start + front.seconds;
             run.observe(Scope::AfterLoading);
-            Compilation::run_steps(compilation, run)?
+            let produced = Compilation::run_steps(compilation, run)?;
+            let messages = produced.text.strip_prefix(&front.text).unwrap_or_default();
+            warned_files::update(unit, &expected, messages, run.context);
+            produced
         }
-        Err(failure) => return Err(failure),
     };
     produced.breakdown.overhead_seconds = overhead_seconds;
     let own = run.stop_observing();
@@ -130,4 +141,24 @@ fn run_back_end(
         .snapshot(&observed, &unit.dir, Roots::NONE);
     observation.extend(own);
     Ok((produced, snapshot))
+}
+
+/// It gives nothing if the back end has a message.
+fn try_second_stage(
+    unit: &Unit,
+    front: &FrontEnd,
+    silenced: &[&str],
+    run: &mut Run,
+) -> Result<Option<Produced>, Failure> {
+    match front.finish(unit, silenced, run) {
+        Ok(output) => {
+            let messages = std::mem::take(&mut run.text);
+            Ok(Some(front.with_output(output, &messages)))
+        }
+        Err(Failure::Exit { cause, .. }) if cause != Cause::OutOfMemory => {
+            run.log("compiling in one stage after all, as its back end has messages");
+            Ok(None)
+        }
+        Err(failure) => Err(failure),
+    }
 }

@@ -9,6 +9,7 @@ mod renamed;
 mod stages;
 mod steps;
 mod unobserved;
+mod warned_files;
 
 use std::any::Any;
 

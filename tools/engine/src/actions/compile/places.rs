@@ -10,7 +10,7 @@ use std::sync::Arc;
 use hipkiln_jobs::trace::{Found, Observation};
 
 use crate::base::digest::{Digest, Key};
-use crate::base::paths::{contains, join};
+use crate::base::paths::{contains, join, without_dot};
 use crate::clang::recipe::Unit;
 use crate::context::Context;
 use crate::store::cache::Cache;
@@ -101,6 +101,12 @@ pub(super) fn hash(messages: &str, dir: &str) -> Option<Digest> {
             .with_all(text.split(|&byte| byte == b'\n').take(last));
     }
     Some(key.finish())
+}
+
+/// The files that the messages are in.
+pub(super) fn files(messages: &str) -> impl Iterator<Item = &str> {
+    let lines = messages.lines().filter(|line| before_kind(line).is_some());
+    lines.filter_map(place).map(|(path, _)| without_dot(path))
 }
 
 /// The file and line at the start of a message, or of the includes that lead to one.
