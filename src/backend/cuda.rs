@@ -64,7 +64,7 @@ pub(crate) fn devices() -> Result<Vec<FoundDevice>> {
         Ok(api) => Arc::new(api),
         Err(cause) => fail!(NoRuntime, "cannot load NVIDIA's driver library ({cause})"),
     };
-    let count = match api.start() {
+    let count = match api.common.start() {
         Ok(count) => count,
         Err(failure) if failure.code == NO_DEVICE => 0,
         Err(failure) => {
@@ -101,17 +101,6 @@ impl Api {
                 own: CudaCalls::load(library, FIRST_SYMBOL)?,
             })
         }
-    }
-
-    /// Starts the driver, and counts its devices.
-    fn start(&self) -> std::result::Result<c_int, Failure> {
-        let mut count = 0;
-        // SAFETY: these calls only write the count.
-        unsafe {
-            self.common.init(0)?;
-            self.common.device_count(&mut count)?;
-        }
-        Ok(count)
     }
 }
 

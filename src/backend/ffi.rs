@@ -112,6 +112,19 @@ functions!(CommonCalls {
     ) = hipModuleLaunchKernel | cuLaunchKernel;
 });
 
+impl CommonCalls {
+    /// Starts the driver, and counts its devices.
+    pub(super) fn start(&self) -> Result<c_int, Failure> {
+        let mut count = 0;
+        // SAFETY: these calls only write the count.
+        unsafe {
+            self.init(0)?;
+            self.device_count(&mut count)?;
+        }
+        Ok(count)
+    }
+}
+
 /// Opens a vendor's library for good: its threads and exit handlers outlive any owner.
 pub(super) fn open(name: impl AsRef<OsStr>) -> Result<&'static Library, libloading::Error> {
     // SAFETY: the library is a GPU runtime, whose initialisers are made to run at any time.

@@ -87,7 +87,7 @@ pub(crate) fn devices() -> Result<Vec<FoundDevice>> {
         Err(cause) => fail!(NoRuntime, "libamdhip64 is too old ({cause}): update ROCm"),
     };
     // The codes differ between releases and name no cause, so look for one.
-    let Ok(count @ 1..) = api.start() else {
+    let Ok(count @ 1..) = api.common.start() else {
         return Err(diagnosis::why_no_device());
     };
     let runtime = api.version().map_err(|_| diagnosis::why_no_device())?;
@@ -124,17 +124,6 @@ impl Api {
                 own: HipCalls::load(library, FIRST_SYMBOL)?,
             })
         }
-    }
-
-    /// Starts HIP, and counts its devices.
-    fn start(&self) -> std::result::Result<c_int, Failure> {
-        let mut count = 0;
-        // SAFETY: these calls only write the count.
-        unsafe {
-            self.common.init(0)?;
-            self.common.device_count(&mut count)?;
-        }
-        Ok(count)
     }
 
     /// HIP's major and minor version.

@@ -138,32 +138,19 @@ mod full {
         assert_eq!((project.most_jobs(), project.most_mebibytes()), (7, 700));
 
         // With no estimate, one job is measured first.
+        let second_event = || project.text("../log").lines().nth(1).unwrap().to_owned();
         project
             .sh("rm ../log; hipkiln build -t gfx90a -j7 --memory 350M")
             .ok();
         assert_eq!((project.most_jobs(), project.most_mebibytes()), (3, 300));
-        assert!(
-            project
-                .text("../log")
-                .lines()
-                .nth(1)
-                .unwrap()
-                .starts_with('-')
-        );
+        assert!(second_event().starts_with('-'));
 
         // With a history, none need be. Slurm's limit counts as the budget.
         project
             .sh("rm ../log; echo >>k.hip; SLURM_MEM_PER_NODE=250 hipkiln build -t gfx90a -j7")
             .ok();
         assert_eq!((project.most_jobs(), project.most_mebibytes()), (2, 200));
-        assert!(
-            project
-                .text("../log")
-                .lines()
-                .nth(1)
-                .unwrap()
-                .starts_with('+')
-        );
+        assert!(second_event().starts_with('+'));
 
         project
             .sh("rm ../log; echo >>k.hip; HIPKILN_MEMORY=50M hipkiln build -t gfx90a -j7")

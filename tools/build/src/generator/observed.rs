@@ -19,14 +19,12 @@ pub(super) fn add_dependencies(run: &mut Run, out: &str, roots: &Roots, produced
     }
     drop_side_effects(&mut observation, run);
     let is_own = |path: &str| {
-        let below = Path::new(&join(run.dir, path))
-            .strip_prefix(out)
-            .ok()?
-            .to_owned();
-        Some(below.to_str()?.starts_with(super::UNFINISHED))
+        let path = join(run.dir, path);
+        let below = Path::new(&path).strip_prefix(out);
+        below.is_ok_and(|name| name.to_string_lossy().starts_with(super::UNFINISHED))
     };
     let observed = Observed::new(&observation, |path, _| {
-        is_own(path) == Some(true) || run.is_scratch(path) || Path::new(out).starts_with(path)
+        is_own(path) || run.is_scratch(path) || Path::new(out).starts_with(path)
     });
     produced.snapshot = run.context.inputs.snapshot(&observed, run.dir, roots);
     let mut read = produced.snapshot.dependencies.read_paths();

@@ -7,6 +7,9 @@ use crate::base::intercept::without_intercept;
 use crate::error::{Error, Result};
 use crate::lock;
 
+/// The switch that keeps the base folder away from the compiler.
+pub const MAP_PATHS: &str = "HIPKILN_MAP_PATHS";
+
 /// A copy of the environment.
 pub struct Variables {
     values: BTreeMap<String, String>,

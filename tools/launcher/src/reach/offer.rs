@@ -6,14 +6,13 @@ use std::process::Command;
 
 use anyhow::Context;
 use hipkiln_engine::base::paths;
-use hipkiln_engine::base::variables::Variables;
+use hipkiln_engine::base::variables::{MAP_PATHS, Variables};
 use hipkiln_engine::{Cache, INTERCEPT_VARIABLE};
 use hipkiln_io::environment;
 use hipkiln_io::output::{describe, tell};
 use hipkiln_jobs::{Form, Grant, Pool, Slots};
 
 use super::{cmake, intercept};
-use crate::rewrite::MAP_PATHS;
 
 /// What the user of a run has chosen.
 pub struct Offer<'a> {

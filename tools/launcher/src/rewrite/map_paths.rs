@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use hipkiln_engine::base::paths;
-use hipkiln_engine::base::variables::Variables;
+use hipkiln_engine::base::variables::{MAP_PATHS, Variables};
 use hipkiln_engine::clang::flags::Property;
 use hipkiln_engine::context::origin::Origin;
 use hipkiln_engine::error::{Error, Result};
@@ -14,8 +14,6 @@ use hipkiln_engine::events::progress::Progress;
 
 use super::note::warn_once;
 use crate::line::{Argument, Invocation, Meaning, Mode};
-
-pub(crate) const MAP_PATHS: &str = "HIPKILN_MAP_PATHS";
 
 /// Debug information then names its files from the folder in which the debugger runs.
 const HIDE_WORKING_FOLDER: &str = "-ffile-compilation-dir=.";

@@ -21,7 +21,7 @@ use hipkiln_object::Target;
 
 pub(crate) use self::follow_up::FollowUp;
 use self::follow_up::Task;
-pub(crate) use self::map_paths::{MAP_PATHS, map_paths};
+pub(crate) use self::map_paths::map_paths;
 pub(crate) use self::marker::{MARKER_DESCRIPTOR, marker_name};
 use self::note::warn_once;
 use self::retarget::{Retargeted, retarget};

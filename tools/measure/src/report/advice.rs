@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hipkiln_engine::Job;
+use hipkiln_engine::base::paths::file_name;
 use hipkiln_engine::events::report::IN_ANOTHER_FOLDER;
 use serde::Serialize;
 
@@ -126,7 +127,7 @@ fn headers(saved: &Saved, add: &mut Add) {
     let front_end = |job: &Job| job.front_end_seconds.unwrap_or(job.cpu_seconds);
     for (path, group) in group(saved, |job| job.first_header.as_deref(), front_end) {
         if group.sources.len() >= LEAST_USERS {
-            let name = path.rsplit('/').next().unwrap_or(path);
+            let name = file_name(path);
             let text = format!(
                 "{} start with {name}; --precompile {name} may shorten their front ends",
                 group.count()

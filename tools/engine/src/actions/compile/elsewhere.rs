@@ -3,6 +3,7 @@
 
 use crate::base::digest::Key;
 use crate::base::paths::{file_name, parent};
+use crate::base::variables::MAP_PATHS;
 use crate::clang::recipe::Unit;
 use crate::context::Context;
 use crate::inputs::Roots;
@@ -13,7 +14,7 @@ const PATHS: Table<String> = Table::new("path of a compile");
 
 /// Says so once, as this compile then takes the earlier one's place.
 pub(super) fn was_built_elsewhere(unit: &Unit, context: &Context) -> bool {
-    if !context.is_below_run() || context.variables.undeclared("HIPKILN_MAP_PATHS").is_some() {
+    if !context.is_below_run() || matches!(context.variables.switch(MAP_PATHS), Ok(Some(true))) {
         return false;
     }
     let path = unit.path();

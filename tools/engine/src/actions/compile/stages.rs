@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use super::places::Hints;
-use super::steps::{Compilation, hide_prefix_file};
+use super::steps::{Compilation, hide_prefix_file, run_later_steps};
 use crate::actions::header::Precompiled;
 use crate::base::digest::{Digest, Key};
 use crate::base::paths::{contains, file_name};
@@ -106,12 +106,7 @@ impl FrontEnd {
         if !run.text.is_empty() {
             return Err(run.failure(Cause::Rejected));
         }
-        for step in &steps[1..] {
-            run.step(
-                &step.program,
-                step.arguments(&unit.substitutions(run.inputs, &outputs)),
-            )?;
-        }
+        run_later_steps(unit, run.inputs, &outputs, run)?;
         let output = &outputs[outputs.len() - 1];
         Ok(std::fs::read(output).doing("read the tool's output", output)?)
     }

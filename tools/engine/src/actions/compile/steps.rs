@@ -75,12 +75,7 @@ impl Compilation<'_> {
             _ => run.step(&steps[0].program, args)?,
         }
         hide_prefix_file(&mut run.text);
-        for step in &steps[1..] {
-            run.step(
-                &step.program,
-                step.arguments(&unit.substitutions(compilation.inputs, &outputs)),
-            )?;
-        }
+        run_later_steps(unit, compilation.inputs, &outputs, run)?;
         Ok(run.produced(&outputs[outputs.len() - 1])?)
     }
 
@@ -107,6 +102,20 @@ impl Compilation<'_> {
         }
         Ok(std::fs::read(&outputs[0]).doing("read", &outputs[0])?)
     }
+}
+
+/// Runs the steps after the first. `outputs` has a path for each step.
+pub(super) fn run_later_steps(
+    unit: &Unit,
+    inputs: &[String],
+    outputs: &[String],
+    run: &mut Run,
+) -> Result<(), Failure> {
+    let with = unit.substitutions(inputs, outputs);
+    for step in &unit.recipe.pipeline.steps[1..] {
+        run.step(&step.program, step.arguments(&with))?;
+    }
+    Ok(())
 }
 
 /// A message in a precompiled header would name the file from which that was made, which is gone.
