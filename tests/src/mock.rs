@@ -16,7 +16,7 @@ use crate::tier::require_full;
 use crate::tools::{binaries, deps, repo};
 
 /// A release of the real `libamdhip64`.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Runtime {
     /// Debian 12's, which is installed.
     Hip52,
@@ -32,18 +32,40 @@ impl Runtime {
     /// An old one and a new one, which is enough for most tests.
     pub const BOTH: [Runtime; 2] = [Runtime::Hip52, Runtime::Hip63];
 
+    /// Every release that the suite has.
+    pub const ALL: [Runtime; 4] = [
+        Runtime::Hip52,
+        Runtime::Hip57,
+        Runtime::Hip63,
+        Runtime::Hip72,
+    ];
+
+    /// Its `libamdhip64`.
+    pub fn library(self) -> PathBuf {
+        let folder = "usr/lib/x86_64-linux-gnu";
+        match self {
+            Runtime::Hip52 => format!("/{folder}/libamdhip64.so.5").into(),
+            Runtime::Hip57 => deps().join(format!("hip-5.7/root/{folder}/libamdhip64.so.5")),
+            Runtime::Hip63 => deps().join("hip-6.3/lib/libamdhip64.so.6"),
+            Runtime::Hip72 => deps().join(format!("newest/root/{folder}/libamdhip64.so.7")),
+        }
+    }
+
+    /// Some need a newer C library than the system's, and so a script that starts their own loader.
+    pub fn loader(self) -> Option<PathBuf> {
+        match self {
+            Runtime::Hip57 => Some(deps().join("hip-5.7/run")),
+            Runtime::Hip72 => Some(deps().join("newest/run")),
+            Runtime::Hip52 | Runtime::Hip63 => None,
+        }
+    }
+
     /// Runs a program on these GPUs. A relative path names one of [`program`]'s.
     pub fn command(self, name: impl AsRef<Path>, gpus: &str) -> Command {
         let mut run = command(without_opt_rocm());
         run.args(["timeout", "900", "env"]);
-        // These need a newer C library than the system's, and so a loader of their own.
-        let loader = match self {
-            Runtime::Hip57 => Some(deps().join("hip-5.7/run")),
-            Runtime::Hip72 => Some(deps().join("newest/run")),
-            Runtime::Hip52 | Runtime::Hip63 => None,
-        };
         let driver = driver().display();
-        match loader {
+        match self.loader() {
             Some(loader) => run.arg(format!("PRELOAD={driver}")).arg(loader),
             None => run.arg(format!("LD_PRELOAD={driver}")),
         };

@@ -14,6 +14,7 @@ mod layers;
 mod manual;
 mod measure;
 mod object;
+mod ondemand;
 mod released;
 mod runtime;
 mod tensile;

@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use hipkiln_io::input;
 use hipkiln_io::output::{print, print_json, printable, table};
 use hipkiln_object::{ArgumentKind, CodeObject, Contents, Kernel, demangle};
+use hipkiln_ondemand::{Binary, DeferredPass, is_container_entry};
 use serde_json::{Value, json};
 
 const HEADINGS: [&str; 11] = [
@@ -34,11 +35,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let cannot_read = || format!("cannot read {}", args.file.display());
-    let contents = read(&args.file).with_context(cannot_read)?;
+    let (contents, deferred) = read(&args.file).with_context(cannot_read)?;
     if args.json {
-        print_json(&to_json(&contents))?;
+        print_json(&to_json(&contents, &deferred))?;
     } else {
-        print(to_text(&contents))?;
+        print(to_text(&contents, &deferred))?;
     }
     if let Some(entry) = contents.unread.iter().find(|entry| entry.is_damaged) {
         let what = cannot_read();
@@ -47,7 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn read(path: &Path) -> anyhow::Result<Contents> {
+fn read(path: &Path) -> anyhow::Result<(Contents, Vec<DeferredPass>)> {
     let file = input::read(path, |head| {
         ensure!(
             Contents::may_start_with(head),
@@ -56,7 +57,13 @@ fn read(path: &Path) -> anyhow::Result<Contents> {
         );
         Ok(())
     })?;
-    Ok(Contents::read(&file)?)
+    let mut contents = Contents::read(&file)?;
+    let mut deferred = Vec::new();
+    if contents.unread.iter().any(|it| is_container_entry(&it.id)) {
+        contents.unread.retain(|it| !is_container_entry(&it.id));
+        deferred = Binary::new(path, &file)?.describe()?;
+    }
+    Ok((contents, deferred))
 }
 
 fn kind(kind: ArgumentKind) -> &'static str {
@@ -68,7 +75,7 @@ fn kind(kind: ArgumentKind) -> &'static str {
     }
 }
 
-fn to_json(contents: &Contents) -> Value {
+fn to_json(contents: &Contents, deferred: &[DeferredPass]) -> Value {
     let mut objects = Vec::new();
     for (code, bytes) in &contents.objects {
         let kernels: Vec<Value> = code.kernels.iter().map(kernel_to_json).collect();
@@ -84,7 +91,7 @@ fn to_json(contents: &Contents) -> Value {
             "globals": globals,
         }));
     }
-    json!({ "objects": objects, "unread": contents.unread })
+    json!({ "objects": objects, "deferred": deferred, "unread": contents.unread })
 }
 
 fn kernel_to_json(kernel: &Kernel) -> Value {
@@ -113,11 +120,12 @@ fn kernel_to_json(kernel: &Kernel) -> Value {
     })
 }
 
-fn to_text(contents: &Contents) -> String {
+fn to_text(contents: &Contents, deferred: &[DeferredPass]) -> String {
     let mut paragraphs = Vec::new();
     for (code, bytes) in &contents.objects {
         paragraphs.push(object_to_text(code, *bytes));
     }
+    paragraphs.extend(deferred.iter().map(pass_to_text));
     for entry in &contents.unread {
         paragraphs.push(format!(
             "{}: {} bytes, not read, as {}",
@@ -130,6 +138,28 @@ fn to_text(contents: &Contents) -> String {
         return "no AMDGPU code".into();
     }
     paragraphs.join("\n\n")
+}
+
+fn pass_to_text(pass: &DeferredPass) -> String {
+    let generated = pass.symbols.iter().filter(|it| it.generated).count();
+    let mut text = printable(&format!(
+        "{}: {}, on demand, {generated} of {} generated",
+        pass.target,
+        pass.source,
+        pass.symbols.len()
+    ));
+    if let Some(why) = &pass.whole_because {
+        text += &printable(&format!("; only as a whole, since {why}"));
+    }
+    for symbol in &pass.symbols {
+        let state = if symbol.generated {
+            "generated"
+        } else {
+            "deferred "
+        };
+        text += &format!("\n  {state}  {}", printable(&demangle(&symbol.name)));
+    }
+    text
 }
 
 fn object_to_text(code: &CodeObject, bytes: usize) -> String {

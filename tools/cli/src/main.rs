@@ -5,12 +5,14 @@ mod cache;
 mod cc;
 mod devices;
 mod doctor;
+mod fill;
 mod hook;
 mod inspect;
 mod logic;
 mod manual;
 mod plan;
 mod progress;
+mod record;
 mod report;
 mod run;
 mod targets;
@@ -33,6 +35,10 @@ enum Command {
     Run(run::Args),
     /// Run a compiler through the cache: a launcher for CMake, Make and Ninja
     Cc(cc::Args),
+    /// Run a HIP program, and add the kernels that it uses to a list
+    Record(record::Args),
+    /// Generate the kernels that `run --on-demand` has deferred, and keep them beside their files
+    Fill(fill::Args),
     /// Show, add up or compare saved reports, as a table, a page or a trace
     Report(report::Args),
     /// Count the kernels in hipBLASLt's or rocBLAS's logic files, and write a pruned copy
@@ -61,6 +67,9 @@ enum Command {
     /// What the Python hook of `run` asks for tokens, memory and cache entries
     #[command(hide = true)]
     ServeHook(hook::ServerArgs),
+    /// What a program with deferred kernels asks for one's code
+    #[command(hide = true)]
+    ServeKernel { pass: String, symbol: String },
     #[cfg(feature = "kernels")]
     #[command(flatten)]
     Workload(hipkiln_workloads::Command),
@@ -73,6 +82,8 @@ fn main() -> ExitCode {
         Command::Plan(args) => plan::run(args),
         Command::Run(args) => run::run(args),
         Command::Cc(args) => hipkiln_launcher::cc::run(&args.command),
+        Command::Record(args) => record::run(args),
+        Command::Fill(args) => fill::run(args),
         Command::Report(args) => report::run(args),
         Command::Logic(args) => logic::run(args),
         Command::Watch(args) => watch::run(args),
@@ -86,6 +97,7 @@ fn main() -> ExitCode {
         Command::Man(args) => args.run(Command::command()),
         Command::ServeNode => hipkiln_engine::serve_node().map_err(Into::into),
         Command::ServeHook(args) => hook::serve(args),
+        Command::ServeKernel { pass, symbol } => hipkiln_ondemand::serve::run(&pass, &symbol),
         #[cfg(feature = "kernels")]
         Command::Workload(command) => command.run(),
     };

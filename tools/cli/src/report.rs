@@ -2,8 +2,10 @@
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use hipkiln_engine::Error;
+use hipkiln_engine::store::cache::LocalState;
+use hipkiln_engine::{Cache, Error};
 use hipkiln_io::destination::Destination;
 use hipkiln_io::output::{print, print_json};
 use hipkiln_measure::report;
@@ -33,10 +35,15 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     check_outputs(&args)?;
-    let saved = report::read(&args.files)?;
+    let mut saved = report::read(&args.files)?;
     let mut baseline = None;
     if !args.against.is_empty() {
-        baseline = Some(report::read(&args.against)?);
+        let state = LocalState(Cache::locate(None).ok().map(Arc::new));
+        saved = report::with_later_costs(saved, &state);
+        baseline = Some(report::with_later_costs(
+            report::read(&args.against)?,
+            &state,
+        ));
     }
     let baseline = baseline.as_ref();
 

@@ -1,6 +1,6 @@
 //! `hipkiln run`: any build under one jobserver, measured.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::num::NonZeroUsize;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -20,6 +20,7 @@ use hipkiln_launcher::reach::{self, OnlyTargets};
 use hipkiln_measure::report::{self, Saved};
 use hipkiln_measure::sample::{Child, Meter, displaced};
 use hipkiln_object::Target;
+use hipkiln_ondemand::settings;
 use hipkiln_tensile::{hook, logic};
 
 use crate::progress;
@@ -58,8 +59,14 @@ pub struct Args {
     /// Run every device pass, with no precompiled header, for all of clang's errors [also HIPKILN_ALL_PASSES]
     #[arg(long)]
     all_passes: bool,
+    /// Leave device code to be generated at its first use, or by `fill` [also HIPKILN_ON_DEMAND]
+    #[arg(long, value_name = "WHAT", num_args = 0..=1, require_equals = true, default_missing_value = "kernels", conflicts_with = "all_passes")]
+    on_demand: Option<OnDemand>,
+    /// As --on-demand, but generate the kernels of this list at once [also HIPKILN_KERNELS]
+    #[arg(long, value_name = "FILE", conflicts_with = "all_passes")]
+    kernels: Option<PathBuf>,
     /// Give the command nothing, and only measure it: the baseline
-    #[arg(long, conflicts_with_all = ["only_targets", "jobserver", "tensile", "intercept", "precompile", "map_paths", "all_passes"])]
+    #[arg(long, conflicts_with_all = ["only_targets", "jobserver", "tensile", "intercept", "precompile", "map_paths", "all_passes", "on_demand", "kernels"])]
     measure_only: bool,
     /// Save the costs as JSON [default: HIPKILN_REPORT]
     #[arg(long, value_name = "FILE")]
@@ -82,6 +89,14 @@ enum JobserverForm {
     Fifo,
     /// Inherited descriptors, which Ninja does not use
     Pipe,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum OnDemand {
+    /// Keep the front end's IR, and generate each kernel on its own
+    Kernels,
+    /// Keep the source, and compile each file as a whole
+    Files,
 }
 
 impl Args {
@@ -139,6 +154,11 @@ impl Args {
             precompile: &self.precompile,
             map_paths: self.map_paths,
             all_passes: self.all_passes,
+            on_demand: self.on_demand.map(|what| match what {
+                OnDemand::Kernels => settings::Form::Kernels,
+                OnDemand::Files => settings::Form::Files,
+            }),
+            kernels: self.kernels.as_deref(),
         }
     }
 }
@@ -162,7 +182,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     }
     if hipkiln_jobs::dry_run() {
         // There is nothing to measure, and the command must hear that make is only asking.
-        return Ok(not_started(args, &command.exec()));
+        return Ok(not_started(&args.command[0], &command.exec()));
     }
 
     let destination = args.report_destination()?;
@@ -184,7 +204,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
     meter.ignore_running();
     let mut child = match Child::start(command) {
         Ok(child) => child,
-        Err(error) => return Ok(not_started(args, &error)),
+        Err(error) => return Ok(not_started(&args.command[0], &error)),
     };
     let status = meter.follow(&mut child, pool.jobs());
     let mut saved = meter.report(child.cost, &pool, journal.as_deref());
@@ -231,8 +251,7 @@ fn save(saved: &Saved, destination: &Destination, status: ExitStatus) -> anyhow:
 }
 
 /// Says why, and gives the status that a shell would.
-fn not_started(args: &Args, error: &io::Error) -> ExitStatus {
-    let program = &args.command[0];
+pub fn not_started(program: &OsStr, error: &io::Error) -> ExitStatus {
     let cure = match error.kind() {
         io::ErrorKind::NotFound => "check its name and PATH",
         _ => "check that it is a program that you may run",

@@ -51,8 +51,8 @@ pub struct Bundle {
 pub struct UnknownEntry {
     /// Its id, as the bundle spells it.
     pub id: String,
-    /// The length of its code.
-    pub bytes: u64,
+    /// Its content.
+    pub code: Vec<u8>,
 }
 
 impl UnknownEntry {
@@ -68,8 +68,13 @@ impl UnknownEntry {
 /// Makes a bundle that `clang-offload-bundler` and the HIP runtime read.
 pub fn write(objects: &[(AmdTarget, &[u8])]) -> Vec<u8> {
     let id = |target| format!("hipv4-amdgcn-amd-amdhsa--{target}");
+    write_entries(objects.iter().map(|&(target, code)| (id(target), code)))
+}
+
+/// Makes a bundle of entries with any ids.
+pub fn write_entries<'a>(contents: impl IntoIterator<Item = (String, &'a [u8])>) -> Vec<u8> {
     let mut entries = vec![(HOST_ID.to_string(), &[][..])];
-    entries.extend(objects.iter().map(|&(target, code)| (id(target), code)));
+    entries.extend(contents);
 
     let mut bundle = [MAGIC, &(entries.len() as u64).to_le_bytes()].concat();
     let mut end = bundle.len() + entries.iter().map(|(id, _)| 24 + id.len()).sum::<usize>();
@@ -157,7 +162,7 @@ fn read_plain(bytes: &[u8]) -> Result<(Bundle, usize)> {
             _ if id.starts_with("host-") => {}
             _ => bundle.unknown.push(UnknownEntry {
                 id: id.into(),
-                bytes: len,
+                code: code.to_vec(),
             }),
         }
     }

@@ -65,7 +65,7 @@ impl Contents {
                 contents.unread.push(UnreadEntry {
                     cause: entry.cause().into(),
                     id: entry.id,
-                    bytes: entry.bytes,
+                    bytes: entry.code.len() as u64,
                     is_damaged: false,
                 });
             }

@@ -11,7 +11,7 @@ pub mod splice;
 mod target;
 
 pub use code::intermediate::INTERMEDIATE_MAGICS;
-pub use code::name::demangle;
+pub use code::name::{demangle, source_name};
 pub use code::{Argument, ArgumentKind, CodeObject, Global, Kernel, Registers};
 pub use contents::{Contents, UnreadEntry};
 pub use format::FormatError;

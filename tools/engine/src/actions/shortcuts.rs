@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::compile::{Compilation, Compile, cut_off};
+use super::compile::{Compilation, Compile, compiler_of, cut_off};
 use super::header::{Assignments, Precompile, Precompiled};
-use crate::clang::recipe::Unit;
+use crate::clang::recipe::{Product, Unit};
 use crate::context::Context;
 use crate::events::label::Kind;
 use crate::events::reporter::Reporter;
@@ -36,6 +36,7 @@ impl Shortcuts for CompileShortcuts {
         };
         let why_not = match &unit.recipe.pipeline.no_pch {
             _ if !context.uses_pch => "they are switched off",
+            _ if unit.product == Product::Source => "it is only preprocessed",
             Some(why) => why,
             None if context.obstacle_to_observing().is_some() => UNOBSERVED,
             None => return true,
@@ -137,7 +138,7 @@ impl Shortcut for QuickCompile {
         let compiler = if self.is_staged {
             cut_off::run
         } else {
-            Compilation::run_steps
+            compiler_of(self.unit.product)
         };
         let mut produced = Compilation::run(&self.unit, self.header.as_ref(), compiler, run)?;
         produced.breakdown.first_header = self.first_header.clone();

@@ -49,7 +49,8 @@ impl Run<'_, '_> {
         })
     }
 
-    fn tool(&mut self, program: &str, args: Vec<String>) -> Result<Command> {
+    /// The command that [`Run::step`] would run.
+    pub fn tool(&mut self, program: &str, args: Vec<String>) -> Result<Command> {
         let mut command = self.command(program, args)?;
         if self
             .context

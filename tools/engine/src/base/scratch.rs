@@ -79,7 +79,7 @@ impl Files {
     }
 
     /// A path for the output of each of `count` steps.
-    pub(crate) fn numbered(&mut self, count: usize, suffix: &str) -> Vec<String> {
+    pub fn numbered(&mut self, count: usize, suffix: &str) -> Vec<String> {
         (0..count)
             .map(|number| self.path(&format!("{number}.{suffix}")))
             .collect()

@@ -5,6 +5,7 @@ pub mod bitcode;
 pub mod clock;
 pub mod cuda;
 pub mod flags;
+pub(crate) mod ir;
 pub mod pch;
 pub mod placeholder;
 pub mod recipe;

@@ -12,7 +12,7 @@ use crate::events::report::Job;
 pub enum Kind {
     /// A question to a compiler. Reports count it as overhead, and do not list it.
     Probe,
-    /// A program of the user's writes sources.
+    /// A program of the user's writes sources, or deferred kernels get their machine code.
     Generate,
     /// A header is precompiled.
     Precompile,
@@ -28,6 +28,8 @@ pub enum Kind {
     Verify,
     /// A device pass that did not run, as the object would not have held its output.
     Skipped,
+    /// No job, but what has become of a device pass that was to be deferred.
+    Deferred,
 }
 
 impl Kind {
@@ -43,6 +45,7 @@ impl Kind {
             Kind::Bundle => "bundle",
             Kind::Verify => "verify",
             Kind::Skipped => "skipped",
+            Kind::Deferred => "deferred",
         }
     }
 }

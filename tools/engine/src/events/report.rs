@@ -50,8 +50,9 @@ pub struct Report {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Job {
-    /// `compile`, `assemble`, `link`, `bundle`, `generate`, `pch`, `verify`, or `skipped` for a
-    /// device pass that was not needed. Under `hipkiln run` there may be others.
+    /// `compile`, `assemble`, `link`, `bundle`, `generate`, `pch`, `verify`, `skipped` for a
+    /// device pass that was not needed, or `deferred` for what has become of one that was to be
+    /// finished on demand. Under `hipkiln run` there may be others.
     pub kind: String,
     /// Its module. For a precompiled header, the last include in it.
     pub module: String,
@@ -96,6 +97,13 @@ pub struct Job {
     /// Why its result could not be cached.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uncacheable: Option<String>,
+    /// Of a deferred pass, the id under which its kernels are generated. One without it was built in
+    /// full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pass: Option<String>,
+    /// Why that pass was built in full, or else why it can only be generated as a whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<String>,
     /// If it ran in two stages, the part of its CPU time that the front end took.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub front_end_seconds: Option<f64>,
@@ -139,7 +147,7 @@ impl Job {
 
     /// Whether totals count it as a job. Bundling is only a small step of a compile.
     pub fn is_counted(&self) -> bool {
-        self.kind != "bundle" && self.kind != "skipped"
+        !["bundle", "skipped", "deferred"].contains(&&*self.kind)
     }
 
     /// Whether it used a precompiled header that holds more than clang's own wrapper.
@@ -227,6 +235,11 @@ impl Report {
             0 => {}
             1 => f.write_str(", 1 device pass not needed")?,
             skipped => write!(f, ", {skipped} device passes not needed")?,
+        }
+        match self.count(|job| job.pass.is_some()) {
+            0 => {}
+            1 => f.write_str(", 1 device pass deferred")?,
+            deferred => write!(f, ", {deferred} device passes deferred")?,
         }
         let failed = self.count(|job| job.failed);
         if failed > 0 {

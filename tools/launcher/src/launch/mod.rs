@@ -1,6 +1,7 @@
 //! Turns the compiles of a line into jobs of the engine, and counts what became of the line.
 
 mod compilation;
+mod defer;
 mod deliver;
 mod depfile;
 mod device_link;

@@ -15,16 +15,22 @@ use hipkiln_engine::events::label::{Kind, Label};
 use hipkiln_engine::executor::{Executor, Finished, News, reject};
 use hipkiln_engine::graph::{Artifact, Content, Job, JobId};
 use hipkiln_object::splice::HostObject;
+use hipkiln_ondemand::settings::Settings;
 
+use super::defer::{self, Deferral, Outcome};
 use super::deliver::output_bytes;
 use super::plan::PlannedPass;
 
 /// A device pass that emits nothing costs about this share of the host's front end.
 const EMPTY_DEVICE_PASS: f64 = 0.9;
 
+const NOT_EMBEDDED: &str =
+    "its device code is not simply embedded in an object, as with -fgpu-rdc, LTO or a sanitizer";
+
 pub(super) struct Passes<'p, 'a, 's, 'e> {
     executor: &'p mut Executor<'a, 's, 'e>,
     planned: &'p [PlannedPass],
+    on_demand: Option<&'p Settings>,
     /// Whether each pass has been given to the executor, or has been found needless.
     is_started: Vec<bool>,
     results: Vec<Option<Finished>>,
@@ -36,10 +42,12 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
         executor: &'p mut Executor<'a, 's, 'e>,
         planned: &'p [PlannedPass],
         host_first: bool,
+        on_demand: Option<&'p Settings>,
     ) -> Result<Self> {
         let mut passes = Passes {
             executor,
             planned,
+            on_demand,
             is_started: vec![false; planned.len()],
             results: planned.iter().map(|_| None).collect(),
         };
@@ -56,10 +64,12 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
                     });
                     hosts.push(number);
                 }
-                _ => _ = passes.start(number, None),
+                Some(_) => passes.start_in_full(number, "all of clang's passes were asked for"),
+                None => passes.start_in_full(number, NOT_EMBEDDED),
             }
         }
-        passes.work(&hosts)?;
+        // Only the finished host pass shows whether its device code can be deferred.
+        passes.work(if on_demand.is_some() { &[] } else { &hosts })?;
         for host in hosts {
             passes.complete(host)?;
         }
@@ -81,12 +91,38 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
         self.executor.graph.add(job)
     }
 
+    /// The same, for a pass whose device code will not be deferred, for this reason.
+    fn start_in_full(&mut self, number: usize, why: &str) {
+        if self.on_demand.is_some() {
+            for device in self.device_passes(number) {
+                defer::report(
+                    self.executor,
+                    &self.planned[device].label,
+                    None,
+                    Some(why.into()),
+                );
+            }
+        }
+        self.start(number, None);
+    }
+
+    /// The compiles for a device among this pass and all that go into it.
+    fn device_passes(&self, number: usize) -> Vec<usize> {
+        let pass = &self.planned[number];
+        let inputs = pass.inputs.iter();
+        let mut found: Vec<usize> = inputs.flat_map(|&it| self.device_passes(it)).collect();
+        if pass.label.kind == Kind::Compile && pass.unit.recipe.pipeline.is_device() {
+            found.push(number);
+        }
+        found
+    }
+
     /// Takes results until there are no more. The device passes of each of the `hosts` start as soon
     /// as its front end has shown them to be needed.
     fn work(&mut self, hosts: &[usize]) -> Result<()> {
         while let Some(news) = self.executor.next_news()? {
             let (number, embeds_bundle) = match news {
-                News::Milestone(job) => (job.owner, true),
+                News::Milestone(job) => (job.owner, hosts.contains(&job.owner)),
                 News::Finished(finished) => {
                     let number = finished.job.owner;
                     let object = output_bytes(&finished).filter(|_| hosts.contains(&number));
@@ -122,7 +158,7 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
                     format!("compiling again with the bundle, as {why}"),
                 );
                 self.results[host] = None;
-                self.start(host, None);
+                self.start_in_full(host, why);
                 return self.work(&[]);
             }
         };
@@ -135,45 +171,47 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
             self.report_skipped(bundle, first.front_end_seconds.into());
             return self.verify(host);
         }
-        // A pass has failed, and says why.
-        let Some(bundle) = self.results[bundle].as_ref().and_then(output_bytes) else {
-            self.results[host] = Some(Finished {
-                job,
-                result: Err(first.text.clone()),
-            });
+        if let Some(settings) = self.on_demand {
+            let inputs = self.planned[bundle].inputs.iter();
+            let mut deferral = Deferral {
+                executor: self.executor,
+                settings,
+                devices: inputs.map(|&it| (it, &self.planned[it])).collect(),
+                results: &mut self.results,
+            };
+            match deferral.run(&job.label, &object, first.bytes().unwrap_or_default())? {
+                Outcome::Refused(why) => {
+                    self.start_in_full(bundle, &why);
+                    self.work(&[])?;
+                }
+                Outcome::Deferred(bytes) => {
+                    self.results[host] = Some(with_object(job, &first, Some(bytes)));
+                    return Ok(());
+                }
+                Outcome::Failed => {}
+            }
+        }
+        let bundle = self.results[bundle].as_ref().and_then(output_bytes);
+        let bytes = bundle.map(|bundle| object.with_bundle(bundle));
+        let has_failed = bytes.is_none();
+        self.results[host] = Some(with_object(job, &first, bytes));
+        if has_failed {
             return Ok(());
-        };
-        let bytes = object.with_bundle(bundle);
-        let spliced = Artifact {
-            digest: Digest::of(&bytes),
-            content: Content::Bytes(bytes),
-            text: first.text.clone(),
-            snapshot: first.snapshot.clone(),
-            uncacheable: first.uncacheable.clone(),
-            ..*first
-        };
-        self.results[host] = Some(Finished {
-            job,
-            result: Ok(Arc::new(spliced)),
-        });
+        }
         self.verify(host)
     }
 
     /// Gives the report an entry for each device pass that would have gone into this pass.
     fn report_skipped(&mut self, number: usize, host_front_end_seconds: f64) {
-        let pass = &self.planned[number];
-        if pass.label.kind == Kind::Compile {
+        for device in self.device_passes(number) {
             let reporter = &mut self.executor.reporter;
             let mut entry = reporter.job(&Label {
                 kind: Kind::Skipped,
-                ..pass.label.clone()
+                ..self.planned[device].label.clone()
             });
             entry.cached = true;
             entry.saved_cpu_seconds = host_front_end_seconds * EMPTY_DEVICE_PASS;
             reporter.jobs.push(entry);
-        }
-        for &input in &pass.inputs {
-            self.report_skipped(input, host_front_end_seconds);
         }
     }
 
@@ -248,6 +286,23 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
         });
         results.extend(self.executor.next_finished()?);
         Ok(results)
+    }
+}
+
+/// The result of a host pass, with its real object. There is none if another pass has failed, and
+/// that one says why.
+fn with_object(job: Arc<Job>, first: &Artifact, bytes: Option<Vec<u8>>) -> Finished {
+    let artifact = bytes.map(|bytes| Artifact {
+        digest: Digest::of(&bytes),
+        content: Content::Bytes(bytes),
+        text: first.text.clone(),
+        snapshot: first.snapshot.clone(),
+        uncacheable: first.uncacheable.clone(),
+        ..*first
+    });
+    Finished {
+        job,
+        result: artifact.map(Arc::new).ok_or_else(|| first.text.clone()),
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) struct PlannedPass {
     /// The user's file, if it makes one.
     pub output: Option<String>,
     /// For a pass that only joins others, just the recipe and the folder count.
-    unit: Unit,
+    pub unit: Unit,
 }
 
 impl PlannedPass {

@@ -9,6 +9,7 @@ use hipkiln_engine::events::progress::Message;
 use hipkiln_engine::events::report::Job;
 use hipkiln_engine::executor::{Executor, Finished};
 use hipkiln_engine::store::counts::Counts;
+use hipkiln_ondemand::settings::Settings;
 
 use super::compilation::Steps;
 use super::deliver::{deliver, output_bytes};
@@ -129,7 +130,9 @@ fn compile(executor: &mut Executor, request: &Request) -> Result<Compiled, Stop>
         |source| ids.of(source, |path| context.inputs.files.digest(path)),
     )?;
     let outputs = line.passes.iter().map(|pass| pass.output.clone()).collect();
-    let passes = Passes::run(executor, &line.passes, !context.runs_all_passes)?;
+    let on_demand = Settings::of(context.variables)?;
+    let host_first = !context.runs_all_passes;
+    let passes = Passes::run(executor, &line.passes, host_first, on_demand.as_ref())?;
     let finished = passes.finish(line.remainder)?;
     if let Some(last) = finished.last() {
         if last.job.action_as::<Remainder>().is_some() && last.result.is_err() {
@@ -219,5 +222,6 @@ fn generates_code(job: &Job) -> bool {
         // Relocatable device code is only generated as it is linked.
         return job.target.starts_with("gfx");
     }
-    job.kind == Kind::Compile.name() || job.kind == Kind::Assemble.name()
+    let kinds = [Kind::Compile, Kind::Assemble, Kind::Generate];
+    kinds.iter().any(|kind| job.kind == kind.name())
 }

@@ -11,6 +11,7 @@ use hipkiln_engine::{Cache, INTERCEPT_VARIABLE};
 use hipkiln_io::environment;
 use hipkiln_io::output::{describe, tell};
 use hipkiln_jobs::{Form, Grant, Pool, Slots};
+use hipkiln_ondemand::{KernelList, settings};
 
 use super::{cmake, intercept};
 
@@ -28,6 +29,10 @@ pub struct Offer<'a> {
     pub map_paths: bool,
     /// Whether device passes run even if their output is not needed.
     pub all_passes: bool,
+    /// What objects are to hold in the place of device code.
+    pub on_demand: Option<settings::Form>,
+    /// The list of kernels to generate at once all the same.
+    pub kernels: Option<&'a Path>,
 }
 
 /// The file in which the launchers of a run record their jobs. `temporary` is the run's own folder.
@@ -60,7 +65,22 @@ impl Offer<'_> {
                 command.env("HIPKILN_BASE_DIR", logical_working_folder()?);
             }
         }
+        self.offer_on_demand(command)?;
         self.offer_launcher(command, temporary)
+    }
+
+    fn offer_on_demand(&self, command: &mut Command) -> anyhow::Result<()> {
+        if let Some(form) = self.on_demand {
+            command.env(settings::FORM_VARIABLE, form.name());
+        }
+        let inherited = environment::get(settings::LIST_VARIABLE).map(PathBuf::from);
+        if let Some(list) = self.kernels.or(inherited.as_deref()) {
+            // Each compile reads it, from a folder of its own.
+            let list = paths::text(&std::path::absolute(list)?)?;
+            KernelList::read(&list)?;
+            command.env(settings::LIST_VARIABLE, list);
+        }
+        Ok(())
     }
 
     fn offer_jobs(

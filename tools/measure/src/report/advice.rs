@@ -32,6 +32,7 @@ pub enum Kind {
     Uncacheable,
     Header,
     Target,
+    OnDemand,
     OutOfReach,
 }
 
@@ -85,6 +86,7 @@ pub fn advice(saved: &Saved) -> Vec<Advice> {
     misses(saved, &mut add);
     headers(saved, &mut add);
     targets(saved, &mut add);
+    on_demand(saved, &mut add);
     out_of_reach(saved, &mut add);
     all.retain(|advice| saved.share(advice.cpu_seconds) >= LEAST_SHARE);
     all.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
@@ -156,6 +158,28 @@ fn targets(saved: &Saved, add: &mut Add) {
             let text = format!("drop {target}, if you have no such GPU");
             add(Kind::Target, text, group.cpu_seconds);
         }
+    }
+}
+
+/// Only a pass that ran in two stages shows what its back end took.
+fn on_demand(saved: &Saved, add: &mut Add) {
+    if saved.report.jobs.iter().any(|job| job.kind == "deferred") {
+        return;
+    }
+    fn device(job: &Job) -> Option<&str> {
+        let is_staged = job.front_end_seconds.is_some() && job.target.starts_with("gfx");
+        is_staged.then_some("")
+    }
+    let back_end = |job: &Job| job.cpu_seconds - job.front_end_seconds.unwrap_or_default();
+    for group in group(saved, device, back_end).into_values() {
+        let count = group.count();
+        let text = format!("--on-demand would put off the device back ends of {count}");
+        add(Kind::OnDemand, text, group.cpu_seconds);
+    }
+    for group in group(saved, device, whole).into_values() {
+        let count = group.count();
+        let text = format!("--on-demand=files would put off the device passes of {count}");
+        add(Kind::OnDemand, text, group.cpu_seconds);
     }
 }
 

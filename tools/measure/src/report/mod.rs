@@ -5,6 +5,7 @@ pub(crate) mod balance;
 mod combine;
 pub(crate) mod comparison;
 pub(crate) mod files;
+mod later;
 pub(crate) mod names;
 mod other_targets;
 pub(crate) mod packages;
@@ -14,6 +15,7 @@ mod saved;
 pub(crate) mod split;
 pub(crate) mod timeline;
 
+pub use self::later::with_later_costs;
 pub use self::names::is_probe;
 pub use self::other_targets::other_targets;
 pub use self::read::read;

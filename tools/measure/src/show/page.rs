@@ -69,7 +69,8 @@ fn write_summary(saved: &Saved, out: &mut dyn Write) -> io::Result<()> {
         let text = escape(&finding.text);
         writeln!(out, "<p class=waste><b>Waste:</b> {text}.")?;
     }
-    for sentence in summary::about_targets(&saved.outside) {
+    let targets = summary::about_targets(&saved.outside);
+    for sentence in targets.into_iter().chain(summary::about_deferral(saved)) {
         writeln!(out, "<p><b>Targets:</b> {}.", escape(&sentence))?;
     }
     for sentence in summary::about_launcher(&saved.outside) {

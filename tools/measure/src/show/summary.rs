@@ -1,5 +1,8 @@
 //! The totals and the sentences that the text and the page have in common.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use hipkiln_engine::base::paths::file_name;
 use hipkiln_engine::{Job, format_seconds};
 use hipkiln_jobs::format_size;
 
@@ -77,9 +80,13 @@ pub fn comparison(saved: &Saved, balance: &Balance) -> Option<String> {
     if parts.is_empty() {
         parts.push("nothing was saved".into());
     }
+    let mut plain = format!("about {}", hours(balance.plain_seconds));
+    if saved.report.jobs.iter().any(|job| job.pass.is_some()) {
+        // What has never run cannot be timed.
+        plain += ", and all that was deferred besides";
+    }
     Some(format!(
-        "a plain build would have cost about {}: {}, and hipkiln's own work added {}",
-        hours(balance.plain_seconds),
+        "a plain build would have cost {plain}: {}, and hipkiln's own work added {}",
         parts.join(", "),
         format_seconds(balance.overhead)
     ))
@@ -97,6 +104,36 @@ pub fn about_launcher(outside: &Outside) -> Vec<String> {
     }
     if outside.compiles.total() > 0 {
         sentences.push(outside.compiles.to_string());
+    }
+    sentences
+}
+
+/// Why sources were built in full in spite of `--on-demand`, or cannot be split.
+pub fn about_deferral(saved: &Saved) -> Vec<String> {
+    const MOST_SENTENCES: usize = 8;
+    let mut sources: BTreeMap<(bool, &str), BTreeSet<&str>> = BTreeMap::new();
+    for job in &saved.report.jobs {
+        if let Some(why) = &job.obstacle {
+            let source = file_name(job.source.as_ref().unwrap_or(&job.module));
+            let group = sources.entry((job.pass.is_some(), why)).or_default();
+            group.insert(source);
+        }
+    }
+    let mut sentences = Vec::new();
+    for ((is_deferred, why), names) in sources.iter().take(MOST_SENTENCES) {
+        let what = if *is_deferred {
+            "deferred as a whole"
+        } else {
+            "built in full"
+        };
+        let first = names.first().unwrap_or(&"");
+        sentences.push(match names.len() {
+            1 => format!("{what}: {first}, as {why}"),
+            count => format!("{what}: {first} and {} more, as {why}", count - 1),
+        });
+    }
+    if sources.len() > MOST_SENTENCES {
+        sentences.push("the saved report has further reasons, each as a job's `obstacle`".into());
     }
     sentences
 }

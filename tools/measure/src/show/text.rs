@@ -45,7 +45,7 @@ pub fn full(saved: &Saved, most: usize) -> String {
     if is_sampled {
         paragraphs.push(summary::SAMPLED.into());
     }
-    paragraphs.extend(remarks(&saved.outside));
+    paragraphs.extend(remarks(saved));
     paragraphs.extend(launcher_lines(&saved.outside));
     paragraphs.join("\n\n")
 }
@@ -65,7 +65,7 @@ pub fn brief(saved: &Saved) -> Vec<String> {
             lines.extend(in_one_line(saved, split));
         }
     }
-    lines.extend(remarks(&saved.outside));
+    lines.extend(remarks(saved));
     for advice in advice(saved) {
         if advice.kind == Kind::MapPaths {
             let time = format_seconds(advice.cpu_seconds);
@@ -102,13 +102,15 @@ fn lay_out(table: Table) -> String {
     output::table(&rows, 1)
 }
 
-/// What was wasted, and what became of the targets.
-fn remarks(outside: &Outside) -> Vec<String> {
+/// What was wasted, and what became of the targets and of deferring.
+fn remarks(saved: &Saved) -> Vec<String> {
+    let outside = &saved.outside;
     let mut lines = Vec::new();
     for finding in &outside.waste {
         lines.push(format!("waste: {}.", printable(&finding.text)));
     }
-    for sentence in summary::about_targets(outside) {
+    let targets = summary::about_targets(outside);
+    for sentence in targets.into_iter().chain(summary::about_deferral(saved)) {
         lines.push(printable(&sentence) + ".");
     }
     lines

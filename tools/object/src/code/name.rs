@@ -12,6 +12,11 @@ pub fn demangle(symbol: &str) -> String {
     demangle_with(symbol, DemangleOptions::new())
 }
 
+/// A symbol's name in the source, with namespaces and template arguments, such as `ns::scale<float>`.
+pub fn source_name(symbol: &str) -> String {
+    demangle_with(symbol, DemangleOptions::new().no_params())
+}
+
 fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
     // Without the prefix a name such as `f` would be read as the type `float`.
     if !symbol.starts_with("_Z") {
@@ -57,7 +62,7 @@ fn without_casts(text: &str) -> String {
 impl Kernel {
     /// Its name in the source, with namespaces and template arguments, such as `ns::scale<float>`.
     pub fn source_name(&self) -> String {
-        demangle_with(&self.name, DemangleOptions::new().no_params())
+        source_name(&self.name)
     }
 }
 

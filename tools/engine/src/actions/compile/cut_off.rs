@@ -10,7 +10,7 @@ use super::places::{self, Hints};
 use super::stages::FrontEnd;
 use super::steps::Compilation;
 use super::warned_files;
-use crate::clang::recipe::Unit;
+use crate::clang::recipe::{Product, Unit};
 use crate::context::Context;
 use crate::events::history::Stages;
 use crate::graph::{Alias, Cause, Failure, Produced, Run};
@@ -22,6 +22,9 @@ const SECOND_START_SECONDS: f64 = 0.03;
 
 /// Why a compile is not to run in two stages.
 pub fn obstacle<'a>(context: &Context, unit: &'a Unit) -> Option<&'a str> {
+    if unit.product != Product::Code {
+        return Some("its back end is deferred");
+    }
     if !context.uses_stages {
         return Some("they are switched off");
     }

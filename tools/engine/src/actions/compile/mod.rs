@@ -1,6 +1,7 @@
 //! Compiles one source for one target.
 
 pub(super) mod cut_off;
+mod early;
 mod elsewhere;
 mod observed;
 mod places;
@@ -13,10 +14,11 @@ mod warned_files;
 
 use std::any::Any;
 
+pub use self::early::finishing_commands;
 pub use self::steps::Compilation;
 use super::header::Precompiled;
 use crate::base::digest::{Digest, Key};
-use crate::clang::recipe::Unit;
+use crate::clang::recipe::{Product, Unit};
 use crate::clang::{clock, cuda, placeholder};
 use crate::context::Context;
 use crate::error::{Doing, Error, Result};
@@ -38,12 +40,22 @@ pub struct Compile {
 impl Compile {
     /// Compiles by the steps of the unit's recipe.
     pub fn new(unit: Unit) -> Compile {
-        Compile::with(unit, Compilation::run_steps)
+        let compiler = compiler_of(unit.product);
+        Compile::with(unit, compiler)
     }
 
     /// Compiles by other commands. The recipe's key must cover all that they do.
     pub fn with(unit: Unit, compiler: Compiler) -> Compile {
         Compile { unit, compiler }
+    }
+}
+
+/// The commands that make a product in one stage.
+pub(super) fn compiler_of(product: Product) -> Compiler {
+    match product {
+        Product::Code => Compilation::run_steps,
+        Product::Ir => early::ir,
+        Product::Source => early::source,
     }
 }
 
@@ -97,7 +109,7 @@ impl Action for Compile {
             .with(content)
             .with_all(&*unit.defines)
             .with_all(&unit.own_options)
-            .with([u8::from(unit.embeds_placeholder)])
+            .with([u8::from(unit.embeds_placeholder), unit.product as u8])
             .with_all(inputs);
         Ok(key.finish())
     }

@@ -1,8 +1,6 @@
 //! The two stages of a compile: a front end that makes unoptimised bitcode, and a back end that
 //! makes the output from nothing else.
 
-use std::collections::HashSet;
-
 use super::places::Hints;
 use super::steps::{Compilation, hide_prefix_file, run_later_steps};
 use crate::actions::header::Precompiled;
@@ -10,6 +8,7 @@ use crate::base::digest::{Digest, Key};
 use crate::base::paths::{contains, file_name};
 use crate::clang::bitcode::has_source_offsets;
 use crate::clang::flags::Property;
+use crate::clang::ir::without_places;
 use crate::clang::placeholder;
 use crate::clang::recipe::{Unit, replace_action};
 use crate::error::Doing;
@@ -30,21 +29,7 @@ impl FrontEnd {
     pub fn run(compilation: &Compilation, run: &mut Run) -> Result<FrontEnd, Failure> {
         let unit = compilation.unit;
         let start = run.runner.cost().cpu_seconds;
-        let path = run.files.path("bc");
-        let mut args = compilation.first_arguments(std::slice::from_ref(&path));
-        emit_unoptimised(&mut args, "-emit-llvm-bc");
-        run.step(&unit.recipe.pipeline.steps[0].program, args)?;
-        hide_prefix_file(&mut run.text);
-
-        // Bitcode holds its symbols as plain text.
-        let bitcode = std::fs::read(&path).doing("read", &path)?;
-        let early = compilation
-            .header
-            .map(Precompiled::early_functions)
-            .unwrap_or_default();
-        if early.iter().any(|symbol| contains(&bitcode, symbol)) {
-            return Err(run.failure(Cause::Rejected));
-        }
+        let (path, bitcode) = emit(compilation, "-emit-llvm-bc", run)?;
         if unit.embeds_placeholder && contains(&bitcode, placeholder::REGISTRATION) {
             (run.milestone)();
         }
@@ -76,7 +61,7 @@ impl FrontEnd {
             let mut args = self.arguments(unit, std::slice::from_ref(&path));
             emit_unoptimised(&mut args, "-emit-llvm");
             run.step(&unit.recipe.pipeline.steps[0].program, args)?;
-            content = without_places(&std::fs::read(&path).doing("read", &path)?);
+            content = Digest::of(&without_places(&std::fs::read(&path).doing("read", &path)?));
         }
         let source = if has_moving_path {
             file_name(&unit.source)
@@ -131,57 +116,34 @@ impl FrontEnd {
     }
 }
 
+/// Runs the front end alone, with an action that writes IR. Returns that file's path and content.
+pub(super) fn emit(
+    compilation: &Compilation,
+    action: &str,
+    run: &mut Run,
+) -> Result<(String, Vec<u8>), Failure> {
+    let path = run.files.path("bc");
+    let mut args = compilation.first_arguments(std::slice::from_ref(&path));
+    emit_unoptimised(&mut args, action);
+    run.step(&compilation.unit.recipe.pipeline.steps[0].program, args)?;
+    hide_prefix_file(&mut run.text);
+
+    // Bitcode too holds its symbols as plain text.
+    let ir = std::fs::read(&path).doing("read", &path)?;
+    let early = compilation
+        .header
+        .map(Precompiled::early_functions)
+        .unwrap_or_default();
+    if early.iter().any(|symbol| contains(&ir, symbol)) {
+        return Err(run.failure(Cause::Rejected));
+    }
+    Ok((path, ir))
+}
+
 /// The order of a value's uses can change the code, so the output has to keep it.
 fn emit_unoptimised(args: &mut Vec<String>, action: &str) {
     replace_action(
         args,
         &[action, "-disable-llvm-passes", "-emit-llvm-uselists"],
     );
-}
-
-/// A hash of textual IR without the offsets of inline assembly, which only place the back end's messages, and without
-/// the path of the source.
-fn without_places(text: &[u8]) -> Digest {
-    let number = |rest: &[u8]| rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    // Equal metadata is one node, so a node may hold an offset and also something that matters.
-    let mut offsets = HashSet::new();
-    let mut others = HashSet::new();
-    for at in memchr::memchr_iter(b'!', text) {
-        let before = &text[..at];
-        let node = &text[at..at + 1 + number(&text[at + 1..])];
-        if before.ends_with(b"!srcloc ") {
-            offsets.insert(node);
-        } else if !before.ends_with(b"\n") {
-            others.insert(node);
-        }
-    }
-    let mut hasher = blake3::Hasher::new();
-    for line in text.split_inclusive(|&byte| byte == b'\n') {
-        let node = &line[..1 + number(&line[1..])];
-        if offsets.contains(node) && !others.contains(node) {
-            hasher.update(node).update(b"\n");
-        } else if !line.starts_with(b"; ModuleID = ") && !line.starts_with(b"source_filename = ") {
-            hasher.update(line);
-        }
-    }
-    Digest(hasher.finalize().into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_places;
-
-    #[test]
-    fn only_a_node_that_holds_nothing_but_an_offset_is_left_out() {
-        let hash = |other_use: &str, first: u32, second: u32| {
-            let text = format!(
-                "; ModuleID = '{first}.bc'\n  call void asm \"\", \"\"(), !srcloc !1\n  \
-                 load ptr, ptr %0, !align {other_use}\n!1 = !{{i64 {first}}}\n!12 = !{{i64 {second}}}\n"
-            );
-            without_places(text.as_bytes())
-        };
-        assert_eq!(hash("!12", 8, 4), hash("!12", 16, 4));
-        assert_ne!(hash("!12", 8, 4), hash("!12", 8, 2));
-        assert_ne!(hash("!1", 8, 4), hash("!1", 16, 4));
-    }
 }

@@ -294,6 +294,17 @@ impl Recipe {
     }
 }
 
+/// How far a compile goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Product {
+    /// Through all of its recipe's steps.
+    Code,
+    /// To the front end's unoptimised IR.
+    Ir,
+    /// To the source, with all that it includes.
+    Source,
+}
+
 /// One source, and the recipe that compiles it.
 #[derive(Clone)]
 pub struct Unit {
@@ -307,6 +318,7 @@ pub struct Unit {
     /// Whether it is a host pass that embeds [a placeholder](crate::clang::placeholder) in the place
     /// of its one input.
     pub embeds_placeholder: bool,
+    pub product: Product,
 }
 
 impl Unit {
@@ -324,6 +336,7 @@ impl Unit {
             defines,
             own_options: Vec::new(),
             embeds_placeholder: false,
+            product: Product::Code,
         }
     }
 

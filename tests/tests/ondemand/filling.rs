@@ -1,0 +1,155 @@
+//! `hipkiln fill`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use hipkiln_object::{CodeObject, bundle};
+use hipkiln_tests::{Project, Toolchain};
+
+use super::{B, TWO_KERNELS, project, symbols};
+
+/// Builds `lib/k.so`, and removes the source.
+fn library(source: &str, toolchain: Toolchain, options: &str, flags: &str) -> Project {
+    let project = project(source, toolchain);
+    let build =
+        format!("hipkiln run --report build.json {options} -- hipkiln cc $CC {flags} k.hip");
+    let plain =
+        format!("hipkiln run --measure-only --report plain.json -- $CC {flags} k.hip -o plain.o");
+    let link = "mkdir lib && cc -shared k.o -o lib/k.so && rm -r k.hip runtime";
+    project.sh(&format!("{build} && {plain} && {link}")).ok();
+    project
+}
+
+fn parts(project: &Project) -> Vec<PathBuf> {
+    let found = project.sh("find $PWD/lib -path '*.kernels/*' -type f").ok();
+    found.out.lines().map(PathBuf::from).collect()
+}
+
+/// The code object of each part.
+fn code(project: &Project) -> Vec<Vec<u8>> {
+    let code = |path| {
+        let part = fs::read(path).unwrap();
+        let start = part.windows(4).position(|it| it == b"\x7fELF").unwrap();
+        part[start..].to_vec()
+    };
+    parts(project).into_iter().map(code).collect()
+}
+
+#[test]
+fn a_source_in_one_part_is_the_plain_code_object() {
+    let source = format!(
+        "{TWO_KERNELS}#define N 2\n__global__ void c(float *x, int n) {{\n#pragma unroll N\n\
+         for (int i = 0; i < n; i++) x[i] = x[i] * __builtin_COLUMN() + __LINE__; }}"
+    );
+    for toolchain in Toolchain::all() {
+        for (form, flags) in [("kernels", ""), ("files", ""), ("kernels", "-ffast-math")] {
+            let project = library(&source, toolchain, &format!("--on-demand={form}"), flags);
+            project.sh("HIPKILN_VERIFY=1 hipkiln fill -j1 lib").ok();
+            let plain = bundle::read(&project.read("plain.o")).unwrap().remove(0);
+            assert!(
+                code(&project) == [&*plain[0].code],
+                "{toolchain:?} {form} {flags}"
+            );
+        }
+    }
+}
+
+#[test]
+fn one_source_is_shared_out_among_the_tokens() {
+    for toolchain in Toolchain::all() {
+        let project = library(TWO_KERNELS, toolchain, "--on-demand", "");
+        project.sh("hipkiln fill -j8 lib/k.so").ok();
+        let mut kernels = Vec::new();
+        for code in code(&project) {
+            let found = CodeObject::parse(&code).unwrap().kernels;
+            kernels.push(found.into_iter().map(|it| it.name).collect::<Vec<_>>());
+        }
+        kernels.sort();
+        assert_eq!(kernels, [[B], ["a"]]);
+    }
+}
+
+#[test]
+fn only_what_is_wanted_and_missing_is_generated() {
+    let project = library(
+        TWO_KERNELS,
+        Toolchain::Clang19,
+        "--on-demand",
+        "--offload-arch=gfx1100",
+    );
+    project.write("list", "a");
+    let fill = |options: &str| project.sh(&format!("hipkiln fill -j1 lib {options}")).ok();
+    assert_eq!(
+        fill("--kernels list -t gfx90a").ran("generate"),
+        ["k gfx90a"]
+    );
+    assert_eq!(symbols(&project, "lib/k.so", true), ["a"]);
+    assert!(fill("--kernels list -t gfx90a").jobs().is_empty());
+    assert_eq!(fill("").ran("generate").len(), 2);
+    assert!(symbols(&project, "lib/k.so", false).is_empty());
+    assert!(fill("").jobs().is_empty());
+}
+
+#[test]
+fn a_damaged_part_is_made_again() {
+    let project = library(TWO_KERNELS, Toolchain::Clang19, "--on-demand", "");
+    project.sh("hipkiln fill -j1 lib").ok();
+    let path = &parts(&project)[0];
+    let sound = fs::read(path).unwrap();
+    let mut damaged = sound.clone();
+    damaged[sound.len() / 2] ^= 1;
+    fs::write(path, damaged).unwrap();
+    assert!(symbols(&project, "lib/k.so", true).is_empty());
+    project.sh("hipkiln fill -j1 lib").ok();
+    assert!(fs::read(path).unwrap() == sound);
+}
+
+#[test]
+fn a_back_ends_error_is_shown_and_the_other_parts_are_kept() {
+    let source = format!("{TWO_KERNELS}__global__ void c() {{ asm(\"s_nip 1\"); }}");
+    let project = project(&source, Toolchain::Clang19);
+    let build = "HIPKILN_ON_DEMAND=kernels hipkiln cc $CC k.hip && cc -shared k.o -o k.so";
+    project.sh(build).ok();
+    project
+        .sh("hipkiln fill -j8 k.so")
+        .says(1, &["invalid instruction", "others have been kept"]);
+    assert_eq!(symbols(&project, "k.so", false), ["_Z1cv"]);
+}
+
+#[test]
+fn a_comparison_counts_what_was_generated_later() {
+    let project = library(TWO_KERNELS, Toolchain::Clang19, "--on-demand", "");
+    let compare = || {
+        project
+            .sh("hipkiln report build.json --against plain.json")
+            .ok()
+            .out
+    };
+    assert!(!compare().contains("(generated later)"));
+    project.sh("hipkiln fill lib").ok();
+    assert!(compare().contains("(generated later)"), "{}", compare());
+}
+
+#[test]
+fn a_path_with_nothing_to_fill_is_named() {
+    let project = library(TWO_KERNELS, Toolchain::Clang19, "--on-demand", "");
+    for (arguments, cause) in [
+        ("k.o", "k.o has no program or shared library"),
+        ("lib /bin/sh", "/bin/sh has no program or shared library"),
+        ("gone", "gone"),
+        ("lib -t gfx942", "nothing was deferred for these targets"),
+    ] {
+        project
+            .sh(&format!("hipkiln fill {arguments}"))
+            .says(2, &[cause]);
+    }
+    assert!(parts(&project).is_empty());
+}
+
+#[test]
+fn a_later_releases_container_is_refused() {
+    let project = library(TWO_KERNELS, Toolchain::Clang19, "--on-demand", "");
+    project
+        .sh("sed -i s/hipkiln-1-/hipkiln-2-/g lib/k.so && hipkiln fill lib")
+        .says(1, &["a later release of hipkiln"]);
+}

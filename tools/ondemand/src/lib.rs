@@ -1,0 +1,27 @@
+//! Kernels on demand: what an object holds in the place of machine code, and how that is finished.
+//!
+//! The launcher puts a [`Container`] where the bundle would be. The C library in `runtime` finds a
+//! *part* for each kernel at its first use, and asks [`serve`] for one that is missing. [`fill`]
+//! makes them ahead of time.
+
+// Only hipkiln's own crates use this, so an item that its name explains has no comment.
+#![allow(missing_docs)]
+
+mod binary;
+mod container;
+pub mod fill;
+mod generate;
+pub mod host;
+mod ir;
+mod list;
+mod part;
+mod pass;
+pub mod record;
+pub mod serve;
+mod session;
+pub mod settings;
+
+pub use self::binary::{Binary, DeferredPass};
+pub use self::container::{Container, is_container_entry};
+pub use self::generate::{Generate, seconds_spent_later};
+pub use self::list::KernelList;
