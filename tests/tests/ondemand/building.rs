@@ -99,6 +99,19 @@ fn what_cannot_be_split_is_deferred_as_a_whole() {
 }
 
 #[test]
+fn a_constant_pointer_to_a_function_does_not_keep_a_source_whole() {
+    let more = "__device__ void f() {} __global__ void c() { constexpr auto g = f; g(); }";
+    for toolchain in Toolchain::all() {
+        for flags in ["", "-g"] {
+            let project = project(&format!("{TWO_KERNELS}{more}"), toolchain);
+            build(&project, "--on-demand", flags).ok();
+            let why = &passes(&project, "k.o")[0]["whole_because"];
+            assert!(why.is_null(), "{toolchain:?} {flags}: {why}");
+        }
+    }
+}
+
+#[test]
 fn what_cannot_be_deferred_is_the_plain_object() {
     for (more, options, flags, why) in [
         (

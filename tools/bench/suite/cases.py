@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import builds, ggml, launcher, projects, remote, scale
+from . import builds, ggml, launcher, projects, remote, running, scale
 from .bench import ROOT, Bench
 
 CASES: dict[str, Callable[[Bench], None]] = {
@@ -24,6 +24,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "folders": launcher.folders,
     "remote": remote.hits,
     "projects": projects.projects,
+    "on-demand": running.launch_and_start,
     "ggml": ggml.ggml,
     "ggml-newest": ggml.ggml_newest,
 }

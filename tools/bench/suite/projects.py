@@ -1,103 +1,12 @@
 """Builds samples of real projects in each way that a site does, beside plain clang and ccache."""
 
-import json
-import shutil
 import statistics
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
+from . import deferred
 from .bench import ROOT, Bench, Cost, compiled
-from .samples import PROJECTS, Project, draw
-
-ONE = "gfx90a"
-THREE = "gfx90a,gfx942,gfx1100"
-
-
-@dataclass
-class Build:
-    """One tool's build of a sample, with outputs and a cache of its own."""
-
-    sample: "Sample"
-    name: str
-    targets: str = ONE
-    # For `hipkiln run`. Without them, the build does not go through hipkiln.
-    options: list[str] | None = None
-    launcher: str = ""
-    cache: str = ""
-
-    @property
-    def outputs(self) -> Path:
-        return self.sample.checkout / f"out-{self.name}"
-
-    def run(self) -> Cost:
-        bench = self.sample.bench
-        launcher = self.launcher if self.options is None else f"{bench.hipkiln} cc"
-        rules = "rule hip\n command = $line -MD -MF $out.d -o $out\n depfile = $out.d\n"
-        for number, unit in enumerate(self.sample.units):
-            # With a fixed unit id, whole objects can be compared.
-            line = f"{launcher} {unit.command} --offload-arch={self.targets} -cuid={number}"
-            line = f"cd {unit.folder} && {line}".replace("$", "$$")
-            rules += f"build {self.outputs}/{number}.o: hip\n line = {line}\n"
-        # Every line runs, as after deleting the outputs.
-        shutil.rmtree(self.outputs, ignore_errors=True)
-        self.outputs.mkdir()
-        (self.outputs / "build.ninja").write_text(rules)
-        command: list[str | Path] = ["ninja", "-j1", "-C", self.outputs]
-        if self.options is not None:
-            cache = bench.folder / f"{self.sample.name}-cache-{self.cache or self.name}"
-            run: list[str | Path] = ["env", "-C", self.sample.checkout, f"HIPKILN_CACHE={cache}"]
-            run += [bench.hipkiln, "run", "--report", self.outputs / "report.json", *self.options]
-            command = [*run, "--", *command]
-        return bench.run(command)
-
-    def objects(self) -> list[bytes]:
-        return [(self.outputs / f"{n}.o").read_bytes() for n in range(len(self.sample.units))]
-
-    def report(self) -> Any:
-        return json.loads((self.outputs / "report.json").read_text())
-
-    def estimate_of_plain(self) -> float:
-        command: list[str | Path] = [
-            self.sample.bench.hipkiln,
-            "report",
-            "--json",
-            self.outputs / "report.json",
-        ]
-        return float(json.loads(subprocess.check_output(command))["balance"]["plain_seconds"])
-
-
-@dataclass
-class Sample:
-    bench: Bench
-    name: str
-    project: Project
-    folder: str = "one"
-    size: int = 15
-    checkout: Path = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.checkout = self.bench.folder / self.name / self.folder
-        self.units = draw(self.project(self.checkout), self.size)
-
-    def ratio(self, what: str, ours: Cost, plain: Cost, most: float | None = None) -> float:
-        self.bench.ratio(f"{self.name}: {what}", ours, plain, "plain", most)
-        return ours.cpu / plain.cpu
-
-    def compare(self, what: str, ours: Build, plain: Build) -> None:
-        same = sum(one == other for one, other in zip(ours.objects(), plain.objects(), strict=True))
-        count = len(self.units)
-        self.bench.row(
-            f"{self.name}: {what}: identical", f"{same} of {count}", "all", same == count
-        )
-
-
-def side_by_side(*builds: Build) -> list[Cost]:
-    """So the machine's changes of speed hit each alike."""
-    with ThreadPoolExecutor(len(builds)) as threads:
-        return list(threads.map(Build.run, builds))
+from .sampled import ONE, THREE, Build, Sample, side_by_side
+from .samples import PROJECTS
 
 
 def one_target(sample: Sample) -> tuple[float, Cost]:
@@ -105,7 +14,8 @@ def one_target(sample: Sample) -> tuple[float, Cost]:
     plain = Build(sample, "plain")
     ccache = Build(sample, "ccache", launcher="ccache")
     ours = Build(sample, "ours", options=[])
-    baseline, by_ccache, cost = side_by_side(plain, ccache, ours)
+    on_demand = deferred.builds(sample, ONE)
+    baseline, by_ccache, cost, *costs = side_by_side(plain, ccache, ours, *on_demand)
     sample.bench.row(f"{sample.name}: cold: plain", f"{baseline.cpu:.1f} CPU s")
     sample.ratio("cold: ccache", by_ccache, baseline)
     ratio = sample.ratio("cold", cost, baseline, 0.95)
@@ -113,6 +23,8 @@ def one_target(sample: Sample) -> tuple[float, Cost]:
     share = ours.estimate_of_plain() / baseline.cpu
     what = f"{sample.name}: the report's estimate"
     sample.bench.row(what, f"{share:.2f} of plain", "within 10%", 0.9 <= share <= 1.1)
+    deferred.add_rows(on_demand, costs, baseline)
+    deferred.fill(on_demand[0], costs[0], plain, baseline)
 
     sample.ratio("again: ccache", ccache.run(), baseline)
     sample.ratio("again", ours.run(), baseline, 0.03)
@@ -138,8 +50,10 @@ def new_folder(sample: Sample, baseline: Cost) -> None:
 def three_targets(sample: Sample) -> float:
     plain = Build(sample, "plain-3", THREE)
     ours = Build(sample, "ours-3", THREE, options=[])
-    baseline, cost = side_by_side(plain, ours)
+    on_demand = deferred.builds(sample, THREE)
+    baseline, cost, *costs = side_by_side(plain, ours, *on_demand)
     sample.bench.row(f"{sample.name}: three targets: plain", f"{baseline.cpu:.1f} CPU s")
+    deferred.add_rows(on_demand, costs, baseline)
     sample.compare("three targets", ours, plain)
     return sample.ratio("three targets", cost, baseline)
 

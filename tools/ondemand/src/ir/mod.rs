@@ -1,5 +1,7 @@
 //! Reads a front end's textual IR for its kernels, and leaves some of them out.
 
+mod locals;
+
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
@@ -17,7 +19,7 @@ pub struct Kernel {
 struct Function<'a> {
     symbol: &'a str,
     is_kernel: bool,
-    bytes: u64,
+    body: Vec<&'a str>,
     /// One entry for each call.
     callees: Vec<&'a str>,
 }
@@ -36,7 +38,7 @@ pub fn separable_kernels(ir: &str) -> Result<Vec<Kernel>, String> {
             functions.push(Function {
                 symbol,
                 is_kernel: start_of_kernel(line).is_some(),
-                bytes: 0,
+                body: Vec::new(),
                 callees: Vec::new(),
             });
             rest = after;
@@ -56,21 +58,27 @@ pub fn separable_kernels(ir: &str) -> Result<Vec<Kernel>, String> {
         } else if !line.starts_with(' ') || line.trim_start().starts_with("uselistorder") {
             continue;
         }
+        let number = functions.len().wrapping_sub(1);
         let mut caller = functions.last_mut().filter(|_| line.starts_with(' '));
         if let Some(caller) = &mut caller {
-            caller.bytes += line.len() as u64;
+            caller.body.push(line);
         }
         while let Some((symbol, after)) = next_symbol(rest) {
             match &mut caller {
                 Some(caller) if after.starts_with('(') => caller.callees.push(symbol),
-                _ => addresses.push(symbol),
+                Some(_) => addresses.push((symbol, Some((number, line)))),
+                None => addresses.push((symbol, None)),
             }
             rest = after;
         }
     }
     let by_symbol: HashMap<&str, &Function> = functions.iter().map(|it| (it.symbol, it)).collect();
-    if let Some(symbol) = addresses.iter().find(|it| by_symbol.contains_key(*it)) {
-        return Err(format!("it takes the address of {}", name(symbol)));
+    for (symbol, place) in addresses {
+        let is_dead =
+            |(number, line): (usize, _)| locals::is_dead_store(line, &functions[number].body);
+        if by_symbol.contains_key(symbol) && !place.is_some_and(is_dead) {
+            return Err(format!("it takes the address of {}", name(symbol)));
+        }
     }
     let mut weights = HashMap::new();
     let mut kernels = Vec::new();
@@ -153,7 +161,7 @@ fn weight<'a>(
     };
     // A call that recurses adds nothing.
     known.insert(symbol, 0);
-    let mut sum = function.bytes;
+    let mut sum: u64 = function.body.iter().map(|line| line.len() as u64).sum();
     for callee in &function.callees {
         sum = sum.saturating_add(weight(callee, functions, known, depth + 1));
     }
