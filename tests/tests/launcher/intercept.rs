@@ -143,6 +143,20 @@ subprocess.run('printenv LD_PRELOAD; make k.o', shell=True, check=True)";
     }
 
     #[test]
+    fn a_build_by_spack_is_deferred() {
+        let install = "import subprocess, spack.build_environment as b; b.setup_package()
+subprocess.run('make k.o', shell=True, check=True)";
+        let project = Project::without_hip(&[
+            ("k.hip", SOURCE),
+            ("Makefile", MAKEFILE),
+            ("spack/build_environment.py", SPACKS_CLEANING),
+            ("install.py", install),
+        ]);
+        let run = "hipkiln run --on-demand --map-paths -- /usr/bin/python3 install.py";
+        project.sh(run).says(0, &["deferred;"]);
+    }
+
+    #[test]
     fn sanitizers_are_undisturbed() {
         for flags in ["address", "address -static-libasan", "thread"] {
             // With much randomness in their addresses, older sanitizers fail to start.

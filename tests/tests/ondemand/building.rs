@@ -71,6 +71,15 @@ fn changing_the_list_costs_only_the_back_end() {
 }
 
 #[test]
+fn a_listed_kernel_does_not_cost_its_neighbours_when_files_are_deferred() {
+    let project = project(TWO_KERNELS, Toolchain::Clang19);
+    project.write("list", "a");
+    build(&project, "--on-demand=files --kernels list", "").ok();
+    assert_eq!(symbols(&project, "k.o", true), ["a"]);
+    assert_eq!(symbols(&project, "k.o", false), [B]);
+}
+
+#[test]
 fn what_cannot_be_split_is_deferred_as_a_whole() {
     for toolchain in Toolchain::all() {
         for (more, flags, why) in [
@@ -135,8 +144,8 @@ fn what_cannot_be_deferred_is_the_plain_object() {
         ),
         (
             "",
-            "=files --kernels list",
-            "",
+            " --kernels list",
+            "-ffast-math",
             "the list names one of its kernels",
         ),
     ] {

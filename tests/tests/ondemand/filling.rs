@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use hipkiln_object::{CodeObject, bundle};
-use hipkiln_tests::{Project, Toolchain};
+use hipkiln_tests::{Project, Toolchain, wait_until};
 
 use super::{B, TWO_KERNELS, project, symbols};
 
@@ -114,6 +114,46 @@ fn a_back_ends_error_is_shown_and_the_other_parts_are_kept() {
         .sh("hipkiln fill -j8 k.so")
         .says(1, &["invalid instruction", "others have been kept"]);
     assert_eq!(symbols(&project, "k.so", false), ["_Z1cv"]);
+}
+
+#[test]
+fn another_compiler_generates_nothing() {
+    let mut project = project(TWO_KERNELS, Toolchain::Clang19);
+    project.around_both_stages("", "");
+    let line = "$HIPKILN_CLANG ${CC#* } k.hip && cc -shared k.o -o k.so";
+    project
+        .sh(&format!("HIPKILN_ON_DEMAND=kernels hipkiln cc {line}"))
+        .ok();
+    project.edit_slyly("../shim", "exit $status", "exit\t$status");
+    project
+        .sh("hipkiln fill k.so")
+        .says(1, &["shim, with which k.hip was built, has changed"]);
+    assert!(symbols(&project, "k.so", true).is_empty());
+}
+
+#[test]
+fn a_killed_fill_keeps_the_parts_that_it_had_made() {
+    let mut project = project(TWO_KERNELS, Toolchain::Clang19);
+    project.set_path("MARKS", "../marks");
+    let second_waits = "[ -z \"$HOLD\" ] || mkdir $MARKS 2>/dev/null || sleep 100";
+    project.around_both_stages(second_waits, "");
+    let line = "$HIPKILN_CLANG ${CC#* } --offload-arch=gfx1100 k.hip && cc -shared k.o -o k.so";
+    project
+        .sh(&format!("HIPKILN_ON_DEMAND=kernels hipkiln cc {line}"))
+        .ok();
+    let mut fill = project
+        .hipkiln("fill -j1 k.so")
+        .env("HOLD", "1")
+        .spawn()
+        .unwrap();
+    wait_until(|| !symbols(&project, "k.so", true).is_empty());
+    fill.kill().unwrap();
+    fill.wait().unwrap();
+    let resumed = project
+        .sh("rm -r $HIPKILN_CACHE && hipkiln fill -j1 k.so")
+        .ok();
+    assert_eq!(resumed.ran("generate").len(), 1);
+    assert!(symbols(&project, "k.so", false).is_empty());
 }
 
 #[test]

@@ -27,7 +27,7 @@ static double now() {
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
 int main(int count, char **) {
-    auto chosen = kernel(count, std::make_integer_sequence<int, 1000>());
+    auto chosen = kernel(0, std::make_integer_sequence<int, KERNELS>());
     double least = 1;
     for (int round = 0; round < (count > 1 ? 30 : 1); round++) {
         double start = now();
@@ -43,12 +43,18 @@ int main(int count, char **) {
 
 
 def launch_and_start(bench: Bench) -> None:
-    """A program of 1,000 small kernels, of which it launches one."""
     (bench.folder / "app.hip").write_text(PROGRAM)
     (bench.folder / "twin.c").write_text("_Bool mock_gpu_run_twin(void *launch) { return 1; }\n")
     bench.run(["cc", "-shared", "-fPIC", "twin.c", "-o", "twin.so"])
     bench.run([MOCK / "build.sh", bench.folder / "mock.so"])
+    for kernels in (1, 1000):
+        program(bench, kernels)
+
+
+def program(bench: Bench, kernels: int) -> None:
+    """It has so many small kernels, and launches one."""
     line = [CLANG, f"--rocm-path={ROCM}", "-O2", "-fPIC", "--offload-arch=gfx90a", "-c", "app.hip"]
+    line.append(f"-DKERNELS={kernels}")
     hip = [f"{RUNTIME}/libamdhip64.so.6", f"-Wl,-rpath,{RUNTIME}"]
     deferring = [str(bench.hipkiln), "run", "--on-demand", "--"]
     for name, wrapper in (("plain", []), ("deferred", deferring)):
@@ -58,11 +64,11 @@ def launch_and_start(bench: Bench) -> None:
     mock = ["env", f"LD_PRELOAD={bench.folder}/mock.so", "MOCK_GPU_LOG=/dev/null"]
     mock.append(f"MOCK_GPU_TWINS={bench.folder}/twin.so")
     first_use = bench.run([*mock, "./deferred"])
-    bench.row("a start that generates its kernel", f"{first_use.wall:.2f} s")
-    starts(bench, "a start, with the kernel in the cache", mock, None)
-    (bench.folder / "list").write_text("numbered<1>\nnumbered<2>\n")
+    bench.row(f"{kernels} kernels: a start that generates its kernel", f"{first_use.wall:.2f} s")
+    starts(bench, f"{kernels} kernels: a start, with the kernel in the cache", mock, None)
+    (bench.folder / "list").write_text("numbered<0>\n")
     bench.run([bench.hipkiln, "fill", "--kernels", "list", "deferred"])
-    starts(bench, "a start, after `fill`", mock, 1)
+    starts(bench, f"{kernels} kernels: a start, after `fill`", mock, 1)
 
     def launches(name: str) -> float:
         command = [*mock, f"./{name}", "many"]
@@ -71,7 +77,7 @@ def launch_and_start(bench: Bench) -> None:
     pairs = [(launches("plain"), launches("deferred")) for _ in range(ROUNDS)]
     plain, deferred = (statistics.median(times) for times in zip(*pairs, strict=True))
     figure = f"{deferred * 1000:.2f} µs, {deferred / plain:.3f} of plain"
-    bench.row("a launch", figure, "at most 1.02", deferred <= 1.02 * plain)
+    bench.row(f"{kernels} kernels: a launch", figure, "at most 1.02", deferred <= 1.02 * plain)
 
 
 def starts(bench: Bench, what: str, mock: list[str], most: float | None) -> None:

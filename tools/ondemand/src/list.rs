@@ -123,6 +123,15 @@ mod tests {
     }
 
     #[test]
+    fn hostile_kernel_lists() {
+        hipkiln_hostile::check(&["a # b\r\n_Z1c\nns::*<f*, 4>\n"], |bytes| {
+            let text = String::from_utf8_lossy(bytes);
+            assert!(KernelList::parse(&format!("{text}\n{TILE}")).names(TILE));
+            KernelList::parse(&text).names(TILE)
+        });
+    }
+
+    #[test]
     fn a_list_may_be_saved_by_any_editor() {
         let list = KernelList::parse("\u{feff}a\r\n\r\n  b\t\r# c\nd # why\n");
         let named = ["a", "b", "c", "d"].map(|symbol| list.names(symbol));

@@ -48,7 +48,7 @@ fn from_the_packaged_crates() {
     let project = user();
     // Among the vendored crates, they are found as a registry's would be.
     let publish = r#"set -e; packed=$PWD/../packed; cd "$SITE/origin"
-        cargo package --offline --no-verify --target-dir "$packed" -p hipkiln $(printf -- '-p hipkiln-%s ' build cli engine io jobs launcher measure object tensile workloads)
+        cargo package --offline --no-verify --target-dir "$packed" -p hipkiln $(printf -- '-p hipkiln-%s ' build cli engine io jobs launcher measure object ondemand tensile workloads)
         cd "../$NAME/vendor"
         for crate in "$packed"/package/*.crate; do
             tar -xf "$crate"; name=$(basename "$crate" .crate)

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use hipkiln_tests::mock::{self, Runtime};
-use hipkiln_tests::{Project, Ran, Toolchain, repo};
+use hipkiln_tests::{Project, Ran, Toolchain, deps, repo};
 
 const EVERY_WAY: &str =
     "fork first address dlsym captured node questions threads devices variables";
@@ -240,6 +240,27 @@ fn many_ranks_generate_a_kernel_once() {
         "address",
     )
     .ok();
+}
+
+#[test]
+fn a_cmake_project_runs_without_its_folders() {
+    let mut project = Project::default().with_build_tools();
+    project.set_path("TESTS", repo().join("tests"));
+    project.set_path("LIBRARY_PATH", deps().join("hipcc/lib"));
+    project.set_path("MOCK", mock::driver());
+    project.set_path("MOCK_GPU_TWINS", mock::host_twins());
+    let script = "cp -r $TESTS/cmake source &&
+        hipkiln build source/add.hip source/scale.hip -t host &&
+        cmake -GNinja -S source -B build -DCMAKE_BUILD_TYPE=Release -DCMAKE_HIP_COMPILER=$CLANG \
+            -DCMAKE_HIP_FLAGS=-mcode-object-version=4 -DCMAKE_HIP_ARCHITECTURES=gfx90a &&
+        hipkiln run --on-demand -- cmake --build build &&
+        mv build/example . && rm -r source build $HIPKILN_CACHE";
+    project.sh(script).says(0, &["2 device passes deferred"]);
+    let modules = "MOCK_GPU_HOST_MODULES=kernels/add/host.co:kernels/scale/host.co";
+    let ran = project.sh(&format!(
+        "timeout 60 env LD_PRELOAD=$MOCK {modules} ./example"
+    ));
+    assert_eq!(ran.says(0, &[NOTICE]).out, "22 24 26\n");
 }
 
 /// Each source has its own static variables, and the host's code is that of the first too.

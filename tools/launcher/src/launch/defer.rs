@@ -44,8 +44,13 @@ impl Deferral<'_, '_, '_, '_> {
             Ok(facts) => facts,
             Err(why) => return Ok(Outcome::Refused(why.into())),
         };
-        let whole_because = self.needs_source();
-        if let Some(why) = self.obstacle(&facts, whole_because.is_some()) {
+        if let Some(why) = self.obstacle() {
+            return Ok(Outcome::Refused(why.into()));
+        }
+        let is_listed = facts.symbols.iter().any(|it| self.settings.list.names(it));
+        let whole_because = self.needs_source(is_listed);
+        if let Some(why) = whole_because.as_ref().filter(|_| is_listed) {
+            let why = format!("the list names one of its kernels, and {why}");
             return Ok(Outcome::Refused(why));
         }
         let units = self.run_front_ends(whole_because.is_some())?;
@@ -77,30 +82,27 @@ impl Deferral<'_, '_, '_, '_> {
         Ok(Outcome::Deferred(object))
     }
 
-    /// Why the object is to hold the source, and not IR.
-    fn needs_source(&self) -> Option<String> {
-        if self.settings.form == Form::Files {
+    /// Why the object is to hold the source, and not IR. A listed kernel needs the front end now, and
+    /// with IR its neighbours can still wait.
+    fn needs_source(&self, is_listed: bool) -> Option<String> {
+        if self.settings.form == Form::Files && !is_listed {
             return Some("--on-demand=files keeps the source".into());
         }
         let mut pipelines = self.devices.iter().map(|(_, it)| &it.unit.recipe.pipeline);
         pipelines.find_map(|pipeline| pipeline.no_stages.clone())
     }
 
-    fn obstacle(&self, facts: &HostFacts, keeps_source: bool) -> Option<String> {
+    fn obstacle(&self) -> Option<&'static str> {
         for (_, device) in &self.devices {
             let pipeline = &device.unit.recipe.pipeline;
             let is_linked = pipeline.steps.last().is_some_and(|step| step.is_linker());
             let is_for_gpu = pipeline.target().and_then(|it| it.amd()).is_some();
             if device.label.kind != Kind::Compile || !is_linked || !is_for_gpu {
-                return Some("one of its targets is not compiled straight to a GPU's code".into());
+                return Some("one of its targets is not compiled straight to a GPU's code");
             }
             if !pipeline.has_known_options {
-                return Some("an option that hipkiln does not know may name a file".into());
+                return Some("an option that hipkiln does not know may name a file");
             }
-        }
-        let is_listed = |symbol: &String| self.settings.list.names(symbol);
-        if keeps_source && facts.symbols.iter().any(is_listed) {
-            return Some("the list names one of its kernels".into());
         }
         None
     }

@@ -223,6 +223,19 @@ uselistorder ptr @helper, { 1, 0 }
     }
 
     #[test]
+    fn hostile_ir() {
+        hipkiln_hostile::check(&[MODULE], |bytes| {
+            let ir = String::from_utf8_lossy(bytes);
+            let Ok(kernels) = separable_kernels(&ir) else {
+                return false;
+            };
+            let all = kernels.iter().map(|it| &*it.symbol).collect();
+            assert_eq!(with_only(&ir, &all), ir);
+            true
+        });
+    }
+
+    #[test]
     fn only_the_other_kernels_become_internal() {
         let kept = with_only(MODULE, &HashSet::from(["other"]));
         assert_eq!(kept, MODULE.replace("weak_odr protected", "internal"));

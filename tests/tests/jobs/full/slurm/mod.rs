@@ -107,6 +107,19 @@ fn both_nodes_build_what_this_machine_would() {
 }
 
 #[test]
+fn both_nodes_fill_one_source() {
+    let kernels = ["a", "b", "c", "d"].map(|name| format!("__global__ void {name}() {{}}\n"));
+    let project = Project::without_hip(&[("k.hip", &kernels.concat())]);
+    let script = "hipkiln run --on-demand -- $CLANG $QUICK --offload-arch=gfx90a -fPIC -c k.hip
+                  cc -shared k.o -o k.so
+                  hipkiln fill --slurm k.so
+                  hipkiln inspect k.so";
+    let ran = allocated(&project, BOTH, script).ok();
+    assert_eq!(nodes(&ran, "generate"), ["n1", "n2"]);
+    ran.shows(&["4 of 4 generated"]);
+}
+
+#[test]
 fn any_outcome_of_a_compile_comes_back_from_a_node() {
     let project = real_project();
     project.write("bad.hip", "__global__ void bad() { missing(); }\n");
