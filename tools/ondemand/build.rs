@@ -32,7 +32,8 @@ fn main() {
 
     let mut start = compiler(&out);
     start.arg(format!("-DLIBRARY_NAME=\"{LIBRARY}\""));
-    start.args(["-c", "-o", "start.o"]);
+    // With its local symbols, a linker's message would name this source in the place of the user's.
+    start.args(["-r", "-nostdlib", "-Wl,-x", "-o", "start.o"]);
     start.arg(runtime.join("start.c"));
     finish(start);
 }

@@ -89,6 +89,7 @@ fn what_cannot_be_split_is_deferred_as_a_whole() {
                 "share the variable n",
             ),
             ("__device__ int n;", "", "the host can reach"),
+            ("", "-O0", "it is not optimised"),
             (
                 "__device__ void f() {} __global__ void c(void (**p)()) { *p = f; }",
                 "",
@@ -169,6 +170,17 @@ fn a_front_ends_error_fails_the_build() {
         build(&project, &format!("--on-demand={form}"), "").says(1, &["k.hip:5:2: error: no"]);
         assert!(!project.path("k.o").exists());
     }
+}
+
+#[test]
+fn a_linkers_message_names_the_users_source() {
+    let source = format!("{TWO_KERNELS}void gone(); int main() {{ gone(); }}");
+    let project = project(&source, Toolchain::Clang19);
+    build(&project, "--on-demand", "").ok();
+    let linked = project
+        .sh("ld.lld-19 k.o")
+        .says(1, &["referenced by k.hip"]);
+    assert!(!linked.err.contains("start.c"), "{}", linked.err);
 }
 
 #[test]

@@ -49,10 +49,10 @@ def fill(build: Build, cost: Cost, plain: Build, baseline: Cost) -> None:
     libraries = build.outputs / "libraries"
     libraries.mkdir()
     expected = {}
-    # Each object is a library, since several may have a `main`.
+    # Each object is linked alone, since several may have a `main`. None of them is run.
     for number in range(len(sample.units)):
-        library = libraries / f"{number}.so"
-        link: list[str | Path] = ["ld.lld-19", "-shared", "-z", "notext", "-o", library]
+        library = libraries / str(number)
+        link: list[str | Path] = ["ld.lld-19", "--noinhibit-exec", "--no-warnings", "-o", library]
         subprocess.run([*link, build.outputs / f"{number}.o"], check=True)
         if passes := inspect(sample.bench, library)["deferred"]:
             code = kernels_in(plain.outputs / f"{number}.o")

@@ -181,7 +181,10 @@ impl Container {
 /// Those of each pass.
 fn separable_kernels(passes: &[(&Unit, &[u8])]) -> std::result::Result<Vec<Vec<Kernel>>, String> {
     let mut kernels = Vec::new();
-    for (_, text) in passes {
+    for (unit, text) in passes {
+        if !unit.recipe.pipeline.is_optimised() {
+            return Err("it is not optimised, so no kernel would be left out".into());
+        }
         kernels.push(ir::separable_kernels(&String::from_utf8_lossy(text))?);
     }
     Ok(kernels)

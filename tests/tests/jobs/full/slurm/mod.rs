@@ -110,7 +110,7 @@ fn both_nodes_build_what_this_machine_would() {
 fn both_nodes_fill_one_source() {
     let kernels = ["a", "b", "c", "d"].map(|name| format!("__global__ void {name}() {{}}\n"));
     let project = Project::without_hip(&[("k.hip", &kernels.concat())]);
-    let script = "hipkiln run --on-demand -- $CLANG $QUICK --offload-arch=gfx90a -fPIC -c k.hip
+    let script = "hipkiln run --on-demand -- $CLANG $QUICK --offload-arch=gfx90a -O2 -fPIC -c k.hip
                   cc -shared k.o -o k.so
                   hipkiln fill --slurm k.so
                   hipkiln inspect k.so";

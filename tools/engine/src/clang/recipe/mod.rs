@@ -145,6 +145,11 @@ impl Pipeline {
             .any(|word| Property::EmbedsOptions.of(word))
     }
 
+    pub fn is_optimised(&self) -> bool {
+        let levels = self.steps[0].texts().filter(|word| word.starts_with("-O"));
+        levels.last().is_some_and(|level| level != "-O0")
+    }
+
     pub fn has_debug_information(&self) -> bool {
         self.steps[0]
             .texts()
