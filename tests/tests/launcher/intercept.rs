@@ -124,36 +124,29 @@ mod full {
         }
     }
 
-    #[test]
-    fn spack_keeps_only_our_preloaded_library() {
+    /// Its `install.py` prints `LD_PRELOAD` and runs make, as in a build of Spack's.
+    fn spack_package() -> Project {
         let install = "import subprocess, spack.build_environment as b; b.setup_package()
 subprocess.run('printenv LD_PRELOAD; make k.o', shell=True, check=True)";
-        let project = Project::without_hip(&[
+        Project::without_hip(&[
             ("k.hip", SOURCE),
             ("Makefile", MAKEFILE),
             ("spack/build_environment.py", SPACKS_CLEANING),
             ("install.py", install),
-        ]);
-        let ran = project.sh("LD_PRELOAD=libm.so.6 hipkiln run -- /usr/bin/python3 install.py");
-        assert!(
-            !ran.says(0, &["1 HIP compile: 0 hits"])
-                .out
-                .contains("libm.so")
-        );
+        ])
+    }
+
+    #[test]
+    fn spack_keeps_only_our_preloaded_library() {
+        let run = "LD_PRELOAD=libm.so.6 hipkiln run -- /usr/bin/python3 install.py";
+        let ran = spack_package().sh(run).says(0, &["1 HIP compile: 0 hits"]);
+        assert!(!ran.out.contains("libm.so"));
     }
 
     #[test]
     fn a_build_by_spack_is_deferred() {
-        let install = "import subprocess, spack.build_environment as b; b.setup_package()
-subprocess.run('make k.o', shell=True, check=True)";
-        let project = Project::without_hip(&[
-            ("k.hip", SOURCE),
-            ("Makefile", MAKEFILE),
-            ("spack/build_environment.py", SPACKS_CLEANING),
-            ("install.py", install),
-        ]);
         let run = "hipkiln run --on-demand --map-paths -- /usr/bin/python3 install.py";
-        project.sh(run).says(0, &["deferred;"]);
+        spack_package().sh(run).says(0, &["deferred;"]);
     }
 
     #[test]

@@ -162,6 +162,16 @@ fn what_cannot_be_deferred_is_the_plain_object() {
 }
 
 #[test]
+fn headers_that_an_overlay_could_not_tell_apart_are_built_in_full() {
+    let source = format!("#include \"a.h\"\n#include \"link/../a.h\"\n{TWO_KERNELS}");
+    let project = project(&source, Toolchain::Clang19);
+    project
+        .sh("mkdir -p b/c && ln -s b/c link && touch a.h b/a.h")
+        .ok();
+    build(&project, "--on-demand=files", "").says(0, &["built in full: k.hip", "by a link"]);
+}
+
+#[test]
 fn a_front_ends_error_fails_the_build() {
     let source = format!("{TWO_KERNELS}#ifdef __HIP_DEVICE_COMPILE__\n#error no\n#endif\n");
     let project = project(&source, Toolchain::Clang19);

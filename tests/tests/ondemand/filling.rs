@@ -54,6 +54,63 @@ fn a_source_in_one_part_is_the_plain_code_object() {
     }
 }
 
+/// Each of these defeats some output of a preprocessor.
+const STATEFUL: &str = r#"#include "once.h"
+#include "linked/../once.h"
+#include <linked/alias.h>
+#if __COUNTER__ + 1 != __COUNTER__ || !__has_include("unread.h") || __has_include("later.h")
+#error
+#endif
+#define N 1
+_Pragma("push_macro(\"N\")")
+#undef N
+_Pragma("pop_macro(\"N\")")
+#pragma pack(N)
+struct Packed { char a; Once b; };
+#line 500
+#if N
+extern "C" __global__ void k(long *x, const char **text) {
+    *x = sizeof(Packed) + 10 * __COUNTER__ + 100 * __LINE__;
+    auto lambda = [] {};
+    text[0] = name<decltype(lambda)>();
+    text[1] = __FILE__;
+}
+#endif
+"#;
+
+#[test]
+fn a_source_that_is_kept_reads_as_it_did_in_its_build() {
+    let once = "_Pragma(\"once\")\nstruct Once { int a; };\n\
+                template <class> __device__ const char *name() { return __PRETTY_FUNCTION__; }";
+    for toolchain in Toolchain::all() {
+        for flags in ["-I. k.hip", "-g -I\"$PWD\" \"$PWD/k.hip\""] {
+            let project = project(STATEFUL, toolchain);
+            project.write("once.h", once);
+            project.write("unread.h", "");
+            let script = format!(
+                "mkdir linked && ln -s ../once.h linked/alias.h && $CC {flags} -o plain.o &&
+                 HIPKILN_ON_DEMAND=files hipkiln cc $CC {flags} && mkdir lib &&
+                 cc -shared k.o -o lib/k.so && rm -r linked *.h k.hip && touch later.h &&
+                 hipkiln fill lib"
+            );
+            project.sh(&script).ok();
+            let plain = bundle::read(&project.read("plain.o")).unwrap().remove(0);
+            assert!(code(&project) == [&*plain[0].code], "{toolchain:?} {flags}");
+        }
+    }
+}
+
+#[test]
+fn an_update_of_the_systems_libraries_changes_nothing() {
+    let mut project = project(TWO_KERNELS, Toolchain::Clang19);
+    project.set_path("LD_LIBRARY_PATH", "system");
+    let script = "mkdir system && cp /lib/x86_64-linux-gnu/libz.so.1 system &&
+        HIPKILN_ON_DEMAND=kernels hipkiln cc $CC k.hip && cc -shared k.o -o k.so &&
+        echo >>system/libz.so.1 && hipkiln fill k.so";
+    project.sh(script).ok();
+    assert!(symbols(&project, "k.so", false).is_empty());
+}
+
 #[test]
 fn one_source_is_shared_out_among_the_tokens() {
     for toolchain in Toolchain::all() {

@@ -51,12 +51,12 @@ def fill(build: Build, cost: Cost, plain: Build, baseline: Cost) -> None:
     expected = {}
     # Each object is linked alone, since several may have a `main`. None of them is run.
     for number in range(len(sample.units)):
-        library = libraries / str(number)
-        link: list[str | Path] = ["ld.lld-19", "--noinhibit-exec", "--no-warnings", "-o", library]
-        subprocess.run([*link, build.outputs / f"{number}.o"], check=True)
-        if passes := inspect(sample.bench, library)["deferred"]:
-            code = kernels_in(plain.outputs / f"{number}.o")
-            expected[library] = (passes[0]["source"], code)
+        deferred, library = build.outputs / f"{number}.o", libraries / str(number)
+        if b"hipkiln-1-passes" in deferred.read_bytes():
+            link = ["ld.lld-19", "--noinhibit-exec", "--no-warnings", str(deferred)]
+            subprocess.run([*link, "-o", library], check=True)
+            source = inspect(sample.bench, library)["deferred"][0]["source"]
+            expected[library] = (source, kernels_in(plain.outputs / f"{number}.o"))
     filling, jobs = run_fill(sample.bench, libraries, 1)
     both = Cost(cost.cpu + filling.cpu, cost.wall + filling.wall)
     sample.ratio("building and filling", both, baseline, 1.2)

@@ -39,6 +39,19 @@ static char **variables(void)
     return list;
 }
 
+/* A signal to the whole job that the program outlives, such as one for a checkpoint, must not end the
+ * compiler. */
+static void signals_outlived(sigset_t *signals)
+{
+    sigprocmask(SIG_BLOCK, NULL, signals);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        if (!sigaction(number, NULL, &action) && action.sa_handler != SIG_DFL)
+            sigaddset(signals, number);
+    }
+    sigdelset(signals, SIGCHLD);
+}
+
 /* Returns the child's id, or 0. */
 static pid_t start(const char *container, const char *pass, const char *symbol, int output)
 {
@@ -50,12 +63,12 @@ static pid_t start(const char *container, const char *pass, const char *symbol, 
 
     /* hipkiln must be able to wait for its children, whatever the program does with signals. */
     posix_spawnattr_t settings;
-    sigset_t none, children;
-    sigemptyset(&none);
+    sigset_t blocked, children;
+    signals_outlived(&blocked);
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     posix_spawnattr_init(&settings);
-    posix_spawnattr_setsigmask(&settings, &none);
+    posix_spawnattr_setsigmask(&settings, &blocked);
     posix_spawnattr_setsigdefault(&settings, &children);
     posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 

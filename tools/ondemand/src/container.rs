@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::io::{Read, Write};
 
 use hipkiln_engine::base::paths::file_name;
-use hipkiln_engine::clang::recipe::{Product, Unit};
+use hipkiln_engine::clang::recipe::Unit;
 use hipkiln_engine::{Error, Result};
 use hipkiln_object::bundle::{self, Bundle};
 use hipkiln_object::{AmdTarget, Processor};
@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 use crate::host::HostFacts;
 use crate::ir::{self, Kernel};
 use crate::pass::Pass;
-use crate::settings::Form;
 
 const FAMILY: &str = "hipkiln-";
 const VERSION: &str = "hipkiln-1-";
@@ -33,7 +32,6 @@ pub fn is_container_entry(id: &str) -> bool {
 pub struct Container {
     /// The source's name, without its folder.
     pub source: String,
-    pub form: Form,
     /// Why its kernels can only be generated together. It holds for all passes or none, since HIP is
     /// given a kernel's code for all targets at once.
     pub whole_because: Option<String>,
@@ -61,10 +59,6 @@ impl Container {
         };
         let mut container = Container {
             source: file_name(&first.source).into(),
-            form: match first.product {
-                Product::Source => Form::Files,
-                _ => Form::Kernels,
-            },
             whole_because: kernels.as_ref().err().cloned(),
             passes: Vec::new(),
             texts: Vec::new(),

@@ -5,7 +5,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use hipkiln_engine::base::digest::{Digest, Key};
-use hipkiln_engine::base::paths::{self, parent, stem};
+use hipkiln_engine::base::paths::stem;
+use hipkiln_engine::clang::recipe::replace_action;
+use hipkiln_engine::clang::sources::{Sources, TOKENS};
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::Doing;
 use hipkiln_engine::events::history::LastRun;
@@ -18,7 +20,6 @@ use crate::ir;
 use crate::list::KernelList;
 use crate::part::Part;
 use crate::pass::Pass;
-use crate::settings::Form;
 
 /// By a pass's id, the CPU time that its kernels have taken since their build.
 const SPENT_LATER: Table<f64> = Table::new("spent on a deferred pass");
@@ -122,13 +123,40 @@ impl Generate {
     /// The compiler's own libraries come before any that the running program has asked for.
     fn library_path(&self, context: &Context) -> Option<String> {
         let inherited = context.variables.undeclared("LD_LIBRARY_PATH")?;
-        let files = self.pass().files().iter().map(|(path, _)| path);
-        let libraries = files.filter(|path| paths::file_name(path).contains(".so"));
-        let folders: Vec<&str> = libraries
-            .map(|path| parent(path))
-            .chain([inherited])
-            .collect();
-        Some(folders.join(":"))
+        let folders = self.pass().library_folders.iter().map(String::as_str);
+        Some(folders.chain([inherited]).collect::<Vec<_>>().join(":"))
+    }
+
+    fn execute(&self, program: &str, args: Vec<String>, run: &mut Run) -> Result<(), Failure> {
+        let mut command = run.tool(program, args)?;
+        if let Some(path) = self.library_path(run.context) {
+            command.env("LD_LIBRARY_PATH", path);
+        }
+        run.execute(&mut command, |runner, command| runner.run(command))?;
+        Ok(())
+    }
+
+    /// Gives the path of the overlay, once the preprocessor has made of it what it made in the build.
+    fn unpack(&self, dir: &str, packed: &[u8], run: &mut Run) -> Result<String, Failure> {
+        let pass = self.pass();
+        let sources = Sources::read(packed)?;
+        let tools: Vec<&str> = pass.files().iter().map(|(path, _)| &**path).collect();
+        let overlay = sources.unpack(dir, &tools, &mut run.files)?;
+
+        let outputs = run.files.numbered(pass.command_count(), "i");
+        for (program, mut args) in pass.commands(&overlay, &outputs).into_iter().take(1) {
+            replace_action(&mut args, &[&["-E"], &TOKENS[..]].concat());
+            self.execute(program, args, run)?;
+        }
+        let tokens = std::fs::read(&outputs[0]).doing("read", &outputs[0])?;
+        if !sources.has_tokens(&tokens) {
+            run.text = format!(
+                "{} no longer reads as it did in its build; build it without --on-demand\n",
+                self.container.source
+            );
+            return Err(run.failure(Cause::Accident));
+        }
+        Ok(overlay)
     }
 
     fn note_cost(&self, run: &Run) {
@@ -176,25 +204,15 @@ impl Action for Generate {
 
     fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
         self.check_tools(run)?;
-        // A source's name ends up in its code object.
-        let temporary = tempfile::tempdir_in(run.context.scratch.folder()?)?;
-        let folder = paths::text(temporary.path())?;
-        let input = format!("{folder}/{}", self.container.source);
-        std::fs::write(&input, self.text()?).doing("write", &input)?;
-
         let pass = self.pass();
+        let text = self.text()?;
+        let input = match &pass.dir {
+            Some(dir) => self.unpack(dir, &text, run)?,
+            None => run.files.write("ll", text)?,
+        };
         let outputs = run.files.numbered(pass.command_count(), "o");
-        let mut commands = pass.commands(&input, &outputs);
-        if let (Form::Files, Some((_, args))) = (self.container.form, commands.first_mut()) {
-            args.push(format!("-fdebug-prefix-map={folder}=."));
-        }
-        for (program, args) in commands {
-            let mut command = run.tool(program, args)?;
-            command.envs(
-                self.library_path(run.context)
-                    .map(|it| ("LD_LIBRARY_PATH", it)),
-            );
-            run.execute(&mut command, |runner, command| runner.run(command))?;
+        for (program, args) in pass.commands(&input, &outputs) {
+            self.execute(program, args, run)?;
         }
         let mut produced = run.produced(outputs.last().unwrap_or(&input))?;
         let part = Part {

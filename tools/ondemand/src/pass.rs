@@ -4,14 +4,16 @@ use std::ops::Range;
 
 use hipkiln_engine::actions::compile::finishing_commands;
 use hipkiln_engine::base::digest::{Digest, Key};
+use hipkiln_engine::base::paths::{file_name, parent};
 use hipkiln_engine::clang::recipe::{Product, Unit};
 use hipkiln_engine::graph::Tools;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::Kernel;
 
-/// In a command, the file with the pass's text.
+/// In a command, the file with the pass's IR, or the overlay of its sources.
 const INPUT: &str = "{hipkiln-input}";
+const LLVM_LIBRARIES: [&str; 3] = ["libLLVM", "libclang", "liblld"];
 
 #[derive(Serialize, Deserialize)]
 pub struct Pass {
@@ -20,8 +22,12 @@ pub struct Pass {
     pub target: String,
     /// Each is a program and its arguments.
     commands: Vec<Vec<String>>,
-    /// The files of the toolchain, with the content that they had.
+    /// The files of the toolchain that decide the code, with the content that they had.
     tools: Vec<(String, Digest)>,
+    /// Where the compiler found its shared libraries.
+    pub(crate) library_folders: Vec<String>,
+    /// The folder of the compile, if the text is its sources.
+    pub(crate) dir: Option<String>,
     /// Its place among the container's texts.
     pub(crate) text: Range<usize>,
     /// If they can be generated apart, its kernels. Otherwise all names that the host may use.
@@ -38,10 +44,24 @@ impl Pass {
     pub(crate) fn of(unit: &Unit, text: Range<usize>, kernels: Vec<Kernel>) -> Pass {
         let pipeline = &unit.recipe.pipeline;
         let outputs: Vec<String> = (0..pipeline.steps.len()).map(output).collect();
-        let mut tools = unit.recipe.files.clone();
-        if unit.product == Product::Ir {
-            // The device libraries have been linked into it.
-            tools.retain(|(path, _)| !path.ends_with(".bc"));
+        let commands = finishing_commands(unit, INPUT, &outputs);
+        let has_sources = unit.product == Product::Source;
+        let mut tools = Vec::new();
+        let mut library_folders = Vec::new();
+        for (path, content) in &unit.recipe.files {
+            let name = file_name(path);
+            let is_library = name.contains(".so");
+            if is_library && !library_folders.iter().any(|it| it == parent(path)) {
+                library_folders.push(parent(path).to_owned());
+            }
+            // An update of the system's libraries must not strand a program. IR has the device
+            // libraries in it.
+            let is_needed = commands.iter().any(|command| command[0] == *path)
+                || is_library && LLVM_LIBRARIES.iter().any(|it| name.starts_with(it))
+                || has_sources && name.ends_with(".bc");
+            if is_needed {
+                tools.push((path.clone(), *content));
+            }
         }
         Pass {
             id: String::new(),
@@ -49,8 +69,10 @@ impl Pass {
                 .target()
                 .map(|it| it.to_string())
                 .unwrap_or_default(),
-            commands: finishing_commands(unit, INPUT, &outputs),
+            commands,
             tools,
+            library_folders,
+            dir: has_sources.then(|| unit.dir.to_string()),
             text,
             kernels,
         }

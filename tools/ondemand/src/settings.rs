@@ -2,7 +2,6 @@
 
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::{Error, Result};
-use serde::{Deserialize, Serialize};
 
 use crate::list::KernelList;
 
@@ -10,8 +9,7 @@ pub const FORM_VARIABLE: &str = "HIPKILN_ON_DEMAND";
 pub const LIST_VARIABLE: &str = "HIPKILN_KERNELS";
 
 /// What an object holds in the place of machine code.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
     /// The front end's IR.
     Kernels,

@@ -263,6 +263,40 @@ fn a_cmake_project_runs_without_its_folders() {
     assert_eq!(ran.says(0, &[NOTICE]).out, "22 24 26\n");
 }
 
+#[test]
+fn a_signal_that_the_program_handles_does_not_end_the_compiler() {
+    let mut project = Project::default();
+    project.around_both_stages("[ -z \"$MOCK_GPU\" ] || kill -USR1 0", "");
+    let source = "#include <hip/hip_runtime.h>\n#include <csignal>
+        __global__ void keep(int *) {}
+        int main() {
+            signal(SIGUSR1, [](int) {});
+            hipFuncAttributes found;
+            return hipFuncGetAttributes(&found, (const void *)keep);
+        }";
+    project.write("k.hip", source);
+    let line = format!("$HIPKILN_CLANG -O2 -fPIC {TARGETS} -c k.hip");
+    project
+        .sh(&format!("HIPKILN_ON_DEMAND=kernels hipkiln cc {line}"))
+        .ok();
+    link(&project, Runtime::Hip63, "k.o -o app");
+    project.set_path("MOCK", mock::driver());
+    project
+        .sh("setsid -w env LD_PRELOAD=$MOCK MOCK_GPU=gfx90a ./app")
+        .says(0, &[NOTICE]);
+}
+
+#[test]
+fn a_cache_before_hipkiln_gets_no_deferred_object() {
+    let project = Project::without_hip(&[("k.cpp", "__global__ void k() {}")]).with_build_tools();
+    project.program(
+        "mycxx",
+        "#!/bin/sh\nexec $CLANG $QUICK -O2 --offload-arch=gfx90a -x hip \"$@\"\n",
+    );
+    let ran = project.sh("hipkiln run --on-demand -- ccache ./mycxx -c k.cpp -o k.o");
+    ran.says(0, &["built in full: k.cpp, as another cache"]);
+}
+
 /// Each source has its own static variables, and the host's code is that of the first too.
 #[test]
 fn of_two_instances_of_a_template_the_first_runs() {

@@ -9,5 +9,6 @@ pub(crate) mod ir;
 pub mod pch;
 pub mod placeholder;
 pub mod recipe;
+pub mod sources;
 pub mod targets;
 pub mod toolchain;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hipkiln_engine::actions::Compile;
 use hipkiln_engine::base::paths::{self, contains};
 use hipkiln_engine::clang::recipe::{Product, Unit};
+use hipkiln_engine::clang::sources::Sources;
 use hipkiln_engine::error::Result;
 use hipkiln_engine::events::label::{Kind, Label};
 use hipkiln_engine::executor::{Executor, Finished};
@@ -16,6 +17,7 @@ use hipkiln_ondemand::{Container, Generate};
 
 use super::deliver::output_bytes;
 use super::plan::PlannedPass;
+use crate::other_cache;
 
 /// What has become of a source.
 pub(super) enum Outcome {
@@ -64,6 +66,10 @@ impl Deferral<'_, '_, '_, '_> {
                     "it may embed a file, which would be gone".into(),
                 ));
             }
+            if unit.product == Product::Source && Sources::read(text)?.is_ambiguous(&unit.dir) {
+                let why = "two of its headers' paths differ only by a link before a `..`";
+                return Ok(Outcome::Refused(why.into()));
+            }
             texts.push((unit, text));
         }
         let container = Arc::new(Container::new(&texts, &facts, whole_because)?);
@@ -93,6 +99,9 @@ impl Deferral<'_, '_, '_, '_> {
     }
 
     fn obstacle(&self) -> Option<&'static str> {
+        if other_cache::storing_above().is_some() {
+            return Some("another cache stands before hipkiln, and would give it to plain builds");
+        }
         for (_, device) in &self.devices {
             let pipeline = &device.unit.recipe.pipeline;
             let is_linked = pipeline.steps.last().is_some_and(|step| step.is_linker());

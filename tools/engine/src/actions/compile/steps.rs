@@ -6,6 +6,7 @@ use crate::clang::recipe::{Style, Unit, replace_action};
 use crate::clang::{clock, pch};
 use crate::error::Doing;
 use crate::graph::{Failure, Produced, Run};
+use crate::inputs::depfile;
 
 /// One attempt at compiling a unit.
 #[derive(Clone, Copy)]
@@ -101,6 +102,21 @@ impl Compilation<'_> {
             run.step(&step.program, args)?;
         }
         Ok(std::fs::read(&outputs[0]).doing("read", &outputs[0])?)
+    }
+
+    /// The same output, and every file that the preprocessor has found.
+    pub(super) fn preprocess_and_list(
+        &self,
+        options: &[&str],
+        run: &mut Run,
+    ) -> Result<(Vec<u8>, Vec<String>), Failure> {
+        let list = run.files.path("d");
+        let listing = match self.unit.recipe.pipeline.style {
+            Style::Replay => ["-sys-header-deps", "-dependency-file", &list, "-MT", "x"],
+            Style::Host | Style::Driver => ["-MD", "-MF", &list, "-MT", "x"],
+        };
+        let text = self.preprocess(&[options, &listing].concat(), run)?;
+        Ok((text, depfile::read(&list)?))
     }
 }
 

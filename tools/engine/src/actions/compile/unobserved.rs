@@ -6,11 +6,10 @@
 use super::{Compilation, Compiler};
 use crate::base::digest::{Digest, Key};
 use crate::base::paths::{contains, without_dot};
-use crate::clang::recipe::Style;
 use crate::error::Doing;
 use crate::events::history::Stages;
 use crate::graph::{Alias, Failure, Produced, Run};
-use crate::inputs::{Dependencies, Roots, Snapshot, depfile};
+use crate::inputs::{Dependencies, Roots, Snapshot};
 
 /// `obstacle` says why nothing can be observed here.
 pub(super) fn run(
@@ -96,13 +95,8 @@ fn read_source(
             dependencies,
         ));
     }
-    let list = run.files.path("d");
-    let options = match unit.recipe.pipeline.style {
-        Style::Replay => ["-sys-header-deps", "-dependency-file", &list, "-MT", "x"],
-        Style::Host | Style::Driver => ["-MD", "-MF", &list, "-MT", "x"],
-    };
-    let text = compilation.preprocess(&options, run)?;
-    for path in depfile::read(&list)? {
+    let (text, paths) = compilation.preprocess_and_list(&[], run)?;
+    for path in paths {
         if path != without_dot(&unit.source) {
             dependencies.add_content(&run.context.inputs.files, &unit.dir, &path);
         }

@@ -306,7 +306,7 @@ pub enum Product {
     Code,
     /// To the front end's unoptimised IR.
     Ir,
-    /// To the source, with all that it includes.
+    /// To [the source and all that it includes](crate::clang::sources).
     Source,
 }
 
