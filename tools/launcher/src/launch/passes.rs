@@ -25,7 +25,7 @@ use super::plan::PlannedPass;
 const EMPTY_DEVICE_PASS: f64 = 0.9;
 
 const NOT_EMBEDDED: &str =
-    "its device code is not simply embedded in an object, as with -fgpu-rdc, LTO or a sanitizer";
+    "its device code is not simply embedded in an object, as with -fgpu-rdc, LTO, -gz or -mcmodel";
 
 pub(super) struct Passes<'p, 'a, 's, 'e> {
     executor: &'p mut Executor<'a, 's, 'e>,
