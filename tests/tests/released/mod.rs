@@ -2,6 +2,7 @@
 
 mod code;
 mod commands;
+mod deferred;
 mod logic;
 mod projects;
 mod reports;
