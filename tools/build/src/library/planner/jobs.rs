@@ -110,6 +110,7 @@ mod tests {
                 defines: [].into(),
                 own_options: Vec::new(),
                 embeds_placeholder: false,
+                product: hipkiln_engine::clang::recipe::Product::Code,
             });
         }
         let link = Link {
