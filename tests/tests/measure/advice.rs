@@ -88,14 +88,10 @@ fn a_header_that_many_sources_start_with_is_named() {
         "front_end_seconds": 150, "first_header": "/p/core.h"})
     };
     let advice = advice(&with_jobs(json!(["a", "b", "c", "d"].map(job))));
-    assert!(
-        advice[0]["text"]
-            .as_str()
-            .unwrap()
-            .contains("--precompile core.h"),
-        "{advice}"
-    );
-    assert_eq!(advice[0]["cpu_seconds"], 600.0);
+    let header = &having(&advice, "kind", "header")[0];
+    let text = header["text"].as_str().unwrap();
+    assert!(text.contains("--precompile core.h"), "{advice}");
+    assert_eq!(header["cpu_seconds"], 600.0);
 }
 
 #[test]

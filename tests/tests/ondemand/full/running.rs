@@ -80,7 +80,8 @@ fn run(project: &Project, runtime: Runtime, settings: &str, ways: &str) -> Ran {
 fn generated(project: &Project) -> usize {
     let log = project.take("../decisions");
     let starts = log.lines().filter(|line| line.contains(" generate "));
-    starts.filter(|line| line.contains("-cc1")).count()
+    let compiles = starts.filter(|line| line.contains("-cc1") && !line.contains(" -E "));
+    compiles.count()
 }
 
 #[test]
