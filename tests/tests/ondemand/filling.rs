@@ -101,6 +101,19 @@ fn a_source_that_is_kept_reads_as_it_did_in_its_build() {
 }
 
 #[test]
+fn a_source_that_is_kept_may_be_built_from_an_empty_folder() {
+    for toolchain in Toolchain::all() {
+        let project = project(TWO_KERNELS, toolchain);
+        project.write("first.h", "");
+        let script = "top=$PWD && mkdir build && cd build &&
+            HIPKILN_ON_DEMAND=files hipkiln cc $CC -I$top -include first.h $top/k.hip &&
+            cc -shared k.o -o ../k.so && cd .. && rm -r build && hipkiln fill k.so";
+        project.sh(script).ok();
+        assert!(symbols(&project, "k.so", false).is_empty());
+    }
+}
+
+#[test]
 fn an_update_of_the_systems_libraries_changes_nothing() {
     let mut project = project(TWO_KERNELS, Toolchain::Clang19);
     project.set_path("LD_LIBRARY_PATH", "system");

@@ -90,6 +90,9 @@ impl<'a> Sources<'a> {
         for (path, number) in &self.index.paths {
             roots.push(entry(path, copies.get(*number).ok_or_else(damaged)?));
         }
+        // clang crashes without its working folder, of which no file need have been read.
+        let name = without_dots(dir, ".");
+        roots.push(json!({ "type": "directory", "name": name, "contents": [] }));
         let overlay = json!({
             "version": 0,
             "use-external-names": false,
