@@ -6,8 +6,8 @@ use std::{env, fs};
 
 /// Copies with one name stand in for each other, so it has the version of the formats.
 const LIBRARY: &str = "libhipkiln-on-demand.so.1";
-const PARTS: [&str; 8] = [
-    "bundle", "calls", "engine", "hooks", "parts", "process", "record", "units",
+const PARTS: [&str; 9] = [
+    "bundle", "calls", "engine", "hooks", "modules", "parts", "process", "record", "units",
 ];
 
 fn main() {

@@ -130,7 +130,7 @@ fn what_cannot_be_deferred_is_the_plain_object() {
             "",
             "a managed variable",
         ),
-        ("", "", "-fgpu-rdc", "as with -fgpu-rdc"),
+        ("", "", "-fgpu-rdc", "not simply embedded"),
         (
             "",
             "",

@@ -1,7 +1,7 @@
 //! `hipkiln fill`.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use hipkiln_engine::resolve_targets;
@@ -10,12 +10,13 @@ use hipkiln_io::environment;
 use hipkiln_io::output::tell;
 use hipkiln_jobs::parse_size;
 use hipkiln_ondemand::{KernelList, fill};
+use hipkiln_tensile::logic::{Choices, chosen_kernels};
 
 use crate::progress;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Programs or shared libraries that were built with --on-demand, or folders to search for them
+    /// Programs or libraries that were built with --on-demand, or folders to search for them
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// Generate only the kernels of this list, such as `record` writes [default: all]
@@ -39,6 +40,8 @@ pub struct Args {
     /// Show no progress, only messages and the closing line
     #[arg(short, long)]
     quiet: bool,
+    #[command(flatten, next_help_heading = "The kernels of Tensile's to generate")]
+    choices: Choices,
 }
 
 impl Args {
@@ -55,6 +58,7 @@ impl Args {
         Ok(fill::Request {
             paths: &self.paths,
             list: self.kernels.as_deref().map(KernelList::read).transpose()?,
+            chooser: None,
             targets,
             limits,
             slurm: exe.context("cannot find this program, for the nodes to run")?,
@@ -72,7 +76,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(path) = &path {
         Destination::check(path)?;
     }
-    let report = fill::run(args.request()?, &mut *progress::for_stderr(args.quiet))?;
+    let mut request = args.request()?;
+    // `-t` has its own effect, which also knows generic targets.
+    let selection = args.choices.select(&[])?;
+    let chooser = |folder: &Path| chosen_kernels(folder, &selection);
+    if !args.choices.is_empty() {
+        request.chooser = Some(&chooser);
+    }
+    if request.targets.is_empty() {
+        request.targets = selection.targets().collect();
+    }
+    let report = fill::run(request, &mut *progress::for_stderr(args.quiet))?;
     if let Some(path) = path {
         report.save(path)?;
     }

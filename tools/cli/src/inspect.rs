@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use hipkiln_io::input;
 use hipkiln_io::output::{print, print_json, printable, table};
 use hipkiln_object::{ArgumentKind, CodeObject, Contents, Kernel, demangle};
+use hipkiln_ondemand::module::{self, Module};
 use hipkiln_ondemand::{Binary, DeferredPass, is_container_entry};
 use serde_json::{Value, json};
 
@@ -61,7 +62,10 @@ fn read(path: &Path) -> anyhow::Result<(Contents, Vec<DeferredPass>)> {
     let mut deferred = Vec::new();
     if contents.unread.iter().any(|it| is_container_entry(&it.id)) {
         contents.unread.retain(|it| !is_container_entry(&it.id));
-        deferred = Binary::new(path, &file)?.describe()?;
+        deferred = match Module::read(&file)? {
+            Some(module) => vec![module::describe(path, module)?],
+            None => Binary::new(path, &file)?.describe()?,
+        };
     }
     Ok((contents, deferred))
 }

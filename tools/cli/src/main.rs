@@ -69,7 +69,11 @@ enum Command {
     ServeHook(hook::ServerArgs),
     /// What a program with deferred kernels asks for one's code
     #[command(hide = true)]
-    ServeKernel { pass: String, symbol: String },
+    ServeKernel {
+        pass: String,
+        symbol: String,
+        holder: std::path::PathBuf,
+    },
     #[cfg(feature = "kernels")]
     #[command(flatten)]
     Workload(hipkiln_workloads::Command),
@@ -97,7 +101,11 @@ fn main() -> ExitCode {
         Command::Man(args) => args.run(Command::command()),
         Command::ServeNode => hipkiln_engine::serve_node().map_err(Into::into),
         Command::ServeHook(args) => hook::serve(args),
-        Command::ServeKernel { pass, symbol } => hipkiln_ondemand::serve::run(&pass, &symbol),
+        Command::ServeKernel {
+            pass,
+            symbol,
+            holder,
+        } => hipkiln_ondemand::serve::run(&pass, &symbol, &holder),
         #[cfg(feature = "kernels")]
         Command::Workload(command) => command.run(),
     };

@@ -218,7 +218,7 @@ fn measure(args: &Args) -> anyhow::Result<ExitStatus> {
         save(&saved, &destination, status)?;
     }
     if let Some(tensile) = tensile {
-        tensile.finish()?;
+        tensile.finish(&saved.report.jobs, status.success())?;
     }
     Ok(status)
 }

@@ -6,7 +6,8 @@ use crate::AmdTarget;
 use crate::code::intermediate::SPIRV;
 use crate::format::{FormatError, Reader, Result, bad, bad_elf, range, unpack};
 
-pub(crate) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+/// How a bundle starts, unless it is compressed.
+pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(crate) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 /// The runtime maps code objects straight from the file, so each starts on a page.
 const ALIGNMENT: usize = 4096;

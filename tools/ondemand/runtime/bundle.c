@@ -38,6 +38,22 @@ const char *bundle_entry(const char *bundle, const char *id, size_t *bytes)
     return NULL;
 }
 
+/* Whether these bytes are a bundle that lies within them. */
+bool bundle_fits(const char *bundle, size_t bytes)
+{
+    const struct table *table = (const void *)bundle;
+    if (bytes < sizeof *table || memcmp(table->magic, MAGIC, MAGIC_BYTES))
+        return false;
+    const struct row *row = (const void *)(table + 1);
+    for (uint64_t number = 0; number < table->count; number++, row = row_after(row)) {
+        size_t left = bundle + bytes - (const char *)row;
+        if (left < sizeof *row || row->id_bytes > left - sizeof *row || row->offset > bytes ||
+            row->bytes > bytes - row->offset)
+            return false;
+    }
+    return true;
+}
+
 /* The last entry ends it. */
 size_t bundle_bytes(const char *bundle)
 {

@@ -9,7 +9,12 @@ const struct call calls[] = {
     {"__hipUnregisterFatBinary", UNREGISTER_BINARY, 0},
     {"hipGetDeviceCount", HELPER, 0},
     {"hipGetDeviceProperties", HELPER, 0},
+    {"hipGetDevice", HELPER, 0},
+    {"hipSetDevice", HELPER, 0},
+    {"hipModuleLoadData", HELPER, 0},
+    {"hipModuleLoad", LOAD, 1},
     {"hipModuleGetFunction", NAME, 2},
+    {"hipModuleUnload", UNLOAD, 0},
 
     {"hipLaunchKernel", ADDRESS, 0},
     {"hipLaunchKernel_spt", ADDRESS, 0},
@@ -99,14 +104,29 @@ static void use_symbols(const struct call *call, const struct frame *frame)
         int count = (int)(intptr_t)frame->registers[call->argument + 1];
         for (int number = 0; number < count; number++)
             use_symbol(((const struct launch *)argument)[number].function);
-    } else {
-        record(argument);
     }
+}
+
+static void *use_module(const struct hook *hook, void **arguments)
+{
+    int status;
+    if (hook->call->role == NAME && arguments[2]) {
+        record(arguments[2]);
+        arguments[1] = module_with(arguments[1], arguments[2]);
+    }
+    bool is_done = (hook->call->role == LOAD && load_module(arguments[0], arguments[1], &status)) ||
+                   (hook->call->role == UNLOAD && unload_module(hook, arguments[0], &status));
+    if (!is_done)
+        return hook->real;
+    arguments[0] = (void *)(intptr_t)status;
+    return first_argument;
 }
 
 /* Returns the function with which the call goes on. */
 void *before_call(const struct hook *hook, struct frame *frame)
 {
+    if (hook->call->role >= LOAD)
+        return use_module(hook, frame->registers);
     if (hook->call->role > UNREGISTER_BINARY) {
         use_symbols(hook->call, frame);
         return hook->real;

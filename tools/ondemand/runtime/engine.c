@@ -53,9 +53,9 @@ static void signals_outlived(sigset_t *signals)
 }
 
 /* Returns the child's id, or 0. */
-static pid_t start(const char *container, const char *pass, const char *symbol, int output)
+static pid_t start(const struct request *request, int output)
 {
-    int input = copy_of(container);
+    int input = copy_of(request->container);
     posix_spawn_file_actions_t streams;
     posix_spawn_file_actions_init(&streams);
     posix_spawn_file_actions_adddup2(&streams, input, STDIN_FILENO);
@@ -73,9 +73,9 @@ static pid_t start(const char *container, const char *pass, const char *symbol, 
     posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
     size_t bytes;
-    const char *recorded = bundle_entry(container, "hipkiln-1-generator", &bytes);
+    const char *recorded = bundle_entry(request->container, "hipkiln-1-generator", &bytes);
     const char *programs[] = {getenv("HIPKILN_EXE"), recorded, "hipkiln"};
-    const char *arguments[] = {"hipkiln", "serve-kernel", pass, symbol, NULL};
+    const char *arguments[] = {"hipkiln", "serve-kernel", request->pass, request->symbol, request->holder, NULL};
     char **list = variables();
     pid_t child = 0;
     /* A program with raised rights must not run what its user's variables choose. */
@@ -91,19 +91,17 @@ static pid_t start(const char *container, const char *pass, const char *symbol, 
     return child;
 }
 
-static void announce(const char *container)
+static void announce(const char *holder)
 {
     static atomic_flag has_announced = ATOMIC_FLAG_INIT;
     if (atomic_flag_test_and_set(&has_announced))
         return;
-    char *holder = file_holding(container);
     fprintf(stderr, "hipkiln: generating kernels at their first use; `hipkiln fill %s` does that "
                     "ahead of time\n", holder);
-    free(holder);
 }
 
 /* Returns a mapping, whose length goes into `bytes`. Zeros follow the answer. */
-static char *read_answer(const char *container, int input, size_t *bytes)
+static char *read_answer(const char *holder, int input, size_t *bytes)
 {
     *bytes = 1 << 20;
     char *answer = map_memory(*bytes);
@@ -119,21 +117,21 @@ static char *read_answer(const char *container, int input, size_t *bytes)
         if (count <= 0)
             return answer;
         if (!filled && answer[0] == GENERATING)
-            announce(container);
+            announce(holder);
         else
             filled += count;
     }
 }
 
 /* If there is no part, hipkiln has said why. */
-void *ask_engine(const char *container, const char *pass, const char *symbol, size_t *bytes)
+void *ask_engine(const struct request *request, size_t *bytes)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         stop("cannot make a pipe to hipkiln (%m)");
-    pid_t child = start(container, pass, symbol, ends[1]);
+    pid_t child = start(request, ends[1]);
     close(ends[1]);
-    char *answer = child ? read_answer(container, ends[0], bytes) : NULL;
+    char *answer = child ? read_answer(request->holder, ends[0], bytes) : NULL;
     close(ends[0]);
     /* The program may have reaped it already, so only the answer counts. */
     while (child && waitpid(child, NULL, 0) < 0 && errno == EINTR) {

@@ -132,9 +132,9 @@ static bool search_mapping(const char *pass, const char *symbol, struct part *pa
     return false;
 }
 
-static void map_file(DIR *folder, const char *name, struct part *part)
+static void map_file(int folder, const char *name, struct part *part)
 {
-    int file = openat(dirfd(folder), name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int file = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
         return;
     part->mapping_bytes = lseek(file, 0, SEEK_END);
@@ -143,23 +143,45 @@ static void map_file(DIR *folder, const char *name, struct part *part)
     close(file);
 }
 
-static bool search_beside(const char *holder, const char *pass, const char *symbol, struct part *part)
+/* A pass has a folder of parts there, or is a file if it has only one kernel. */
+static bool search_beside(const struct request *request, const char *suffix, struct part *part)
 {
-    char *path = allocate(strlen(holder) + sizeof ".kernels/" + PASS_ID_BYTES);
-    sprintf(path, "%s.kernels/%s", holder, pass);
+    const char *pass = request->pass, *symbol = request->symbol;
+    char *path = allocate(strlen(request->holder) + strlen(suffix) + PASS_ID_BYTES + 1);
+    sprintf(path, "%s%s%s", request->holder, suffix, pass);
     DIR *folder = opendir(path);
+    if (!folder)
+        map_file(AT_FDCWD, path, part);
     free(path);
     if (!folder)
-        return false;
+        return search_mapping(pass, symbol, part);
     bool is_found = false;
     for (struct dirent *entry; !is_found && (entry = readdir(folder));) {
         if (entry->d_name[0] != '.') {
-            map_file(folder, entry->d_name, part);
+            map_file(dirfd(folder), entry->d_name, part);
             is_found = search_mapping(pass, symbol, part);
         }
     }
     closedir(folder);
     return is_found;
+}
+
+static void search_outside(const struct request *request, const char *suffix, struct part *part)
+{
+    if (search_beside(request, suffix, part))
+        return;
+    part->mapping = ask_engine(request, &part->mapping_bytes);
+    if (!search_mapping(request->pass, request->symbol, part))
+        stop("there is no code for %s of %s%s%s; run `hipkiln fill %s` where the compiler that built "
+             "it is installed", request->symbol, request->holder, *part->target ? " on " : "",
+             part->target, request->holder);
+}
+
+struct part find_part_of_module(const char *file, const char *folder, const char *pass, const char *symbol)
+{
+    struct part part = {0};
+    search_outside(&(struct request){file, pass, symbol, folder}, "/hipkiln.kernels/", &part);
+    return part;
 }
 
 struct part find_part(const char *container, const struct wanted *wanted, const char *symbol)
@@ -172,12 +194,7 @@ struct part find_part(const char *container, const struct wanted *wanted, const 
         return part;
 
     char *holder = file_holding(container);
-    if (!search_beside(holder, wanted->pass, symbol, &part)) {
-        part.mapping = ask_engine(container, wanted->pass, symbol, &part.mapping_bytes);
-        if (!search_mapping(wanted->pass, symbol, &part))
-            stop("there is no code for %s of %s on %s; run `hipkiln fill %s` where the compiler "
-                 "that built it is installed", symbol, holder, wanted->target, holder);
-    }
+    search_outside(&(struct request){container, wanted->pass, symbol, holder}, ".kernels/", &part);
     free(holder);
     return part;
 }

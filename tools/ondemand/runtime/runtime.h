@@ -25,8 +25,12 @@ enum role {
     ANY_NODE,
     /* It points to a hipLaunchParams for each device, and the next argument counts them. */
     LAUNCHES,
-    /* It is the name of a kernel in a module that the program has loaded itself. */
+    /* It is the path of a file that the program loads as a module. */
+    LOAD,
+    /* It is the name of a kernel in such a module, which is the argument before. */
     NAME,
+    /* It is such a module, and goes. */
+    UNLOAD,
     /* The function is left alone, and is only called from here. */
     HELPER,
 };
@@ -82,10 +86,18 @@ void *register_binary(const struct hook *hook, const void *wrapper);
 void register_symbol(const struct hook *hook, const struct frame *frame);
 void unregister_binary(const struct hook *hook, void *handle);
 void use_symbol(const void *address);
+#define MOST_ARGUMENTS 10
+void *call_hip(const struct hook *hook, void *const arguments[MOST_ARGUMENTS]);
 extern _Thread_local bool is_calling_hip;
+
+/* modules.c. A function with a `status` returns false if the call is none of its business. */
+bool load_module(void **handle, const char *path, int *status);
+void *module_with(void *handle, const char *name);
+bool unload_module(const struct hook *hook, void *handle, int *status);
 
 /* bundle.c */
 const char *bundle_entry(const char *bundle, const char *id, size_t *bytes);
+bool bundle_fits(const char *bundle, size_t bytes);
 size_t bundle_bytes(const char *bundle);
 void *make_bundle(const struct part *parts, int count, size_t *bytes);
 
@@ -97,11 +109,17 @@ struct wanted {
 };
 int wanted_passes(const char *container, const char *symbol, struct wanted *passes);
 struct part find_part(const char *container, const struct wanted *wanted, const char *symbol);
+struct part find_part_of_module(const char *file, const char *folder, const char *pass, const char *symbol);
 bool part_holds(const struct part *part, const char *symbol);
 void close_part(struct part *part);
 
 /* engine.c */
-void *ask_engine(const char *container, const char *pass, const char *symbol, size_t *bytes);
+struct request {
+    const char *container, *pass, *symbol;
+    /* What `hipkiln fill` would be given: the program or library, or a module's folder. */
+    const char *holder;
+};
+void *ask_engine(const struct request *request, size_t *bytes);
 
 /* record.c */
 void record(const char *symbol);

@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 
 #define BUCKETS 16384
-#define MOST_ARGUMENTS 10
 
 /* How a source hands its bundle to HIP. */
 struct wrapper {
@@ -55,7 +54,7 @@ static lock_t tables;
 
 _Thread_local bool is_calling_hip;
 
-static void *call_hip(const struct hook *hook, void *const a[MOST_ARGUMENTS])
+void *call_hip(const struct hook *hook, void *const a[MOST_ARGUMENTS])
 {
     void *(*real)(void *, void *, void *, void *, void *, void *, void *, void *, void *, void *) = hook->real;
     is_calling_hip = true;

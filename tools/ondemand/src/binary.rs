@@ -42,7 +42,7 @@ pub(crate) struct Generated {
     is_whole: bool,
     symbols: HashSet<String>,
     /// The files among its parts that are damaged.
-    pub damaged: Vec<PathBuf>,
+    damaged: Vec<PathBuf>,
 }
 
 impl Generated {
@@ -55,14 +55,37 @@ impl Generated {
     }
 
     /// Says whether any of these parts is a sound one of the pass.
-    fn add(&mut self, pass: &Pass, bytes: &[u8]) -> bool {
+    fn add(&mut self, pass: &str, bytes: &[u8]) -> bool {
         let mut parts = Part::all_in(bytes);
-        parts.retain(|part| part.pass == pass.id);
+        parts.retain(|part| part.pass == pass);
         for part in &parts {
             self.is_whole |= part.names.is_empty();
             self.symbols.extend(part.names.lines().map(String::from));
         }
         !parts.is_empty()
+    }
+
+    /// In `folder`, a pass has a folder of parts, or is a file if it has only one kernel.
+    pub(crate) fn add_beside(&mut self, pass: &str, folder: &Path) -> hipkiln_engine::Result<()> {
+        let own = folder.join(pass);
+        let mut names = names_in(&own);
+        // That is a part which another `fill` is still writing.
+        names.retain(|name| !name.starts_with('.'));
+        let mut paths: Vec<PathBuf> = names.iter().map(|name| own.join(name)).collect();
+        if own.is_file() {
+            paths.push(own);
+        }
+        for path in paths {
+            if !self.add(pass, &fs::read(&path).doing("read", &path)?) {
+                self.damaged.push(path);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn remove_damaged(&self) -> hipkiln_engine::Result<()> {
+        let remove = |path| fs::remove_file(path).doing("remove the damaged", path);
+        self.damaged.iter().try_for_each(remove)
     }
 }
 
@@ -108,18 +131,8 @@ impl Binary {
         pass: &Pass,
     ) -> anyhow::Result<Generated> {
         let mut generated = Generated::default();
-        generated.add(pass, &container.parts);
-        let folder = self.folder.join(&pass.id);
-        for name in names_in(&folder) {
-            // That is a part which another `fill` is still writing.
-            if name.starts_with('.') {
-                continue;
-            }
-            let path = folder.join(name);
-            if !generated.add(pass, &fs::read(&path).doing("read", &path)?) {
-                generated.damaged.push(path);
-            }
-        }
+        generated.add(&pass.id, &container.parts);
+        generated.add_beside(&pass.id, &self.folder)?;
         Ok(generated)
     }
 }

@@ -3,30 +3,17 @@
 //! It is a bundle too, so that other tools pass over it. `runtime/parts.c` reads its plain entries.
 
 use std::cmp::Reverse;
-use std::io::{Read, Write};
 
+use hipkiln_engine::Result;
 use hipkiln_engine::base::paths::file_name;
 use hipkiln_engine::clang::recipe::Unit;
-use hipkiln_engine::{Error, Result};
-use hipkiln_object::bundle::{self, Bundle};
 use hipkiln_object::{AmdTarget, Processor};
 use serde::{Deserialize, Serialize};
 
 use crate::host::HostFacts;
 use crate::ir::{self, Kernel};
+use crate::packing::{Entries, MOST_BYTES, compress, damaged, decompress, is_id};
 use crate::pass::Pass;
-
-const FAMILY: &str = "hipkiln-";
-const VERSION: &str = "hipkiln-1-";
-/// Neither the description nor the texts of one source may unpack to more.
-const MOST_BYTES: u64 = 4 << 30;
-/// The texts of two targets are nearly equal, and must lie in one window to be stored once.
-const WINDOW_BITS: u32 = 27;
-
-/// Whether the entry of a bundle with this id belongs to a container.
-pub fn is_container_entry(id: &str) -> bool {
-    id.starts_with(FAMILY)
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Container {
@@ -89,16 +76,13 @@ impl Container {
         let description = serde_json::to_vec(self).map_err(std::io::Error::from)?;
         let description = compress([&*description])?;
         let devices = self.devices() + "\0";
-        let generator = format!("{generator}\0");
         let entries = [
             ("devices", devices.as_bytes()),
-            ("generator", generator.as_bytes()),
             ("passes", &description),
             ("parts", parts),
             ("texts", &self.texts),
         ];
-        let entries = entries.map(|(name, bytes)| (format!("{VERSION}{name}"), bytes));
-        Ok(bundle::write_entries(entries))
+        Ok(Entries::write(generator, &entries))
     }
 
     /// A row for each processor that a pass serves, with the features that it must have. The first
@@ -127,34 +111,20 @@ impl Container {
     /// The containers among the bundles of a file.
     pub fn all_in(file: &[u8]) -> anyhow::Result<Vec<Container>> {
         let mut containers = Vec::new();
-        for bundle in bundle::read_all(file)? {
-            if bundle.unknown.iter().any(|it| is_container_entry(&it.id)) {
-                containers.push(Container::read(bundle)?);
-            }
+        for entries in Entries::all_with("devices", file)? {
+            containers.push(Container::read(entries)?);
         }
         Ok(containers)
     }
 
-    fn read(mut bundle: Bundle) -> Result<Container> {
-        if !bundle.unknown.iter().all(|it| it.id.starts_with(VERSION)) {
-            let cause = "its kernels were deferred by a later release of hipkiln; use that";
-            return Err(Error::Io(cause.into()));
-        }
-        let mut take = |name: &str| {
-            let mut entries = bundle.unknown.iter_mut();
-            let entry = entries.find(|entry| entry.id[VERSION.len()..] == *name);
-            entry
-                .map(|it| std::mem::take(&mut it.code))
-                .ok_or_else(damaged)
-        };
-        let description = decompress(&take("passes")?, MOST_BYTES)?;
+    fn read(mut entries: Entries) -> Result<Container> {
+        let description = decompress(&entries.take("passes")?, MOST_BYTES)?;
         let container = Container {
-            texts: take("texts")?,
-            parts: take("parts")?,
+            texts: entries.take("texts")?,
+            parts: entries.take("parts")?,
             ..serde_json::from_slice(&description).map_err(|_| damaged())?
         };
         // These two become parts of paths.
-        let is_id = |id: &str| id.len() == 32 && id.bytes().all(|it| it.is_ascii_hexdigit());
         if container.source.contains('/') || !container.passes.iter().all(|it| is_id(&it.id)) {
             return Err(damaged());
         }
@@ -190,26 +160,4 @@ fn feature(name: &str, setting: Option<bool>) -> String {
         Some(true) => format!(":{name}+"),
         Some(false) => format!(":{name}-"),
     }
-}
-
-fn damaged() -> Error {
-    Error::Io("its deferred code is damaged; install or build it again".into())
-}
-
-fn compress<'a>(texts: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<u8>> {
-    let mut encoder = zstd::Encoder::new(Vec::new(), 3)?;
-    encoder.long_distance_matching(true)?;
-    encoder.window_log(WINDOW_BITS)?;
-    for text in texts {
-        encoder.write_all(text)?;
-    }
-    Ok(encoder.finish()?)
-}
-
-/// No more than the first `most` bytes.
-fn decompress(packed: &[u8], most: u64) -> Result<Vec<u8>> {
-    let mut plain = Vec::new();
-    let mut decoder = zstd::Decoder::with_buffer(packed)?.take(most);
-    decoder.read_to_end(&mut plain).map_err(|_| damaged())?;
-    Ok(plain)
 }

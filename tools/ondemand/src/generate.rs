@@ -13,24 +13,22 @@ use hipkiln_engine::error::Doing;
 use hipkiln_engine::events::history::LastRun;
 use hipkiln_engine::events::label::{Kind, Label};
 use hipkiln_engine::graph::{Action, Cause, Failure, Job, Policy, Produced, Run, Tools};
-use hipkiln_engine::store::cache::{LocalState, Table};
 
 use crate::container::Container;
+use crate::finishing::{POLICY, check_tools, note_cost};
 use crate::ir;
 use crate::list::KernelList;
-use crate::part::Part;
+use crate::part::{Part, shared_variable};
 use crate::pass::Pass;
 
-/// By a pass's id, the CPU time that its kernels have taken since their build.
-const SPENT_LATER: Table<f64> = Table::new("spent on a deferred pass");
-
-/// What generating for this pass has cost since its build, as far as this cache knows.
-pub fn seconds_spent_later(state: &LocalState, pass: &str) -> f64 {
-    state.get(&SPENT_LATER, pass).unwrap_or_default()
+/// Kernels that a source includes from the file that its macro `HIPKILN_KERNELS` names.
+pub(crate) struct Pieces {
+    /// The id of the source with all of its kernels.
+    pub pass: String,
+    pub text: Box<dyn Fn() -> hipkiln_engine::Result<Vec<u8>> + Send + Sync>,
 }
 
 /// Its output is a part.
-#[derive(Clone)]
 pub struct Generate {
     container: Arc<Container>,
     /// The number of the pass.
@@ -39,6 +37,7 @@ pub struct Generate {
     names: String,
     /// Whether the build's own report has its cost.
     is_part_of_build: bool,
+    pieces: Option<Pieces>,
 }
 
 impl Generate {
@@ -57,6 +56,21 @@ impl Generate {
             pass,
             names,
             is_part_of_build: false,
+            pieces: None,
+        }
+    }
+
+    /// `container` holds the source that includes the pieces, which have these kernels.
+    pub(crate) fn of_pieces(
+        container: &Arc<Container>,
+        pass: usize,
+        symbols: Vec<&str>,
+        pieces: Pieces,
+    ) -> Generate {
+        Generate {
+            names: symbols.into_iter().flat_map(|it| [it, "\n"]).collect(),
+            pieces: Some(pieces),
+            ..Generate::new(container, pass, BTreeSet::new())
         }
     }
 
@@ -74,8 +88,11 @@ impl Generate {
         &self.container.passes[self.pass]
     }
 
-    /// `owner` is the planner's number for it.
-    pub fn job(self, owner: usize) -> Job {
+    fn id(&self) -> &str {
+        self.pieces.as_ref().map_or(&self.pass().id, |it| &it.pass)
+    }
+
+    pub fn job(self) -> Job {
         let source = &*self.container.source;
         let label = Label {
             kind: Kind::Generate,
@@ -83,37 +100,12 @@ impl Generate {
             target: self.pass().target.parse().ok(),
             source: Some(source.into()),
         };
-        Job {
-            owner,
-            ..Job::new(label, self)
-        }
-    }
-
-    pub(crate) fn digest(&self) -> Digest {
-        let key = Key::new("part 1").with(&self.pass().id);
-        key.with(&self.names).finish()
-    }
-
-    /// IR is only sure to mean the same to the very compiler that wrote it.
-    fn check_tools(&self, run: &mut Run) -> Result<(), Failure> {
-        for (path, content) in self.pass().files() {
-            let what = match run.context.inputs.files.digest(path) {
-                Some(now) if now == *content => continue,
-                Some(_) => "has changed",
-                None => "cannot be read",
-            };
-            run.text = format!(
-                "{path}, with which {} was built, {what}; restore it, or build again\n",
-                self.container.source
-            );
-            return Err(run.failure(Cause::Accident));
-        }
-        Ok(())
+        Job::new(label, self)
     }
 
     fn text(&self) -> hipkiln_engine::Result<Vec<u8>> {
         let text = self.container.text(self.pass())?;
-        if self.names.is_empty() {
+        if self.container.is_whole() || self.names.is_empty() {
             return Ok(text);
         }
         let wanted: HashSet<&str> = self.names.lines().collect();
@@ -137,10 +129,18 @@ impl Generate {
     }
 
     /// Gives the path of the overlay, once the preprocessor has made of it what it made in the build.
-    fn unpack(&self, dir: &str, packed: &[u8], run: &mut Run) -> Result<String, Failure> {
+    /// It also shows the file of the `pieces`.
+    fn unpack(
+        &self,
+        dir: &str,
+        packed: &[u8],
+        pieces: Option<&str>,
+        run: &mut Run,
+    ) -> Result<String, Failure> {
         let pass = self.pass();
         let sources = Sources::read(packed)?;
-        let tools: Vec<&str> = pass.files().iter().map(|(path, _)| &**path).collect();
+        let tools = pass.files().iter().map(|(path, _)| &**path);
+        let tools: Vec<&str> = tools.chain(pieces).collect();
         let overlay = sources.unpack(dir, &tools, &mut run.files)?;
 
         let outputs = run.files.numbered(pass.command_count(), "i");
@@ -158,14 +158,6 @@ impl Generate {
         }
         Ok(overlay)
     }
-
-    fn note_cost(&self, run: &Run) {
-        let state = &run.context.state;
-        let _turn = state.brief_lock("spent-later");
-        let id = &self.pass().id;
-        let seconds = seconds_spent_later(state, id) + run.runner.cost().cpu_seconds;
-        state.put(&SPENT_LATER, id, &seconds);
-    }
 }
 
 impl Action for Generate {
@@ -174,12 +166,7 @@ impl Action for Generate {
     }
 
     fn policy(&self) -> Policy {
-        Policy {
-            is_shared: true,
-            is_verified: true,
-            is_urgent: false,
-            ..Policy::DEFAULT
-        }
+        POLICY
     }
 
     fn dir(&self) -> &str {
@@ -187,7 +174,10 @@ impl Action for Generate {
     }
 
     fn key(&self, _: &Context, _: &[Digest]) -> hipkiln_engine::Result<Digest> {
-        Ok(self.digest())
+        Ok(Key::new("part 1")
+            .with(self.id())
+            .with(&self.names)
+            .finish())
     }
 
     fn tools(&self) -> Option<&dyn Tools> {
@@ -203,26 +193,42 @@ impl Action for Generate {
     }
 
     fn run(&self, run: &mut Run) -> Result<Produced, Failure> {
-        self.check_tools(run)?;
         let pass = self.pass();
+        check_tools(run, pass.files(), &self.container.source)?;
         let text = self.text()?;
+        let pieces = match &self.pieces {
+            Some(pieces) => Some(run.files.write("kernels", (pieces.text)()?)?),
+            None => None,
+        };
         let input = match &pass.dir {
-            Some(dir) => self.unpack(dir, &text, run)?,
+            Some(dir) => self.unpack(dir, &text, pieces.as_deref(), run)?,
             None => run.files.write("ll", text)?,
         };
         let outputs = run.files.numbered(pass.command_count(), "o");
-        for (program, args) in pass.commands(&input, &outputs) {
+        let mut commands = pass.commands(&input, &outputs);
+        if let (Some(pieces), Some((_, args))) = (&pieces, commands.first_mut()) {
+            args.push(format!("-DHIPKILN_KERNELS=\"{pieces}\""));
+        }
+        for (program, args) in commands {
             self.execute(program, args, run)?;
         }
         let mut produced = run.produced(outputs.last().unwrap_or(&input))?;
+        let code = produced.output.as_deref().unwrap_or_default();
+        if let Some(name) = pieces.and_then(|_| shared_variable(code)) {
+            run.text = format!(
+                "the kernels of {} may share the variable {name}; build it without --on-demand\n",
+                self.container.source
+            );
+            return Err(run.failure(Cause::Rejected));
+        }
         let part = Part {
-            pass: &pass.id,
+            pass: self.id(),
             names: &self.names,
-            code: produced.output.as_deref().unwrap_or_default(),
+            code,
         };
         produced.output = Some(part.to_bytes());
-        if !self.is_part_of_build && !run.is_verification {
-            self.note_cost(run);
+        if !self.is_part_of_build {
+            note_cost(run, self.id(), 0.0);
         }
         Ok(produced)
     }

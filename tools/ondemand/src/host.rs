@@ -65,6 +65,19 @@ impl HostFacts {
     }
 }
 
+/// What reports call the job that gives the library to an object that loads modules.
+pub const LOADER_JOB: &str = "libhipkiln-on-demand";
+
+/// Whether a host object loads files of code itself, as Tensile's does. They may be deferred.
+pub fn loads_modules(object: &[u8]) -> bool {
+    let Ok(file) = object::File::parse(object) else {
+        return false;
+    };
+    let mut symbols = file.symbols().filter(|symbol| symbol.is_undefined());
+    let can_carry = file.architecture() == Architecture::X86_64 && !START.is_empty();
+    can_carry && symbols.any(|symbol| symbol.name() == Ok("hipModuleLoad"))
+}
+
 /// The job that links the library's carrier into a host object, by the linker of a device pass.
 pub fn add_library(
     context: &Context,

@@ -3,8 +3,14 @@
 //! A part is the magic, the pass's id, three numbers of 8 bytes, the names and a code object. The
 //! numbers are the lengths of those two, and a checksum.
 
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+
 const MAGIC: &[u8] = b"hipkiln part 1\n\0";
 const ID_BYTES: usize = 32;
+
+/// How the names of variables start that keep their first value. One only gives a unit's id a symbol.
+/// The other is Tensile's, whose host library never takes from a file the one kernel that sets it.
+const UNWRITTEN: [&str; 2] = ["__hip_cuid_", "_ZL27hip_f8_bias_mode_bit_device"];
 
 pub struct Part<'a> {
     pub pass: &'a str,
@@ -54,6 +60,22 @@ impl<'a> Part<'a> {
         }
         sum.wrapping_add(self.names.len() as u64)
     }
+}
+
+/// The name of a variable in a code object that kernels can write. Each part would have its own.
+pub fn shared_variable(code: &[u8]) -> Option<String> {
+    let file = object::File::parse(code).ok()?;
+    let writable = [SectionKind::Data, SectionKind::UninitializedData];
+    for symbol in file.symbols() {
+        let section = symbol.section_index();
+        let section = section.and_then(|index| file.section_by_index(index).ok());
+        let name = symbol.name().unwrap_or_default();
+        let is_used = symbol.size() > 0 && !UNWRITTEN.iter().any(|it| name.starts_with(it));
+        if is_used && section.is_some_and(|it| writable.contains(&it.kind())) {
+            return Some(name.into());
+        }
+    }
+    None
 }
 
 fn number(bytes: &[u8]) -> Option<(u64, &[u8])> {

@@ -4,16 +4,15 @@ use std::ops::Range;
 
 use hipkiln_engine::actions::compile::finishing_commands;
 use hipkiln_engine::base::digest::{Digest, Key};
-use hipkiln_engine::base::paths::{file_name, parent};
 use hipkiln_engine::clang::recipe::{Product, Unit};
 use hipkiln_engine::graph::Tools;
 use serde::{Deserialize, Serialize};
 
+use crate::finishing::{folders_of, is_library, is_llvm_library};
 use crate::ir::Kernel;
 
 /// In a command, the file with the pass's IR, or the overlay of its sources.
 const INPUT: &str = "{hipkiln-input}";
-const LLVM_LIBRARIES: [&str; 3] = ["libLLVM", "libclang", "liblld"];
 
 #[derive(Serialize, Deserialize)]
 pub struct Pass {
@@ -47,18 +46,13 @@ impl Pass {
         let commands = finishing_commands(unit, INPUT, &outputs);
         let has_sources = unit.product == Product::Source;
         let mut tools = Vec::new();
-        let mut library_folders = Vec::new();
+        let paths = unit.recipe.files.iter().map(|(path, _)| &**path);
+        let library_folders = folders_of(paths.filter(|path| is_library(path)));
         for (path, content) in &unit.recipe.files {
-            let name = file_name(path);
-            let is_library = name.contains(".so");
-            if is_library && !library_folders.iter().any(|it| it == parent(path)) {
-                library_folders.push(parent(path).to_owned());
-            }
-            // An update of the system's libraries must not strand a program. IR has the device
-            // libraries in it.
+            // IR has the device libraries in it.
             let is_needed = commands.iter().any(|command| command[0] == *path)
-                || is_library && LLVM_LIBRARIES.iter().any(|it| name.starts_with(it))
-                || has_sources && name.ends_with(".bc");
+                || is_llvm_library(path)
+                || has_sources && path.ends_with(".bc");
             if is_needed {
                 tools.push((path.clone(), *content));
             }

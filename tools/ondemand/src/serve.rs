@@ -1,15 +1,17 @@
 //! `hipkiln serve-kernel`, which a running program calls for a part that it cannot find.
 //!
-//! Installed programs call every later release in this way: the container is the standard input, and
-//! the part is the standard output, after a `!` if the compiler has to start.
+//! Installed programs call every later release in this way: the container or the module is the
+//! standard input, and the part is the standard output, after a `!` if the compiler has to start.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::events::journal::Journal;
+use hipkiln_engine::graph::Job;
 use hipkiln_engine::{Cache, Event};
 use hipkiln_io::input::read_rest;
 use hipkiln_io::output::tell;
@@ -17,28 +19,30 @@ use hipkiln_jobs::Lock;
 
 use crate::container::Container;
 use crate::generate::Generate;
+use crate::module::{Library, Module};
 use crate::session::Session;
 
-pub fn run(pass: &str, symbol: &str) -> anyhow::Result<()> {
+/// `holder` is the program or library that asks, or the folder of its module.
+pub fn run(pass: &str, symbol: &str, holder: &Path) -> anyhow::Result<()> {
     let mut input = Vec::new();
     read_rest(io::stdin(), None, &mut input)?;
-    let generate = job_for(&input, pass, symbol)?;
+    let library = Module::read(&input)?.map(|module| Library {
+        folder: holder.into(),
+        modules: vec![Arc::new(module)],
+    });
+    let job = || match &library {
+        Some(library) => library.job_at_first_use(pass, symbol),
+        None => job_for(&input, pass, symbol),
+    };
 
     let variables = Variables::of_process();
     let may_generate = variables.switch("HIPKILN_GENERATE")?.unwrap_or(true);
     // A kernel must still be had where the cache cannot be.
     let cache = Cache::locate(None).ok().filter(|it| it.create().is_ok());
-    let mut limits = hipkiln_jobs::Options::default();
-    limits.jobs_alone = Some(1);
-    let mut session = Session::new(
-        &variables,
-        cache.map(Arc::new),
-        std::env::temp_dir(),
-        limits,
-    )?;
+    let mut session = Session::alone(&variables, cache.map(Arc::new))?;
 
     session.options.dry_run = true;
-    if answer(&session, &generate)? {
+    if answer(&session, job()?)? {
         return Ok(());
     }
     ensure!(
@@ -46,15 +50,15 @@ pub fn run(pass: &str, symbol: &str) -> anyhow::Result<()> {
         "no cache has {symbol}, and HIPKILN_GENERATE is off"
     );
     // Of all the ranks that share the cache, one generates it and the others then find it.
-    let place = (generate.digest().short() >> 2) as i64;
+    let place = (session.key(&job()?)?.short() >> 2) as i64;
     let lock_file = session.context.state.lock_file("kernels");
     let _turn = lock_file.and_then(|file| Lock::wait(&file, place).ok());
     session.options.dry_run = false;
-    ensure!(answer(&session, &generate)?, "cannot generate {symbol}");
+    ensure!(answer(&session, job()?)?, "cannot generate {symbol}");
     Ok(())
 }
 
-fn job_for(input: &[u8], id: &str, symbol: &str) -> anyhow::Result<Generate> {
+fn job_for(input: &[u8], id: &str, symbol: &str) -> anyhow::Result<Job> {
     let container = Container::all_in(input)?.pop();
     let container = Arc::new(container.context("only a program with deferred kernels calls this")?);
     let Some(number) = container.passes.iter().position(|pass| pass.id == id) else {
@@ -67,11 +71,11 @@ fn job_for(input: &[u8], id: &str, symbol: &str) -> anyhow::Result<Generate> {
         container.source,
         pass.target
     );
-    Ok(Generate::new(&container, number, BTreeSet::from([symbol])))
+    Ok(Generate::new(&container, number, BTreeSet::from([symbol])).job())
 }
 
 /// Says whether there was a part to write.
-fn answer(session: &Session, generate: &Generate) -> anyhow::Result<bool> {
+fn answer(session: &Session, job: Job) -> anyhow::Result<bool> {
     let mut hear = |event: Event| match event {
         Event::Started(..) => _ = write(b"!"),
         Event::Message(message) => tell(format_args!("hipkiln: {message}")),
@@ -79,7 +83,7 @@ fn answer(session: &Session, generate: &Generate) -> anyhow::Result<bool> {
     };
     let progress = &mut Journal::named(&mut hear);
     let mut part = None;
-    let report = session.run([generate.clone()], progress, |_, bytes| {
+    let report = session.run([job], progress, |_, bytes| {
         part = Some(bytes.to_vec());
         Ok(())
     })?;

@@ -4,17 +4,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hipkiln_engine::actions::CompileShortcuts;
+use hipkiln_engine::base::digest::Digest;
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::context::Context;
 use hipkiln_engine::events::reporter::Start;
 use hipkiln_engine::executor::{self, Finished, Options};
+use hipkiln_engine::graph::Job;
 use hipkiln_engine::inputs::Remembered;
 use hipkiln_engine::store::cache::{LocalState, Table};
 use hipkiln_engine::store::sampler::Sampler;
 use hipkiln_engine::{Cache, Message, Progress, Report, Result};
 use hipkiln_jobs::Pool;
-
-use crate::generate::Generate;
 
 /// The hashes of the compilers, which would otherwise take longer than a small kernel.
 const FILES: Table<Remembered> = Table::new("generators' files");
@@ -31,7 +31,7 @@ impl<'a> Session<'a> {
         variables: &'a Variables,
         cache: Option<Arc<Cache>>,
         scratch_parent: PathBuf,
-        limits: hipkiln_jobs::Options,
+        pool: Pool,
     ) -> Result<Session<'a>> {
         let remembered = LocalState(cache.clone()).get(&FILES, "");
         Ok(Session {
@@ -42,14 +42,27 @@ impl<'a> Session<'a> {
                 remembered.unwrap_or_default(),
             )?,
             options: Options::new("on demand", Sampler::for_verifying(variables, None)?),
-            pool: Pool::new(variables.limits(limits)?)?,
+            pool,
         })
+    }
+
+    /// A session for one job, with its scratch folder in `TMPDIR`.
+    pub fn alone(variables: &'a Variables, cache: Option<Arc<Cache>>) -> Result<Session<'a>> {
+        let mut limits = hipkiln_jobs::Options::default();
+        limits.jobs_alone = Some(1);
+        let pool = Pool::new(variables.limits(limits)?)?;
+        Session::new(variables, cache, std::env::temp_dir(), pool)
+    }
+
+    /// What the cache knows a job by.
+    pub fn key(&self, job: &Job) -> Result<Digest> {
+        job.action.key(&self.context, &[])
     }
 
     /// Gives each part to `take`, with the number of its job, and shows the message of each failure.
     pub fn run(
         &self,
-        jobs: impl IntoIterator<Item = Generate>,
+        jobs: impl IntoIterator<Item = Job>,
         progress: &mut dyn Progress,
         mut take: impl FnMut(usize, &[u8]) -> Result<()>,
     ) -> Result<Report> {
@@ -67,8 +80,8 @@ impl<'a> Session<'a> {
             options,
             shortcuts,
             |executor| {
-                for (number, generate) in jobs.into_iter().enumerate() {
-                    executor.graph.add(generate.job(number));
+                for (owner, job) in jobs.into_iter().enumerate() {
+                    executor.graph.add(Job { owner, ..job });
                 }
                 while let Some(Finished { job, result }) = executor.next_finished()? {
                     match result {

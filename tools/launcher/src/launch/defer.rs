@@ -11,7 +11,7 @@ use hipkiln_engine::events::label::{Kind, Label};
 use hipkiln_engine::executor::{Executor, Finished};
 use hipkiln_engine::graph::Job;
 use hipkiln_object::splice::HostObject;
-use hipkiln_ondemand::host::{HostFacts, add_library};
+use hipkiln_ondemand::host::{HostFacts, LOADER_JOB, add_library};
 use hipkiln_ondemand::settings::{Form, Settings};
 use hipkiln_ondemand::{Container, Generate};
 
@@ -104,9 +104,8 @@ impl Deferral<'_, '_, '_, '_> {
         }
         for (_, device) in &self.devices {
             let pipeline = &device.unit.recipe.pipeline;
-            let is_linked = pipeline.steps.last().is_some_and(|step| step.is_linker());
             let is_for_gpu = pipeline.target().and_then(|it| it.amd()).is_some();
-            if device.label.kind != Kind::Compile || !is_linked || !is_for_gpu {
+            if device.label.kind != Kind::Compile || !is_linked(device) || !is_for_gpu {
                 return Some("one of its targets is not compiled straight to a GPU's code");
             }
             if !pipeline.has_known_options {
@@ -142,10 +141,29 @@ impl Deferral<'_, '_, '_, '_> {
     fn generate_listed(&mut self, container: &Arc<Container>) -> Result<Option<Vec<u8>>> {
         for pass in 0..container.passes.len() {
             if let Some(generate) = Generate::listed(container, pass, &self.settings.list) {
-                self.executor.graph.add(generate.job(pass));
+                self.executor.graph.add(Job {
+                    owner: pass,
+                    ..generate.job()
+                });
             }
         }
         self.outputs()
+    }
+
+    /// Gives a source without device code what it needs to load deferred modules.
+    pub fn equip_loader(&mut self, host: &Label, object: &[u8]) -> Result<Option<Vec<u8>>> {
+        let label = Label {
+            module: LOADER_JOB.into(),
+            ..host.clone()
+        };
+        self.add_library(&label, object)
+    }
+
+    /// Whether its first device pass ends in a linker, by which the library can be added.
+    pub fn has_linker(&self) -> bool {
+        self.devices
+            .first()
+            .is_some_and(|(_, device)| is_linked(device))
     }
 
     fn add_library(&mut self, host: &Label, object: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -174,6 +192,11 @@ impl Deferral<'_, '_, '_, '_> {
         let outputs: Option<Vec<_>> = outputs.into_iter().collect();
         Ok(outputs.map(|outputs| outputs.concat()))
     }
+}
+
+fn is_linked(device: &PlannedPass) -> bool {
+    let steps = &device.unit.recipe.pipeline.steps;
+    steps.last().is_some_and(|step| step.is_linker())
 }
 
 /// Whether finishing this IR or source may read a file of the project's.

@@ -15,6 +15,7 @@ use hipkiln_engine::events::label::{Kind, Label};
 use hipkiln_engine::executor::{Executor, Finished, News, reject};
 use hipkiln_engine::graph::{Artifact, Content, Job, JobId};
 use hipkiln_object::splice::HostObject;
+use hipkiln_ondemand::host::loads_modules;
 use hipkiln_ondemand::settings::Settings;
 
 use super::defer::{self, Deferral, Outcome};
@@ -24,8 +25,8 @@ use super::plan::PlannedPass;
 /// A device pass that emits nothing costs about this share of the host's front end.
 const EMPTY_DEVICE_PASS: f64 = 0.9;
 
-const NOT_EMBEDDED: &str =
-    "its device code is not simply embedded in an object, as with -fgpu-rdc, LTO, -gz or -mcmodel";
+const NOT_EMBEDDED: &str = "its device code is not simply embedded in an object, as with --offload-device-only, \
+     -fgpu-rdc, LTO, -gz or -mcmodel";
 
 pub(super) struct Passes<'p, 'a, 's, 'e> {
     executor: &'p mut Executor<'a, 's, 'e>,
@@ -150,7 +151,8 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
         let job = job.clone();
         let first = first.clone();
         let log = &self.executor.context.log;
-        let object = match HostObject::read(first.bytes().unwrap_or_default(), placeholder::BYTES) {
+        let bytes = first.bytes().unwrap_or_default();
+        let object = match HostObject::read(bytes, placeholder::BYTES) {
             Ok(object) => object,
             Err(why) => {
                 log.write(
@@ -169,17 +171,18 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
                 "it embeds no device code, so no device pass is needed",
             );
             self.report_skipped(bundle, first.front_end_seconds.into());
+            let deferral = self.deferral(bundle);
+            if let Some(mut deferral) =
+                deferral.filter(|it| it.has_linker() && loads_modules(bytes))
+            {
+                let bytes = deferral.equip_loader(&job.label, bytes)?;
+                self.results[host] = Some(with_object(job, &first, bytes));
+                return Ok(());
+            }
             return self.verify(host);
         }
-        if let Some(settings) = self.on_demand {
-            let inputs = self.planned[bundle].inputs.iter();
-            let mut deferral = Deferral {
-                executor: self.executor,
-                settings,
-                devices: inputs.map(|&it| (it, &self.planned[it])).collect(),
-                results: &mut self.results,
-            };
-            match deferral.run(&job.label, &object, first.bytes().unwrap_or_default())? {
+        if let Some(mut deferral) = self.deferral(bundle) {
+            match deferral.run(&job.label, &object, bytes)? {
                 Outcome::Refused(why) => {
                     self.start_in_full(bundle, &why);
                     self.work(&[])?;
@@ -199,6 +202,17 @@ impl<'p, 'a, 's, 'e> Passes<'p, 'a, 's, 'e> {
             return Ok(());
         }
         self.verify(host)
+    }
+
+    /// That of the device passes that go into this bundle, if the user has asked for any.
+    fn deferral(&mut self, bundle: usize) -> Option<Deferral<'_, 'a, 's, 'e>> {
+        let inputs = self.planned[bundle].inputs.iter();
+        Some(Deferral {
+            executor: self.executor,
+            settings: self.on_demand?,
+            devices: inputs.map(|&it| (it, &self.planned[it])).collect(),
+            results: &mut self.results,
+        })
     }
 
     /// Gives the report an entry for each device pass that would have gone into this pass.

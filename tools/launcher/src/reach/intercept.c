@@ -1,4 +1,5 @@
-/* Turns a start of clang for HIP into `hipkiln cc clang ...`, and leaves every other program alone.
+/* Turns a start of clang for HIP into `hipkiln cc clang ...`, and gives the hook back to a Python whose
+ * PYTHONPATH a build has replaced. It leaves every other program alone.
  *
  * LD_PRELOAD brings this library into every program of a build. So it needs no C library, and has
  * no symbol, no relocation and no thread-local data: only `intercept`, which the loader calls once.
@@ -6,6 +7,8 @@
 
 #define VARIABLE "HIPKILN_INTERCEPT="
 #define LIBRARY "hipkiln-intercept.so"
+#define PYTHON_PATH "PYTHONPATH="
+#define PATH_BYTES 4096
 #define AT_EXECFN 31
 #define SYS_EXECVE 59
 #define SYS_READLINK 89
@@ -75,13 +78,57 @@ static int is_clang(char *name) {
     return !*rest || (rest[0] == '-' && rest[1] >= '0' && rest[1] <= '9');
 }
 
+/* Puts the program's real path into `path`, and gives its name. Both are empty if it is unknown. */
+static char *real_name(char path[PATH_BYTES]) {
+    long length = system_call(SYS_READLINK, "/proc/self/exe", path, PATH_BYTES - 1);
+    path[length < 0 ? 0 : length] = 0;
+    return after_last(path, '/');
+}
+
 /* Whether the program is clang behind a link of another name, such as c++. */
 static int is_link_to_clang(void) {
-    char path[4096];
-    long length = system_call(SYS_READLINK, "/proc/self/exe", path, sizeof path - 1);
-    if (length < 0) return 0;
-    path[length] = 0;
-    return is_clang(after_last(path, '/'));
+    char path[PATH_BYTES];
+    return is_clang(real_name(path));
+}
+
+static char *value_of(char **variables, const char *start) {
+    char *value = 0;
+    for (; *variables && !value; variables++) value = after(*variables, start);
+    return value;
+}
+
+static int length_of(const char *text) {
+    int length = 0;
+    while (text[length]) length++;
+    return length;
+}
+
+/* Gives the new end. */
+static char *append(char *end, const char *text) {
+    while ((*end = *text++)) end++;
+    return end;
+}
+
+/* Starts a Python again, unless the hook is first on its path already. */
+static void restore_hook(char **arguments, char **variables) {
+    char *hook = value_of(variables, "HIPKILN_HOOK="), *path = value_of(variables, PYTHON_PATH);
+    if (!hook || !*hook) return;
+    char *rest = path ? after(path, hook) : 0;
+    char program[PATH_BYTES];
+    if ((rest && (!*rest || *rest == ':')) || !after(real_name(program), "python")) return;
+
+    char entry[sizeof PYTHON_PATH + length_of(hook) + 1 + (path ? length_of(path) : 0)];
+    char *end = append(append(entry, PYTHON_PATH), hook);
+    /* An empty entry would stand for the working folder. */
+    if (path && *path) append(append(end, ":"), path);
+    int size = 0;
+    while (variables[size]) size++;
+    char *passed[size + 2], **next = passed;
+    for (int i = 0; i < size; i++)
+        if (!after(variables[i], PYTHON_PATH)) *next++ = variables[i];
+    next[0] = entry;
+    next[1] = 0;
+    system_call(SYS_EXECVE, program, arguments, (long)passed);
 }
 
 /* The launcher judges the line in full. This only keeps plain C and C++ from paying for that. */
@@ -134,10 +181,9 @@ __attribute__((visibility("hidden"))) void intercept(int count, char **arguments
         withdraw(variables);
         return;
     }
+    if (after(after_last(arguments[0], '/'), "python")) restore_hook(arguments, variables);
 
-    char *hipkiln = 0;
-    for (char **variable = variables; *variable && !hipkiln; variable++)
-        hipkiln = after(*variable, VARIABLE);
+    char *hipkiln = value_of(variables, VARIABLE);
     if (!hipkiln || !*hipkiln) return;
     /* The two names differ for a script, and where clang is told to act under another name. */
     if (name == program || !equals(after_last(arguments[0], '/'), name)) return;

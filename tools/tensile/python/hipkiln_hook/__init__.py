@@ -67,15 +67,27 @@ class _Loader:
         _adapt(self._spec.name, module)
 
 
+def _await_tensile() -> None:
+    _awaited[".TensileCreateLibrary"] = "hipkiln_hook.tensile"
+    _awaited["tensilelite.create_library"] = "hipkiln_hook.tensile"
+    _awaited[".TensileLogic"] = "hipkiln_hook.tensile.validation"
+    script = os.path.abspath(getattr(sys, "argv", [""])[0])
+    if os.path.dirname(script).endswith("/Tensile/Ops"):
+        operations = "hipkiln_hook.tensile.operations"
+        _awaited["Tensile"] = _awaited["Tensile.TensileInstructions"] = operations
+
+
 def install() -> None:
     if _awaited:
         return
     _awaited["joblib._parallel_backends"] = "hipkiln_hook.pools"
     if os.environ.get("HIPKILN_INTERCEPT"):
         _awaited["spack.build_environment"] = "hipkiln_hook.spack"
+    # A generator that is traced as a whole has only this one.
+    if os.environ.get("HIPKILN_TENSILE_TALLY"):
+        _awaited["Tensile"] = _awaited["tensilelite"] = "hipkiln_hook.collector"
     if os.environ.get("HIPKILN_TENSILE"):
-        _awaited["Tensile"] = "hipkiln_hook.collector"
-        _awaited[".TensileCreateLibrary"] = "hipkiln_hook.tensile"
+        _await_tensile()
     if os.environ.get("HIPKILN_TENSILE_CHOICES"):
         _awaited["argparse"] = "hipkiln_hook.logic"
         if "argparse" in sys.modules:

@@ -30,7 +30,7 @@ def mark(event: Literal["met", "stale"]) -> None:
     _append(event)
 
 
-def remark(event: Literal["declined", "not_stored", "pruned"], text: str) -> None:
+def remark(event: Literal["declined", "not_deferred", "not_stored", "pruned"], text: str) -> None:
     _append({event: text})
 
 

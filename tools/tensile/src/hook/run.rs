@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Context;
-use hipkiln_engine::Cache;
+use hipkiln_engine::{Cache, Job};
 use hipkiln_io::environment;
+use hipkiln_io::output::tell;
+use hipkiln_ondemand::host::LOADER_JOB;
 
 use super::summary::Summary;
 use super::verify::Verifier;
@@ -56,14 +58,26 @@ impl Tensile {
         Ok(Tensile { tally, prunes })
     }
 
-    /// Says what the cache saved. A stale result is an error, even if the build ignored it.
-    pub fn finish(self) -> anyhow::Result<()> {
+    /// Says what the cache saved. A stale result is an error, even if the build ignored it, and so
+    /// are choices that a build which `has_succeeded` has not kept to.
+    pub fn finish(self, jobs: &[Job], has_succeeded: bool) -> anyhow::Result<()> {
         let summary = Summary::of(tally::read(&self.tally));
-        summary.print(self.prunes);
+        summary.print();
+        if summary.deferred_kernels > 0 && !jobs.iter().any(|job| job.module == LOADER_JOB) {
+            tell(
+                "hipkiln: warning: this run has compiled no host library for the deferred kernels; \
+                 compile that from clean under --on-demand too, or it cannot load them",
+            );
+        }
         anyhow::ensure!(
             !summary.is_stale,
             "a cached or quickened result of Tensile's differed from its own; \
              discard this build's output and build again"
+        );
+        anyhow::ensure!(
+            !self.prunes || !has_succeeded || summary.has_pruned(),
+            "the choices were not applied, as no generator was seen to ask for logic; discard any \
+             library that this has built, or leave them out of a run that generates nothing"
         );
         Ok(())
     }

@@ -21,6 +21,8 @@ pub struct Summary {
     /// Why a generator got no cache.
     declined: BTreeSet<String>,
     store_failure: Option<String>,
+    pub deferred_kernels: usize,
+    deferred_helpers: usize,
 }
 
 impl Summary {
@@ -56,6 +58,24 @@ impl Summary {
                 self.remark(format!("{why}, so the generator is cached as a whole run"));
             }
             Event::Missed(why) => self.remark(format!("the generator ran, as {why}")),
+            Event::Deferred {
+                kernels,
+                python,
+                assembler,
+            } => {
+                self.deferred_kernels += kernels;
+                self.remark(format!(
+                    "Tensile's deferred kernels need {python} and {assembler}; keep those until \
+                     `hipkiln fill` has generated all"
+                ));
+            }
+            Event::NotDeferred(why) => self.remark(format!(
+                "warning: --on-demand deferred none of Tensile's kernels, as {why}"
+            )),
+            Event::HelpersDeferred(count) => self.deferred_helpers += count,
+            Event::HelpersNotDeferred(why) => self.remark(format!(
+                "Tensile's helper kernels were not deferred, as {why}"
+            )),
             Event::Split(parts) => {
                 self.remark(format!(
                     "Tensile's helper kernels were built in {parts} parts"
@@ -77,19 +97,19 @@ impl Summary {
         self.counts.get(&(work, outcome)).copied().unwrap_or(0)
     }
 
-    /// `prunes` says whether the run had choices by which to prune.
-    pub fn print(&self, prunes: bool) {
+    pub fn has_pruned(&self) -> bool {
+        !self.pruned_trees.is_empty()
+    }
+
+    pub fn print(&self) {
         for tree in &self.pruned_trees {
             print_pruning(tree);
         }
         if !self.met_generator && self.pruned_trees.is_empty() {
             tell(
-                "hipkiln: warning: --tensile met no generator. If the build ran one, it may have \
-                 replaced PYTHONPATH: run `hipkiln install-hook PYTHON` once for its Python",
+                "hipkiln: warning: --tensile met no generator. If the build ran one, its Python \
+                 was out of reach: run `hipkiln install-hook PYTHON` once for that",
             );
-        }
-        if prunes && self.pruned_trees.is_empty() {
-            tell("hipkiln: warning: no logic was pruned, as no generator was seen to ask for any");
         }
         for remark in &self.remarks {
             tell(format_args!("hipkiln: {}", printable(remark)));
@@ -98,6 +118,12 @@ impl Summary {
             let why = printable(why);
             tell(format_args!(
                 "hipkiln: warning: Tensile's work was not cached: {why}"
+            ));
+        }
+        if self.deferred_kernels + self.deferred_helpers > 0 {
+            tell(format_args!(
+                "hipkiln: Tensile: {} kernels and {} helper kernels deferred",
+                self.deferred_kernels, self.deferred_helpers
             ));
         }
         self.print_runs();

@@ -33,6 +33,18 @@ pub enum Event {
     Split(usize),
     /// The helper kernels were built whole, for this reason.
     NotSplit(String),
+    /// This many kernels will be generated later, by these two programs.
+    Deferred {
+        kernels: usize,
+        python: String,
+        assembler: String,
+    },
+    /// In spite of `--on-demand`, every kernel was generated, for this reason.
+    NotDeferred(String),
+    /// This many helper kernels will be compiled later.
+    HelpersDeferred(usize),
+    /// They were compiled now, for this reason.
+    HelpersNotDeferred(String),
     /// The generator was given the pruned logic in this folder.
     Pruned(String),
 }

@@ -2,8 +2,10 @@
 //!
 //! It works on the files alone, so it serves every generator. Each part builds on those before it:
 //! `yaml` reads and writes the text, `format` says what it means, `prune` decides what stays of one
-//! file, `tree` does so for a folder, and `report` adds it all up.
+//! file, `tree` does so for a folder, and `report` adds it all up. `built` makes the same choices
+//! in a library that has been built.
 
+mod built;
 mod format;
 mod prune;
 mod report;
@@ -17,6 +19,7 @@ use hipkiln_engine::Error;
 use hipkiln_io::output::printable;
 use hipkiln_jobs::Pool;
 
+pub use self::built::chosen_kernels;
 pub use self::prune::choices::{Choices, Selection};
 pub use self::report::summary::Summary;
 pub(crate) use self::tree::record::record_path;

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from .. import tally, warn
 from ..cache import Cache
-from . import faster_loading, order, unused_link, whole
+from . import deferring, faster_loading, order, unused_link, whole
 from .assembler import CachedCommands
 from .kernels import Kernels, isolated
 from .memo import Memo
@@ -29,9 +29,14 @@ def adapt(library: ModuleType) -> None:
         return
     try:
         release = _known_release(library)
-        sources = Sources(Path(find("KernelWriter:").__file__).parent)
+    except _DeclinedError as declined:
+        _decline(str(declined))
+        return
+    sources = Sources(Path(find("KernelWriter:").__file__).parent)
+    try:
         memo = _open_memo(folder, sources)
     except _DeclinedError as declined:
+        _decline_to_defer(str(declined))
         _decline(str(declined))
         return
     _patch(release, sources, memo)
@@ -41,12 +46,13 @@ def _known_release(library: ModuleType) -> Release:
     """For a generator that is cached as a whole run, this starts that run and does not return."""
     if os.environ.get("HIPKILN_TENSILE_WHOLE") == "1":
         reason = "HIPKILN_TENSILE_WHOLE is set"
-        raise _DeclinedError(f"{reason}, but {whole.start_again(reason)}")
-    try:
-        return recognise(library.__name__.partition(".")[0])
-    except UnknownReleaseError as unknown:
-        reason = f"this Tensile is not one that hipkiln knows ({unknown})"
-        raise _DeclinedError(f"{reason}, and {whole.start_again(reason)}") from unknown
+    else:
+        try:
+            return recognise(library.__name__.partition(".")[0])
+        except UnknownReleaseError as unknown:
+            reason = f"this Tensile is not one that hipkiln knows ({unknown})"
+    _decline_to_defer(reason)
+    raise _DeclinedError(f"{reason}, and {whole.start_again(reason)}")
 
 
 def _open_memo(folder: str, sources: Sources) -> Memo:
@@ -63,7 +69,13 @@ def _open_memo(folder: str, sources: Sources) -> Memo:
 
 
 def _patch(release: Release, sources: Sources, memo: Memo) -> None:
-    replace(subprocess, CachedCommands(memo))
+    deferral = None
+    if deferring.is_wanted():
+        if why := deferring.obstacle(release):
+            _decline_to_defer(why)
+        else:
+            deferral = deferring.Deferral(sources, release)
+    replace(subprocess, CachedCommands(memo, deferral.commands.take if deferral else None))
     if not release.links_each:
         tally.count("link", "unneeded")
     Kernels(memo, sources, release).adapt()
@@ -73,10 +85,20 @@ def _patch(release: Release, sources: Sources, memo: Memo) -> None:
     if release.unordered:
         order.adapt(*release.unordered)
     os.environ.setdefault("PYTHONHASHSEED", "0")
-    launcher = shlex.join([os.environ["HIPKILN_EXE"], "serve-hook", "helpers", "--"])
-    os.environ.setdefault("Tensile_CXX_COMPILER_LAUNCHER", launcher)
+    launcher = [os.environ["HIPKILN_EXE"], "serve-hook", "helpers"]
+    if deferral:
+        deferral.adapt()
+        launcher.append("--defer")
+    os.environ.setdefault("Tensile_CXX_COMPILER_LAUNCHER", shlex.join([*launcher, "--"]))
     # What exists now lives to the end.
     gc.freeze()
+
+
+def _decline_to_defer(reason: str) -> None:
+    if not deferring.is_wanted():
+        return
+    warn(f"--on-demand defers none of Tensile's kernels, as {reason}")
+    tally.remark("not_deferred", " ".join(reason.split()))
 
 
 def _decline(reason: str) -> None:

@@ -28,8 +28,10 @@ _REFUSAL = re.compile(rb"^<stdin>:\d+:\d+: error: |error: invalid target ID", re
 class CachedCommands:
     """Stands in for the `subprocess` module. A call that it does not understand goes through."""
 
-    def __init__(self, memo: Memo) -> None:
+    def __init__(self, memo: Memo, intercept: Callable[[Any, Any], bool] | None) -> None:
+        """`intercept` is shown each command that builds, and its folder, and may deal with it."""
         self._memo = memo
+        self._intercept = intercept
         self._identities: dict[str, bytes | None] = {}
         self._probes = Probes()
 
@@ -55,6 +57,8 @@ class CachedCommands:
         self, args: Any, more: object, options: dict[str, Any], call: Callable[[], object]
     ) -> None:
         """Caches `ASSEMBLER OPTIONS -o OUTPUT INPUT`."""
+        if self._intercept and self._intercept(args, options.get("cwd")):
+            return
         tool = self._tool_of_build(args, more, options)
         if not tool:
             call()

@@ -1,4 +1,4 @@
-"""Hashes the values and files that go into a key."""
+"""Hashes and copies the values and files that go into a key."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import io
 import os
 import pickle
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _KEY_BYTES = 32
 
@@ -19,6 +19,11 @@ def digest(*parts: object) -> bytes:
     pickler.fast = True
     pickler.dump(parts)
     return hashlib.blake2b(stream.getbuffer(), digest_size=_KEY_BYTES).digest()
+
+
+def fresh_copy(value: Any) -> Any:
+    """What a worker would be sent."""
+    return pickle.loads(pickle.dumps(value))
 
 
 def digest_file(path: str | Path) -> bytes:

@@ -9,18 +9,19 @@ import inspect
 import marshal
 import os
 import pickle
-import random
 from types import SimpleNamespace
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
 from .. import tally, warn
 from ..cache import Cache
 from ..records import job
 from .faster_text import FasterText
-from .hashing import digest
+from .hashing import digest, fresh_copy
+from .labels import bare, unlabelled
 from .memo import Memo
-from .parameters import NOT_IN_KEY, watching
+from .parameters import keyed_parameters, watching
 from .releases import Release, find
+from .replay import seeded
 from .sources import Sources
 
 # These tables cover the whole library, and reach a kernel through its name.
@@ -44,7 +45,7 @@ def isolated(process: Callable[..., Any], cache: Cache) -> Callable[..., Any]:
         with job(writer.getKernelName(kernel), kernel, cache.journal):
             gc.disable()
             try:
-                return process(**{**given, "kernelWriterAssembly": _copy(writer)})
+                return process(**{**given, "kernelWriterAssembly": fresh_copy(writer)})
             finally:
                 # All that the kernel left is still in the youngest generation.
                 gc.collect(0)
@@ -80,7 +81,8 @@ class Kernels:
     def _source(self, generate: _Generate, writer: Any, kernel: Any) -> Any:
         name = writer.getKernelName(kernel)
         try:
-            key = self._key(name, writer, kernel)
+            with unlabelled(kernel):
+                key = digest(surroundings(self._sources, writer), name, own_values(kernel))
         except _UNHASHABLE as why:
             self._skip(name, f"its inputs cannot be hashed: {why}")
             tally.count("text", "made")
@@ -90,7 +92,7 @@ class Kernels:
         def make(is_check: bool) -> bytes | None:
             nonlocal text
             before = {field: digest(kernel[field]) for field in kernel}
-            if is_check or not self._faster:
+            if is_check:
                 text, problem = _generate_watched(generate, name, writer, kernel)
             else:
                 text, problem = self._generate_faster(generate, name, writer, kernel)
@@ -106,14 +108,14 @@ class Kernels:
     def _generate_faster(
         self, generate: _Generate, name: str, writer: Any, kernel: Any
     ) -> tuple[Any, str | None]:
-        """As `_generate_watched`, with the speed-ups."""
+        """As `_generate_watched`, with the speed-ups, and on no more than the key covers."""
         if not self._memo.cache.should_check_speed_up("text"):
-            with self._faster.applied():
+            with self._faster.applied(), unlabelled(kernel):
                 return _generate_watched(generate, name, writer, kernel)
         # A trial of the speed-ups runs on copies, and the generator's own code then follows.
-        tried = self._try_faster(generate, name, *_copy((writer, kernel)))
+        tried = self._try_faster(generate, name, *fresh_copy((writer, kernel)))
         text, problem = _generate_watched(generate, name, writer, kernel)
-        if tried != digest(text, _own_values(kernel)):
+        if tried != digest(text, own_values(kernel)):
             raise self._memo.mismatch(f"the text of {name} differed with hipkiln's speed-ups")
         return text, problem
 
@@ -159,26 +161,11 @@ class Kernels:
 
     def _try_faster(self, generate: _Generate, name: str, writer: Any, kernel: Any) -> bytes | None:
         """None if it fails, which is a difference unless the generator's own code fails too."""
-        with _seeded(name), self._faster.applied(), contextlib.suppress(Exception):
-            return digest(generate(writer, kernel), _own_values(kernel))
+        with seeded(name), self._faster.applied(), contextlib.suppress(Exception):
+            with unlabelled(kernel):
+                text = generate(writer, kernel)
+            return digest(text, own_values(kernel))
         return None
-
-    def _key(self, name: str, writer: Any, kernel: Any) -> bytes:
-        parameters = find("Common:globalParameters")
-        own = {field: value for field, value in vars(writer).items() if field not in _NAMING}
-        # Its tables by thread and by processor are filled as they are needed, and so depend on the
-        # tasks that this worker has had. The global parameters have the assembler's capabilities
-        # too.
-        instructions = getattr(own.pop("ti", None), "__dict__", {})
-        filled = ("_kernelInfo", "_isaInfo" if "AsmCaps" in parameters else "")
-        tools = {k: v for k, v in instructions.items() if k not in filled}
-        return digest(
-            self._sources.digest,
-            (name, _own_values(kernel)),
-            (type(writer), own, tools),
-            {field: value for field, value in parameters.items() if field not in NOT_IN_KEY},
-            sorted(item for item in os.environ.items() if _is_setting(item[0])),
-        )
 
     def _skip(self, name: str, reason: str) -> None:
         if not self._warned:
@@ -190,21 +177,30 @@ def _generate_watched(
     generate: _Generate, name: str, writer: Any, kernel: Any
 ) -> tuple[Any, str | None]:
     """A kernel's text, and why its key does not cover it, if it does not."""
-    with _seeded(name), watching() as parameters:
+    with seeded(name), watching() as parameters:
         text = generate(writer, kernel)
     return text, parameters.uncacheable
 
 
-def _copy(value: Any) -> Any:
-    return pickle.loads(pickle.dumps(value))
+def surroundings(sources: Sources, writer: Any) -> bytes:
+    """A hash of all that a kernel's text depends on, but the kernel itself."""
+    parameters = keyed_parameters()
+    own = {field: value for field, value in vars(writer).items() if field not in _NAMING}
+    # Its tables by thread and by processor are filled as they are needed, and so depend on the
+    # tasks that this worker has had. The global parameters have the assembler's capabilities too.
+    instructions = getattr(own.pop("ti", None), "__dict__", {})
+    filled = ("_kernelInfo", "_isaInfo" if "AsmCaps" in parameters else "")
+    tools = {k: v for k, v in instructions.items() if k not in filled}
+    return digest(sources.digest, (type(writer), own, tools), parameters, settings())
 
 
-def _own_values(kernel: Any) -> object:
-    """A solution, less the path of its logic file and the writers that follow from the rest."""
-    if not hasattr(kernel, "__dict__"):
-        return kernel
-    own = vars(kernel).items()
-    return type(kernel), {k: v for k, v in own if k != "srcName" and not k.endswith("Objects")}
+def own_values(kernel: Any) -> object:
+    return type(kernel), getattr(bare(kernel), "__dict__", kernel)
+
+
+def settings() -> list[tuple[str, str]]:
+    """The variables that the generator may act on."""
+    return sorted(item for item in os.environ.items() if _is_setting(item[0]))
 
 
 def _is_setting(variable: str) -> bool:
@@ -218,14 +214,3 @@ def _is_plain(value: object) -> bool:
     if type(value) is list or type(value) is tuple:
         return all(map(_is_plain, value))
     return value is None or type(value) in (bool, int, float, str)
-
-
-@contextlib.contextmanager
-def _seeded(name: str) -> Iterator[None]:
-    """Labels are random. Afterwards the stream goes on as it would after a hit."""
-    state = random.getstate()
-    random.seed(name)
-    try:
-        yield
-    finally:
-        random.setstate(state)

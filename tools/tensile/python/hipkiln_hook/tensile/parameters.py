@@ -25,6 +25,11 @@ NOT_IN_KEY = frozenset(
 )
 
 
+def keyed_parameters() -> dict[str, Any]:
+    parameters = find("Common:globalParameters")
+    return {field: value for field, value in parameters.items() if field not in NOT_IN_KEY}
+
+
 def _reading_one(method: Callable[..., Any]) -> Callable[..., Any]:
     def read(watched: _Watched, name: str, *default: object) -> Any:
         if name in NOT_IN_KEY:

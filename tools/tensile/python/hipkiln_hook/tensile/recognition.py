@@ -19,9 +19,14 @@ KNOWN: dict[str, set[str]] = {
     "writers": {"602270a22067fae3", "18f4232ecf9cfce6"},
 }
 
+# What has been found for each so far.
+verdicts: dict[str, bool] = {}
+
 
 def is_known(speed_up: str, *functions: str) -> bool:
-    return fingerprint(*functions) in KNOWN.get(speed_up, ())
+    if speed_up not in verdicts:
+        verdicts[speed_up] = fingerprint(*functions) in KNOWN.get(speed_up, ())
+    return verdicts[speed_up]
 
 
 def fingerprint(*functions: str) -> str | None:

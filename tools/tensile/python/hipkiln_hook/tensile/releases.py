@@ -20,6 +20,12 @@ class Release(NamedTuple):
     has_states: bool
     # Whether each kernel is also linked alone.
     links_each: bool
+    # Only deferring needs the rest. This finds the solutions' kernels and helper kernels.
+    collect: str
+    # Writes all code into the folder `library` of its first argument.
+    write: str
+    # Runs that function's tasks.
+    map: str
 
 
 _MAP = "Common:ParallelMap2 function objects message enable multiArg return_as"
@@ -33,6 +39,9 @@ _RELEASES = [
         ("TensileCreateLibrary:generateLogicDataAndSolutions", _MAP),
         has_states=True,
         links_each=True,
+        collect="TensileCreateLibrary:generateKernelObjectsFromSolutions",
+        write="TensileCreateLibrary:writeSolutionsAndKernels",
+        map="Common:ParallelMap2",
     ),
     # hipBLASLt of February 2025.
     Release(
@@ -41,6 +50,9 @@ _RELEASES = [
         ("TensileCreateLibrary.Run:generateLogicDataAndSolutions", f"{_MAP} procs"),
         has_states=True,
         links_each=False,
+        collect="TensileCreateLibrary.Run:generateKernelObjectsFromSolutions",
+        write="TensileCreateLibrary.Run:writeSolutionsAndKernelsTCL",
+        map="Common:ParallelMap2",
     ),
     # Classic Tensile, which rocBLAS uses.
     Release(
@@ -49,6 +61,9 @@ _RELEASES = [
         None,
         has_states=False,
         links_each=True,
+        collect="TensileCreateLibrary:generateKernelObjectsFromSolutions",
+        write="TensileCreateLibrary:writeKernels",
+        map="Common:ParallelMap",
     ),
 ]
 

@@ -18,6 +18,7 @@ class Sources:
     """Every file of the package, and the Python that runs it."""
 
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._stamps: dict[str, Stamp] = {}
         contents = []
         for path in _files_below(folder):
@@ -37,6 +38,9 @@ class Sources:
             if stamped.changed_ns > started:
                 return f"{path} has just changed"
         return None
+
+    def files(self) -> list[str]:
+        return list(self._stamps)
 
     def unchanged(self) -> bool:
         try:

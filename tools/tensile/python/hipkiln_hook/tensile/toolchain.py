@@ -7,35 +7,50 @@ import re
 import shlex
 import shutil
 import subprocess
+from typing import Iterable
 
 from ..cache import Cache
 from .hashing import digest, digest_file, stamp
 
 # The generator spells the triple both ways, and each may have its own configuration file.
 _TRIPLES = ("amdgcn-amd-amdhsa", "amdgcn-amdhsa")
-_VARIABLES = ("CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH")
+VARIABLES = ("CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH")
 
 
 def identify(assembler: str, cache: Cache) -> bytes | None:
     """None if it is no clang, or will not say what it runs."""
     try:
         plans = _plans(assembler)
-        programs = [assembler]
-        for plan in plans:
-            jobs = [shlex.split(line) for line in plan.splitlines() if line.startswith(' "')]
-            if not jobs:
-                return None
-            programs.extend(job[0] for job in jobs)
-        files = set()
-        for program in programs:
-            if not (path := shutil.which(program)):
-                return None
-            files.add(os.path.realpath(path))
-        files.update(re.findall(r"=> (/.*) \(0x", _ask(["ldd", *files])))
+        if not (files := _files_in(assembler, plans)):
+            return None
         contents = [_content(path, cache) for path in sorted(files)]
     except (OSError, ValueError):
         return None
-    return digest(plans, contents, [os.environ.get(name) for name in _VARIABLES])
+    return digest(plans, contents, [os.environ.get(name) for name in VARIABLES])
+
+
+def files_behind(assembler: str) -> set[str]:
+    """Its programs and their libraries. There are none if it will not say what it runs."""
+    return _files_in(assembler, _plans(assembler))
+
+
+def libraries_of(programs: Iterable[str]) -> set[str]:
+    return set(re.findall(r"=> (/.*) \(0x", _ask(["ldd", *programs])))
+
+
+def _files_in(assembler: str, plans: list[str]) -> set[str]:
+    programs = [assembler]
+    for plan in plans:
+        jobs = [shlex.split(line) for line in plan.splitlines() if line.startswith(' "')]
+        if not jobs:
+            return set()
+        programs.extend(job[0] for job in jobs)
+    paths = set()
+    for program in programs:
+        if not (path := shutil.which(program)):
+            return set()
+        paths.add(os.path.abspath(path))
+    return paths | libraries_of(map(os.path.realpath, paths))
 
 
 def _plans(assembler: str) -> list[str]:

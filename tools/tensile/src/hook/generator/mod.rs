@@ -182,6 +182,8 @@ fn generate(
     command
         .env("HIPKILN_TENSILE", "")
         .env(tally::VARIABLE, &own_tally);
+    // ROCm 7's own cache in the home folder would be an input that every run changes.
+    command.env("TENSILE_DISABLE_HELPER_CACHE", "1");
     // Python then reads the sources, and not bytecode that holds their dates.
     command.env("PYTHONPYCACHEPREFIX", own_tally.with_file_name("bytecode"));
 

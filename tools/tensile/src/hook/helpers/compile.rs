@@ -7,8 +7,10 @@ use hipkiln_launcher::line::{Argument, Line, Meaning, Mode, Program};
 use hipkiln_object::{AmdTarget, Target};
 
 /// The compile, as the generators write it.
+#[derive(Clone)]
 pub(super) struct Compile {
     pub compiler: String,
+    /// Those that are not about targets or about leaving the host out.
     pub flags: Vec<String>,
     pub linker_flags: Vec<String>,
     pub targets: Vec<AmdTarget>,
@@ -62,8 +64,8 @@ impl Compile {
             }
             // This is hipcc's spelling, and the link of the parts is written for clang.
             Meaning::DeviceOnly if option.name() == "--genco" => return None,
-            Meaning::DeviceOnly
-            | Meaning::Language
+            Meaning::DeviceOnly => {}
+            Meaning::Language
             | Meaning::IncludeFolder
             | Meaning::Define
             | Meaning::Optimisation
@@ -89,10 +91,7 @@ mod tests {
     #[test]
     fn the_generators_line_is_taken_apart() {
         let compile = recognise("-Xoffload-linker --build-id --offload-arch=gfx942").unwrap();
-        assert_eq!(
-            compile.flags.join(" "),
-            "--cuda-device-only -x hip -O3 -I inc"
-        );
+        assert_eq!(compile.flags.join(" "), "-x hip -O3 -I inc");
         assert_eq!(compile.linker_flags, ["-Xlinker", "--build-id"]);
         assert_eq!(compile.targets.len(), 2);
         assert_eq!(compile.source, PathBuf::from("K.cpp"));

@@ -4,8 +4,10 @@
 //! Tensile links its other kernels. Whatever it does not understand goes to `hipkiln cc` as it is.
 
 mod compile;
+mod deferred;
 mod kernels;
 mod parts;
+mod pieces;
 
 use std::ffi::OsString;
 use std::fs;
@@ -17,6 +19,7 @@ use hipkiln_io::destination::Destination;
 use hipkiln_jobs::{Event, Form, Needs, Options, Pool, TemporaryFolder};
 use hipkiln_launcher::cc;
 use hipkiln_object::{AmdTarget, bundle};
+use hipkiln_ondemand::settings::{FORM_VARIABLE, LIST_VARIABLE};
 
 use self::compile::Compile;
 use self::kernels::{Kernels, kernels_of};
@@ -31,36 +34,56 @@ struct PartJob {
     object: PathBuf,
 }
 
-/// Runs the compile of a generator's helper kernels, in parts if it can.
-pub fn launch(command: Vec<OsString>) -> anyhow::Result<()> {
-    if let Some(compile) = Compile::recognise(&command) {
-        let parts = parts::split(&fs::read_to_string(&compile.source).unwrap_or_default());
-        if parts.len() > 1 {
-            match compile.in_parts(&parts) {
-                Ok(()) => {
-                    tally::record(&tally::Event::Split(parts.len()));
-                    return Ok(());
-                }
-                Err(error) if error.is::<hipkiln_engine::Error>() => return Err(error),
-                Err(why) => {
-                    tally::record(&tally::Event::NotSplit(hipkiln_io::output::describe(&why)))
-                }
+/// Runs the compile of a generator's helper kernels: later if it `defers`, and else in parts.
+pub fn launch(command: Vec<OsString>, defers: bool) -> anyhow::Result<()> {
+    let Some(compile) = Compile::recognise(&command) else {
+        if defers {
+            let why = "hipkiln does not know their compiler's line";
+            tally::record(&tally::Event::HelpersNotDeferred(why.into()));
+        }
+        return cc::run(&command);
+    };
+    let source = fs::read_to_string(&compile.source).unwrap_or_default();
+    if defers && source.len() >= deferred::LEAST_BYTES {
+        match compile.attempt(|folder| compile.deferred(&source, folder))? {
+            Ok(count) => {
+                tally::record(&tally::Event::HelpersDeferred(count));
+                return Ok(());
             }
+            Err(why) => tally::record(&tally::Event::HelpersNotDeferred(why)),
+        }
+    }
+    let parts = parts::split(&source);
+    if parts.len() > 1 {
+        match compile.attempt(|folder| compile.in_parts(&parts, folder))? {
+            Ok(()) => {
+                tally::record(&tally::Event::Split(parts.len()));
+                return Ok(());
+            }
+            Err(why) => tally::record(&tally::Event::NotSplit(why)),
         }
     }
     cc::run(&command)
 }
 
 impl Compile {
-    /// Writes the output. An error of the engine's must end the build, and any other means that the
-    /// source is to be compiled whole.
-    fn in_parts(&self, parts: &[String]) -> anyhow::Result<()> {
+    /// Gives a way of compiling a folder for its files. An error of the engine's must end the build,
+    /// and any other only says why that way will not do.
+    fn attempt<T>(
+        &self,
+        way: impl FnOnce(&Path) -> anyhow::Result<T>,
+    ) -> anyhow::Result<Result<T, String>> {
         // A fixed place lets the next build's parts hit the cache.
         let path = self.output.with_extension("parts");
-        let temporary = TemporaryFolder::at(&path)
-            .with_context(|| format!("{} cannot be made", path.display()))?;
-        let folder = temporary.path();
+        let folder = TemporaryFolder::at(&path);
+        let folder = folder.with_context(|| format!("{} cannot be made", path.display()));
+        match folder.and_then(|folder| way(folder.path())) {
+            Err(error) if error.is::<hipkiln_engine::Error>() => Err(error),
+            result => Ok(result.map_err(|why| hipkiln_io::output::describe(&why))),
+        }
+    }
 
+    fn in_parts(&self, parts: &[String], folder: &Path) -> anyhow::Result<()> {
         let mut sources = self.write_parts(folder, parts)?;
         let is_verified = is_drawn_for_verifying()?;
         if is_verified {
@@ -70,18 +93,19 @@ impl Compile {
 
         let mut linked = Vec::new();
         for &target in &self.targets {
-            let mut objects = Vec::new();
             let mut kernels = Kernels::new();
             for index in 0..parts.len() {
-                let object = object_path(folder, target, index);
-                kernels.extend(kernels_of(&object)?);
-                objects.push(object);
+                kernels.extend(kernels_of(&object_path(folder, target, index))?);
             }
             if is_verified {
                 self.verify(target, kernels, &object_path(folder, target, parts.len()))?;
             }
-            linked.push((target, self.link(&objects, &folder.join("linked"))?));
+            linked.push((target, self.link(folder, target, parts.len())?));
         }
+        self.write_output(&linked)
+    }
+
+    fn write_output(&self, linked: &[(AmdTarget, Vec<u8>)]) -> anyhow::Result<()> {
         let entries: Vec<_> = linked.iter().map(|(id, code)| (*id, &code[..])).collect();
         Destination::check(&self.output)?.write(|out| out.write_all(&bundle::write(&entries)))
     }
@@ -97,16 +121,23 @@ impl Compile {
         Ok(sources)
     }
 
+    /// The start of a line for a source that is not where the generator has put it.
+    fn launcher(&self) -> std::io::Result<Command> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["cc", &self.compiler]).args(&self.flags);
+        let beside_source = std::path::absolute(&self.source)?.with_file_name("");
+        command.arg("-iquote").arg(beside_source);
+        Ok(command)
+    }
+
     /// Compiles each source for each target, into the objects of [`object_path`].
     fn compile_all(&self, folder: &Path, sources: &[PathBuf]) -> anyhow::Result<()> {
-        let exe = std::env::current_exe()?;
         let pool = Pool::new(Options::default()).map_err(hipkiln_engine::Error::from)?;
-        let beside_source = std::path::absolute(&self.source)?.with_file_name("");
         pool.run(
             |job: &PartJob, runner| {
-                let mut command = Command::new(&exe);
-                command.args(["cc", &self.compiler]).args(&self.flags);
-                command.arg("-iquote").arg(&beside_source);
+                let mut command = self.launcher()?;
+                command.env_remove(FORM_VARIABLE).env_remove(LIST_VARIABLE);
+                command.arg("--cuda-device-only");
                 command.arg(format!("--offload-arch={}", job.target));
                 command.args(["-fhip-emit-relocatable", "--no-gpu-bundle-output", "-c"]);
                 command.arg(&job.source).arg("-o").arg(&job.object);
@@ -152,7 +183,10 @@ impl Compile {
         Ok(())
     }
 
-    fn link(&self, objects: &[PathBuf], output: &Path) -> anyhow::Result<Vec<u8>> {
+    /// Links the first `count` objects for a target.
+    fn link(&self, folder: &Path, target: AmdTarget, count: usize) -> anyhow::Result<Vec<u8>> {
+        let objects = (0..count).map(|index| object_path(folder, target, index));
+        let output = &folder.join("linked");
         let mut command = Command::new(&self.compiler);
         command.arg("--target=amdgcn-amd-amdhsa");
         command.args(&self.linker_flags);

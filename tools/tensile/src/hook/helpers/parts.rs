@@ -11,18 +11,10 @@ const KERNEL_START: &str = "extern \"C\"\n__global__ ";
 /// Every part keeps all the directives, and every line keeps its number. So each kernel is parsed
 /// with the macros and pragmas that it has in the whole.
 pub fn split(source: &str) -> Vec<String> {
-    let mut starts = Vec::new();
-    for (at, _) in source.match_indices(KERNEL_START) {
-        if source[..at].ends_with('\n') {
-            starts.push(at);
-        }
-    }
-    let Some(&first) = starts.first() else {
+    let Some(starts) = kernel_starts(source) else {
         return vec![source.into()];
     };
-    if !source[first..].lines().all(belongs_to_kernel) {
-        return vec![source.into()];
-    }
+    let first = starts[0];
     let count = (source.len() + PART_BYTES / 2) / PART_BYTES;
     let mut cuts = vec![first];
     for index in 1..count {
@@ -42,31 +34,53 @@ pub fn split(source: &str) -> Vec<String> {
     parts
 }
 
+/// Where each kernel starts, if there are some, and nothing else follows the first.
+pub fn kernel_starts(source: &str) -> Option<Vec<usize>> {
+    let mut starts = Vec::new();
+    for (at, _) in source.match_indices(KERNEL_START) {
+        if source[..at].ends_with('\n') {
+            starts.push(at);
+        }
+    }
+    let mut is_head = false;
+    for line in source[*starts.first()?..].lines() {
+        // Classic Tensile has a kernel's name on a line of its own.
+        is_head |= line.starts_with("__global__ ");
+        if !is_head && !belongs_to_kernel(line) {
+            return None;
+        }
+        is_head &= !line.contains('(') || line.starts_with("__launch_bounds__");
+    }
+    Some(starts)
+}
+
 /// The generators indent everything but directives, comments and what stands outside a function.
 fn belongs_to_kernel(line: &str) -> bool {
     // An included file could hold anything, and a counter would start anew in each part.
     if line.contains("#include") || line.contains("__COUNTER__") {
         return false;
     }
-    if line == "extern \"C\"" || line.starts_with("__global__ ") {
+    if line == "extern \"C\"" {
         return true;
     }
     !line.starts_with(|c: char| c.is_alphabetic() || "_[".contains(c))
 }
 
 fn push_directives(part: &mut String, text: &str) {
+    part.extend(directives(text).flat_map(|line| [line, "\n"]));
+}
+
+/// Each line of a directive as it is, and every other line empty.
+pub fn directives(text: &str) -> impl Iterator<Item = &str> {
     let mut continues = false;
-    for line in text.lines() {
+    text.lines().map(move |line| {
         let directive = line.trim_start().strip_prefix('#').map(str::trim_start);
         // A pragma for a loop cannot stand without its loop.
         let is_for_loop = |text: &str| text.starts_with("pragma") && text.contains("unroll");
         let is_kept = continues || directive.is_some_and(|text| !is_for_loop(text));
-        if is_kept {
-            part.push_str(line);
-        }
         continues = is_kept && line.ends_with('\\');
-        part.push('\n');
-    }
+        if is_kept { line } else { "" }
+    })
 }
 
 #[cfg(test)]

@@ -6,9 +6,13 @@ mod cache;
 mod slots;
 mod wire;
 
+use std::io;
 use std::path::Path;
 
+use hipkiln_jobs::Slots;
+
 use self::slots::Workers;
+use self::wire::Reply;
 
 /// Grants tokens to tasks that run in threads. The process must have no other thread yet.
 pub fn serve_threads() -> anyhow::Result<()> {
@@ -24,6 +28,14 @@ pub fn serve_threads() -> anyhow::Result<()> {
 pub fn serve_processes() -> anyhow::Result<()> {
     last_until_input_ends();
     slots::serve(Workers::Processes)
+}
+
+/// Waits for one of the run's slots, and holds it for a script that no jobserver knows of.
+pub fn serve_slot() -> anyhow::Result<()> {
+    let _slot = Slots::inherited().map(|slots| slots.wait());
+    Reply::Ready { jobs: None }.send();
+    io::copy(&mut io::stdin(), &mut io::sink())?;
+    Ok(())
 }
 
 /// Gets and puts a generator's results in the cache in `folder`.

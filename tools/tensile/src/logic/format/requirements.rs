@@ -87,7 +87,9 @@ impl Requirements {
             requirements.most[BATCH] = batches as u64;
         }
         requirements.add_tile(logic.problem, &parameters);
-        requirements.add_chiplets(&parameters, compute_units);
+        let chiplets = parameters.number("WorkGroupMappingXCC");
+        let group = parameters.number("WorkGroupMappingXCCGroup");
+        requirements.add_chiplets(chiplets, group, compute_units);
         requirements
     }
 
@@ -95,7 +97,7 @@ impl Requirements {
         self.conditions.insert(text);
     }
 
-    fn require_at_least(&mut self, index: usize, least: u64) {
+    pub fn require_at_least(&mut self, index: usize, least: u64) {
         self.least[index] = self.least[index].max(least);
     }
 
@@ -148,11 +150,16 @@ impl Requirements {
     }
 
     /// The chiplets must divide the group, which is all compute units unless it is given.
-    fn add_chiplets(&mut self, parameters: &Parameters, compute_units: Option<u32>) {
-        let Some(chiplets @ 2..) = parameters.number("WorkGroupMappingXCC") else {
+    pub fn add_chiplets(
+        &mut self,
+        chiplets: Option<i64>,
+        group: Option<i64>,
+        compute_units: Option<u32>,
+    ) {
+        let Some(chiplets @ 2..) = chiplets else {
             return;
         };
-        let group = match parameters.number("WorkGroupMappingXCCGroup") {
+        let group = match group {
             Some(given @ 0..) => Some(given),
             _ => compute_units.map(i64::from),
         };
@@ -189,18 +196,20 @@ impl Requirements {
             return;
         };
         for (index, limit) in limits {
-            match key {
-                "AssertSizeEqual" => {
-                    self.require_at_least(index, limit);
-                    self.require_at_most(index, limit);
-                }
-                "AssertSizeGreaterThan" => self.require_at_least(index, limit.saturating_add(1)),
-                "AssertSizeLessThan" => self.require_at_most(index, limit.saturating_sub(1)),
-                _ => {
-                    self.multiple_of[index] =
-                        common_multiple(self.multiple_of[index], limit.max(1));
-                }
+            self.add_limit(key.trim_start_matches("Assert"), index, limit);
+        }
+    }
+
+    /// `relation` is as the generators name it. Any but these three asks for a multiple.
+    pub fn add_limit(&mut self, relation: &str, index: usize, limit: u64) {
+        match relation {
+            "SizeEqual" => {
+                self.require_at_least(index, limit);
+                self.require_at_most(index, limit);
             }
+            "SizeGreaterThan" => self.require_at_least(index, limit.saturating_add(1)),
+            "SizeLessThan" => self.require_at_most(index, limit.saturating_sub(1)),
+            _ => self.multiple_of[index] = common_multiple(self.multiple_of[index], limit.max(1)),
         }
     }
 

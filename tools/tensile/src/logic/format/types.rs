@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use clap::ValueEnum;
 
-/// All 8-bit floats are one type here, because the generators number them differently.
+/// All 8-bit floats are one type here, because the generators number them differently. So are the
+/// 6-bit ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, ValueEnum)]
 pub enum DataType {
     #[value(alias = "bfloat16")]
@@ -18,6 +19,10 @@ pub enum DataType {
     F64,
     #[value(aliases = ["fp8", "bf8", "f8_fnuz", "bf8_fnuz"])]
     F8,
+    #[value(aliases = ["fp6", "bf6"])]
+    F6,
+    #[value(alias = "fp4")]
+    F4,
     #[value(alias = "int8")]
     I8,
     #[value(alias = "int32")]
@@ -43,9 +48,30 @@ impl DataType {
             6 => DataType::I32,
             7 => DataType::Bf16,
             10..=18 => DataType::F8,
+            19 | 20 => DataType::F6,
+            21 => DataType::F4,
             _ => DataType::Other(number),
         }
     }
+
+    /// As a built library's tables spell it.
+    pub fn from_generators_name(name: &str) -> DataType {
+        match name {
+            "Float" | "XFloat32" => DataType::F32,
+            "Double" => DataType::F64,
+            "ComplexFloat" => DataType::C32,
+            "ComplexDouble" => DataType::C64,
+            "Half" => DataType::F16,
+            "Int8" | "Int8x4" => DataType::I8,
+            "Int32" => DataType::I32,
+            "BFloat16" => DataType::Bf16,
+            _ if name.contains("Float8") => DataType::F8,
+            _ => DataType::UNNAMED,
+        }
+    }
+
+    /// Stands for any name that a later release may have.
+    pub const UNNAMED: DataType = DataType::Other(u32::MAX);
 
     pub fn is_known(self) -> bool {
         !matches!(self, DataType::Other(_))
@@ -81,6 +107,9 @@ impl FromStr for DataType {
 
 impl fmt::Display for DataType {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if *self == DataType::UNNAMED {
+            return out.write_str("an unknown type");
+        }
         if let DataType::Other(number) = self {
             return write!(out, "type {number}");
         }

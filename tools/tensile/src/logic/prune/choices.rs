@@ -21,14 +21,13 @@ pub struct Choices {
     /// Keep the logic for this count of compute units, and the plain logic
     #[arg(long, value_name = "N", conflicts_with = "gpu")]
     compute_units: Option<NonZeroU32>,
-    /// Keep these types of inputs: bf16, f16, f32, f64, f8, i8, c32 or c64
+    /// Keep these types of inputs: bf16, f16, f32, f64, f8, f6, f4, i8, c32 or c64
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = str::parse::<DataType>)]
     types: Vec<DataType>,
     /// Leave out what the library's ranked search never returns
     #[arg(long)]
     ranked_only: bool,
-    /// Keep the kernels that the calls in this log of hipBLASLt or rocBLAS use, and a few that
-    /// serve any other size; may be repeated
+    /// Keep the kernels that the calls in this log of hipBLASLt or rocBLAS use; may be repeated
     #[arg(long, value_name = "LOG")]
     shapes: Vec<PathBuf>,
 }
@@ -94,10 +93,19 @@ pub enum Dropped {
 }
 
 impl Choices {
+    /// Whether the user has made none.
+    pub fn is_empty(&self) -> bool {
+        let names_gpu = self.gpu.is_some() || self.compute_units.is_some();
+        !names_gpu && self.types.is_empty() && !self.ranked_only && self.shapes.is_empty()
+    }
+
     /// The same choices as options of `hipkiln logic`, which may run later and in another folder.
     /// Without a choice there are none, as a run's targets alone ask for no pruning.
     pub fn options(&self, targets: &[Target]) -> anyhow::Result<Vec<String>> {
         let mut options = Vec::new();
+        if self.is_empty() {
+            return Ok(options);
+        }
         if let Some(gpu) = self.gpu {
             options.push(format!("--gpu={}", gpu.name()));
         }
@@ -112,9 +120,6 @@ impl Choices {
         }
         for log in &self.shapes {
             options.push(format!("--shapes={}", lasting_path(log)?));
-        }
-        if options.is_empty() {
-            return Ok(options);
         }
         // A mistake is better refused now than when the build reaches its generator.
         self.select(targets)?;
@@ -180,6 +185,11 @@ fn lasting_path(log: &Path) -> Result<String, Error> {
 }
 
 impl Selection {
+    /// The targets that `--gpu` stands for, if `-t` has named none.
+    pub fn targets(&self) -> impl Iterator<Item = Target> {
+        self.processors.iter().filter_map(|name| name.parse().ok())
+    }
+
     pub(crate) fn keeps_all(&self) -> bool {
         self.processors.is_empty()
             && self.compute_units.is_none()

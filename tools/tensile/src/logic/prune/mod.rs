@@ -1,7 +1,8 @@
 //! Decides what becomes of one file, and gives its new content.
 
 pub mod choices;
-mod search;
+mod nearest;
+pub mod search;
 mod shapes;
 #[cfg(test)]
 mod tests;

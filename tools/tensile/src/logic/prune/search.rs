@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::nearest::Tree;
 use crate::logic::format::file::{BATCH, K, Kind, M, N, Size};
 use crate::logic::format::requirements::Requirements;
 
@@ -24,6 +25,8 @@ pub struct Table<'a> {
     rows: Vec<TableRow>,
     requirements: &'a [Requirements],
     has_batches: bool,
+    /// The same rows, if the search is for the nearest.
+    tree: Tree,
 }
 
 impl<'a> Table<'a> {
@@ -34,7 +37,12 @@ impl<'a> Table<'a> {
     ) -> Table<'a> {
         rows.sort_unstable();
         let has_batches = rows.iter().any(|(size, _)| size[BATCH] != 1);
+        let tree = match kind {
+            Kind::Euclidean => Tree::new(rows.clone()),
+            _ => Tree::default(),
+        };
         Table {
+            tree,
             kind,
             rows,
             requirements,
@@ -110,7 +118,7 @@ impl<'a> Table<'a> {
                 Some(size) => self.with_size(size, usable),
                 None => Vec::new(),
             },
-            Kind::Euclidean => self.nearest(key, usable),
+            Kind::Euclidean => self.tree.nearest(key, usable),
             Kind::FreeSize | Kind::Other(_) => Vec::new(),
         }
     }
@@ -127,27 +135,6 @@ impl<'a> Table<'a> {
             }
         }
         solutions
-    }
-
-    /// The distance leaves out the batches.
-    fn nearest(&self, key: Size, usable: &[bool]) -> Vec<usize> {
-        let mut least = f64::INFINITY;
-        let mut best = Vec::new();
-        for &(size, solution) in &self.rows {
-            if !usable[solution] {
-                continue;
-            }
-            let square = |index: usize| (size[index] as f64 - key[index] as f64).powi(2);
-            let distance = square(M) + square(N) + square(K);
-            if distance < least {
-                least = distance;
-                best.clear();
-            }
-            if distance == least {
-                best.push(solution);
-            }
-        }
-        best
     }
 
     /// Goes to the cell with the next larger M, N and batch, and takes its nearest K, or the larger

@@ -187,7 +187,11 @@ impl<'a> Fields<'a> {
         let Some(name) = self.first(&[key]).or(of_call).or(named_type) else {
             bail!("the call has no {key}");
         };
-        Ok(name.parse()?)
+        match name.parse() {
+            // A name that has its ending was not cut off.
+            Err(_) if name.ends_with("_r") => Ok(DataType::UNNAMED),
+            parsed => Ok(parsed?),
+        }
     }
 
     fn sizes(&self) -> anyhow::Result<Vec<Size>> {
