@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::cargo::Variant;
 use crate::command::command;
+use crate::project::Project;
 use crate::ran::Run;
 use crate::tier::require_full;
 use crate::tools::{binaries, deps, repo};
@@ -80,6 +81,31 @@ impl Runtime {
         }
         run
     }
+}
+
+/// Links as any build system would, with no word of hipkiln.
+pub fn link(project: &Project, runtime: Runtime, arguments: &str) {
+    let library = runtime.library();
+    let folder = library.parent().unwrap().display();
+    let mut hip = format!(
+        "{} -Wl,--unresolved-symbols=ignore-in-shared-libs",
+        library.display()
+    );
+    if runtime.loader().is_none() {
+        hip += &format!(" -Wl,-rpath,{folder}");
+    }
+    project.sh(&format!("g++ {arguments} {hip} -pthread")).ok();
+}
+
+/// What starts a program on the mock, with hipkiln not on `PATH`. The project has its `twins.so`.
+pub fn on_mock(runtime: Runtime) -> String {
+    let driver = driver().display();
+    let start = match runtime.loader() {
+        Some(loader) => format!("PRELOAD={driver} {}", loader.display()),
+        None => format!("LD_PRELOAD={driver}"),
+    };
+    let gpus = "MOCK_GPU=${GPUS:-gfx90a,gfx1030,gfx90a} MOCK_GPU_LOG=$PWD/launches";
+    format!("timeout 300 env PATH=/usr/bin {gpus} MOCK_GPU_TWINS=$PWD/twins.so {start}")
 }
 
 /// A script that runs a command as if `/opt/rocm` had no runtime, which would win over the system's.

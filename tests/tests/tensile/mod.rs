@@ -4,6 +4,7 @@ mod helpers;
 mod logic;
 
 mod full {
+    mod deferring;
     mod hook;
     mod kernels;
     mod pruning;

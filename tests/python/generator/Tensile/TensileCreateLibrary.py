@@ -1,4 +1,4 @@
-"""Builds the kernels that the JSON files in `logic` describe, and lists them."""
+"""Builds the kernels that the JSON files in `logic` describe, alone or as a library."""
 
 import json
 import os
@@ -7,8 +7,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from . import Common
+from . import Common, Library
 from .KernelWriter import Kernel, KernelWriter
+from .Library import Helper, Solution
 from .TensileInstructions.Base import Instructions
 
 
@@ -27,6 +28,27 @@ def _load(file: str) -> Kernel:
 
 def generateLogicDataAndSolutions(files: list[str]) -> list[Kernel]:
     return list(Common.ParallelMap2(_load, zip(files), return_as="generator_unordered"))
+
+
+def generateKernelObjectsFromSolutions(solutions: list[Solution]) -> list[Helper]:
+    return [helper for solution in solutions for helper in solution.getHelperKernelObjects()]
+
+
+def writeSolutionsAndKernels(output: str, kernels: list[Solution], helpers: list[Helper]) -> None:
+    ti = Instructions(Common.globalParameters["AssemblerPath"], "v_invented v0")
+    unique = {kernel["name"]: kernel for kernel in kernels}
+    work = [(kernel, KernelWriter(), ti) for kernel in unique.values()]
+    Common.ParallelMap2(processKernelSource, work, "Generating kernels")
+    Library.link(Path(output), kernels)
+    Library.compile_helpers(Path(output), helpers)
+
+
+def create_library(output: str) -> None:
+    os.makedirs(f"{output}/library")
+    Common.globalParameters.update(AssemblerPath=os.environ["CLANG"], WorkingPath=output)
+    solutions = list(map(Solution, json.loads(Path("logic.json").read_text())))
+    writeSolutionsAndKernels(output, solutions, generateKernelObjectsFromSolutions(solutions))
+    Library.write_tables(Path(output), solutions)
 
 
 def main(output: str, settings: dict[str, str]) -> None:

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use hipkiln_tests::mock::{self, Runtime};
+use hipkiln_tests::mock::{self, Runtime, link, on_mock};
 use hipkiln_tests::{Project, Ran, Toolchain, deps, repo};
 
 const EVERY_WAY: &str =
@@ -34,20 +34,6 @@ fn objects(toolchain: Toolchain, options: &str) -> Project {
     project
 }
 
-/// Links as any build system would, with no word of hipkiln.
-fn link(project: &Project, runtime: Runtime, arguments: &str) {
-    let library = runtime.library();
-    let folder = library.parent().unwrap().display();
-    let mut hip = format!(
-        "{} -Wl,--unresolved-symbols=ignore-in-shared-libs",
-        library.display()
-    );
-    if runtime.loader().is_none() {
-        hip += &format!(" -Wl,-rpath,{folder}");
-    }
-    project.sh(&format!("g++ {arguments} {hip} -pthread")).ok();
-}
-
 fn program(toolchain: Toolchain, options: &str, runtime: Runtime) -> Project {
     let project = objects(toolchain, options);
     link(
@@ -56,17 +42,6 @@ fn program(toolchain: Toolchain, options: &str, runtime: Runtime) -> Project {
         "-rdynamic caller.o kernels.o variables.o -o app",
     );
     project
-}
-
-/// What starts a program on the mock, with hipkiln not on `PATH`.
-fn on_mock(runtime: Runtime) -> String {
-    let driver = mock::driver().display();
-    let start = match runtime.loader() {
-        Some(loader) => format!("PRELOAD={driver} {}", loader.display()),
-        None => format!("LD_PRELOAD={driver}"),
-    };
-    let gpus = "MOCK_GPU=${GPUS:-gfx90a,gfx1030,gfx90a} MOCK_GPU_LOG=$PWD/launches";
-    format!("timeout 300 env PATH=/usr/bin {gpus} MOCK_GPU_TWINS=$PWD/twins.so {start}")
 }
 
 fn run(project: &Project, runtime: Runtime, settings: &str, ways: &str) -> Ran {

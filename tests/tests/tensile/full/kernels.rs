@@ -6,7 +6,7 @@ use std::process::Command;
 
 use hipkiln_tests::{Project, Run};
 
-use super::python::{fixture, python_project, run_python};
+use super::python::{fixture, python, python_project, run_python};
 
 const WRITER: &str = "generator/Tensile/KernelWriter.py";
 /// The first file takes longer to load, so that workers finish out of order.
@@ -658,4 +658,57 @@ fn what_outdated_bytecode_generated_is_not_taken_for_the_sources_work() {
     fs::remove_dir_all(project.path("generator/Tensile/__pycache__")).unwrap();
     generate(&project, "out").run().ok();
     assert!(project.text("out/a.s").contains("s_nop 5"));
+}
+
+#[test]
+fn a_kernel_is_cached_whichever_file_of_logic_names_it() {
+    let project = with_generator();
+    let logic = |units: u32| {
+        let labels = format!(r#""CUCount": {units}, "codeObjectFile": "CU{units}""#);
+        project.write(
+            "logic/a.json",
+            format!(r#"{{"name": "a", "value": 1, {labels}}}"#),
+        );
+    };
+    logic(104);
+    generate(&project, "out").run().ok();
+    work(&project);
+    logic(110);
+    generate(&project, "out").run().ok();
+    assert_eq!(work(&project), (String::new(), 0));
+}
+
+#[test]
+fn a_kernel_that_depends_on_its_label_is_caught() {
+    let project = with_generator();
+    let kernel = r#"{"name": "a", "value": 1, "CUCount": 104, "reads": "repr(kernel['CUCount'])"}"#;
+    project.write("logic/a.json", kernel);
+    let ran = generate(&project, "out")
+        .env("HIPKILN_TENSILE_SAMPLE", "1")
+        .run();
+    assert!(ran.not_ok().text().contains("the text of a differed"));
+}
+
+#[test]
+fn the_scripts_for_other_operations_share_the_runs_slots_and_probes() {
+    let project = with_generator();
+    let script = "import os, sys, time
+from Tensile.TensileInstructions.Base import Instructions
+os.mkdir('running')
+Instructions(sys.argv[1], 'v_invented v0')
+time.sleep(0.2)
+os.rmdir('running')
+";
+    project.write("generator/Tensile/Ops/SumGenerator.py", script);
+    let start = format!(
+        "{} generator/Tensile/Ops/SumGenerator.py $PWD/as",
+        python().display()
+    );
+    let all = format!("for _ in 1 2 3 4; do ({start} || touch failed) & done; wait");
+    let settings = "HIPKILN_TENSILE_SAMPLE=0 PYTHONPATH=generator";
+    let ran = project.sh(&format!(
+        "{settings} hipkiln run -j1 --tensile -- sh -c '{all}'"
+    ));
+    ran.says(0, &["probes: 2 made, 6 cached"]);
+    assert!(!project.path("failed").exists());
 }

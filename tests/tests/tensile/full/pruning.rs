@@ -68,15 +68,44 @@ fn the_generator_gets_the_pruned_tree_only_if_a_choice_is_made() {
 }
 
 #[test]
-fn an_installed_hook_reaches_a_python_whose_path_the_build_replaces() {
+fn the_hook_reaches_a_python_whose_path_the_build_replaces() {
     let project = project();
     project.sh("$PYTHON -m venv --without-pip venv").ok();
-    let generate = format!("env PYTHONPATH=/none venv/bin/python {GENERATE}");
+    let facts = "import os, sys; print(sys.prefix[-4:], *os.environ['PYTHONPATH'].split(':')[1:])";
+    project.program(
+        "generate",
+        &format!("#!venv/bin/python\n{facts}\n{GENERATOR}"),
+    );
+    for (change, path) in [
+        ("PYTHONPATH=a:b", " a b"),
+        ("PYTHONPATH=", ""),
+        ("-u PYTHONPATH", ""),
+    ] {
+        for start in ["venv/bin/python generate", "./generate"] {
+            let line = format!("env {change} {start} logic out HIP");
+            let ran = project.sh(&format!("hipkiln run --tensile --types f16 -- {line}"));
+            assert_eq!(ran.ok().out, format!("venv{path}\nf16.yaml\n"), "{line}");
+        }
+    }
+}
+
+#[test]
+fn choices_that_no_generator_took_fail_the_run() {
+    let run = |command: &str| project().sh(&format!("hipkiln run --tensile --types f16 {command}"));
+    run("true").says(1, &["the choices were not applied"]);
+    run("sh -c 'exit 7'").exits(7);
+}
+
+#[test]
+fn an_installed_hook_reaches_a_python_that_ignores_its_path() {
+    let project = project();
+    project.sh("$PYTHON -m venv --without-pip venv").ok();
+    let generate = format!("venv/bin/python -E {GENERATE}");
     let run = || project.sh(&format!("hipkiln run --tensile --types f16 -- {generate}"));
     let all = "bf16.yaml f16.yaml other.yaml\n";
     assert_eq!(
         run()
-            .says(0, &["hipkiln install-hook", "no logic was pruned"])
+            .says(1, &["hipkiln install-hook", "were not applied"])
             .out,
         all
     );
@@ -87,13 +116,15 @@ fn an_installed_hook_reaches_a_python_whose_path_the_build_replaces() {
     assert_eq!((&*alone.out, &*alone.err), (all, ""));
     let pools = "import sys, joblib; print('hipkiln_hook.pools' in sys.modules)";
     let path = "$(echo ${PYTHON%/*}/../lib/*/site-packages)";
-    let line = format!("hipkiln run -- env PYTHONPATH={path} venv/bin/python -c \"{pools}\"");
+    let line = format!(
+        "hipkiln run --intercept=false -- env PYTHONPATH={path} venv/bin/python -c \"{pools}\""
+    );
     assert_eq!(project.sh(&line).ok().out, "True\n");
 
     project
         .sh("hipkiln install-hook --remove venv/bin/python")
         .says(0, &["removed"]);
-    assert_eq!(run().ok().out, all);
+    assert_eq!(run().exits(1).out, all);
     project
         .sh("hipkiln install-hook --user venv/bin/python")
         .says(1, &["leave --user out"]);

@@ -286,3 +286,41 @@ fn a_replay_does_not_remove_a_link_that_the_run_would_follow() {
     assert!(!is_hit(generate(&project, "ln -sf theirs ../k", script)));
     assert!(project.path("../k").is_symlink() && project.text("../theirs") == "one\n");
 }
+
+#[test]
+fn each_command_of_rocm_7_is_cached_without_its_own_cache() {
+    let project = project();
+    let main = "import os
+if not os.getenv('TENSILE_DISABLE_HELPER_CACHE'):
+    open(f'in/list/{len(os.listdir(\"in/list\"))}', 'w')
+print('generating')
+";
+    project.write("gen/tensilelite/create_library/__init__.py", "");
+    let command = format!("from . import create_library\n{main}");
+    project.write("gen/tensilelite/__main__.py", command);
+    project.write("gen/Tensile/TensileLogic/__init__.py", "");
+    project.write(
+        "TensileLogic",
+        format!("import Tensile.TensileLogic\n{main}"),
+    );
+    for command in [
+        "-m tensilelite create-library",
+        "TensileLogic in --check-all",
+    ] {
+        let run = || project.sh(&format!("hipkiln run --tensile -- $PYTHON {command}"));
+        assert!(!is_hit(run()) && is_hit(run()), "{command}");
+    }
+}
+
+#[test]
+fn its_kernels_are_not_deferred() {
+    let project = project();
+    let said = ["--on-demand deferred none of Tensile's kernels, as this Tensile is not one"];
+    generate(
+        &project,
+        "export HIPKILN_ON_DEMAND=kernels",
+        "touch out/all",
+    )
+    .says(0, &said);
+    assert!(project.path("out/all").exists());
+}

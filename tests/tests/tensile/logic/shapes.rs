@@ -183,3 +183,36 @@ fn a_bad_log_is_refused() {
     }
     assert!(!project.path("out").exists());
 }
+
+#[test]
+fn calls_and_logic_of_few_bits_have_their_types() {
+    let four_bits = BF16.replacen('7', "21", 1);
+    let call = |name: &str| {
+        LOGS[0].replace(
+            "_type bf16_r --b_type bf16_r",
+            &format!("_type {name} --b_type {name}"),
+        )
+    };
+    let log = ["f4_r", "f6_r", "bf6_r", "f2_r"].map(call).concat();
+    let project = Project::with(&[
+        (
+            "in/bf16.yaml",
+            &simple("gfx950", BF16, &[16, 4096], "GridBased"),
+        ),
+        (
+            "in/f4.yaml",
+            &simple("gfx950", &four_bits, &[16, 4096], "GridBased"),
+        ),
+        ("log", &log),
+    ]);
+    let kept = |options: &str| {
+        project
+            .sh(&format!("hipkiln logic in {options} -o out"))
+            .ok();
+        project.sh("grep -c MacroTile0 -H out/*").out
+    };
+    assert_eq!(kept("--types bf16"), "out/bf16.yaml:2\n");
+    assert_eq!(kept("--types f4"), "out/f4.yaml:2\n");
+    assert!(!kept("--shapes log").contains(":2"));
+    assert!(project.text("out/f4.yaml").contains("MacroTile0: 4096"));
+}

@@ -73,8 +73,9 @@ def _await_tensile() -> None:
     _awaited[".TensileLogic"] = "hipkiln_hook.tensile.validation"
     script = os.path.abspath(getattr(sys, "argv", [""])[0])
     if os.path.dirname(script).endswith("/Tensile/Ops"):
-        operations = "hipkiln_hook.tensile.operations"
-        _awaited["Tensile"] = _awaited["Tensile.TensileInstructions"] = operations
+        _awaited["Tensile.TensileInstructions.Base"] = "hipkiln_hook.tensile.operations"
+        # hipBLASLt's build starts all of these scripts at once.
+        __import__("hipkiln_hook.connection", fromlist=["hold_slot"]).hold_slot()
 
 
 def install() -> None:

@@ -36,6 +36,7 @@ STORED = b"S"
 _HEADER = struct.Struct("<cQ")
 
 _sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+_slots: list[Connection] = []
 # Keeps another thread from forking while a server's descriptors are open but not yet listed.
 _spawning = threading.RLock()
 
@@ -86,6 +87,14 @@ class Connection:
                 raise OSError("`hipkiln serve-hook` has ended")
             data += piece
         return bytes(data)
+
+
+def hold_slot() -> None:
+    """Waits for one of the run's slots, and keeps it until this process ends."""
+    with contextlib.suppress(OSError):
+        _slots.append(Connection("slot"))
+        # What this process starts runs on its slot.
+        os.environ.pop("HIPKILN_SLOTS", None)
 
 
 def _start(command: list[str]) -> tuple[socket.socket, subprocess.Popen[bytes]]:

@@ -24,6 +24,9 @@ class FasterText:
         makers = (_count_types, _plain_isinstance, _copy_alone, _first_fit, _scalar_graph)
         self._switches = [switch for make in makers if (switch := make())]
 
+    def __bool__(self) -> bool:
+        return bool(self._switches)
+
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
         for switch in self._switches:

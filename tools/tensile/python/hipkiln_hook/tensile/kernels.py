@@ -17,7 +17,7 @@ from ..cache import Cache
 from ..records import job
 from .faster_text import FasterText
 from .hashing import digest, fresh_copy
-from .labels import bare, unlabelled
+from .labels import bare, labels_of, unlabelled
 from .memo import Memo
 from .parameters import keyed_parameters, watching
 from .releases import Release, find
@@ -92,7 +92,7 @@ class Kernels:
         def make(is_check: bool) -> bytes | None:
             nonlocal text
             before = {field: digest(kernel[field]) for field in kernel}
-            if is_check:
+            if is_check or not (self._faster or labels_of(kernel)):
                 text, problem = _generate_watched(generate, name, writer, kernel)
             else:
                 text, problem = self._generate_faster(generate, name, writer, kernel)

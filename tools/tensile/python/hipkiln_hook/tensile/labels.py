@@ -10,10 +10,14 @@ from typing import Any, Iterator
 _NEUTRAL = {"CUCount": None, "SolutionIndex": 0, "SolutionNameMin": "", "codeObjectFile": ""}
 
 
+def labels_of(kernel: Any) -> dict[str, object]:
+    return {field: kernel[field] for field in _NEUTRAL if field in kernel}
+
+
 @contextlib.contextmanager
 def unlabelled(kernel: Any) -> Iterator[None]:
     state = getattr(kernel, "_state", kernel)
-    labels = {field: state[field] for field in _NEUTRAL if field in state}
+    labels = labels_of(kernel)
     state.update({field: _NEUTRAL[field] for field in labels})
     try:
         yield

@@ -77,9 +77,10 @@ def _unpickle(name: str) -> Any:
 
 def _load(is_fast: bool) -> Callable[[bytes], bytes]:
     """Imports the generator, and gives the function from a pickled kernel to its text."""
-    from . import recognition  # noqa: PLC0415 (one who asks a warm generator needs none of them)
-    from .faster_text import FasterText  # noqa: PLC0415
-    from .releases import find  # noqa: PLC0415
+    # A process that only asks a warm generator needs none of these.
+    from . import recognition
+    from .faster_text import FasterText
+    from .releases import find
 
     gc.disable()
     header = _unpickle("header")
@@ -110,7 +111,7 @@ def _fork(work: Callable[..., object], *args: object) -> int:
         return child
     try:
         work(*args)
-    except BaseException:
+    except BaseException:  # noqa: BLE001 (a child must never return to its parent's code)
         sys.excepthook(*sys.exc_info())
         sys.stderr.flush()
         os._exit(1)
