@@ -30,7 +30,7 @@ use crate::session::Session;
 pub fn run(request: Request, progress: &mut dyn Progress) -> anyhow::Result<Report> {
     let found = Found::below(request.paths)?;
     let variables = Variables::of_process();
-    let pool = Pool::new(variables.limits(request.limits.clone())?)?;
+    let pool = Pool::new(variables.limits(request.limits)?)?;
     let tokens = match request.slurm {
         Some(_) => slurm_cpus(&variables),
         None => pool.jobs(),
