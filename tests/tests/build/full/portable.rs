@@ -13,10 +13,7 @@ fn what_is_outside_the_subset_is_a_compile_error() {
             "__global__ void k(int *x) { *x = __builtin_amdgcn_workitem_id_x(); }",
             "amdgcn",
         ),
-        (
-            "#include <hip/hip_cooperative_groups.h>",
-            "only for AMD targets",
-        ),
+        ("#include <hip/hip_ext.h>", "only for AMD targets"),
         (
             "__global__ void k(int *x) { *x = __shfl_sync(0xffffffff, *x, 0); }",
             "64 bits",

@@ -16,9 +16,13 @@ struct Launch {
     const char *arguments;
     uint32_t grid[3], block[3];
     uint32_t wave_size;
-    // The rest is there only for a checked module.
+    // Only a checked module reads these.
     uint32_t shared_bytes, argument_bytes, buffer_count;
     const Buffer *buffers;
+    // In a cooperative launch each block has a CPU thread and a Launch of its own. This waits until
+    // all blocks have called it, and returns null, or why they never will. Else it is null.
+    const char *(*sync_grid)(const void *block);
+    const void *grid_block;
 };
 
 // Runs the blocks from `first` up to `end` under the checker. Returns the first mistake, or null.

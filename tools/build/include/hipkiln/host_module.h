@@ -12,12 +12,11 @@
 
 #define HIPKILN_EXPORT extern "C" __attribute__((visibility("default")))
 
-// Any change to the structures or names here needs a new version. Version 2 is a checked module,
-// which reads more of the launch than an older runtime gives it.
+// Any change to the structures or names here needs a new version. An even one is a checked module.
 #ifdef HIPKILN_CHECKED
-HIPKILN_EXPORT const uint32_t hipkiln_version = 2;
+HIPKILN_EXPORT const uint32_t hipkiln_version = 4;
 #else
-HIPKILN_EXPORT const uint32_t hipkiln_version = 1;
+HIPKILN_EXPORT const uint32_t hipkiln_version = 3;
 #endif
 
 // Each kernel has a second copy for newer CPUs. Nothing is fused, so the results are the same.
@@ -32,6 +31,9 @@ HIPKILN_EXPORT const uint32_t hipkiln_version = 1;
 #endif
 
 namespace hipkiln {
+
+// The launch that this CPU thread works for.
+static thread_local const Launch *launched;
 
 template <size_t COUNT> struct Description {
     uint32_t max_block, shared_bytes, count;
@@ -147,7 +149,39 @@ const char *run(const Launch &launch, uint64_t first, uint64_t end)
 
 #endif
 
+template <auto KERNEL, bool MEETS>
+const char *enter(const Launch &launch, uint64_t first, uint64_t end)
+{
+#ifdef HIPKILN_WAVES_OF_64
+    // A header has fixed the size of a wave, and this is its message.
+    if (launch.wave_size != 64)
+        return HIPKILN_WAVES_OF_64;
+#endif
+    launched = &launch;
+    return run<KERNEL, MEETS>(launch, first, end);
+}
+
 } // namespace hipkiln
+
+extern "C" [[noreturn]] void hipkiln_stop(const char *cause)
+{
+#ifdef HIPKILN_CHECKED
+    extern void __assert_fail(const char *, const char *, unsigned, const char *) noexcept;
+    __assert_fail(cause, "", 0, "");
+#else
+    hipkiln::fail(*hipkiln::running, cause);
+#endif
+}
+
+// The checker is not to see these reads.
+extern "C" [[gnu::noinline]] __attribute__((no_sanitize("thread"))) void hipkiln_sync_grid()
+{
+    const hipkiln::Launch &launch = *hipkiln::launched;
+    if (!launch.sync_grid)
+        hipkiln_stop("it has reached the grid's barrier, although `assume_no_grid_sync` was called");
+    if (const char *cause = launch.sync_grid(launch.grid_block))
+        hipkiln_stop(cause);
+}
 
 #define HIPKILN_KERNEL(symbol, meets, max_block, shared_bytes, ...)                                \
     HIPKILN_EXPORT constexpr auto hipkiln_kernel_##symbol =                                        \
@@ -155,8 +189,11 @@ const char *run(const Launch &launch, uint64_t first, uint64_t end)
     HIPKILN_EXPORT const char *hipkiln_run_##symbol(const hipkiln::Launch *launch, uint64_t first, \
                                                     uint64_t end)                                  \
     {                                                                                              \
-        return hipkiln::run<__VA_ARGS__, meets>(*launch, first, end);                              \
+        return hipkiln::enter<__VA_ARGS__, meets>(*launch, first, end);                            \
     }
+
+// The kernel can reach hipkiln_sync_grid.
+#define HIPKILN_COOPERATIVE(symbol) HIPKILN_EXPORT const char hipkiln_cooperative_##symbol = 1;
 
 #define HIPKILN_GLOBAL(symbol)                                                                     \
     asm(".globl hipkiln_global_" #symbol "\n.set hipkiln_global_" #symbol ", " #symbol);

@@ -20,6 +20,7 @@ pub type Headers = [(&'static str, &'static str)];
 /// They stand in for HIP's on `host` and `sm_NN`.
 pub const PORTABLE: &Headers = headers![
     "hip/hip_bf16.h", "hip/hip_fp16.h", "hip/hip_runtime.h",
+    "hip/hip_cooperative_groups.h", "hipkiln/group_primitives.h",
     "hipkiln/cuda.h", "hipkiln/cuda_math.h", "hipkiln/float_format.h", "hipkiln/half_type.h",
     "hipkiln/host.h", "hipkiln/host_block.h", "hipkiln/host_launch.h", "hipkiln/host_module.h",
     "hipkiln/intrinsics.h", "hipkiln/types.h",
@@ -32,7 +33,7 @@ pub const PORTABLE: &Headers = headers![
     include_str!("../../include/hipkiln/absent.h") => [
         "hip/amd_detail/amd_hip_common.h", "hip/amd_detail/host_defines.h",
         "hip/channel_descriptor.h", "hip/driver_types.h", "hip/hip_bfloat16.h", "hip/hip_complex.h",
-        "hip/hip_cooperative_groups.h", "hip/hip_deprecated.h", "hip/hip_ext.h",
+        "hip/hip_deprecated.h", "hip/hip_ext.h",
         "hip/hip_ext_ocp.h", "hip/hip_fp4.h", "hip/hip_fp6.h", "hip/hip_fp8.h",
         "hip/hip_gl_interop.h", "hip/hip_hcc.h",
         "hip/hip_math_constants.h", "hip/hip_profile.h", "hip/hip_runtime_api.h",
@@ -43,7 +44,11 @@ pub const PORTABLE: &Headers = headers![
 
 /// They give CUDA's names to HIP, on every target, and replace the half types of an AMD target.
 pub const CUDA_SPELLINGS: &Headers = headers![
+    "hip/hip_cooperative_groups.h", "hipkiln/group_primitives.h",
     "hip/hip_bf16.h", "hip/hip_fp16.h", "hipkiln/float_format.h", "hipkiln/half_type.h";
+    "#include <hip/hip_cooperative_groups.h>\n" => ["cooperative_groups.h"],
+    include_str!("../../include/spellings/cooperative_groups/reduce.h") => ["cooperative_groups/reduce.h"],
+    "#include <cooperative_groups/reduce.h>\n" => ["cooperative_groups/scan.h"],
     include_str!("../../include/spellings/cuda/std/limits") => ["cuda/std/limits"],
     include_str!("../../include/spellings/cuda_bf16.h") => ["cuda_bf16.h"],
     include_str!("../../include/spellings/cuda_fp16.h") => ["cuda_fp16.h"],

@@ -77,13 +77,17 @@ fn export(file: &File, symbol: &Symbol) -> Result<Option<String>> {
         SymbolKind::Data if is_variable(file, symbol) => format!("HIPKILN_GLOBAL({name})"),
         SymbolKind::Text if is_kernel(symbol) => {
             let reach = reach(file, symbol)?;
-            format!(
+            let mut line = format!(
                 "HIPKILN_KERNEL({name}, {}, {}, {}, {})",
                 reach.synchronises,
                 launch_bound(file, symbol),
                 reach.shared_bytes,
                 address_of(name)?
-            )
+            );
+            if reach.is_cooperative {
+                line += &format!(" HIPKILN_COOPERATIVE({name})");
+            }
+            line
         }
         _ => return Ok(None),
     };
@@ -190,6 +194,8 @@ fn is_kernel(symbol: &Symbol) -> bool {
 struct Reach {
     /// It has a barrier or a wave operation.
     synchronises: bool,
+    /// It has a barrier for the whole grid.
+    is_cooperative: bool,
     shared_bytes: u64,
 }
 
@@ -205,7 +211,11 @@ fn reach(file: &File, kernel: &Symbol) -> Result<Reach> {
             };
             let symbol = file.symbol_by_index(index)?;
             let name = symbol.name()?;
-            if name == "hipkiln_meet" {
+            if name == "hipkiln_sync_grid" {
+                reach.is_cooperative = true;
+            }
+            // Only the runner of threads that meet can end a block half way.
+            if name == "hipkiln_meet" || name == "hipkiln_stop" {
                 reach.synchronises = true;
             }
             let Some(section) = symbol.section_index() else {

@@ -2,6 +2,8 @@
 //!
 //! `hipkiln/host_module.h` in hipkiln-build is the other side of this format.
 
+use std::ops::RangeInclusive;
+
 use object::read::elf::ElfSymbol64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 
@@ -9,8 +11,8 @@ use super::{Argument, ArgumentKind, CodeObject, Elf, Global, Kernel};
 use crate::Target;
 use crate::format::{Reader, Result, bad, bad_elf};
 
-/// A module of version 2 checks every access. It describes itself as one of version 1 does.
-const VERSIONS: [u32; 2] = [1, 2];
+/// A module of an even version checks every access. From 3 on, a kernel may be cooperative.
+const VERSIONS: RangeInclusive<u32> = 1..=4;
 
 pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
     let marker = file
@@ -20,22 +22,28 @@ pub(super) fn parse(file: &Elf) -> Result<CodeObject> {
     let version = contents(file, &marker)?.u32()?;
     if !VERSIONS.contains(&version) {
         return Err(bad(format_args!(
-            "it is a host module of version {version}, and this hipkiln reads 1 and 2: \
+            "it is a host module of version {version}, and this hipkiln reads 1 to 4: \
              build it again"
         )));
     }
     let mut kernels = Vec::new();
     let mut globals = Vec::new();
+    let mut cooperative = Vec::new();
     for symbol in file.dynamic_symbols() {
         let name = symbol.name().map_err(bad_elf)?;
         if let Some(name) = name.strip_prefix("hipkiln_kernel_") {
             kernels.push(kernel(name, contents(file, &symbol)?)?);
+        } else if let Some(name) = name.strip_prefix("hipkiln_cooperative_") {
+            cooperative.push(name);
         } else if let Some(name) = name.strip_prefix("hipkiln_global_") {
             globals.push(Global {
                 name: name.into(),
                 size: symbol.size(),
             });
         }
+    }
+    for kernel in &mut kernels {
+        kernel.is_cooperative = cooperative.contains(&&*kernel.name);
     }
     Ok(CodeObject {
         target: Target::Host,

@@ -39,8 +39,7 @@ pub struct Kernel {
     pub arguments: Vec<Argument>,
     /// The kinds of the arguments that the runtime adds, such as `hidden_global_offset_x`.
     pub hidden_arguments: Vec<String>,
-    /// Whether it can reach a barrier for the whole grid, which needs a cooperative launch. Only
-    /// AMDGPU code is searched for one.
+    /// Whether it can reach a barrier for the whole grid, which needs a cooperative launch.
     pub is_cooperative: bool,
     /// The most threads in a block.
     pub max_block: u32,

@@ -1,6 +1,6 @@
 //! PTX: the declarations of its kernels and variables.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Argument, ArgumentKind, CodeObject, Global, Kernel};
 use crate::Target;
@@ -22,7 +22,12 @@ pub(super) fn parse(bytes: &[u8]) -> Result<CodeObject> {
         .skip(1)
         .map(kernel)
         .collect::<Option<_>>();
-    let kernels = kernels.ok_or_else(|| bad("a kernel's declaration in the PTX is damaged"))?;
+    let mut kernels: Vec<Kernel> =
+        kernels.ok_or_else(|| bad("a kernel's declaration in the PTX is damaged"))?;
+    let cooperative = reaching_grid_barrier(&text);
+    for kernel in &mut kernels {
+        kernel.is_cooperative = cooperative.contains(&*kernel.name);
+    }
     let globals = text.lines().filter_map(global).collect();
     Ok(CodeObject {
         target,
@@ -104,6 +109,65 @@ fn pointers(body: &str) -> Vec<&str> {
         }
     }
     found
+}
+
+/// The kernels and functions that can reach a barrier for the whole grid. hipkiln's and NVIDIA's
+/// both find their counter in a register that only a cooperative launch sets.
+fn reaching_grid_barrier(text: &str) -> HashSet<&str> {
+    const REGISTER: &str = "%envreg2";
+    /// Stands for every function whose address is taken.
+    const POINTER: &str = ".callprototype";
+
+    let mut found = HashSet::new();
+    if !text.contains(REGISTER) {
+        return found;
+    }
+    let mut users: HashMap<&str, Vec<&str>> = HashMap::new();
+    for statement in statements(text) {
+        let name = declared_function(statement);
+        for instruction in statement.split(';') {
+            let is_call = words(instruction).any(|word| matches!(word, "call" | "call.uni"));
+            for word in words(instruction).filter(|&word| Some(word) != name) {
+                let users = users.entry(word).or_default();
+                users.extend(name);
+                if !is_call && word != REGISTER {
+                    users.push(POINTER);
+                }
+            }
+        }
+    }
+    let mut open = vec![REGISTER];
+    while let Some(name) = open.pop() {
+        if found.insert(name) {
+            open.extend(users.remove(name).unwrap_or_default());
+        }
+    }
+    found
+}
+
+/// The declarations and definitions at the top level.
+fn statements(text: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    text.split_inclusive(move |letter| {
+        depth += i64::from(letter == '{') - i64::from(letter == '}');
+        depth == 0 && matches!(letter, '}' | ';')
+    })
+}
+
+fn declared_function(statement: &str) -> Option<&str> {
+    let head = statement.split('{').next()?;
+    let (_, mut rest) = head.split_once(".entry").or(head.split_once(".func"))?;
+    // A function's result stands before its name.
+    if rest.trim_start().starts_with('(') {
+        rest = rest.split_once(')')?.1;
+    }
+    words(rest).next()
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let is_in_word = |letter: char| letter.is_alphanumeric() || "_$%.".contains(letter);
+    text.split(move |letter| !is_in_word(letter))
+        .filter(|word| !word.is_empty())
 }
 
 fn global(line: &str) -> Option<Global> {
