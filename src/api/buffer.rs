@@ -4,7 +4,6 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use super::arguments::{Passed, sealed};
 use super::device::Device;
 use super::memory::Memory;
 use super::slice::{Slice, SliceMut, sliceable};
@@ -100,19 +99,5 @@ impl<T: Pod> Buffer<T> {
     /// Its address on the device, which is null if it is empty. See [`crate::Stream::enqueue`].
     pub fn as_ptr(&self) -> *mut T {
         Slice::from(self).as_ptr().cast_mut()
-    }
-}
-
-impl<T> sealed::Argument for &Buffer<T> {
-    fn passed(&self) -> Passed<'_> {
-        let span = Slice::from(*self).span(Access::Read);
-        Passed::pointer(&self.memory.block.address, Some(span))
-    }
-}
-
-impl<T> sealed::Argument for &mut Buffer<T> {
-    fn passed(&self) -> Passed<'_> {
-        let span = Slice::from(&**self).span(Access::Write);
-        Passed::pointer(&self.memory.block.address, Some(span))
     }
 }

@@ -47,7 +47,7 @@ impl Device {
     /// The best device of one back end that `library` has code for.
     pub fn best_of(backend: Backend, library: &Library) -> Result<Device> {
         let mut all = Device::all(backend)?;
-        all.sort_by_key(|device| device.info().integrated);
+        all.sort_by_key(|device| device.properties().is_integrated);
         let mut errors = Vec::new();
         for device in all {
             match device.code_in(library) {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use hipkiln_object::Target;
 
-use crate::backend::{Backend, DeviceInfo, FoundDevice, cuda, hip, host};
+use crate::backend::{Backend, DeviceInfo, FoundDevice, Properties, cuda, hip, host};
 use crate::error::{Error, Result, fail, list};
 use crate::resources::block::Allocator;
 use crate::resources::context::Context;
@@ -156,6 +156,11 @@ impl Device {
     /// The most shared memory for one block, in bytes.
     pub fn shared_bytes(&self) -> u32 {
         self.info().shared_bytes
+    }
+
+    /// Its compute units and other hardware, and what it is able to do.
+    pub fn properties(&self) -> &Properties {
+        &self.info().properties
     }
 
     /// The major and minor version of HIP, or of the CUDA driver.

@@ -16,7 +16,7 @@ use crate::sync::resume_panic;
 
 /// Captured work, made by [`Device::capture`].
 ///
-/// It keeps its buffers, pinned memory and modules alive. Dropping it waits for its launches.
+/// It keeps its memory and modules alive. Dropping it waits for its launches.
 pub struct Graph {
     work: CapturedWork,
     blocks: Vec<(Arc<Block>, Access)>,
@@ -65,9 +65,9 @@ impl Graph {
     /// # Safety
     ///
     /// The kernels' contracts must hold for what their buffers hold now. The call counts as
-    /// borrowing each buffer and pinned memory as the captured work did: no other thread may be
-    /// using one that the graph writes, and no reference from [`crate::Pinned`] may conflict with
-    /// it.
+    /// borrowing all memory as the captured work did: no other thread may be using any that the
+    /// graph writes, and no reference from [`crate::Pinned`] or [`crate::Managed`] may conflict
+    /// with it.
     pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
         let queue = stream.queue();
         self.check_can_launch(queue)?;

@@ -1,6 +1,6 @@
 //! Checked launches.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_void};
 use std::fmt;
 use std::iter::empty;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::grid::Grid;
 use super::memory::Span;
 use super::stream::Stream;
 use crate::backend::checker::{CheckedBuffer, CheckedLaunch, Identity};
-use crate::backend::{Function, Launch, Raw, Shape};
+use crate::backend::{Backend, Function, Launch, Raw, Shape};
 use crate::error::{Error, Result, fail};
 use crate::resources::loaded::LoadedModule;
 use crate::resources::queue::Queue;
@@ -53,6 +53,16 @@ impl Kernel {
     /// The most threads in a block.
     pub fn max_block(&self) -> u32 {
         self.function.max_block
+    }
+
+    /// The `hipFunction_t` or `CUfunction`. The host has none.
+    ///
+    /// Keep this kernel or its module until the launches that you make with it are done.
+    pub fn as_raw(&self) -> Option<*mut c_void> {
+        match self.device.backend() {
+            Backend::Host => None,
+            _ => Some(self.function.raw.0),
+        }
     }
 
     /// The same kernel, which gets ordinary launches although its code holds a barrier for the
@@ -168,7 +178,11 @@ impl Kernel {
         for span in held {
             span.memory.check_on(context)?;
         }
-        grid.check(&self.function, &context.info)
+        let shape = grid.check(&self.function, &context.info)?;
+        if self.function.is_cooperative {
+            self.check_cooperative(queue, shape)?;
+        }
+        Ok(shape)
     }
 
     /// The launch must have passed [`Kernel::check`], and `spans` be all the memory that it uses.
@@ -181,13 +195,6 @@ impl Kernel {
         spans: impl Iterator<Item = Span<'a>> + Clone,
     ) -> Result<()> {
         let queue = submitter.queue();
-        // Some releases of HIP would run it at once, and others make an ordinary launch of it.
-        if self.function.is_cooperative && queue.is_captured_by_driver() {
-            fail!(
-                Invalid,
-                "it can synchronise its whole grid: launch it outside the capture"
-            );
-        }
         let mut launch = Launch {
             function: self.function,
             shape,
@@ -228,6 +235,14 @@ impl Kernel {
             kernel = Some(self.description().source_name());
         }
         Arc::new(CheckedLaunch { kernel, buffers })
+    }
+
+    pub(super) fn device(&self) -> &Device {
+        &self.device
+    }
+
+    pub(super) fn function(&self) -> &Function {
+        &self.function
     }
 
     fn description(&self) -> &hipkiln_object::Kernel {

@@ -1,11 +1,11 @@
-//! What a buffer and pinned memory have in common.
+//! What buffers, pinned and managed memory have in common.
 
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use super::device::Device;
-use crate::backend::Raw;
+use crate::backend::{MemoryKind, Raw};
 use crate::error::{Result, fail};
 use crate::resources::block::Block;
 use crate::resources::context::Context;
@@ -50,9 +50,9 @@ impl Memory {
         Ok(memory)
     }
 
-    /// Uninitialised, page-locked room for `len` elements on the host.
-    pub fn pinned<T>(device: &Device, len: usize) -> Result<Memory> {
-        Memory::sized::<T>(device, len, |bytes| device.allocator().pinned(bytes))
+    /// Uninitialised room for `len` elements, of a kind that the host can use in place.
+    pub fn mapped<T>(device: &Device, kind: MemoryKind, len: usize) -> Result<Memory> {
+        Memory::sized::<T>(device, len, |bytes| device.allocator().mapped(kind, bytes))
     }
 
     /// Memory that someone else frees.

@@ -1,7 +1,7 @@
 //! The safe, typed owners of resources, which are what a user holds.
 //!
 //! From the bottom: a `device` has `memory`, of which a `slice` is a part. A `stream` copies and
-//! fills those, and records an `event`. A `buffer` or `pinned` memory owns what they borrow. A
+//! fills those, and records an `event`. A `buffer` or `mapped` memory owns what they borrow. A
 //! `kernel` of a `module` takes them as `arguments`, and a `graph` captures all such work.
 //!
 //! The method that makes an owner stands beside that owner, so many files add to `Device`.
@@ -14,9 +14,10 @@ pub(crate) mod event;
 pub(crate) mod graph;
 pub(crate) mod grid;
 pub(crate) mod kernel;
+pub(crate) mod mapped;
 pub(crate) mod memory;
 pub(crate) mod module;
-pub(crate) mod pinned;
+mod occupancy;
 pub(crate) mod pointer;
 pub(crate) mod slice;
 pub(crate) mod stream;

@@ -5,21 +5,22 @@ use std::marker::PhantomData;
 
 use super::arguments::{Passed, sealed};
 use super::buffer::Buffer;
+use super::mapped::{Managed, Pinned};
 use super::memory::Span;
-use super::pinned::Pinned;
 use super::slice::{Slice, SliceMut};
 use crate::backend::Raw;
 use crate::resources::uses::Access;
 
-/// A kernel's `const T*`. A `&Buffer`, `&Pinned`, [`Slice`] or `Option<&Buffer>` converts into one.
+/// A kernel's `const T*`. A `&Buffer`, `&Pinned`, `&Managed`, [`Slice`] or `Option<&Buffer>`
+/// converts into one.
 pub struct Ptr<'a, T> {
     pub(crate) address: Raw,
     pub(crate) span: Option<Span<'a>>,
     element: PhantomData<T>,
 }
 
-/// A kernel's `T*`. A `&mut Buffer`, `&mut Pinned`, [`SliceMut`] or `Option<&mut Buffer>` converts
-/// into one.
+/// A kernel's `T*`. A `&mut Buffer`, `&mut Pinned`, `&mut Managed`, [`SliceMut`] or
+/// `Option<&mut Buffer>` converts into one.
 pub struct PtrMut<'a, T>(pub(crate) Ptr<'a, T>);
 
 impl<'a, T> Ptr<'a, T> {
@@ -87,18 +88,18 @@ impl<T> sealed::Argument for PtrMut<'_, T> {
 
 /// Implements what the two kinds of pointer have in common.
 macro_rules! conversions {
-    ($pointer:ident, $slice:ident, $buffer:ty, $pinned:ty) => {
+    ($pointer:ident, $slice:ident, $buffer:ty, $($mapped:ty),*) => {
         impl<'a, T> From<$buffer> for $pointer<'a, T> {
             fn from(buffer: $buffer) -> Self {
                 $slice::from(buffer).into()
             }
         }
 
-        impl<'a, T> From<$pinned> for $pointer<'a, T> {
-            fn from(pinned: $pinned) -> Self {
-                $slice::from(pinned).into()
+        $(impl<'a, T> From<$mapped> for $pointer<'a, T> {
+            fn from(mapped: $mapped) -> Self {
+                $slice::from(mapped).into()
             }
-        }
+        })*
 
         impl<'a, T> From<Option<$buffer>> for $pointer<'a, T> {
             fn from(buffer: Option<$buffer>) -> Self {
@@ -107,8 +108,14 @@ macro_rules! conversions {
         }
     };
 }
-conversions!(Ptr, Slice, &'a Buffer<T>, &'a Pinned<T>);
-conversions!(PtrMut, SliceMut, &'a mut Buffer<T>, &'a mut Pinned<T>);
+conversions!(Ptr, Slice, &'a Buffer<T>, &'a Pinned<T>, &'a Managed<T>);
+conversions!(
+    PtrMut,
+    SliceMut,
+    &'a mut Buffer<T>,
+    &'a mut Pinned<T>,
+    &'a mut Managed<T>
+);
 
 impl<T> Clone for Ptr<'_, T> {
     fn clone(&self) -> Self {

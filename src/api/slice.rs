@@ -1,4 +1,4 @@
-//! Borrowed ranges of a buffer or of pinned memory.
+//! Borrowed ranges of a buffer, or of pinned or managed memory.
 
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
@@ -11,7 +11,7 @@ use crate::backend::Raw;
 use crate::error::{Result, fail};
 use crate::resources::uses::Access;
 
-/// Elements that queued work may read. A `&Buffer` or `&Pinned` converts into one.
+/// Elements that queued work may read. A `&Buffer`, `&Pinned` or `&Managed` converts into one.
 #[derive(Clone, Copy)]
 pub struct Slice<'a, T> {
     pub(crate) memory: &'a Memory,
@@ -20,7 +20,8 @@ pub struct Slice<'a, T> {
     element: PhantomData<T>,
 }
 
-/// Elements that queued work may write. A `&mut Buffer` or `&mut Pinned` converts into one.
+/// Elements that queued work may write. A `&mut Buffer`, `&mut Pinned` or `&mut Managed` converts
+/// into one.
 pub struct SliceMut<'a, T>(pub(super) Slice<'a, T>);
 
 impl<'a, T> Slice<'a, T> {
@@ -167,7 +168,8 @@ impl<T> sealed::Argument for SliceMut<'_, T> {
     }
 }
 
-/// Gives an owner of `memory` and `len` the methods and conversions of its slices.
+/// Gives an owner of `memory` and `len` the methods and conversions of its slices, and makes a
+/// reference to it an argument.
 macro_rules! sliceable {
     ($owner:ident) => {
         impl<T> $owner<T> {
@@ -217,6 +219,20 @@ macro_rules! sliceable {
         impl<'a, T> From<&'a mut $owner<T>> for SliceMut<'a, T> {
             fn from(owner: &'a mut $owner<T>) -> SliceMut<'a, T> {
                 SliceMut(Slice::whole(&owner.memory, owner.len))
+            }
+        }
+
+        impl<T> super::arguments::sealed::Argument for &$owner<T> {
+            fn passed(&self) -> super::arguments::Passed<'_> {
+                let span = Slice::from(*self).span(Access::Read);
+                super::arguments::Passed::pointer(&self.memory.block.address, Some(span))
+            }
+        }
+
+        impl<T> super::arguments::sealed::Argument for &mut $owner<T> {
+            fn passed(&self) -> super::arguments::Passed<'_> {
+                let span = Slice::from(&**self).span(Access::Write);
+                super::arguments::Passed::pointer(&self.memory.block.address, Some(span))
             }
         }
 

@@ -87,7 +87,7 @@ impl Stream {
         &self.device
     }
 
-    /// Queues a copy between buffers and pinned memory, in any direction.
+    /// Queues a copy between buffers, pinned and managed memory, in any direction.
     ///
     /// One of the two may be a buffer on another GPU of the same back end.
     pub fn copy<'a, T: Pod>(
@@ -112,7 +112,7 @@ impl Stream {
 
     /// Refuses memory that cannot be the far end of a copy.
     fn check_peer(&self, memory: &Memory) -> Result<()> {
-        if memory.device.backend() == self.device.backend() && !memory.block.is_pinned() {
+        if memory.device.backend() == self.device.backend() && !memory.block.is_mapped() {
             return Ok(());
         }
         memory.check_on(&self.queue().context)

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 use hipkiln_object::Target;
 
 use super::driver::{DeviceInfo, FoundDevice};
-use super::ffi::{self, CommonCalls, FIRST_SYMBOL, Failure, SECOND_SYMBOL, Status, functions};
+use super::ffi::{
+    self, CommonCalls, CooperativeCalls, FIRST_SYMBOL, Failure, SECOND_SYMBOL, Status, functions,
+};
 use super::gpu::{Gpu, Vendor};
 use super::kind::Backend;
 use super::launch::Function;
@@ -17,7 +19,6 @@ functions!(CudaCalls {
     device(device: &mut c_int, index: c_int) = cuDeviceGet;
     name(name: *mut u8, len: c_int, device: c_int) = cuDeviceGetName;
     memory(bytes: &mut usize, device: c_int) = cuDeviceTotalMem_v2;
-    attribute(value: &mut u32, which: c_int, device: c_int) = cuDeviceGetAttribute;
     context(context: &mut Raw, device: c_int) = cuDevicePrimaryCtxRetain;
     current(context: &mut Raw) = cuCtxGetCurrent;
     make_current(context: Raw) = cuCtxSetCurrent;
@@ -31,9 +32,9 @@ const NO_DEVICE: c_int = 100;
 
 const DEVICE_MAX_BLOCK: [c_int; 3] = [2, 3, 4];
 const DEVICE_WAVE_SIZE: c_int = 10;
-const DEVICE_INTEGRATED: c_int = 18;
 const DEVICE_MAJOR: c_int = 75;
 const DEVICE_MINOR: c_int = 76;
+const DEVICE_CONCURRENT_MANAGED_ACCESS: c_int = 89;
 const DEVICE_SHARED_BYTES: c_int = 97;
 
 const FUNCTION_MAX_BLOCK: c_int = 0;
@@ -43,6 +44,7 @@ const FUNCTION_DYNAMIC_SHARED_BYTES: c_int = 8;
 /// The functions of `libcuda`.
 struct Api {
     common: CommonCalls,
+    cooperative: CooperativeCalls,
     own: CudaCalls,
 }
 
@@ -98,6 +100,7 @@ impl Api {
         unsafe {
             Ok(Api {
                 common: CommonCalls::load(library, SECOND_SYMBOL)?,
+                cooperative: CooperativeCalls::load(library, SECOND_SYMBOL)?,
                 own: CudaCalls::load(library, FIRST_SYMBOL)?,
             })
         }
@@ -117,7 +120,7 @@ impl Cuda {
 
     /// Takes the device with this number, and describes it.
     fn select(&mut self, index: c_int) -> std::result::Result<DeviceInfo, Failure> {
-        let Api { common, own } = &*self.api;
+        let Api { common, own, .. } = &*self.api;
         let mut name = [0; 256];
         let mut memory = 0;
         let mut version = 0;
@@ -128,12 +131,11 @@ impl Cuda {
             own.memory(&mut memory, self.device)?;
             common.version(&mut version)?;
         }
-        let get = |which| {
-            let mut value = 0;
-            // SAFETY: the call only writes the value.
-            unsafe { own.attribute(&mut value, which, self.device)? };
-            Ok(value)
-        };
+        let get = |which| common.get(which, self.device);
+        let mut properties = common.properties(SECOND_SYMBOL, self.device)?;
+        // Without this, as on Jetsons and under Windows, the host faults if it touches managed
+        // memory while any kernel runs, which no borrow can rule out.
+        properties.has_managed_memory = get(DEVICE_CONCURRENT_MANAGED_ACCESS)? != 0;
         let [x, y, z] = DEVICE_MAX_BLOCK.map(get);
         self.shared_bytes = get(DEVICE_SHARED_BYTES)?;
         Ok(DeviceInfo {
@@ -145,7 +147,7 @@ impl Cuda {
             memory_bytes: memory as u64,
             shared_bytes: self.shared_bytes,
             max_block: [x?, y?, z?],
-            integrated: get(DEVICE_INTEGRATED)? != 0,
+            properties,
             has_graphs: true,
             runtime: Some((version as u32 / 1000, version as u32 % 1000 / 10)),
         })
@@ -164,6 +166,10 @@ impl Cuda {
 impl Vendor for Cuda {
     fn common(&self) -> &CommonCalls {
         &self.api.common
+    }
+
+    fn cooperative(&self) -> Option<&CooperativeCalls> {
+        Some(&self.api.cooperative)
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use hipkiln_object::{Kernel, Target};
 use super::checker::Caller;
 use super::kind::Backend;
 use super::launch::{Function, Launch};
+use super::properties::Properties;
 use super::raw::Raw;
 use crate::error::{Result, fail};
 
@@ -19,7 +20,7 @@ pub(crate) struct DeviceInfo {
     /// For each block, static and dynamic together.
     pub shared_bytes: u32,
     pub max_block: [u32; 3],
-    pub integrated: bool,
+    pub properties: Properties,
     /// Whether the driver can capture a stream's work and replay it.
     pub has_graphs: bool,
     /// The vendor library's major and minor version.
@@ -37,6 +38,7 @@ pub(crate) struct FoundDevice {
 pub(crate) enum MemoryKind {
     Device,
     Pinned,
+    Managed,
 }
 
 /// A value that drivers can repeat by themselves.
@@ -111,5 +113,12 @@ pub(crate) trait Driver: Send + Sync {
     unsafe fn load(&self, code: &[u8]) -> Result<Raw>;
     unsafe fn unload(&self, module: Raw) -> Result<()>;
     unsafe fn function(&self, module: Raw, kernel: &Kernel) -> Result<Function>;
+    /// How many such blocks one compute unit can hold. They must suit the function.
+    unsafe fn blocks_per_unit(
+        &self,
+        function: &Function,
+        threads: u32,
+        shared_bytes: u32,
+    ) -> Result<u32>;
     unsafe fn global(&self, module: Raw, name: &str) -> Result<Raw>;
 }

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, c_char, c_int, c_uint};
 
 use libloading::Library;
 
+use super::properties::Properties;
 use super::raw::Raw;
 
 /// A call that did not return success.
@@ -67,16 +68,31 @@ pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
 pub(super) const CAPTURE_RELAXED: c_int = 2;
 pub(super) const EVENT_BLOCKING_SYNC: c_uint = 1;
 pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
+/// Managed memory that any stream may use.
+pub(super) const ATTACH_GLOBAL: c_uint = 1;
+
+// A device's attributes, by HIP's number and by CUDA's.
+pub(super) const CLOCK_KHZ: [c_int; 2] = [5, 13];
+pub(super) const COOPERATIVE_LAUNCH: [c_int; 2] = [10, 95];
+pub(super) const INTEGRATED: [c_int; 2] = [16, 18];
+pub(super) const CACHE_BYTES: [c_int; 2] = [19, 38];
+pub(super) const THREADS_PER_UNIT: [c_int; 2] = [57, 39];
+pub(super) const COMPUTE_UNITS: [c_int; 2] = [63, 16];
 
 functions!(CommonCalls {
     init(flags: c_uint) = hipInit | cuInit;
     device_count(count: &mut c_int) = hipGetDeviceCount | cuDeviceGetCount;
     version(version: &mut c_int) = hipRuntimeGetVersion | cuDriverGetVersion;
+    attribute(value: &mut u32, which: c_int, device: c_int)
+        = hipDeviceGetAttribute | cuDeviceGetAttribute;
+    pci_address(text: *mut u8, len: c_int, device: c_int)
+        = hipDeviceGetPCIBusId | cuDeviceGetPCIBusId;
     allocate(memory: &mut Raw, bytes: usize) = hipMalloc | cuMemAlloc_v2;
     free(memory: Raw) = hipFree | cuMemFree_v2;
     memory(free: &mut usize, total: &mut usize) = hipMemGetInfo | cuMemGetInfo_v2;
     pin(memory: &mut Raw, bytes: usize, flags: c_uint) = hipHostMalloc | cuMemHostAlloc;
     unpin(memory: Raw) = hipHostFree | cuMemFreeHost;
+    manage(memory: &mut Raw, bytes: usize, flags: c_uint) = hipMallocManaged | cuMemAllocManaged;
     fill_bytes(to: Raw, byte: u8, count: usize, stream: Raw) = hipMemsetD8Async | cuMemsetD8Async;
     fill_words(to: Raw, word: u32, count: usize, stream: Raw)
         = hipMemsetD32Async | cuMemsetD32Async;
@@ -104,6 +120,9 @@ functions!(CommonCalls {
         = hipModuleGetFunction | cuModuleGetFunction;
     global(address: &mut Raw, bytes: &mut usize, module: Raw, name: *const c_char)
         = hipModuleGetGlobal | cuModuleGetGlobal_v2;
+    occupancy(blocks: &mut u32, function: Raw, threads: c_int, shared_bytes: usize)
+        = hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
+        | cuOccupancyMaxActiveBlocksPerMultiprocessor;
     launch(
         function: Raw,
         grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
@@ -112,7 +131,45 @@ functions!(CommonCalls {
     ) = hipModuleLaunchKernel | cuLaunchKernel;
 });
 
+// HIP 5.2 lacks it.
+functions!(CooperativeCalls {
+    launch(
+        function: Raw,
+        grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint,
+        shared_bytes: c_uint, stream: Raw, values: *const Raw
+    ) = hipModuleLaunchCooperativeKernel | cuLaunchCooperativeKernel;
+});
+
 impl CommonCalls {
+    /// One of a device's attributes.
+    pub(super) fn get(&self, which: c_int, device: c_int) -> Result<u32, Failure> {
+        let mut value = 0;
+        // SAFETY: the call only writes the value.
+        unsafe { self.attribute(&mut value, which, device)? };
+        Ok(value)
+    }
+
+    /// `vendor` is the number of the symbols that this table has loaded.
+    pub(super) fn properties(&self, vendor: usize, device: c_int) -> Result<Properties, Failure> {
+        let get = |which: [c_int; 2]| self.get(which[vendor], device);
+        let mut address = [0; 32];
+        // SAFETY: the call writes no more than that length.
+        let status =
+            unsafe { self.pci_address(address.as_mut_ptr(), address.len() as c_int, device) };
+        Ok(Properties {
+            compute_units: get(COMPUTE_UNITS)?,
+            // A GPU that will not tell one of these can still be used.
+            threads_per_unit: get(THREADS_PER_UNIT).ok(),
+            clock_khz: get(CLOCK_KHZ).ok(),
+            cache_bytes: get(CACHE_BYTES).ok(),
+            pci_address: status.ok().map(|()| text(&address).to_ascii_lowercase()),
+            is_integrated: get(INTEGRATED)? != 0,
+            has_cooperative_launch: get(COOPERATIVE_LAUNCH)? != 0,
+            has_managed_memory: true,
+        })
+    }
+
     /// Starts the driver, and counts its devices.
     pub(super) fn start(&self) -> Result<c_int, Failure> {
         let mut count = 0;

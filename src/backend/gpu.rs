@@ -8,10 +8,10 @@ use hipkiln_object::Kernel;
 
 use super::checker::Caller;
 use super::driver::{Driver, GraphInstance, MemoryKind, Pattern};
-use super::ffi::{self, CommonCalls, Failure, Status};
+use super::ffi::{self, CommonCalls, CooperativeCalls, Failure, Status};
 use super::launch::{Function, Launch};
 use super::raw::Raw;
-use crate::error::{Error, ErrorKind, Result, fail};
+use crate::error::{Error, ErrorKind, Result};
 use crate::sync::lock;
 
 const LONGEST_NAP: Duration = Duration::from_millis(2);
@@ -19,6 +19,7 @@ const LONGEST_NAP: Duration = Duration::from_millis(2);
 /// Where HIP and CUDA differ, for one device.
 pub(super) trait Vendor: Send + Sync {
     fn common(&self) -> &CommonCalls;
+    fn cooperative(&self) -> Option<&CooperativeCalls>;
 
     /// Runs `calls` with this device current. Other libraries on the thread get theirs back.
     fn enter(&self, calls: impl FnOnce() -> Status) -> Status;
@@ -33,14 +34,6 @@ pub(super) trait Vendor: Send + Sync {
 
     /// Copies between any two kinds of memory.
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Status;
-
-    /// Launches a kernel so that all its blocks run at once.
-    unsafe fn launch_cooperative(&self, _stream: Raw, _launch: &Launch) -> Result<()> {
-        fail!(
-            Invalid,
-            "it can synchronise its whole grid, which hipkiln offers only on AMD GPUs"
-        )
-    }
 
     /// Completes the limits that the code object does not state.
     unsafe fn prepare(&self, function: &mut Function) -> Status;
@@ -114,6 +107,7 @@ impl<V: Vendor> Driver for Gpu<V> {
             match kind {
                 MemoryKind::Device => api.allocate(memory, bytes),
                 MemoryKind::Pinned => api.pin(memory, bytes, 0),
+                MemoryKind::Managed => api.manage(memory, bytes, ffi::ATTACH_GLOBAL),
             }
         })
     }
@@ -122,7 +116,7 @@ impl<V: Vendor> Driver for Gpu<V> {
         // SAFETY: the memory was allocated as this kind.
         self.run(|api| unsafe {
             match kind {
-                MemoryKind::Device => api.free(memory),
+                MemoryKind::Device | MemoryKind::Managed => api.free(memory),
                 MemoryKind::Pinned => api.unpin(memory),
             }
         })
@@ -187,10 +181,6 @@ impl<V: Vendor> Driver for Gpu<V> {
     }
 
     unsafe fn launch(&self, stream: Raw, launch: &Launch, _: Option<Caller>) -> Result<()> {
-        if launch.function.is_cooperative {
-            // SAFETY: the contract is the same.
-            return unsafe { self.vendor.launch_cooperative(stream, launch) };
-        }
         let function = launch.function.raw;
         let [x, y, z] = launch.shape.grid;
         let [u, v, w] = launch.shape.block;
@@ -199,7 +189,14 @@ impl<V: Vendor> Driver for Gpu<V> {
         let extra = Raw::NULL;
         // SAFETY: there is one value of the right size for each argument, copied during the call.
         self.run(|api| unsafe {
-            api.launch(function, x, y, z, u, v, w, shared, stream, values, extra)
+            if !launch.function.is_cooperative {
+                return api.launch(function, x, y, z, u, v, w, shared, stream, values, extra);
+            }
+            let api = self
+                .vendor
+                .cooperative()
+                .expect("the device has cooperative launches");
+            api.launch(function, x, y, z, u, v, w, shared, stream, values)
         })
     }
 
@@ -316,6 +313,25 @@ impl<V: Vendor> Driver for Gpu<V> {
             self.vendor.prepare(&mut function)
         })?;
         Ok(function)
+    }
+
+    unsafe fn blocks_per_unit(
+        &self,
+        function: &Function,
+        threads: u32,
+        shared_bytes: u32,
+    ) -> Result<u32> {
+        let mut blocks = 0;
+        // SAFETY: the function is live, and its device is current.
+        self.run(|api| unsafe {
+            api.occupancy(
+                &mut blocks,
+                function.raw,
+                threads as c_int,
+                shared_bytes as usize,
+            )
+        })?;
+        Ok(blocks)
     }
 
     unsafe fn global(&self, module: Raw, name: &str) -> Result<Raw> {

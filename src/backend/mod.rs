@@ -12,6 +12,7 @@ pub(crate) mod hip;
 pub(crate) mod host;
 mod kind;
 mod launch;
+mod properties;
 mod raw;
 
 pub(crate) use self::driver::{
@@ -19,4 +20,5 @@ pub(crate) use self::driver::{
 };
 pub use self::kind::Backend;
 pub(crate) use self::launch::{Function, Launch, Shape};
+pub use self::properties::Properties;
 pub(crate) use self::raw::Raw;

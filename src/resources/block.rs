@@ -37,7 +37,8 @@ enum Source {
     Pool {
         bytes: usize,
     },
-    Pinned,
+    /// Pinned or managed, and freed by itself.
+    Mapped(MemoryKind),
     Imported {
         is_given_back: AtomicBool,
     },
@@ -84,10 +85,10 @@ impl Allocator {
         Ok(block)
     }
 
-    /// Uninitialised, page-locked room on the host.
-    pub fn pinned(self: &Arc<Self>, bytes: usize) -> Result<Arc<Block>> {
-        let address = self.context.driver.allocate(MemoryKind::Pinned, bytes)?;
-        Ok(self.block(address, Uses::default(), Source::Pinned))
+    /// Uninitialised room of a kind that the host can use in place.
+    pub fn mapped(self: &Arc<Self>, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
+        let address = self.context.driver.allocate(kind, bytes)?;
+        Ok(self.block(address, Uses::default(), Source::Mapped(kind)))
     }
 
     /// Memory that someone else frees.
@@ -116,8 +117,8 @@ impl Block {
         }
     }
 
-    pub fn is_pinned(&self) -> bool {
-        matches!(self.source, Source::Pinned)
+    pub fn is_mapped(&self) -> bool {
+        matches!(self.source, Source::Mapped(_))
     }
 
     /// Notes that the user has an address in it.
@@ -155,14 +156,14 @@ impl Block {
         });
     }
 
-    fn unpin(&mut self) {
+    fn free(&mut self, kind: MemoryKind) {
         // After a failed wait the work may still be running, and a leak is the safe choice.
         if self.uses.wait(Access::Write).is_err() {
             return;
         }
         let driver = &self.allocator.context.driver;
-        // SAFETY: this driver pinned it, and nothing uses it any more.
-        _ = unsafe { driver.free(MemoryKind::Pinned, self.address) };
+        // SAFETY: this driver allocated it as that kind, and nothing uses it any more.
+        _ = unsafe { driver.free(kind, self.address) };
     }
 }
 
@@ -170,7 +171,7 @@ impl Drop for Block {
     fn drop(&mut self) {
         match self.source {
             Source::Pool { bytes } => self.return_to_pool(bytes),
-            Source::Pinned => self.unpin(),
+            Source::Mapped(kind) => self.free(kind),
             Source::Nothing | Source::Imported { .. } => {}
         }
     }

@@ -47,7 +47,7 @@ impl LoadedModule {
 
     /// Whether its kernels check every access.
     pub fn is_checked(&self) -> bool {
-        self.description.target == Target::Host && self.description.version == 2
+        self.description.target == Target::Host && self.description.version % 2 == 0
     }
 
     /// The kernel at this place in the description. The driver is asked for it only once.

@@ -120,7 +120,7 @@ impl Pool {
 
     fn is_over_limit(&self) -> bool {
         let info = &self.context.info;
-        let is_system_memory = info.backend == Backend::Host || info.integrated;
+        let is_system_memory = info.backend == Backend::Host || info.properties.is_integrated;
         is_system_memory && self.bytes() > SYSTEM_LIMIT
     }
 

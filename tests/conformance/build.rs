@@ -7,6 +7,7 @@ fn main() -> hipkiln_build::Result<()> {
         .file("hip/blocks.hip")
         .file("hip/gate.hip")
         .file("hip/globals.hip")
+        .file("hip/groups.hip")
         .file("hip/halves.hip")
         .file("hip/masks.hip")
         .file("hip/maths.hip")

@@ -9,10 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* hipkiln::Launch of hipkiln/host_module.h. */
+/* hipkiln::Launch of hipkiln/host_launch.h. */
 struct host_launch {
     const void *arguments;
-    uint32_t grid[3], block[3], wave_size;
+    uint32_t grid[3], block[3], wave_size, only_for_the_checker[3];
+    const void *buffers;
+    const char *(*sync_grid)(void *);
+    void *grid_block;
 };
 typedef const char *entry_point(const struct host_launch *, uint64_t first, uint64_t end);
 
@@ -39,6 +42,51 @@ static unsigned copy_globals(void *module, const struct mock_gpu_launch *launch,
     return count;
 }
 
+static void check(const char *fault, const char *kernel)
+{
+    if (fault) {
+        fprintf(stderr, "mock-gpu: kernel %s failed: %s\n", kernel, fault);
+        abort();
+    }
+}
+
+/* A kernel that synchronises its grid has a thread for each block. */
+struct grid {
+    const char *kernel;
+    entry_point *entry;
+    struct host_launch call;
+    _Atomic uint64_t next_block;
+};
+
+static const char *sync_grid(void *barrier)
+{
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+static void *run_block(void *pointer)
+{
+    struct grid *grid = pointer;
+    uint64_t block = grid->next_block++;
+    check(grid->entry(&grid->call, block, block + 1), grid->kernel);
+    return NULL;
+}
+
+static void cooperate(struct grid grid, uint64_t blocks)
+{
+    pthread_barrier_t barrier;
+    pthread_t threads[blocks];
+    pthread_barrier_init(&barrier, NULL, blocks);
+    grid.call.sync_grid = sync_grid;
+    grid.call.grid_block = &barrier;
+    for (uint64_t i = 0; i < blocks; i++)
+        if (pthread_create(&threads[i], NULL, run_block, &grid))
+            check("there is no thread for a block", grid.kernel);
+    for (uint64_t i = 0; i < blocks; i++)
+        pthread_join(threads[i], NULL);
+    pthread_barrier_destroy(&barrier);
+}
+
 static void run(void *module, entry_point *entry, const struct mock_gpu_launch *launch)
 {
     static pthread_mutex_t globals = PTHREAD_MUTEX_INITIALIZER;
@@ -50,14 +98,14 @@ static void run(void *module, entry_point *entry, const struct mock_gpu_launch *
     if (has_globals)
         pthread_mutex_lock(&globals);
     copy_globals(module, launch, +1);
-    const char *fault = entry(&call, 0, (uint64_t)call.grid[0] * call.grid[1] * call.grid[2]);
+    uint64_t blocks = (uint64_t)call.grid[0] * call.grid[1] * call.grid[2];
+    if (find(module, "cooperative", launch->name))
+        cooperate((struct grid){launch->name, entry, call}, blocks);
+    else
+        check(entry(&call, 0, blocks), launch->name);
     copy_globals(module, launch, -1);
     if (has_globals)
         pthread_mutex_unlock(&globals);
-    if (fault) {
-        fprintf(stderr, "mock-gpu: kernel %s failed: %s\n", launch->name, fault);
-        abort();
-    }
 }
 
 bool mock_gpu_run_twin(const struct mock_gpu_launch *launch)

@@ -30,10 +30,7 @@ macro_rules! constants {
             $check!(SCHEDULE_BLOCKING_SYNC, hipDeviceScheduleBlockingSync),
             $check!(ffi::OUT_OF_MEMORY, hipError_t::hipErrorOutOfMemory),
             $check!(ffi::NOT_READY, hipError_t::hipErrorNotReady),
-            $check!(
-                GRID_TOO_LARGE,
-                hipError_t::hipErrorCooperativeLaunchTooLarge
-            ),
+            $check!(ffi::ATTACH_GLOBAL, hipMemAttachGlobal),
             $check!(COPY_BY_ADDRESS, hipMemcpyKind::hipMemcpyDefault),
         ]
     };
@@ -72,10 +69,19 @@ fn declarations_match_the_headers() {
     )];
     claims.extend(fields!(field));
     claims.extend(constants!(constant));
-    claims.push(constant!(
-        ATTRIBUTE_INTEGRATED,
-        hipDeviceAttributeIntegrated
-    ));
+    for (ours, theirs) in [
+        (ffi::CLOCK_KHZ, "ClockRate"),
+        (ffi::COOPERATIVE_LAUNCH, "CooperativeLaunch"),
+        (ffi::INTEGRATED, "Integrated"),
+        (ffi::CACHE_BYTES, "L2CacheSize"),
+        (ffi::THREADS_PER_UNIT, "MaxThreadsPerMultiProcessor"),
+        (ffi::COMPUTE_UNITS, "MultiprocessorCount"),
+    ] {
+        claims.push(format!(
+            "hipDeviceAttribute{theirs} == {}",
+            ours[FIRST_SYMBOL]
+        ));
+    }
     claims.push(constant!(ffi::CAPTURE_RELAXED, hipStreamCaptureModeRelaxed));
     let tables = [
         CommonCalls::DECLARED,

@@ -13,16 +13,15 @@ use libloading::Library;
 
 pub(crate) use self::diagnosis::{has_hardware, library_in_use, variables};
 use super::driver::{DeviceInfo, FoundDevice};
-use super::ffi::{self, CommonCalls, FIRST_SYMBOL, Failure, Status, functions};
+use super::ffi::{self, CommonCalls, CooperativeCalls, FIRST_SYMBOL, Failure, Status, functions};
 use super::gpu::{Gpu, Vendor};
 use super::kind::Backend;
-use super::launch::{Function, Launch};
+use super::launch::Function;
 use super::raw::Raw;
 use crate::error::{Result, fail};
 
 functions!(HipCalls {
     properties(properties: &mut Properties, device: c_int) = hipGetDeviceProperties;
-    attribute(value: &mut c_int, which: c_int, device: c_int) = hipDeviceGetAttribute;
     forget_error() = hipGetLastError;
     current(device: &mut c_int) = hipGetDevice;
     make_current(device: c_int) = hipSetDevice;
@@ -30,19 +29,8 @@ functions!(HipCalls {
     copy(to: Raw, from: Raw, bytes: usize, kind: c_int, stream: Raw) = hipMemcpyAsync;
 });
 
-functions!(CooperativeCalls {
-    launch(
-        function: Raw,
-        grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
-        block_x: c_uint, block_y: c_uint, block_z: c_uint,
-        shared_bytes: c_uint, stream: Raw, values: *const Raw
-    ) = hipModuleLaunchCooperativeKernel;
-});
-
 type ErrorName = unsafe extern "C" fn(c_int) -> *const c_char;
 
-const ATTRIBUTE_INTEGRATED: c_int = 16;
-const GRID_TOO_LARGE: c_int = 720;
 const COPY_BY_ADDRESS: c_int = 4;
 const SCHEDULE_BLOCKING_SYNC: c_uint = 4;
 
@@ -68,7 +56,6 @@ struct Api {
     common: CommonCalls,
     own: HipCalls,
     error_name: ErrorName,
-    /// HIP 5.2 lacks these.
     cooperative: Option<CooperativeCalls>,
 }
 
@@ -144,10 +131,9 @@ impl Hip {
         // SAFETY: the structure has the size that the call fills.
         let status = unsafe { own.properties(&mut properties, device) };
         status.map_err(|failure| self.error(failure))?;
-        let mut integrated = 0;
-        // SAFETY: the call only writes the number.
-        let status = unsafe { own.attribute(&mut integrated, ATTRIBUTE_INTEGRATED, device) };
-        status.map_err(|failure| self.error(failure))?;
+        let hardware = self.api.common.properties(FIRST_SYMBOL, device);
+        let mut hardware = hardware.map_err(|failure| self.error(failure))?;
+        hardware.has_cooperative_launch &= self.api.cooperative.is_some();
 
         let id = ffi::text(&properties.target);
         let Some(target) = device_target(&id) else {
@@ -170,7 +156,7 @@ impl Hip {
             memory_bytes: properties.memory_bytes,
             shared_bytes: properties.shared_bytes as u32,
             max_block: properties.max_block,
-            integrated: integrated != 0,
+            properties: hardware,
             has_graphs: runtime >= (6, 0),
             runtime: Some(runtime),
         })
@@ -191,6 +177,10 @@ fn device_target(id: &str) -> Option<AmdTarget> {
 impl Vendor for Hip {
     fn common(&self) -> &CommonCalls {
         &self.api.common
+    }
+
+    fn cooperative(&self) -> Option<&CooperativeCalls> {
+        self.api.cooperative.as_ref()
     }
 
     #[inline]
@@ -230,33 +220,6 @@ impl Vendor for Hip {
     unsafe fn copy(&self, stream: Raw, from: Raw, to: Raw, bytes: usize) -> Status {
         // SAFETY: the caller's ranges are valid.
         unsafe { self.api.own.copy(to, from, bytes, COPY_BY_ADDRESS, stream) }
-    }
-
-    unsafe fn launch_cooperative(&self, stream: Raw, launch: &Launch) -> Result<()> {
-        let cause = "it can synchronise its whole grid, and so needs a cooperative launch";
-        let otherwise = "if it never does, call `assume_no_grid_sync`";
-        let Some(api) = &self.api.cooperative else {
-            fail!(
-                Invalid,
-                "{cause}, which this HIP lacks: update ROCm, or, {otherwise}"
-            );
-        };
-        let function = launch.function.raw;
-        let [x, y, z] = launch.shape.grid;
-        let [u, v, w] = launch.shape.block;
-        let shared = launch.shape.shared_bytes;
-        let values = launch.values_ptr();
-        // SAFETY: there is one value of the right size for each argument, copied during the call.
-        let call = || unsafe { api.launch(function, x, y, z, u, v, w, shared, stream, values) };
-        match self.enter(call) {
-            Ok(()) => Ok(()),
-            Err(failure) if failure.code == GRID_TOO_LARGE => fail!(
-                Invalid,
-                "{cause}, but the GPU cannot run so many blocks at once: launch fewer, or, \
-                 {otherwise}"
-            ),
-            Err(failure) => Err(self.error(failure).about(cause)),
-        }
     }
 
     unsafe fn prepare(&self, _: &mut Function) -> Status {

@@ -1,6 +1,7 @@
 //! The CPU: each stream is a thread, and a launch spreads its blocks over a pool.
 
 mod available;
+mod grid;
 mod module;
 mod run;
 mod shadow;
@@ -19,11 +20,15 @@ use super::checker::{self, Caller};
 use super::driver::{DeviceInfo, Driver, FoundDevice, MemoryKind, Pattern};
 use super::kind::Backend;
 use super::launch::{Function, Launch};
+use super::properties::Properties;
 use super::raw::Raw;
 use crate::error::{Error, Result, fail};
 
 /// As on AMD GPUs. `hipkiln/host_module.h` reserves this much.
 const SHARED_BYTES: u32 = 64 << 10;
+/// A kernel that synchronises its grid may have this many blocks on any CPU, and a few more on
+/// some. Each costs a thread.
+const COOPERATIVE_BLOCKS: usize = 256;
 
 struct Host {
     wave_size: u32,
@@ -43,7 +48,16 @@ pub(crate) fn device(wave_size: u32, threads: usize) -> FoundDevice {
         memory_bytes: physical_memory(),
         shared_bytes: SHARED_BYTES,
         max_block: [1024; 3],
-        integrated: false,
+        properties: Properties {
+            compute_units: threads as u32,
+            threads_per_unit: None,
+            clock_khz: None,
+            cache_bytes: None,
+            pci_address: None,
+            is_integrated: false,
+            has_cooperative_launch: true,
+            has_managed_memory: true,
+        },
         has_graphs: false,
         runtime: None,
     };
@@ -252,6 +266,13 @@ impl Driver for Host {
         // SAFETY: the module is live.
         let entry = unsafe { get::<Module>(module) }.symbol("run", &kernel.name)?;
         Ok(Function::new(entry, kernel))
+    }
+
+    unsafe fn blocks_per_unit(&self, function: &Function, _: u32, _: u32) -> Result<u32> {
+        if function.is_cooperative {
+            return Ok(COOPERATIVE_BLOCKS.div_ceil(self.threads) as u32);
+        }
+        Ok(1)
     }
 
     unsafe fn global(&self, module: Raw, name: &str) -> Result<Raw> {

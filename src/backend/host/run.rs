@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use rayon_core::ThreadPool;
 
+use super::grid::{self, Block};
 use super::shadow;
 use crate::backend::checker::{Caller, CheckedLaunch};
 use crate::backend::{Launch, Raw, Shape};
@@ -23,9 +24,12 @@ struct Buffer {
     is_writable: bool,
 }
 
+// SAFETY: it only names memory, which the launch's own contract governs.
+unsafe impl Sync for Buffer {}
+
 /// `hipkiln::Launch` of the same.
 #[repr(C)]
-struct Call {
+struct Call<'a> {
     arguments: *const u8,
     grid: [u32; 3],
     block: [u32; 3],
@@ -34,6 +38,8 @@ struct Call {
     argument_bytes: u32,
     buffer_count: u32,
     buffers: *const Buffer,
+    sync_grid: Option<extern "C" fn(&Block) -> *const c_char>,
+    grid_block: Option<&'a Block<'a>>,
 }
 
 /// Runs the blocks from `first` up to `end`. Returns null, or a message that lasts until the
@@ -46,6 +52,7 @@ pub(super) struct Run {
     arguments: Vec<u8>,
     shape: Shape,
     wave_size: u32,
+    is_cooperative: bool,
     checked: Option<Arc<CheckedLaunch>>,
 }
 
@@ -67,6 +74,7 @@ impl Run {
             arguments,
             shape: launch.shape,
             wave_size,
+            is_cooperative: launch.function.is_cooperative,
             checked: launch.checked.clone(),
         }
     }
@@ -74,7 +82,7 @@ impl Run {
     /// Runs the kernel to its end. `caller` is present for a launch that is checked.
     pub(super) fn execute(&self, pool: Option<&ThreadPool>, caller: Option<&Caller>) -> Result<()> {
         let (Some(checked), Some(caller)) = (&self.checked, caller) else {
-            return self.spread(pool);
+            return self.run_plain(pool);
         };
         if checked.kernel.is_none() {
             // Nothing is known of what a kernel that is not checked writes, so it may be all.
@@ -82,15 +90,15 @@ impl Run {
                 // SAFETY: the launch may write the buffer.
                 unsafe { shadow::mark(buffer.start, buffer.bytes, true) };
             }
-            return self.spread(pool);
+            return self.run_plain(pool);
         }
-        if let Some(mistake) = self.check(checked) {
+        if let Some(mistake) = self.check(checked)? {
             caller.report(checked, &mistake);
         }
         Ok(())
     }
 
-    fn call(&self, buffers: &[Buffer]) -> Call {
+    fn call(&self, buffers: &[Buffer]) -> Call<'static> {
         Call {
             arguments: self.arguments.as_ptr(),
             grid: self.shape.grid,
@@ -100,6 +108,8 @@ impl Run {
             argument_bytes: self.arguments.len() as u32,
             buffer_count: buffers.len() as u32,
             buffers: buffers.as_ptr(),
+            sync_grid: None,
+            grid_block: None,
         }
     }
 
@@ -108,8 +118,8 @@ impl Run {
         x * y * z
     }
 
-    /// Runs a checked kernel on this thread alone, so that its first mistake is always the same.
-    fn check(&self, checked: &CheckedLaunch) -> Option<String> {
+    /// Runs a checked kernel one block at a time, so that its first mistake is always the same.
+    fn check(&self, checked: &CheckedLaunch) -> Result<Option<String>> {
         let mut buffers = Vec::new();
         for buffer in &checked.buffers {
             buffers.push(Buffer {
@@ -121,12 +131,44 @@ impl Run {
                 is_writable: buffer.is_writable,
             });
         }
+        if self.is_cooperative {
+            return Ok(self.cooperate(&buffers, 1)?.into_iter().next());
+        }
         // SAFETY: the buffers outlive the call.
-        unsafe { self.run_blocks(&self.call(&buffers), 0, self.blocks()) }
+        Ok(unsafe { self.run_blocks(&self.call(&buffers), 0, self.blocks()) })
     }
 
-    /// Runs every block, on this thread and the pool's.
-    fn spread(&self, pool: Option<&ThreadPool>) -> Result<()> {
+    /// Runs a kernel that synchronises its grid, `width` blocks at a time. Gives the message of
+    /// each block that has one.
+    fn cooperate(&self, buffers: &[Buffer], width: usize) -> Result<Vec<String>> {
+        grid::run(self.blocks() as usize, width, |block| {
+            let call = Call {
+                sync_grid: Some(Block::sync_grid),
+                grid_block: Some(block),
+                ..self.call(buffers)
+            };
+            let number = block.number as u64;
+            // SAFETY: the buffers and the block outlive the call.
+            unsafe { self.run_blocks(&call, number, number + 1) }
+        })
+    }
+
+    /// Runs a kernel that is not checked.
+    fn run_plain(&self, pool: Option<&ThreadPool>) -> Result<()> {
+        let fault = if self.is_cooperative {
+            let width = 1 + pool.map_or(0, ThreadPool::current_num_threads);
+            self.cooperate(&[], width)?.into_iter().next()
+        } else {
+            self.spread(pool)
+        };
+        match fault {
+            Some(fault) => fail!(Driver, "a kernel failed on the host: {fault}"),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs every block, on this thread and the pool's. Gives the message of one that failed.
+    fn spread(&self, pool: Option<&ThreadPool>) -> Option<String> {
         let blocks = self.blocks();
         let threads = pool.map_or(0, ThreadPool::current_num_threads);
         let helpers = (threads as u64).min(blocks - 1);
@@ -161,10 +203,7 @@ impl Run {
             }),
             None => work(),
         }
-        match fault.get() {
-            Some(fault) => fail!(Driver, "a kernel failed on the host: {fault}"),
-            None => Ok(()),
-        }
+        fault.into_inner()
     }
 
     /// Gives the module's message if a block failed. What `call` points to must be live.

@@ -10,6 +10,7 @@ mod checks;
 mod ecal;
 mod gate;
 mod graphs;
+mod groups;
 mod halves;
 mod hamming;
 mod kernels;
@@ -37,6 +38,7 @@ fn main() -> Result<(), hipkiln::Error> {
         checks::CASES,
         ecal::CASES,
         graphs::CASES,
+        groups::CASES,
         halves::CASES,
         hamming::CASES,
         kernels::CASES,

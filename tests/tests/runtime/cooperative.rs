@@ -130,8 +130,8 @@ mod full {
             "-nogpuinc --offload-arch=gfx90a",
         );
         for (runtime, arguments, cause) in [
-            (Runtime::Hip52, &["4"][..], "which this HIP lacks"),
-            (Runtime::Hip63, &[MANY], "cannot run so many blocks at once"),
+            (Runtime::Hip52, &["4"][..], "no cooperative launch"),
+            (Runtime::Hip63, &[MANY], "100000 blocks must run at once"),
             (Runtime::Hip63, &["4", "captured"], "outside the capture"),
         ] {
             let mut run = blocks(runtime, "gfx90a", &project);
