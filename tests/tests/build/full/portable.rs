@@ -10,7 +10,7 @@ fn what_is_outside_the_subset_is_a_compile_error() {
 
     for (text, name) in [
         (
-            "__global__ void k(int *x) { *x = __builtin_amdgcn_workitem_id_x(); }",
+            "__global__ void k(int *x) { *x = __builtin_amdgcn_s_getpc(); }",
             "amdgcn",
         ),
         ("#include <hip/hip_ext.h>", "only for AMD targets"),
@@ -19,8 +19,8 @@ fn what_is_outside_the_subset_is_a_compile_error() {
             "64 bits",
         ),
         (
-            "__global__ void k(unsigned *x) { atomicInc(x, 5u); }",
-            "atomicInc",
+            "__global__ void k(float *x, hipTextureObject_t t) { *x = tex2D<float>(t, 0, 0); }",
+            "cannot make textures",
         ),
         (
             "__device__ int absent(); __global__ void k(int *x) { *x = absent(); }",
@@ -40,12 +40,17 @@ fn what_is_outside_the_subset_is_a_compile_error() {
 fn cudas_spellings_refuse_what_would_be_wrong() {
     let mut project = Project::default();
     project.env.insert("CXX", CLANG.into());
-    let text = "#include <cuda/std/limits>\n#include <cuda_fp16.h>\n\
-        __global__ void k(half *x) { *x = __ballot(1); *x = cuda::std::numeric_limits<half>::max(); }";
-    project.write("k.cu", text);
-    project
-        .sh("hipkiln build k.cu --cuda-spellings -t host")
-        .says(1, &["a whole wave", "built-in types"]);
+    for (value, cause) in [
+        ("__ballot(1)", "a whole wave"),
+        ("cuda::std::numeric_limits<half>::max()", "built-in types"),
+    ] {
+        let headers = "#include <cuda/std/limits>\n#include <cuda_fp16.h>";
+        let text = format!("{headers}\n__global__ void k(half *x) {{ *x = {value}; }}");
+        project.write("k.cu", text);
+        project
+            .sh("hipkiln build k.cu --cuda-spellings -t host")
+            .says(1, &[cause]);
+    }
 }
 
 /// Runs all of `k.hip`'s host module as the runtime would, with one block of four threads.
@@ -119,18 +124,14 @@ fn a_variants_macros_do_not_meet_our_headers() {
 }
 
 #[test]
-fn a_kernel_that_the_host_cannot_export_is_a_compile_error() {
-    let project = Project::default();
-
-    for text in [
-        "static __global__ void k() {}",
-        "namespace { __global__ void k() {} }",
-    ] {
-        project.write("k.hip", text);
-        project
-            .sh("hipkiln build k.hip -t host")
-            .says(1, &["not be static"]);
-    }
+fn the_host_exports_a_kernel_without_linkage() {
+    let text = "static __global__ void first() {}\nnamespace { __global__ void second(int) {} }";
+    let project = Project::with(&[("k.hip", text)]);
+    project.build("k.hip -t host");
+    project
+        .sh("hipkiln inspect kernels/k/host.co")
+        .ok()
+        .shows(&["first", "second"]);
 }
 
 #[test]

@@ -57,6 +57,12 @@ struct alignas(4) __half2_raw {
 
 HIPKILN_SMALL __half2 __half2half2(__half a) { return {a, a}; }
 
+template <class = void> static __device__ inline float amd_mixed_dot(__half2 a, __half2 b, float start, bool saturates)
+{
+    float sum = fmaf(a.y, b.y, fmaf(a.x, b.x, start));
+    return saturates ? __saturatef(sum) : sum;
+}
+
 #ifndef HIP_NO_HALF
 using half = __half;
 using half2 = __half2;

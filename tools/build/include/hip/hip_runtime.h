@@ -2,8 +2,12 @@
 // Names in capitals are reserved or prefixed here, as users' macros come first.
 #pragma once
 
+#include <assert.h>
+#include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <string.h>
 
 // Sources choose their device code by these.
 #define __HIPCC__ 1
@@ -13,6 +17,24 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];
 
+#define hipThreadIdx_x threadIdx.x
+#define hipThreadIdx_y threadIdx.y
+#define hipThreadIdx_z threadIdx.z
+#define hipBlockIdx_x blockIdx.x
+#define hipBlockIdx_y blockIdx.y
+#define hipBlockIdx_z blockIdx.z
+#define hipBlockDim_x blockDim.x
+#define hipBlockDim_y blockDim.y
+#define hipBlockDim_z blockDim.z
+#define hipGridDim_x gridDim.x
+#define hipGridDim_y gridDim.y
+#define hipGridDim_z gridDim.z
+
+#define HIPKILN_INLINE static __device__ inline
+// A template costs little until it is used, and gives way to a source's own or the C library's.
+#define HIPKILN_SPARE template <class = void> __device__ inline
+#define HIPKILN_SITE int site = __builtin_LINE()
+
 #ifdef __CUDA__
 #include <hipkiln/cuda.h>
 #include <hipkiln/cuda_math.h>
@@ -20,4 +42,22 @@
 #include <hipkiln/host.h>
 #endif
 
-#include <hipkiln/intrinsics.h>
+#include <hipkiln/maths.h>
+
+#include <hipkiln/atomics.h>
+#include <hipkiln/bits.h>
+#include <hipkiln/cache_hints.h>
+#include <hipkiln/conversions.h>
+#include <hipkiln/left_out.h>
+#include <hipkiln/runtime_api.h>
+#include <hipkiln/waves.h>
+
+#ifdef HIPKILN_HOST
+#include <hipkiln/amdgcn.h>
+#include <hipkiln/as_clang.h>
+#include <hipkiln/matrix_cores.h>
+#endif
+
+#undef HIPKILN_SITE
+#undef HIPKILN_SPARE
+#undef HIPKILN_INLINE

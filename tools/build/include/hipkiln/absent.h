@@ -1,3 +1,3 @@
 // Stands in for each of HIP's headers that `host` and `sm_NN` lack. Without it, a ROCm on the
 // system's include path would be read, and would blame something else.
-#error "hipkiln has this HIP header only for AMD targets: `host` and `sm_NN` have <hip/hip_runtime.h>, <hip/hip_fp16.h> and <hip/hip_bf16.h>. Include it under #ifdef __AMDGPU__, or build this source for gfx* only"
+#error "hipkiln has this HIP header only for AMD targets, and not for `host` or `sm_NN`. Include it under #ifdef __AMDGPU__, or build this source for gfx* only"

@@ -257,6 +257,8 @@ HIPKILN_MATH double erf(double x)
 
 HIPKILN_MATH double erfc(double x) { return x < 1 ? 1 - erf(x) : hipkiln::large_erfc(x); }
 
+#include <hipkiln/cuda_math_rare.h>
+
 #define HIPKILN_ROUNDED(name, parameters, ...)                                                     \
     HIPKILN_MATH float name parameters(float) { return name(__VA_ARGS__); }                        \
     HIPKILN_MATH float name##f parameters(float) { return name(__VA_ARGS__); }

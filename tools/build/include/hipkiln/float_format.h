@@ -3,13 +3,11 @@
 #pragma once
 
 #include <hip/hip_runtime.h>
+#include <hipkiln/rounding.h>
 
 #define HIPKILN_SMALL __host__ __device__ inline
 
 namespace hipkiln {
-
-// To nearest even, towards zero, down and up, named as the conversions are.
-enum class Rounding { rn, rz, rd, ru };
 
 template <class _Tp> struct Layout;
 template <> struct Layout<float> {
@@ -143,19 +141,6 @@ template <class _Tp> HIPKILN_SMALL double from_integer(_Tp n)
     if (size >> 53)
         size = (size | ((size & 2047) + 2047)) & ~uint64_t(2047);
     return sizeof n < 8 ? double(n) : negative ? -double(size) : double(size);
-}
-
-// As on a GPU, a number out of range gives the nearest integer, and NaN gives 0.
-template <class _Tp> HIPKILN_SMALL _Tp to_integer(float x, Rounding how = Rounding::rz)
-{
-    constexpr bool is_signed = _Tp(-1) < _Tp(1);
-    constexpr _Tp most = _Tp(~uint64_t(0) >> (64 - 8 * sizeof(_Tp) + is_signed)), least = _Tp(~most);
-    x = how == Rounding::rn   ? __builtin_rintf(x)
-        : how == Rounding::rd ? __builtin_floorf(x)
-        : how == Rounding::ru ? __builtin_ceilf(x)
-                              : x;
-    // Without the test for a fraction, g++ 12 makes -0 of it when the result becomes a float again.
-    return !(x <= -1 || x >= 1) ? 0 : x >= float(most) ? most : x <= float(least) ? least : _Tp(x);
 }
 
 } // namespace hipkiln

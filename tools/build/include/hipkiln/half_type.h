@@ -72,7 +72,7 @@ HIPKILN_DIRECTED(rz) HIPKILN_DIRECTED(rd) HIPKILN_DIRECTED(ru)
 #define HIPKILN_INTEGER(name, _Tp, how)                                                            \
     HIPKILN_SMALL _Tp HIPKILN_NAME(__, 2##name##_##how)(HIPKILN_A)                                 \
     {                                                                                              \
-        return hipkiln::to_integer<_Tp>(a, hipkiln::Rounding::how);                                \
+        return hipkiln::to_integer<_Tp>(float(a), hipkiln::Rounding::how);                         \
     }                                                                                              \
     HIPKILN_SMALL HIPKILN_ONE HIPKILN_NAME(__##name##2, _##how)(_Tp n)                             \
     {                                                                                              \
@@ -142,6 +142,11 @@ HIPKILN_SMALL bool operator!=(HIPKILN_AB) { return __hneu(a, b); }
 
 HIPKILN_SMALL bool __hisnan(HIPKILN_A) { return HIPKILN_FORMAT::is_nan(HIPKILN_BITS(a)); }
 HIPKILN_SMALL HIPKILN_TWO __hisnan2(HIPKILN_A2) { return {float(__hisnan(a.x)), float(__hisnan(a.y))}; }
+
+template <class = void> HIPKILN_SMALL HIPKILN_TWO __hisinf2(HIPKILN_A2)
+{
+    return {float(__hisinf(a.x)), float(__hisinf(a.y))};
+}
 
 // Sources often define the `_nan` forms themselves, and their own then win over these templates.
 #define HIPKILN_EXTREME(name, choose)                                                              \

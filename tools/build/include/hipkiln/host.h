@@ -1,7 +1,11 @@
 // HIP's qualifiers and built-ins on the CPU. host_block.h runs the threads.
 #pragma once
 
+#include <cstdio>
 #include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <time.h>
 
 #include <hipkiln/types.h>
 
@@ -19,6 +23,9 @@
 #define __device__
 #define __host__
 #define __constant__
+#define __managed__
+// It cannot be an attribute, as the C++ library has it within attributes of its own.
+#define __noinline__
 // A block stays on one CPU thread from start to end.
 #ifdef HIPKILN_CHECKED
 // Twice the size of the largest array leaves a gap after each, in which the checker sees an overrun.
@@ -80,6 +87,8 @@ struct Meeting {
 // With the line negated, it waits for just those lanes that come there.
 // A kernel that cannot reach this function runs as a plain loop.
 extern "C" const hipkiln::Meeting &hipkiln_meet(int site, uint64_t value, uint64_t mask = ~0ull);
+// Ends the launch with this fault.
+extern "C" [[noreturn]] void hipkiln_stop(const char *why);
 
 namespace hipkiln {
 
@@ -104,12 +113,51 @@ template <class _Tp> static _Tp read_lane(uint64_t mask, _Tp value, int lane, in
     return value;
 }
 
+// Calls `visit` with the number and the value of each lane, in order.
+template <class _Tp, class _Fp> static void for_each_lane(uint64_t mask, _Tp value, int site, _Fp visit)
+{
+    static_assert(sizeof value <= 8, "a wave operation takes one number");
+    uint64_t rest = ballot(mask, true, site), bits = 0;
+    __builtin_memcpy(&bits, &value, sizeof value);
+    for (const Meeting &meeting = hipkiln_meet(site, bits, mask); rest; rest &= rest - 1) {
+        __builtin_memcpy((void *)&value, &meeting.lanes[__builtin_ctzll(rest)], sizeof value);
+        visit(__builtin_ctzll(rest), value);
+    }
+}
+
 } // namespace hipkiln
 
 inline void __syncthreads() { hipkiln_meet(HIPKILN_BARRIER, 0); }
 inline int __syncthreads_count(int vote) { return hipkiln_meet(HIPKILN_BARRIER, vote != 0).votes; }
 inline void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+HIPKILN_SPARE void __threadfence_system() { __threadfence(); }
+
+// The clocks count nanoseconds, and all blocks run on one compute unit.
+HIPKILN_SPARE long long wall_clock64()
+{
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000ll + now.tv_nsec;
+}
+HIPKILN_SPARE long long clock64() { return wall_clock64(); }
+HIPKILN_SPARE unsigned __smid() { return 0; }
+
+// A GPU's output has appeared when its kernel has ended, where the C library would keep it.
+extern "C" [[gnu::format(printf, 1, 2)]] inline int hipkiln_printf(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int bytes = vprintf(format, arguments);
+    va_end(arguments);
+    fflush(stdout);
+    return bytes;
+}
+namespace std {
+using ::hipkiln_printf;
+}
+#undef printf
+#define printf(...) hipkiln_printf(__VA_ARGS__)
 
 // A loop that calls the C library is not vectorised. These two have no call and no branch.
 namespace hipkiln {

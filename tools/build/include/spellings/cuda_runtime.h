@@ -6,6 +6,9 @@
 
 #include <hip/hip_runtime.h>
 
+#include <hipkiln/cache_hints.h>
+#include <hipkiln/cuda_runtime_names.h>
+
 #define HIPKILN_CUDA_SPELLINGS 1
 
 // Sources leave out their kernels for half precision and bfloat16 below this value. What it
@@ -98,6 +101,12 @@ constexpr int __hipkiln_warp_size = 32;
 #define __any(...) HIPKILN_WHOLE_WAVE
 #define __all(...) HIPKILN_WHOLE_WAVE
 #define __lane_id() HIPKILN_WHOLE_WAVE
+#define __ballot64(...) HIPKILN_WHOLE_WAVE
+#define __lanemask_eq() HIPKILN_WHOLE_WAVE
+#define __lanemask_lt() HIPKILN_WHOLE_WAVE
+#define __lanemask_gt() HIPKILN_WHOLE_WAVE
+#define __match_any(...) HIPKILN_WHOLE_WAVE
+#define __match_all(...) HIPKILN_WHOLE_WAVE
 #define __match_any_sync(...) HIPKILN_WHOLE_WAVE
 #define __match_all_sync(...) HIPKILN_WHOLE_WAVE
 #define __reduce_add_sync(...) HIPKILN_WHOLE_WAVE
@@ -122,11 +131,6 @@ template <class = void> HIPKILN_INLINE void __trap() { __builtin_trap(); }
 HIPKILN_UNSIGNED(int) HIPKILN_UNSIGNED(long) HIPKILN_UNSIGNED(long long)
 #undef HIPKILN_UNSIGNED
 #undef HIPKILN_MIXED
-#endif
-
-#ifdef __NVPTX__
-HIPKILN_INLINE void *memcpy(void *to, const void *from, size_t bytes) { return __builtin_memcpy(to, from, bytes); }
-HIPKILN_INLINE void *memset(void *to, int byte, size_t bytes) { return __builtin_memset(to, byte, bytes); }
 #endif
 
 template <class = void>

@@ -6,12 +6,12 @@ use std::path::Path;
 use hipkiln_engine::actions::compile::Compilation;
 use hipkiln_engine::base::paths;
 use hipkiln_engine::error::{Doing, Error};
-use hipkiln_engine::graph::{Failure, Produced, Run};
+use hipkiln_engine::graph::{Cause, Failure, Produced, Run};
 
 use super::flags::is_for_gcov;
 use super::headers::PORTABLE;
-use super::passes;
 use super::source::Source;
+use super::{passes, translate};
 
 pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure> {
     let context = run.context;
@@ -32,9 +32,25 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
         scratch: &create_folder(run, uses_gcov)?,
         output: &run.files.path("so"),
     };
-    passes::compile(&source, &mut |args| run.driver(&step.program, args, &[]))?;
+    let compiler = &mut |args| run.driver(&step.program, args, &[]);
+    // Most sources are plain C++, and should not pay for being translated.
+    let is_translated = match passes::compile(&source, compiler) {
+        Ok(()) => false,
+        Err(Failure::Exit {
+            cause: Cause::Rejected,
+            ..
+        }) => true,
+        Err(failure) => return Err(failure),
+    };
+    if is_translated {
+        passes::compile(&source, &mut |args| translate::run(args, &source, compiler))?;
+    }
 
     let mut produced = run.produced(source.output)?;
+    if is_translated && run.obstacle_to_observing().is_some() {
+        // Its key would come from preprocessing it with other macros.
+        produced.uncacheable = Some("it has host code, and cannot be observed here".into());
+    }
     if uses_gcov {
         produced.uncacheable = Some("gcov needs the files of this very compile".into());
     }

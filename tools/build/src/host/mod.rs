@@ -12,6 +12,8 @@ mod passes;
 mod probe;
 mod sites;
 mod source;
+mod tokens;
+mod translate;
 
 use hipkiln_engine::base::digest::{Digest, Key};
 
@@ -20,7 +22,7 @@ pub use self::compiler::{compiler_words, host_compiler};
 pub use self::flags::flags;
 
 /// The text of every file in this folder.
-const CODE: [&str; 10] = [
+const CODE: &[&str] = &[
     include_str!("checked.rs"),
     include_str!("compiler.rs"),
     include_str!("flags.rs"),
@@ -31,6 +33,8 @@ const CODE: [&str; 10] = [
     include_str!("probe.rs"),
     include_str!("sites.rs"),
     include_str!("source.rs"),
+    include_str!("tokens.rs"),
+    include_str!("translate.rs"),
 ];
 
 /// Changes whenever the commands do, or a header that they read. No depfile names those that only

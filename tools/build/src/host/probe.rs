@@ -7,7 +7,7 @@ use hipkiln_engine::base::paths::contains;
 use hipkiln_engine::error::{AnyError, Error};
 use object::{
     Architecture, File, Object, ObjectSection, ObjectSymbol, RelocationTarget, Section,
-    SectionFlags, Symbol, SymbolFlags, SymbolKind, elf,
+    SectionFlags, SectionIndex, Symbol, SymbolFlags, SymbolKind, elf,
 };
 
 use super::headers::PORTABLE;
@@ -16,6 +16,9 @@ type Result<T, E = AnyError> = std::result::Result<T, E>;
 
 /// The most threads that a block may have.
 const MOST_THREADS: u64 = 1024;
+
+/// How a demangled name spells a namespace that has none.
+const UNNAMED: &str = "(anonymous namespace)::";
 
 /// What the first pass has shown.
 pub(super) struct Probed {
@@ -50,7 +53,7 @@ fn read_symbols(object: &[u8]) -> Result<Probed> {
         exports.extend(export(&file, &symbol)?);
     }
 
-    let mut entry_points = String::new();
+    let mut entry_points = weaken_host_symbols(&file)?;
     for word in words_after_the_source() {
         entry_points += &format!("#undef {word}\n");
     }
@@ -69,14 +72,13 @@ fn read_symbols(object: &[u8]) -> Result<Probed> {
 fn export(file: &File, symbol: &Symbol) -> Result<Option<String>> {
     let name = symbol.name()?;
     let line = match symbol.kind() {
-        SymbolKind::Text if symbol.is_local() && is_retained(file, symbol) => {
-            format!("#error kernel {name} must not be static or in an unnamed namespace")
-        }
-        _ if symbol.is_local() => return Ok(None),
         SymbolKind::Tls if symbol.is_undefined() => format!("HIPKILN_SHARED({name})"),
         SymbolKind::Data if is_variable(file, symbol) => format!("HIPKILN_GLOBAL({name})"),
-        SymbolKind::Text if is_kernel(symbol) => {
-            let reach = reach(file, symbol)?;
+        SymbolKind::Text if is_kernel(file, symbol) => {
+            let reach = reach(file, symbol.section_index())?;
+            if reach.throws {
+                return Ok(Some(format!("#error kernel {name} throws an exception")));
+            }
             let mut line = format!(
                 "HIPKILN_KERNEL({name}, {}, {}, {}, {})",
                 reach.synchronises,
@@ -92,6 +94,34 @@ fn export(file: &File, symbol: &Symbol) -> Result<Option<String>> {
         _ => return Ok(None),
     };
     Ok(Some(line))
+}
+
+/// Lets a source with launch code link: what neither a kernel nor a constructor of a variable can
+/// reach need not be defined.
+fn weaken_host_symbols(file: &File) -> Result<String> {
+    let mut roots = Vec::new();
+    for symbol in file.symbols() {
+        if symbol.kind() == SymbolKind::Text && is_kernel(file, &symbol) {
+            roots.extend(symbol.section_index());
+        }
+    }
+    for section in file.sections() {
+        let name = section.name()?;
+        if name.starts_with(".init_array") || name.starts_with(".fini_array") {
+            roots.push(section.index());
+        }
+    }
+    let needed = reach(file, roots)?.undefined;
+    let mut text = String::from("#ifdef HIPKILN_TRANSLATED\n");
+    for symbol in file.symbols() {
+        let name = symbol.name()?;
+        // The linker makes those that start with `_GLOBAL_`.
+        let is_ours = name.starts_with("hipkiln_") || name.starts_with("_GLOBAL_");
+        if symbol.is_undefined() && !is_shared(&symbol) && !is_ours && !needed.contains(name) {
+            text += &format!("asm(\".weak {name}\");\n");
+        }
+    }
+    Ok(text + "#endif\n")
 }
 
 /// A launch bound is the number of no-op instructions before the kernel.
@@ -177,8 +207,11 @@ fn is_retained(file: &File, symbol: &Symbol) -> bool {
     }
 }
 
-/// `__global__` gives a function protected visibility.
-fn is_kernel(symbol: &Symbol) -> bool {
+/// `__global__` gives a function protected visibility. A static one has none, but is retained.
+fn is_kernel(file: &File, symbol: &Symbol) -> bool {
+    if symbol.is_local() {
+        return is_retained(file, symbol);
+    }
     let SymbolFlags::Elf { st_other, .. } = symbol.flags() else {
         return false;
     };
@@ -197,15 +230,20 @@ struct Reach {
     /// It has a barrier for the whole grid.
     is_cooperative: bool,
     shared_bytes: u64,
+    /// It has a `throw` outside the C++ library.
+    throws: bool,
+    /// The symbols that it needs from elsewhere.
+    undefined: HashSet<String>,
 }
 
 /// Every function and variable has a section of its own, so relocations are the call graph.
-fn reach(file: &File, kernel: &Symbol) -> Result<Reach> {
+fn reach(file: &File, roots: impl IntoIterator<Item = SectionIndex>) -> Result<Reach> {
     let mut reach = Reach::default();
-    let mut seen: HashSet<_> = kernel.section_index().into_iter().collect();
+    let mut seen: HashSet<_> = roots.into_iter().collect();
     let mut pending: Vec<_> = seen.iter().copied().collect();
     while let Some(section) = pending.pop() {
-        for (_, relocation) in file.section_by_index(section)?.relocations() {
+        let caller = file.section_by_index(section)?;
+        for (_, relocation) in caller.relocations() {
             let RelocationTarget::Symbol(index) = relocation.target() else {
                 continue;
             };
@@ -218,7 +256,11 @@ fn reach(file: &File, kernel: &Symbol) -> Result<Reach> {
             if name == "hipkiln_meet" || name == "hipkiln_stop" {
                 reach.synchronises = true;
             }
+            if name == "__cxa_throw" && !is_of_library(caller.name()?) {
+                reach.throws = true;
+            }
             let Some(section) = symbol.section_index() else {
+                reach.undefined.insert(name.into());
                 continue;
             };
             if !seen.insert(section) {
@@ -233,6 +275,12 @@ fn reach(file: &File, kernel: &Symbol) -> Result<Reach> {
     Ok(reach)
 }
 
+/// Whether a function's section is named after one in the namespace `std`.
+fn is_of_library(section: &str) -> bool {
+    let name = section.trim_start_matches(".text._Z");
+    name.trim_start_matches(['N', 'K']).starts_with("St")
+}
+
 /// A C++ expression for the address of the kernel with this symbol.
 fn address_of(symbol: &str) -> Result<String> {
     if !symbol.starts_with("_Z") {
@@ -242,11 +290,14 @@ fn address_of(symbol: &str) -> Result<String> {
     let whole = parsed.demangle_with_options(&DemangleOptions::new().no_return_type())?;
     let name =
         parsed.demangle_with_options(&DemangleOptions::new().no_return_type().no_params())?;
-    Ok(match whole.strip_prefix(&name) {
+    // With `::`, a function of the same name outside the unnamed namespace would be taken instead.
+    let scope = if name.starts_with(UNNAMED) { "" } else { "::" };
+    let address = match whole.strip_prefix(&name) {
         // A template's arguments pick it out, and its parameters may not read back as C++.
         Some(parameters) if !name.ends_with('>') => {
-            format!("hipkiln::overload<void{parameters}>(&::{name})")
+            format!("hipkiln::overload<void{parameters}>(&{scope}{name})")
         }
-        _ => format!("&::{name}"),
-    })
+        _ => format!("&{scope}{name}"),
+    };
+    Ok(address.replace(UNNAMED, ""))
 }

@@ -1,0 +1,47 @@
+// The common ones of HIP's mathematical constants.
+#pragma once
+
+#define HIP_PI 3.14159265358979323846
+#define HIP_PI_F float(HIP_PI)
+#define HIP_PIO2 1.57079632679489661923
+#define HIP_PIO2_F float(HIP_PIO2)
+#define HIP_PIO4 0.78539816339744830962
+#define HIP_PIO4_F float(HIP_PIO4)
+#define HIP_3PIO4 2.35619449019234492885
+#define HIP_3PIO4_F float(HIP_3PIO4)
+#define HIP_2_OVER_PI 0.63661977236758134308
+#define HIP_2_OVER_PI_F float(HIP_2_OVER_PI)
+#define HIP_SQRT_TWO 1.41421356237309504880
+#define HIP_SQRT_TWO_F float(HIP_SQRT_TWO)
+#define HIP_SQRT_HALF 0.70710678118654752440
+#define HIP_SQRT_HALF_F float(HIP_SQRT_HALF)
+#define HIP_THIRD 0.33333333333333333333
+#define HIP_THIRD_F float(HIP_THIRD)
+#define HIP_L2E 1.44269504088896340736
+#define HIP_L2E_F float(HIP_L2E)
+#define HIP_L2T 3.32192809488736234787
+#define HIP_L2T_F float(HIP_L2T)
+#define HIP_LG2 0.30102999566398119521
+#define HIP_LG2_F float(HIP_LG2)
+#define HIP_LGE 0.43429448190325182765
+#define HIP_LGE_F float(HIP_LGE)
+#define HIP_LN2 0.69314718055994530942
+#define HIP_LN2_F float(HIP_LN2)
+#define HIP_LNT 2.30258509299404568402
+#define HIP_LNT_F float(HIP_LNT)
+#define HIP_LNPI 1.14472988584940017414
+#define HIP_LNPI_F float(HIP_LNPI)
+#define HIP_ZERO 0.0
+#define HIP_ZERO_F float(HIP_ZERO)
+#define HIP_NEG_ZERO (-0.0)
+#define HIP_NEG_ZERO_F float(HIP_NEG_ZERO)
+#define HIP_ONE 1.0
+#define HIP_ONE_F float(HIP_ONE)
+#define HIP_INF __builtin_inf()
+#define HIP_INF_F float(HIP_INF)
+#define HIP_NAN __builtin_nan("")
+#define HIP_NAN_F float(HIP_NAN)
+#define HIP_MAX_NORMAL_F __FLT_MAX__
+#define HIP_MIN_DENORM_F __FLT_DENORM_MIN__
+#define HIP_MIN_DENORM __DBL_DENORM_MIN__
+#define HIP_SQRT_2_OVER_PI_F 0.79788456f
