@@ -10,7 +10,13 @@ use crate::tier::require_full;
 use crate::tools::{CLANG, binaries, repo, rocm};
 
 /// The packages whose build scripts compile kernels.
-const WITH_KERNELS: [&str; 4] = ["hipkiln", "hipkiln-conformance", "saxpy", "decoder"];
+const WITH_KERNELS: [&str; 5] = [
+    "hipkiln",
+    "hipkiln-conformance",
+    "saxpy",
+    "saxpy-torch",
+    "decoder",
+];
 
 /// `cargo build` with the features and the environment that `cargo test` had.
 fn cargo_build() -> Command {

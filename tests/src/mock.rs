@@ -150,9 +150,10 @@ fn build_programs() -> &'static [PathBuf] {
     require_full("the mock GPU");
     FOLDERS.get_or_init(|| {
         let mut cargo = Variant::Gpu.cargo_build();
-        for program in ["hipkiln", "conformance", "saxpy", "decoder"] {
+        for program in ["hipkiln", "conformance", "saxpy", "decoder", "hiprtc"] {
             cargo.args(["--bin", program]);
         }
+        cargo.arg("--lib");
         for example in ["blocks", "load", "neighbour"] {
             cargo.args(["--example", example]);
         }

@@ -7,7 +7,7 @@ use hipkiln::ErrorKind::Invalid;
 use hipkiln::{Backend, Device, Error, Grid};
 
 use crate::streams::busy;
-use crate::support::{Outcome, after_slow, cases, code, kernel, refused, vendor_library};
+use crate::support::{Outcome, after_slow, cases, code, kernel, refused, vendor_function};
 
 cases![
     a_graph_runs_only_when_launched_and_keeps_what_it_uses,
@@ -106,12 +106,8 @@ fn another_librarys_calls_are_captured_or_refused(device: &Device) -> Outcome {
         return Ok(());
     }
     type Fill = unsafe extern "C" fn(*mut u32, u32, usize, *mut c_void) -> i32;
-    let (library, address) = (vendor_library(device), words.as_ptr());
-    let fill: Fill = unsafe {
-        *library
-            .get(b"hipMemsetD32Async")
-            .or(library.get(b"cuMemsetD32Async"))?
-    };
+    let address = words.as_ptr();
+    let fill: Fill = unsafe { vendor_function(device, ["hipMemsetD32Async", "cuMemsetD32Async"]) };
     let (mut graph, status) = device.capture(|stream| {
         stream.enqueue((&mut words,), |raw| unsafe { fill(address, 9, 2, raw) })
     })?;

@@ -2,7 +2,8 @@
 
 use hipkiln::{Backend, Device, ErrorKind, Grid, HostOptions};
 
-use crate::support::{Outcome, cases, kernel, launch, refused};
+use crate::streams::busy;
+use crate::support::{Outcome, after_slow, cases, kernel, launch, refused};
 
 cases![
     tiles_keep_to_their_own_threads,
@@ -11,6 +12,8 @@ cases![
     the_largest_grid_that_fits_synchronises,
     a_grid_synchronises_with_cudas_spellings,
     a_grid_that_does_not_fit_cannot_synchronise,
+    a_grid_that_synchronises_keeps_the_order_of_its_stream,
+    a_grid_that_synchronises_is_captured_or_refused,
     a_group_that_cannot_meet_is_a_fault_on_the_host,
 ];
 
@@ -160,6 +163,47 @@ fn a_grid_that_does_not_fit_cannot_synchronise(device: &Device) -> Outcome {
             .launch(grid, (&mut cells, 0u32))?
     };
     assert!(cells.to_vec()?.into_iter().eq(0..(most + 1) * 40));
+    Ok(())
+}
+
+/// HIP runs a cooperative launch on a queue of the device's, and not on the stream's own.
+fn a_grid_that_synchronises_keeps_the_order_of_its_stream(device: &Device) -> Outcome {
+    if !can_cooperate(device)? {
+        return Ok(());
+    }
+    let mirror = kernel(device, "reductions/mirror_blocks")?;
+    let (mut first, mut second) = (device.zeros::<u32>(2)?, device.zeros::<u32>(2)?);
+    let mut seen = device.zeros::<u32>(3)?;
+    let stream = device.new_stream()?;
+    let state = busy(device, &stream)?;
+    stream.copy(&state, second.slice_mut(..1)?)?;
+    stream.copy(second.slice(..1)?, seen.slice_mut(..1)?)?;
+    unsafe { mirror.launch_on(&stream, Grid::new([2], [1]), (&mut first, &mut second))? };
+    stream.copy(&second, seen.slice_mut(1..)?)?;
+    assert_eq!(seen.to_vec()?, [after_slow(1), 1, 0]);
+    Ok(())
+}
+
+fn a_grid_that_synchronises_is_captured_or_refused(device: &Device) -> Outcome {
+    if !can_cooperate(device)? {
+        return Ok(());
+    }
+    let mirror = kernel(device, "reductions/mirror_blocks")?;
+    let (mut first, mut second) = (device.zeros::<u32>(3)?, device.zeros::<u32>(3)?);
+    let captured = device.capture(|stream| unsafe {
+        mirror.launch_on(stream, Grid::new([3], [1]), (&mut first, &mut second))
+    });
+    if device.runtime_version() >= Some((6, 0)) {
+        refused(
+            captured.map(drop),
+            ErrorKind::Invalid,
+            &["outside the capture"],
+        );
+        return Ok(());
+    }
+    let (mut graph, ()) = captured?;
+    unsafe { graph.launch(&device.stream()?)? };
+    assert_eq!(second.to_vec()?, [2, 1, 0]);
     Ok(())
 }
 

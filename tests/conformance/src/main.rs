@@ -13,7 +13,9 @@ mod graphs;
 mod groups;
 mod halves;
 mod hamming;
+mod hardware;
 mod kernels;
+mod managed;
 mod maths;
 mod memory;
 mod mistakes;
@@ -41,7 +43,9 @@ fn main() -> Result<(), hipkiln::Error> {
         groups::CASES,
         halves::CASES,
         hamming::CASES,
+        hardware::CASES,
         kernels::CASES,
+        managed::CASES,
         maths::CASES,
         memory::CASES,
         modules::CASES,

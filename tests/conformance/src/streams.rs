@@ -8,7 +8,7 @@ use hipkiln::{Buffer, Device, ErrorKind, Stream, Wait};
 
 use crate::kernels::{saxpy_stops_at_the_last_element, shared_memory_sums_a_block};
 use crate::support::{
-    Outcome, SLOW, after_slow, cases, kernel, one_thread, refused, vendor_library,
+    Outcome, SLOW, after_slow, cases, kernel, one_thread, refused, vendor_function,
 };
 
 cases![
@@ -156,12 +156,7 @@ fn raw_streams_and_pointers_go_out_and_in(device: &Device) -> Outcome {
     };
     // The driver's own fill stands for a call of rocBLAS.
     type Fill = unsafe extern "C" fn(*mut u32, u32, usize, *mut c_void) -> i32;
-    let library = vendor_library(device);
-    let fill: Fill = unsafe {
-        *library
-            .get(b"hipMemsetD32Async")
-            .or(library.get(b"cuMemsetD32Async"))?
-    };
+    let fill: Fill = unsafe { vendor_function(device, ["hipMemsetD32Async", "cuMemsetD32Async"]) };
     let (stream, address) = (unsafe { device.import_stream(raw)? }, tail.as_ptr());
     let _delay = busy(device, &owner)?;
     assert_eq!(

@@ -62,13 +62,15 @@ pub fn code_in(library: &[u8], target: Target, module: &str) -> Vec<u8> {
     archive.module(module).unwrap().unwrap()
 }
 
-/// The library that drives a GPU, which hipkiln has already loaded.
-pub fn vendor_library(device: &Device) -> libloading::Library {
-    let name = match device.runtime_version().unwrap() {
-        (major, _) if device.target().amd().is_some() => format!("libamdhip64.so.{major}"),
-        _ => "libcuda.so.1".into(),
+/// A function of type `F` in the library that drives a GPU, by HIP's name and by CUDA's. hipkiln
+/// keeps that library loaded.
+pub unsafe fn vendor_function<F: Copy>(device: &Device, [hip, cuda]: [&str; 2]) -> F {
+    let (file, name) = match device.runtime_version().unwrap() {
+        (major, _) if device.target().amd().is_some() => (format!("libamdhip64.so.{major}"), hip),
+        _ => ("libcuda.so.1".into(), cuda),
     };
-    unsafe { libloading::Library::new(name) }.unwrap()
+    let library = unsafe { libloading::Library::new(file) }.unwrap();
+    *unsafe { library.get(name.as_bytes()) }.unwrap()
 }
 
 /// Asserts an error of this kind, whose message holds all of `words`.

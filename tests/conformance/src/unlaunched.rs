@@ -3,7 +3,7 @@
 use hipkiln::ErrorKind::Invalid;
 use hipkiln::{Backend, Device};
 
-use crate::support::{Outcome, cases, refused, vendor_library};
+use crate::support::{Outcome, cases, refused, vendor_function};
 
 cases![
     captured_zeros_are_zeros_before_any_launch,
@@ -48,12 +48,8 @@ fn streams_work_after_a_spoilt_capture(device: &Device) -> Outcome {
         return Ok(());
     }
     type Wait = unsafe extern "C" fn() -> i32;
-    let library = vendor_library(device);
-    let wait: Wait = unsafe {
-        *library
-            .get(b"hipDeviceSynchronize")
-            .or(library.get(b"cuCtxSynchronize"))?
-    };
+    let wait: Wait =
+        unsafe { vendor_function(device, ["hipDeviceSynchronize", "cuCtxSynchronize"]) };
     let mut buffer = device.zeros::<u32>(2)?;
     assert!(
         device

@@ -1,4 +1,4 @@
-//! Kernels that synchronise their whole grid, on the mock driver.
+//! Kernels that synchronise their whole grid: finding them, and launching them on the mock driver.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -94,6 +94,36 @@ fn a_grid_barrier_behind_a_pointer_is_found() {
         );
         let found = cooperative_kernels(&code);
         assert!(found.contains(&"plain_pointer".into()) && !found.contains(&"plain".into()));
+    }
+}
+
+#[test]
+fn a_grid_barrier_is_found_in_ptx_and_in_host_modules() {
+    let project = Project::default();
+    let text = r#"
+        #include <hip/hip_cooperative_groups.h>
+        namespace cg = cooperative_groups;
+        #define KERNEL extern "C" __global__ void
+        #define APART __device__ __attribute__((noinline))
+        APART int inner() { cg::this_grid().sync(); return cg::this_grid().size(); }
+        APART void outer(int *x) { *x = inner(); }
+        APART void any_group(cg::thread_group group) { group.sync(); }
+        __device__ void (*unknown)(int *) = outer;
+        KERNEL plain(int *x) { any_group(cg::this_thread_block()); *x = cg::this_grid().size(); }
+        KERNEL sync_itself(int *x) { *x = 1; cg::this_grid().sync(); ++*x; }
+        KERNEL sync_in_a_call(int *x) { outer(x); }
+        KERNEL sync_by_a_pointer(int *x) { unknown(x); }
+    "#;
+    project.write("k.hip", text);
+    for flags in ["", "-- -O0"] {
+        project
+            .sh(&format!("hipkiln build k.hip -t host,sm_90 {flags}"))
+            .ok();
+        for file in ["host.co", "sm_90.co"] {
+            let found = cooperative_kernels(&project.path("kernels/k").join(file));
+            let expected = ["sync_by_a_pointer", "sync_in_a_call", "sync_itself"];
+            assert_eq!(found, expected, "{file} {flags}");
+        }
     }
 }
 

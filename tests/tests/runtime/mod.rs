@@ -7,4 +7,5 @@ mod full {
     mod hip;
     mod library;
     mod loading;
+    mod recipes;
 }
