@@ -8,8 +8,8 @@ use bytemuck::Pod;
 use super::device::Device;
 use super::memory::Memory;
 use super::slice::{Slice, SliceMut, sliceable};
-use crate::backend::MemoryKind;
 use crate::backend::checker::{Caller, Identity};
+use crate::backend::{Backend, MemoryKind};
 use crate::error::{Result, fail};
 use crate::resources::uses::Access;
 
@@ -46,7 +46,17 @@ impl Device {
                  buffer, or pinned memory"
             );
         }
-        Managed::zeros(self, MemoryKind::Managed, len)
+        let managed = Managed::zeros(self, MemoryKind::Managed, len);
+        if self.backend() != Backend::Hip || self.runtime_version() < Some((7, 0)) {
+            return managed;
+        }
+        // HIP reports as a lack of memory that the driver cannot reserve addresses.
+        managed.map_err(|error| {
+            error.followed_by(
+                "; if that much is free, the amdgpu driver may be too old for this HIP's managed \
+                 memory: update it",
+            )
+        })
     }
 }
 

@@ -15,6 +15,9 @@ fn conforms(runtime: Runtime, version: &str) {
         "hip1::ecal_matches",
         "0 failed; 0 ignored",
     ];
+    if runtime == Runtime::Hip72 {
+        suite.env("MOCK_GPU_INTERFACE", "15");
+    }
     // These two take most of the time, and the first GPU runs them.
     suite.args([
         "--skip",
@@ -43,6 +46,14 @@ fn the_suite_passes_on_hip_6_3() {
 #[test]
 fn the_suite_passes_on_hip_7_2() {
     conforms(Runtime::Hip72, "7.2");
+}
+
+#[test]
+fn a_driver_too_old_for_managed_memory_is_named() {
+    let mut suite = Runtime::Hip72.command("conformance", "gfx90a:xnack-");
+    suite.env("MOCK_GPU_INTERFACE", "14");
+    let ran = suite.arg("hip0::managed_memory_is_used_in_place").run();
+    ran.exits(101).shows(&["amdgpu driver may be too old"]);
 }
 
 #[test]
