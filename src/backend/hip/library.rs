@@ -1,7 +1,9 @@
-//! Finding `libamdhip64`.
+//! Finding `libamdhip64`, in all the places where a build finds ROCm.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
+use hipkiln_object::rocm;
 use libloading::Library;
 
 use crate::backend::ffi;
@@ -28,7 +30,7 @@ pub(super) fn open() -> Result<OpenedLibrary> {
 
     let held = held();
     let is_shared = held.is_some();
-    let library = match held.or_else(below_rocm_path) {
+    let library = match held.or_else(|| first_below(&chosen_prefixes())) {
         Some(path) => open_chosen(&path)?,
         None => open_newest()?,
     };
@@ -49,7 +51,9 @@ fn open_chosen(path: &Path) -> Result<&'static Library> {
 
 fn open_newest() -> Result<&'static Library> {
     let mut causes = String::new();
-    for name in candidates(Path::new("/opt/rocm")) {
+    let mut names = candidates(Path::new("/opt/rocm"));
+    names.extend(first_below(&other_prefixes()));
+    for name in names {
         let cause = match ffi::open(&name) {
             Ok(library) => return Ok(library),
             Err(cause) => cause.to_string(),
@@ -96,16 +100,57 @@ pub(super) fn held() -> Option<PathBuf> {
     None
 }
 
-fn below_rocm_path() -> Option<PathBuf> {
-    let root = std::env::var_os("ROCM_PATH")?;
-    if root.is_empty() {
-        return None;
+/// The ROCms that the user has chosen: by a variable, or by entering a Python environment.
+fn chosen_prefixes() -> Vec<PathBuf> {
+    let mut prefixes = Vec::new();
+    for name in rocm::VARIABLES {
+        let prefix = env::var_os(name).unwrap_or_default();
+        if !prefix.is_empty() {
+            let of_pip = rocm::of_pip(&prefix.to_string_lossy());
+            prefixes.push(prefix.into());
+            prefixes.extend(of_pip.into_iter().map(PathBuf::from));
+        }
     }
-    for folder in FOLDERS {
-        for name in NAMES {
-            let path = Path::new(&root).join(folder).join(name);
-            if path.exists() {
-                return Some(path);
+    let mut of_pip = Vec::new();
+    if let Some(prefix) = prefix_of_named_compiler() {
+        of_pip.extend(rocm::of_pip(&prefix));
+    }
+    of_pip.extend(rocm::of_pip_on(&variable("PATH").unwrap_or_default()));
+    prefixes.extend(of_pip.into_iter().map(PathBuf::from));
+    prefixes
+}
+
+/// Where the loader does not look, such as `/opt/rocm-6.4.1` or a conda environment on `PATH`.
+fn other_prefixes() -> Vec<String> {
+    let mut prefixes = Vec::from_iter(prefix_of_named_compiler());
+    prefixes.extend(rocm::of_machine(""));
+    for folder in variable("PATH").unwrap_or_default().split(':') {
+        prefixes.extend(rocm::prefix_of(folder).map(String::from));
+    }
+    prefixes
+}
+
+fn prefix_of_named_compiler() -> Option<String> {
+    let folder = match variable("HIPKILN_CLANG") {
+        Some(clang) => clang.rsplit_once('/')?.0.to_owned(),
+        None => variable("HIP_CLANG_PATH")?,
+    };
+    rocm::prefix_of(&folder).map(String::from)
+}
+
+fn variable(name: &str) -> Option<String> {
+    let value = env::var_os(name).filter(|value| !value.is_empty())?;
+    Some(value.to_string_lossy().into_owned())
+}
+
+fn first_below(prefixes: &[impl AsRef<Path>]) -> Option<PathBuf> {
+    for prefix in prefixes {
+        for folder in FOLDERS {
+            for name in NAMES {
+                let path = prefix.as_ref().join(folder).join(name);
+                if path.exists() {
+                    return Some(path);
+                }
             }
         }
     }

@@ -7,6 +7,7 @@ mod format;
 pub mod kfd;
 pub mod library;
 mod processor;
+pub mod rocm;
 pub mod splice;
 mod target;
 

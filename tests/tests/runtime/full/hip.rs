@@ -1,5 +1,8 @@
 //! The `hip` back end on the mock driver: the suite, the choice of device, and each way to have none.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+
 use hipkiln_tests::mock::{self, Runtime};
 use hipkiln_tests::{Project, Run, binaries, binary, command, deps, repo};
 use serde_json::{Value, json};
@@ -285,6 +288,75 @@ fn a_missing_library_has_its_own_message() {
         .run()
         .exits(1)
         .shows(&["cannot load", "libamdhip64.so.7"]);
+}
+
+/// The release of HIP that a program loads with these variables, in which `@` is the project.
+fn runtime_with(project: &Project, variables: &[(&str, &str)]) -> String {
+    let mut devices = Runtime::Hip52.command("hipkiln", "gfx90a");
+    devices.env_remove("HIPKILN_CLANG");
+    for (name, value) in variables {
+        devices.env(name, value.replace('@', project.path("").to_str().unwrap()));
+    }
+    let listed = devices.args(["devices", "--json"]).run().ok().out;
+    let listed: Value = serde_json::from_str(&listed).unwrap();
+    listed["devices"][0]["runtime"]
+        .as_str()
+        .unwrap_or("none")
+        .into()
+}
+
+#[test]
+fn pips_runtime_is_found_however_a_build_finds_its_rocm() {
+    let project = Project::default();
+    let site = "venv/lib/python3.12/site-packages";
+    project.program("venv/bin/rocm-sdk", "#!/bin/sh\nexit 1\n");
+    project.write(
+        format!("{site}/_rocm_sdk_devel/include/hip/hip_runtime.h"),
+        "",
+    );
+    let core = project.path(format!("{site}/_rocm_sdk_core"));
+    symlink(deps().join("hip-6.3"), core).unwrap();
+    for variable in [
+        ("PATH", "@/venv/bin:/usr/bin"),
+        ("ROCM_PATH", "@/venv"),
+        ("ROCM_PATH", &format!("@/{site}/_rocm_sdk_devel")),
+        ("HIP_PATH", &format!("@/{site}/_rocm_sdk_core")),
+        ("HIPKILN_CLANG", "@/venv/bin/amdclang++"),
+        (
+            "HIP_CLANG_PATH",
+            &format!("@/{site}/_rocm_sdk_core/lib/llvm/bin"),
+        ),
+    ] {
+        assert_eq!(runtime_with(&project, &[variable]), "6.3", "{variable:?}");
+    }
+
+    fs::create_dir_all(project.path("old/lib")).unwrap();
+    let old = project.path("old/lib/libamdhip64.so.5");
+    symlink(Runtime::Hip52.library(), old).unwrap();
+    let both = [("PATH", "@/venv/bin:/usr/bin"), ("ROCM_PATH", "@/old")];
+    assert_eq!(runtime_with(&project, &both), "5.2");
+}
+
+#[test]
+fn a_rocm_that_the_loader_does_not_know_is_the_last_resort() {
+    let project = Project::default();
+    symlink(deps().join("hip-6.3"), project.path("rocm")).unwrap();
+    // The loader stops at these empty files, and so never reaches one that is installed.
+    for end in [".7", ".6", ".5", ""] {
+        project.write(format!("empty/libamdhip64.so{end}"), "");
+    }
+    let hidden = ("LD_LIBRARY_PATH", "@/empty");
+    for variable in [
+        ("PATH", "/usr/bin:@/rocm/bin"),
+        ("HIPKILN_CLANG", "@/rocm/llvm/bin/clang++"),
+    ] {
+        assert_eq!(runtime_with(&project, &[variable]), "5.2", "{variable:?}");
+        assert_eq!(
+            runtime_with(&project, &[variable, hidden]),
+            "6.3",
+            "{variable:?}"
+        );
+    }
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 mod bitcode;
 mod cures;
-mod pip;
 mod search;
 #[cfg(test)]
 mod tests;

@@ -6,15 +6,16 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
+use hipkiln_object::rocm::{self, COMPILER_FOLDERS, newest_first};
+
+use super::Toolchain;
 use super::bitcode::llvm_version;
-use super::version::{clang_version, newest_first};
-use super::{Toolchain, pip};
+use super::version::clang_version;
 use crate::base::paths::{canonical, file_name, is_program, join, which};
 use crate::base::variables::Variables;
 use crate::error::{Error, Result};
 
 const COMPILERS: [&str; 3] = ["amdclang++", "clang++", "clang"];
-const COMPILER_FOLDERS: [&str; 3] = ["lib/llvm/bin", "llvm/bin", "bin"];
 const BITCODE_FOLDERS: [&str; 8] = [
     "amdgcn/bitcode",
     "lib/llvm/amdgcn/bitcode",
@@ -59,7 +60,7 @@ impl Search<'_> {
         let mut chosen = named;
         if chosen.is_empty() {
             for prefix in &around_clang {
-                chosen.extend(pip::roots(prefix));
+                chosen.extend(rocm::of_pip(prefix));
             }
         }
         let choice = RocmChoice {
@@ -83,7 +84,7 @@ impl Search<'_> {
 
     fn named_prefixes(&self) -> Result<Vec<String>> {
         let mut prefixes = Vec::new();
-        for variable in ["ROCM_PATH", "HIP_PATH"] {
+        for variable in rocm::VARIABLES {
             let Some(prefix) = self.named(variable) else {
                 continue;
             };
@@ -92,16 +93,13 @@ impl Search<'_> {
             }
             prefixes.push(prefix);
         }
-        Ok(pip::with_roots(prefixes))
+        Ok(rocm::with_pip(prefixes))
     }
 
     fn installed_prefixes(&self) -> Vec<String> {
-        let root = self.root;
         // Like any program, a ROCm in the active Python environment comes before the machine's.
-        let mut prefixes = pip::roots_on(self.variables.path());
-        prefixes.push(format!("{root}/opt/rocm"));
-        prefixes.extend(newest_first(&format!("{root}/opt"), "rocm"));
-        prefixes.extend(newest_first(&format!("{root}/usr/lib64"), "rocm"));
+        let mut prefixes = rocm::of_pip_on(self.variables.path());
+        prefixes.extend(rocm::of_machine(self.root));
         prefixes
     }
 
@@ -125,7 +123,7 @@ impl Search<'_> {
                 }
             }
         }
-        pip::with_roots(prefixes)
+        rocm::with_pip(prefixes)
     }
 
     fn clang(&self, rocms: &[String], bitcode: Option<&str>) -> Result<String> {

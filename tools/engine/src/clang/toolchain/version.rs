@@ -1,17 +1,10 @@
 //! Tells the versions of a toolchain's parts from their names and files.
 
-use std::cmp::Reverse;
 use std::fs;
 
-use crate::base::paths::{canonical, file_name, join, names_in, parent};
+use hipkiln_object::rocm::numbers;
 
-/// The paths in a folder whose names start with `stem`, newest first.
-pub(super) fn newest_first(folder: &str, stem: &str) -> Vec<String> {
-    let mut names = names_in(folder);
-    names.retain(|name| name.starts_with(stem));
-    names.sort_by_key(|name| Reverse(numbers(name)));
-    names.iter().map(|name| join(folder, name)).collect()
-}
+use crate::base::paths::{canonical, file_name, join, names_in, parent};
 
 /// The major version of a clang, from its name or else from its resource folder.
 pub(super) fn clang_version(clang: &str) -> Option<u32> {
@@ -43,10 +36,4 @@ pub fn hip_version(prefix: &str) -> Option<String> {
 
 fn major(text: &str) -> Option<u32> {
     numbers(text).first().copied()
-}
-
-fn numbers(text: &str) -> Vec<u32> {
-    text.split(|c: char| !c.is_ascii_digit())
-        .filter_map(|number| number.parse().ok())
-        .collect()
 }
