@@ -14,8 +14,8 @@ class Saxpy:
 
     def __init__(self, library: str) -> None:
         self.launch = ctypes.CDLL(library).saxpy
-        place = [c_char_p, c_size_t, c_size_t]
-        self.launch.argtypes = [*place, c_float, c_void_p, c_void_p, c_uint32, Fail]
+        place = (c_char_p, c_size_t, c_size_t)
+        self.launch.argtypes = (*place, c_float, c_void_p, c_void_p, c_uint32, Fail)
         self.launch.restype = None
 
     def __call__(self, a: float, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

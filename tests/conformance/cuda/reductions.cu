@@ -23,7 +23,7 @@ extern "C" __global__ void reductions(const int *in, int *out)
     auto eight = cg::tiled_partition<8>(warp);
     int value = in[threadIdx.x];
     Range range = cg::reduce(warp, Range{double(value), value}, join);
-    out += 11 * threadIdx.x;
+    out += 14 * threadIdx.x;
     out[0] = sum_of(warp, value);
     out[1] = range.low;
     out[2] = range.high;
@@ -35,6 +35,10 @@ extern "C" __global__ void reductions(const int *in, int *out)
     out[8] = eight.ballot(value % 3 == 0);
     out[9] = eight.any(value == -7) + 2 * eight.all(value != -7);
     out[10] = 10 * eight.meta_group_size() + eight.meta_group_rank();
+    int is_same;
+    out[11] = eight.match_any(value % 3);
+    out[12] = eight.match_all(threadIdx.x / 12, is_same);
+    out[13] = is_same + 2 * cg::this_thread().size() + 4 * cg::this_thread().thread_rank();
 }
 
 #ifdef __NVPTX__

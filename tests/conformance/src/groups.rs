@@ -43,8 +43,11 @@ fn tiles_keep_to_their_own_threads(device: &Device) -> Outcome {
 }
 
 fn tiles_reduce_scan_and_vote(device: &Device) -> Outcome {
-    let ballot = |values: &[i32]| {
-        let bits = values.iter().rev().map(|value| i32::from(value % 3 == 0));
+    let ballot = |values: &[i32], rest: i32| {
+        let bits = values
+            .iter()
+            .rev()
+            .map(|value| i32::from(value % 3 == rest));
         bits.fold(0, |all, bit| all << 1 | bit)
     };
     let least = |values: &[i32]| *values.iter().min().unwrap();
@@ -53,12 +56,14 @@ fn tiles_reduce_scan_and_vote(device: &Device) -> Outcome {
     for threads in [128, 77] {
         let values: Vec<i32> = (0..threads).map(|i| -1 - i * 37 % 101).collect();
         let input = device.upload(&values)?;
-        let mut out = device.zeros::<[i32; 11]>(values.len())?;
+        let mut out = device.zeros::<[i32; 14]>(values.len())?;
         let grid = Grid::new([1], [threads as u32]);
         launch(device, "reductions/reductions", grid, (&input, &mut out))?;
         for (i, found) in out.to_vec()?.into_iter().enumerate() {
             let warp = values.chunks(32).nth(i / 32).unwrap();
             let eight = values.chunks(8).nth(i / 8).unwrap();
+            let first = i / 8 * 8;
+            let is_same = i32::from(first / 12 == (first + eight.len() - 1) / 12);
             let expected = [
                 warp.iter().sum(),
                 least(warp),
@@ -67,10 +72,13 @@ fn tiles_reduce_scan_and_vote(device: &Device) -> Outcome {
                 most(eight),
                 warp[..=i % 32].iter().sum(),
                 eight[..i % 8].iter().sum(),
-                ballot(warp),
-                ballot(eight),
+                ballot(warp, 0),
+                ballot(eight, 0),
                 if eight.contains(&-7) { 1 } else { 2 },
                 40 + i as i32 % 32 / 8,
+                ballot(eight, values[i] % 3),
+                is_same * ((1 << eight.len()) - 1),
+                is_same + 2,
             ];
             assert_eq!(found, expected, "thread {i} of {threads}");
         }

@@ -66,6 +66,13 @@ template <unsigned _Size> class thread_block_tile<_Size, void> : public thread_g
     static_assert(_Size && !(_Size & (_Size - 1)) && _Size <= hipkiln::groups::LARGEST_TILE,
                   "a tile's size must be a power of two, and no larger than a wave");
 
+    // A bit for each thread, by its rank in the tile.
+#ifdef HIPKILN_CUDA_SPELLINGS
+    using _Mask = unsigned;
+#else
+    using _Mask = unsigned long long;
+#endif
+
   public:
     static constexpr HIPKILN_INLINE unsigned size() { return _Size; }
     static constexpr HIPKILN_INLINE unsigned num_threads() { return _Size; }
@@ -100,17 +107,32 @@ template <unsigned _Size> class thread_block_tile<_Size, void> : public thread_g
         return shfl(value, thread_rank() ^ bits, site);
     }
 
-    // A bit for each thread, by its rank in the tile.
-#ifdef HIPKILN_CUDA_SPELLINGS
-    HIPKILN_INLINE unsigned ballot(int vote, HIPKILN_SITE) const
-#else
-    HIPKILN_INLINE unsigned long long ballot(int vote, HIPKILN_SITE) const
-#endif
+    HIPKILN_INLINE _Mask ballot(int vote, HIPKILN_SITE) const
     {
         return hipkiln::groups::ballot_in_tile(_Size, vote, site);
     }
     HIPKILN_INLINE int any(int vote, HIPKILN_SITE) const { return ballot(vote, site) != 0; }
     HIPKILN_INLINE int all(int vote, HIPKILN_SITE) const { return ballot(!vote, site) == 0; }
+
+    // The threads whose value has the same bits.
+    template <class _Tp> HIPKILN_INLINE _Mask match_any(_Tp value, HIPKILN_SITE) const
+    {
+        static_assert(sizeof value <= 8, "a match compares one number");
+        uint64_t bits = 0;
+        __builtin_memcpy(&bits, &value, sizeof value);
+        _Mask same = 0;
+        for (_Mask rest = ballot(1, site); rest; rest &= rest - 1) {
+            int rank = __builtin_ctzll(rest);
+            same |= _Mask(shfl(bits, rank, site) == bits) << rank;
+        }
+        return same;
+    }
+    template <class _Tp> HIPKILN_INLINE _Mask match_all(_Tp value, int &is_same, HIPKILN_SITE) const
+    {
+        _Mask present = ballot(1, site);
+        is_same = match_any(value, site) == present;
+        return is_same ? present : 0;
+    }
 
   protected:
     HIPKILN_INLINE thread_block_tile(unsigned rank, unsigned count)
@@ -156,6 +178,8 @@ HIPKILN_INLINE thread_group tiled_partition(const thread_group &parent, unsigned
     return thread_group(size);
 }
 
+HIPKILN_INLINE thread_block_tile<1> this_thread() { return tiled_partition<1>(this_thread_block()); }
+
 class grid_group {
     // HIP counts a grid's threads in 32 bits.
 #ifdef HIPKILN_CUDA_SPELLINGS
@@ -188,6 +212,7 @@ HIPKILN_INLINE grid_group this_grid() { return {}; }
 template <class _Gp> HIPKILN_INLINE void sync(const _Gp &group, HIPKILN_SITE) { group.sync(site); }
 template <class _Gp> HIPKILN_INLINE auto thread_rank(const _Gp &group) { return group.thread_rank(); }
 template <class _Gp> HIPKILN_INLINE auto group_size(const _Gp &group) { return group.size(); }
+template <class _Gp> HIPKILN_INLINE bool is_valid(const _Gp &group) { return group.is_valid(); }
 
 } // namespace cooperative_groups
 

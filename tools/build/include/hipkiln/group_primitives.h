@@ -5,9 +5,8 @@
 #include <hip/hip_runtime.h>
 
 #ifdef HIPKILN_HOST
-// host_module.h defines both. A kernel that can reach the first gets a cooperative launch.
+// host_module.h defines it. A kernel that can reach it gets a cooperative launch.
 extern "C" void hipkiln_sync_grid();
-extern "C" [[noreturn]] void hipkiln_stop(const char *cause);
 #endif
 
 #define HIPKILN_INLINE static __device__ __forceinline__
