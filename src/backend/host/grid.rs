@@ -3,6 +3,8 @@
 //! A block's shared memory and the stacks of its threads belong to one CPU thread, so each block
 //! gets its own. Only a few of them run at a time, in the order of their blocks.
 
+use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -37,10 +39,12 @@ struct Progress {
 pub(super) struct Block<'a> {
     barrier: &'a Barrier,
     pub number: usize,
+    /// Whether it has waited for a block that had ended.
+    is_abandoned: Cell<bool>,
 }
 
-/// Calls `run` for each block, and gives its messages in the order in which the blocks ended. So
-/// the failure of one block comes before that of the others, which waited for it in vain.
+/// Calls `run` for each block, and gives its messages in the order of the blocks. But the failure
+/// of one block comes before those of the others, which waited for it in vain.
 pub(super) fn run(
     blocks: usize,
     width: usize,
@@ -51,24 +55,29 @@ pub(super) fn run(
         state: Mutex::default(),
         turns: (0..blocks).map(|_| Condvar::new()).collect(),
     };
-    let messages = Mutex::new(Vec::new());
-    let work = |block: Block| {
+    let messages = Mutex::new(BTreeMap::new());
+    let work = |number| {
+        let block = Block {
+            barrier: &barrier,
+            number,
+            is_abandoned: Cell::new(false),
+        };
         if block.wait_for_turn(lock(&barrier.state), 0).is_cancelled {
             return;
         }
-        let message = run(&block);
-        lock(&messages).extend(message);
+        if let Some(message) = run(&block) {
+            lock(&messages).insert((block.is_abandoned.get(), number), message);
+        }
         block.end();
     };
     thread::scope(|scope| {
         // No block starts before all have a thread.
         let mut state = lock(&barrier.state);
         for number in 0..blocks {
-            let barrier = &barrier;
             let started = thread::Builder::new()
                 .name("hipkiln-block".into())
                 .stack_size(STACK_BYTES)
-                .spawn_scoped(scope, move || work(Block { barrier, number }));
+                .spawn_scoped(scope, move || work(number));
             if let Err(cause) = started {
                 state.is_cancelled = true;
                 return Err(Error::no_thread(cause));
@@ -76,7 +85,8 @@ pub(super) fn run(
         }
         Ok(())
     })?;
-    Ok(std::mem::take(&mut lock(&messages)))
+    let messages = std::mem::take(&mut *lock(&messages));
+    Ok(messages.into_values().collect())
 }
 
 impl Block<'_> {
@@ -86,14 +96,19 @@ impl Block<'_> {
         // A kernel that goes on after a failure must not take another block's turn.
         let round = state.stops / block.barrier.turns.len();
         if state.last_round.is_some_and(|last| last < round) {
-            return UNEVEN.as_ptr();
+            return block.abandon();
         }
         block.barrier.count_stop(&mut state);
         let state = block.wait_for_turn(state, round + 1);
         match state.last_round {
-            Some(last) if last <= round => UNEVEN.as_ptr(),
+            Some(last) if last <= round => block.abandon(),
             _ => std::ptr::null(),
         }
+    }
+
+    fn abandon(&self) -> *const c_char {
+        self.is_abandoned.set(true);
+        UNEVEN.as_ptr()
     }
 
     fn end(&self) {
@@ -141,6 +156,25 @@ impl Barrier {
         };
         for turn in self.turns.iter().take(woken.end).skip(woken.start) {
             turn.notify_one();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blocks_own_failure_comes_before_those_that_waited_for_it() {
+        for width in [1, 3] {
+            let messages = run(5, width, |block| {
+                assert!(Block::sync_grid(block).is_null());
+                if block.number != 3 {
+                    assert!(!Block::sync_grid(block).is_null());
+                }
+                Some(block.number.to_string())
+            });
+            assert_eq!(messages.unwrap(), ["3", "0", "1", "2", "4"]);
         }
     }
 }

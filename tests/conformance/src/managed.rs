@@ -1,6 +1,6 @@
 //! Memory that kernels and the host both use in place.
 
-use hipkiln::{Backend, Device, ErrorKind, Grid, HostOptions};
+use hipkiln::{Backend, Device, ErrorKind, Grid};
 
 use crate::streams::busy;
 use crate::support::{Outcome, SLOW, after_slow, cases, kernel, launch, one_thread, refused};
@@ -97,9 +97,10 @@ fn managed_memory_is_checked_as_a_buffer_is(device: &Device) -> Outcome {
     let huge = device.managed::<u8>(1 << 50);
     refused(huge, ErrorKind::OutOfMemory, &["1125899906842624 bytes"]);
 
-    let other = Device::host_with(HostOptions::default())?;
-    let mut theirs = other.managed::<u32>(1)?;
-    let launched = launch(device, "basic/last_block", one_thread(), (&mut theirs,));
-    refused(launched, ErrorKind::Invalid, &["is used on"]);
+    if device.backend() != Backend::Host {
+        let mut theirs = Device::open(Backend::Host, 0)?.managed::<u32>(1)?;
+        let launched = launch(device, "basic/last_block", one_thread(), (&mut theirs,));
+        refused(launched, ErrorKind::Invalid, &["is used on"]);
+    }
     Ok(())
 }
