@@ -78,6 +78,19 @@ template <class _Tp, unsigned _Np> using ExtVector = typename ExtVectorOf<_Tp, _
 
 #endif
 
+// A kernel's copy for AVX2 would pass a wide vector in a register, to a function that looks for it
+// on the stack. So a source that declares a vector type defines this, and gets no such copy.
+#define HIPKILN_HAS_VECTORS 1
+#pragma push_macro("HIPKILN_HAS_VECTORS")
+#undef HIPKILN_HAS_VECTORS
+#define HIPKILN_NOTE_VECTORS _Pragma("pop_macro(\"HIPKILN_HAS_VECTORS\")") _Pragma("push_macro(\"HIPKILN_HAS_VECTORS\")")
+#define vector_size(...) HIPKILN_NOTE_VECTORS vector_size(__VA_ARGS__)
+#define __vector_size__(...) HIPKILN_NOTE_VECTORS __vector_size__(__VA_ARGS__)
+#ifdef __clang__
+#define ext_vector_type(...) HIPKILN_NOTE_VECTORS ext_vector_type(__VA_ARGS__)
+#define __ext_vector_type__ ext_vector_type
+#endif
+
 #ifdef HIPKILN_TRANSLATED
 // HIP's own header brings these, and sources count on it. A small kernel should not pay for them.
 #include <algorithm>

@@ -5,7 +5,8 @@ namespace hipkiln {
 
 template <class _Tp, class _Fp> HIPKILN_INLINE _Tp update(_Tp *address, _Fp change)
 {
-    _Tp old = *(volatile _Tp *)address, now;
+    _Tp old, now;
+    __atomic_load(address, &old, __ATOMIC_RELAXED);
     do
         now = change(old);
     while (!__atomic_compare_exchange(address, &old, &now, true, __ATOMIC_RELAXED,

@@ -121,7 +121,7 @@ template <int _Exponent, int _Fraction> struct Format {
 #define HIPKILN_ATOMIC(name, _Tp)                                                                  \
     static HIPKILN_SMALL _Tp atomic_##name(_Tp *address, _Tp value)                                \
     {                                                                                              \
-        _Tp old = *(volatile _Tp *)address;                                                        \
+        _Tp old = __atomic_load_n(address, __ATOMIC_RELAXED);                                      \
         while (!__atomic_compare_exchange_n(address, &old, name(old, value), true,                 \
                                             __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {                 \
         }                                                                                          \

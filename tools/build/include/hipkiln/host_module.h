@@ -20,7 +20,7 @@ HIPKILN_EXPORT const uint32_t hipkiln_version = 3;
 #endif
 
 // Each kernel has a second copy for newer CPUs. Nothing is fused, so the results are the same.
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(HIPKILN_HAS_VECTORS)
 #define HIPKILN_VECTOR_CPU gnu::target("avx2,bmi,bmi2,fma,popcnt")
 #define HIPKILN_IS_VECTOR_CPU                                                                      \
     (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&                            \

@@ -5,8 +5,12 @@
 #error "rocPRIM works on AMD targets and on `host`, and only without CUDA's spellings"
 #endif
 
+// It lies beside rocPRIM, which tests its numbers.
+#include <hip/hip_version.h>
+
 // Its templates take the size of a wave. The module then refuses to run on other waves.
-#define warpSize 64
+constexpr int __hipkiln_warp_size = 64;
+#define warpSize __hipkiln_warp_size
 #define __AMDGCN_WAVEFRONT_SIZE 64
 #define HIPKILN_WAVES_OF_64 "it uses rocPRIM, which is compiled for waves of 64 lanes: run it on Device::host()"
 

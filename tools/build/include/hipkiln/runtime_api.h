@@ -93,7 +93,11 @@ struct hipDeviceProp_t {
     char name[256], gcnArchName[256];
     size_t totalGlobalMem, totalConstMem, sharedMemPerBlock, sharedMemPerBlockOptin, sharedMemPerMultiprocessor;
     size_t maxSharedMemoryPerMultiProcessor, memPitch, textureAlignment;
-    int major, minor, warpSize, regsPerBlock, multiProcessorCount, maxThreadsPerMultiProcessor;
+    // With CUDA's spellings or rocPRIM, a macro gives it the second name.
+    union {
+        int warpSize, __hipkiln_warp_size;
+    };
+    int major, minor, regsPerBlock, multiProcessorCount, maxThreadsPerMultiProcessor;
     int maxThreadsPerBlock, maxThreadsDim[3], maxGridSize[3];
     int clockRate, memoryClockRate, memoryBusWidth, l2CacheSize, pciBusID, pciDeviceID, pciDomainID;
     int canMapHostMemory, computeMode, concurrentKernels, concurrentManagedAccess, cooperativeLaunch;
@@ -142,6 +146,7 @@ hipError_t hipMemAdvise(const void *, size_t, hipMemoryAdvise, int);
 
 hipError_t hipMemcpy(void *, const void *, size_t, hipMemcpyKind);
 hipError_t hipMemcpyAsync(void *, const void *, size_t, hipMemcpyKind, hipStream_t = 0);
+hipError_t hipMemcpyWithStream(void *, const void *, size_t, hipMemcpyKind, hipStream_t);
 hipError_t hipMemcpy2D(void *, size_t, const void *, size_t, size_t, size_t, hipMemcpyKind);
 hipError_t hipMemcpy2DAsync(void *, size_t, const void *, size_t, size_t, size_t, hipMemcpyKind, hipStream_t = 0);
 hipError_t hipMemcpyHtoD(hipDeviceptr_t, const void *, size_t);

@@ -5,6 +5,10 @@
 #include <string.h>
 
 #include <hip/hip_runtime.h>
+#ifdef __AMDGPU__
+// As CUDA's header does, this gives host code `isfinite` and its like without `std::`.
+#include <math.h>
+#endif
 
 #include <hipkiln/cache_hints.h>
 #include <hipkiln/cuda_runtime_names.h>

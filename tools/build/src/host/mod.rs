@@ -8,6 +8,7 @@ mod compiler;
 mod flags;
 pub mod headers;
 pub mod job;
+mod naming;
 mod passes;
 mod probe;
 mod sites;
@@ -29,6 +30,7 @@ const CODE: &[&str] = &[
     include_str!("headers.rs"),
     include_str!("job.rs"),
     include_str!("mod.rs"),
+    include_str!("naming.rs"),
     include_str!("passes.rs"),
     include_str!("probe.rs"),
     include_str!("sites.rs"),

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use cpp_demangle::DemangleOptions;
 use hipkiln_engine::base::paths::contains;
 use hipkiln_engine::error::{AnyError, Error};
 use object::{
@@ -11,14 +10,12 @@ use object::{
 };
 
 use super::headers::PORTABLE;
+use super::naming::address_of;
 
 type Result<T, E = AnyError> = std::result::Result<T, E>;
 
 /// The most threads that a block may have.
 const MOST_THREADS: u64 = 1024;
-
-/// How a demangled name spells a namespace that has none.
-const UNNAMED: &str = "(anonymous namespace)::";
 
 /// What the first pass has shown.
 pub(super) struct Probed {
@@ -75,16 +72,18 @@ fn export(file: &File, symbol: &Symbol) -> Result<Option<String>> {
         SymbolKind::Tls if symbol.is_undefined() => format!("HIPKILN_SHARED({name})"),
         SymbolKind::Data if is_variable(file, symbol) => format!("HIPKILN_GLOBAL({name})"),
         SymbolKind::Text if is_kernel(file, symbol) => {
+            let Some(address) = address_of(name)? else {
+                return Ok(None);
+            };
             let reach = reach(file, symbol.section_index())?;
             if reach.throws {
                 return Ok(Some(format!("#error kernel {name} throws an exception")));
             }
             let mut line = format!(
-                "HIPKILN_KERNEL({name}, {}, {}, {}, {})",
+                "HIPKILN_KERNEL({name}, {}, {}, {}, {address})",
                 reach.synchronises,
                 launch_bound(file, symbol),
-                reach.shared_bytes,
-                address_of(name)?
+                reach.shared_bytes
             );
             if reach.is_cooperative {
                 line += &format!(" HIPKILN_COOPERATIVE({name})");
@@ -207,10 +206,11 @@ fn is_retained(file: &File, symbol: &Symbol) -> bool {
     }
 }
 
-/// `__global__` gives a function protected visibility. A static one has none, but is retained.
+/// `__global__` retains a function, or with an older compiler at least gives it protected
+/// visibility. A static one has none, and a template's arguments can lower it.
 fn is_kernel(file: &File, symbol: &Symbol) -> bool {
-    if symbol.is_local() {
-        return is_retained(file, symbol);
+    if is_retained(file, symbol) {
+        return true;
     }
     let SymbolFlags::Elf { st_other, .. } = symbol.flags() else {
         return false;
@@ -279,25 +279,4 @@ fn reach(file: &File, roots: impl IntoIterator<Item = SectionIndex>) -> Result<R
 fn is_of_library(section: &str) -> bool {
     let name = section.trim_start_matches(".text._Z");
     name.trim_start_matches(['N', 'K']).starts_with("St")
-}
-
-/// A C++ expression for the address of the kernel with this symbol.
-fn address_of(symbol: &str) -> Result<String> {
-    if !symbol.starts_with("_Z") {
-        return Ok(format!("&::{symbol}"));
-    }
-    let parsed = cpp_demangle::Symbol::new(symbol)?;
-    let whole = parsed.demangle_with_options(&DemangleOptions::new().no_return_type())?;
-    let name =
-        parsed.demangle_with_options(&DemangleOptions::new().no_return_type().no_params())?;
-    // With `::`, a function of the same name outside the unnamed namespace would be taken instead.
-    let scope = if name.starts_with(UNNAMED) { "" } else { "::" };
-    let address = match whole.strip_prefix(&name) {
-        // A template's arguments pick it out, and its parameters may not read back as C++.
-        Some(parameters) if !name.ends_with('>') => {
-            format!("hipkiln::overload<void{parameters}>(&{scope}{name})")
-        }
-        _ => format!("&{scope}{name}"),
-    };
-    Ok(address.replace(UNNAMED, ""))
 }
