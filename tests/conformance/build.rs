@@ -5,6 +5,7 @@ fn main() -> hipkiln_build::Result<()> {
         .file("../../examples/saxpy/hip/saxpy.hip")
         .file("hip/basic.hip")
         .file("hip/blocks.hip")
+        .file("hip/functions.hip")
         .file("hip/gate.hip")
         .file("hip/globals.hip")
         .file("hip/groups.hip")
@@ -27,6 +28,10 @@ fn main() -> hipkiln_build::Result<()> {
         .bindings(true)
         .host(true)
         .compile("timed")?;
+    hipkiln_build::Build::new()
+        .file_for("host", "host/amdgcn.hip")
+        .host(true)
+        .compile("amdgcn")?;
     hipkiln_build::Build::new()
         .file_for("host", "hip/mistakes.hip")
         .check_host(true)

@@ -5,9 +5,11 @@
 // Each launch passes buffers of the sizes that its kernel in hip/ uses.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod amdgcn;
 mod awaiting;
 mod checks;
 mod ecal;
+mod functions;
 mod gate;
 mod graphs;
 mod groups;
@@ -39,6 +41,7 @@ fn main() -> Result<(), hipkiln::Error> {
     let groups = [
         checks::CASES,
         ecal::CASES,
+        functions::CASES,
         graphs::CASES,
         groups::CASES,
         halves::CASES,
@@ -101,7 +104,7 @@ fn main() -> Result<(), hipkiln::Error> {
                 waves::divergence,
             ));
             for (number, device) in hosts.into_iter().enumerate() {
-                for &(name, case) in mistakes::CASES {
+                for &(name, case) in mistakes::CASES.iter().chain(amdgcn::CASES) {
                     let device = device.clone();
                     trials.push(trial(format!("host{number}::{name}"), false, move || {
                         case(&device)

@@ -1,5 +1,7 @@
 //! The maths functions, against Rust's.
 
+use std::f64::consts::PI;
+
 use hipkiln::{Device, Grid};
 
 use crate::support::{Outcome, cases, launch, one_thread};
@@ -7,13 +9,14 @@ use crate::support::{Outcome, cases, launch, one_thread};
 cases![
     maths_in_double_precision,
     maths_in_single_precision,
-    fast_maths_is_near
+    fast_maths_is_near,
+    maths_beyond_the_c_library
 ];
 
 type Function = (&'static str, fn(f64, f64) -> f64);
 
 /// In the order of `hip/maths.hip`.
-const FUNCTIONS: [Function; 31] = [
+const FUNCTIONS: [Function; 46] = [
     ("sqrt", |x, _| x.sqrt()),
     ("rsqrt", |x, _| x.sqrt().recip()),
     ("fabs", |x, _| x.abs()),
@@ -45,12 +48,34 @@ const FUNCTIONS: [Function; 31] = [
     ("hypot", f64::hypot),
     ("erf", |x, _| erf(x)),
     ("erfc", |x, _| erfc(x)),
+    ("cbrt", |x, _| x.cbrt()),
+    ("rcbrt", |x, _| x.cbrt().recip()),
+    ("sinh", |x, _| x.sinh()),
+    ("cosh", |x, _| x.cosh()),
+    ("asinh", |x, _| asinh(x)),
+    ("acosh", |x, _| acosh(x)),
+    ("atanh", |x, _| atanh(x)),
+    ("fmod", |x, y| x % y),
+    ("remainder", |x, y| remainder(x, y)),
+    ("fdim", |x, y| if x <= y { 0.0 } else { x - y }),
+    ("logb", |x, _| logb(x)),
+    ("exp10", |x, _| 10f64.powf(x)),
+    ("ldexp", |x, _| x * 0.5f64.powi(70)),
+    ("tgamma", |x, _| tgamma(x)),
+    ("lgamma", |x, _| lgamma(x)),
 ];
 
-// The C library's, as Rust has none. They take any number.
+// The C library's, as Rust has none or a rougher one. They take any number.
 unsafe extern "C" {
     safe fn erf(x: f64) -> f64;
     safe fn erfc(x: f64) -> f64;
+    safe fn asinh(x: f64) -> f64;
+    safe fn acosh(x: f64) -> f64;
+    safe fn atanh(x: f64) -> f64;
+    safe fn logb(x: f64) -> f64;
+    safe fn tgamma(x: f64) -> f64;
+    safe fn lgamma(x: f64) -> f64;
+    safe fn remainder(x: f64, y: f64) -> f64;
 }
 
 /// Every pair of special values, and pseudo-random pairs of many sizes.
@@ -111,10 +136,12 @@ fn compare(
     )?;
     for ((name, function), results) in FUNCTIONS.iter().zip(out.to_vec()?.chunks(n)) {
         // The error of a power grows with its exponent, and `erfc` is a difference below 1.
-        let units = if matches!(*name, "pow" | "erfc") {
-            16.0
-        } else {
-            6.0
+        // `lgamma` is a difference of larger numbers near its zeros.
+        let (units, least) = match *name {
+            "pow" | "exp10" | "erfc" => (16.0, least),
+            "tgamma" => (512.0, least),
+            "lgamma" => (64.0, 1.0),
+            _ => (6.0, least),
         };
         for (&[x, y], &found) in pairs.iter().zip(results) {
             let expected = round(function(x, y));
@@ -178,6 +205,37 @@ fn fast_maths_is_near(device: &Device) -> Outcome {
                 expected.is_finite() && (found - expected).abs() <= least + 1e-5 * expected.abs();
             let is_same = found == expected || found.is_nan() && expected.is_nan();
             assert!(is_near || is_same, "at {x}, {found} is not {expected}");
+        }
+    }
+    Ok(())
+}
+
+fn maths_beyond_the_c_library(device: &Device) -> Outcome {
+    let mut out = device.zeros::<f64>(12)?;
+    for x in [0.001f64, 0.125, 0.3, 0.5, 0.7, 0.999] {
+        launch(device, "maths/beyond_c", one_thread(), (x, &mut out))?;
+        let expected = [
+            x,
+            x,
+            x,
+            (25.0 * x * x).exp() * erfc(5.0 * x),
+            -(PI * x).sin(),
+            (PI * x).cos(),
+            (x * x + 13.0).sqrt(),
+            x.hypot(2.0).recip(),
+            (4.0 * x - 1.0).clamp(0.0, 1.0),
+            x.powf(1.5),
+            2.0 * x + 3.0,
+            x.sqrt().recip(),
+        ];
+        for (at, found) in out.to_vec()?.into_iter().enumerate() {
+            // The last four are in single precision.
+            let bound = if at < 8 { 1e-13 } else { 1e-5 };
+            let expected = expected[at];
+            assert!(
+                (found - expected).abs() < bound,
+                "{at} of {x} is {found}, not {expected}"
+            );
         }
     }
     Ok(())

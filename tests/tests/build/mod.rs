@@ -10,5 +10,8 @@ mod full {
     mod bindings;
     mod cargo;
     mod doctor;
+    mod hip_functions;
+    mod launch_code;
     mod portable;
+    mod rocprim;
 }

@@ -15,7 +15,7 @@ inline const Meeting &offer(int word, int site, unsigned more = 0)
 HIPKILN_SPARE void need_waves_of(int lanes)
 {
     if (warpSize != lanes)
-        hipkiln_stop(lanes == 64 ? "it uses a built-in for waves of 64 lanes: run it on Device::host()"
+        hipkiln_stop(lanes == 64 ? "it uses a built-in for waves of 64 lanes: ask Device::host_with for those"
                                  : "it uses a built-in for waves of 32 lanes: ask Device::host_with for those");
 }
 

@@ -30,6 +30,14 @@ template <class _Tp, class _Fp> HIPKILN_INLINE _Tp update(_Tp *address, _Fp chan
 #define HIPKILN_EITHER(name, _Tp, builtin, result) HIPKILN_UPDATE(name, _Tp, result)
 #endif
 
+#define HIPKILN_SWAP(_Tp)                                                                          \
+    _Tp atomicCAS(_Tp *address, _Tp old, _Tp now)                                                  \
+    {                                                                                              \
+        __atomic_compare_exchange_n(address, &old, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED); \
+        return old;                                                                                \
+    }
+HIPKILN_SPARE HIPKILN_SWAP(unsigned short)
+
 #define HIPKILN_INTEGER_ATOMICS(_Tp)                                                               \
     HIPKILN_FETCH(atomicAdd, _Tp, __atomic_fetch_add)                                              \
     HIPKILN_FETCH(atomicSub, _Tp, __atomic_fetch_sub)                                              \
@@ -39,11 +47,7 @@ template <class _Tp, class _Fp> HIPKILN_INLINE _Tp update(_Tp *address, _Fp chan
     HIPKILN_FETCH(atomicExch, _Tp, __atomic_exchange_n)                                            \
     HIPKILN_EITHER(atomicMin, _Tp, __atomic_fetch_min, min(old, value))                            \
     HIPKILN_EITHER(atomicMax, _Tp, __atomic_fetch_max, max(old, value))                            \
-    HIPKILN_INLINE _Tp atomicCAS(_Tp *address, _Tp old, _Tp now)                                   \
-    {                                                                                              \
-        __atomic_compare_exchange_n(address, &old, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED); \
-        return old;                                                                                \
-    }
+    HIPKILN_INLINE HIPKILN_SWAP(_Tp)
 HIPKILN_INTEGER_ATOMICS(int)
 HIPKILN_INTEGER_ATOMICS(unsigned)
 HIPKILN_INTEGER_ATOMICS(unsigned long)
@@ -61,6 +65,7 @@ HIPKILN_REAL_ATOMICS(double)
 
 #undef HIPKILN_REAL_ATOMICS
 #undef HIPKILN_INTEGER_ATOMICS
+#undef HIPKILN_SWAP
 #undef HIPKILN_EITHER
 #undef HIPKILN_UPDATE
 #undef HIPKILN_FETCH
@@ -97,7 +102,10 @@ HIPKILN_SPARE void atomicAddNoRet(float *address, float value) { atomicAdd(addre
 #ifdef __NVPTX__
 template <class _Tp> HIPKILN_INLINE _Tp atomicCAS_system(_Tp *address, decltype(_Tp()) old, decltype(_Tp()) now)
 {
-    if constexpr (sizeof old == 4)
+    if constexpr (sizeof old == 2) {
+        asm volatile("atom.sys.cas.b16 %0, [%1], %0, %2;" : "+h"(old) : "l"(address), "h"(now) : "memory");
+        return old;
+    } else if constexpr (sizeof old == 4)
         return __builtin_bit_cast(_Tp, __nvvm_atom_sys_cas_gen_i((int *)address, __builtin_bit_cast(int, old),
                                                                  __builtin_bit_cast(int, now)));
     else

@@ -12,7 +12,7 @@
 constexpr int __hipkiln_warp_size = 64;
 #define warpSize __hipkiln_warp_size
 #define __AMDGCN_WAVEFRONT_SIZE 64
-#define HIPKILN_WAVES_OF_64 "it uses rocPRIM, which is compiled for waves of 64 lanes: run it on Device::host()"
+#define HIPKILN_WAVES_OF_64 "it uses rocPRIM, which is compiled for waves of 64 lanes: ask Device::host_with for those"
 
 // It shuffles among some lanes while the others wait at a barrier.
 #define HIPKILN_SHUFFLE(name)                                                                      \
@@ -30,3 +30,7 @@ HIPKILN_SHUFFLE(__shfl) HIPKILN_SHUFFLE(__shfl_up) HIPKILN_SHUFFLE(__shfl_down) 
 // Those loads and stores are AMD's assembly.
 #define ROCPRIM_THREAD_LOAD_USE_CACHE_MODIFIERS 0
 #define ROCPRIM_THREAD_STORE_USE_CACHE_MODIFIERS 0
+
+// Its main header also brings its launch code, and an iterator over textures, which is left out.
+#define __HIP_PLATFORM_AMD__ 1
+#define ROCPRIM_ITERATOR_TEXTURE_CACHE_ITERATOR_HPP_

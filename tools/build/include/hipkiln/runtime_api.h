@@ -28,7 +28,9 @@ enum hipError_t {
     hipErrorInvalidConfiguration = 9,
     hipErrorNoDevice = 100,
     hipErrorInvalidDevice = 101,
+    hipErrorInvalidHandle = 400,
     hipErrorNotReady = 600,
+    hipErrorAssert = 710,
     hipErrorLaunchFailure = 719,
     hipErrorNotSupported = 801,
     hipErrorUnknown = 999,
@@ -51,6 +53,7 @@ enum hipMemoryAdvise {
     hipMemAdviseSetCoarseGrain = 100,
 };
 
+#define hipStreamPerThread ((hipStream_t)2)
 #define hipStreamDefault 0
 #define hipStreamNonBlocking 1
 #define hipEventDefault 0
@@ -101,7 +104,7 @@ struct hipDeviceProp_t {
     int maxThreadsPerBlock, maxThreadsDim[3], maxGridSize[3];
     int clockRate, memoryClockRate, memoryBusWidth, l2CacheSize, pciBusID, pciDeviceID, pciDomainID;
     int canMapHostMemory, computeMode, concurrentKernels, concurrentManagedAccess, cooperativeLaunch;
-    int ECCEnabled, integrated, managedMemory;
+    int ECCEnabled, integrated, managedMemory, asicRevision, gcnArch;
 };
 
 extern "C" {
@@ -161,6 +164,7 @@ hipError_t hipStreamCreate(hipStream_t *);
 hipError_t hipStreamCreateWithFlags(hipStream_t *, unsigned);
 hipError_t hipStreamCreateWithPriority(hipStream_t *, unsigned, int);
 hipError_t hipStreamDestroy(hipStream_t);
+int hipGetStreamDeviceId(hipStream_t);
 hipError_t hipStreamQuery(hipStream_t);
 hipError_t hipStreamSynchronize(hipStream_t);
 hipError_t hipStreamWaitEvent(hipStream_t, hipEvent_t, unsigned = 0);

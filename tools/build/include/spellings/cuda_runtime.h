@@ -135,7 +135,6 @@ template <class = void> HIPKILN_INLINE void __trap() { __builtin_trap(); }
 HIPKILN_UNSIGNED(int) HIPKILN_UNSIGNED(long) HIPKILN_UNSIGNED(long long)
 #undef HIPKILN_UNSIGNED
 #undef HIPKILN_MIXED
-#endif
 
 template <class = void>
 HIPKILN_INLINE unsigned short atomicCAS(unsigned short *address, unsigned short old, unsigned short now)
@@ -143,6 +142,7 @@ HIPKILN_INLINE unsigned short atomicCAS(unsigned short *address, unsigned short 
     __atomic_compare_exchange_n(address, &old, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return old;
 }
+#endif
 
 #if defined(__NVPTX__) && __CUDA_ARCH__ >= 610
 #define HIPKILN_DOT(_Byte, type) asm("dp4a." type "." type " %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b))

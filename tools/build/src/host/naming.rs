@@ -20,8 +20,9 @@ pub(super) fn address_of(symbol: &str) -> Result<Option<String>, AnyError> {
     let scope = if name.starts_with(UNNAMED) { "" } else { "::" };
     let name = name.replace(UNNAMED, "");
 
-    // A template's arguments pick it out, and its parameters may not read back as C++.
-    if let (Some(parameters), false) = (whole.strip_prefix(&name), name.ends_with('>')) {
+    // A template's arguments pick it out. Its parameters may not read back as C++, nor a vector's.
+    let is_picked_by_name = name.ends_with('>') || whole.contains("__vector(");
+    if let (Some(parameters), false) = (whole.strip_prefix(&name), is_picked_by_name) {
         let address = format!("hipkiln::overload<void{parameters}>(&{scope}{name})");
         return Ok(Some(address));
     }

@@ -26,14 +26,17 @@ pub fn flags(sm: u16, include: &str) -> Vec<String> {
     flags
 }
 
+/// The functions that NVIDIA's driver defines for every module.
+const DRIVERS_OWN: [&str; 3] = ["vprintf", "malloc", "free"];
+
 /// An error for PTX that uses what nothing defines. No linker sees PTX, so only a load would say.
 pub(crate) fn unresolved(code: &[u8]) -> Option<String> {
     let text = String::from_utf8_lossy(code.strip_prefix(b"//")?);
-    let declaration = text
+    let name = text
         .lines()
-        .find(|line| line.starts_with(".extern ") && !line.contains(".shared "))?;
-    let last_word = declaration.split_whitespace().next_back()?;
-    let name = last_word.trim_end_matches(';');
+        .filter(|line| line.starts_with(".extern ") && !line.contains(".shared "))
+        .filter_map(|line| line.trim_end_matches(';').split_whitespace().next_back())
+        .find(|name| !DRIVERS_OWN.contains(name))?;
     Some(format!(
         "error: undefined symbol {name}: PTX has no library to link with\n"
     ))
