@@ -19,7 +19,7 @@ use std::time::Instant;
 
 use hipkiln::{Backend, Device, Grid, Wait};
 use rustix::time::{ClockId, clock_gettime};
-use support::{KERNELS, SLOW, code, kernel, one_thread, vendor_library};
+use support::{KERNELS, SLOW, code, kernel, one_thread, vendor_function};
 use timing::{Result, medians};
 
 type Handle = *mut c_void;
@@ -65,18 +65,11 @@ fn launch_cost(device: &Device) -> Result<()> {
     #[rustfmt::skip]
     type Launch = unsafe extern "C" fn(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *const *const c_void, Handle) -> i32;
 
-    let library = vendor_library(device);
     let (load, find, launch): (Load, Find, Launch) = unsafe {
         (
-            *library
-                .get(b"hipModuleLoadData")
-                .or(library.get(b"cuModuleLoadData"))?,
-            *library
-                .get(b"hipModuleGetFunction")
-                .or(library.get(b"cuModuleGetFunction"))?,
-            *library
-                .get(b"hipModuleLaunchKernel")
-                .or(library.get(b"cuLaunchKernel"))?,
+            vendor_function(device, ["hipModuleLoadData", "cuModuleLoadData"]),
+            vendor_function(device, ["hipModuleGetFunction", "cuModuleGetFunction"]),
+            vendor_function(device, ["hipModuleLaunchKernel", "cuLaunchKernel"]),
         )
     };
     let (stream, saxpy) = (device.stream()?, kernel(device, "saxpy/saxpy")?);
