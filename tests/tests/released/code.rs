@@ -97,6 +97,21 @@ fn a_checked_host_module_names_the_line_of_an_overrun() {
 }
 
 #[test]
+fn a_host_module_synchronises_its_grid() {
+    let device = host();
+    for file in ["mirror.co", "mirror-checked.co"] {
+        // SAFETY: the release compiled it from `mirror.hip`.
+        let module = unsafe { device.load_file(fixture(file)) }.unwrap();
+        let kernel = module.kernel("mirror").unwrap();
+        let mut first = device.zeros::<u32>(3).unwrap();
+        let mut second = device.zeros::<u32>(3).unwrap();
+        // SAFETY: each buffer has an element for each block.
+        unsafe { kernel.launch(Grid::new([3], [1]), (&mut first, &mut second)) }.unwrap();
+        assert_eq!(second.to_vec().unwrap(), [2, 1, 0], "{file}");
+    }
+}
+
+#[test]
 fn a_bundle_has_a_kernel_for_each_target() {
     let entries = bundle::read(&fs::read(fixture("saxpy.hipfb")).unwrap())
         .unwrap()
