@@ -12,7 +12,7 @@
 /* hipkiln::Launch of hipkiln/host_launch.h. */
 struct host_launch {
     const void *arguments;
-    uint32_t grid[3], block[3], wave_size, only_for_the_checker[3];
+    uint32_t grid[3], block[3], wave_size, shared_bytes, argument_bytes, buffer_count;
     const void *buffers;
     const char *(*sync_grid)(void *);
     void *grid_block;
@@ -90,7 +90,12 @@ static void cooperate(struct grid grid, uint64_t blocks)
 static void run(void *module, entry_point *entry, const struct mock_gpu_launch *launch)
 {
     static pthread_mutex_t globals = PTHREAD_MUTEX_INITIALIZER;
-    struct host_launch call = {.arguments = launch->kernarg, .wave_size = launch->wavefront_size};
+    struct host_launch call = {
+        .arguments = launch->kernarg,
+        .wave_size = launch->wavefront_size,
+        .shared_bytes = launch->dynamic_lds_bytes,
+        .argument_bytes = launch->kernarg_bytes,
+    };
     memcpy(call.grid, launch->grid, sizeof call.grid);
     memcpy(call.block, launch->block, sizeof call.block);
 
