@@ -135,6 +135,12 @@ fn the_host_exports_a_kernel_without_linkage() {
 }
 
 #[test]
+fn a_kernel_may_have_the_name_of_a_maths_function() {
+    let text = "extern \"C\" __global__ void norm(float *x) { *x = normf(2, x); }";
+    Project::with(&[("k.hip", text)]).build("k.hip -t host,sm_90");
+}
+
+#[test]
 fn a_host_module_has_the_same_bytes_every_time() {
     let project = Project::default();
     let codes = [0, 1].map(|_| {

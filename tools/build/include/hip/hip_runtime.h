@@ -30,9 +30,11 @@
 #define hipGridDim_y gridDim.y
 #define hipGridDim_z gridDim.z
 
+struct hipkiln_spare;
 #define HIPKILN_INLINE static __device__ inline
 // A template costs little until it is used, and gives way to a source's own or the C library's.
-#define HIPKILN_SPARE template <class = void> __device__ inline
+// No argument that a source gives to a template of its own fits this parameter.
+#define HIPKILN_SPARE template <hipkiln_spare * = nullptr> __device__ inline
 #define HIPKILN_SITE int site = __builtin_LINE()
 
 #ifdef __CUDA__

@@ -37,6 +37,7 @@ struct alignas(4) HIPKILN_TWO {
     HIPKILN_ONE x, y;
     HIPKILN_TWO() = default;
     constexpr HIPKILN_TWO(const HIPKILN_ONE &low, const HIPKILN_ONE &high) : x(low), y(high) {}
+    HIPKILN_SMALL explicit HIPKILN_TWO(float both) : x(both), y(both) {}
     constexpr HIPKILN_TWO(const HIPKILN_RAW2 &raw) : x(HIPKILN_RAW{raw.x}), y(HIPKILN_RAW{raw.y}) {}
     HIPKILN_SMALL operator HIPKILN_RAW2() const { return __builtin_bit_cast(HIPKILN_RAW2, *this); }
 };

@@ -22,6 +22,9 @@ HIPKILN_INLINE float normcdff(float x) { return normcdf(x); }
 #define rsqrtf(x) (1 / sqrtf(x))
 #define rsqrt(x) (1 / sqrt(double(x)))
 
+// A kernel may have one of these names, such as `norm`, and `::norm` is then the kernel alone.
+namespace hipkiln_maths {
+
 HIPKILN_SPARE float fdividef(float a, float b) { return a / b; }
 HIPKILN_SPARE float __saturatef(float x) { return x < 0 ? 0 : x > 1 ? 1 : x; }
 
@@ -76,7 +79,7 @@ HIPKILN_SPARE double erfcx(double x)
     return sum * 0.56418958354775629 / x;
 }
 
-namespace hipkiln {
+namespace __steps {
 
 // Both take Newton's steps. This is erfinv(y) for |y| up to 1/2.
 HIPKILN_SPARE double small_erfinv(double y)
@@ -115,17 +118,17 @@ template <class _Tp> HIPKILN_INLINE double length(int count, const _Tp *parts)
     return all;
 }
 
-} // namespace hipkiln
+} // namespace __steps
 
 HIPKILN_SPARE double erfinv(double y)
 {
-    return fabs(y) <= 0.5 ? hipkiln::small_erfinv(y) : copysign(hipkiln::small_erfcinv(1 - fabs(y)), y);
+    return fabs(y) <= 0.5 ? __steps::small_erfinv(y) : copysign(__steps::small_erfcinv(1 - fabs(y)), y);
 }
 
-HIPKILN_SPARE double erfcinv(double y) { return y < 0.5 ? hipkiln::small_erfcinv(y) : erfinv(1 - y); }
+HIPKILN_SPARE double erfcinv(double y) { return y < 0.5 ? __steps::small_erfcinv(y) : erfinv(1 - y); }
 HIPKILN_SPARE double normcdfinv(double p) { return -1.4142135623730951 * erfcinv(2 * p); }
-HIPKILN_SPARE double cyl_bessel_i0(double x) { return hipkiln::bessel_i(0, x); }
-HIPKILN_SPARE double cyl_bessel_i1(double x) { return hipkiln::bessel_i(1, x); }
+HIPKILN_SPARE double cyl_bessel_i0(double x) { return __steps::bessel_i(0, x); }
+HIPKILN_SPARE double cyl_bessel_i1(double x) { return __steps::bessel_i(1, x); }
 HIPKILN_SPARE double rcbrt(double x) { return 1 / cbrt(x); }
 
 #define HIPKILN_ROUNDED(name) HIPKILN_SPARE float name##f(float x) { return name(double(x)); }
@@ -137,14 +140,17 @@ HIPKILN_ROUNDED(cyl_bessel_i0) HIPKILN_ROUNDED(cyl_bessel_i1)
 #define HIPKILN_LENGTHS(_Tp, f)                                                                    \
     HIPKILN_SPARE _Tp powi##f(_Tp x, int n) { return pow(double(x), double(n)); }                  \
     HIPKILN_SPARE _Tp rhypot##f(_Tp x, _Tp y) { return 1 / hypot(double(x), double(y)); }          \
-    HIPKILN_SPARE _Tp norm##f(int count, const _Tp *parts) { return hipkiln::length(count, parts); } \
-    HIPKILN_SPARE _Tp rnorm##f(int count, const _Tp *parts) { return 1 / hipkiln::length(count, parts); } \
+    HIPKILN_SPARE _Tp norm##f(int count, const _Tp *parts) { return __steps::length(count, parts); } \
+    HIPKILN_SPARE _Tp rnorm##f(int count, const _Tp *parts) { return 1 / __steps::length(count, parts); } \
     HIPKILN_SPARE _Tp norm4d##f(_Tp x, _Tp y, _Tp z, _Tp w) { _Tp all[] = {x, y, z, w}; return norm##f(4, all); } \
     HIPKILN_SPARE _Tp rnorm4d##f(_Tp x, _Tp y, _Tp z, _Tp w) { _Tp all[] = {x, y, z, w}; return rnorm##f(4, all); } \
     HIPKILN_SPARE _Tp norm3d##f(_Tp x, _Tp y, _Tp z) { return norm4d##f(x, y, z, 0); }             \
     HIPKILN_SPARE _Tp rnorm3d##f(_Tp x, _Tp y, _Tp z) { return rnorm4d##f(x, y, z, 0); }
 HIPKILN_LENGTHS(float, f) HIPKILN_LENGTHS(double, )
 #undef HIPKILN_LENGTHS
+
+} // namespace hipkiln_maths
+using namespace hipkiln_maths;
 
 // The C library declares functions with the names of these fast ones, and does not define them.
 #define __exp10f exp10f
