@@ -16,7 +16,8 @@ pub fn run_on(
     // SAFETY: a compiler has just made the file.
     let module = unsafe { device.load_file(project.path("kernels/k/host.co"))? };
     let mut numbers = device.upload(&Vec::from_iter(0..threads as i32))?;
-    let (kernel, grid) = (module.kernel(kernel)?, Grid::new([1], [threads]));
+    let kernel = module.kernel(kernel)?;
+    let grid = Grid::new([1], [threads]).shared_bytes(4 * threads as usize);
     // SAFETY: each of these kernels keeps to one number for each thread.
     unsafe { kernel.launch(grid, (&mut numbers,))? };
     numbers.to_vec()

@@ -4,6 +4,8 @@ use std::fs;
 
 use hipkiln_tests::{CLANG, Project, Run, Toolchain, deps, hipkiln, repo, saxpy};
 
+use super::launch_code::run_on;
+
 #[test]
 fn what_is_outside_the_subset_is_a_compile_error() {
     let project = Project::default();
@@ -138,6 +140,20 @@ fn the_host_exports_a_kernel_without_linkage() {
 fn a_kernel_may_have_the_name_of_a_maths_function() {
     let text = "extern \"C\" __global__ void norm(float *x) { *x = normf(2, x); }";
     Project::with(&[("k.hip", text)]).build("k.hip -t host,sm_90");
+}
+
+#[test]
+fn a_template_kernel_has_dynamic_shared_memory() {
+    let text = "template <class T> __global__ void k(T *x) { extern __shared__ T all[];\n\
+        all[threadIdx.x] = x[threadIdx.x]; __syncthreads(); x[threadIdx.x] = all[2 - threadIdx.x]; }\n\
+        template __global__ void k(int *);";
+    for (compiler, checks) in [("g++", "0"), ("g++", "1"), (CLANG, "0")] {
+        let mut project = Project::with(&[("k.hip", text)]);
+        project.env.insert("CXX", compiler.into());
+        project.env.insert("HIPKILN_CHECK", checks.into());
+        project.build("k.hip -t host");
+        assert_eq!(run_on(64, &project, "k<int>", 3).unwrap(), [2, 1, 0]);
+    }
 }
 
 #[test]

@@ -208,3 +208,7 @@ asm(".pushsection .tbss, \"awT\", %nobits\n.balign 64\nhipkiln_shared: .zero 655
 #endif
 #define HIPKILN_SHARED(symbol)                                                                     \
     asm(".globl " #symbol "\n.hidden " #symbol "\n.set " #symbol ", hipkiln_shared");
+
+// Such an array has none, but in a template g++ calls it without testing whether it exists.
+#define HIPKILN_SHARED_CONSTRUCTOR(symbol)                                                         \
+    asm(".pushsection .text\n.weak " #symbol "\n.hidden " #symbol "\n.balign 4\n" #symbol ": ret\n.popsection");

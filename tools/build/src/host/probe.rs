@@ -90,6 +90,9 @@ fn export(file: &File, symbol: &Symbol) -> Result<Option<String>> {
             }
             line
         }
+        _ if symbol.is_undefined() && name.starts_with("_ZTH") => {
+            format!("HIPKILN_SHARED_CONSTRUCTOR({name})")
+        }
         _ => return Ok(None),
     };
     Ok(Some(line))
