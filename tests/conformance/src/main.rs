@@ -5,14 +5,19 @@
 // Each launch passes buffers of the sizes that its kernel in hip/ uses.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod amdgcn;
 mod awaiting;
 mod checks;
 mod ecal;
+mod functions;
 mod gate;
 mod graphs;
+mod groups;
 mod halves;
 mod hamming;
+mod hardware;
 mod kernels;
+mod managed;
 mod maths;
 mod memory;
 mod mistakes;
@@ -36,10 +41,14 @@ fn main() -> Result<(), hipkiln::Error> {
     let groups = [
         checks::CASES,
         ecal::CASES,
+        functions::CASES,
         graphs::CASES,
+        groups::CASES,
         halves::CASES,
         hamming::CASES,
+        hardware::CASES,
         kernels::CASES,
+        managed::CASES,
         maths::CASES,
         memory::CASES,
         modules::CASES,
@@ -95,7 +104,7 @@ fn main() -> Result<(), hipkiln::Error> {
                 waves::divergence,
             ));
             for (number, device) in hosts.into_iter().enumerate() {
-                for &(name, case) in mistakes::CASES {
+                for &(name, case) in mistakes::CASES.iter().chain(amdgcn::CASES) {
                     let device = device.clone();
                     trials.push(trial(format!("host{number}::{name}"), false, move || {
                         case(&device)

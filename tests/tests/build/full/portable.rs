@@ -4,26 +4,25 @@ use std::fs;
 
 use hipkiln_tests::{CLANG, Project, Run, Toolchain, deps, hipkiln, repo, saxpy};
 
+use super::launch_code::run_on;
+
 #[test]
 fn what_is_outside_the_subset_is_a_compile_error() {
     let project = Project::default();
 
     for (text, name) in [
         (
-            "__global__ void k(int *x) { *x = __builtin_amdgcn_workitem_id_x(); }",
+            "__global__ void k(int *x) { *x = __builtin_amdgcn_s_getpc(); }",
             "amdgcn",
         ),
-        (
-            "#include <hip/hip_cooperative_groups.h>",
-            "only for AMD targets",
-        ),
+        ("#include <hip/hip_ext.h>", "only for AMD targets"),
         (
             "__global__ void k(int *x) { *x = __shfl_sync(0xffffffff, *x, 0); }",
             "64 bits",
         ),
         (
-            "__global__ void k(unsigned *x) { atomicInc(x, 5u); }",
-            "atomicInc",
+            "__global__ void k(float *x, hipTextureObject_t t) { *x = tex2D<float>(t, 0, 0); }",
+            "cannot make textures",
         ),
         (
             "__device__ int absent(); __global__ void k(int *x) { *x = absent(); }",
@@ -43,12 +42,17 @@ fn what_is_outside_the_subset_is_a_compile_error() {
 fn cudas_spellings_refuse_what_would_be_wrong() {
     let mut project = Project::default();
     project.env.insert("CXX", CLANG.into());
-    let text = "#include <cuda/std/limits>\n#include <cuda_fp16.h>\n\
-        __global__ void k(half *x) { *x = __ballot(1); *x = cuda::std::numeric_limits<half>::max(); }";
-    project.write("k.cu", text);
-    project
-        .sh("hipkiln build k.cu --cuda-spellings -t host")
-        .says(1, &["a whole wave", "built-in types"]);
+    for (value, cause) in [
+        ("__ballot(1)", "a whole wave"),
+        ("cuda::std::numeric_limits<half>::max()", "built-in types"),
+    ] {
+        let headers = "#include <cuda/std/limits>\n#include <cuda_fp16.h>";
+        let text = format!("{headers}\n__global__ void k(half *x) {{ *x = {value}; }}");
+        project.write("k.cu", text);
+        project
+            .sh("hipkiln build k.cu --cuda-spellings -t host")
+            .says(1, &[cause]);
+    }
 }
 
 /// Runs all of `k.hip`'s host module as the runtime would, with one block of four threads.
@@ -122,17 +126,33 @@ fn a_variants_macros_do_not_meet_our_headers() {
 }
 
 #[test]
-fn a_kernel_that_the_host_cannot_export_is_a_compile_error() {
-    let project = Project::default();
+fn the_host_exports_a_kernel_without_linkage() {
+    let text = "static __global__ void first() {}\nnamespace { __global__ void second(int) {} }";
+    let project = Project::with(&[("k.hip", text)]);
+    project.build("k.hip -t host");
+    project
+        .sh("hipkiln inspect kernels/k/host.co")
+        .ok()
+        .shows(&["first", "second"]);
+}
 
-    for text in [
-        "static __global__ void k() {}",
-        "namespace { __global__ void k() {} }",
-    ] {
-        project.write("k.hip", text);
-        project
-            .sh("hipkiln build k.hip -t host")
-            .says(1, &["not be static"]);
+#[test]
+fn a_kernel_may_have_the_name_of_a_maths_function() {
+    let text = "extern \"C\" __global__ void norm(float *x) { *x = normf(2, x); }";
+    Project::with(&[("k.hip", text)]).build("k.hip -t host,sm_90");
+}
+
+#[test]
+fn a_template_kernel_has_dynamic_shared_memory() {
+    let text = "template <class T> __global__ void k(T *x) { extern __shared__ T all[];\n\
+        all[threadIdx.x] = x[threadIdx.x]; __syncthreads(); x[threadIdx.x] = all[2 - threadIdx.x]; }\n\
+        template __global__ void k(int *);";
+    for (compiler, checks) in [("g++", "0"), ("g++", "1"), (CLANG, "0")] {
+        let mut project = Project::with(&[("k.hip", text)]);
+        project.env.insert("CXX", compiler.into());
+        project.env.insert("HIPKILN_CHECK", checks.into());
+        project.build("k.hip -t host");
+        assert_eq!(run_on(64, &project, "k<int>", 3).unwrap(), [2, 1, 0]);
     }
 }
 

@@ -5,6 +5,13 @@
 #include <string.h>
 
 #include <hip/hip_runtime.h>
+#ifdef __AMDGPU__
+// As CUDA's header does, this gives host code `isfinite` and its like without `std::`.
+#include <math.h>
+#endif
+
+#include <hipkiln/cache_hints.h>
+#include <hipkiln/cuda_runtime_names.h>
 
 #define HIPKILN_CUDA_SPELLINGS 1
 
@@ -98,6 +105,12 @@ constexpr int __hipkiln_warp_size = 32;
 #define __any(...) HIPKILN_WHOLE_WAVE
 #define __all(...) HIPKILN_WHOLE_WAVE
 #define __lane_id() HIPKILN_WHOLE_WAVE
+#define __ballot64(...) HIPKILN_WHOLE_WAVE
+#define __lanemask_eq() HIPKILN_WHOLE_WAVE
+#define __lanemask_lt() HIPKILN_WHOLE_WAVE
+#define __lanemask_gt() HIPKILN_WHOLE_WAVE
+#define __match_any(...) HIPKILN_WHOLE_WAVE
+#define __match_all(...) HIPKILN_WHOLE_WAVE
 #define __match_any_sync(...) HIPKILN_WHOLE_WAVE
 #define __match_all_sync(...) HIPKILN_WHOLE_WAVE
 #define __reduce_add_sync(...) HIPKILN_WHOLE_WAVE
@@ -122,12 +135,6 @@ template <class = void> HIPKILN_INLINE void __trap() { __builtin_trap(); }
 HIPKILN_UNSIGNED(int) HIPKILN_UNSIGNED(long) HIPKILN_UNSIGNED(long long)
 #undef HIPKILN_UNSIGNED
 #undef HIPKILN_MIXED
-#endif
-
-#ifdef __NVPTX__
-HIPKILN_INLINE void *memcpy(void *to, const void *from, size_t bytes) { return __builtin_memcpy(to, from, bytes); }
-HIPKILN_INLINE void *memset(void *to, int byte, size_t bytes) { return __builtin_memset(to, byte, bytes); }
-#endif
 
 template <class = void>
 HIPKILN_INLINE unsigned short atomicCAS(unsigned short *address, unsigned short old, unsigned short now)
@@ -135,6 +142,7 @@ HIPKILN_INLINE unsigned short atomicCAS(unsigned short *address, unsigned short 
     __atomic_compare_exchange_n(address, &old, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return old;
 }
+#endif
 
 #if defined(__NVPTX__) && __CUDA_ARCH__ >= 610
 #define HIPKILN_DOT(_Byte, type) asm("dp4a." type "." type " %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b))

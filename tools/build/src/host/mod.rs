@@ -8,10 +8,13 @@ mod compiler;
 mod flags;
 pub mod headers;
 pub mod job;
+mod naming;
 mod passes;
 mod probe;
 mod sites;
 mod source;
+mod tokens;
+mod translate;
 
 use hipkiln_engine::base::digest::{Digest, Key};
 
@@ -20,17 +23,20 @@ pub use self::compiler::{compiler_words, host_compiler};
 pub use self::flags::flags;
 
 /// The text of every file in this folder.
-const CODE: [&str; 10] = [
+const CODE: &[&str] = &[
     include_str!("checked.rs"),
     include_str!("compiler.rs"),
     include_str!("flags.rs"),
     include_str!("headers.rs"),
     include_str!("job.rs"),
     include_str!("mod.rs"),
+    include_str!("naming.rs"),
     include_str!("passes.rs"),
     include_str!("probe.rs"),
     include_str!("sites.rs"),
     include_str!("source.rs"),
+    include_str!("tokens.rs"),
+    include_str!("translate.rs"),
 ];
 
 /// Changes whenever the commands do, or a header that they read. No depfile names those that only
