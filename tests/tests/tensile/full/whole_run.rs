@@ -72,6 +72,19 @@ fn a_replay_leaves_the_files_as_the_run_did() {
 }
 
 #[test]
+fn a_hit_saves_what_the_run_cost_without_its_tracer() {
+    let project = project();
+    let seconds = |ran: &Ran, field: &str| ran.jobs()[0][field].as_f64().unwrap();
+    let cold = generate(&project, "", "true").ok();
+    let plain = seconds(&cold, "cpu_seconds") - seconds(&cold, "overhead_seconds");
+    let saved = seconds(&generate(&project, "", "true").ok(), "saved_cpu_seconds");
+    assert!(
+        saved > 0.0 && (saved - plain).abs() < 0.002,
+        "{saved} {plain}"
+    );
+}
+
+#[test]
 fn a_change_to_anything_that_the_run_touched_makes_it_run_again() {
     let project = project();
     project.write("in/native.c", "int value = VALUE;\n");

@@ -22,7 +22,7 @@ use hipkiln_engine::base::digest::{Digest, Key};
 use hipkiln_engine::inputs::{Files, Inputs};
 use hipkiln_engine::store::Store;
 use hipkiln_engine::{Cache, Job};
-use hipkiln_jobs::{TemporaryFolder, trace};
+use hipkiln_jobs::{Cost, TemporaryFolder, trace};
 
 use self::descriptors::Descriptors;
 use self::footprint::Footprint;
@@ -35,7 +35,7 @@ use hipkiln_io::output::tell;
 use hipkiln_io::status::exit_like;
 
 /// Any change to what a record holds, or to what a key covers, changes this.
-const FORMAT: &str = "hipkiln: a generator's whole run, format 3";
+const FORMAT: &str = "hipkiln: a generator's whole run, format 4";
 
 /// These say how many jobs may run, and where to report. They are not in the key. A `*` stands for
 /// any ending.
@@ -72,18 +72,23 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     tally::record(&Event::Unknown(args.reason));
 
     match replay(&cache, key)? {
-        Some(why) => tally::record(&Event::Missed(why)),
-        None => {
+        Err(why) => tally::record(&Event::Missed(why)),
+        Ok(seconds) => {
             tell("hipkiln: the generator's output comes from the cache");
             tally::record(&Event::Work(Work::Run, Outcome::Cached));
-            journal(started, true, false);
+            let mut job = finished_job(started);
+            job.cached = true;
+            job.saved_cpu_seconds = seconds;
+            journal(job);
             results::close(&cache);
             return Ok(());
         }
     }
 
     let (status, record) = generate(&args.command, &variables, descriptors)?;
-    journal(started, false, !status.success());
+    let mut job = finished_job(started);
+    job.failed = !status.success();
+    journal(job);
     if status.success() {
         match record.map(|record| record.store(&cache, key)) {
             Ok(Ok(())) => tally::record(&Event::Work(Work::Run, Outcome::Made)),
@@ -99,24 +104,24 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     exit_like(status)
 }
 
-/// Replays an earlier run, or gives the reason why the newest will not do.
-fn replay(store: &dyn Store, key: Digest) -> anyhow::Result<Option<String>> {
+/// Replays an earlier run and gives its CPU seconds, or the reason why the newest will not do.
+fn replay(store: &dyn Store, key: Digest) -> anyhow::Result<Result<f64, String>> {
     // A generator's output differs from run to run, so a hit cannot be compared with a fresh one.
     if is_drawn_for_verifying()? {
-        return Ok(Some("HIPKILN_VERIFY is set".into()));
+        return Ok(Err("HIPKILN_VERIFY is set".into()));
     }
     let record = match find(store, key) {
         Ok(record) => record,
-        Err(why) => return Ok(Some(why)),
+        Err(why) => return Ok(Err(why)),
     };
     if let Err(error) = record.replay(store) {
-        return Ok(Some(format!(
+        return Ok(Err(format!(
             "the cached files could not be written: {error}"
         )));
     }
     record.print(store).context(CANNOT_PRINT)?;
     record.events.iter().for_each(tally::record);
-    Ok(None)
+    Ok(Ok(record.cpu_seconds))
 }
 
 fn find(store: &dyn Store, key: Digest) -> Result<Record, String> {
@@ -224,6 +229,7 @@ fn run_traced(
             outputs,
             printed,
             events: Vec::new(),
+            cpu_seconds: Cost::of_children().cpu_seconds,
         })
     });
     Ok((traced.status, run))
@@ -268,13 +274,17 @@ fn own_files(folder: PathBuf) -> Vec<PathBuf> {
     files
 }
 
-fn journal(started: Instant, cached: bool, failed: bool) {
+/// This process is the tracer, which a plain build does not have.
+fn finished_job(started: Instant) -> Job {
     let mut job = Job::default();
     job.kind = "generate".into();
     job.module = "TensileCreateLibrary".into();
-    job.cached = cached;
-    job.failed = failed;
     job.wall_seconds = started.elapsed().as_secs_f64();
-    job.cpu_seconds = hipkiln_jobs::Cost::of_children().cpu_seconds;
+    job.overhead_seconds = Cost::own().cpu_seconds;
+    job.cpu_seconds = job.overhead_seconds + Cost::of_children().cpu_seconds;
+    job
+}
+
+fn journal(job: Job) {
     hipkiln_engine::events::journal::record_finished(std::process::id() as i32, job);
 }

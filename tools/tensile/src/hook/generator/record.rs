@@ -20,6 +20,7 @@ pub struct NewRun {
     pub outputs: Vec<(PathBuf, Node)>,
     pub printed: Vec<(Stream, Vec<u8>)>,
     pub events: Vec<Event>,
+    pub cpu_seconds: f64,
 }
 
 /// The output of a stored run. It names the blobs that hold its files and its text.
@@ -30,6 +31,7 @@ pub struct Record {
     printed: Vec<(Stream, Digest)>,
     /// What the run told `hipkiln run`.
     pub events: Vec<Event>,
+    pub cpu_seconds: f64,
 }
 
 impl NewRun {
@@ -55,6 +57,7 @@ impl NewRun {
             outputs: self.outputs,
             printed,
             events: self.events,
+            cpu_seconds: self.cpu_seconds,
         };
         let entry = Entry {
             output: Some(put(&encode(&record))?),
