@@ -91,7 +91,7 @@ fn rewrite_vector(tokens: &mut [Token], at: usize) -> Option<()> {
     let semicolon = find_outside_brackets(tokens, attribute.end, |rest| rest[0].is(";"))?;
     let end = if tokens[start].is("typedef") {
         // The name is the last token but for the attribute.
-        (start..semicolon).rfind(|at| !attribute.contains(at))?
+        (start + 1..semicolon).rfind(|at| !attribute.contains(at))?
     } else if start >= 2 && tokens[start].is("=") && tokens[start - 2].is("using") {
         semicolon
     } else {
@@ -171,6 +171,19 @@ mod tests {
         ] {
             assert_eq!(rewritten(text), text);
         }
+    }
+
+    #[test]
+    fn hostile_launch_code() {
+        let attribute = VECTOR_ATTRIBUTE.concat() + "4))))";
+        let samples = [
+            "# 1 \"k.hip\"\nf() { k<A<1>><<<g(1'0), 2>>>(R\"x()\")x\", '\\''); }".into(),
+            format!("typedef {attribute}; typedef T v {attribute};\nusing w = T {attribute};"),
+        ];
+        hipkiln_hostile::check(&samples, |text| {
+            assert_eq!(tokens::join(&tokens::split(text)), text);
+            rewrite(text) != text
+        });
     }
 
     #[test]
