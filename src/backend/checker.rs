@@ -4,6 +4,7 @@
 //! A mistake does not fail its stream for good, as a fault does. Tests share the main stream, and
 //! one test's mistake must reach that test and no other.
 
+use std::collections::HashSet;
 use std::ffi::CString;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,6 +34,28 @@ fn is_asked_for() -> bool {
 
 pub(crate) fn turn_on() {
     IS_LOADED.store(true, Relaxed);
+}
+
+/// One report from those of blocks that were checked each by itself, with each mistake once.
+pub(super) fn merge(reports: &[String]) -> Option<String> {
+    let mut seen = HashSet::new();
+    let mut lines: Vec<&str> = reports.iter().flat_map(|report| report.lines()).collect();
+    lines.retain(|line| seen.insert(without_indices(line)));
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+/// The words of a mistake, but for the numbers of its threads, blocks and elements.
+fn without_indices(line: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    for word in line.split(' ') {
+        let is_number = word
+            .chars()
+            .all(|c| c.is_ascii_digit() || "(),-:".contains(c));
+        if !is_number || words.last() == Some(&"argument") {
+            words.push(word);
+        }
+    }
+    words
 }
 
 /// Tells one stream or allocation from all others. It does not keep that alive, but no later one
@@ -97,10 +120,15 @@ impl Caller {
         }
     }
 
-    /// Keeps a mistake that this caller's launch has made.
+    /// Keeps the mistakes that this caller's launch has made. `what` has a line for each.
     pub(super) fn report(&self, launch: &CheckedLaunch, what: &str) {
         let kernel = launch.kernel.as_deref().unwrap_or_default();
-        let message = format!("the kernel {kernel} has a mistake: {what}");
+        let message = if what.contains('\n') {
+            let list = what.replace('\n', "\n- ");
+            format!("the kernel {kernel} has mistakes:\n- {list}")
+        } else {
+            format!("the kernel {kernel} has a mistake: {what}")
+        };
         // Nobody may ever wait for it.
         eprintln!("hipkiln: {message}");
         let mut written = Vec::new();

@@ -33,6 +33,10 @@ fn main() -> hipkiln_build::Result<()> {
         .host(true)
         .compile("amdgcn")?;
     hipkiln_build::Build::new()
+        .file_for("host", "host/lockstep.hip")
+        .host(true)
+        .compile("lockstep")?;
+    hipkiln_build::Build::new()
         .file_for("host", "hip/mistakes.hip")
         .check_host(true)
         .host(true)

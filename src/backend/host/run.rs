@@ -9,7 +9,7 @@ use rayon_core::ThreadPool;
 
 use super::grid::{self, Block};
 use super::shadow;
-use crate::backend::checker::{Caller, CheckedLaunch};
+use crate::backend::checker::{self, Caller, CheckedLaunch};
 use crate::backend::{Launch, Raw, Shape};
 use crate::error::{Result, fail};
 
@@ -118,7 +118,7 @@ impl Run {
         x * y * z
     }
 
-    /// Runs a checked kernel one block at a time, so that its first mistake is always the same.
+    /// Runs a checked kernel one block at a time, so that its mistakes are always the same.
     fn check(&self, checked: &CheckedLaunch) -> Result<Option<String>> {
         let mut buffers = Vec::new();
         for buffer in &checked.buffers {
@@ -132,7 +132,7 @@ impl Run {
             });
         }
         if self.is_cooperative {
-            return Ok(self.cooperate(&buffers, 1)?.into_iter().next());
+            return Ok(checker::merge(&self.cooperate(&buffers, 1)?));
         }
         // SAFETY: the buffers outlive the call.
         Ok(unsafe { self.run_blocks(&self.call(&buffers), 0, self.blocks()) })

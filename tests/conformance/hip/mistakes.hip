@@ -1,9 +1,11 @@
 // Planted mistakes, and sound kernels that look like them. src/mistakes.rs reads the comments: the
-// report must name the line marked `wrong:` with the words that follow, and any line marked `also`.
+// report must have a mistake for each line marked `wrong:`, with the words that follow, and no other.
+// It must also name any line marked `also`.
 //
 // Each runs in 2 blocks of 128 threads, with 256 bytes of dynamic shared memory. The buffers have
 // 256 elements, and nothing has written `fresh`.
 #include <assert.h>
+#include <hip/hip_cooperative_groups.h>
 #include <hip/hip_fp16.h>
 #include <hip/hip_runtime.h>
 
@@ -92,7 +94,7 @@ KERNEL(too_little_dynamic_shared)
     extern __shared__ int pool[];
     pool[LOCAL] = LOCAL; // wrong: thread 64 of block 0 writes byte 256 of the dynamic shared memory, which has 256
     __syncthreads();
-    out[GLOBAL] = pool[127 - LOCAL];
+    out[GLOBAL] = pool[127 - LOCAL]; // wrong: thread 0 of block 0 reads byte 508
 }
 
 KERNEL(local_index_too_large)
@@ -158,6 +160,36 @@ KERNEL(wave_operation_between_two_waves)
     tile[LOCAL] = LOCAL; // wrong: thread 64 of block 0 writes byte 256
     __syncwarp();
     out[GLOBAL] = tile[LOCAL ^ 64]; // also
+}
+
+KERNEL(shuffle_for_a_barrier)
+{
+    __shared__ int tile[128];
+    int own = tile[LOCAL] = LOCAL; // also
+    own += __shfl_xor(own, 1) + __any(own);
+    out[GLOBAL] = own + tile[LOCAL ^ 1]; // wrong: thread 0 of block 0 reads byte 4
+}
+
+KERNEL(one_store_of_another_value)
+{
+    __shared__ int flag;
+    flag = LOCAL == 100; // wrong: thread 100 of block 0 writes byte 0 of the shared `flag`
+    __syncthreads();
+    out[GLOBAL] = flag;
+}
+
+KERNEL(equal_stores_and_then_another)
+{
+    out[blockIdx.x] = 1; // also
+    if (LOCAL == 127)
+        out[blockIdx.x] = 2; // wrong: thread 127 of block 0 writes element 0
+}
+
+KERNEL(read_before_equal_stores)
+{
+    if (GLOBAL == 0)
+        fresh[0] = out[0]; // also
+    out[0] = 1;            // wrong: thread 1 of block 0 writes element 0
 }
 
 KERNEL(histogram_without_atomics)
@@ -325,6 +357,20 @@ KERNEL(ballot_that_some_lanes_skip)
     __syncthreads();               // also
 }
 
+KERNEL(one_ballot_through_two_calls)
+{
+    auto vote = [] { return __ballot(1); }; // wrong: through another call
+    if (LOCAL % 2)
+        out[GLOBAL] = vote();
+    else
+        fresh[GLOBAL] = vote();
+}
+
+KERNEL(lane_outside_its_mask)
+{
+    out[GLOBAL] = __ballot_sync(~1ull, 1); // wrong: thread 0 of block 0: a lane is not in the mask
+}
+
 KERNEL(failed_assertion)
 {
     assert(GLOBAL < 200); // wrong: thread 72 of block 1 fails the assertion `
@@ -345,7 +391,73 @@ KERNEL(quotient_that_does_not_fit)
     out[GLOBAL] = (-2147483647 - in[0]) / (zero - 1); // wrong: divides the lowest integer by -1
 }
 
+// Several mistakes, and waivers.
+
+KERNEL(a_mistake_of_each_kind)
+{
+    __shared__ int tile[128], never;
+    tile[LOCAL] = LOCAL;         // wrong: thread 64 of block 0 writes byte 256 of the shared `tile`
+    int sum = tile[127 - LOCAL]; // also
+    __syncthreads();
+    if (GLOBAL == 3)
+        out[-1] = 1; // wrong: thread 3 of block 0 writes element -1
+    __syncthreads();
+    sum += never;                // wrong: reads byte 0 of the shared `never`
+    sum += 100 / (GLOBAL - 200); // wrong: thread 72 of block 1 divides
+    out[0] = GLOBAL + sum;       // wrong: thread 1 of block 0 writes element 0 of argument 2, in a race
+    sum += in[GLOBAL + 1];       // wrong: thread 127 of block 1 reads element 256
+    fresh[GLOBAL] = sum;
+}
+
+KERNEL(a_block_after_one_that_is_stuck)
+{
+    if (GLOBAL == 1)
+        out[GLOBAL] = __ballot(1); // wrong: did not all reach the same wave operation
+    __syncthreads();
+    out[GLOBAL] = in[GLOBAL + 1]; // wrong: thread 127 of block 1 reads element 256
+}
+
+KERNEL(mistakes_on_each_side_of_the_grids_barrier)
+{
+    __shared__ int last;
+    last = LOCAL; // wrong: thread 1 of block 0 writes byte 0 of the shared `last`
+    cooperative_groups::this_grid().sync();
+    out[GLOBAL + 1] = last; // wrong: thread 127 of block 1 writes element 256
+}
+
+KERNEL(a_waiver_is_for_its_own_line)
+{
+    int seen = out[0];      // hipkiln: allow
+    out[0] = GLOBAL + seen; // wrong: thread 1 of block 0 writes element 0
+}
+
+KERNEL(an_overrun_cannot_be_waived)
+{
+    out[GLOBAL + 1] = 1; /* hipkiln: allow */ // wrong: writes element 256
+}
+
 // Sound kernels.
+
+KERNEL(sound_equal_stores)
+{
+    __shared__ int first;
+    __shared__ Triple triple;
+    first = __shfl(in[0], 0);
+    triple = *(const Triple *)in;
+    fresh[GLOBAL] = first;
+    __syncthreads();
+    out[0] = first + triple.values[2];
+}
+
+KERNEL(sound_as_they_are_waived)
+{
+    __shared__ int any, never;
+    any = LOCAL; // hipkiln: allow, since any thread will do
+    __syncthreads();
+    out[GLOBAL] = any + 0 * never; /* hipkiln: allow */
+    if (LOCAL < 64)
+        __syncthreads(); // hipkiln: allow
+}
 
 KERNEL(sound_shared_halves_and_vectors)
 {

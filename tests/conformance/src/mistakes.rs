@@ -1,17 +1,77 @@
-//! The checked host finds each planted mistake at its line, and nothing in the sound kernels.
+//! The host finds each planted mistake at its line, and nothing in the sound kernels.
 
-use hipkiln::ErrorKind::Mistake;
-use hipkiln::{Device, Grid, Library};
+use hipkiln::ErrorKind::{Driver, Mistake};
+use hipkiln::{Device, Grid, HostOptions, Library};
 
 use crate::support::{Outcome, cases, kernel, refused};
 
 cases![
     each_planted_mistake_is_found_at_its_line,
+    an_ordinary_build_refuses_to_rely_on_lockstep,
     a_mistake_reaches_its_own_thread_stream_and_buffers_only,
     copies_fills_and_graphs_keep_track_of_what_is_written,
 ];
 
 static MISTAKES: Library = hipkiln::include_library!("mistakes");
+static LOCKSTEP: Library = hipkiln::include_library!("lockstep");
+
+/// What the comments in a kernel say of its report.
+#[derive(Default)]
+struct Planted {
+    kernel: &'static str,
+    /// For each mistake, its place and words of its message.
+    mistakes: Vec<[String; 2]>,
+    other_places: Vec<String>,
+}
+
+impl Planted {
+    fn all(path: &str, source: &'static str) -> Vec<Planted> {
+        let mut all: Vec<Planted> = Vec::new();
+        for (line, number) in source.lines().zip(1..) {
+            if let Some((kernel, _)) = line
+                .strip_prefix("KERNEL(")
+                .and_then(|it| it.split_once(')'))
+            {
+                all.push(Planted {
+                    kernel,
+                    ..Planted::default()
+                });
+            }
+            let (Some(planted), Some((_, comment))) = (all.last_mut(), line.split_once("// "))
+            else {
+                continue;
+            };
+            if let Some(words) = comment.strip_prefix("wrong: ") {
+                planted
+                    .mistakes
+                    .push([format!(" {path}:{number},"), words.into()]);
+            } else if comment == "also" {
+                planted.other_places.push(format!(" {path}:{number}"));
+            }
+        }
+        for planted in &all {
+            assert_eq!(
+                planted.kernel.starts_with("sound_"),
+                planted.mistakes.is_empty()
+            );
+        }
+        all
+    }
+
+    /// Whether the report has these mistakes, and no others.
+    fn is_reported_by(&self, report: &str) -> bool {
+        let lines: Vec<&str> = report.lines().filter(|it| it.contains(".hip:")).collect();
+        for [place, words] in &self.mistakes {
+            if !lines
+                .iter()
+                .any(|it| it.contains(place) && it.contains(words))
+            {
+                return false;
+            }
+        }
+        lines.len() == self.mistakes.len() && self.other_places.iter().all(|it| report.contains(it))
+    }
+}
 
 /// Launches the kernel of this name on the main stream, and waits for it.
 fn run(device: &Device, name: &str) -> hipkiln::Result<()> {
@@ -32,40 +92,68 @@ fn run(device: &Device, name: &str) -> hipkiln::Result<()> {
 }
 
 fn each_planted_mistake_is_found_at_its_line(device: &Device) -> Outcome {
-    let mut kernels: Vec<(&str, Vec<String>)> = Vec::new();
-    for (line, number) in include_str!("../hip/mistakes.hip").lines().zip(1..) {
-        if let Some(name) = line.strip_prefix("KERNEL(") {
-            kernels.push((name.trim_end_matches(')'), Vec::new()));
-        } else if let (Some((_, words)), Some((_, comment))) =
-            (kernels.last_mut(), line.split_once("// "))
-        {
-            match comment.strip_prefix("wrong: ") {
-                Some(said) => words.extend([format!(" hip/mistakes.hip:{number},"), said.into()]),
-                None if comment == "also" => words.push(format!(" hip/mistakes.hip:{number}")),
-                None => {}
+    let all = Planted::all("hip/mistakes.hip", include_str!("../hip/mistakes.hip"));
+    let mut faults = Vec::new();
+    for planted in &all {
+        let name = planted.kernel;
+        let [first, again] =
+            [(); 2].map(|()| run(device, name).map_err(|it| (it.kind(), it.to_string())));
+        let is_right = match &first {
+            Ok(()) => planted.mistakes.is_empty(),
+            Err((kind, report)) => {
+                *kind == Mistake && report.contains(name) && planted.is_reported_by(report)
             }
-        }
-    }
-    let (mut found, mut faults) = (0, Vec::new());
-    for (name, words) in &kernels {
-        assert_eq!(name.starts_with("sound_"), words.is_empty(), "{name}");
-        let [first, again] = [(); 2].map(|()| run(device, name).map_err(|it| format!("{it:?}")));
-        match &first {
-            Ok(()) if words.is_empty() => {}
-            Err(report) if !words.is_empty() && first == again => {
-                let mut all = words.iter().map(String::as_str).chain([*name, "(Mistake)"]);
-                faults.extend(
-                    all.find(|word| !report.contains(word))
-                        .map(|it| format!("`{it}` is not in: {report}")),
-                );
-                found += 1;
-            }
-            _ => faults.push(format!("{name}: {first:?}, and then {again:?}")),
+        };
+        if !is_right || first != again {
+            faults.push(format!("{name}: {first:?}, and then {again:?}"));
         }
     }
     assert!(
-        faults.is_empty() && found >= 40,
-        "{found} were found\n{}",
+        faults.is_empty() && all.len() >= 60,
+        "{}",
+        faults.join("\n")
+    );
+    Ok(())
+}
+
+fn an_ordinary_build_refuses_to_rely_on_lockstep(device: &Device) -> Outcome {
+    let is_checked = option_env!("HIPKILN_CHECK") == Some("1");
+    let mut options = HostOptions::default();
+    // With one thread, the first block that fails is always the same.
+    (options.wave_size, options.threads) = (device.wave_size(), 1);
+    let sound = Device::host_with(options)?;
+    let sound_module = sound.load(&LOCKSTEP, "lockstep")?;
+    let all = Planted::all("host/lockstep.hip", include_str!("../host/lockstep.hip"));
+    let mut faults = Vec::new();
+    for planted in &all {
+        // A fault stays with its stream.
+        let (device, module) = if planted.mistakes.is_empty() {
+            (sound.clone(), sound_module.clone())
+        } else {
+            let device = Device::host_with(options)?;
+            let module = device.load(&LOCKSTEP, "lockstep")?;
+            (device, module)
+        };
+        let (mut data, mut right) = (device.zeros::<i32>(256)?, device.zeros::<i32>(256)?);
+        let grid = Grid::new([2], [128]).shared_bytes(512);
+        unsafe {
+            module
+                .kernel(planted.kernel)?
+                .launch(grid, (&mut data, &mut right))?
+        };
+        let outcome = right.to_vec();
+        let is_right = match &outcome {
+            Ok(right) => planted.mistakes.is_empty() && *right == [1; 256],
+            Err(error) if is_checked => error.kind() == Mistake && !planted.mistakes.is_empty(),
+            Err(error) => error.kind() == Driver && planted.is_reported_by(&error.to_string()),
+        };
+        if !is_right {
+            faults.push(format!("{}: {outcome:?}", planted.kernel));
+        }
+    }
+    assert!(
+        faults.is_empty() && all.len() >= 25,
+        "{}",
         faults.join("\n")
     );
     Ok(())

@@ -45,8 +45,103 @@ fn coverage_counts_each_thread() {
     counts.shows(&["\n256:6:if(threadIdx.x<LIMIT)", "\n1:7:y["]);
 }
 
+/// A saxpy with this body, from line 4 on, whose threads share `t`.
+fn with_shared(body: &str) -> String {
+    format!(
+        "extern \"C\" __global__ void saxpy(float a, const float *x, float *y, unsigned n)\n{{\n\
+         __shared__ volatile int t[256];\n{body}\n}}\n"
+    )
+}
+
+const LOCKSTEP: &str = "t[threadIdx.x] = threadIdx.x;\nint other = t[threadIdx.x ^ 1];\n\
+    if (threadIdx.x == 1) y[0] = other + 7;";
+
+#[test]
+fn an_ordinary_build_names_the_lines_that_rely_on_lockstep() {
+    let project = Project::with(&[("k.hip", &with_shared(LOCKSTEP))]);
+    load(&project, "", &[]).run().exits(1).shows(&[
+        "k.hip:4, thread 1 of block 0 writes byte 4 of the shared `t`",
+        "k.hip:5, thread 0 of block 0, which reads it",
+        "put __syncwarp() between",
+    ]);
+}
+
 mod full {
     use super::*;
+
+    /// Builds `k.hip` with these variables, and gives the command that runs it.
+    fn load_with(project: &Project, variables: &str) -> Command {
+        project
+            .sh(&format!("{variables} hipkiln build k.hip -t host"))
+            .ok();
+        let mut run = project.command(load_example());
+        run.arg("kernels/k/host.co").env("HIPKILN_BACKEND", "host");
+        run.env("HIPKILN_CHECK", "1");
+        run
+    }
+
+    #[test]
+    fn clang_finds_lockstep_in_a_kernel_that_only_has_volatile() {
+        let source = "__device__ int all[256];\n\
+            extern \"C\" __global__ void saxpy(float, const float *, float *y, unsigned) {\n\
+            volatile int *t = all; t[threadIdx.x] = 1;\n\
+            if (t[threadIdx.x ^ 1] == 2) y[0] = 0; }\n\
+            __global__ void plain(int *y) { y[threadIdx.x] = 1; }";
+        let project = Project::with(&[("k.hip", source)]);
+        let said = load_with(&project, "CXX=clang++-19").run().exits(1);
+        said.shows(&["k.hip:3, thread 1 ", "k.hip:4, thread 0 ", "in step"]);
+    }
+
+    #[test]
+    fn a_waiver_in_a_header_counts_only_while_it_is_there() {
+        let project = Project::with(&[("k.hip", "#include \"süß dir/k.h\"")]);
+        let waived = LOCKSTEP.replacen('\n', " // hipkiln: allow\r\n", 1);
+        project.write("süß dir/k.h", with_shared(&waived));
+        load(&project, "", &[]).run().ok().shows(&["host [7.0]"]);
+        project.write("süß dir/k.h", with_shared(LOCKSTEP));
+        load(&project, "", &[])
+            .run()
+            .exits(1)
+            .shows(&["dir/k.h:4,"]);
+        let unwatched = load(&project, "-DHIPKILN_UNWATCHED", &[]).run().ok();
+        unwatched.shows(&["host [7.0]"]);
+    }
+
+    #[test]
+    fn a_plain_kernel_beside_a_watched_one_is_still_vectorised() {
+        let plain = "__global__ void twice(float *y) { y[threadIdx.x] *= 2; }";
+        let project = Project::with(&[("k.hip", &(with_shared("t[threadIdx.x] = 1;") + plain))]);
+        let said = project.sh("hipkiln build k.hip -t host -- -fopt-info-vec 2>&1");
+        said.ok().shows(&["loop vectorized"]);
+    }
+
+    #[test]
+    fn a_thread_that_spins_is_an_error() {
+        let body = "t[threadIdx.x] = 0; __syncthreads();\n\
+            if (threadIdx.x == 200) t[0] = 1;\n\
+            while (!t[0]) {}";
+        let project = Project::with(&[("k.hip", &with_shared(body))]);
+        for variables in ["", "HIPKILN_CHECK=1"] {
+            let said = load_with(&project, variables).run().exits(1);
+            said.shows(&["k.hip:6, thread 0 of block 0 spins until another thread acts"]);
+        }
+    }
+
+    #[test]
+    fn a_launch_ends_that_would_wait_for_a_stopped_thread() {
+        let body = "t[threadIdx.x] = 0; __syncthreads();\n\
+            if (threadIdx.x == 0) t[0] = x[1];\n\
+            while (!__syncthreads_or(t[threadIdx.x])) {}";
+        let project = Project::with(&[("k.hip", &with_shared(body))]);
+        load_with(&project, "HIPKILN_CHECK=1")
+            .run()
+            .exits(1)
+            .shows(&[
+                "has mistakes:",
+                "k.hip:5, thread 0 of block 0 reads element 1 of argument",
+                "the rest of the launch was not run",
+            ]);
+    }
 
     #[test]
     fn gdb_shows_a_kernels_variables_at_a_breakpoint() {

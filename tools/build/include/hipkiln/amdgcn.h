@@ -4,7 +4,7 @@
 namespace hipkiln {
 
 // The mask of an instruction that works on whichever lanes are active.
-constexpr uint64_t _ActiveLanes = ~0ull;
+constexpr uint64_t _ActiveLanes = 0;
 
 // Gives the wave a word, and with it a mark of presence and up to 31 further bits.
 inline const Meeting &offer(int word, int site, unsigned more = 0)
@@ -142,7 +142,7 @@ HIPKILN_SPARE unsigned __builtin_amdgcn_wavefrontsize() { return warpSize; }
 // Order. The hints to the scheduler mean nothing here.
 
 HIPKILN_SPARE void __builtin_amdgcn_s_barrier() { __syncthreads(); }
-HIPKILN_SPARE void __builtin_amdgcn_wave_barrier(HIPKILN_SITE) { hipkiln::offer(0, site); }
+HIPKILN_SPARE void __builtin_amdgcn_wave_barrier(HIPKILN_SITE) { hipkiln_meet(-site, 0, ~0ull, true); }
 
 // The scopes "agent" and "" reach beyond the block.
 HIPKILN_SPARE void __builtin_amdgcn_fence(int, const char *scope, ...)

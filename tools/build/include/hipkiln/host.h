@@ -27,7 +27,7 @@
 // It cannot be an attribute, as the C++ library has it within attributes of its own.
 #define __noinline__
 // A block stays on one CPU thread from start to end.
-#ifdef HIPKILN_CHECKED
+#if defined(HIPKILN_CHECKED) && !defined(HIPKILN_WATCHED)
 // Twice the size of the largest array leaves a gap after each, in which the checker sees an overrun.
 #define HIPKILN_SHARED_SPACING 131072
 #define __shared__ thread_local __attribute__((aligned(HIPKILN_SHARED_SPACING)))
@@ -84,9 +84,10 @@ struct Meeting {
 } // namespace hipkiln
 
 // Waits for the block at HIPKILN_BARRIER, and else for the lanes in `mask` at the source line `site`.
-// With the line negated, it waits for just those lanes that come there.
+// With the line negated, it waits for just those lanes that come there. A mask of 0 then means that
+// they must be exactly a GPU's active lanes. Only a meeting that `orders` is a barrier for memory.
 // A kernel that cannot reach this function runs as a plain loop.
-extern "C" const hipkiln::Meeting &hipkiln_meet(int site, uint64_t value, uint64_t mask = ~0ull);
+extern "C" const hipkiln::Meeting &hipkiln_meet(int site, uint64_t value, uint64_t mask = ~0ull, bool orders = false);
 // Ends the launch with this fault.
 extern "C" [[noreturn]] void hipkiln_stop(const char *why);
 
@@ -97,7 +98,7 @@ static inline int lane()
     return ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) & (warpSize - 1);
 }
 
-static inline void sync_lanes(uint64_t mask, int site) { hipkiln_meet(site, 0, mask); }
+static inline void sync_lanes(uint64_t mask, int site) { hipkiln_meet(site, 0, mask, true); }
 static inline uint64_t active_lanes(int site) { return hipkiln_meet(-site, 1).ballot; }
 
 static inline uint64_t ballot(uint64_t mask, bool vote, int site)

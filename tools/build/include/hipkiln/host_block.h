@@ -17,6 +17,10 @@ struct Thread {
     enum { NEW, READY, WAITING, DONE } state;
     int site;
     uint64_t value, mask;
+    // Where accesses are checked: the number of the call that it waits in, and a hash of all the
+    // calls that have led there.
+    uint32_t call_site;
+    uint64_t path;
 };
 
 struct Block {
@@ -27,6 +31,11 @@ struct Block {
     unsigned current; // `count` once all are done
     unsigned votes;
     const char *fault;
+    // For the checker: that fault ends all checking; the lanes of the last wave operation; and
+    // whether no thread has gone on from the last meeting yet.
+    bool is_hopeless;
+    uint64_t met_lanes;
+    bool has_news;
     char *stack_top;
     jmp_buf home;
     Meeting meeting;
@@ -38,6 +47,18 @@ static thread_local Block *running;
 {
     block.fault = fault;
     _longjmp(block.home, 1);
+}
+
+static inline bool take_news(Block &block)
+{
+    bool has_news = block.has_news;
+    block.has_news = false;
+    return has_news;
+}
+
+static inline unsigned end_of_wave(const Block &block)
+{
+    return min((block.current | (warpSize - 1)) + 1, block.count);
 }
 
 // The first thread in a range that can run, or else the range's end.
@@ -54,7 +75,7 @@ static uint64_t company(const Thread *wave, uint64_t alive, const Thread &leader
     uint64_t group = 0;
     for (uint64_t rest = alive; rest; rest &= rest - 1) {
         const Thread &thread = wave[__builtin_ctzll(rest)];
-        if (thread.site == leader.site && !((thread.mask ^ leader.mask) & alive))
+        if (thread.site == leader.site && thread.path == leader.path && !((thread.mask ^ leader.mask) & alive))
             group |= rest & -rest;
     }
     return group;
@@ -64,6 +85,7 @@ static uint64_t company(const Thread *wave, uint64_t alive, const Thread &leader
 static void release(Block &block, Thread *wave, uint64_t group)
 {
     block.meeting.ballot = 0;
+    block.met_lanes = group, block.has_news = true;
     for (int lane = 0; lane < warpSize; lane++) {
         bool present = group >> lane & 1;
         block.meeting.lanes[lane] = present ? wave[lane].value : 0;
@@ -92,10 +114,13 @@ static bool meet_wave(Block &block, unsigned first, unsigned end)
     }
     // Lanes that wait for nobody go last, and from the lowest line, so that others can catch up.
     const Thread *loose = nullptr;
+    unsigned instructions = 0;
     for (uint64_t rest = alive & ~at_barrier; rest;) {
         const Thread &leader = wave[__builtin_ctzll(rest)];
         uint64_t group = company(wave, alive, leader);
-        if (group & ~leader.mask)
+        if (leader.site < 0 && !leader.mask)
+            instructions++;
+        else if (group & ~leader.mask)
             fail(block, "a lane is not in the mask that it gave to a wave operation");
         if (leader.site < 0 && (!loose || leader.site > loose->site))
             loose = &leader;
@@ -107,6 +132,9 @@ static bool meet_wave(Block &block, unsigned first, unsigned end)
     }
     if (!loose)
         fail(block, "the lanes of a wave did not all reach the same wave operation");
+    // The line is only a guess at what a GPU does first, and here the results would depend on it.
+    if (instructions > 1)
+        fail(block, "the lanes of a wave are at two of AMD's built-ins, and `host` cannot tell which comes first");
     release(block, wave, company(wave, alive, *loose));
     return true;
 }
@@ -114,13 +142,13 @@ static bool meet_wave(Block &block, unsigned first, unsigned end)
 // Picks the next thread. A wave runs until it reaches a barrier, and then the next wave does.
 static void advance(Block &block)
 {
-    unsigned first = block.current & ~(warpSize - 1), end = min(first + warpSize, block.count);
+    unsigned first = block.current & ~(warpSize - 1), end = end_of_wave(block);
     unsigned next = next_ready(block, block.current + 1, end);
     if (next == end)
         next = next_ready(block, meet_wave(block, first, end) ? first : end, block.count);
     if (next == block.count) {
         block.meeting.votes = block.votes;
-        block.votes = 0;
+        block.votes = 0, block.has_news = true;
         for (unsigned i = 0; i < block.count; i++)
             if (block.threads[i].state == Thread::WAITING)
                 block.threads[i].state = Thread::READY;
@@ -160,6 +188,14 @@ static void advance(Block &block)
     if (block.threads[block.current].state == Thread::NEW)
         _longjmp(block.home, 1);
     resume(block, block.threads[block.current]);
+}
+
+// The running thread goes no further, as if it had returned.
+[[noreturn]] static inline void end_thread(Block &block)
+{
+    block.threads[block.current].state = Thread::DONE;
+    advance(block);
+    _longjmp(block.home, 1);
 }
 
 // All state lives in `running`, since every thread returns into this one frame.
@@ -209,7 +245,7 @@ class BlockRunner {
     {
         for (unsigned i = 0; i < block.count; i++)
             block.threads[i].state = Thread::NEW;
-        block.current = 0;
+        block.current = block.votes = 0;
         if (!block.fault)
             run_threads();
     }
@@ -223,7 +259,7 @@ class BlockRunner {
 } // namespace hipkiln
 
 extern "C" [[gnu::noinline]] const hipkiln::Meeting &hipkiln_meet(int site, uint64_t value,
-                                                                  uint64_t mask)
+                                                                  uint64_t mask, bool)
 {
     using namespace hipkiln;
     Thread &thread = running->threads[running->current];

@@ -16,7 +16,7 @@ struct Launch {
     const char *arguments;
     uint32_t grid[3], block[3];
     uint32_t wave_size;
-    // Only a checked module reads these.
+    // Only a module that checks or watches accesses reads these.
     uint32_t shared_bytes, argument_bytes, buffer_count;
     const Buffer *buffers;
     // In a cooperative launch each block has a CPU thread and a Launch of its own. This waits until
@@ -25,7 +25,7 @@ struct Launch {
     const void *grid_block;
 };
 
-// Runs the blocks from `first` up to `end` under the checker. Returns the first mistake, or null.
+// Runs the blocks from `first` up to `end` under the checker. Returns a line for each mistake, or null.
 const char *run_checked(const Launch &launch, uint64_t first, uint64_t end,
                         void (*thread)(const char *arguments));
 

@@ -13,7 +13,7 @@
 #define HIPKILN_EXPORT extern "C" __attribute__((visibility("default")))
 
 // Any change to the structures or names here needs a new version. An even one is a checked module.
-#ifdef HIPKILN_CHECKED
+#if defined(HIPKILN_CHECKED) && !defined(HIPKILN_WATCHED)
 HIPKILN_EXPORT const uint32_t hipkiln_version = 4;
 #else
 HIPKILN_EXPORT const uint32_t hipkiln_version = 3;
@@ -163,15 +163,9 @@ const char *enter(const Launch &launch, uint64_t first, uint64_t end)
 
 } // namespace hipkiln
 
-extern "C" [[noreturn]] void hipkiln_stop(const char *cause)
-{
-#ifdef HIPKILN_CHECKED
-    extern void __assert_fail(const char *, const char *, unsigned, const char *) noexcept;
-    __assert_fail(cause, "", 0, "");
-#else
-    hipkiln::fail(*hipkiln::running, cause);
+#ifndef HIPKILN_CHECKED
+extern "C" [[noreturn]] void hipkiln_stop(const char *cause) { hipkiln::fail(*hipkiln::running, cause); }
 #endif
-}
 
 // The checker is not to see these reads.
 extern "C" [[gnu::noinline]] __attribute__((no_sanitize("thread"))) void hipkiln_sync_grid()

@@ -28,8 +28,11 @@ pub const PORTABLE: &Headers = headers![
     "hipkiln/cache_hints.h", "hipkiln/conversions.h", "hipkiln/cuda_math_rare.h",
     "hipkiln/left_out.h", "hipkiln/maths.h", "hipkiln/matrix_cores.h", "hipkiln/rocprim.h",
     "hipkiln/rounding.h", "hipkiln/runtime_api.h", "hipkiln/types.h", "hipkiln/waves.h",
-    "hipkiln/check/checker.h", "hipkiln/check/history.h", "hipkiln/check/hooks.h",
-    "hipkiln/check/order.h", "hipkiln/check/regions.h", "hipkiln/check/sites.h";
+    "hipkiln/check/checker.h", "hipkiln/check/findings.h", "hipkiln/check/footprint.h",
+    "hipkiln/check/history.h", "hipkiln/check/hooks.h", "hipkiln/check/list.h",
+    "hipkiln/check/messages.h", "hipkiln/check/order.h", "hipkiln/check/regions.h",
+    "hipkiln/check/run.h", "hipkiln/check/sites.h", "hipkiln/check/spin.h",
+    "hipkiln/check/stores.h", "hipkiln/check/undefined.h", "hipkiln/check/watcher.h";
     "#include <hip/hip_runtime.h>\n" => [
         "hip/device_functions.h", "hip/hip_common.h", "hip/hip_vector_types.h",
         "hip/hip_runtime_api.h", "hip/math_functions.h",

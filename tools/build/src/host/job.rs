@@ -25,6 +25,7 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
     }
     flags.extend(compilation.clock_options());
     let source = Source {
+        dir: &unit.dir,
         path: &unit.source,
         flags: &flags,
         // The planner has unpacked them already, and the same text always gives the same folder.

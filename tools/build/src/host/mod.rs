@@ -10,11 +10,13 @@ pub mod headers;
 pub mod job;
 mod naming;
 mod passes;
+mod private;
 mod probe;
 mod sites;
 mod source;
 mod tokens;
 mod translate;
+mod waivers;
 
 use hipkiln_engine::base::digest::{Digest, Key};
 
@@ -32,11 +34,13 @@ const CODE: &[&str] = &[
     include_str!("mod.rs"),
     include_str!("naming.rs"),
     include_str!("passes.rs"),
+    include_str!("private.rs"),
     include_str!("probe.rs"),
     include_str!("sites.rs"),
     include_str!("source.rs"),
     include_str!("tokens.rs"),
     include_str!("translate.rs"),
+    include_str!("waivers.rs"),
 ];
 
 /// Changes whenever the commands do, or a header that they read. No depfile names those that only

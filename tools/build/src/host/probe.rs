@@ -1,6 +1,6 @@
 //! Reads the object of the first pass, and writes the entry points for the second.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use hipkiln_engine::base::paths::contains;
 use hipkiln_engine::error::{AnyError, Error};
@@ -19,10 +19,39 @@ const MOST_THREADS: u64 = 1024;
 
 /// What the first pass has shown.
 pub(super) struct Probed {
-    /// The C++ that exports the kernels and variables.
-    pub entry_points: String,
+    /// The C++ that comes before the exports.
+    preamble: String,
+    /// A line of C++ for each kernel and variable.
+    exports: BTreeMap<String, Needs>,
     pub shared_arrays: Vec<SharedArray>,
     pub is_clang: bool,
+}
+
+/// What decides, in a module with two second passes, in which one an export belongs.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Needs {
+    Nothing,
+    /// The one copy of the module's variables.
+    Variables,
+    /// It is a kernel with a means for its lanes to work together.
+    Watcher,
+}
+
+impl Probed {
+    pub fn has(&self, needs: Needs) -> bool {
+        self.exports.values().any(|it| *it == needs)
+    }
+
+    /// The C++ that exports the chosen kernels and variables.
+    pub fn entry_points(&self, is_chosen: impl Fn(Needs) -> bool) -> String {
+        let mut text = self.preamble.clone();
+        for (line, needs) in &self.exports {
+            if is_chosen(*needs) {
+                text += &format!("{line}\n");
+            }
+        }
+        text
+    }
 }
 
 /// A `__shared__` variable of a fixed size, or its guard.
@@ -38,7 +67,7 @@ pub(super) fn read(object: &[u8]) -> Result<Probed, Error> {
 
 fn read_symbols(object: &[u8]) -> Result<Probed> {
     let file = File::parse(object)?;
-    let mut exports = BTreeSet::new();
+    let mut exports = BTreeMap::new();
     let mut shared_arrays = Vec::new();
     for symbol in file.symbols() {
         if is_shared(&symbol) && !symbol.is_undefined() {
@@ -50,24 +79,23 @@ fn read_symbols(object: &[u8]) -> Result<Probed> {
         exports.extend(export(&file, &symbol)?);
     }
 
-    let mut entry_points = weaken_host_symbols(&file)?;
+    let mut preamble = weaken_host_symbols(&file)?;
     for word in words_after_the_source() {
-        entry_points += &format!("#undef {word}\n");
+        preamble += &format!("#undef {word}\n");
     }
-    entry_points += "#include <hipkiln/host_module.h>\n";
-    for line in exports {
-        entry_points += &format!("{line}\n");
-    }
+    preamble += "#include <hipkiln/host_module.h>\n";
     Ok(Probed {
-        entry_points,
+        preamble,
+        exports,
         shared_arrays,
         is_clang: is_from_clang(&file),
     })
 }
 
 /// The line that exports a symbol, if it is a kernel or a variable that the runtime may ask for.
-fn export(file: &File, symbol: &Symbol) -> Result<Option<String>> {
+fn export(file: &File, symbol: &Symbol) -> Result<Option<(String, Needs)>> {
     let name = symbol.name()?;
+    let mut needs = Needs::Variables;
     let line = match symbol.kind() {
         SymbolKind::Tls if symbol.is_undefined() => format!("HIPKILN_SHARED({name})"),
         SymbolKind::Data if is_variable(file, symbol) => format!("HIPKILN_GLOBAL({name})"),
@@ -76,8 +104,12 @@ fn export(file: &File, symbol: &Symbol) -> Result<Option<String>> {
                 return Ok(None);
             };
             let reach = reach(file, symbol.section_index())?;
+            needs = reach.needs();
             if reach.throws {
-                return Ok(Some(format!("#error kernel {name} throws an exception")));
+                return Ok(Some((
+                    format!("#error kernel {name} throws an exception"),
+                    needs,
+                )));
             }
             let mut line = format!(
                 "HIPKILN_KERNEL({name}, {}, {}, {}, {address})",
@@ -95,7 +127,7 @@ fn export(file: &File, symbol: &Symbol) -> Result<Option<String>> {
         }
         _ => return Ok(None),
     };
-    Ok(Some(line))
+    Ok(Some((line, needs)))
 }
 
 /// Lets a source with launch code link: what neither a kernel nor a constructor of a variable can
@@ -192,9 +224,10 @@ fn is_variable(file: &File, symbol: &Symbol) -> bool {
     if st_info >> 4 != elf::STB_GLOBAL {
         return false;
     }
-    let Some(section) = section_of(file, symbol) else {
-        return false;
-    };
+    section_of(file, symbol).is_some_and(|section| is_writable(&section))
+}
+
+fn is_writable(section: &Section) -> bool {
     let name = section.name().unwrap_or_default();
     if name.starts_with(".data.rel.ro") {
         return false;
@@ -213,7 +246,8 @@ fn is_retained(file: &File, symbol: &Symbol) -> bool {
 /// visibility. A static one has none, and a template's arguments can lower it.
 fn is_kernel(file: &File, symbol: &Symbol) -> bool {
     if is_retained(file, symbol) {
-        return true;
+        // clang also retains the constructor of its instrumentation.
+        return symbol.name() != Ok("tsan.module_ctor");
     }
     let SymbolFlags::Elf { st_other, .. } = symbol.flags() else {
         return false;
@@ -237,6 +271,22 @@ struct Reach {
     throws: bool,
     /// The symbols that it needs from elsewhere.
     undefined: HashSet<String>,
+    /// It has shared memory, a volatile access, a fence, a barrier or a wave operation.
+    communicates: bool,
+    /// It uses a variable that can be written.
+    has_variables: bool,
+}
+
+impl Reach {
+    fn needs(&self) -> Needs {
+        if self.communicates {
+            Needs::Watcher
+        } else if self.has_variables {
+            Needs::Variables
+        } else {
+            Needs::Nothing
+        }
+    }
 }
 
 /// Every function and variable has a section of its own, so relocations are the call graph.
@@ -259,6 +309,9 @@ fn reach(file: &File, roots: impl IntoIterator<Item = SectionIndex>) -> Result<R
             if name == "hipkiln_meet" || name == "hipkiln_stop" {
                 reach.synchronises = true;
             }
+            let is_hook = name.starts_with("__tsan_");
+            let orders = is_hook && (name.contains("_volatile_") || name.ends_with("_fence"));
+            reach.communicates |= orders || name == "hipkiln_meet" || is_shared(&symbol);
             if name == "__cxa_throw" && !is_of_library(caller.name()?) {
                 reach.throws = true;
             }
@@ -270,6 +323,7 @@ fn reach(file: &File, roots: impl IntoIterator<Item = SectionIndex>) -> Result<R
                 continue;
             }
             pending.push(section);
+            reach.has_variables |= is_writable(&file.section_by_index(section)?);
             if is_shared(&symbol) && !is_guard(name) {
                 reach.shared_bytes += symbol.size();
             }

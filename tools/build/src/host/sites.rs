@@ -1,10 +1,13 @@
 //! Prepares a checked module's assembly: it lists the source line of every call, and sends a few
 //! calls to the checker. So neither the checker nor the runtime has to read debug information.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 
 /// Calls that the compiler does not instrument, and the functions of `check/hooks.h` for them.
-const REDIRECTED: [(&str, &str); 8] = [
+const REDIRECTED: [(&str, &str); 9] = [
     ("memcpy", "hipkiln_check_memmove"),
     ("memmove", "hipkiln_check_memmove"),
     ("memset", "hipkiln_check_memset"),
@@ -13,10 +16,16 @@ const REDIRECTED: [(&str, &str); 8] = [
     ("__tsan_memset", "hipkiln_check_memset"),
     ("__assert_fail", "hipkiln_check_assert"),
     ("hipkiln_meet", "hipkiln_check_meet"),
+    ("hipkiln_stop", "hipkiln_check_stop"),
 ];
 
 /// The assembly with the table that `check/sites.h` reads. It has only files that are `is_users`.
-pub(super) fn add(assembly: &str, is_users: impl Fn(&str) -> bool) -> String {
+/// `waived` gives the lines of such a file whose mistakes are waived.
+pub(super) fn add(
+    assembly: &str,
+    is_users: impl Fn(&str) -> bool,
+    waived: impl Fn(&Path) -> BTreeSet<u32>,
+) -> String {
     let mut out = String::new();
     let mut table = SiteTable::default();
     for (index, line) in assembly.lines().enumerate() {
@@ -40,14 +49,14 @@ pub(super) fn add(assembly: &str, is_users: impl Fn(&str) -> bool) -> String {
         out += line;
         out.push('\n');
     }
-    out + &table.into_assembly()
+    out + &table.into_assembly(waived)
 }
 
 /// A line of a source, with the number that `.file` has given to that source.
 #[derive(Clone, Copy)]
 struct Location<'a> {
     file: &'a str,
-    line: &'a str,
+    line: u32,
 }
 
 #[derive(Default)]
@@ -58,9 +67,8 @@ struct SiteTable<'a> {
     paths: HashMap<&'a str, String>,
     /// The user's last line in this function. Code that was inlined from a library counts as it.
     location: Option<Location<'a>>,
-    rows: String,
-    /// The numbers of the files that the rows name.
-    files_used: BTreeSet<&'a str>,
+    /// Each call that has a location, after the number of its label.
+    calls: Vec<(usize, Location<'a>)>,
 }
 
 impl<'a> SiteTable<'a> {
@@ -83,31 +91,39 @@ impl<'a> SiteTable<'a> {
 
     /// Takes a `.loc` directive. Line 0 is code that belongs to no line.
     fn move_to(&mut self, file: &'a str, line: Option<&'a str>) {
-        match line {
-            None | Some("0") => {}
+        match line.and_then(|line| line.parse().ok()) {
+            None | Some(0) => {}
             Some(line) => self.location = Some(Location { file, line }),
         }
     }
 
     /// Lists a call if it has a location, and returns the label that must then follow it.
     fn add_call(&mut self, id: usize) -> String {
-        let Some(Location { file, line }) = self.location else {
+        let Some(location) = self.location else {
             return String::new();
         };
-        self.files_used.insert(file);
-        self.rows += &format!(".quad .Lsite{id}, .Lpath{file}, {line}\n");
+        self.calls.push((id, location));
         format!(".Lsite{id}:\n")
     }
 
-    fn into_assembly(self) -> String {
+    fn into_assembly(self, waived: impl Fn(&Path) -> BTreeSet<u32>) -> String {
         let mut out = String::from(".section .rodata\n.Lpath: .string \"(unknown)\"\n");
-        for file in self.files_used {
-            out += &format!(".Lpath{file}: .string \"{}\"\n", self.paths[file]);
+        let mut rows = String::new();
+        // A file may have several numbers, and the checker knows it by the address of its path.
+        let mut files = BTreeMap::new();
+        for (id, Location { file, line }) in self.calls {
+            let path = &self.paths[file];
+            let (file, waived) = files.entry(path).or_insert_with(|| {
+                out += &format!(".Lpath{file}: .string \"{path}\"\n");
+                (file, waived(&unescaped(path)))
+            });
+            let is_waived = u8::from(waived.contains(&line));
+            rows += &format!(".quad .Lsite{id}, .Lpath{file}\n.long {line}, {is_waived}\n");
         }
         out += ".section .data.rel.ro, \"aw\"\n.balign 8\n";
         out += ".globl hipkiln_sites, hipkiln_sites_end\n";
         out += "hipkiln_sites:\n.quad 0, .Lpath, 0\n";
-        out += &self.rows;
+        out += &rows;
         out + "hipkiln_sites_end:\n"
     }
 }
@@ -138,13 +154,31 @@ fn quoted(line: &str) -> Vec<&str> {
     strings
 }
 
+/// The path that the assembler makes of a string. Compilers write unusual bytes in octal.
+fn unescaped(string: &str) -> PathBuf {
+    let mut bytes = Vec::new();
+    let mut rest = string.as_bytes();
+    loop {
+        let (byte, length) = match *rest {
+            [] => return OsString::from_vec(bytes).into(),
+            [b'\\', high @ b'0'..=b'3', middle, low, ..] => {
+                ((high & 7) << 6 | (middle & 7) << 3 | low & 7, 4)
+            }
+            [b'\\', byte, ..] => (byte, 2),
+            [byte, ..] => (byte, 1),
+        };
+        bytes.push(byte);
+        rest = &rest[length..];
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
     fn a_call_gets_the_last_line_of_the_users_in_its_function() {
         let assembly = r#"
             .file 0 "/here" "m.cpp"
-            .file 1 "./a \"b\".hip"
+            .file 1 "./a \"b\"\303\251.hip"
             .file 2 "/usr/include" "lib.h" md5 0x1
             .loc 1 7 3
             .loc 2 90 1
@@ -152,15 +186,22 @@ mod tests {
             .cfi_endproc
             .loc 2 91 1
             call memcpy_of_mine@PLT"#;
-        let out = super::add(assembly, |path| !path.starts_with("/usr/include/"));
+        let is_users = |path: &str| !path.starts_with("/usr/include/");
+        let out = super::add(assembly, is_users, |path| {
+            assert_eq!(path.to_str(), Some("a \"b\"é.hip"));
+            [7].into()
+        });
         assert!(
             out.contains("call hipkiln_check_memmove@PLT\n.Lsite6:\n"),
             "{out}"
         );
         assert!(out.contains("call memcpy_of_mine@PLT\n.section"), "{out}");
-        assert!(out.contains(r#".Lpath1: .string "a \"b\".hip""#), "{out}");
         assert!(
-            out.ends_with(", 0\n.quad .Lsite6, .Lpath1, 7\nhipkiln_sites_end:\n"),
+            out.contains(r#".Lpath1: .string "a \"b\"\303\251.hip""#),
+            "{out}"
+        );
+        assert!(
+            out.ends_with(", 0\n.quad .Lsite6, .Lpath1\n.long 7, 1\nhipkiln_sites_end:\n"),
             "{out}"
         );
     }

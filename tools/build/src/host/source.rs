@@ -11,7 +11,9 @@ pub(super) type Compiler<'a> = dyn FnMut(Vec<String>) -> Result<(), Failure> + '
 
 /// One source to compile. All paths but its own are absolute.
 pub(super) struct Source<'a> {
-    /// As seen from the folder in which the compiler runs.
+    /// The folder in which the compiler runs.
+    pub dir: &'a str,
+    /// As seen from there.
     pub path: &'a str,
     /// Ours, then the user's.
     pub flags: &'a [String],

@@ -1,33 +1,18 @@
-// Runs a launch on one CPU thread, block by block, and stops it at its first mistake.
+// Runs a launch on one CPU thread, block by block, and finds its mistakes.
+//
+// A thread goes on after a mistake if that does no harm, and else stops there. The others go on.
 #pragma once
 
-#include <new>
+#include <initializer_list>
 
-#include <hipkiln/host_block.h>
-#include <hipkiln/host_launch.h>
-
-#include <hipkiln/check/regions.h>
-#include <hipkiln/check/sites.h>
-
-extern "C" [[gnu::visibility("hidden")]] __thread char hipkiln_shared[];
+#include <hipkiln/check/findings.h>
+#include <hipkiln/check/spin.h>
+#include <hipkiln/check/stores.h>
 
 namespace hipkiln::check {
 
-struct SharedArray {
-    // Null for the flag by which the compiler constructs an array of structs once.
-    const char *name;
-    char *start;
-    size_t bytes;
-};
-
-// The build writes these for each module.
-extern const size_t SHARED_ARRAY_COUNT;
-SharedArray shared_array(size_t number);
-
-static const char *const VERBS[] = {"reads", "writes", "atomically reads", "atomically writes"};
-
-// The message has to outlive the launch.
-static thread_local Text report;
+// The runtime leaves twice this much room around each buffer, and the build around each shared array.
+constexpr uint64_t NEAR_BUFFER = 64 << 20, NEAR_SHARED = HIPKILN_SHARED_SPACING / 4;
 
 class Checker {
   public:
@@ -36,20 +21,15 @@ class Checker {
     {
         this->launch = &launch;
         regions = (Region *)calloc(launch.buffer_count + SHARED_ARRAY_COUNT + 2, sizeof(Region));
-        if (!regions || !site_numbers())
+        if (!regions || !site_table().numbers)
             return false;
         for (uint32_t number = 0; number < launch.buffer_count; number++) {
             const Buffer &it = launch.buffers[number];
             add({Region::BUFFER, it.name, it.start, it.bytes, max(it.element_bytes, size_t(1)),
                  it.is_writable, it.written, {}});
         }
-        for (size_t number = 0; number < SHARED_ARRAY_COUNT; number++) {
-            SharedArray it = shared_array(number);
-            add({it.name ? Region::SHARED : Region::GUARD, it.name, it.start, it.name ? it.bytes : 1,
-                 1, true, nullptr, {}});
-        }
-        add({Region::SHARED, "the dynamic shared memory", hipkiln_shared, launch.shared_bytes, 1,
-             true, nullptr, {}});
+        for (size_t number = 0; number <= SHARED_ARRAY_COUNT; number++)
+            add(Region::shared(number, launch.shared_bytes));
         add({Region::VARIABLES, "a __device__ variable", __ehdr_start, size_t(_end - __ehdr_start),
              1, true, nullptr, {}});
         return true;
@@ -62,16 +42,24 @@ class Checker {
         free(regions);
     }
 
-    void begin_block(uint32_t number)
+    void begin_block(uint64_t number) { block = number; }
+
+    // The clock ticks only here, where running out of it can end the launch. It does so before the
+    // number of a block is too large.
+    void begin_thread()
     {
-        order.begin_block(block = number, running->count);
-        for (unsigned thread = 0; thread < running->count; thread++)
-            is_meeting[thread] = false;
+        if (!running->current) {
+            order.begin_block(block, running->count);
+            memset(is_stopped, 0, running->count);
+            steps_since_mistake = 0;
+        }
+        spin.reset();
     }
 
     void access(const void *pointer, size_t size, Kind kind, Caller caller, bool is_scalar = true)
     {
         char *address = (char *)pointer;
+        count_step(1);
         if (is_private(address, size, kind))
             return;
         if (is_within(address, running->meeting.lanes))
@@ -81,22 +69,43 @@ class Checker {
         Step step{find(address, size), address, size, kind, site_of(caller), is_scalar};
         if (step.region && step.region->space == Region::GUARD)
             return;
+        spin.touch(address);
         // A loop around atomicCAS starts with a plain read, whose value the swap then checks.
         if (held.region && is_swapping && held.address == address)
             held.kind = ATOMIC_READ;
         is_swapping = false;
-        settle();
+        if (writes(kind))
+            settle();
+        else
+            settle_read();
         if (!step.region)
             stray(step);
-        if (!step.region->is_writable && (kind == WRITE || kind == ATOMIC_WRITE)) {
-            say(step).add(", which was passed as `&`: pass it as `&mut`");
-            stop();
+        if (!step.region->is_writable && writes(kind)) {
+            if (Text *text = say(READ_ONLY, step, address - step.region->start, step.site))
+                text->add(", which was passed as `&`: pass it as `&mut`");
+            stop_thread();
         }
         check_written(step);
         if (kind == READ)
             held = step;
         else
             check_races(step);
+    }
+
+    // Only a buffer in the device's own memory has a shadow. The program may change any other.
+    void poll(const void *address, size_t size, Caller caller)
+    {
+        if (spin.poll(address, size, running->current) < 1 << 20)
+            return;
+        spin.reset();
+        const Region *region = find((const char *)address, size);
+        if (!region || (region->space == Region::BUFFER && !region->written) ||
+            hipkiln_sites[site_of(caller)].is_waived)
+            return;
+        if (Text *text = mistake(SPIN, caller))
+            text->add("%s", SPINS);
+        // Each further thread could take as long.
+        give_up(CUT_SHORT);
     }
 
     // The next access is a compare-and-swap, or an exchange, which does not depend on the old value.
@@ -109,68 +118,74 @@ class Checker {
         order.fence(running->current, reaches_other_blocks);
     }
 
-    // Checks the read that was held back. This comes before another thread runs or time passes.
+    // Ends what was left open. This comes before another thread runs or time passes.
     void settle()
     {
-        Step step = held;
-        held.region = nullptr;
-        if (step.region)
-            check_races(step);
-    }
-
-    void arrive(Caller caller)
-    {
-        settle();
-        sites[running->current] = site_of(caller);
-        paths[running->current] = path_of(caller);
-        is_meeting[running->current] = true;
+        settle_read();
+        stores.settle([this](const OpenStore &it) { race(it.step, it.offset, it.earlier, WRITE); });
     }
 
     // The first thread to go on from a meeting deals with it for all.
-    void depart(bool is_barrier)
+    void depart(bool is_barrier, bool orders)
     {
-        unsigned self = running->current, first = self & ~(warpSize - 1);
-        if (!is_meeting[self])
-            return;
-        if (order.is_exhausted())
-            give_up("it has too many barriers and wave operations");
+        unsigned first = running->current & ~(warpSize - 1);
+        count_step(4);
         if (is_barrier)
-            return pass_barrier();
-        met_lanes = 0;
-        for (unsigned thread = first; thread < min(first + warpSize, running->count); thread++)
-            if (is_meeting[thread] && running->threads[thread].state == Thread::READY)
-                is_meeting[thread] = false, met_lanes |= uint64_t(1) << (thread - first);
-        order.wave_operation(first, met_lanes);
+            spin.reset();
+        if (!take_news(*running))
+            return;
+        if (is_barrier)
+            pass_barrier();
+        else if (orders)
+            order.wave_operation(first, running->met_lanes);
+        else
+            order.exchange(first, running->met_lanes);
     }
 
-    // Begins the message about a mistake of the running thread. An earlier one has the first word.
-    Text &begin(uint32_t site)
+    // Begins the message about a mistake of the running thread, unless there is nothing to say.
+    Text *mistake(Problem problem, Caller caller)
     {
         settle();
-        if (unwritten.region) {
-            say_unwritten();
-            stop();
-        }
-        return who(order.now(running->current, site));
+        uint32_t site = site_of(caller);
+        return begin(problem, nullptr, site, site);
     }
 
-    [[noreturn]] void stop() { fail(*running, report.bytes); }
-
-    // What is wrong with a block that has ended, or null.
-    const char *verdict()
+    [[noreturn]] void stop_thread()
     {
-        if (running->fault == report.bytes)
-            return report.bytes;
-        if (unwritten.region)
-            return say_unwritten().bytes;
-        return running->fault ? say_stuck().bytes : nullptr;
+        is_swapping = is_overwriting = false;
+        is_stopped[running->current] = has_stopped_any = true;
+        end_thread(*running);
     }
+
+    template <class... A> [[noreturn]] void stop(Caller caller, const char *format, A... values)
+    {
+        if (Text *text = mistake(STOP, caller))
+            text->add(format, values...);
+        stop_thread();
+    }
+
+    // Returns whether the launch goes on. A block whose wave is stuck is left as it is.
+    bool end_block()
+    {
+        if (running->fault && !running->is_hopeless) {
+            // A failure to note this comes back here.
+            if (_setjmp(running->home))
+                return false;
+            uint32_t site = running->threads[Text::first_waiting()].call_site;
+            if (Text *text = findings.add(STUCK, nullptr, site, site))
+                text->stuck(block);
+            running->fault = nullptr, has_stopped_any = true;
+        }
+        return !running->fault;
+    }
+
+    const char *verdict() const { return findings.report(running->fault); }
 
     // Ends a message with the place that an address stands for, if it has one.
-    void locate(const char *address)
+    void locate(Text &text, const char *address)
     {
         if (const Region *region = find(address, 1))
-            region->describe(report.add(", at "), address - region->start);
+            region->describe(text.add(", at "), address - region->start);
     }
 
   private:
@@ -184,6 +199,30 @@ class Checker {
         // byte must have been written, and of anything larger any byte.
         bool is_scalar;
     };
+
+    // A write that races with an earlier one, unless their values are equal.
+    struct OpenStore {
+        Step step;
+        size_t offset;
+        Access earlier;
+    };
+
+    static constexpr const char *CUT_SHORT = "the rest of the launch was not run, as it might never end";
+
+    // After a mistake the values are wrong, and a loop may wait for ever for the right ones.
+    void count_step(unsigned weight)
+    {
+        if (!findings.is_empty() && (steps_since_mistake += weight) > 1 << 24)
+            give_up(CUT_SHORT);
+    }
+
+    void settle_read()
+    {
+        Step step = held;
+        held.region = nullptr;
+        if (step.region)
+            check_races(step);
+    }
 
     void add(Region region) { regions[region_count++] = region; }
 
@@ -224,31 +263,33 @@ class Checker {
             Cell &cell = cell_at(region, offset, end, width);
             if (step.kind >= ATOMIC_READ && cell.atomics[0].time)
                 order.acquire(thread);
-            Kind other;
-            if (const Access *earlier = cell.conflict(order, thread, step.kind, other))
-                race(step, offset, *earlier, other);
-            cell.add(order, now, step.kind);
+            cell.conflicts(order, thread, step.kind,
+                           [&](Access earlier, Kind other) { race(step, offset, earlier, other); });
+            if (step.kind == WRITE)
+                for (Access earlier : {cell.write, cell.twin})
+                    if (order.is_concurrent(earlier, thread))
+                        stores.add(region.start + offset, width, {step, offset, earlier});
+            // A waived access must not push out one that another could race with.
+            if (!hipkiln_sites[step.site].is_waived || (writes(step.kind) && !cell.is_written()) ||
+                step.kind == ATOMIC_WRITE)
+                cell.add(order, now, step.kind);
         }
-        if (step.kind == ATOMIC_WRITE && !order.release(thread))
-            give_up("there is too little memory");
+        if (step.kind == ATOMIC_WRITE)
+            order.release(thread);
     }
 
     Cell &cell_at(Region &region, size_t offset, size_t end, size_t &width)
     {
-        Cell *cell = region.history.cell(region.bytes, offset, end, width);
-        if (!cell)
-            give_up("there is too little memory");
+        Cell &cell = region.history.cell(region.bytes, offset, end, width);
         // Each block has shared memory of its own.
-        const Access &any = cell->write.time      ? cell->write
-                            : cell->atomics[0].time ? cell->atomics[0]
-                                                    : cell->reads[0];
+        const Access &any = cell.write.time ? cell.write : cell.atomics[0].time ? cell.atomics[0] : cell.reads[0];
         if (region.space == Region::SHARED && any.block != block)
-            *cell = {};
-        return *cell;
+            cell = {};
+        return cell;
     }
 
-    // A read of what nobody has written is often one side of a race, which is the better report. So
-    // it is only noted, and given zeros, so that the launch goes on the same way every time.
+    // A read of what nobody has written is given zeros, so that the launch goes on the same way
+    // every time.
     void check_written(const Step &step)
     {
         Region &region = *step.region;
@@ -259,33 +300,40 @@ class Checker {
         if (reads && (region.written || region.space == Region::SHARED))
             for (size_t offset = start; offset < end; offset += width) {
                 const Cell *cell = region.written ? nullptr : &cell_at(region, offset, end, width);
-                if (cell ? cell->write.time || cell->atomics[0].time : region.written[offset])
+                if (cell ? cell->is_written() : region.written[offset])
                     continue;
                 memset(region.start + offset, 0, width);
                 missing += width;
                 is_first_missing |= offset == start;
             }
-        if ((step.is_scalar ? is_first_missing : missing == step.size) && !unwritten.region)
-            unwritten = step, unwritten_by = order.now(running->current, step.site);
-        if (region.written && (step.kind == WRITE || step.kind == ATOMIC_WRITE))
+        if (step.is_scalar ? is_first_missing : missing == step.size)
+            say_unwritten(step);
+        if (region.written && writes(step.kind))
             memset(region.written + start, 1, step.size);
+    }
+
+    void say_unwritten(const Step &step)
+    {
+        Text *text = begin(UNWRITTEN, step.region, step.site, step.site);
+        if (!text)
+            return;
+        text->add(writes(step.kind) ? " atomically changes " : " reads ");
+        step.region->describe(*text, step.address - step.region->start);
+        text->add(", which nothing has written%s", has_stopped_any ? ", perhaps as a thread was stopped" : "");
     }
 
     void pass_barrier()
     {
-        unsigned self = running->current;
-        if (unwritten.region)
-            begin(0);
+        const Thread &self = running->threads[running->current];
         for (unsigned thread = 0; thread < running->count; thread++) {
-            if (!is_meeting[thread] || paths[thread] != paths[self]) {
-                begin(sites[self]).add(" waits at a barrier, but ");
-                say_whereabouts(thread).add(
+            const Thread &other = running->threads[thread];
+            bool has_returned = other.state == Thread::DONE;
+            if (has_returned ? is_stopped[thread] : other.path == self.path)
+                continue;
+            if (Text *text = begin(BARRIER, nullptr, self.call_site, (has_returned ? self : other).call_site))
+                text->add(" waits at a barrier, but ").whereabouts(thread).add(
                     ": every thread of a block must reach the same one, through the same calls");
-                stop();
-            }
         }
-        for (unsigned thread = 0; thread < running->count; thread++)
-            is_meeting[thread] = false;
         order.barrier(running->count);
     }
 
@@ -295,107 +343,82 @@ class Checker {
     {
         unsigned thread = (running->current & ~(warpSize - 1)) + lane;
         uint64_t left_out = ~running->threads[running->current].mask;
-        if ((met_lanes | left_out) >> lane & 1 || thread >= running->count)
+        if ((running->met_lanes | left_out) >> lane & 1 || thread >= running->count || is_stopped[thread])
             return;
-        begin(site).add(" shuffles a value from lane %u, which does not take part: ", lane);
-        say_whereabouts(thread);
-        stop();
+        if (Text *text = begin(ABSENT_LANE, nullptr, site, site))
+            text->add(" shuffles a value from lane %u, which does not take part: ", lane).whereabouts(thread);
+    }
+
+    // The region that a stray address was most likely meant for, or null.
+    const Region *nearest(const char *address) const
+    {
+        const Region *best = nullptr;
+        uint64_t least = UINT64_MAX;
+        for (const Region *region = regions; region < regions + region_count; region++) {
+            if (region->space > Region::SHARED)
+                continue;
+            // An unsigned index that went below zero lands 2^32 elements further on.
+            for (uint64_t element = 0; element <= 64; element++) {
+                int64_t offset = uintptr_t(address) - uintptr_t(region->start) - (element << 32);
+                uint64_t distance = offset < 0 ? -offset : max(offset - int64_t(region->bytes), 0);
+                if (distance < (region->space == Region::BUFFER ? NEAR_BUFFER : NEAR_SHARED) &&
+                    distance < least)
+                    best = region, least = distance;
+            }
+        }
+        return best;
     }
 
     [[noreturn]] void stray(Step step)
     {
-        const Region *region = nearest(regions, region_count, step.address);
-        begin(step.site).add(" %s ", VERBS[step.kind]);
+        settle();
+        const Region *region = nearest(step.address);
+        Text *text = begin(STRAY, region, step.site, step.site);
+        if (!text)
+            stop_thread();
+        text->add(" %s ", VERBS[step.kind]);
         if (uintptr_t(step.address) < NEAR_SHARED) {
-            report.add("through a null pointer");
+            text->add("through a null pointer");
         } else if (!region) {
-            report.add("memory that is in none of the launch's buffers");
+            text->add("memory that is in none of the launch's buffers");
         } else {
             // An access may start inside, and only end outside.
             int64_t offset = step.address - region->start, bytes = region->bytes;
-            region->describe(report, offset >= 0 && offset < bytes ? bytes : offset);
-            report.add(", which has %zu", region->bytes / region->element_bytes);
+            region->describe(*text, offset >= 0 && offset < bytes ? bytes : offset);
+            text->add(", which has %zu", region->bytes / region->element_bytes);
             if (region->start == hipkiln_shared)
-                report.add(": give the launch more with Grid::shared_bytes");
+                text->add(": give the launch more with Grid::shared_bytes");
         }
-        stop();
+        stop_thread();
     }
 
-    [[noreturn]] void race(const Step &step, size_t offset, Access earlier, Kind other)
+    void race(const Step &step, size_t offset, Access earlier, Kind other)
     {
-        // The read that found nothing written has only come too early.
-        if (unwritten.region == step.region && unwritten.site == earlier.site)
-            unwritten.region = nullptr;
-        begin(step.site).add(" %s ", VERBS[step.kind]);
-        step.region->describe(report, offset);
-        report.add(", in a race with ");
-        who(earlier).add(", which %s it. ", VERBS[other]);
-        report.add(earlier.block == block ? "No barrier lies between them"
-                                          : "Blocks run in any order, and at once");
-        stop();
+        Text *text = say(RACE, step, offset, earlier.site);
+        if (!text)
+            return;
+        text->add(", in a race with ").who(earlier.site, earlier.thread, earlier.block);
+        text->add(", which %s it. ", VERBS[other]);
+        if (earlier.block != block)
+            text->add("Blocks run in any order, and at once");
+        else if (Order::is_same_wave(earlier.thread, running->current))
+            text->add("No barrier lies between them, and no __syncwarp");
+        else
+            text->add("No barrier lies between them");
     }
 
-    [[noreturn]] void give_up(const char *cause)
+    Text *begin(Problem problem, const Region *region, uint32_t site, uint32_t other)
     {
-        report.add("the launch cannot be checked, as %s: check a smaller one", cause);
-        stop();
+        Text *text = findings.add(problem, region, site, other);
+        return text ? &text->who(site, running->current, block) : nullptr;
     }
 
-    Text &who(Access access)
+    Text *say(Problem problem, const Step &step, size_t offset, uint32_t other)
     {
-        const Site &site = hipkiln_sites[access.site];
-        report.add("%s:%llu, ", site.file, (unsigned long long)site.line);
-        say_index("thread", access.thread, blockDim);
-        return say_index(" of block", access.block, gridDim);
-    }
-
-    static Text &say_index(const char *noun, uint64_t number, dim3 sides)
-    {
-        unsigned x = number % sides.x, y = number / sides.x % sides.y;
-        if (sides.y == 1 && sides.z == 1)
-            return report.add("%s %u", noun, x);
-        return report.add("%s (%u, %u, %u)", noun, x, y, unsigned(number / sides.x / sides.y));
-    }
-
-    Text &say(const Step &step)
-    {
-        begin(step.site).add(" %s ", VERBS[step.kind]);
-        step.region->describe(report, step.address - step.region->start);
-        return report;
-    }
-
-    Text &say_unwritten()
-    {
-        who(unwritten_by).add(unwritten.kind == READ ? " reads " : " atomically changes ");
-        unwritten.region->describe(report, unwritten.address - unwritten.region->start);
-        return report.add(", which nothing has written");
-    }
-
-    Text &say_whereabouts(unsigned thread)
-    {
-        say_index("thread", thread, blockDim);
-        if (!is_meeting[thread])
-            return report.add(running->threads[thread].state == Thread::DONE ? " has returned"
-                                                                             : " is elsewhere");
-        const Site &site = hipkiln_sites[sites[thread]];
-        return report.add(" waits at %s:%llu", site.file, (unsigned long long)site.line);
-    }
-
-    // The block's own runner has found a wave that cannot go on.
-    Text &say_stuck()
-    {
-        unsigned first = running->current & ~(warpSize - 1), waiting = running->current;
-        unsigned end = min(first + warpSize, running->count);
-        for (unsigned thread = end; thread-- > first;)
-            if (is_meeting[thread] && running->threads[thread].site != HIPKILN_BARRIER)
-                waiting = thread;
-        who(order.now(waiting, sites[waiting])).add(": %s", running->fault);
-        for (unsigned thread = first; thread < end; thread++)
-            if (is_meeting[thread] && sites[thread] != sites[waiting]) {
-                report.add(": ");
-                return say_whereabouts(thread);
-            }
-        return report;
+        Text *text = begin(problem, step.region, step.site, other);
+        if (text)
+            step.region->describe(text->add(" %s ", VERBS[step.kind]), offset);
+        return text;
     }
 
     const Launch *launch;
@@ -403,58 +426,17 @@ class Checker {
     size_t region_count;
     uint32_t block;
     Order order;
+    Findings findings;
     // The running thread's last read, whose check for races waits for its next access.
     Step held;
+    OpenStores<OpenStore> stores;
     bool is_swapping, is_overwriting;
-    // The first read of something unwritten.
-    Step unwritten;
-    Access unwritten_by;
-    // For each thread: whether it waits at a barrier or wave operation, and at which.
-    bool is_meeting[MOST_THREADS];
-    uint32_t sites[MOST_THREADS];
-    uint64_t paths[MOST_THREADS];
-    // The lanes of the last wave operation.
-    uint64_t met_lanes;
+    Spin spin;
+    // The threads of this block that a mistake has stopped. The others are not blamed for their absence.
+    bool is_stopped[MOST_THREADS], has_stopped_any;
+    uint32_t steps_since_mistake;
 };
 
-// Null outside a launch, as it is while the module's own initialisers run.
-static thread_local Checker *checker;
-static thread_local void (*kernel)(const char *arguments);
-
-static void run_thread(const char *arguments)
-{
-    kernel(arguments);
-    checker->settle();
-}
+using Inspector = Checker;
 
 } // namespace hipkiln::check
-
-const char *hipkiln::run_checked(const Launch &launch, uint64_t first, uint64_t end,
-                                 void (*thread)(const char *arguments))
-{
-    using namespace hipkiln::check;
-    if (end > UINT32_MAX)
-        return "the launch cannot be checked, as it has too many blocks: check a smaller one";
-    begin_launch(launch);
-    report.length = 0;
-    kernel = thread;
-    BlockRunner runner(run_thread, launch.arguments);
-    void *memory = calloc(1, sizeof(Checker));
-    checker = memory ? new (memory) Checker() : nullptr;
-    const char *verdict = runner.fault();
-    if (!checker || !checker->start(launch))
-        verdict = "there is no memory to check the launch";
-    uint32_t block = first;
-    for_each_block(first, end, [&] {
-        if (verdict)
-            return;
-        checker->begin_block(block++);
-        runner.run();
-        verdict = checker->verdict();
-    });
-    if (checker)
-        checker->~Checker();
-    free(checker);
-    checker = nullptr;
-    return verdict;
-}

@@ -5,35 +5,43 @@
 
 namespace hipkiln::check {
 
-enum Kind { READ, WRITE, ATOMIC_READ, ATOMIC_WRITE };
-
-// The accesses since the last plain write. Of many, the two that lie furthest apart are enough: no
-// thread comes after both of them unless it comes after all.
+// The last plain write, and the other accesses. Of many, the two that lie furthest apart are
+// enough: no thread comes after both of them unless it comes after all.
 struct Cell {
     Access write, reads[2], atomics[2];
+    // A write that the last one has overlapped. It is harmless as long as their values are equal.
+    Access twin;
 
-    // The earlier access that `thread` would race with, and its kind.
-    const Access *conflict(const Order &order, unsigned thread, Kind kind, Kind &other) const
+    bool is_written() const { return write.time || atomics[0].time; }
+
+    // Calls `found` with each earlier access that `thread` races with, and its kind. It leaves out
+    // what depends on the value: a write's race with other writes.
+    template <class F> void conflicts(const Order &order, unsigned thread, Kind kind, F found) const
     {
-        if (order.is_concurrent(write, thread))
-            return other = WRITE, &write;
-        if (kind == WRITE || kind == ATOMIC_WRITE)
+        if (kind != WRITE && order.is_concurrent(write, thread))
+            found(write, WRITE);
+        if (can_race(kind, READ))
             for (const Access &read : reads)
                 if (order.is_concurrent(read, thread))
-                    return other = READ, &read;
-        if (kind == WRITE || kind == READ)
+                    found(read, READ);
+        if (can_race(kind, ATOMIC_WRITE))
             for (const Access &atomic : atomics)
                 if (order.is_concurrent(atomic, thread, true))
-                    return other = ATOMIC_WRITE, &atomic;
-        return nullptr;
+                    found(atomic, ATOMIC_WRITE);
     }
 
     void add(const Order &order, Access access, Kind kind)
     {
-        if (kind == WRITE)
-            *this = {access, {}, {}};
-        else if (kind != ATOMIC_READ)
-            keep_two(order, access, kind == READ ? reads : atomics);
+        if (kind == WRITE) {
+            if (order.is_concurrent(write, access.thread) && !order.is_concurrent(twin, access.thread))
+                twin = write;
+            write = access;
+        } else if (kind == ATOMIC_WRITE) {
+            keep_two(order, access, atomics);
+        } else if (kind == READ && !(write.time == access.time && write.thread == access.thread)) {
+            // The thread's own write stands for a read that follows it at once.
+            keep_two(order, access, reads);
+        }
     }
 
   private:
@@ -67,25 +75,25 @@ class History {
     }
 
     // The cell at `offset` in a range of `bytes`, for an access that ends at `end`. It sets `width`
-    // to the bytes that the cell stands for, and returns null if there is no memory.
-    Cell *cell(size_t bytes, size_t offset, size_t end, size_t &width)
+    // to the bytes that the cell stands for.
+    Cell &cell(size_t bytes, size_t offset, size_t end, size_t &width)
     {
         if (!pages && !(pages = (Page *)calloc(page_count = bytes / PAGE + 1, sizeof(Page))))
-            return nullptr;
+            give_up(NO_MEMORY);
         Page &page = pages[offset / PAGE];
         bool splits = offset % WORD || end - offset < WORD;
         if (!page.cells || (splits && page.width == WORD)) {
             size_t finer = splits ? 1 : WORD;
             Cell *cells = (Cell *)calloc(PAGE / finer, sizeof(Cell));
             if (!cells)
-                return nullptr;
+                give_up(NO_MEMORY);
             for (size_t byte = 0; page.cells && byte < PAGE; byte++)
                 cells[byte] = page.cells[byte / WORD];
             free(page.cells);
             page = {cells, finer};
         }
         width = page.width;
-        return &page.cells[width == WORD ? offset % PAGE / WORD : offset % PAGE];
+        return page.cells[width == WORD ? offset % PAGE / WORD : offset % PAGE];
     }
 
   private:

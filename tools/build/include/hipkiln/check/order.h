@@ -4,12 +4,25 @@
 // that ticks at every barrier, wave operation and fence is enough to place each access.
 #pragma once
 
-#include <stdlib.h>
-#include <string.h>
+#include <hipkiln/check/list.h>
 
 namespace hipkiln::check {
 
-constexpr unsigned MOST_THREADS = 1024, MOST_LANES = 64;
+constexpr unsigned MOST_LANES = 64;
+#ifdef HIPKILN_WATCHED
+constexpr unsigned MOST_THREADS = MOST_LANES;
+#else
+constexpr unsigned MOST_THREADS = 1024;
+#endif
+
+enum Kind { READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, KINDS };
+
+constexpr bool writes(Kind kind) { return kind == WRITE || kind == ATOMIC_WRITE; }
+
+constexpr bool can_race(Kind a, Kind b)
+{
+    return (writes(a) || writes(b)) && (a < ATOMIC_READ || b < ATOMIC_READ);
+}
 
 // One thread's access. The time is 0 if there has been none.
 struct Access {
@@ -29,26 +42,28 @@ struct Release {
 
 class Order {
   public:
-    ~Order() { free(releases); }
-
     void begin_block(uint32_t number, unsigned count)
     {
         block = number;
         // Times go on rising from block to block, so what the last one left is simply old.
-        barrier_time = ++time;
+        barrier_time = tick();
         block_fence = NONE;
         for (unsigned thread = 0; thread < count; thread++)
             threads[thread].acquired = 0, threads[thread].fence = NONE;
     }
 
-    // Whether the clock is about to wrap, which takes billions of barriers.
-    bool is_exhausted() const { return time > UINT32_MAX - (1 << 20); }
+    // Begins anew, when no earlier access matters any more.
+    void forget(unsigned count)
+    {
+        begin_block(0, count);
+        releases.clear();
+    }
 
     Access now(unsigned thread, uint32_t site) const { return {block, time, site, thread}; }
 
     void barrier(unsigned count)
     {
-        barrier_time = ++time;
+        barrier_time = tick();
         uint32_t acquired = 0;
         for (unsigned thread = 0; thread < count; thread++) {
             acquired = max(acquired, threads[thread].acquired);
@@ -62,54 +77,61 @@ class Order {
     // and all that they follow.
     void wave_operation(unsigned first, uint64_t lanes)
     {
-        uint32_t seen[MOST_LANES] = {}, acquired = 0;
-        time++;
+        uint32_t seen[MOST_LANES] = {}, merged = 0;
+        tick();
         for (uint64_t rest = lanes; rest; rest &= rest - 1)
             seen[__builtin_ctzll(rest)] = time;
         bool is_whole = __builtin_popcountll(lanes) == warpSize;
         for (uint64_t rest = lanes; rest; rest &= rest - 1) {
             const State &state = threads[first + __builtin_ctzll(rest)];
-            acquired = max(acquired, state.acquired);
-            for (int lane = 0; lane < warpSize && !is_whole; lane++)
+            // Lanes that last met each other have seen the same.
+            if (is_whole || state.wave_time == merged)
+                continue;
+            merged = state.wave_time;
+            for (unsigned lane = 0; lane < MOST_LANES; lane++)
                 seen[lane] = max(seen[lane], state.seen[lane]);
         }
         for (uint64_t rest = lanes; rest; rest &= rest - 1) {
             State &state = threads[first + __builtin_ctzll(rest)];
             memcpy(state.seen, seen, sizeof seen);
-            state.acquired = acquired, state.wave_time = time;
+            state.wave_time = time;
         }
+        exchange(first, lanes);
+    }
+
+    // These lanes have exchanged values. That does not order their own accesses, but one may have
+    // told the others what it has acquired.
+    void exchange(unsigned first, uint64_t lanes)
+    {
+        uint32_t acquired = 0;
+        for (uint64_t rest = lanes; rest; rest &= rest - 1)
+            acquired = max(acquired, threads[first + __builtin_ctzll(rest)].acquired);
+        for (uint64_t rest = lanes; rest; rest &= rest - 1)
+            threads[first + __builtin_ctzll(rest)].acquired = acquired;
     }
 
     void fence(unsigned thread, bool reaches_other_blocks)
     {
         State &state = threads[thread];
         state.fence = reaches_other_blocks || state.fence == DEVICE ? DEVICE : BLOCK;
-        state.fence_time = ++time;
+        state.fence_time = tick();
     }
 
-    // The thread changes a word atomically. Returns false if there is no memory to note that.
-    bool release(unsigned thread)
+    // The thread changes a word atomically.
+    void release(unsigned thread)
     {
         State &state = threads[thread];
         Fence fence = Fence(max(int(block_fence), int(state.fence)));
         uint32_t own_time = state.fence == NONE ? 0 : state.fence_time;
         if (fence == NONE || state.released_at == max(own_time, barrier_time))
-            return true;
+            return;
         state.released_at = max(own_time, barrier_time);
-        if (release_count == capacity) {
-            void *larger = realloc(releases, (capacity = 2 * capacity + 64) * sizeof(Release));
-            if (!larger)
-                return false;
-            releases = (Release *)larger;
-        }
         uint32_t wave_time = own_time ? state.wave_time : 0;
-        releases[release_count++] = {block,     thread,       own_time,
-                                     wave_time, barrier_time, fence == DEVICE};
-        return true;
+        releases.add({block, thread, own_time, wave_time, barrier_time, fence == DEVICE});
     }
 
     // The thread atomically reads a word that another has changed atomically.
-    void acquire(unsigned thread) { threads[thread].acquired = release_count; }
+    void acquire(unsigned thread) { threads[thread].acquired = releases.size(); }
 
     // Whether `earlier` is an access that may overlap what `thread` does now.
     bool is_concurrent(Access earlier, unsigned thread, bool is_atomic = false) const
@@ -130,6 +152,13 @@ class Order {
     static bool is_same_wave(unsigned a, unsigned b) { return (a ^ b) < unsigned(warpSize); }
 
   private:
+    uint32_t tick()
+    {
+        if (time == UINT32_MAX - 1)
+            give_up("the launch has too many barriers and wave operations to check: make it smaller");
+        return ++time;
+    }
+
     bool is_released(Access access, bool is_atomic, uint32_t count) const
     {
         // The releases are in order of block.
@@ -170,8 +199,7 @@ class Order {
     // The widest fence that any thread of the block made before the last barrier.
     Fence block_fence;
     State threads[MOST_THREADS];
-    Release *releases;
-    uint32_t release_count, capacity;
+    List<Release> releases;
 };
 
 } // namespace hipkiln::check

@@ -1,14 +1,15 @@
 // Finds the line of the user's source that a call into the checker stands for.
 #pragma once
 
-#include <stdlib.h>
+#include <hipkiln/host_block.h>
 
 namespace hipkiln::check {
 
 // A call in the user's code. The build adds this table to the module's assembly.
 struct Site {
     const char *return_address, *file;
-    uint64_t line;
+    // Whether the line has the comment that waives its mistakes.
+    uint32_t line, is_waived;
 };
 
 // Where a hook was called from. Checked code keeps its frame pointers.
@@ -37,25 +38,36 @@ namespace hipkiln::check {
 // No call instruction is shorter, so each has an entry of its own.
 constexpr size_t CALL_BYTES = 2;
 
-// The number of each site, by its place in the code. Null if there is no memory for it.
-static const uint32_t *site_numbers()
-{
-    static const struct Table {
-        uint32_t *numbers = (uint32_t *)calloc((etext - __ehdr_start) / CALL_BYTES + 1, 4);
-        Table()
-        {
-            for (auto *site = hipkiln_sites + 1; numbers && site < hipkiln_sites_end; site++)
-                numbers[(site->return_address - __ehdr_start) / CALL_BYTES] = site - hipkiln_sites;
+struct SiteTable {
+    // The number of each site, by its place in the code. Null if there is no memory for it.
+    uint32_t *numbers = (uint32_t *)calloc((etext - __ehdr_start) / CALL_BYTES + 1, 4);
+    bool has_waivers = false;
+
+    SiteTable()
+    {
+        for (auto *site = hipkiln_sites + 1; numbers && site < hipkiln_sites_end; site++) {
+            numbers[(site->return_address - __ehdr_start) / CALL_BYTES] = site - hipkiln_sites;
+            has_waivers |= site->is_waived;
         }
-        ~Table() { free(numbers); }
-    } table;
-    return table.numbers;
+    }
+    ~SiteTable() { free(numbers); }
+};
+
+static const SiteTable &site_table()
+{
+    static const SiteTable table;
+    return table;
+}
+
+static bool is_same_line(uint32_t a, uint32_t b)
+{
+    return hipkiln_sites[a].line == hipkiln_sites[b].line && hipkiln_sites[a].file == hipkiln_sites[b].file;
 }
 
 // The innermost call in the user's code, so that a mistake inside atomicAdd is shown at its call.
 static uint32_t site_of(Caller caller)
 {
-    const uint32_t *numbers = site_numbers();
+    const uint32_t *numbers = site_table().numbers;
     while (__ehdr_start <= caller.address && caller.address <= etext) {
         if (uint32_t number = numbers[(caller.address - __ehdr_start) / CALL_BYTES])
             return number;
