@@ -12,6 +12,8 @@ use crate::request::module::{Module, Settings};
 /// The targets of a build.
 pub(crate) struct Targets {
     pub named: Vec<Target>,
+    /// The GPUs that `rocm` has named through a generic target, each with that target.
+    pub behind_generics: Vec<(Target, Target)>,
     /// `host` was not named, but is added to every module that can have it.
     pub implied_host: bool,
     pub merge: Merge,
@@ -54,6 +56,11 @@ impl Targets {
         let mut suited = self.named.clone();
         if self.implied_host && !module.is_assembly() {
             suited.push(Target::Host);
+        }
+        for &(gpu, generic) in &self.behind_generics {
+            if module.settings.singles_out(gpu, generic) && !suited.contains(&gpu) {
+                suited.push(gpu);
+            }
         }
         suited.retain(|&target| module.settings.suits(target));
         if module.is_assembly() {

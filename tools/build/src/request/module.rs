@@ -114,6 +114,15 @@ impl Settings {
         }
     }
 
+    /// Whether a pattern gives a GPU the module, or a flag, that its generic target does not get.
+    pub fn singles_out(&self, gpu: Target, generic: Target) -> bool {
+        if !self.suits(generic) {
+            return self.suits(gpu);
+        }
+        let mut patterns = self.flags.iter().filter_map(|flags| flags.only.as_ref());
+        patterns.any(|pattern| pattern.matches(gpu) && !pattern.matches(generic))
+    }
+
     /// The user's flags for one target, in order.
     pub fn flags_for(&self, target: Target) -> Vec<String> {
         let mut words = Vec::new();

@@ -54,7 +54,7 @@ impl Setup<'_> {
         let list = self.list_to_build(&request, progress)?;
         // A misspelt target is refused before the output folder is made.
         list.names_amd()?;
-        let toolchain = self.toolchain();
+        let toolchain = self.toolchain_for(&list);
         let out = paths::text(&std::path::absolute(out).doing("find", out)?)?;
         let dry_run = self.mode == Mode::Plan;
         let _lock = if dry_run {

@@ -35,6 +35,18 @@ impl Setup<'_> {
         }
     }
 
+    /// The toolchain, whose errors say who has asked for a GPU. A variable may have been set for
+    /// another program.
+    pub(super) fn toolchain_for(&self, list: &TargetList) -> Toolchain {
+        let mut toolchain = self.toolchain();
+        let mut why = format!("It is needed as {} names {}", list.origin(), list.text());
+        if self.variables.undeclared(list.origin()).is_some() {
+            why += "; to build for the CPU alone, set HIPKILN_TARGETS=host";
+        }
+        toolchain.explain_need(&why);
+        toolchain
+    }
+
     /// The targets of a list that the toolchain is to build these modules for.
     pub(super) fn targets_to_build(
         &self,
@@ -64,6 +76,7 @@ impl Setup<'_> {
         Ok(Targets {
             implied_host: self.build.host && !named.contains(&Target::Host),
             named,
+            behind_generics: list.behind_generics(&support),
             merge: self.build.merge,
             support,
         })

@@ -24,6 +24,11 @@ const VARIABLES: [&str; 5] = [
 pub(super) const ALL: &str = "gfx908:xnack+ gfx908:xnack- gfx90a:xnack+ gfx90a:xnack- gfx942 \
                               gfx1100 gfx1101 gfx1200 gfx1201";
 
+/// What `rocm` serves: the GPUs for which AMD builds ROCm.
+const ROCM: &str = "gfx900 gfx906 gfx908 gfx90a gfx942 gfx950 gfx1010 gfx1011 gfx1012 gfx1030 \
+                    gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx1100 gfx1101 gfx1102 \
+                    gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1200 gfx1201";
+
 /// A list as typed, and where it was typed.
 #[derive(Clone, Debug)]
 pub struct TargetList {
@@ -36,6 +41,8 @@ enum Meaning {
     One(Target),
     /// Those of these that the toolchain has.
     Group(Vec<AmdTarget>),
+    /// The fewest that serve all of [`ROCM`].
+    Rocm,
     Native,
 }
 
@@ -72,6 +79,11 @@ impl TargetList {
     /// Where it was typed.
     pub fn origin(&self) -> &str {
         &self.origin
+    }
+
+    /// The list as it was typed.
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     /// Whether it names nothing, as when a build system has filled in a placeholder.
@@ -121,6 +133,14 @@ impl TargetList {
                     let members = self.supported_members(word, &members, support, notes)?;
                     targets.extend(members.into_iter().map(Target::Amd));
                 }
+                Meaning::Rocm => {
+                    let members = fewest_for_rocm(support);
+                    let members = self.supported_members(word, &members, support, notes)?;
+                    if members.iter().any(|it| it.processor.is_generic()) {
+                        notes.push("a generic target needs ROCm 6.4 or later to run".into());
+                    }
+                    targets.extend(members.into_iter().map(Target::Amd));
+                }
                 Meaning::Native => {
                     let gpus = self.native_gpus(word, support, variables, notes)?;
                     targets.extend(gpus.into_iter().map(Target::Amd));
@@ -133,6 +153,21 @@ impl TargetList {
         Ok(targets)
     }
 
+    /// The GPUs for which `rocm` has put a generic target in the list, each with that target.
+    pub fn behind_generics(&self, support: &Support) -> Vec<(Target, Target)> {
+        let mut pairs = Vec::new();
+        if !self.canonical_words().contains("rocm") {
+            return pairs;
+        }
+        for gpu in parse_all(ROCM) {
+            let stand_in = generic_or_own(gpu, support);
+            if stand_in != gpu && support.has(gpu.processor) {
+                pairs.push((gpu.into(), stand_in.into()));
+            }
+        }
+        pairs
+    }
+
     /// Its words, less quotes and the placeholders that mean "unset".
     fn words(&self) -> impl Iterator<Item = &str> {
         self.text
@@ -140,12 +175,13 @@ impl TargetList {
             .filter(|word| !is_placeholder(word))
     }
 
-    fn canonical_words(&self) -> BTreeSet<String> {
+    /// Its words, each in one spelling.
+    pub fn canonical_words(&self) -> BTreeSet<String> {
         let mut words = BTreeSet::new();
         for word in self.words() {
             match word.parse::<Target>() {
                 Ok(target) => words.insert(target.to_string()),
-                Err(_) => words.insert(word.to_owned()),
+                Err(_) => words.insert(word.to_ascii_lowercase()),
             };
         }
         words
@@ -154,8 +190,10 @@ impl TargetList {
     fn meaning(&self, word: &str) -> Result<Meaning> {
         let lower = word.to_ascii_lowercase();
         if lower == "all" {
-            let members = ALL.split_whitespace().filter_map(|name| name.parse().ok());
-            return Ok(Meaning::Group(members.collect()));
+            return Ok(Meaning::Group(parse_all(ALL).collect()));
+        }
+        if lower == "rocm" {
+            return Ok(Meaning::Rocm);
         }
         if lower == "native" || lower == "auto" {
             return Ok(Meaning::Native);
@@ -248,6 +286,28 @@ impl TargetList {
     }
 }
 
+fn parse_all(names: &str) -> impl Iterator<Item = AmdTarget> {
+    names
+        .split_whitespace()
+        .filter_map(|name| name.parse().ok())
+}
+
+/// The generic target of a GPU's family, if it has one that the toolchain knows.
+fn generic_or_own(gpu: AmdTarget, support: &Support) -> AmdTarget {
+    match gpu.processor.generic() {
+        Some(generic) if support.has(generic) => AmdTarget::new(generic),
+        _ => gpu,
+    }
+}
+
+fn fewest_for_rocm(support: &Support) -> Vec<AmdTarget> {
+    let mut targets = BTreeSet::new();
+    for gpu in parse_all(ROCM) {
+        targets.insert(generic_or_own(gpu, support));
+    }
+    targets.into_iter().collect()
+}
+
 fn is_placeholder(word: &str) -> bool {
     word.is_empty() || word.ends_with("NOTFOUND") || word.eq_ignore_ascii_case("none")
 }
@@ -309,6 +369,24 @@ mod tests {
             notes[1],
             "left out of `all`: the device libraries in /old lack gfx1200"
         );
+    }
+
+    #[test]
+    fn rocm_serves_each_of_its_gpus_with_one_of_eight_targets() {
+        let targets = resolve("ROCm", &Support::assumed(), &mut Vec::new()).unwrap();
+        assert_eq!(targets.len(), 8);
+        for gpu in parse_all(ROCM) {
+            let fits = |code: &&Target| code.amd().unwrap().fit(gpu).is_some();
+            assert_eq!(targets.iter().filter(fits).count(), 1, "{gpu}");
+        }
+    }
+
+    #[test]
+    fn rocm_takes_the_members_of_a_generic_target_that_the_toolchain_lacks() {
+        let mut notes = Vec::new();
+        let targets = resolve("rocm", &without_gfx12(), &mut notes).unwrap();
+        assert_eq!(join(targets), "gfx908, gfx90a, gfx942, gfx1100, gfx1101");
+        assert!(notes.iter().any(|note| note.ends_with("lack gfx1201")));
     }
 
     #[test]

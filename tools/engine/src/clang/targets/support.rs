@@ -58,7 +58,8 @@ impl Support {
         })
     }
 
-    pub(super) fn has(&self, processor: Processor) -> bool {
+    /// Whether it can build for this one.
+    pub fn has(&self, processor: Processor) -> bool {
         self.why_unsupported(processor).is_none()
     }
 

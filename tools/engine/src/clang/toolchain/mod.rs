@@ -13,7 +13,7 @@ use self::search::Search;
 pub use self::version::hip_version;
 use crate::base::paths::{canonical, join};
 use crate::base::variables::Variables;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Each part, or why it is missing. Assembly and PTX need only clang, and `host` needs none.
 pub struct Toolchain {
@@ -38,6 +38,15 @@ impl Toolchain {
             root: "",
         };
         search.run()
+    }
+
+    /// Adds a line to the error for each part that is missing.
+    pub fn explain_need(&mut self, why: &str) {
+        for part in [&mut self.clang, &mut self.hip, &mut self.bitcode] {
+            if let Err(Error::Toolchain(text)) = part {
+                *text += &format!("\n{why}");
+            }
+        }
     }
 
     /// The flags that point clang at these headers and libraries.
