@@ -1,5 +1,5 @@
 //! What generated bindings are made of. `hipkiln-build` writes the code that uses it, and nothing
-//! else should.
+//! else should. Crates ship that code with their prebuilt kernels, so what it uses must stay.
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
@@ -13,9 +13,10 @@ use crate::backend::Raw;
 use crate::error::fail;
 pub use crate::{
     __kernels as kernels, __packed as packed, __plain as plain, Grid, Ptr, PtrMut, Result, Stream,
-    bf16, f16,
 };
 use crate::{Device, Kernel, Library, Module};
+#[cfg(feature = "half")]
+pub use crate::{bf16, f16};
 
 /// Includes the typed functions that the build script wrote for the library of this name.
 ///
@@ -167,9 +168,9 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(
-    bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64
-);
+numbers!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64);
+#[cfg(feature = "half")]
+numbers!(f16, bf16);
 
 impl<T: Value, const N: usize> Value for [T; N] {
     fn shape(&self) -> (Kind, usize) {
@@ -243,7 +244,8 @@ impl Table {
             let target = self.module.target();
             fail!(
                 NotFound,
-                "cannot launch {name}: its source has no such kernel for {target}"
+                "cannot launch {name}: its source has no such kernel for {target}; use a device \
+                 for which the source's conditions keep it"
             );
         };
         let kernel = self.module.kernel(symbol)?;

@@ -31,6 +31,7 @@ mod resources;
 mod sync;
 
 pub use bytemuck::Pod;
+#[cfg(feature = "half")]
 pub use half::{bf16, f16};
 pub use hipkiln_object::Target;
 

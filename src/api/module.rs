@@ -56,6 +56,7 @@ impl Device {
                 return Ok(code);
             }
         }
+        library.check_suits(module, self.target())?;
         // A module may be built for some of the library's targets only.
         let mut built = Vec::new();
         for target in targets {

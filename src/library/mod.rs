@@ -6,8 +6,8 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use hipkiln_object::library::{Archive, ArchiveEntry, Contents};
-use hipkiln_object::{FormatError, Target};
+use hipkiln_object::library::{Archive, ArchiveEntry, Contents, limit_of};
+use hipkiln_object::{FormatError, Target, TargetPattern};
 
 use self::external::ExternalFile;
 use crate::error::{Error, ErrorKind, Result, fail, list};
@@ -39,6 +39,8 @@ struct Index {
     /// Where the build left the files of a library that is not embedded.
     folder: PathBuf,
     parts: Vec<Part>,
+    /// Which modules are for some targets only.
+    limits: &'static [u8],
 }
 
 /// The modules for one target.
@@ -90,6 +92,23 @@ impl Library {
         Ok(code.flatten())
     }
 
+    /// Refuses a module that no list of targets would build for this device.
+    pub(crate) fn check_suits(&self, module: &str, device: Target) -> Result<()> {
+        let limit = limit_of(self.index()?.limits, module).map_err(|e| self.damaged(e))?;
+        let Some(patterns) = limit else {
+            return Ok(());
+        };
+        if patterns.iter().any(|pattern| pattern.serves(device)) {
+            return Ok(());
+        }
+        fail!(
+            NoCode,
+            "there is no code for {device}, as the module is written only for {}: use such a \
+             device, or have the build script give the module to this target too",
+            list(patterns.iter().map(TargetPattern::as_str))
+        )
+    }
+
     /// Static bytes never move, so no other library has this number.
     pub(crate) fn identity(&self) -> usize {
         self.bytes.as_ptr().addr()
@@ -101,23 +120,21 @@ impl Library {
     }
 
     fn read_index(&self) -> Result<Index> {
-        let (contents, mut rest) = Contents::parse(self.bytes).map_err(|e| self.damaged(e))?;
+        let (contents, rest) = Contents::parse(self.bytes).map_err(|e| self.damaged(e))?;
+        let (embedded, limits) = contents.split(rest).map_err(|e| self.damaged(e))?;
+        let mut embedded = embedded.into_iter();
         let mut parts = Vec::new();
         for label in contents.archives {
-            let storage = if contents.folder.is_empty() {
-                let Some((bytes, later)) = rest.split_at_checked(label.len as usize) else {
-                    return Err(self.damaged("it is cut short"));
-                };
-                rest = later;
-                Storage::Embedded(bytes)
-            } else {
-                Storage::External(OnceLock::new())
+            let storage = match embedded.next() {
+                Some(bytes) => Storage::Embedded(bytes),
+                None => Storage::External(OnceLock::new()),
             };
             parts.push(Part { label, storage });
         }
         Ok(Index {
             folder: contents.folder.into(),
             parts,
+            limits,
         })
     }
 

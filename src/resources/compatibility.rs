@@ -15,8 +15,8 @@ impl Context {
     /// Those of `built` that suit this device, best first.
     pub fn suited(&self, built: &[Target]) -> Vec<Target> {
         let mut suited = built.to_vec();
-        suited.retain(|&code| fit(code, self.info.target).is_some());
-        suited.sort_by_key(|&code| Reverse(fit(code, self.info.target)));
+        suited.retain(|&code| code.fit(self.info.target).is_some());
+        suited.sort_by_key(|&code| Reverse(code.fit(self.info.target)));
         suited
     }
 
@@ -81,17 +81,6 @@ impl Context {
             None => self.info.target.to_string(),
         };
         format!("rebuild with `HIPKILN_TARGETS={name} cargo build`")
-    }
-}
-
-/// How well `code` suits `device`: higher is better, and `None` cannot run.
-fn fit(code: Target, device: Target) -> Option<u32> {
-    match (code, device) {
-        (Target::Amd(code), Target::Amd(device)) => code.fit(device),
-        // The driver compiles PTX for any later GPU.
-        (Target::Cuda(code), Target::Cuda(device)) if code <= device => Some(code.into()),
-        _ if code == device => Some(0),
-        _ => None,
     }
 }
 

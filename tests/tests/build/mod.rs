@@ -4,6 +4,7 @@ mod basics;
 mod generators;
 mod manifest;
 mod plan;
+mod prebuilt;
 mod target_flags;
 
 mod full {
@@ -13,5 +14,6 @@ mod full {
     mod hip_functions;
     mod launch_code;
     mod portable;
+    mod publishing;
     mod rocprim;
 }

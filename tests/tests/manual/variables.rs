@@ -8,7 +8,7 @@ use hipkiln_tests::repo;
 use super::{files, read};
 
 /// The names in the source that look like variables, but are macros for the compiler.
-const MACROS: [&str; 1] = ["HIPKILN_DEFINES"];
+const MACROS: [&str; 3] = ["HIPKILN_CUDA", "HIPKILN_DEFINES", "HIPKILN_HOST"];
 
 /// The names with hipkiln's prefix that stand alone between two of this quote.
 fn quoted(text: &str, quote: char) -> BTreeSet<String> {

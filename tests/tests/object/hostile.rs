@@ -1,8 +1,10 @@
 //! The readers of built files, given damaged copies of real ones.
 
 use hipkiln_hostile::check;
-use hipkiln_object::library::{Archive, ArchiveEntry, Contents, write_archive};
-use hipkiln_object::{CodeObject, Target, bundle};
+use hipkiln_object::library::{
+    Archive, ArchiveEntry, Contents, Limit, limit_of, write_archive, write_limits,
+};
+use hipkiln_object::{CodeObject, Target, TargetPattern, bundle};
 use hipkiln_tests::{CLANG, Project};
 
 const SOURCE: &str = "#include <hip/hip_runtime.h>\n__device__ int total;\n\
@@ -97,5 +99,16 @@ fn hostile_libraries() {
             .filter(|name| matches!(archive.module(name), Ok(Some(_))))
             .count()
             == 2
+    });
+}
+
+#[test]
+fn hostile_limits() {
+    let limit = Limit {
+        patterns: &[TargetPattern::parse("gfx9*").unwrap()],
+        modules: vec!["a", "b"],
+    };
+    check(&[write_limits(&[limit])], |bytes| {
+        limit_of(bytes, "b").is_ok_and(|patterns| patterns.is_some())
     });
 }

@@ -4,6 +4,7 @@ mod code;
 mod commands;
 mod deferred;
 mod logic;
+mod prebuilt;
 mod projects;
 mod reports;
 

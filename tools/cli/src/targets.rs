@@ -8,7 +8,7 @@ use crate::progress;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Such as 'gfx90a;gfx1100', gfx110X, native or all [default: HIPKILN_TARGETS, GPU_TARGETS…]
+    /// Such as 'gfx90a;gfx1100', gfx110X, native, rocm or all [default: HIPKILN_TARGETS, GPU_TARGETS…]
     #[arg(value_name = "LIST")]
     list: Vec<String>,
     /// The same as LIST, as `build` takes it

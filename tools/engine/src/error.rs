@@ -59,6 +59,7 @@ impl fmt::Debug for Error {
     }
 }
 
+#[cfg(feature = "executor")]
 impl From<hipkiln_jobs::Error> for Error {
     fn from(error: hipkiln_jobs::Error) -> Error {
         match error {
@@ -94,6 +95,14 @@ impl Error {
         match self {
             Error::Caused { error, .. } => error.is_usage(),
             _ => matches!(self, Error::Usage(_)),
+        }
+    }
+
+    /// Whether a part of the toolchain is missing or does not work.
+    pub fn is_toolchain(&self) -> bool {
+        match self {
+            Error::Caused { error, .. } => error.is_toolchain(),
+            _ => matches!(self, Error::Toolchain(_)),
         }
     }
 

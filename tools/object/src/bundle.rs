@@ -4,7 +4,7 @@ use object::{FileFlags, Object, ObjectSection, ObjectSymbol};
 
 use crate::AmdTarget;
 use crate::code::intermediate::SPIRV;
-use crate::format::{FormatError, Reader, Result, bad, bad_elf, range, unpack};
+use crate::format::{FormatError, Method, Reader, Result, bad, bad_elf, range, unpack};
 
 /// How a bundle starts, unless it is compressed.
 pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
@@ -191,13 +191,8 @@ fn decompress(bytes: &[u8]) -> Result<(Vec<u8>, usize)> {
     let _hash = header.u64()?;
     let mut rest = &bytes[header.at as usize..];
     let plain = match method {
-        0 => unpack(flate2::bufread::ZlibDecoder::new(&mut rest), len)?,
-        1 => unpack(
-            zstd::Decoder::with_buffer(&mut rest)
-                .map_err(bad)?
-                .single_frame(),
-            len,
-        )?,
+        0 => unpack(Method::Zlib, &mut rest, len)?,
+        1 => unpack(Method::Zstd, &mut rest, len)?,
         _ => return Err(bad(format_args!("compression method {method} is unknown"))),
     };
     Ok((plain, bytes.len() - rest.len()))

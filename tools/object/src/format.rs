@@ -3,6 +3,9 @@
 use std::fmt::Display;
 use std::io::Read;
 
+use flate2::bufread::ZlibDecoder;
+use ruzstd::{BlockDecodingStrategy, FrameDecoder};
+
 /// The most that one compressed piece may unpack to.
 pub(crate) const MAX_UNPACKED: u64 = 16 << 30;
 
@@ -78,21 +81,57 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// A way to unpack the data at the start of some bytes, which it takes from them.
+#[derive(Clone, Copy)]
+pub(crate) enum Method {
+    Zlib,
+    Zstd,
+}
+
 /// Unpacks to exactly `len` bytes. Memory grows with the real data, not with what `len` claims.
-pub(crate) fn unpack(decoder: impl Read, len: u64) -> Result<Vec<u8>> {
+pub(crate) fn unpack(method: Method, packed: &mut &[u8], len: u64) -> Result<Vec<u8>> {
     if len > MAX_UNPACKED {
         return Err(bad(format_args!(
             "it claims {len} bytes, over the limit of {MAX_UNPACKED}"
         )));
     }
     let mut bytes = Vec::new();
-    match decoder.take(len + 1).read_to_end(&mut bytes) {
-        Ok(got) if got as u64 == len => Ok(bytes),
-        Ok(_) => Err(bad(format_args!(
-            "it does not unpack to the {len} bytes that it claims"
-        ))),
-        Err(cause) => Err(bad(format_args!(
-            "its compressed data are damaged ({cause})"
-        ))),
+    match method {
+        Method::Zlib => {
+            let mut decoder = ZlibDecoder::new(packed).take(len + 1);
+            decoder.read_to_end(&mut bytes).map_err(damaged)?;
+        }
+        Method::Zstd => bytes = unpack_zstd(packed, len)?,
     }
+    if bytes.len() as u64 != len {
+        return Err(wrong_length(len));
+    }
+    Ok(bytes)
+}
+
+/// Reads one zstd frame, which may hold no more than `most` bytes.
+pub fn unpack_zstd(mut packed: &mut dyn Read, most: u64) -> Result<Vec<u8>> {
+    let mut decoder = FrameDecoder::new();
+    decoder.init(&mut packed).map_err(damaged)?;
+    let enough = BlockDecodingStrategy::UptoBytes(most as usize + 1);
+    let is_whole = decoder.decode_blocks(packed, enough).map_err(damaged)?;
+    let bytes = decoder.collect().unwrap_or_default();
+    if !is_whole || bytes.len() as u64 > most {
+        return Err(wrong_length(most));
+    }
+    let stated = decoder.get_checksum_from_data();
+    if stated.is_some() && stated != decoder.get_calculated_checksum() {
+        return Err(damaged("the checksum differs"));
+    }
+    Ok(bytes)
+}
+
+fn wrong_length(len: u64) -> FormatError {
+    bad(format_args!(
+        "it does not unpack to the {len} bytes that it claims"
+    ))
+}
+
+fn damaged(cause: impl Display) -> FormatError {
+    bad(format_args!("its compressed data are damaged ({cause})"))
 }

@@ -4,24 +4,32 @@
 //! Numbers are little-endian `u64`s, and text follows its length.
 //!
 //! ```text
-//! library  magic, version, folder, count, count × (target, length, file), embedded archives
+//! library  magic, version, folder, count, count × (target, length, file), embedded archives,
+//!          limits
+//! limits   count, count × (count, count × pattern, count, count × module)
 //! archive  chunks, names, count × entry, count
 //! entry    name (start, length), chunk (start, length, unpacked length), code (start, length)
 //! ```
 //!
-//! A chunk is a zstd frame that holds neighbouring modules, as variants compress far better
+//! A chunk is a zlib stream that holds neighbouring modules, as variants compress far better
 //! together. Entries are sorted by name and have one size, so a look-up is a binary search.
 //! With a `folder`, the archives are the named files in it rather than embedded. Their names
 //! end in `.shelf`.
+//!
+//! Version 1 has no limits, and its chunks are zstd frames.
 
 use std::cmp::Ordering;
 use std::io::{self, Write};
 
-use crate::Target;
-use crate::format::{FormatError, Reader, bad, range, unpack};
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+
+use crate::format::{FormatError, Method, Reader, bad, range, unpack};
+use crate::{Target, TargetPattern};
 
 const MAGIC: &[u8] = b"hipkiln\0";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 /// Small enough to unpack in about the time that a driver takes to load a module.
 const CHUNK_BYTES: usize = 256 << 10;
 const ENTRY_BYTES: u64 = 7 * 8;
@@ -49,8 +57,6 @@ pub struct ArchiveEntry {
 impl Contents {
     /// The start of a library. Embedded archives follow it directly.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let number = |n: u64| n.to_le_bytes().to_vec();
-        let text = |text: &str| [number(text.len() as u64), text.into()].concat();
         let count = self.archives.len() as u64;
         let mut fields = vec![
             MAGIC.into(),
@@ -71,9 +77,9 @@ impl Contents {
             return Err(bad("it is not a library made by hipkiln-build"));
         }
         let version = reader.u64()?;
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             return Err(bad(format_args!(
-                "its format is version {version}, and this hipkiln reads {VERSION}: \
+                "its format is version {version}, and this hipkiln reads up to {VERSION}: \
                  use the same release of hipkiln and hipkiln-build"
             )));
         }
@@ -91,6 +97,70 @@ impl Contents {
         }
         Ok((contents, &bytes[reader.at as usize..]))
     }
+
+    /// Splits that rest into the embedded archives, if there are any, and the limits.
+    pub fn split<'a>(&self, rest: &'a [u8]) -> Result<(Vec<&'a [u8]>, &'a [u8]), FormatError> {
+        let mut reader = Reader::new(rest, 0);
+        let mut archives = Vec::new();
+        if self.folder.is_empty() {
+            for archive in &self.archives {
+                archives.push(reader.take(archive.len)?);
+            }
+        }
+        Ok((archives, &rest[reader.at as usize..]))
+    }
+}
+
+fn number(number: u64) -> Vec<u8> {
+    number.to_le_bytes().into()
+}
+
+fn text(text: &str) -> Vec<u8> {
+    [number(text.len() as u64), text.into()].concat()
+}
+
+/// Modules that the build script gives to some targets only, whichever it was asked for.
+pub struct Limit<'a> {
+    /// The targets.
+    pub patterns: &'a [TargetPattern],
+    /// The modules.
+    pub modules: Vec<&'a str>,
+}
+
+/// The end of a library.
+pub fn write_limits(limits: &[Limit]) -> Vec<u8> {
+    let mut bytes = number(limits.len() as u64);
+    for Limit { patterns, modules } in limits {
+        bytes.extend(number(patterns.len() as u64));
+        for pattern in *patterns {
+            bytes.extend(text(pattern.as_str()));
+        }
+        bytes.extend(number(modules.len() as u64));
+        for module in modules {
+            bytes.extend(text(module));
+        }
+    }
+    bytes
+}
+
+/// The patterns that the end of a library has for a module, if it has any.
+pub fn limit_of(limits: &[u8], module: &str) -> Result<Option<Vec<TargetPattern>>, FormatError> {
+    if limits.is_empty() {
+        return Ok(None);
+    }
+    let mut reader = Reader::new(limits, 0);
+    for _ in 0..reader.u64()? {
+        let mut patterns = Vec::new();
+        for _ in 0..reader.u64()? {
+            patterns.push(TargetPattern::parse(reader.text()?).map_err(bad)?);
+        }
+        for _ in 0..reader.u64()? {
+            if reader.text()? == module {
+                return Ok(Some(patterns));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// Writes an archive, holding one chunk in memory at a time. `modules` come in order of name.
@@ -98,8 +168,6 @@ pub fn write_archive<'a>(
     out: &mut impl Write,
     modules: impl IntoIterator<Item = io::Result<(&'a str, Vec<u8>)>>,
 ) -> io::Result<()> {
-    let mut compressor = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
-    compressor.include_checksum(true)?;
     let mut modules = modules.into_iter().peekable();
     let mut names = String::new();
     let mut entries = Vec::new();
@@ -118,7 +186,10 @@ pub fn write_archive<'a>(
         names.push_str(name);
         chunk.extend(code);
         if chunk.len() >= CHUNK_BYTES || modules.peek().is_none() {
-            let packed = compressor.compress(&chunk)?;
+            // Cargo does not optimise a build script, so higher levels are slow there.
+            let mut encoder = ZlibEncoder::new(Vec::new(), Compression::new(2));
+            encoder.write_all(&chunk)?;
+            let packed = encoder.finish()?;
             out.write_all(&packed)?;
             for entry in &mut entries[first_of_chunk..] {
                 entry[2..5].copy_from_slice(&[written, packed.len(), chunk.len()]);
@@ -179,14 +250,22 @@ impl<'a> Archive<'a> {
                 Ordering::Less => low = middle + 1,
                 Ordering::Greater => high = middle,
                 Ordering::Equal => {
-                    let packed = range(self.bytes, entry.u64()?, entry.u64()?)?;
-                    let decoder = zstd::Decoder::with_buffer(packed).map_err(bad)?;
-                    let chunk = unpack(decoder, entry.u64()?)?;
+                    let chunk = self.chunk([entry.u64()?, entry.u64()?, entry.u64()?])?;
                     return Ok(Some(range(&chunk, entry.u64()?, entry.u64()?)?.to_vec()));
                 }
             }
         }
         Ok(None)
+    }
+
+    fn chunk(self, [start, len, unpacked_len]: [u64; 3]) -> Result<Vec<u8>, FormatError> {
+        let mut packed = range(self.bytes, start, len)?;
+        let method = if packed.starts_with(ZSTD_MAGIC) {
+            Method::Zstd
+        } else {
+            Method::Zlib
+        };
+        unpack(method, &mut packed, unpacked_len)
     }
 
     /// An entry's name, and a reader at its other fields.
@@ -257,10 +336,10 @@ mod tests {
         };
         let mut bytes = contents.to_bytes();
         assert_eq!(Contents::parse(&bytes), Ok((contents, &[][..])));
-        bytes[8] = 2;
+        bytes[8] = 3;
         let message = Contents::parse(&bytes).unwrap_err().to_string();
         assert!(
-            message.contains("version 2, and this hipkiln reads 1"),
+            message.contains("version 3, and this hipkiln reads up to 2"),
             "{message}"
         );
     }

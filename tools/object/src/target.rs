@@ -63,6 +63,18 @@ impl Target {
         }
     }
 
+    /// How well code for this target suits `device`: higher is better, and `None` cannot run.
+    #[doc(hidden)]
+    pub fn fit(self, device: Target) -> Option<u32> {
+        match (self, device) {
+            (Target::Amd(code), Target::Amd(device)) => code.fit(device),
+            // The driver compiles PTX for any later GPU.
+            (Target::Cuda(code), Target::Cuda(device)) if code <= device => Some(code.into()),
+            _ if self == device => Some(0),
+            _ => None,
+        }
+    }
+
     /// The target as the stem of a file name: each `:` becomes `-`. It parses back.
     pub fn file_stem(self) -> String {
         self.to_string().replace(':', "-")

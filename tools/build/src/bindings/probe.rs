@@ -5,20 +5,25 @@
 
 use std::sync::Arc;
 
-use hipkiln_engine::clang::flags;
+use hipkiln_engine::clang::flags::{self, Argument, Meaning};
+use hipkiln_engine::context::Context;
 use hipkiln_engine::error::Result;
-use hipkiln_object::Target;
+use hipkiln_engine::inputs::Search;
+use hipkiln_object::{Target, known_targets};
 
-use crate::host::CHECKED;
+use super::view::{self, Conditions};
+use crate::host::{self, CHECKED, SIGNATURES};
 use crate::library::Targets;
-use crate::request::module::{self, Flags, Module, Settings};
-use crate::request::pattern::TargetPattern;
+use crate::request::module::{Flags, Module, Role, Settings};
 
 /// The user's flags come first, and may ask for debug information in a form that cannot be read.
-const DEBUG: &str = "-g -O1 -w -gno-split-dwarf -gz=none -fno-debug-types-section";
+/// None of these changes the code, so a probe compiles whenever its module does.
+const DEBUG: &str = "-g -w -gno-split-dwarf -gz=none -fno-debug-types-section";
+
+const STAND_IN: &str = "-signatures";
 
 /// A kind of target. Each has its own headers and macros, so each may have its own kernels.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Backend {
     Host,
     Amd,
@@ -34,11 +39,11 @@ impl Backend {
         }
     }
 
-    fn probe_name(self, module: &str) -> String {
+    fn name(self) -> &'static str {
         match self {
-            Backend::Host => format!("{module}.host-types"),
-            Backend::Amd => format!("{module}.amd-types"),
-            Backend::Cuda => format!("{module}.cuda-types"),
+            Backend::Host => "host",
+            Backend::Amd => "amd",
+            Backend::Cuda => "cuda",
         }
     }
 
@@ -53,52 +58,134 @@ impl Backend {
     }
 }
 
-/// The names that a module's probes may have.
-pub(super) fn names(module: &str) -> [String; 3] {
-    [Backend::Host, Backend::Amd, Backend::Cuda].map(|backend| backend.probe_name(module))
+/// The name of the module that a probe of this name is a copy of.
+pub(super) fn module_of(probe: &str) -> &str {
+    probe.rsplit_once('.').map_or(probe, |(module, _)| module)
 }
 
-/// Adds a probe of each HIP module for the first target of each back end that it is built for.
-pub(crate) fn add(modules: &mut Vec<Module>, targets: &Targets) -> Result<()> {
-    let mut all = targets.named.clone();
-    if targets.implied_host {
-        all.push(Target::Host);
-    }
+pub(super) fn is_stand_in(probe: &str) -> bool {
+    probe.ends_with(STAND_IN)
+}
+
+/// The probes of each HIP module, with its stand-ins last. Between them they show the kernels that
+/// it has on any target, whether or not that is among the `targets`.
+///
+/// `written` has the modules as they were before their templates were instantiated.
+pub(crate) fn of_all(
+    context: &Context,
+    written: &[Module],
+    modules: &[Module],
+    targets: Option<&Targets>,
+) -> Result<Vec<Module>> {
+    let known = known_targets();
     let mut probes = Vec::new();
-    for module in modules.iter().filter(|module| module.is_hip()) {
-        let mut backends = Vec::new();
-        for &target in &all {
+    for (written, module) in written.iter().zip(modules) {
+        if !module.is_hip() {
+            continue;
+        }
+        let conditions = Conditions::of(written)?;
+        let mut suited = targets.map_or(Vec::new(), |targets| targets.suited(module));
+        suited.sort_by_key(|&target| Backend::of(target));
+        let mut seen = Vec::new();
+        for target in suited {
             let backend = Backend::of(target);
-            if module.settings.suits(target) && !backends.contains(&backend) {
-                backends.push(backend);
-                probes.push(probe(module, target));
+            let view = (backend, conditions.view(target));
+            if seen.contains(&view) {
+                continue;
             }
+            let mut label = backend.name().to_owned();
+            if seen.iter().any(|(other, _)| *other == backend) {
+                label = target.file_stem();
+            }
+            probes.push(probe(module, target, &label));
+            seen.push(view);
+        }
+
+        for &target in &known {
+            if !module.settings.suits(target) {
+                continue;
+            }
+            let backend = Backend::of(target);
+            let view = conditions.view(target);
+            // Every NVIDIA target has a view of its own, if its number is tested.
+            let is_cuda_seen = seen.iter().any(|(other, _)| *other == Backend::Cuda);
+            if seen.iter().any(|(_, other)| *other == view) {
+                continue;
+            }
+            if backend == Backend::Cuda && is_cuda_seen {
+                break;
+            }
+            probes.extend(stand_in(context, module, target, &conditions)?);
+            seen.push((backend, view));
         }
     }
-    modules.extend(probes);
-    module::check_unique(modules)
+    Ok(probes)
 }
 
-/// A probe of each HIP module for `host`, whatever it is built for.
-pub(crate) fn on_host(modules: &[Module]) -> Vec<Module> {
-    modules
-        .iter()
-        .filter(|module| module.is_hip())
-        .map(|module| probe(module, Target::Host))
-        .collect()
-}
-
-fn probe(module: &Module, target: Target) -> Module {
-    let backend = Backend::of(target);
+fn probe(module: &Module, target: Target, label: &str) -> Module {
     let mut settings = Settings::clone(&module.settings);
-    settings.only = Some(vec![TargetPattern::of(target)]);
+    settings.role = Role::Probe(target);
     settings.flags.retain(|flags| flags.words != [CHECKED]);
-    settings.flags.push(Flags {
+    settings.flags.push(debug_flags(Backend::of(target)));
+    copy(module, format!("{label}-types"), settings)
+}
+
+/// A probe that needs no toolchain for its target: the host's compiler reads the source with that
+/// target's macros. Without that compiler, there is none.
+fn stand_in(
+    context: &Context,
+    module: &Module,
+    target: Target,
+    conditions: &Conditions,
+) -> Result<Option<Module>> {
+    let mut settings = Settings::clone(&module.settings);
+    if host::compiler_words(context.variables, &context.state, &settings.dir).is_err() {
+        return Ok(None);
+    }
+    let prelude = [("target.h", &*view::prelude(target, conditions))];
+    let folder = context.state.unpack(&prelude, &context.scratch)?;
+    let prelude = format!("{folder}/target.h");
+    // Seen now, a file that was only just written is not taken for one being edited.
+    context.inputs.files.digest(&prelude);
+
+    let mut words = vec![SIGNATURES.into(), "-O0".into(), "-include".into(), prelude];
+    words.extend(preprocessor_flags(&settings.flags_for(target)));
+    settings.role = Role::StandIn;
+    settings.flags = vec![Flags { only: None, words }, debug_flags(Backend::Host)];
+    let label = target.file_stem() + STAND_IN;
+    Ok(Some(copy(module, label, settings)))
+}
+
+/// The flags that decide what a source says. The host's compiler may not know the others.
+fn preprocessor_flags(flags: &[String]) -> Vec<String> {
+    let mut words = Vec::new();
+    for argument in Argument::read_all(flags) {
+        let is_wanted = matches!(argument.meaning(), Meaning::Define | Meaning::Standard)
+            || argument.first_word().starts_with("-U");
+        if is_wanted && argument.first_word() != CHECKED {
+            words.extend_from_slice(argument.words());
+        }
+    }
+    let search = Search::of_clang(flags);
+    for folder in search.folders() {
+        words.push(format!("-I{folder}"));
+    }
+    for header in search.forced {
+        words.extend(["-include".into(), header]);
+    }
+    words
+}
+
+fn debug_flags(backend: Backend) -> Flags {
+    Flags {
         only: None,
         words: flags::split(&format!("{DEBUG} {}", backend.flags_for_all_types())),
-    });
+    }
+}
+
+fn copy(module: &Module, label: String, settings: Settings) -> Module {
     Module {
-        name: backend.probe_name(&module.name).into(),
+        name: format!("{}.{label}", module.name).into(),
         input: module.input.clone(),
         settings: Arc::new(settings),
         variant: module.variant.clone(),

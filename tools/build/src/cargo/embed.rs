@@ -9,8 +9,10 @@ use hipkiln_engine::base::atomic::temporary_in;
 use hipkiln_engine::base::digest::Digest;
 use hipkiln_jobs::format_size;
 use hipkiln_object::Target;
-use hipkiln_object::library::{ArchiveEntry, Contents, write_archive};
+use hipkiln_object::library::{ArchiveEntry, Contents, Limit, write_archive, write_limits};
 use tempfile::NamedTempFile;
+
+use crate::request::module::Module;
 
 /// One module, built for one target.
 pub(super) struct Part<'a> {
@@ -36,8 +38,10 @@ pub(super) fn write(
     out_dir: &Path,
     name: &str,
     parts: &[Part],
+    modules: &[Module],
     limit: u64,
 ) -> io::Result<Option<String>> {
+    let limits = write_limits(&limits_of(modules));
     let archives = pack_all(out_dir, parts)?;
     let path = out_dir.join(format!("{name}.hipkiln"));
     let folder = std::path::absolute(out_dir.join(format!("{name}.kernels")))?;
@@ -50,6 +54,7 @@ pub(super) fn write(
             archive.file.rewind()?;
             io::copy(&mut archive.file, &mut library)?;
         }
+        library.write_all(&limits)?;
         replace(library, &path)?;
         remove_archives(&folder, &[])?;
         // It stays if it holds anything else.
@@ -58,6 +63,7 @@ pub(super) fn write(
     }
 
     library.write_all(&table_of_contents(&archives, &folder.to_string_lossy()))?;
+    library.write_all(&limits)?;
     fs::create_dir_all(&folder)?;
     let mut sizes = Vec::new();
     let mut names = Vec::new();
@@ -75,6 +81,18 @@ pub(super) fn write(
         sizes.join(", "),
         folder.display()
     )))
+}
+
+/// The variants of a module are neighbours, and share its patterns.
+fn limits_of(modules: &[Module]) -> Vec<Limit<'_>> {
+    let mut limits = Vec::new();
+    for group in modules.chunk_by(|a, b| a.settings.only == b.settings.only) {
+        if let Some(patterns) = &group[0].settings.only {
+            let modules = group.iter().map(|module| &*module.name).collect();
+            limits.push(Limit { patterns, modules });
+        }
+    }
+    limits
 }
 
 fn pack_all(dir: &Path, parts: &[Part]) -> io::Result<Vec<Archive>> {
@@ -170,7 +188,7 @@ mod tests {
             target: Target::Host,
             path: path.clone(),
         };
-        let warning = write(dir, "lib", &[part("b"), part("a")], limit).unwrap();
+        let warning = write(dir, "lib", &[part("b"), part("a")], &[], limit).unwrap();
         (warning, fs::read(dir.join("lib.hipkiln")).unwrap())
     }
 
@@ -189,9 +207,10 @@ mod tests {
         assert_eq!(inode(), first);
 
         let (warning, library) = build(dir.path(), "new", u64::MAX);
-        let (_, embedded) = Contents::parse(&library).unwrap();
+        let (contents, rest) = Contents::parse(&library).unwrap();
+        let (embedded, _) = contents.split(rest).unwrap();
         assert_eq!(warning, None);
-        assert_eq!(code_in(embedded, "a"), b"new");
+        assert_eq!(code_in(embedded[0], "a"), b"new");
     }
 
     #[test]
@@ -200,8 +219,8 @@ mod tests {
         let folder = dir.path().join("lib.kernels");
         build(dir.path(), "old", 10);
         let (warning, library) = build(dir.path(), "new", 10);
-        let (contents, embedded) = Contents::parse(&library).unwrap();
-        assert!(embedded.is_empty());
+        let (contents, rest) = Contents::parse(&library).unwrap();
+        assert_eq!(rest, write_limits(&[]));
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 
         let archive = fs::read(folder.join(&contents.archives[0].file)).unwrap();

@@ -10,6 +10,7 @@ use hipkiln_engine::graph::{Cause, Failure, Produced, Run};
 
 use super::flags::is_for_gcov;
 use super::headers::PORTABLE;
+use super::signatures::{SIGNATURES, empty_functions};
 use super::source::Source;
 use super::{passes, translate};
 
@@ -35,17 +36,20 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
     };
     let compiler = &mut |args| run.driver(&step.program, args, &[]);
     // Most sources are plain C++, and should not pay for being translated.
-    let is_translated = match passes::compile(&source, compiler) {
-        Ok(()) => false,
-        Err(Failure::Exit {
-            cause: Cause::Rejected,
-            ..
-        }) => true,
-        Err(failure) => return Err(failure),
+    let mut result = passes::compile(&source, compiler);
+    let is_translated = is_rejected(&result);
+    let mut translated = |prepare: fn(&[u8]) -> Vec<u8>| {
+        passes::compile(&source, &mut |args| {
+            translate::run(args, &source, prepare, compiler)
+        })
     };
     if is_translated {
-        passes::compile(&source, &mut |args| translate::run(args, &source, compiler))?;
+        result = translated(<[u8]>::to_vec);
     }
+    if is_rejected(&result) && flags.iter().any(|flag| flag == SIGNATURES) {
+        result = translated(empty_functions);
+    }
+    result?;
 
     let mut produced = run.produced(source.output)?;
     if is_translated && run.obstacle_to_observing().is_some() {
@@ -56,6 +60,10 @@ pub fn run(compilation: &Compilation, run: &mut Run) -> Result<Produced, Failure
         produced.uncacheable = Some("gcov needs the files of this very compile".into());
     }
     Ok(produced)
+}
+
+fn is_rejected(result: &Result<(), Failure>) -> bool {
+    matches!(result, Err(Failure::Exit { cause, .. }) if *cause == Cause::Rejected)
 }
 
 /// Makes the folder for the files between the passes.

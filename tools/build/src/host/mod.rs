@@ -12,6 +12,7 @@ mod naming;
 mod passes;
 mod private;
 mod probe;
+mod signatures;
 mod sites;
 mod source;
 mod tokens;
@@ -23,6 +24,8 @@ use hipkiln_engine::base::digest::{Digest, Key};
 pub use self::checked::CHECKED;
 pub use self::compiler::{compiler_words, host_compiler};
 pub use self::flags::flags;
+#[cfg(feature = "bindings")]
+pub use self::signatures::SIGNATURES;
 
 /// The text of every file in this folder.
 const CODE: &[&str] = &[
@@ -36,6 +39,7 @@ const CODE: &[&str] = &[
     include_str!("passes.rs"),
     include_str!("private.rs"),
     include_str!("probe.rs"),
+    include_str!("signatures.rs"),
     include_str!("sites.rs"),
     include_str!("source.rs"),
     include_str!("tokens.rs"),

@@ -25,9 +25,11 @@ const VECTOR_ATTRIBUTE: [&str; 7] = [
 ];
 
 /// Runs a command of the passes. That of a compile ends in its input, `-o` and its output.
+/// `prepare` is the first to change what the preprocessor has made.
 pub(super) fn run(
     command: Vec<String>,
     source: &Source,
+    prepare: fn(&[u8]) -> Vec<u8>,
     compiler: &mut Compiler,
 ) -> Result<(), Failure> {
     let compiles = command.iter().any(|word| word == "-c" || word == "-S");
@@ -41,7 +43,7 @@ pub(super) fn run(
     compiler(arguments(&flags, options, &[input, "-o", &path]))?;
 
     let text = fs::read(&path).doing("read", &path)?;
-    fs::write(&path, rewrite(&text)).doing("write", &path)?;
+    fs::write(&path, rewrite(&prepare(&text))).doing("write", &path)?;
     let mut options = String::from("-x c++-cpp-output");
     // Only clang spells this line marker so, and only it objects to the preprocessor's options.
     if contains(&text, "\"<command line>\"") {

@@ -1,5 +1,6 @@
 //! Which compiler, with which arguments, builds a file for a target.
 
+use hipkiln_engine::base::variables::APPENDED_FLAGS;
 use hipkiln_engine::clang::toolchain::Toolchain;
 use hipkiln_engine::clang::{cuda, flags};
 use hipkiln_engine::context::Context;
@@ -9,9 +10,6 @@ use hipkiln_object::Target;
 use crate::host;
 use crate::host::headers::{self, CUDA_SPELLINGS, Headers, PORTABLE};
 use crate::request::module::{Language, Settings};
-
-/// Spack puts here what hipcc needs to find its GCC.
-const APPENDED_FLAGS: &str = "HIPCC_COMPILE_FLAGS_APPEND";
 
 pub(super) struct Compilers<'a> {
     pub context: &'a Context<'a>,

@@ -7,7 +7,7 @@ use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::reporter::Reporter;
 use hipkiln_object::Target;
 
-use crate::request::module::{Module, Settings};
+use crate::request::module::{Module, Role, Settings};
 
 /// The targets of a build.
 pub(crate) struct Targets {
@@ -38,8 +38,7 @@ impl Targets {
                 && !module.variant.is_empty()
                 && Arc::ptr_eq(&modules[number - 1].settings, &module.settings);
             if !is_next_variant {
-                let suited = self.suited(module, reporter)?;
-                targets = self.merged(module, &suited, reporter);
+                targets = self.to_compile(module, reporter)?;
             }
             for &target in &targets {
                 goals.push(Goal {
@@ -52,7 +51,7 @@ impl Targets {
     }
 
     /// The targets that a module must run on.
-    fn suited(&self, module: &Module, reporter: &mut Reporter) -> Result<Vec<Target>> {
+    pub fn suited(&self, module: &Module) -> Vec<Target> {
         let mut suited = self.named.clone();
         if self.implied_host && !module.is_assembly() {
             suited.push(Target::Host);
@@ -63,6 +62,15 @@ impl Targets {
             }
         }
         suited.retain(|&target| module.settings.suits(target));
+        suited
+    }
+
+    fn to_compile(&self, module: &Module, reporter: &mut Reporter) -> Result<Vec<Target>> {
+        let suited = match module.settings.role {
+            Role::Code => self.suited(module),
+            Role::Probe(target) => return Ok(vec![target]),
+            Role::StandIn => return Ok(vec![Target::Host]),
+        };
         if module.is_assembly() {
             if let Some(&other) = suited.iter().find(|target| target.amd().is_none()) {
                 return Err(not_for_assembly(&module.name, other));
@@ -74,7 +82,7 @@ impl Targets {
                 "{name} suits none of the targets, so it is left out"
             ));
         }
-        Ok(suited)
+        Ok(self.merged(module, &suited, reporter))
     }
 
     /// The targets to compile a module for, so that it runs on those that it suits.

@@ -10,6 +10,7 @@ mod planner;
 mod results;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use hipkiln_engine::actions::{Answer, Compile, Probe};
 use hipkiln_engine::clang::recipe::Recipe;
@@ -17,7 +18,8 @@ use hipkiln_engine::clang::toolchain::Toolchain;
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::executor::{Executor, Finished};
-use hipkiln_engine::graph::{Artifact, Job};
+use hipkiln_engine::graph::{Artifact, Job, first_cause};
+use hipkiln_engine::inputs::Snapshot;
 use hipkiln_object::{CodeObject, Target};
 
 pub(crate) use self::goals::Targets;
@@ -25,11 +27,14 @@ pub(crate) use self::outputs::{FolderLock, Outputs, code_name, remembered_inputs
 use self::planner::Planner;
 use self::results::Results;
 use crate::generator::Generate;
-use crate::request::module::Module;
+use crate::request::module::{Module, Role};
 
 pub(crate) struct Library<'a> {
+    pub targets: &'a Targets,
+    pub toolchain: &'a Toolchain,
+    /// If it is present, it gets each job that has worked, with what that has depended on.
+    pub finished: Option<Vec<(Arc<Job>, Arc<Snapshot>)>>,
     modules: &'a [Module],
-    toolchain: &'a Toolchain,
     keep_going: bool,
     planner: Planner<'a>,
     results: Results<'a>,
@@ -40,7 +45,7 @@ impl<'a> Library<'a> {
     pub fn start(
         executor: &mut Executor,
         modules: &'a [Module],
-        targets: &Targets,
+        targets: &'a Targets,
         toolchain: &'a Toolchain,
         outputs: Outputs<'a>,
         keep_going: bool,
@@ -51,8 +56,10 @@ impl<'a> Library<'a> {
             planner.plan(executor, &outputs, number)?;
         }
         Ok(Library {
-            modules,
+            targets,
             toolchain,
+            finished: None,
+            modules,
             keep_going,
             results: Results::new(modules, &planner.goals, outputs),
             planner,
@@ -124,9 +131,12 @@ impl<'a> Library<'a> {
     fn take_result(
         &mut self,
         executor: &mut Executor,
-        job: &Job,
+        job: &Arc<Job>,
         artifact: &Artifact,
     ) -> Result<()> {
+        if let Some(finished) = &mut self.finished {
+            finished.push((job.clone(), artifact.snapshot.clone()));
+        }
         let goal = self.planner.goals[job.owner];
         if let Some(generate) = job.action_as::<Generate>() {
             return self.take_generated(executor, job.owner, generate, artifact);
@@ -170,11 +180,24 @@ impl<'a> Library<'a> {
 
     fn take_failure(&mut self, executor: &mut Executor, job: &Job, text: &str) -> Result<()> {
         let goal = self.planner.goals[job.owner];
+        let module = &self.modules[goal.module];
+        if module.settings.role == Role::StandIn {
+            // A source that refuses a target has no kernels for it.
+            if !text.contains("#error") {
+                executor.reporter.note(&format!(
+                    "the bindings may lack kernels of a target that is not named, as {} cannot be \
+                     compiled without it: {}",
+                    module.name,
+                    first_cause(text)
+                ));
+            }
+            return self.results.finish(&mut executor.reporter, goal, None);
+        }
         if !self.keep_going {
             executor.stop_after(&job.label);
         }
         if self.results.cure.is_none() {
-            let settings = &self.modules[goal.module].settings;
+            let settings = &module.settings;
             self.results.cure = cures::for_job(
                 executor.context,
                 self.toolchain,

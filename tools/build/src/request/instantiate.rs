@@ -1,6 +1,5 @@
 //! Instantiates kernel templates, by compiling a file that includes the source in its place.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use hipkiln_engine::base::paths::{self, canonical, join};
@@ -9,15 +8,7 @@ use hipkiln_engine::error::{Error, Result};
 
 use super::module::{Input, Module};
 use super::wrapper;
-
-/// One instance of a template.
-#[derive(Clone, Debug)]
-pub(crate) struct Instance {
-    /// The source that defines the template, if one had been named.
-    pub source: Option<PathBuf>,
-    /// Such as `rmsnorm<float>`.
-    pub name: String,
-}
+use crate::builder::Instance;
 
 /// An instance whose source is being sought among the modules.
 struct Wanted<'a> {

@@ -1,10 +1,8 @@
-//! [`Build`], and all that it names: read and checked before anything runs.
+//! All that a [`Build`] names: read and checked before anything runs.
 
-mod builder;
 pub mod instantiate;
 mod manifest;
 pub mod module;
-pub mod pattern;
 pub mod wrapper;
 
 use std::path::{Path, PathBuf};
@@ -16,11 +14,10 @@ use hipkiln_engine::clang::flags;
 use hipkiln_engine::clang::targets::TargetList;
 use hipkiln_engine::error::{Error, Result};
 use hipkiln_engine::events::progress::{Event, Progress};
-use hipkiln_object::Target;
+use hipkiln_object::{Target, TargetPattern};
 
-pub use self::builder::Build;
-use self::module::{Flags, Input, Module, Settings};
-use self::pattern::TargetPattern;
+use self::module::{Flags, Input, Module, Role, Settings};
+use crate::builder::Build;
 use crate::host;
 
 pub(crate) struct Request {
@@ -44,6 +41,7 @@ impl Request {
             flags: read_flags(build, variables, cwd, &mut files_read)?,
             cuda_spellings: build.cuda_spellings,
             only: None,
+            role: Role::Code,
         });
 
         let mut modules = Vec::new();
@@ -108,7 +106,8 @@ fn read_flags(
         let words: Vec<String> = group.iter().map(|(_, flag)| flag.clone()).collect();
         let words = flags::expand(&words, cwd, files_read)?;
         flags::check(&words).map_err(Error::Usage)?;
-        let only = pattern.as_deref().map(TargetPattern::parse).transpose()?;
+        let only = pattern.as_deref().map(TargetPattern::parse).transpose();
+        let only = only.map_err(Error::Usage)?;
         groups.push(Flags { only, words });
     }
     let by_variable = variables.switch("HIPKILN_CHECK")?.unwrap_or(false);
@@ -136,7 +135,7 @@ fn merge_patterns(build: &Build) -> Result<Vec<SourceFile<'_>>> {
             files.push(SourceFile { path, only: None });
             continue;
         };
-        let pattern = TargetPattern::parse(pattern)?;
+        let pattern = TargetPattern::parse(pattern).map_err(Error::Usage)?;
         let earlier = files.iter_mut().find(|file| file.path == path);
         match earlier.and_then(|file| file.only.as_mut()) {
             Some(patterns) => patterns.push(pattern),

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use hipkiln_engine::base::paths;
 use hipkiln_engine::error::{Error, Result};
-use hipkiln_object::Target;
+use hipkiln_object::{Target, TargetPattern};
 
-use super::pattern::TargetPattern;
 use crate::generator::Generator;
 
 #[derive(Clone)]
@@ -37,6 +36,19 @@ pub(crate) struct Settings {
     pub cuda_spellings: bool,
     /// The targets that it suits; `None` for all.
     pub only: Option<Vec<TargetPattern>>,
+    pub role: Role,
+}
+
+/// What a module is compiled for.
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "bindings"), allow(dead_code))]
+pub(crate) enum Role {
+    /// To be launched.
+    Code,
+    /// To show its kernels' types on this target.
+    Probe(Target),
+    /// To show them for a target that is not built. It is compiled for `host`, and may fail.
+    StandIn,
 }
 
 /// Compiler flags that were given together.

@@ -12,6 +12,8 @@ use hipkiln_engine::events::report::Report;
 use hipkiln_engine::executor::Executor;
 
 use super::setup::{Mode, Setup};
+#[cfg(feature = "bindings")]
+use crate::bindings::probe;
 use crate::library::{FolderLock, Library, Outputs, Targets};
 use crate::request::module::Module;
 use crate::request::{Request, instantiate};
@@ -72,6 +74,9 @@ impl Setup<'_> {
             let mut library = Library::start(
                 executor, &modules, &targets, &toolchain, outputs, keep_going,
             )?;
+            if self.keeps_inputs {
+                library.finished = Some(Vec::new());
+            }
             // This comes first, as an editor is needed most for a source that does not compile.
             if let Some(path) = &self.build.compile_commands {
                 if !dry_run {
@@ -89,18 +94,20 @@ impl Setup<'_> {
     fn modules_to_compile<'m>(
         &self,
         context: &Context,
-        modules: &'m [Module],
+        written: &'m [Module],
         targets: &Targets,
     ) -> Result<Cow<'m, [Module]>> {
-        let mut modules = Cow::Borrowed(modules);
+        let mut modules = Cow::Borrowed(written);
         if !self.build.instances.is_empty() {
             instantiate::apply(&self.build.instances, modules.to_mut(), &self.cwd, context)?;
         }
         #[cfg(feature = "bindings")]
         match self.mode {
-            Mode::Docs { .. } => modules = crate::bindings::probe::on_host(&modules).into(),
+            Mode::Docs { .. } => modules = probe::of_all(context, written, &modules, None)?.into(),
             Mode::Script { .. } if self.build.bindings => {
-                crate::bindings::probe::add(modules.to_mut(), targets)?;
+                let probes = probe::of_all(context, written, &modules, Some(targets))?;
+                modules.to_mut().extend(probes);
+                crate::request::module::check_unique(&modules)?;
             }
             _ => {}
         }

@@ -16,7 +16,7 @@ use hipkiln_object::Target;
 pub use self::forecast::{Estimate, Forecast, Planned};
 pub use self::setup::Caching;
 pub(crate) use self::setup::{Mode, Setup};
-use crate::request::Build;
+use crate::builder::Build;
 
 /// The result of [`Build::named_targets`].
 #[derive(Clone, Debug)]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hipkiln_engine::actions::CompileShortcuts;
 use hipkiln_engine::base::paths::current_dir;
 use hipkiln_engine::base::variables::Variables;
+use hipkiln_engine::clang::targets::TargetList;
 use hipkiln_engine::clang::toolchain::Toolchain;
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::{Error, Result};
@@ -17,8 +18,9 @@ use hipkiln_engine::store::cache::{Cache, LocalState};
 use hipkiln_engine::store::sampler::Sampler;
 use hipkiln_jobs::Pool;
 
+use crate::builder::Build;
 use crate::library::remembered_inputs;
-use crate::request::{Build, Request};
+use crate::request::Request;
 
 #[derive(PartialEq)]
 pub(crate) enum Mode {
@@ -50,6 +52,10 @@ pub enum Caching {
 pub(crate) struct Setup<'a> {
     pub variables: Variables,
     pub cwd: String,
+    /// The targets for when nothing else names any.
+    pub last_resort: Option<TargetList>,
+    /// Whether the library is to keep what each job has depended on.
+    pub keeps_inputs: bool,
     pub(super) build: &'a Build,
     pub(super) mode: Mode,
     start: Start,
@@ -61,13 +67,19 @@ impl<'a> Setup<'a> {
             start: Start::now(),
             variables: Variables::of_process(),
             cwd: current_dir()?,
+            last_resort: None,
+            keeps_inputs: false,
             build,
             mode,
         })
     }
 
     pub(super) fn request(&self, progress: &mut dyn Progress) -> Result<Request> {
-        Request::new(self.build, &self.variables, &self.cwd, progress)
+        let mut request = Request::new(self.build, &self.variables, &self.cwd, progress)?;
+        if request.targets.is_none() {
+            request.targets = self.last_resort.clone();
+        }
+        Ok(request)
     }
 
     pub(super) fn toolchain(&self) -> Toolchain {
@@ -110,12 +122,19 @@ impl<'a> Setup<'a> {
     ) -> Result<(T, Report)> {
         let options = self.options(project)?;
         // The pool is made first, so that signals are still caught while the scratch folder goes.
-        let pool = Pool::new(self.variables.limits(self.build.limits)?)?;
+        let pool = Pool::new(self.limits()?)?;
         let context = self.context(out, progress)?;
         let shortcuts = &mut CompileShortcuts::default();
         executor::run(
             &context, &pool, progress, self.start, &options, shortcuts, body,
         )
+    }
+
+    fn limits(&self) -> Result<hipkiln_jobs::Options> {
+        let mut limits = hipkiln_jobs::Options::default();
+        limits.jobs = self.build.jobs;
+        limits.memory = self.build.memory;
+        self.variables.limits(limits)
     }
 
     fn options(&self, project: &str) -> Result<Options> {

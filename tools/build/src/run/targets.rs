@@ -40,7 +40,7 @@ impl Setup<'_> {
     pub(super) fn toolchain_for(&self, list: &TargetList) -> Toolchain {
         let mut toolchain = self.toolchain();
         let mut why = format!("It is needed as {} names {}", list.origin(), list.text());
-        if self.variables.undeclared(list.origin()).is_some() {
+        if self.build.targets.is_none() {
             why += "; to build for the CPU alone, set HIPKILN_TARGETS=host";
         }
         toolchain.explain_need(&why);

@@ -3,6 +3,8 @@
 pub mod atomic;
 pub mod digest;
 pub mod intercept;
+pub mod listing;
 pub mod paths;
+#[cfg(feature = "executor")]
 pub mod scratch;
 pub mod variables;

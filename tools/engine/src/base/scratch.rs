@@ -1,7 +1,7 @@
 //! Space for what passes between jobs. It is never inside the cache, so neither eviction nor a
 //! full cache disk can take a file away from a running build.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fs, io};
@@ -18,6 +18,8 @@ pub const PREFIX: &str = ".hipkiln-scratch-";
 pub struct Scratch {
     parent: PathBuf,
     folder: OnceLock<Result<(String, TemporaryFolder)>>,
+    /// Its path without links, by which g++ may name a file in it.
+    real: OnceLock<Option<String>>,
     numbers: AtomicU64,
 }
 
@@ -27,6 +29,7 @@ impl Scratch {
         Scratch {
             parent,
             folder: OnceLock::new(),
+            real: OnceLock::new(),
             numbers: AtomicU64::new(0),
         }
     }
@@ -37,6 +40,16 @@ impl Scratch {
             Ok((path, _)) => Ok(path),
             Err(error) => Err(error.clone()),
         }
+    }
+
+    /// Whether a path is in it.
+    pub(crate) fn holds(&self, path: &str) -> bool {
+        let Ok(folder) = self.folder() else {
+            return false;
+        };
+        let real = self.real.get_or_init(|| paths::canonical(folder));
+        let path = Path::new(path);
+        path.starts_with(folder) || real.as_ref().is_some_and(|real| path.starts_with(real))
     }
 
     fn create(&self) -> Result<(String, TemporaryFolder)> {

@@ -10,6 +10,9 @@ use crate::lock;
 /// The switch that keeps the base folder away from the compiler.
 pub const MAP_PATHS: &str = "HIPKILN_MAP_PATHS";
 
+/// Further flags for AMD targets. Spack puts here what hipcc needs to find its GCC.
+pub const APPENDED_FLAGS: &str = "HIPCC_COMPILE_FLAGS_APPEND";
+
 /// A copy of the environment.
 pub struct Variables {
     values: BTreeMap<String, String>,
@@ -102,6 +105,7 @@ impl Variables {
     }
 
     /// Fills in the memory budget from its variable, unless it is set.
+    #[cfg(feature = "executor")]
     pub fn limits(&self, mut limits: hipkiln_jobs::Options) -> Result<hipkiln_jobs::Options> {
         if limits.memory.is_some() {
             return Ok(limits);

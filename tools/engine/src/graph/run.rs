@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -163,10 +162,7 @@ impl<'a> Run<'a, '_> {
 
     /// Whether a path is in the scratch folder, where all is the job's own or is in its key.
     pub fn is_scratch(&self, path: &str) -> bool {
-        self.context
-            .scratch
-            .folder()
-            .is_ok_and(|folder| Path::new(path).starts_with(folder))
+        self.context.scratch.holds(path)
     }
 
     /// Looks up the key of an [`Alias`]. The job waits for the remote tier, as it has nothing else

@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use self::dependencies::Dependencies;
 pub use self::files::{Files, Remembered, State};
-pub use self::listing::{Entries, FileKind, Listing};
+pub use self::listing::Entries;
 pub use self::node::Node;
 pub use self::observed::Observed;
 pub use self::roots::Roots;
@@ -27,6 +27,7 @@ pub use self::stamp::{Moment, Stamp};
 pub use self::text::Scans;
 use self::text::scan::Scan;
 use crate::base::digest::{Digest, Key, encode};
+pub use crate::base::listing::{FileKind, Listing};
 use crate::base::paths::{join, parent};
 use crate::error::Result;
 use crate::lock;

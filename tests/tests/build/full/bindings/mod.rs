@@ -1,5 +1,7 @@
 //! Generated bindings in a user's crate, under the real cargo, rustc and clippy.
 
+mod any_targets;
+
 use hipkiln_tests::{Project, Toolchain};
 
 /// A crate of this name, whose build script makes these calls and then asks for bindings.
@@ -165,16 +167,13 @@ fn bindings_follow_their_sources_even_on_docs_rs() {
     project.write("hip/params.h", "struct Params { float epsilon; };");
     assert_eq!(run("").out, "Params { epsilon: 0.0 } [\"norm\"]\n");
 
-    // A source that the host cannot compile must not cost the others their bindings.
-    project.write(
-        "hip/amd.hip",
-        "__global__ void k(int* x) { *x = __builtin_amdgcn_s_getpc(); }",
-    );
+    // A source that the host cannot read must not cost the others their bindings.
+    project.write("hip/amd.hip", "#include <rocwmma/absent.hpp>");
     script(
         &project,
         &format!("{calls}.file_for(\"gfx*\", \"hip/amd.hip\")"),
     );
-    let docs = run("DOCS_RS=1 HIPKILN_TARGETS=gfx90a").says(0, &["no typed functions", "amd.host"]);
+    let docs = run("DOCS_RS=1 HIPKILN_TARGETS=gfx90a").says(0, &["may lack", "absent.hpp"]);
     assert_eq!(docs.out, "Params { epsilon: 0.0 } []\n");
 
     script(&project, &format!("{calls}.bindings(false)"));
@@ -203,8 +202,12 @@ fn a_source_for_amd_alone_has_bindings_with_each_clang() {
 }
 
 #[test]
-fn what_cannot_be_bound_is_an_error_that_names_it() {
-    let main = format!("{INCLUDE}fn main() {{}}");
+fn what_cannot_be_bound_is_left_out_with_a_warning_that_names_it() {
+    // A typed function `k` would win over the trait's, and need arguments.
+    let main = format!(
+        "{INCLUDE}trait Absent {{ fn k() {{}} }}\nimpl Absent for kernels::m::Kernels {{}}\n\
+         fn main() {{ kernels::m::Kernels::k(); _ = kernels::m::Kernels::fine; }}"
+    );
     let project = user(
         "refused",
         r#".file("hip/m.hip")"#,
@@ -213,11 +216,11 @@ fn what_cannot_be_bound_is_an_error_that_names_it() {
     let refuses = |source: &str, settings: &str, words: &[&str]| {
         project.write(
             "hip/m.hip",
-            format!("#include <hip/hip_runtime.h>\n{source}"),
+            format!("#include <hip/hip_runtime.h>\n{source}\n__global__ void fine() {{}}"),
         );
         project
             .sh(&format!("{settings} cargo build"))
-            .says(101, words);
+            .says(0, words);
     };
     for (types, parameter, why) in [
         ("union U { int a; };", "U value", "`U` is a union"),
@@ -254,15 +257,11 @@ fn what_cannot_be_bound_is_an_error_that_names_it() {
         ),
     ] {
         let source = format!("{types}\n__global__ void k(int, {parameter}) {{}}");
-        let start = format!("module `m`: the kernel `k` takes `{parameter}`");
+        let start = format!("module `m`, the kernel `k` takes `{parameter}`");
         refuses(&source, "", &[&start, why, "without_binding(\"k\")"]);
     }
     let overloads = "__global__ void k(long) {}\n__global__ void k(long long) {}";
-    refuses(
-        overloads,
-        "",
-        &["`k(long)` and `k(long long)` would both be `k`"],
-    );
+    refuses(overloads, "", &["would be `k`, as `k(long)` would"]);
     let differs = "struct S {\n#ifdef HIPKILN_HOST\nint a, b;\n#else\nint b, a;\n#endif\n};\n\
         __global__ void k(S value) {}";
     refuses(
@@ -271,23 +270,30 @@ fn what_cannot_be_bound_is_an_error_that_names_it() {
         &["another type or layout of `value` on sm_80"],
     );
 
+    let types = "struct a_b { int n; };\nnamespace a { struct b { float x; }; }\n\
+        __global__ void k(a_b, a::b) {}";
+    refuses(types, "", &["one of two types that would be `a_b`"]);
+
+    script(&project, r#".file("hip/m.hip").without_binding("k")"#);
+    assert!(!project.sh("cargo build").ok().err.contains("the kernel"));
+    project.write("hip/m_.hip", "");
+    project.write("hip/m-.hip", "");
     script(
         &project,
-        r#".file("hip/m.hip").without_binding("k").instantiate("t", ["int"])"#,
+        r#".files(["hip/m.hip", "hip/m_.hip", "hip/m-.hip"])"#,
     );
-    refuses(overloads, "", &["instances-of-m.hip", "t<int>"]);
-    project.write(
-        "hip/m.hip",
-        format!("{overloads}\ntemplate <class> __global__ void t() {{}}"),
-    );
-    project.sh("cargo build").ok();
+    refuses("", "", &["the module `m-` has no bindings"]);
+
+    script(&project, r#".file("hip/m.hip").instantiate("t", ["int"])"#);
+    project
+        .sh("cargo build")
+        .says(101, &["instances-of-m.hip", "t<int>"]);
     script(
         &project,
         r#".file("hip/m.hip").instantiate_in("hip/n.hip", "t", ["int"])"#,
     );
-    refuses(
-        "",
-        "",
+    project.sh("cargo build").says(
+        101,
         &["`t<int>`, as hip/n.hip is not a HIP source of this build"],
     );
 }

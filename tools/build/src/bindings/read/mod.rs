@@ -5,40 +5,106 @@ mod dwarf;
 mod sections;
 mod types;
 
+use std::fmt;
+
 use hipkiln_engine::error::{AnyError, Error};
 use hipkiln_object::{CodeObject, Target};
 
 use self::dwarf::{Die, Tree};
 use super::model::{Kernel, Parameter, Type};
 
-/// Adds the kernels of one target's code to those of other targets, but for the ones `left_out`.
-pub(super) fn add_kernels(
-    kernels: &mut Vec<Kernel>,
-    code: &[u8],
-    left_out: &[String],
-) -> Result<(), AnyError> {
-    let object = CodeObject::parse(code)?;
-    let target = object.target;
-    let tree = Tree::read(code)
-        .map_err(|cause| Error::usage_at(format!("cannot read the types for {target}"), cause))?;
-    let mut new = Vec::new();
-    for described in &object.kernels {
-        let full_name = full_name(&tree, described);
-        let name = without_arguments(&full_name);
-        if left_out.iter().any(|it| it == name || *it == full_name) {
-            continue;
-        }
-        let refusal = |why: String| {
-            format!(
-                "the kernel `{full_name}` {why}. Change that, or leave the kernel out with \
-                 `without_binding({name:?})` and launch it through `Module::kernel`"
-            )
-        };
-        let kernel = read_kernel(&tree, described, &full_name, target).map_err(refusal)?;
-        new.extend(merge(kernels, kernel, target).map_err(refusal)?);
+/// The kernels of one module.
+#[derive(Default)]
+pub(super) struct Kernels {
+    /// Those that get a function.
+    pub bound: Vec<Kernel>,
+    pub refused: Vec<Refusal>,
+}
+
+/// A kernel that gets no function.
+pub(super) struct Refusal {
+    full_name: String,
+    symbols: Vec<String>,
+    /// It completes a sentence that starts with the kernel's name.
+    why: String,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Refusal { full_name, why, .. } = self;
+        write!(
+            f,
+            "the kernel `{full_name}` {why}. So it has no typed function: change that, or launch \
+             it through `Module::kernel` and say so with `without_binding({:?})`",
+            without_arguments(full_name)
+        )
     }
-    kernels.extend(new);
-    Ok(())
+}
+
+impl Kernels {
+    /// Adds those of one probe's code, but for the ones `left_out`. A stand-in is never launched,
+    /// so it has no say on a kernel that an earlier probe has.
+    pub fn add(
+        &mut self,
+        code: &[u8],
+        is_stand_in: bool,
+        left_out: &[String],
+    ) -> Result<(), AnyError> {
+        let object = CodeObject::parse(code)?;
+        let target = object.target;
+        let tree = Tree::read(code).map_err(|cause| {
+            Error::usage_at(format!("cannot read the types for {target}"), cause)
+        })?;
+        let mut new = Kernels::default();
+        for described in &object.kernels {
+            let full_name = full_name(&tree, described);
+            let name = without_arguments(&full_name);
+            if left_out.iter().any(|it| it == name || *it == full_name) {
+                continue;
+            }
+            let symbol = &described.name;
+            if is_stand_in && self.has(&full_name) {
+                continue;
+            }
+            if self.refused.iter().any(|it| it.symbols.contains(symbol)) {
+                continue;
+            }
+            let read = read_kernel(&tree, described, &full_name, target);
+            match read.and_then(|kernel| merge(&mut self.bound, kernel, target)) {
+                Ok(kernel) => new.bound.extend(kernel),
+                Err(why) => {
+                    self.bound.retain(|it| !it.symbols.contains(symbol));
+                    new.refused.push(Refusal {
+                        full_name,
+                        symbols: vec![symbol.clone()],
+                        why,
+                    });
+                }
+            }
+        }
+        self.bound.extend(new.bound);
+        self.refused.extend(new.refused);
+        Ok(())
+    }
+
+    fn has(&self, full_name: &str) -> bool {
+        self.bound.iter().any(|it| it.full_name == full_name)
+            || self.refused.iter().any(|it| it.full_name == full_name)
+    }
+
+    /// Refuses each kernel for which `objection` has a reason.
+    pub fn refuse_if(&mut self, mut objection: impl FnMut(&Kernel) -> Option<String>) {
+        for kernel in std::mem::take(&mut self.bound) {
+            match objection(&kernel) {
+                None => self.bound.push(kernel),
+                Some(why) => self.refused.push(Refusal {
+                    full_name: kernel.full_name,
+                    symbols: kernel.symbols,
+                    why,
+                }),
+            }
+        }
+    }
 }
 
 /// Its C++ name, with its namespaces and a template's arguments.

@@ -152,7 +152,7 @@ impl Tree {
             gimli::DW_TAG_enumeration_type => self.enumeration(entry, place),
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => match self.hip_type(entry) {
                 Some(known) => Ok(known),
-                None => self.structure(entry, place),
+                None => Ok(self.vector_or_own(entry, self.structure(entry, place)?)),
             },
             gimli::DW_TAG_union_type => refuse("a union"),
             gimli::DW_TAG_subroutine_type => refuse("a function"),
@@ -229,6 +229,17 @@ impl Tree {
             _ => return None,
         };
         Some(builtin::hip_vector(element, count, entry.size?))
+    }
+
+    /// For g++, `host` makes a struct of a small `ext_vector_type`.
+    fn vector_or_own(&self, entry: &Die, own: Type) -> Type {
+        let outer = entry.parent.and_then(|id| self.name(self.get(id)));
+        match (&own, outer.map(without_arguments)) {
+            (Type::Struct(it), Some("ExtVectorOf")) if it.fields.len() == 1 => {
+                builtin::native_vector(it.fields[0].ty.clone())
+            }
+            _ => own,
+        }
     }
 
     /// The element and the count of a `HIP_vector_type`.

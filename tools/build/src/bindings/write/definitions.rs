@@ -6,6 +6,7 @@ use super::names::Scope;
 use crate::bindings::model::{Enum, Generic, Kernel, Number, Struct, Type};
 
 /// A struct or enum. Modules that have equal ones share a definition.
+#[derive(Clone)]
 struct Definition {
     ty: Type,
     name: String,
@@ -19,27 +20,28 @@ struct Definition {
 pub(in crate::bindings) struct Definitions(Vec<Definition>);
 
 impl Definitions {
-    /// Adds the types that a module's kernels use.
-    pub fn add(&mut self, module: usize, kernels: &[Kernel]) -> Result<(), String> {
-        let mut visit = |ty: &Type, is_stored| self.add_one(module, ty, is_stored);
-        for kernel in kernels {
-            for ty in kernel.types() {
+    /// Adds the types that a kernel of a module uses, unless two would get one name. The error
+    /// completes a sentence that starts with the kernel's name.
+    pub fn add(&mut self, module: usize, kernel: &Kernel) -> Result<(), String> {
+        let mut more = Definitions(self.0.clone());
+        let mut visit = |ty: &Type, is_stored| more.add_one(module, ty, is_stored);
+        for ty in kernel.types() {
+            ty.walk(false, &mut visit);
+        }
+        for parameter in &kernel.template_parameters {
+            if let Generic::Type(ty) = &parameter.argument {
                 ty.walk(false, &mut visit);
             }
-            for parameter in &kernel.template_parameters {
-                if let Generic::Type(ty) = &parameter.argument {
-                    ty.walk(false, &mut visit);
-                }
-            }
         }
-        let mut names: Vec<&str> = self.used_by(module).map(|it| &*it.name).collect();
+        let mut names: Vec<&str> = more.used_by(module).map(|it| &*it.name).collect();
         names.sort_unstable();
         for pair in names.windows(2) {
             let name = pair[0];
             if name == pair[1] {
-                return Err(format!("two of its types would be `{name}`; rename one"));
+                return Err(format!("takes one of two types that would be `{name}`"));
             }
         }
+        *self = more;
         Ok(())
     }
 

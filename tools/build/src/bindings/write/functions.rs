@@ -1,7 +1,7 @@
 //! Decides which functions a module has: one for each kernel, or one generic function for all the
 //! instances of a template.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::definitions::Definitions;
 use super::names::identifier;
@@ -29,10 +29,7 @@ impl Function<'_> {
 }
 
 /// The functions for these kernels, sorted by name.
-pub(super) fn plan<'a>(
-    kernels: &'a [Kernel],
-    definitions: &Definitions,
-) -> Result<Vec<Function<'a>>, String> {
+pub(super) fn plan<'a>(kernels: &'a [Kernel], definitions: &Definitions) -> Vec<Function<'a>> {
     let mut groups: BTreeMap<&str, Vec<Instance>> = BTreeMap::new();
     for (index, kernel) in kernels.iter().enumerate() {
         let group = groups.entry(&kernel.name).or_default();
@@ -57,22 +54,30 @@ pub(super) fn plan<'a>(
         }
     }
     functions.sort_by(|a, b| a.name.cmp(&b.name));
-    for pair in functions.windows(2) {
-        if pair[0].name == pair[1].name {
-            return Err(clash(&pair[0], &pair[1]));
-        }
-    }
-    Ok(functions)
+    functions
 }
 
-fn clash(first: &Function, second: &Function) -> String {
-    format!(
-        "the kernels `{}` and `{}` would both be `{}`; rename one, or leave them out with \
-         `without_binding`",
-        hipkiln_object::demangle(&first.first().symbols[0]),
-        hipkiln_object::demangle(&second.first().symbols[0]),
-        first.name
-    )
+/// The kernels whose function would have another's name, by their symbols. Each text completes a
+/// sentence that starts with the kernel's name.
+pub(in crate::bindings) fn clashes(
+    kernels: &[Kernel],
+    definitions: &Definitions,
+) -> HashMap<String, String> {
+    let mut clashes = HashMap::new();
+    for pair in plan(kernels, definitions).windows(2) {
+        let name = &pair[0].name;
+        if *name != pair[1].name {
+            continue;
+        }
+        for (function, other) in [(&pair[0], &pair[1]), (&pair[1], &pair[0])] {
+            let other = hipkiln_object::demangle(&other.first().symbols[0]);
+            for Instance { kernel, .. } in &function.instances {
+                let why = format!("would be `{name}`, as `{other}` would");
+                clashes.insert(kernel.symbols[0].clone(), why);
+            }
+        }
+    }
+    clashes
 }
 
 /// An overload's name also has the types of the arguments in which the overloads differ.

@@ -11,6 +11,7 @@ use std::fmt::{self, Write};
 
 pub(super) use self::definitions::Definitions;
 use self::functions::Function;
+pub(super) use self::functions::clashes;
 pub(super) use self::names::module_name;
 use super::model::Kernel;
 
@@ -28,17 +29,13 @@ pub(super) struct RustModule<'a> {
 }
 
 impl<'a> RustModule<'a> {
-    /// Fails if two of its functions would have one name.
-    pub fn new(
-        name: &'a str,
-        kernels: &'a [Kernel],
-        definitions: &Definitions,
-    ) -> Result<RustModule<'a>, String> {
-        Ok(RustModule {
+    /// None of the kernels may have a [clash](clashes).
+    pub fn new(name: &'a str, kernels: &'a [Kernel], definitions: &Definitions) -> RustModule<'a> {
+        RustModule {
             name,
             kernels,
-            functions: functions::plan(kernels, definitions)?,
-        })
+            functions: functions::plan(kernels, definitions),
+        }
     }
 }
 

@@ -51,7 +51,7 @@ mod tests {
 
     use super::*;
     use crate::generator::{PLACEHOLDERS, template};
-    use crate::request::module::Input;
+    use crate::request::module::{Input, Role};
 
     #[test]
     fn hostile_manifests() {
@@ -74,6 +74,7 @@ mod tests {
                 flags: Vec::new(),
                 cuda_spellings: false,
                 only: None,
+                role: Role::Code,
             };
             let mut reader = Reader::new(File { path: "", text }, inherited);
             let result = reader.read();

@@ -9,6 +9,7 @@ use hipkiln_engine::clang::flags;
 use hipkiln_engine::clang::targets::TargetList;
 use hipkiln_engine::error::{AnyError, Result};
 use hipkiln_jobs::Form;
+use hipkiln_object::TargetPattern;
 use toml::{Spanned, Value};
 
 use super::file::{File, START};
@@ -18,7 +19,6 @@ use super::variants::Variants;
 use super::{Manifest, inputs};
 use crate::generator::{Generator, PLACEHOLDERS, template};
 use crate::request::module::{self, Flags, Input, Module, Settings};
-use crate::request::pattern::TargetPattern;
 
 const MOST_MODULES: usize = 2_000_000;
 
@@ -142,6 +142,7 @@ impl<'a> Reader<'a> {
             flags: [common, &own, &self.inherited.flags].concat(),
             cuda_spellings: cuda_spellings || self.inherited.cuda_spellings,
             only,
+            role: self.inherited.role,
         })
     }
 

@@ -58,6 +58,39 @@ pub fn changed_macros(text: &[u8]) -> BTreeSet<String> {
     names
 }
 
+/// The words in all the conditions of a text, if `word` stands under any of them.
+pub fn conditions_if_around(text: &[u8], word: &str) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    let mut depth = 0usize;
+    let mut is_conditional = false;
+    lexer::lines(&lexer::splice(text), |line| {
+        let condition = match line {
+            [Mark(b'#'), Word(b"if" | b"ifdef" | b"ifndef"), rest @ ..] => {
+                depth += 1;
+                rest
+            }
+            [Mark(b'#'), Word(b"elif"), rest @ ..] => rest,
+            [Mark(b'#'), Word(b"endif"), ..] => {
+                depth = depth.saturating_sub(1);
+                &[]
+            }
+            _ => {
+                is_conditional |= depth > 0 && line.contains(&Word(word.as_bytes()));
+                &[]
+            }
+        };
+        for token in condition {
+            if let Word(name) = token {
+                names.insert(string(name));
+            }
+        }
+    });
+    if !is_conditional {
+        names.clear();
+    }
+    names
+}
+
 #[derive(Default)]
 struct Reader {
     scan: Scan,

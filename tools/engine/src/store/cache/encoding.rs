@@ -2,28 +2,22 @@
 
 use std::io::{self, Read};
 
-use super::Area;
+use super::{Area, compression};
 use crate::base::digest::Digest;
 
-/// Below this a value takes one block or so either way.
-const COMPRESS_FROM: usize = 16 << 10;
 /// A value of this size may be unpacked before it has been checked.
 const TRUSTED_SIZE: u64 = 16 << 20;
 /// A few bytes of a damaged file can stand for any number of others.
 pub(super) const LARGEST_VALUE: u64 = 1 << 30;
-/// A decoder takes two to the power of this in memory, at most. Our files ask for less.
-const LARGEST_WINDOW: u32 = 21;
 const PLAIN: u8 = 0;
 const ZSTD: u8 = 1;
 
 /// A byte that says how the value is packed, and then the value.
 pub(super) fn pack(value: &[u8]) -> Vec<u8> {
-    if value.len() >= COMPRESS_FROM {
-        if let Ok(packed) = zstd::bulk::compress(value, 1) {
-            return [&[ZSTD], &packed[..]].concat();
-        }
+    match compression::compress(value) {
+        Some(packed) => [&[ZSTD], &packed[..]].concat(),
+        None => [&[PLAIN], value].concat(),
     }
-    [&[PLAIN], value].concat()
 }
 
 /// Reads a packed value, and ends one byte after `most`.
@@ -32,11 +26,7 @@ fn unpacking<'a>(mut stored: impl Read + 'a, most: u64) -> io::Result<impl Read 
     stored.read_exact(&mut form)?;
     let value: Box<dyn Read> = match form {
         [PLAIN] => Box::new(stored),
-        [ZSTD] => {
-            let mut decoder = zstd::Decoder::new(stored)?;
-            decoder.window_log_max(LARGEST_WINDOW)?;
-            Box::new(decoder)
-        }
+        [ZSTD] => Box::new(compression::reader(stored, most)?),
         _ => return Err(io::ErrorKind::InvalidData.into()),
     };
     Ok(value.take(most + 1))
@@ -45,12 +35,7 @@ fn unpacking<'a>(mut stored: impl Read + 'a, most: u64) -> io::Result<impl Read 
 /// The value, if it has no more than `most` bytes.
 fn unpack(stored: &[u8], most: u64) -> Option<Vec<u8>> {
     if let [ZSTD, packed @ ..] = stored {
-        // In one step is quicker.
-        let size = zstd::zstd_safe::get_frame_content_size(packed).ok()??;
-        if size > most {
-            return None;
-        }
-        return zstd::bulk::decompress(packed, size as usize).ok();
+        return compression::decompress(packed, most);
     }
     let value = stored.strip_prefix(&[PLAIN])?;
     if value.len() as u64 > most {

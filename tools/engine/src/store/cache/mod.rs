@@ -5,6 +5,8 @@
 //! is read. So a damaged file is only a miss. The few locks are the kernel's, and end with their
 //! holder.
 
+#[cfg_attr(not(feature = "libzstd"), path = "no_compression.rs")]
+mod compression;
 mod counts;
 mod encoding;
 mod remote;

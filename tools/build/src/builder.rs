@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 
 use hipkiln_engine::clang::targets::Merge;
 
-use super::instantiate::Instance;
-
 /// What to build, and how. Relative paths start from the current folder.
 #[derive(Clone, Debug, Default)]
 pub struct Build {
@@ -16,7 +14,6 @@ pub struct Build {
     pub(crate) last_source: Option<PathBuf>,
     pub(crate) instances: Vec<Instance>,
     pub(crate) bindings: bool,
-    #[cfg(feature = "bindings")]
     pub(crate) without_binding: Vec<String>,
     pub(crate) manifests: Vec<PathBuf>,
     /// Each flag, with the pattern of its targets if it is not for all.
@@ -28,7 +25,8 @@ pub struct Build {
     pub(crate) host: bool,
     pub(crate) check_host: Option<bool>,
     pub(crate) merge: Merge,
-    pub(crate) limits: hipkiln_jobs::Options,
+    pub(crate) jobs: Option<usize>,
+    pub(crate) memory: Option<u64>,
     pub(crate) slurm: Option<PathBuf>,
     pub(crate) cache: Option<PathBuf>,
     pub(crate) no_cache: bool,
@@ -38,6 +36,16 @@ pub struct Build {
     pub(crate) keep_going: bool,
     pub(crate) report: Option<PathBuf>,
     pub(crate) embed_limit: Option<u64>,
+    pub(crate) prebuilt: Option<PathBuf>,
+}
+
+/// One instance of a template.
+#[derive(Clone, Debug)]
+pub(crate) struct Instance {
+    /// The source that defines the template, if one had been named.
+    pub source: Option<PathBuf>,
+    /// Such as `rmsnorm<float>`.
+    pub name: String,
 }
 
 impl Build {
@@ -123,16 +131,21 @@ impl Build {
 
     /// Whether [`Build::compile`] also writes a typed Rust function for each kernel, for
     /// `hipkiln::include_bindings!`. Off by default.
-    #[cfg(feature = "bindings")]
     pub fn bindings(&mut self, on: bool) -> &mut Build {
         self.bindings = on;
         self
     }
 
     /// Leaves the kernels of this C++ name out of the bindings. They are still compiled.
-    #[cfg(feature = "bindings")]
     pub fn without_binding(&mut self, kernel: impl Into<String>) -> &mut Build {
         self.without_binding.push(kernel.into());
+        self
+    }
+
+    /// Lets [`Build::compile`] take the library and its bindings from this folder of the crate, if
+    /// they were made from the same sources and settings. `HIPKILN_PREBUILD=1` writes them there.
+    pub fn prebuilt(&mut self, folder: impl AsRef<Path>) -> &mut Build {
+        self.prebuilt = Some(folder.as_ref().into());
         self
     }
 
@@ -204,13 +217,13 @@ impl Build {
 
     /// The most jobs at once. Under a jobserver, tokens are needed as well.
     pub fn jobs(&mut self, jobs: usize) -> &mut Build {
-        self.limits.jobs = Some(jobs);
+        self.jobs = Some(jobs);
         self
     }
 
     /// The memory that running jobs may use together, overriding `HIPKILN_MEMORY`.
     pub fn memory(&mut self, bytes: u64) -> &mut Build {
-        self.limits.memory = Some(bytes);
+        self.memory = Some(bytes);
         self
     }
 
