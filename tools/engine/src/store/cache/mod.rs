@@ -9,6 +9,8 @@
 mod compression;
 mod counts;
 mod encoding;
+#[cfg(all(test, feature = "libzstd"))]
+mod no_compression;
 mod remote;
 mod state;
 mod unpack;

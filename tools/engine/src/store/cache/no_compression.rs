@@ -17,3 +17,23 @@ pub(super) fn reader(mut packed: impl Read, most: u64) -> io::Result<impl Read> 
     let value = unpack_zstd(&mut packed, most).map_err(io::Error::other)?;
     Ok(io::Cursor::new(value))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_libzstd_has_packed_is_read_up_to_the_limit() {
+        let value: Vec<u8> = (0..300_000u32).map(|n| (n % 251) as u8).collect();
+        assert_eq!(compress(&value), None);
+        let packed = zstd::bulk::compress(&value, 1).unwrap();
+        let size = value.len() as u64;
+        assert_eq!(decompress(&packed, size - 1), None);
+        assert_eq!(decompress(&packed[..packed.len() - 1], size), None);
+
+        let mut read = Vec::new();
+        let mut unpacking = reader(&packed[..], size).unwrap();
+        unpacking.read_to_end(&mut read).unwrap();
+        assert!(read == value);
+    }
+}
