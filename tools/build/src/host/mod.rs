@@ -10,17 +10,22 @@ pub mod headers;
 pub mod job;
 mod naming;
 mod passes;
+mod private;
 mod probe;
+mod signatures;
 mod sites;
 mod source;
 mod tokens;
 mod translate;
+mod waivers;
 
 use hipkiln_engine::base::digest::{Digest, Key};
 
 pub use self::checked::CHECKED;
 pub use self::compiler::{compiler_words, host_compiler};
 pub use self::flags::flags;
+#[cfg(feature = "bindings")]
+pub use self::signatures::SIGNATURES;
 
 /// The text of every file in this folder.
 const CODE: &[&str] = &[
@@ -32,11 +37,14 @@ const CODE: &[&str] = &[
     include_str!("mod.rs"),
     include_str!("naming.rs"),
     include_str!("passes.rs"),
+    include_str!("private.rs"),
     include_str!("probe.rs"),
+    include_str!("signatures.rs"),
     include_str!("sites.rs"),
     include_str!("source.rs"),
     include_str!("tokens.rs"),
     include_str!("translate.rs"),
+    include_str!("waivers.rs"),
 ];
 
 /// Changes whenever the commands do, or a header that they read. No depfile names those that only

@@ -25,9 +25,11 @@ const VECTOR_ATTRIBUTE: [&str; 7] = [
 ];
 
 /// Runs a command of the passes. That of a compile ends in its input, `-o` and its output.
+/// `prepare` is the first to change what the preprocessor has made.
 pub(super) fn run(
     command: Vec<String>,
     source: &Source,
+    prepare: fn(&[u8]) -> Vec<u8>,
     compiler: &mut Compiler,
 ) -> Result<(), Failure> {
     let compiles = command.iter().any(|word| word == "-c" || word == "-S");
@@ -41,7 +43,7 @@ pub(super) fn run(
     compiler(arguments(&flags, options, &[input, "-o", &path]))?;
 
     let text = fs::read(&path).doing("read", &path)?;
-    fs::write(&path, rewrite(&text)).doing("write", &path)?;
+    fs::write(&path, rewrite(&prepare(&text))).doing("write", &path)?;
     let mut options = String::from("-x c++-cpp-output");
     // Only clang spells this line marker so, and only it objects to the preprocessor's options.
     if contains(&text, "\"<command line>\"") {
@@ -91,7 +93,7 @@ fn rewrite_vector(tokens: &mut [Token], at: usize) -> Option<()> {
     let semicolon = find_outside_brackets(tokens, attribute.end, |rest| rest[0].is(";"))?;
     let end = if tokens[start].is("typedef") {
         // The name is the last token but for the attribute.
-        (start..semicolon).rfind(|at| !attribute.contains(at))?
+        (start + 1..semicolon).rfind(|at| !attribute.contains(at))?
     } else if start >= 2 && tokens[start].is("=") && tokens[start - 2].is("using") {
         semicolon
     } else {
@@ -171,6 +173,19 @@ mod tests {
         ] {
             assert_eq!(rewritten(text), text);
         }
+    }
+
+    #[test]
+    fn hostile_launch_code() {
+        let attribute = VECTOR_ATTRIBUTE.concat() + "4))))";
+        let samples = [
+            "# 1 \"k.hip\"\nf() { k<A<1>><<<g(1'0), 2>>>(R\"x()\")x\", '\\''); }".into(),
+            format!("typedef {attribute}; typedef T v {attribute};\nusing w = T {attribute};"),
+        ];
+        hipkiln_hostile::check(&samples, |text| {
+            assert_eq!(tokens::join(&tokens::split(text)), text);
+            rewrite(text) != text
+        });
     }
 
     #[test]
