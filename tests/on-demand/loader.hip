@@ -1,10 +1,13 @@
 // Loads files of code and launches kernels by name, as Tensile's host library does:
 //     loader FILE... -- KERNEL...
+// With READS it gives HIP each file's bytes, as rocBLAS does. With CLOSES it first closes the file.
 #include <hip/hip_runtime_api.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <iterator>
 #include <thread>
 #include <vector>
 
@@ -14,6 +17,20 @@ static void check(hipError_t status, const char *what)
         std::fprintf(stderr, "%s: %s\n", what, hipGetErrorName(status));
         std::_Exit(3);
     }
+}
+
+static hipError_t load(hipModule_t *module, const char *path)
+{
+#ifdef READS
+    static std::vector<std::vector<char>> images;
+    std::ifstream file(path, std::ifstream::binary);
+    images.emplace_back(std::istreambuf_iterator<char>(file), std::istreambuf_iterator<char>());
+    if (std::getenv("CLOSES"))
+        file.close();
+    return hipModuleLoadData(module, images.back().data());
+#else
+    return hipModuleLoad(module, path);
+#endif
 }
 
 static void launch(const std::vector<hipModule_t> &modules, const char *name)
@@ -35,7 +52,7 @@ int main(int count, char **words)
     std::vector<hipModule_t> modules;
     int at = 1;
     for (; std::strcmp(words[at], "--"); at++)
-        check(hipModuleLoad(&modules.emplace_back(), words[at]), words[at]);
+        check(load(&modules.emplace_back(), words[at]), words[at]);
     // Two threads want each kernel at once.
     for (at++; at < count; at++) {
         std::thread other(launch, modules, words[at]);

@@ -11,8 +11,8 @@ const struct call calls[] = {
     {"hipGetDeviceProperties", HELPER, 0},
     {"hipGetDevice", HELPER, 0},
     {"hipSetDevice", HELPER, 0},
-    {"hipModuleLoadData", HELPER, 0},
     {"hipModuleLoad", LOAD, 1},
+    {"hipModuleLoadData", LOAD_DATA, 1},
     {"hipModuleGetFunction", NAME, 2},
     {"hipModuleUnload", UNLOAD, 0},
 
@@ -110,12 +110,14 @@ static void use_symbols(const struct call *call, const struct frame *frame)
 static void *use_module(const struct hook *hook, void **arguments)
 {
     int status;
-    if (hook->call->role == NAME && arguments[2]) {
+    enum role role = hook->call->role;
+    if (role == NAME && arguments[2]) {
         record(arguments[2]);
         arguments[1] = module_with(arguments[1], arguments[2]);
     }
-    bool is_done = (hook->call->role == LOAD && load_module(arguments[0], arguments[1], &status)) ||
-                   (hook->call->role == UNLOAD && unload_module(hook, arguments[0], &status));
+    bool loads = role == LOAD || role == LOAD_DATA;
+    bool is_done = (loads && load_module(role, arguments[0], arguments[1], &status)) ||
+                   (role == UNLOAD && unload_module(hook, arguments[0], &status));
     if (!is_done)
         return hook->real;
     arguments[0] = (void *)(intptr_t)status;

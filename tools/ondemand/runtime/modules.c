@@ -5,6 +5,7 @@
  * judges whether the file suits the GPU, and answers every other question about it. */
 #include "runtime.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,33 +61,66 @@ static void change_device(int from, int to)
 }
 
 /* Returns null for any other file, of which HIP is the judge. */
-static char *map_if_deferred(const char *path, size_t *bytes)
+static char *map_if_deferred(int file, size_t *bytes)
 {
     struct stat status;
-    if (!path || stat(path, &status) || !S_ISREG(status.st_mode))
+    char head[HEAD_BYTES] = {0};
+    if (fstat(file, &status) || !S_ISREG(status.st_mode) || pread(file, head, sizeof head, 0) <= 0 ||
+        !memmem(head, sizeof head, KERNELS_ENTRY, strlen(KERNELS_ENTRY)))
+        return NULL;
+    *bytes = status.st_size;
+    char *mapping = mmap(NULL, *bytes, PROT_READ, MAP_PRIVATE, file, 0);
+    if (mapping == MAP_FAILED)
+        stop("cannot read a file of deferred kernels (%m)");
+    size_t size;
+    if (!bundle_fits(mapping, *bytes) || !bundle_entry(mapping, KERNELS_ENTRY, &size) ||
+        !bundle_entry(mapping, REST_ENTRY, &size))
+        stop("%s is damaged; install or build it again", file_holding(mapping));
+    return mapping;
+}
+
+static char *map_path(const char *path, size_t *bytes)
+{
+    struct stat status;
+    /* Opening a pipe would wait for its writer. */
+    if (stat(path, &status) || !S_ISREG(status.st_mode))
         return NULL;
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return NULL;
-    char head[HEAD_BYTES] = {0}, *mapping = NULL;
-    if (read(file, head, sizeof head) > 0 && memmem(head, sizeof head, KERNELS_ENTRY, strlen(KERNELS_ENTRY))) {
-        *bytes = lseek(file, 0, SEEK_END);
-        mapping = mmap(NULL, *bytes, PROT_READ, MAP_PRIVATE, file, 0);
-        if (mapping == MAP_FAILED)
-            stop("cannot read %s (%m)", path);
-        size_t size;
-        if (!bundle_fits(mapping, *bytes) || !bundle_entry(mapping, KERNELS_ENTRY, &size) ||
-            !bundle_entry(mapping, REST_ENTRY, &size))
-            stop("%s is damaged; install or build it again", path);
-    }
+    char *mapping = map_if_deferred(file, bytes);
     close(file);
     return mapping;
 }
 
-bool load_module(void **handle, const char *path, int *status)
+/* Classic Tensile reads a file and gives HIP its bytes, but still has it open. That shows its folder.
+ * No file is opened again, since closing it would release the program's locks on it. */
+static char *map_file_of(const char *image, size_t *bytes)
 {
+    size_t size;
+    if (!bundle_entry(image, KERNELS_ENTRY, &size))
+        return NULL;
+    DIR *descriptors = opendir("/proc/self/fd");
+    for (struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        char *mapping = entry->d_name[0] == '.' ? NULL : map_if_deferred(atoi(entry->d_name), bytes);
+        if (!mapping)
+            continue;
+        if (bundle_bytes(mapping) == bundle_bytes(image) && !memcmp(mapping, image, bundle_bytes(mapping))) {
+            closedir(descriptors);
+            return mapping;
+        }
+        munmap(mapping, *bytes);
+    }
+    stop("hipModuleLoadData was given deferred kernels whose file is not open, so their generator cannot "
+         "be found; keep the file open during that call, or build without --on-demand");
+}
+
+bool load_module(enum role role, void **handle, const char *source, int *status)
+{
+    if (!handle || !source)
+        return false;
     size_t bytes, rest_bytes;
-    char *file = handle ? map_if_deferred(path, &bytes) : NULL;
+    char *file = role == LOAD ? map_path(source, &bytes) : map_file_of(source, &bytes);
     if (!file)
         return false;
     *status = call(first_hook("hipModuleLoadData"), handle, bundle_entry(file, REST_ENTRY, &rest_bytes), NULL);

@@ -27,6 +27,8 @@ enum role {
     LAUNCHES,
     /* It is the path of a file that the program loads as a module. */
     LOAD,
+    /* It is the content of such a file. */
+    LOAD_DATA,
     /* It is the name of a kernel in such a module, which is the argument before. */
     NAME,
     /* It is such a module, and goes. */
@@ -91,7 +93,7 @@ void *call_hip(const struct hook *hook, void *const arguments[MOST_ARGUMENTS]);
 extern _Thread_local bool is_calling_hip;
 
 /* modules.c. A function with a `status` returns false if the call is none of its business. */
-bool load_module(void **handle, const char *path, int *status);
+bool load_module(enum role role, void **handle, const char *source, int *status);
 void *module_with(void *handle, const char *name);
 bool unload_module(const struct hook *hook, void *handle, int *status);
 

@@ -75,7 +75,8 @@ pub fn loads_modules(object: &[u8]) -> bool {
     };
     let mut symbols = file.symbols().filter(|symbol| symbol.is_undefined());
     let can_carry = file.architecture() == Architecture::X86_64 && !START.is_empty();
-    can_carry && symbols.any(|symbol| symbol.name() == Ok("hipModuleLoad"))
+    let loads = |name| matches!(name, Ok("hipModuleLoad" | "hipModuleLoadData"));
+    can_carry && symbols.any(|symbol| loads(symbol.name()))
 }
 
 /// The job that links the library's carrier into a host object, by the linker of a device pass.

@@ -171,6 +171,18 @@ fn each_kernel_is_generated_once_at_its_first_launch_with_every_hip() {
 }
 
 #[test]
+fn a_host_library_may_read_the_files_itself_as_rocblas_does() {
+    let project = installed();
+    let compile = format!("hipkiln run --on-demand -- {COMPILE_HOST} -DREADS");
+    project.sh(&compile).ok();
+    link(&project, Runtime::Hip63, "loader.o -o loader");
+    launch(&project, Runtime::Hip63, "", "even convert written").ok();
+    let launched = "even even convert convert written written";
+    assert_eq!(take_names(&project, "launches", 1), launched);
+    launch(&project, Runtime::Hip63, "CLOSES=1", "even").says(134, &["keep the file open"]);
+}
+
+#[test]
 fn one_generator_stays_warm_for_a_programs_further_kernels() {
     let project = project(LOGIC);
     let count = "\nwith open(os.environ['TENSILE_LOG'] + '-imports', 'a') as log: log.write('x')\n";
