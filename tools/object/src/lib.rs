@@ -17,6 +17,6 @@ pub use code::name::{demangle, source_name};
 pub use code::{Argument, ArgumentKind, CodeObject, Global, Kernel, Registers};
 pub use contents::{Contents, UnreadEntry};
 pub use format::{FormatError, unpack_zstd};
-pub use pattern::{TargetPattern, known_targets};
+pub use pattern::{KNOWN_TARGETS, TargetPattern};
 pub use processor::Processor;
 pub use target::{AmdTarget, Target, TargetError};

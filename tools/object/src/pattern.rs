@@ -1,5 +1,7 @@
 //! Patterns of targets, such as `gfx9*`, which limit a module or a flag to some of them.
 
+use std::sync::LazyLock;
+
 use crate::{Processor, Target};
 
 /// A target's name, or one with `*`, `?` and `[…]` as in a shell.
@@ -16,7 +18,7 @@ impl TargetPattern {
         let pattern = glob::Pattern::new(&text)
             .map_err(|error| format!("`{text}` is not a pattern: {}", error.msg))?;
         let pattern = TargetPattern(pattern);
-        if !known_targets().into_iter().any(|it| pattern.matches(it)) {
+        if !KNOWN_TARGETS.iter().any(|&it| pattern.matches(it)) {
             return Err(format!(
                 "`{text}` matches no target; write one such as gfx90a, or a pattern such as gfx11*"
             ));
@@ -48,7 +50,7 @@ impl TargetPattern {
 
     /// Whether it matches any target whose code runs on this device.
     pub fn serves(&self, device: Target) -> bool {
-        let mut targets = known_targets();
+        let mut targets = KNOWN_TARGETS.clone();
         targets.extend(self.as_str().parse::<Target>());
         targets.push(device);
         targets.retain(|code| code.fit(device).is_some());
@@ -57,7 +59,7 @@ impl TargetPattern {
 }
 
 /// `host`, then AMD's targets with at most one feature, and then NVIDIA's. The newest come first.
-pub fn known_targets() -> Vec<Target> {
+pub static KNOWN_TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
     let mut targets = vec![Target::Host];
     for processor in Processor::known().into_iter().rev() {
         for feature in ["", ":xnack+", ":xnack-", ":sramecc+", ":sramecc-"] {
@@ -66,7 +68,7 @@ pub fn known_targets() -> Vec<Target> {
     }
     targets.extend((50..130).rev().map(Target::Cuda));
     targets
-}
+});
 
 #[cfg(test)]
 mod tests {

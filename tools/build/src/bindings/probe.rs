@@ -9,7 +9,7 @@ use hipkiln_engine::clang::flags::{self, Argument, Meaning};
 use hipkiln_engine::context::Context;
 use hipkiln_engine::error::Result;
 use hipkiln_engine::inputs::Search;
-use hipkiln_object::{Target, known_targets};
+use hipkiln_object::{KNOWN_TARGETS, Target};
 
 use super::view::{self, Conditions};
 use crate::host::{self, CHECKED, SIGNATURES};
@@ -77,7 +77,6 @@ pub(crate) fn of_all(
     modules: &[Module],
     targets: Option<&Targets>,
 ) -> Result<Vec<Module>> {
-    let known = known_targets();
     let mut probes = Vec::new();
     for (written, module) in written.iter().zip(modules) {
         if !module.is_hip() {
@@ -101,18 +100,17 @@ pub(crate) fn of_all(
             seen.push(view);
         }
 
-        for &target in &known {
+        for &target in KNOWN_TARGETS.iter() {
             if !module.settings.suits(target) {
                 continue;
             }
             let backend = Backend::of(target);
             let view = conditions.view(target);
-            // Every NVIDIA target has a view of its own, if its number is tested.
-            let is_cuda_seen = seen.iter().any(|(other, _)| *other == Backend::Cuda);
             if seen.iter().any(|(_, other)| *other == view) {
                 continue;
             }
-            if backend == Backend::Cuda && is_cuda_seen {
+            // Every NVIDIA target would have a view of its own, if its number is tested.
+            if backend == Backend::Cuda && seen.iter().any(|(other, _)| *other == backend) {
                 break;
             }
             probes.extend(stand_in(context, module, target, &conditions)?);
