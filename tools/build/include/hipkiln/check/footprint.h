@@ -37,7 +37,7 @@ class Footprint {
     }
 
     // The chunk of an access that lies within one, made ready for it.
-    Chunk &chunk(uintptr_t address, size_t size, Kind kind)
+    [[gnu::always_inline]] Chunk &chunk(uintptr_t address, size_t size, Kind kind)
     {
         if (count >= capacity / 4)
             grow();

@@ -41,12 +41,18 @@ class Watcher {
 
     [[gnu::always_inline]] void access(const void *pointer, size_t size, Kind kind, Caller caller, bool = true)
     {
-        if (pointer < __builtin_frame_address(0) || pointer >= stack_end)
+        if (pointer >= __builtin_frame_address(0) && pointer < stack_end)
+            return;
+        if (kind == READ && size == 4)
+            read<4>(uintptr_t(pointer), caller);
+        else if (kind == READ && size == 8)
+            read<8>(uintptr_t(pointer), caller);
+        else
             record(uintptr_t(pointer), size, kind, caller);
     }
 
     // Memory that is not shared may be changed by another block, or by the program.
-    void poll(const void *address, size_t size, Caller caller)
+    [[gnu::noinline]] void poll(const void *address, size_t size, Caller caller)
     {
         if (spin.poll(address, size, lane) < 1 << 26)
             return;
@@ -58,7 +64,7 @@ class Watcher {
     void expect_swap() { is_swapping = true; }
     void expect_overwrite() {}
 
-    void fence(bool reaches_other_blocks)
+    [[gnu::noinline]] void fence(bool reaches_other_blocks)
     {
         settle();
         order.fence(lane, reaches_other_blocks);
@@ -136,23 +142,23 @@ class Watcher {
         start_time = order.now(0, 0).time;
     }
 
-    [[gnu::always_inline]] void record(uintptr_t address, size_t size, Kind kind, Caller caller)
+    // Most accesses read a number near which no lane has written.
+    template <size_t SIZE> [[gnu::noinline]] void read(uintptr_t address, Caller caller)
     {
-        // Most accesses read a number or a vector near which no lane has written.
-        if (kind == READ && __builtin_constant_p(size) && !(address % size) && !has_waivers) {
-            const Footprint::Chunk &chunk = footprint.chunk(address, size, READ);
-            if (!(chunk.starts[WRITE] | chunk.starts[ATOMIC_WRITE])) {
-                spin.touch((void *)address);
-                for (size_t at = 0; at < size; at += 1 << chunk.width_log)
-                    note(footprint.mark(chunk, READ, address + at), [&] { return site_of(caller); });
-                return;
-            }
-        }
-        record_any(address, size, kind, site_of(caller));
+        if (address % SIZE || has_waivers)
+            return record(address, SIZE, READ, caller);
+        const Footprint::Chunk &chunk = footprint.chunk(address, SIZE, READ);
+        if (chunk.starts[WRITE] | chunk.starts[ATOMIC_WRITE])
+            return record(address, SIZE, READ, caller);
+        spin.touch((void *)address);
+        for (size_t at = 0; at < SIZE; at += 1 << chunk.width_log)
+            note(footprint.mark(chunk, READ, address + at), [&] { return site_of(caller); });
     }
 
-    [[gnu::noinline]] void record_any(uintptr_t address, size_t size, Kind kind, uint32_t site)
+    // Every module compiles this file, so as little as possible is copied into each of the hooks.
+    [[gnu::noinline]] void record(uintptr_t address, size_t size, Kind kind, Caller caller)
     {
+        uint32_t site = site_of(caller);
         spin.touch((void *)address);
         // A loop around atomicCAS starts with a plain read, whose value the swap then checks.
         bool is_swap = kind == ATOMIC_WRITE && is_swapping;
