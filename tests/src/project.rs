@@ -16,6 +16,9 @@ use crate::command::command;
 use crate::ran::{Ran, Run};
 use crate::tools::{CLANG, Toolchain, binaries, deps, repo};
 
+/// Where a project without HIP has hipkiln log its decisions.
+const LOG: &str = "../all-decisions";
+
 /// A temporary folder to build in.
 pub struct Project {
     root: tempfile::TempDir,
@@ -36,6 +39,15 @@ impl Default for Project {
         // For the tests' own lines of shell.
         project.set_path("CLANG", CLANG);
         project
+    }
+}
+
+/// A test that fails shows why hipkiln has done what it did.
+impl Drop for Project {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            print!("{}", fs::read_to_string(self.path(LOG)).unwrap_or_default());
+        }
     }
 }
 
@@ -61,6 +73,7 @@ impl Project {
         let folder = project.path("runtime").display().to_string();
         let flags = format!("-nogpuinc -nogpulib -resource-dir {folder} -include {wrapper}");
         project.env.insert("QUICK", flags);
+        project.set_path("HIPKILN_LOG", LOG);
         project
     }
 
