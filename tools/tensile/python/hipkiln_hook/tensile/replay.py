@@ -124,7 +124,10 @@ def _is_ours(peer: socket.socket) -> bool:
     return bool(struct.unpack("iII", credentials)[1] == os.geteuid())
 
 
-def _answer(client: socket.socket, text_of: Callable[[bytes], bytes]) -> None:
+def _answer(
+    server: socket.socket, client: socket.socket, text_of: Callable[[bytes], bytes]
+) -> None:
+    server.close()
     text = text_of(client.makefile("rb").read())
     client.sendall(pickle.dumps((text, time.process_time())))
 
@@ -144,7 +147,7 @@ def _stay_warm(address: str, text_of: Callable[[bytes], bytes]) -> None:
         while True:
             with server.accept()[0] as client:
                 if _is_ours(client):
-                    _fork(lambda: (server.close(), _answer(client, text_of)))
+                    _fork(_answer, server, client, text_of)
 
 
 def _ask(address: str, kernel: bytes) -> tuple[bytes, float] | None:
