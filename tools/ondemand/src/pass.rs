@@ -113,16 +113,4 @@ impl Tools for Pass {
     fn files(&self) -> &[(String, Digest)] {
         &self.tools
     }
-
-    fn folders(&self) -> Vec<&str> {
-        Vec::new()
-    }
-
-    fn uncacheable(&self) -> Option<&str> {
-        None
-    }
-
-    fn machine_option(&self) -> Option<&str> {
-        None
-    }
 }

@@ -81,13 +81,19 @@ pub trait Tools {
     fn files(&self) -> &[(String, Digest)];
 
     /// The folders in which they look for further files.
-    fn folders(&self) -> Vec<&str>;
+    fn folders(&self) -> Vec<&str> {
+        Vec::new()
+    }
 
     /// Why nothing that they make may be cached.
-    fn uncacheable(&self) -> Option<&str>;
+    fn uncacheable(&self) -> Option<&str> {
+        None
+    }
 
     /// An option that would make the output depend on the machine that runs them.
-    fn machine_option(&self) -> Option<&str>;
+    fn machine_option(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// What a job is for.

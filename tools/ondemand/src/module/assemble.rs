@@ -148,16 +148,4 @@ impl Tools for Generator {
     fn files(&self) -> &[(String, Digest)] {
         &self.tools
     }
-
-    fn folders(&self) -> Vec<&str> {
-        Vec::new()
-    }
-
-    fn uncacheable(&self) -> Option<&str> {
-        None
-    }
-
-    fn machine_option(&self) -> Option<&str> {
-        None
-    }
 }
