@@ -31,6 +31,9 @@ struct deferred {
     int device;
     char *file;
     size_t bytes;
+    /* What HIP has been given for that handle. */
+    void *rest;
+    size_t rest_bytes;
     /* Its real path, less the name. */
     char *folder;
     struct loaded *loaded;
@@ -123,12 +126,19 @@ bool load_module(enum role role, void **handle, const char *source, int *status)
     char *file = role == LOAD ? map_path(source, &bytes) : map_file_of(source, &bytes);
     if (!file)
         return false;
-    *status = call(first_hook("hipModuleLoadData"), handle, bundle_entry(file, REST_ENTRY, &rest_bytes), NULL);
-    /* HIP may still point into an image that it has refused, so the mapping stays. */
-    if (*status)
+    /* HIP would look up the name of a mapped file, and 6.3 cuts that off at a blank. */
+    const char *entry = bundle_entry(file, REST_ENTRY, &rest_bytes);
+    void *rest = memcpy(map_memory(rest_bytes), entry, rest_bytes);
+    *status = call(first_hook("hipModuleLoadData"), handle, rest, NULL);
+    /* HIP may still point into an image that it has refused, so the copy stays. */
+    if (*status) {
+        munmap(file, bytes);
         return true;
+    }
     struct deferred *module = allocate(sizeof *module);
     *module = (struct deferred){.handle = *handle, .device = current_device(), .file = file, .bytes = bytes};
+    module->rest = rest;
+    module->rest_bytes = rest_bytes;
     module->folder = file_holding(file);
     *strrchr(module->folder, '/') = 0;
     lock(&list);
@@ -220,7 +230,8 @@ bool unload_module(const struct hook *hook, void *handle, int *status)
     }
     *status = call(hook, handle, NULL, NULL);
     if (!*status)
-        munmap(module->file, module->bytes);
+        munmap(module->rest, module->rest_bytes);
+    munmap(module->file, module->bytes);
     free(module->folder);
     free(module);
     return true;

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -76,7 +77,8 @@ impl Generated {
             paths.push(own);
         }
         for path in paths {
-            if !self.add(pass, &fs::read(&path).doing("read", &path)?) {
+            let bytes = unless_gone(fs::read(&path)).doing("read", &path)?;
+            if !self.add(pass, &bytes) {
                 self.damaged.push(path);
             }
         }
@@ -84,8 +86,16 @@ impl Generated {
     }
 
     pub(crate) fn remove_damaged(&self) -> hipkiln_engine::Result<()> {
-        let remove = |path| fs::remove_file(path).doing("remove the damaged", path);
+        let remove = |path| unless_gone(fs::remove_file(path)).doing("remove the damaged", path);
         self.damaged.iter().try_for_each(remove)
+    }
+}
+
+/// Another `fill` may have removed a damaged part meanwhile.
+fn unless_gone<T: Default>(result: io::Result<T>) -> io::Result<T> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
+        other => other,
     }
 }
 

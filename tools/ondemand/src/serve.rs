@@ -9,10 +9,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use hipkiln_engine::Event;
 use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::events::journal::Journal;
 use hipkiln_engine::graph::Job;
-use hipkiln_engine::{Cache, Event};
 use hipkiln_io::input::read_rest;
 use hipkiln_io::output::tell;
 use hipkiln_jobs::Lock;
@@ -20,7 +20,7 @@ use hipkiln_jobs::Lock;
 use crate::container::Container;
 use crate::generate::Generate;
 use crate::module::{Library, Module};
-use crate::session::Session;
+use crate::session::{Session, users_cache};
 
 /// `holder` is the program or library that asks, or the folder of its module.
 pub fn run(pass: &str, symbol: &str, holder: &Path) -> anyhow::Result<()> {
@@ -37,9 +37,7 @@ pub fn run(pass: &str, symbol: &str, holder: &Path) -> anyhow::Result<()> {
 
     let variables = Variables::of_process();
     let may_generate = variables.switch("HIPKILN_GENERATE")?.unwrap_or(true);
-    // A kernel must still be had where the cache cannot be.
-    let cache = Cache::locate(None).ok().filter(|it| it.create().is_ok());
-    let mut session = Session::alone(&variables, cache.map(Arc::new))?;
+    let mut session = Session::alone(&variables, users_cache())?;
 
     session.options.dry_run = true;
     if answer(&session, job()?)? {

@@ -19,6 +19,12 @@ use hipkiln_jobs::Pool;
 /// The hashes of the compilers, which would otherwise take longer than a small kernel.
 const FILES: Table<Remembered> = Table::new("generators' files");
 
+/// A kernel must still be had where the cache cannot be.
+pub(crate) fn users_cache() -> Option<Arc<Cache>> {
+    let cache = Cache::locate(None).ok().filter(|it| it.create().is_ok());
+    cache.map(Arc::new)
+}
+
 pub(crate) struct Session<'a> {
     pub context: Context<'a>,
     pub options: Options,

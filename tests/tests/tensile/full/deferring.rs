@@ -261,9 +261,10 @@ fn what_is_lost_or_damaged_stops_the_program_with_its_name() {
     project.sh("hipkiln fill prefix").ok();
     assert_eq!(filled(&project).split(' ').count(), 7);
 
-    project
-        .sh("rm -r $HIPKILN_CACHE prefix/library/{*.kernels,*.zip}")
-        .ok();
+    let lengthen = "rm -r $HIPKILN_CACHE prefix/library/*.kernels; echo >>prefix/library/*.zip";
+    project.sh(lengthen).ok();
+    launch(&project, Runtime::Hip63, "", "large").says(134, &[".zip is damaged"]);
+    project.sh("rm prefix/library/*.zip").ok();
     launch(&project, Runtime::Hip63, "", "large").says(134, &[".zip, which generates", "large"]);
     project.sh("truncate -s 5000 prefix/library/grid.co").ok();
     launch(&project, Runtime::Hip63, "", "large").says(134, &["grid.co is damaged"]);
@@ -281,6 +282,10 @@ fn a_generator_that_needs_more_than_the_install_has_fails_the_build() {
     for (reads, cause) in [
         ("__import__('msgpack').packb(1)", "uses msgpack.packb"),
         ("os.getenv('PYTHON', '')", "would generate other code"),
+        (
+            "str(open('generator/Tensile/Library.py', 'a').write('#') if os.getenv('PYTHON') else 1)",
+            "files changed during the build",
+        ),
     ] {
         let changed = format!(r#""value": 1, "reads": "{reads}""#);
         let project = project(&LOGIC.replace(r#""value": 1"#, &changed));
@@ -307,4 +312,60 @@ fn helper_kernels_that_could_share_a_variable_or_a_macro_are_not_deferred() {
         );
         assert_eq!(project.kernels_in("out/library/Kernels.hsaco").len(), 3);
     }
+}
+
+#[test]
+fn a_kernel_that_reads_what_no_key_covers_is_not_generated() {
+    for (field, cause) in [
+        (
+            r#""reads": "alias.get('WorkingPath', '')""#,
+            "global parameter WorkingPath",
+        ),
+        (r#""line": ".include \"/dev/null\"""#, "includes a file"),
+    ] {
+        let project = project(&LOGIC.replace(r#""value": 3"#, &format!(r#""value": 3, {field}"#)));
+        install(&project, "--on-demand");
+        launch(&project, Runtime::Hip63, "", "large").says(134, &[cause]);
+    }
+}
+
+#[test]
+fn the_drivers_own_settings_reach_a_kernel_and_its_key() {
+    let project = project(
+        r#"[{"codeObjectFile": "grid", "name": "large", "value": 3, "size": [8, 8, 1, 8],
+             "line": ".ifdef MORE\ns_nop 5\n.endif"}]"#,
+    );
+    project.write("more.cfg", "");
+    let has_more = |settings: &str| {
+        let script = format!(
+            "rm -rf out; {settings} hipkiln run --tensile --on-demand -- {GENERATE} out && : >more.cfg &&
+             hipkiln fill out && part=$(echo out/library/*.kernels/*) &&
+             tail -c +$(($(grep -boa -m1 $'\\x7fELF' $part | cut -d: -f1) + 1)) $part | llvm-objdump-19 -d -"
+        );
+        project.sh(&script).ok().out.contains("s_nop 5")
+    };
+    let config = "CCC_OVERRIDE_OPTIONS=s/-mcode-object-version=4/--config=$PWD/more.cfg/";
+    assert!(!has_more(config));
+    project.write("more.cfg", "-Wa,-defsym,MORE=1\n");
+    assert!(has_more(config));
+}
+
+#[test]
+fn a_prefix_may_have_a_blank_in_its_path_and_links_among_its_folders() {
+    let project = installed();
+    let script = "mv prefix/library 'real library' && ln -s '../real library' prefix/library &&
+                  ln -s . prefix/loop && ln -s gone prefix/dangling && hipkiln fill prefix";
+    project.sh(script).ok();
+    launch(&project, Runtime::Hip63, "HIPKILN_EXE=/bin/false", ALL).ok();
+}
+
+#[test]
+fn a_kernel_in_a_file_that_is_not_deferred_gets_its_helpers() {
+    let written = r#"}, {"codeObjectFile": "alone", "name": "alone", "by hand": "s_nop 7",
+        "size": [7, 7, 1, 7], "kind": "Equality", "helpers": ["lonely"]}
+]"#;
+    let project = project(&LOGIC.replace("}\n]", written));
+    install(&project, "--on-demand");
+    log_call(&project, 7);
+    assert!(fill(&project, "--shapes gemm.log").contains("lonely"));
 }

@@ -7,7 +7,6 @@ mod search;
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::ensure;
 use hipkiln_engine::base::atomic;
@@ -15,7 +14,7 @@ use hipkiln_engine::base::variables::Variables;
 use hipkiln_engine::error::Doing;
 use hipkiln_engine::events::journal::Journal;
 use hipkiln_engine::graph::Job;
-use hipkiln_engine::{Cache, Error, Event, Progress, Report};
+use hipkiln_engine::{Error, Event, Progress, Report};
 use hipkiln_jobs::Pool;
 
 use self::request::Seen;
@@ -24,7 +23,7 @@ use self::search::Found;
 use crate::generate::Generate;
 use crate::module::PARTS_FOLDER;
 use crate::part::Part;
-use crate::session::Session;
+use crate::session::{Session, users_cache};
 
 /// The report has the jobs that failed. Every part that was made has been kept.
 pub fn run(request: Request, progress: &mut dyn Progress) -> anyhow::Result<Report> {
@@ -43,14 +42,12 @@ pub fn run(request: Request, progress: &mut dyn Progress) -> anyhow::Result<Repo
         fs::create_dir_all(folder).doing("make", folder)?;
     }
 
-    let cache = Cache::locate(None)?;
-    cache.create()?;
     let mut scratch_parent = std::env::temp_dir();
     if let (Some(_), Some(folder)) = (&request.slurm, folders.first()) {
         // The nodes must see it.
         scratch_parent = folder.clone();
     }
-    let mut session = Session::new(&variables, Some(Arc::new(cache)), scratch_parent, pool)?;
+    let mut session = Session::new(&variables, users_cache(), scratch_parent, pool)?;
     session.options.slurm = request.slurm;
 
     // A compile's part is one of several in its pass's folder.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use hipkiln_engine::graph::Job;
 
 use super::request::{Request, Seen};
-use crate::module::{Kernel, Library};
+use crate::module::{Kernel, Library, Origin};
 
 pub(super) fn jobs(
     library: &Library,
@@ -52,15 +52,27 @@ fn chosen(library: &Library, request: &Request) -> anyhow::Result<Option<HashSet
         return Ok(None);
     };
     let mut chosen = chooser(&library.folder)?;
+    let mut unplaced = chosen.clone();
+    let mut companions = HashSet::new();
+    let mut helpers = Vec::new();
     for module in &library.modules {
-        let mut names = module
-            .kernels
-            .iter()
-            .map(|it| &it.name)
-            .chain(&module.others);
-        if names.any(|name| chosen.contains(name)) {
-            chosen.extend(module.companions.iter().cloned());
+        let names = module.kernels.iter().map(|kernel| &kernel.name);
+        if let Origin::Source = module.origin {
+            helpers.extend(names);
+            continue;
+        }
+        for name in names
+            .chain(&module.others)
+            .filter(|it| chosen.contains(*it))
+        {
+            unplaced.remove(name);
+            companions.extend(&module.companions);
         }
     }
+    // Only the generator's modules say what their kernels need.
+    if !unplaced.is_empty() {
+        companions.extend(helpers);
+    }
+    chosen.extend(companions.into_iter().cloned());
     Ok(Some(chosen))
 }

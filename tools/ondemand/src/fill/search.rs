@@ -21,12 +21,24 @@ pub(super) struct Found {
     seen: HashSet<PathBuf>,
 }
 
+/// A link on the way that leads back, or nowhere.
+fn is_dead_end(error: &walkdir::Error) -> bool {
+    let is_gone = error.depth() > 0 && error.path().is_some_and(|path| !path.exists());
+    is_gone || error.loop_ancestor().is_some()
+}
+
 impl Found {
     pub fn below(paths: &[PathBuf]) -> anyhow::Result<Found> {
         let mut found = Found::default();
         for path in paths {
             let mut has_any = false;
-            for entry in walkdir::WalkDir::new(path).sort_by_file_name() {
+            for entry in walkdir::WalkDir::new(path)
+                .follow_links(true)
+                .sort_by_file_name()
+            {
+                if entry.as_ref().is_err_and(is_dead_end) {
+                    continue;
+                }
                 let entry =
                     entry.map_err(|error| Error::usage_at("cannot search for programs", error))?;
                 if entry.path().is_file() {

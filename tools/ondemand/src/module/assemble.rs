@@ -53,7 +53,7 @@ impl Assemble {
     /// Gives the path of each kernel's assembly, and the seconds that a warm generator has spent.
     /// `replay.py` is the other end.
     fn write_assembly(&self, run: &mut Run) -> Result<(Vec<String>, f64), Failure> {
-        let Generator { python, .. } = &self.generator;
+        let Generator { python, id, .. } = &self.generator;
         let archive = format!("{}/{}", self.folder, self.generator.file_name());
         for (path, cure) in [(python, "restore it"), (&archive, "install it again")] {
             if !Path::new(path).is_file() {
@@ -61,11 +61,17 @@ impl Assemble {
                 return Err(run.failure(Cause::Accident));
             }
         }
+        // Python reads an archive without testing its checksums.
+        let content = run.context.inputs.files.digest(&archive);
+        if content.is_none_or(|content| format!("{content:.32}") != *id) {
+            run.text = format!("{archive} is damaged or unreadable; install it again\n");
+            return Err(run.failure(Cause::Accident));
+        }
         let way = if run.is_verification {
             "plain".into()
         } else if self.keeps_warm {
             let program = std::os::unix::process::parent_id();
-            format!("{program}-{}", self.generator.id)
+            format!("{program}-{id}")
         } else {
             "fast".into()
         };

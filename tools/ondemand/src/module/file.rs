@@ -24,7 +24,7 @@ pub struct Module {
     pub others: Vec<String>,
     /// The kernels of other modules in its folder that a call of one of its own may also launch.
     pub companions: Vec<String>,
-    pub(super) origin: Origin,
+    pub(crate) origin: Origin,
     /// Their places in `texts`.
     blocks: Vec<Range<usize>>,
     #[serde(skip)]
@@ -65,7 +65,7 @@ pub enum Recipe {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Generator {
-    /// Its file in the module's folder is [`Generator::file_name`].
+    /// The hash of its archive, whose name in the module's folder is [`Generator::file_name`].
     pub id: String,
     pub python: String,
     /// The files of the toolchain that decide the code, with the content that they had.
@@ -89,7 +89,7 @@ pub struct NewKernel<'a> {
 impl Generator {
     /// `files` are the assembler's programs and libraries, and Python's libraries.
     pub fn new(
-        id: String,
+        archive: &[u8],
         python: String,
         files: &[String],
         mut variables: BTreeMap<String, String>,
@@ -107,7 +107,7 @@ impl Generator {
         variables.insert("PATH".into(), folders_of(programs).join(":"));
         variables.insert("LD_LIBRARY_PATH".into(), folders_of(libraries).join(":"));
         Ok(Generator {
-            id,
+            id: format!("{:.32}", Digest::of(archive)),
             python,
             tools,
             variables,
@@ -258,7 +258,7 @@ mod tests {
 
     fn sample() -> Vec<u8> {
         let mut generator =
-            Generator::new("0".repeat(32), "python".into(), &[], BTreeMap::new()).unwrap();
+            Generator::new(b"archive", "python".into(), &[], BTreeMap::new()).unwrap();
         generator.commands.push(vec![vec!["clang".into()]]);
         let kernel = NewKernel {
             name: "a",

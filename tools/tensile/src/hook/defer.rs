@@ -25,9 +25,8 @@ use super::tally;
 /// What `deferring/plan.py` writes.
 #[derive(Deserialize)]
 struct Plan {
-    /// The generator's archive, and its id.
+    /// The generator's archive.
     archive: PathBuf,
-    generator: String,
     python: String,
     tools: Vec<String>,
     variables: BTreeMap<String, String>,
@@ -63,14 +62,15 @@ fn read(path: &Path) -> hipkiln_engine::Result<Vec<u8>> {
 /// Carries out the plan in this file.
 pub fn run(path: &Path) -> anyhow::Result<()> {
     let plan: Plan = serde_json::from_slice(&read(path)?)?;
-    let generator = Generator::new(plan.generator, plan.python, &plan.tools, plan.variables)?;
+    let archive = read(&plan.archive)?;
+    let generator = Generator::new(&archive, plan.python, &plan.tools, plan.variables)?;
     let folders: BTreeSet<_> = plan
         .modules
         .iter()
         .map(|it| it.path.with_file_name(""))
         .collect();
     for folder in &folders {
-        atomic::replace(&folder.join(generator.file_name()), &read(&plan.archive)?)?;
+        atomic::replace(&folder.join(generator.file_name()), &archive)?;
     }
 
     let texts = read(&plan.texts)?;

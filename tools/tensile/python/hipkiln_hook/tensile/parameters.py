@@ -53,6 +53,7 @@ class _Watched(dict):  # type: ignore[type-arg]
     uncacheable: str | None = None
 
     __getitem__ = _reading_one(dict.__getitem__)
+    __contains__ = _reading_one(dict.__contains__)
     get = _reading_one(dict.get)
     pop = _reading_one(dict.pop)
     setdefault = _reading_one(dict.setdefault)

@@ -78,8 +78,11 @@ def _unpickle(name: str) -> Any:
 def _load(is_fast: bool) -> Callable[[bytes], bytes]:
     """Imports the generator, and gives the function from a pickled kernel to its text."""
     # A process that only asks a warm generator needs none of these.
+    import re
+
     from . import recognition
     from .faster_text import FasterText
+    from .parameters import watching
     from .releases import find
 
     gc.disable()
@@ -98,8 +101,13 @@ def _load(is_fast: bool) -> Callable[[bytes], bytes]:
 
     def text_of(pickled: bytes) -> bytes:
         kernel = pickle.loads(pickled)
-        with seeded(writer.getKernelName(kernel)), faster():
+        with seeded(writer.getKernelName(kernel)), faster(), watching() as watched:
             text: str = getattr(writer, context["generate"])(kernel)
+        # No key covers these.
+        if watched.uncacheable:
+            raise RuntimeError(f"{watched.uncacheable}; build it without --on-demand")
+        if re.search(r'\.inc(?:lude|bin)\s*"', text, re.IGNORECASE):
+            raise RuntimeError("its assembly includes a file; build it without --on-demand")
         return text.encode()
 
     return text_of

@@ -14,7 +14,7 @@ from .hashing import digest, digest_file, stamp
 
 # The generator spells the triple both ways, and each may have its own configuration file.
 _TRIPLES = ("amdgcn-amd-amdhsa", "amdgcn-amdhsa")
-VARIABLES = ("CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH")
+_VARIABLES = ("CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH")
 
 
 def identify(assembler: str, cache: Cache) -> bytes | None:
@@ -26,23 +26,27 @@ def identify(assembler: str, cache: Cache) -> bytes | None:
         contents = [_content(path, cache) for path in sorted(files)]
     except (OSError, ValueError):
         return None
-    return digest(plans, contents, [os.environ.get(name) for name in VARIABLES])
+    return digest(plans, contents, [os.environ.get(name) for name in _VARIABLES])
 
 
-def files_behind(assembler: str) -> set[str]:
-    """Its programs and their libraries. There are none if it will not say what it runs."""
-    return _files_in(assembler, _plans(assembler))
+def planned(command: Iterable[str]) -> list[str] | None:
+    """What the driver would run, if that is one job. It reads none of the driver's settings."""
+    jobs = _jobs_in(_ask([*command, "-###"]))
+    return jobs[0] if len(jobs) == 1 else None
 
 
 def libraries_of(programs: Iterable[str]) -> set[str]:
     return set(re.findall(r"=> (/.*) \(0x", _ask(["ldd", *programs])))
 
 
+def _jobs_in(plan: str) -> list[list[str]]:
+    return [shlex.split(line) for line in plan.splitlines() if line.startswith(' "')]
+
+
 def _files_in(assembler: str, plans: list[str]) -> set[str]:
     programs = [assembler]
     for plan in plans:
-        jobs = [shlex.split(line) for line in plan.splitlines() if line.startswith(' "')]
-        if not jobs:
+        if not (jobs := _jobs_in(plan)):
             return set()
         programs.extend(job[0] for job in jobs)
     paths = set()

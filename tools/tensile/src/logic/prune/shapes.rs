@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 
-use crate::logic::format::file::Size;
+use crate::logic::format::file::{K, Size};
 use crate::logic::format::types::{DataType, Operation};
 use crate::logic::yaml::{Document, Node};
 
@@ -74,8 +74,8 @@ fn read_line(line: &str, shapes: &mut Shapes) -> anyhow::Result<u64> {
     calls.extend(profile_calls(line)?);
     for call in &calls {
         let sizes = shapes.entry(call.operation).or_default();
-        // The library launches nothing for an empty product.
-        sizes.extend(call.sizes.iter().filter(|size| !size.contains(&0)));
+        // The library launches nothing for an empty result. With a K of 0 it still scales C.
+        sizes.extend(call.sizes.iter().filter(|size| !size[..K].contains(&0)));
     }
     Ok(calls.len() as u64)
 }
@@ -270,8 +270,8 @@ mod tests {
                 "aux f8*bf16 to f32 TN {[1, 2, 4, 3]}",
             ),
             (
-                format!("hipblaslt-bench --grouped_gemm -m 1 -n 2 -k 3 -m 4 -n 0 -k 6 -m 7 -n 8 -k 9 --transA N --transB N {TYPES}"),
-                "grouped f8*bf16 to f32 NN {[1, 2, 1, 3], [7, 8, 1, 9]}",
+                format!("hipblaslt-bench --grouped_gemm -m 1 -n 2 -k 3 -m 4 -n 0 -k 6 -m 7 -n 8 -k 0 --transA N --transB N {TYPES}"),
+                "grouped f8*bf16 to f32 NN {[1, 2, 1, 3], [7, 8, 1, 0]}",
             ),
             (
                 "- { function: matmul, M: 1, N: 2, K: 3, transA: N, transB: T, batch_count: 1, gradient: true, use_e: false, a_type: f16_r, b_type: f16_r, d_type: f16_r }".into(),
@@ -327,7 +327,12 @@ mod tests {
         hipkiln_hostile::check(&samples().map(|(log, _)| log), |bytes| {
             let mut shapes = Shapes::new();
             let read = read_from(bytes, &mut shapes);
-            assert!(shapes.values().flatten().all(|size| !size.contains(&0)));
+            assert!(
+                shapes
+                    .values()
+                    .flatten()
+                    .all(|size| !size[..K].contains(&0))
+            );
             read.is_ok()
         });
     }

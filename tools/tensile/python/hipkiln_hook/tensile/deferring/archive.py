@@ -11,17 +11,15 @@ from pathlib import Path
 
 from .. import recognition
 from ..faster_text import FasterText
-from ..hashing import digest
 from .kernels import DeferredKernels
 
 _HOOK = Path(__file__).parents[2]
 _MAIN = "from tensile.replay import main\n\nmain()\n"
 # What `replay.py` imports. They travel too, so that a later hipkiln need not know this generator.
-_OURS = ("replay", "faster_text", "recognition", "releases")
+_OURS = ("replay", "faster_text", "parameters", "recognition", "releases")
 
 
-def write(path: Path, kernels: DeferredKernels) -> str:
-    """Gives its id, which covers all that is in it."""
+def write(path: Path, kernels: DeferredKernels) -> None:
     root = kernels.sources.folder.parent
     loaded = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
     # The speed-ups find out now whether they fit, which takes longer than a kernel.
@@ -54,8 +52,9 @@ def write(path: Path, kernels: DeferredKernels) -> str:
         for name, content in files.items():
             # A fixed date keeps the library reproducible.
             packed.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
-    ours = [files[f"tensile/{name}.py"] for name in _OURS]
-    return digest(kernels.surroundings, kernels.context, ours).hex()[:32]
+    # The kernels' keys have the files as they were at the start.
+    if not kernels.sources.unchanged():
+        raise OSError("the generator's files changed during the build")
 
 
 def _bytecode(source: Path, name: str, scratch: Path) -> bytes:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import tally
-from ..toolchain import VARIABLES, files_behind, libraries_of
+from ..toolchain import libraries_of, planned
 from . import archive
 from .commands import INPUT, OUTPUT, Commands, Linked
 from .kernels import DeferredKernels
@@ -55,29 +55,25 @@ class _Plan:
         self._companions = companions
         # By its source and its commands, the path of each code object that has been made here.
         self._made: dict[object, str] = {}
+        # By each of the generator's commands, the one that is kept in its place.
+        self._jobs: dict[tuple[str, ...], list[str]] = {}
 
     def carry_out(self, links: dict[Path, Linked]) -> None:
         # A virtual environment is often in the build folder.
         python = os.path.realpath(sys.executable)
-        tools = libraries_of([python])
-        programs = {link.command[0] for link in links.values()}
-        programs |= {it.command[0] for link in links.values() for it in link.objects.deferred}
-        for program in programs:
-            if not (files := files_behind(program)):
-                raise OSError(f"cannot tell what {program} runs")
-            tools |= files
-        variables = {name: os.environ[name] for name in VARIABLES if name in os.environ}
         generator = self._folder / "generator.zip"
+        archive.write(generator, self._kernels)
         with open(self._folder / "texts", "wb") as texts:
-            plan = {
-                "archive": str(generator),
-                "generator": archive.write(generator, self._kernels),
-                "python": python,
-                "tools": sorted(tools),
-                "variables": {**variables, **self._kernels.context["settings"]},
-                "texts": texts.name,
-                "modules": [self._module(path, link, texts) for path, link in links.items()],
-            }
+            modules = [self._module(path, link, texts) for path, link in links.items()]
+        programs = {job[0] for job in self._jobs.values()}
+        plan = {
+            "archive": str(generator),
+            "python": python,
+            "tools": sorted(programs | libraries_of([python, *map(os.path.realpath, programs)])),
+            "variables": self._kernels.context["settings"],
+            "texts": texts.name,
+            "modules": modules,
+        }
         file = self._folder / "plan.json"
         file.write_text(json.dumps(plan))
         command = [os.environ["HIPKILN_EXE"], "serve-hook", "defer", str(file)]
@@ -107,10 +103,23 @@ class _Plan:
         return {
             "path": str(path),
             "rest": rest,
-            "commands": [[assemble, link.command] for assemble in assemblers],
+            "commands": [
+                [self._job(assemble, "-x", "assembler"), self._job(link.command)]
+                for assemble in assemblers
+            ],
             "kernels": kernels,
             "companions": sorted(companions),
         }
+
+    def _job(self, command: tuple[str, ...], *language: str) -> list[str]:
+        """A key can cover all of this, where the driver would also read variables and files."""
+        if command not in self._jobs:
+            program, *words = (os.devnull if word == INPUT else word for word in command)
+            job = planned([program, *language, *words])
+            if not job or OUTPUT not in job or not os.path.isabs(job[0]):
+                raise OSError(f"hipkiln cannot tell what {program} runs")
+            self._jobs[command] = [INPUT if word == os.devnull else word for word in job]
+        return self._jobs[command]
 
     def _code(self, text: str, assemble: tuple[str, ...], link: tuple[str, ...]) -> str:
         if (text, assemble, link) not in self._made:
