@@ -105,13 +105,31 @@ fn other_flags_are_compiled() {
 #[test]
 fn a_header_that_the_build_script_writes_counts() {
     let project = prebuilt("gfx90a");
-    project.write("out/made.h", "#define A 1\n");
-    let calls = "-include $OUT_DIR/made.h";
-    prebuild(&project, "gfx90a", calls).ok();
-    project.sh("mkdir moved; cp -r crate out moved").ok();
-    script(&project, "moved/crate", NO_TOOLS, calls).ok();
-    project.write("out/made.h", "#define A 2\n");
-    assert_compiled(&project, "", calls, "$OUT_DIR/made.h has changed");
+    // The second lies in the library's own output folder.
+    for name in ["made.h", "kernels/made.h"] {
+        project.write(format!("out/{name}"), "#define A 1\n");
+        let calls = &format!("-include $OUT_DIR/{name}");
+        prebuild(&project, "gfx90a", calls).ok();
+        project
+            .sh("rm -rf moved; mkdir moved; cp -r crate out moved")
+            .ok();
+        script(&project, "moved/crate", NO_TOOLS, calls).ok();
+        project.write(format!("out/{name}"), "#define A 2\n");
+        assert_compiled(&project, "", calls, &format!("$OUT_DIR/{name} has changed"));
+    }
+}
+
+#[test]
+fn a_folder_outside_the_crate_counts_however_its_option_is_spelt() {
+    let project = prebuilt("gfx90a");
+    project.write("crate/inc/name.h", "#define NAME first\n#include <far.h>\n");
+    for option in ["--include-directory=", "-Wp,-I"] {
+        project.write("common/far.h", "#define A 1\n");
+        let calls = &format!("{option}{}", project.path("common").display());
+        prebuild(&project, "gfx90a", calls).ok();
+        project.write("common/far.h", "#define A 2\n");
+        assert_compiled(&project, "", calls, "far.h has changed");
+    }
 }
 
 #[test]
@@ -194,6 +212,18 @@ fn what_no_record_could_vouch_for_is_not_prebuilt() {
     let record = project.text("crate/prebuilt/kernels.json");
     let appended = "HIPKILN_PREBUILD=1 HIPCC_COMPILE_FLAGS_APPEND=-O1";
     script(&project, "crate", appended, "").says(1, &["changes their flags; unset it"]);
+    for (variable, cause) in [
+        ("CCC_OVERRIDE_OPTIONS=+-O1", "changes their flags"),
+        ("CPATH=inc", "CPATH adds folders"),
+    ] {
+        script(
+            &project,
+            "crate",
+            &format!("HIPKILN_PREBUILD=1 {variable}"),
+            "",
+        )
+        .says(1, &[cause]);
+    }
     project.write("crate/hip/k.hip", "const char *day = __DATE__;");
     prebuild(&project, "gfx90a", "").says(1, &["cannot be prebuilt"]);
     assert_eq!(project.text("crate/prebuilt/kernels.json"), record);
@@ -217,6 +247,10 @@ fn code_for_the_host_is_prebuilt_through_a_linked_output_folder() {
     project.sh("rm -r crate/t").ok();
     assert_taken(&project, "crate", NO_TOOLS, "");
 
+    let own_flags = "HIPKILN_PREBUILD=1 CXXFLAGS=-ffast-math";
+    script(&project, "crate", own_flags, "").says(1, &["adds `-ffast-math` for `host`"]);
+    assert_compiled(&project, "CXXFLAGS=-DA", "", "made without CXXFLAGS=-DA");
+    assert_taken(&project, "crate", &format!("{NO_TOOLS} CXXFLAGS=-DA"), "");
     assert_compiled(&project, "HIPKILN_CHECK=1", "", "CHECK asks for other code");
     let elsewhere = format!("{NO_TOOLS} TARGET=aarch64-unknown-linux-gnu");
     assert_taken(&project, "crate", &elsewhere, "").shows(&["their code for `host` is for"]);

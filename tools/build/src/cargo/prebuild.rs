@@ -14,9 +14,13 @@ use super::prebuilt::{self, copy, variable_with_flags};
 use super::record::{Record, VERSION};
 use super::script::Script;
 use super::settings;
+use crate::host::compiler_words;
 use crate::library::Library;
 use crate::request::Request;
 use crate::request::module::Input;
+
+/// A user's can only replace the toolchain's headers, but an author's could supply the crate's.
+const INCLUDE_VARIABLES: [&str; 2] = ["CPATH", "CPLUS_INCLUDE_PATH"];
 
 pub(super) fn write(
     script: &Script,
@@ -71,6 +75,23 @@ pub(super) fn write(
 fn obstacle(script: &Script, executor: &Executor, targets: &[Target]) -> Result<Option<String>> {
     if let Some(name) = variable_with_flags(script, targets)? {
         return Ok(Some(format!("{name} changes their flags; unset it")));
+    }
+    let variables = &script.variables;
+    if let Some(name) = INCLUDE_VARIABLES
+        .iter()
+        .find(|it| variables.get(it).is_some())
+    {
+        return Ok(Some(format!(
+            "{name} adds folders of headers; unset it, and name them in the build script"
+        )));
+    }
+    if targets.contains(&Target::Host) {
+        let words = compiler_words(variables, &executor.context.state, &script.package)?;
+        if let Some(flag) = words.get(1) {
+            return Ok(Some(format!(
+                "CXX, CXXFLAGS or a relative of theirs adds `{flag}` for `host`; unset it"
+            )));
+        }
     }
     if let Some(why) = executor.context.obstacle_to_observing() {
         return Ok(Some(format!(
@@ -145,11 +166,24 @@ fn add_input(record: &mut Record, path: &str, state: State) {
     }
 }
 
+/// The folders that a flag names by an absolute path, however its option is spelt.
+fn folders_in(flag: &str) -> impl Iterator<Item = String> {
+    let pieces = flag.split([',', '"']);
+    let paths = pieces.filter_map(|piece| Some(&piece[piece.find('/')?..]));
+    paths.filter_map(|path| {
+        let is_folder = fs::metadata(path).ok()?.is_dir();
+        let folder = if is_folder { path } else { parent(path) };
+        (folder.len() > 1).then(|| folder.into())
+    })
+}
+
 /// Tells the crate's inputs from the toolchain's files and from our own.
 struct Scope {
     /// The crate, its output folder, and whatever its settings name.
     named: Vec<String>,
     excepted: Vec<String>,
+    /// How the paths of our own files in the library's output folder start.
+    ours: Vec<String>,
 }
 
 impl Scope {
@@ -167,12 +201,13 @@ impl Scope {
                 let search = Search::of_clang(&flags.words);
                 let forced = search.forced.iter().map(|path| parent(path));
                 named.extend(search.folders().chain(forced).map(|path| join(dir, path)));
+                named.extend(flags.words.iter().flat_map(|word| folders_in(word)));
             }
         }
         named.sort();
         named.dedup();
 
-        let mut excepted = vec![script.out().display().to_string()];
+        let mut excepted = Vec::new();
         if let Some(cache) = &executor.context.state.0 {
             excepted.push(join(&script.package, &cache.folder().to_string_lossy()));
         }
@@ -189,11 +224,19 @@ impl Scope {
         for own in [script.package.as_ref(), script.out_dir.as_path()] {
             excepted.retain(|folder| !own.starts_with(folder));
         }
-        Scope { named, excepted }
+        let out = script.out().display().to_string();
+        let spellings = canonical(&out).into_iter().chain([out]);
+        let ours = spellings.map(|out| format!("{out}/.")).collect();
+        Scope {
+            named,
+            excepted,
+            ours,
+        }
     }
 
     fn has(&self, path: &str) -> bool {
         let holds = |folder: &String| Path::new(path).starts_with(folder);
-        self.named.iter().any(holds) && !self.excepted.iter().any(holds)
+        let is_ours = self.ours.iter().any(|start| path.starts_with(start));
+        self.named.iter().any(holds) && !self.excepted.iter().any(holds) && !is_ours
     }
 }

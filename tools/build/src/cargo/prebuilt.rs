@@ -17,6 +17,19 @@ use super::record::Record;
 use super::script::Script;
 use super::{settings, watch};
 
+/// Edits every line of clang's.
+const OVERRIDES: &str = "CCC_OVERRIDE_OPTIONS";
+
+/// The variables with flags for the host's compiler.
+const HOST_FLAGS: [&str; 6] = [
+    "CXXFLAGS",
+    "CXXFLAGS_*",
+    "HOST_CXXFLAGS",
+    "TARGET_CXXFLAGS",
+    "CPPFLAGS",
+    "CPPFLAGS_*",
+];
+
 /// Why the library is stale.
 type Stale = String;
 
@@ -160,9 +173,16 @@ impl<'a> Prebuilt<'a> {
             return Ok(Fit::Lacking(format!("{name} asks for other code")));
         }
         let mut fit = Fit::Exact;
-        if built.contains(&Target::Host) && record.machine != script.machine() {
-            let machine = &record.machine;
-            fit = Fit::Loose(format!("their code for `host` is for {machine}"));
+        if built.contains(&Target::Host) {
+            // Distributions set these for all builds, also where no kernel can be compiled.
+            let flags = script.variables.settings(HOST_FLAGS);
+            if let Some(setting) = flags.iter().find(|it| !it.trim_end().ends_with('=')) {
+                fit = Fit::Loose(format!("they were made without {setting}"));
+            }
+            if record.machine != script.machine() {
+                let machine = &record.machine;
+                fit = Fit::Loose(format!("their code for `host` is for {machine}"));
+            }
         }
         let Some(list) = self.named_list() else {
             return Ok(fit);
@@ -215,7 +235,7 @@ pub(super) fn variable_with_flags(
     if has_amd && variables.get(APPENDED_FLAGS).is_some() {
         return Ok(Some(APPENDED_FLAGS));
     }
-    Ok(None)
+    Ok(variables.get(OVERRIDES).and(Some(OVERRIDES)))
 }
 
 /// Copies a file, and returns its hash.
