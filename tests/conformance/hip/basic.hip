@@ -63,6 +63,19 @@ extern "C" __global__ void bits(unsigned x, unsigned *out)
     out[7] = __float_as_uint(-__uint_as_float(x)), out[8] = min(x, 7u), out[9] = max(x, 7u);
 }
 
+// `words` holds 0 to 7, and `negative` is -4.
+extern "C" __global__ void idioms(const unsigned *words, int negative, int *out)
+{
+    uint4 wide = reinterpret_cast<const uint4 *>(words)[threadIdx.x + 1];
+    const unsigned short *parts = reinterpret_cast<unsigned short *>(&wide);
+    int sum = 0;
+    for (int part = 0; part < 8; part++)
+        sum += parts[part];
+    out[0] = sum;
+    out[1] = min(negative, blockDim.x), out[2] = max(negative, blockDim.x);
+    out[3] = min(size_t(9), negative) < 0;
+}
+
 namespace shapes {
 
 template <class T, int N> __global__ void __launch_bounds__(N * 2) constant(T *out) { *out = N; }

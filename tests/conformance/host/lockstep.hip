@@ -222,6 +222,25 @@ KERNEL(sound_as_it_is_waived)
     right[GLOBAL] = any >= 0 && any < 128;
 }
 
+KERNEL(active_lanes_out_of_order)
+{
+    auto later = [] { return __popcll(__activemask()); }; // wrong: cannot tell which comes first
+    if (LOCAL % 2)
+        data[GLOBAL] = __popcll(__activemask());
+    right[GLOBAL] = later() == warpSize;
+}
+
+KERNEL(sound_active_lanes_of_both_branches)
+{
+    for (int turn = 0; turn < 2; turn++) {
+        if ((LOCAL + turn) % 2)
+            data[GLOBAL] += __popcll(__activemask());
+        else
+            data[GLOBAL] -= __popcll(__activemask());
+        right[GLOBAL] = __popcll(__activemask()) == warpSize && (!turn || !data[GLOBAL]);
+    }
+}
+
 // This one is compiled apart from the others, and has a function in common with them.
 
 template <class T> __device__ __attribute__((noinline)) T place() { return GLOBAL; }

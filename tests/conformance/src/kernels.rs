@@ -12,6 +12,7 @@ cases![
     arguments_of_every_alignment_arrive,
     atomics_lose_no_update,
     bit_operations_match_rusts,
+    wide_loads_unpack_and_mixed_signs_compare_as_on_an_amd_gpu,
     shared_memory_sums_a_block,
     dynamic_shared_memory_reaches_the_devices_limit,
     barriers_count_votes,
@@ -99,6 +100,19 @@ fn atomics_lose_no_update(device: &Device) -> Outcome {
         (wide.to_vec()?[0], real.to_vec()?[0]),
         (u64::from(n) << 32, n as f32 / 2.0)
     );
+    Ok(())
+}
+
+fn wide_loads_unpack_and_mixed_signs_compare_as_on_an_amd_gpu(device: &Device) -> Outcome {
+    let words = device.upload(&Vec::from_iter(0..8u32))?;
+    let mut out = device.zeros::<i32>(4)?;
+    launch(
+        device,
+        "basic/idioms",
+        one_thread(),
+        (&words, -4i32, &mut out),
+    )?;
+    assert_eq!(out.to_vec()?, [22, -4, 1, 1]);
     Ok(())
 }
 

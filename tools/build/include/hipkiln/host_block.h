@@ -23,6 +23,12 @@ struct Thread {
     uint64_t path;
 };
 
+// An operation for whichever lanes are active, which has gone ahead while others waited at another.
+struct Guess {
+    int site;
+    uint64_t path, gone_ahead, passed_over;
+};
+
 struct Block {
     void (*body)(const char *arguments);
     const char *arguments;
@@ -36,6 +42,9 @@ struct Block {
     bool is_hopeless;
     uint64_t met_lanes;
     bool has_news;
+    // Those of the running wave whose lanes have not met again.
+    Guess guesses[32];
+    unsigned guess_count;
     char *stack_top;
     jmp_buf home;
     Meeting meeting;
@@ -84,6 +93,11 @@ static uint64_t company(const Thread *wave, uint64_t alive, const Thread &leader
 // Lets a group of lanes go on, each with what the others have brought.
 static void release(Block &block, Thread *wave, uint64_t group)
 {
+    for (unsigned number = block.guess_count; number--;) {
+        Guess &guess = block.guesses[number];
+        if (group & guess.gone_ahead && !(guess.passed_over &= ~group))
+            guess = block.guesses[--block.guess_count];
+    }
     block.meeting.ballot = 0;
     block.met_lanes = group, block.has_news = true;
     for (int lane = 0; lane < warpSize; lane++) {
@@ -93,6 +107,21 @@ static void release(Block &block, Thread *wave, uint64_t group)
         if (present)
             wave[lane].state = Thread::READY;
     }
+}
+
+// Notes that `group` goes first. That was wrong if a lane that it has passed over comes there later.
+static void note_guess(Block &block, const Thread &leader, uint64_t group, uint64_t passed_over)
+{
+    Guess *same = block.guesses, *end = block.guesses + block.guess_count;
+    while (same < end && (same->site != leader.site || same->path != leader.path))
+        same++;
+    if (same == end && !passed_over)
+        return;
+    if (same == end ? block.guess_count == sizeof block.guesses / sizeof *same : same->passed_over & group)
+        fail(block, "the lanes of a wave ask in two places which are active, and `host` cannot tell which comes first");
+    if (same == end)
+        block.guesses[block.guess_count++] = {leader.site, leader.path, 0, 0};
+    same->gone_ahead |= group, same->passed_over |= passed_over;
 }
 
 // All lanes of a wave have stopped. Returns whether some can go on before the next barrier.
@@ -110,10 +139,12 @@ static bool meet_wave(Block &block, unsigned first, unsigned end)
     }
     if (at_barrier == alive) {
         block.votes += votes;
+        block.guess_count = 0;
         return false;
     }
     // Lanes that wait for nobody go last, and from the lowest line, so that others can catch up.
     const Thread *loose = nullptr;
+    uint64_t all_loose = 0;
     unsigned instructions = 0;
     for (uint64_t rest = alive & ~at_barrier; rest;) {
         const Thread &leader = wave[__builtin_ctzll(rest)];
@@ -122,6 +153,8 @@ static bool meet_wave(Block &block, unsigned first, unsigned end)
             instructions++;
         else if (group & ~leader.mask)
             fail(block, "a lane is not in the mask that it gave to a wave operation");
+        if (leader.site < 0)
+            all_loose |= group;
         if (leader.site < 0 && (!loose || leader.site > loose->site))
             loose = &leader;
         if (leader.site > 0 && group == (leader.mask & alive)) {
@@ -135,7 +168,9 @@ static bool meet_wave(Block &block, unsigned first, unsigned end)
     // The line is only a guess at what a GPU does first, and here the results would depend on it.
     if (instructions > 1)
         fail(block, "the lanes of a wave are at two of AMD's built-ins, and `host` cannot tell which comes first");
-    release(block, wave, company(wave, alive, *loose));
+    uint64_t group = company(wave, alive, *loose);
+    release(block, wave, group);
+    note_guess(block, *loose, group, all_loose & ~group);
     return true;
 }
 
@@ -245,7 +280,7 @@ class BlockRunner {
     {
         for (unsigned i = 0; i < block.count; i++)
             block.threads[i].state = Thread::NEW;
-        block.current = block.votes = 0;
+        block.current = block.votes = block.guess_count = 0;
         if (!block.fault)
             run_threads();
     }

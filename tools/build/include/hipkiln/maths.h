@@ -1,17 +1,48 @@
 // The maths functions of HIP that are not C's. They work in double precision, and round for float.
 #pragma once
 
+namespace hipkiln {
+
+template <class _Tp> struct Sign { static constexpr bool is_missing = false; };
+template <> struct Sign<unsigned> { static constexpr bool is_missing = true; using Added = int; };
+template <> struct Sign<unsigned long> { static constexpr bool is_missing = true; using Added = long; };
+template <> struct Sign<unsigned long long> { static constexpr bool is_missing = true; using Added = long long; };
+
+// The types in which two numbers are compared, and in which the lesser is given. HIP keeps the value
+// of a negative one, where C++ would make it unsigned.
+template <class _Sum, class _Ap, class _Bp,
+          bool = Sign<_Sum>::is_missing && !(Sign<_Ap>::is_missing && Sign<_Bp>::is_missing)>
+struct Compared {
+    using First = _Ap;
+    using Second = _Bp;
+    using Least = _Sum;
+};
+
+template <class _Sum, class _Ap, class _Bp> struct Compared<_Sum, _Ap, _Bp, true> {
+    using First = __int128;
+    using Second = __int128;
+    using Least = typename Sign<_Sum>::Added;
+};
+
+} // namespace hipkiln
+
+#define HIPKILN_COMPARED hipkiln::Compared<decltype(a + b), decltype(a + a), decltype(b + b)>
+
 // As with fmin and fmax, a NaN loses.
 
-template <class _Ap, class _Bp> __host__ HIPKILN_INLINE auto min(_Ap a, _Bp b) -> decltype(a + b)
+template <class _Ap, class _Bp> __host__ HIPKILN_INLINE auto min(_Ap a, _Bp b) -> typename HIPKILN_COMPARED::Least
 {
-    return a < b || b != b ? a : b;
+    using _As = HIPKILN_COMPARED;
+    return typename _As::First(a) < typename _As::Second(b) || b != b ? a : b;
 }
 
 template <class _Ap, class _Bp> __host__ HIPKILN_INLINE auto max(_Ap a, _Bp b) -> decltype(a + b)
 {
-    return a > b || b != b ? a : b;
+    using _As = HIPKILN_COMPARED;
+    return typename _As::First(a) > typename _As::Second(b) || b != b ? a : b;
 }
+
+#undef HIPKILN_COMPARED
 
 HIPKILN_INLINE float __fdividef(float a, float b) { return a / b; }
 

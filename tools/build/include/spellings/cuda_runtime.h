@@ -122,9 +122,12 @@ constexpr int __hipkiln_warp_size = 32;
 
 // What HIP lacks. They are templates, so that a source's own definition, or a newer HIP's, wins.
 
+#ifdef HIPKILN_HOST
+template <class = void> HIPKILN_INLINE void __trap() { hipkiln_stop("it has called __trap"); }
+#else
 template <class = void> HIPKILN_INLINE void __trap() { __builtin_trap(); }
+#endif
 
-#ifdef __AMDGPU__
 // CUDA compares a signed and an unsigned integer as unsigned, and HIP as two doubles.
 #define HIPKILN_MIXED(_Tp, _Ap, _Bp)                                                               \
     template <class = void> HIPKILN_INLINE _Tp min(_Ap a, _Bp b) { return (_Tp)a < (_Tp)b ? a : b; } \
@@ -136,6 +139,7 @@ HIPKILN_UNSIGNED(int) HIPKILN_UNSIGNED(long) HIPKILN_UNSIGNED(long long)
 #undef HIPKILN_UNSIGNED
 #undef HIPKILN_MIXED
 
+#ifdef __AMDGPU__
 template <class = void>
 HIPKILN_INLINE unsigned short atomicCAS(unsigned short *address, unsigned short old, unsigned short now)
 {

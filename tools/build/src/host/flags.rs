@@ -25,7 +25,9 @@ const INSTRUMENTING_OPTIONS: [&str; 5] = [
 pub fn flags(include: &str) -> Vec<String> {
     // A GPU has no errno and no traps. Without fusing, every CPU gives the same result.
     // An attribute that the compiler does not know would change what the kernel means.
+    // Kernels unpack a wide load through a pointer of another type, which g++ would drop.
     let fixed = "-x c++ -std=gnu++17 -O3 -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti \
+                 -fno-strict-aliasing \
                  -fno-math-errno -fno-trapping-math -ffp-contract=off -Werror=attributes \
                  -Wno-psabi -include hip/hip_runtime.h";
     let hidden = prefix_map(include, "hipkiln");
