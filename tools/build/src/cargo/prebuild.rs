@@ -166,15 +166,33 @@ fn add_input(record: &mut Record, path: &str, state: State) {
     }
 }
 
-/// The folders that a flag names by an absolute path, however its option is spelt.
-fn folders_in(flag: &str) -> impl Iterator<Item = String> {
-    let pieces = flag.split([',', '"']);
-    let paths = pieces.filter_map(|piece| Some(&piece[piece.find('/')?..]));
-    paths.filter_map(|path| {
-        let is_folder = fs::metadata(path).ok()?.is_dir();
-        let folder = if is_folder { path } else { parent(path) };
-        (folder.len() > 1).then(|| folder.into())
-    })
+/// The folders in which these flags may have a compiler look. They err on the side of too many.
+fn folders_in(flags: &[String]) -> Vec<String> {
+    // An option such as `-Wp,` holds further ones.
+    let pieces = flags.iter().flat_map(|flag| flag.split(','));
+    let words: Vec<String> = flags
+        .iter()
+        .cloned()
+        .chain(pieces.map(String::from))
+        .collect();
+    let search = Search::of_clang(&words);
+    let forced = search.forced.iter().map(|path| parent(path));
+    let mut folders: Vec<String> = search.folders().chain(forced).map(String::from).collect();
+    // Long options are many, so any value of theirs counts that is an absolute path.
+    for word in &words {
+        let value = word
+            .rsplit('=')
+            .next()
+            .unwrap_or_default()
+            .trim_matches('"');
+        match fs::metadata(value) {
+            Ok(found) if value.starts_with('/') && value != "/" => {
+                folders.push(if found.is_dir() { value } else { parent(value) }.into());
+            }
+            _ => {}
+        }
+    }
+    folders
 }
 
 /// Tells the crate's inputs from the toolchain's files and from our own.
@@ -198,10 +216,7 @@ impl Scope {
                 named.push(parent(&join(dir, source)).into());
             }
             for flags in &module.settings.flags {
-                let search = Search::of_clang(&flags.words);
-                let forced = search.forced.iter().map(|path| parent(path));
-                named.extend(search.folders().chain(forced).map(|path| join(dir, path)));
-                named.extend(flags.words.iter().flat_map(|word| folders_in(word)));
+                named.extend(folders_in(&flags.words).iter().map(|path| join(dir, path)));
             }
         }
         named.sort();
