@@ -61,3 +61,5 @@ extern "C" __global__ void bytes(int a, int b, int *out)
     out[4] = atomicCAS((unsigned short *)&out[3] + 1, (unsigned short)(a >> 16), (unsigned short)5);
     out[5] = min(threadIdx.x + 9, blockDim.x) + min(unsigned(b), -1) - b;
 }
+
+extern "C" __global__ void traps() { __trap(); }

@@ -2,13 +2,14 @@
 
 use hipkiln::{Arguments, Device, Grid, Library};
 
-use crate::support::{Outcome, cases};
+use crate::support::{Outcome, cases, launch, one_thread};
 
 cases![
     matrix_cores_multiply,
     a_matrix_core_needs_its_whole_wave,
     words_move_between_lanes,
-    a_wide_vector_survives_a_call
+    a_wide_vector_survives_a_call,
+    a_trap_fails_only_its_launch
 ];
 
 static AMDGCN: Library = hipkiln::include_library!("amdgcn");
@@ -78,6 +79,14 @@ fn a_matrix_core_needs_its_whole_wave(device: &Device) -> Outcome {
             assert!(message.contains("needs all lanes"), "{message}");
         }
     }
+    Ok(())
+}
+
+fn a_trap_fails_only_its_launch(device: &Device) -> Outcome {
+    let device = like(device)?;
+    launch(&device, "spelled/traps", one_thread(), ())?;
+    let message = device.stream()?.synchronize().unwrap_err().to_string();
+    assert!(message.contains("__trap"), "{message}");
     Ok(())
 }
 
