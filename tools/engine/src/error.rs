@@ -124,6 +124,14 @@ fn cure(error: &io::Error) -> &'static str {
     }
 }
 
+/// Takes "not found" for success, where another process may remove the file too.
+pub fn unless_gone<T: Default>(result: io::Result<T>) -> io::Result<T> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
+        other => other,
+    }
+}
+
 /// Says what was being done to which file.
 pub trait Doing<T> {
     /// The error then reads "cannot VERB PATH".

@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hipkiln_engine::base::paths::names_in;
-use hipkiln_engine::error::Doing;
+use hipkiln_engine::error::{Doing, unless_gone};
 use serde::Serialize;
 
 use crate::container::Container;
@@ -77,6 +76,7 @@ impl Generated {
             paths.push(own);
         }
         for path in paths {
+            // Another `fill` may have removed a damaged part meanwhile.
             let bytes = unless_gone(fs::read(&path)).doing("read", &path)?;
             if !self.add(pass, &bytes) {
                 self.damaged.push(path);
@@ -88,14 +88,6 @@ impl Generated {
     pub(crate) fn remove_damaged(&self) -> hipkiln_engine::Result<()> {
         let remove = |path| unless_gone(fs::remove_file(path)).doing("remove the damaged", path);
         self.damaged.iter().try_for_each(remove)
-    }
-}
-
-/// Another `fill` may have removed a damaged part meanwhile.
-fn unless_gone<T: Default>(result: io::Result<T>) -> io::Result<T> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
-        other => other,
     }
 }
 

@@ -4,14 +4,14 @@ mod ledger;
 mod lock;
 mod written;
 
-use std::{fs, io};
+use std::fs;
 
 use hipkiln_engine::base::atomic;
 use hipkiln_engine::base::digest::{Digest, Key};
 use hipkiln_engine::base::paths::{self, join};
 use hipkiln_engine::base::scratch::Scratch;
 use hipkiln_engine::context::Context;
-use hipkiln_engine::error::{Doing, Result};
+use hipkiln_engine::error::{Doing, Result, unless_gone};
 use hipkiln_engine::graph::Receipt;
 use hipkiln_engine::inputs::Remembered;
 use hipkiln_engine::store::cache::{LocalState, Table};
@@ -220,9 +220,6 @@ impl<'a> Outputs<'a> {
     fn remove(&mut self, name: &str) -> Result<()> {
         self.ledger.forget(name);
         let path = self.path(name);
-        match fs::remove_file(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            result => result.doing("remove", path),
-        }
+        unless_gone(fs::remove_file(&path)).doing("remove", path)
     }
 }

@@ -13,7 +13,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::{Area, Cache, OURS, encoding};
 use crate::base::atomic;
 use crate::base::digest::Digest;
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Result, unless_gone};
 use crate::store::counts::Counts;
 
 /// Sizes are counted in whole blocks, as a disk does.
@@ -242,12 +242,4 @@ fn digest_in(path: &Path) -> Option<Digest> {
     let rest = path.file_name()?.to_str()?.strip_suffix(OURS)?;
     let hash = blake3::Hash::from_hex(format!("{start}{rest}")).ok()?;
     Some(Digest(hash.into()))
-}
-
-/// Takes "not found" for success, as another process may be evicting too.
-fn unless_gone<T: Default>(result: io::Result<T>) -> io::Result<T> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
-        other => other,
-    }
 }

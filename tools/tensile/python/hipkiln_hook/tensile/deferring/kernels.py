@@ -31,7 +31,7 @@ class DeferredKernels:
         self.all: list[Kernel] = []
         # What `replay.py` needs besides a kernel. The generator has one writer for all of them.
         self.context: dict[str, Any] = {}
-        self.surroundings = b""
+        self._surroundings = b""
         self._commands = commands
         # By the processor, what the generator reads from a writer in order to assemble its text.
         self._states: dict[str, dict[str, object]] = {}
@@ -39,7 +39,7 @@ class DeferredKernels:
     def defer(self, generate: Callable[[Any, Any], str], writer: Any, kernel: Any) -> str:
         """Gives a stand-in for the text. `generate` is the generator's own method."""
         if not self.context:
-            self.surroundings = surroundings(self.sources, writer)
+            self._surroundings = surroundings(self.sources, writer)
             self.context = {
                 "parameters": fresh_copy(keyed_parameters()),
                 "settings": dict(settings()),
@@ -52,7 +52,7 @@ class DeferredKernels:
         if processor not in self._states:
             text = self._try(generate, processor, *fresh_copy((writer, kernel)))
         with unlabelled(kernel):
-            key = digest(self.surroundings, name, own_values(kernel)).hex()
+            key = digest(self._surroundings, name, own_values(kernel)).hex()
             self.all.append(Kernel(name, key, pickle.dumps(kernel), text))
         vars(self._holder(writer)).update(self._states[processor], kernel=kernel)
         return self._commands.stand_in(len(self.all) - 1)
