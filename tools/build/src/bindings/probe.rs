@@ -175,10 +175,12 @@ fn preprocessor_flags(flags: &[String]) -> Vec<String> {
 }
 
 fn debug_flags(backend: Backend) -> Flags {
-    Flags {
-        only: None,
-        words: flags::split(&format!("{DEBUG} {}", backend.flags_for_all_types())),
+    let mut words = flags::split(&format!("{DEBUG} {}", backend.flags_for_all_types()));
+    if backend == Backend::Amd {
+        // LLVM 19's scheduler can corrupt its heap on debug values, and a probe's code never runs.
+        words.extend(flags::split("-mllvm -enable-misched=0"));
     }
+    Flags { only: None, words }
 }
 
 fn copy(module: &Module, label: String, settings: Settings) -> Module {
